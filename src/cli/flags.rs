@@ -1,0 +1,226 @@
+//! The subcommands and their flags. Help, completions and the man page all come from these.
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::error::Result;
+use crate::{Columns, Folding, Format, Options, Reading, Resources, Scoring, Window, time};
+
+pub const DEFAULT_MODEL: &str = "ridge-model.json";
+
+const EXAMPLES: &str = "\
+Examples:
+  ridge-stream demo
+  ridge-stream --input big.parquet
+  ridge-stream --input 'sales/*.csv.gz' --target revenue --exclude order_id --lambda cv
+  ridge-stream --input events/ --state state/ --validate today.parquet --output model.json
+  ridge-stream predict --model model.json --input new.parquet --keep id --output scored.parquet
+
+Exit codes: 0 done, 1 bad input or I/O, 2 bad options, 3 not converged, 4 refused by the quality gate,
+5 state in use.";
+
+/// Exact ridge regression on data too big for memory
+#[derive(Parser)]
+#[command(name = "ridge-stream", version, after_help = EXAMPLES, max_term_width = 120)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, arg_required_else_help = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub fit: FitFlags,
+}
+
+#[derive(Args)]
+pub struct Printing {
+    /// Print the summary as one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Show no progress
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+#[derive(Args)]
+pub struct FitFlags {
+    /// Files, folders, globs or s3:// addresses; - is stdin
+    #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
+    pub input: Vec<String>,
+    /// Where the model goes
+    #[arg(long, short, value_name = "FILE", default_value = DEFAULT_MODEL)]
+    pub output: String,
+    /// Show each column's role, the solver and the memory plan, and stop
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub printing: Printing,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Args)]
+pub struct Using {
+    /// The model's file
+    #[arg(long, short, value_name = "FILE", default_value = DEFAULT_MODEL)]
+    pub model: String,
+    #[command(flatten)]
+    pub printing: Printing,
+}
+
+#[derive(Args)]
+pub struct Period {
+    /// The column that holds each row's time (default: the one that the model was fitted with)
+    #[arg(long, value_name = "COL")]
+    time_column: Option<String>,
+    /// Score rows from this date or time on
+    #[arg(long, value_name = "DATE", value_parser = time::instant)]
+    since: Option<f64>,
+    /// Score rows before this date or time
+    #[arg(long, value_name = "DATE", value_parser = time::instant)]
+    until: Option<f64>,
+}
+
+impl From<Period> for Window {
+    fn from(Period { time_column, since, until }: Period) -> Self {
+        Self { time_column, since, until, half_life: None }
+    }
+}
+
+#[derive(Args)]
+pub struct DemoFlags {
+    /// The rows to write
+    #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..))]
+    pub rows: u64,
+    /// The features to write
+    #[arg(long, value_name = "P", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=20_000))]
+    pub features: u32,
+    /// Where the model goes (default: ridge-model.json, unless that is another model)
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<String>,
+    #[command(flatten)]
+    pub printing: Printing,
+    #[command(flatten)]
+    pub resources: Resources,
+}
+
+#[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is one of it")]
+pub enum Command {
+    /// Fit a model; this is also what happens with no command
+    #[command(after_help = EXAMPLES)]
+    Fit(FitFlags),
+    /// Write a prediction for every row
+    Predict {
+        #[command(flatten)]
+        using: Using,
+        /// Files, folders, globs or s3:// addresses; - is stdin
+        #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
+        input: Vec<String>,
+        /// A .parquet or .csv file; - is CSV on stdout
+        #[arg(long, short, value_name = "FILE")]
+        output: String,
+        /// Columns to copy to the output, as names or * patterns
+        #[arg(long, value_name = "COLS")]
+        keep: Vec<String>,
+        /// Add a prediction interval of this probability, such as 0.95; the model needs --posterior
+        #[arg(long, value_name = "LEVEL", allow_hyphen_values = true)]
+        interval: Option<f64>,
+        #[command(flatten)]
+        scoring: Scoring,
+    },
+    /// Score a model on rows that have its targets
+    Evaluate {
+        #[command(flatten)]
+        using: Using,
+        /// Files, folders, globs or s3:// addresses; - is stdin
+        #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
+        input: Vec<String>,
+        #[command(flatten)]
+        period: Period,
+        #[command(flatten)]
+        scoring: Scoring,
+    },
+    /// Fold rows into a .moments file, which merges with others and fits without the rows
+    Scan {
+        /// Files, folders, globs or s3:// addresses; - is stdin
+        #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
+        input: Vec<String>,
+        /// The .moments file to write
+        #[arg(long, short, value_name = "FILE")]
+        output: String,
+        #[command(flatten)]
+        printing: Printing,
+        #[command(flatten)]
+        columns: Columns,
+        #[command(flatten)]
+        folding: Folding,
+        #[command(flatten)]
+        window: Window,
+        #[command(flatten)]
+        reading: Reading,
+        #[command(flatten)]
+        resources: Resources,
+    },
+    /// Draw a model as one self-contained HTML page
+    Report {
+        #[command(flatten)]
+        using: Using,
+        /// Rows on which to add predicted against actual, and the residuals
+        #[arg(long, short, value_name = "PATH", num_args = 1..)]
+        input: Vec<String>,
+        /// The .html file to write
+        #[arg(long, short, value_name = "FILE")]
+        output: String,
+        #[command(flatten)]
+        period: Period,
+        #[command(flatten)]
+        scoring: Scoring,
+    },
+    /// Write a model as a CSV table of coefficients, or as SQL
+    Export {
+        /// The model's file
+        #[arg(long, short, value_name = "FILE", default_value = DEFAULT_MODEL)]
+        model: String,
+        /// What to write
+        #[arg(long, value_name = "FORMAT")]
+        format: Format,
+        /// The file to write; - is stdout
+        #[arg(long, short, value_name = "FILE")]
+        output: String,
+        /// The table that the SQL selects from (default: data)
+        #[arg(long, value_name = "NAME")]
+        table: Option<String>,
+        /// Let S3 credentials come from the instance metadata service
+        #[arg(long)]
+        instance_credentials: bool,
+    },
+    /// Write a seeded demo.parquet, then fit it
+    Demo(DemoFlags),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
+}
+
+/// One page, with a section for the options of each subcommand.
+pub fn man_page() -> Result<Vec<u8>> {
+    let (mut page, command) = (Vec::new(), Cli::command().disable_help_subcommand(true));
+    let top = clap_mangen::Man::new(command.clone());
+    for render in [
+        clap_mangen::Man::render_title,
+        clap_mangen::Man::render_name_section,
+        clap_mangen::Man::render_description_section,
+        clap_mangen::Man::render_options_section,
+    ] {
+        render(&top, &mut page)?;
+    }
+    for subcommand in command.get_subcommands().filter(|subcommand| subcommand.get_name() != "fit") {
+        let (mut options, about) = (Vec::new(), subcommand.get_about().unwrap_or_default());
+        clap_mangen::Man::new(subcommand.clone()).render_options_section(&mut options)?;
+        page.extend(format!(".SH \"RIDGE-STREAM {}\"\n{about}\n", subcommand.get_name().to_uppercase()).bytes());
+        page.extend(String::from_utf8_lossy(&options).replace("\n.SH ", "\n.SS ").bytes());
+    }
+    top.render_extra_section(&mut page)?;
+    Ok(page)
+}

@@ -1,0 +1,45 @@
+//! The wrapping of every binary file that is stored: eight bytes that name its kind, a version, a
+//! `postcard` body, and an XXH3 checksum of all that.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use crate::error::{Error, Result};
+
+pub struct Envelope {
+    pub magic: &'static [u8; 8],
+    pub version: u32,
+}
+
+impl Envelope {
+    pub fn seal(&self, body: &impl Serialize) -> Result<Vec<u8>> {
+        let mut bytes =
+            postcard::to_extend(body, [&self.magic[..], &self.version.to_le_bytes()].concat()).map_err(Error::input)?;
+        bytes.extend(xxh3_64(&bytes).to_le_bytes());
+        Ok(bytes)
+    }
+
+    pub fn open<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
+        let parts = bytes.strip_prefix(self.magic).and_then(|rest| rest.split_first_chunk::<4>());
+        let (version, rest) = parts.ok_or_else(|| Error::damaged("it does not start as its format does"))?;
+        let version = u32::from_le_bytes(*version);
+        if version > self.version {
+            let message = format!(
+                "its format is version {version}, newer than the {} that this release reads; upgrade ridge-stream",
+                self.version
+            );
+            return Err(Error::input(message));
+        }
+        let is_whole =
+            |(_, checksum): &(&[u8], &[u8; 8])| xxh3_64(&bytes[..bytes.len() - 8]).to_le_bytes() == **checksum;
+        let (body, _) =
+            rest.split_last_chunk().filter(is_whole).ok_or_else(|| Error::damaged("it fails its checksum"))?;
+        postcard::from_bytes(body).map_err(Error::damaged)
+    }
+}
+
+/// A hash that stands for a value.
+pub fn fingerprint(value: &impl Serialize) -> u128 {
+    xxh3_128(&postcard::to_stdvec(value).unwrap_or_default())
+}

@@ -1,0 +1,141 @@
+//! A column-major block of numbers, laid out for the kernels: every column starts on a cache
+//! line and has at least one spare row.
+
+use super::{Double, Real};
+
+/// The values in a cache line, and in the widest vector register.
+pub const LINE: usize = 8;
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct Line([f64; LINE]);
+
+#[derive(Clone, Default)]
+pub struct Block {
+    high: Vec<Line>,
+    /// The second words of double-double values. Empty in a plain block.
+    low: Vec<Line>,
+    stride: usize,
+    columns: usize,
+}
+
+impl Block {
+    /// Zeros, with room for `rows` rows and a spare one, in the precision of `R`.
+    pub fn new<R: Real>(rows: usize, columns: usize) -> Self {
+        let stride = Self::stride_for(rows);
+        let lines = |count| vec![Line([0.0; LINE]); count * stride / LINE];
+        Self { high: lines(columns), low: lines(if R::PRECISE { columns } else { 0 }), stride, columns }
+    }
+
+    /// The spare line also keeps columns of 512 rows from sharing cache sets.
+    fn stride_for(rows: usize) -> usize {
+        (rows + 1).next_multiple_of(LINE)
+    }
+
+    /// The bytes of a plain block of this shape.
+    pub fn bytes(rows: usize, columns: usize) -> usize {
+        Self::stride_for(rows).saturating_mul(columns).saturating_mul(size_of::<f64>())
+    }
+
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub fn stride(&self) -> usize {
+        self.stride
+    }
+
+    pub fn is_precise(&self) -> bool {
+        !self.low.is_empty()
+    }
+
+    /// Every column, `stride` apart.
+    #[inline]
+    pub fn values(&self) -> &[f64] {
+        bytemuck::cast_slice(&self.high)
+    }
+
+    #[inline]
+    pub fn values_mut(&mut self) -> &mut [f64] {
+        bytemuck::cast_slice_mut(&mut self.high)
+    }
+
+    #[inline]
+    pub fn low_values(&self) -> &[f64] {
+        bytemuck::cast_slice(&self.low)
+    }
+
+    /// Column `j`, spare rows included.
+    #[inline]
+    pub fn column(&self, j: usize) -> &[f64] {
+        &self.values()[j * self.stride..][..self.stride]
+    }
+
+    #[inline]
+    pub fn column_mut(&mut self, j: usize) -> &mut [f64] {
+        self.words_mut(j).0
+    }
+
+    /// Both words of column `j`. The second is empty in a plain block.
+    #[inline]
+    pub fn words_mut(&mut self, j: usize) -> (&mut [f64], &mut [f64]) {
+        let lines = j * self.stride / LINE..(j + 1) * self.stride / LINE;
+        let low = self.low.get_mut(lines.clone()).unwrap_or_default();
+        (bytemuck::cast_slice_mut(&mut self.high[lines]), bytemuck::cast_slice_mut(low))
+    }
+
+    #[inline]
+    pub fn get<R: Real>(&self, row: usize, j: usize) -> R {
+        let at = j * self.stride + row;
+        let low = if R::PRECISE { self.low_values()[at] } else { 0.0 };
+        R::narrow(Double { high: self.values()[at], low })
+    }
+
+    #[inline]
+    pub fn set<R: Real>(&mut self, row: usize, j: usize, value: R) {
+        let (high, low) = self.words_mut(j);
+        let value = value.widen();
+        high[row] = value.high;
+        if let Some(low) = low.get_mut(row) {
+            *low = value.low;
+        }
+    }
+
+    /// Zeroes from `rows` to the end of its cache line, as the Gram kernel reads whole vectors.
+    pub(super) fn pad(&mut self, rows: usize, columns: usize) {
+        let kept: [u64; LINE] = std::array::from_fn(|k| if k < rows % LINE { u64::MAX } else { 0 });
+        if kept[0] == 0 {
+            return;
+        }
+        for words in [&mut self.high, &mut self.low] {
+            for column in words.chunks_exact_mut(self.stride / LINE).take(columns) {
+                for (value, mask) in column[rows / LINE].0.iter_mut().zip(kept) {
+                    *value = f64::from_bits(value.to_bits() & mask);
+                }
+            }
+        }
+    }
+
+    /// Copies the chosen rows of the first `columns` columns to the top of `to`.
+    pub fn gather(&self, rows: &[u32], columns: usize, to: &mut Self) {
+        for (from, to_lines) in [(self.values(), &mut to.high), (self.low_values(), &mut to.low)] {
+            let targets = bytemuck::cast_slice_mut::<_, f64>(to_lines).chunks_exact_mut(to.stride);
+            for (from, to) in from.chunks_exact(self.stride).zip(targets).take(columns) {
+                for (to, &row) in to.iter_mut().zip(rows) {
+                    *to = from[row as usize];
+                }
+            }
+        }
+    }
+
+    /// Moves the chosen rows, which ascend, to the top.
+    pub fn retain(&mut self, rows: &[u32]) {
+        for lines in [&mut self.high, &mut self.low] {
+            for column in bytemuck::cast_slice_mut::<_, f64>(lines).chunks_exact_mut(self.stride) {
+                for (to, &from) in rows.iter().enumerate() {
+                    column[to] = column[from as usize];
+                }
+            }
+        }
+    }
+}

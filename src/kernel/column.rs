@@ -1,0 +1,135 @@
+//! Kernels on one column: checking, centring and the dot product.
+
+use pulp::Simd;
+
+use super::{Double, Isa, Real};
+
+/// Independent sums, enough to hide the latency of an addition at any vector width.
+const SUMS: usize = 16;
+
+/// The weights of a tile's rows. Without weights, `each` and `roots` are empty.
+pub struct Weights<'a, R> {
+    pub each: &'a [f64],
+    pub roots: Vec<R>,
+    pub total: R,
+}
+
+impl<'a, R: Real> Weights<'a, R> {
+    pub fn new(each: &'a [f64], rows: usize) -> Self {
+        let total = match each {
+            [] => R::from(rows as f64),
+            _ => R::total(each.iter().map(|&w| R::from(w))),
+        };
+        Self { each, roots: each.iter().map(|&w| R::from(w).sqrt()).collect(), total }
+    }
+
+    #[inline(always)]
+    pub fn of(&self, row: usize) -> f64 {
+        self.each.get(row).copied().unwrap_or(1.0)
+    }
+}
+
+pub struct Centred<R> {
+    pub mean: R,
+    /// Whether any value differs from the origin.
+    pub varies: bool,
+}
+
+/// Σ term(aᵢ, bᵢ), in an order that does not depend on the instruction set.
+#[inline(always)]
+fn sum_of(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let length = a.len().min(b.len());
+    let ((a, a_tail), (b, b_tail)) = (a[..length].as_chunks::<SUMS>(), b[..length].as_chunks::<SUMS>());
+    let mut sums = [0.0; SUMS];
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..SUMS {
+            sums[lane] += term(a[lane], b[lane]);
+        }
+    }
+    // Passing the sums through memory keeps the compiler from narrowing the loop to suit the tail.
+    let sums = std::hint::black_box(sums);
+    let quarter: [f64; 4] = std::array::from_fn(|k| (sums[k] + sums[k + 4]) + (sums[k + 8] + sums[k + 12]));
+    let mut total = (quarter[0] + quarter[1]) + (quarter[2] + quarter[3]);
+    for (&a, &b) in a_tail.iter().zip(b_tail) {
+        total += term(a, b);
+    }
+    total
+}
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    vectorised!(sum_of(a, b, |a, b| a * b))
+}
+
+#[inline]
+pub fn all_finite(values: &[f64]) -> bool {
+    // Only a full exponent carries into the sign bit.
+    const EXPONENT: u64 = 0x7ff << 52;
+    vectorised!(values.iter().fold(0, |seen, x| seen | ((x.to_bits() & EXPONENT) + (1 << 52)))) >> 63 == 0
+}
+
+/// See [`Real::centre`].
+#[inline]
+pub fn centre(isa: Isa, values: &mut [f64], origin: f64, weights: &Weights<f64>) -> Centred<f64> {
+    with_isa!(isa, |simd| centre_with(simd, values, origin, weights))
+}
+
+#[inline(always)]
+fn centre_with<S: Simd>(_: S, values: &mut [f64], origin: f64, weights: &Weights<f64>) -> Centred<f64> {
+    let (mean, mut bits);
+    bits = 0;
+    if weights.each.is_empty() {
+        mean = sum_of(values, values, |x, _| x - origin) / weights.total;
+        for x in values {
+            bits |= (*x - origin).to_bits();
+            *x = (*x - origin) - mean;
+        }
+    } else {
+        mean = sum_of(values, weights.each, |x, w| (x - origin) * w) / weights.total;
+        for (x, root) in values.iter_mut().zip(&weights.roots) {
+            bits |= (*x - origin).to_bits();
+            *x = ((*x - origin) - mean) * root;
+        }
+    }
+    // The shift drops the sign of a negative zero.
+    Centred { mean, varies: bits << 1 != 0 }
+}
+
+/// [`centre`] in double-double.
+pub fn centre_precisely(high: &mut [f64], low: &mut [f64], origin: f64, weights: &Weights<Double>) -> Centred<Double> {
+    /// Applies `change` to every value, in a loop that the compiler vectorises.
+    #[inline(always)]
+    fn update(high: &mut [f64], low: &mut [f64], change: impl Fn(usize, Double) -> Double) {
+        for (row, (high, low)) in high.iter_mut().zip(low).enumerate() {
+            Double { high: *high, low: *low } = change(row, Double { high: *high, low: *low });
+        }
+    }
+    vectorised!({
+        let varies = high.iter().any(|&x| x != origin);
+        update(
+            high,
+            low,
+            #[inline(always)]
+            |_, x| x - origin.into(),
+        );
+        let mut sums = [Double::default(); 4];
+        for (row, (&high, &low)) in high.iter().zip(&*low).enumerate() {
+            sums[row % 4] += Double { high, low } * weights.of(row).into();
+        }
+        let mean = Double::total(sums) / weights.total;
+        update(
+            high,
+            low,
+            #[inline(always)]
+            |_, x| x - mean,
+        );
+        if !weights.each.is_empty() {
+            update(
+                high,
+                low,
+                #[inline(always)]
+                |row, x| x * weights.roots[row],
+            );
+        }
+        Centred { mean, varies }
+    })
+}

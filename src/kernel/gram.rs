@@ -1,0 +1,163 @@
+//! The Gram update, where a fit spends most of its arithmetic.
+//!
+//! Tiles are column-major, as Parquet and Arrow are, so the kernel takes dot products down the
+//! columns, a small rectangle of them at a time, and nothing is transposed or repacked.
+
+use pulp::Simd;
+use rayon::prelude::*;
+
+use super::{Block, Double, Isa, Real};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sign {
+    Plus,
+    Minus,
+}
+
+/// The columns that stay in the level 2 cache while every other column passes by.
+const PANEL: usize = 48;
+/// Narrower matrices are not worth sharing between threads.
+const SHARED_FROM: usize = 256;
+
+/// `out[i][j]` ±= column i · column j, for j ≤ i. The block is padded with zeros past `rows`.
+pub(super) fn update<R: Real>(isa: Isa, block: &Block, rows: usize, sign: Sign, out: &mut [&mut [R]]) {
+    let sign = if sign == Sign::Plus { 1.0 } else { -1.0 };
+    let run = |(index, out): (usize, &mut [&mut [R]])| {
+        let panel = Panel { block, rows, first: index * PANEL, sign };
+        with_isa!(isa, |simd| panel.update(simd, out))
+    };
+    if out.len() >= SHARED_FROM {
+        out.par_chunks_mut(PANEL).enumerate().with_max_len(1).for_each(run);
+    } else {
+        out.chunks_mut(PANEL).enumerate().for_each(run);
+    }
+}
+
+/// The rows of the result from `first` on.
+struct Panel<'a> {
+    block: &'a Block,
+    rows: usize,
+    first: usize,
+    sign: f64,
+}
+
+impl Panel<'_> {
+    /// Picks the largest rectangle whose sums stay in registers.
+    #[inline(always)]
+    fn update<S: Simd, R: Real>(&self, simd: S, out: &mut [&mut [R]]) {
+        if R::PRECISE {
+            self.sweep::<S, R, 2, 2>(simd, out);
+        } else if S::REGISTER_COUNT >= 32 || S::F64_LANES == 8 {
+            self.sweep::<S, R, 6, 4>(simd, out);
+        } else {
+            self.sweep::<S, R, 3, 4>(simd, out);
+        }
+    }
+
+    #[inline(always)]
+    fn sweep<S: Simd, R: Real, const I: usize, const J: usize>(&self, simd: S, out: &mut [&mut [R]]) {
+        let end = self.first + out.len();
+        for j in (0..end).step_by(J) {
+            for i in (j.max(self.first)..end).step_by(I) {
+                // A rectangle that overhangs the edge repeats the last column, and drops those sums.
+                let (left, right) = (
+                    self.columns::<S, I>(self.block.values(), i, end),
+                    self.columns::<S, J>(self.block.values(), j, end),
+                );
+                let mut sums = [[R::default(); J]; I];
+                if R::PRECISE {
+                    let low = self.block.low_values();
+                    let (left_low, right_low) = (self.columns::<S, I>(low, i, end), self.columns::<S, J>(low, j, end));
+                    precise_dots(simd, [left, left_low], [right, right_low], &mut sums);
+                } else {
+                    dots(simd, left, right, &mut sums);
+                }
+                for (row, sums) in out[i - self.first..].iter_mut().zip(sums) {
+                    if let Some(entries) = row[j..].first_chunk_mut::<J>() {
+                        for k in 0..J {
+                            entries[k] += sums[k] * self.sign.into();
+                        }
+                    } else {
+                        for (entry, sum) in row[j..].iter_mut().zip(sums) {
+                            *entry += sum * self.sign.into();
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn columns<'a, S: Simd, const N: usize>(&self, words: &'a [f64], first: usize, end: usize) -> [&'a [S::f64s]; N] {
+        let length = self.rows.next_multiple_of(S::F64_LANES);
+        let mut columns = [&[][..]; N];
+        for (k, column) in columns.iter_mut().enumerate() {
+            *column = S::as_simd_f64s(&words[(first + k).min(end - 1) * self.block.stride()..][..length]).0;
+        }
+        columns
+    }
+}
+
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+fn dots<S: Simd, R: Real, const I: usize, const J: usize>(
+    simd: S,
+    left: [&[S::f64s]; I],
+    right: [&[S::f64s]; J],
+    out: &mut [[R; J]; I],
+) {
+    let length = left[0].len();
+    assert!(left.iter().chain(&right).all(|column| column.len() == length));
+    let mut sums = [[simd.splat_f64s(0.0); J]; I];
+    for k in 0..length {
+        for j in 0..J {
+            for i in 0..I {
+                // SAFETY: every column has `length` vectors, as asserted above.
+                let (a, b) = unsafe { (*left[i].get_unchecked(k), *right[j].get_unchecked(k)) };
+                sums[i][j] = simd.mul_add_e_f64s(a, b, sums[i][j]);
+            }
+        }
+    }
+    for i in 0..I {
+        for j in 0..J {
+            out[i][j] = simd.reduce_sum_f64s(sums[i][j]).into();
+        }
+    }
+}
+
+/// Dot products of double-double columns. Each product and each addition of the high words is
+/// split into its rounded value and its exact error, and the errors are summed beside it.
+#[inline(always)]
+fn precise_dots<S: Simd, R: Real, const I: usize, const J: usize>(
+    simd: S,
+    [left, left_low]: [[&[S::f64s]; I]; 2],
+    [right, right_low]: [[&[S::f64s]; J]; 2],
+    out: &mut [[R; J]; I],
+) {
+    let mut sums = [[[simd.splat_f64s(0.0); 2]; J]; I];
+    for k in 0..left[0].len() {
+        for i in 0..I {
+            for j in 0..J {
+                let ([high, low], a, b) = (sums[i][j], left[i][k], right[j][k]);
+                let product = simd.mul_f64s(a, b);
+                let error = simd.mul_add_f64s(a, b, simd.neg_f64s(product));
+                let error = simd.mul_add_e_f64s(a, right_low[j][k], error);
+                let error = simd.mul_add_e_f64s(left_low[i][k], b, error);
+                let sum = simd.add_f64s(high, product);
+                let added = simd.sub_f64s(sum, high);
+                let lost = simd.add_f64s(simd.sub_f64s(high, simd.sub_f64s(sum, added)), simd.sub_f64s(product, added));
+                sums[i][j] = [sum, simd.add_f64s(low, simd.add_f64s(error, lost))];
+            }
+        }
+    }
+    for i in 0..I {
+        for j in 0..J {
+            let (high, low) = bytemuck::cast_slice::<_, f64>(&sums[i][j]).split_at(S::F64_LANES);
+            let mut total = Double::default();
+            for (&high, &low) in high.iter().zip(low) {
+                total += Double::sum(high, low);
+            }
+            out[i][j] = R::narrow(total);
+        }
+    }
+}

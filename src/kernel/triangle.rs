@@ -1,0 +1,113 @@
+//! A symmetric or lower-triangular matrix, packed row by row.
+
+use serde::{Deserialize, Serialize};
+
+use super::gram::{self, Sign};
+use super::{Block, Isa, Real};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Triangle<R> {
+    size: usize,
+    values: Vec<R>,
+}
+
+/// Where row `i` starts.
+#[inline(always)]
+pub(super) fn offset(i: usize) -> usize {
+    i * (i + 1) / 2
+}
+
+impl<R: Real> Triangle<R> {
+    pub fn zeros(size: usize) -> Self {
+        Self { size, values: vec![R::default(); offset(size)] }
+    }
+
+    pub fn from_fn(size: usize, mut entry: impl FnMut(usize, usize) -> R) -> Self {
+        let mut values = Vec::with_capacity(offset(size));
+        for i in 0..size {
+            values.extend((0..=i).map(|j| entry(i, j)));
+        }
+        Self { size, values }
+    }
+
+    pub fn bytes(size: usize) -> usize {
+        size.saturating_mul(size + 1).saturating_mul(size_of::<R>()) / 2
+    }
+
+    /// Adds rows and columns of zeros, up to `size`.
+    pub fn grow(&mut self, size: usize) {
+        self.values.reserve_exact(offset(size) - self.values.len());
+        self.values.resize(offset(size), R::default());
+        self.size = size;
+    }
+
+    pub fn values(&self) -> &[R] {
+        &self.values
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn values_mut(&mut self) -> &mut [R] {
+        &mut self.values
+    }
+
+    /// Entries 0 to `i` of row `i`.
+    #[inline(always)]
+    pub fn row(&self, i: usize) -> &[R] {
+        &self.values[offset(i)..offset(i + 1)]
+    }
+
+    #[inline(always)]
+    pub fn row_mut(&mut self, i: usize) -> &mut [R] {
+        &mut self.values[offset(i)..offset(i + 1)]
+    }
+
+    pub fn rows_mut(&mut self) -> Vec<&mut [R]> {
+        let mut rest = &mut self.values[..];
+        (1..=self.size).filter_map(|length| rest.split_off_mut(..length)).collect()
+    }
+
+    #[inline(always)]
+    pub fn get(&self, i: usize, j: usize) -> R {
+        self.values[offset(i.max(j)) + i.min(j)]
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, i: usize, j: usize) -> &mut R {
+        &mut self.values[offset(i.max(j)) + i.min(j)]
+    }
+
+    /// Exchanges rows `a` and `b`, and columns `a` and `b`, of the symmetric matrix.
+    pub fn swap(&mut self, a: usize, b: usize) {
+        let at = |i: usize, j: usize| offset(i.max(j)) + i.min(j);
+        for k in (0..self.size).filter(|&k| k != a && k != b) {
+            self.values.swap(at(a, k), at(b, k));
+        }
+        self.values.swap(at(a, a), at(b, b));
+    }
+
+    /// The symmetric matrix times `x`.
+    pub fn times(&self, x: &[R]) -> Vec<R> {
+        let mut product = vec![R::default(); self.size];
+        for i in 0..self.size {
+            product[i] = R::dot(self.row(i), x);
+            R::axpy(&mut product[..i], x[i], self.row(i));
+        }
+        product
+    }
+
+    /// Adds ±BᵀB to the square that starts at row and column `first`, where B is the top `rows`
+    /// rows of `block`. Each entry is summed in one fixed order, however many threads share the work.
+    pub fn add_gram(&mut self, first: usize, sign: Sign, block: &mut Block, rows: usize) {
+        self.add_gram_with(Isa::best(), first, sign, block, rows);
+    }
+
+    pub fn add_gram_with(&mut self, isa: Isa, first: usize, sign: Sign, block: &mut Block, rows: usize) {
+        let columns = self.size - first;
+        block.pad(rows, columns);
+        let mut out: Vec<_> = self.rows_mut().into_iter().skip(first).map(|row| &mut row[first..]).collect();
+        gram::update(isa, block, rows, sign, &mut out);
+    }
+}

@@ -1,0 +1,71 @@
+//! Exact ridge regression on data too big for memory.
+//!
+//! Rows are folded once into ΦᵀΦ and Φᵀy, and every answer comes from those: the coefficients,
+//! the whole path of lambda, cross-validation, the posterior and the lasso. Very wide data goes to
+//! the dual, or to gradient descent that proves its answer.
+//!
+//! ```
+//! use ndarray::array;
+//! use ridge_stream::{Input, Lambda, Options, fit};
+//!
+//! let x = array![[1.0], [2.0], [3.0], [4.0], [5.0]];
+//! let y = array![3.0, 5.0, 7.0, 9.0, 11.0];
+//! let mut options = Options::default();
+//! options.penalty.lambda = Some(Lambda::Fixed(5.0));
+//!
+//! // Or `Input::paths(["events/*.parquet"])`, `Input::batches(..)`, `Input::stream(..)`.
+//! let model = fit(&Input::arrays(x.view(), y.view())?, &options)?.model;
+//! assert!((model.targets[0].coefficients[0] - 1.0).abs() < 1e-12);
+//!
+//! let predictions = model.predict(&Input::matrix(array![[6.0]].view()))?;
+//! assert!((predictions[[0, 0]] - 10.0).abs() < 1e-12);
+//! # Ok::<(), ridge_stream::Error>(())
+//! ```
+//!
+//! [`fit`] returns a model, [`retrain`] also gates and publishes it, and [`scan`] stops at the
+//! moments, which merge across machines. A [`Monitor`] hears of progress and can cancel a run.
+
+#![warn(missing_docs)]
+
+mod budget;
+pub mod cli;
+mod envelope;
+mod error;
+mod features;
+mod fit;
+#[doc(hidden)]
+pub mod kernel;
+mod model;
+mod moments;
+mod monitor;
+mod options;
+mod output;
+mod pass;
+mod plan;
+mod retrain;
+mod scan;
+mod solve;
+mod source;
+mod summary;
+mod tally;
+mod tile;
+mod time;
+mod words;
+mod workers;
+
+pub use error::{Error, ErrorKind, Place, Result};
+pub use features::SkippedColumn;
+pub use fit::{Fit, fit};
+pub use model::{ColumnGaps, Evaluation, Format, Influence, Model, Predicted, Predictions, Scores, Scoring, Target};
+pub use monitor::{Event, Monitor};
+pub use options::{
+    Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources, Retraining,
+    Solver, Solving, Window,
+};
+pub use plan::{Preview, PreviewColumn, preview};
+pub use retrain::{Movement, Validation, retrain};
+pub use scan::{Scan, scan};
+pub use solve::PathPoint;
+pub use source::{Input, Number};
+pub use summary::{Filled, Outcome, Summary, TargetSummary};
+pub use tally::Skipped;

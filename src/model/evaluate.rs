@@ -1,0 +1,185 @@
+//! A model's errors on some rows, and their histograms for the report, in one streaming pass.
+
+use serde::Serialize;
+
+use super::predictor::{ColumnGaps, Predictor};
+use super::report::Bins;
+use super::{Model, Scoring};
+use crate::error::Result;
+use crate::features::{Clock, Recipe};
+use crate::pass::{Each, Pass, Task};
+use crate::source::{Batch, Dataset, Input, Names};
+use crate::tally::Tally;
+use crate::workers::Workers;
+
+/// One target's errors. They are weighted if the rows have the model's weight column.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Scores {
+    /// The target's name.
+    pub name: String,
+    /// The root of the mean squared error.
+    pub rmse: f64,
+    /// The mean absolute error.
+    pub mae: f64,
+    /// R², uncentred for a model without an intercept. A constant target has none.
+    pub r2: Option<f64>,
+}
+
+/// A model's errors on some rows.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The rows scored.
+    pub rows: u64,
+    /// The rows that lacked a target, or had weight 0.
+    pub rows_skipped: u64,
+    /// Each target's errors.
+    pub targets: Vec<Scores>,
+    /// The columns that had values filled or levels unseen.
+    pub columns: Vec<ColumnGaps>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Errors {
+    weight: f64,
+    squared: f64,
+    absolute: f64,
+    /// The target's mean, and its sum of squares about that.
+    mean: f64,
+    spread: f64,
+}
+
+impl Errors {
+    fn of(actual: &[f64], predicted: &[f64], weight: impl Fn(usize) -> f64) -> Self {
+        let sum = |term: &dyn Fn(f64, f64) -> f64| {
+            actual.iter().zip(predicted).enumerate().map(|(row, (&y, &p))| weight(row) * term(y, p)).sum::<f64>()
+        };
+        let total = sum(&|_, _| 1.0);
+        let mean = actual[0] + sum(&|y, _| y - actual[0]) / total;
+        Self {
+            weight: total,
+            squared: sum(&|y, p| (y - p).powi(2)),
+            absolute: sum(&|y, p| (y - p).abs()),
+            mean,
+            spread: sum(&|y, _| (y - mean).powi(2)),
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        if other.weight > 0.0 {
+            let (apart, share) = (other.mean - self.mean, other.weight / (self.weight + other.weight));
+            self.spread += other.spread + self.weight * share * apart * apart;
+            self.mean += share * apart;
+            (self.weight, self.squared, self.absolute) =
+                (self.weight + other.weight, self.squared + other.squared, self.absolute + other.absolute);
+        }
+    }
+}
+
+struct Evaluate<'a> {
+    predictor: Predictor<'a>,
+    /// Empty histograms, if any are wanted.
+    bins: Vec<Bins>,
+}
+
+impl Task for Evaluate<'_> {
+    type Precision = f64;
+    type Part = (Vec<Option<u32>>, Vec<Errors>, Vec<Bins>);
+
+    fn begin(&self) -> Self::Part {
+        (Vec::new(), vec![Errors::default(); self.predictor.model.targets.len()], self.bins.clone())
+    }
+
+    fn add(&self, (levels, errors, bins): &mut Self::Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
+        let tile = &mut batch.tile;
+        self.predictor.prepare(tile, tally, levels);
+        for (target, errors) in errors.iter_mut().enumerate() {
+            let (actual, mut predicted) =
+                (&tile.numbers.column(self.predictor.encoding.shape.dense + target)[..tile.rows], Vec::new());
+            self.predictor.predict(tile, levels, target, &mut predicted);
+            errors.merge(Errors::of(actual, &predicted, |row| tile.weight(row)));
+            bins.get_mut(target).into_iter().for_each(|bins| bins.add(actual, &predicted));
+        }
+        Ok(())
+    }
+
+    fn scratch(&self) -> usize {
+        0
+    }
+}
+
+impl Model {
+    /// The errors on rows that have the targets.
+    pub fn evaluate(&self, input: &Input, scoring: &Scoring) -> Result<Evaluation> {
+        self.evaluate_into(input, scoring, None)
+    }
+
+    pub(super) fn evaluate_into(
+        &self,
+        input: &Input,
+        scoring: &Scoring,
+        bins: Option<&mut Vec<Bins>>,
+    ) -> Result<Evaluation> {
+        crate::plan::check_window(&scoring.window, scoring.window.time_column.is_some() || self.time_column.is_some())?;
+        let workers = Workers::new(&scoring.resources)?;
+        let dataset = Dataset::open(input, input.files(&scoring.reading)?, &scoring.reading, &workers)?;
+        self.evaluate_on(&dataset, self.weight.as_ref(), scoring, &workers, bins)
+    }
+
+    pub(crate) fn evaluate_on(
+        &self,
+        dataset: &Dataset,
+        weight: Option<&String>,
+        scoring: &Scoring,
+        workers: &Workers,
+        mut bins: Option<&mut Vec<Bins>>,
+    ) -> Result<Evaluation> {
+        let window = &scoring.window;
+        let column =
+            window.time_column.clone().or(self.time_column.clone()).filter(|_| window.since.or(window.until).is_some());
+        let recipe = Recipe {
+            targets: self.targets.iter().map(|target| target.name.clone()).collect(),
+            weight: weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()).cloned(),
+            clock: column.map(|column| Clock { column, window: window.range(), half_life: None }),
+            ..self.recipe()
+        };
+        let task = Evaluate {
+            predictor: Predictor::new(self, recipe, scoring),
+            bins: bins.as_deref().cloned().unwrap_or_default(),
+        };
+        let (encoding, budget) =
+            (&task.predictor.encoding, workers.budget.reserve(task.predictor.bytes(), "scoring this model")?);
+        dataset.check(&encoding.request)?;
+        let (mut total, mut totals, mut gaps) = (Tally::default(), task.begin().1, Vec::new());
+        let merge = |mut tally: Tally, (_, errors, counted): (_, Vec<Errors>, Vec<Bins>)| {
+            task.predictor.count_gaps(&tally, &mut gaps);
+            tally.indicators.clear();
+            total.merge(&tally);
+            totals.iter_mut().zip(errors).for_each(|(total, errors)| total.merge(errors));
+            bins.iter_mut()
+                .flat_map(|bins| bins.iter_mut())
+                .zip(&counted)
+                .for_each(|(bins, counted)| bins.merge(counted));
+            Ok(())
+        };
+        Pass { dataset, encoding, workers, budget }.run("scoring", &task, &mut Each { row_bytes: 0, merge })?;
+        if total.rows == 0 {
+            return Err(total.why_empty(encoding.request.window.is_some()));
+        }
+        let scores = |(target, errors): (&super::Target, Errors)| {
+            let baseline =
+                errors.spread + if self.has_intercept { 0.0 } else { errors.weight * errors.mean * errors.mean };
+            let r2 = (errors.spread > 0.0).then(|| 1.0 - errors.squared / baseline);
+            Scores {
+                name: target.name.clone(),
+                rmse: (errors.squared / errors.weight).sqrt(),
+                mae: errors.absolute / errors.weight,
+                r2,
+            }
+        };
+        let (targets, columns) =
+            (self.targets.iter().zip(totals).map(scores).collect(), task.predictor.check_gaps(gaps, total.rows)?);
+        Ok(Evaluation { rows: total.rows, rows_skipped: total.skipped.total(), targets, columns })
+    }
+}

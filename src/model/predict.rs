@@ -1,0 +1,267 @@
+//! Predictions for every row of an input, in order: to memory, or streamed to a file.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array, RecordBatch};
+use faer::Mat;
+use ndarray::{Array2, ShapeBuilder};
+use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::predictor::{ColumnGaps, Predictor};
+use super::table::{Piece, Table, TableFormat};
+use super::{Model, Scoring};
+use crate::error::{Error, Result};
+use crate::options::Missing;
+use crate::output::{Output, check_not_input};
+use crate::pass::{Each, Pass, Task};
+use crate::source::{Batch, Dataset, Form, Input};
+use crate::tally::Tally;
+use crate::workers::Workers;
+
+/// What was predicted.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Predicted {
+    /// The rows.
+    pub rows: u64,
+    /// The columns that had values filled or levels unseen.
+    pub columns: Vec<ColumnGaps>,
+}
+
+/// Predictions in memory: a row for each row of the input, and a column for each target.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Predictions {
+    /// The predictions.
+    pub values: Array2<f64>,
+    /// If asked for, the standard deviation of a new observation about each.
+    pub deviations: Option<Array2<f64>>,
+    /// What was filled or unseen.
+    pub account: Predicted,
+}
+
+/// The upper end of Student's central interval of this probability.
+pub(super) fn quantile(level: f64, freedom: f64) -> f64 {
+    // Past this, two terms of the expansion about the normal are exact to rounding, and the
+    // incomplete beta function is not.
+    if freedom > 1e4 {
+        let z = statrs::distribution::Normal::standard().inverse_cdf((1.0 + level) / 2.0);
+        return z
+            + (z.powi(3) + z) / (4.0 * freedom)
+            + (5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z) / (96.0 * freedom * freedom);
+    }
+    StudentsT::new(0.0, 1.0, freedom).map_or(f64::NAN, |t| t.inverse_cdf((1.0 + level) / 2.0))
+}
+
+#[derive(Default)]
+struct Part {
+    levels: Vec<Option<u32>>,
+    /// For each target, then again for each target's deviations.
+    columns: Vec<Vec<f64>>,
+    kept: Vec<Vec<ArrayRef>>,
+    piece: Option<Result<Piece>>,
+}
+
+struct Predict<'a> {
+    predictor: Predictor<'a>,
+    /// Each target's covariance factor, if deviations are wanted.
+    factors: Vec<Mat<f64>>,
+    /// The kept columns' names, and their arrays in the batch.
+    kept: Vec<(String, usize)>,
+    /// Each target's multiple of the deviation that makes the interval.
+    widths: Vec<f64>,
+    format: Option<TableFormat>,
+}
+
+impl<'a> Predict<'a> {
+    fn new(model: &'a Model, scoring: &Scoring, with_deviations: bool) -> Result<Self> {
+        if scoring.missing == Some(Missing::Drop) {
+            return Err(Error::options(
+                "predict gives a row for every row, so --missing drop cannot apply; give mean or error",
+            ));
+        }
+        let factor = |target: &super::Target| {
+            let rows = &target
+                .intervals
+                .as_ref()
+                .ok_or_else(|| Error::options("intervals need a model with a posterior; fit again with --posterior"))?
+                .factor;
+            Ok(Mat::from_fn(rows.len(), model.features.len(), |i, j| rows[i][j]))
+        };
+        let factors = model.targets.iter().filter(|_| with_deviations).map(factor).collect::<Result<_>>()?;
+        Ok(Self {
+            predictor: Predictor::new(model, model.recipe(), scoring),
+            factors,
+            kept: Vec::new(),
+            widths: Vec::new(),
+            format: None,
+        })
+    }
+
+    fn batch(&self, part: &mut Part) -> Result<RecordBatch> {
+        let (targets, mut columns) = (&self.predictor.model.targets, Vec::new());
+        for ((name, _), arrays) in self.kept.iter().zip(std::mem::take(&mut part.kept)) {
+            columns.push((name.clone(), super::table::joined(&arrays).map_err(|error| error.in_column(name))?, true));
+        }
+        for (k, target) in targets.iter().enumerate() {
+            let name = if targets.len() == 1 { "prediction".to_owned() } else { format!("prediction_{}", target.name) };
+            let values = Float64Array::from(std::mem::take(&mut part.columns[k]));
+            let mut add = |suffix: &str, values: Float64Array| {
+                columns.push((format!("{name}{suffix}"), Arc::new(values) as ArrayRef, false))
+            };
+            add("", values.clone());
+            if let Some(width) = self.widths.get(k) {
+                let deviations = &part.columns[targets.len() + k];
+                let end = |sign: f64| {
+                    Float64Array::from_iter_values(
+                        values
+                            .values()
+                            .iter()
+                            .zip(deviations)
+                            .map(|(value, deviation)| value + sign * width * deviation),
+                    )
+                };
+                add("_std", deviations.clone().into());
+                add("_lower", end(-1.0));
+                add("_upper", end(1.0));
+            }
+        }
+        part.columns.clear();
+        Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
+    }
+
+    fn run(
+        &self,
+        dataset: &Dataset,
+        workers: &Workers,
+        held: usize,
+        mut take: impl FnMut(Part) -> Result<()>,
+    ) -> Result<Predicted> {
+        let (predictor, mut rows, mut gaps) = (&self.predictor, 0, Vec::new());
+        dataset.check(&predictor.encoding.request)?;
+        let factors: usize = self.factors.iter().map(|factor| 8 * factor.nrows() * factor.ncols()).sum();
+        let budget = workers.budget.reserve(predictor.bytes() + factors + held, "predicting with this model")?;
+        let merge = |tally: Tally, part: Part| {
+            rows += tally.rows;
+            predictor.count_gaps(&tally, &mut gaps);
+            if tally.rows > 0 { take(part) } else { Ok(()) }
+        };
+        let numbers = predictor.model.targets.len() + 3 * self.factors.len();
+        let row_bytes =
+            (16 * numbers + 32 * self.kept.len()) * if self.format == Some(TableFormat::Csv) { 3 } else { 1 };
+        Pass { dataset, encoding: &predictor.encoding, workers, budget }.run(
+            "predicting",
+            self,
+            &mut Each { row_bytes, merge },
+        )?;
+        Ok(Predicted { rows, columns: predictor.check_gaps(gaps, rows)? })
+    }
+}
+
+impl Task for Predict<'_> {
+    type Precision = f64;
+    type Part = Part;
+
+    fn begin(&self) -> Part {
+        Part {
+            columns: vec![Vec::new(); self.predictor.model.targets.len() + self.factors.len()],
+            kept: vec![Vec::new(); self.kept.len()],
+            ..Part::default()
+        }
+    }
+
+    fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
+        self.predictor.prepare(&mut batch.tile, tally, &mut part.levels);
+        let (values, deviations) = part.columns.split_at_mut(self.predictor.model.targets.len());
+        values
+            .iter_mut()
+            .enumerate()
+            .for_each(|(target, to)| self.predictor.predict(&batch.tile, &part.levels, target, to));
+        for (target, (to, factor)) in deviations.iter_mut().zip(&self.factors).enumerate() {
+            self.predictor.deviations(&batch.tile, &part.levels, target, factor, to);
+        }
+        part.kept.iter_mut().zip(&self.kept).for_each(|(to, (_, array))| to.push(batch.arrays[*array].clone()));
+        Ok(())
+    }
+
+    fn end(&self, part: &mut Part) {
+        part.piece = self.format.map(|format| self.batch(part).and_then(|batch| format.piece(batch)));
+    }
+
+    fn scratch(&self) -> usize {
+        self.factors.first().map_or(0, |factor| 16 * factor.ncols() * self.predictor.encoding.request.rows)
+    }
+}
+
+impl Model {
+    /// A prediction for each row and each target. Columns are matched by name.
+    pub fn predict(&self, input: &Input) -> Result<Array2<f64>> {
+        Ok(self.predict_with(input, &Scoring::default(), false)?.values)
+    }
+
+    /// As [`predict`](Self::predict), with options, and with deviations if the model has a posterior.
+    pub fn predict_with(&self, input: &Input, scoring: &Scoring, with_deviations: bool) -> Result<Predictions> {
+        let (task, workers) = (Predict::new(self, scoring, with_deviations)?, Workers::new(&scoring.resources)?);
+        let dataset = Dataset::open(input, input.files(&scoring.reading)?, &scoring.reading, &workers)?;
+        let mut columns = task.begin().columns;
+        let account = task.run(&dataset, &workers, 0, |part| {
+            Ok(columns.iter_mut().zip(part.columns).for_each(|(all, more)| all.extend(more)))
+        })?;
+        let matrix = |columns: &[Vec<f64>]| {
+            Array2::from_shape_vec((account.rows as usize, columns.len()).f(), columns.concat()).map_err(Error::input)
+        };
+        let (values, deviations) = columns.split_at(self.targets.len());
+        Ok(Predictions {
+            values: matrix(values)?,
+            deviations: with_deviations.then(|| matrix(deviations)).transpose()?,
+            account,
+        })
+    }
+
+    /// Streams predictions to a Parquet or CSV file, or to stdout for `-`, after the columns that
+    /// `keep` names. With `interval`, such as 0.95, each gets its deviation and its interval.
+    pub fn predict_to(
+        &self,
+        input: &Input,
+        output: &str,
+        keep: &[String],
+        interval: Option<f64>,
+        scoring: &Scoring,
+    ) -> Result<Predicted> {
+        if interval.is_some_and(|level| !(level > 0.0 && level < 1.0)) {
+            return Err(Error::options("--interval must be between 0 and 1, such as 0.95"));
+        }
+        let (format, reading) = (TableFormat::of(output)?, &scoring.reading);
+        let mut task = Predict { format: Some(format), ..Predict::new(self, scoring, interval.is_some())? };
+        task.widths = self
+            .targets
+            .iter()
+            .filter_map(|target| Some(quantile(interval?, target.intervals.as_ref()?.freedom)))
+            .collect();
+        let (workers, files) = (Workers::new(&scoring.resources)?, input.files(reading)?);
+        check_not_input(output, &files, reading)?;
+        let dataset = Dataset::open(input, files, reading, &workers)?;
+        let own = task.batch(&mut task.begin())?.schema();
+        for j in crate::features::matching(&dataset.columns, keep, "--keep")? {
+            let (request, name) = (&mut task.predictor.encoding.request, &dataset.columns[j].name);
+            if own.field_with_name(name).is_ok() {
+                return Err(Error::options("the output has a column of this name already; leave it out of --keep")
+                    .in_column(name));
+            }
+            request.columns.push((name.clone(), Form::Raw(request.arrays)));
+            task.kept.push((name.clone(), request.arrays));
+            request.arrays += 1;
+        }
+        Output::create(output, reading)?.finish(|writer| {
+            let mut table = Table::new(writer);
+            let predicted = task.run(&dataset, &workers, Table::BYTES, |part| {
+                part.piece.into_iter().try_for_each(|piece| table.add(piece?))
+            })?;
+            if predicted.rows == 0 {
+                table.add(format.piece(task.batch(&mut task.begin())?)?)?;
+            }
+            table.finish().map(|()| predicted)
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! Each file's moments, kept from run to run. An entry is used only if folding the file again
+//! would give the same bits.
+
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::envelope::fingerprint;
+use crate::error::Result;
+use crate::features::Encoding;
+use crate::kernel::{Isa, Real};
+use crate::moments::Moments;
+use crate::options::Options;
+use crate::source::blob::Found;
+
+pub struct Cache<'a> {
+    state: &'a State,
+    variant: usize,
+    /// Stands for everything but the window and the file that shapes its moments.
+    recipe: u128,
+    window: Range<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    recipe: u128,
+    stamp: String,
+    window: Range<f64>,
+    /// In a checkpoint, the first unit that is not folded yet.
+    next: Option<usize>,
+}
+
+/// Stands for the options that decide which tiles come from a file, the window aside.
+pub(super) fn recipe_of(encoding: &Encoding, options: &Options) -> Result<u128> {
+    let (mut recipe, reading) = (encoding.recipe.clone(), &options.reading);
+    recipe.clock.iter_mut().for_each(|clock| clock.window = 0.0..0.0);
+    let target_file = crate::source::find(
+        &Vec::from_iter(reading.target_file.iter().map(|path| path.display().to_string())),
+        reading,
+    )?;
+    target_file.iter().for_each(wait_out_tick);
+    let stamps = Vec::from_iter(target_file.iter().map(|file| &file.stamp));
+    Ok(fingerprint(&(
+        recipe,
+        stamps,
+        reading.delimiter,
+        reading.decimal.map(crate::options::spelled),
+        &reading.na_values,
+        Isa::best().name(),
+    )))
+}
+
+/// A file that was written within the clock's last tick could change again and keep its stamp.
+fn wait_out_tick(file: &Found) {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    let wait = |changed: f64| {
+        let tick = if changed.fract() == 0.0 { 2.0 } else { 0.02 };
+        (changed + tick - now).clamp(0.0, tick)
+    };
+    std::thread::sleep(Duration::from_secs_f64(file.changed.map_or(0.0, wait)));
+}
+
+/// The part of a window that cuts rows from a file with these times, or nothing if it keeps none.
+fn cut(window: &Range<f64>, (earliest, latest): (f64, f64)) -> Option<[Option<f64>; 2]> {
+    let bounds = [Some(window.start).filter(|&start| start > earliest), Some(window.end).filter(|&end| end <= latest)];
+    (window.start <= latest && window.end > earliest).then_some(bounds)
+}
+
+impl State {
+    pub fn cache<R: Real>(&self, encoding: &Encoding, options: &Options) -> Result<Cache<'_>> {
+        let variant = usize::from(R::PRECISE) + 2 * usize::from(encoding.recipe.folds.is_some());
+        let window = encoding.recipe.clock.as_ref().map_or(0.0..0.0, |clock| clock.window.clone());
+        Ok(Cache { state: self, variant, recipe: recipe_of(encoding, options)?, window })
+    }
+}
+
+impl Cache<'_> {
+    /// Folder names are part of the key, as they can be features.
+    fn key(file: &Found) -> u128 {
+        fingerprint(&(&file.identity, Vec::from_iter(file.name.split('/').filter(|part| part.contains('=')))))
+    }
+
+    /// A file's moments, and the unit to go on from unless they are whole.
+    pub fn recall<R: Real>(&self, file: &Found) -> Option<(Moments<R>, Option<usize>)> {
+        let entry = self.state.load::<(Header, Moments<R>)>(Self::key(file), self.variant, &file.name);
+        let recalled = entry.filter(|(header, _)| header.recipe == self.recipe && header.stamp == file.stamp).and_then(
+            |(header, moments)| match moments.tally.times.filter(|_| header.next.is_none()) {
+                _ if header.window == self.window => Some((moments, header.next)),
+                Some(times) if cut(&self.window, times) == cut(&header.window, times) => Some((moments, None)),
+                Some(times) if cut(&self.window, times).is_none() => {
+                    let mut none = Moments::default();
+                    none.tally.note_times(times);
+                    Some((none, None))
+                }
+                _ => None,
+            },
+        );
+        if !matches!(recalled, Some((_, None))) {
+            let mut account = self.state.account();
+            account.read.insert(Self::key(file));
+            account.notes.extend(recalled.is_some().then(|| format!("{} was resumed from a checkpoint", file.name)));
+            wait_out_tick(file);
+        }
+        recalled
+    }
+
+    pub fn keep<R: Real>(&self, file: &Found, moments: &Moments<R>, next: Option<usize>) -> Result<()> {
+        file.check_unchanged()?;
+        let header = Header { recipe: self.recipe, stamp: file.stamp.clone(), window: self.window.clone(), next };
+        self.state.store(Self::key(file), self.variant, &(header, moments), file.size)
+    }
+}

@@ -1,0 +1,114 @@
+//! Compares a new model with the one that it would replace.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use crate::budget::Budget;
+use crate::error::Result;
+use crate::fit::Fit;
+use crate::model::{Model, Scoring};
+use crate::options::Options;
+use crate::source::blob::Found;
+use crate::source::{Dataset, Input, find_one};
+use crate::workers::Workers;
+
+const DEFAULT_MAX_REGRESSION: f64 = 0.05;
+/// Without a gate, a larger model is not read just to say how its successor differs.
+const CHEAP_BYTES: u64 = 8 << 20;
+
+/// One target's error on the validation rows.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Validation {
+    /// The target's name.
+    pub target: String,
+    /// The rows scored.
+    pub rows: u64,
+    /// The new model's RMSE.
+    pub rmse: f64,
+    /// The old model's, if there is one with this target.
+    pub previous_rmse: Option<f64>,
+    /// Whether the new one is within `--max-regression` of that.
+    pub passed: bool,
+}
+
+/// How one target's fit differs from the model that it replaces.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Movement {
+    /// The target's name.
+    pub target: String,
+    /// The old model's lambda.
+    pub previous_lambda: f64,
+    /// The norm of the change in the coefficients, over that of the old ones, each times its
+    /// feature's standard deviation.
+    pub change: Option<f64>,
+    /// The feature that moved the most, with its old and its new coefficient.
+    pub largest: Option<(String, f64, f64)>,
+    /// The features that are new.
+    pub features_added: usize,
+    /// The features that are gone.
+    pub features_removed: usize,
+}
+
+/// The model at `output`. With a gate, one that cannot be read is an error.
+pub(super) fn previous(output: &str, options: &Options, budget: Budget) -> Result<Option<Model>> {
+    let file = || find_one(output, &options.reading);
+    if options.retraining.validate.is_empty() {
+        let cheap = file().ok().flatten().filter(|file| file.size <= CHEAP_BYTES);
+        return Ok(cheap.and_then(|file| Model::read(&file, budget).ok()));
+    }
+    file()?.map(|file| Model::read(&file, budget)).transpose()
+}
+
+pub(super) fn judge(
+    new: &Model,
+    old: Option<&Model>,
+    files: Vec<Found>,
+    options: &Options,
+    workers: &Workers,
+) -> Result<Vec<Validation>> {
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (input, reading) =
+        (Input::paths(&options.retraining.validate), crate::Reading { target_file: None, ..options.reading.clone() });
+    let dataset = Dataset::open(&input, files, &reading, workers)?;
+    // Both are scored on the same rows with the same weights: those of the new model.
+    let score = |model: &Model| model.evaluate_on(&dataset, new.weight.as_ref(), &Scoring::default(), workers, None);
+    let (ours, theirs) = (score(new)?, old.map(score).transpose()?);
+    let limit = 1.0 + options.retraining.max_regression.unwrap_or(DEFAULT_MAX_REGRESSION);
+    let verdict = |(scores, target): (&crate::model::Scores, &crate::model::Target)| {
+        let previous_rmse =
+            theirs.iter().flat_map(|theirs| &theirs.targets).find(|old| old.name == scores.name).map(|old| old.rmse);
+        // Two perfect fits differ by rounding alone, which is no regression.
+        let passed = previous_rmse.is_none_or(|old| scores.rmse <= limit * old + 1e-11 * target.baseline_rmse);
+        Validation { target: scores.name.clone(), rows: ours.rows, rmse: scores.rmse, previous_rmse, passed }
+    };
+    Ok(ours.targets.iter().zip(&new.targets).map(verdict).collect())
+}
+
+pub(super) fn movement(old: &Model, fit: &Fit) -> Vec<Movement> {
+    let (new, places) =
+        (&fit.model, HashMap::<_, _, foldhash::fast::RandomState>::from_iter(old.features.iter().zip(0usize..)));
+    let places = Vec::from_iter(new.features.iter().map(|name| places.get(name).copied()));
+    let shared = places.iter().flatten().count();
+    let of_target = |target: &crate::model::Target| {
+        let earlier = old.targets.iter().find(|earlier| earlier.name == target.name)?;
+        let was = |j: usize| places[j].map_or(0.0, |place| earlier.coefficients[place]);
+        let shift = |j: usize| ((target.coefficients[j] - was(j)) * fit.spreads[j]).powi(2);
+        let (moved, size) = (0..places.len())
+            .fold((0.0, 0.0), |(moved, size), j| (moved + shift(j), size + (was(j) * fit.spreads[j]).powi(2)));
+        let largest = (0..places.len()).max_by(|&a, &b| shift(a).total_cmp(&shift(b))).filter(|&j| shift(j) > 0.0);
+        Some(Movement {
+            target: target.name.clone(),
+            previous_lambda: earlier.lambda,
+            change: if moved == 0.0 { Some(0.0) } else { (size > 0.0).then(|| (moved / size).sqrt()) },
+            largest: largest.map(|j| (new.features[j].clone(), was(j), target.coefficients[j])),
+            features_added: places.len() - shared,
+            features_removed: old.features.len().saturating_sub(shared),
+        })
+    };
+    new.targets.iter().filter_map(of_target).collect()
+}

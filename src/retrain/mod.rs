@@ -1,0 +1,68 @@
+//! Unattended retraining: the state folder, the quality gate, and publishing a model only when it
+//! has earned it.
+
+mod cache;
+mod gate;
+mod journal;
+mod state;
+
+use std::path::Path;
+use std::time::Instant;
+
+pub use cache::Cache;
+pub use gate::{Movement, Validation};
+pub use state::State;
+
+use crate::error::{Error, Result};
+use crate::fit::{self, Fit};
+use crate::model::Model;
+use crate::options::Options;
+use crate::output::{Output, check_not_input};
+use crate::source::Input;
+use crate::summary::Outcome;
+use crate::workers::Workers;
+
+/// Fits a model and publishes it at `output`, which may be an `s3://` address.
+///
+/// A model that did not converge, or that the quality gate refuses, is saved beside `output`
+/// instead: see the summary's `outcome`, or its [`failure`](crate::Summary::failure).
+pub fn retrain(input: &Input, options: &Options, output: impl AsRef<Path>) -> Result<Fit> {
+    publish(input, options, &output.as_ref().display().to_string(), |_| ())
+}
+
+/// As [`retrain`], with a last word on the model before it is saved.
+pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: impl FnOnce(&mut Model)) -> Result<Fit> {
+    let (started, reading) = (Instant::now(), &options.reading);
+    crate::plan::goal_of(options)?;
+    let state = options.retraining.state.as_deref().map(State::open).transpose()?;
+    let (workers, files) = (Workers::new(&options.resources)?, fit::training_files(input, options)?);
+    let held_out = crate::source::find(&options.retraining.validate, reading)?;
+    check_not_input(output, files.iter().chain(&held_out), reading)?;
+    // Whatever would keep the model from being saved or judged is found before the work is done.
+    let destination = Output::create(output, reading)?;
+    if !held_out.is_empty() {
+        gate::previous(output, options, workers.budget)?;
+    }
+    let mut fit = fit::attempt(input, files, options, &workers, state.as_ref())?;
+    amend(&mut fit.model);
+    if fit.summary.outcome == Outcome::Fitted {
+        let previous = gate::previous(output, options, workers.budget.reserve(fit.model.bytes(), "the model")?)?;
+        fit.summary.movement = previous.iter().flat_map(|previous| gate::movement(previous, &fit)).collect();
+        fit.summary.validation = gate::judge(&fit.model, previous.as_ref(), held_out, options, &workers)?;
+        if fit.summary.validation.iter().any(|validation| !validation.passed) {
+            fit.summary.outcome = Outcome::Rejected;
+        }
+    }
+    let suffix = match fit.summary.outcome {
+        Outcome::Fitted => "",
+        Outcome::Unconverged => ".unconverged",
+        Outcome::Rejected => ".rejected",
+    };
+    let name = format!("{output}{suffix}");
+    workers.monitor.check()?;
+    let destination = if suffix.is_empty() { Ok::<_, Error>(destination) } else { Output::create(&name, reading) };
+    destination?.finish(|writer| fit.model.write(writer))?;
+    fit.summary.saved_as = Some(name);
+    fit.summary.note_time(started);
+    Ok(fit)
+}

@@ -1,0 +1,277 @@
+//! Scans: the moments of some rows, with all that it takes to merge and to fit them elsewhere.
+//! A `.moments` file holds one.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use crate::budget::Budget;
+use crate::envelope::{Envelope, fingerprint};
+use crate::error::{Error, Result};
+use crate::features::{Choice, Encoding, Part, Storage};
+use crate::fit::folded::{self, Fold};
+use crate::fit::{Fit, Solved};
+use crate::kernel::{Double, Real};
+use crate::moments::Moments;
+use crate::options::{L1, Method, Options, Solver};
+use crate::pass::Pass;
+use crate::plan::{self, Rows};
+use crate::solve::Rule;
+use crate::source::blob::{Found, Location};
+use crate::source::{Dataset, Input, Source};
+use crate::tally::{Group, Tally};
+use crate::workers::Workers;
+
+const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 1 };
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Precision {
+    Plain(Moments<f64>),
+    Precise(Moments<Double>),
+}
+
+/// The moments of some rows. Scans of different rows merge exactly, and fit without the rows.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Scan {
+    choice: Choice,
+    /// The options that shaped the pass, as given.
+    flags: Vec<(String, String)>,
+    /// A hash of each file's moments, by which one that comes twice is known.
+    sources: Vec<u128>,
+    moments: Precision,
+}
+
+fn flags_of(options: &Options) -> Vec<(String, String)> {
+    fn text(value: Option<impl ToString>) -> String {
+        value.map(|value| value.to_string()).unwrap_or_default()
+    }
+    let Options { columns, folding, window, reading, .. } = options;
+    let hashed = Vec::from_iter(columns.hash.iter().map(|hashed| format!("{}={}", hashed.column, hashed.buckets)));
+    let flags = [
+        ("--target", columns.target.join(",")),
+        ("--features", columns.features.join(",")),
+        ("--exclude", columns.exclude.join(",")),
+        ("--weight", text(columns.weight.as_ref())),
+        ("--categorical", columns.categorical.join(",")),
+        ("--hash", hashed.join(",")),
+        ("--missing", text(columns.missing.map(crate::options::spelled))),
+        ("--degree", text(columns.degree)),
+        ("--interactions", text(columns.interactions.then_some(true))),
+        ("--folds", text(folding.folds)),
+        ("--fold-column", text(folding.fold_column.as_ref())),
+        ("--seed", text(folding.seed)),
+        ("--precise", text(folding.precise.then_some(true))),
+        ("--time-column", text(window.time_column.as_ref())),
+        ("--since", text(window.since)),
+        ("--until", text(window.until)),
+        ("--half-life", text(window.half_life)),
+        ("--target-file", text(reading.target_file.as_ref().map(|_| true))),
+        ("--delimiter", text(reading.delimiter)),
+        ("--decimal", text(reading.decimal.map(crate::options::spelled))),
+        ("--na-values", reading.na_values.join(",")),
+    ];
+    flags.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// Folds the rows into moments, and stops there. They are kept in folds if the options name
+/// folds or cross-validation. Given `.moments` files, it merges them.
+pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
+    fn fold<R: Real>(pass: Pass, sources: &mut Vec<u128>) -> Result<Moments<R>> {
+        let mut mark = |source: &Source, moments: &Moments<R>| {
+            sources.extend(
+                (source.file.is_some() && moments.tally.rows > 0)
+                    .then(|| fingerprint(&(&source.partitions.values, moments))),
+            );
+        };
+        Fold::<R>::new(pass, None, usize::MAX, None)?.run("folding", &mut mark)
+    }
+    plan::check_columns(options)?;
+    let (workers, files) = (&Workers::new(&options.resources)?, crate::fit::training_files(input, options)?);
+    if Scan::is_among(&files)? {
+        let scan = Scan::load_all(&files, workers.budget)?;
+        return scan.check_flags(options).map(|()| scan);
+    }
+    let dataset = &Dataset::open(input, files, &options.reading, workers)?;
+    let is_cv = options.penalty.lambda == Some(crate::Lambda::By(Method::Cv)) || options.penalty.l1 == Some(L1::Cv);
+    let (choice, folding) = (crate::fit::choose(dataset, options, workers)?, &options.folding);
+    let encoding = plan::folding(&choice, options, is_cv || folding.folds.is_some() || folding.fold_column.is_some());
+    dataset.check(&encoding.request)?;
+    let (pass, mut sources) = (Pass { dataset, encoding: &encoding, workers, budget: workers.budget }, Vec::new());
+    let moments = if folding.precise {
+        Precision::Precise(fold(pass, &mut sources)?)
+    } else {
+        Precision::Plain(fold(pass, &mut sources)?)
+    };
+    Ok(Scan { choice: Choice { recipe: encoding.recipe, ..choice }, flags: flags_of(options), sources, moments })
+}
+
+/// Restates moments for a recipe that has the same columns in another order.
+fn reorder<R: Real>(mut moments: Moments<R>, from: &Encoding, to: &Encoding) -> Moments<R> {
+    let none = Tally::default();
+    let keyed = |encoding: &Encoding| {
+        let name = |term: usize| encoding.recipe.terms[term].name.clone();
+        let key = |term: usize, part: Part| match part {
+            Part::Product(other) => (name(term).min(name(other as usize)), name(term).max(name(other as usize)), None),
+            part => (name(term), String::new(), Some(part)),
+        };
+        Vec::from_iter(encoding.features(&none).map(|feature| (key(feature.term, feature.part), feature.index)))
+    };
+    let (places, mut order) = (HashMap::<_, _>::from_iter(keyed(from)), Vec::from_iter(0..to.shape.numbers()));
+    keyed(to).into_iter().for_each(|(key, index)| order[index] = places[&key]);
+    let mut moved = order.clone();
+    order.iter().enumerate().for_each(|(new, &old)| moved[old] = new);
+    let category =
+        |old: &crate::features::Term| to.recipe.categories().position(|new| new.name == old.name).unwrap_or(0) as u32;
+    let categories = Vec::from_iter(from.recipe.categories().map(category));
+    moments.parts.iter_mut().for_each(|part| part.permute(&order));
+    moments.tally = moments.tally.regrouped(|group| match group {
+        Group::Category(old) => Group::Category(categories[old as usize]),
+        Group::Gaps(old) => Group::Gaps(moved[old as usize] as u32),
+        other => other,
+    });
+    moments
+}
+
+impl Scan {
+    fn tally(&self) -> &Tally {
+        match &self.moments {
+            Precision::Plain(moments) => &moments.tally,
+            Precision::Precise(moments) => &moments.tally,
+        }
+    }
+
+    /// The rows that it stands for.
+    pub fn rows(&self) -> u64 {
+        self.tally().rows
+    }
+
+    /// The names of its targets.
+    pub fn targets(&self) -> &[String] {
+        &self.choice.recipe.targets
+    }
+
+    /// The bytes of its `.moments` file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        FORMAT.seal(self)
+    }
+
+    /// Reads the bytes of a `.moments` file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        FORMAT.open(bytes)
+    }
+
+    fn encoding(&self) -> Encoding {
+        Encoding::new(self.choice.recipe.clone(), Storage::Dense, usize::MAX)
+    }
+
+    /// Adds the rows of `other`, which must come from the same options and from other files.
+    pub fn merge(&mut self, other: Self) -> Result<()> {
+        let differs = |what: &str| {
+            Error::input(format!(
+                "the scans were made with different options: they differ in {what}; scan again with the same"
+            ))
+        };
+        if let Some(difference) = self.choice.recipe.difference(&other.choice.recipe) {
+            return Err(differs(&difference));
+        }
+        if other.sources.iter().any(|source| self.sources.contains(source)) {
+            return Err(Error::input("the scans hold the same source twice; leave one of them out"));
+        }
+        let encodings = (self.choice.recipe != other.choice.recipe).then(|| (other.encoding(), self.encoding()));
+        fn join<R: Real>(ours: &mut Moments<R>, theirs: Moments<R>, encodings: Option<(Encoding, Encoding)>) {
+            ours.merge(encodings.into_iter().fold(theirs, |theirs, (from, to)| reorder(theirs, &from, &to)));
+        }
+        match (&mut self.moments, other.moments) {
+            (Precision::Plain(ours), Precision::Plain(theirs)) => join(ours, theirs, encodings),
+            (Precision::Precise(ours), Precision::Precise(theirs)) => join(ours, theirs, encodings),
+            _ => return Err(differs("--precise")),
+        }
+        self.sources.extend(other.sources);
+        Ok(())
+    }
+
+    /// Whether the files are `.moments` files, going by the first.
+    pub(crate) fn is_among(files: &[Found]) -> Result<bool> {
+        let Some(file) = files.first().filter(|file| !matches!(file.location, Location::Pipe(_))) else {
+            return Ok(false);
+        };
+        let head = || file.open()?.bytes(0..file.size.min(8));
+        Ok(file.name.ends_with(".moments") || head().map_err(|error| error.in_file(&file.name))? == FORMAT.magic)
+    }
+
+    pub(crate) fn load_all(files: &[Found], budget: Budget) -> Result<Self> {
+        let mut total: Option<Self> = None;
+        for file in files {
+            let mut add = || {
+                if !Self::is_among(std::slice::from_ref(file))? {
+                    return Err(Error::input("files of rows cannot be mixed with .moments files; scan this one too"));
+                }
+                budget.reserve((file.size as usize).saturating_mul(3), "reading these moments")?;
+                let scan = Self::from_bytes(&file.open()?.bytes(0..file.size)?)?;
+                match &mut total {
+                    Some(total) => total.merge(scan),
+                    none => Ok(*none = Some(scan)),
+                }
+            };
+            add().map_err(|error| error.in_file(&file.name))?;
+        }
+        total.ok_or_else(|| Error::input("there are no .moments files"))
+    }
+
+    /// Fails if the options ask of the pass what this scan's did not do.
+    fn check_flags(&self, options: &Options) -> Result<()> {
+        let recipe = &self.choice.recipe;
+        let implied = [
+            ("--target", Some(recipe.targets.join(","))),
+            ("--missing", Some(crate::options::spelled(recipe.missing))),
+            ("--degree", Some(recipe.degree.to_string())),
+            ("--folds", recipe.folds.as_ref().map(|folds| folds.count.to_string())),
+            ("--seed", Some(recipe.folds.as_ref().map_or(0, |folds| folds.seed).to_string())),
+        ];
+        let is_kept = |flag: &(String, String)| {
+            self.flags.contains(flag)
+                || implied.iter().any(|(name, value)| (*name, value.as_ref()) == (&flag.0, Some(&flag.1)))
+        };
+        match flags_of(options).into_iter().find(|flag| !is_kept(flag)) {
+            Some((name, _)) => {
+                Err(Error::options(format!("moments cannot honour this {name}: it shapes the pass; give it to `scan`")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Fits the moments, with any penalty and any method that needs no rows.
+    pub fn solve(&self, options: &Options) -> Result<Fit> {
+        let started = Instant::now();
+        let mut fit = self.solve_with(options, &Workers::new(&options.resources)?)?;
+        fit.summary.note_run(0, 0, 0, started);
+        Ok(fit)
+    }
+
+    pub(crate) fn solve_with(&self, options: &Options, workers: &Workers) -> Result<Fit> {
+        let solver = options.solving.solver.filter(|&solver| solver != Solver::Auto).unwrap_or(Solver::ClosedForm);
+        let goal = plan::goal_for(solver, options, Rows::Folded)?;
+        self.check_flags(options)?;
+        if (goal.rule == Rule::By(Method::Cv) || goal.l1 == Some(L1::Cv)) && self.choice.recipe.folds.is_none() {
+            return Err(Error::options(
+                "these moments have no folds to cross-validate; scan with --folds, or give --lambda gcv",
+            ));
+        }
+        let encoding =
+            Encoding::new(self.choice.recipe.clone(), Storage::Dense, options.columns.max_levels.unwrap_or(usize::MAX));
+        let (solution, is_precise) = match &self.moments {
+            Precision::Plain(moments) => (folded::solve(moments, &encoding, &goal, options, workers, None)?, false),
+            Precision::Precise(moments) => (folded::solve(moments, &encoding, &goal, options, workers, None)?, true),
+        };
+        if solution.is_doubtful {
+            return Err(folded::too_rounded());
+        }
+        let (tally, reason) = (self.tally().clone(), "the input is moments".to_owned());
+        crate::fit::finish(
+            Solved { encoding, tally, solution, solver, reason, passes: 0, is_precise },
+            &self.choice,
+            options,
+        )
+    }
+}

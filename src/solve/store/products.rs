@@ -1,0 +1,126 @@
+//! Products with the stored rows X, for several vectors at once: XV shared by rows, and XᵀR shared
+//! by columns. Either way each sum has one owner, so threads change nothing.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use memmap2::MmapMut;
+use rayon::prelude::*;
+
+use super::{STRIPES, View};
+use crate::error::Result;
+use crate::kernel::vectorised;
+
+/// Less work than this is not worth sharing.
+const SHARED_FROM: usize = 1 << 14;
+/// The dense columns whose sums stay in the level 1 cache.
+const COLUMNS: usize = 256;
+
+/// Zeroed values that start on a page, so that no small group of lanes straddles a cache line.
+pub struct Aligned<T>(MmapMut, usize, PhantomData<T>);
+
+impl<T: bytemuck::Pod> Aligned<T> {
+    pub fn new(length: usize) -> Result<Self> {
+        let map = MmapMut::map_anon((length * size_of::<T>()).max(1))?;
+        #[cfg(target_os = "linux")]
+        map.advise(memmap2::Advice::HugePage).ok();
+        Ok(Self(map, length * size_of::<T>(), PhantomData))
+    }
+}
+
+impl<T: bytemuck::Pod> Deref for Aligned<T> {
+    type Target = [T];
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.0[..self.1])
+    }
+}
+
+impl<T: bytemuck::Pod> DerefMut for Aligned<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.0[..self.1])
+    }
+}
+
+/// The least number of items that a thread takes at once.
+fn grain(views: &[View]) -> usize {
+    if views.iter().map(View::work).sum::<usize>() < SHARED_FROM { usize::MAX / 2 } else { 1 }
+}
+
+/// `to` += x·`from`.
+#[inline(always)]
+pub fn add_scaled<const N: usize>(to: &mut [f64; N], x: f64, from: &[f64; N]) {
+    *to = std::array::from_fn(|lane| to[lane] + x * from[lane]);
+}
+
+#[inline(always)]
+fn dense_dot<const N: usize>(row: &[f64], v: &[[f64; N]]) -> [f64; N] {
+    let ((row, row_tail), (v, v_tail)) = (row[..v.len()].as_chunks::<4>(), v.as_chunks::<4>());
+    let mut sums = [[0.0; N]; 4];
+    for (row, v) in row.iter().zip(v) {
+        for k in 0..4 {
+            add_scaled(&mut sums[k], row[k], &v[k]);
+        }
+    }
+    let mut total = std::array::from_fn(|lane| (sums[0][lane] + sums[1][lane]) + (sums[2][lane] + sums[3][lane]));
+    row_tail.iter().zip(v_tail).for_each(|(&x, v)| add_scaled(&mut total, x, v));
+    total
+}
+
+/// XV, for each row of each view.
+pub fn gather<const N: usize>(views: &[View], v: &[[f64; N]]) -> Vec<Vec<[f64; N]>> {
+    let of_view = |view: &View| {
+        let ((dense, sparse), mut sums) = (v.split_at(view.space.dense), vec![[0.0; N]; view.rows.len()]);
+        vectorised!({
+            for (sum, row) in sums.iter_mut().zip(view.rows.clone()).filter(|_| !dense.is_empty()) {
+                *sum = dense_dot(view.numbers(row), dense);
+            }
+            for (stripe, v) in sparse.chunks_exact(view.space.stripe.max(1)).enumerate() {
+                let sums = &mut sums[..];
+                view.entries(
+                    stripe,
+                    #[inline(always)]
+                    |row, place, x| add_scaled(&mut sums[row], x, &v[place]),
+                );
+            }
+        });
+        sums
+    };
+    views.par_iter().with_min_len(grain(views)).map(of_view).collect()
+}
+
+/// Calls `add(sum, x, value)` for each stored x, with its column's sum and its row's value. With
+/// `sums` as long as a row's numbers and no longer, the targets are included and sparse features are not.
+pub fn scatter<T: Send, V: Sync>(
+    views: &[View],
+    values: &[Vec<V>],
+    sums: &mut [T],
+    is_numbers: bool,
+    add: impl Fn(&mut T, f64, &V) + Sync,
+) {
+    let Some(space) = views.first().map(|view| view.space) else { return };
+    let (dense, sparse) = sums.split_at_mut(if is_numbers { space.numbers } else { space.dense });
+    dense.par_chunks_mut(COLUMNS).enumerate().with_min_len(grain(views)).for_each(|(block, sums)| {
+        vectorised!(for (view, values) in views.iter().zip(values) {
+            for (row, value) in view.rows.clone().zip(values) {
+                for (sum, &x) in sums.iter_mut().zip(&view.numbers(row)[block * COLUMNS..]) {
+                    add(sum, x, value);
+                }
+            }
+        })
+    });
+    sparse.par_chunks_mut(space.stripe.max(1)).zip(0..STRIPES).with_min_len(grain(views)).for_each(|(sums, stripe)| {
+        vectorised!(for (view, values) in views.iter().zip(values) {
+            let values = &values[..];
+            view.entries(
+                stripe,
+                #[inline(always)]
+                |row, place, x| add(&mut sums[place], x, &values[row]),
+            );
+        })
+    });
+}
+
+/// A value for each row of each view.
+pub fn per_row<V>(views: &[View], mut value: impl FnMut(&View, usize) -> V) -> Vec<Vec<V>> {
+    views.iter().map(|view| view.rows.clone().map(|row| value(view, row)).collect()).collect()
+}

@@ -1,0 +1,174 @@
+//! Where a file is, and its bytes by position, whether on disk, in S3 or already fetched.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::s3;
+use crate::error::{Error, Result};
+
+#[derive(Clone)]
+pub enum Location {
+    Local(PathBuf),
+    Remote(s3::Object),
+    /// Stdin, or a named pipe.
+    Pipe(Option<PathBuf>),
+}
+
+/// A file as it was when it was found.
+#[derive(Clone)]
+pub struct Found {
+    /// Its name in messages.
+    pub name: String,
+    /// Its name however it was reached.
+    pub identity: String,
+    pub location: Location,
+    pub size: u64,
+    /// Changes whenever the contents do.
+    pub stamp: String,
+    /// When it last changed, in seconds since 1970, if a change so soon could keep the stamp.
+    pub changed: Option<f64>,
+}
+
+/// The change time cannot be set back, so a rewrite that restores size and date still shows.
+pub(super) fn stamp(file: &Metadata) -> String {
+    let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+    format!("{} {} {times:?}", file.len(), file.ino())
+}
+
+pub fn changed() -> Error {
+    Error::input("the file changed during the run; run again once it is written")
+}
+
+impl Found {
+    /// Fails if the file is no longer the one that was found.
+    pub fn check_unchanged(&self) -> Result<()> {
+        match &self.location {
+            Location::Local(path) if path.metadata().map(|now| stamp(&now)).ok().as_ref() != Some(&self.stamp) => {
+                Err(changed().in_file(&self.name))
+            }
+            // Every request for an object names its ETag.
+            _ => Ok(()),
+        }
+    }
+
+    pub fn open(&self) -> Result<Blob> {
+        let store = match &self.location {
+            Location::Local(path) => Store::Local(File::open(path)?),
+            Location::Remote(object) => Store::Remote(object.clone()),
+            Location::Pipe(_) => return Err(Error::input("this format cannot be read from a pipe; name a file")),
+        };
+        Ok(Blob { store: Arc::new(store), size: self.size })
+    }
+
+    /// The bytes in order.
+    pub fn stream(&self) -> Result<Box<dyn Read + Send>> {
+        Ok(match &self.location {
+            Location::Local(path) | Location::Pipe(Some(path)) => Box::new(File::open(path)?),
+            Location::Pipe(None) => Box::new(io::stdin()),
+            Location::Remote(_) => Box::new(io::BufReader::with_capacity(4 << 20, self.open()?.reader(0))),
+        })
+    }
+}
+
+enum Store {
+    Local(File),
+    Remote(s3::Object),
+    /// Pieces of a file, by their ascending offsets.
+    Fetched(Vec<(u64, Bytes)>),
+}
+
+#[derive(Clone)]
+pub struct Blob {
+    store: Arc<Store>,
+    pub size: u64,
+}
+
+impl Blob {
+    #[cfg(test)]
+    pub fn of(bytes: Vec<u8>) -> Self {
+        Self { size: bytes.len() as u64, store: Arc::new(Store::Fetched(vec![(0, bytes.into())])) }
+    }
+
+    pub fn file(&self) -> Option<&File> {
+        if let Store::Local(file) = &*self.store { Some(file) } else { None }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(*self.store, Store::Remote(_))
+    }
+
+    /// Reads some bytes at `offset`, and at least one unless the file or the fetched piece ends there.
+    fn read_some(&self, offset: u64, to: &mut [u8]) -> io::Result<usize> {
+        let end = self.size.min(offset.saturating_add(to.len() as u64));
+        match &*self.store {
+            _ if offset >= end => Ok(0),
+            Store::Local(file) => file.read_at(to, offset),
+            Store::Remote(object) => (&object.fetch(std::slice::from_ref(&(offset..end)))?[0][..]).read(to),
+            Store::Fetched(pieces) => {
+                let before = &pieces[..pieces.partition_point(|(start, _)| *start <= offset)];
+                before
+                    .last()
+                    .and_then(|(start, bytes)| bytes.get((offset - start) as usize..))
+                    .unwrap_or_default()
+                    .read(to)
+            }
+        }
+    }
+
+    pub fn read_exact(&self, offset: u64, to: &mut [u8]) -> Result<()> {
+        Ok(self.reader(offset).read_exact(to)?)
+    }
+
+    pub fn bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        if range.start > range.end || range.end > self.size {
+            return Err(Error::damaged("it points past its own end"));
+        }
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read_exact(range.start, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn reader(&self, offset: u64) -> Cursor {
+        Cursor { blob: self.clone(), offset }
+    }
+
+    /// Asks the system to start reading a range that will be needed soon.
+    pub fn read_ahead(&self, range: Range<u64>) {
+        #[cfg(target_os = "linux")]
+        if let Some(file) = self.file() {
+            use rustix::fs::{Advice, fadvise};
+            // Linux cuts each request down to the device's read-ahead size.
+            for start in range.clone().step_by(1 << 20) {
+                let length = std::num::NonZero::new((range.end - start).min(1 << 20));
+                fadvise(file, start, length, Advice::WillNeed).ok();
+            }
+        }
+    }
+
+    /// A blob that serves these ranges without further requests.
+    pub fn fetch(&self, ranges: &[Range<u64>]) -> Result<Self> {
+        let Store::Remote(object) = &*self.store else { return Ok(self.clone()) };
+        let mut pieces: Vec<_> = ranges.iter().map(|range| range.start).zip(object.fetch(ranges)?).collect();
+        pieces.sort_by_key(|(start, bytes)| (*start, bytes.len()));
+        Ok(Self { store: Arc::new(Store::Fetched(pieces)), size: self.size })
+    }
+}
+
+pub struct Cursor {
+    blob: Blob,
+    offset: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, to: &mut [u8]) -> io::Result<usize> {
+        let count = self.blob.read_some(self.offset, to)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}

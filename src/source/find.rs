@@ -1,0 +1,121 @@
+//! Turns files, folders, globs and `s3://` addresses into a sorted list of files.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::blob::{Found, Location, stamp};
+use super::s3;
+use crate::error::{Error, ErrorKind, Result};
+use crate::options::Reading;
+
+/// Extensions of files that lie beside data, and never are data.
+const NOT_DATA: [&str; 19] = [
+    "crc",
+    "entry",
+    "html",
+    "ipynb",
+    "json",
+    "lock",
+    "log",
+    "md",
+    "pdf",
+    "png",
+    "py",
+    "rejected",
+    "sh",
+    "sql",
+    "tmp",
+    "toml",
+    "unconverged",
+    "yaml",
+    "yml",
+];
+
+/// Whether a file or folder that nobody named is a marker, a note or a scrap.
+pub(super) fn is_clutter(name: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    let is_marker = name.starts_with(['.', '_']) || name.starts_with("~$") || name.ends_with("$folder$");
+    let is_note = lower.starts_with("readme") || ["thumbs.db", "desktop.ini"].contains(&lower.as_str());
+    let is_other = lower.rsplit_once('.').is_some_and(|(_, extension)| NOT_DATA.contains(&extension));
+    name.starts_with('.') || (!name.contains('=') && (is_marker || is_note || is_other))
+}
+
+pub(super) fn is_pattern(path: &str) -> bool {
+    path.contains(['*', '?', '['])
+}
+
+/// The files that `paths` name, each once, in an order that does not depend on how they were named.
+pub fn find(paths: &[String], reading: &Reading) -> Result<Vec<Found>> {
+    let mut files = Vec::new();
+    for path in paths {
+        let before = files.len();
+        add(path, reading, &mut files).map_err(|error| error.in_file(path))?;
+        if files.len() == before {
+            return Err(Error::input("no data files are there; check the path").in_file(path));
+        }
+    }
+    files.sort_by(|a, b| a.identity.cmp(&b.identity));
+    files.dedup_by(|a, b| a.identity == b.identity);
+    Ok(files)
+}
+
+fn add(path: &str, reading: &Reading, files: &mut Vec<Found>) -> Result<()> {
+    if path == "-" {
+        files.push(pipe("stdin".into(), None));
+    } else if s3::is_address(path) {
+        files.extend(s3::list(path, reading)?);
+    } else if is_pattern(path) && !Path::new(path).exists() {
+        for matched in glob::glob(path).map_err(|error| Error::input(format!("not a valid pattern: {}", error.msg)))? {
+            let matched = matched.map_err(std::io::Error::from)?;
+            // What the pattern spells out was named, and so is never clutter.
+            let mut names = matched.iter().filter_map(|name| name.to_str());
+            let spelled = |name: &str| path.split('/').any(|part| part == name);
+            if !names.any(|name| is_clutter(name) && !spelled(name)) {
+                walk(matched, &mut HashSet::new(), files)?;
+            }
+        }
+    } else {
+        walk(path.into(), &mut HashSet::new(), files)?;
+    }
+    Ok(())
+}
+
+fn pipe(name: String, path: Option<PathBuf>) -> Found {
+    Found { identity: name.clone(), name, location: Location::Pipe(path), size: 0, stamp: String::new(), changed: None }
+}
+
+fn walk(path: PathBuf, visited: &mut HashSet<PathBuf>, files: &mut Vec<Found>) -> Result<()> {
+    let name = path.display().to_string();
+    let failed = |error| Error::new(ErrorKind::Io, format!("cannot be read: {error}; check the path")).in_file(&name);
+    let metadata = path.metadata().map_err(failed)?;
+    if metadata.is_dir() {
+        if visited.insert(path.canonicalize().map_err(failed)?) {
+            for entry in path.read_dir().map_err(failed)? {
+                let entry = entry.map_err(failed)?;
+                if !is_clutter(&entry.file_name().to_string_lossy()) {
+                    walk(entry.path(), visited, files)?;
+                }
+            }
+        }
+    } else if metadata.is_file() {
+        let identity = path.canonicalize().map_err(failed)?.display().to_string();
+        let changed = Some(metadata.ctime() as f64 + metadata.ctime_nsec() as f64 / 1e9);
+        let (size, stamp) = (metadata.len(), stamp(&metadata));
+        files.push(Found { name, identity, location: Location::Local(path), size, stamp, changed });
+    } else if visited.is_empty() {
+        files.push(pipe(name, Some(path)));
+    }
+    Ok(())
+}
+
+/// The one file at exactly this path or address, if there is one.
+pub fn find_one(path: &str, reading: &Reading) -> Result<Option<Found>> {
+    let mut files = Vec::new();
+    if s3::is_address(path) {
+        files = s3::list(path, reading).map_err(|error| error.in_file(path))?;
+    } else if Path::new(path).is_file() {
+        walk(path.into(), &mut HashSet::new(), &mut files)?;
+    }
+    Ok(files.into_iter().find(|file| file.name == path))
+}

@@ -1,0 +1,86 @@
+//! Memory maps whose resident size stays small, and a clean exit when a mapped file is cut.
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use memmap2::{Mmap, MmapOptions};
+
+use super::blob::{Blob, changed};
+use crate::error::Result;
+
+/// The system maps up to a huge page around each page that is touched.
+pub const SLACK: usize = 2 << 20;
+
+/// The address range and the name of each live map, for the signal handler's message.
+static MAPS: Mutex<Vec<(Range<usize>, String)>> = Mutex::new(Vec::new());
+
+/// A range of a file. Each unit maps its own, so dropping it releases every page.
+pub enum Mapped {
+    Local(Mmap),
+    Fetched(Vec<u8>),
+}
+
+impl Mapped {
+    pub fn new(blob: &Blob, range: Range<u64>, name: &str) -> Result<Self> {
+        match blob.file() {
+            Some(file) if !range.is_empty() && range.end <= blob.size => Self::map(file, range, name),
+            _ => Ok(Self::Fetched(blob.bytes(range)?)),
+        }
+    }
+
+    fn map(file: &File, range: Range<u64>, name: &str) -> Result<Self> {
+        if file.metadata()?.len() < range.end {
+            return Err(changed());
+        }
+        // SAFETY: the map is read-only and is read as plain numbers, for which any bytes are valid.
+        // A file that changes under it fails the run once its stamp is checked.
+        let map = unsafe { MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map(file)? };
+        let start = map.as_ptr() as usize;
+        if let Ok(mut maps) = MAPS.lock() {
+            maps.push((start..start + map.len(), format!("error: {}\n", changed().in_file(name.escape_debug()))));
+        }
+        Ok(Self::Local(map))
+    }
+}
+
+impl AsRef<[u8]> for Mapped {
+    fn as_ref(&self) -> &[u8] {
+        match self {
+            Self::Local(map) => map,
+            Self::Fetched(bytes) => bytes,
+        }
+    }
+}
+
+impl Drop for Mapped {
+    fn drop(&mut self) {
+        if let (Self::Local(map), Ok(mut maps)) = (&*self, MAPS.lock()) {
+            maps.retain(|(range, _)| range.start != map.as_ptr() as usize);
+        }
+    }
+}
+
+/// Makes the process exit with 1 and a message, not die by SIGBUS, when a mapped file is cut.
+pub fn exit_if_cut() {
+    extern "C" fn handle(_: libc::c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+        // SAFETY: the system passes a valid `siginfo_t` to a handler installed with `SA_SIGINFO`.
+        let address = unsafe { (*info).si_addr() } as usize;
+        // No thread touches a map while it holds the lock, so this waits only for other threads.
+        let maps = MAPS.lock();
+        let named = maps.iter().flat_map(|maps| maps.iter()).find(|(range, _)| range.contains(&address));
+        let message = named.map_or("error: a mapped file changed during the run\n", |(_, message)| message);
+        // SAFETY: both calls are allowed in a signal handler, and the message outlives them.
+        unsafe {
+            libc::write(2, message.as_ptr().cast(), message.len());
+            libc::_exit(1);
+        }
+    }
+    // SAFETY: a zeroed `sigaction` is valid, and the handler has the signature that its flag promises.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = handle as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO;
+        libc::sigaction(libc::SIGBUS, &action, std::ptr::null_mut());
+    }
+}

@@ -1,0 +1,129 @@
+//! The worker threads. Jobs start in order, as many at once as the memory budget allows, and
+//! their results are merged in that same order, so no result depends on the number of threads.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+
+use crate::budget::Budget;
+use crate::error::{Error, ErrorKind, Result, contain};
+use crate::monitor::Monitor;
+use crate::options::Resources;
+
+const MAX_THREADS: usize = 4096;
+/// A worker's stack and allocator arena.
+const THREAD_BYTES: usize = 256 << 10;
+
+pub struct Workers {
+    pool: rayon::ThreadPool,
+    pub budget: Budget,
+    pub monitor: Monitor,
+}
+
+/// The memory that a job holds while it runs, and that its result holds until it is merged.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Need {
+    pub running: usize,
+    pub result: usize,
+}
+
+/// What a run of jobs does on the calling thread.
+pub trait Collector<J, T> {
+    /// The budget that jobs share just now, and what `job` takes from it.
+    fn admit(&self, job: &J) -> Result<(Budget, Need)>;
+    fn merge(&mut self, result: T) -> Result<()>;
+}
+
+/// Tells a running job that its result is no longer wanted.
+pub struct Halt<'a>(&'a AtomicBool, &'a Monitor);
+
+impl Halt<'_> {
+    pub fn check(&self) -> Result<()> {
+        self.1.check()?;
+        if self.0.load(Ordering::Relaxed) { Err(Error::new(ErrorKind::Cancelled, "halted")) } else { Ok(()) }
+    }
+}
+
+impl Workers {
+    pub fn new(resources: &Resources) -> Result<Self> {
+        let threads = resources.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(Error::options(format!("--threads must be from 1 to {MAX_THREADS}")));
+        }
+        let budget = Budget::new(resources.memory).reserve(threads * THREAD_BYTES, "the program alone")?;
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        let pool = pool.map_err(|error| Error::new(ErrorKind::Io, format!("{error}; lower --threads")))?;
+        Ok(Self { pool, budget, monitor: resources.monitor.clone() })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.pool.current_num_threads()
+    }
+
+    /// Runs `work` with these threads as rayon's.
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.pool.install(work)
+    }
+
+    /// Runs every job, and merges the results in order. Of several errors, the first in that
+    /// order is returned.
+    pub fn run<J: Send, T: Send>(
+        &self,
+        jobs: impl Iterator<Item = Result<J>>,
+        work: impl Fn(J, &Halt) -> Result<T> + Sync,
+        collector: &mut impl Collector<J, T>,
+    ) -> Result<()> {
+        let halted = AtomicBool::new(false);
+        let (halt, work) = (&Halt(&halted, &self.monitor), &work);
+        let (sender, finished) = mpsc::channel();
+        let mut jobs = jobs.fuse().peekable();
+        // Started jobs that are not yet merged, with the result of each that has finished.
+        let mut started: VecDeque<(Need, Option<Result<T>>)> = VecDeque::new();
+        let (mut merged, mut running, mut held) = (0, 0, 0);
+        self.pool.in_place_scope(|scope| {
+            let mut drive = || loop {
+                self.monitor.check()?;
+                // Looking at the next job also lets its source read ahead.
+                while let Some(job) = jobs.peek() {
+                    let admitted = job.as_ref().map_err(Error::clone).and_then(|job| collector.admit(job));
+                    let need = match admitted {
+                        Ok((budget, need)) if started.is_empty() => {
+                            budget.reserve(need.running.saturating_add(need.result), "reading this input")?;
+                            need
+                        }
+                        Ok((budget, need)) if need.running.saturating_add(need.result + held) <= budget.free() => need,
+                        Err(error) if started.is_empty() => return Err(error),
+                        _ => break,
+                    };
+                    if running == self.threads() || started.len() >= 3 * self.threads() {
+                        break;
+                    }
+                    let (Some(Ok(job)), sender, number) = (jobs.next(), sender.clone(), merged + started.len()) else {
+                        break;
+                    };
+                    scope.spawn(move |_| drop(sender.send((number, contain(|| work(job, halt))))));
+                    started.push_back((need, None));
+                    running += 1;
+                    held += need.running + need.result;
+                }
+                if let Some((need, Some(result))) = started.pop_front_if(|(_, result)| result.is_some()) {
+                    collector.merge(result?)?;
+                    merged += 1;
+                    held -= need.result;
+                } else if started.is_empty() {
+                    return Ok(());
+                }
+                let must_wait = matches!(started.front(), Some((_, None)));
+                for (number, result) in finished.iter().take(must_wait.into()).chain(finished.try_iter()) {
+                    let (need, slot) = &mut started[number - merged];
+                    *slot = Some(result);
+                    running -= 1;
+                    held -= need.running;
+                }
+            };
+            let outcome = drive();
+            halted.store(true, Ordering::Relaxed);
+            outcome
+        })
+    }
+}
