@@ -13,7 +13,7 @@ use crate::monitor::Event;
 use crate::options::{Options, Solver};
 use crate::plan::{self, Planner};
 use crate::retrain::State;
-use crate::scan::Scan;
+use crate::scan::{Precision, Scan};
 use crate::solve::{Design, Solution};
 use crate::source::blob::Found;
 use crate::source::{self, Dataset, Input};
@@ -29,6 +29,8 @@ pub struct Fit {
     pub model: Model,
     /// What the run read, chose and noticed.
     pub summary: Summary,
+    /// The moments of the rows, if the closed form folded them. More rows can be merged in.
+    pub scan: Option<Scan>,
     /// Each feature's standard deviation.
     pub(crate) spreads: Vec<f64>,
 }
@@ -42,6 +44,7 @@ pub(crate) struct Solved {
     pub reason: String,
     pub passes: usize,
     pub is_precise: bool,
+    pub moments: Option<Precision>,
 }
 
 /// Fits a model. Nothing is written, unless the options name a state folder.
@@ -128,7 +131,9 @@ pub(crate) fn choose(dataset: &Dataset, options: &Options, workers: &Workers) ->
 
 pub(crate) fn finish(solved: Solved, choice: &Choice, options: &Options) -> Result<Fit> {
     let (model, spreads) = Model::new(&solved, choice, options)?;
-    Ok(Fit { summary: Summary::new(&solved, &model, choice), model, spreads })
+    let summary = Summary::new(&solved, &model, choice);
+    let scan = solved.moments.map(|moments| Scan::new(choice, solved.encoding, options, Vec::new(), moments));
+    Ok(Fit { model, summary, scan, spreads })
 }
 
 /// Fails unless a finished pass has left something to fit.

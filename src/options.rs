@@ -101,6 +101,9 @@ pub struct Penalty {
     /// Penalise coefficients in the data's own units
     #[arg(long)]
     pub no_standardize: bool,
+    /// Count a row of weight w as w rows in GCV, the evidence and the posterior
+    #[arg(long)]
+    pub frequency_weights: bool,
     /// Store standard errors and the covariance, which prediction intervals need
     #[arg(long)]
     pub posterior: bool,

@@ -26,9 +26,36 @@ use crate::workers::Workers;
 const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 1 };
 
 #[derive(Clone, Serialize, Deserialize)]
-enum Precision {
+pub(crate) enum Precision {
     Plain(Moments<f64>),
     Precise(Moments<Double>),
+}
+
+impl Precision {
+    pub fn tally(&self) -> &Tally {
+        match self {
+            Self::Plain(moments) => &moments.tally,
+            Self::Precise(moments) => &moments.tally,
+        }
+    }
+}
+
+impl From<Moments<f64>> for Precision {
+    fn from(moments: Moments<f64>) -> Self {
+        Self::Plain(moments)
+    }
+}
+
+impl From<Moments<Double>> for Precision {
+    fn from(moments: Moments<Double>) -> Self {
+        Self::Precise(moments)
+    }
+}
+
+impl std::fmt::Debug for Scan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Scan").field("targets", &self.targets()).field("rows", &self.rows()).finish_non_exhaustive()
+    }
 }
 
 /// The moments of some rows. Scans of different rows merge exactly, and fit without the rows.
@@ -103,7 +130,7 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
     } else {
         Precision::Plain(fold(pass, &mut sources)?)
     };
-    Ok(Scan { choice: Choice { recipe: encoding.recipe, ..choice }, flags: flags_of(options), sources, moments })
+    Ok(Scan::new(&choice, encoding, options, sources, moments))
 }
 
 /// Restates moments for a recipe that has the same columns in another order.
@@ -134,16 +161,32 @@ fn reorder<R: Real>(mut moments: Moments<R>, from: &Encoding, to: &Encoding) -> 
 }
 
 impl Scan {
-    fn tally(&self) -> &Tally {
-        match &self.moments {
-            Precision::Plain(moments) => &moments.tally,
-            Precision::Precise(moments) => &moments.tally,
-        }
+    pub(crate) fn new(
+        choice: &Choice,
+        encoding: Encoding,
+        options: &Options,
+        sources: Vec<u128>,
+        moments: Precision,
+    ) -> Self {
+        let mut flags = flags_of(options);
+        flags.retain(|(name, _)| name != "--precise");
+        Self { choice: Choice { recipe: encoding.recipe, ..choice.clone() }, flags, sources, moments }
+    }
+
+    /// Whether its sums are in double-double. Only scans that agree in this merge.
+    pub fn is_precise(&self) -> bool {
+        matches!(self.moments, Precision::Precise(_))
+    }
+
+    /// Stops it from guarding against a file that comes twice, for a caller that deals the files
+    /// out itself, and may well have two with the same rows.
+    pub fn forget_sources(&mut self) {
+        self.sources.clear();
     }
 
     /// The rows that it stands for.
     pub fn rows(&self) -> u64 {
-        self.tally().rows
+        self.moments.tally().rows
     }
 
     /// The names of its targets.
@@ -226,6 +269,7 @@ impl Scan {
             ("--target", Some(recipe.targets.join(","))),
             ("--missing", Some(crate::options::spelled(recipe.missing))),
             ("--degree", Some(recipe.degree.to_string())),
+            ("--precise", Some(self.is_precise().to_string())),
             ("--folds", recipe.folds.as_ref().map(|folds| folds.count.to_string())),
             ("--seed", Some(recipe.folds.as_ref().map_or(0, |folds| folds.seed).to_string())),
         ];
@@ -267,9 +311,9 @@ impl Scan {
         if solution.is_doubtful {
             return Err(folded::too_rounded());
         }
-        let (tally, reason) = (self.tally().clone(), "the input is moments".to_owned());
+        let (tally, reason) = (self.moments.tally().clone(), "the input is moments".to_owned());
         crate::fit::finish(
-            Solved { encoding, tally, solution, solver, reason, passes: 0, is_precise },
+            Solved { encoding, tally, solution, solver, reason, passes: 0, is_precise, moments: None },
             &self.choice,
             options,
         )

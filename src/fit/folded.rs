@@ -14,6 +14,7 @@ use crate::options::{Options, Solver};
 use crate::pass::{Done, Each, Merger, Pass, Task};
 use crate::plan::{Plan, Planner, closed_form_memory, goal_for};
 use crate::retrain::{Cache, State};
+use crate::scan::Precision;
 use crate::solve::leave_out::LeaveOut;
 use crate::solve::{Goal, Solution, closed};
 use crate::source::{Batch, Source};
@@ -288,7 +289,10 @@ pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&Stat
         plan: &Plan,
         workers: &Workers,
         state: Option<&State>,
-    ) -> Result<(Tally, Solution)> {
+    ) -> Result<(Precision, Solution)>
+    where
+        Precision: From<Moments<R>>,
+    {
         let (options, encoding) = (planner.options, &plan.encoding);
         let (goal, pass) = (
             goal_for(Solver::ClosedForm, options, planner.rows())?,
@@ -301,21 +305,24 @@ pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&Stat
         if solution.passes > 0 {
             state.iter().for_each(|state| state.note_all_read());
         }
-        Ok((moments.tally, solution))
+        Ok((moments.into(), solution))
     }
     let (mut is_precise, mut passes) = (planner.options.folding.precise, 0);
     loop {
-        let (tally, solution) = if is_precise { once::<Double> } else { once::<f64> }(planner, &plan, workers, state)?;
+        let (moments, solution) =
+            if is_precise { once::<Double> } else { once::<f64> }(planner, &plan, workers, state)?;
         passes += 1 + solution.passes;
         if !solution.is_doubtful {
+            let (tally, Plan { encoding, solver, reason, .. }) = (moments.tally().clone(), plan);
             return Ok(Solved {
-                encoding: plan.encoding,
+                encoding,
                 tally,
                 solution,
-                solver: plan.solver,
-                reason: plan.reason,
+                solver,
+                reason,
                 passes,
                 is_precise,
+                moments: Some(moments),
             });
         } else if !planner.dataset.is_replayable() {
             return Err(too_rounded());

@@ -141,5 +141,6 @@ pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&Stat
         solver,
         reason: plan.reason,
         is_precise,
+        moments: None,
     })
 }

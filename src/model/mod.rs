@@ -51,6 +51,13 @@ pub struct Model {
     pub(crate) demo: bool,
 }
 
+impl Model {
+    /// The columns that it predicts from.
+    pub fn columns(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(|column| column.name.as_str())
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ModelColumn {
     pub name: String,

@@ -105,6 +105,10 @@ pub fn goal_of(options: &Options) -> Result<Goal> {
             "--fold-column goes with --lambda cv, --lambda holdout or --l1 cv",
         ),
         (solving.tolerance.is_some_and(is_not_positive), "--tolerance must be finite, and more than 0"),
+        (
+            penalty.frequency_weights && options.window.half_life.is_some(),
+            "decayed weights are not counts; drop --frequency-weights, or --half-life",
+        ),
         (solving.max_passes == Some(0), "--max-passes must be at least 1"),
         (
             retraining.max_regression.is_some_and(is_negative),
@@ -122,7 +126,14 @@ pub fn goal_of(options: &Options) -> Result<Goal> {
         sorted.dedup();
         sorted
     });
-    Ok(Goal { rule, grid, l1: penalty.l1, intercept: !penalty.no_intercept, posterior: penalty.posterior })
+    Ok(Goal {
+        rule,
+        grid,
+        l1: penalty.l1,
+        intercept: !penalty.no_intercept,
+        posterior: penalty.posterior,
+        counts_weights: penalty.frequency_weights,
+    })
 }
 
 /// The objective for `solver`, or the reason why it cannot honour the options on these rows.

@@ -156,7 +156,11 @@ fn put_numbers(array: &ArrayRef, rows: Range<usize>, to: &mut [f64]) -> Result<(
             return Err(mismatch(kind, "numbers"));
         }
         _ => {
-            return put_numbers(&strictly(&array.slice(rows.start, rows.len()), &DataType::Float64)?, 0..rows.len(), to);
+            return put_numbers(
+                &strictly(&array.slice(rows.start, rows.len()), &DataType::Float64)?,
+                0..rows.len(),
+                to,
+            );
         }
     }
     if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {

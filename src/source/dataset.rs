@@ -69,6 +69,11 @@ impl<'a> Input<'a> {
         Self(Data::Stream(Mutex::new(Some(Box::new(reader)))))
     }
 
+    /// The names of the files that it stands for, in the order in which they are read.
+    pub fn file_names(&self, reading: &Reading) -> Result<Vec<String>> {
+        Ok(self.files(reading)?.into_iter().map(|file| file.name).collect())
+    }
+
     /// The files that it names, or none if it is in memory.
     pub(crate) fn files(&self, reading: &Reading) -> Result<Vec<Found>> {
         match &self.0 {

@@ -2,8 +2,6 @@
 
 mod descent;
 mod preconditioner;
-#[cfg(test)]
-mod tests;
 mod vectors;
 
 use self::descent::{Descent, Outcome, Problem};

@@ -1,1 +1,94 @@
+//! The fast decoder against its plain twin, the Arrow reader.
 
+use arrow::array::{ArrayRef, Float64Array};
+use fastrand::Rng;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::{WriterProperties, WriterVersion};
+
+use super::*;
+use crate::source::as_numbers;
+
+fn file(rng: &mut Rng) -> Vec<u8> {
+    let rows = rng.usize(1..6000);
+    let mut column = |kind: DataType| {
+        let (distinct, nulls, run) =
+            (1i32 << rng.u32(..20), [0.0, 0.0, 0.002, 0.5, 1.0][rng.usize(..5)], [1, 1, 50][rng.usize(..3)]);
+        let values =
+            std::iter::repeat_with(|| (rng.f64() >= nulls).then(|| f64::from(rng.i32(-distinct..distinct)) / 4.0));
+        let values: ArrayRef =
+            Arc::new(Float64Array::from_iter(values.flat_map(|value| std::iter::repeat_n(value, run)).take(rows)));
+        (kind.to_string(), arrow::compute::cast(&values, &kind).unwrap(), nulls > 0.0 || rng.bool())
+    };
+    let batch = RecordBatch::try_from_iter_with_nullable(
+        [DataType::Float64, DataType::Float32, DataType::Int32, DataType::Int64].map(&mut column),
+    )
+    .unwrap();
+    let properties = WriterProperties::builder()
+        .set_compression(
+            [Compression::UNCOMPRESSED, Compression::SNAPPY, Compression::ZSTD(Default::default())][rng.usize(..3)],
+        )
+        .set_dictionary_enabled(rng.bool())
+        .set_dictionary_page_size_limit(1 << rng.u32(6..20))
+        .set_write_batch_size(rng.usize(1..300))
+        .set_data_page_row_count_limit(rng.usize(1..3000))
+        .set_writer_version([WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0][rng.usize(..2)])
+        .set_encoding(parquet::basic::Encoding::PLAIN);
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+/// Checks every column that the fast decoder takes, from a random row on, and returns how many it took.
+fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
+    let blob = Blob::of(bytes);
+    let (footer, mut compared) = (footer(&blob, ParquetStatisticsPolicy::SkipAll).unwrap(), 0);
+    for (j, group) in (0..footer.schema().fields().len())
+        .flat_map(|j| (0..footer.metadata().num_row_groups()).map(move |group| (j, group)))
+    {
+        let selection = Selection { columns: vec![(j, Form::Number(0))], rows: 512, ..Selection::default() };
+        let (reader, rows) = (
+            Reader::new(blob.clone(), footer.clone(), selection).unwrap(),
+            footer.metadata().row_group(group).num_rows() as usize,
+        );
+        let Some((_, chunks)) =
+            reader.load(group).ok().filter(|(_, chunks)| rows > 0 && reader.fast_column(0, chunks).is_some())
+        else {
+            continue;
+        };
+        let expected = next_batch(&mut reader.arrow_batches(blob.clone(), group, 0..rows, &[0], rows).unwrap(), rows);
+        let first = if rng.bool() || expected.is_err() { 0 } else { rng.usize(..rows) };
+        let (mut decoder, mut shared) =
+            (Decoder::new(&chunks[0][0], first, Default::default()), Shared::new(blob.clone(), Vec::new()));
+        let mut found = vec![0.0; rows - first];
+        let read = found.chunks_mut(rng.usize(1..600)).try_for_each(|part| decoder.read(&mut shared, part));
+        assert_eq!(read.is_ok(), expected.is_ok(), "{read:?}");
+        for (found, expected) in expected
+            .iter()
+            .flat_map(|batch| found.iter().zip(Vec::from_iter(as_numbers(batch.column(0)).unwrap().iter().skip(first))))
+        {
+            assert!(
+                expected.filter(|x| !x.is_nan()).map_or(found.is_nan(), |x| x.to_bits() == found.to_bits()),
+                "{found} is not {expected:?}"
+            );
+        }
+        compared += 1;
+    }
+    compared
+}
+
+#[test]
+fn the_fast_decoder_equals_the_arrow_reader() {
+    for seed in 0..300 {
+        let mut rng = Rng::with_seed(seed);
+        assert_eq!(compare(file(&mut rng), &mut rng), 4, "seed {seed}");
+    }
+}
+
+#[test]
+#[ignore = "needs the data folder"]
+fn the_fast_decoder_equals_the_arrow_reader_on_other_writers_files() {
+    let pattern = format!("{}/parquet-testing/*.parquet", std::env::var("RIDGE_STREAM_DATA").unwrap());
+    let files = glob::glob(&pattern).unwrap().map(|path| std::fs::read(path.unwrap()).unwrap());
+    assert!(files.map(|bytes| compare(bytes, &mut Rng::with_seed(0))).sum::<usize>() > 50);
+}

@@ -1,0 +1,16 @@
+"""The `ridge-stream` command."""
+
+import signal
+import sys
+
+from . import _native
+
+
+def main() -> int:
+    # Python's own handler would not run until the command had ended.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.run(["ridge-stream", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,90 @@
+"""The three forms in which data reaches the library, and the flags that stand for keywords."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# The keywords whose flag has another name, or says the opposite.
+_RENAMED = {"alpha": "lambda", "alpha_grid": "lambda-grid"}
+_NEGATED = {"fit_intercept": "no-intercept", "standardize": "no-standardize"}
+
+
+class Paths(NamedTuple):
+    paths: list[str]
+
+
+class Arrays(NamedTuple):
+    x: NDArray[np.floating[Any]]
+    y: Floats | None = None
+    weights: Floats | None = None
+
+
+class Table(NamedTuple):
+    """Anything with `__arrow_c_stream__`, and columns to put beside it."""
+
+    stream: Any
+    extra: Sequence[tuple[str, Floats]] = ()
+    in_memory: bool = False
+
+
+Data = Paths | Arrays | Table
+
+
+def as_paths(data: Any) -> Paths | None:
+    items = data if isinstance(data, list | tuple) else [data]
+    if items and all(isinstance(item, str | os.PathLike) for item in items):
+        return Paths([os.fspath(item) for item in items])
+    return None
+
+
+def as_table(data: Any) -> Table | None:
+    """A table with named columns. A pandas frame whose columns are only numbered is a matrix."""
+    package, kind = type(data).__module__.partition(".")[0], type(data).__name__
+    if hasattr(data, "iloc"):
+        if data.ndim != 2 or not all(isinstance(name, str) for name in data.columns):
+            return None
+        import pyarrow
+
+        return Table(pyarrow.Table.from_pandas(data, preserve_index=False), in_memory=True)
+    if not hasattr(data, "__arrow_c_stream__"):
+        return None
+    return Table(data, in_memory=package in ("pyarrow", "polars") and kind in ("Table", "RecordBatch", "DataFrame"))
+
+
+def sparse_table(matrix: Any) -> Table:
+    """A CSR matrix as the column `x` of Spark's sparse vectors."""
+    import pyarrow
+
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    (rows, size), offsets = matrix.shape, matrix.indptr.astype(np.int64)
+    parts = [np.zeros(rows, np.int8), np.full(rows, size, np.int32)]
+    lists = [pyarrow.LargeListArray.from_arrays(offsets, values) for values in (matrix.indices, matrix.data)]
+    vectors = pyarrow.StructArray.from_arrays([*parts, *lists], names=["type", "size", "indices", "values"])
+    return Table(pyarrow.table({"x": vectors}), in_memory=True)
+
+
+def flags(keywords: Mapping[str, Any]) -> list[str]:
+    """The command's flags for these keywords. A list repeats its flag."""
+    found = []
+    for name, value in keywords.items():
+        flag = "--" + _RENAMED.get(name, name.replace("_", "-"))
+        if name in _NEGATED:
+            found += [] if value else [f"--{_NEGATED[name]}"]
+        elif isinstance(value, bool | np.bool_):
+            found += [flag] if value else []
+        elif isinstance(value, Mapping):
+            found += [f"{flag}={column}={buckets}" for column, buckets in value.items()]
+        elif isinstance(value, Iterable) and not isinstance(value, str):
+            if not (items := [f"{flag}={item}" for item in value]) and name in ("alpha_grid", "features", "target"):
+                raise ValueError(f"{name} is empty; give it a value, or None")
+            found += items
+        elif value is not None:
+            found.append(f"{flag}={value}")
+    return found

@@ -1,0 +1,263 @@
+"""The scikit-learn estimator."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from . import _native
+from ._data import Arrays, Data, Floats, Table, as_paths, as_table, flags, sparse_table
+
+Columns = str | Sequence[str] | None
+Path = str | os.PathLike[str]
+
+_MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+_PREDICTING = ("delimiter", "decimal", "na_values", "instance_credentials", "threads", "memory")
+
+
+@dataclass(eq=False, repr=False)
+class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Exact ridge regression on paths, arrays, sparse matrices, data frames and Arrow streams.
+
+    Each keyword is the option of `ridge-stream fit` with that name, and has its default. `alpha` and
+    `alpha_grid` are `--lambda` and `--lambda-grid`; `fit_intercept` and `standardize` are the opposites of
+    `--no-intercept` and `--no-standardize`.
+
+    A fit sets `coef_`, `intercept_`, `alpha_`, `feature_names_` (lined up with `coef_`) and `summary_`.
+    """
+
+    alpha: float | str = "auto"
+    alpha_grid: Sequence[float] | None = None
+    df: float | None = None
+    max_norm: float | None = None
+    l1: float | str | None = None
+    fit_intercept: bool = True
+    standardize: bool = True
+    frequency_weights: bool = False
+    posterior: bool = False
+    target: Columns = None
+    features: Columns = None
+    exclude: Columns = None
+    weight: str | None = None
+    categorical: Columns = None
+    hash: Mapping[str, int] | Columns = None
+    max_levels: int | None = None
+    missing: str | None = None
+    degree: int | None = None
+    interactions: bool = False
+    folds: int | None = None
+    fold_column: str | None = None
+    seed: int | None = None
+    precise: bool = False
+    solver: str = "auto"
+    tolerance: float | None = None
+    max_passes: int | None = None
+    temp_dir: Path | None = None
+    time_column: str | None = None
+    since: str | date | None = None
+    until: str | date | None = None
+    half_life: str | None = None
+    state: Path | None = None
+    target_file: Path | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    na_values: Columns = None
+    instance_credentials: bool = False
+    threads: int | None = None
+    memory: int | str | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "error"
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_scan" in vars(self)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, target: Columns = None) -> "Ridge":
+        """Fits to `X` and `y`, or to paths or a table that hold the `target` themselves.
+
+        As in scikit-learn, a `sample_weight` of whole numbers stands for repeated rows.
+        """
+        self._forget()
+        data, keywords = self._training_data(X, y, sample_weight, target)
+        model, summary, scan = _native.fit(data, flags(keywords))
+        self._scan, self._keywords = scan, keywords
+        self._solved: tuple[_native.Model, str] | None = (model, summary)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, target: Columns = None) -> "Ridge":
+        """Adds rows. The model is exactly that of all rows so far, and is solved when it is next used."""
+        earlier = vars(self).get("_scan")
+        data, keywords = self._training_data(X, y, sample_weight, target)
+        if earlier is not None:
+            keywords["precise"] = earlier.is_precise()
+            keywords["frequency_weights"] &= self._keywords["frequency_weights"]
+            earlier.merge(_native.scan(data, flags(keywords)))
+        elif self.__sklearn_is_fitted__():
+            raise ValueError("this model has no moments to add to: it was loaded, or not fitted by the closed form")
+        self._scan = earlier or _native.scan(data, flags(keywords))
+        self._keywords, self._solved = keywords, None
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """A prediction for each row. With `return_std`, also the deviation of a new observation about it."""
+        model = self._model
+        values, deviations = model.predict(self._scoring_data(X, model), self._scoring_flags(), return_std)
+        return self._shaped(values.T).T if deviations is None else (self._shaped(values.T).T, self._shaped(deviations.T).T)
+
+    def save(self, path: Path) -> None:
+        """Writes the command line's model file."""
+        self._model.save(path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Ridge":
+        """Reads the command line's model file."""
+        return cls()._adopt(_native.Model.load(path), "null", None)
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients, in the data's own units: a row for each target if there are several."""
+        found, names = np.array([target[3] for target in self._model.targets()]), self._model.features()
+        if (every := self.feature_names_) != names:
+            by_name = dict(zip(names, found.T, strict=True))
+            found = np.array([by_name.get(name, np.zeros(len(found))) for name in every]).T
+        return self._shaped(found)  # type: ignore[no-any-return]
+
+    @property
+    def feature_names_(self) -> list[str]:
+        """The features. A column of plain numbers keeps its place even if it had no values."""
+        names, columns = self._model.features(), vars(self).get("_columns", [])
+        return list(columns) if names == self._model.columns() and self._is_plain(names, columns) else names
+
+    @property
+    def intercept_(self) -> Any:
+        return self._shaped(np.array([target[2] for target in self._model.targets()]))
+
+    @property
+    def alpha_(self) -> Any:
+        return self._shaped(np.array([target[1] for target in self._model.targets()]))
+
+    @property
+    def summary_(self) -> Any:
+        """What `--json` prints. A loaded model has none."""
+        return json.loads(self._solution()[1])
+
+    def _is_plain(self, names: list[str], columns: list[str]) -> bool:
+        return self.features is None and self.exclude is None and self.weight is None and set(names) < set(columns)
+
+    def _forget(self) -> None:
+        for name in ("_scan", "_solved", "_keywords", "_columns", "_is_matrix", "n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
+
+    def _adopt(self, model: _native.Model, summary: str, scan: _native.Scan | None) -> "Ridge":
+        self._scan, self._keywords, self._solved = scan, self.get_params(), (model, summary)
+        return self
+
+    def _solution(self) -> tuple[_native.Model, str]:
+        check_is_fitted(self)
+        if self._solved is None:
+            assert self._scan is not None
+            # The options that shape a pass have done their work, and may have differed from call to call.
+            self._solved = self._scan.solve(flags(self._keywords | {"target": None}))
+        return self._solved
+
+    @property
+    def _model(self) -> _native.Model:
+        return self._solution()[0]
+
+    def _shaped(self, by_target: Floats) -> Any:
+        return by_target if len(by_target) > 1 or vars(self).get("_is_matrix") else by_target[0]
+
+    def _scoring_flags(self) -> list[str]:
+        missing = None if self.missing == "drop" else self.missing
+        return flags({name: getattr(self, name) for name in _PREDICTING} | {"missing": missing})
+
+    def _training_data(self, X: Any, y: Any, sample_weight: Any, target: Columns) -> tuple[Data, dict[str, Any]]:
+        keywords = self.get_params() | ({} if target is None else {"target": target})
+        is_first, paths, table = not self.__sklearn_is_fitted__(), as_paths(X), as_table(X)
+        if isinstance(y, str):
+            y, keywords["target"] = None, y
+        if y is not None and keywords["target"] is not None:
+            raise ValueError("give y or target, not both")
+        if paths is not None:
+            if y is not None or sample_weight is not None:
+                raise ValueError("files hold their own target and weights; name them with target= and weight=")
+            return paths, keywords
+        weights = None if sample_weight is None else _checked_weights(sample_weight, keywords)
+        if table is None:
+            X, y = validate_data(self, X, y, reset=is_first, multi_output=True, y_numeric=True, **_MATRIX)
+            self._is_matrix, targets = y.ndim == 2, np.asarray(y, np.float64).reshape(len(y), -1)
+            if weights is not None and len(weights) != len(y):
+                raise ValueError(f"sample_weight has {len(weights)} values for {len(y)} rows")
+            if not scipy.sparse.issparse(X):
+                self._columns = [f"x{j}" for j in range(X.shape[1])]
+                weight = {} if weights is None else {"weight": "weight"}
+                return Arrays(np.require(X, requirements="A"), targets, weights), keywords | weight
+            table, taken = sparse_table(X), ["x"]
+        elif y is not None and table.in_memory:
+            validate_data(self, X, reset=is_first, skip_check_array=True)
+            taken = list(getattr(X, "column_names", None) or X.columns)
+        else:
+            taken = []
+        extra = [] if y is None else self._target_columns(y, taken)
+        keywords |= {"target": [name for name, _ in extra]} if extra else {}
+        if weights is not None:
+            keywords["weight"] = _unused("sample_weight", taken)
+            extra.append((keywords["weight"], weights))
+        return table._replace(extra=extra), keywords
+
+    def _target_columns(self, y: Any, taken: list[str]) -> list[tuple[str, Floats]]:
+        values = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite="allow-nan", input_name="y")
+        self._is_matrix, columns = values.ndim == 2, values.reshape(len(values), -1).T
+        names = list(getattr(y, "columns", [getattr(y, "name", None)]))
+        if len(names) != len(columns) or not all(isinstance(name, str) and name for name in names):
+            names = ["y"] if len(columns) == 1 else [f"y{k}" for k in range(len(columns))]
+        return [(_unused(name, taken), column) for name, column in zip(names, columns, strict=True)]
+
+    def _scoring_data(self, X: Any, model: _native.Model) -> Data:
+        columns, paths, table = model.columns(), as_paths(X), as_table(X)
+        is_vector = columns == ["x"] and model.features()[:1] == ["x[0]"]
+        is_numbered = all(re.fullmatch(r"x\d+", name) for name in columns)
+        # Tables are matched by name. Anything else goes by position, as does a frame after a fit to a matrix.
+        is_positional = "n_features_in_" in vars(self) and "feature_names_in_" not in vars(self)
+        if paths is not None:
+            return paths
+        if table is not None and not (is_positional and hasattr(X, "iloc")):
+            return table
+        X = validate_data(self, X, reset=False, **_MATRIX)
+        if is_vector:
+            return sparse_table(scipy.sparse.csr_matrix(X))
+        X = X.toarray() if scipy.sparse.issparse(X) else np.require(X, requirements="A")
+        names = list(vars(self).get("feature_names_in_", [] if is_numbered else columns))
+        if not names:
+            return Arrays(X)
+        if len(names) != X.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} columns, but the model was fitted to {len(names)}")
+        import pyarrow
+
+        return Table(pyarrow.table(dict(zip(names, X.T, strict=True))), in_memory=True)
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def _checked_weights(sample_weight: Any, keywords: dict[str, Any]) -> Floats:
+    """Checks the weights, and notes in `keywords` whether they are counts."""
+    weights: Floats = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.ndim != 1 or keywords["weight"] is not None:
+        raise ValueError("sample_weight must be one-dimensional, and cannot go with weight=")
+    if not weights.any():
+        raise ValueError("every sample weight is zero")
+    keywords["frequency_weights"] |= keywords["half_life"] is None and bool((weights == weights.round()).all())
+    return weights

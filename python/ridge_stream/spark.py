@@ -1,0 +1,120 @@
+"""Fits on Apache Spark: executors fold their rows to moments, a tree merges those, and the driver solves."""
+
+import itertools
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pyarrow
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import DoubleType, StructField, StructType
+
+from . import _native
+from ._data import Data, Paths, Table, as_paths, flags
+
+if TYPE_CHECKING:
+    from ._estimator import Ridge
+
+__all__ = ["fit", "predict"]
+
+# Spark cannot send a value of 2 GB, which the moments of a little more than this many features are.
+MAX_FEATURES = 20_000
+_TOO_WIDE = "this is too wide for the closed form, which is all that runs on Spark; fit it on one machine with Ridge()"
+_SAMPLE_ROWS = 64
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _fold(data: Data, options: list[str]) -> bytes:
+    try:
+        scan = _native.scan(data, options)
+    except MemoryError as error:
+        raise MemoryError(f"{_TOO_WIDE} ({error})") from None
+    scan.forget_sources()
+    return scan.to_bytes()
+
+
+def _merged(left: bytes | None, right: bytes | None) -> bytes | None:
+    if left is None or right is None:
+        return left or right
+    scan = _native.Scan(left)
+    scan.merge(_native.Scan(right))
+    return scan.to_bytes()
+
+
+def _plan(sample: Data, keywords: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Checks the job on the driver. Returns keywords that name every column, so that all tasks agree; and those."""
+    if keywords["solver"] not in ("auto", "closed-form") or keywords["alpha"] in ("loo", "holdout") or keywords["state"]:
+        raise ValueError("Spark fits by the closed form in one pass: no other solver, no loo or holdout, and no state")
+    try:
+        plan = json.loads(_native.preview(sample, flags(keywords | {"solver": "closed-form"})))
+    except MemoryError as error:
+        raise ValueError(f"{_TOO_WIDE} ({error})") from None
+    if plan["features"] > MAX_FEATURES:
+        raise ValueError(f"with {plan['features']} features {_TOO_WIDE}")
+    roles = {column["name"]: column["role"] for column in plan["columns"]}
+    features = [name for name, role in roles.items() if role.startswith("feature")]
+    targets = keywords["target"] or [name for name, role in roles.items() if role.startswith("target")]
+    used = [name for name, role in roles.items() if not role.startswith(("skipped", "left out"))]
+    return keywords | {"target": targets, "features": features or None, "exclude": None if features else "*"}, used
+
+
+def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
+    """Fits a Spark DataFrame, or paths that every executor can read. The options are those of `Ridge`."""
+    from ._estimator import Ridge
+
+    estimator, paths = Ridge(target=target, **options), as_paths(data)
+    session = SparkSession.active() if paths else data.sparkSession
+    sample = paths or Table(data.limit(_SAMPLE_ROWS).toArrow(), in_memory=True)
+    keywords, used = _plan(sample, estimator.get_params())
+    threads = estimator.threads or int(session.conf.get("spark.task.cpus", "1") or 1)
+    folding = flags(keywords | {"threads": threads})
+
+    def fold_files(names: Iterable[str]) -> Iterator[bytes]:
+        if names := list(names):
+            yield _fold(Paths(names), folding)
+
+    def fold_batches(batches: Iterable[Any]) -> Iterator[Any]:
+        rest = (batch for batch in batches if batch.num_rows)
+        if (first := next(rest, None)) is not None:
+            reader = pyarrow.RecordBatchReader.from_batches(first.schema, itertools.chain([first], rest))
+            yield pyarrow.record_batch({"moments": [_fold(Table(reader), folding)]})
+
+    if paths:
+        names, context = _absolute(_native.files(paths, folding)), session.sparkContext
+        scans = context.parallelize(names, min(len(names), 4 * context.defaultParallelism)).mapPartitions(fold_files)
+    else:
+        folded = data.select(*map(_quoted, used)).mapInArrow(fold_batches, "moments binary")
+        scans = folded.rdd.map(lambda row: bytes(row[0]))
+    total = scans.treeAggregate(None, _merged, _merged, depth=3)
+    if total is None:
+        raise ValueError("the input has no rows")
+    scan = _native.Scan(total)
+    model, summary = scan.solve(flags(keywords))
+    return estimator._adopt(model, summary, scan)
+
+
+def _absolute(names: list[str]) -> list[str]:
+    """Executors run in folders of their own."""
+    return [name if name.startswith("s3://") else os.path.abspath(name) for name in names]
+
+
+def predict(model: "Ridge", data: DataFrame, column: str = "prediction") -> DataFrame:
+    """`data` with one more column, or with `<column>_<target>` for each of several targets."""
+    targets = [target[0] for target in model._model.targets()]
+    names = [column] if len(targets) == 1 else [f"{column}_{target}" for target in targets]
+    if taken := set(names) & set(data.columns):
+        raise ValueError(f"the data has a column {taken.pop()!r} already; give another column=")
+    shared = data.sparkSession.sparkContext.broadcast(model._model)
+    # One batch is too small a sample to call a column lost.
+    options = flags({"threads": 1, "missing": "error" if model.missing == "error" else "mean"})
+
+    def add(batches: Iterable[Any]) -> Iterator[Any]:
+        for batch in batches:
+            values, _ = shared.value.predict(Table(batch, in_memory=True), options, False)
+            yield pyarrow.record_batch([*batch.columns, *values.T], names=[*batch.schema.names, *names])
+
+    return data.mapInArrow(add, StructType([*data.schema, *(StructField(name, DoubleType()) for name in names)]))

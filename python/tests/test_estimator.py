@@ -1,0 +1,134 @@
+import os
+import pickle
+import re
+import signal
+import threading
+import time
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse
+from conftest import assert_same, command_fit, mixed, run
+from ridge_stream import Ridge
+from sklearn import linear_model
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+
+@parametrize_with_checks([Ridge(), Ridge(alpha=1.0)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def arrays(rows=500):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, 6))
+    return x, x @ np.arange(6) + rng.normal(size=rows), rng.uniform(0.5, 2, rows)
+
+
+def test_in_a_pipeline_and_a_grid_search():
+    x, y, _ = arrays()
+    ours, peer = (
+        GridSearchCV(make_pipeline(StandardScaler(), model), {"ridge__alpha": [0.1, 10, 1000]}).fit(x, y)
+        for model in (Ridge(), linear_model.Ridge())
+    )
+    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], peer.cv_results_["mean_test_score"], rtol=1e-9)
+
+
+def test_every_kind_of_table_gives_the_commands_model():
+    frame = mixed()
+    frame.to_parquet("t.parquet")
+    table, expected = pa.Table.from_pandas(frame), command_fit("-i", "t.parquet", "--weight", "w", "-l", 3)
+    sources = ["t.parquet", [Path("t.parquet")], frame, table, pl.from_arrow(table), table.to_reader(100), duckdb.sql("from 't.parquet'")]
+    for source in sources:
+        assert_same(Ridge(3, weight="w").fit(source, target="y"), expected)
+    model = Ridge(3).fit(frame.drop(columns=["y", "w"]), frame.y, sample_weight=frame.w)
+    assert_same(model, expected)
+    assert model.feature_names_ == expected["features"] and model.summary_["rows"] == len(frame)
+    np.testing.assert_allclose(model.predict(frame[frame.columns[::-1]]), Ridge.load("ridge-model.json").predict("t.parquet"))
+
+
+def test_arrays_in_any_layout_and_sparse_matrices():
+    x, y, w = arrays()
+    x = x.astype(np.float32).astype(float) * (x > 0)
+    expected = linear_model.Ridge(3).fit(x, y, sample_weight=w)
+    for data in (x, np.asfortranarray(x), x.astype(np.float32), np.repeat(x, 2, axis=1)[:, ::2], x.tolist(), scipy.sparse.csc_array(x)):
+        model = Ridge(3, standardize=False).fit(data, y, sample_weight=w)
+        assert_same(model, expected)
+        np.testing.assert_allclose(model.predict(x), expected.predict(x), rtol=1e-9)
+    x[:, 2] = np.nan
+    assert Ridge().fit(x, np.c_[y, -y]).coef_[:, 2].tolist() == [0, 0]
+
+
+def test_partial_fit_is_exact_and_survives_pickling():
+    frame, model = mixed().sort_values("city"), Ridge(3, weight="w", target="y")
+    model.fit(frame[:700])
+    for start in range(700, len(frame), 900):
+        model = pickle.loads(pickle.dumps(model)).partial_fit(frame[start : start + 900])
+    assert_same(model, clone(model).fit(frame))
+    model.save("m.json")
+    with pytest.raises(ValueError, match="no moments"):
+        Ridge.load("m.json").partial_fit(frame)
+
+
+def test_deviations_and_the_model_file_are_the_commands():
+    mixed().to_parquet("t.parquet")
+    model = Ridge(alpha="evidence", posterior=True, exclude=["w"]).fit("t.parquet")
+    model.save("python.json")
+    command_fit("-i", "t.parquet", "-l", "evidence", "--posterior", "--exclude", "w")
+    assert Path("python.json").read_bytes() == Path("ridge-model.json").read_bytes()
+    written = np.loadtxt(run("predict", "-i", "t.parquet", "--interval", 0.9, "-o", "-").stdout.splitlines(), delimiter=",", skiprows=1)
+    np.testing.assert_array_equal(model.predict("t.parquet", return_std=True), written.T[:2])
+
+
+def test_the_keywords_are_the_commands_options():
+    flags = set(re.findall(r"^ +(?:-\w, )?--([\w-]+)", run("fit", "--help").stdout, re.MULTILINE))
+    own = {"input", "output", "dry-run", "json", "quiet", "help", "validate", "max-regression"}
+    renamed = {"lambda": "alpha", "lambda-grid": "alpha_grid", "no-intercept": "fit_intercept", "no-standardize": "standardize"}
+    assert {renamed.get(flag, flag.replace("-", "_")) for flag in flags - own} == set(Ridge().get_params())
+
+
+def test_errors_are_ordinary_exceptions():
+    frame = mixed()
+    for error, words, fit in [
+        (OSError, "nowhere", lambda: Ridge().fit("nowhere.parquet")),
+        (ValueError, "nearest is 'city'", lambda: Ridge().fit(frame, target="citi")),
+        (ValueError, "lambda", lambda: Ridge(alpha=-1).fit(frame)),
+        (ValueError, "length", lambda: Ridge().fit(frame, frame.y[:5])),
+        (MemoryError, "budget", lambda: Ridge(memory="1M").fit(frame)),
+        (RuntimeError, "converge", lambda: Ridge(1e-3, solver="gradient", max_passes=1).fit(frame)),
+    ]:
+        with pytest.raises(error, match=words):
+            fit()
+
+
+def test_an_endless_stream_is_not_gathered_and_ctrl_c_stops_it():
+    batch, most = pa.RecordBatch.from_pandas(mixed(20_000)), []
+
+    def batches():
+        while True:
+            most.append(pa.total_allocated_bytes())
+            yield batch.take(np.arange(len(batch)))
+
+    def interrupt():
+        while len(most) < 500:
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        Ridge(threads=2).fit(pa.RecordBatchReader.from_batches(batch.schema, batches()))
+    assert max(most) - most[0] < 150 * batch.nbytes
+
+
+def test_the_examples_in_the_manual_work():
+    blocks = (Path(__file__).parents[2] / "docs/python.md").read_text().split("```python\n")[1:]
+    assert run("demo", "--rows", 5000).returncode == 0 and blocks
+    exec("\n".join(block.split("```")[0] for block in blocks), {})

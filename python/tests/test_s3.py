@@ -1,0 +1,135 @@
+"""S3, against moto on loopback, behind a proxy that counts requests and can spoil them."""
+
+import http.client
+import http.server
+import json
+import logging
+import threading
+from pathlib import Path
+
+import boto3
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import assert_same, command_fit, mixed, run
+from moto.server import ThreadedMotoServer
+
+KEY, SECRET = "dummy-access-key", "dummy-secret-key"
+
+
+@pytest.fixture(scope="module")
+def server():
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    moto.start()
+    yield moto.get_host_and_port()[1]
+    moto.stop()
+
+
+class Proxy(http.server.BaseHTTPRequestHandler):
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append(f"{self.command} {self.path}")
+        fault = self.server.fault(self)
+        if fault == "drop":
+            return
+        if isinstance(fault, tuple):
+            status, headers, data = fault[0], [("Content-Length", len(fault[1]))], fault[1].encode()
+        else:
+            upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream)
+            upstream.request(self.command, self.path, body, dict(self.headers))
+            response = upstream.getresponse()
+            status, headers, data = response.status, response.getheaders(), response.read()
+            upstream.close()
+        self.send_response_only(status)
+        for name, value in headers:
+            self.send_header(name, value)
+        self.end_headers()
+        self.server.sent += self.wfile.write(data[: len(data) // 2] if fault == "cut" else data)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+
+@pytest.fixture
+def s3(server):
+    proxy = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Proxy)
+    proxy.upstream, proxy.requests, proxy.sent, proxy.fault = server, [], 0, lambda request: None
+    endpoint = f"http://127.0.0.1:{proxy.server_port}"
+    # Even the metadata address points at the proxy, where a request to it would be seen.
+    proxy.bare = {"AWS_ENDPOINT_URL": endpoint, "AWS_METADATA_ENDPOINT": endpoint}
+    proxy.env = proxy.bare | {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+    keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET, "region_name": "us-east-1"}
+    proxy.client = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{server}", **keys)
+    proxy.client.create_bucket(Bucket="data")
+    for k in range(3):
+        Path(f"d/day={k}").mkdir(parents=True)
+        mixed(seed=k).to_parquet(f"d/day={k}/part.parquet", row_group_size=1000)
+        proxy.client.upload_file(f"d/day={k}/part.parquet", "data", f"d/day={k}/part.parquet")
+    proxy.client.put_object(Bucket="data", Key="d/_SUCCESS", Body=b"done")
+    threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    yield proxy
+    proxy.shutdown()
+
+
+def test_prefixes_globs_and_outputs(s3):
+    expected = command_fit("-i", "d", "-l", 3, "--features", "*")
+    for source in ("s3://data/d", "s3://data/d/", "s3://data/d/*/*.parquet"):
+        assert_same(command_fit("-i", source, "-l", 3, "--features", "*", env=s3.env), expected)
+    assert run("-i", "d", "-l", 3, "--features", "*", "-o", "s3://data/m.json", env=s3.env).returncode == 0
+    assert json.load(s3.client.get_object(Bucket="data", Key="m.json")["Body"]) == expected
+    gated = run("-i", "d", "-l", 1e9, "--validate", "s3://data/d/day=0", "-o", "s3://data/m.json", env=s3.env)
+    assert gated.returncode == 4 and s3.client.head_object(Bucket="data", Key="m.json.rejected")
+
+
+def test_only_needed_columns_are_fetched_and_large_outputs_go_in_parts(s3):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(600_000, 8)), columns=list("abcdefgy"))
+    frame.to_parquet("big.parquet")
+    s3.client.upload_file("big.parquet", "data", "big.parquet")
+    command_fit("-i", "s3://data/big.parquet", "--features", "a", env=s3.env)
+    assert s3.sent < 0.3 * Path("big.parquet").stat().st_size
+    assert run("predict", "-i", "big.parquet", "--keep", "y", "-o", "s3://data/p.csv", env=s3.env).returncode == 0
+    assert sum("partNumber" in request for request in s3.requests) > 1
+    np.testing.assert_allclose(pd.read_csv(s3.client.get_object(Bucket="data", Key="p.csv")["Body"]).y, frame.y)
+
+
+def test_listing_follows_pages(s3):
+    for k in range(1003):
+        s3.client.put_object(Bucket="data", Key=f"many/{'_' if k < 1000 else 'z'}{k}.csv", Body=f"x,y\n{k},1\n".encode())
+    assert command_fit("-i", "s3://data/many", env=s3.env)["rows"] == 3
+
+
+def test_etags_keep_the_state_and_show_a_change(s3):
+    def counts():
+        summary = json.loads(run("-i", "s3://data/d", "--state", "s", "--json", env=s3.env).stdout)
+        return summary["files_read"], summary["files_reused"]
+
+    def replace(request=None):
+        if request is None or "Range" in request.headers:
+            s3.client.upload_file("d/day=0/part.parquet" if request is None else "d/day=2/part.parquet", "data", "d/day=1/part.parquet")
+
+    assert [counts(), counts(), replace() or counts()] == [(3, 0), (0, 3), (1, 2)]
+    assert not any(word.encode() in path.read_bytes() for word in (KEY, SECRET) for path in [*Path("s").iterdir(), Path("ridge-model.json")])
+    s3.fault = replace
+    done = run("-i", "s3://data/d", env=s3.env)
+    assert done.returncode == 1 and "day=1" in done.stderr and "changed during the run" in done.stderr
+
+
+@pytest.mark.parametrize("fault", ["drop", "cut", (503, "<Error><Code>SlowDown</Code></Error>")])
+def test_passing_faults_are_retried(s3, fault):
+    s3.fault = lambda request: fault if len(s3.requests) % 4 == 0 and "Range" in request.headers else None
+    assert_same(command_fit("-i", "s3://data/d", "-l", 3, env=s3.env), command_fit("-i", "d", "-l", 3))
+
+
+def test_lasting_faults_are_clear_and_keep_secrets(s3):
+    def failure(source, env):
+        done = run("-i", source, env=env)
+        assert done.returncode == 1 and source in done.stderr and KEY not in done.stderr and SECRET not in done.stderr
+        return done.stderr
+
+    assert "AWS_ACCESS_KEY_ID" in failure("s3://data/d", s3.bare) and s3.requests == []
+    assert "NoSuchBucket" in failure("s3://absent/d", s3.env)
+    assert "no data files" in failure("s3://data/nothing/", s3.env)
+    s3.fault = lambda request: (403, f"<Error><Code>InvalidAccessKeyId</Code><AWSAccessKeyId>{KEY}</AWSAccessKeyId></Error>")
+    assert "credentials" in failure("s3://data/d/", s3.env)
+    s3.fault = lambda request: (503, "<Error><Code>SlowDown</Code></Error>")
+    assert "SlowDown" in failure("s3://data/d/", s3.env)

@@ -1,0 +1,85 @@
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from conftest import assert_same, command_fit, mixed
+from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import SparkSession
+from ridge_stream.spark import fit, predict
+from sklearn.linear_model import Ridge
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    """Two executor processes, on loopback."""
+    import pyspark
+
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1", SPARK_HOME=pyspark.__path__[0])
+    os.environ["SPARK_WORKER_DIR"] = str(tmp_path_factory.mktemp("workers"))
+    builder = SparkSession.builder.master("local-cluster[2,1,2048]").config("spark.executor.memory", "2g")
+    session = builder.config("spark.driver.memory", "3g").config("spark.ui.enabled", False).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def rows(spark):
+    Path("d").mkdir()
+    frame = mixed().sort_values("city")
+    for k in range(3):
+        pq.write_table(pa.Table.from_pandas(frame[1000 * k : 1000 * (k + 1)], preserve_index=False), f"d/{k}.parquet")
+    return spark.read.parquet(os.path.abspath("d"))
+
+
+def test_frames_and_paths_give_the_commands_model(rows):
+    for options, flags in [
+        ({"alpha": "cv", "fold_column": "k", "alpha_grid": [1, 30]}, ["-l", "cv", "--fold-column", "k", "--lambda-grid", "1,30"]),
+        ({"l1": 50, "categorical": "k"}, ["--l1", 50, "--categorical", "k"]),
+    ]:
+        expected = command_fit("-i", "d", "--weight", "w", *flags)
+        for source in (rows, "d"):
+            assert_same(fit(source, target="y", weight="w", **options), expected)
+
+
+def test_a_retried_task_counts_no_row_twice_and_empty_partitions_are_harmless(rows):
+    marker = os.path.abspath("failed")
+
+    def fail_once(batches):
+        for batch in batches:
+            yield batch
+            if not os.path.exists(marker):
+                open(marker, "w").close()
+                raise RuntimeError("a passing fault")
+
+    model = fit(rows.repartition(9, "city").mapInArrow(fail_once, rows.schema), alpha=3)
+    assert os.path.exists(marker) and model.summary_["rows"] == 3000
+    assert_same(model, command_fit("-i", "d", "-l", 3))
+
+
+def test_predict_adds_a_column_beside_vectors(rows):
+    data = VectorAssembler(inputCols=["b", "k"], outputCol="features").transform(rows).drop("b", "k")
+    model = fit(data, alpha=3)
+    scored = predict(model, data)
+    assert scored.columns == [*data.columns, "prediction"] and model.feature_names_[-1] == "features[1]"
+    table = scored.toArrow()
+    np.testing.assert_array_equal(table["prediction"], model.predict(table))
+
+
+def test_5000_features_stay_exact(spark):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(400, 5000)), rng.normal(size=400)
+    pq.write_table(pa.table({"e": list(x), "y": y}), "wide.parquet")
+    model = fit(spark.read.parquet(os.path.abspath("wide.parquet")).repartition(2), alpha=50, standardize=False)
+    assert_same(model, Ridge(50).fit(x, y))
+
+
+def test_what_spark_cannot_fit_is_refused(spark, rows):
+    with pytest.raises(ValueError, match="one machine"):
+        fit(spark.createDataFrame([(Vectors.sparse(10**6, [3], [1.0]), 1.0)], ["v", "y"]))
+    with pytest.raises(ValueError, match="no rows"):
+        fit(rows.where("y > 1e9"))

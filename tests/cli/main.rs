@@ -1,0 +1,13 @@
+//! Tests of the real binary, each in a fresh folder. They share one test program, which links once.
+
+mod bad_input;
+mod cases;
+mod choosing;
+mod commands;
+mod csv;
+mod formats;
+mod oracle;
+mod published;
+mod retraining;
+mod support;
+mod wide;
