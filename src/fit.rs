@@ -68,7 +68,7 @@ pub(crate) fn training_files(input: &Input, options: &Options) -> Result<Vec<Fou
     let target_file = options.reading.target_file.as_ref().and_then(|path| path.canonicalize().ok());
     let count = files.len();
     files.retain(|file| kept.binary_search_by(|kept| kept.identity.cmp(&file.identity)).is_err());
-    files.retain(|file| target_file.as_deref() != Some(file.identity.as_ref()));
+    files.retain(|file| count == 1 || target_file.as_deref() != Some(file.identity.as_ref()));
     match files.is_empty() && count > 0 {
         true => {
             Err(Error::input("no file is left to train on, once those of --validate and --target-file are set aside"))

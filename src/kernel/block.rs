@@ -1,7 +1,7 @@
 //! A column-major block of numbers, laid out for the kernels: every column starts on a cache
 //! line and has at least one spare row.
 
-use super::{Double, Real};
+use super::{Ahead, Double, Real};
 
 /// The values in a cache line, and in the widest vector register.
 pub const LINE: usize = 8;
@@ -17,14 +17,23 @@ pub struct Block {
     low: Vec<Line>,
     stride: usize,
     columns: usize,
+    /// What the next rows will be read from.
+    pub ahead: Ahead,
 }
 
 impl Block {
     /// Zeros, with room for `rows` rows and a spare one, in the precision of `R`.
     pub fn new<R: Real>(rows: usize, columns: usize) -> Self {
         let stride = Self::stride_for(rows);
-        let lines = |count| vec![Line([0.0; LINE]); count * stride / LINE];
-        Self { high: lines(columns), low: lines(if R::PRECISE { columns } else { 0 }), stride, columns }
+        // Whole groups of columns can be packed in place.
+        let lines = |count: usize| vec![Line([0.0; LINE]); count.div_ceil(LINE) * stride];
+        Self {
+            high: lines(columns),
+            low: lines(if R::PRECISE { columns } else { 0 }),
+            stride,
+            columns,
+            ahead: Ahead::default(),
+        }
     }
 
     /// The spare line also keeps columns of 512 rows from sharing cache sets.
@@ -34,7 +43,7 @@ impl Block {
 
     /// The bytes of a plain block of this shape.
     pub fn bytes(rows: usize, columns: usize) -> usize {
-        Self::stride_for(rows).saturating_mul(columns).saturating_mul(size_of::<f64>())
+        Self::stride_for(rows).saturating_mul(columns.saturating_add(LINE)).saturating_mul(size_of::<f64>())
     }
 
     pub fn columns(&self) -> usize {

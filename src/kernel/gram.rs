@@ -1,12 +1,12 @@
 //! The Gram update, where a fit spends most of its arithmetic.
 //!
 //! Tiles are column-major, as Parquet and Arrow are, so the kernel takes dot products down the
-//! columns, a small rectangle of them at a time, and nothing is transposed or repacked.
+//! columns, a small rectangle of them at a time, and a narrow tile is never repacked.
 
 use pulp::Simd;
 use rayon::prelude::*;
 
-use super::{Block, Double, Isa, Real};
+use super::{Ahead, Block, Double, Isa, Real};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sign {
@@ -16,21 +16,26 @@ pub enum Sign {
 
 /// The columns that stay in the level 2 cache while every other column passes by.
 const PANEL: usize = 48;
-/// Narrower matrices are not worth sharing between threads.
-const SHARED_FROM: usize = 256;
+/// Narrower matrices are not worth sharing between threads, or packing.
+const WIDE: usize = 192;
 
 /// `out[i][j]` ±= column i · column j, for j ≤ i. The block is padded with zeros past `rows`.
-pub(super) fn update<R: Real>(isa: Isa, block: &Block, rows: usize, sign: Sign, out: &mut [&mut [R]]) {
-    let sign = if sign == Sign::Plus { 1.0 } else { -1.0 };
-    let run = |(index, out): (usize, &mut [&mut [R]])| {
-        let panel = Panel { block, rows, first: index * PANEL, sign };
-        with_isa!(isa, |simd| panel.update(simd, out))
+pub(super) fn update<R: Real>(isa: Isa, block: &mut Block, rows: usize, sign: Sign, out: &mut [&mut [R]]) {
+    let (sign, mut ahead) = (if sign == Sign::Plus { 1.0 } else { -1.0 }, std::mem::take(&mut block.ahead));
+    let run = |index: usize, out: &mut [&mut [R]], ahead: &mut Ahead, pace: usize| {
+        let panel = Panel { block, rows, first: index * PANEL, sign, pace };
+        with_isa!(isa, |simd| panel.update(simd, out, ahead))
     };
-    if out.len() >= SHARED_FROM {
-        out.par_chunks_mut(PANEL).enumerate().with_max_len(1).for_each(run);
+    if out.len() < WIDE {
+        let pace = (ahead.lines() * 200).div_ceil(out.len() * (out.len() + 4) + 1);
+        out.chunks_mut(PANEL).enumerate().for_each(|(index, out)| run(index, out, &mut ahead, pace));
+    } else if R::PRECISE || isa.lanes() < 8 {
+        let panels = out.par_chunks_mut(PANEL).enumerate().with_max_len(1);
+        panels.for_each(|(index, out)| run(index, out, &mut Ahead::default(), 0));
     } else {
-        out.chunks_mut(PANEL).enumerate().for_each(run);
+        super::outer::update(isa, block, rows, sign, out);
     }
+    block.ahead = ahead;
 }
 
 /// The rows of the result from `first` on.
@@ -39,23 +44,30 @@ struct Panel<'a> {
     rows: usize,
     first: usize,
     sign: f64,
+    /// The cache lines to prefetch for each hundred dot products.
+    pace: usize,
 }
 
 impl Panel<'_> {
     /// Picks the largest rectangle whose sums stay in registers.
     #[inline(always)]
-    fn update<S: Simd, R: Real>(&self, simd: S, out: &mut [&mut [R]]) {
+    fn update<S: Simd, R: Real>(&self, simd: S, out: &mut [&mut [R]], ahead: &mut Ahead) {
         if R::PRECISE {
-            self.sweep::<S, R, 2, 2>(simd, out);
+            self.sweep::<S, R, 2, 2>(simd, out, ahead);
         } else if S::REGISTER_COUNT >= 32 || S::F64_LANES == 8 {
-            self.sweep::<S, R, 6, 4>(simd, out);
+            self.sweep::<S, R, 6, 4>(simd, out, ahead);
         } else {
-            self.sweep::<S, R, 3, 4>(simd, out);
+            self.sweep::<S, R, 3, 4>(simd, out, ahead);
         }
     }
 
     #[inline(always)]
-    fn sweep<S: Simd, R: Real, const I: usize, const J: usize>(&self, simd: S, out: &mut [&mut [R]]) {
+    fn sweep<S: Simd, R: Real, const I: usize, const J: usize>(
+        &self,
+        simd: S,
+        out: &mut [&mut [R]],
+        ahead: &mut Ahead,
+    ) {
         let end = self.first + out.len();
         for j in (0..end).step_by(J) {
             for i in (j.max(self.first)..end).step_by(I) {
@@ -65,6 +77,7 @@ impl Panel<'_> {
                     self.columns::<S, J>(self.block.values(), j, end),
                 );
                 let mut sums = [[R::default(); J]; I];
+                ahead.fetch((self.pace * I * J).div_ceil(100));
                 if R::PRECISE {
                     let low = self.block.low_values();
                     let (left_low, right_low) = (self.columns::<S, I>(low, i, end), self.columns::<S, J>(low, j, end));
@@ -114,7 +127,7 @@ fn dots<S: Simd, R: Real, const I: usize, const J: usize>(
             for i in 0..I {
                 // SAFETY: every column has `length` vectors, as asserted above.
                 let (a, b) = unsafe { (*left[i].get_unchecked(k), *right[j].get_unchecked(k)) };
-                sums[i][j] = simd.mul_add_e_f64s(a, b, sums[i][j]);
+                sums[i][j] = super::multiply_add(simd, a, b, sums[i][j]);
             }
         }
     }

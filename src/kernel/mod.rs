@@ -29,16 +29,19 @@ macro_rules! vectorised {
 }
 pub(crate) use {vectorised, with_isa};
 
+mod ahead;
 mod block;
 mod column;
 mod double;
 mod gram;
+mod outer;
 mod real;
 #[cfg(test)]
 mod tests;
 mod transpose;
 mod triangle;
 
+pub use ahead::{Ahead, prefetch};
 pub use block::Block;
 pub use column::{Weights, all_finite, dot};
 pub use double::Double;
@@ -48,6 +51,15 @@ pub use transpose::{Element, transpose};
 pub use triangle::Triangle;
 
 use std::sync::LazyLock;
+
+/// a·b + c, fused unless that would take a call to the C library.
+#[inline(always)]
+fn multiply_add<S: pulp::Simd>(simd: S, a: S::f64s, b: S::f64s, c: S::f64s) -> S::f64s {
+    match cfg!(target_arch = "x86_64") && S::F64_LANES < 4 {
+        true => simd.add_f64s(simd.mul_f64s(a, b), c),
+        false => simd.mul_add_e_f64s(a, b, c),
+    }
+}
 
 /// An instruction set that this CPU is known to have.
 #[derive(Debug, Clone, Copy)]
@@ -85,6 +97,13 @@ impl Isa {
     pub fn best() -> Self {
         static BEST: LazyLock<Isa> = LazyLock::new(|| Isa::all()[0]);
         *BEST
+    }
+
+    fn lanes(self) -> usize {
+        fn of<S: pulp::Simd>(_: S) -> usize {
+            S::F64_LANES
+        }
+        with_isa!(self, |simd| of(simd))
     }
 
     pub fn name(self) -> &'static str {

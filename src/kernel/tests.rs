@@ -16,12 +16,12 @@ fn integers<R: Real>(rng: &mut Rng, rows: usize, columns: usize, bits: u32) -> B
 
 fn gram_is_exact<R: Real>(bits: u32) {
     let mut rng = Rng::with_seed(1);
-    for (rows, columns, first) in [(1, 1, 0), (7, 5, 2), (64, 17, 0), (513, 50, 3), (33, 261, 0)] {
+    for (rows, columns, first) in [(1, 1, 0), (7, 5, 2), (64, 17, 0), (513, 50, 3), (33, 261, 0), (7, 200, 5)] {
         for (isa, sign, factor) in Isa::all().into_iter().flat_map(|isa| [(isa, Sign::Plus, 1), (isa, Sign::Minus, -1)])
         {
-            let mut block = integers::<R>(&mut rng, rows, columns, bits);
+            let block = integers::<R>(&mut rng, rows, columns, bits);
             let mut gram = Triangle::<R>::from_fn(first + columns, |_, _| 1.0.into());
-            gram.add_gram_with(isa, first, sign, &mut block, rows);
+            gram.add_gram_with(isa, first, sign, &mut block.clone(), rows);
             for (i, j) in (0..first + columns).flat_map(|i| (0..=i).map(move |j| (i, j))) {
                 let product = |k: usize| block.column(i - first)[k] as i128 * block.column(j - first)[k] as i128;
                 let sum: i128 = if j < first { 0 } else { (0..rows).map(product).sum() };

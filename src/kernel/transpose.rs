@@ -22,7 +22,7 @@ pub(super) fn transpose_with<T: Element>(
 ) {
     let (done_outer, done_inner) = match isa {
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx512(simd) => x86::squares(*simd, from, from_stride, (outer, inner), to, to_stride),
+        Isa::Avx512(simd) => x86::wide_squares(simd, from, from_stride, (outer, inner), to, to_stride),
         #[cfg(target_arch = "x86_64")]
         Isa::Avx2(simd) => x86::squares(simd, from, from_stride, (outer, inner), to, to_stride),
         _ => (0, 0),
@@ -40,11 +40,72 @@ pub(super) fn transpose_with<T: Element>(
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::__m256d;
+    use std::arch::x86_64::{__m256d, __m512d};
 
-    use pulp::x86::V3;
+    use pulp::x86::{V3, V4};
 
     use super::Element;
+
+    /// As [`squares`], for 8 × 8 squares.
+    pub fn wide_squares<T: Element>(
+        simd: V4,
+        from: &[T],
+        from_stride: usize,
+        (outer, inner): (usize, usize),
+        to: &mut [f64],
+        to_stride: usize,
+    ) -> (usize, usize) {
+        let (outer, avx) = (outer / 8 * 8, simd.avx512f);
+        if outer == 0 || inner < 8 {
+            return (0, 0);
+        }
+        assert!((outer - 1) * from_stride + inner <= from.len() && (inner - 1) * to_stride + outer <= to.len());
+        let (from, to) = (from.as_ptr(), to.as_mut_ptr());
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                for i in (0..outer).step_by(8) {
+                    // The last square steps back to end at the edge.
+                    for j in (0..inner).step_by(8).map(|j| j.min(inner - 8)) {
+                        let mut rows: [__m512d; 8] = bytemuck::Zeroable::zeroed();
+                        for (k, row) in rows.iter_mut().enumerate() {
+                            // SAFETY: i + k < outer and j + 8 ≤ inner, which the assertion puts inside `from`.
+                            let [a, b, c, d, e, f, g, h] =
+                                unsafe { from.add((i + k) * from_stride + j).cast::<[T; 8]>().read() };
+                            *row = bytemuck::cast::<[f64; 8], _>([
+                                a.into(),
+                                b.into(),
+                                c.into(),
+                                d.into(),
+                                e.into(),
+                                f.into(),
+                                g.into(),
+                                h.into(),
+                            ]);
+                        }
+                        // Three rounds of taking the even and the odd parts of neighbours.
+                        for round in 0..3 {
+                            let before = rows;
+                            for k in 0..4 {
+                                let (a, b) = (before[2 * k], before[2 * k + 1]);
+                                (rows[k], rows[k + 4]) = match round {
+                                    0 => (avx._mm512_unpacklo_pd(a, b), avx._mm512_unpackhi_pd(a, b)),
+                                    _ => {
+                                        (avx._mm512_shuffle_f64x2::<0x88>(a, b), avx._mm512_shuffle_f64x2::<0xdd>(a, b))
+                                    }
+                                };
+                            }
+                        }
+                        for (k, column) in rows.into_iter().enumerate() {
+                            // SAFETY: j + k < inner and i + 8 ≤ outer, which the assertion puts inside `to`.
+                            unsafe { to.add((j + k) * to_stride + i).cast::<__m512d>().write_unaligned(column) };
+                        }
+                    }
+                }
+            },
+        );
+        (outer, inner)
+    }
 
     /// Transposes all whole 8 × 4 rectangles in registers, and returns the shape that they cover.
     pub fn squares<T: Element>(

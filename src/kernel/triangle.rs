@@ -79,6 +79,13 @@ impl<R: Real> Triangle<R> {
         &mut self.values[offset(i.max(j)) + i.min(j)]
     }
 
+    /// Adds `amount(k)` to the entry (`a[k]`, `b[k]`), for each k.
+    pub fn add_at(&mut self, a: &[u32], b: &[u32], amount: impl Fn(usize) -> R) {
+        let places = a.iter().zip(b).map(|(&a, &b)| offset(a.max(b) as usize) + a.min(b) as usize);
+        places.clone().for_each(|at| super::prefetch(self.values.as_ptr() as usize + at * size_of::<R>()));
+        places.enumerate().for_each(|(k, at)| self.values[at] += amount(k));
+    }
+
     /// Exchanges rows `a` and `b`, and columns `a` and `b`, of the symmetric matrix.
     pub fn swap(&mut self, a: usize, b: usize) {
         let at = |i: usize, j: usize| offset(i.max(j)) + i.min(j);
@@ -99,7 +106,7 @@ impl<R: Real> Triangle<R> {
     }
 
     /// Adds ±BᵀB to the square that starts at row and column `first`, where B is the top `rows`
-    /// rows of `block`. Each entry is summed in one fixed order, however many threads share the work.
+    /// rows of `block`, which is left spoilt. Each entry is summed in one fixed order, however many threads share the work.
     pub fn add_gram(&mut self, first: usize, sign: Sign, block: &mut Block, rows: usize) {
         self.add_gram_with(Isa::best(), first, sign, block, rows);
     }

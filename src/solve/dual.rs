@@ -91,7 +91,9 @@ fn gram<R: Real>(store: &Store, statistics: &Statistics, roots: &[R]) -> Result<
         let (mut entries, mut first) = (Vec::new(), 0);
         store.read(&statistics.chunks, |views| {
             for view in views {
-                view.entries(stripe, |row, place, x| entries.push((place as u32, (first + row) as u32, x)));
+                view.entries(stripe, std::ptr::null::<()>(), |row, place, x| {
+                    entries.push((place as u32, (first + row) as u32, x))
+                });
                 first += view.rows.len();
             }
         })?;

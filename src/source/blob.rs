@@ -143,6 +143,13 @@ impl Blob {
         #[cfg(target_os = "linux")]
         if let Some(file) = self.file() {
             use rustix::fs::{Advice, fadvise};
+            use rustix::io::{ReadWriteFlags, preadv2};
+            // Asking costs time for each page, even one that is cached.
+            let is_cached =
+                |at| preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], at, ReadWriteFlags::NOWAIT).is_ok();
+            if range.is_empty() || [range.start.midpoint(range.end), range.end - 1].into_iter().all(is_cached) {
+                return;
+            }
             // Linux cuts each request down to the device's read-ahead size.
             for start in range.clone().step_by(1 << 20) {
                 let length = std::num::NonZero::new((range.end - start).min(1 << 20));

@@ -11,7 +11,7 @@ use super::blob::Found;
 use super::mapped::{Mapped, SLACK};
 use super::{Batch, Column, Form, Kind, Opened, Origin, Selection, Table, Unit, Units, check_columns, find};
 use crate::error::{Error, Place, Result};
-use crate::kernel::{Element, transpose};
+use crate::kernel::{Ahead, Element, transpose};
 use crate::options::Reading;
 
 /// How much of a file is resident at once.
@@ -210,7 +210,8 @@ impl Matrix<'_> {
         if !npy.is_fortran {
             return Ok(Slab::Rows(
                 npy,
-                Mapped::new(&blob, at(rows.start * self.columns)..at(rows.end * self.columns), &npy.file.name)?,
+                Mapped::new(&blob, at(rows.start * self.columns)..at(rows.end * self.columns), &npy.file.name)?
+                    .populated(),
             ));
         }
         let mut bytes = vec![0; rows.len() * self.row_bytes()];
@@ -225,6 +226,17 @@ impl Matrix<'_> {
 }
 
 impl Slab<'_> {
+    /// Notes where `count` rows from `first` on are, if they lie together.
+    fn look_ahead(&self, width: usize, first: usize, count: usize, ahead: &mut Ahead) {
+        let (bytes, item): (&[u8], _) = match self {
+            Self::View(View::Single(view)) => (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), 4),
+            Self::View(View::Double(view)) => (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), 8),
+            Self::Rows(npy, map) => (map.as_ref(), npy.item),
+            Self::Columns(..) => return,
+        };
+        ahead.note(bytes, first * width * item, count * width * item);
+    }
+
     /// Writes a rectangle of a matrix of `width` columns to columns of `to` that are `stride` apart.
     fn put(&self, width: usize, rows: Range<usize>, columns: Range<usize>, to: &mut [f64], stride: usize) {
         fn of_view<T: Element>(
@@ -325,6 +337,7 @@ impl Matrices<'_> {
                     }
                 }
             }
+            slabs[0].look_ahead(self.0[0].columns, rows.end, tile_rows, &mut batch.tile.numbers.ahead);
             batch.tile.rows = rows.len();
             sink(batch, &|row| Place::Row((slab.start + start + row + 1) as u64))?;
         }

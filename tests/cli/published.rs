@@ -70,7 +70,11 @@ fn the_prostate_tables() {
     assert_close(&floats(fit.get("std_errors")), &rotated(&table["std_error"])[..8], 0.0051);
     let fit = folder.fit(&format!("-i {input} -t lpsa_centred --exclude lpsa --no-standardize --no-intercept --df 5"));
     assert_close(&[float(fit.get("lambda"))], &[24.1764], 1e-5);
-    assert_close(&fit.answer()[..8], &rotated(&tables["published"]["table_3_3"]["ridge"])[..8], 0.00051);
+    assert_close(
+        &fit.answer()[..8],
+        &rotated(&tables["published"]["table_3_3"]["ridge"]["coefficients"])[..8],
+        0.00051,
+    );
 }
 
 #[test]

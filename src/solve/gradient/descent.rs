@@ -15,6 +15,10 @@ use crate::solve::store::{Statistics, Store, View};
 /// a few sweeps over the features.
 const BATCH_ROWS: usize = 32;
 const BATCH_VALUES: usize = 16;
+/// The share of a pass's move that the next pass's mini-batches start beyond, and their steps as a
+/// multiple of each batch's best. A pass that overshoots by them only wastes one direction of four.
+const MOMENTUM: f64 = 0.5;
+const BOLDNESS: f64 = 1.25;
 
 // The lanes of the products: the coefficients, two directions, and the mini-batches' iterate.
 const THETA: usize = 0;
@@ -120,7 +124,8 @@ pub struct Descent<'a> {
     /// The mini-batches' move, not yet made.
     pending: Direction,
     last: Direction,
-    /// From the coefficients to the conjugate-gradient run's iterate.
+    /// From the coefficients to the conjugate-gradient run's iterate. Between moves, the image is
+    /// that run's own gradient, which so owes nothing to the rounding in the moves.
     lead: Direction,
     /// That run's next direction, and its residual's preconditioned square.
     search: Direction,
@@ -203,9 +208,10 @@ impl<'a> Descent<'a> {
     }
 
     fn restart(&mut self) {
-        [&mut self.lead, &mut self.last]
+        [&mut self.lead.vector, &mut self.last.vector, &mut self.last.image]
             .into_iter()
-            .for_each(|direction| (direction.vector.fill(0.0), direction.image.fill(0.0)).0);
+            .for_each(|part| part.fill(0.0));
+        self.lead.image.copy_from_slice(&self.gradient);
         self.preconditioner.apply(&self.gradient, &mut self.search.vector);
         self.search_norm = dot(&self.gradient, &self.search.vector);
         update(&mut self.search.vector, |_, value| *value = -*value);
@@ -280,7 +286,7 @@ impl<'a> Descent<'a> {
         });
         self.preconditioner.apply(image, smoothed);
         let (along, curvature) = (weighted_sum(image, lanes)[BATCH], dot(image, smoothed));
-        let length = if curvature > 0.0 { along / curvature } else { 0.0 };
+        let length = if curvature > 0.0 { BOLDNESS * along / curvature } else { 0.0 };
         let (kept, counted) = (if is_at_start { 0.0 } else { 1.0 }, if is_averaged { 1.0 } else { 0.0 });
         update_both(&mut self.lanes, &mut self.iterates, |j, lanes, total| {
             lanes[BATCH] = kept * (lanes[BATCH] - length * smoothed[j]) - length * self.downhill[j];
@@ -291,6 +297,7 @@ impl<'a> Descent<'a> {
 
     /// Moves to the best point in the span of the four directions, and returns what that gains.
     fn advance(&mut self, steps: usize) -> f64 {
+        update(&mut self.lead.image, |j, value| *value -= self.gradient[j]);
         let directions = [&self.pending, &self.last, &self.lead, &self.search];
         let products: [f64; 20] = sum(self.theta.len(), |range| {
             std::array::from_fn(|at| match (at / 4, at % 4) {
@@ -301,7 +308,10 @@ impl<'a> Descent<'a> {
                 _ => 0.0,
             })
         });
-        let curvatures = Triangle::from_fn(4, |i, k| products[4 * i + k] * if i == k { 1.0 + 1e-12 } else { 1.0 });
+        // Where the two runs coincide, what lies between them is rounding, and has no true image.
+        let is_real = |k: usize| k != 2 || products[10] > 1e-6 * products[5];
+        let entry = |i: usize, k: usize| products[4 * i + k] * if i == k { 1.0 + 1e-10 } else { 1.0 };
+        let curvatures = Triangle::from_fn(4, |i, k| if is_real(i) && is_real(k) { entry(i, k) } else { 0.0 });
         let amounts = Cholesky::factor(curvatures, 0.0).solve(&products[16..]);
         let stride = if products[15] > 0.0 { self.search_norm / products[15] } else { 0.0 };
         let Self { pending, last, lead, search, .. } = self;
@@ -316,12 +326,14 @@ impl<'a> Descent<'a> {
             update(moved, |j, value| *value += last[j]);
         }
         if steps > 0 {
-            update(&mut pending.vector, |j, value| *value = self.iterates[j] / steps as f64 - last.vector[j]);
+            update(&mut pending.vector, |j, value| {
+                *value = self.iterates[j] / steps as f64 - (1.0 - MOMENTUM) * last.vector[j]
+            });
         }
         // The gradient at the conjugate-gradient run's new iterate gives its next direction.
-        update(&mut search.image, |j, value| *value = self.gradient[j] + lead.image[j]);
-        self.preconditioner.apply(&search.image, &mut self.downhill);
-        let norm = if stride > 0.0 { dot(&search.image, &self.downhill) } else { 0.0 };
+        update(&mut lead.image, |j, value| *value += self.gradient[j]);
+        self.preconditioner.apply(&lead.image, &mut self.downhill);
+        let norm = if stride > 0.0 { dot(&lead.image, &self.downhill) } else { 0.0 };
         let carried = if norm > 0.0 { norm / self.search_norm } else { 0.0 };
         update(&mut search.vector, |j, value| *value = carried * *value - self.downhill[j]);
         self.search_norm = norm;

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::kernel::{Real, dot};
 use crate::solve::store::products::{add_scaled, gather, per_row, scatter};
 
-pub const RANK: usize = 16;
+pub const RANK: usize = 32;
 
 pub fn is_worthwhile(dense: usize, features: usize) -> bool {
     dense > 1 && 4 * dense >= features

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Space;
 use super::shelf::{Array, Shelf};
 use crate::error::Result;
-use crate::kernel::{Double, transpose};
+use crate::kernel::{Double, prefetch, transpose};
 use crate::tile::{Shape, Tile};
 
 /// Threads own stripes of the sparse features, so each sum is taken in one order.
@@ -236,22 +236,24 @@ impl View<'_> {
     }
 
     /// Calls `visit` with each entry of a stripe: its row among these, its place and its value.
+    /// The element of `by_place` that it will want is fetched some entries before.
     #[inline(always)]
-    pub fn entries(&self, stripe: usize, mut visit: impl FnMut(usize, usize, f64)) {
+    pub fn entries<T>(&self, stripe: usize, by_place: *const T, mut visit: impl FnMut(usize, usize, f64)) {
+        const LEAD: usize = 48;
         for (ends, all) in &self.sparse {
             let mut part = all.part(span(ends, stripe));
             if self.rows.len() < self.height {
                 let before = |end: usize| part.rows.partition_point(|&row| usize::from(row) < end);
                 part = part.part(before(self.rows.start)..before(self.rows.end));
             }
-            let (entries, first) = (part.rows.iter().zip(part.places), self.rows.start);
-            if part.values.is_empty() {
-                for (&row, &place) in entries {
-                    visit(usize::from(row) - first, place as usize, 1.0);
-                }
-            } else {
-                for ((&row, &place), &value) in entries.zip(part.values) {
-                    visit(usize::from(row) - first, place as usize, value);
+            let fetch = |place: &u32| prefetch(by_place as usize + *place as usize * size_of::<T>());
+            part.places.iter().take(LEAD).for_each(fetch);
+            for (k, (&row, &place)) in part.rows.iter().zip(part.places).enumerate() {
+                part.places.get(k + LEAD).into_iter().for_each(fetch);
+                let (row, place) = (usize::from(row) - self.rows.start, place as usize);
+                match part.values.get(k) {
+                    Some(&value) => visit(row, place, value),
+                    None => visit(row, place, 1.0),
                 }
             }
         }

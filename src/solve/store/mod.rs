@@ -22,8 +22,10 @@ use crate::kernel::Double;
 use crate::monitor::Monitor;
 use crate::tile::{Shape, Tile};
 
-/// The chunks that are read together, unless they would take more than this many bytes.
+/// The chunks that are read together, unless they would take more than this many bytes. Sparse
+/// products want many, as they fetch each feature's sums once a window.
 const WINDOW: usize = 32;
+const SPARSE_WINDOW: usize = 256;
 const WINDOW_BYTES: usize = 32 << 20;
 
 /// Where features sit in a solver's vectors: the dense ones, then one stretch for each stripe.
@@ -126,8 +128,9 @@ impl Store {
     /// The chunks in a window, and the memory that reading one takes.
     fn window_of(chunks: &[Chunk]) -> (usize, usize) {
         let largest = chunks.iter().map(Chunk::bytes).max().unwrap_or(0).max(1);
-        let count = (WINDOW_BYTES / largest).clamp(2, WINDOW);
-        (count, count.min(chunks.len()) * (2 * largest + (128 << 10)))
+        let is_sparse = chunks.first().is_some_and(|chunk| chunk.values() < 4 * STRIPES * chunk.entries_in(0));
+        let count = (WINDOW_BYTES / largest).clamp(2, if is_sparse { SPARSE_WINDOW } else { WINDOW });
+        (count, count.min(chunks.len()) * (largest + largest / 4 + if is_sparse { 64 << 10 } else { 384 << 10 }))
     }
 
     /// The memory that a store of these chunks takes with all of them spilled.
@@ -166,8 +169,11 @@ impl Store {
         let mut buffers = vec![Buffers::default(); self.window];
         for window in chosen.chunks(self.window) {
             self.monitor.check()?;
-            let pairs =
-                window.par_iter().zip(&mut buffers).with_min_len(if self.shelf.has_spilled() { 1 } else { WINDOW });
+            let pairs = window.par_iter().zip(&mut buffers).with_min_len(if self.shelf.has_spilled() {
+                1
+            } else {
+                SPARSE_WINDOW
+            });
             visit(
                 &pairs
                     .map(|(&k, buffers)| self.chunks[k].view(self.space, &self.shelf, buffers))

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::kernel::vectorised;
 
 /// Less work than this is not worth sharing.
-const SHARED_FROM: usize = 1 << 14;
+const SHARED_FROM: usize = 1 << 16;
 /// The dense columns whose sums stay in the level 1 cache.
 const COLUMNS: usize = 256;
 
@@ -66,26 +66,33 @@ fn dense_dot<const N: usize>(row: &[f64], v: &[[f64; N]]) -> [f64; N] {
     total
 }
 
-/// XV, for each row of each view.
+/// XV, for each row of each view. A thread takes many views through one stripe before the next,
+/// so that the stripe's part of V stays in its cache.
 pub fn gather<const N: usize>(views: &[View], v: &[[f64; N]]) -> Vec<Vec<[f64; N]>> {
-    let of_view = |view: &View| {
-        let ((dense, sparse), mut sums) = (v.split_at(view.space.dense), vec![[0.0; N]; view.rows.len()]);
+    let mut sums = Vec::from_iter(views.iter().map(|view| vec![[0.0; N]; view.rows.len()]));
+    let share = views.len().div_ceil(rayon::current_num_threads()).max(grain(views));
+    views.par_chunks(share).zip(sums.par_chunks_mut(share)).for_each(|(views, sums)| {
+        let (dense, sparse) = v.split_at(views[0].space.dense);
         vectorised!({
-            for (sum, row) in sums.iter_mut().zip(view.rows.clone()).filter(|_| !dense.is_empty()) {
-                *sum = dense_dot(view.numbers(row), dense);
+            for (view, sums) in views.iter().zip(&mut *sums).filter(|_| !dense.is_empty()) {
+                for (sum, row) in sums.iter_mut().zip(view.rows.clone()) {
+                    *sum = dense_dot(view.numbers(row), dense);
+                }
             }
-            for (stripe, v) in sparse.chunks_exact(view.space.stripe.max(1)).enumerate() {
-                let sums = &mut sums[..];
-                view.entries(
-                    stripe,
-                    #[inline(always)]
-                    |row, place, x| add_scaled(&mut sums[row], x, &v[place]),
-                );
+            for (stripe, v) in sparse.chunks_exact(views[0].space.stripe.max(1)).enumerate() {
+                for (view, sums) in views.iter().zip(&mut *sums) {
+                    let sums = &mut sums[..];
+                    view.entries(
+                        stripe,
+                        v.as_ptr(),
+                        #[inline(always)]
+                        |row, place, x| add_scaled(&mut sums[row], x, &v[place]),
+                    );
+                }
             }
         });
-        sums
-    };
-    views.par_iter().with_min_len(grain(views)).map(of_view).collect()
+    });
+    sums
 }
 
 /// Calls `add(sum, x, value)` for each stored x, with its column's sum and its row's value. With
@@ -113,6 +120,7 @@ pub fn scatter<T: Send, V: Sync>(
             let values = &values[..];
             view.entries(
                 stripe,
+                sums.as_ptr(),
                 #[inline(always)]
                 |row, place, x| add(&mut sums[place], x, &values[row]),
             );

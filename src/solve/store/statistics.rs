@@ -154,7 +154,9 @@ impl Statistics {
                     .for_each(|(&(group, theta), x)| parts[group] += theta * x);
             }
             for (stripe, terms) in (0..STRIPES).zip(terms[space.dense..].chunks(space.stripe.max(1))) {
-                view.entries(stripe, |row, place, x| parts[row * count + terms[place].0] += terms[place].1 * x);
+                view.entries(stripe, terms.as_ptr(), |row, place, x| {
+                    parts[row * count + terms[place].0] += terms[place].1 * x
+                });
             }
             let mut squares = vec![0.0; count];
             for (parts, row) in parts.chunks(count).zip(view.rows.clone()) {

@@ -6,7 +6,7 @@ use parquet::basic::{CompressionCodec, Type};
 use super::hybrid::{Hybrid, PADDING, overrun};
 use super::pages::{Chunk, Page, PageKind};
 use crate::error::{Error, Result};
-use crate::kernel::vectorised;
+use crate::kernel::{Ahead, vectorised};
 use crate::source::blob::Blob;
 
 // Encodings, as `parquet.thrift` numbers them.
@@ -90,6 +90,8 @@ pub struct Decoder<'a> {
     /// The dictionary's page, until a page needs it.
     unread_dictionary: Option<&'a Page>,
     dictionary_size: usize,
+    /// The end of the last dictionary entry that was read.
+    reached: usize,
     page: Vec<u8>,
     /// The rows left in the page.
     left: usize,
@@ -122,6 +124,7 @@ impl<'a> Decoder<'a> {
             dictionary,
             unread_dictionary: None,
             dictionary_size: 0,
+            reached: 0,
             page,
             left: 0,
             levels: None,
@@ -131,6 +134,25 @@ impl<'a> Decoder<'a> {
 
     pub fn into_buffers(self) -> [Vec<u8>; 2] {
         [self.dictionary, self.page]
+    }
+
+    fn item(&self) -> usize {
+        if matches!(self.chunk.physical, Type::DOUBLE | Type::INT64) { 8 } else { 4 }
+    }
+
+    /// Notes what the next `rows` rows will be read from.
+    pub fn look_ahead(&self, rows: usize, ahead: &mut Ahead) {
+        match &self.values {
+            Values::Plain(rest) => ahead.note(&self.page[..rest.end], rest.start, rows * self.item()),
+            Values::Indices(hybrid) => {
+                let (start, length) = hybrid.upcoming(rows);
+                ahead.note(&self.page, start, length);
+                // Writers number values as they first appear, so a large dictionary is mostly read in order.
+                if self.dictionary_size > 64 * rows {
+                    ahead.note(&self.dictionary[..self.dictionary_size], self.reached, rows * self.item());
+                }
+            }
+        }
     }
 
     fn next_page(&mut self, shared: &mut Shared) -> Result<()> {
@@ -143,7 +165,7 @@ impl<'a> Decoder<'a> {
         };
         if let Some(dictionary) = self.unread_dictionary.take_if(|_| page.encoding != PLAIN) {
             shared.load(dictionary, self.chunk.codec, &mut self.dictionary)?;
-            let item = if matches!(self.chunk.physical, Type::DOUBLE | Type::INT64) { 8 } else { 4 };
+            let item = self.item();
             self.dictionary_size =
                 Some(dictionary.values * item).filter(|&size| size <= dictionary.size).ok_or_else(overrun)?;
         }
@@ -222,11 +244,23 @@ impl<'a> Decoder<'a> {
                 indices.resize(to.len(), 0);
                 hybrid.read(&self.page, indices)?;
                 let dictionary = self.dictionary[..self.dictionary_size].as_chunks::<N>().0;
-                for (to, &index) in to.iter_mut().zip(&*indices) {
-                    let Some(bytes) = dictionary.get(index as usize) else {
-                        return Err(Error::damaged("an index is past the end of its dictionary"));
-                    };
-                    *to = widen(*bytes);
+                let Some(&first) = indices.first() else { return Ok(()) };
+                let steps = indices.iter().zip(0u32..).map(|(index, k)| (*index, index.wrapping_sub(k) ^ first));
+                let (highest, strays) = vectorised!(
+                    steps.fold((0, 0), |(highest, strays), (index, stray)| (index.max(highest), strays | stray))
+                );
+                let Some(known) = dictionary.get(..=highest as usize) else {
+                    return Err(Error::damaged("an index is past the end of its dictionary"));
+                };
+                self.reached = N * known.len();
+                if strays == 0 {
+                    vectorised!(
+                        to.iter_mut().zip(&known[first as usize..]).for_each(|(to, bytes)| *to = widen(*bytes))
+                    );
+                } else {
+                    to.iter_mut()
+                        .zip(&*indices)
+                        .for_each(|(to, &index)| *to = widen(known[index.min(highest) as usize]));
                 }
             }
         }

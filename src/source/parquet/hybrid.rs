@@ -80,6 +80,11 @@ impl Hybrid {
         Ok(())
     }
 
+    /// Where the next `count` packed values are: their first byte, and their length.
+    pub fn upcoming(&self, count: usize) -> (usize, usize) {
+        (if self.repeated.is_some() { self.rest.start } else { self.bit / 8 }, count * self.width / 8)
+    }
+
     /// Passes `count` values if they are all `value` and in one run.
     pub fn skip_repeats(&mut self, bytes: &[u8], value: u32, count: usize) -> Result<bool> {
         self.begin_run(bytes)?;

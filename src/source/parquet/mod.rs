@@ -354,6 +354,7 @@ impl Reader {
                 for (k, to, decoder) in &mut fast {
                     let read = decoder.read(&mut shared, &mut batch.tile.numbers.column_mut(*to)[..rows.len()]);
                     read.map_err(|error| error.in_column(self.name(*k)))?;
+                    decoder.look_ahead(rows.len(), &mut batch.tile.numbers.ahead);
                 }
                 for (arrays, &k) in arrays.iter().flat_map(|arrays| slow.iter().map(move |k| (arrays, k))) {
                     let (j, form) = self.selection.columns[k];

@@ -62,7 +62,7 @@ fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
             (Decoder::new(&chunks[0][0], first, Default::default()), Shared::new(blob.clone(), Vec::new()));
         let mut found = vec![0.0; rows - first];
         let read = found.chunks_mut(rng.usize(1..600)).try_for_each(|part| decoder.read(&mut shared, part));
-        assert_eq!(read.is_ok(), expected.is_ok(), "{read:?}");
+        assert_eq!(read.is_ok(), expected.is_ok(), "{}: {read:?} {:?}", reader.name(0), expected.as_ref().err());
         for (found, expected) in expected
             .iter()
             .flat_map(|batch| found.iter().zip(Vec::from_iter(as_numbers(batch.column(0)).unwrap().iter().skip(first))))

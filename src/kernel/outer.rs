@@ -1,0 +1,76 @@
+//! The Gram update for wide tiles on 8-lane vectors. There, dot products ask more of the level 2
+//! cache than it gives, so the tile is packed eight columns abreast and multiplied as outer products.
+
+use pulp::Simd;
+use rayon::prelude::*;
+
+use super::block::LINE;
+use super::{Block, Isa, Real, transpose};
+
+/// The rows of the result that one thread takes at once. Their columns stay in the level 2 cache.
+const BAND: usize = 96;
+/// The groups of eight columns in a rectangle of sums.
+const GROUPS: usize = 3;
+
+pub(super) fn update<R: Real>(isa: Isa, block: &mut Block, rows: usize, sign: f64, out: &mut [&mut [R]]) {
+    let stride = block.stride();
+    let groups = &mut block.values_mut()[..out.len().next_multiple_of(LINE) * stride];
+    groups.par_chunks_mut(LINE * stride).with_min_len(16).for_each_init(Vec::new, |copy, group| {
+        group.clone_into(copy);
+        transpose(copy, stride, (LINE, rows.next_multiple_of(LINE)), group, LINE);
+    });
+    let groups = Vec::from_iter(groups.chunks(LINE * stride).map(|group| &group[..LINE * rows]));
+    let band = |(index, out): (usize, &mut [&mut [R]])| {
+        with_isa!(isa, |simd| multiply(simd, &groups, index * BAND, sign, out))
+    };
+    out.par_chunks_mut(BAND).enumerate().rev().with_max_len(1).for_each(band);
+}
+
+#[inline(always)]
+fn multiply<S: Simd, R: Real>(simd: S, groups: &[&[f64]], first: usize, sign: f64, out: &mut [&mut [R]]) {
+    for j in (0..(first + out.len()).div_ceil(LINE)).step_by(GROUPS) {
+        for (out, i) in out.chunks_mut(LINE).zip(first / LINE..).filter(|(_, i)| *i >= j) {
+            match i - j {
+                0 => rectangle::<S, R, 1>(simd, groups, (i, j), sign, out),
+                1 => rectangle::<S, R, 2>(simd, groups, (i, j), sign, out),
+                _ => rectangle::<S, R, GROUPS>(simd, groups, (i, j), sign, out),
+            }
+        }
+    }
+}
+
+/// Adds the products of group `i` with the `N` groups from `j` on.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+fn rectangle<S: Simd, R: Real, const N: usize>(
+    simd: S,
+    groups: &[&[f64]],
+    (i, j): (usize, usize),
+    sign: f64,
+    out: &mut [&mut [R]],
+) {
+    let (left, mut right) = (groups[i].as_chunks::<LINE>().0, [&[][..]; N]);
+    for n in 0..N {
+        right[n] = &S::as_simd_f64s(groups[j + n]).0[..left.len()];
+    }
+    // The sums' places are fetched while they are being made.
+    for (row, n) in out.iter().flat_map(|row| (0..=N).map(move |n| (row, n))) {
+        super::prefetch(row.as_ptr() as usize + (j + n) * LINE * size_of::<R>());
+    }
+    let mut sums = [[simd.splat_f64s(0.0); N]; LINE];
+    for (k, left) in left.iter().enumerate() {
+        for lane in 0..LINE {
+            let factor = simd.splat_f64s(left[lane]);
+            for n in 0..N {
+                // SAFETY: each of `right` was cut to the length of `left`.
+                sums[lane][n] = super::multiply_add(simd, factor, unsafe { *right[n].get_unchecked(k) }, sums[lane][n]);
+            }
+        }
+    }
+    for (row, sums) in out.iter_mut().zip(std::hint::black_box(sums)) {
+        row[j * LINE..]
+            .iter_mut()
+            .zip(bytemuck::cast_slice::<_, f64>(&sums))
+            .for_each(|(entry, sum)| *entry += (sum * sign).into());
+    }
+}
