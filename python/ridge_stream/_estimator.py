@@ -113,7 +113,9 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """A prediction for each row. With `return_std`, also the deviation of a new observation about it."""
         model = self._model
         values, deviations = model.predict(self._scoring_data(X, model), self._scoring_flags(), return_std)
-        return self._shaped(values.T).T if deviations is None else (self._shaped(values.T).T, self._shaped(deviations.T).T)
+        return (
+            self._shaped(values.T).T if deviations is None else (self._shaped(values.T).T, self._shaped(deviations.T).T)
+        )
 
     def save(self, path: Path) -> None:
         """Writes the command line's model file."""
@@ -157,7 +159,8 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _forget(self) -> None:
         for name in ("_scan", "_solved", "_keywords", "_columns", "_is_matrix", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            if name in vars(self):
+                delattr(self, name)
 
     def _adopt(self, model: _native.Model, summary: str, scan: _native.Scan | None) -> "Ridge":
         self._scan, self._keywords, self._solved = scan, self.get_params(), (model, summary)

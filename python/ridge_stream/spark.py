@@ -47,7 +47,11 @@ def _merged(left: bytes | None, right: bytes | None) -> bytes | None:
 
 def _plan(sample: Data, keywords: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """Checks the job on the driver. Returns keywords that name every column, so that all tasks agree; and those."""
-    if keywords["solver"] not in ("auto", "closed-form") or keywords["alpha"] in ("loo", "holdout") or keywords["state"]:
+    if (
+        keywords["solver"] not in ("auto", "closed-form")
+        or keywords["alpha"] in ("loo", "holdout")
+        or keywords["state"]
+    ):
         raise ValueError("Spark fits by the closed form in one pass: no other solver, no loo or holdout, and no state")
     try:
         plan = json.loads(_native.preview(sample, flags(keywords | {"solver": "closed-form"})))

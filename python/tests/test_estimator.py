@@ -46,20 +46,37 @@ def test_every_kind_of_table_gives_the_commands_model():
     frame = mixed()
     frame.to_parquet("t.parquet")
     table, expected = pa.Table.from_pandas(frame), command_fit("-i", "t.parquet", "--weight", "w", "-l", 3)
-    sources = ["t.parquet", [Path("t.parquet")], frame, table, pl.from_arrow(table), table.to_reader(100), duckdb.sql("from 't.parquet'")]
+    sources = [
+        "t.parquet",
+        [Path("t.parquet")],
+        frame,
+        table,
+        pl.from_arrow(table),
+        table.to_reader(100),
+        duckdb.sql("from 't.parquet'"),
+    ]
     for source in sources:
         assert_same(Ridge(3, weight="w").fit(source, target="y"), expected)
     model = Ridge(3).fit(frame.drop(columns=["y", "w"]), frame.y, sample_weight=frame.w)
     assert_same(model, expected)
     assert model.feature_names_ == expected["features"] and model.summary_["rows"] == len(frame)
-    np.testing.assert_allclose(model.predict(frame[frame.columns[::-1]]), Ridge.load("ridge-model.json").predict("t.parquet"))
+    np.testing.assert_allclose(
+        model.predict(frame[frame.columns[::-1]]), Ridge.load("ridge-model.json").predict("t.parquet")
+    )
 
 
 def test_arrays_in_any_layout_and_sparse_matrices():
     x, y, w = arrays()
     x = x.astype(np.float32).astype(float) * (x > 0)
     expected = linear_model.Ridge(3).fit(x, y, sample_weight=w)
-    for data in (x, np.asfortranarray(x), x.astype(np.float32), np.repeat(x, 2, axis=1)[:, ::2], x.tolist(), scipy.sparse.csc_array(x)):
+    for data in (
+        x,
+        np.asfortranarray(x),
+        x.astype(np.float32),
+        np.repeat(x, 2, axis=1)[:, ::2],
+        x.tolist(),
+        scipy.sparse.csc_array(x),
+    ):
         model = Ridge(3, standardize=False).fit(data, y, sample_weight=w)
         assert_same(model, expected)
         np.testing.assert_allclose(model.predict(x), expected.predict(x), rtol=1e-9)
@@ -84,14 +101,21 @@ def test_deviations_and_the_model_file_are_the_commands():
     model.save("python.json")
     command_fit("-i", "t.parquet", "-l", "evidence", "--posterior", "--exclude", "w")
     assert Path("python.json").read_bytes() == Path("ridge-model.json").read_bytes()
-    written = np.loadtxt(run("predict", "-i", "t.parquet", "--interval", 0.9, "-o", "-").stdout.splitlines(), delimiter=",", skiprows=1)
+    written = np.loadtxt(
+        run("predict", "-i", "t.parquet", "--interval", 0.9, "-o", "-").stdout.splitlines(), delimiter=",", skiprows=1
+    )
     np.testing.assert_array_equal(model.predict("t.parquet", return_std=True), written.T[:2])
 
 
 def test_the_keywords_are_the_commands_options():
     flags = set(re.findall(r"^ +(?:-\w, )?--([\w-]+)", run("fit", "--help").stdout, re.MULTILINE))
     own = {"input", "output", "dry-run", "json", "quiet", "help", "validate", "max-regression"}
-    renamed = {"lambda": "alpha", "lambda-grid": "alpha_grid", "no-intercept": "fit_intercept", "no-standardize": "standardize"}
+    renamed = {
+        "lambda": "alpha",
+        "lambda-grid": "alpha_grid",
+        "no-intercept": "fit_intercept",
+        "no-standardize": "standardize",
+    }
     assert {renamed.get(flag, flag.replace("-", "_")) for flag in flags - own} == set(Ridge().get_params())
 
 
@@ -109,11 +133,11 @@ def test_errors_are_ordinary_exceptions():
             fit()
 
 
-def test_an_endless_stream_is_not_gathered_and_ctrl_c_stops_it():
+def test_a_long_stream_is_not_gathered_and_ctrl_c_stops_it():
     batch, most = pa.RecordBatch.from_pandas(mixed(20_000)), []
 
     def batches():
-        while True:
+        while len(most) < 20_000:
             most.append(pa.total_allocated_bytes())
             yield batch.take(np.arange(len(batch)))
 
@@ -122,10 +146,12 @@ def test_an_endless_stream_is_not_gathered_and_ctrl_c_stops_it():
             time.sleep(0.01)
         os.kill(os.getpid(), signal.SIGINT)
 
+    # A job that was started in the background ignores the signal until told otherwise.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         Ridge(threads=2).fit(pa.RecordBatchReader.from_batches(batch.schema, batches()))
-    assert max(most) - most[0] < 150 * batch.nbytes
+    assert len(most) < 20_000 and max(most) - most[0] < 150 * batch.nbytes
 
 
 def test_the_examples_in_the_manual_work():

@@ -45,10 +45,17 @@ def test_flights_as_csv_and_as_partitioned_parquet():
     frame = frame.dropna(subset="arr_delay").drop(columns="time_hour")
     y, text = frame.pop("arr_delay"), ["carrier", "tailnum", "origin", "dest"]
     numbers = frame.drop(columns=text).pipe(lambda columns: columns.fillna(columns.mean()))
-    scales, hot = numbers.std(ddof=0).replace(0, 1), pd.get_dummies(frame[text], prefix_sep="=", sparse=True, dtype=float)
+    scales, hot = (
+        numbers.std(ddof=0).replace(0, 1),
+        pd.get_dummies(frame[text], prefix_sep="=", sparse=True, dtype=float),
+    )
     x = scipy.sparse.hstack([scipy.sparse.csr_matrix((numbers - numbers.mean()) / scales), hot.sparse.to_coo()])
     peer = Ridge(100, solver="lsqr", tol=1e-15, max_iter=20_000).fit(x.tocsr(), y)
-    expected = pd.Series(peer.coef_, [*numbers.columns, *hot.columns]).div(scales).fillna(pd.Series(peer.coef_[len(scales) :], hot.columns))
+    expected = (
+        pd.Series(peer.coef_, [*numbers.columns, *hot.columns])
+        .div(scales)
+        .fillna(pd.Series(peer.coef_[len(scales) :], hot.columns))
+    )
     for source in (["flights.csv"], ["flights", "--features", ",".join(frame.columns)]):
         model = command_fit("-t", "arr_delay", "-l", 100, "-i", *source)
         found = pd.Series(model["targets"][0]["coefficients"], model["features"])
@@ -101,7 +108,10 @@ def test_exported_sql_gives_the_predictions():
     new.to_parquet("new.parquet")
     command_fit("-i", "t.parquet", "-l", 1, "--categorical", "k", "--degree", 6, "--interactions")
     assert run("predict", "-i", "new.parquet", "-o", "p.parquet").returncode == 0
-    sql, expected = run("export", "--format", "sql", "--table", 'my "rows"', "-o", "-").stdout, pd.read_parquet("p.parquet")
+    sql, expected = (
+        run("export", "--format", "sql", "--table", 'my "rows"', "-o", "-").stdout,
+        pd.read_parquet("p.parquet"),
+    )
     duck = duckdb.connect()
     duck.register('my "rows"', pa.table({name: pa.array(new[name], from_pandas=name == "<script>") for name in new}))
     with contextlib.closing(sqlite3.connect(":memory:")) as lite:

@@ -94,7 +94,9 @@ def test_only_needed_columns_are_fetched_and_large_outputs_go_in_parts(s3):
 
 def test_listing_follows_pages(s3):
     for k in range(1003):
-        s3.client.put_object(Bucket="data", Key=f"many/{'_' if k < 1000 else 'z'}{k}.csv", Body=f"x,y\n{k},1\n".encode())
+        s3.client.put_object(
+            Bucket="data", Key=f"many/{'_' if k < 1000 else 'z'}{k}.csv", Body=f"x,y\n{k},1\n".encode()
+        )
     assert command_fit("-i", "s3://data/many", env=s3.env)["rows"] == 3
 
 
@@ -105,10 +107,16 @@ def test_etags_keep_the_state_and_show_a_change(s3):
 
     def replace(request=None):
         if request is None or "Range" in request.headers:
-            s3.client.upload_file("d/day=0/part.parquet" if request is None else "d/day=2/part.parquet", "data", "d/day=1/part.parquet")
+            s3.client.upload_file(
+                "d/day=0/part.parquet" if request is None else "d/day=2/part.parquet", "data", "d/day=1/part.parquet"
+            )
 
     assert [counts(), counts(), replace() or counts()] == [(3, 0), (0, 3), (1, 2)]
-    assert not any(word.encode() in path.read_bytes() for word in (KEY, SECRET) for path in [*Path("s").iterdir(), Path("ridge-model.json")])
+    assert not any(
+        word.encode() in path.read_bytes()
+        for word in (KEY, SECRET)
+        for path in [*Path("s").iterdir(), Path("ridge-model.json")]
+    )
     s3.fault = replace
     done = run("-i", "s3://data/d", env=s3.env)
     assert done.returncode == 1 and "day=1" in done.stderr and "changed during the run" in done.stderr
@@ -129,7 +137,10 @@ def test_lasting_faults_are_clear_and_keep_secrets(s3):
     assert "AWS_ACCESS_KEY_ID" in failure("s3://data/d", s3.bare) and s3.requests == []
     assert "NoSuchBucket" in failure("s3://absent/d", s3.env)
     assert "no data files" in failure("s3://data/nothing/", s3.env)
-    s3.fault = lambda request: (403, f"<Error><Code>InvalidAccessKeyId</Code><AWSAccessKeyId>{KEY}</AWSAccessKeyId></Error>")
+    s3.fault = lambda request: (
+        403,
+        f"<Error><Code>InvalidAccessKeyId</Code><AWSAccessKeyId>{KEY}</AWSAccessKeyId></Error>",
+    )
     assert "credentials" in failure("s3://data/d/", s3.env)
     s3.fault = lambda request: (503, "<Error><Code>SlowDown</Code></Error>")
     assert "SlowDown" in failure("s3://data/d/", s3.env)

@@ -38,7 +38,10 @@ def rows(spark):
 
 def test_frames_and_paths_give_the_commands_model(rows):
     for options, flags in [
-        ({"alpha": "cv", "fold_column": "k", "alpha_grid": [1, 30]}, ["-l", "cv", "--fold-column", "k", "--lambda-grid", "1,30"]),
+        (
+            {"alpha": "cv", "fold_column": "k", "alpha_grid": [1, 30]},
+            ["-l", "cv", "--fold-column", "k", "--lambda-grid", "1,30"],
+        ),
         ({"l1": 50, "categorical": "k"}, ["--l1", 50, "--categorical", "k"]),
     ]:
         expected = command_fit("-i", "d", "--weight", "w", *flags)
