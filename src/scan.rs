@@ -254,7 +254,10 @@ impl Scan {
                 let scan = Self::from_bytes(&file.open()?.bytes(0..file.size)?)?;
                 match &mut total {
                     Some(total) => total.merge(scan),
-                    none => Ok(*none = Some(scan)),
+                    none => {
+                        *none = Some(scan);
+                        Ok(())
+                    }
                 }
             };
             add().map_err(|error| error.in_file(&file.name))?;

@@ -88,7 +88,7 @@ impl Printing {
         };
         match output {
             "-" | "/dev/stdout" if self.quiet && !self.json => Ok(()),
-            "-" | "/dev/stdout" => Ok(std::io::stderr().write_all(text.as_bytes()).unwrap_or_default()),
+            "-" | "/dev/stdout" => std::io::stderr().write_all(text.as_bytes()).or(Ok(())),
             _ => write_out(text.as_bytes()),
         }
     }

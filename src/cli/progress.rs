@@ -41,7 +41,9 @@ fn log_line(bar: &ProgressBar) -> String {
     format!(
         "{}: {}{}",
         bar.prefix(),
-        Some(bar.message()).filter(|text| !text.is_empty()).unwrap_or("working".into()),
+        Some(bar.message())
+            .filter(|text| !text.is_empty())
+            .unwrap_or_else(|| format!("{} so far", HumanDuration(bar.elapsed()))),
         pace.unwrap_or_default()
     )
 }

@@ -264,7 +264,10 @@ pub fn solve<R: Real>(
         let (prepared, mut errors) = (workers.install(|| closed::Prepared::new(moments, design, goal))?, Vec::new());
         if let Some((leave_out, pass)) = workers.install(|| prepared.leave_out()).zip(pass) {
             errors.resize(leave_out.sums(), 0.0);
-            let merge = |_, (sums, _): (Vec<f64>, _)| Ok(f64::axpy(&mut errors, 1.0, &sums));
+            let merge = |_, (sums, _): (Vec<f64>, _)| {
+                f64::axpy(&mut errors, 1.0, &sums);
+                Ok(())
+            };
             let task = LeaveOutPass(&leave_out, &moments.tally, encoding.request.rows);
             Pass { budget, ..pass }.run("leaving each row out", &task, &mut Each { row_bytes: 0, merge })?;
         }

@@ -112,7 +112,6 @@ impl Panel<'_> {
 }
 
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
 fn dots<S: Simd, R: Real, const I: usize, const J: usize>(
     simd: S,
     left: [&[S::f64s]; I],

@@ -41,7 +41,6 @@ fn multiply<S: Simd, R: Real>(simd: S, groups: &[&[f64]], first: usize, sign: f6
 
 /// Adds the products of group `i` with the `N` groups from `j` on.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
 fn rectangle<S: Simd, R: Real, const N: usize>(
     simd: S,
     groups: &[&[f64]],

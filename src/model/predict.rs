@@ -206,7 +206,8 @@ impl Model {
         let dataset = Dataset::open(input, input.files(&scoring.reading)?, &scoring.reading, &workers)?;
         let mut columns = task.begin().columns;
         let account = task.run(&dataset, &workers, 0, |part| {
-            Ok(columns.iter_mut().zip(part.columns).for_each(|(all, more)| all.extend(more)))
+            columns.iter_mut().zip(part.columns).for_each(|(all, more)| all.extend(more));
+            Ok(())
         })?;
         let matrix = |columns: &[Vec<f64>]| {
             Array2::from_shape_vec((account.rows as usize, columns.len()).f(), columns.concat()).map_err(Error::input)

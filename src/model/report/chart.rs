@@ -8,7 +8,7 @@ const WIDTH: f64 = 460.0;
 const HEIGHT: f64 = 290.0;
 const LEFT: f64 = 62.0;
 const RIGHT: f64 = WIDTH - 16.0;
-const TOP: f64 = 12.0;
+const TOP: f64 = 20.0;
 const BOTTOM: f64 = HEIGHT - 44.0;
 
 pub fn escape(text: &str) -> String {
@@ -129,7 +129,7 @@ impl Chart {
     pub fn upright(&mut self, x: f64, label: &str) {
         let at = self.across(x);
         let (shift, anchor) = if self.x.share(x) > 0.6 { (-6.0, "end") } else { (6.0, "start") };
-        self.add(format_args!("<path class='mark' d='M{at:.1} {TOP}V{BOTTOM}'/><text class='note' x='{:.1}' y='{}' text-anchor='{anchor}'>{}</text>", at + shift, TOP + 12.0, escape(label)));
+        self.add(format_args!("<path class='mark' d='M{at:.1} {TOP}V{BOTTOM}'/><text class='note' x='{:.1}' y='{}' text-anchor='{anchor}'>{}</text>", at + shift, TOP - 5.0, escape(label)));
     }
 
     /// A labelled line from side to side.

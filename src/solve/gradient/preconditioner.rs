@@ -7,9 +7,13 @@ use super::descent::Problem;
 use super::vectors::{sum, update, weighted_sum};
 use crate::error::Result;
 use crate::kernel::{Real, dot};
+use crate::solve::store::View;
 use crate::solve::store::products::{add_scaled, gather, per_row, scatter};
 
 pub const RANK: usize = 32;
+
+/// A value in each lane, for each row of each view.
+type PerRow = Vec<Vec<[f64; RANK]>>;
 
 pub fn is_worthwhile(dense: usize, features: usize) -> bool {
     dense > 1 && 4 * dense >= features
@@ -75,19 +79,18 @@ impl Preconditioner {
     fn sketch(&mut self, problem: Problem, rng: &mut fastrand::Rng) -> Result<()> {
         let (statistics, store) = (problem.statistics, problem.store);
         let roots = Vec::from_iter(self.diagonal.iter().map(|entry| entry.sqrt()));
-        let transposed =
-            |rows_of: &mut dyn FnMut(&[crate::solve::store::View]) -> Vec<Vec<[f64; RANK]>>| -> Result<Vec<Vec<f64>>> {
-                let (mut sums, mut total) = (vec![[0.0; RANK]; roots.len()], [0.0; RANK]);
-                store.read(&statistics.chunks, |views| {
-                    let rows = rows_of(views);
-                    rows.iter().flatten().for_each(|row| add_scaled(&mut total, 1.0, row));
-                    scatter(views, &rows, &mut sums, false, add_scaled);
-                })?;
-                let lane = |k: usize| {
-                    (0..roots.len()).map(|j| (sums[j][k] - statistics.offsets[j] * total[k]) * roots[j]).collect()
-                };
-                Ok((0..RANK).map(lane).collect())
+        let transposed = |rows_of: &mut dyn FnMut(&[View]) -> PerRow| -> Result<Vec<Vec<f64>>> {
+            let (mut sums, mut total) = (vec![[0.0; RANK]; roots.len()], [0.0; RANK]);
+            store.read(&statistics.chunks, |views| {
+                let rows = rows_of(views);
+                rows.iter().flatten().for_each(|row| add_scaled(&mut total, 1.0, row));
+                scatter(views, &rows, &mut sums, false, add_scaled);
+            })?;
+            let lane = |k: usize| {
+                (0..roots.len()).map(|j| (sums[j][k] - statistics.offsets[j] * total[k]) * roots[j]).collect()
             };
+            Ok((0..RANK).map(lane).collect())
+        };
         let mut signs = |weight: f64| std::array::from_fn(|_| if rng.bool() { weight.sqrt() } else { -weight.sqrt() });
         let basis = orthonormalise(transposed(&mut |views| per_row(views, |view, row| signs(view.weight(row))))?);
         let lanes = Vec::from_iter(

@@ -17,7 +17,9 @@ use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::*;
-use parquet::file::metadata::{ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy};
+use parquet::file::metadata::{
+    FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+};
 use parquet::file::reader::{ChunkReader, Length};
 
 use self::decode::{Decoder, Shared};
@@ -62,9 +64,26 @@ fn footer(blob: &Blob, statistics: ParquetStatisticsPolicy) -> Result<ArrowReade
     pages::check_footer(&bytes)?;
     let options = ParquetMetaDataOptions::new().with_column_stats_policy(statistics);
     let options = options.with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    let metadata = ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))?;
+    let mut metadata = ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))?;
     if metadata.row_groups().iter().any(|group| group.num_rows() < 0) {
         return Err(Error::damaged("a row group has a negative length"));
+    }
+    // Some writers leave the file's own count at 0, and the Arrow reader reads no more than that.
+    let (file, rows) = (
+        metadata.file_metadata(),
+        metadata.row_groups().iter().fold(0i64, |rows, group| rows.saturating_add(group.num_rows())),
+    );
+    if file.num_rows() < rows {
+        let (writer, pairs) = (file.created_by().map(str::to_owned), file.key_value_metadata().cloned());
+        let file = FileMetaData::new(
+            file.version(),
+            rows,
+            writer,
+            pairs,
+            file.schema_descr_ptr(),
+            file.column_orders().cloned(),
+        );
+        metadata = ParquetMetaData::new(file, metadata.into_builder().take_row_groups());
     }
     Ok(ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())?)
 }
