@@ -117,6 +117,7 @@ pub(crate) fn attempt(
 
 /// Gives the columns their roles, and says so if the target is a guess.
 pub(crate) fn choose(dataset: &Dataset, options: &Options, workers: &Workers) -> Result<Choice> {
+    dataset.check_reading(&options.reading)?;
     let choice = features::choose(&dataset.columns, options).map_err(|error| match error.kind() {
         ErrorKind::Input => dataset.sources[0].blame(error),
         _ => error,

@@ -59,8 +59,8 @@ pub use fit::{Fit, fit};
 pub use model::{ColumnGaps, Evaluation, Format, Influence, Model, Predicted, Predictions, Scores, Scoring, Target};
 pub use monitor::{Event, Monitor};
 pub use options::{
-    Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources, Retraining,
-    Solver, Solving, Window,
+    Columns, DateOrder, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources,
+    Retraining, Solver, Solving, Window,
 };
 pub use plan::{Preview, PreviewColumn, preview};
 pub use retrain::{Movement, Validation, retrain};

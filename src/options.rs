@@ -197,6 +197,9 @@ pub struct Reading {
     /// The CSV decimal mark (default: detected)
     #[arg(long, value_name = "MARK")]
     pub decimal: Option<Decimal>,
+    /// Which comes first in a date such as 03/04/2024 (default: detected)
+    #[arg(long, value_name = "ORDER")]
+    pub date_order: Option<DateOrder>,
     /// More spellings of a missing CSV value, beside empty, NA, N/A, NaN, null and \N
     #[arg(long, value_name = "WORDS", value_delimiter = ',', allow_hyphen_values = true)]
     pub na_values: Vec<String>,
@@ -242,6 +245,15 @@ pub enum Decimal {
     /// 1.234,5
     #[value(alias = ",")]
     Comma,
+}
+
+/// Which of the first two numbers of 03/04/2024 is the day.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DateOrder {
+    /// The 3rd of April
+    DayFirst,
+    /// March the 4th
+    MonthFirst,
 }
 
 /// The way to the optimum. All minimise the same objective.

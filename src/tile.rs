@@ -3,15 +3,20 @@
 
 use crate::kernel::{Block, Real};
 
-/// The rows of a tile, unless it is too wide for that.
-const ROWS: usize = 512;
 /// The most values in a tile that has more than the fewest rows.
 const VALUES: usize = 1 << 21;
 
-/// The rows of a tile with `columns` dense columns. It depends on nothing else, so that sums are
-/// taken in the same order on every run.
-pub fn rows_for(columns: usize) -> usize {
-    (VALUES / columns.max(1) / 8 * 8).clamp(7, ROWS)
+/// The rows of a tile with `columns` dense columns. It depends on nothing about the machine, so
+/// that sums are taken in the same order on every run.
+pub fn rows_for(columns: usize, is_in_folds: bool) -> usize {
+    let rows = match columns {
+        // Each fold gets only a share, and sparse rows come with hardly any dense columns.
+        _ if is_in_folds || columns < 8 => 1024,
+        // A narrow tile and the input of the next one fit in the level 2 cache together.
+        ..192 => 384,
+        _ => 512,
+    };
+    (VALUES / columns.max(1) / 8 * 8).clamp(7, rows)
 }
 
 /// What a tile's parts hold. Solvers number the features: dense, then sparse, then indicators.

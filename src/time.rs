@@ -3,12 +3,7 @@
 use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 
-/// Which of the first two numbers of 03/04/2024 is the day.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Order {
-    DayFirst,
-    MonthFirst,
-}
+use crate::options::DateOrder;
 
 const UNAMBIGUOUS: [&str; 11] = [
     "%Y-%m-%d",
@@ -45,40 +40,42 @@ fn parse_as(text: &str, formats: &[&str]) -> Option<f64> {
 }
 
 /// The time that `text` spells if days and months come in this order.
-fn parse_in(text: &str, order: Order) -> Option<f64> {
+fn parse_in(text: &str, order: DateOrder) -> Option<f64> {
     if !(6..=48).contains(&text.len()) {
         return None;
     }
     let ordered = match order {
-        Order::DayFirst => ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"],
-        Order::MonthFirst => ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"],
+        DateOrder::DayFirst => ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"],
+        DateOrder::MonthFirst => ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"],
     };
     let iso = arrow::compute::kernels::cast_utils::string_to_datetime(&Utc, text).ok().map(seconds);
     iso.or_else(|| parse_as(text, &UNAMBIGUOUS)).or_else(|| parse_as(text, &ordered))
 }
 
 pub fn is_time(text: &str) -> bool {
-    parse_in(text, Order::DayFirst).or_else(|| parse_in(text, Order::MonthFirst)).is_some()
+    parse_in(text, DateOrder::DayFirst).or_else(|| parse_in(text, DateOrder::MonthFirst)).is_some()
 }
 
 /// The order that the first telling one of `texts` is in.
-pub fn order_of<'a>(texts: impl IntoIterator<Item = &'a str>) -> Option<Order> {
-    texts.into_iter().find_map(|text| match (parse_in(text, Order::DayFirst), parse_in(text, Order::MonthFirst)) {
-        (Some(_), None) => Some(Order::DayFirst),
-        (None, Some(_)) => Some(Order::MonthFirst),
-        _ => None,
+pub fn order_of<'a>(texts: impl IntoIterator<Item = &'a str>) -> Option<DateOrder> {
+    texts.into_iter().find_map(|text| {
+        match (parse_in(text, DateOrder::DayFirst), parse_in(text, DateOrder::MonthFirst)) {
+            (Some(_), None) => Some(DateOrder::DayFirst),
+            (None, Some(_)) => Some(DateOrder::MonthFirst),
+            _ => None,
+        }
     })
 }
 
 /// The time that `text` spells. Without an order, a date that reads two ways is an error.
-pub fn parse(text: &str, order: Option<Order>) -> Result<f64, String> {
+pub fn parse(text: &str, order: Option<DateOrder>) -> Result<f64, String> {
     let read = |default| parse_in(text, order.unwrap_or(default));
-    let day_first = read(Order::DayFirst);
+    let day_first = read(DateOrder::DayFirst);
     let is_iso = text.as_bytes().get(4) == Some(&b'-');
-    match (day_first, if is_iso { day_first } else { read(Order::MonthFirst) }) {
-        (Some(a), Some(b)) if a != b => {
-            Err(format!("'{text}' is ambiguous: the day or the month may come first; write dates as 2024-03-31"))
-        }
+    match (day_first, if is_iso { day_first } else { read(DateOrder::MonthFirst) }) {
+        (Some(a), Some(b)) if a != b => Err(format!(
+            "'{text}' is ambiguous: the day or the month may come first; give --date-order, or write dates as 2024-03-31"
+        )),
         (a, b) => {
             a.or(b).ok_or_else(|| format!("'{text}' is not a date; write dates as 2024-03-31 or 2024-03-31T12:00:00"))
         }

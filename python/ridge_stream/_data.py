@@ -11,6 +11,7 @@ Floats = NDArray[np.float64]
 
 # The keywords whose flag has another name, or says the opposite.
 _RENAMED = {"alpha": "lambda", "alpha_grid": "lambda-grid"}
+_LISTS = ("alpha_grid", "target", "features", "exclude", "categorical", "hash", "na_values")
 _NEGATED = {"fit_intercept": "no-intercept", "standardize": "no-standardize"}
 
 
@@ -82,6 +83,8 @@ def flags(keywords: Mapping[str, Any]) -> list[str]:
         elif isinstance(value, Mapping):
             found += [f"{flag}={column}={buckets}" for column, buckets in value.items()]
         elif isinstance(value, Iterable) and not isinstance(value, str):
+            if name not in _LISTS:
+                raise ValueError(f"{name} takes one value, not a list")
             if not (items := [f"{flag}={item}" for item in value]) and name in ("alpha_grid", "features", "target"):
                 raise ValueError(f"{name} is empty; give it a value, or None")
             found += items

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -20,7 +19,7 @@ Columns = str | Sequence[str] | None
 Path = str | os.PathLike[str]
 
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
-_PREDICTING = ("delimiter", "decimal", "na_values", "instance_credentials", "threads", "memory")
+_PREDICTING = ("delimiter", "decimal", "date_order", "na_values", "instance_credentials", "threads", "memory")
 
 
 @dataclass(eq=False, repr=False)
@@ -69,6 +68,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     target_file: Path | None = None
     delimiter: str | None = None
     decimal: str | None = None
+    date_order: str | None = None
     na_values: Columns = None
     instance_credentials: bool = False
     threads: int | None = None
@@ -99,13 +99,21 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Adds rows. The model is exactly that of all rows so far, and is solved when it is next used."""
         earlier = vars(self).get("_scan")
         data, keywords = self._training_data(X, y, sample_weight, target)
+        if earlier is None and self.__sklearn_is_fitted__():
+            raise ValueError("this model has no moments to add to: it was loaded, or not fitted by the closed form")
         if earlier is not None:
             keywords["precise"] = earlier.is_precise()
-            keywords["frequency_weights"] &= self._keywords["frequency_weights"]
-            earlier.merge(_native.scan(data, flags(keywords)))
-        elif self.__sklearn_is_fitted__():
-            raise ValueError("this model has no moments to add to: it was loaded, or not fitted by the closed form")
-        self._scan = earlier or _native.scan(data, flags(keywords))
+        scan = _native.scan(data, flags(keywords))
+        if earlier is not None:
+            # Some calls may have weights and others none. They are counts only if all were.
+            calls = [call for call in (self._keywords, keywords) if call["weight"] is not None]
+            least = min(calls, key=lambda call: call["frequency_weights"], default=keywords)
+            keywords |= {name: least[name] for name in ("weight", "frequency_weights")}
+            if self.weight is None:
+                earlier.forget_weight()
+                scan.forget_weight()
+            earlier.merge(scan)
+        self._scan = earlier or scan
         self._keywords, self._solved = keywords, None
         return self
 
@@ -171,7 +179,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if self._solved is None:
             assert self._scan is not None
             # The options that shape a pass have done their work, and may have differed from call to call.
-            self._solved = self._scan.solve(flags(self._keywords | {"target": None}))
+            self._solved = self._scan.solve(flags(self._keywords | {"target": None, "weight": None}))
         return self._solved
 
     @property
@@ -230,7 +238,6 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _scoring_data(self, X: Any, model: _native.Model) -> Data:
         columns, paths, table = model.columns(), as_paths(X), as_table(X)
         is_vector = columns == ["x"] and model.features()[:1] == ["x[0]"]
-        is_numbered = all(re.fullmatch(r"x\d+", name) for name in columns)
         # Tables are matched by name. Anything else goes by position, as does a frame after a fit to a matrix.
         is_positional = "n_features_in_" in vars(self) and "feature_names_in_" not in vars(self)
         if paths is not None:
@@ -241,11 +248,11 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if is_vector:
             return sparse_table(scipy.sparse.csr_matrix(X))
         X = X.toarray() if scipy.sparse.issparse(X) else np.require(X, requirements="A")
-        names = list(vars(self).get("feature_names_in_", [] if is_numbered else columns))
-        if not names:
-            return Arrays(X)
+        names = list(vars(self).get("feature_names_in_", vars(self).get("_columns", columns)))
         if len(names) != X.shape[1]:
             raise ValueError(f"X has {X.shape[1]} columns, but the model was fitted to {len(names)}")
+        if names == [f"x{j}" for j in range(len(names))]:
+            return Arrays(X)
         import pyarrow
 
         return Table(pyarrow.table(dict(zip(names, X.T, strict=True))), in_memory=True)

@@ -46,7 +46,7 @@ def _merged(left: bytes | None, right: bytes | None) -> bytes | None:
 
 
 def _plan(sample: Data, keywords: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Checks the job on the driver. Returns keywords that name every column, so that all tasks agree; and those."""
+    """Checks the job on the driver. Returns the keywords for the tasks, and the columns of a frame that they need."""
     if (
         keywords["solver"] not in ("auto", "closed-form")
         or keywords["alpha"] in ("loo", "holdout")
@@ -60,10 +60,13 @@ def _plan(sample: Data, keywords: dict[str, Any]) -> tuple[dict[str, Any], list[
     if plan["features"] > MAX_FEATURES:
         raise ValueError(f"with {plan['features']} features {_TOO_WIDE}")
     roles = {column["name"]: column["role"] for column in plan["columns"]}
-    features = [name for name, role in roles.items() if role.startswith("feature")]
     targets = keywords["target"] or [name for name, role in roles.items() if role.startswith("target")]
-    used = [name for name, role in roles.items() if not role.startswith(("skipped", "left out"))]
-    return keywords | {"target": targets, "features": features or None, "exclude": None if features else "*"}, used
+    if isinstance(sample, Paths):
+        return keywords | {"target": targets}, []
+    # A list that is null throughout the sample may have values further on.
+    features = [name for name, role in roles.items() if role.startswith(("feature", "skipped: no values"))]
+    used = [name for name, role in roles.items() if name in features or not role.startswith(("skipped", "left out"))]
+    return keywords | {"target": targets, "features": features or None, "exclude": None}, used
 
 
 def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":

@@ -140,6 +140,10 @@ impl Scan {
         self.0.forget_sources();
     }
 
+    fn forget_weight(&mut self) {
+        self.0.forget_weight();
+    }
+
     fn merge(&mut self, py: Python, other: &Self) -> PyResult<()> {
         py.detach(|| self.0.merge(other.0.clone())).map_err(raised)
     }

@@ -125,6 +125,7 @@ def test_errors_are_ordinary_exceptions():
         (OSError, "nowhere", lambda: Ridge().fit("nowhere.parquet")),
         (ValueError, "nearest is 'city'", lambda: Ridge().fit(frame, target="citi")),
         (ValueError, "lambda", lambda: Ridge(alpha=-1).fit(frame)),
+        (ValueError, "one value", lambda: Ridge(alpha=[1, 2]).fit(frame)),
         (ValueError, "length", lambda: Ridge().fit(frame, frame.y[:5])),
         (MemoryError, "budget", lambda: Ridge(memory="1M").fit(frame)),
         (RuntimeError, "converge", lambda: Ridge(1e-3, solver="gradient", max_passes=1).fit(frame)),
@@ -158,3 +159,19 @@ def test_the_examples_in_the_manual_work():
     blocks = (Path(__file__).parents[2] / "docs/python.md").read_text().split("```python\n")[1:]
     assert run("demo", "--rows", 5000).returncode == 0 and blocks
     exec("\n".join(block.split("```")[0] for block in blocks), {})
+
+
+def test_a_loaded_model_takes_arrays_in_its_columns_order():
+    x, y, _ = arrays()
+    model = Ridge(1).fit(pa.table({"x2": x[:, 0], "x1": x[:, 1]}), y)
+    model.save("m.json")
+    np.testing.assert_allclose(Ridge.load("m.json").predict(x[:, :2]), x[:, :2] @ model.coef_ + model.intercept_)
+    with pytest.raises(ValueError, match="6 columns"):
+        Ridge.load("m.json").predict(x)
+
+
+def test_partial_fit_mixes_weighted_and_unweighted_rows():
+    x, y, w = arrays()
+    w[:200] = w[400:] = 1
+    model = Ridge().partial_fit(x[:200], y[:200]).partial_fit(x[200:400], y[200:400], w[200:400])
+    assert_same(model.partial_fit(x[400:], y[400:]), Ridge().fit(x, y, w), 1e-6)

@@ -136,3 +136,12 @@ def test_the_report_loads_in_chromium_with_nothing_to_fetch():
     assert "CONSOLE" not in page.stderr and "default-src 'none'" in page.stdout
     assert sum(tag == "svg" for tag, _ in tags) == 5 and not {"script", "img"} & {tag for tag, _ in tags}
     assert [found["href"] for _, found in tags if {"href", "src"} & set(found)] == ["data:,"]
+
+
+def test_exported_sql_matches_codes_of_any_type():
+    rows = "select (k % 4 / 2)::decimal(5, 2) a, (k % 3 * 1e-5)::float b, k % 5 = 0 c, k * k % 7 y from range(60) t(k)"
+    duckdb.sql(rows).write_parquet("t.parquet")
+    command_fit("-i", "t.parquet", "-l", 1, "--categorical", "a,b,c")
+    assert run("predict", "-i", "t.parquet", "-o", "p.parquet").returncode == 0
+    found = duckdb.sql(f"with data as (from 't.parquet') {run('export', '--format', 'sql', '-o', '-').stdout}")
+    np.testing.assert_allclose(found.fetchall(), pd.read_parquet("p.parquet"), rtol=1e-10)

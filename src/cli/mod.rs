@@ -57,7 +57,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
 /// Parses the flags of `fit` into options, as the Python package does for its keywords.
 pub fn options(flags: impl IntoIterator<Item = String>) -> Result<Options> {
     #[derive(Parser)]
-    #[command(no_binary_name = true, disable_help_flag = true, args_override_self = true)]
+    #[command(no_binary_name = true, disable_help_flag = true)]
     struct Flags {
         #[command(flatten)]
         options: Options,

@@ -92,7 +92,7 @@ fn detail(lines: &mut Lines, target: &TargetSummary, summary: &Summary) {
 
 fn verdict(validation: &Validation) -> String {
     let before =
-        validation.previous_rmse.map_or("no earlier model".into(), |rmse| format!("the old model's {}", number(rmse)));
+        validation.previous_rmse.map_or("no earlier fit".into(), |rmse| format!("the old model's {}", number(rmse)));
     let verdict = if validation.passed { "passed" } else { "REFUSED" };
     format!(
         "{}: RMSE {} against {before}, on {}: {verdict}",

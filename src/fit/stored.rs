@@ -21,6 +21,11 @@ const DEFAULT_MAX_PASSES: usize = 1000;
 /// What a journal takes for each feature.
 const JOURNAL_BYTES: usize = 56;
 
+/// A tile turned row by row, and its entries being sorted.
+fn scratch(encoding: &Encoding) -> usize {
+    Pass::tile_bytes::<f64>(encoding) + (2 << 20)
+}
+
 struct Encode<'a>(&'a Intake, &'a Encoding);
 
 impl Task for Encode<'_> {
@@ -36,7 +41,7 @@ impl Task for Encode<'_> {
     }
 
     fn scratch(&self) -> usize {
-        Pass::tile_bytes::<f64>(self.1) + (2 << 20)
+        scratch(self.1)
     }
 }
 
@@ -68,8 +73,10 @@ impl Merger<Vec<Chunk>> for Gather<'_> {
 
 pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&State>) -> Result<Solved> {
     let (options, encoding, budget) = (planner.options, &plan.encoding, workers.budget);
-    // The readers get the other half, and the solver what they leave when they are done.
-    let room = (budget.free() / 2).min(budget.free().saturating_sub(plan.memory));
+    // Rows stay in half of what two readers leave, and in no more than the solver will.
+    let reader =
+        planner.dataset.unit_memory(&encoding.request)? + Pass::tile_bytes::<f64>(encoding) + scratch(encoding);
+    let room = (budget.free().saturating_sub(2 * reader) / 2).min(budget.free().saturating_sub(plan.memory));
     let intake = Intake::new(encoding.shape, room, options.solving.temp_dir.as_deref())?;
     let encode = Encode(&intake, encoding);
     let mut gather = Gather { encode: &encode, room, tally: Tally::default(), chunks: Vec::new() };

@@ -2,7 +2,7 @@
 
 use super::{Influence, Insight, Intervals, Leading, Model, ModelColumn, Target, Training, file};
 use crate::error::{Error, Result};
-use crate::features::{Choice, Feature, Part, Role, SkippedColumn};
+use crate::features::{Choice, Feature, NO_VALUES, Part, Role, SkippedColumn};
 use crate::fit::Solved;
 use crate::kernel::{Block, Real, Sign, Triangle, dot};
 use crate::options::Options;
@@ -130,7 +130,7 @@ impl Model {
             }
         }
         let empty = columns.extract_if(.., |column| column.missing == tally.rows);
-        let empty = empty.map(|column| SkippedColumn { name: column.name, reason: "no values".into() });
+        let empty = empty.map(|column| SkippedColumn { name: column.name, reason: NO_VALUES.into() });
         let columns_skipped = choice.skipped.iter().cloned().chain(empty).collect();
         let (spreads, has_intercept) =
             (Vec::from_iter(order.iter().map(|&j| solution.spreads[j])), !options.penalty.no_intercept);

@@ -43,29 +43,38 @@ fn number(name: &str) -> Result<String> {
     Ok(format!("NULLIF(CAST({} AS DOUBLE PRECISION), 'NaN')", quoted(name, '"')?))
 }
 
+/// The contribution of a categorical column. Databases spell a float in many ways, so codes that
+/// are all numbers are compared as numbers.
 fn choice(column: &ModelColumn, coefficients: &[f64]) -> Result<String> {
-    let (name, mut cases) = (quoted(&column.name, '"')?, String::new());
-    let text = format!("COALESCE(CAST({name} AS VARCHAR), '')");
-    for (level, &coefficient) in column.levels.iter().zip(coefficients) {
-        // Databases spell a whole float as 7.0 and a truth value in several ways, where a level is 7 or true.
-        let others: &[&str] = match level.as_str() {
-            "" if column.role == Role::Category => &[MISSING_LEVEL, "nan", "NaN"],
-            "" => &[MISSING_LEVEL],
-            "true" if column.role == Role::Category => &["1"],
-            "false" if column.role == Role::Category => &["0"],
-            _ => &[],
-        };
-        let as_float = (column.role == Role::Category && level.parse::<i64>().is_ok()).then(|| format!("{level}.0"));
-        let others = others
-            .iter()
-            .copied()
-            .chain(as_float.as_deref())
-            .filter(|other| !column.levels.iter().any(|level| level == other));
-        for spelling in std::iter::once(level.as_str()).chain(others) {
-            cases += &format!("\n      WHEN {} THEN {}", quoted(spelling, '\'')?, literal(coefficient));
+    let (text, is_coded) = (format!("CAST({} AS VARCHAR)", quoted(&column.name, '"')?), column.role == Role::Category);
+    let as_number =
+        |level: &str| level.parse::<f64>().ok().filter(|number| number.is_finite() && number.to_string() == level);
+    let present = || column.levels.iter().zip(coefficients).filter(|(level, _)| !level.is_empty());
+    let missing = column.levels.iter().position(String::is_empty).map_or(0.0, |k| coefficients[k]);
+    let is_numeric = is_coded && present().all(|(level, _)| as_number(level).is_some());
+    let mut cases = String::new();
+    for (level, &coefficient) in present() {
+        if is_coded && level.contains(':') && crate::time::is_time(level) {
+            return Err(Error::input(
+                "portable SQL cannot match a timestamp as a level; export CSV, or fit without it",
+            )
+            .in_column(&column.name));
         }
+        let own = as_number(level)
+            .filter(|_| is_numeric)
+            .map_or_else(|| quoted(level, '\''), |number| Ok(literal(number)))?;
+        // SQLite has no truth values.
+        let digit =
+            ["false", "true"].iter().position(|word| is_coded && word == level).map(|digit| format!("'{digit}'"));
+        [own]
+            .into_iter()
+            .chain(digit)
+            .for_each(|value| cases += &format!("\n      WHEN {value} THEN {}", literal(coefficient)));
     }
-    Ok(format!("CASE {text}{cases}\n      ELSE 0e0 END"))
+    let (value, nan) =
+        if is_numeric { (format!("CAST({text} AS DOUBLE PRECISION)"), ", 'nan', 'NaN'") } else { (text.clone(), "") };
+    let is_missing = format!("COALESCE({text}, '') IN ('', '{MISSING_LEVEL}'{nan})");
+    Ok(format!("CASE WHEN {is_missing} THEN {} ELSE CASE {value}{cases}\n      ELSE 0e0 END END", literal(missing)))
 }
 
 impl Model {

@@ -72,9 +72,7 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
         name: name.clone(),
         role: roles.get(name).cloned().unwrap_or_else(|| "left out".into()),
     };
-    let source = &dataset.sources[0];
-    let first =
-        source.units(request).and_then(|mut units| units.next().transpose()).map_err(|error| source.blame(error))?;
+
     Ok(Preview {
         files: dataset.sources.len(),
         rows: dataset.rows,
@@ -86,6 +84,6 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
         threads: workers.threads(),
         budget_bytes: workers.budget.total(),
         solver_bytes: plan.memory,
-        reader_bytes: first.map_or(0, |unit| unit.memory) + crate::pass::Pass::tile_bytes::<f64>(&plan.encoding),
+        reader_bytes: dataset.unit_memory(request)? + crate::pass::Pass::tile_bytes::<f64>(&plan.encoding),
     })
 }

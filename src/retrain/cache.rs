@@ -47,6 +47,7 @@ pub(super) fn recipe_of(encoding: &Encoding, options: &Options) -> Result<u128> 
         stamps,
         reading.delimiter,
         reading.decimal.map(crate::options::spelled),
+        reading.date_order.map(crate::options::spelled),
         &reading.na_values,
         Isa::best().name(),
     )))

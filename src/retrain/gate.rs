@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use crate::budget::Budget;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fit::Fit;
 use crate::model::{Model, Scoring};
 use crate::options::Options;
@@ -78,10 +78,22 @@ pub(super) fn judge(
     // Both are scored on the same rows with the same weights: those of the new model.
     let score = |model: &Model| model.evaluate_on(&dataset, new.weight.as_ref(), &Scoring::default(), workers, None);
     let (ours, theirs) = (score(new)?, old.map(score).transpose()?);
+    let is_same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
+    if theirs.as_ref().is_some_and(|theirs| {
+        !theirs.targets.iter().any(|old| ours.targets.iter().any(|new| is_same(&old.name, &new.name)))
+    }) {
+        return Err(Error::input(
+            "the model at --output has other targets, so the gate cannot compare; move it away, or give another --output",
+        ));
+    }
     let limit = 1.0 + options.retraining.max_regression.unwrap_or(DEFAULT_MAX_REGRESSION);
     let verdict = |(scores, target): (&crate::model::Scores, &crate::model::Target)| {
-        let previous_rmse =
-            theirs.iter().flat_map(|theirs| &theirs.targets).find(|old| old.name == scores.name).map(|old| old.rmse);
+        let previous_rmse = theirs
+            .iter()
+            .flat_map(|theirs| &theirs.targets)
+            .filter(|old| is_same(&old.name, &scores.name))
+            .max_by_key(|old| old.name == scores.name)
+            .map(|old| old.rmse);
         // Two perfect fits differ by rounding alone, which is no regression.
         let passed = previous_rmse.is_none_or(|old| scores.rmse <= limit * old + 1e-11 * target.baseline_rmse);
         Validation { target: scores.name.clone(), rows: ours.rows, rmse: scores.rmse, previous_rmse, passed }

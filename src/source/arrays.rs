@@ -12,6 +12,7 @@ use super::dataset::take_once;
 use super::{Batch, Column, Extent, Form, Kind, MAX_WIDTH, Opened, Origin, Selection, Sink, Table, Unit, Units};
 use crate::error::{Error, Place, Result};
 use crate::kernel::{transpose, vectorised};
+use crate::options::DateOrder;
 use crate::time;
 
 fn is_number(kind: &DataType) -> bool {
@@ -170,7 +171,7 @@ fn put_numbers(array: &ArrayRef, rows: Range<usize>, to: &mut [f64]) -> Result<(
 }
 
 /// Writes times as seconds since 1970. `first` is the number of the first row in its file.
-pub(super) fn put_times(array: &ArrayRef, first: u64, to: &mut [f64]) -> Result<()> {
+pub(super) fn put_times(array: &ArrayRef, first: u64, order: Option<DateOrder>, to: &mut [f64]) -> Result<()> {
     let per_second = match array.data_type() {
         DataType::Timestamp(TimeUnit::Second, _) | DataType::Date32 => 1,
         DataType::Timestamp(TimeUnit::Millisecond, _) | DataType::Date64 => 1000,
@@ -179,9 +180,12 @@ pub(super) fn put_times(array: &ArrayRef, first: u64, to: &mut [f64]) -> Result<
         kind if is_text(kind) => {
             let mut last = ("", f64::NAN);
             let texts = as_text(array)?;
+            let order =
+                std::cell::LazyCell::new(|| order.or_else(|| time::order_of(texts.iter().flatten().map(str::trim))));
+            let parse = |text| time::parse(text, None).or_else(|_| time::parse(text, *order));
             for (row, text) in texts.iter().map(|text| text.unwrap_or_default().trim()).enumerate() {
                 if text != last.0 {
-                    let time = if text.is_empty() { Ok(f64::NAN) } else { time::parse(text, None) };
+                    let time = if text.is_empty() { Ok(f64::NAN) } else { parse(text) };
                     last =
                         (text, time.map_err(|message| Error::input(message).at(Place::Row(first + row as u64 + 1)))?);
                 }
@@ -189,7 +193,7 @@ pub(super) fn put_times(array: &ArrayRef, first: u64, to: &mut [f64]) -> Result<
             }
             return Ok(());
         }
-        DataType::Dictionary(_, values) => return put_times(&strictly(array, values)?, first, to),
+        DataType::Dictionary(_, values) => return put_times(&strictly(array, values)?, first, order, to),
         _ => return put_numbers(array, 0..array.len(), to),
     };
     let scale = if *array.data_type() == DataType::Date32 { 86_400.0 } else { 1.0 };
@@ -241,13 +245,14 @@ pub(super) fn put(
     (j, form): (usize, Form),
     rows: Range<usize>,
     first: u64,
+    order: Option<DateOrder>,
     batch: &mut Batch,
 ) -> Result<()> {
     let (array, numbers) = (from.column(j), &mut batch.tile.numbers);
     let (slice, stride) = (|| array.slice(rows.start, rows.len()), numbers.stride());
     let result = match form {
         Form::Number(to) => put_numbers(array, rows.clone(), &mut numbers.column_mut(to)[..rows.len()]),
-        Form::Time(to) => put_times(&slice(), first, &mut numbers.column_mut(to)[..rows.len()]),
+        Form::Time(to) => put_times(&slice(), first, order, &mut numbers.column_mut(to)[..rows.len()]),
         Form::List { first: to, width } => {
             put_lists(&slice(), first, width, &mut numbers.values_mut()[to * stride..], stride)
         }
@@ -264,7 +269,7 @@ pub(super) fn send(from: &RecordBatch, first: u64, selection: &Selection, batch:
     for start in (0..from.num_rows()).step_by(selection.rows) {
         let (rows, first) = (start..from.num_rows().min(start + selection.rows), first + start as u64);
         for &column in &selection.columns {
-            put(from, column, rows.clone(), first, batch)?;
+            put(from, column, rows.clone(), first, selection.date_order, batch)?;
         }
         batch.tile.rows = rows.len();
         sink(batch, &|row| Place::Row(first + row as u64 + 1))?;

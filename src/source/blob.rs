@@ -12,6 +12,10 @@ use bytes::Bytes;
 use super::s3;
 use crate::error::{Error, Result};
 
+/// Ranges this close are fetched in one request, up to this size.
+const GAP: u64 = 8 << 10;
+pub(super) const REQUEST: u64 = 8 << 20;
+
 #[derive(Clone)]
 pub enum Location {
     Local(PathBuf),
@@ -160,9 +164,25 @@ impl Blob {
 
     /// A blob that serves these ranges without further requests.
     pub fn fetch(&self, ranges: &[Range<u64>]) -> Result<Self> {
-        let Store::Remote(object) = &*self.store else { return Ok(self.clone()) };
-        let mut pieces: Vec<_> = ranges.iter().map(|range| range.start).zip(object.fetch(ranges)?).collect();
-        pieces.sort_by_key(|(start, bytes)| (*start, bytes.len()));
+        let mut sorted = ranges.to_vec();
+        sorted.sort_by_key(|range| range.start);
+        let mut requests: Vec<Range<u64>> = Vec::new();
+        for range in sorted {
+            match requests.last_mut() {
+                Some(last)
+                    if range.start < last.end
+                        || (range.start <= last.end + GAP && range.end - last.start <= REQUEST) =>
+                {
+                    last.end = last.end.max(range.end)
+                }
+                _ => requests.push(range),
+            }
+        }
+        let fetched = match &*self.store {
+            Store::Remote(object) => object.fetch(&requests)?,
+            _ => requests.iter().map(|range| Ok(self.bytes(range.clone())?.into())).collect::<Result<_>>()?,
+        };
+        let pieces = requests.iter().map(|range| range.start).zip(fetched).collect();
         Ok(Self { store: Arc::new(Store::Fetched(pieces)), size: self.size })
     }
 }

@@ -13,8 +13,9 @@ use super::matrix::{self, Number, View};
 use super::partition::Partitions;
 use super::{Column, Extent, Kind, Opened, Origin, Request, Selection, Table, Units};
 use super::{arrays, check_columns, csv, ipc, parquet, svmlight, text};
+use crate::budget::Budget;
 use crate::error::{Error, Result, contain};
-use crate::options::Reading;
+use crate::options::{DateOrder, Reading};
 use crate::workers::Workers;
 
 /// Rows to fit, to score or to predict.
@@ -90,6 +91,7 @@ pub struct Source<'a> {
     table: Box<dyn Table + 'a>,
     columns: Arc<Vec<Column>>,
     pub partitions: Partitions,
+    date_order: Option<DateOrder>,
 }
 
 pub struct Dataset<'a> {
@@ -114,6 +116,7 @@ impl<'a> Dataset<'a> {
             }
         }
         dataset.add_partitions();
+        dataset.sources.iter_mut().for_each(|source| source.date_order = reading.date_order);
         Ok(dataset)
     }
 
@@ -129,7 +132,9 @@ impl<'a> Dataset<'a> {
             let sample = self.rows == Some(0) || self.columns.iter().any(unsettled);
             let some;
             (some, rest) = rest.split_at(rest.len().min(if sample { 1 } else { 16 }));
-            let open = |file: &Found| contain(|| open_file(file, reading, sample)).map_err(|error| blame(file, error));
+            let open = |file: &Found| {
+                contain(|| open_file(file, reading, sample, workers.budget)).map_err(|error| blame(file, error))
+            };
             for (file, opened) in some.iter().zip(workers.install(|| some.par_iter().map(open).collect::<Vec<_>>())) {
                 self.add(Some(file.clone()), opened?).map_err(|error| error.in_file(&file.name))?;
             }
@@ -149,7 +154,7 @@ impl<'a> Dataset<'a> {
             }
         };
         let partitions = file.as_ref().map(|file| Partitions::of(&file.name)).unwrap_or_default();
-        self.sources.push(Source { file, table: opened.table, columns, partitions });
+        self.sources.push(Source { file, table: opened.table, columns, partitions, date_order: None });
         Ok(())
     }
 
@@ -185,6 +190,24 @@ impl<'a> Dataset<'a> {
         self.sources.iter().all(|source| source.table.is_replayable())
     }
 
+    /// Fails if the options say how to read CSV, and none is there.
+    pub fn check_reading(&self, reading: &Reading) -> Result<()> {
+        let is_asked = reading.delimiter.is_some() || reading.decimal.is_some() || !reading.na_values.is_empty();
+        match is_asked && !self.sources.iter().any(|source| source.table.is_csv()) {
+            true => Err(Error::options(
+                "--delimiter, --decimal and --na-values apply to CSV, and the input has none; drop them",
+            )),
+            false => Ok(()),
+        }
+    }
+
+    /// The memory that reading the first unit takes. A stream cannot be asked.
+    pub fn unit_memory(&self, request: &Request) -> Result<usize> {
+        let Some(source) = self.sources.first().filter(|source| source.table.is_replayable()) else { return Ok(0) };
+        let first = source.units(request).and_then(|mut units| units.next().transpose());
+        Ok(first.map_err(|error| source.blame(error))?.map_or(0, |unit| unit.memory))
+    }
+
     /// Fails if a file lacks a column of `request`.
     pub fn check(&self, request: &Request) -> Result<()> {
         let differ = |a: &Source, b: &Source| !Arc::ptr_eq(&a.columns, &b.columns) || !a.partitions.is_empty();
@@ -217,7 +240,15 @@ impl<'a> Source<'a> {
     fn select(&self, request: &Request) -> Result<(Selection, Partitions)> {
         let names = Names::of(&self.columns);
         let window = request.window.as_ref().and_then(|(name, range)| Some((names.find(name)?, range.clone())));
-        let mut selection = Selection { columns: Vec::new(), rows: request.rows, numbers: request.numbers, window };
+        let mut selection = Selection {
+            columns: Vec::new(),
+            rows: request.rows,
+            numbers: request.numbers,
+            window,
+            coded: request.coded.clone(),
+            is_every_row: request.is_every_row,
+            date_order: self.date_order,
+        };
         let mut constants = Partitions::default();
         for (name, form) in &request.columns {
             match names.find(name) {
@@ -276,7 +307,7 @@ pub(super) fn take_once<T>(slot: &Mutex<Option<T>>) -> Result<T> {
 }
 
 /// Tells the format by a file's first bytes, and by its extension where those say nothing.
-fn open_file(file: &Found, reading: &Reading, sample: bool) -> Result<Opened<'static>> {
+fn open_file(file: &Found, reading: &Reading, sample: bool, budget: Budget) -> Result<Opened<'static>> {
     let mut head = Vec::new();
     let mut pipe = None;
     if let Location::Pipe(_) = file.location {
@@ -295,8 +326,8 @@ fn open_file(file: &Found, reading: &Reading, sample: bool) -> Result<Opened<'st
     match &head[..] {
         [b'P', b'A', b'R', b'1', 0..0x20, ..] | b"PAR1" => parquet::open(file, sample),
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => matrix::open(file, reading),
-        [b'A', b'R', b'R', b'O', b'W', b'1', 0, 0] => ipc::open_file(file),
-        [0xff, 0xff, 0xff, 0xff, ..] => ipc::open_stream(file, pipe),
+        [b'A', b'R', b'R', b'O', b'W', b'1', 0, 0] => ipc::open_file(file, budget),
+        [0xff, 0xff, 0xff, 0xff, ..] => ipc::open_stream(file, pipe, budget),
         [b'P', b'K', 3, 4, ..] => {
             Err(Error::input("this is a zip archive or a workbook; unpack it, or save it as CSV"))
         }

@@ -109,6 +109,10 @@ pub struct Request {
     pub arrays: usize,
     /// Rows whose time is outside this range may be left out.
     pub window: Option<(String, std::ops::Range<f64>)>,
+    /// The arrays whose levels are codes, so that text must give 7 and 7.0 one name.
+    pub coded: Vec<usize>,
+    /// Whether a row of empty cells is a row, as it is where each must get a prediction.
+    pub is_every_row: bool,
 }
 
 /// A request, matched to one file's columns.
@@ -119,6 +123,9 @@ struct Selection {
     /// The tile's columns, which may be many more than those read.
     numbers: usize,
     window: Option<(usize, std::ops::Range<f64>)>,
+    coded: Vec<usize>,
+    is_every_row: bool,
+    date_order: Option<crate::options::DateOrder>,
 }
 
 /// Up to a tile of rows, and the buffers that are reused from unit to unit.
@@ -164,6 +171,10 @@ pub type Units<'a> = Box<dyn Iterator<Item = Result<Unit<'a>>> + 'a>;
 /// An opened file, or data in memory.
 trait Table: Send + Sync {
     fn units(&self, selection: Selection) -> Result<Units<'_>>;
+
+    fn is_csv(&self) -> bool {
+        false
+    }
 
     /// Whether it can be read more than once.
     fn is_replayable(&self) -> bool {

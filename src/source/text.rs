@@ -121,7 +121,12 @@ impl Text {
         loop {
             let (bytes, has_ended) = self.peek(length)?;
             let is_all = has_ended && bytes.len() <= length;
-            let (end, is_open) = last_break(&bytes[..length.min(bytes.len())], delimiter);
+            let Breaks { end, is_open, stray } = last_break(&bytes[..length.min(bytes.len())], delimiter);
+            if let Some(at) = stray {
+                let error =
+                    Error::input("a quote opens here and runs on through the next lines; close it, or double it");
+                return Err(error.at(self.take(at + 1).place(at)));
+            }
             match end {
                 _ if bytes.is_empty() => return Ok(None),
                 _ if is_all && !is_open => return Ok(Some(self.take(self.pending.len()))),
@@ -140,17 +145,30 @@ impl Text {
     }
 }
 
-/// The end of the last line break outside quotes, and whether a quote is open at the end.
-pub fn last_break(bytes: &[u8], delimiter: Option<u8>) -> (Option<usize>, bool) {
+#[derive(Default)]
+pub struct Breaks {
+    /// The end of the last line break outside quotes.
+    pub end: Option<usize>,
+    /// Whether a quote is open at the end.
+    is_open: bool,
+    /// A quote that swallows lines and ends in the middle of a cell, and so was never meant as one.
+    stray: Option<usize>,
+}
+
+pub fn last_break(bytes: &[u8], delimiter: Option<u8>) -> Breaks {
     let in_range = |from: usize, to: usize| memchr::memrchr2(b'\n', b'\r', &bytes[from..to]).map(|at| from + at + 1);
-    let (mut last, mut closed, mut is_open) = (None, 0, false);
+    let (mut found, mut opened, mut closed) = (Breaks::default(), 0, 0);
     for at in delimiter.into_iter().flat_map(|_| memchr::memchr_iter(b'"', bytes)) {
-        if is_open {
-            (is_open, closed) = (false, at + 1);
+        if found.is_open {
+            (found.is_open, closed) = (false, at + 1);
+            let is_inside = bytes
+                .get(closed)
+                .is_some_and(|&next| Some(next) != delimiter && next != b'"' && !next.is_ascii_whitespace());
+            found.stray = found.stray.or(Some(opened).filter(|_| is_inside && in_range(opened, at).is_some()));
         } else if at == closed || Some(bytes[at - 1]) == delimiter || b"\r\n".contains(&bytes[at - 1]) {
             // A quote opens a field at its start, or doubles the quote that seemed to close it.
-            (is_open, last) = (true, in_range(closed, at).or(last));
+            (found.is_open, opened, found.end) = (true, at, in_range(closed, at).or(found.end));
         }
     }
-    (if is_open { last } else { in_range(closed, bytes.len()).or(last) }, is_open)
+    Breaks { end: if found.is_open { found.end } else { in_range(closed, bytes.len()).or(found.end) }, ..found }
 }

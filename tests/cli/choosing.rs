@@ -271,3 +271,17 @@ fn frequency_weights_stand_for_repeated_rows() {
     let expected = folder_of(&repeated).fit("-i t.parquet --exclude w").answer();
     assert_close(&folder_of(&rows).fit("-i t.parquet --weight w --frequency-weights").answer(), &expected, 1e-6);
 }
+
+#[test]
+fn dependent_columns_in_large_units_hide_no_small_one() {
+    for unit in [1e6, 1e8] {
+        let rows = Vec::from_iter(
+            noisy(11, 2000, 3).iter().map(|z| vec![unit * z[0], 2.0 * unit * z[0], z[1], z[0] + z[1] + 0.1 * z[2]]),
+        );
+        let folder = Folder::with(&csv_of(&table(&rows)));
+        for method in ["-l gcv", "-l cv", "-l loo", "-l evidence", "--l1 cv --exclude x1"] {
+            let rmse = float(folder.fit(&format!("-i t.csv --no-standardize {method}")).get("rmse"));
+            assert!(rmse < 0.11, "{unit} {method}: {rmse}");
+        }
+    }
+}

@@ -130,3 +130,66 @@ fn the_summary_hints_at_counters_codes_and_leaks() {
     }
     assert!(!Folder::with(&csv_of(&table(&noisy(1, 200, 3)))).ok("-i t.csv").contains("hint"));
 }
+
+#[test]
+fn a_row_of_empty_cells_gets_its_prediction() {
+    let folder = Folder::with(T);
+    folder.ok("-i t.csv -l 0");
+    for text in ["x,z\n1,1\n,\n\n4,2\n", "x\n1\n\"\"\n\n4\n"] {
+        folder.write("new.csv", text);
+        assert_close(&folder.predict("-i new.csv")[0], &[3.0, 7.0, 9.0], 1e-12);
+    }
+}
+
+#[test]
+fn a_level_does_not_depend_on_the_rest_of_its_file() {
+    let folder = Folder::with("g,y\nNone,10\nGold,50\n,30\n2.10,5\n2.1,7\nbeta,1\nrc,2\n");
+    folder.ok("-i t.csv -l 0");
+    for (level, expected) in [("None", 10.0), ("2.10", 5.0)] {
+        folder.write("new.csv", format!("id,g\n1,{level}\n"));
+        assert_close(&folder.predict("-i new.csv")[0], &[expected], 1e-12);
+    }
+    folder.write("t.csv", "k,y\n1e+05,1\n100000,1\nTrue,2\n007,3\n");
+    assert_eq!(folder.fit("-i t.csv --categorical k").model["features"], json!(["k=007", "k=100000", "k=true"]));
+}
+
+#[test]
+fn one_columns_commas_do_not_rescale_another() {
+    Folder::with("price,tags,y\n\"1,200\",\"1,2\",1\n900,\"1,5\",3\n").fails(
+        "-i t.csv --exclude tags",
+        1,
+        &["'price'", "ambiguous"],
+    );
+}
+
+#[test]
+fn the_header_is_found_beside_notes_titles_and_row_names() {
+    let (expected, rows) = (Folder::with(T).fit("-i t.csv -l 1").answer(), &T[4..]);
+    let by_r = "\"x\" \"y\"\n\"1\" 1 3\n\"2\" 2 5\n\"3\" 3 7\n\"4\" 4 9\n\"5\" 5 11\n";
+    for text in [
+        format!("x,y,,\n{}", rows.replace('\n', ",,\n").replace("7,,", "7,,note")),
+        format!("Sales,2024\n{T}"),
+        format!("Report: sales, spring\n{T}"),
+        by_r.into(),
+    ] {
+        assert_eq!(Folder::with(&text).fit("-i t.csv -l 1").answer(), expected, "{text}");
+    }
+}
+
+#[test]
+fn options_settle_gaps_and_dates_or_are_refused() {
+    let folder = Folder::with("x,t,y\n1,01/02/2024,1\n-999.0,01/03/2024,2\n");
+    assert_eq!(folder.json("-i t.csv --na-values -999")["filled"][0]["values"], 1);
+    assert_eq!(folder.json("-i t.csv --time-column t --since 2024-02-15 --date-order day-first")["rows"], 1);
+    folder.parquet("t.parquet", &table(&noisy(1, 5, 1)));
+    folder.fails("-i t.parquet --na-values -999", 2, &["apply to CSV"]);
+}
+
+#[test]
+fn a_stray_quote_swallows_no_rows() {
+    Folder::with("x,y,note\n1,1,a\n2,2,\"b\n3,3,c\n4,9,\"d\"\n5,1,e\n").fails(
+        "-i t.csv --exclude note",
+        1,
+        &["line 3", "quote"],
+    );
+}

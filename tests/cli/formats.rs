@@ -227,3 +227,20 @@ fn memory_stays_under_the_budget() {
         &["1500 features", "needs a budget of"],
     );
 }
+
+#[test]
+fn compressed_arrow_text_is_counted_before_it_expands() {
+    let (folder, long) = (Folder::new(), "long".repeat(100));
+    let columns = batch([
+        ("g", Arc::new(StringArray::from(vec![long.as_str(); 400_000])) as ArrayRef),
+        ("y", numbers((0..400_000).map(f64::from))),
+    ]);
+    folder.write("file.arrow", ipc(&columns, false, Some(CompressionType::ZSTD)));
+    folder.write("stream.arrow", ipc(&columns, true, Some(CompressionType::ZSTD)));
+    ["file", "stream"]
+        .iter()
+        .for_each(|name| folder.fails(&format!("-i {name}.arrow --memory 64M"), 1, &["needs a budget"]));
+    assert!(
+        float(&folder.json("-i file.arrow --exclude g --memory 64M")["peak_memory_bytes"]) < 64.0 * 1024.0 * 1024.0
+    );
+}

@@ -274,3 +274,56 @@ fn the_nightly_script_publishes_good_days_and_stops_a_bad_one() {
     night().failed(4, &["quality gate", "m.json.rejected"]);
     assert!(folder.read("m.json") == published && folder.path("m.json.rejected").exists());
 }
+
+#[test]
+fn shards_merge_although_one_saw_less() {
+    let folder = Folder::new();
+    let shards = [
+        ("a.svm", "1 1:1 2:3\n4 2:1\n0\n"),
+        ("b.svm", "2 0:1 5:2\n7 1:2\n"),
+        ("a.csv", "x,z,g,y\n1,,,2\n3,,,1\n,,,5\n"),
+        ("b.csv", "x,z,g,y\n2,1,u,7\n5,4,v,3\n1,,,0\n"),
+    ];
+    for (name, text) in shards {
+        folder.write(name, text);
+        folder.ok(&format!("scan -i {name} --interactions -o {name}.moments"));
+    }
+    for kind in ["svm", "csv"] {
+        let (merged, direct) =
+            (folder.fit(&format!("-i *.{kind}.moments -l 1")), folder.fit(&format!("-i *.{kind} --interactions -l 1")));
+        assert_eq!(merged.model["features"], direct.model["features"]);
+        assert_close(&merged.answer(), &direct.answer(), 1e-12);
+    }
+    folder.ok("scan -i b.csv --interactions --na-values 4 -o other.moments");
+    folder.fails("-i b.csv.moments other.moments", 1, &["--na-values"]);
+}
+
+#[test]
+fn a_renamed_target_does_not_slip_past_the_gate() {
+    let folder = Folder::with(T);
+    folder.ok("-i t.csv");
+    folder.write("bad.csv", "x,Y\n1,9\n2,5\n3,1\n");
+    folder.fails("-i bad.csv --validate t.csv", 4, &["quality gate"]);
+    folder.write("v.csv", "x,y,z\n1,3,0\n");
+    folder.write("z.csv", "x,z\n1,9\n2,5\n");
+    folder.fails("-i z.csv -t z --validate v.csv", 1, &["other targets"]);
+}
+
+/// `tests/stored` has files as each format version wrote them, from T in a file of 200 copies.
+#[test]
+fn what_earlier_releases_stored_still_opens() {
+    let (folder, stored) = (Folder::with(T), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"));
+    assert_close(
+        &folder.predict(&format!("-m {stored}/model.json -i t.csv --interval 0.9"))[0],
+        &[5.0, 6.0, 7.0, 8.0, 9.0],
+        1e-12,
+    );
+    for name in ["plain", "precise"] {
+        assert_close(&folder.fit(&format!("-i {stored}/{name}.moments -l 1000")).answer(), &[1.0, 4.0], 1e-12);
+    }
+    // An entry is named for its file's path, so the stored one takes the place of a fresh one.
+    folder.write("t.csv", format!("x,y\n{}", T[4..].repeat(200)));
+    folder.ok("-i t.csv --state s");
+    std::fs::copy(format!("{stored}/state.entry"), folder.path(&format!("s/{}", folder.names("s")[0]))).unwrap();
+    assert_eq!(folder.json("-i t.csv --state s")["notes"], serde_json::json!([]));
+}

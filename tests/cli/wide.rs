@@ -195,3 +195,11 @@ fn bad_vectors_are_named() {
     );
     folder.fails("-i t.parquet", 1, &["row 2", "'v'", "out of range"]);
 }
+
+#[test]
+fn a_search_that_runs_out_of_passes_while_gaining_is_not_converged() {
+    let folder = Folder::with(&csv_of(&table(&correlated(1500, 150))));
+    folder.fails("-i t.csv --solver gradient --max-passes 12", 3, &["--max-passes"]);
+    let rmse = |solver: &str| float(folder.fit(&format!("-i t.csv --solver {solver}")).get("rmse"));
+    assert!(rmse("gradient") < 1.05 * rmse("closed-form"));
+}

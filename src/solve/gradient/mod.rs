@@ -13,9 +13,8 @@ use crate::kernel::Real;
 use crate::monitor::Event;
 use crate::options::Method;
 
-/// The search needs each fit only roughly, and gives up on a lambda that takes longer than this.
+/// The search needs each fit only roughly.
 const SEARCH_TOLERANCE: f64 = 1e-3;
-const SEARCH_PASSES: usize = 300;
 /// A smaller lambda must gain this share of the target's variance to count as better.
 const WORTHWHILE: f64 = 1e-4;
 
@@ -56,16 +55,16 @@ struct Run<'a> {
     journal: Option<&'a dyn Journal>,
     target: usize,
     scores: Vec<(f64, f64)>,
+    /// The scores of fits that ran out of passes. They are not kept, so the next run goes on with them.
+    unfinished: Vec<(f64, f64)>,
     passes: usize,
 }
 
 impl Run<'_> {
     /// Descends from `theta` until the bound is met or the passes run out.
     fn descend(&mut self, problem: Problem, theta: &mut Vec<f64>, is_searching: bool) -> Result<Outcome> {
-        let Limits { mut tolerance, mut max_passes, seed } = self.limits;
-        if is_searching {
-            (tolerance, max_passes) = (SEARCH_TOLERANCE, SEARCH_PASSES);
-        }
+        let Limits { tolerance, max_passes, seed } = self.limits;
+        let tolerance = if is_searching { SEARCH_TOLERANCE } else { tolerance };
         let (lambda, space) = (problem.lambda, self.store.space);
         let mut descent = Descent::new(problem, std::mem::take(theta), seed)?;
         let outcome = loop {
@@ -123,25 +122,25 @@ impl Run<'_> {
                 theta.clone_from(best);
             }
             let problem = Problem { store: self.store, statistics: training, target: self.target, lambda };
-            let score = match known {
-                Some(score) => score,
-                None if self.descend(problem, &mut theta, true)?.gap <= SEARCH_TOLERANCE => {
-                    self.score(training, &theta)?
-                }
-                None => f64::INFINITY,
-            };
-            self.scores.extend(known.is_none().then_some((lambda, score)));
+            let is_finished = known.is_some() || self.descend(problem, &mut theta, true)?.gap <= SEARCH_TOLERANCE;
+            let score = known.map_or_else(|| self.score(training, &theta), Ok)?;
+            let list = if is_finished { &mut self.scores } else { &mut self.unfinished };
+            list.extend(known.is_none().then_some((lambda, score)));
             if score < lowest.1 {
                 (lowest, *best) = ((lambda, score), theta.clone());
             }
-            Ok((Some(score).filter(|score| score.is_finite()), lowest))
+            Ok((is_finished.then_some(score), lowest))
         };
         if let Some(grid) = &goal.grid {
             grid.iter().rev().try_for_each(|&lambda| try_lambda(lambda, false).map(drop))?;
         } else {
-            let (mut lambda, mut last, mut centre) = (10.0 * trace, f64::INFINITY, f64::NAN);
-            while let (Some(score), lowest) = try_lambda(lambda, false)? {
-                centre = lowest.0;
+            let (mut lambda, mut last, mut centre);
+            (lambda, last) = (10.0 * trace, f64::INFINITY);
+            loop {
+                let (score, lowest) = try_lambda(lambda, false)?;
+                // Nothing is refined about a best that is itself unfinished.
+                centre = if score.is_none() && lowest.0 == lambda { f64::NAN } else { lowest.0 };
+                let Some(score) = score else { break };
                 // Above the least diagonal entry, a flat stretch may only be waiting for a feature in small units.
                 let is_settled = lambda < 0.1 * least && (last - score).abs() <= margin;
                 if score > 1.01 * lowest.1 + margin || is_settled || lambda < 1e-8 * least.min(trace) {
@@ -156,7 +155,11 @@ impl Run<'_> {
                 centre = if above == centre { try_lambda(centre / step, true)?.1.0 } else { above };
             }
         }
-        let mut path = Vec::from_iter(self.scores.iter().map(|&(lambda, score)| PathPoint { lambda, l1: None, score }));
+        let mut path = Vec::from_iter(self.scores.iter().chain(&self.unfinished).map(|&(lambda, score)| PathPoint {
+            lambda,
+            l1: None,
+            score,
+        }));
         path.sort_by(|a, b| a.lambda.total_cmp(&b.lambda));
         Pick::best_of(path, Method::Holdout)
     }
@@ -173,7 +176,8 @@ pub fn solve(
     let mut solution = all.solution(store);
     for target in 0..design.shape.targets {
         let recalled = journal.and_then(|journal| journal.recall(target)).unwrap_or_default();
-        let mut run = Run { store, limits, journal, target, scores: recalled.scores, passes: 0 };
+        let mut run =
+            Run { store, limits, journal, target, scores: recalled.scores, unfinished: Vec::new(), passes: 0 };
         let mut theta = space.by_position(&recalled.coefficients);
         let pick = if let Rule::Fixed(lambda) = goal.rule {
             Pick::given(lambda, "fixed")
@@ -196,6 +200,8 @@ pub fn solve(
         let outcome =
             run.descend(Problem { store, statistics: &all, target, lambda: pick.lambda }, &mut theta, false)?;
         solution.passes += run.passes;
+        // A search that ran out of passes while it was still gaining has not found its lambda.
+        let is_cut_short = run.unfinished.iter().any(|&(lambda, _)| lambda == pick.lambda);
         solution.targets.push(Fitted {
             pick,
             intercept: all.intercept(store, target, &theta),
@@ -203,7 +209,7 @@ pub fn solve(
             rss: outcome.rss,
             total: all.target_squares[target],
             is_constant: !store.varies[space.dense + target],
-            gap: Some((outcome.gap, outcome.gap <= limits.tolerance)),
+            gap: Some((outcome.gap, outcome.gap <= limits.tolerance && !is_cut_short)),
             influence: match design.group_count {
                 1 => vec![outcome.explained / all.sample.weight],
                 _ => all.influence(store, design, &theta)?,

@@ -66,14 +66,17 @@ pub struct Chunk {
 /// Cuts a tile into chunks.
 pub(super) fn cut(tile: &Tile, shape: Shape, shelf: &Shelf, chunks: &mut Vec<Chunk>) -> Result<()> {
     let (numbers, entries) = (shape.numbers(), &tile.sparse);
-    let size = (VALUES / (numbers + shape.categories + entries.rows.len() / tile.rows)).max(1);
-    let mut by_row = vec![0.0; tile.rows * numbers];
+    let size = (VALUES / (numbers + shape.categories + entries.rows.len() / (2 * tile.rows))).max(1);
+    let (mut by_row, is_sorted) = (vec![0.0; tile.rows * numbers], entries.rows.is_sorted());
     transpose(tile.numbers.values(), tile.numbers.stride(), (numbers, tile.rows), &mut by_row, numbers);
     for is_held_out in [false, true] {
         let members = Vec::from_iter((0..tile.rows).filter(|&row| (tile.folds.get(row) == Some(&0)) == is_held_out));
         for rows in members.chunks(members.len().div_ceil(members.len().div_ceil(size).max(1)).max(1)) {
-            let vectors = if rows.len() == tile.rows && entries.rows.is_sorted() {
-                Sparse::new(&entries.rows, &entries.features, &entries.values, shelf)?
+            let vectors = if members.len() == tile.rows && is_sorted {
+                let before = |row: usize| entries.rows.partition_point(|&other| usize::from(other) < row);
+                let own = before(rows[0])..before(rows[0] + rows.len());
+                let shifted = Vec::from_iter(entries.rows[own.clone()].iter().map(|row| row - rows[0] as u16));
+                Sparse::new(&shifted, &entries.features[own.clone()], &entries.values[own], shelf)?
             } else {
                 let mut place = vec![None; tile.rows];
                 rows.iter().enumerate().for_each(|(k, &row)| place[row] = Some(k as u16));
@@ -239,7 +242,7 @@ impl View<'_> {
     /// The element of `by_place` that it will want is fetched some entries before.
     #[inline(always)]
     pub fn entries<T>(&self, stripe: usize, by_place: *const T, mut visit: impl FnMut(usize, usize, f64)) {
-        const LEAD: usize = 48;
+        const LEAD: usize = 6;
         for (ends, all) in &self.sparse {
             let mut part = all.part(span(ends, stripe));
             if self.rows.len() < self.height {
@@ -247,14 +250,35 @@ impl View<'_> {
                 part = part.part(before(self.rows.start)..before(self.rows.end));
             }
             let fetch = |place: &u32| prefetch(by_place as usize + *place as usize * size_of::<T>());
-            part.places.iter().take(LEAD).for_each(fetch);
-            for (k, (&row, &place)) in part.rows.iter().zip(part.places).enumerate() {
-                part.places.get(k + LEAD).into_iter().for_each(fetch);
-                let (row, place) = (usize::from(row) - self.rows.start, place as usize);
-                match part.values.get(k) {
-                    Some(&value) => visit(row, place, value),
-                    None => visit(row, place, 1.0),
+            let (first, (rows, places)) =
+                (self.rows.start, (part.rows.as_chunks::<8>().0, part.places.as_chunks::<8>().0));
+            let value = |k: usize| part.values.get(k).copied().unwrap_or(1.0);
+            part.places.iter().take(8 * LEAD).for_each(fetch);
+            // Eight entries are loaded at once, so that no load of one waits behind the store of another.
+            for (group, (&rows, &own)) in rows.iter().zip(places).enumerate() {
+                places.get(group + LEAD).into_iter().flatten().for_each(fetch);
+                let (rows, own) = (bytemuck::cast::<_, [u64; 2]>(rows), bytemuck::cast::<_, [u64; 4]>(own));
+                let entry = |k: usize| {
+                    (
+                        bytemuck::cast::<_, [u16; 4]>(rows[k / 4])[k % 4] as usize - first,
+                        bytemuck::cast::<_, [u32; 2]>(own[k / 2])[k % 2] as usize,
+                    )
+                };
+                match part.values.get(8 * group..).and_then(<[f64]>::first_chunk::<8>) {
+                    Some(&values) => {
+                        for (k, value) in values.into_iter().enumerate() {
+                            visit(entry(k).0, entry(k).1, value);
+                        }
+                    }
+                    None => {
+                        for k in 0..8 {
+                            visit(entry(k).0, entry(k).1, 1.0);
+                        }
+                    }
                 }
+            }
+            for k in 8 * rows.len()..part.rows.len() {
+                visit(usize::from(part.rows[k]) - first, part.places[k] as usize, value(k));
             }
         }
     }

@@ -86,7 +86,7 @@ pub fn gather<const N: usize>(views: &[View], v: &[[f64; N]]) -> Vec<Vec<[f64; N
                         stripe,
                         v.as_ptr(),
                         #[inline(always)]
-                        |row, place, x| add_scaled(&mut sums[row], x, &v[place]),
+                        move |row, place, x| add_scaled(&mut sums[row], x, &v[place]),
                     );
                 }
             }
@@ -117,12 +117,12 @@ pub fn scatter<T: Send, V: Sync>(
     });
     sparse.par_chunks_mut(space.stripe.max(1)).zip(0..STRIPES).with_min_len(grain(views)).for_each(|(sums, stripe)| {
         vectorised!(for (view, values) in views.iter().zip(values) {
-            let values = &values[..];
+            let (values, sums, add) = (&values[..], &mut *sums, &add);
             view.entries(
                 stripe,
                 sums.as_ptr(),
                 #[inline(always)]
-                |row, place, x| add(&mut sums[place], x, &values[row]),
+                move |row, place, x| add(&mut sums[place], x, &values[row]),
             );
         })
     });

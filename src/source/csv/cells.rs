@@ -36,17 +36,22 @@ fn formatted(text: &str, decimal: Decimal) -> Option<f64> {
     let is_decoration = |c: char| "$€£¥₹".contains(c) || c.is_whitespace();
     let text = text.trim_matches(is_decoration);
     let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
-    let negated = bracketed.or(text.strip_prefix(['-', '−']));
+    let negated = bracketed.or(text.strip_prefix(['-', '−'])).or(text.strip_suffix('-'));
     let text = negated.or(text.strip_prefix('+')).unwrap_or(text);
     let (text, is_percent) = text.strip_suffix('%').map_or((text, false), |text| (text, true));
     let text = text.trim_matches(is_decoration);
     let (mark, other) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
-    let (text, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let fortran = || text.split_once(['d', 'D']).filter(|(_, exponent)| exponent.starts_with(['+', '-']));
+    let (text, exponent) = text.split_once(['e', 'E']).or_else(fortran).unwrap_or((text, "0"));
     let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
     let groups: Vec<&str> = whole.split([other, ' ', '\'', '’', '\u{a0}', '\u{202f}']).collect();
-    let is_grouped = (1..=3).contains(&groups[0].len())
-        && !whole.starts_with('0')
-        && groups[1..].iter().all(|group| group.len() == 3);
+    // In India, all groups but the last have two digits.
+    let is_even = groups[1..]
+        .iter()
+        .rev()
+        .enumerate()
+        .all(|(k, group)| group.len() == 3 || (k > 0 && other == ',' && group.len() == 2));
+    let is_grouped = (1..=3).contains(&groups[0].len()) && !whole.starts_with('0') && is_even;
     let is_digits = groups.iter().chain([&fraction]).all(|part| part.bytes().all(|byte| byte.is_ascii_digit()));
     if !is_digits || !(groups.len() == 1 || is_grouped) {
         return None;
@@ -95,6 +100,9 @@ mod tests {
             ("12.5%", 0.125),
             ("−2", -2.0),
             ("TRUE", 1.0),
+            ("12.5-", -12.5),
+            ("1,20,000", 120_000.0),
+            ("1.5D+03", 1500.0),
         ];
         let comma = [("1.234,5", 1234.5), ("1\u{a0}234,5 €", 1234.5), ("1,5E-3", 0.0015), ("-,5", -0.5)];
         for (decimal, cases) in [(Decimal::Point, &point[..]), (Decimal::Comma, &comma[..])] {

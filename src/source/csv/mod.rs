@@ -4,6 +4,7 @@ mod cells;
 mod records;
 mod sniff;
 
+use std::borrow::Cow;
 use std::io::Read;
 use std::sync::{Arc, Mutex};
 
@@ -46,7 +47,7 @@ pub(super) fn open(
     let mut length = SAMPLE;
     let (mut dialect, rows, is_all) = loop {
         let (bytes, is_all) = text.peek(length)?;
-        let whole = if is_all { bytes } else { &bytes[..last_break(bytes, None).0.unwrap_or(0)] };
+        let whole = if is_all { bytes } else { &bytes[..last_break(bytes, None).end.unwrap_or(0)] };
         let lines = memchr::memchr2_iter(b'\n', b'\r', whole).count();
         if is_all || lines > 32 || (lines > 0 && length >= MAX_LINE) {
             let (dialect, is_unsure) = sniff::sniff(whole, reading)?;
@@ -92,6 +93,10 @@ impl Table for Csv {
         })))
     }
 
+    fn is_csv(&self) -> bool {
+        true
+    }
+
     fn is_replayable(&self) -> bool {
         self.pipe.is_none()
     }
@@ -100,6 +105,7 @@ impl Table for Csv {
 impl Dialect {
     fn read(&self, block: &TextBlock, selection: &Selection, batch: &mut Batch, sink: Sink) -> Result<()> {
         let mut records = Records::new(&block.bytes, self.delimiter);
+        records.kept_width = selection.is_every_row.then_some(self.columns.len());
         let mut texts: Vec<StringBuilder> = batch.arrays.iter().map(|_| StringBuilder::new()).collect();
         let (mut offsets, stride) = (Vec::with_capacity(selection.rows), batch.tile.numbers.stride());
         loop {
@@ -110,9 +116,11 @@ impl Dialect {
                 for &(j, form) in &selection.columns {
                     let cell = records.cell(j);
                     let stored = match form {
-                        Form::Number(to) => self.number(cell).map(|x| numbers[to * stride + offsets.len()] = x),
-                        Form::Time(to) => self.time(cell).map(|x| numbers[to * stride + offsets.len()] = x),
-                        Form::Levels(to) => self.level(j, cell).map(|level| texts[to].append_value(level)),
+                        Form::Number(to) => self.number(j, cell).map(|x| numbers[to * stride + offsets.len()] = x),
+                        Form::Time(to) => self.time(j, cell).map(|x| numbers[to * stride + offsets.len()] = x),
+                        Form::Levels(to) => self
+                            .level(j, cell, selection.coded.contains(&to))
+                            .map(|level| texts[to].append_value(level)),
                         Form::Raw(to) => {
                             utf8(cell).map(|text| texts[to].append_option((!text.is_empty()).then_some(text)))
                         }
@@ -148,37 +156,40 @@ impl Dialect {
     }
 
     #[inline]
-    fn number(&self, cell: &[u8]) -> Result<f64> {
-        // A listed word may itself be a number, such as -999.
+    fn number(&self, j: usize, cell: &[u8]) -> Result<f64> {
         let may_be_missing = !self.missing.is_empty() || !cell.last().is_some_and(u8::is_ascii_digit);
         if may_be_missing && cells::is_missing(cell, &self.missing) {
             return Ok(f64::NAN);
         }
-        cells::number(cell, self.decimal).map_err(Error::input)
+        let number = cells::number(cell, self.decimals[j]).map_err(Error::input)?;
+        Ok(if self.missing_numbers.contains(&number) { f64::NAN } else { number })
     }
 
-    fn time(&self, cell: &[u8]) -> Result<f64> {
+    fn time(&self, j: usize, cell: &[u8]) -> Result<f64> {
         let is_date = cell.get(4) == Some(&b'-');
-        match is_date.then_some(()).map_or_else(|| self.number(cell).ok(), |()| None) {
+        match if is_date { None } else { self.number(j, cell).ok() } {
             Some(seconds) => Ok(seconds),
             None => time::parse(utf8(cell)?, self.order).map_err(Error::input),
         }
     }
 
-    /// In a column of numbers, 1.0 and 1 are one level. In a column of words, NA is a word.
-    fn level<'a>(&self, j: usize, cell: &'a [u8]) -> Result<std::borrow::Cow<'a, str>> {
-        let is_numeric = self.columns[j].kind != Kind::Text;
+    /// Among words, NA is a word. Among codes it is a gap, and a number or a truth value gets the
+    /// name that it has in a typed format. Which of the two holds is the column's role, never the
+    /// other cells of this file.
+    fn level<'a>(&self, j: usize, cell: &'a [u8], is_coded: bool) -> Result<Cow<'a, str>> {
         if cell == b"\\N"
             || self.missing.iter().any(|word| word.as_bytes() == cell)
-            || (is_numeric && cells::is_missing(cell, &[]))
+            || (is_coded && cells::is_missing(cell, &[]))
         {
             return Ok("".into());
         }
-        let decimal = self.decimal.unwrap_or(Decimal::Point);
-        let has_mark = is_numeric && cell.contains(if decimal == Decimal::Point { &b'.' } else { &b',' });
-        match has_mark.then(|| cells::number_with(cell, decimal)).flatten() {
-            Some(number) => Ok(number.to_string().into()),
-            None => Ok(utf8(cell)?.into()),
-        }
+        let text = utf8(cell)?;
+        Ok(match is_coded.then(|| cells::number_with(cell, self.decimals[j].unwrap_or(Decimal::Point))).flatten() {
+            Some(number) if self.missing_numbers.contains(&number) => "".into(),
+            Some(_) if cell[0].is_ascii_alphabetic() => text.to_lowercase().into(),
+            // Digits alone are kept as they are: they may start with 0, or be too many for a float.
+            Some(number) if text.contains(['.', ',', '+']) => (number + 0.0).to_string().into(),
+            _ => text.into(),
+        })
     }
 }

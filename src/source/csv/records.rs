@@ -13,12 +13,14 @@ pub struct Records<'a> {
     bytes: Vec<u8>,
     ends: Vec<usize>,
     count: usize,
+    /// A record of this many cells counts even if all are empty.
+    pub kept_width: Option<usize>,
 }
 
 impl<'a> Records<'a> {
     pub fn new(text: &'a [u8], delimiter: u8) -> Self {
         let reader = ReaderBuilder::new().delimiter(delimiter).build();
-        Self { text, reader, start: 0, end: 0, bytes: vec![0; 1024], ends: vec![0; 64], count: 0 }
+        Self { text, reader, start: 0, end: 0, bytes: vec![0; 1024], ends: vec![0; 64], count: 0, kept_width: None }
     }
 
     /// Moves to the next record that has any text in it.
@@ -34,6 +36,12 @@ impl<'a> Records<'a> {
                 ReadRecordResult::OutputFull => self.bytes.resize(2 * self.bytes.len(), 0),
                 ReadRecordResult::OutputEndsFull => self.ends.resize(2 * self.ends.len(), 0),
                 ReadRecordResult::Record if !matches!(self.bytes[..written].trim_ascii(), [] | [0x1a]) => return true,
+                ReadRecordResult::Record
+                    if self.kept_width == Some(self.count)
+                        && (self.count > 1 || self.text[self.start..self.end].contains(&b'"')) =>
+                {
+                    return true;
+                }
                 ReadRecordResult::Record => (self.start, self.count, written) = (self.end, 0, 0),
                 ReadRecordResult::End => return false,
             }

@@ -32,6 +32,9 @@ use crate::error::{Error, Place, Result};
 const PIECE_BYTES: u64 = 128 << 20;
 /// Reaching a piece of a nested column means decoding all before it, so those are cut less.
 const NESTED_PIECES: u64 = 4;
+/// Columns this short on average are fetched together, not page by page, up to this many bytes in all.
+const SHORT_CHUNK: u64 = 64 << 10;
+const FETCHED_BYTES: u64 = 8 << 20;
 /// The decoded bytes in a batch of the Arrow reader.
 const BATCH_BYTES: usize = 2 << 20;
 
@@ -97,7 +100,7 @@ pub(super) fn open(file: &Found, sample: bool) -> Result<Opened<'static>> {
         let reader = Reader::new(blob.clone(), footer.clone(), selection)?;
         let mut refine = || -> Result<()> {
             for group in (0..groups.len()).filter(|&group| groups[group].num_rows() > 0) {
-                let (blob, _) = reader.load(group)?;
+                let (blob, _) = reader.load(group, blob.is_remote())?;
                 for batch in reader.arrow_batches(blob, group, 0..groups[group].num_rows() as usize, &[0], 256)? {
                     if column.kind.refine(batch?.column(0))? {
                         return Ok(());
@@ -144,7 +147,7 @@ struct Piece {
     rows: Range<usize>,
     /// The rows before the group.
     first: u64,
-    /// Known up front for a local file, and for a remote one once its bytes are fetched.
+    /// Known up front, unless the group is fetched whole.
     chunks: Option<Arc<Chunks>>,
     memory: usize,
     bytes: u64,
@@ -187,9 +190,10 @@ impl Reader {
         self.leaves.iter().flat_map(Range::clone).map(|leaf| pages::extent(&columns[leaf], self.blob.size)).collect()
     }
 
-    /// Fetches a row group's selected columns if they are remote, and lists their pages.
-    fn load(&self, group: usize) -> Result<(Blob, Chunks)> {
-        let (blob, group) = (self.blob.fetch(&self.ranges(group)?)?, self.footer.metadata().row_group(group));
+    /// Lists the pages of a row group's selected columns, which it may first fetch whole.
+    fn load(&self, group: usize, is_fetched: bool) -> Result<(Blob, Chunks)> {
+        let blob = if is_fetched { self.blob.fetch(&self.ranges(group)?)? } else { self.blob.clone() };
+        let group = self.footer.metadata().row_group(group);
         let of_column = |(k, leaves): (usize, &Range<usize>)| {
             let chunks =
                 group.columns()[leaves.clone()].iter().map(|leaf| Chunk::walk(&blob, leaf, group.num_rows() as u64));
@@ -208,7 +212,7 @@ impl Reader {
         let converter = converter.ok().filter(|_| field.data_type().is_temporal() || field.data_type().is_numeric())?;
         let seconds = |bounds| {
             let mut seconds = vec![0.0; groups.len()];
-            arrays::put_times(&bounds, 0, &mut seconds).ok().map(|()| seconds)
+            arrays::put_times(&bounds, 0, None, &mut seconds).ok().map(|()| seconds)
         };
         let (earliest, latest) = (converter.row_group_mins(groups).ok()?, converter.row_group_maxes(groups).ok()?);
         let (bounds, nulls) =
@@ -222,27 +226,27 @@ impl Reader {
     fn pieces(&self, group: usize, first: u64) -> Result<Vec<Piece>> {
         let (metadata, ranges) = (self.footer.metadata().row_group(group), self.ranges(group)?);
         let leaves = || self.leaves.iter().flat_map(Range::clone).map(|leaf| metadata.column(leaf));
-        let sizes = || leaves().map(|leaf| (leaf.num_values().max(0) as u64).min(1 << 40));
+        let sizes =
+            || leaves().map(|leaf| (leaf.num_values().max(leaf.uncompressed_size() / 8).max(0) as u64).min(1 << 40));
         let (rows, decoded) = (metadata.num_rows() as u64, 8 * sizes().sum::<u64>());
         let is_nested = leaves().any(|leaf| leaf.column_descr().max_rep_level() > 0);
-        let count = match self.blob.is_remote() {
+        let stored: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+        let is_short = stored.max(decoded) <= FETCHED_BYTES && stored <= SHORT_CHUNK * ranges.len() as u64;
+        let is_fetched = self.blob.is_remote() || is_short;
+        let count = match is_fetched {
             true => 1,
             false => (decoded / PIECE_BYTES)
                 .max(rows >> 20)
                 .min(rows >> 16)
                 .clamp(1, if is_nested { NESTED_PIECES } else { u64::MAX }),
         };
-        let (chunks, memory) = if self.blob.is_remote() {
+        let (chunks, memory) = if is_fetched {
             let page =
                 |leaf: &parquet::file::metadata::ColumnChunkMetaData| leaf.uncompressed_size().clamp(0, 4 << 20) as u64;
-            (
-                None,
-                (ranges.iter().map(|range| range.end - range.start).sum::<u64>() + leaves().map(page).sum::<u64>())
-                    as usize,
-            )
+            (None, (2 * stored.min(FETCHED_BYTES) + stored + leaves().map(page).sum::<u64>()) as usize)
         } else {
             ranges.iter().filter(|_| count == 1).for_each(|range| self.blob.read_ahead(range.clone()));
-            let chunks = self.load(group)?.1;
+            let chunks = self.load(group, false)?.1;
             let is_fast = |k: usize| self.fast_column(k, &chunks).is_some();
             let memory = chunks
                 .iter()
@@ -343,7 +347,7 @@ impl Reader {
     fn read(&self, piece: &Piece, batch: &mut Batch, sink: Sink) -> Result<()> {
         let (blob, chunks) = match &piece.chunks {
             Some(chunks) => (self.blob.clone(), chunks.clone()),
-            None => self.load(piece.group).map(|(blob, chunks)| (blob, Arc::new(chunks)))?,
+            None => self.load(piece.group, true).map(|(blob, chunks)| (blob, Arc::new(chunks)))?,
         };
         let (mut fast, mut slow) = (Vec::new(), Vec::new());
         batch.buffers.reverse();
@@ -377,7 +381,14 @@ impl Reader {
                 }
                 for (arrays, &k) in arrays.iter().flat_map(|arrays| slow.iter().map(move |k| (arrays, k))) {
                     let (j, form) = self.selection.columns[k];
-                    arrays::put(arrays, (roots.partition_point(|&root| root < j), form), rows.clone(), first, batch)?;
+                    arrays::put(
+                        arrays,
+                        (roots.partition_point(|&root| root < j), form),
+                        rows.clone(),
+                        first,
+                        self.selection.date_order,
+                        batch,
+                    )?;
                 }
                 batch.tile.rows = rows.len();
                 sink(batch, &|row| Place::Row(first + row as u64 + 1))?;

@@ -52,7 +52,7 @@ fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
             footer.metadata().row_group(group).num_rows() as usize,
         );
         let Some((_, chunks)) =
-            reader.load(group).ok().filter(|(_, chunks)| rows > 0 && reader.fast_column(0, chunks).is_some())
+            reader.load(group, false).ok().filter(|(_, chunks)| rows > 0 && reader.fast_column(0, chunks).is_some())
         else {
             continue;
         };

@@ -2,20 +2,23 @@
 //!
 //! The `arrow` crate allocates whatever a message declares, so each one is checked here first.
 
-use std::io::Read;
+mod stream;
+
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayData, RecordBatch};
 use arrow::buffer::Buffer;
-use arrow::datatypes::SchemaRef;
-use arrow::ipc::reader::{FileDecoder, StreamDecoder, read_footer_length};
+use arrow::datatypes::{DataType, SchemaRef};
+use arrow::ipc::reader::{FileDecoder, read_footer_length};
 use arrow::ipc::{Block, Message, MetadataVersion, convert, root_as_footer, root_as_message};
 use bytes::Bytes;
 
-use super::arrays::{self, Batches};
+pub(super) use self::stream::open_stream;
+use super::arrays;
 use super::blob::{Blob, Found};
 use super::mapped::{Mapped, SLACK};
-use super::{Opened, Selection, Table, Unit, Units};
+use super::{Kind, Opened, Selection, Table, Unit, Units};
+use crate::budget::Budget;
 use crate::error::{Error, Result};
 
 /// The most that one compressed buffer may expand to.
@@ -29,20 +32,51 @@ fn message(frame: &[u8]) -> Result<Message<'_>> {
     root_as_message(frame.get(skipped..).unwrap_or_default()).map_err(|_| Error::damaged("a message is not valid"))
 }
 
-fn check_sizes(message: Message, body: &[u8]) -> Result<()> {
+/// Checks what a message declares, and returns the bytes that its buffers expand to.
+fn check_sizes(message: Message, body: &[u8]) -> Result<usize> {
     let batch = message.header_as_record_batch().or_else(|| message.header_as_dictionary_batch()?.data());
-    let Some(batch) = batch else { return Ok(()) };
-    if !(0..=(body.len() as i64 + 1024).saturating_mul(8 * MAX_RATIO)).contains(&batch.length()) {
-        return Err(Error::damaged("a batch declares more rows than it can hold"));
+    let Some(batch) = batch else { return Ok(0) };
+    check_rows(batch, body.len() as u64)?;
+    let prefix = |at: u64| body.get(at as usize..).and_then(|bytes| bytes.first_chunk().copied());
+    batch.compression().and(batch.buffers()).into_iter().flatten().map(|buffer| expanded(buffer, prefix)).sum()
+}
+
+fn check_rows(batch: arrow::ipc::RecordBatch, body: u64) -> Result<()> {
+    match batch.length() as u64 <= body.saturating_add(1024).saturating_mul(8 * MAX_RATIO as u64) {
+        true => Ok(()),
+        false => Err(Error::damaged("a batch declares more rows than it can hold")),
     }
-    for buffer in batch.compression().and(batch.buffers()).into_iter().flatten().filter(|buffer| buffer.length() > 0) {
-        let declared =
-            body.get(buffer.offset() as usize..).and_then(|bytes| Some(i64::from_le_bytes(*bytes.first_chunk()?)));
-        if declared.is_none_or(|size| size > MAX_BUFFER.min(buffer.length().saturating_mul(MAX_RATIO))) {
-            return Err(Error::damaged("a buffer declares more than it can hold, or than the limit of 4G"));
-        }
-    }
-    Ok(())
+}
+
+/// What a compressed buffer expands to, by the length that `prefix` reads at its start.
+fn expanded(buffer: &arrow::ipc::Buffer, prefix: impl Fn(u64) -> Option<[u8; 8]>) -> Result<usize> {
+    let declared = if buffer.length() > 0 { prefix(buffer.offset() as u64).map(i64::from_le_bytes) } else { Some(0) };
+    let size = declared.filter(|&size| size <= MAX_BUFFER.min(buffer.length().saturating_mul(MAX_RATIO)));
+    size.map(|size| size.max(0) as usize)
+        .ok_or_else(|| Error::damaged("a buffer declares more than it can hold, or than the limit of 4G"))
+}
+
+/// The buffers that a column has in a batch. `variadic` tells how many more each view array has.
+fn buffer_count(kind: &DataType, variadic: &mut dyn Iterator<Item = i64>) -> usize {
+    let layout = arrow::array::layout(kind);
+    let more = if layout.variadic { variadic.next().unwrap_or(0).clamp(0, 1 << 32) as usize } else { 0 };
+    let children = match kind {
+        DataType::Dictionary(..) => Vec::new(),
+        _ => Vec::from_iter(ArrayData::new_empty(kind).child_data().iter().map(|child| child.data_type().clone())),
+    };
+    let below: usize = children.iter().map(|child| buffer_count(child, variadic)).sum();
+    usize::from(layout.can_contain_null_mask) + layout.buffers.len() + more + below
+}
+
+/// Some columns of a batch.
+#[derive(Default)]
+struct Measure {
+    rows: usize,
+    /// The bytes that are resident however few rows are read: all that is compressed, and text, which is validated whole.
+    whole: usize,
+    /// The bytes that are touched row by row.
+    mapped: usize,
+    is_compressed: bool,
 }
 
 struct IpcFile {
@@ -82,23 +116,39 @@ impl IpcFile {
         decoder.read_record_batch(block, &self.map(blob, block)?)?.ok_or_else(|| Error::damaged("a batch is missing"))
     }
 
-    /// A batch's rows, its size once decoded, and whether it is compressed.
-    fn measure(blob: &Blob, block: &Block) -> Result<(usize, usize, bool)> {
-        let start = block.offset() as u64;
-        let frame = blob.bytes(start..start.saturating_add(block.metaDataLength() as u64))?;
-        let batch = message(&frame)?.header_as_record_batch().ok_or_else(|| Error::damaged("a batch is missing"))?;
-        let (rows, body) = (batch.length() as u64, block.bodyLength() as u64);
-        let values =
-            batch.nodes().into_iter().flatten().fold(0u64, |sum, node| sum.saturating_add(node.length() as u64));
-        if body > blob.size || rows.max(values) > (body + 1024).saturating_mul(8 * MAX_RATIO as u64) {
-            return Err(Error::damaged("a batch declares more than it can hold"));
-        }
+    /// Measures the columns of `projection`, which ascends.
+    fn measure(&self, blob: &Blob, block: &Block, projection: &[usize]) -> Result<Measure> {
+        let (start, length) = (block.offset() as u64, block.bodyLength() as u64);
+        let body = start.saturating_add(block.metaDataLength() as u64);
+        let frame = blob.bytes(start..body)?;
+        let batch = message(&frame)?.header_as_record_batch().filter(|_| length <= blob.size);
+        let batch = batch.ok_or_else(|| Error::damaged("a batch is missing"))?;
+        check_rows(batch, length)?;
         let is_compressed = batch.compression().is_some();
-        Ok((rows as usize, (body + if is_compressed { 8 * values } else { 0 }) as usize, is_compressed))
+        let whole = if blob.is_remote() { length as usize } else { 0 };
+        let mut measure = Measure { rows: batch.length() as usize, whole, is_compressed, ..Measure::default() };
+        let (mut buffers, mut variadic) =
+            (batch.buffers().into_iter().flatten(), batch.variadicBufferCounts().into_iter().flatten());
+        let prefix =
+            |at: u64| blob.bytes(body.checked_add(at)?..body.checked_add(at)?.checked_add(8)?).ok()?.try_into().ok();
+        for (j, field) in self.schema.fields().iter().enumerate().take(projection.last().map_or(0, |last| last + 1)) {
+            let own = buffers.by_ref().take(buffer_count(field.data_type(), &mut variadic));
+            for buffer in own.filter(|_| projection.binary_search(&j).is_ok()) {
+                let stored = (buffer.length() as u64).min(length) as usize;
+                match (is_compressed, blob.is_remote()) {
+                    // A request for each length would take longer than the data.
+                    (true, true) => measure.whole += 4 * stored,
+                    (true, false) => measure.whole += stored + expanded(buffer, prefix)?,
+                    _ if field.data_type().is_string() => measure.whole += stored,
+                    _ => measure.mapped += stored,
+                }
+            }
+        }
+        Ok(measure)
     }
 }
 
-pub(super) fn open_file(file: &Found) -> Result<Opened<'static>> {
+pub(super) fn open_file(file: &Found, budget: Budget) -> Result<Opened<'static>> {
     let blob = file.open()?;
     let (mut tail, end) = ([0; 10], blob.size.saturating_sub(10));
     blob.read_exact(end, &mut tail)?;
@@ -120,12 +170,18 @@ pub(super) fn open_file(file: &Found) -> Result<Opened<'static>> {
     for (j, column) in columns.iter_mut().enumerate().filter(|(_, column)| column.kind.needs_sample()) {
         let decoder = table.decoder(&blob, vec![j])?;
         for block in &table.batches {
+            let Measure { rows, whole, .. } = table.measure(&blob, block, &[j])?;
+            // Long texts are no dates, and need no closer look.
+            if column.kind == Kind::Text && whole > 128 * rows + (1 << 20) {
+                break;
+            }
+            budget.reserve(whole, "reading one batch of it").map_err(|error| error.in_column(&column.name))?;
             if column.kind.refine(table.decode(&blob, &decoder, block)?.column(0))? {
                 break;
             }
         }
     }
-    let count = |block| Ok(IpcFile::measure(&blob, block)?.0 as u64);
+    let count = |block| Ok(table.measure(&blob, block, &[])?.rows as u64);
     let rows = if blob.is_remote() { None } else { Some(table.batches.iter().map(count).sum::<Result<u64>>()?) };
     Ok(Opened { table: Box::new(table), columns, rows })
 }
@@ -137,20 +193,22 @@ impl Table for IpcFile {
         projection.dedup();
         selection.columns.iter_mut().for_each(|(j, _)| *j = projection.partition_point(|other| other < j));
         let (blob, slack) = (self.file.open()?, 2 * projection.len() * SLACK);
-        let shared = Arc::new((self.decoder(&blob, projection)?, selection, blob));
+        let shared = Arc::new((self.decoder(&blob, projection.clone())?, selection, blob));
         let (mut blocks, mut first, mut done) = (self.batches.iter().peekable(), 0, 0);
         let mut next = move || {
             let (_, selection, blob) = &*shared;
             let (mut pieces, mut memory, mut bytes, mut total) = (Vec::new(), 0, 0, 0);
             while let Some(&&block) = blocks.peek() {
-                let (rows, size, is_compressed) = Self::measure(blob, &block)?;
-                let row_bytes = size.div_ceil(rows.max(1));
+                let Measure { rows, whole, mapped, is_compressed } = self.measure(blob, &block, &projection)?;
+                let row_bytes = (whole + mapped).div_ceil(rows.max(1));
                 let wanted = super::unit_rows(row_bytes, selection);
                 // Only a mapped batch can be read in part.
                 let is_whole = is_compressed || blob.is_remote() || rows - done < 2 * wanted;
                 let taken = if is_whole { rows - done } else { wanted };
                 pieces.push(Piece { block, rows: done..done + taken, first });
-                memory = memory.max(size.min(taken * row_bytes + slack));
+                memory = memory.max(
+                    (whole + taken * mapped.div_ceil(rows.max(1)) + slack).min(whole + block.bodyLength() as usize),
+                );
                 bytes += (block.bodyLength() as u128 * taken as u128 / rows.max(1) as u128) as u64;
                 (done, total) = (done + taken, total + taken);
                 if done == rows {
@@ -174,76 +232,4 @@ impl Table for IpcFile {
         };
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
-}
-
-struct Stream {
-    bytes: Box<dyn Read + Send>,
-    decoder: StreamDecoder,
-    has_ended: bool,
-}
-
-impl Stream {
-    /// Reads `length` bytes, allocating only as they arrive.
-    fn read(&mut self, length: u64, to: &mut Vec<u8>) -> Result<()> {
-        to.reserve(length.min(64 << 20) as usize);
-        match self.bytes.by_ref().take(length).read_to_end(to)? as u64 == length {
-            true => Ok(()),
-            false => Err(Error::damaged("the stream stops before its end marker; was its writer closed?")),
-        }
-    }
-
-    /// Takes in one message.
-    fn step(&mut self) -> Result<Option<RecordBatch>> {
-        let (mut head, mut body) = (Vec::new(), Vec::new());
-        self.read(8, &mut head)?;
-        let length = u32::from_le_bytes([head[4], head[5], head[6], head[7]]);
-        if length == 0 {
-            self.has_ended = true;
-            return match self.bytes.read(&mut [0])? {
-                0 => Ok(None),
-                _ => Err(Error::damaged("more bytes follow the stream's end marker")),
-            };
-        }
-        self.read(length.into(), &mut head)?;
-        self.read(message(&head)?.bodyLength() as u64, &mut body)?;
-        check_sizes(message(&head)?, &body)?;
-        // The decoder takes in a message with no body only once more bytes follow, and may then
-        // return its batch, of no rows, before it has used them.
-        let mut batch = None;
-        for mut part in [Buffer::from_vec(head), Buffer::from_vec(body)] {
-            while !part.is_empty() {
-                batch = self.decoder.decode(&mut part)?.or(batch);
-            }
-        }
-        Ok(batch)
-    }
-
-    fn open(bytes: Box<dyn Read + Send>) -> Result<(SchemaRef, Batches)> {
-        let mut stream = Self { bytes, decoder: StreamDecoder::new(), has_ended: false };
-        let mut head = Vec::new();
-        stream.read(8, &mut head)?;
-        stream.read(u32::from_le_bytes([head[4], head[5], head[6], head[7]]).into(), &mut head)?;
-        let schema = Arc::new(convert::try_schema_from_ipc_buffer(&head)?);
-        stream.decoder.decode(&mut Buffer::from_vec(head))?;
-        let steps = std::iter::from_fn(move || (!stream.has_ended).then(|| stream.step()));
-        Ok((schema, Box::new(steps.filter_map(Result::transpose))))
-    }
-}
-
-/// A stream that was saved to a file.
-struct Saved(Found);
-
-impl Table for Saved {
-    fn units(&self, selection: Selection) -> Result<Units<'_>> {
-        Ok(arrays::units_of(Stream::open(self.0.stream()?)?.1, selection))
-    }
-}
-
-pub(super) fn open_stream(file: &Found, pipe: Option<Box<dyn Read + Send>>) -> Result<Opened<'static>> {
-    if let Some(pipe) = pipe {
-        let (schema, batches) = Stream::open(pipe)?;
-        return arrays::of_stream(schema, batches);
-    }
-    let (schema, batches) = Stream::open(file.stream()?)?;
-    Ok(Opened { columns: arrays::sample(&schema, batches)?, table: Box::new(Saved(file.clone())), rows: None })
 }

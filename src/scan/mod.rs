@@ -1,7 +1,8 @@
 //! Scans: the moments of some rows, with all that it takes to merge and to fit them elsewhere.
 //! A `.moments` file holds one.
 
-use std::collections::HashMap;
+mod merge;
+
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::budget::Budget;
 use crate::envelope::{Envelope, fingerprint};
 use crate::error::{Error, Result};
-use crate::features::{Choice, Encoding, Part, Storage};
+use crate::features::{Choice, Encoding, Storage};
 use crate::fit::folded::{self, Fold};
 use crate::fit::{Fit, Solved};
 use crate::kernel::{Double, Real};
@@ -20,7 +21,7 @@ use crate::plan::{self, Rows};
 use crate::solve::Rule;
 use crate::source::blob::{Found, Location};
 use crate::source::{Dataset, Input, Source};
-use crate::tally::{Group, Tally};
+use crate::tally::Tally;
 use crate::workers::Workers;
 
 const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 1 };
@@ -96,6 +97,7 @@ fn flags_of(options: &Options) -> Vec<(String, String)> {
         ("--target-file", text(reading.target_file.as_ref().map(|_| true))),
         ("--delimiter", text(reading.delimiter)),
         ("--decimal", text(reading.decimal.map(crate::options::spelled))),
+        ("--date-order", text(reading.date_order.map(crate::options::spelled))),
         ("--na-values", reading.na_values.join(",")),
     ];
     flags.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.to_owned(), value)).collect()
@@ -133,33 +135,6 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
     Ok(Scan::new(&choice, encoding, options, sources, moments))
 }
 
-/// Restates moments for a recipe that has the same columns in another order.
-fn reorder<R: Real>(mut moments: Moments<R>, from: &Encoding, to: &Encoding) -> Moments<R> {
-    let none = Tally::default();
-    let keyed = |encoding: &Encoding| {
-        let name = |term: usize| encoding.recipe.terms[term].name.clone();
-        let key = |term: usize, part: Part| match part {
-            Part::Product(other) => (name(term).min(name(other as usize)), name(term).max(name(other as usize)), None),
-            part => (name(term), String::new(), Some(part)),
-        };
-        Vec::from_iter(encoding.features(&none).map(|feature| (key(feature.term, feature.part), feature.index)))
-    };
-    let (places, mut order) = (HashMap::<_, _>::from_iter(keyed(from)), Vec::from_iter(0..to.shape.numbers()));
-    keyed(to).into_iter().for_each(|(key, index)| order[index] = places[&key]);
-    let mut moved = order.clone();
-    order.iter().enumerate().for_each(|(new, &old)| moved[old] = new);
-    let category =
-        |old: &crate::features::Term| to.recipe.categories().position(|new| new.name == old.name).unwrap_or(0) as u32;
-    let categories = Vec::from_iter(from.recipe.categories().map(category));
-    moments.parts.iter_mut().for_each(|part| part.permute(&order));
-    moments.tally = moments.tally.regrouped(|group| match group {
-        Group::Category(old) => Group::Category(categories[old as usize]),
-        Group::Gaps(old) => Group::Gaps(moved[old as usize] as u32),
-        other => other,
-    });
-    moments
-}
-
 impl Scan {
     pub(crate) fn new(
         choice: &Choice,
@@ -176,6 +151,11 @@ impl Scan {
     /// Whether its sums are in double-double. Only scans that agree in this merge.
     pub fn is_precise(&self) -> bool {
         matches!(self.moments, Precision::Precise(_))
+    }
+
+    /// Forgets which column its weights came from, so that it merges with scans weighted by another or by none.
+    pub fn forget_weight(&mut self) {
+        self.choice.recipe.weight = None;
     }
 
     /// Stops it from guarding against a file that comes twice, for a caller that deals the files
@@ -202,36 +182,6 @@ impl Scan {
     /// Reads the bytes of a `.moments` file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         FORMAT.open(bytes)
-    }
-
-    fn encoding(&self) -> Encoding {
-        Encoding::new(self.choice.recipe.clone(), Storage::Dense, usize::MAX)
-    }
-
-    /// Adds the rows of `other`, which must come from the same options and from other files.
-    pub fn merge(&mut self, other: Self) -> Result<()> {
-        let differs = |what: &str| {
-            Error::input(format!(
-                "the scans were made with different options: they differ in {what}; scan again with the same"
-            ))
-        };
-        if let Some(difference) = self.choice.recipe.difference(&other.choice.recipe) {
-            return Err(differs(&difference));
-        }
-        if other.sources.iter().any(|source| self.sources.contains(source)) {
-            return Err(Error::input("the scans hold the same source twice; leave one of them out"));
-        }
-        let encodings = (self.choice.recipe != other.choice.recipe).then(|| (other.encoding(), self.encoding()));
-        fn join<R: Real>(ours: &mut Moments<R>, theirs: Moments<R>, encodings: Option<(Encoding, Encoding)>) {
-            ours.merge(encodings.into_iter().fold(theirs, |theirs, (from, to)| reorder(theirs, &from, &to)));
-        }
-        match (&mut self.moments, other.moments) {
-            (Precision::Plain(ours), Precision::Plain(theirs)) => join(ours, theirs, encodings),
-            (Precision::Precise(ours), Precision::Precise(theirs)) => join(ours, theirs, encodings),
-            _ => return Err(differs("--precise")),
-        }
-        self.sources.extend(other.sources);
-        Ok(())
     }
 
     /// Whether the files are `.moments` files, going by the first.

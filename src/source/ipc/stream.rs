@@ -1,0 +1,102 @@
+//! Arrow streams, framed here so that each message is checked before it is decoded.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
+use arrow::datatypes::SchemaRef;
+use arrow::ipc::convert;
+use arrow::ipc::reader::StreamDecoder;
+
+use super::{check_sizes, message};
+use crate::budget::Budget;
+use crate::error::{Error, Result};
+use crate::source::arrays::{self, Batches};
+use crate::source::blob::Found;
+use crate::source::{Opened, Selection, Table, Units};
+
+/// The batches that can be in memory at once: one being folded, one waiting and one being read.
+const ABREAST: usize = 3;
+
+struct Stream {
+    bytes: Box<dyn Read + Send>,
+    decoder: StreamDecoder,
+    has_ended: bool,
+    budget: Budget,
+}
+
+impl Stream {
+    fn check_room(&self, bytes: usize) -> Result<()> {
+        self.budget.reserve(bytes.saturating_mul(ABREAST), "a stream with batches of this size").map(drop)
+    }
+
+    /// Reads `length` bytes, allocating only as they arrive.
+    fn read(&mut self, length: u64, to: &mut Vec<u8>) -> Result<()> {
+        self.check_room(length as usize)?;
+        to.reserve(length.min(64 << 20) as usize);
+        match self.bytes.by_ref().take(length).read_to_end(to)? as u64 == length {
+            true => Ok(()),
+            false => Err(Error::damaged("the stream stops before its end marker; was its writer closed?")),
+        }
+    }
+
+    /// Takes in one message.
+    fn step(&mut self) -> Result<Option<RecordBatch>> {
+        let (mut head, mut body) = (Vec::new(), Vec::new());
+        self.read(8, &mut head)?;
+        let length = u32::from_le_bytes([head[4], head[5], head[6], head[7]]);
+        if length == 0 {
+            self.has_ended = true;
+            return match self.bytes.read(&mut [0])? {
+                0 => Ok(None),
+                _ => Err(Error::damaged("more bytes follow the stream's end marker")),
+            };
+        }
+        self.read(length.into(), &mut head)?;
+        self.read(message(&head)?.bodyLength() as u64, &mut body)?;
+        self.check_room(body.len() + check_sizes(message(&head)?, &body)?)?;
+        // The decoder takes in a message with no body only once more bytes follow, and may then
+        // return its batch, of no rows, before it has used them.
+        let mut batch = None;
+        for mut part in [Buffer::from_vec(head), Buffer::from_vec(body)] {
+            while !part.is_empty() {
+                batch = self.decoder.decode(&mut part)?.or(batch);
+            }
+        }
+        Ok(batch)
+    }
+
+    fn open(bytes: Box<dyn Read + Send>, budget: Budget) -> Result<(SchemaRef, Batches)> {
+        let mut stream = Self { bytes, decoder: StreamDecoder::new(), has_ended: false, budget };
+        let mut head = Vec::new();
+        stream.read(8, &mut head)?;
+        stream.read(u32::from_le_bytes([head[4], head[5], head[6], head[7]]).into(), &mut head)?;
+        let schema = Arc::new(convert::try_schema_from_ipc_buffer(&head)?);
+        stream.decoder.decode(&mut Buffer::from_vec(head))?;
+        let steps = std::iter::from_fn(move || (!stream.has_ended).then(|| stream.step()));
+        Ok((schema, Box::new(steps.filter_map(Result::transpose))))
+    }
+}
+
+/// A stream that was saved to a file.
+struct Saved(Found, Budget);
+
+impl Table for Saved {
+    fn units(&self, selection: Selection) -> Result<Units<'_>> {
+        Ok(arrays::units_of(Stream::open(self.0.stream()?, self.1)?.1, selection))
+    }
+}
+
+pub(in crate::source) fn open_stream(
+    file: &Found,
+    pipe: Option<Box<dyn Read + Send>>,
+    budget: Budget,
+) -> Result<Opened<'static>> {
+    if let Some(pipe) = pipe {
+        let (schema, batches) = Stream::open(pipe, budget)?;
+        return arrays::of_stream(schema, batches);
+    }
+    let (schema, batches) = Stream::open(file.stream()?, budget)?;
+    Ok(Opened { columns: arrays::sample(&schema, batches)?, table: Box::new(Saved(file.clone(), budget)), rows: None })
+}
