@@ -69,32 +69,51 @@ impl Panel<'_> {
         ahead: &mut Ahead,
     ) {
         let end = self.first + out.len();
-        for j in (0..end).step_by(J) {
-            for i in (j.max(self.first)..end).step_by(I) {
-                // A rectangle that overhangs the edge repeats the last column, and drops those sums.
-                let (left, right) = (
-                    self.columns::<S, I>(self.block.values(), i, end),
-                    self.columns::<S, J>(self.block.values(), j, end),
-                );
-                let mut sums = [[R::default(); J]; I];
-                ahead.fetch((self.pace * I * J).div_ceil(100));
-                if R::PRECISE {
-                    let low = self.block.low_values();
-                    let (left_low, right_low) = (self.columns::<S, I>(low, i, end), self.columns::<S, J>(low, j, end));
-                    precise_dots(simd, [left, left_low], [right, right_low], &mut sums);
-                } else {
-                    dots(simd, left, right, &mut sums);
+        // The rectangle's longer side stays in the level 1 cache while the other streams past.
+        let is_across = I > J && end > 24;
+        let (mut i, mut j) = (self.first, 0);
+        while i.max(j) < end {
+            ahead.fetch((self.pace * I * J).div_ceil(100));
+            match end - i {
+                1 => self.rectangle::<S, R, 1, J>(simd, (i, j), out),
+                2 | 3 if I > 3 => self.rectangle::<S, R, 3, J>(simd, (i, j), out),
+                _ => self.rectangle::<S, R, I, J>(simd, (i, j), out),
+            }
+            (i, j) = match is_across {
+                true if j + J < end.min(i + I) => (i, j + J),
+                true => (i + I, 0),
+                false if i + I < end => (i + I, j),
+                false => ((j + J).max(self.first), j + J),
+            };
+        }
+    }
+
+    /// A rectangle that overhangs the edge repeats the last column, and drops those sums.
+    #[inline(always)]
+    fn rectangle<S: Simd, R: Real, const I: usize, const J: usize>(
+        &self,
+        simd: S,
+        (i, j): (usize, usize),
+        out: &mut [&mut [R]],
+    ) {
+        let (end, high, low) = (self.first + out.len(), self.block.values(), self.block.low_values());
+        let (left, right) = (self.columns::<S, I>(high, i, end), self.columns::<S, J>(high, j, end));
+        let mut sums = [[R::default(); J]; I];
+        if R::PRECISE {
+            let (left_low, right_low) = (self.columns::<S, I>(low, i, end), self.columns::<S, J>(low, j, end));
+            precise_dots(simd, [left, left_low], [right, right_low], &mut sums);
+        } else {
+            dots(simd, left, right, &mut sums);
+        }
+        for (row, sums) in out[i - self.first..].iter_mut().zip(sums) {
+            let row = row.get_mut(j..).unwrap_or_default();
+            if let Some(entries) = row.first_chunk_mut::<J>() {
+                for k in 0..J {
+                    entries[k] += sums[k] * self.sign.into();
                 }
-                for (row, sums) in out[i - self.first..].iter_mut().zip(sums) {
-                    if let Some(entries) = row[j..].first_chunk_mut::<J>() {
-                        for k in 0..J {
-                            entries[k] += sums[k] * self.sign.into();
-                        }
-                    } else {
-                        for (entry, sum) in row[j..].iter_mut().zip(sums) {
-                            *entry += sum * self.sign.into();
-                        }
-                    }
+            } else {
+                for (entry, sum) in row.iter_mut().zip(sums) {
+                    *entry += sum * self.sign.into();
                 }
             }
         }
@@ -131,10 +150,43 @@ fn dots<S: Simd, R: Real, const I: usize, const J: usize>(
         }
     }
     for i in 0..I {
+        let totals = totals(simd, sums[i]);
         for j in 0..J {
-            out[i][j] = simd.reduce_sum_f64s(sums[i][j]).into();
+            out[i][j] = totals[j].into();
         }
     }
+}
+
+/// The sum of each vector's lanes. AVX-512 reduces four vectors for the price of two.
+#[inline(always)]
+fn totals<S: Simd, const J: usize>(simd: S, sums: [S::f64s; J]) -> [f64; J] {
+    let mut totals = [0.0; J];
+    #[cfg(target_arch = "x86_64")]
+    if let Some(simd) = (&simd as &dyn std::any::Any).downcast_ref::<pulp::x86::V4>()
+        && J == 4
+    {
+        let avx = simd.avx512f;
+        let (a, b, c, d) = (
+            bytemuck::cast(sums[0]),
+            bytemuck::cast(sums[1]),
+            bytemuck::cast(sums[2 % J]),
+            bytemuck::cast(sums[3 % J]),
+        );
+        let ab = avx._mm512_add_pd(avx._mm512_unpacklo_pd(a, b), avx._mm512_unpackhi_pd(a, b));
+        let cd = avx._mm512_add_pd(avx._mm512_unpacklo_pd(c, d), avx._mm512_unpackhi_pd(c, d));
+        let halves =
+            avx._mm512_add_pd(avx._mm512_shuffle_f64x2::<0x88>(ab, cd), avx._mm512_shuffle_f64x2::<0xdd>(ab, cd));
+        let whole = avx._mm512_add_pd(
+            avx._mm512_shuffle_f64x2::<0x88>(halves, halves),
+            avx._mm512_shuffle_f64x2::<0xdd>(halves, halves),
+        );
+        totals.copy_from_slice(&bytemuck::cast::<_, [f64; 8]>(whole)[..J]);
+        return totals;
+    }
+    for j in 0..J {
+        totals[j] = simd.reduce_sum_f64s(sums[j]);
+    }
+    totals
 }
 
 /// Dot products of double-double columns. Each product and each addition of the high words is

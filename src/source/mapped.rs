@@ -29,15 +29,6 @@ impl Mapped {
         }
     }
 
-    /// Maps every page now, which costs less than a fault for each, and lets prefetches through.
-    pub fn populated(self) -> Self {
-        #[cfg(target_os = "linux")]
-        if let Self::Local(map) = &self {
-            map.advise(memmap2::Advice::PopulateRead).ok();
-        }
-        self
-    }
-
     fn map(file: &File, range: Range<u64>, name: &str) -> Result<Self> {
         if file.metadata()?.len() < range.end {
             return Err(changed());

@@ -210,8 +210,7 @@ impl Matrix<'_> {
         if !npy.is_fortran {
             return Ok(Slab::Rows(
                 npy,
-                Mapped::new(&blob, at(rows.start * self.columns)..at(rows.end * self.columns), &npy.file.name)?
-                    .populated(),
+                Mapped::new(&blob, at(rows.start * self.columns)..at(rows.end * self.columns), &npy.file.name)?,
             ));
         }
         let mut bytes = vec![0; rows.len() * self.row_bytes()];

@@ -1,10 +1,13 @@
 //! The fast decoder: PLAIN and dictionary pages of floats and integers, straight to a tile's
 //! column. Its plain twin is the Arrow reader.
 
+use std::ops::Range;
+
 use parquet::basic::{CompressionCodec, Type};
 
 use super::hybrid::{Hybrid, PADDING, overrun};
 use super::pages::{Chunk, Page, PageKind};
+use super::verbatim::{Slider, Verbatim};
 use crate::error::{Error, Result};
 use crate::kernel::{Ahead, vectorised};
 use crate::source::blob::Blob;
@@ -46,6 +49,9 @@ impl Shared {
 
     /// Reads, checks and decompresses a page.
     fn load(&mut self, page: &Page, codec: CompressionCodec, buffer: &mut Vec<u8>) -> Result<()> {
+        if let Some(verbatim) = Verbatim::of(&self.blob, page, codec)? {
+            return verbatim.read(&self.blob, 0, sized(buffer, page.size));
+        }
         let levels = page.level_bytes[0] + page.level_bytes[1];
         let is_raw = codec == CompressionCodec::UNCOMPRESSED || page.is_raw || levels == page.size;
         if levels > page.size.min(page.stored) || (is_raw && page.stored < page.size) {
@@ -77,7 +83,7 @@ impl Shared {
 
 enum Values {
     /// The bytes not yet read.
-    Plain(std::ops::Range<usize>),
+    Plain(Range<usize>),
     Indices(Hybrid),
 }
 
@@ -90,6 +96,8 @@ pub struct Decoder<'a> {
     /// The dictionary's page, until a page needs it.
     unread_dictionary: Option<&'a Page>,
     dictionary_size: usize,
+    /// Set while the buffer holds only a part of the dictionary.
+    slider: Option<Slider>,
     /// The end of the last dictionary entry that was read.
     reached: usize,
     page: Vec<u8>,
@@ -124,6 +132,7 @@ impl<'a> Decoder<'a> {
             dictionary,
             unread_dictionary: None,
             dictionary_size: 0,
+            slider: None,
             reached: 0,
             page,
             left: 0,
@@ -147,9 +156,14 @@ impl<'a> Decoder<'a> {
             Values::Indices(hybrid) => {
                 let (start, length) = hybrid.upcoming(rows);
                 ahead.note(&self.page, start, length);
-                // Writers number values as they first appear, so a large dictionary is mostly read in order.
+                // A large dictionary is mostly read in order.
                 if self.dictionary_size > 64 * rows {
-                    ahead.note(&self.dictionary[..self.dictionary_size], self.reached, rows * self.item());
+                    let held = self.slider.as_ref().map_or(0..self.dictionary_size, |slider| slider.held.clone());
+                    ahead.note(
+                        &self.dictionary[..held.len()],
+                        self.reached.wrapping_sub(held.start),
+                        rows * self.item(),
+                    );
                 }
             }
         }
@@ -164,7 +178,10 @@ impl<'a> Decoder<'a> {
             }
         };
         if let Some(dictionary) = self.unread_dictionary.take_if(|_| page.encoding != PLAIN) {
-            shared.load(dictionary, self.chunk.codec, &mut self.dictionary)?;
+            self.slider = Verbatim::of(&shared.blob, dictionary, self.chunk.codec)?.map(Slider::new);
+            if self.slider.is_none() {
+                shared.load(dictionary, self.chunk.codec, &mut self.dictionary)?;
+            }
             let item = self.item();
             self.dictionary_size =
                 Some(dictionary.values * item).filter(|&size| size <= dictionary.size).ok_or_else(overrun)?;
@@ -201,14 +218,14 @@ impl<'a> Decoder<'a> {
     }
 
     fn read_in_page(&mut self, shared: &mut Shared, to: &mut [f64]) -> Result<()> {
-        let Some(levels) = &mut self.levels else { return self.read_values(&mut shared.indices, to) };
+        let Some(levels) = &mut self.levels else { return self.read_values(shared, to) };
         if levels.skip_repeats(&self.page, 1, to.len())? {
-            return self.read_values(&mut shared.indices, to);
+            return self.read_values(shared, to);
         }
         shared.levels.resize(to.len(), 0);
         levels.read(&self.page, &mut shared.levels)?;
         let mut present = shared.levels.iter().filter(|&&level| level != 0).count();
-        self.read_values(&mut shared.indices, &mut to[..present])?;
+        self.read_values(shared, &mut to[..present])?;
         // From the end, each stretch of values moves up past the nulls before it.
         let mut end = to.len();
         while present < end {
@@ -219,51 +236,83 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    fn read_values(&mut self, indices: &mut Vec<u32>, to: &mut [f64]) -> Result<()> {
+    fn read_values(&mut self, shared: &mut Shared, to: &mut [f64]) -> Result<()> {
         match self.chunk.physical {
-            Type::DOUBLE => self.widen(indices, to, f64::from_le_bytes),
-            Type::FLOAT => self.widen(indices, to, |bytes| f32::from_le_bytes(bytes).into()),
-            Type::INT32 => self.widen(indices, to, |bytes| i32::from_le_bytes(bytes).into()),
-            _ => self.widen(indices, to, |bytes| i64::from_le_bytes(bytes) as f64),
+            Type::DOUBLE => self.widen(shared, to, f64::from_le_bytes),
+            Type::FLOAT => self.widen(shared, to, |bytes| f32::from_le_bytes(bytes).into()),
+            Type::INT32 => self.widen(shared, to, |bytes| i32::from_le_bytes(bytes).into()),
+            _ => self.widen(shared, to, |bytes| i64::from_le_bytes(bytes) as f64),
         }
+    }
+
+    /// Makes the buffer hold the dictionary's bytes in `wanted`, and returns where it starts in it.
+    fn hold(&mut self, blob: &Blob, wanted: Range<usize>, indices: &[u32], is_run: bool) -> Result<usize> {
+        let (item, Some(slider)) = (self.item(), &mut self.slider) else { return Ok(0) };
+        if wanted.end > slider.held.end {
+            slider.held = wanted.start..self.dictionary_size.min(wanted.end.max(wanted.start + Slider::BYTES));
+            slider.page.read(blob, slider.held.start, sized(&mut self.dictionary, slider.held.len()))?;
+        }
+        let first = (slider.held.start / item) as u32;
+        let behind = if is_run && indices[0] >= first {
+            0
+        } else {
+            vectorised!(indices.iter().filter(|&&index| index < first).count())
+        };
+        if let Some(patience) = slider.patience.checked_sub(behind) {
+            slider.patience = patience;
+            return Ok(slider.held.start);
+        }
+        slider.page.read(blob, 0, sized(&mut self.dictionary, self.dictionary_size))?;
+        self.slider = None;
+        Ok(0)
     }
 
     fn widen<const N: usize>(
         &mut self,
-        indices: &mut Vec<u32>,
+        shared: &mut Shared,
         to: &mut [f64],
         widen: impl Fn([u8; N]) -> f64,
     ) -> Result<()> {
+        let (indices, count) = (&mut shared.indices, to.len());
+        let copy = |to: &mut [f64], from: &[[u8; N]]| {
+            vectorised!(to.iter_mut().zip(from).for_each(|(to, bytes)| *to = widen(*bytes)))
+        };
+        indices.resize(count, 0);
         match &mut self.values {
+            Values::Indices(hybrid) => hybrid.read(&self.page, indices)?,
             Values::Plain(rest) => {
-                let from = self.page[rest.clone()].as_chunks::<N>().0.get(..to.len()).ok_or_else(overrun)?;
-                vectorised!(to.iter_mut().zip(from).for_each(|(to, bytes)| *to = widen(*bytes)));
-                rest.start += N * to.len();
-            }
-            Values::Indices(hybrid) => {
-                indices.resize(to.len(), 0);
-                hybrid.read(&self.page, indices)?;
-                let dictionary = self.dictionary[..self.dictionary_size].as_chunks::<N>().0;
-                let Some(&first) = indices.first() else { return Ok(()) };
-                let steps = indices.iter().zip(0u32..).map(|(index, k)| (*index, index.wrapping_sub(k) ^ first));
-                let (highest, strays) = vectorised!(
-                    steps.fold((0, 0), |(highest, strays), (index, stray)| (index.max(highest), strays | stray))
-                );
-                let Some(known) = dictionary.get(..=highest as usize) else {
-                    return Err(Error::damaged("an index is past the end of its dictionary"));
-                };
-                self.reached = N * known.len();
-                if strays == 0 {
-                    vectorised!(
-                        to.iter_mut().zip(&known[first as usize..]).for_each(|(to, bytes)| *to = widen(*bytes))
-                    );
-                } else {
-                    to.iter_mut()
-                        .zip(&*indices)
-                        .for_each(|(to, &index)| *to = widen(known[index.min(highest) as usize]));
-                }
+                copy(to, self.page[rest.clone()].as_chunks().0.get(..count).ok_or_else(overrun)?);
+                rest.start += N * count;
+                return Ok(());
             }
         }
+        let Some(&first) = indices.first() else { return Ok(()) };
+        let steps = indices.iter().zip(0u32..).map(|(index, k)| (*index, index.wrapping_sub(k) ^ first));
+        let (highest, strays) =
+            vectorised!(steps.fold((0, 0), |(highest, strays), (index, stray)| (index.max(highest), strays | stray)));
+        self.reached = N * (highest as usize + 1);
+        if self.reached > self.dictionary_size {
+            return Err(Error::damaged("an index is past the end of its dictionary"));
+        }
+        let start =
+            self.hold(&shared.blob, self.reached.saturating_sub(N * count)..self.reached, indices, strays == 0)? / N;
+        let known = self.dictionary[..self.reached.saturating_sub(N * start)].as_chunks::<N>().0;
+        if let Some(skipped) = (first as usize).checked_sub(start).filter(|_| strays == 0) {
+            copy(to, &known[skipped..]);
+            return Ok(());
+        }
+        for (to, &index) in to.iter_mut().zip(&*indices) {
+            *to = widen(match known.get((index as usize).wrapping_sub(start)) {
+                Some(bytes) => *bytes,
+                None => self.entry_behind(&shared.blob, index)?,
+            });
+        }
         Ok(())
+    }
+
+    #[cold]
+    fn entry_behind<const N: usize>(&self, blob: &Blob, index: u32) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.slider.as_ref().ok_or_else(overrun)?.page.read(blob, N * index as usize, &mut bytes).map(|()| bytes)
     }
 }

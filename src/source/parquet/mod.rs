@@ -6,6 +6,7 @@ mod hybrid;
 mod pages;
 #[cfg(test)]
 mod tests;
+mod verbatim;
 
 use std::collections::VecDeque;
 use std::ops::Range;

@@ -86,6 +86,35 @@ fn the_fast_decoder_equals_the_arrow_reader() {
 }
 
 #[test]
+fn verbatim_pages_and_dictionaries_equal_the_arrow_reader() {
+    for seed in 0..40 {
+        let mut rng = Rng::with_seed(seed);
+        let (rows, repeats, nulls) =
+            (rng.usize(17_000..70_000), [0.0, 0.001, 0.1][seed as usize % 3], [0.0, 0.01][rng.usize(..2)]);
+        let mut values: Vec<Option<f64>> = Vec::new();
+        for row in 0..rows {
+            values.push(if row > 0 && rng.f64() < repeats {
+                values[rng.usize(..row)]
+            } else {
+                (rng.f64() >= nulls).then(|| rng.f64() - 0.5)
+            });
+        }
+        let values: ArrayRef = Arc::new(Float64Array::from(values));
+        let batch = RecordBatch::try_from_iter([
+            ("a", arrow::compute::cast(&values, &DataType::Float32).unwrap()),
+            ("b", values),
+        ])
+        .unwrap();
+        let codec = if seed % 4 == 0 { Compression::UNCOMPRESSED } else { Compression::SNAPPY };
+        let properties =
+            WriterProperties::builder().set_compression(codec).set_dictionary_enabled(seed % 5 > 0).build();
+        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+        writer.write(&batch).unwrap();
+        assert_eq!(compare(writer.into_inner().unwrap(), &mut rng), 2, "seed {seed}");
+    }
+}
+
+#[test]
 #[ignore = "needs the data folder"]
 fn the_fast_decoder_equals_the_arrow_reader_on_other_writers_files() {
     let pattern = format!("{}/parquet-testing/*.parquet", std::env::var("RIDGE_STREAM_DATA").unwrap());
