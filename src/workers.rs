@@ -31,6 +31,8 @@ pub struct Need {
 pub trait Collector<J, T> {
     /// The budget that jobs share just now, and what `job` takes from it.
     fn admit(&self, job: &J) -> Result<(Budget, Need)>;
+    /// The result of a job that has nothing left to do, or else the job.
+    fn at_once(&self, job: J) -> Result<T, J>;
     fn merge(&mut self, result: T) -> Result<()>;
 }
 
@@ -95,16 +97,21 @@ impl Workers {
                         Err(error) if started.is_empty() => return Err(error),
                         _ => break,
                     };
-                    if running == self.threads() || started.len() >= 3 * self.threads() {
+                    if running == self.threads() || started.len() >= 4 * self.threads() {
                         break;
                     }
                     let (Some(Ok(job)), sender, number) = (jobs.next(), sender.clone(), merged + started.len()) else {
                         break;
                     };
-                    scope.spawn(move |_| drop(sender.send((number, contain(|| work(job, halt))))));
-                    started.push_back((need, None));
-                    running += 1;
-                    held += need.running + need.result;
+                    held += need.result;
+                    match collector.at_once(job) {
+                        Ok(result) => started.push_back((need, Some(Ok(result)))),
+                        Err(job) => {
+                            scope.spawn(move |_| drop(sender.send((number, contain(|| work(job, halt))))));
+                            started.push_back((need, None));
+                            (running, held) = (running + 1, held + need.running);
+                        }
+                    }
                 }
                 if let Some((need, Some(result))) = started.pop_front_if(|(_, result)| result.is_some()) {
                     collector.merge(result?)?;

@@ -183,6 +183,8 @@ fn totals<S: Simd, const J: usize>(simd: S, sums: [S::f64s; J]) -> [f64; J] {
         totals.copy_from_slice(&bytemuck::cast::<_, [f64; 8]>(whole)[..J]);
         return totals;
     }
+    // Where the lanes are plain scalars, LLVM's SLP vectoriser (in Rust 1.95) mixes up these sums unless it is kept from seeing them.
+    let sums = if S::F64_LANES < 4 { std::hint::black_box(sums) } else { sums };
     for j in 0..J {
         totals[j] = simd.reduce_sum_f64s(sums[j]);
     }

@@ -16,7 +16,9 @@ fn integers<R: Real>(rng: &mut Rng, rows: usize, columns: usize, bits: u32) -> B
 
 fn gram_is_exact<R: Real>(bits: u32) {
     let mut rng = Rng::with_seed(1);
-    for (rows, columns, first) in [(1, 1, 0), (7, 5, 2), (64, 17, 0), (513, 50, 3), (33, 261, 0), (7, 200, 5)] {
+    for (rows, columns, first) in
+        (1..32).map(|columns| (7, columns, columns % 3)).chain([(64, 17, 0), (513, 50, 3), (33, 261, 0), (7, 200, 5)])
+    {
         for (isa, sign, factor) in Isa::all().into_iter().flat_map(|isa| [(isa, Sign::Plus, 1), (isa, Sign::Minus, -1)])
         {
             let block = integers::<R>(&mut rng, rows, columns, bits);
@@ -26,7 +28,12 @@ fn gram_is_exact<R: Real>(bits: u32) {
                 let product = |k: usize| block.column(i - first)[k] as i128 * block.column(j - first)[k] as i128;
                 let sum: i128 = if j < first { 0 } else { (0..rows).map(product).sum() };
                 let got = gram.get(i, j).widen();
-                assert_eq!(got.high as i128 + got.low as i128, 1 + factor * sum, "{} ({i}, {j})", isa.name());
+                assert_eq!(
+                    got.high as i128 + got.low as i128,
+                    1 + factor * sum,
+                    "{}, {rows} x {columns}, at ({i}, {j})",
+                    isa.name()
+                );
             }
         }
     }
