@@ -156,9 +156,12 @@ class Bench:
         for day in range(365):
             write(day)
         fit(0, "--state", state)
-        write(365)
-        os.sync()
-        night, whole = fit(1, "--state", state), min(fit(1)["seconds"] for _ in range(2))
+        nights = []
+        for day in range(1, 4):
+            write(364 + day)
+            os.sync()
+            nights.append(fit(day, "--state", state))
+        night, whole = min(nights, key=lambda run: run["seconds"]), min(fit(3)["seconds"] for _ in range(3))
         print(
             f"nightly {night['seconds']:.3f}s with {night['files_read']} files read,",
             f"in full {whole:.2f}s: {night['seconds'] / whole:.1%}",
