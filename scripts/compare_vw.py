@@ -20,10 +20,10 @@ import vowpalwabbit
 from sklearn.datasets import load_svmlight_file
 
 LAMBDA = 100.0
-# Its --l2 is twice our lambda: for the sum under L-BFGS, and for each row online.
+# Under L-BFGS its --l2 is twice our lambda. Online it runs with its defaults, and no penalty.
 SETTINGS = {
-    "online, 1 pass": "--l2 {each}",
-    "online, 10 passes": "--l2 {each} --passes 10 --cache",
+    "online, 1 pass": "",
+    "online, 10 passes": "--passes 10 --cache",
     "L-BFGS, 30 passes": "--l2 {whole} --bfgs --passes 30 --termination 1e-7 --cache",
 }
 
@@ -57,9 +57,9 @@ def compare(binary: str, path: str, folder: Path) -> None:
             pairs = zip(x.indices[row].tolist(), x.data[row].tolist(), strict=True)
             print(target, "|", *(j if value == 1 else f"{j}:{value}" for j, value in pairs), file=text)
     for name, setting in SETTINGS.items():
-        flags = setting.format(each=2 * LAMBDA / len(y), whole=2 * LAMBDA)
+        flags = f"-b {x.shape[1].bit_length()} {setting.format(whole=2 * LAMBDA)}"
         start = time.perf_counter()
-        learner = vowpalwabbit.Workspace(f"-d {folder / 'rows.vw'} -b 24 --holdout_off -k --quiet {flags}")
+        learner = vowpalwabbit.Workspace(f"-d {folder / 'rows.vw'} --holdout_off -k --quiet {flags}")
         show(name, start, time.perf_counter(), np.array([learner.get_weight(j) for j in range(x.shape[1])]))
         learner.finish()
 
