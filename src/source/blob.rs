@@ -19,6 +19,7 @@ pub(super) const REQUEST: u64 = 8 << 20;
 #[derive(Clone)]
 pub enum Location {
     Local(PathBuf),
+    #[cfg_attr(not(feature = "s3"), expect(dead_code, reason = "no address is ever listed"))]
     Remote(s3::Object),
     /// Stdin, or a named pipe.
     Pipe(Option<PathBuf>),

@@ -8,11 +8,11 @@ use crate::options::Reading;
 use crate::output::Destination;
 
 #[derive(Clone)]
-pub enum Object {}
+pub struct Object;
 
 impl Object {
     pub fn fetch(&self, _: &[Range<u64>]) -> Result<Vec<bytes::Bytes>> {
-        match *self {}
+        Err(refusal())
     }
 }
 
