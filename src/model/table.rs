@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
-use arrow::compute::{CastOptions, cast_with_options, concat};
+use arrow::compute::concat;
 use arrow::datatypes::{DataType, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -13,7 +13,7 @@ use parquet::schema::types::ColumnPath;
 
 use crate::error::{Error, Result};
 use crate::output::Writer;
-use crate::source::as_text;
+use crate::source::{as_text, strictly};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TableFormat {
@@ -27,14 +27,10 @@ pub enum Piece {
     Text(SchemaRef, Vec<u8>),
 }
 
-fn converted(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
-}
-
 /// The arrays as one, with dictionaries spelled out.
 pub fn joined(arrays: &[ArrayRef]) -> Result<ArrayRef> {
     let plain = |array: &ArrayRef| match array.data_type() {
-        DataType::Dictionary(_, values) => converted(array, values),
+        DataType::Dictionary(_, values) => strictly(array, values),
         _ => Ok(array.clone()),
     };
     match arrays.iter().map(plain).collect::<Result<Vec<_>>>()? {
@@ -137,8 +133,8 @@ impl<'a> Table<'a> {
             (Piece::Batch(batch), _, Some((writer, schema))) => {
                 // Files may differ in a kept column's type. The first one's holds, if nothing is lost.
                 let conform = |(array, field): (&ArrayRef, &arrow::datatypes::FieldRef)| {
-                    let same = converted(array, field.data_type()).ok().filter(|same| {
-                        converted(same, array.data_type()).is_ok_and(|back| back.to_data() == array.to_data())
+                    let same = strictly(array, field.data_type()).ok().filter(|same| {
+                        strictly(same, array.data_type()).is_ok_and(|back| back.to_data() == array.to_data())
                     });
                     same.ok_or_else(|| {
                         Error::input("its type differs between the files; write CSV, or give it one type")

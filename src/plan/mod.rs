@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::features::{Choice, Encoding, Folds, Role, Storage};
 use crate::kernel::{Double, Real};
 use crate::moments::Moments;
-use crate::options::{L1, Method, Options, Solver};
+use crate::options::{Method, Options, Solver};
 use crate::pass::Pass;
 use crate::solve::{Goal, Rule, closed, dual, gradient};
 use crate::source::{Dataset, Kind};
@@ -119,7 +119,7 @@ impl Planner<'_> {
             return self.stored(if asked == Solver::Auto { "the closed form cannot honour the options" } else { "" });
         }
         let goal = goal_for(Solver::ClosedForm, self.options, self.rows())?;
-        let encoding = folding(self.choice, self.options, goal.rule == Rule::By(Method::Cv) || goal.l1 == Some(L1::Cv));
+        let encoding = folding(self.choice, self.options, goal.needs_folds());
         let memory =
             if self.options.folding.precise { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
         let (features, rows, memory) = (encoding.shape.dense, self.dataset.rows, memory(&encoding, 0, Some(&goal)));

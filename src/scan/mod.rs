@@ -18,7 +18,6 @@ use crate::moments::Moments;
 use crate::options::{L1, Method, Options, Solver};
 use crate::pass::Pass;
 use crate::plan::{self, Rows};
-use crate::solve::Rule;
 use crate::source::blob::{Found, Location};
 use crate::source::{Dataset, Input, Source};
 use crate::tally::Tally;
@@ -250,7 +249,7 @@ impl Scan {
         let solver = options.solving.solver.filter(|&solver| solver != Solver::Auto).unwrap_or(Solver::ClosedForm);
         let goal = plan::goal_for(solver, options, Rows::Folded)?;
         self.check_flags(options)?;
-        if (goal.rule == Rule::By(Method::Cv) || goal.l1 == Some(L1::Cv)) && self.choice.recipe.folds.is_none() {
+        if goal.needs_folds() && self.choice.recipe.folds.is_none() {
             return Err(Error::options(
                 "these moments have no folds to cross-validate; scan with --folds, or give --lambda gcv",
             ));

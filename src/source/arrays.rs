@@ -109,7 +109,8 @@ pub(super) fn sample(schema: &Schema, batches: impl Iterator<Item = Result<Recor
     Ok(columns)
 }
 
-fn strictly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+/// A cast that fails where Arrow's default would make a null.
+pub fn strictly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 

@@ -19,7 +19,7 @@ mod text;
 
 use arrow::array::ArrayRef;
 
-pub use arrays::{as_lists, as_numbers, as_text};
+pub use arrays::{as_lists, as_numbers, as_text, strictly};
 pub use dataset::{Dataset, Input, Names, Source};
 pub use find::{find, find_one};
 pub use mapped::exit_if_cut;
