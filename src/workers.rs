@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc;
+use std::sync::{Mutex, PoisonError, mpsc};
 
 use crate::budget::Budget;
 use crate::error::{Error, ErrorKind, Result, contain};
@@ -78,6 +78,18 @@ impl Workers {
         let halted = AtomicBool::new(false);
         let (halt, work) = (&Halt(&halted, &self.monitor), &work);
         let (sender, finished) = mpsc::channel();
+        // A thread that waits for its share of a product takes up other work of the pool. That must
+        // not be a whole job, which would hold up its own, so jobs have a queue of their own.
+        let (queue, is_busy) =
+            (Mutex::new(VecDeque::new()), Vec::from_iter((0..self.threads()).map(|_| AtomicBool::new(false))));
+        let serve = &|thread: usize| {
+            if !is_busy[thread].swap(true, Ordering::Relaxed) {
+                while let Some((number, job)) = queue.lock().ok().and_then(|mut queue| queue.pop_front()) {
+                    sender.send((number, halt.check().and_then(|()| contain(|| work(job, halt))))).ok();
+                }
+                is_busy[thread].store(false, Ordering::Relaxed);
+            }
+        };
         let mut jobs = jobs.fuse().peekable();
         // Started jobs that are not yet merged, with the result of each that has finished.
         let mut started: VecDeque<(Need, Option<Result<T>>)> = VecDeque::new();
@@ -97,17 +109,20 @@ impl Workers {
                         Err(error) if started.is_empty() => return Err(error),
                         _ => break,
                     };
-                    if running == self.threads() || started.len() >= 4 * self.threads() {
+                    // A few jobs wait in the queue, so that no worker waits for this thread.
+                    if running >= (3 * self.threads()).div_ceil(2) || started.len() >= 4 * self.threads() {
                         break;
                     }
-                    let (Some(Ok(job)), sender, number) = (jobs.next(), sender.clone(), merged + started.len()) else {
-                        break;
-                    };
+                    let Some(Ok(job)) = jobs.next() else { break };
                     held += need.result;
                     match collector.at_once(job) {
                         Ok(result) => started.push_back((need, Some(Ok(result)))),
                         Err(job) => {
-                            scope.spawn(move |_| drop(sender.send((number, contain(|| work(job, halt))))));
+                            queue
+                                .lock()
+                                .unwrap_or_else(PoisonError::into_inner)
+                                .push_back((merged + started.len(), job));
+                            scope.spawn_broadcast(|_, thread| serve(thread.index()));
                             started.push_back((need, None));
                             (running, held) = (running + 1, held + need.running);
                         }

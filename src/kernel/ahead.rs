@@ -1,4 +1,4 @@
-//! Prefetching. A source notes the memory that its next tile will come from, and the Gram kernel,
+//! Prefetching. A matrix notes the memory that its next tile will come from, and the Gram kernel,
 //! which leaves the memory bus idle, fetches it a little at a time.
 
 use std::ops::Range;
@@ -21,45 +21,36 @@ pub fn prefetch(address: usize) {
     let _ = address;
 }
 
+#[inline(always)]
+pub fn prefetch_all(bytes: &[u8]) {
+    Ahead::of(bytes).fetch(bytes.len());
+}
+
 /// Addresses that will be read soon.
 #[derive(Clone, Default)]
-pub struct Ahead(Vec<Range<usize>>);
+pub struct Ahead(Range<usize>);
 
 impl Ahead {
-    pub fn clear(&mut self) {
-        self.0.clear();
+    #[inline(always)]
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(bytes.as_ptr_range().start.addr()..bytes.as_ptr_range().end.addr())
     }
 
-    /// Notes up to `length` bytes from `start` on, as far as `bytes` go.
-    #[inline]
-    pub fn note(&mut self, bytes: &[u8], start: usize, length: usize) {
-        let rest = bytes.get(start..).unwrap_or_default();
-        self.0.push(rest.as_ptr() as usize..rest.as_ptr() as usize + length.min(rest.len()));
-    }
-
+    #[inline(always)]
     pub fn lines(&self) -> usize {
-        self.0.iter().map(|range| range.len().div_ceil(LINE_BYTES)).sum()
+        self.0.len().div_ceil(LINE_BYTES)
     }
 
-    /// Moves about `lines` cache lines to `to`.
-    pub fn split_to(&mut self, mut lines: usize, to: &mut Self) {
-        to.clear();
-        while let Some(range) = self.0.last_mut().filter(|_| lines > 0) {
-            let end = range.end.min(range.start + lines * LINE_BYTES);
-            lines -= (end - range.start).div_ceil(LINE_BYTES);
-            to.0.push(std::mem::replace(&mut range.start, end)..end);
-            self.0.pop_if(|range| range.start >= range.end);
-        }
+    /// Splits off the next `lines` cache lines.
+    #[inline(always)]
+    pub fn take(&mut self, lines: usize) -> Self {
+        let end = self.0.end.min(self.0.start + lines * LINE_BYTES);
+        Self(std::mem::replace(&mut self.0.start, end)..end)
     }
 
     /// Fetches the next `lines` cache lines.
     #[inline(always)]
-    pub fn fetch(&mut self, mut lines: usize) {
-        while let Some(range) = self.0.last_mut().filter(|_| lines > 0) {
-            let count = lines.min(range.len().div_ceil(LINE_BYTES));
-            (0..count).for_each(|line| prefetch(range.start + line * LINE_BYTES));
-            (range.start, lines) = (range.start + count * LINE_BYTES, lines - count);
-            self.0.pop_if(|range| range.start >= range.end);
-        }
+    pub fn fetch(&mut self, lines: usize) {
+        self.take(lines).0.step_by(LINE_BYTES).for_each(prefetch);
     }
 }

@@ -1,7 +1,9 @@
 //! A column-major block of numbers, laid out for the kernels: every column starts on a cache
 //! line and has at least one spare row.
 
-use super::{Ahead, Double, Real};
+use std::ops::Range;
+
+use super::{Ahead, Double, Real, all_finite};
 
 /// The values in a cache line, and in the widest vector register.
 pub const LINE: usize = 8;
@@ -17,6 +19,8 @@ pub struct Block {
     low: Vec<Line>,
     stride: usize,
     columns: usize,
+    /// The columns that their source, as it wrote them, found to be finite.
+    finite: Vec<bool>,
     /// What the next rows will be read from.
     pub ahead: Ahead,
 }
@@ -32,6 +36,7 @@ impl Block {
             low: lines(if R::PRECISE { columns } else { 0 }),
             stride,
             columns,
+            finite: vec![false; columns],
             ahead: Ahead::default(),
         }
     }
@@ -56,6 +61,24 @@ impl Block {
 
     pub fn is_precise(&self) -> bool {
         !self.low.is_empty()
+    }
+
+    /// Records what is known of these columns, until [`forget`](Self::forget).
+    #[inline]
+    pub fn note_finite(&mut self, columns: Range<usize>, is_finite: bool) {
+        self.finite[columns].fill(is_finite);
+    }
+
+    /// Whether the first `rows` values of column `j` are all finite.
+    #[inline]
+    pub fn is_finite(&self, j: usize, rows: usize) -> bool {
+        self.finite[j] || all_finite(&self.column(j)[..rows])
+    }
+
+    /// Drops what its source noted about the present rows.
+    pub fn forget(&mut self) {
+        self.finite.fill(false);
+        self.ahead = Ahead::default();
     }
 
     /// Every column, `stride` apart.

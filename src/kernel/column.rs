@@ -60,11 +60,25 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     vectorised!(sum_of(a, b, |a, b| a * b))
 }
 
+/// A word whose top bit is set if `x` is not finite: only a full exponent carries into the sign.
+#[inline(always)]
+fn flaw(x: f64) -> u64 {
+    (x.to_bits() & 0x7ff << 52) + (1 << 52)
+}
+
 #[inline]
 pub fn all_finite(values: &[f64]) -> bool {
-    // Only a full exponent carries into the sign bit.
-    const EXPONENT: u64 = 0x7ff << 52;
-    vectorised!(values.iter().fold(0, |seen, x| seen | ((x.to_bits() & EXPONENT) + (1 << 52)))) >> 63 == 0
+    vectorised!(values.iter().fold(0, |seen, &x| seen | flaw(x))) >> 63 == 0
+}
+
+/// Fills `to` with the numbers that `from` holds in `N` bytes each, and returns whether all are finite.
+#[inline(always)]
+pub fn widen_all<const N: usize>(from: &[u8], to: &mut [f64], widen: impl Fn([u8; N]) -> f64) -> bool {
+    let put = |seen, (to, bytes): (&mut f64, &[u8; N])| {
+        *to = widen(*bytes);
+        seen | flaw(*to)
+    };
+    vectorised!(to.iter_mut().zip(from.as_chunks().0).fold(0, put)) >> 63 == 0
 }
 
 /// See [`Real::centre`].
@@ -73,25 +87,33 @@ pub fn centre(isa: Isa, values: &mut [f64], origin: f64, weights: &Weights<f64>)
     with_isa!(isa, |simd| centre_with(simd, values, origin, weights))
 }
 
+/// Σ(x − origin).
 #[inline(always)]
-fn centre_with<S: Simd>(_: S, values: &mut [f64], origin: f64, weights: &Weights<f64>) -> Centred<f64> {
-    let (mean, mut bits);
-    bits = 0;
-    if weights.each.is_empty() {
-        mean = sum_of(values, values, |x, _| x - origin) / weights.total;
-        for x in values {
-            bits |= (*x - origin).to_bits();
-            *x = (*x - origin) - mean;
-        }
-    } else {
-        mean = sum_of(values, weights.each, |x, w| (x - origin) * w) / weights.total;
-        for (x, root) in values.iter_mut().zip(&weights.roots) {
-            bits |= (*x - origin).to_bits();
-            *x = ((*x - origin) - mean) * root;
+fn sum_from<S: Simd>(simd: S, values: &[f64], origin: f64) -> f64 {
+    let (fours, origins) = (S::as_simd_f64s(values).0.as_chunks::<4>().0, simd.splat_f64s(origin));
+    let mut sums = [simd.splat_f64s(0.0); 4];
+    for four in fours {
+        for k in 0..4 {
+            sums[k] = simd.add_f64s(sums[k], simd.sub_f64s(four[k], origins));
         }
     }
-    // The shift drops the sign of a negative zero.
-    Centred { mean, varies: bits << 1 != 0 }
+    let total = simd.reduce_sum_f64s(simd.add_f64s(simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3])));
+    values[fours.len() * 4 * S::F64_LANES..].iter().fold(total, |total, x| total + (x - origin))
+}
+
+#[inline(always)]
+fn centre_with<S: Simd>(simd: S, values: &mut [f64], origin: f64, weights: &Weights<f64>) -> Centred<f64> {
+    let mean = match weights.each {
+        [] => sum_from(simd, values, origin) / weights.total,
+        each => sum_of(values, each, |x, w| (x - origin) * w) / weights.total,
+    };
+    let varies = mean != 0.0 || values.iter().fold(false, |varies, &x| varies | (x != origin));
+    if weights.each.is_empty() {
+        values.iter_mut().for_each(|x| *x = (*x - origin) - mean);
+    } else {
+        values.iter_mut().zip(&weights.roots).for_each(|(x, root)| *x = ((*x - origin) - mean) * root);
+    }
+    Centred { mean, varies }
 }
 
 /// [`centre`] in double-double.

@@ -35,7 +35,6 @@ pub(super) fn update<R: Real>(isa: Isa, block: &mut Block, rows: usize, sign: Si
     } else {
         super::outer::update(isa, block, rows, sign, out);
     }
-    block.ahead = ahead;
 }
 
 /// The rows of the result from `first` on.

@@ -30,6 +30,7 @@ macro_rules! vectorised {
 pub(crate) use {vectorised, with_isa};
 
 mod ahead;
+mod bits;
 mod block;
 mod column;
 mod double;
@@ -41,9 +42,10 @@ mod tests;
 mod transpose;
 mod triangle;
 
-pub use ahead::{Ahead, prefetch};
+pub use ahead::{Ahead, prefetch, prefetch_all};
+pub use bits::{PADDING, unpack};
 pub use block::Block;
-pub use column::{Weights, all_finite, dot};
+pub use column::{Weights, all_finite, dot, widen_all};
 pub use double::Double;
 pub use gram::Sign;
 pub use real::Real;

@@ -11,6 +11,8 @@ use super::{Block, Isa, Real, transpose};
 const BAND: usize = 96;
 /// The groups of eight columns in a rectangle of sums.
 const GROUPS: usize = 3;
+/// The bytes to prefetch for each row of a rectangle, so that a band fetches `GROUPS` groups.
+const STEP: usize = GROUPS * LINE * size_of::<f64>() / (BAND / LINE);
 
 pub(super) fn update<R: Real>(isa: Isa, block: &mut Block, rows: usize, sign: f64, out: &mut [&mut [R]]) {
     let stride = block.stride();
@@ -29,11 +31,13 @@ pub(super) fn update<R: Real>(isa: Isa, block: &mut Block, rows: usize, sign: f6
 #[inline(always)]
 fn multiply<S: Simd, R: Real>(simd: S, groups: &[&[f64]], first: usize, sign: f64, out: &mut [&mut [R]]) {
     for j in (0..(first + out.len()).div_ceil(LINE)).step_by(GROUPS) {
+        // Each rectangle fetches its share of the groups that come next.
+        let mut next = groups.get(j + GROUPS).unwrap_or(&groups[0]).as_ptr() as usize;
         for (out, i) in out.chunks_mut(LINE).zip(first / LINE..).filter(|(_, i)| *i >= j) {
             match i - j {
-                0 => rectangle::<S, R, 1>(simd, groups, (i, j), sign, out),
-                1 => rectangle::<S, R, 2>(simd, groups, (i, j), sign, out),
-                _ => rectangle::<S, R, GROUPS>(simd, groups, (i, j), sign, out),
+                0 => rectangle::<S, R, 1>(simd, groups, (i, j), sign, out, &mut next),
+                1 => rectangle::<S, R, 2>(simd, groups, (i, j), sign, out, &mut next),
+                _ => rectangle::<S, R, GROUPS>(simd, groups, (i, j), sign, out, &mut next),
             }
         }
     }
@@ -47,6 +51,7 @@ fn rectangle<S: Simd, R: Real, const N: usize>(
     (i, j): (usize, usize),
     sign: f64,
     out: &mut [&mut [R]],
+    next: &mut usize,
 ) {
     let (left, mut right) = (groups[i].as_chunks::<LINE>().0, [&[][..]; N]);
     for n in 0..N {
@@ -58,6 +63,7 @@ fn rectangle<S: Simd, R: Real, const N: usize>(
     }
     let mut sums = [[simd.splat_f64s(0.0); N]; LINE];
     for (k, left) in left.iter().enumerate() {
+        super::prefetch(*next + k * STEP);
         for lane in 0..LINE {
             let factor = simd.splat_f64s(left[lane]);
             for n in 0..N {
@@ -66,6 +72,7 @@ fn rectangle<S: Simd, R: Real, const N: usize>(
             }
         }
     }
+    *next += left.len() * STEP;
     for (row, sums) in out.iter_mut().zip(std::hint::black_box(sums)) {
         row[j * LINE..]
             .iter_mut()

@@ -53,7 +53,7 @@ fn precise_gram_equals_integer_arithmetic_past_53_bits() {
 fn centring_equals_the_plain_formula() {
     let mut rng = Rng::with_seed(2);
     for (isa, rows, weighted) in
-        Isa::all().into_iter().flat_map(|isa| [(isa, 1, false), (isa, 37, true), (isa, 512, false)])
+        Isa::all().into_iter().flat_map(|isa| [(isa, 1, false), (isa, 37, true), (isa, 77, false), (isa, 512, false)])
     {
         let values: Vec<f64> = (0..rows).map(|_| 1e9 + rng.f64()).collect();
         let each: Vec<f64> = (0..if weighted { rows } else { 0 }).map(|_| rng.f64()).collect();
@@ -73,13 +73,39 @@ fn centring_equals_the_plain_formula() {
 
 #[test]
 fn transposing_equals_indexing() {
-    let from: Vec<f32> = (0..40 * 23).map(|k| k as f32).collect();
-    for (isa, shape) in Isa::all().into_iter().flat_map(|isa| [(isa, (3, 2)), (isa, (16, 8)), (isa, (37, 23))]) {
-        let mut to = vec![-1.0; 23 * 41];
-        transpose::transpose_with(isa, &from, 23, shape, &mut to, 41);
+    fn check<T: Element + From<f32>>(isa: Isa, shape: (usize, usize)) {
+        let (mut from, mut to) = (Vec::from_iter((0..40 * 23).map(|k| T::from(k as f32))), vec![-1.0; 23 * 41]);
+        assert!(transpose::transpose_with(isa, &from, 23, shape, &mut to, 41));
         for (k, &value) in to.iter().enumerate() {
             let (j, i) = (k / 41, k % 41);
             assert_eq!(value, if i < shape.0 && j < shape.1 { (i * 23 + j) as f64 } else { -1.0 });
+        }
+        for k in 0..from.len() {
+            let kept = std::mem::replace(&mut from[k], [f32::NAN, f32::INFINITY, f32::NEG_INFINITY][k % 3].into());
+            let is_inside = k / 23 < shape.0 && k % 23 < shape.1;
+            assert_eq!(transpose::transpose_with(isa, &from, 23, shape, &mut to, 41), !is_inside);
+            from[k] = kept;
+        }
+    }
+    for (isa, shape) in
+        Isa::all().into_iter().flat_map(|isa| [(3, 2), (9, 5), (16, 8), (37, 23)].map(|shape| (isa, shape)))
+    {
+        check::<f32>(isa, shape);
+        check::<f64>(isa, shape);
+    }
+}
+
+#[test]
+fn unpacking_equals_reading_bit_by_bit() {
+    let mut bytes = [0; 4 * 43 + PADDING];
+    Rng::with_seed(3).fill(&mut bytes);
+    for (isa, width) in Isa::all().into_iter().flat_map(|isa| (1..=32).map(move |width| (isa, width))) {
+        for first in (0..8).map(|skipped| skipped * width % 8) {
+            let mut found = [0; 43];
+            bits::unpack_with(isa, &bytes[..(first + 43 * width).div_ceil(8) + PADDING], first, width, &mut found);
+            let bit = |at: usize| u32::from(bytes[at / 8] >> (at % 8) & 1);
+            let value = |k: usize| (0..width).map(|place| bit(first + k * width + place) << place).sum::<u32>();
+            assert_eq!(found, std::array::from_fn(value), "{}, {width} bits from {first}", isa.name());
         }
     }
 }
@@ -91,6 +117,7 @@ fn only_nan_and_infinity_are_not_finite() {
         let mut values = [1.0; 40];
         values[at] = bad;
         assert!(!all_finite(&values));
+        assert!(!widen_all(bytemuck::cast_slice(&values), &mut [0.0; 40], f64::from_ne_bytes));
     }
 }
 

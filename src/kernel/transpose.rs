@@ -3,13 +3,20 @@
 use super::Isa;
 
 /// A number that a row-major input may hold.
-pub trait Element: Copy + Into<f64> {}
+pub trait Element: bytemuck::Pod + Into<f64> {}
 impl Element for f32 {}
 impl Element for f64 {}
 
-/// `to[j·to_stride + i] = from[i·from_stride + j]` for i < `outer` and j < `inner`.
-pub fn transpose<T: Element>(from: &[T], from_stride: usize, shape: (usize, usize), to: &mut [f64], to_stride: usize) {
-    transpose_with(Isa::best(), from, from_stride, shape, to, to_stride);
+/// `to[j·to_stride + i] = from[i·from_stride + j]` for i < `outer` and j < `inner`. Returns whether
+/// every value is finite.
+pub fn transpose<T: Element>(
+    from: &[T],
+    from_stride: usize,
+    shape: (usize, usize),
+    to: &mut [f64],
+    to_stride: usize,
+) -> bool {
+    transpose_with(Isa::best(), from, from_stride, shape, to, to_stride)
 }
 
 pub(super) fn transpose_with<T: Element>(
@@ -19,141 +26,135 @@ pub(super) fn transpose_with<T: Element>(
     (outer, inner): (usize, usize),
     to: &mut [f64],
     to_stride: usize,
-) {
-    let (done_outer, done_inner) = match isa {
+) -> bool {
+    let (done, mut is_finite) = match isa {
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx512(simd) => x86::wide_squares(simd, from, from_stride, (outer, inner), to, to_stride),
+        Isa::Avx512(simd) if inner >= 8 => x86::squares(simd, from, from_stride, (outer, inner), to, to_stride),
         #[cfg(target_arch = "x86_64")]
-        Isa::Avx2(simd) => x86::squares(simd, from, from_stride, (outer, inner), to, to_stride),
-        _ => (0, 0),
+        Isa::Avx2(simd) if inner >= 4 => x86::squares(simd, from, from_stride, (outer, inner), to, to_stride),
+        _ => (0, true),
     };
     // Eight at a time fill one cache line of `to`.
-    for start in (0..outer).step_by(8) {
-        let end = outer.min(start + 8);
-        for j in if end <= done_outer { done_inner } else { 0 }..inner {
-            for i in start..end {
-                to[j * to_stride + i] = from[i * from_stride + j].into();
+    for start in (done..outer).step_by(8) {
+        for j in 0..inner {
+            for i in start..outer.min(start + 8) {
+                let value = from[i * from_stride + j].into();
+                (to[j * to_stride + i], is_finite) = (value, is_finite & value.is_finite());
             }
         }
     }
+    is_finite
 }
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::{__m256d, __m512d};
 
+    use bytemuck::{cast, cast_slice, pod_read_unaligned};
+    use pulp::Simd;
     use pulp::x86::{V3, V4};
 
     use super::Element;
 
-    /// As [`squares`], for 8 × 8 squares.
-    pub fn wide_squares<T: Element>(
-        simd: V4,
-        from: &[T],
-        from_stride: usize,
-        (outer, inner): (usize, usize),
-        to: &mut [f64],
-        to_stride: usize,
-    ) -> (usize, usize) {
-        let (outer, avx) = (outer / 8 * 8, simd.avx512f);
-        if outer == 0 || inner < 8 {
-            return (0, 0);
-        }
-        assert!((outer - 1) * from_stride + inner <= from.len() && (inner - 1) * to_stride + outer <= to.len());
-        let (from, to) = (from.as_ptr(), to.as_mut_ptr());
-        simd.vectorize(
-            #[inline(always)]
-            move || {
-                for i in (0..outer).step_by(8) {
-                    // The last square steps back to end at the edge.
-                    for j in (0..inner).step_by(8).map(|j| j.min(inner - 8)) {
-                        let mut rows: [__m512d; 8] = bytemuck::Zeroable::zeroed();
-                        for (k, row) in rows.iter_mut().enumerate() {
-                            // SAFETY: i + k < outer and j + 8 ≤ inner, which the assertion puts inside `from`.
-                            let [a, b, c, d, e, f, g, h] =
-                                unsafe { from.add((i + k) * from_stride + j).cast::<[T; 8]>().read() };
-                            *row = bytemuck::cast::<[f64; 8], _>([
-                                a.into(),
-                                b.into(),
-                                c.into(),
-                                d.into(),
-                                e.into(),
-                                f.into(),
-                                g.into(),
-                                h.into(),
-                            ]);
-                        }
-                        // Three rounds of taking the even and the odd parts of neighbours.
-                        for round in 0..3 {
-                            let before = rows;
-                            for k in 0..4 {
-                                let (a, b) = (before[2 * k], before[2 * k + 1]);
-                                (rows[k], rows[k + 4]) = match round {
-                                    0 => (avx._mm512_unpacklo_pd(a, b), avx._mm512_unpackhi_pd(a, b)),
-                                    _ => {
-                                        (avx._mm512_shuffle_f64x2::<0x88>(a, b), avx._mm512_shuffle_f64x2::<0xdd>(a, b))
-                                    }
-                                };
-                            }
-                        }
-                        for (k, column) in rows.into_iter().enumerate() {
-                            // SAFETY: j + k < inner and i + 8 ≤ outer, which the assertion puts inside `to`.
-                            unsafe { to.add((j + k) * to_stride + i).cast::<__m512d>().write_unaligned(column) };
-                        }
-                    }
-                }
-            },
-        );
-        (outer, inner)
+    /// An instruction set that transposes `N` × `N` values in registers.
+    pub trait Square<const N: usize>: Simd {
+        fn widen(self, singles: &[u8]) -> Self::f64s;
+        fn turn(self, rows: [Self::f64s; N]) -> [Self::f64s; N];
     }
 
-    /// Transposes all whole 8 × 4 rectangles in registers, and returns the shape that they cover.
-    pub fn squares<T: Element>(
-        simd: V3,
+    impl Square<8> for V4 {
+        #[inline(always)]
+        fn widen(self, singles: &[u8]) -> Self::f64s {
+            cast(self.avx512f._mm512_cvtps_pd(pod_read_unaligned(singles)))
+        }
+
+        /// Three rounds of taking the even and the odd parts of neighbours.
+        #[inline(always)]
+        fn turn(self, rows: [Self::f64s; 8]) -> [Self::f64s; 8] {
+            let (avx, mut rows): (_, [__m512d; 8]) = (self.avx512f, cast(rows));
+            for round in 0..3 {
+                let before = rows;
+                for k in 0..4 {
+                    let (a, b) = (before[2 * k], before[2 * k + 1]);
+                    (rows[k], rows[k + 4]) = match round {
+                        0 => (avx._mm512_unpacklo_pd(a, b), avx._mm512_unpackhi_pd(a, b)),
+                        _ => (avx._mm512_shuffle_f64x2::<0x88>(a, b), avx._mm512_shuffle_f64x2::<0xdd>(a, b)),
+                    };
+                }
+            }
+            cast(rows)
+        }
+    }
+
+    impl Square<4> for V3 {
+        #[inline(always)]
+        fn widen(self, singles: &[u8]) -> Self::f64s {
+            cast(self.avx._mm256_cvtps_pd(pod_read_unaligned(singles)))
+        }
+
+        #[inline(always)]
+        fn turn(self, rows: [Self::f64s; 4]) -> [Self::f64s; 4] {
+            let (avx, [a, b, c, d]): (_, [__m256d; 4]) = (self.avx, cast(rows));
+            let even = [avx._mm256_unpacklo_pd(a, b), avx._mm256_unpacklo_pd(c, d)];
+            let odd = [avx._mm256_unpackhi_pd(a, b), avx._mm256_unpackhi_pd(c, d)];
+            cast([
+                avx._mm256_permute2f128_pd::<0x20>(even[0], even[1]),
+                avx._mm256_permute2f128_pd::<0x20>(odd[0], odd[1]),
+                avx._mm256_permute2f128_pd::<0x31>(even[0], even[1]),
+                avx._mm256_permute2f128_pd::<0x31>(odd[0], odd[1]),
+            ])
+        }
+    }
+
+    /// Transposes whole groups of eight rows. Returns how many rows that was, and whether they are finite.
+    pub fn squares<const N: usize, S: Square<N>, T: Element>(
+        simd: S,
         from: &[T],
         from_stride: usize,
         (outer, inner): (usize, usize),
         to: &mut [f64],
         to_stride: usize,
-    ) -> (usize, usize) {
-        let (outer, inner) = (outer / 8 * 8, inner / 4 * 4);
-        if outer == 0 || inner == 0 {
-            return (0, 0);
+    ) -> (usize, bool) {
+        let outer = outer / 8 * 8;
+        if outer == 0 {
+            return (0, true);
         }
+        assert!(inner >= N && N == S::F64_LANES);
         assert!((outer - 1) * from_stride + inner <= from.len() && (inner - 1) * to_stride + outer <= to.len());
-        let (from, to, avx) = (from.as_ptr(), to.as_mut_ptr(), simd.avx);
-        simd.vectorize(
+        let to = to.as_mut_ptr();
+        let is_finite = simd.vectorize(
             #[inline(always)]
             move || {
+                // Zero times a value is zero, unless the value is not finite.
+                let zero = simd.splat_f64s(0.0);
+                let mut zeros = [zero; N];
                 for line in (0..outer).step_by(8) {
-                    for j in (0..inner).step_by(4) {
-                        for i in [line, line + 4] {
-                            let mut rows: [__m256d; 4] = bytemuck::Zeroable::zeroed();
-                            for (k, row) in rows.iter_mut().enumerate() {
-                                // SAFETY: i + k < outer and j + 4 ≤ inner, which the assertion puts inside `from`.
-                                let [a, b, c, d] =
-                                    unsafe { from.add((i + k) * from_stride + j).cast::<[T; 4]>().read() };
-                                *row = bytemuck::cast::<[f64; 4], _>([a.into(), b.into(), c.into(), d.into()]);
+                    // The last square steps back to end at the edge.
+                    for j in (0..inner).step_by(N).map(|j| j.min(inner - N)) {
+                        for i in (0..8 / N).map(|half| line + half * N) {
+                            let mut rows = [zero; N];
+                            for k in 0..N {
+                                let at = (i + k) * from_stride + j;
+                                // SAFETY: i + k < outer and j + N ≤ inner, which the assertion puts inside `from`.
+                                let bytes = cast_slice(unsafe { from.get_unchecked(at..at + N) });
+                                rows[k] =
+                                    if size_of::<T>() == 4 { simd.widen(bytes) } else { pod_read_unaligned(bytes) };
+                                zeros[k] = simd.mul_add_e_f64s(rows[k], zero, zeros[k]);
                             }
-                            let even =
-                                [avx._mm256_unpacklo_pd(rows[0], rows[1]), avx._mm256_unpacklo_pd(rows[2], rows[3])];
-                            let odd =
-                                [avx._mm256_unpackhi_pd(rows[0], rows[1]), avx._mm256_unpackhi_pd(rows[2], rows[3])];
-                            let columns = [
-                                avx._mm256_permute2f128_pd::<0x20>(even[0], even[1]),
-                                avx._mm256_permute2f128_pd::<0x20>(odd[0], odd[1]),
-                                avx._mm256_permute2f128_pd::<0x31>(even[0], even[1]),
-                                avx._mm256_permute2f128_pd::<0x31>(odd[0], odd[1]),
-                            ];
-                            for (k, column) in columns.into_iter().enumerate() {
-                                // SAFETY: j + k < inner and i + 4 ≤ outer, which the assertion puts inside `to`.
-                                unsafe { to.add((j + k) * to_stride + i).cast::<__m256d>().write_unaligned(column) };
+                            for (k, column) in simd.turn(rows).into_iter().enumerate() {
+                                // SAFETY: j + k < inner and i + N ≤ outer, which the assertion puts inside `to`.
+                                unsafe { to.add((j + k) * to_stride + i).cast::<S::f64s>().write_unaligned(column) };
                             }
                         }
                     }
                 }
+                let mut total = zero;
+                for zeros in zeros {
+                    total = simd.add_f64s(total, zeros);
+                }
+                simd.reduce_sum_f64s(total) == 0.0
             },
         );
-        (outer, inner)
+        (outer, is_finite)
     }
 }

@@ -64,7 +64,7 @@ impl Found {
 
     pub fn open(&self) -> Result<Blob> {
         let store = match &self.location {
-            Location::Local(path) => Store::Local(File::open(path)?),
+            Location::Local(path) => Store::Local(File::open(path)?, path.clone()),
             Location::Remote(object) => Store::Remote(object.clone()),
             Location::Pipe(_) => return Err(Error::input("this format cannot be read from a pipe; name a file")),
         };
@@ -82,7 +82,7 @@ impl Found {
 }
 
 enum Store {
-    Local(File),
+    Local(File, PathBuf),
     Remote(s3::Object),
     /// Pieces of a file, by their ascending offsets.
     Fetched(Vec<(u64, Bytes)>),
@@ -101,7 +101,13 @@ impl Blob {
     }
 
     pub fn file(&self) -> Option<&File> {
-        if let Store::Local(file) = &*self.store { Some(file) } else { None }
+        if let Store::Local(file, _) = &*self.store { Some(file) } else { None }
+    }
+
+    /// The same bytes, for another thread. Threads that share a descriptor contend for it at every read.
+    pub fn reopen(&self) -> Result<Self> {
+        let Store::Local(_, path) = &*self.store else { return Ok(self.clone()) };
+        Ok(Self { store: Arc::new(Store::Local(File::open(path)?, path.clone())), size: self.size })
     }
 
     pub fn is_remote(&self) -> bool {
@@ -113,7 +119,7 @@ impl Blob {
         let end = self.size.min(offset.saturating_add(to.len() as u64));
         match &*self.store {
             _ if offset >= end => Ok(0),
-            Store::Local(file) => file.read_at(to, offset),
+            Store::Local(file, _) => file.read_at(to, offset),
             Store::Remote(object) => (&object.fetch(std::slice::from_ref(&(offset..end)))?[0][..]).read(to),
             Store::Fetched(pieces) => {
                 let before = &pieces[..pieces.partition_point(|(start, _)| *start <= offset)];
@@ -143,42 +149,17 @@ impl Blob {
         Cursor { blob: self.clone(), offset }
     }
 
-    /// Asks the system to start reading a range that will be needed soon.
-    pub fn read_ahead(&self, range: Range<u64>) {
+    /// Has the system read ranges that will be needed soon into its cache.
+    pub fn read_ahead(&self, ranges: &[Range<u64>]) {
         #[cfg(target_os = "linux")]
         if let Some(file) = self.file() {
-            use rustix::fs::{Advice, fadvise};
-            use rustix::io::{ReadWriteFlags, preadv2};
-            // Asking costs time for each page, even one that is cached.
-            let is_cached =
-                |at| preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], at, ReadWriteFlags::NOWAIT).is_ok();
-            if range.is_empty() || [range.start.midpoint(range.end), range.end - 1].into_iter().all(is_cached) {
-                return;
-            }
-            // Linux cuts each request down to the device's read-ahead size.
-            for start in range.clone().step_by(1 << 20) {
-                let length = std::num::NonZero::new((range.end - start).min(1 << 20));
-                fadvise(file, start, length, Advice::WillNeed).ok();
-            }
+            joined(ranges, u64::MAX).into_iter().for_each(|range| drop(read_ahead(file, range)));
         }
     }
 
     /// A blob that serves these ranges without further requests.
     pub fn fetch(&self, ranges: &[Range<u64>]) -> Result<Self> {
-        let mut sorted = ranges.to_vec();
-        sorted.sort_by_key(|range| range.start);
-        let mut requests: Vec<Range<u64>> = Vec::new();
-        for range in sorted {
-            match requests.last_mut() {
-                Some(last)
-                    if range.start < last.end
-                        || (range.start <= last.end + GAP && range.end - last.start <= REQUEST) =>
-                {
-                    last.end = last.end.max(range.end)
-                }
-                _ => requests.push(range),
-            }
-        }
+        let requests = joined(ranges, REQUEST);
         let fetched = match &*self.store {
             Store::Remote(object) => object.fetch(&requests)?,
             _ => requests.iter().map(|range| Ok(self.bytes(range.clone())?.into())).collect::<Result<_>>()?,
@@ -186,6 +167,52 @@ impl Blob {
         let pieces = requests.iter().map(|range| range.start).zip(fetched).collect();
         Ok(Self { store: Arc::new(Store::Fetched(pieces)), size: self.size })
     }
+}
+
+/// The ranges in order, with near neighbours joined up to `most` bytes.
+fn joined(ranges: &[Range<u64>], most: u64) -> Vec<Range<u64>> {
+    let mut sorted = ranges.to_vec();
+    sorted.sort_by_key(|range| range.start);
+    let mut joined: Vec<Range<u64>> = Vec::new();
+    for range in sorted {
+        match joined.last_mut() {
+            Some(last)
+                if range.start < last.end || (range.start <= last.end + GAP && range.end - last.start <= most) =>
+            {
+                last.end = last.end.max(range.end)
+            }
+            _ => joined.push(range),
+        }
+    }
+    joined
+}
+
+#[cfg(target_os = "linux")]
+fn read_ahead(file: &File, mut range: Range<u64>) -> io::Result<()> {
+    use rustix::fs::{Advice, fadvise, sendfile};
+    use rustix::io::{ReadWriteFlags, preadv2};
+    // Asking costs time for each page, even one that is cached.
+    let is_cached = |at| preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], at, ReadWriteFlags::NOWAIT).is_ok();
+    if range.is_empty() || [range.start.midpoint(range.end), range.end - 1].into_iter().all(is_cached) {
+        return Ok(());
+    }
+    if range.end - range.start < REQUEST {
+        // Many short ranges are asked for at once. Linux cuts each request down to the device's read-ahead size.
+        for start in range.clone().step_by(1 << 20) {
+            fadvise(file, start, std::num::NonZero::new((range.end - start).min(1 << 20)), Advice::WillNeed)?;
+        }
+        return Ok(());
+    }
+    // That advice fills the cache with small pages, at twice the cost of a sequential read. This is
+    // such a read, and it copies nothing.
+    let null = File::options().write(true).open("/dev/null")?;
+    fadvise(file, 0, None, Advice::Sequential)?;
+    while let left @ 1.. = range.end - range.start {
+        if sendfile(&null, file, Some(&mut range.start), left as usize)? == 0 {
+            break;
+        }
+    }
+    Ok(())
 }
 
 pub struct Cursor {

@@ -16,6 +16,8 @@ use crate::options::Reading;
 
 /// How much of a file is resident at once.
 const SLAB: usize = 8 << 20;
+/// The least that Linux maps when a page of a file is first touched.
+const FAULT_AROUND: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub enum View<'a> {
@@ -225,26 +227,31 @@ impl Matrix<'_> {
 }
 
 impl Slab<'_> {
-    /// Notes where `count` rows from `first` on are, if they lie together.
-    fn look_ahead(&self, width: usize, first: usize, count: usize, ahead: &mut Ahead) {
+    /// Where `count` rows from `first` on are, if they lie together.
+    fn ahead(&self, width: usize, first: usize, count: usize) -> Ahead {
         let (bytes, item): (&[u8], _) = match self {
             Self::View(View::Single(view)) => (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), 4),
             Self::View(View::Double(view)) => (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), 8),
             Self::Rows(npy, map) => (map.as_ref(), npy.item),
-            Self::Columns(..) => return,
+            Self::Columns(..) => return Ahead::default(),
         };
-        ahead.note(bytes, first * width * item, count * width * item);
+        let next = bytes.get(first * width * item..).unwrap_or_default();
+        let next = &next[..next.len().min(count * width * item)];
+        // A prefetch of a page that is not yet mapped is dropped.
+        std::hint::black_box(next.iter().step_by(FAULT_AROUND).fold(0, |seen, byte| seen | byte));
+        Ahead::of(next)
     }
 
     /// Writes a rectangle of a matrix of `width` columns to columns of `to` that are `stride` apart.
-    fn put(&self, width: usize, rows: Range<usize>, columns: Range<usize>, to: &mut [f64], stride: usize) {
+    /// Returns true only if all its values are finite.
+    fn put(&self, width: usize, rows: Range<usize>, columns: Range<usize>, to: &mut [f64], stride: usize) -> bool {
         fn of_view<T: Element>(
             view: ArrayView2<T>,
             rows: Range<usize>,
             columns: Range<usize>,
             to: &mut [f64],
             stride: usize,
-        ) {
+        ) -> bool {
             match view.as_slice() {
                 Some(all) => transpose(
                     &all[rows.start * view.ncols() + columns.start..],
@@ -257,6 +264,7 @@ impl Slab<'_> {
                     for (to, column) in to.chunks_mut(stride).zip(view.slice(s![rows, columns]).columns()) {
                         to.iter_mut().zip(column).for_each(|(to, &value)| *to = value.into());
                     }
+                    false
                 }
             }
         }
@@ -276,8 +284,11 @@ impl Slab<'_> {
         ) {
             (true, 4, Ok(floats), _) => transpose(floats, width, shape, to, stride),
             (true, 8, _, Ok(floats)) => transpose(floats, width, shape, to, stride),
-            _ => (0..shape.1)
-                .for_each(|j| (npy.decode)(&bytes[j * column_step..], row_step, &mut to[j * stride..][..shape.0])),
+            _ => {
+                (0..shape.1)
+                    .for_each(|j| (npy.decode)(&bytes[j * column_step..], row_step, &mut to[j * stride..][..shape.0]));
+                false
+            }
         }
     }
 }
@@ -326,7 +337,8 @@ impl Matrices<'_> {
                     let put = |to: &mut [f64]| slab.put(matrix.columns, rows.clone(), run.columns.clone(), to, stride);
                     match run.form {
                         Form::Number(j) | Form::Time(j) | Form::List { first: j, .. } => {
-                            put(&mut batch.tile.numbers.values_mut()[j * stride..])
+                            let is_finite = put(&mut batch.tile.numbers.values_mut()[j * stride..]);
+                            batch.tile.numbers.note_finite(j..j + run.columns.len(), is_finite);
                         }
                         Form::Levels(k) | Form::Raw(k) => {
                             let mut values = vec![0.0; rows.len()];
@@ -336,7 +348,7 @@ impl Matrices<'_> {
                     }
                 }
             }
-            slabs[0].look_ahead(self.0[0].columns, rows.end, tile_rows, &mut batch.tile.numbers.ahead);
+            batch.tile.numbers.ahead = slabs[0].ahead(self.0[0].columns, rows.end, tile_rows);
             batch.tile.rows = rows.len();
             sink(batch, &|row| Place::Row((slab.start + start + row + 1) as u64))?;
         }
@@ -356,7 +368,7 @@ impl Table for Matrices<'_> {
             for matrix in &self.0 {
                 if let Storage::Npy(npy @ Npy { is_fortran: false, .. }) = &matrix.storage {
                     let at = |row: usize| npy.start + (row * matrix.row_bytes()) as u64;
-                    npy.file.open()?.read_ahead(at(start)..at(end));
+                    npy.file.open()?.read_ahead(std::slice::from_ref(&(at(start)..at(end))));
                 }
             }
             let (rows, memory) = ((end - start) as u64, slab_rows.min(end - start) * row_bytes + SLACK);

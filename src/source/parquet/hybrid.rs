@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
+use super::contents::{Contents, Loader, overrun};
 use crate::error::{Error, Result};
+use crate::kernel::unpack;
 
-/// Buffers are this much longer than their contents, so that every value is one 8-byte load.
-pub const PADDING: usize = 40;
-
-/// A place in a sequence of runs. The bytes are passed to each call.
+/// A place in a sequence of runs. The contents that hold them are passed to each call.
 #[derive(Debug, Clone, Default)]
 pub struct Hybrid {
     /// The runs not yet begun.
@@ -21,31 +20,6 @@ pub struct Hybrid {
     bit: usize,
 }
 
-pub fn overrun() -> Error {
-    Error::damaged("a page holds fewer values than it declares")
-}
-
-#[inline(always)]
-fn value_at(bytes: &[u8], bit: usize, width: usize) -> u32 {
-    let word = bytes[bit / 8..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
-    (word >> (bit % 8) & ((1 << width) - 1)) as u32
-}
-
-/// Unpacks groups of eight values, with shifts that the compiler knows.
-fn unpack<const WIDTH: usize>(bytes: &[u8], to: &mut [[u32; 8]]) {
-    for (group, to) in to.iter_mut().enumerate() {
-        let bytes = &bytes[group * WIDTH..][..WIDTH + 8];
-        *to = std::array::from_fn(|k| value_at(bytes, k * WIDTH, WIDTH));
-    }
-}
-
-macro_rules! unpackers {
-    ($($width:literal)*) => { [$(unpack::<$width>),*] };
-}
-type Unpack = fn(&[u8], &mut [[u32; 8]]);
-const UNPACK: [Unpack; 33] =
-    unpackers!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
-
 impl Hybrid {
     pub fn new(range: Range<usize>, width: u8) -> Result<Self> {
         match width {
@@ -54,27 +28,30 @@ impl Hybrid {
         }
     }
 
-    fn begin_run(&mut self, bytes: &[u8]) -> Result<()> {
+    fn begin_run(&mut self, contents: &mut Contents, loader: &mut Loader) -> Result<()> {
         while self.left == 0 {
-            let mut head = 0usize;
+            // A head takes up to five bytes, and a repeated value up to four.
+            let mut bytes = contents.get(loader, self.rest.start..self.rest.end.min(self.rest.start + 9))?.iter();
+            let mut next = || self.rest.next().and(bytes.next()).map(|&byte| usize::from(byte)).ok_or_else(overrun);
+            let mut head = 0;
             for shift in (0..35).step_by(7) {
-                let byte = bytes[self.rest.next().ok_or_else(overrun)?];
-                head |= usize::from(byte & 0x7f) << shift;
+                let byte = next()?;
+                head |= (byte & 0x7f) << shift;
                 if byte < 0x80 {
                     break;
                 }
             }
-            let (count, start) = (head >> 1, self.rest.start);
-            if head & 1 == 1 {
+            let count = head >> 1;
+            if head & 1 == 0 || self.width == 0 {
+                let value =
+                    (0..self.width.div_ceil(8)).try_fold(0, |value, k| next().map(|byte| value | byte << (8 * k)));
+                (self.left, self.repeated) = (if head & 1 == 0 { count } else { 8 * count }, Some(value? as u32));
+            } else {
                 // Some writers cut the last group short.
                 let length = (count * self.width).min(self.rest.len());
-                self.left = (length * 8).checked_div(self.width).unwrap_or(count * 8);
-                (self.repeated, self.bit, self.rest.start) = (None, start * 8, start + length);
-            } else {
-                let length =
-                    Some(self.width.div_ceil(8)).filter(|&length| length <= self.rest.len()).ok_or_else(overrun)?;
-                (self.left, self.repeated, self.rest.start) =
-                    (count, Some(value_at(bytes, start * 8, length * 8)), start + length);
+                self.left = if length == count * self.width { 8 * count } else { 8 * length / self.width };
+                (self.repeated, self.bit) = (None, self.rest.start * 8);
+                self.rest.start += length;
             }
         }
         Ok(())
@@ -85,34 +62,26 @@ impl Hybrid {
         (if self.repeated.is_some() { self.rest.start } else { self.bit / 8 }, count * self.width / 8)
     }
 
-    /// Passes `count` values if they are all `value` and in one run.
-    pub fn skip_repeats(&mut self, bytes: &[u8], value: u32, count: usize) -> Result<bool> {
-        self.begin_run(bytes)?;
-        let is_run = self.repeated == Some(value) && self.left >= count;
+    /// Passes `count` levels if they are all 1 and in one run.
+    pub fn skip_ones(&mut self, contents: &mut Contents, loader: &mut Loader, count: usize) -> Result<bool> {
+        self.begin_run(contents, loader)?;
+        let is_run = self.repeated == Some(1) && self.left >= count;
         self.left -= if is_run { count } else { 0 };
         Ok(is_run)
     }
 
-    pub fn read(&mut self, bytes: &[u8], mut to: &mut [u32]) -> Result<()> {
+    pub fn read(&mut self, contents: &mut Contents, loader: &mut Loader, mut to: &mut [u32]) -> Result<()> {
         while !to.is_empty() {
-            self.begin_run(bytes)?;
-            let mut now;
+            self.begin_run(contents, loader)?;
+            let now;
             (now, to) = to.split_at_mut(self.left.min(to.len()));
             self.left -= now.len();
             if let Some(value) = self.repeated {
                 now.fill(value);
-                continue;
-            }
-            while !now.is_empty() {
-                let taken = if self.bit.is_multiple_of(8) && now.len() >= 8 {
-                    UNPACK[self.width](&bytes[self.bit / 8..], now.as_chunks_mut().0);
-                    now.len() / 8 * 8
-                } else {
-                    now[0] = value_at(bytes, self.bit, self.width);
-                    1
-                };
-                self.bit += taken * self.width;
-                now = &mut now[taken..];
+            } else {
+                let end = self.bit + now.len() * self.width;
+                unpack(contents.padded(loader, self.bit / 8..end.div_ceil(8))?, self.bit % 8, self.width, now);
+                self.bit = end;
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Parquet. Plain numeric columns are decoded straight from their pages into tiles, in buffers
 //! that are reused. Every other column goes through the Arrow reader, in step with them.
 
+mod contents;
 mod decode;
 mod hybrid;
 mod pages;
@@ -10,7 +11,7 @@ mod verbatim;
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
@@ -23,11 +24,13 @@ use parquet::file::metadata::{
 };
 use parquet::file::reader::{ChunkReader, Length};
 
+use self::contents::Loader;
 use self::decode::{Decoder, Shared};
 use self::pages::Chunk;
 use super::blob::{Blob, Cursor, Found};
 use super::{Batch, Form, Opened, Selection, Sink, Table, Unit, Units, arrays};
 use crate::error::{Error, Place, Result};
+use crate::kernel::Block;
 
 /// A row group is cut into pieces of about this many decoded bytes.
 const PIECE_BYTES: u64 = 128 << 20;
@@ -36,6 +39,9 @@ const NESTED_PIECES: u64 = 4;
 /// Columns this short on average are fetched together, not page by page, up to this many bytes in all.
 const SHORT_CHUNK: u64 = 64 << 10;
 const FETCHED_BYTES: u64 = 8 << 20;
+/// The tiles' worth of values that the windows of all columns hold together. Smaller windows stay
+/// in a nearer cache, and take more system calls.
+const WINDOW_TILES: usize = 1024;
 /// The decoded bytes in a batch of the Arrow reader.
 const BATCH_BYTES: usize = 2 << 20;
 
@@ -113,21 +119,26 @@ pub(super) fn open(file: &Found, sample: bool) -> Result<Opened<'static>> {
         refine().map_err(|error| error.in_column(footer.schema().field(j).name()))?;
     }
     let rows = groups.iter().fold(0u64, |rows, group| rows.saturating_add(group.num_rows() as u64));
-    Ok(Opened { table: Box::new(ParquetFile(file.clone())), columns, rows: Some(rows) })
+    let table = Box::new(ParquetFile { file: file.clone(), footer: Mutex::new(sample.then_some(footer)) });
+    Ok(Opened { table, columns, rows: Some(rows) })
 }
 
 /// The footer is read again for each pass, so that thousands of files take no memory.
-struct ParquetFile(Found);
+struct ParquetFile {
+    file: Found,
+    /// The footer of a file that was sampled, which is about to be read.
+    footer: Mutex<Option<ArrowReaderMetadata>>,
+}
 
 impl Table for ParquetFile {
     fn units(&self, selection: Selection) -> Result<Units<'_>> {
-        let blob = self.0.open()?;
-        let statistics = if selection.window.is_some() {
-            ParquetStatisticsPolicy::KeepAll
-        } else {
-            ParquetStatisticsPolicy::SkipAll
+        let blob = self.file.open()?;
+        let footer = match self.footer.lock().ok().and_then(|mut kept| kept.take()) {
+            _ if selection.window.is_some() => footer(&blob, ParquetStatisticsPolicy::KeepAll)?,
+            Some(kept) => kept,
+            None => footer(&blob, ParquetStatisticsPolicy::SkipAll)?,
         };
-        Reader::new(blob.clone(), footer(&blob, statistics)?, selection)?.units()
+        Reader::new(blob, footer, selection)?.units()
     }
 }
 
@@ -246,7 +257,9 @@ impl Reader {
                 |leaf: &parquet::file::metadata::ColumnChunkMetaData| leaf.uncompressed_size().clamp(0, 4 << 20) as u64;
             (None, (2 * stored.min(FETCHED_BYTES) + stored + leaves().map(page).sum::<u64>()) as usize)
         } else {
-            ranges.iter().filter(|_| count == 1).for_each(|range| self.blob.read_ahead(range.clone()));
+            if count == 1 {
+                self.blob.read_ahead(&ranges);
+            }
             let chunks = self.load(group, false)?.1;
             let is_fast = |k: usize| self.fast_column(k, &chunks).is_some();
             let memory = chunks
@@ -345,15 +358,36 @@ impl Reader {
         Ok(builder.build()?)
     }
 
+    /// Decodes the next `rows` rows of each selected column `k` to its column of the tile.
+    fn decode(
+        &self,
+        fast: &mut [(usize, usize, Decoder)],
+        shared: &mut Shared,
+        rows: usize,
+        tile: &mut Block,
+    ) -> Result<()> {
+        for at in 0..fast.len() {
+            // The windows of all columns overflow the level 2 cache, so each is fetched just before its turn.
+            if let Some((_, _, next)) = fast.get(at + 1) {
+                next.prefetch(rows);
+            }
+            let (k, to, decoder) = &mut fast[at];
+            let is_finite = decoder.read(shared, &mut tile.column_mut(*to)[..rows]);
+            tile.note_finite(*to..*to + 1, is_finite.map_err(|error| error.in_column(self.name(*k)))?);
+        }
+        Ok(())
+    }
+
     fn read(&self, piece: &Piece, batch: &mut Batch, sink: Sink) -> Result<()> {
         let (blob, chunks) = match &piece.chunks {
-            Some(chunks) => (self.blob.clone(), chunks.clone()),
+            Some(chunks) => (self.blob.reopen()?, chunks.clone()),
             None => self.load(piece.group, true).map(|(blob, chunks)| (blob, Arc::new(chunks)))?,
         };
         let (mut fast, mut slow) = (Vec::new(), Vec::new());
         batch.buffers.reverse();
         let mut buffer = || batch.buffers.pop().unwrap_or_default();
-        let mut shared = Shared::new(blob.clone(), buffer());
+        let window = self.selection.rows * (WINDOW_TILES / chunks.len().max(1)).clamp(6, 64);
+        let mut shared = Shared::new(Loader::new(blob.clone(), buffer(), window));
         for k in 0..chunks.len() {
             match self.fast_column(k, &chunks) {
                 Some(to) => fast.push((k, to, Decoder::new(&chunks[k][0], piece.rows.start, [buffer(), buffer()]))),
@@ -375,11 +409,7 @@ impl Reader {
             })?;
             for at in (0..length).step_by(self.selection.rows) {
                 let (rows, first) = (at..length.min(at + self.selection.rows), piece.first + (start + at) as u64);
-                for (k, to, decoder) in &mut fast {
-                    let read = decoder.read(&mut shared, &mut batch.tile.numbers.column_mut(*to)[..rows.len()]);
-                    read.map_err(|error| error.in_column(self.name(*k)))?;
-                    decoder.look_ahead(rows.len(), &mut batch.tile.numbers.ahead);
-                }
+                self.decode(&mut fast, &mut shared, rows.len(), &mut batch.tile.numbers)?;
                 for (arrays, &k) in arrays.iter().flat_map(|arrays| slow.iter().map(move |k| (arrays, k))) {
                     let (j, form) = self.selection.columns[k];
                     arrays::put(
@@ -396,7 +426,7 @@ impl Reader {
             }
         }
         let used = fast.into_iter().flat_map(|(_, _, decoder)| decoder.into_buffers());
-        batch.buffers = std::iter::once(shared.into_buffer()).chain(used).collect();
+        batch.buffers = std::iter::once(shared.loader.into_buffer()).chain(used).collect();
         Ok(())
     }
 }
@@ -405,11 +435,13 @@ impl Piece {
     /// Starts reading the pages of a piece that is only a part of its row group.
     fn read_ahead(&self, reader: &Reader) {
         let whole = reader.footer.metadata().row_group(self.group).num_rows() as usize;
-        for chunk in self.chunks.iter().filter(|_| self.rows.len() < whole).flat_map(|chunks| chunks.iter().flatten()) {
-            let at = |row: usize| {
-                chunk.extent.start + ((chunk.extent.end - chunk.extent.start) as f64 * row as f64 / whole as f64) as u64
-            };
-            reader.blob.read_ahead(at(self.rows.start)..at(self.rows.end));
+        let share = |Chunk { extent, .. }: &Chunk| {
+            let at =
+                |row: usize| extent.start + ((extent.end - extent.start) as f64 * row as f64 / whole as f64) as u64;
+            at(self.rows.start)..at(self.rows.end)
+        };
+        if let Some(chunks) = self.chunks.as_ref().filter(|_| self.rows.len() < whole) {
+            reader.blob.read_ahead(&Vec::from_iter(chunks.iter().flatten().map(share)));
         }
     }
 }

@@ -14,9 +14,8 @@ use crate::source::blob::Blob;
 const MAX_PAGE: usize = 1 << 30;
 const MAX_DEPTH: u32 = 32;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum PageKind {
-    #[default]
     Other,
     Dictionary,
     /// Levels and values, compressed together.
@@ -25,7 +24,7 @@ pub enum PageKind {
     V2,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct Page {
     pub kind: PageKind,
     pub offset: u64,
@@ -37,14 +36,30 @@ pub struct Page {
     pub level_encoding: i64,
     /// In a V2 page, the bytes of repetition and of definition levels.
     pub level_bytes: [usize; 2],
-    pub is_raw: bool,
+    pub codec: CompressionCodec,
+}
+
+impl Page {
+    pub fn new(codec: CompressionCodec) -> Self {
+        Self {
+            kind: PageKind::Other,
+            offset: 0,
+            stored: 0,
+            size: 0,
+            checksum: None,
+            values: 0,
+            encoding: 0,
+            level_encoding: 0,
+            level_bytes: [0, 0],
+            codec,
+        }
+    }
 }
 
 pub struct Chunk {
     pub pages: Vec<Page>,
     pub extent: Range<u64>,
     pub physical: Type,
-    pub codec: CompressionCodec,
     /// The highest repetition and definition levels.
     pub levels: [i16; 2],
 }
@@ -62,7 +77,7 @@ impl Chunk {
         while at < extent.end {
             let mut thrift =
                 Thrift { bytes: BufReader::with_capacity(192, blob.reader(at)), read: 0, size: extent.end - at };
-            let page = thrift.page()?;
+            let page = thrift.page(column.compression_codec())?;
             if page.size > MAX_PAGE {
                 return Err(Error::input(
                     "a page is damaged, or past the limit of 1G; rewrite the file with smaller pages",
@@ -80,7 +95,7 @@ impl Chunk {
         if at > extent.end || values < rows || (levels[0] == 0 && values != rows) {
             return Err(Error::damaged("a column's pages do not add up to its row group"));
         }
-        Ok(Self { pages, extent, physical: column.column_type(), codec: column.compression_codec(), levels })
+        Ok(Self { pages, extent, physical: column.column_type(), levels })
     }
 
     /// What a reader holds: the dictionary and one page. Arrow's also copies each as it decodes it.
@@ -193,8 +208,8 @@ impl<R: BufRead> Thrift<R> {
     }
 
     /// A `PageHeader`, by the field numbers of `parquet.thrift`.
-    fn page(&mut self) -> Result<Page> {
-        let mut page = Page::default();
+    fn page(&mut self, codec: CompressionCodec) -> Result<Page> {
+        let mut page = Page::new(codec);
         self.fields(|thrift, id, kind| {
             match id {
                 1 => {
@@ -215,7 +230,8 @@ impl<R: BufRead> Thrift<R> {
                         (5, 3) => page.level_encoding = thrift.integer()?,
                         (8, 5) => page.level_bytes[1] = thrift.count()?,
                         (8, 6) => page.level_bytes[0] = thrift.count()?,
-                        (8, 7) => page.is_raw = kind == 2,
+                        // Thrift keeps a boolean in its type, and 2 is false.
+                        (8, 7) if kind == 2 => page.codec = CompressionCodec::UNCOMPRESSED,
                         _ => thrift.skip(kind, 1)?,
                     }
                     Ok(())

@@ -58,10 +58,16 @@ fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
         };
         let expected = next_batch(&mut reader.arrow_batches(blob.clone(), group, 0..rows, &[0], rows).unwrap(), rows);
         let first = if rng.bool() || expected.is_err() { 0 } else { rng.usize(..rows) };
-        let (mut decoder, mut shared) =
-            (Decoder::new(&chunks[0][0], first, Default::default()), Shared::new(blob.clone(), Vec::new()));
+        let (mut decoder, mut shared) = (
+            Decoder::new(&chunks[0][0], first, Default::default()),
+            Shared::new(Loader::new(blob.clone(), Vec::new(), 1 << rng.u32(..16))),
+        );
         let mut found = vec![0.0; rows - first];
-        let read = found.chunks_mut(rng.usize(1..600)).try_for_each(|part| decoder.read(&mut shared, part));
+        let read = found.chunks_mut(rng.usize(1..600)).try_for_each(|part| {
+            let is_finite = decoder.read(&mut shared, part)?;
+            assert!(!is_finite || part.iter().all(|x| x.is_finite()));
+            Ok::<_, Error>(())
+        });
         assert_eq!(read.is_ok(), expected.is_ok(), "{}: {read:?} {:?}", reader.name(0), expected.as_ref().err());
         for (found, expected) in expected
             .iter()
@@ -106,11 +112,42 @@ fn verbatim_pages_and_dictionaries_equal_the_arrow_reader() {
         ])
         .unwrap();
         let codec = if seed % 4 == 0 { Compression::UNCOMPRESSED } else { Compression::SNAPPY };
-        let properties =
-            WriterProperties::builder().set_compression(codec).set_dictionary_enabled(seed % 5 > 0).build();
+        let properties = WriterProperties::builder()
+            .set_compression(codec)
+            .set_dictionary_enabled(seed % 5 > 0)
+            .set_writer_version([WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0][rng.usize(..2)])
+            .set_encoding(parquet::basic::Encoding::PLAIN)
+            .build();
         let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
         writer.write(&batch).unwrap();
         assert_eq!(compare(writer.into_inner().unwrap(), &mut rng), 2, "seed {seed}");
+    }
+}
+
+/// Snappy allows other literals than its compressor makes, and these add up to just the same size.
+#[test]
+fn a_page_that_only_seems_verbatim_is_decompressed() {
+    let mut expected = vec![0; 5 << 15];
+    Rng::with_seed(0).fill(&mut expected);
+    let (mut stored, mut rest) = (vec![0x80, 0x80, 0x0a], &expected[..]);
+    for length in [1 << 16, 1 << 15, 1 << 16] {
+        stored.extend([61 << 2, 0xff, ((length - 1) >> 8) as u8]);
+        stored.extend(rest.split_off(..length).unwrap());
+    }
+    let page = pages::Page {
+        stored: stored.len(),
+        size: expected.len(),
+        values: expected.len(),
+        ..pages::Page::new(parquet::basic::CompressionCodec::SNAPPY)
+    };
+    assert!(verbatim::Verbatim::of(&page).is_some());
+    for first in [0, 60_000, 100_000, 140_000] {
+        let (mut contents, mut loader) =
+            (contents::Contents::default(), Loader::new(Blob::of(stored.clone()), Vec::new(), 1));
+        contents.open(&mut loader, &page).unwrap();
+        for range in (first..expected.len() - 999).step_by(999).map(|at| at..at + 999) {
+            assert_eq!(contents.get(&mut loader, range.clone()).unwrap(), &expected[range]);
+        }
     }
 }
 

@@ -5,89 +5,87 @@ use std::ops::Range;
 
 use parquet::basic::CompressionCodec;
 
+use super::contents::sized;
 use super::pages::Page;
 use crate::error::Result;
 use crate::source::blob::Blob;
 
 const LITERAL: usize = 1 << 16;
-/// Smaller pages are quicker read whole.
-const LEAST: usize = 2 * LITERAL;
 
-#[derive(Clone, Copy)]
+/// A page that has just the size of such a one. Its tags are checked as reading reaches them.
 pub struct Verbatim {
-    /// Where the first literal's tag is, or the contents if there are no tags.
     start: u64,
     size: usize,
     is_tagged: bool,
+    /// The literals whose tags are known to be right.
+    checked: usize,
 }
 
-/// The tag that Snappy puts before a literal of this length.
-fn tag(length: usize) -> Vec<u8> {
-    match length - 1 {
-        last @ ..60 => vec![(last as u8) << 2],
-        last @ ..256 => vec![60 << 2, last as u8],
-        last => vec![61 << 2, last as u8, (last >> 8) as u8],
-    }
-}
+/// A few bytes, and their number.
+type Tag = ([u8; 8], usize);
 
 impl Verbatim {
-    /// The page's layout, if it is such a page. One with a checksum must be read whole.
-    pub fn of(blob: &Blob, page: &Page, codec: CompressionCodec) -> Result<Option<Self>> {
-        if page.size < LEAST || page.checksum.is_some() || page.level_bytes != [0, 0] || page.is_raw {
-            return Ok(None);
-        }
-        if codec != CompressionCodec::SNAPPY {
-            let is_plain = codec == CompressionCodec::UNCOMPRESSED && page.stored == page.size;
-            return Ok(is_plain.then_some(Self { start: page.offset, size: page.size, is_tagged: false }));
-        }
-        let parts = std::iter::successors(Some(page.size), |rest| Some(rest >> 7).filter(|&rest| rest > 0));
-        let length = Vec::from_iter(parts.map(|rest| rest as u8 & 0x7f | u8::from(rest > 0x7f) << 7));
-        let this = Self { start: page.offset + length.len() as u64, size: page.size, is_tagged: true };
-        if this.place(page.size - 1) + 1 != page.offset + page.stored as u64 {
-            return Ok(None);
-        }
-        for first in (0..page.size).step_by(LITERAL) {
-            let expected = [if first == 0 { &length[..] } else { &[] }, &tag(LITERAL.min(page.size - first))].concat();
-            if blob.bytes(this.place(first) - expected.len() as u64..this.place(first))? != expected {
-                return Ok(None);
+    /// A page with a checksum must be read whole.
+    pub fn of(page: &Page) -> Option<Self> {
+        let is_tagged = match page.codec {
+            _ if page.size == 0 || page.checksum.is_some() => return None,
+            CompressionCodec::UNCOMPRESSED => false,
+            CompressionCodec::SNAPPY if page.level_bytes == [0, 0] => true,
+            _ => return None,
+        };
+        let this = Self { start: page.offset, size: page.size, is_tagged, checked: 0 };
+        (this.place(page.size - 1) + 1 == page.offset + page.stored as u64).then_some(this)
+    }
+
+    /// What comes before a literal: its length, and before the first the page's length too.
+    fn tag(&self, literal: usize) -> Tag {
+        let (mut bytes, mut length) = ([0; 8], 0);
+        let mut push = |byte: usize| (bytes[length], length) = (byte as u8, length + 1);
+        if self.is_tagged {
+            let parts = std::iter::successors(Some(self.size), |rest| Some(rest >> 7).filter(|&rest| rest > 0));
+            parts.take_while(|_| literal == 0).for_each(|rest| push(rest & 0x7f | usize::from(rest > 0x7f) << 7));
+            match LITERAL.min(self.size - literal * LITERAL) - 1 {
+                last @ ..60 => push(last << 2),
+                last @ ..256 => [60 << 2, last].into_iter().for_each(push),
+                last => [61 << 2, last, last >> 8].into_iter().for_each(push),
             }
         }
-        Ok(Some(this))
+        (bytes, length)
     }
 
     /// Where a byte of the contents is in the file.
-    fn place(self, at: usize) -> u64 {
-        let before = at / LITERAL;
-        let tags = if self.is_tagged { 3 * before + tag(LITERAL.min(self.size - before * LITERAL)).len() } else { 0 };
-        self.start + (at + tags) as u64
+    fn place(&self, at: usize) -> u64 {
+        let later = match at / LITERAL {
+            literal @ 1.. if self.is_tagged => 3 * (literal - 1) + self.tag(literal).1,
+            _ => 0,
+        };
+        self.start + (self.tag(0).1 + later + at) as u64
     }
 
-    /// Reads the contents from `at` on.
-    pub fn read(self, blob: &Blob, mut at: usize, mut to: &mut [u8]) -> Result<()> {
-        while !to.is_empty() {
-            let now;
-            (now, to) = to.split_at_mut(to.len().min(LITERAL - at % LITERAL));
-            blob.read_exact(self.place(at), now)?;
-            at += now.len();
+    /// Reads a range of the contents, which is not empty, and returns where in `buffer` it starts.
+    /// There is no answer if the page turns out to be compressed after all.
+    pub fn read(&mut self, blob: &Blob, range: Range<usize>, buffer: &mut Vec<u8>) -> Result<Option<usize>> {
+        let within = range.start.div_ceil(LITERAL)..range.end.div_ceil(LITERAL);
+        for literal in (self.checked..within.start).filter(|_| self.is_tagged) {
+            let ((tag, length), end) = (self.tag(literal), self.place(literal * LITERAL));
+            if blob.bytes(end - length as u64..end)? != tag[..length] {
+                return Ok(None);
+            }
         }
-        Ok(())
-    }
-}
-
-/// A moving part of a large verbatim dictionary. Writers number values as they first appear, so a
-/// column of distinct values reads its dictionary in order, and need never hold it all.
-pub struct Slider {
-    pub page: Verbatim,
-    /// The bytes that are in the buffer.
-    pub held: Range<usize>,
-    /// The entries from before those that may yet be read one by one, before reading it all is cheaper.
-    pub patience: usize,
-}
-
-impl Slider {
-    pub const BYTES: usize = 32 << 10;
-
-    pub fn new(page: Verbatim) -> Self {
-        Self { page, held: 0..0, patience: page.size >> 10 }
+        let first = if range.start.is_multiple_of(LITERAL) { self.tag(within.start).1 } else { 0 };
+        let start = self.place(range.start) - first as u64;
+        let stored = sized(buffer, (self.place(range.end - 1) + 1 - start) as usize);
+        blob.read_exact(start, stored)?;
+        for literal in within.clone() {
+            let ((tag, length), at) = (self.tag(literal), literal * LITERAL);
+            let (from, to) = ((self.place(at) - start) as usize, first + at - range.start);
+            if stored[from - length..from] != tag[..length] {
+                return Ok(None);
+            } else if from != to {
+                stored.copy_within(from..from + LITERAL.min(range.end - at), to);
+            }
+        }
+        self.checked = self.checked.max(within.end);
+        Ok(Some(first))
     }
 }

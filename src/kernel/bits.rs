@@ -1,0 +1,51 @@
+//! Unpacks integers that are stored in a few bits each, lowest bit first, as Parquet stores them.
+
+use super::Isa;
+
+/// The bytes that must follow the last value, so that any eight values are one load.
+pub const PADDING: usize = 32;
+
+/// Fills `to` with the values of `width` ≤ 32 bits that start at bit `first` < 8 of `bytes`.
+pub fn unpack(bytes: &[u8], first: usize, width: usize, to: &mut [u32]) {
+    unpack_with(Isa::best(), bytes, first, width, to);
+}
+
+pub(super) fn unpack_with(isa: Isa, bytes: &[u8], first: usize, width: usize, to: &mut [u32]) {
+    let done = match isa {
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512(simd) => eights(*simd, bytes, first, width, to),
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2(simd) => eights(simd, bytes, first, width, to),
+        _ => 0,
+    };
+    for (k, to) in to.iter_mut().enumerate().skip(done) {
+        let bit = first + k * width;
+        let word = bytes[bit / 8..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+        *to = (word >> (bit % 8) & ((1 << width) - 1)) as u32;
+    }
+}
+
+/// Unpacks whole groups of eight, and returns how many values that was. A group takes `width`
+/// bytes, so each lies across its 32-bit words in the same way.
+#[cfg(target_arch = "x86_64")]
+fn eights(simd: pulp::x86::V3, bytes: &[u8], first: usize, width: usize, to: &mut [u32]) -> usize {
+    use bytemuck::cast;
+    let (avx, groups) = (simd.avx2, to.as_chunks_mut::<8>().0);
+    let done = 8 * groups.len();
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            let bits: [u32; 8] = std::array::from_fn(|k| (first + k * width) as u32);
+            let (word, next) = (cast(bits.map(|bit| bit / 32)), cast(bits.map(|bit| bit / 32 + 1)));
+            let (down, up) = (cast(bits.map(|bit| bit % 32)), cast(bits.map(|bit| 32 - bit % 32)));
+            let mask = cast([((1u64 << width) - 1) as u32; 8]);
+            for (group, to) in groups.iter_mut().enumerate() {
+                let words = bytemuck::pod_read_unaligned(&bytes[group * width..][..PADDING]);
+                let low = avx._mm256_srlv_epi32(avx._mm256_permutevar8x32_epi32(words, word), down);
+                let high = avx._mm256_sllv_epi32(avx._mm256_permutevar8x32_epi32(words, next), up);
+                *to = cast(avx._mm256_and_si256(avx._mm256_or_si256(low, high), mask));
+            }
+        },
+    );
+    done
+}
