@@ -42,10 +42,12 @@ mod options;
 mod output;
 mod pass;
 mod plan;
+mod preview;
 mod retrain;
 mod scan;
 mod solve;
 mod source;
+mod state;
 mod summary;
 mod tally;
 mod tile;
@@ -55,17 +57,17 @@ mod workers;
 
 pub use error::{Error, ErrorKind, Place, Result};
 pub use features::SkippedColumn;
-pub use fit::{Fit, fit};
+pub use fit::{Fit, fit, scan};
 pub use model::{ColumnGaps, Evaluation, Format, Influence, Model, Predicted, Predictions, Scores, Scoring, Target};
 pub use monitor::{Event, Monitor};
 pub use options::{
     Columns, DateOrder, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources,
     Retraining, Solver, Solving, Window,
 };
-pub use plan::{Preview, PreviewColumn, preview};
-pub use retrain::{Movement, Validation, retrain};
-pub use scan::{Scan, scan};
+pub use preview::{Preview, PreviewColumn, preview};
+pub use retrain::retrain;
+pub use scan::Scan;
 pub use solve::PathPoint;
 pub use source::{Input, Number};
-pub use summary::{Filled, Outcome, Summary, TargetSummary};
+pub use summary::{Filled, Movement, Outcome, Summary, TargetSummary, Validation};
 pub use tally::Skipped;

@@ -109,6 +109,13 @@ pub struct Penalty {
     pub posterior: bool,
 }
 
+impl Penalty {
+    /// Whether either penalty is chosen by cross-validation, which needs the moments in folds.
+    pub(crate) fn needs_folds(&self) -> bool {
+        self.lambda == Some(Lambda::By(Method::Cv)) || self.l1 == Some(L1::Cv)
+    }
+}
+
 /// What the pass keeps.
 #[derive(Debug, Clone, Default, PartialEq, Args)]
 #[command(next_help_heading = "Folds and precision", about = None, long_about = None)]

@@ -7,13 +7,8 @@ use atomic_write_file::AtomicWriteFile;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::Reading;
-use crate::source::blob::{Found, Location};
+use crate::source::blob::{Destination, Found, Location};
 use crate::source::s3;
-
-/// Where bytes go until they are committed.
-pub trait Destination: Write + Send {
-    fn commit(self: Box<Self>) -> Result<()>;
-}
 
 impl Destination for AtomicWriteFile {
     fn commit(self: Box<Self>) -> Result<()> {

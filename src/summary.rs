@@ -6,10 +6,8 @@ use serde::Serialize;
 
 use crate::error::{Error, ErrorKind};
 use crate::features::{Choice, SkippedColumn, hints};
-use crate::fit::Solved;
-use crate::model::{Influence, Model, Target};
+use crate::model::{Influence, Model, Solved, Target};
 use crate::options::Solver;
-use crate::retrain::{Movement, Validation};
 use crate::solve::Fitted;
 use crate::tally::Skipped;
 
@@ -70,6 +68,41 @@ pub struct Filled {
     pub name: String,
     /// The values filled.
     pub values: u64,
+}
+
+/// One target's error on the validation rows.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Validation {
+    /// The target's name.
+    pub target: String,
+    /// The rows scored.
+    pub rows: u64,
+    /// The new model's RMSE.
+    pub rmse: f64,
+    /// The old model's, if there is one with this target.
+    pub previous_rmse: Option<f64>,
+    /// Whether the new one is within `--max-regression` of that.
+    pub passed: bool,
+}
+
+/// How one target's fit differs from the model that it replaces.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Movement {
+    /// The target's name.
+    pub target: String,
+    /// The old model's lambda.
+    pub previous_lambda: f64,
+    /// The norm of the change in the coefficients, over that of the old ones, each times its
+    /// feature's standard deviation.
+    pub change: Option<f64>,
+    /// The feature that moved the most, with its old and its new coefficient.
+    pub largest: Option<(String, f64, f64)>,
+    /// The features that are new.
+    pub features_added: usize,
+    /// The features that are gone.
+    pub features_removed: usize,
 }
 
 /// The account of a fit.

@@ -1,4 +1,4 @@
-//! Numbers and names as people read them, in the summary and in the report.
+//! Numbers and names as people read them, in messages, the summary and the report.
 
 /// A count with its thousands marked.
 pub fn count(value: u64) -> String {
@@ -21,17 +21,19 @@ pub fn counted(value: u64, noun: &str) -> String {
     )
 }
 
+/// A decimal number without the zeros that end its fraction.
+pub fn trimmed(text: &str) -> &str {
+    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }
+}
+
 /// Four significant digits.
 pub fn number(value: f64) -> String {
-    let trim = |text: &str| {
-        if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').to_owned() } else { text.to_owned() }
-    };
     match value.abs() {
         0.0 => "0".into(),
-        size @ 1e-3..1e6 => trim(&format!("{value:.*}", (3.0 - size.log10().floor()).max(0.0) as usize)),
+        size @ 1e-3..1e6 => trimmed(&format!("{value:.*}", (3.0 - size.log10().floor()).max(0.0) as usize)).into(),
         _ => format!("{value:.3e}")
             .split_once('e')
-            .map_or_else(|| value.to_string(), |(digits, power)| format!("{}e{power}", trim(digits))),
+            .map_or_else(|| value.to_string(), |(digits, power)| format!("{}e{power}", trimmed(digits))),
     }
 }
 

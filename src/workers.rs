@@ -27,12 +27,16 @@ pub struct Need {
     pub result: usize,
 }
 
+/// Something for a worker to do, or a result that only has to be merged in its turn.
+pub enum Job<J, T> {
+    Run(J),
+    Ready(T),
+}
+
 /// What a run of jobs does on the calling thread.
 pub trait Collector<J, T> {
     /// The budget that jobs share just now, and what `job` takes from it.
-    fn admit(&self, job: &J) -> Result<(Budget, Need)>;
-    /// The result of a job that has nothing left to do, or else the job.
-    fn at_once(&self, job: J) -> Result<T, J>;
+    fn admit(&self, job: &Job<J, T>) -> Result<(Budget, Need)>;
     fn merge(&mut self, result: T) -> Result<()>;
 }
 
@@ -71,7 +75,7 @@ impl Workers {
     /// order is returned.
     pub fn run<J: Send, T: Send>(
         &self,
-        jobs: impl Iterator<Item = Result<J>>,
+        jobs: impl Iterator<Item = Result<Job<J, T>>>,
         work: impl Fn(J, &Halt) -> Result<T> + Sync,
         collector: &mut impl Collector<J, T>,
     ) -> Result<()> {
@@ -115,9 +119,9 @@ impl Workers {
                     }
                     let Some(Ok(job)) = jobs.next() else { break };
                     held += need.result;
-                    match collector.at_once(job) {
-                        Ok(result) => started.push_back((need, Some(Ok(result)))),
-                        Err(job) => {
+                    match job {
+                        Job::Ready(result) => started.push_back((need, Some(Ok(result)))),
+                        Job::Run(job) => {
                             queue
                                 .lock()
                                 .unwrap_or_else(PoisonError::into_inner)

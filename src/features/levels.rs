@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Float32Type, Int32Type};
 
 use crate::error::Result;
 use crate::source::{as_numbers, as_text};
+use crate::words::trimmed;
 
 /// How the level of missing values is named in a model.
 pub const MISSING_LEVEL: &str = "(missing)";
@@ -20,16 +21,7 @@ fn names(array: &ArrayRef) -> Result<StringArray> {
     Ok(match array.data_type() {
         DataType::Float32 => array.as_primitive::<Float32Type>().iter().map(shortest).collect(),
         kind if kind.is_floating() => as_numbers(array)?.iter().map(shortest).collect(),
-        kind if kind.is_decimal() => {
-            let trim = |text: &str| {
-                if text.contains('.') {
-                    text.trim_end_matches('0').trim_end_matches('.').to_owned()
-                } else {
-                    text.to_owned()
-                }
-            };
-            as_text(array)?.iter().map(|text| text.map(trim)).collect()
-        }
+        kind if kind.is_decimal() => as_text(array)?.iter().map(|text| text.map(trimmed)).collect(),
         _ => as_text(array)?,
     })
 }

@@ -3,21 +3,21 @@
 use std::marker::PhantomData;
 use std::time::Instant;
 
-use super::{Solved, check_rows, with_design};
+use super::design::{check_rows, with_design};
 use crate::budget::size_text;
 use crate::error::{Error, ErrorKind, Result};
 use crate::features::{Encoding, check_levels};
 use crate::kernel::{Double, Real};
-use crate::moments::{Folder, Moments, Sums};
+use crate::model::Solved;
+use crate::moments::{Folder, Moments, Precision, Sums};
 use crate::monitor::Event;
 use crate::options::{Options, Solver};
 use crate::pass::{Done, Each, Merger, Pass, Task};
 use crate::plan::{Plan, Planner, closed_form_memory, goal_for};
-use crate::retrain::{Cache, State};
-use crate::scan::Precision;
 use crate::solve::leave_out::LeaveOut;
 use crate::solve::{Goal, Solution, closed};
 use crate::source::{Batch, Source};
+use crate::state::{Cache, State};
 use crate::tally::Tally;
 use crate::workers::Workers;
 

@@ -1,18 +1,19 @@
 //! The run of the dual and of gradient descent: encode the rows once, then solve from the store.
 
-use super::{Solved, check_rows, with_design};
+use super::design::{check_rows, with_design};
 use crate::error::Result;
 use crate::features::{Encoding, check_levels};
 use crate::kernel::Double;
+use crate::model::Solved;
 use crate::monitor::Event;
 use crate::options::Solver;
 use crate::pass::{Done, Merger, Pass, Task};
 use crate::plan::{Plan, Planner, dual_memory, goal_for};
-use crate::retrain::State;
 use crate::solve::dual;
 use crate::solve::gradient::{self, Journal, Limits};
 use crate::solve::store::{Chunk, Intake, Store};
 use crate::source::{Batch, Source};
+use crate::state::State;
 use crate::tally::Tally;
 use crate::workers::Workers;
 

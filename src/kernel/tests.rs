@@ -100,7 +100,7 @@ fn unpacking_equals_reading_bit_by_bit() {
     let mut bytes = [0; 4 * 43 + PADDING];
     Rng::with_seed(3).fill(&mut bytes);
     for (isa, width) in Isa::all().into_iter().flat_map(|isa| (1..=32).map(move |width| (isa, width))) {
-        for first in (0..8).map(|skipped| skipped * width % 8) {
+        for first in (0..8usize).map(|skipped| skipped * width % 8) {
             let mut found = [0; 43];
             bits::unpack_with(isa, &bytes[..(first + 43 * width).div_ceil(8) + PADDING], first, width, &mut found);
             let bit = |at: usize| u32::from(bytes[at / 8] >> (at % 8) & 1);

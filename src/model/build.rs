@@ -2,15 +2,28 @@
 
 use super::{Influence, Insight, Intervals, Leading, Model, ModelColumn, Target, Training, file};
 use crate::error::{Error, Result};
-use crate::features::{Choice, Feature, NO_VALUES, Part, Role, SkippedColumn};
-use crate::fit::Solved;
+use crate::features::{Choice, Encoding, Feature, NO_VALUES, Part, Role, SkippedColumn};
 use crate::kernel::{Block, Real, Sign, Triangle, dot};
-use crate::options::Options;
-use crate::solve::{Fitted, leading};
+use crate::moments::Precision;
+use crate::options::{Options, Solver};
+use crate::solve::{Fitted, Solution, leading};
+use crate::tally::Tally;
 
 /// The columns and the eigenvalues that are kept for the report.
 const COLUMNS: usize = 20;
 const EIGENVALUES: usize = 200;
+
+/// What a solver's run leaves.
+pub struct Solved {
+    pub encoding: Encoding,
+    pub tally: Tally,
+    pub solution: Solution,
+    pub solver: Solver,
+    pub reason: String,
+    pub passes: usize,
+    pub is_precise: bool,
+    pub moments: Option<Precision>,
+}
 
 fn thinned(eigenvalues: &[f64]) -> Vec<(usize, f64)> {
     let count = eigenvalues.len();

@@ -12,6 +12,7 @@ mod table;
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
+pub use build::Solved;
 pub use evaluate::{Evaluation, Scores};
 pub use export::Format;
 pub use predict::{Predicted, Predictions};

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use fold::Folder;
 pub use sums::Sums;
 
-use crate::kernel::{Real, Triangle};
+use crate::kernel::{Double, Real, Triangle};
 use crate::tally::Tally;
 
 /// The sums of each fold of cross-validation, or of all rows if there are no folds.
@@ -61,5 +61,33 @@ impl<R: Real> Moments<R> {
         total.grow(&self.tally);
         parts.for_each(|part| total.merge(part, &same));
         total
+    }
+}
+
+/// Moments in either precision.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Precision {
+    Plain(Moments<f64>),
+    Precise(Moments<Double>),
+}
+
+impl Precision {
+    pub fn tally(&self) -> &Tally {
+        match self {
+            Self::Plain(moments) => &moments.tally,
+            Self::Precise(moments) => &moments.tally,
+        }
+    }
+}
+
+impl From<Moments<f64>> for Precision {
+    fn from(moments: Moments<f64>) -> Self {
+        Self::Plain(moments)
+    }
+}
+
+impl From<Moments<Double>> for Precision {
+    fn from(moments: Moments<Double>) -> Self {
+        Self::Precise(moments)
     }
 }

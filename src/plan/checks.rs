@@ -75,7 +75,7 @@ pub fn goal_of(options: &Options) -> Result<Goal> {
         _ => return Err(Error::options("--lambda, --df and --max-norm each set lambda; give one of them")),
     };
     let (grid, is_search) = (penalty.lambda_grid.as_deref(), matches!(rule, Rule::By(_)));
-    let is_cv = rule == Rule::By(Method::Cv) || penalty.l1 == Some(L1::Cv);
+    let needs_folds = penalty.needs_folds();
     refuse([
         (matches!(rule, Rule::Fixed(lambda) if is_negative(lambda)), "--lambda must be finite, and 0 or more"),
         (penalty.df.is_some_and(is_not_positive), "--df must be finite, and more than 0"),
@@ -99,9 +99,9 @@ pub fn goal_of(options: &Options) -> Result<Goal> {
         ),
         (penalty.l1.is_some() && !matches!(rule, Rule::Fixed(_)), "--l1 goes alone, or with a number for --lambda"),
         (penalty.l1.is_some() && penalty.posterior, "--posterior is that of ridge; drop it, or --l1"),
-        (options.folding.folds.is_some() && !is_cv, "--folds goes with --lambda cv or --l1 cv"),
+        (options.folding.folds.is_some() && !needs_folds, "--folds goes with --lambda cv or --l1 cv"),
         (
-            options.folding.fold_column.is_some() && !is_cv && rule != Rule::By(Method::Holdout),
+            options.folding.fold_column.is_some() && !needs_folds && rule != Rule::By(Method::Holdout),
             "--fold-column goes with --lambda cv, --lambda holdout or --l1 cv",
         ),
         (solving.tolerance.is_some_and(is_not_positive), "--tolerance must be finite, and more than 0"),
@@ -130,6 +130,7 @@ pub fn goal_of(options: &Options) -> Result<Goal> {
         rule,
         grid,
         l1: penalty.l1,
+        needs_folds,
         intercept: !penalty.no_intercept,
         posterior: penalty.posterior,
         counts_weights: penalty.frequency_weights,

@@ -1,10 +1,8 @@
 //! Picks the solver and divides the memory budget, before any row is read.
 
 mod checks;
-mod preview;
 
 pub use checks::{Rows, check_columns, check_window, goal_for, goal_of};
-pub use preview::{Preview, PreviewColumn, preview};
 
 use crate::budget::{Budget, size_text};
 use crate::error::{Error, ErrorKind, Result};
@@ -47,7 +45,7 @@ pub struct Planner<'a> {
     pub budget: Budget,
 }
 
-pub fn max_levels(options: &Options) -> usize {
+fn max_levels(options: &Options) -> usize {
     options.columns.max_levels.unwrap_or(DEFAULT_MAX_LEVELS)
 }
 
@@ -77,7 +75,7 @@ pub fn dual_memory(rows: u64, features: usize, options: &Options) -> usize {
 }
 
 /// Whether `auto` takes the dual over gradient descent for stored rows of this shape.
-pub fn suits_dual(rows: u64, features: usize, options: &Options, budget: Budget) -> bool {
+fn suits_dual(rows: u64, features: usize, options: &Options, budget: Budget) -> bool {
     rows <= DUAL_ROWS && dual_memory(rows, features, options) <= budget.free()
 }
 
@@ -119,7 +117,7 @@ impl Planner<'_> {
             return self.stored(if asked == Solver::Auto { "the closed form cannot honour the options" } else { "" });
         }
         let goal = goal_for(Solver::ClosedForm, self.options, self.rows())?;
-        let encoding = folding(self.choice, self.options, goal.needs_folds());
+        let encoding = folding(self.choice, self.options, goal.needs_folds);
         let memory =
             if self.options.folding.precise { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
         let (features, rows, memory) = (encoding.shape.dense, self.dataset.rows, memory(&encoding, 0, Some(&goal)));

@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
-
 use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::fit::Fit;
@@ -11,46 +9,12 @@ use crate::model::{Model, Scoring};
 use crate::options::Options;
 use crate::source::blob::Found;
 use crate::source::{Dataset, Input, find_one};
+use crate::summary::{Movement, Validation};
 use crate::workers::Workers;
 
 const DEFAULT_MAX_REGRESSION: f64 = 0.05;
 /// Without a gate, a larger model is not read just to say how its successor differs.
 const CHEAP_BYTES: u64 = 8 << 20;
-
-/// One target's error on the validation rows.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Validation {
-    /// The target's name.
-    pub target: String,
-    /// The rows scored.
-    pub rows: u64,
-    /// The new model's RMSE.
-    pub rmse: f64,
-    /// The old model's, if there is one with this target.
-    pub previous_rmse: Option<f64>,
-    /// Whether the new one is within `--max-regression` of that.
-    pub passed: bool,
-}
-
-/// How one target's fit differs from the model that it replaces.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Movement {
-    /// The target's name.
-    pub target: String,
-    /// The old model's lambda.
-    pub previous_lambda: f64,
-    /// The norm of the change in the coefficients, over that of the old ones, each times its
-    /// feature's standard deviation.
-    pub change: Option<f64>,
-    /// The feature that moved the most, with its old and its new coefficient.
-    pub largest: Option<(String, f64, f64)>,
-    /// The features that are new.
-    pub features_added: usize,
-    /// The features that are gone.
-    pub features_removed: usize,
-}
 
 /// The model at `output`. With a gate, one that cannot be read is an error.
 pub(super) fn previous(output: &str, options: &Options, budget: Budget) -> Result<Option<Model>> {

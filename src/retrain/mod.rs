@@ -1,24 +1,17 @@
-//! Unattended retraining: the state folder, the quality gate, and publishing a model only when it
-//! has earned it.
+//! Unattended retraining: a fit, the quality gate, and publishing a model only when it has earned it.
 
-mod cache;
 mod gate;
-mod journal;
-mod state;
 
 use std::path::Path;
 use std::time::Instant;
 
-pub use cache::Cache;
-pub use gate::{Movement, Validation};
-pub use state::State;
-
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::fit::{self, Fit};
 use crate::model::Model;
 use crate::options::Options;
 use crate::output::{Output, check_not_input};
 use crate::source::Input;
+use crate::state::State;
 use crate::summary::Outcome;
 use crate::workers::Workers;
 
@@ -35,7 +28,7 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
     let (started, reading) = (Instant::now(), &options.reading);
     crate::plan::goal_of(options)?;
     let state = options.retraining.state.as_deref().map(State::open).transpose()?;
-    let (workers, files) = (Workers::new(&options.resources)?, fit::training_files(input, options)?);
+    let (workers, files) = (Workers::new(&options.resources)?, input.training_files(options)?);
     let held_out = crate::source::find(&options.retraining.validate, reading)?;
     check_not_input(output, files.iter().chain(&held_out), reading)?;
     // Whatever would keep the model from being saved or judged is found before the work is done.
@@ -60,8 +53,8 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
     };
     let name = format!("{output}{suffix}");
     workers.monitor.check()?;
-    let destination = if suffix.is_empty() { Ok::<_, Error>(destination) } else { Output::create(&name, reading) };
-    destination?.finish(|writer| fit.model.write(writer))?;
+    let destination = if suffix.is_empty() { destination } else { Output::create(&name, reading)? };
+    destination.finish(|writer| fit.model.write(writer))?;
     fit.summary.saved_as = Some(name);
     fit.summary.note_time(started);
     Ok(fit)

@@ -3,11 +3,11 @@
 
 use std::collections::HashMap;
 
-use super::{Precision, Scan};
+use super::Scan;
 use crate::error::{Error, Result};
 use crate::features::{Choice, Encoding, Feature, NO_VALUES, Part, Recipe, Role, Storage, Term};
 use crate::kernel::Real;
-use crate::moments::Moments;
+use crate::moments::{Moments, Precision};
 use crate::options::Missing;
 use crate::tally::{Group, Tally};
 

@@ -3,54 +3,17 @@
 
 mod merge;
 
-use std::time::Instant;
-
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Budget;
-use crate::envelope::{Envelope, fingerprint};
+use crate::envelope::Envelope;
 use crate::error::{Error, Result};
-use crate::features::{Choice, Encoding, Storage};
-use crate::fit::folded::{self, Fold};
-use crate::fit::{Fit, Solved};
-use crate::kernel::{Double, Real};
-use crate::moments::Moments;
-use crate::options::{L1, Method, Options, Solver};
-use crate::pass::Pass;
-use crate::plan::{self, Rows};
+use crate::features::{Choice, Encoding};
+use crate::moments::Precision;
+use crate::options::Options;
 use crate::source::blob::{Found, Location};
-use crate::source::{Dataset, Input, Source};
-use crate::tally::Tally;
-use crate::workers::Workers;
 
 const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 1 };
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Precision {
-    Plain(Moments<f64>),
-    Precise(Moments<Double>),
-}
-
-impl Precision {
-    pub fn tally(&self) -> &Tally {
-        match self {
-            Self::Plain(moments) => &moments.tally,
-            Self::Precise(moments) => &moments.tally,
-        }
-    }
-}
-
-impl From<Moments<f64>> for Precision {
-    fn from(moments: Moments<f64>) -> Self {
-        Self::Plain(moments)
-    }
-}
-
-impl From<Moments<Double>> for Precision {
-    fn from(moments: Moments<Double>) -> Self {
-        Self::Precise(moments)
-    }
-}
 
 impl std::fmt::Debug for Scan {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -61,12 +24,12 @@ impl std::fmt::Debug for Scan {
 /// The moments of some rows. Scans of different rows merge exactly, and fit without the rows.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Scan {
-    choice: Choice,
+    pub(crate) choice: Choice,
     /// The options that shaped the pass, as given.
     flags: Vec<(String, String)>,
     /// A hash of each file's moments, by which one that comes twice is known.
     sources: Vec<u128>,
-    moments: Precision,
+    pub(crate) moments: Precision,
 }
 
 fn flags_of(options: &Options) -> Vec<(String, String)> {
@@ -100,38 +63,6 @@ fn flags_of(options: &Options) -> Vec<(String, String)> {
         ("--na-values", reading.na_values.join(",")),
     ];
     flags.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.to_owned(), value)).collect()
-}
-
-/// Folds the rows into moments, and stops there. They are kept in folds if the options name
-/// folds or cross-validation. Given `.moments` files, it merges them.
-pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
-    fn fold<R: Real>(pass: Pass, sources: &mut Vec<u128>) -> Result<Moments<R>> {
-        let mut mark = |source: &Source, moments: &Moments<R>| {
-            sources.extend(
-                (source.file.is_some() && moments.tally.rows > 0)
-                    .then(|| fingerprint(&(&source.partitions.values, moments))),
-            );
-        };
-        Fold::<R>::new(pass, None, usize::MAX, None)?.run("folding", &mut mark)
-    }
-    plan::check_columns(options)?;
-    let (workers, files) = (&Workers::new(&options.resources)?, crate::fit::training_files(input, options)?);
-    if Scan::is_among(&files)? {
-        let scan = Scan::load_all(&files, workers.budget)?;
-        return scan.check_flags(options).map(|()| scan);
-    }
-    let dataset = &Dataset::open(input, files, &options.reading, workers)?;
-    let is_cv = options.penalty.lambda == Some(crate::Lambda::By(Method::Cv)) || options.penalty.l1 == Some(L1::Cv);
-    let (choice, folding) = (crate::fit::choose(dataset, options, workers)?, &options.folding);
-    let encoding = plan::folding(&choice, options, is_cv || folding.folds.is_some() || folding.fold_column.is_some());
-    dataset.check(&encoding.request)?;
-    let (pass, mut sources) = (Pass { dataset, encoding: &encoding, workers, budget: workers.budget }, Vec::new());
-    let moments = if folding.precise {
-        Precision::Precise(fold(pass, &mut sources)?)
-    } else {
-        Precision::Plain(fold(pass, &mut sources)?)
-    };
-    Ok(Scan::new(&choice, encoding, options, sources, moments))
 }
 
 impl Scan {
@@ -215,7 +146,7 @@ impl Scan {
     }
 
     /// Fails if the options ask of the pass what this scan's did not do.
-    fn check_flags(&self, options: &Options) -> Result<()> {
+    pub(crate) fn check_flags(&self, options: &Options) -> Result<()> {
         let recipe = &self.choice.recipe;
         let implied = [
             ("--target", Some(recipe.targets.join(","))),
@@ -235,39 +166,5 @@ impl Scan {
             }
             None => Ok(()),
         }
-    }
-
-    /// Fits the moments, with any penalty and any method that needs no rows.
-    pub fn solve(&self, options: &Options) -> Result<Fit> {
-        let started = Instant::now();
-        let mut fit = self.solve_with(options, &Workers::new(&options.resources)?)?;
-        fit.summary.note_run(0, 0, 0, started);
-        Ok(fit)
-    }
-
-    pub(crate) fn solve_with(&self, options: &Options, workers: &Workers) -> Result<Fit> {
-        let solver = options.solving.solver.filter(|&solver| solver != Solver::Auto).unwrap_or(Solver::ClosedForm);
-        let goal = plan::goal_for(solver, options, Rows::Folded)?;
-        self.check_flags(options)?;
-        if goal.needs_folds() && self.choice.recipe.folds.is_none() {
-            return Err(Error::options(
-                "these moments have no folds to cross-validate; scan with --folds, or give --lambda gcv",
-            ));
-        }
-        let encoding =
-            Encoding::new(self.choice.recipe.clone(), Storage::Dense, options.columns.max_levels.unwrap_or(usize::MAX));
-        let (solution, is_precise) = match &self.moments {
-            Precision::Plain(moments) => (folded::solve(moments, &encoding, &goal, options, workers, None)?, false),
-            Precision::Precise(moments) => (folded::solve(moments, &encoding, &goal, options, workers, None)?, true),
-        };
-        if solution.is_doubtful {
-            return Err(folded::too_rounded());
-        }
-        let (tally, reason) = (self.moments.tally().clone(), "the input is moments".to_owned());
-        crate::fit::finish(
-            Solved { encoding, tally, solution, solver, reason, passes: 0, is_precise, moments: None },
-            &self.choice,
-            options,
-        )
     }
 }

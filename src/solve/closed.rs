@@ -18,7 +18,7 @@ const GIVEAWAY: f64 = 1e-3;
 pub fn memory<R: Real>(features: usize, goal: &Goal) -> usize {
     let (own, plain) = (Triangle::<R>::bytes(features), Triangle::<f64>::bytes(features));
     let extra = match goal.rule {
-        _ if goal.needs_folds() => own.saturating_mul(4).saturating_add(plain.saturating_mul(3)),
+        _ if goal.needs_folds => own.saturating_mul(4).saturating_add(plain.saturating_mul(3)),
         _ if goal.posterior => plain.saturating_mul(6),
         Rule::By(Method::Loo) => plain.saturating_mul(2),
         _ if goal.l1.is_some() => plain.saturating_mul(2),

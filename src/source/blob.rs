@@ -1,7 +1,7 @@
 //! Where a file is, and its bytes by position, whether on disk, in S3 or already fetched.
 
 use std::fs::{File, Metadata};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
@@ -79,6 +79,11 @@ impl Found {
             Location::Remote(_) => Box::new(io::BufReader::with_capacity(4 << 20, self.open()?.reader(0))),
         })
     }
+}
+
+/// Where bytes go until they are committed.
+pub trait Destination: Write + Send {
+    fn commit(self: Box<Self>) -> Result<()>;
 }
 
 enum Store {

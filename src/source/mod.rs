@@ -7,6 +7,7 @@ pub mod blob;
 mod csv;
 mod dataset;
 mod find;
+mod input;
 mod ipc;
 mod mapped;
 mod matrix;
@@ -20,8 +21,9 @@ mod text;
 use arrow::array::ArrayRef;
 
 pub use arrays::{as_lists, as_numbers, as_text, strictly};
-pub use dataset::{Dataset, Input, Names, Source};
+pub use dataset::{Dataset, Names, Source};
 pub use find::{find, find_one};
+pub use input::Input;
 pub use mapped::exit_if_cut;
 pub use matrix::Number;
 

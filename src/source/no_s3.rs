@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use super::blob::Destination;
 use super::blob::Found;
 use crate::error::{Error, Result};
 use crate::options::Reading;
-use crate::output::Destination;
 
 #[derive(Clone)]
 pub struct Object;

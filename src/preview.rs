@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::{Planner, goal_of};
 use crate::error::Result;
 use crate::features::choose;
 use crate::options::{Options, Solver};
+use crate::plan::{Planner, goal_of};
 use crate::source::{Dataset, Input};
 use crate::workers::Workers;
 
@@ -51,7 +51,7 @@ pub struct Preview {
 pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
     goal_of(options)?;
     let workers = Workers::new(&options.resources)?;
-    let dataset = Dataset::open(input, crate::fit::training_files(input, options)?, &options.reading, &workers)?;
+    let dataset = Dataset::open(input, input.training_files(options)?, &options.reading, &workers)?;
     let choice = choose(&dataset.columns, options)?;
     let plan = Planner { dataset: &dataset, choice: &choice, options, budget: workers.budget }.plan()?;
     let (recipe, request) = (&choice.recipe, &plan.encoding.request);

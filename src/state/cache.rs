@@ -15,6 +15,10 @@ use crate::moments::Moments;
 use crate::options::Options;
 use crate::source::blob::Found;
 
+/// Raised with each change to how rows are cut or summed, as a cached sum must have the very bits
+/// that a fresh one would. Earlier entries still open, and their files are read again.
+const ARITHMETIC: u32 = 1;
+
 pub struct Cache<'a> {
     state: &'a State,
     variant: usize,
@@ -50,6 +54,7 @@ pub(super) fn recipe_of(encoding: &Encoding, options: &Options) -> Result<u128> 
         reading.date_order.map(crate::options::spelled),
         &reading.na_values,
         Isa::best().name(),
+        ARITHMETIC,
     )))
 }
 

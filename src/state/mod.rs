@@ -1,6 +1,9 @@
 //! The state folder: its lock, its entries, and the removal of those that no longer serve.
 //! Only files that are named as entries are ever touched.
 
+mod cache;
+mod journal;
+
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -9,15 +12,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::cache::Cache;
 use crate::envelope::Envelope;
 use crate::error::{Error, ErrorKind, Result};
 
-/// The version also stands for the way that rows are cut and summed, as a cached sum must have
-/// the very bits that a fresh one would.
 const FORMAT: Envelope = Envelope { magic: b"\x89RSSTAT\n", version: 1 };
 const LOCK: &str = "ridge-stream.lock";
 /// The entries that one key may have: plain or precise, whole or in folds.
-pub(super) const VARIANTS: usize = 4;
+const VARIANTS: usize = 4;
 /// Where an entry is written before it takes its name.
 const PENDING: u128 = 0;
 
@@ -29,7 +31,7 @@ pub struct State {
 
 /// What this run has done with the state.
 #[derive(Default)]
-pub(super) struct Account {
+struct Account {
     /// The keys that are still wanted.
     pub wanted: HashSet<u128>,
     /// The keys of files that were read, wholly or in part.
@@ -66,7 +68,7 @@ impl State {
         }
     }
 
-    pub(super) fn account(&self) -> MutexGuard<'_, Account> {
+    fn account(&self) -> MutexGuard<'_, Account> {
         self.account.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -80,7 +82,7 @@ impl State {
     }
 
     /// An entry, unless there is none or it is damaged. `subject` is what it stands for.
-    pub(super) fn load<T: DeserializeOwned>(&self, key: u128, variant: usize, subject: &str) -> Option<T> {
+    fn load<T: DeserializeOwned>(&self, key: u128, variant: usize, subject: &str) -> Option<T> {
         self.account().wanted.insert(key);
         let entry = match fs::read(self.path(key, variant)) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return None,
@@ -94,7 +96,7 @@ impl State {
     }
 
     /// Saves an entry, as long as those of its key take no more than `limit` bytes together.
-    pub(super) fn store(&self, key: u128, variant: usize, entry: &impl Serialize, limit: u64) -> Result<()> {
+    fn store(&self, key: u128, variant: usize, entry: &impl Serialize, limit: u64) -> Result<()> {
         let (bytes, pending) = (FORMAT.seal(entry)?, self.path(PENDING, 0));
         let size = |other| fs::metadata(self.path(key, other)).map_or(0, |file| file.len());
         let others: u64 = (0..VARIANTS).filter(|&other| other != variant).map(size).sum();
