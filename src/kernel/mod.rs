@@ -44,7 +44,7 @@ mod triangle;
 
 pub use ahead::{Ahead, prefetch, prefetch_all};
 pub use bits::{PADDING, unpack};
-pub use block::Block;
+pub use block::{Block, LINE};
 pub use column::{Weights, all_finite, dot, widen_all};
 pub use double::Double;
 pub use gram::Sign;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::column::{self, Centred, Weights};
-use super::{Block, Double, Isa};
+use super::{Block, Double, Isa, LINE};
 
 pub trait Real:
     Copy
@@ -84,6 +84,13 @@ pub trait Real:
         }
     }
 
+    /// Copies the first `columns` values of the eight rows from `first` on to the starts of eighths of `to`.
+    fn read_rows(block: &Block, first: usize, columns: usize, to: &mut [Self]) {
+        for (row, to) in (first..).zip(to.chunks_exact_mut(to.len() / LINE)) {
+            (0..columns).for_each(|j| to[j] = block.get(row, j));
+        }
+    }
+
     fn total(values: impl IntoIterator<Item = Self>) -> Self {
         values.into_iter().fold(Self::default(), Add::add)
     }
@@ -109,6 +116,11 @@ impl Real for f64 {
 
     fn dot(a: &[Self], b: &[Self]) -> Self {
         column::dot(a, b)
+    }
+
+    #[inline]
+    fn read_rows(block: &Block, first: usize, columns: usize, to: &mut [Self]) {
+        super::transpose(&block.values()[first..], block.stride(), (columns, LINE), to, to.len() / LINE);
     }
 
     #[inline]
