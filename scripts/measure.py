@@ -26,8 +26,8 @@ STAGES = {
     "multiply": r"gram::update|outer::multiply|outer::update.*closure#[2-9]|Sums.*::add(_ind|$| )|products::",
     "solve": r"faer|gemm|solve::(?!store::chunk)|Triangle",
     "merge": r"merge",
-    "decompress": r"snap::|ZSTD|HUF_|memmove",
-    "decode": r"parquet|arrow",
+    "decompress": r"snap::|ZSTD|HUF_",
+    "decode": r"parquet|arrow|bits::|widen_all",
     "pack": r"transpose|column::|features::|store::chunk",
     "read": r"\[k\]",
 }
@@ -65,7 +65,7 @@ class Bench:
                     for p in [subprocess.Popen([*command, threads], stdout=subprocess.DEVNULL) for _ in range(copies)]
                 ]
 
-            times = best({"one": run("1", 1), "two": run("2", 1), "apart": run("1", 2)}, 3)
+            times = best({"one": run("1", 1), "two": run("2", 1), "apart": run("1", 2)}, 7)
             print(
                 f"threads {name} {times['one'] / times['two']:.2f}x,",
                 f"two processes {2 * times['one'] / times['apart']:.2f}x",
@@ -76,7 +76,7 @@ class Bench:
         for name in ("tall.parquet", "tall.npy"):
             path = ensure(self.data, name)
             jobs = {"read": lambda path=path: warm(path), "fit": lambda path=path: self.fit(path, "-l", 100)}
-            cold, cached = best(jobs, 3, before=lambda path=path: evict(path)), best(jobs, 3)  # type: ignore[misc]
+            cold, cached = best(jobs, 7, before=lambda path=path: evict(path)), best(jobs, 7)  # type: ignore[misc]
             print(
                 f"cold {name} fit {cold['fit']:.2f}s, read {cold['read']:.2f}s,",
                 f"cached fit {cached['fit']:.2f}s, cached read {cached['read']:.2f}s",

@@ -4,7 +4,7 @@ use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshK
 
 use crate::error::{Error, ErrorKind, Result};
 
-pub const MIB: usize = 1 << 20;
+const MIB: usize = 1 << 20;
 /// The program's code, stacks and small allocations.
 const PROGRAM: usize = 24 * MIB;
 
@@ -34,6 +34,11 @@ impl Budget {
     /// The smallest budget with room for `bytes` more.
     pub fn needed_for(self, bytes: usize) -> usize {
         self.held.saturating_add(bytes)
+    }
+
+    /// What is left, if anything, once `bytes` are set aside.
+    pub fn less(self, bytes: usize) -> Self {
+        Self { held: self.needed_for(bytes), ..self }
     }
 
     /// What is left once `bytes` are set aside for `purpose`.

@@ -61,8 +61,8 @@ pub use fit::{Fit, fit, scan};
 pub use model::{ColumnGaps, Evaluation, Format, Influence, Model, Predicted, Predictions, Scores, Scoring, Target};
 pub use monitor::{Event, Monitor};
 pub use options::{
-    Columns, DateOrder, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources,
-    Retraining, Solver, Solving, Window,
+    Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources, Retraining,
+    Solver, Solving, Window,
 };
 pub use preview::{Preview, PreviewColumn, preview};
 pub use retrain::retrain;
@@ -71,3 +71,4 @@ pub use solve::PathPoint;
 pub use source::{Input, Number};
 pub use summary::{Filled, Movement, Outcome, Summary, TargetSummary, Validation};
 pub use tally::Skipped;
+pub use time::DateOrder;

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 use crate::monitor::Monitor;
-use crate::time;
+use crate::time::{self, DateOrder};
 
 /// All that a fit can be told. The default is what `ridge-stream --input FILE` does.
 #[derive(Debug, Clone, Default, Args)]
@@ -252,15 +252,6 @@ pub enum Decimal {
     /// 1.234,5
     #[value(alias = ",")]
     Comma,
-}
-
-/// Which of the first two numbers of 03/04/2024 is the day.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum DateOrder {
-    /// The 3rd of April
-    DayFirst,
-    /// March the 4th
-    MonthFirst,
 }
 
 /// The way to the optimum. All minimise the same objective.

@@ -1,7 +1,7 @@
 //! Writing a file so that it appears whole or not at all, on disk or in S3.
 
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
 
@@ -9,6 +9,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::options::Reading;
 use crate::source::blob::{Destination, Found, Location};
 use crate::source::s3;
+
+/// The most links that Linux follows.
+const MAX_LINKS: usize = 40;
 
 impl Destination for AtomicWriteFile {
     fn commit(self: Box<Self>) -> Result<()> {
@@ -55,7 +58,7 @@ impl Output {
     /// Starts the file `name`, which may be `-` for stdout or an `s3://` address.
     pub fn create(name: &str, reading: &Reading) -> Result<Self> {
         let destination = match name {
-            "-" => Ok(Box::new(Direct(std::io::stdout())) as Box<dyn Destination>),
+            "-" | "/dev/stdout" => Ok(Box::new(Direct(std::io::stdout())) as Box<dyn Destination>),
             _ if s3::is_address(name) => s3::create(name, reading),
             _ => local(Path::new(name)),
         };
@@ -74,12 +77,18 @@ impl Output {
 }
 
 fn local(path: &Path) -> Result<Box<dyn Destination>> {
-    // A link stays a link: the file that it points to is replaced.
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    // A link stays a link: the file that it points to is replaced, or made.
+    let target = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let links = Vec::from_iter(std::iter::successors(Some(path.to_owned()), target).take(MAX_LINKS));
+    // What a descriptor is open on is the shell's: a log that is being appended to must not be replaced.
+    let mut folders = links.iter().filter_map(|link| link.parent());
+    let is_open = folders.any(|folder| folder == "/dev/fd" || (folder.starts_with("/proc") && folder.ends_with("fd")));
     match path.metadata() {
         Ok(metadata) if metadata.is_dir() => Err(Error::new(ErrorKind::Io, "this is a folder; name a file to write")),
-        Ok(metadata) if !metadata.is_file() => Ok(Box::new(Direct(std::fs::File::options().write(true).open(path)?))),
-        _ => match AtomicWriteFile::open(path) {
+        Ok(metadata) if is_open || !metadata.is_file() => {
+            Ok(Box::new(Direct(std::fs::File::options().append(true).open(path)?)))
+        }
+        _ => match AtomicWriteFile::open(&links[links.len() - 1]) {
             Ok(file) => Ok(Box::new(file)),
             Err(error) => Err(Error::new(ErrorKind::Io, format!("cannot write here: {error}; check its folder"))),
         },

@@ -5,6 +5,7 @@ use indexmap::{Equivalent, IndexMap};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
+use crate::words::counted;
 
 /// What an indicator belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -43,6 +44,16 @@ pub struct Skipped {
 }
 
 impl Skipped {
+    /// Each count that is not 0, with its cause in words.
+    pub(crate) fn causes(&self) -> impl Iterator<Item = (u64, &'static str)> {
+        let causes = [
+            (self.missing_target, "with no target"),
+            (self.missing_feature, "with a missing value"),
+            (self.zero_weight, "of weight 0"),
+        ];
+        causes.into_iter().filter(|(rows, _)| *rows > 0)
+    }
+
     /// All of them.
     pub fn total(&self) -> u64 {
         self.missing_target + self.missing_feature + self.zero_weight
@@ -144,17 +155,12 @@ impl Tally {
 
     /// Why no row was used.
     pub fn why_empty(&self, has_window: bool) -> Error {
-        let Skipped { missing_target, missing_feature, zero_weight } = self.skipped;
-        let counts = [
-            (missing_target, "lack a target"),
-            (missing_feature, "lack a feature (--missing drop)"),
-            (zero_weight, "have weight 0"),
-        ];
-        let causes = Vec::from_iter(
-            counts.iter().filter(|(count, _)| *count > 0).map(|(count, cause)| format!("{count} {cause}")),
-        );
+        let causes =
+            Vec::from_iter(self.skipped.causes().map(|(rows, cause)| format!("{} {cause}", counted(rows, "row"))));
         Error::input(match self.times.filter(|_| has_window) {
-            _ if !causes.is_empty() => format!("no usable row is left: {}; check those columns", causes.join(", ")),
+            _ if !causes.is_empty() => {
+                format!("no usable row is left after skipping {}; check those columns", causes.join(", "))
+            }
             Some((earliest, latest)) => {
                 let (earliest, latest) = (crate::time::text(earliest), crate::time::text(latest));
                 format!("the window has no rows: the input runs from {earliest} to {latest}; change --since or --until")

@@ -3,7 +3,14 @@
 use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 
-use crate::options::DateOrder;
+/// Which of the first two numbers of 03/04/2024 is the day.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum DateOrder {
+    /// The 3rd of April
+    DayFirst,
+    /// March the 4th
+    MonthFirst,
+}
 
 const UNAMBIGUOUS: [&str; 11] = [
     "%Y-%m-%d",

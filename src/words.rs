@@ -57,3 +57,8 @@ pub fn listed(items: impl ExactSizeIterator<Item = String>, most: usize) -> Stri
     let shown = Vec::from_iter(items.take(most)).join(", ");
     if more == 0 { shown } else { format!("{shown} and {} more", count(more as u64)) }
 }
+
+/// A target's `selected_by`.
+pub fn how_chosen(by: &str) -> String {
+    if by == "fixed" { by.into() } else { format!("chosen by {by}") }
+}

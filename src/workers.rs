@@ -56,7 +56,7 @@ impl Workers {
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::options(format!("--threads must be from 1 to {MAX_THREADS}")));
         }
-        let budget = Budget::new(resources.memory).reserve(threads * THREAD_BYTES, "the program alone")?;
+        let budget = Budget::new(resources.memory).less(threads * THREAD_BYTES);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         let pool = pool.map_err(|error| Error::new(ErrorKind::Io, format!("{error}; lower --threads")))?;
         Ok(Self { pool, budget, monitor: resources.monitor.clone() })
@@ -82,8 +82,8 @@ impl Workers {
         let halted = AtomicBool::new(false);
         let (halt, work) = (&Halt(&halted, &self.monitor), &work);
         let (sender, finished) = mpsc::channel();
-        // A thread that waits for its share of a product takes up other work of the pool. That must
-        // not be a whole job, which would hold up its own, so jobs have a queue of their own.
+        // A thread that waits for its share of a product takes up other work of the pool. A second
+        // job would hold up its first, so jobs have a queue of their own, which a busy thread leaves alone.
         let (queue, is_busy) =
             (Mutex::new(VecDeque::new()), Vec::from_iter((0..self.threads()).map(|_| AtomicBool::new(false))));
         let serve = &|thread: usize| {

@@ -98,9 +98,9 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, target: Columns = None) -> "Ridge":
         """Adds rows. The model is exactly that of all rows so far, and is solved when it is next used."""
         earlier = vars(self).get("_scan")
-        data, keywords = self._training_data(X, y, sample_weight, target)
         if earlier is None and self.__sklearn_is_fitted__():
             raise ValueError("this model has no moments to add to: it was loaded, or not fitted by the closed form")
+        data, keywords = self._training_data(X, y, sample_weight, target)
         if earlier is not None:
             keywords["precise"] = earlier.is_precise()
         scan = _native.scan(data, flags(keywords))

@@ -2,7 +2,7 @@
 
 use crate::budget::size_text;
 use crate::options::spelled;
-use crate::words::{count, counted, listed, number, shortened};
+use crate::words::{count, counted, how_chosen, listed, number, shortened};
 use crate::{ColumnGaps, Evaluation, Movement, Predicted, Preview, Summary, TargetSummary, Validation};
 
 /// Past this many targets, each gets one line.
@@ -40,11 +40,7 @@ fn penalty(target: &TargetSummary) -> String {
         Some(number(target.lambda)),
         (target.l1 > 0.0)
             .then(|| format!("l1 {} keeps {}", number(target.l1), counted(target.nonzero as u64, "feature"))),
-        Some(if target.selected_by == "fixed" {
-            "fixed".into()
-        } else {
-            format!("chosen by {}{edge}", target.selected_by)
-        }),
+        Some(how_chosen(&target.selected_by) + edge),
         target.effective_df.map(|df| format!("{} degrees of freedom", number(df))),
     ])
 }
@@ -153,13 +149,7 @@ pub fn summary(summary: &Summary) -> Vec<String> {
             detail(&mut lines, target, summary);
         }
     }
-    let rows = [
-        (skipped.missing_target, "with no target"),
-        (skipped.missing_feature, "with a missing value"),
-        (skipped.zero_weight, "of weight 0"),
-    ];
-    let rows =
-        rows.into_iter().filter(|(rows, _)| *rows > 0).map(|(rows, cause)| format!("{} {cause}", counted(rows, "row")));
+    let rows = skipped.causes().map(|(rows, cause)| format!("{} {cause}", counted(rows, "row")));
     let columns = summary.columns_skipped.iter().map(|column| format!("column {}: {}", column.name, column.reason));
     lines.add_all("skipped", Vec::from_iter(rows.chain(columns)).into_iter());
     lines.add(

@@ -256,7 +256,7 @@ pub fn solve<R: Real>(
 ) -> Result<Solution> {
     check_rows(encoding, &moments.tally)?;
     let features = encoding.shape.numbers() + moments.tally.indicators.len();
-    let solving = moments.bytes().saturating_add(closed::memory::<R>(features, goal));
+    let solving = moments.bytes().saturating_add(closed::memory::<R>(features, encoding.shape.targets, goal));
     let budget = workers
         .budget
         .reserve(solving, &format!("the closed form, at {} features,", features - encoding.shape.targets))?;

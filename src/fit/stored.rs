@@ -8,7 +8,7 @@ use crate::model::Solved;
 use crate::monitor::Event;
 use crate::options::Solver;
 use crate::pass::{Done, Merger, Pass, Task};
-use crate::plan::{Plan, Planner, dual_memory, goal_for};
+use crate::plan::{Plan, Planner, goal_for};
 use crate::solve::dual;
 use crate::solve::gradient::{self, Journal, Limits};
 use crate::solve::store::{Chunk, Intake, Store};
@@ -77,6 +77,7 @@ pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&Stat
     // Rows stay in half of what two readers leave, and in no more than the solver will.
     let reader =
         planner.dataset.unit_memory(&encoding.request)? + Pass::tile_bytes::<f64>(encoding) + scratch(encoding);
+    planner.check_room(reader, plan.memory + Store::READING_BYTES, encoding, "reading this input")?;
     let room = (budget.free().saturating_sub(2 * reader) / 2).min(budget.free().saturating_sub(plan.memory));
     let intake = Intake::new(encoding.shape, room, options.solving.temp_dir.as_deref())?;
     let encode = Encode(&intake, encoding);
@@ -90,10 +91,9 @@ pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&Stat
     let solver = planner.stored_solver(tally.rows, features);
     let goal = goal_for(solver, options, planner.rows())?;
     let (memory, purpose) = match solver {
-        Solver::Dual => (
-            dual_memory(tally.rows, features, options) + Store::sparse_bytes(&chunks),
-            format!("the dual, at {} rows,", tally.rows),
-        ),
+        Solver::Dual => {
+            (planner.dual_memory(tally.rows, features) + Store::sparse_bytes(&chunks), planner.dual_purpose(tally.rows))
+        }
         _ => {
             let journal = if state.is_some() { features * JOURNAL_BYTES } else { 0 };
             (
@@ -132,8 +132,8 @@ pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&Stat
                 workers
                     .monitor
                     .tell(Event::Note("float64 rounding would show in this fit; solving again in double-double"));
-                let more = dual::memory::<Double>(tally.rows as usize, features)
-                    - dual::memory::<f64>(tally.rows as usize, features);
+                let more = dual::memory::<Double>(tally.rows as usize, features, shape.targets)
+                    - dual::memory::<f64>(tally.rows as usize, features, shape.targets);
                 store.shrink(left.reserve(more, "the dual in double-double")?.free())?;
             }
             is_precise = true;

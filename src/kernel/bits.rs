@@ -5,7 +5,8 @@ use super::Isa;
 /// The bytes that must follow the last value, so that any eight values are one load.
 pub const PADDING: usize = 32;
 
-/// Fills `to` with the values of `width` ≤ 32 bits that start at bit `first` < 8 of `bytes`.
+/// Fills `to` with the values of `width` ≤ 32 bits that start at bit `first` of `bytes`, which go
+/// on for [`PADDING`] more. `first` is a multiple of `width`, modulo 8.
 pub fn unpack(bytes: &[u8], first: usize, width: usize, to: &mut [u32]) {
     unpack_with(Isa::best(), bytes, first, width, to);
 }
@@ -20,7 +21,7 @@ pub(super) fn unpack_with(isa: Isa, bytes: &[u8], first: usize, width: usize, to
     };
     for (k, to) in to.iter_mut().enumerate().skip(done) {
         let bit = first + k * width;
-        let word = bytes[bit / 8..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+        let word = u64::from_le_bytes(bytemuck::pod_read_unaligned(&bytes[bit / 8..][..8]));
         *to = (word >> (bit % 8) & ((1 << width) - 1)) as u32;
     }
 }

@@ -46,9 +46,9 @@ impl Block {
         (rows + 1).next_multiple_of(LINE)
     }
 
-    /// The bytes of a plain block of this shape.
-    pub fn bytes(rows: usize, columns: usize) -> usize {
-        Self::stride_for(rows).saturating_mul(columns.saturating_add(LINE)).saturating_mul(size_of::<f64>())
+    /// The bytes of a block of this shape.
+    pub fn bytes<R: Real>(rows: usize, columns: usize) -> usize {
+        Self::stride_for(rows).saturating_mul(columns.saturating_add(LINE)).saturating_mul(size_of::<R>())
     }
 
     pub fn columns(&self) -> usize {
@@ -72,6 +72,7 @@ impl Block {
     /// Whether the first `rows` values of column `j` are all finite.
     #[inline]
     pub fn is_finite(&self, j: usize, rows: usize) -> bool {
+        debug_assert!(!self.finite[j] || all_finite(&self.column(j)[..rows]));
         self.finite[j] || all_finite(&self.column(j)[..rows])
     }
 

@@ -120,7 +120,9 @@ mod x86 {
             return (0, true);
         }
         assert!(inner >= N && N == S::F64_LANES);
-        assert!((outer - 1) * from_stride + inner <= from.len() && (inner - 1) * to_stride + outer <= to.len());
+        let end =
+            |count: usize, stride: usize, length: usize| (count - 1).saturating_mul(stride).saturating_add(length);
+        assert!(end(outer, from_stride, inner) <= from.len() && end(inner, to_stride, outer) <= to.len());
         let to = to.as_mut_ptr();
         let is_finite = simd.vectorize(
             #[inline(always)]

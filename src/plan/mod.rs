@@ -11,6 +11,7 @@ use crate::kernel::{Double, Real};
 use crate::moments::Moments;
 use crate::options::{Method, Options, Solver};
 use crate::pass::Pass;
+use crate::solve::store::Store;
 use crate::solve::{Goal, Rule, closed, dual, gradient};
 use crate::source::{Dataset, Kind};
 
@@ -63,23 +64,35 @@ pub fn folding(choice: &Choice, options: &Options, is_folded: bool) -> Encoding 
 pub fn closed_form_memory<R: Real>(encoding: &Encoding, indicators: usize, goal: Option<&Goal>) -> usize {
     let parts = encoding.recipe.folds.as_ref().map_or(1, |folds| folds.count.into());
     let moments = Moments::<R>::part_bytes(encoding.shape.numbers(), indicators).saturating_mul(parts);
-    let solve = goal.map_or(0, |goal| closed::memory::<R>(encoding.shape.numbers().saturating_add(indicators), goal));
+    let solve = goal.map_or(0, |goal| {
+        closed::memory::<R>(encoding.shape.numbers().saturating_add(indicators), encoding.shape.targets, goal)
+    });
     // A pass holds the total, one file's and one unit's.
     let pass = moments.saturating_mul(3).saturating_add(Pass::tile_bytes::<R>(encoding));
     pass.max(moments.saturating_add(solve))
 }
 
-pub fn dual_memory(rows: u64, features: usize, options: &Options) -> usize {
-    let memory = if options.folding.precise { dual::memory::<Double> } else { dual::memory::<f64> };
-    memory(rows as usize, features)
-}
-
-/// Whether `auto` takes the dual over gradient descent for stored rows of this shape.
-fn suits_dual(rows: u64, features: usize, options: &Options, budget: Budget) -> bool {
-    rows <= DUAL_ROWS && dual_memory(rows, features, options) <= budget.free()
-}
-
 impl Planner<'_> {
+    pub fn dual_memory(&self, rows: u64, features: usize) -> usize {
+        let memory = if self.options.folding.precise { dual::memory::<Double> } else { dual::memory::<f64> };
+        memory(rows as usize, features, self.choice.recipe.targets.len())
+    }
+
+    /// Whether `auto` takes the dual over gradient descent for stored rows of this shape.
+    fn suits_dual(&self, rows: u64, features: usize) -> bool {
+        rows <= DUAL_ROWS && self.dual_memory(rows, features) <= self.budget.free()
+    }
+
+    /// Fails unless there is room for `bytes`. The size that a refusal names has room for reading too,
+    /// and for `later` bytes, so that the next run is not refused a stage further on.
+    pub fn check_room(&self, bytes: usize, later: usize, encoding: &Encoding, purpose: &str) -> Result<()> {
+        if self.budget.reserve(bytes, purpose).is_ok() {
+            return Ok(());
+        }
+        let reading = self.dataset.unit_memory(&encoding.request)?;
+        self.budget.reserve(bytes.saturating_add(reading).saturating_add(later), purpose).map(drop)
+    }
+
     pub fn rows(&self) -> Rows {
         if self.dataset.is_replayable() { Rows::Replayable } else { Rows::Once }
     }
@@ -121,10 +134,8 @@ impl Planner<'_> {
         let memory =
             if self.options.folding.precise { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
         let (features, rows, memory) = (encoding.shape.dense, self.dataset.rows, memory(&encoding, 0, Some(&goal)));
-        let is_short =
-            rows.is_some_and(|rows| rows < features as u64 && suits_dual(rows, features, self.options, self.budget));
-        let has_other =
-            usable[2] || (usable[1] && rows.is_none_or(|rows| suits_dual(rows, features, self.options, self.budget)));
+        let is_short = rows.is_some_and(|rows| rows < features as u64 && self.suits_dual(rows, features));
+        let has_other = usable[2] || (usable[1] && rows.is_none_or(|rows| self.suits_dual(rows, features)));
         let is_wasteful = self.is_sparse() && rows.unwrap_or(1 << 20) as f64 * (features as f64).powi(2) > SPARSE_WORK;
         if usable[1] && is_short && features > FEW_FEATURES {
             return self.stored("there are fewer rows than features");
@@ -138,7 +149,7 @@ impl Planner<'_> {
                 size_text(self.budget.needed_for(memory))
             ));
         }
-        self.budget.reserve(memory, &format!("the closed form, at {features} features,"))?;
+        self.check_room(memory, 0, &encoding, &format!("the closed form, at {features} features,"))?;
         let reason = if asked == Solver::Auto { "exact, and features² fits the budget" } else { "as asked" };
         let feature_limit = if usable[2] && self.dataset.is_replayable() { CLOSED_FORM_FEATURES } else { usize::MAX };
         Ok(Plan { solver: Solver::ClosedForm, reason: reason.into(), encoding, memory, feature_limit })
@@ -168,17 +179,15 @@ impl Planner<'_> {
         });
         // Rows may yet be skipped, so the dual's matrix is refused only once they are counted.
         let least = match solver {
-            Solver::Dual => dual_memory(0, shape.first_indicator(), self.options),
+            Solver::Dual => self.dual_memory(0, shape.first_indicator()),
             _ => gradient::memory(shape.first_indicator(), shape.dense, shape.targets),
         };
-        self.budget.reserve(least, &format!("fitting {} features", shape.first_indicator()))?;
-        let memory = if solver == Solver::Dual {
-            dual_memory(rows.unwrap_or(0), shape.first_indicator(), self.options)
-        } else {
-            least
-        };
+        let memory =
+            if solver == Solver::Dual { self.dual_memory(rows.unwrap_or(0), shape.first_indicator()) } else { least };
+        let later = memory - least + Store::READING_BYTES;
+        self.check_room(least, later, &encoding, &format!("fitting {} features", shape.first_indicator()))?;
         if self.choice.recipe.clock.is_none() && memory / 4 > self.budget.free() {
-            self.budget.reserve(memory, &format!("the dual, at {} rows,", rows.unwrap_or(0)))?;
+            self.check_room(memory, Store::READING_BYTES, &encoding, &self.dual_purpose(rows.unwrap_or(0)))?;
         }
         Ok(Plan {
             solver,
@@ -189,8 +198,15 @@ impl Planner<'_> {
         })
     }
 
+    /// The dual in a refusal, with what kept `auto` from the closed form.
+    pub fn dual_purpose(&self, rows: u64) -> String {
+        let is_auto = self.options.solving.solver.unwrap_or_default() == Solver::Auto;
+        let cause = goal_for(Solver::ClosedForm, self.options, self.rows()).err().filter(|_| is_auto);
+        format!("{}the dual, at {rows} rows,", cause.map(|cause| format!("{cause}. Else ")).unwrap_or_default())
+    }
+
     pub fn stored_solver(&self, rows: u64, features: usize) -> Solver {
-        let prefers_dual = self.allows(Solver::Dual) && suits_dual(rows, features, self.options, self.budget);
+        let prefers_dual = self.allows(Solver::Dual) && self.suits_dual(rows, features);
         if prefers_dual || !self.allows(Solver::Gradient) { Solver::Dual } else { Solver::Gradient }
     }
 }

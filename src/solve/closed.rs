@@ -2,7 +2,7 @@
 
 use super::cholesky::Cholesky;
 use super::leave_out::LeaveOut;
-use super::spectrum::{Side, Spectrum};
+use super::spectrum::{GRID_POINTS, Side, Spectrum};
 use super::system::System;
 use super::{Design, Fitted, Goal, Pick, Posterior, Rule, Sample, Solution, Traces, folds, lasso, leading, would_show};
 use crate::error::Result;
@@ -14,8 +14,8 @@ use crate::options::{L1, Method};
 /// A column gives the target away when it alone leaves less than this share of its variance.
 const GIVEAWAY: f64 = 1e-3;
 
-/// The memory that solving takes beside the moments, for this many features.
-pub fn memory<R: Real>(features: usize, goal: &Goal) -> usize {
+/// The memory that solving takes beside the moments, for this many features, the targets among them.
+pub fn memory<R: Real>(features: usize, targets: usize, goal: &Goal) -> usize {
     let (own, plain) = (Triangle::<R>::bytes(features), Triangle::<f64>::bytes(features));
     let extra = match goal.rule {
         _ if goal.needs_folds => own.saturating_mul(4).saturating_add(plain.saturating_mul(3)),
@@ -24,7 +24,12 @@ pub fn memory<R: Real>(features: usize, goal: &Goal) -> usize {
         _ if goal.l1.is_some() => plain.saturating_mul(2),
         _ => 0,
     };
-    [own, own, own, plain, plain, extra, features.saturating_mul(8 << 10)].into_iter().fold(0, usize::saturating_add)
+    // The solutions along the grid, and for leave-one-out each target's at once.
+    let copies = 10 + if goal.rule == Rule::By(Method::Loo) { targets } else { 0 };
+    let paths = 8 * copies * goal.grid.as_ref().map_or(0, Vec::len).max(GRID_POINTS);
+    [own, own, own, plain, plain, extra, features.saturating_mul(paths + 96 * targets)]
+        .into_iter()
+        .fold(0, usize::saturating_add)
 }
 
 /// A system and its spectrum, ready to be solved at any penalty.
@@ -188,7 +193,7 @@ impl<'a, R: Real> Prepared<'a, R> {
             let solutions = self.spectrum.solutions(target, &lambdas);
             let trace = |j: usize| {
                 let i = self.system.live.partition_point(|&other| other < j);
-                (j, solutions.row(i).iter().map(|u| u * self.system.units[i]).collect())
+                (j, solutions.row(i).iter().map(|u| u * self.system.inverse_scales[i]).collect())
             };
             fitted.traces = Traces { features: leading(theta, spreads).into_iter().map(trace).collect(), lambdas };
         }

@@ -15,14 +15,18 @@ use crate::options::Method;
 /// The features in one Gram update, and the bytes that are read at once.
 const BLOCK: usize = 256;
 const READ_BYTES: usize = 32 << 20;
+/// The targets and the lambdas whose left-out errors are found together, in the room of a block.
+const TOGETHER: (usize, usize) = (3, 64);
 
 /// The memory that solving takes beside the stored rows.
-pub fn memory<R: Real>(rows: usize, features: usize) -> usize {
+pub fn memory<R: Real>(rows: usize, features: usize, targets: usize) -> usize {
     let matrices =
         Triangle::<R>::bytes(rows).saturating_mul(3).saturating_add(Triangle::<f64>::bytes(rows).saturating_mul(4));
     let block =
         rows.saturating_mul(BLOCK * 24).saturating_add(rows.saturating_mul(features).saturating_mul(8).min(READ_BYTES));
-    matrices.saturating_add(block).saturating_add(features.saturating_mul(8 * (TRACED + 14)))
+    let vectors =
+        features.saturating_mul(8 * (TRACED + 14) + 32 * targets).saturating_add(rows.saturating_mul(96 * targets));
+    matrices.saturating_add(block).saturating_add(vectors)
 }
 
 /// The reflection that turns √w into the first axis. Dropping that axis centres everything.
@@ -70,17 +74,19 @@ fn gram<R: Real>(store: &Store, statistics: &Statistics, roots: &[R]) -> Result<
     for first in (0..space.dense).step_by(width) {
         let columns = first..space.dense.min(first + width);
         store.columns(columns.clone(), &mut values)?;
-        let units = Vec::from_iter(
+        let inverse_scales = Vec::from_iter(
             columns.clone().map(|j| if statistics.squares[j] > 0.0 { statistics.scales[j].recip() } else { 0.0 }),
         );
         for start in (0..columns.len()).step_by(BLOCK) {
             let (count, offsets) = (BLOCK.min(columns.len() - start), &statistics.offsets[first + start..]);
             for (row, (values, &root)) in values.chunks(columns.len()).zip(roots).enumerate() {
-                let scaled = values[start..start + count].iter().zip(offsets).zip(&units[start..]);
+                let scaled = values[start..start + count].iter().zip(offsets).zip(&inverse_scales[start..]);
                 R::set_column(
                     &mut block,
                     row,
-                    scaled.map(|((&x, &offset), &unit)| (R::from(x) - offset.into()) * unit.into() * root),
+                    scaled.map(|((&x, &offset), &inverse_scale)| {
+                        (R::from(x) - offset.into()) * inverse_scale.into() * root
+                    }),
                 );
             }
             gram.add_gram(0, Sign::Plus, &mut block, count);
@@ -131,19 +137,27 @@ impl<R: Real> Dual<'_, R> {
             .spectrum
             .tridiagonal
             .rotate(self.roots.len(), |i, row| f64::from(u8::from(i + dropped == row)) - reflected(i, row));
-        let resolvent = self.spectrum.resolvent(grid);
-        let errors = |row: usize| {
-            let mut forms = Vec::new();
-            resolvent.forms(basis.col_as_slice(row), &mut forms);
-            Vec::from_iter(
-                (0..targets * grid.len()).map(|at| (forms[grid.len() + at] / forms[at % grid.len()]).powi(2)),
-            )
-        };
-        let mut sums = vec![0.0; targets * grid.len()];
-        for errors in (0..self.roots.len()).into_par_iter().map(errors).collect::<Vec<_>>() {
-            f64::axpy(&mut sums, self.statistics.sample.weight.recip(), &errors);
+        let mut scores = vec![Vec::new(); targets];
+        for (scores, first) in scores.chunks_mut(TOGETHER.0).zip((0..).step_by(TOGETHER.0)) {
+            for grid in grid.chunks(TOGETHER.1) {
+                let (resolvent, count) =
+                    (self.spectrum.resolvent(grid, first..first + scores.len()), scores.len() * grid.len());
+                let errors = |row: usize| {
+                    let mut forms = Vec::new();
+                    resolvent.forms(basis.col_as_slice(row), &mut forms);
+                    Vec::from_iter((0..count).map(|at| (forms[grid.len() + at] / forms[at % grid.len()]).powi(2)))
+                };
+                let mut sums = vec![0.0; count];
+                for errors in (0..self.roots.len()).into_par_iter().map(errors).collect::<Vec<_>>() {
+                    f64::axpy(&mut sums, self.statistics.sample.weight.recip(), &errors);
+                }
+                scores
+                    .iter_mut()
+                    .zip(sums.chunks(grid.len()))
+                    .for_each(|(scores, sums)| scores.extend_from_slice(sums));
+            }
         }
-        sums.chunks(grid.len()).map(|scores| Pick::of_scores(grid, scores.iter().copied(), Method::Loo)).collect()
+        scores.into_iter().map(|scores| Pick::of_scores(grid, scores, Method::Loo)).collect()
     }
 
     /// What multiplies each stored row in θ = Xᵀ(√w α)/s².
@@ -152,8 +166,8 @@ impl<R: Real> Dual<'_, R> {
     }
 
     fn unscale(&self, position: usize, sum: R, factors: R) -> f64 {
-        let unit = R::from(self.statistics.scale(position).recip());
-        let value = (sum - factors * self.statistics.offsets[position].into()) * unit * unit;
+        let inverse_scale = R::from(self.statistics.scale(position).recip());
+        let value = (sum - factors * self.statistics.offsets[position].into()) * inverse_scale * inverse_scale;
         if self.statistics.squares[position] > 0.0 { value.round() } else { 0.0 }
     }
 

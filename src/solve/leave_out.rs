@@ -34,11 +34,12 @@ impl LeaveOut {
     ) -> Self {
         let (shape, features) = (design.shape, design.groups.len());
         let entry = |i: usize, j: usize| match system.live[i] {
-            own if own == j => system.units[i],
+            own if own == j => system.inverse_scales[i],
             own if j == features && own >= shape.dense => -system.centres[design.column(own)].high,
             _ => 0.0,
         };
-        let (basis, resolvent) = (spectrum.tridiagonal.rotate(features + 1, entry), spectrum.resolvent(grid));
+        let (basis, resolvent) =
+            (spectrum.tridiagonal.rotate(features + 1, entry), spectrum.resolvent(grid, 0..design.shape.targets));
         let (centres, base) = (system.centres.clone(), sample.intercept / sample.weight);
         Self { shape, fills, centres, basis, resolvent, points: grid.len(), base, decay: design.decay }
     }

@@ -48,8 +48,11 @@ impl Posterior {
             (row, (root * at_zero.high).powi(2))
         };
         let solved = |k: usize| {
-            let scaled =
-                cholesky.inverse_factor_row(k).into_iter().zip(&system.units).map(|(value, &unit)| value * unit.into());
+            let scaled = cholesky
+                .inverse_factor_row(k)
+                .into_iter()
+                .zip(&system.inverse_scales)
+                .map(|(value, &inverse_scale)| value * inverse_scale.into());
             row_of(&mut system.live.iter().copied().zip(scaled))
         };
         let mut rows: Vec<_> = (0..cholesky.rank).into_par_iter().map(solved).collect();

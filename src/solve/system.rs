@@ -9,7 +9,7 @@ pub struct System<R> {
     /// The features that take part. The others have coefficient 0.
     pub live: Vec<usize>,
     /// 1/s for each of those: its coefficient is this times its u.
-    pub units: Vec<f64>,
+    pub inverse_scales: Vec<f64>,
     pub matrix: Triangle<R>,
     /// For each target, Φᵀy and yᵀy.
     pub rights: Vec<Vec<R>>,
@@ -40,26 +40,44 @@ impl<R: Real> System<R> {
         let live = Vec::from_iter(
             (0..design.groups.len()).filter(|&j| design.groups[j].is_some() && is_live(design.column(j))),
         );
-        let units = live
+        let inverse_scales = live
             .iter()
             .map(|&j| if design.standardised.get(j) == Some(&true) { spread(j).recip() } else { 1.0 })
             .collect();
         let centres = if goal.intercept { means.clone() } else { vec![Double::default(); means.len()] };
-        Ok(Self::about(sums, design, live, units, centres))
+        Ok(Self::about(sums, design, live, inverse_scales, centres))
     }
 
     /// The system of filled sums with given features, scales and centres.
-    pub fn about(sums: &Sums<R>, design: &Design, live: Vec<usize>, units: Vec<f64>, centres: Vec<Double>) -> Self {
+    pub fn about(
+        sums: &Sums<R>,
+        design: &Design,
+        live: Vec<usize>,
+        inverse_scales: Vec<f64>,
+        centres: Vec<Double>,
+    ) -> Self {
         let offsets = Vec::from_iter(centres.iter().enumerate().map(|(j, &centre)| R::narrow(sums.mean(j) - centre)));
         let product = |a: usize, b: usize| sums.comoment(a, b) + sums.weight * offsets[a] * offsets[b];
         let columns = Vec::from_iter(live.iter().map(|&j| design.column(j)));
-        let matrix =
-            Triangle::from_fn(live.len(), |i, j| product(columns[i], columns[j]) * units[i].into() * units[j].into());
+        let matrix = Triangle::from_fn(live.len(), |i, j| {
+            product(columns[i], columns[j]) * inverse_scales[i].into() * inverse_scales[j].into()
+        });
         let targets = design.shape.dense..design.shape.numbers();
-        let right = |target| columns.iter().zip(&units).map(|(&j, &unit)| product(j, target) * unit.into()).collect();
+        let right = |target| {
+            columns
+                .iter()
+                .zip(&inverse_scales)
+                .map(|(&j, &inverse_scale)| product(j, target) * inverse_scale.into())
+                .collect()
+        };
         let (rights, totals) =
             (targets.clone().map(right).collect(), targets.map(|target| product(target, target)).collect());
-        Self { live, units, matrix, rights, totals, centres }
+        Self { live, inverse_scales, matrix, rights, totals, centres }
+    }
+
+    /// The least L1 penalty that zeroes every coefficient of a target.
+    pub fn highest_l1(&self, target: usize) -> f64 {
+        2.0 * self.rights[target].iter().map(|value| value.round().abs()).fold(f64::MIN_POSITIVE, f64::max)
     }
 
     /// Σw(y − ŷ)² for a target at `u`.
@@ -74,8 +92,8 @@ impl<R: Real> System<R> {
     pub fn coefficients(&self, design: &Design, target: usize, u: &[R]) -> (f64, Vec<f64>) {
         let (mut intercept, mut coefficients) =
             (self.centres[design.shape.dense + target], vec![0.0; design.groups.len()]);
-        for ((&j, &unit), &u) in self.live.iter().zip(&self.units).zip(u) {
-            let coefficient = u * unit.into();
+        for ((&j, &inverse_scale), &u) in self.live.iter().zip(&self.inverse_scales).zip(u) {
+            let coefficient = u * inverse_scale.into();
             coefficients[j] = coefficient.round() + 0.0;
             intercept -= coefficient.widen() * self.centres[design.column(j)];
         }

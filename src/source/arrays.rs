@@ -12,8 +12,8 @@ use super::dataset::take_once;
 use super::{Batch, Column, Extent, Form, Kind, MAX_WIDTH, Opened, Origin, Selection, Sink, Table, Unit, Units};
 use crate::error::{Error, Place, Result};
 use crate::kernel::{transpose, vectorised};
-use crate::options::DateOrder;
-use crate::time;
+use crate::time::{self, DateOrder};
+use crate::words::counted;
 
 fn is_number(kind: &DataType) -> bool {
     kind.is_numeric() || *kind == DataType::Boolean
@@ -215,8 +215,10 @@ fn put_lists(array: &ArrayRef, first: u64, width: usize, to: &mut [f64], stride:
     let lists = as_lists(array)?;
     let (rows, offsets, values) = (lists.len(), lists.value_offsets(), lists.values());
     if let Some(row) = (0..rows).find(|&row| lists.is_valid(row) && lists.value_length(row) as usize != width) {
-        let message =
-            format!("this list has {} elements, and others have {width}; give all one length", lists.value_length(row));
+        let message = format!(
+            "this list has {}, and others have {width}; give all one length",
+            counted(lists.value_length(row) as u64, "element")
+        );
         return Err(Error::input(message).at(Place::Row(first + row as u64 + 1)));
     }
     let (start, end) = (offsets[0] as usize, offsets[rows] as usize);

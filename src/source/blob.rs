@@ -63,12 +63,12 @@ impl Found {
     }
 
     pub fn open(&self) -> Result<Blob> {
-        let store = match &self.location {
-            Location::Local(path) => Store::Local(File::open(path)?, path.clone()),
-            Location::Remote(object) => Store::Remote(object.clone()),
+        let backing = match &self.location {
+            Location::Local(path) => Backing::Local(File::open(path)?, path.clone()),
+            Location::Remote(object) => Backing::Remote(object.clone()),
             Location::Pipe(_) => return Err(Error::input("this format cannot be read from a pipe; name a file")),
         };
-        Ok(Blob { store: Arc::new(store), size: self.size })
+        Ok(Blob { backing: Arc::new(backing), size: self.size })
     }
 
     /// The bytes in order.
@@ -86,7 +86,7 @@ pub trait Destination: Write + Send {
     fn commit(self: Box<Self>) -> Result<()>;
 }
 
-enum Store {
+enum Backing {
     Local(File, PathBuf),
     Remote(s3::Object),
     /// Pieces of a file, by their ascending offsets.
@@ -95,38 +95,38 @@ enum Store {
 
 #[derive(Clone)]
 pub struct Blob {
-    store: Arc<Store>,
+    backing: Arc<Backing>,
     pub size: u64,
 }
 
 impl Blob {
     #[cfg(test)]
     pub fn of(bytes: Vec<u8>) -> Self {
-        Self { size: bytes.len() as u64, store: Arc::new(Store::Fetched(vec![(0, bytes.into())])) }
+        Self { size: bytes.len() as u64, backing: Arc::new(Backing::Fetched(vec![(0, bytes.into())])) }
     }
 
     pub fn file(&self) -> Option<&File> {
-        if let Store::Local(file, _) = &*self.store { Some(file) } else { None }
+        if let Backing::Local(file, _) = &*self.backing { Some(file) } else { None }
     }
 
     /// The same bytes, for another thread. Threads that share a descriptor contend for it at every read.
     pub fn reopen(&self) -> Result<Self> {
-        let Store::Local(_, path) = &*self.store else { return Ok(self.clone()) };
-        Ok(Self { store: Arc::new(Store::Local(File::open(path)?, path.clone())), size: self.size })
+        let Backing::Local(_, path) = &*self.backing else { return Ok(self.clone()) };
+        Ok(Self { backing: Arc::new(Backing::Local(File::open(path)?, path.clone())), size: self.size })
     }
 
     pub fn is_remote(&self) -> bool {
-        matches!(*self.store, Store::Remote(_))
+        matches!(*self.backing, Backing::Remote(_))
     }
 
     /// Reads some bytes at `offset`, and at least one unless the file or the fetched piece ends there.
     fn read_some(&self, offset: u64, to: &mut [u8]) -> io::Result<usize> {
         let end = self.size.min(offset.saturating_add(to.len() as u64));
-        match &*self.store {
+        match &*self.backing {
             _ if offset >= end => Ok(0),
-            Store::Local(file, _) => file.read_at(to, offset),
-            Store::Remote(object) => (&object.fetch(std::slice::from_ref(&(offset..end)))?[0][..]).read(to),
-            Store::Fetched(pieces) => {
+            Backing::Local(file, _) => file.read_at(to, offset),
+            Backing::Remote(object) => (&object.fetch(std::slice::from_ref(&(offset..end)))?[0][..]).read(to),
+            Backing::Fetched(pieces) => {
                 let before = &pieces[..pieces.partition_point(|(start, _)| *start <= offset)];
                 before
                     .last()
@@ -165,12 +165,12 @@ impl Blob {
     /// A blob that serves these ranges without further requests.
     pub fn fetch(&self, ranges: &[Range<u64>]) -> Result<Self> {
         let requests = joined(ranges, REQUEST);
-        let fetched = match &*self.store {
-            Store::Remote(object) => object.fetch(&requests)?,
+        let fetched = match &*self.backing {
+            Backing::Remote(object) => object.fetch(&requests)?,
             _ => requests.iter().map(|range| Ok(self.bytes(range.clone())?.into())).collect::<Result<_>>()?,
         };
         let pieces = requests.iter().map(|range| range.start).zip(fetched).collect();
-        Ok(Self { store: Arc::new(Store::Fetched(pieces)), size: self.size })
+        Ok(Self { backing: Arc::new(Backing::Fetched(pieces)), size: self.size })
     }
 }
 
@@ -195,10 +195,11 @@ fn joined(ranges: &[Range<u64>], most: u64) -> Vec<Range<u64>> {
 #[cfg(target_os = "linux")]
 fn read_ahead(file: &File, mut range: Range<u64>) -> io::Result<()> {
     use rustix::fs::{Advice, fadvise, sendfile};
-    use rustix::io::{ReadWriteFlags, preadv2};
-    // Asking costs time for each page, even one that is cached.
-    let is_cached = |at| preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], at, ReadWriteFlags::NOWAIT).is_ok();
-    if range.is_empty() || [range.start.midpoint(range.end), range.end - 1].into_iter().all(is_cached) {
+    use rustix::io::{Errno, ReadWriteFlags, preadv2};
+    // Asking costs time for each page, even one that is cached. A file system that cannot tell is left alone.
+    let is_absent =
+        |at| preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], at, ReadWriteFlags::NOWAIT) == Err(Errno::AGAIN);
+    if range.is_empty() || ![range.start.midpoint(range.end), range.end - 1].into_iter().any(is_absent) {
         return Ok(());
     }
     if range.end - range.start < REQUEST {

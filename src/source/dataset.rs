@@ -13,7 +13,8 @@ use super::{Column, Extent, Kind, Opened, Origin, Request, Selection, Table, Uni
 use super::{arrays, check_columns, csv, ipc, matrix, parquet, svmlight, text};
 use crate::budget::Budget;
 use crate::error::{Error, Result, contain};
-use crate::options::{DateOrder, Reading};
+use crate::options::Reading;
+use crate::time::DateOrder;
 use crate::workers::Workers;
 
 /// One file, or the data in memory.
@@ -135,7 +136,7 @@ impl<'a> Dataset<'a> {
     /// The memory that reading the first unit takes. A stream cannot be asked.
     pub fn unit_memory(&self, request: &Request) -> Result<usize> {
         let Some(source) = self.sources.first().filter(|source| source.table.is_replayable()) else { return Ok(0) };
-        let first = source.units(request).and_then(|mut units| units.next().transpose());
+        let first = source.units(request, usize::MAX).and_then(|mut units| units.next().transpose());
         Ok(first.map_err(|error| source.blame(error))?.map_or(0, |unit| unit.memory))
     }
 
@@ -179,6 +180,7 @@ impl<'a> Source<'a> {
             coded: request.coded.clone(),
             is_every_row: request.is_every_row,
             date_order: self.date_order,
+            first_read: 0,
         };
         let mut constants = Partitions::default();
         for (name, form) in &request.columns {
@@ -191,9 +193,10 @@ impl<'a> Source<'a> {
         Ok((selection, constants))
     }
 
-    pub fn units(&self, request: &Request) -> Result<Units<'_>> {
+    /// Its units, of which those from `first_read` on are going to be read.
+    pub fn units(&self, request: &Request, first_read: usize) -> Result<Units<'_>> {
         let (selection, constants) = self.select(request)?;
-        let mut units = contain(|| self.table.units(selection))?;
+        let mut units = contain(|| self.table.units(Selection { first_read, ..selection }))?;
         let contained = std::iter::from_fn(move || contain(|| units.next().transpose()).transpose());
         Ok(Box::new(contained.map(move |unit| Ok(constants.add_to(unit?)))))
     }

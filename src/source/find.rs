@@ -33,12 +33,25 @@ const NOT_DATA: [&str; 19] = [
 ];
 
 /// Whether a file or folder that nobody named is a marker, a note or a scrap.
-pub(super) fn is_clutter(name: &str) -> bool {
+fn is_clutter(name: &str, is_folder: bool) -> bool {
     let lower = name.to_ascii_lowercase();
-    let is_marker = name.starts_with(['.', '_']) || name.starts_with("~$") || name.ends_with("$folder$");
-    let is_note = lower.starts_with("readme") || ["thumbs.db", "desktop.ini"].contains(&lower.as_str());
+    let is_marker = name.starts_with('_') || name.starts_with("~$") || name.ends_with("$folder$");
+    let is_note = lower.split('.').next() == Some("readme") || ["thumbs.db", "desktop.ini"].contains(&lower.as_str());
     let is_other = lower.rsplit_once('.').is_some_and(|(_, extension)| NOT_DATA.contains(&extension));
-    name.starts_with('.') || (!name.contains('=') && (is_marker || is_note || is_other))
+    name.starts_with('.') || (!(is_folder && name.contains('=')) && (is_marker || is_note || is_other))
+}
+
+/// Whether the path with these `names` leads through clutter that `pattern` does not ask for, as
+/// `_tmp/*.csv` and `*.log` do.
+pub(super) fn has_clutter(names: &[&str], is_folder: bool, pattern: &str) -> bool {
+    names.iter().enumerate().any(|(depth, name)| {
+        let is_folder = is_folder || depth + 1 < names.len();
+        let asks = |part: &str| {
+            part == *name
+                || (is_clutter(part, is_folder) && glob::Pattern::new(part).is_ok_and(|part| part.matches(name)))
+        };
+        is_clutter(name, is_folder) && !pattern.split('/').any(asks)
+    })
 }
 
 pub(super) fn is_pattern(path: &str) -> bool {
@@ -68,10 +81,7 @@ fn add(path: &str, reading: &Reading, files: &mut Vec<Found>) -> Result<()> {
     } else if is_pattern(path) && !Path::new(path).exists() {
         for matched in glob::glob(path).map_err(|error| Error::input(format!("not a valid pattern: {}", error.msg)))? {
             let matched = matched.map_err(std::io::Error::from)?;
-            // What the pattern spells out was named, and so is never clutter.
-            let mut names = matched.iter().filter_map(|name| name.to_str());
-            let spelled = |name: &str| path.split('/').any(|part| part == name);
-            if !names.any(|name| is_clutter(name) && !spelled(name)) {
+            if !has_clutter(&Vec::from_iter(matched.iter().filter_map(|name| name.to_str())), matched.is_dir(), path) {
                 walk(matched, &mut HashSet::new(), files)?;
             }
         }
@@ -93,7 +103,7 @@ fn walk(path: PathBuf, visited: &mut HashSet<PathBuf>, files: &mut Vec<Found>) -
         if visited.insert(path.canonicalize().map_err(failed)?) {
             for entry in path.read_dir().map_err(failed)? {
                 let entry = entry.map_err(failed)?;
-                if !is_clutter(&entry.file_name().to_string_lossy()) {
+                if !is_clutter(&entry.file_name().to_string_lossy(), entry.path().is_dir()) {
                     walk(entry.path(), visited, files)?;
                 }
             }

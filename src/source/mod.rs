@@ -11,6 +11,7 @@ mod input;
 mod ipc;
 mod mapped;
 mod matrix;
+mod npy;
 mod parquet;
 mod partition;
 #[cfg_attr(not(feature = "s3"), path = "no_s3.rs")]
@@ -31,7 +32,7 @@ use crate::error::{Error, Place, Result};
 use crate::tile::Tile;
 
 /// The most columns that a file may have.
-pub const MAX_COLUMNS: usize = 5_000_000;
+const MAX_COLUMNS: usize = 5_000_000;
 /// The most elements that a list or a vector may have.
 pub const MAX_WIDTH: usize = i32::MAX as usize;
 
@@ -127,7 +128,16 @@ struct Selection {
     window: Option<(usize, std::ops::Range<f64>)>,
     coded: Vec<usize>,
     is_every_row: bool,
-    date_order: Option<crate::options::DateOrder>,
+    date_order: Option<crate::time::DateOrder>,
+    /// The units before this one are only listed, and so are not read ahead.
+    first_read: usize,
+}
+
+impl Selection {
+    /// The distinct columns of the file among `chosen`, ascending.
+    fn projection(chosen: impl Iterator<Item = usize>) -> Vec<usize> {
+        std::collections::BTreeSet::from_iter(chosen).into_iter().collect()
+    }
 }
 
 /// Up to a tile of rows, and the buffers that are reused from unit to unit.

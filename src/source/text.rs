@@ -99,7 +99,7 @@ impl Text {
         Ok((&self.pending, self.has_ended))
     }
 
-    /// The bytes of the file that have been read.
+    /// The bytes of the file that have been read since the last block.
     pub fn consumed(&self) -> u64 {
         self.consumed.load(Ordering::Relaxed)
     }

@@ -13,7 +13,7 @@ use crate::envelope::fingerprint;
 use crate::error::Result;
 use crate::features::Encoding;
 use crate::options::Options;
-use crate::solve::gradient::{Journal, Progress};
+use crate::solve::gradient::{Checkpoint, Journal};
 use crate::source::Dataset;
 use crate::tally::Tally;
 
@@ -68,7 +68,7 @@ impl Kept<'_> {
 }
 
 impl Journal for Kept<'_> {
-    fn recall(&self, target: usize) -> Option<Progress> {
+    fn recall(&self, target: usize) -> Option<Checkpoint> {
         let entry: Entry = self.state.load(self.key(target), 0, &format!("the descent of {}", self.targets[target]))?;
         let known = HashMap::<_, _, foldhash::fast::RandomState>::from_iter(entry.coefficients);
         let coefficients = self
@@ -80,17 +80,17 @@ impl Journal for Kept<'_> {
             .account()
             .notes
             .push(format!("the descent of {} started from the saved solution", self.targets[target]));
-        Some(Progress {
+        Some(Checkpoint {
             scores: if entry.job == self.job { entry.scores } else { Vec::new() },
             is_searching: entry.is_searching,
             coefficients,
         })
     }
 
-    fn keep(&self, target: usize, is_last: bool, progress: &dyn Fn() -> Progress) -> Result<()> {
+    fn keep(&self, target: usize, is_last: bool, progress: &dyn Fn() -> Checkpoint) -> Result<()> {
         let (started, Ok(mut due)) = (Instant::now(), self.due.lock()) else { return Ok(()) };
         if is_last || started >= *due {
-            let Progress { scores, is_searching, coefficients } = progress();
+            let Checkpoint { scores, is_searching, coefficients } = progress();
             let coefficients = self.names.iter().copied().zip(coefficients).filter(|pair| pair.1 != 0.0).collect();
             self.state.store(
                 self.key(target),

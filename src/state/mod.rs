@@ -33,11 +33,11 @@ pub struct State {
 #[derive(Default)]
 struct Account {
     /// The keys that are still wanted.
-    pub wanted: HashSet<u128>,
+    wanted: HashSet<u128>,
     /// The keys of files that were read, wholly or in part.
-    pub read: HashSet<u128>,
-    pub is_all_read: bool,
-    pub notes: Vec<String>,
+    read: HashSet<u128>,
+    is_all_read: bool,
+    notes: Vec<String>,
 }
 
 fn failure(folder: &Path, error: std::io::Error) -> Error {

@@ -25,7 +25,7 @@ fn bad_rows_name_their_file_row_and_column() {
         ("x,y\n1,2\n1e200,3\n", "--degree 2", &["line 3", "'x^2'"]),
         ("x,y,w\n1,2,1\n2,3,-1\n", "--weight w", &["line 3", "'w'", "negative"]),
         ("x,y,w\n1,2,1\n2,3,\n", "--weight w", &["line 3", "'w'", "missing"]),
-        ("x,y\n1,\n2,NA\n", "", &["no usable row", "2 lack a target"]),
+        ("x,y\n1,\n2,NA\n", "", &["no usable row", "2 rows with no target"]),
         ("x,x,y\n1,2,3\n", "", &["bad.csv", "'x'", "two columns"]),
         ("x,y\n1e-200,1\n2e-200,2\n", "", &["'x'", "spread"]),
         ("x,y\n1e200,1\n2e200,2\n", "--solver gradient -l 1", &["'x'", "spread"]),

@@ -144,3 +144,42 @@ fn the_commands_in_the_manual_work() {
     }
     assert!(blocks >= 8);
 }
+
+#[test]
+fn an_output_that_is_a_descriptor_or_a_link_stays_one() {
+    let folder = Folder::with(T);
+    folder.ok("-i t.csv -l 5");
+    for (output, redirect) in [("/dev/stdout", ">>"), ("/dev/stderr", "2>>"), ("/dev/fd/3", "3>>")] {
+        folder.write("log", "earlier\n");
+        folder.shell(&format!("ridge-stream export --format csv -o {output} {redirect} log")).ok();
+        assert!(folder.text("log").starts_with("earlier\ntarget,feature"), "{output}");
+    }
+    folder
+        .shell(
+            "mkdir v; ln -s 1.json v/next; ln -s v/next latest; ridge-stream -i t.csv -l 5 -o latest; test -L latest",
+        )
+        .ok();
+    assert_eq!(folder.read("v/1.json"), folder.read(MODEL));
+}
+
+/// The first table of the architecture page lists the modules, and each may use only those before it.
+#[test]
+fn data_flows_one_way_through_the_modules() {
+    let root = env!("CARGO_MANIFEST_DIR");
+    let page = std::fs::read_to_string(format!("{root}/docs/architecture.md")).unwrap();
+    let cells =
+        page.lines().skip_while(|line| !line.starts_with("| ---")).skip(1).map_while(|line| line.split('|').nth(1));
+    let stem = |path: &str| path.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap().to_owned();
+    let order = Vec::from_iter(cells.flat_map(|cell| cell.split('`').skip(1).step_by(2).map(stem)));
+    let place = |module: &str| order.iter().position(|listed| listed == module);
+    for path in glob::glob(&format!("{root}/src/**/*.rs")).unwrap().map(Result::unwrap) {
+        let module = stem(&path.strip_prefix(format!("{root}/src")).unwrap().to_string_lossy());
+        let text = std::fs::read_to_string(&path).unwrap();
+        for line in text.lines().filter(|line| !line.trim_start().starts_with("//")) {
+            for used in line.split("crate::").skip(1).map(stem).filter(|used| place(used).is_some()) {
+                assert!(place(&used) <= place(&module), "{} uses {used}", path.display());
+            }
+        }
+        assert!(place(&module).is_some() || ["lib", "main"].contains(&&*module), "{module} is not listed");
+    }
+}

@@ -109,7 +109,7 @@ fn quoted_line_breaks_survive_the_cut_into_blocks() {
 
 #[test]
 fn broken_lines_are_named() {
-    Folder::with(&format!("{T}6\n")).fails("-i t.csv", 1, &["line 7", "1 cells"]);
+    Folder::with(&format!("{T}6\n")).fails("-i t.csv", 1, &["line 7", "1 cell,"]);
     Folder::with(&format!("{T}6,13,0\n")).fails("-i t.csv", 1, &["line 7", "3 cells"]);
     Folder::with(&format!("{T}6,\"13\n7,15\n")).fails("-i t.csv --features x -t y --na-values x", 1, &["t.csv"]);
     Folder::with(&format!("{T}{}", "9".repeat(70 << 20))).fails("-i t.csv", 1, &["line 7", "64M"]);

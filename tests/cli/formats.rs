@@ -244,3 +244,41 @@ fn compressed_arrow_text_is_counted_before_it_expands() {
         float(&folder.json("-i file.arrow --exclude g --memory 64M")["peak_memory_bytes"]) < 64.0 * 1024.0 * 1024.0
     );
 }
+
+#[test]
+fn only_notes_and_markers_are_passed_over() {
+    let folder = Folder::new();
+    ["d/readmesh.csv", "d/_k=1.json/a.csv", "d/_b.csv", "d/c.log"].iter().for_each(|name| folder.write(name, T));
+    ["d/README.txt", "d/rate=0.1.json"].iter().for_each(|name| folder.write(name, "not data"));
+    for (input, files) in [("d", 2), ("d/*", 2), ("d/_*.csv", 1), ("d/*.log", 1)] {
+        assert_eq!(folder.json(&format!("-i {input} -l 1"))["files_read"], files, "{input}");
+    }
+}
+
+/// Runs under the budget that the refusal of a tiny one names.
+fn assert_named_budget_holds(folder: &Folder, arguments: &str) {
+    let refusal = folder.run(&format!("{arguments} --memory 8M")).err;
+    let named = refusal.split("a budget of ").nth(1).and_then(|rest| rest.split_once('M')).expect(&refusal).0;
+    let peak = float(&folder.json(&format!("{arguments} --memory {named}M"))["peak_memory_bytes"]);
+    assert!(peak < named.parse::<f64>().unwrap() * 1024.0 * 1024.0, "{arguments}: {peak} in {named}M");
+}
+
+#[test]
+fn the_budget_that_a_refusal_names_is_enough() {
+    let folder = Folder::new();
+    folder.ok("demo --rows 200000 --features 50");
+    assert_named_budget_holds(&folder, "-i demo.parquet");
+    assert_named_budget_holds(&folder, "-i demo.parquet --solver gradient -l 100 --threads 5");
+    folder.ok("demo --rows 500 --features 799 -o demo.json");
+    for solver in ["dual", "closed-form"] {
+        assert_named_budget_holds(&folder, &format!("-i demo.parquet -t x1*,x2*,x3* -l loo --solver {solver}"));
+    }
+}
+
+#[test]
+fn the_dual_as_a_last_resort_says_what_kept_the_closed_form_out() {
+    let folder = Folder::new();
+    folder
+        .pipe("-i - -l loo --memory 1G", csv_of(&table(&noisy(1, 30_000, 2))).as_bytes())
+        .failed(1, &["the dual", "--lambda gcv"]);
+}

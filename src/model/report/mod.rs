@@ -13,7 +13,7 @@ use super::{Evaluation, Model, Scores, Scoring, Target};
 use crate::error::Result;
 use crate::options::spelled;
 use crate::source::Input;
-use crate::words::{count, counted, listed, number, shortened};
+use crate::words::{count, counted, how_chosen, listed, number, shortened};
 
 /// The targets that are drawn, the paths in a chart and the rows of a table.
 const TARGETS: usize = 10;
@@ -38,11 +38,7 @@ fn table(heads: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
 }
 
 fn figures(target: &Target, scores: Option<&Scores>) -> String {
-    let by = if target.selected_by == "fixed" {
-        "fixed".into()
-    } else {
-        format!("chosen by {}", escape(&target.selected_by))
-    };
+    let by = escape(&how_chosen(&target.selected_by));
     let figures = [
         target.held_out_rmse.map(|rmse| (number(rmse), "held-out RMSE, estimated".to_owned())),
         scores.map(|scores| (number(scores.rmse), "RMSE on the given rows".to_owned())),
@@ -251,16 +247,11 @@ impl Model {
     }
 
     fn gaps(&self, evaluation: Option<&Evaluation>) -> String {
-        let skipped = self.training.rows_skipped;
-        let rows = [
-            (skipped.missing_target, "skipped: no target"),
-            (skipped.missing_feature, "skipped: a missing value"),
-            (skipped.zero_weight, "skipped: weight 0"),
-        ];
-        let rows = rows
-            .into_iter()
-            .filter(|(rows, _)| *rows > 0)
-            .map(|(rows, what)| vec![counted(rows, "row"), what.to_owned()]);
+        let rows = self
+            .training
+            .rows_skipped
+            .causes()
+            .map(|(rows, cause)| vec![format!("{} {cause}", counted(rows, "row")), "skipped".to_owned()]);
         let columns = self.training.columns_skipped.iter().map(|column| {
             vec![
                 name(&column.name),

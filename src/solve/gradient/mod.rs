@@ -27,7 +27,7 @@ pub struct Limits {
 
 /// How far the fit of one target has come.
 #[derive(Debug, Clone, Default)]
-pub struct Progress {
+pub struct Checkpoint {
     /// The lambdas that the search has scored on these very rows.
     pub scores: Vec<(f64, f64)>,
     /// Whether the coefficients are those of the search, or of the fit on all rows.
@@ -38,9 +38,9 @@ pub struct Progress {
 
 /// Keeps progress from one run to the next.
 pub trait Journal: Sync {
-    fn recall(&self, target: usize) -> Option<Progress>;
+    fn recall(&self, target: usize) -> Option<Checkpoint>;
     /// May pass over progress that is not the last.
-    fn keep(&self, target: usize, is_last: bool, progress: &dyn Fn() -> Progress) -> Result<()>;
+    fn keep(&self, target: usize, is_last: bool, progress: &dyn Fn() -> Checkpoint) -> Result<()>;
 }
 
 /// The memory that solving takes beside the stored rows.
@@ -70,7 +70,7 @@ impl Run<'_> {
         let outcome = loop {
             let outcome = descent.pass(tolerance, max_passes);
             let is_last = outcome.as_ref().map_or(true, |outcome| outcome.is_last && !is_searching);
-            let progress = || Progress {
+            let progress = || Checkpoint {
                 scores: self.scores.clone(),
                 is_searching,
                 coefficients: space.by_feature(&descent.theta),

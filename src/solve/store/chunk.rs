@@ -14,7 +14,7 @@ pub const STRIPES: usize = 16;
 const VALUES: usize = 1 << 15;
 
 #[derive(Default)]
-struct Sparse {
+struct Striped {
     ends: [u32; STRIPES],
     rows: Array<u16>,
     /// Each entry's place in its stripe.
@@ -29,7 +29,7 @@ fn span(ends: &[u32; STRIPES], stripe: usize) -> Range<usize> {
     start as usize..ends[stripe] as usize
 }
 
-impl Sparse {
+impl Striped {
     /// Sorts entries into stripes, keeping their order in each.
     fn new(rows: &[u16], features: &[u32], values: &[f64], shelf: &Shelf) -> Result<Self> {
         let mut ends = [0; STRIPES];
@@ -58,7 +58,7 @@ pub struct Chunk {
     /// Empty if all are 1.
     weights: Array<f64>,
     /// Vectors, and levels.
-    sparse: [Sparse; 2],
+    sparse: [Striped; 2],
     /// Each row's levels, until they are renumbered.
     codes: Vec<u32>,
 }
@@ -76,14 +76,14 @@ pub(super) fn cut(tile: &Tile, shape: Shape, shelf: &Shelf, chunks: &mut Vec<Chu
                 let before = |row: usize| entries.rows.partition_point(|&other| usize::from(other) < row);
                 let own = before(rows[0])..before(rows[0] + rows.len());
                 let shifted = Vec::from_iter(entries.rows[own.clone()].iter().map(|row| row - rows[0] as u16));
-                Sparse::new(&shifted, &entries.features[own.clone()], &entries.values[own], shelf)?
+                Striped::new(&shifted, &entries.features[own.clone()], &entries.values[own], shelf)?
             } else {
                 let mut place = vec![None; tile.rows];
                 rows.iter().enumerate().for_each(|(k, &row)| place[row] = Some(k as u16));
                 let mut own = Vec::from_iter(entries.iter().filter_map(|(row, j, x)| Some((place[row]?, j as u32, x))));
                 own.sort_by_key(|entry| entry.0);
                 let (rows, features, values): (Vec<_>, Vec<_>, Vec<_>) = own.into_iter().collect();
-                Sparse::new(&rows, &features, &values, shelf)?
+                Striped::new(&rows, &features, &values, shelf)?
             };
             chunks.push(Chunk {
                 rows: rows.len(),
@@ -92,7 +92,7 @@ pub(super) fn cut(tile: &Tile, shape: Shape, shelf: &Shelf, chunks: &mut Vec<Chu
                 dense: shelf
                     .put(Vec::from_iter(rows.iter().map(|&row| &by_row[row * numbers..][..numbers])).concat())?,
                 weights: shelf.put(rows.iter().filter_map(|&row| tile.weights.get(row).copied()).collect())?,
-                sparse: [vectors, Sparse::default()],
+                sparse: [vectors, Striped::default()],
                 codes: rows.iter().flat_map(|&row| tile.codes.iter().map(move |codes| codes[row])).collect(),
             });
         }
@@ -113,7 +113,7 @@ impl Chunk {
             std::mem::take(&mut self.codes).into_iter().map(|code| (shape.sparse + indicators[code as usize]) as u32),
         );
         let rows = Vec::from_iter((0..features.len()).map(|k| (k / shape.categories) as u16));
-        self.sparse[1] = Sparse::new(&rows, &features, &[], shelf)?;
+        self.sparse[1] = Striped::new(&rows, &features, &[], shelf)?;
         Ok(())
     }
 

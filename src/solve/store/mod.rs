@@ -125,6 +125,9 @@ pub struct Store {
 }
 
 impl Store {
+    /// About the most that reading a window takes.
+    pub const READING_BYTES: usize = 2 * WINDOW_BYTES;
+
     /// The chunks in a window, and the memory that reading one takes.
     fn window_of(chunks: &[Chunk]) -> (usize, usize) {
         let largest = chunks.iter().map(Chunk::bytes).max().unwrap_or(0).max(1);

@@ -96,7 +96,7 @@ pub fn gather<const N: usize>(views: &[View], v: &[[f64; N]]) -> Vec<Vec<[f64; N
 }
 
 /// Calls `add(sum, x, value)` for each stored x, with its column's sum and its row's value. With
-/// `sums` as long as a row's numbers and no longer, the targets are included and sparse features are not.
+/// `is_numbers`, the columns are the dense features and the targets, and `sums` has no others.
 pub fn scatter<T: Send, V: Sync>(
     views: &[View],
     values: &[Vec<V>],

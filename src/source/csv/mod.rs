@@ -19,6 +19,7 @@ use super::{Batch, Form, Kind, Opened, Origin, Selection, Sink, Table, Unit, Uni
 use crate::error::{Error, Result};
 use crate::options::{Decimal, Reading};
 use crate::time;
+use crate::words::counted;
 
 /// The text that is first looked at, and the most that is when columns start with gaps.
 const SAMPLE: usize = 1 << 20;
@@ -150,7 +151,8 @@ impl Dialect {
             return Ok(());
         }
         let error = Error::input(format!(
-            "it has {cells} cells, and the header has {names}; correct the line, or restore the file if it was cut"
+            "it has {}, and the header has {names}; correct the line, or restore the file if it was cut",
+            counted(cells as u64, "cell")
         ));
         Err(self.columns.get(cells).into_iter().fold(error, |error, column| error.in_column(&column.name)))
     }

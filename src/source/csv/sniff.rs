@@ -6,9 +6,9 @@ use std::collections::HashSet;
 use super::cells::{is_missing, number_with};
 use super::records::Records;
 use crate::error::{Error, Result};
-use crate::options::{DateOrder, Decimal, Reading};
+use crate::options::{Decimal, Reading};
 use crate::source::{Column, Kind, Origin, check_columns};
-use crate::time;
+use crate::time::{self, DateOrder};
 
 /// The records that decide the delimiter and the header.
 const RECORDS: usize = 200;

@@ -188,9 +188,7 @@ pub(super) fn open_file(file: &Found, budget: Budget) -> Result<Opened<'static>>
 
 impl Table for IpcFile {
     fn units(&self, mut selection: Selection) -> Result<Units<'_>> {
-        let mut projection: Vec<usize> = selection.columns.iter().map(|&(j, _)| j).collect();
-        projection.sort_unstable();
-        projection.dedup();
+        let projection = Selection::projection(selection.columns.iter().map(|&(j, _)| j));
         selection.columns.iter_mut().for_each(|(j, _)| *j = projection.partition_point(|other| other < j));
         let (blob, slack) = (self.file.open()?, 2 * projection.len() * SLACK);
         let shared = Arc::new((self.decoder(&blob, projection.clone())?, selection, blob));

@@ -41,19 +41,24 @@ impl Stream {
         }
     }
 
+    /// The head of the next message. That of the end marker is its first eight bytes alone.
+    fn head(&mut self) -> Result<Vec<u8>> {
+        let mut head = Vec::new();
+        self.read(8, &mut head)?;
+        self.read(u32::from_le_bytes([head[4], head[5], head[6], head[7]]).into(), &mut head)?;
+        Ok(head)
+    }
+
     /// Takes in one message.
     fn step(&mut self) -> Result<Option<RecordBatch>> {
-        let (mut head, mut body) = (Vec::new(), Vec::new());
-        self.read(8, &mut head)?;
-        let length = u32::from_le_bytes([head[4], head[5], head[6], head[7]]);
-        if length == 0 {
+        let (head, mut body) = (self.head()?, Vec::new());
+        if head.len() == 8 {
             self.has_ended = true;
             return match self.bytes.read(&mut [0])? {
                 0 => Ok(None),
                 _ => Err(Error::damaged("more bytes follow the stream's end marker")),
             };
         }
-        self.read(length.into(), &mut head)?;
         self.read(message(&head)?.bodyLength() as u64, &mut body)?;
         self.check_room(body.len() + check_sizes(message(&head)?, &body)?)?;
         // The decoder takes in a message with no body only once more bytes follow, and may then
@@ -69,9 +74,7 @@ impl Stream {
 
     fn open(bytes: Box<dyn Read + Send>, budget: Budget) -> Result<(SchemaRef, Batches)> {
         let mut stream = Self { bytes, decoder: StreamDecoder::new(), has_ended: false, budget };
-        let mut head = Vec::new();
-        stream.read(8, &mut head)?;
-        stream.read(u32::from_le_bytes([head[4], head[5], head[6], head[7]]).into(), &mut head)?;
+        let head = stream.head()?;
         let schema = Arc::new(convert::try_schema_from_ipc_buffer(&head)?);
         stream.decoder.decode(&mut Buffer::from_vec(head))?;
         let steps = std::iter::from_fn(move || (!stream.has_ended).then(|| stream.step()));

@@ -32,12 +32,12 @@ pub struct Loader {
     stored: Vec<u8>,
     zstd: Option<zstd::bulk::Decompressor<'static>>,
     /// The values that a window takes in at once.
-    window: usize,
+    reach: usize,
 }
 
 impl Loader {
-    pub fn new(blob: Blob, stored: Vec<u8>, window: usize) -> Self {
-        Self { blob, stored, zstd: None, window }
+    pub fn new(blob: Blob, stored: Vec<u8>, reach: usize) -> Self {
+        Self { blob, stored, zstd: None, reach }
     }
 
     pub fn into_buffer(self) -> Vec<u8> {
@@ -135,7 +135,7 @@ impl<'a> Contents<'a> {
 
     fn slide(&mut self, loader: &mut Loader, range: Range<usize>) -> Result<()> {
         let (page, verbatim) = self.window.as_mut().filter(|(page, _)| range.end <= page.size).ok_or_else(overrun)?;
-        let reach = (page.size * loader.window / page.values.max(1)).max(4096);
+        let reach = (page.size * loader.reach / page.values.max(1)).max(4096);
         self.held = range.start..page.size.min(range.end.max(range.start + reach + 64));
         match verbatim.read(&loader.blob, self.held.clone(), &mut self.buffer)? {
             Some(offset) => self.offset = offset,
