@@ -98,8 +98,15 @@ impl Tile {
         self.weights.get(row).copied().unwrap_or(1.0)
     }
 
-    /// Copies the numbers, gaps, levels and weights of the chosen rows, which ascend, to `to`.
-    pub fn gather(&self, rows: &[u32], to: &mut Self) {
+    /// Copies each list of rows, which ascend, to its own tile. A column is dealt to all while it is in cache.
+    pub fn deal(&self, hands: &mut [(&[u32], &mut Self)]) {
+        for j in 0..hands.first().map_or(0, |(_, to)| to.numbers.columns()) {
+            hands.iter_mut().for_each(|(rows, to)| self.numbers.gather(j, rows, &mut to.numbers));
+        }
+        hands.iter_mut().for_each(|(rows, to)| self.gather_all_but_numbers(rows, to));
+    }
+
+    fn gather_all_but_numbers(&self, rows: &[u32], to: &mut Self) {
         fn pick<T: Copy>(from: &[T], rows: &[u32], to: &mut Vec<T>) {
             to.clear();
             if !from.is_empty() {
@@ -107,7 +114,6 @@ impl Tile {
             }
         }
         to.rows = rows.len();
-        self.numbers.gather(rows, to.numbers.columns(), &mut to.numbers);
         let kept =
             |gaps: &Gaps| gaps.rows.iter().filter_map(|row| Some(rows.binary_search(row).ok()? as u32)).collect();
         to.gaps = self.gaps.iter().map(|gaps| Gaps { rows: kept(gaps), ..*gaps }).collect();

@@ -149,15 +149,13 @@ impl Block {
         }
     }
 
-    /// Copies the chosen rows of the first `columns` columns to the top of `to`.
-    pub fn gather(&self, rows: &[u32], columns: usize, to: &mut Self) {
-        for (from, to_lines) in [(self.values(), &mut to.high), (self.low_values(), &mut to.low)] {
-            let targets = bytemuck::cast_slice_mut::<_, f64>(to_lines).chunks_exact_mut(to.stride);
-            for (from, to) in from.chunks_exact(self.stride).zip(targets).take(columns) {
-                for (to, &row) in to.iter_mut().zip(rows) {
-                    *to = from[row as usize];
-                }
-            }
+    /// Copies the chosen rows of column `j` to the top of that column of `to`.
+    #[inline]
+    pub fn gather(&self, j: usize, rows: &[u32], to: &mut Self) {
+        let (high, low) = to.words_mut(j);
+        let words = [(self.column(j), high), (self.low_values().get(j * self.stride..).unwrap_or_default(), low)];
+        for (from, to) in words {
+            to.iter_mut().zip(rows).for_each(|(to, &row)| *to = from[row as usize]);
         }
     }
 

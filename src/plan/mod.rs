@@ -149,7 +149,9 @@ impl Planner<'_> {
                 size_text(self.budget.needed_for(memory))
             ));
         }
-        self.check_room(memory, 0, &encoding, &format!("the closed form, at {features} features,"))?;
+        // Leave-one-out reads the rows again while it holds the solution, and turns each tile as it goes.
+        let later = Pass::tile_bytes::<f64>(&encoding).saturating_mul(2);
+        self.check_room(memory, later, &encoding, &format!("the closed form, at {features} features,"))?;
         let reason = if asked == Solver::Auto { "exact, and features² fits the budget" } else { "as asked" };
         let feature_limit = if usable[2] && self.dataset.is_replayable() { CLOSED_FORM_FEATURES } else { usize::MAX };
         Ok(Plan { solver: Solver::ClosedForm, reason: reason.into(), encoding, memory, feature_limit })
