@@ -155,7 +155,9 @@ impl Block {
         let (high, low) = to.words_mut(j);
         let words = [(self.column(j), high), (self.low_values().get(j * self.stride..).unwrap_or_default(), low)];
         for (from, to) in words {
-            to.iter_mut().zip(rows).for_each(|(to, &row)| *to = from[row as usize]);
+            let (fours, rest) = rows.as_chunks::<4>();
+            to.as_chunks_mut().0.iter_mut().zip(fours).for_each(|(to, four)| *to = four.map(|row| from[row as usize]));
+            to.iter_mut().skip(4 * fours.len()).zip(rest).for_each(|(to, &row)| *to = from[row as usize]);
         }
     }
 

@@ -32,9 +32,9 @@ use super::{Batch, Form, Opened, Selection, Sink, Table, Units, arrays};
 use crate::error::{Error, Place, Result};
 use crate::kernel::Block;
 
-/// The tiles' worth of values that the windows of all columns hold together. Smaller windows stay
+/// The values that the windows of all columns hold together. Smaller windows stay
 /// in a nearer cache, and take more system calls.
-const WINDOW_TILES: usize = 1024;
+const WINDOW_VALUES: usize = 384_000;
 /// The decoded bytes in a batch of the Arrow reader.
 const BATCH_BYTES: usize = 2 << 20;
 
@@ -221,7 +221,7 @@ impl Reader {
         let (mut fast, mut slow) = (Vec::new(), Vec::new());
         batch.buffers.reverse();
         let mut buffer = || batch.buffers.pop().unwrap_or_default();
-        let reach = self.selection.rows * (WINDOW_TILES / chunks.len().max(1)).clamp(6, 64);
+        let reach = (WINDOW_VALUES / chunks.len().max(1)).clamp(3072, 24_576).next_multiple_of(self.selection.rows);
         let mut shared = Shared::new(Loader::new(blob.clone(), buffer(), reach));
         for k in 0..chunks.len() {
             match self.fast_column(k, &chunks) {
