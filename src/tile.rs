@@ -10,9 +10,9 @@ const VALUES: usize = 1 << 21;
 /// that sums are taken in the same order on every run.
 pub fn rows_for(columns: usize, is_in_folds: bool) -> usize {
     let rows = match columns {
-        // Each fold gets only a share, and sparse rows come with hardly any dense columns.
-        _ if is_in_folds || columns < 8 => 1024,
-        // A narrow tile and the input of the next one fit in the level 2 cache together.
+        // Each fold gets only a share, and a few columns stay in cache at any height.
+        _ if is_in_folds || columns < 32 => 1024,
+        // Such a tile and the input of the next one fit in the level 2 cache together.
         ..192 => 384,
         _ => 512,
     };
