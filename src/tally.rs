@@ -45,13 +45,16 @@ pub struct Skipped {
 
 impl Skipped {
     /// Each count that is not 0, with its cause in words.
-    pub(crate) fn causes(&self) -> impl Iterator<Item = (u64, &'static str)> {
+    pub(crate) fn causes(&self) -> impl Iterator<Item = String> {
         let causes = [
             (self.missing_target, "with no target"),
             (self.missing_feature, "with a missing value"),
             (self.zero_weight, "of weight 0"),
         ];
-        causes.into_iter().filter(|(rows, _)| *rows > 0)
+        causes
+            .into_iter()
+            .filter(|(rows, _)| *rows > 0)
+            .map(|(rows, cause)| format!("{} {cause}", counted(rows, "row")))
     }
 
     /// All of them.
@@ -155,8 +158,7 @@ impl Tally {
 
     /// Why no row was used.
     pub fn why_empty(&self, has_window: bool) -> Error {
-        let causes =
-            Vec::from_iter(self.skipped.causes().map(|(rows, cause)| format!("{} {cause}", counted(rows, "row"))));
+        let causes = Vec::from_iter(self.skipped.causes());
         Error::input(match self.times.filter(|_| has_window) {
             _ if !causes.is_empty() => {
                 format!("no usable row is left after skipping {}; check those columns", causes.join(", "))

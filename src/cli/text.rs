@@ -149,7 +149,7 @@ pub fn summary(summary: &Summary) -> Vec<String> {
             detail(&mut lines, target, summary);
         }
     }
-    let rows = skipped.causes().map(|(rows, cause)| format!("{} {cause}", counted(rows, "row")));
+    let rows = skipped.causes();
     let columns = summary.columns_skipped.iter().map(|column| format!("column {}: {}", column.name, column.reason));
     lines.add_all("skipped", Vec::from_iter(rows.chain(columns)).into_iter());
     lines.add(

@@ -247,11 +247,7 @@ impl Model {
     }
 
     fn gaps(&self, evaluation: Option<&Evaluation>) -> String {
-        let rows = self
-            .training
-            .rows_skipped
-            .causes()
-            .map(|(rows, cause)| vec![format!("{} {cause}", counted(rows, "row")), "skipped".to_owned()]);
+        let rows = self.training.rows_skipped.causes().map(|rows| vec![rows, "skipped".to_owned()]);
         let columns = self.training.columns_skipped.iter().map(|column| {
             vec![
                 name(&column.name),
