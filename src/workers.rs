@@ -25,6 +25,8 @@ pub struct Workers {
 pub struct Need {
     pub running: usize,
     pub result: usize,
+    /// What it could use beside them to run faster.
+    pub spare: usize,
 }
 
 /// Something for a worker to do, or a result that only has to be merged in its turn.
@@ -72,11 +74,11 @@ impl Workers {
     }
 
     /// Runs every job, and merges the results in order. Of several errors, the first in that
-    /// order is returned.
+    /// order is returned. `work` is told how much spare memory its job was given.
     pub fn run<J: Send, T: Send>(
         &self,
         jobs: impl Iterator<Item = Result<Job<J, T>>>,
-        work: impl Fn(J, &Halt) -> Result<T> + Sync,
+        work: impl Fn(J, usize, &Halt) -> Result<T> + Sync,
         collector: &mut impl Collector<J, T>,
     ) -> Result<()> {
         let halted = AtomicBool::new(false);
@@ -88,13 +90,15 @@ impl Workers {
             (Mutex::new(VecDeque::new()), Vec::from_iter((0..self.threads()).map(|_| AtomicBool::new(false))));
         let serve = &|thread: usize| {
             if !is_busy[thread].swap(true, Ordering::Relaxed) {
-                while let Some((number, job)) = queue.lock().ok().and_then(|mut queue| queue.pop_front()) {
-                    sender.send((number, halt.check().and_then(|()| contain(|| work(job, halt))))).ok();
+                while let Some((number, job, spare)) = queue.lock().ok().and_then(|mut queue| queue.pop_front()) {
+                    sender.send((number, halt.check().and_then(|()| contain(|| work(job, spare, halt))))).ok();
                 }
                 is_busy[thread].store(false, Ordering::Relaxed);
             }
         };
         let mut jobs = jobs.fuse().peekable();
+        // A few jobs wait in the queue, so that no worker waits for this thread.
+        let most_running = (3 * self.threads()).div_ceil(2);
         // Started jobs that are not yet merged, with the result of each that has finished.
         let mut started: VecDeque<(Need, Option<Result<T>>)> = VecDeque::new();
         let (mut merged, mut running, mut held) = (0, 0, 0);
@@ -104,28 +108,34 @@ impl Workers {
                 // Looking at the next job also lets its source read ahead.
                 while let Some(job) = jobs.peek() {
                     let admitted = job.as_ref().map_err(Error::clone).and_then(|job| collector.admit(job));
-                    let need = match admitted {
+                    let (budget, mut need) = match admitted {
                         Ok((budget, need)) if started.is_empty() => {
                             budget.reserve(need.running.saturating_add(need.result), "reading this input")?;
-                            need
+                            (budget, need)
                         }
-                        Ok((budget, need)) if need.running.saturating_add(need.result + held) <= budget.free() => need,
+                        Ok((budget, need)) if need.running.saturating_add(need.result + held) <= budget.free() => {
+                            (budget, need)
+                        }
                         Err(error) if started.is_empty() => return Err(error),
                         _ => break,
                     };
-                    // A few jobs wait in the queue, so that no worker waits for this thread.
-                    if running >= (3 * self.threads()).div_ceil(2) || started.len() >= 4 * self.threads() {
+                    if running >= most_running || started.len() >= 4 * self.threads() {
                         break;
                     }
                     let Some(Ok(job)) = jobs.next() else { break };
+                    // Spare memory comes from a job's even share of half the budget, so that it keeps no other job waiting.
+                    let share = (budget.free() / (2 * most_running)).min(budget.free().saturating_sub(held));
+                    need.spare = need.spare.min(share.saturating_sub(need.running + need.result));
+                    need.running += need.spare;
                     held += need.result;
                     match job {
                         Job::Ready(result) => started.push_back((need, Some(Ok(result)))),
                         Job::Run(job) => {
-                            queue
-                                .lock()
-                                .unwrap_or_else(PoisonError::into_inner)
-                                .push_back((merged + started.len(), job));
+                            queue.lock().unwrap_or_else(PoisonError::into_inner).push_back((
+                                merged + started.len(),
+                                job,
+                                need.spare,
+                            ));
                             scope.spawn_broadcast(|_, thread| serve(thread.index()));
                             started.push_back((need, None));
                             (running, held) = (running + 1, held + need.running);

@@ -1,6 +1,7 @@
-//! Prefetching. A matrix notes the memory that its next tile will come from, and the Gram kernel,
+//! Prefetching. A source notes the memory that its next tile will come from, and the Gram kernel,
 //! which leaves the memory bus idle, fetches it a little at a time.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 const LINE_BYTES: usize = 64;
@@ -22,35 +23,52 @@ pub fn prefetch(address: usize) {
 }
 
 #[inline(always)]
-pub fn prefetch_all(bytes: &[u8]) {
-    Ahead::of(bytes).fetch(bytes.len());
+pub fn prefetch_all(addresses: Range<usize>) {
+    (addresses.start / LINE_BYTES..addresses.end.div_ceil(LINE_BYTES)).for_each(|line| prefetch(line * LINE_BYTES));
 }
 
-/// Addresses that will be read soon.
+#[inline(always)]
+pub fn addresses(bytes: &[u8]) -> Range<usize> {
+    bytes.as_ptr_range().start.addr()..bytes.as_ptr_range().end.addr()
+}
+
+/// The addresses that will be read soon.
 #[derive(Clone, Default)]
-pub struct Ahead(Range<usize>);
+pub struct Ahead(VecDeque<Range<usize>>);
 
 impl Ahead {
-    #[inline(always)]
-    pub fn of(bytes: &[u8]) -> Self {
-        Self(bytes.as_ptr_range().start.addr()..bytes.as_ptr_range().end.addr())
+    #[inline]
+    pub fn push(&mut self, addresses: Range<usize>) {
+        if !addresses.is_empty() {
+            self.0.push_back(addresses);
+        }
     }
 
-    #[inline(always)]
-    pub fn lines(&self) -> usize {
-        self.0.len().div_ceil(LINE_BYTES)
+    pub fn clear(&mut self) {
+        self.0.clear();
     }
 
-    /// Splits off the next `lines` cache lines.
-    #[inline(always)]
-    pub fn take(&mut self, lines: usize) -> Self {
-        let end = self.0.end.min(self.0.start + lines * LINE_BYTES);
-        Self(std::mem::replace(&mut self.0.start, end)..end)
+    /// How many stretches of up to `length` bytes it takes to cover them.
+    pub fn stretches(&self, length: usize) -> usize {
+        self.0.iter().map(|range| range.len().div_ceil(length)).sum()
     }
 
-    /// Fetches the next `lines` cache lines.
+    /// Takes off the next stretch of up to `length` bytes.
     #[inline(always)]
-    pub fn fetch(&mut self, lines: usize) {
-        self.take(lines).0.step_by(LINE_BYTES).for_each(prefetch);
+    pub fn take(&mut self, length: usize) -> Option<Range<usize>> {
+        let range = self.0.front_mut()?;
+        let stretch = range.start..range.end.min(range.start + length);
+        range.start = stretch.end;
+        self.0.pop_front_if(|range| range.start == range.end);
+        Some(stretch)
+    }
+
+    /// Moves the first of `parts` even shares to `to`.
+    pub fn give(&mut self, parts: usize, to: &mut Self) {
+        let mut left = self.stretches(1).div_ceil(parts.max(1));
+        while let Some(stretch) = self.take(left).filter(|_| left > 0) {
+            left -= stretch.len();
+            to.push(stretch);
+        }
     }
 }

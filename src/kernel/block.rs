@@ -76,10 +76,15 @@ impl Block {
         self.finite[j] || all_finite(&self.column(j)[..rows])
     }
 
+    /// Whether the Gram update fetches what is noted in `ahead`. A wide one has no cache to spare for it.
+    pub fn looks_ahead(&self) -> bool {
+        self.columns < super::gram::WIDE
+    }
+
     /// Drops what its source noted about the present rows.
     pub fn forget(&mut self) {
         self.finite.fill(false);
-        self.ahead = Ahead::default();
+        self.ahead.clear();
     }
 
     /// Every column, `stride` apart.

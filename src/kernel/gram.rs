@@ -3,10 +3,12 @@
 //! Tiles are column-major, as Parquet and Arrow are, so the kernel takes dot products down the
 //! columns, a small rectangle of them at a time, and a narrow tile is never repacked.
 
+use std::ops::Range;
+
 use pulp::Simd;
 use rayon::prelude::*;
 
-use super::{Ahead, Block, Double, Isa, Real};
+use super::{Ahead, Block, Double, Isa, LINE, Real};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sign {
@@ -17,33 +19,48 @@ pub enum Sign {
 /// The columns that stay in the level 2 cache while every other column passes by.
 const PANEL: usize = 48;
 /// Narrower matrices are not worth sharing between threads, or packing.
-const WIDE: usize = 192;
+pub(super) const WIDE: usize = 192;
+/// A tile of fewer columns is multiplied in slices of about this many values. They fit the level 1
+/// cache, and the CPU drops prefetches while that cache waits for many lines.
+const NARROW: usize = 32;
+const SLICE: usize = 2400;
+/// The fixed-point one of [`Panel::pace`].
+const WHOLE: usize = 1 << 12;
 
 /// `out[i][j]` ±= column i · column j, for j ≤ i. The block is padded with zeros past `rows`.
 pub(super) fn update<R: Real>(isa: Isa, block: &mut Block, rows: usize, sign: Sign, out: &mut [&mut [R]]) {
-    let (sign, mut ahead) = (if sign == Sign::Plus { 1.0 } else { -1.0 }, std::mem::take(&mut block.ahead));
-    let run = |index: usize, out: &mut [&mut [R]], ahead: &mut Ahead, pace: usize| {
+    let (sign, columns) = (if sign == Sign::Plus { 1.0 } else { -1.0 }, out.len());
+    let mut ahead = std::mem::take(&mut block.ahead);
+    let run = |(index, out): (usize, &mut [&mut [R]]), rows: Range<usize>, ahead: &mut Ahead, pace: usize| {
         let panel = Panel { block, rows, first: index * PANEL, sign, pace };
         with_isa!(isa, |simd| panel.update(simd, out, ahead))
     };
-    if out.len() < WIDE {
-        let pace = (ahead.lines() * 200).div_ceil(out.len() * (out.len() + 4) + 1);
-        out.chunks_mut(PANEL).enumerate().for_each(|(index, out)| run(index, out, &mut ahead, pace));
+    if columns < WIDE {
+        let slices = if columns < NARROW { (rows * columns).div_ceil(SLICE).max(1) } else { 1 };
+        let height = rows.div_ceil(slices).next_multiple_of(LINE).max(LINE);
+        let products = slices * columns * (columns + 4) / 2;
+        let pace = (ahead.stretches(height * size_of::<f64>()) * WHOLE).div_ceil(products.max(1));
+        for rows in (0..rows).step_by(height).map(|first| first..rows.min(first + height)) {
+            out.chunks_mut(PANEL).enumerate().for_each(|panel| run(panel, rows.clone(), &mut ahead, pace));
+        }
     } else if R::PRECISE || isa.lanes() < 8 {
         let panels = out.par_chunks_mut(PANEL).enumerate().with_max_len(1);
-        panels.for_each(|(index, out)| run(index, out, &mut Ahead::default(), 0));
+        panels.for_each(|panel| run(panel, 0..rows, &mut Ahead::default(), 0));
     } else {
         super::outer::update(isa, block, rows, sign, out);
     }
+    // Its space is kept for the next tile.
+    ahead.clear();
+    block.ahead = ahead;
 }
 
-/// The rows of the result from `first` on.
+/// The rows of the result from `first` on, summed over some rows of the block.
 struct Panel<'a> {
     block: &'a Block,
-    rows: usize,
+    rows: Range<usize>,
     first: usize,
     sign: f64,
-    /// The cache lines to prefetch for each hundred dot products.
+    /// The stretches, each as long as a column, to prefetch for each dot product.
     pace: usize,
 }
 
@@ -70,13 +87,22 @@ impl Panel<'_> {
         let end = self.first + out.len();
         // The rectangle's longer side stays in the level 1 cache while the other streams past.
         let is_across = I > J && end > 24;
-        let (mut i, mut j) = (self.first, 0);
+        let (mut i, mut j, mut due) = (self.first, 0, 0);
         while i.max(j) < end {
-            ahead.fetch((self.pace * I * J).div_ceil(100));
+            due += self.pace * I * J;
+            // With nothing to fetch, it asks for a column that it reads anyway.
+            let mut fetched = [self.block.values()[j * self.block.stride() + self.rows.start..].as_ptr().addr(); 2];
+            for fetched in &mut fetched {
+                if due >= WHOLE
+                    && let Some(stretch) = ahead.take(self.rows.len() * size_of::<f64>())
+                {
+                    (*fetched, due) = (stretch.start, due - WHOLE);
+                }
+            }
             match end - i {
-                1 => self.rectangle::<S, R, 1, J>(simd, (i, j), out),
-                2 | 3 if I > 3 => self.rectangle::<S, R, 3, J>(simd, (i, j), out),
-                _ => self.rectangle::<S, R, I, J>(simd, (i, j), out),
+                1 => self.rectangle::<S, R, 1, J>(simd, (i, j), out, fetched),
+                2 | 3 if I > 3 => self.rectangle::<S, R, 3, J>(simd, (i, j), out, fetched),
+                _ => self.rectangle::<S, R, I, J>(simd, (i, j), out, fetched),
             }
             (i, j) = match is_across {
                 true if j + J < end.min(i + I) => (i, j + J),
@@ -94,6 +120,7 @@ impl Panel<'_> {
         simd: S,
         (i, j): (usize, usize),
         out: &mut [&mut [R]],
+        fetched: [usize; 2],
     ) {
         let (end, high, low) = (self.first + out.len(), self.block.values(), self.block.low_values());
         let (left, right) = (self.columns::<S, I>(high, i, end), self.columns::<S, J>(high, j, end));
@@ -102,7 +129,7 @@ impl Panel<'_> {
             let (left_low, right_low) = (self.columns::<S, I>(low, i, end), self.columns::<S, J>(low, j, end));
             precise_dots(simd, [left, left_low], [right, right_low], &mut sums);
         } else {
-            dots(simd, left, right, &mut sums);
+            dots(simd, left, right, &mut sums, fetched);
         }
         for (row, sums) in out[i - self.first..].iter_mut().zip(sums) {
             let row = row.get_mut(j..).unwrap_or_default();
@@ -120,26 +147,32 @@ impl Panel<'_> {
 
     #[inline(always)]
     fn columns<'a, S: Simd, const N: usize>(&self, words: &'a [f64], first: usize, end: usize) -> [&'a [S::f64s]; N] {
-        let length = self.rows.next_multiple_of(S::F64_LANES);
+        let length = self.rows.len().next_multiple_of(S::F64_LANES);
         let mut columns = [&[][..]; N];
         for (k, column) in columns.iter_mut().enumerate() {
-            *column = S::as_simd_f64s(&words[(first + k).min(end - 1) * self.block.stride()..][..length]).0;
+            *column =
+                S::as_simd_f64s(&words[(first + k).min(end - 1) * self.block.stride() + self.rows.start..][..length]).0;
         }
         columns
     }
 }
 
+/// It also prefetches a column's length from each address of `fetched`.
 #[inline(always)]
 fn dots<S: Simd, R: Real, const I: usize, const J: usize>(
     simd: S,
     left: [&[S::f64s]; I],
     right: [&[S::f64s]; J],
     out: &mut [[R; J]; I],
+    fetched: [usize; 2],
 ) {
     let length = left[0].len();
     assert!(left.iter().chain(&right).all(|column| column.len() == length));
     let mut sums = [[simd.splat_f64s(0.0); J]; I];
     for k in 0..length {
+        for start in fetched {
+            super::prefetch(start + k * size_of::<S::f64s>());
+        }
         for j in 0..J {
             for i in 0..I {
                 // SAFETY: every column has `length` vectors, as asserted above.

@@ -42,7 +42,7 @@ mod tests;
 mod transpose;
 mod triangle;
 
-pub use ahead::{Ahead, prefetch, prefetch_all};
+pub use ahead::{Ahead, addresses, prefetch, prefetch_all};
 pub use bits::{PADDING, unpack};
 pub use block::{Block, LINE};
 pub use column::{Weights, all_finite, dot, widen_all};

@@ -16,9 +16,14 @@ fn integers<R: Real>(rng: &mut Rng, rows: usize, columns: usize, bits: u32) -> B
 
 fn gram_is_exact<R: Real>(bits: u32) {
     let mut rng = Rng::with_seed(1);
-    for (rows, columns, first) in
-        (1..32).map(|columns| (7, columns, columns % 3)).chain([(64, 17, 0), (513, 50, 3), (33, 261, 0), (7, 200, 5)])
-    {
+    for (rows, columns, first) in (1..32).map(|columns| (7, columns, columns % 3)).chain([
+        (64, 17, 0),
+        (1025, 17, 0),
+        (300, 31, 2),
+        (513, 50, 3),
+        (33, 261, 0),
+        (7, 200, 5),
+    ]) {
         for (isa, sign, factor) in Isa::all().into_iter().flat_map(|isa| [(isa, Sign::Plus, 1), (isa, Sign::Minus, -1)])
         {
             let block = integers::<R>(&mut rng, rows, columns, bits);

@@ -19,7 +19,8 @@ pub(super) fn offset(i: usize) -> usize {
 
 impl<R: Real> Triangle<R> {
     pub fn zeros(size: usize) -> Self {
-        Self { size, values: vec![R::default(); offset(size)] }
+        // Pages that the allocator leaves untouched would fault twice, as each sum is read and then written.
+        Self { size, values: std::iter::repeat_n(std::hint::black_box(R::default()), offset(size)).collect() }
     }
 
     pub fn from_fn(size: usize, mut entry: impl FnMut(usize, usize) -> R) -> Self {

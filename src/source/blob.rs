@@ -64,7 +64,9 @@ impl Found {
 
     pub fn open(&self) -> Result<Blob> {
         let backing = match &self.location {
-            Location::Local(path) => Backing::Local(File::open(path)?, path.clone()),
+            Location::Local(path) => {
+                Backing::Local { file: File::open(path)?, path: path.clone(), name: self.name.clone() }
+            }
             Location::Remote(object) => Backing::Remote(object.clone()),
             Location::Pipe(_) => return Err(Error::input("this format cannot be read from a pipe; name a file")),
         };
@@ -87,10 +89,14 @@ pub trait Destination: Write + Send {
 }
 
 enum Backing {
-    Local(File, PathBuf),
+    Local {
+        file: File,
+        path: PathBuf,
+        name: String,
+    },
     Remote(s3::Object),
-    /// Pieces of a file, by their ascending offsets.
-    Fetched(Vec<(u64, Bytes)>),
+    /// Pieces of a file in memory, by their ascending offsets, and what serves the rest.
+    Held(Vec<(u64, Bytes)>, Option<Blob>),
 }
 
 #[derive(Clone)]
@@ -102,17 +108,31 @@ pub struct Blob {
 impl Blob {
     #[cfg(test)]
     pub fn of(bytes: Vec<u8>) -> Self {
-        Self { size: bytes.len() as u64, backing: Arc::new(Backing::Fetched(vec![(0, bytes.into())])) }
+        Self { size: bytes.len() as u64, backing: Arc::new(Backing::Held(vec![(0, bytes.into())], None)) }
     }
 
-    pub fn file(&self) -> Option<&File> {
-        if let Backing::Local(file, _) = &*self.backing { Some(file) } else { None }
+    /// A local file, and its name in messages.
+    pub fn file(&self) -> Option<(&File, &str)> {
+        if let Backing::Local { file, name, .. } = &*self.backing { Some((file, name)) } else { None }
     }
 
     /// The same bytes, for another thread. Threads that share a descriptor contend for it at every read.
     pub fn reopen(&self) -> Result<Self> {
-        let Backing::Local(_, path) = &*self.backing else { return Ok(self.clone()) };
-        Ok(Self { backing: Arc::new(Backing::Local(File::open(path)?, path.clone())), size: self.size })
+        let Backing::Local { path, name, .. } = &*self.backing else { return Ok(self.clone()) };
+        let backing = Backing::Local { file: File::open(path)?, path: path.clone(), name: name.clone() };
+        Ok(Self { backing: Arc::new(backing), size: self.size })
+    }
+
+    /// The same bytes, of which these pieces, by their ascending offsets, are in memory.
+    pub fn holding(self, pieces: Vec<(u64, Bytes)>) -> Self {
+        Self { size: self.size, backing: Arc::new(Backing::Held(pieces, Some(self))) }
+    }
+
+    /// The bytes from `offset` on that are in memory.
+    pub fn held(&self, offset: u64) -> &[u8] {
+        let Backing::Held(pieces, _) = &*self.backing else { return &[] };
+        let before = &pieces[..pieces.partition_point(|(start, _)| *start <= offset)];
+        before.last().and_then(|(start, bytes)| bytes.get((offset - start) as usize..)).unwrap_or_default()
     }
 
     pub fn is_remote(&self) -> bool {
@@ -124,16 +144,12 @@ impl Blob {
         let end = self.size.min(offset.saturating_add(to.len() as u64));
         match &*self.backing {
             _ if offset >= end => Ok(0),
-            Backing::Local(file, _) => file.read_at(to, offset),
+            Backing::Local { file, .. } => file.read_at(to, offset),
             Backing::Remote(object) => (&object.fetch(std::slice::from_ref(&(offset..end)))?[0][..]).read(to),
-            Backing::Fetched(pieces) => {
-                let before = &pieces[..pieces.partition_point(|(start, _)| *start <= offset)];
-                before
-                    .last()
-                    .and_then(|(start, bytes)| bytes.get((offset - start) as usize..))
-                    .unwrap_or_default()
-                    .read(to)
-            }
+            Backing::Held(_, rest) => match (self.held(offset), rest) {
+                ([], Some(rest)) => rest.read_some(offset, to),
+                (mut held, _) => held.read(to),
+            },
         }
     }
 
@@ -157,7 +173,7 @@ impl Blob {
     /// Has the system read ranges that will be needed soon into its cache.
     pub fn read_ahead(&self, ranges: &[Range<u64>]) {
         #[cfg(target_os = "linux")]
-        if let Some(file) = self.file() {
+        if let Some((file, _)) = self.file() {
             joined(ranges, u64::MAX).into_iter().for_each(|range| drop(read_ahead(file, range)));
         }
     }
@@ -170,12 +186,12 @@ impl Blob {
             _ => requests.iter().map(|range| Ok(self.bytes(range.clone())?.into())).collect::<Result<_>>()?,
         };
         let pieces = requests.iter().map(|range| range.start).zip(fetched).collect();
-        Ok(Self { backing: Arc::new(Backing::Fetched(pieces)), size: self.size })
+        Ok(Self { backing: Arc::new(Backing::Held(pieces, None)), size: self.size })
     }
 }
 
 /// The ranges in order, with near neighbours joined up to `most` bytes.
-fn joined(ranges: &[Range<u64>], most: u64) -> Vec<Range<u64>> {
+pub(super) fn joined(ranges: &[Range<u64>], most: u64) -> Vec<Range<u64>> {
     let mut sorted = ranges.to_vec();
     sorted.sort_by_key(|range| range.start);
     let mut joined: Vec<Range<u64>> = Vec::new();

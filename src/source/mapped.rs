@@ -3,15 +3,26 @@
 use std::fs::File;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
 
-use super::blob::{Blob, changed};
+use super::blob::{Blob, changed, joined};
 use crate::error::Result;
 
 /// The system maps up to a huge page around each page that is touched.
 pub const SLACK: usize = 2 << 20;
 
+/// The least that Linux maps when a page of a file is first touched.
+const FAULT_AROUND: usize = 64 << 10;
+/// A map is whole pages, so either end may take up to one more.
+const ENDS: usize = 2 * FAULT_AROUND;
+/// A shorter range costs less to copy than to map.
+const WORTH_MAPPING: u64 = 256 << 10;
+
+/// Whether [`exit_if_cut`] was called.
+static IS_CUT_HANDLED: AtomicBool = AtomicBool::new(false);
 /// The address range and the name of each live map, for the signal handler's message.
 static MAPS: Mutex<Vec<(Range<usize>, String)>> = Mutex::new(Vec::new());
 
@@ -22,9 +33,9 @@ pub enum Mapped {
 }
 
 impl Mapped {
-    pub fn new(blob: &Blob, range: Range<u64>, name: &str) -> Result<Self> {
+    pub fn new(blob: &Blob, range: Range<u64>) -> Result<Self> {
         match blob.file() {
-            Some(file) if !range.is_empty() && range.end <= blob.size => Self::map(file, range, name),
+            Some((file, name)) if !range.is_empty() && range.end <= blob.size => Self::map(file, range, name),
             _ => Ok(Self::Fetched(blob.bytes(range)?)),
         }
     }
@@ -61,6 +72,37 @@ impl Drop for Mapped {
     }
 }
 
+/// Has the system map these bytes now, as a prefetch of a page that is not yet mapped is dropped.
+pub fn touch(bytes: &[u8]) {
+    std::hint::black_box(bytes.iter().step_by(FAULT_AROUND).fold(0, |seen, byte| seen | byte));
+}
+
+/// The stretches of a file, around these ranges, that are cheaper to map than to copy. That is
+/// none where a file that is cut would kill the process.
+pub fn worth_mapping(ranges: &[Range<u64>]) -> Vec<Range<u64>> {
+    let is_safe = IS_CUT_HANDLED.load(Ordering::Relaxed);
+    joined(ranges, u64::MAX).into_iter().filter(|range| is_safe && range.end - range.start >= WORTH_MAPPING).collect()
+}
+
+/// The resident memory that maps of these ranges take.
+pub fn mapped_bytes(ranges: &[Range<u64>]) -> usize {
+    ranges.iter().map(|range| (range.end - range.start) as usize + ENDS).sum()
+}
+
+/// The same bytes, with as much of these ascending ranges mapped as fits in `room` bytes.
+pub fn with_mapped(blob: Blob, ranges: &[Range<u64>], mut room: usize) -> Blob {
+    let Some((file, name)) = blob.file() else { return blob };
+    let map = |range: &Range<u64>| {
+        let length = (range.end.min(blob.size) - range.start).min(room.checked_sub(ENDS)? as u64);
+        let map = (length > 0).then(|| Mapped::map(file, range.start..range.start + length, name))?.ok()?;
+        room -= length as usize + ENDS;
+        touch(map.as_ref());
+        Some((range.start, Bytes::from_owner(map)))
+    };
+    let pieces = ranges.iter().map_while(map).collect();
+    blob.holding(pieces)
+}
+
 /// Makes the process exit with 1 and a message, not die by SIGBUS, when a mapped file is cut.
 pub fn exit_if_cut() {
     extern "C" fn handle(_: libc::c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
@@ -83,4 +125,5 @@ pub fn exit_if_cut() {
         action.sa_flags = libc::SA_SIGINFO;
         libc::sigaction(libc::SIGBUS, &action, std::ptr::null_mut());
     }
+    IS_CUT_HANDLED.store(true, Ordering::Relaxed);
 }

@@ -6,17 +6,15 @@ use std::sync::Arc;
 use ndarray::{ArrayView2, s};
 
 use super::blob::Found;
-use super::mapped::{Mapped, SLACK};
+use super::mapped::{Mapped, SLACK, touch};
 use super::npy::{self, Npy};
 use super::{Batch, Column, Form, Kind, Opened, Origin, Selection, Table, Unit, Units, find};
 use crate::error::{Error, Place, Result};
-use crate::kernel::{Ahead, Element, transpose};
+use crate::kernel::{Element, addresses, transpose};
 use crate::options::Reading;
 
 /// How much of a file is resident at once.
 const SLAB: usize = 8 << 20;
-/// The least that Linux maps when a page of a file is first touched.
-const FAULT_AROUND: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub enum View<'a> {
@@ -130,7 +128,7 @@ impl Matrix<'_> {
         if !npy.is_fortran {
             return Ok(Slab::Rows(
                 npy,
-                Mapped::new(&blob, at(rows.start * self.columns)..at(rows.end * self.columns), &npy.file.name)?,
+                Mapped::new(&blob, at(rows.start * self.columns)..at(rows.end * self.columns))?,
             ));
         }
         let mut bytes = vec![0; rows.len() * self.row_bytes()];
@@ -146,18 +144,17 @@ impl Matrix<'_> {
 
 impl Slab<'_> {
     /// Where `count` rows from `first` on are, if they lie together.
-    fn ahead(&self, width: usize, first: usize, count: usize) -> Ahead {
+    fn ahead(&self, width: usize, first: usize, count: usize) -> &[u8] {
         let (bytes, item): (&[u8], _) = match self {
             Self::View(View::Single(view)) => (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), 4),
             Self::View(View::Double(view)) => (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), 8),
             Self::Rows(npy, map) => (map.as_ref(), npy.item),
-            Self::Columns(..) => return Ahead::default(),
+            Self::Columns(..) => return &[],
         };
         let next = bytes.get(first * width * item..).unwrap_or_default();
         let next = &next[..next.len().min(count * width * item)];
-        // A prefetch of a page that is not yet mapped is dropped.
-        std::hint::black_box(next.iter().step_by(FAULT_AROUND).fold(0, |seen, byte| seen | byte));
-        Ahead::of(next)
+        touch(next);
+        next
     }
 
     /// Writes a rectangle of a matrix of `width` columns to columns of `to` that are `stride` apart.
@@ -266,7 +263,7 @@ impl Matrices<'_> {
                     }
                 }
             }
-            batch.tile.numbers.ahead = slabs[0].ahead(self.0[0].columns, rows.end, tile_rows);
+            batch.tile.numbers.ahead.push(addresses(slabs[0].ahead(self.0[0].columns, rows.end, tile_rows)));
             batch.tile.rows = rows.len();
             sink(batch, &|row| Place::Row((slab.start + start + row + 1) as u64))?;
         }

@@ -146,6 +146,8 @@ pub struct Batch {
     pub tile: Tile,
     pub arrays: Vec<ArrayRef>,
     pub buffers: Vec<Vec<u8>>,
+    /// How much of what the unit could map fits the budget.
+    pub room: usize,
 }
 
 /// Tells where a row of the batch is in its file.
@@ -158,6 +160,8 @@ type Reader<'a> = Box<dyn FnOnce(&mut Batch, Sink) -> Result<()> + Send + 'a>;
 pub struct Unit<'a> {
     /// The memory that reading takes, beside the tile.
     pub memory: usize,
+    /// The further memory with which it would map its bytes, not copy them.
+    pub mappable: usize,
     /// Its share of the file's size.
     pub bytes: u64,
     /// At least as many rows as it has.
@@ -174,7 +178,7 @@ impl<'a> Unit<'a> {
         rows: u64,
         read: impl FnOnce(&mut Batch, Sink) -> Result<()> + Send + 'a,
     ) -> Self {
-        Self { memory, bytes, rows, skipped_times: None, read: Box::new(read) }
+        Self { memory, mappable: 0, bytes, rows, skipped_times: None, read: Box::new(read) }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::source::blob::Found;
 
 /// Raised with each change to how rows are cut or summed, as a cached sum must have the very bits
 /// that a fresh one would. Earlier entries still open, and their files are read again.
-const ARITHMETIC: u32 = 1;
+const ARITHMETIC: u32 = 2;
 
 pub struct Cache<'a> {
     state: &'a State,

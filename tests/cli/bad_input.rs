@@ -157,6 +157,22 @@ fn a_file_that_changes_during_the_run_fails_it() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn parquet_that_is_cut_while_mapped_fails_the_run() {
+    let folder = Folder::new();
+    folder.ok("demo --rows 200000 --features 10");
+    let model = folder.read(MODEL);
+    // The powers make the work on each tile long, so that the cut falls inside it.
+    let mut child = folder.command("-i demo.parquet --degree 40 --precise -l 1 --threads 1").spawn().unwrap();
+    while !std::fs::read_to_string(format!("/proc/{}/maps", child.id())).unwrap().contains("demo.parquet") {
+        assert!(child.try_wait().unwrap().is_none(), "the file was never mapped");
+    }
+    folder.write("demo.parquet", "");
+    Run::from(child.wait_with_output().unwrap()).failed(1, &["demo.parquet", "changed during the run"]);
+    assert_eq!(folder.read(MODEL), model);
+}
+
+#[test]
 fn a_newer_model_is_refused_by_name() {
     let folder = with_model();
     folder.write("new.json", r#"{"format": "ridge-stream-model", "version": 2}"#);

@@ -228,6 +228,23 @@ fn memory_stays_under_the_budget() {
     );
 }
 
+/// The smallest budget has no room for a map, the next for part of a row group, and the last for all of it.
+#[test]
+fn mapping_parquet_keeps_to_the_budget_and_changes_no_byte() {
+    let (folder, mut rng) = (Folder::new(), fastrand::Rng::with_seed(0));
+    let columns = (0..12).map(|j| (format!("x{j}"), numbers((0..1_000_000).map(|_| rng.f64()))));
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    folder.parquet_with("t.parquet", &batch(columns), properties);
+    let [read, partly, mapped] = [64.0, 240.0, 1000.0].map(|budget| {
+        let summary = folder.json(&format!("-i t.parquet -t x0 -l 1 --threads 1 --memory {budget}M"));
+        let peak = float(&summary["peak_memory_bytes"]) / 1024.0 / 1024.0;
+        assert!(peak < budget, "{peak} in {budget}");
+        (peak, folder.read(MODEL))
+    });
+    assert!(read.0 + 10.0 < partly.0 && partly.0 + 10.0 < mapped.0, "{} {} {}", read.0, partly.0, mapped.0);
+    assert!(read.1 == partly.1 && read.1 == mapped.1);
+}
+
 #[test]
 fn compressed_arrow_text_is_counted_before_it_expands() {
     let (folder, long) = (Folder::new(), "long".repeat(100));

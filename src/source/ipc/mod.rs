@@ -99,7 +99,7 @@ impl IpcFile {
     fn map(&self, blob: &Blob, block: &Block) -> Result<Buffer> {
         let (start, head) = (block.offset() as u64, block.metaDataLength() as usize);
         let end = start.saturating_add(head as u64).saturating_add(block.bodyLength() as u64);
-        let frame = Buffer::from(Bytes::from_owner(Mapped::new(blob, start..end, &self.file.name)?));
+        let frame = Buffer::from(Bytes::from_owner(Mapped::new(blob, start..end)?));
         check_sizes(message(&frame[..head])?, &frame[head..])?;
         Ok(frame)
     }

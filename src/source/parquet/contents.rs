@@ -1,5 +1,5 @@
-//! The decompressed contents of a page. A verbatim page is seen through a small moving window, so
-//! that what is read from the file is still in cache when it is decoded.
+//! The decompressed contents of a page. A verbatim page is used where it lies if that is in memory.
+//! Otherwise it is seen through a small moving window, so that what is read is still in cache when it is decoded.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use parquet::basic::CompressionCodec;
 use super::pages::Page;
 use super::verbatim::Verbatim;
 use crate::error::{Error, Result};
-use crate::kernel::{PADDING, prefetch_all};
+use crate::kernel::PADDING;
 use crate::source::blob::Blob;
 
 pub fn overrun() -> Error {
@@ -26,8 +26,8 @@ pub fn sized(buffer: &mut Vec<u8>, length: usize) -> &mut [u8] {
 }
 
 /// Reads the pages of one unit.
-pub struct Loader {
-    blob: Blob,
+pub struct Loader<'a> {
+    blob: &'a Blob,
     /// A page as it is stored.
     stored: Vec<u8>,
     zstd: Option<zstd::bulk::Decompressor<'static>>,
@@ -35,8 +35,8 @@ pub struct Loader {
     reach: usize,
 }
 
-impl Loader {
-    pub fn new(blob: Blob, stored: Vec<u8>, reach: usize) -> Self {
+impl<'a> Loader<'a> {
+    pub fn new(blob: &'a Blob, stored: Vec<u8>, reach: usize) -> Self {
         Self { blob, stored, zstd: None, reach }
     }
 
@@ -78,9 +78,12 @@ impl Loader {
 #[derive(Default)]
 pub struct Contents<'a> {
     buffer: Vec<u8>,
-    /// The bytes of the page that are in the buffer, from `offset` on.
+    /// The bytes of the page that are at hand: in place, or else in the buffer from `offset` on.
     held: Range<usize>,
+    in_place: Option<&'a [u8]>,
     offset: usize,
+    /// If the page is used in place, about where in memory it starts.
+    address: Option<usize>,
     /// Set while only a part is held.
     window: Option<(&'a Page, Verbatim)>,
 }
@@ -95,18 +98,24 @@ impl<'a> Contents<'a> {
     }
 
     pub fn open(&mut self, loader: &mut Loader, page: &'a Page) -> Result<()> {
-        (self.held, self.offset, self.window) = (0..0, 0, Verbatim::of(page).map(|verbatim| (page, verbatim)));
+        self.hold(0..0);
+        self.window = Verbatim::of(page).map(|verbatim| (page, verbatim));
         if self.window.is_none() { self.load(loader, page) } else { Ok(()) }
     }
 
     /// Takes `bytes` as its contents.
     pub fn set(&mut self, bytes: &[u8]) {
         sized(&mut self.buffer, bytes.len()).copy_from_slice(bytes);
-        (self.held, self.offset, self.window) = (0..bytes.len(), 0, None);
+        self.hold(0..bytes.len());
+    }
+
+    /// Notes that the buffer starts with `held`.
+    fn hold(&mut self, held: Range<usize>) {
+        *self = Self { held, ..Self::new(std::mem::take(&mut self.buffer)) };
     }
 
     fn load(&mut self, loader: &mut Loader, page: &Page) -> Result<()> {
-        (self.held, self.offset, self.window) = (0..page.size, 0, None);
+        self.hold(0..page.size);
         loader.load(page, &mut self.buffer)
     }
 
@@ -119,25 +128,36 @@ impl<'a> Contents<'a> {
         self.held.clone()
     }
 
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        self.in_place.unwrap_or_else(|| &self.buffer[self.offset..])
+    }
+
     /// The bytes in `range`, which is not empty, and [`PADDING`] more that mean nothing.
     #[inline]
-    pub fn padded(&mut self, loader: &mut Loader, range: Range<usize>) -> Result<&[u8]> {
+    pub fn padded(&mut self, loader: &mut Loader<'a>, range: Range<usize>) -> Result<&[u8]> {
         if range.start < self.held.start || range.end > self.held.end {
             self.slide(loader, range.clone())?;
         }
-        Ok(&self.buffer[self.offset + range.start - self.held.start..][..range.len() + PADDING])
+        Ok(&self.bytes()[range.start - self.held.start..][..range.len() + PADDING])
     }
 
     #[inline]
-    pub fn get(&mut self, loader: &mut Loader, range: Range<usize>) -> Result<&[u8]> {
+    pub fn get(&mut self, loader: &mut Loader<'a>, range: Range<usize>) -> Result<&[u8]> {
         if range.is_empty() { Ok(&[]) } else { Ok(&self.padded(loader, range.clone())?[..range.len()]) }
     }
 
-    fn slide(&mut self, loader: &mut Loader, range: Range<usize>) -> Result<()> {
+    fn slide(&mut self, loader: &mut Loader<'a>, range: Range<usize>) -> Result<()> {
         let (page, verbatim) = self.window.as_mut().filter(|(page, _)| range.end <= page.size).ok_or_else(overrun)?;
-        let reach = (page.size * loader.reach / page.values.max(1)).max(4096);
-        self.held = range.start..page.size.min(range.end.max(range.start + reach + 64));
-        match verbatim.read(&loader.blob, self.held.clone(), &mut self.buffer)? {
+        if let Some((held, bytes)) = verbatim.in_place(loader.blob, range.clone())? {
+            self.address = Some(bytes.as_ptr().addr().wrapping_sub(held.start));
+            (self.held, self.in_place) = (held, Some(bytes));
+            return Ok(());
+        }
+        // A page in memory is copied only where a range spans a tag.
+        let reach = if self.address.is_some() { 0 } else { (page.size * loader.reach / page.values.max(1)).max(4096) };
+        (self.held, self.in_place) = (range.start..page.size.min(range.end.max(range.start + reach + 64)), None);
+        match verbatim.read(loader.blob, self.held.clone(), &mut self.buffer)? {
             Some(offset) => self.offset = offset,
             None => self.hold_all(loader)?,
         }
@@ -148,15 +168,17 @@ impl<'a> Contents<'a> {
     #[cold]
     pub fn behind<const N: usize>(&mut self, loader: &mut Loader, at: usize) -> Result<[u8; N]> {
         let (_, verbatim) = self.window.as_mut().ok_or_else(overrun)?;
-        let offset = verbatim.read(&loader.blob, at..at + N, &mut loader.stored)?.ok_or_else(overrun)?;
+        let offset = verbatim.read(loader.blob, at..at + N, &mut loader.stored)?.ok_or_else(overrun)?;
         loader.stored[offset..].first_chunk().copied().ok_or_else(overrun)
     }
 
-    /// Starts loading `length` bytes from `start` on, as far as they are held.
+    /// Where in memory `length` bytes from `start` on are, as far as that is known. In place, the next page follows.
     #[inline]
-    pub fn prefetch(&self, start: usize, length: usize) {
-        let held = &self.buffer[self.offset..][..self.held.len()];
-        let rest = held.get(start.wrapping_sub(self.held.start)..).unwrap_or_default();
-        prefetch_all(&rest[..length.min(rest.len())]);
+    pub fn addresses(&self, start: usize, length: usize) -> Range<usize> {
+        if let Some(address) = self.address {
+            return address.wrapping_add(start)..address.wrapping_add(start + length);
+        }
+        let rest = self.bytes()[..self.held.len()].get(start.wrapping_sub(self.held.start)..).unwrap_or_default();
+        crate::kernel::addresses(&rest[..length.min(rest.len())])
     }
 }

@@ -8,8 +8,9 @@ use parquet::basic::{CompressionCodec, Type};
 use super::contents::{Contents, Loader, overrun};
 use super::hybrid::Hybrid;
 use super::pages::{Chunk, Page, PageKind};
+use super::verbatim::Verbatim;
 use crate::error::{Error, Result};
-use crate::kernel::{all_finite, vectorised, widen_all};
+use crate::kernel::{PADDING, all_finite, vectorised, widen_all};
 
 // Encodings, as `parquet.thrift` numbers them.
 const PLAIN: i64 = 0;
@@ -18,14 +19,14 @@ const RLE: i64 = 3;
 const RLE_DICTIONARY: i64 = 8;
 
 /// What the decoders of one unit share.
-pub struct Shared {
-    pub loader: Loader,
+pub struct Shared<'a> {
+    pub loader: Loader<'a>,
     levels: Vec<u32>,
     indices: Vec<u32>,
 }
 
-impl Shared {
-    pub fn new(loader: Loader) -> Self {
+impl<'a> Shared<'a> {
+    pub fn new(loader: Loader<'a>) -> Self {
         Self { loader, levels: Vec::new(), indices: Vec::new() }
     }
 }
@@ -44,10 +45,10 @@ struct Dictionary<'a> {
     patience: usize,
 }
 
-impl Dictionary<'_> {
+impl<'a> Dictionary<'a> {
     fn look_up<const N: usize>(
         &mut self,
-        loader: &mut Loader,
+        loader: &mut Loader<'a>,
         indices: &[u32],
         to: &mut [f64],
         widen: impl Fn([u8; N]) -> f64,
@@ -119,6 +120,23 @@ impl<'a> Decoder<'a> {
             && chunk.pages.iter().all(|page| is_known(page) && matches!(page.codec, UNCOMPRESSED | SNAPPY | ZSTD))
     }
 
+    /// Where in the file the verbatim pages are that these rows need, each with its padding.
+    pub fn verbatim(chunk: &Chunk, rows: Range<usize>) -> impl Iterator<Item = Range<u64>> {
+        let (mut needed, mut dictionary, mut end) = (Vec::new(), None, 0);
+        for page in &chunk.pages {
+            if page.kind == PageKind::Dictionary {
+                dictionary = Some(page);
+                continue;
+            }
+            end += page.values;
+            if rows.start < end && end - page.values < rows.end {
+                needed.extend(dictionary.take_if(|_| page.encoding != PLAIN).into_iter().chain([page]));
+            }
+        }
+        let verbatim = needed.into_iter().filter(|page| Verbatim::of(page).is_some());
+        verbatim.map(|page| page.offset..page.offset + (page.stored + PADDING) as u64)
+    }
+
     /// A decoder that starts at row `first` of the chunk.
     pub fn new(chunk: &'a Chunk, first: usize, [dictionary, page]: [Vec<u8>; 2]) -> Self {
         Self {
@@ -141,22 +159,22 @@ impl<'a> Decoder<'a> {
         if matches!(self.chunk.physical, Type::DOUBLE | Type::INT64) { 8 } else { 4 }
     }
 
-    /// Starts loading what the next `rows` rows will be read from.
-    pub fn prefetch(&self, rows: usize) {
+    /// The addresses that the next `rows` rows will be read from.
+    #[inline]
+    pub fn upcoming(&self, rows: usize) -> [Range<usize>; 2] {
         match &self.values {
-            Values::Plain(rest) => self.page.prefetch(rest.start, rows * self.item()),
+            Values::Plain(rest) => [self.page.addresses(rest.start, rows * self.item()), 0..0],
             Values::Indices(hybrid) => {
                 let (start, length) = hybrid.upcoming(rows);
-                self.page.prefetch(start, length);
                 // A large dictionary is mostly read in order.
-                if self.dictionary.entries > 8 * rows {
-                    self.dictionary.contents.prefetch(self.dictionary.reached, rows * self.item());
-                }
+                let entries = if self.dictionary.entries > 8 * rows { rows } else { 0 };
+                let Dictionary { contents, reached, .. } = &self.dictionary;
+                [self.page.addresses(start, length), contents.addresses(*reached, entries * self.item())]
             }
         }
     }
 
-    fn next_page(&mut self, loader: &mut Loader) -> Result<()> {
+    fn next_page(&mut self, loader: &mut Loader<'a>) -> Result<()> {
         let page = loop {
             match self.pages.next().ok_or_else(overrun)? {
                 page if page.kind == PageKind::Dictionary => self.dictionary.unread = Some(page),
@@ -192,7 +210,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Fills `to` with the next rows, and NaN for each null. Returns true only if all are finite.
-    pub fn read(&mut self, shared: &mut Shared, to: &mut [f64]) -> Result<bool> {
+    pub fn read(&mut self, shared: &mut Shared<'a>, to: &mut [f64]) -> Result<bool> {
         let (mut done, mut is_finite) = (0, true);
         while done < to.len() {
             if self.left == 0 {
@@ -206,7 +224,7 @@ impl<'a> Decoder<'a> {
         Ok(is_finite)
     }
 
-    fn read_in_page(&mut self, shared: &mut Shared, to: &mut [f64]) -> Result<bool> {
+    fn read_in_page(&mut self, shared: &mut Shared<'a>, to: &mut [f64]) -> Result<bool> {
         let (contents, Some(levels)) = &mut self.levels else { return self.read_values(shared, to) };
         if levels.skip_ones(contents, &mut shared.loader, to.len())? {
             return self.read_values(shared, to);
@@ -225,7 +243,7 @@ impl<'a> Decoder<'a> {
         Ok(is_finite)
     }
 
-    fn read_values(&mut self, shared: &mut Shared, to: &mut [f64]) -> Result<bool> {
+    fn read_values(&mut self, shared: &mut Shared<'a>, to: &mut [f64]) -> Result<bool> {
         match self.chunk.physical {
             Type::DOUBLE => self.widen(shared, to, f64::from_le_bytes),
             Type::FLOAT => self.widen(shared, to, |bytes| f32::from_le_bytes(bytes).into()),
@@ -236,7 +254,7 @@ impl<'a> Decoder<'a> {
 
     fn widen<const N: usize>(
         &mut self,
-        Shared { loader, indices, .. }: &mut Shared,
+        Shared { loader, indices, .. }: &mut Shared<'a>,
         to: &mut [f64],
         widen: impl Fn([u8; N]) -> f64,
     ) -> Result<bool> {

@@ -28,7 +28,7 @@ impl Hybrid {
         }
     }
 
-    fn begin_run(&mut self, contents: &mut Contents, loader: &mut Loader) -> Result<()> {
+    fn begin_run<'a>(&mut self, contents: &mut Contents<'a>, loader: &mut Loader<'a>) -> Result<()> {
         while self.left == 0 {
             // A head takes up to five bytes, and a repeated value up to four.
             let mut bytes = contents.get(loader, self.rest.start..self.rest.end.min(self.rest.start + 9))?.iter();
@@ -63,14 +63,19 @@ impl Hybrid {
     }
 
     /// Passes `count` levels if they are all 1 and in one run.
-    pub fn skip_ones(&mut self, contents: &mut Contents, loader: &mut Loader, count: usize) -> Result<bool> {
+    pub fn skip_ones<'a>(
+        &mut self,
+        contents: &mut Contents<'a>,
+        loader: &mut Loader<'a>,
+        count: usize,
+    ) -> Result<bool> {
         self.begin_run(contents, loader)?;
         let is_run = self.repeated == Some(1) && self.left >= count;
         self.left -= if is_run { count } else { 0 };
         Ok(is_run)
     }
 
-    pub fn read(&mut self, contents: &mut Contents, loader: &mut Loader, mut to: &mut [u32]) -> Result<()> {
+    pub fn read<'a>(&mut self, contents: &mut Contents<'a>, loader: &mut Loader<'a>, mut to: &mut [u32]) -> Result<()> {
         while !to.is_empty() {
             self.begin_run(contents, loader)?;
             let now;

@@ -28,9 +28,10 @@ use self::footer::footer;
 use self::pages::Chunk;
 use self::units::Piece;
 use super::blob::{Blob, Cursor, Found};
+use super::mapped::with_mapped;
 use super::{Batch, Form, Opened, Selection, Sink, Table, Units, arrays};
 use crate::error::{Error, Place, Result};
-use crate::kernel::Block;
+use crate::kernel::{Block, prefetch_all};
 
 /// The values that the windows of all columns hold together. Smaller windows stay
 /// in a nearer cache, and take more system calls.
@@ -194,21 +195,24 @@ impl Reader {
     }
 
     /// Decodes the next `rows` rows of each selected column `k` to its column of the tile.
-    fn decode(
+    fn decode<'a>(
         &self,
-        fast: &mut [(usize, usize, Decoder)],
-        shared: &mut Shared,
+        fast: &mut [(usize, usize, Decoder<'a>)],
+        shared: &mut Shared<'a>,
         rows: usize,
         tile: &mut Block,
     ) -> Result<()> {
         for at in 0..fast.len() {
-            // The windows of all columns overflow the level 2 cache, so each is fetched just before its turn.
+            // What is not yet in cache is fetched just before its column's turn.
             if let Some((_, _, next)) = fast.get(at + 1) {
-                next.prefetch(rows);
+                next.upcoming(rows).into_iter().for_each(prefetch_all);
             }
             let (k, to, decoder) = &mut fast[at];
             let is_finite = decoder.read(shared, &mut tile.column_mut(*to)[..rows]);
             tile.note_finite(*to..*to + 1, is_finite.map_err(|error| error.in_column(self.name(*k)))?);
+            if tile.looks_ahead() {
+                decoder.upcoming(rows).into_iter().for_each(|addresses| tile.ahead.push(addresses));
+            }
         }
         Ok(())
     }
@@ -218,11 +222,12 @@ impl Reader {
             Some(chunks) => (self.blob.reopen()?, chunks.clone()),
             None => self.load(piece.group, true).map(|(blob, chunks)| (blob, Arc::new(chunks)))?,
         };
+        let blob = with_mapped(blob, &piece.verbatim, batch.room);
         let (mut fast, mut slow) = (Vec::new(), Vec::new());
         batch.buffers.reverse();
         let mut buffer = || batch.buffers.pop().unwrap_or_default();
         let reach = (WINDOW_VALUES / chunks.len().max(1)).clamp(3072, 24_576).next_multiple_of(self.selection.rows);
-        let mut shared = Shared::new(Loader::new(blob.clone(), buffer(), reach));
+        let mut shared = Shared::new(Loader::new(&blob, buffer(), reach));
         for k in 0..chunks.len() {
             match self.fast_column(k, &chunks) {
                 Some(to) => fast.push((k, to, Decoder::new(&chunks[k][0], piece.rows.start, [buffer(), buffer()]))),

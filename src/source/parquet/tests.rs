@@ -39,6 +39,17 @@ fn file(rng: &mut Rng) -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
+/// The same bytes with none, some or all of them in place, as under a small or a large budget.
+fn partly_held(blob: &Blob, rng: &mut Rng) -> Blob {
+    let mut cuts = match rng.usize(..4) {
+        0 => vec![0, blob.size],
+        count => Vec::from_iter(std::iter::repeat_with(|| rng.u64(..=blob.size)).take(2 * count - 2)),
+    };
+    cuts.sort();
+    let pieces = cuts.chunks(2).map(|ends| (ends[0], blob.bytes(ends[0]..ends[1]).unwrap().into()));
+    blob.clone().holding(pieces.collect())
+}
+
 /// Checks every column that the fast decoder takes, from a random row on, and returns how many it took.
 fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
     let blob = Blob::of(bytes);
@@ -58,9 +69,10 @@ fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
         };
         let expected = next_batch(&mut reader.arrow_batches(blob.clone(), group, 0..rows, &[0], rows).unwrap(), rows);
         let first = if rng.bool() || expected.is_err() { 0 } else { rng.usize(..rows) };
+        let blob = partly_held(&blob, rng);
         let (mut decoder, mut shared) = (
             Decoder::new(&chunks[0][0], first, Default::default()),
-            Shared::new(Loader::new(blob.clone(), Vec::new(), 1 << rng.u32(..16))),
+            Shared::new(Loader::new(&blob, Vec::new(), 1 << rng.u32(..16))),
         );
         let mut found = vec![0.0; rows - first];
         let read = found.chunks_mut(rng.usize(1..600)).try_for_each(|part| {
@@ -93,7 +105,7 @@ fn the_fast_decoder_equals_the_arrow_reader() {
 
 #[test]
 fn verbatim_pages_and_dictionaries_equal_the_arrow_reader() {
-    for seed in 0..40 {
+    for seed in 0..120 {
         let mut rng = Rng::with_seed(seed);
         let (rows, repeats, nulls) =
             (rng.usize(17_000..70_000), [0.0, 0.001, 0.1][seed as usize % 3], [0.0, 0.01][rng.usize(..2)]);
@@ -141,9 +153,9 @@ fn a_page_that_only_seems_verbatim_is_decompressed() {
         ..pages::Page::new(parquet::basic::CompressionCodec::SNAPPY)
     };
     assert!(verbatim::Verbatim::of(&page).is_some());
-    for first in [0, 60_000, 100_000, 140_000] {
-        let (mut contents, mut loader) =
-            (contents::Contents::default(), Loader::new(Blob::of(stored.clone()), Vec::new(), 1));
+    for (first, seed) in [0, 60_000, 100_000, 140_000].into_iter().cycle().zip(0..60) {
+        let blob = partly_held(&Blob::of(stored.clone()), &mut Rng::with_seed(seed));
+        let (mut contents, mut loader) = (contents::Contents::default(), Loader::new(&blob, Vec::new(), 1));
         contents.open(&mut loader, &page).unwrap();
         for range in (first..expected.len() - 999).step_by(999).map(|at| at..at + 999) {
             assert_eq!(contents.get(&mut loader, range.clone()).unwrap(), &expected[range]);

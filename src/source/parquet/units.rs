@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
+use super::decode::Decoder;
 use super::pages::Chunk;
 use super::{Chunks, Reader};
 use crate::error::Result;
+use crate::source::mapped::{mapped_bytes, worth_mapping};
 use crate::source::{Batch, Sink, Unit, Units, arrays};
 
 /// A row group is cut into pieces of about this many decoded bytes.
@@ -27,6 +29,8 @@ pub struct Piece {
     pub first: u64,
     /// Known up front, unless the group is fetched whole.
     pub chunks: Option<Arc<Chunks>>,
+    /// Where its pages are that can be used in place.
+    pub verbatim: Vec<Range<u64>>,
     memory: usize,
     bytes: u64,
     pub decoded: u64,
@@ -108,11 +112,17 @@ impl Reader {
         let memory = memory + if chunks.as_ref().is_some_and(is_fast) { 0 } else { 3 * batch_bytes };
         let cut = |piece: u64| (u128::from(rows) * u128::from(piece) / u128::from(count)) as usize;
         let (bytes, decoded) = (metadata.compressed_size().max(0) as u64 / count, decoded / count);
+        let verbatim = |rows: Range<usize>| {
+            let Some(chunks) = &chunks else { return Vec::new() };
+            let fast = (0..chunks.len()).filter(|&k| self.fast_column(k, chunks).is_some());
+            worth_mapping(&Vec::from_iter(fast.flat_map(|k| Decoder::verbatim(&chunks[k][0], rows.clone()))))
+        };
         let piece = |piece| Piece {
             group,
             rows: cut(piece)..cut(piece + 1),
             first,
             chunks: chunks.clone(),
+            verbatim: verbatim(cut(piece)..cut(piece + 1)),
             memory,
             bytes,
             decoded,
@@ -149,13 +159,14 @@ impl Reader {
                 (group, first) = (group + 1, first.saturating_add(metadata.num_rows() as u64));
             }
             let memory = pieces.iter().map(|piece| piece.memory).max();
+            let mappable = pieces.iter().map(|piece| mapped_bytes(&piece.verbatim)).max().unwrap_or(0);
             let bytes = pieces.iter().map(|piece| piece.bytes).sum();
             let reader = reader.clone();
             Ok((memory.is_some() || skipped.is_some()).then(|| {
                 let read = move |batch: &mut Batch, sink: Sink| {
                     pieces.iter().try_for_each(|piece| reader.read(piece, batch, sink))
                 };
-                Unit { skipped_times: skipped, ..Unit::new(memory.unwrap_or(0), bytes, rows, read) }
+                Unit { mappable, skipped_times: skipped, ..Unit::new(memory.unwrap_or(0), bytes, rows, read) }
             }))
         };
         Ok(Box::new((0..).map_while(move |number| next(number).transpose())))

@@ -8,6 +8,7 @@ use parquet::basic::CompressionCodec;
 use super::contents::sized;
 use super::pages::Page;
 use crate::error::Result;
+use crate::kernel::PADDING;
 use crate::source::blob::Blob;
 
 const LITERAL: usize = 1 << 16;
@@ -62,15 +63,35 @@ impl Verbatim {
         self.start + (self.tag(0).1 + later + at) as u64
     }
 
+    /// Whether the tags of the literals before `end` are right.
+    fn check(&mut self, blob: &Blob, end: usize) -> Result<bool> {
+        while self.is_tagged && self.checked < end {
+            let ((tag, length), mut found) = (self.tag(self.checked), [0; 8]);
+            blob.read_exact(self.place(self.checked * LITERAL) - length as u64, &mut found[..length])?;
+            if found != tag {
+                return Ok(false);
+            }
+            self.checked += 1;
+        }
+        Ok(true)
+    }
+
+    /// The widest range of the contents around `range` that lies unbroken in memory, and the bytes from its start on.
+    pub fn in_place<'a>(&mut self, blob: &'a Blob, range: Range<usize>) -> Result<Option<(Range<usize>, &'a [u8])>> {
+        let literal = range.start / LITERAL;
+        let around =
+            if self.is_tagged { literal * LITERAL..self.size.min((literal + 1) * LITERAL) } else { 0..self.size };
+        let bytes = blob.held(self.place(around.start));
+        let is_whole = range.end <= around.end && around.len() + PADDING <= bytes.len();
+        Ok((is_whole && self.check(blob, literal + 1)?).then_some((around, bytes)))
+    }
+
     /// Reads a range of the contents, which is not empty, and returns where in `buffer` it starts.
     /// There is no answer if the page turns out to be compressed after all.
     pub fn read(&mut self, blob: &Blob, range: Range<usize>, buffer: &mut Vec<u8>) -> Result<Option<usize>> {
         let within = range.start.div_ceil(LITERAL)..range.end.div_ceil(LITERAL);
-        for literal in (self.checked..within.start).filter(|_| self.is_tagged) {
-            let ((tag, length), end) = (self.tag(literal), self.place(literal * LITERAL));
-            if blob.bytes(end - length as u64..end)? != tag[..length] {
-                return Ok(None);
-            }
+        if !self.check(blob, within.start)? {
+            return Ok(None);
         }
         let first = if range.start.is_multiple_of(LITERAL) { self.tag(within.start).1 } else { 0 };
         let start = self.place(range.start) - first as u64;
