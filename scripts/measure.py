@@ -12,6 +12,7 @@ import subprocess
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ class Bench:
         for name in ("tall.parquet", "tall.npy"):
             path = ensure(self.data, name)
             jobs = {"read": lambda path=path: warm(path), "fit": lambda path=path: self.fit(path, "-l", 100)}
-            cold, cached = best(jobs, 7, before=lambda path=path: evict(path)), best(jobs, 7)  # type: ignore[misc]
+            cold, cached = best(jobs, 7, partial(evict, path)), best(jobs, 7)
             print(
                 f"cold {name} fit {cold['fit']:.2f}s, read {cold['read']:.2f}s,",
                 f"cached fit {cached['fit']:.2f}s, cached read {cached['read']:.2f}s",
@@ -96,14 +97,13 @@ class Bench:
                 "-o",
                 self.data / "predictions.parquet",
             ]
-            times = best(
-                {
-                    "predict": lambda command=command: subprocess.check_output(command),
-                    "read": lambda path=path: warm(path),
-                },
-                3,
-            )
-            print(f"predict {name} {times['predict']:.2f}s, a plain read {times['read']:.2f}s")
+            jobs = {
+                "predict": lambda command=command: subprocess.check_output(command),
+                "read": lambda path=path: warm(path),
+            }
+            for state, before in {"cached": warm, "cold": evict}.items():
+                times = best(jobs, 5, partial(before, path))
+                print(f"predict {name}, {state}, {times['predict']:.2f}s, a plain read {times['read']:.2f}s")
 
     def growth(self) -> None:
         """Time and memory against rows and against features, plotted to growth.png."""

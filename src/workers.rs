@@ -25,8 +25,8 @@ pub struct Workers {
 pub struct Need {
     pub running: usize,
     pub result: usize,
-    /// What it could use beside them to run faster.
-    pub spare: usize,
+    /// The further memory that it could use, to map its input.
+    pub mappable: usize,
 }
 
 /// Something for a worker to do, or a result that only has to be merged in its turn.
@@ -74,7 +74,7 @@ impl Workers {
     }
 
     /// Runs every job, and merges the results in order. Of several errors, the first in that
-    /// order is returned. `work` is told how much spare memory its job was given.
+    /// order is returned. `work` is told how much room its job has for maps.
     pub fn run<J: Send, T: Send>(
         &self,
         jobs: impl Iterator<Item = Result<Job<J, T>>>,
@@ -90,8 +90,8 @@ impl Workers {
             (Mutex::new(VecDeque::new()), Vec::from_iter((0..self.threads()).map(|_| AtomicBool::new(false))));
         let serve = &|thread: usize| {
             if !is_busy[thread].swap(true, Ordering::Relaxed) {
-                while let Some((number, job, spare)) = queue.lock().ok().and_then(|mut queue| queue.pop_front()) {
-                    sender.send((number, halt.check().and_then(|()| contain(|| work(job, spare, halt))))).ok();
+                while let Some((number, job, room)) = queue.lock().ok().and_then(|mut queue| queue.pop_front()) {
+                    sender.send((number, halt.check().and_then(|()| contain(|| work(job, room, halt))))).ok();
                 }
                 is_busy[thread].store(false, Ordering::Relaxed);
             }
@@ -123,10 +123,10 @@ impl Workers {
                         break;
                     }
                     let Some(Ok(job)) = jobs.next() else { break };
-                    // Spare memory comes from a job's even share of half the budget, so that it keeps no other job waiting.
+                    // Maps keep within a job's even share of half the budget, so that they keep no other job waiting.
                     let share = (budget.free() / (2 * most_running)).min(budget.free().saturating_sub(held));
-                    need.spare = need.spare.min(share.saturating_sub(need.running + need.result));
-                    need.running += need.spare;
+                    let room = need.mappable.min(share.saturating_sub(need.running + need.result));
+                    need.running += room;
                     held += need.result;
                     match job {
                         Job::Ready(result) => started.push_back((need, Some(Ok(result)))),
@@ -134,9 +134,14 @@ impl Workers {
                             queue.lock().unwrap_or_else(PoisonError::into_inner).push_back((
                                 merged + started.len(),
                                 job,
-                                need.spare,
+                                room,
                             ));
-                            scope.spawn_broadcast(|_, thread| serve(thread.index()));
+                            // Each thread's allocator keeps what its jobs freed, so jobs go to as few threads as can run them.
+                            scope.spawn_broadcast(move |_, thread| {
+                                if thread.index() <= running {
+                                    serve(thread.index())
+                                }
+                            });
                             started.push_back((need, None));
                             (running, held) = (running + 1, held + need.running);
                         }

@@ -65,7 +65,7 @@ impl Ahead {
 
     /// Moves the first of `parts` even shares to `to`.
     pub fn give(&mut self, parts: usize, to: &mut Self) {
-        let mut left = self.stretches(1).div_ceil(parts.max(1));
+        let mut left = self.0.iter().map(Range::len).sum::<usize>().div_ceil(parts.max(1));
         while let Some(stretch) = self.take(left).filter(|_| left > 0) {
             left -= stretch.len();
             to.push(stretch);

@@ -16,7 +16,7 @@ pub const SLACK: usize = 2 << 20;
 
 /// The least that Linux maps when a page of a file is first touched.
 const FAULT_AROUND: usize = 64 << 10;
-/// A map is whole pages, so either end may take up to one more.
+/// A map is whole pages, so either end may take up to one more, and none is larger than this.
 const ENDS: usize = 2 * FAULT_AROUND;
 /// A shorter range costs less to copy than to map.
 const WORTH_MAPPING: u64 = 256 << 10;
@@ -77,8 +77,8 @@ pub fn touch(bytes: &[u8]) {
     std::hint::black_box(bytes.iter().step_by(FAULT_AROUND).fold(0, |seen, byte| seen | byte));
 }
 
-/// The stretches of a file, around these ranges, that are cheaper to map than to copy. That is
-/// none where a file that is cut would kill the process.
+/// The stretches of a file, around these ranges, that are cheaper to map than to copy. Without
+/// [`exit_if_cut`] there are none, as a file that is cut would then kill the process.
 pub fn worth_mapping(ranges: &[Range<u64>]) -> Vec<Range<u64>> {
     let is_safe = IS_CUT_HANDLED.load(Ordering::Relaxed);
     joined(ranges, u64::MAX).into_iter().filter(|range| is_safe && range.end - range.start >= WORTH_MAPPING).collect()

@@ -228,6 +228,23 @@ fn memory_stays_under_the_budget() {
     );
 }
 
+#[test]
+fn many_levels_on_many_threads_keep_to_the_budget() {
+    let (folder, mut rng, rows) = (Folder::new(), fastrand::Rng::with_seed(0), 2_000_000);
+    let levels = StringArray::from_iter_values((0..rows).map(|_| rng.u32(..90_000).to_string()));
+    let columns = (0..11).map(|j| (format!("x{j}"), numbers((0..rows).map(|_| rng.f64()))));
+    let columns = batch(columns.chain([("level".to_owned(), Arc::new(levels) as ArrayRef)]));
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(250_000)).build();
+    folder.parquet_with("t.parquet", &columns, properties);
+    let fit = "-i t.parquet -t x0 -l 1000 --tolerance 1e-2 --solver gradient --temp-dir . --threads 16";
+    let peak = float(&folder.json(&format!("{fit} --memory 110M"))["peak_memory_bytes"]) / 1024.0 / 1024.0;
+    assert!(peak < 110.0, "{peak}");
+    // A refusal for levels names a budget well above the one that fell short.
+    let refusal = folder.run(&format!("{fit} --memory 80M")).err;
+    let named = refusal.split("as many again, needs a budget of ").nth(1).and_then(|rest| rest.split_once('M'));
+    assert!(named.expect(&refusal).0.parse::<u32>().unwrap() > 100, "{refusal}");
+}
+
 /// The smallest budget has no room for a map, the next for part of a row group, and the last for all of it.
 #[test]
 fn mapping_parquet_keeps_to_the_budget_and_changes_no_byte() {

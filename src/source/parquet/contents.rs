@@ -154,7 +154,8 @@ impl<'a> Contents<'a> {
             (self.held, self.in_place) = (held, Some(bytes));
             return Ok(());
         }
-        // A page in memory is copied only where a range spans a tag.
+        // Of a page in memory, only a range that spans a tag is copied. A map may end inside a page.
+        self.address = self.address.filter(|_| !loader.blob.held(page.offset + page.stored as u64).is_empty());
         let reach = if self.address.is_some() { 0 } else { (page.size * loader.reach / page.values.max(1)).max(4096) };
         (self.held, self.in_place) = (range.start..page.size.min(range.end.max(range.start + reach + 64)), None);
         match verbatim.read(loader.blob, self.held.clone(), &mut self.buffer)? {
