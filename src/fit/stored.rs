@@ -1,6 +1,7 @@
 //! The run of the dual and of gradient descent: encode the rows once, then solve from the store.
 
 use super::design::{check_rows, with_design};
+use crate::budget::Budget;
 use crate::error::Result;
 use crate::features::{Encoding, check_levels};
 use crate::kernel::Double;
@@ -21,6 +22,8 @@ const DEFAULT_TOLERANCE: f64 = 1e-6;
 const DEFAULT_MAX_PASSES: usize = 1000;
 /// What a journal takes for each feature.
 const JOURNAL_BYTES: usize = 56;
+/// What each thread's allocator keeps of the products' freed buffers. Rows are spilled to make room for it.
+const ARENA_BYTES: usize = 3 << 20;
 
 /// A tile turned row by row, and its entries being sorted.
 fn scratch(encoding: &Encoding) -> usize {
@@ -103,10 +106,11 @@ pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&Stat
         }
     };
     let left = budget.reserve(memory.saturating_add(tally.bytes() + Store::least_bytes(&chunks)), &purpose)?;
+    let room_in = |left: Budget| left.free().saturating_sub(workers.threads() * ARENA_BYTES);
     let mut is_precise = options.folding.precise;
     let solution = with_design(encoding, &tally, options, |design| {
         workers.install(|| {
-            let mut store = intake.finish(chunks, design, left.free(), &workers.monitor)?;
+            let mut store = intake.finish(chunks, design, room_in(left), &workers.monitor)?;
             if solver == Solver::Gradient {
                 let (solving, seed) = (&options.solving, options.folding.seed.unwrap_or(0));
                 let limits = Limits {
@@ -134,7 +138,7 @@ pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&Stat
                     .tell(Event::Note("float64 rounding would show in this fit; solving again in double-double"));
                 let more = dual::memory::<Double>(tally.rows as usize, features, shape.targets)
                     - dual::memory::<f64>(tally.rows as usize, features, shape.targets);
-                store.shrink(left.reserve(more, "the dual in double-double")?.free())?;
+                store.shrink(room_in(left.reserve(more, "the dual in double-double")?))?;
             }
             is_precise = true;
             dual::solve::<Double>(&store, design, &goal)

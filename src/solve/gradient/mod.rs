@@ -69,6 +69,7 @@ impl Run<'_> {
         let mut descent = Descent::new(problem, std::mem::take(theta), seed)?;
         let outcome = loop {
             let outcome = descent.pass(tolerance, max_passes);
+            crate::budget::release_free_memory();
             let is_last = outcome.as_ref().map_or(true, |outcome| outcome.is_last && !is_searching);
             let progress = || Checkpoint {
                 scores: self.scores.clone(),
