@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -74,12 +75,19 @@ class Bench:
 
     def cold(self) -> None:
         """A file that is not in the page cache, against a plain read of it and against the cached fit."""
-        for name in ("tall.parquet", "tall.npy"):
+
+        def read_beside_fit(path: Path, other: Path) -> None:
+            with subprocess.Popen(self.command(other, "-l", 100), stdout=subprocess.DEVNULL):
+                warm(path)
+
+        for name, other in permutations(("tall.parquet", "tall.npy")):
             path = ensure(self.data, name)
-            jobs = {"read": lambda path=path: warm(path), "fit": lambda path=path: self.fit(path, "-l", 100)}
-            cold, cached = best(jobs, 7, partial(evict, path)), best(jobs, 7)
+            jobs = {"read": partial(warm, path), "fit": partial(self.fit, path, "-l", 100)}
+            beside = {"beside": partial(read_beside_fit, path, self.workload(other))}
+            cold, cached = best(jobs | beside, 7, partial(evict, path)), best(jobs, 7)
             print(
                 f"cold {name} fit {cold['fit']:.2f}s, read {cold['read']:.2f}s,",
+                f"read beside a cached fit of the other file {cold['beside']:.2f}s,",
                 f"cached fit {cached['fit']:.2f}s, cached read {cached['read']:.2f}s",
             )
 

@@ -27,9 +27,21 @@ const SLICE: usize = 2400;
 /// The fixed-point one of [`Panel::pace`].
 const WHOLE: usize = 1 << 12;
 
-/// `out[i][j]` ±= column i · column j, for j ≤ i. The block is padded with zeros past `rows`.
-pub(super) fn update<R: Real>(isa: Isa, block: &mut Block, rows: usize, sign: Sign, out: &mut [&mut [R]]) {
+/// `out[i][j]` ±= column i · column j, for j ≤ i. Each column is first passed to `finish`, in order.
+pub(super) fn update<R: Real>(
+    isa: Isa,
+    block: &mut Block,
+    rows: usize,
+    sign: Sign,
+    out: &mut [&mut [R]],
+    mut finish: impl FnMut(&mut Block, usize),
+) {
     let (sign, columns) = (if sign == Sign::Plus { 1.0 } else { -1.0 }, out.len());
+    if columns >= WIDE && !R::PRECISE && isa.lanes() == 8 {
+        return super::outer::update(isa, block, rows, sign, out, finish);
+    }
+    (0..columns).for_each(|j| finish(block, j));
+    block.pad(rows, columns);
     let mut ahead = std::mem::take(&mut block.ahead);
     let run = |(index, out): (usize, &mut [&mut [R]]), rows: Range<usize>, ahead: &mut Ahead, pace: usize| {
         let panel = Panel { block, rows, first: index * PANEL, sign, pace };
@@ -43,11 +55,9 @@ pub(super) fn update<R: Real>(isa: Isa, block: &mut Block, rows: usize, sign: Si
         for rows in (0..rows).step_by(height).map(|first| first..rows.min(first + height)) {
             out.chunks_mut(PANEL).enumerate().for_each(|panel| run(panel, rows.clone(), &mut ahead, pace));
         }
-    } else if R::PRECISE || isa.lanes() < 8 {
+    } else {
         let panels = out.par_chunks_mut(PANEL).enumerate().with_max_len(1);
         panels.for_each(|panel| run(panel, 0..rows, &mut Ahead::default(), 0));
-    } else {
-        super::outer::update(isa, block, rows, sign, out);
     }
     // Its space is kept for the next tile.
     ahead.clear();

@@ -14,14 +14,24 @@ const GROUPS: usize = 3;
 /// The bytes to prefetch for each row of a rectangle, so that a band fetches `GROUPS` groups.
 const STEP: usize = GROUPS * LINE * size_of::<f64>() / (BAND / LINE);
 
-pub(super) fn update<R: Real>(isa: Isa, block: &mut Block, rows: usize, sign: f64, out: &mut [&mut [R]]) {
-    let stride = block.stride();
-    let groups = &mut block.values_mut()[..out.len().next_multiple_of(LINE) * stride];
-    groups.par_chunks_mut(LINE * stride).with_min_len(16).for_each_init(Vec::new, |copy, group| {
-        group.clone_into(copy);
-        transpose(copy, stride, (LINE, rows.next_multiple_of(LINE)), group, LINE);
-    });
-    let groups = Vec::from_iter(groups.chunks(LINE * stride).map(|group| &group[..LINE * rows]));
+pub(super) fn update<R: Real>(
+    isa: Isa,
+    block: &mut Block,
+    rows: usize,
+    sign: f64,
+    out: &mut [&mut [R]],
+    mut finish: impl FnMut(&mut Block, usize),
+) {
+    // The first group is packed to a spare one, and each later group to the place of the one before it.
+    let (stride, mut spare) = (block.stride(), Block::new::<f64>(rows, LINE));
+    for first in (0..out.len()).step_by(LINE) {
+        (first..out.len().min(first + LINE)).for_each(|j| finish(block, j));
+        let (before, group) = block.values_mut().split_at_mut(first * stride);
+        let to = before.rchunks_mut(LINE * stride).next().unwrap_or(spare.values_mut());
+        transpose(group, stride, (LINE, rows.next_multiple_of(LINE)), to, LINE);
+    }
+    let groups = [spare.values()].into_iter().chain(block.values().chunks(LINE * stride));
+    let groups = Vec::from_iter(groups.take(out.len().div_ceil(LINE)).map(|group| &group[..LINE * rows]));
     let band = |(index, out): (usize, &mut [&mut [R]])| {
         with_isa!(isa, |simd| multiply(simd, &groups, index * BAND, sign, out))
     };

@@ -113,9 +113,12 @@ impl<R: Real> Triangle<R> {
     }
 
     pub fn add_gram_with(&mut self, isa: Isa, first: usize, sign: Sign, block: &mut Block, rows: usize) {
-        let columns = self.size - first;
-        block.pad(rows, columns);
         let mut out: Vec<_> = self.rows_mut().into_iter().skip(first).map(|row| &mut row[first..]).collect();
-        gram::update(isa, block, rows, sign, &mut out);
+        gram::update(isa, block, rows, sign, &mut out, |_, _| {});
+    }
+
+    /// Adds BᵀB once `finish` has had each column of `block`, which is then packed while it is still in cache.
+    pub fn add_finished_gram(&mut self, block: &mut Block, rows: usize, finish: impl FnMut(&mut Block, usize)) {
+        gram::update(Isa::best(), block, rows, Sign::Plus, &mut self.rows_mut(), finish);
     }
 }
