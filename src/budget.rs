@@ -80,15 +80,18 @@ pub fn peak_memory() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kib =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
-    kib.map(|kib| kib * 1024).unwrap_or_else(|| {
-        // SAFETY: `rusage` is plain integers, and `getrusage` writes only to it.
-        let usage = unsafe {
-            let mut usage = std::mem::zeroed();
-            libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-            usage
-        };
-        usage.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 }
-    })
+    let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
+    kib.map_or_else(|| usage(libc::RUSAGE_SELF).ru_maxrss as u64 * unit, |kib| kib * 1024)
+}
+
+/// The system's account of this process or thread.
+pub fn usage(who: libc::c_int) -> libc::rusage {
+    // SAFETY: `rusage` is plain integers, and `getrusage` writes only to it.
+    unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(who, &mut usage);
+        usage
+    }
 }
 
 /// Hands freed memory back to the system, so that the next stage of a run starts from what is in use.

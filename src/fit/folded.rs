@@ -113,6 +113,7 @@ impl<R: Real> Folded<R> {
 impl<R: Real> Task for Fold<'_, R> {
     type Precision = R;
     type Part = Folded<R>;
+    const IS_QUADRATIC: bool = true;
 
     fn begin(&self) -> Folded<R> {
         Folded::Open(Box::new(Folder::new(self.pass.encoding.shape, self.parts(), self.pass.encoding.request.rows)))

@@ -148,6 +148,8 @@ pub struct Batch {
     pub buffers: Vec<Vec<u8>>,
     /// How much of what the unit could map fits the budget.
     pub room: usize,
+    /// Whether working on a tile takes longer than fetching the next.
+    pub is_heavy: bool,
 }
 
 /// Tells where a row of the batch is in its file.

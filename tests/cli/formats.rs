@@ -249,8 +249,9 @@ fn many_levels_on_many_threads_keep_to_the_budget() {
 #[test]
 fn mapping_parquet_keeps_to_the_budget_and_changes_no_byte() {
     let (folder, mut rng) = (Folder::new(), fastrand::Rng::with_seed(0));
-    let columns = (0..12).map(|j| (format!("x{j}"), numbers((0..1_000_000).map(|_| rng.f64()))));
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    let columns = (0..64).map(|j| (format!("x{j}"), numbers((0..200_000).map(|_| rng.f64()))));
+    let properties =
+        WriterProperties::builder().set_compression(Compression::SNAPPY).set_dictionary_enabled(false).build();
     folder.parquet_with("t.parquet", &batch(columns), properties);
     let [read, partly, mapped] = [64.0, 240.0, 1000.0].map(|budget| {
         let summary = folder.json(&format!("-i t.parquet -t x0 -l 1 --threads 1 --memory {budget}M"));

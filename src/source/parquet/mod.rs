@@ -222,7 +222,7 @@ impl Reader {
             Some(chunks) => (self.blob.reopen()?, chunks.clone()),
             None => self.load(piece.group, true).map(|(blob, chunks)| (blob, Arc::new(chunks)))?,
         };
-        let blob = with_mapped(blob, &piece.verbatim, batch.room);
+        let blob = with_mapped(blob, &piece.verbatim, batch.room, batch.is_heavy);
         let (mut fast, mut slow) = (Vec::new(), Vec::new());
         batch.buffers.reverse();
         let mut buffer = || batch.buffers.pop().unwrap_or_default();
