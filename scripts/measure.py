@@ -121,7 +121,11 @@ class Bench:
             subprocess.check_output(
                 [self.binary, "demo", "-q", "--rows", str(rows), "--features", str(features)], cwd=self.data
             )
-            runs = [self.fit(self.data / "demo.parquet", "-l", 100) for _ in range(3)]
+            # Whether a file is mapped depends on how it came to be cached, so each is read back from the disk.
+            os.sync()
+            evict(path := self.data / "demo.parquet")
+            warm(path)
+            runs = [self.fit(path, "-l", 100) for _ in range(5)]
             seconds, peak = min(run["seconds"] for run in runs), max(run["peak_memory_bytes"] for run in runs) / 2**20
             print(f"growth {rows} x {features}: {seconds:.3f}s, {peak:.0f}M")
             return seconds, peak

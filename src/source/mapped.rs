@@ -89,30 +89,30 @@ pub fn mapped_bytes(ranges: &[Range<u64>]) -> usize {
     ranges.iter().map(|range| (range.end - range.start) as usize + ENDS).sum()
 }
 
-/// Whether the cache holds the start of these bytes in pages so large that one fault maps more than the least.
+/// Whether the cache holds the middle of this range in pages so large that one fault maps more than the least.
 #[cfg(target_os = "linux")]
-fn has_large_pages(bytes: &[u8]) -> bool {
+pub fn has_large_pages(blob: &Blob, range: &Range<u64>) -> bool {
+    let start = range.start + (range.end - range.start).saturating_sub(SLACK as u64) / 2;
+    let Ok(map) = Mapped::new(blob, start..range.end.min(blob.size).min(start + SLACK as u64)) else {
+        return false;
+    };
     let faults = || crate::budget::usage(libc::RUSAGE_THREAD).ru_minflt as usize;
-    let (before, sample) = (faults(), &bytes[..bytes.len().min(SLACK)]);
+    let (before, sample) = (faults(), map.as_ref());
     touch(sample);
     5 * (faults() - before) * FAULT_AROUND < 4 * sample.len()
 }
 
 #[cfg(not(target_os = "linux"))]
-fn has_large_pages(_: &[u8]) -> bool {
+pub fn has_large_pages(_: &Blob, _: &Range<u64>) -> bool {
     false
 }
 
-/// The same bytes, with as much of these ascending ranges mapped as fits in `room` bytes. Small
-/// pages cost about as much to map as to copy, so they are mapped only for heavy work, which hides their fetching.
-pub fn with_mapped(blob: Blob, ranges: &[Range<u64>], mut room: usize, is_heavy: bool) -> Blob {
+/// The same bytes, with as much of these ascending ranges mapped as fits in `room` bytes.
+pub fn with_mapped(blob: Blob, ranges: &[Range<u64>], mut room: usize) -> Blob {
     let Some((file, name)) = blob.file() else { return blob };
     let map = |range: &Range<u64>| {
         let length = (range.end.min(blob.size) - range.start).min(room.checked_sub(ENDS)? as u64);
         let map = (length > 0).then(|| Mapped::map(file, range.start..range.start + length, name))?.ok()?;
-        if !is_heavy && !has_large_pages(map.as_ref()) {
-            return None;
-        }
         room -= length as usize + ENDS;
         touch(map.as_ref());
         Some((range.start, Bytes::from_owner(map)))

@@ -173,6 +173,10 @@ impl<'a> Contents<'a> {
         loader.stored[offset..].first_chunk().copied().ok_or_else(overrun)
     }
 
+    pub fn is_in_place(&self) -> bool {
+        self.address.is_some()
+    }
+
     /// Where in memory `length` bytes from `start` on are, as far as that is known. In place, the next page follows.
     #[inline]
     pub fn addresses(&self, start: usize, length: usize) -> Range<usize> {

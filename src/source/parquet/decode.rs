@@ -159,6 +159,10 @@ impl<'a> Decoder<'a> {
         if matches!(self.chunk.physical, Type::DOUBLE | Type::INT64) { 8 } else { 4 }
     }
 
+    pub fn is_in_place(&self) -> bool {
+        self.page.is_in_place()
+    }
+
     /// The addresses that the next `rows` rows will be read from.
     #[inline]
     pub fn upcoming(&self, rows: usize) -> [Range<usize>; 2] {

@@ -12,6 +12,7 @@ mod units;
 mod verbatim;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
@@ -28,7 +29,7 @@ use self::footer::footer;
 use self::pages::Chunk;
 use self::units::Piece;
 use super::blob::{Blob, Cursor, Found};
-use super::mapped::with_mapped;
+use super::mapped::{SLACK, has_large_pages, with_mapped};
 use super::{Batch, Form, Opened, Selection, Sink, Table, Units, arrays};
 use crate::error::{Error, Place, Result};
 use crate::kernel::{Block, prefetch_all};
@@ -38,6 +39,8 @@ use crate::kernel::{Block, prefetch_all};
 const WINDOW_VALUES: usize = 384_000;
 /// The decoded bytes in a batch of the Arrow reader.
 const BATCH_BYTES: usize = 2 << 20;
+/// After this many pieces in small pages, the rest of a file is taken to be so too.
+const MOST_SMALL: usize = 4;
 
 impl Length for Blob {
     fn len(&self) -> u64 {
@@ -107,6 +110,8 @@ struct Reader {
     selection: Selection,
     /// The leaves of each selected column.
     leaves: Vec<Range<usize>>,
+    /// The latest pieces that the cache held in small pages.
+    small_in_a_row: AtomicUsize,
 }
 
 /// The pages of each selected column's leaves in one row group.
@@ -136,7 +141,7 @@ impl Reader {
             let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
             footer = ArrowReaderMetadata::try_new(footer.metadata().clone(), options).unwrap_or(footer);
         }
-        Ok(Self { blob, footer, selection, leaves })
+        Ok(Self { blob, footer, selection, leaves, small_in_a_row: 0.into() })
     }
 
     fn name(&self, k: usize) -> &str {
@@ -210,11 +215,22 @@ impl Reader {
             let (k, to, decoder) = &mut fast[at];
             let is_finite = decoder.read(shared, &mut tile.column_mut(*to)[..rows]);
             tile.note_finite(*to..*to + 1, is_finite.map_err(|error| error.in_column(self.name(*k)))?);
-            if tile.looks_ahead() {
+            if tile.looks_ahead() && decoder.is_in_place() {
                 decoder.upcoming(rows).into_iter().for_each(|addresses| tile.ahead.push(addresses));
             }
         }
         Ok(())
+    }
+
+    /// Small pages cost about as much to map as to copy, so they are mapped only for work that hides their fetching.
+    fn is_cheap_to_map(&self, range: &Range<u64>) -> bool {
+        let is_cheap = self.small_in_a_row.load(Relaxed) < MOST_SMALL && has_large_pages(&self.blob, range);
+        if is_cheap {
+            self.small_in_a_row.store(0, Relaxed)
+        } else {
+            self.small_in_a_row.fetch_add(1, Relaxed);
+        }
+        is_cheap
     }
 
     fn read(&self, piece: &Piece, batch: &mut Batch, sink: Sink) -> Result<()> {
@@ -222,7 +238,9 @@ impl Reader {
             Some(chunks) => (self.blob.reopen()?, chunks.clone()),
             None => self.load(piece.group, true).map(|(blob, chunks)| (blob, Arc::new(chunks)))?,
         };
-        let blob = with_mapped(blob, &piece.verbatim, batch.room, batch.is_heavy);
+        let pays = |first| batch.is_heavy || self.is_cheap_to_map(first);
+        let room = if batch.room >= SLACK && piece.verbatim.first().is_some_and(pays) { batch.room } else { 0 };
+        let blob = with_mapped(blob, &piece.verbatim, room);
         let (mut fast, mut slow) = (Vec::new(), Vec::new());
         batch.buffers.reverse();
         let mut buffer = || batch.buffers.pop().unwrap_or_default();
