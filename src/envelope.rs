@@ -1,15 +1,31 @@
 //! The wrapping of every binary file that is stored: eight bytes that name its kind, a version, a
 //! `postcard` body, and an XXH3 checksum of all that.
 
+use std::io::BufWriter;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::error::{Error, Result};
 
 pub struct Envelope {
     pub magic: &'static [u8; 8],
     pub version: u32,
+}
+
+/// The body of a stored file, which is read a value at a time.
+pub struct Body<'a> {
+    pub version: u32,
+    rest: &'a [u8],
+}
+
+impl Body<'_> {
+    pub fn take<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let (value, rest) = postcard::take_from_bytes(self.rest).map_err(Error::damaged)?;
+        self.rest = rest;
+        Ok(value)
+    }
 }
 
 impl Envelope {
@@ -20,7 +36,7 @@ impl Envelope {
         Ok(bytes)
     }
 
-    pub fn open<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
+    pub fn open<'a>(&self, bytes: &'a [u8]) -> Result<Body<'a>> {
         let parts = bytes.strip_prefix(self.magic).and_then(|rest| rest.split_first_chunk::<4>());
         let (version, rest) = parts.ok_or_else(|| Error::damaged("it does not start as its format does"))?;
         let version = u32::from_le_bytes(*version);
@@ -35,11 +51,13 @@ impl Envelope {
             |(_, checksum): &(&[u8], &[u8; 8])| xxh3_64(&bytes[..bytes.len() - 8]).to_le_bytes() == **checksum;
         let (body, _) =
             rest.split_last_chunk().filter(is_whole).ok_or_else(|| Error::damaged("it fails its checksum"))?;
-        postcard::from_bytes(body).map_err(Error::damaged)
+        Ok(Body { version, rest: body })
     }
 }
 
 /// A hash that stands for a value.
 pub fn fingerprint(value: &impl Serialize) -> u128 {
-    xxh3_128(&postcard::to_stdvec(value).unwrap_or_default())
+    // The hasher takes the bytes as they come, so that large moments are not copied.
+    let hasher = postcard::to_io(value, BufWriter::new(Xxh3::new())).ok().and_then(|writer| writer.into_inner().ok());
+    hasher.map_or(0, |hasher| hasher.digest128())
 }

@@ -26,6 +26,8 @@ pub enum ErrorKind {
     StateInUse,
     /// The run was cancelled through its [`Monitor`](crate::Monitor).
     Cancelled,
+    /// A fault in ridge-stream itself, not in the data or the options.
+    Internal,
 }
 
 /// A position in a file, counted from 1.
@@ -167,15 +169,4 @@ impl From<parquet::errors::ParquetError> for Error {
             other => Self::damaged(other),
         }
     }
-}
-
-/// Runs a decoder that may panic on damaged bytes, and reports such a panic as damage.
-pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
-        .unwrap_or_else(|payload| Err(Error::damaged(format!("its decoder stopped: {}", panic_text(&*payload)))))
-}
-
-pub(crate) fn panic_text(payload: &(dyn std::any::Any + Send)) -> &str {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no reason given")
 }

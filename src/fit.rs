@@ -10,14 +10,14 @@ use std::time::Instant;
 
 pub use self::scanned::scan;
 use crate::error::{Error, ErrorKind, Result};
-use crate::features::{self, Choice};
+use crate::features::Choice;
 use crate::model::{Model, Solved};
 use crate::monitor::Event;
 use crate::options::{Options, Solver};
 use crate::plan::{self, Planner};
 use crate::scan::Scan;
-use crate::source::blob::Found;
-use crate::source::{Dataset, Input};
+use crate::source::meaning::Conventions;
+use crate::source::{Input, Listing};
 use crate::state::State;
 use crate::summary::Summary;
 use crate::workers::Workers;
@@ -45,15 +45,15 @@ pub fn fit(input: &Input, options: &Options) -> Result<Fit> {
         return Err(Error::options("--validate compares with a saved model; use `retrain`, which is given one"));
     }
     let state = options.retraining.state.as_deref().map(State::open).transpose()?;
-    let fit =
-        attempt(input, input.training_files(options)?, options, &Workers::new(&options.resources)?, state.as_ref())?;
+    let listing = input.list_for_training(options)?;
+    let fit = attempt(input, listing, options, &Workers::new(&options.resources)?, state.as_ref())?;
     fit.summary.failure().map_or(Ok(fit), Err)
 }
 
 /// The pipeline, whatever its outcome.
 pub(crate) fn attempt(
     input: &Input,
-    files: Vec<Found>,
+    Listing { files, passed_over }: Listing,
     options: &Options,
     workers: &Workers,
     state: Option<&State>,
@@ -62,40 +62,27 @@ pub(crate) fn attempt(
     let mut fit = if Scan::is_among(&files)? {
         Scan::load_all(&files, workers.budget)?.solve_with(options, workers)?
     } else {
-        let dataset = Dataset::open(input, files, &options.reading, workers)?;
-        let choice = choose(&dataset, options, workers)?;
+        let (dataset, choice) = plan::open(input, files, options, workers)?;
         let planner = Planner { dataset: &dataset, choice: &choice, options, budget: workers.budget };
-        finish(solve(&planner, workers, state)?, &choice, options)?
+        let mut sources = Vec::new();
+        let solved = solve(&planner, workers, state, &mut sources)?;
+        finish(solved, &choice, &dataset.meaning.conventions(), sources, options)?
     };
+    fit.summary.files_passed_over = passed_over;
     let (reused, notes) = state.map(State::finish).transpose()?.unwrap_or_default();
     fit.summary.note_run(count - reused, reused, bytes, started);
     fit.summary.notes.extend(notes);
     Ok(fit)
 }
 
-/// Gives the columns their roles, and says so if the target is a guess.
-fn choose(dataset: &Dataset, options: &Options, workers: &Workers) -> Result<Choice> {
-    dataset.check_reading(&options.reading)?;
-    let choice = features::choose(&dataset.columns, options).map_err(|error| match error.kind() {
-        ErrorKind::Input => dataset.sources[0].blame(error),
-        _ => error,
-    })?;
-    if choice.is_guessed {
-        workers
-            .monitor
-            .tell(Event::Note(&format!("target: {} (guessed; name another with --target)", choice.recipe.targets[0])));
-    }
-    Ok(choice)
-}
-
 /// Plans the run, and makes it: rows are folded for the closed form, or stored for the other solvers.
-fn solve(planner: &Planner, workers: &Workers, state: Option<&State>) -> Result<Solved> {
+fn solve(planner: &Planner, workers: &Workers, state: Option<&State>, sources: &mut Vec<u128>) -> Result<Solved> {
     let plan = planner.plan()?;
     planner.dataset.check(&plan.encoding.request)?;
     if plan.solver != Solver::ClosedForm {
         return stored::run(planner, plan, workers, state);
     }
-    match folded::run(planner, plan, workers, state) {
+    match folded::run(planner, plan, workers, state, sources) {
         Err(error) if error.kind() == ErrorKind::TooLarge && folded::has_way_out(planner) => {
             let reason = "the levels outgrew the closed form";
             workers.monitor.tell(Event::Note(&format!("{reason}; starting again with another solver")));
@@ -106,9 +93,17 @@ fn solve(planner: &Planner, workers: &Workers, state: Option<&State>) -> Result<
     }
 }
 
-fn finish(solved: Solved, choice: &Choice, options: &Options) -> Result<Fit> {
-    let (model, spreads) = Model::new(&solved, choice, options)?;
+fn finish(
+    solved: Solved,
+    choice: &Choice,
+    conventions: &Conventions,
+    sources: Vec<u128>,
+    options: &Options,
+) -> Result<Fit> {
+    let (model, spreads) = Model::new(&solved, choice, conventions, options)?;
     let summary = Summary::new(&solved, &model, choice);
-    let scan = solved.moments.map(|moments| Scan::new(choice, solved.encoding, options, Vec::new(), moments));
+    let scan = solved
+        .moments
+        .map(|moments| Scan::new(choice, solved.encoding, options, sources, moments, conventions.clone()));
     Ok(Fit { model, summary, scan, spreads })
 }

@@ -33,6 +33,7 @@ mod envelope;
 mod error;
 mod features;
 mod fit;
+mod format;
 #[doc(hidden)]
 pub mod kernel;
 mod model;
@@ -40,7 +41,9 @@ mod moments;
 mod monitor;
 mod options;
 mod output;
+mod panics;
 mod pass;
+mod periods;
 mod plan;
 mod preview;
 mod retrain;
@@ -58,17 +61,22 @@ mod workers;
 pub use error::{Error, ErrorKind, Place, Result};
 pub use features::SkippedColumn;
 pub use fit::{Fit, fit, scan};
-pub use model::{ColumnGaps, Evaluation, Format, Influence, Model, Predicted, Predictions, Scores, Scoring, Target};
+pub use model::{
+    ColumnGaps, Dialect, Evaluation, Format, Influence, Model, Predicted, Predictions, Scores, Scoring, SqlOptions,
+    Target,
+};
 pub use monitor::{Event, Monitor};
 pub use options::{
     Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources, Retraining,
-    Solver, Solving, Window,
+    Solver, Solving, TextEncoding, Window,
 };
 pub use preview::{Preview, PreviewColumn, preview};
 pub use retrain::retrain;
 pub use scan::Scan;
 pub use solve::PathPoint;
-pub use source::{Input, Number};
+#[cfg(fuzzing)]
+pub use source::check_verbatim_page;
+pub use source::{Input, Number, PassedOver};
 pub use summary::{Filled, Movement, Outcome, Summary, TargetSummary, Validation};
 pub use tally::Skipped;
 pub use time::DateOrder;

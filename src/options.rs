@@ -207,7 +207,10 @@ pub struct Reading {
     /// Which comes first in a date such as 03/04/2024 (default: detected)
     #[arg(long, value_name = "ORDER")]
     pub date_order: Option<DateOrder>,
-    /// More spellings of a missing CSV value, beside empty, NA, N/A, NaN, null and \N
+    /// The text encoding of CSV files, such as windows-1252 or shift_jis (default: UTF-8, or what a BOM says)
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<TextEncoding>,
+    /// More words or numbers that stand for a missing value, in any format
     #[arg(long, value_name = "WORDS", value_delimiter = ',', allow_hyphen_values = true)]
     pub na_values: Vec<String>,
     /// Let S3 credentials come from the instance metadata service
@@ -244,7 +247,8 @@ pub enum Missing {
 }
 
 /// The mark between a number's whole part and its fraction.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Decimal {
     /// 1,234.5
     #[value(alias = ".")]
@@ -252,6 +256,18 @@ pub enum Decimal {
     /// 1.234,5
     #[value(alias = ",")]
     Comma,
+}
+
+/// A text encoding. It is parsed from any of its labels in the WHATWG Encoding Standard.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TextEncoding(pub(crate) &'static encoding_rs::Encoding);
+
+impl FromStr for TextEncoding {
+    type Err = &'static str;
+    fn from_str(label: &str) -> Result<Self, Self::Err> {
+        let encoding = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
+        encoding.map(Self).ok_or("give a name such as windows-1252, latin1, utf-16le, shift_jis or gbk")
+    }
 }
 
 /// The way to the optimum. All minimise the same objective.
@@ -272,7 +288,7 @@ pub enum Solver {
 /// A way to choose lambda from the data.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Method {
-    /// The solver's own choice: `Gcv`, `Loo` for the dual, `Holdout` for gradient descent.
+    /// The solver's own choice: `Evidence`, `Loo` for the dual, `Holdout` for gradient descent.
     Auto,
     /// Generalised cross-validation.
     Gcv,

@@ -1,12 +1,16 @@
 //! What a fit would do, without the pass.
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::features::choose;
+use crate::features::{Choice, Encoding, Storage};
+use crate::kernel::Double;
 use crate::options::{Options, Solver};
-use crate::plan::{Planner, goal_of};
-use crate::source::{Dataset, Input};
+use crate::pass::Pass;
+use crate::plan::{self, Planner, closed_form_memory};
+use crate::scan::Scan;
+use crate::source::{Input, Origin};
 use crate::workers::Workers;
 
 /// A column, and what a fit would make of it.
@@ -49,41 +53,68 @@ pub struct Preview {
 
 /// Plans a fit as [`fit`](crate::fit) would, and reads no more than it takes to know the columns.
 pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
-    goal_of(options)?;
+    plan::goal_of(options)?;
     let workers = Workers::new(&options.resources)?;
-    let dataset = Dataset::open(input, input.training_files(options)?, &options.reading, &workers)?;
-    let choice = choose(&dataset.columns, options)?;
+    let files = input.list_for_training(options)?.files;
+    if Scan::is_among(&files)? {
+        return of_moments(&Scan::load_all(&files, workers.budget)?, files.len(), options, &workers);
+    }
+    let (dataset, choice) = plan::open(input, files, options, &workers)?;
     let plan = Planner { dataset: &dataset, choice: &choice, options, budget: workers.budget }.plan()?;
-    let (recipe, request) = (&choice.recipe, &plan.encoding.request);
+    let request = &plan.encoding.request;
     dataset.check(request)?;
-    let mut roles = std::collections::HashMap::new();
-    roles.extend(choice.skipped.iter().map(|column| (&column.name, format!("skipped: {}", column.reason))));
-    roles.extend(recipe.terms.iter().map(|term| (&term.name, format!("feature: {}", term.role.describe()))));
+    let mut roles = roles(&choice);
     roles.extend(options.folding.fold_column.iter().map(|name| (name, "fold".to_owned())));
-    roles.extend(recipe.clock.iter().map(|clock| (&clock.column, "time".to_owned())));
-    roles.extend(recipe.weight.iter().map(|name| (name, "weight".to_owned())));
-    roles.extend(
-        recipe
-            .targets
-            .iter()
-            .map(|name| (name, if choice.is_guessed { "target (guessed)" } else { "target" }.to_owned())),
-    );
-    let column = |name: &String| PreviewColumn {
-        name: name.clone(),
-        role: roles.get(name).cloned().unwrap_or_else(|| "left out".into()),
-    };
-
+    let shown =
+        dataset.columns.iter().filter(|column| column.origin != Origin::Field || roles.contains_key(&column.name));
+    let columns = shown.map(|column| PreviewColumn {
+        name: column.name.clone(),
+        role: roles.get(&column.name).cloned().unwrap_or_else(|| "left out".into()),
+    });
     Ok(Preview {
         files: dataset.sources.len(),
         rows: dataset.rows,
         features: plan.encoding.shape.first_indicator(),
         categories: plan.encoding.shape.categories,
-        columns: dataset.columns.iter().map(|found| column(&found.name)).collect(),
+        columns: columns.collect(),
         solver: plan.solver,
         solver_reason: plan.reason,
         threads: workers.threads(),
         budget_bytes: workers.budget.total(),
         solver_bytes: plan.memory,
-        reader_bytes: dataset.unit_memory(request)? + crate::pass::Pass::tile_bytes::<f64>(&plan.encoding),
+        reader_bytes: dataset.unit_memory(request)? + Pass::tile_bytes::<f64>(&plan.encoding),
     })
+}
+
+fn of_moments(scan: &Scan, files: usize, options: &Options, workers: &Workers) -> Result<Preview> {
+    let goal = scan.goal(options)?;
+    let encoding = Encoding::new(scan.choice.recipe.clone(), Storage::Dense, usize::MAX);
+    let memory = if scan.is_precise() { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
+    let columns = roles(&scan.choice).into_iter().map(|(name, role)| PreviewColumn { name: name.clone(), role });
+    Ok(Preview {
+        files,
+        rows: Some(scan.rows()),
+        features: encoding.shape.dense,
+        categories: encoding.shape.categories,
+        columns: columns.collect(),
+        solver: Solver::ClosedForm,
+        solver_reason: "the input is moments".into(),
+        threads: workers.threads(),
+        budget_bytes: workers.budget.total(),
+        solver_bytes: memory(&encoding, 0, Some(&goal)),
+        reader_bytes: 0,
+    })
+}
+
+/// The role of each column that has one, in words.
+fn roles(choice: &Choice) -> IndexMap<&String, String> {
+    let recipe = &choice.recipe;
+    let target = if choice.is_guessed { "target (guessed)" } else { "target" };
+    let mut roles = IndexMap::new();
+    roles.extend(recipe.terms.iter().map(|term| (&term.name, format!("feature: {}", term.role.describe()))));
+    roles.extend(recipe.targets.iter().map(|name| (name, target.to_owned())));
+    roles.extend(recipe.weight.iter().map(|name| (name, "weight".to_owned())));
+    roles.extend(recipe.clock.iter().map(|clock| (&clock.column, "time".to_owned())));
+    roles.extend(choice.skipped.iter().map(|column| (&column.name, format!("skipped: {}", column.reason))));
+    roles
 }

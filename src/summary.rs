@@ -9,6 +9,7 @@ use crate::features::{Choice, SkippedColumn, hints};
 use crate::model::{Influence, Model, Solved, Target};
 use crate::options::Solver;
 use crate::solve::Fitted;
+use crate::source::PassedOver;
 use crate::tally::Skipped;
 
 /// The columns that a summary names as mattering most.
@@ -46,6 +47,8 @@ pub struct TargetSummary {
     pub r2: Option<f64>,
     /// An estimate of the RMSE on new rows.
     pub held_out_rmse: Option<f64>,
+    /// How that was found: on rows that were held out by `cv`, `loo` or `holdout`, or from the training error by `gcv`.
+    pub estimated_by: String,
     /// The same for the mean alone.
     pub baseline_rmse: f64,
     /// The degrees of freedom.
@@ -117,10 +120,14 @@ pub struct Summary {
     pub target_guessed: bool,
     /// The rows used.
     pub rows: u64,
+    /// Under `--half-life`, the number of equal rows that they are worth: (Σw)²/Σw².
+    pub effective_rows: Option<f64>,
     /// The rows left out, those outside a time window not counted.
     pub rows_skipped: u64,
     /// The same, by cause.
     pub rows_skipped_by: Skipped,
+    /// The lines of CSV files that were left out as they are not data: totals and comments.
+    pub lines_skipped: u64,
     /// The features.
     pub features: usize,
     /// The rank of the centred features, if it was found.
@@ -139,6 +146,8 @@ pub struct Summary {
     pub files_read: usize,
     /// The files whose moments came from the state.
     pub files_reused: usize,
+    /// What lay among the files, and was not read.
+    pub files_passed_over: Vec<PassedOver>,
     /// The size of all the files.
     pub input_bytes: u64,
     /// The columns that could not be features.
@@ -189,6 +198,7 @@ impl Summary {
                 rmse: target.rmse,
                 r2: target.r2,
                 held_out_rmse: target.held_out_rmse,
+                estimated_by: target.estimated_by().to_owned(),
                 baseline_rmse: baseline.unwrap_or(target.baseline_rmse),
                 effective_df: target.effective_df,
                 nonzero: target.coefficients.iter().filter(|&&coefficient| coefficient != 0.0).count(),
@@ -216,6 +226,9 @@ impl Summary {
             targets: pairs().map(of_target).collect(),
             target_guessed: choice.is_guessed,
             rows: tally.rows,
+            effective_rows: encoding.recipe.half_life().map(|_| solution.sample.n),
+            lines_skipped: tally.extras.lines_left_out,
+            files_passed_over: Vec::new(),
             rows_skipped: tally.skipped.total(),
             rows_skipped_by: tally.skipped,
             features: model.features.len(),

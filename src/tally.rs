@@ -5,6 +5,7 @@ use indexmap::{Equivalent, IndexMap};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
+use crate::periods::Periods;
 use crate::words::counted;
 
 /// What an indicator belongs to.
@@ -74,7 +75,7 @@ pub struct Glance {
     pub counts_up: bool,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Tally {
     pub rows: u64,
     pub skipped: Skipped,
@@ -89,6 +90,17 @@ pub struct Tally {
     /// The earliest and the latest time of any row, inside the window or not.
     pub times: Option<(f64, f64)>,
     pub glances: Vec<Glance>,
+    /// Stored after the moments, as version 1 of the stored formats has none.
+    #[serde(skip)]
+    pub extras: Extras,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Extras {
+    /// The lines of CSV files that were left out as they are not data.
+    pub lines_left_out: u64,
+    /// Under `--half-life`, when the rows are.
+    pub periods: Periods,
 }
 
 impl Tally {
@@ -135,6 +147,8 @@ impl Tally {
         self.skipped.missing_target += other.skipped.missing_target;
         self.skipped.missing_feature += other.skipped.missing_feature;
         self.skipped.zero_weight += other.skipped.zero_weight;
+        self.extras.lines_left_out += other.extras.lines_left_out;
+        self.extras.periods.merge(&other.extras.periods);
         other.newest.into_iter().for_each(|time| self.note_newest(time));
         other.times.into_iter().for_each(|times| self.note_times(times));
         let renumber = |(Indicator(group, name), count): (&Indicator, &u64)| {
@@ -147,8 +161,14 @@ impl Tally {
 
     /// The same indicators, in the same order, under other groups.
     pub fn regrouped(self, regroup: impl Fn(Group) -> Group) -> Self {
-        let mut renamed =
-            Self { rows: self.rows, skipped: self.skipped, newest: self.newest, times: self.times, ..Self::default() };
+        let mut renamed = Self {
+            rows: self.rows,
+            skipped: self.skipped,
+            newest: self.newest,
+            times: self.times,
+            extras: self.extras,
+            ..Self::default()
+        };
         for (Indicator(group, name), count) in self.indicators {
             let number = renamed.intern(regroup(group), &name) as usize;
             renamed.indicators[number] = count;

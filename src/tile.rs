@@ -82,6 +82,8 @@ pub struct Tile {
     /// For each categorical column, the indicator of each row's level.
     pub codes: Vec<Vec<u32>>,
     pub sparse: Entries,
+    /// The rows whose vectors have indices that the model does not know, each with the sum of those values' squares.
+    pub unseen_squares: Vec<(usize, f64)>,
     /// Each row's weight, divided by 2^`weight_exponent`. Empty if all are 1.
     pub weights: Vec<f64>,
     pub weight_exponent: i64,

@@ -1,10 +1,12 @@
 //! Dates, times and spans as people write them. A time is seconds since 1970, in UTC.
 
 use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
-use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, Utc};
+use serde::{Deserialize, Serialize};
 
 /// Which of the first two numbers of 03/04/2024 is the day.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum DateOrder {
     /// The 3rd of April
     DayFirst,
@@ -46,51 +48,99 @@ fn parse_as(text: &str, formats: &[&str]) -> Option<f64> {
     })
 }
 
-/// The time that `text` spells if days and months come in this order.
-fn parse_in(text: &str, order: DateOrder) -> Option<f64> {
-    if !(6..=48).contains(&text.len()) {
-        return None;
-    }
-    let ordered = match order {
-        DateOrder::DayFirst => ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"],
-        DateOrder::MonthFirst => ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"],
-    };
+/// The time that `text` spells in a way that needs no date order, such as 2024-03-31 or 31 March 2024.
+fn parse_unordered(text: &str) -> Option<f64> {
     let iso = arrow::compute::kernels::cast_utils::string_to_datetime(&Utc, text).ok().map(seconds);
-    iso.or_else(|| parse_as(text, &UNAMBIGUOUS)).or_else(|| parse_as(text, &ordered))
+    iso.or_else(|| parse_as(text, &UNAMBIGUOUS))
 }
 
-pub fn is_time(text: &str) -> bool {
-    parse_in(text, DateOrder::DayFirst).or_else(|| parse_in(text, DateOrder::MonthFirst)).is_some()
+/// The ways in which some text can be read as a time.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Spelled {
+    NoTime,
+    /// A time whose spelling shows which number is the day.
+    Plain(f64),
+    /// A date such as 03/04/2024, read in each order. At least one order gives a date.
+    Ordered {
+        day_first: Option<f64>,
+        month_first: Option<f64>,
+    },
 }
 
-/// The order that the first telling one of `texts` is in.
-pub fn order_of<'a>(texts: impl IntoIterator<Item = &'a str>) -> Option<DateOrder> {
-    texts.into_iter().find_map(|text| {
-        match (parse_in(text, DateOrder::DayFirst), parse_in(text, DateOrder::MonthFirst)) {
-            (Some(_), None) => Some(DateOrder::DayFirst),
-            (None, Some(_)) => Some(DateOrder::MonthFirst),
+impl Spelled {
+    pub fn of(text: &str) -> Self {
+        if !(6..=48).contains(&text.len()) || !text.contains(|c: char| c.is_ascii_digit()) {
+            return Self::NoTime;
+        }
+        if let Some(time) = parse_unordered(text) {
+            return Self::Plain(time);
+        }
+        let day_first = parse_as(text, &["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"]);
+        let month_first = parse_as(text, &["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"]);
+        if day_first.or(month_first).is_some() { Self::Ordered { day_first, month_first } } else { Self::NoTime }
+    }
+
+    pub fn needs_order(self) -> bool {
+        matches!(self, Self::Ordered { .. })
+    }
+
+    /// The order that it must be in, as it has a day past the twelfth.
+    pub fn order(self) -> Option<DateOrder> {
+        match self {
+            Self::Ordered { month_first: None, .. } => Some(DateOrder::DayFirst),
+            Self::Ordered { day_first: None, .. } => Some(DateOrder::MonthFirst),
             _ => None,
         }
-    })
+    }
+}
+
+/// The order of the first of `texts` that has a day past the twelfth.
+pub fn order_of<'a>(texts: impl IntoIterator<Item = &'a str>) -> Option<DateOrder> {
+    texts.into_iter().find_map(|text| Spelled::of(text).order())
 }
 
 /// The time that `text` spells. Without an order, a date that reads two ways is an error.
 pub fn parse(text: &str, order: Option<DateOrder>) -> Result<f64, String> {
-    let read = |default| parse_in(text, order.unwrap_or(default));
-    let day_first = read(DateOrder::DayFirst);
-    let is_iso = text.as_bytes().get(4) == Some(&b'-');
-    match (day_first, if is_iso { day_first } else { read(DateOrder::MonthFirst) }) {
-        (Some(a), Some(b)) if a != b => Err(format!(
+    let (day_first, month_first) = match Spelled::of(text) {
+        Spelled::Plain(time) => return Ok(time),
+        Spelled::Ordered { day_first, month_first } => (day_first, month_first),
+        Spelled::NoTime => {
+            return Err(format!("'{text}' is not a date; write dates as 2024-03-31 or 2024-03-31T12:00:00"));
+        }
+    };
+    let out_of_order = |first: &str| {
+        format!("'{text}' is not a date with the {first} first, as this column's are; correct it, or give --date-order")
+    };
+    match (order, day_first, month_first) {
+        (Some(DateOrder::DayFirst), time, _) => time.ok_or_else(|| out_of_order("day")),
+        (Some(DateOrder::MonthFirst), _, time) => time.ok_or_else(|| out_of_order("month")),
+        (None, Some(time), None) | (None, None, Some(time)) => Ok(time),
+        (None, Some(time), Some(other)) if time == other => Ok(time),
+        (None, ..) => Err(format!(
             "'{text}' is ambiguous: the day or the month may come first; give --date-order, or write dates as 2024-03-31"
         )),
-        (a, b) => {
-            a.or(b).ok_or_else(|| format!("'{text}' is not a date; write dates as 2024-03-31 or 2024-03-31T12:00:00"))
-        }
     }
 }
 
+/// The start of the day that a number such as 20240331 spells.
+pub fn from_yyyymmdd(number: f64) -> Option<f64> {
+    if number.fract() != 0.0 || !(1e7..1e8).contains(&number) {
+        return None;
+    }
+    let digits = number as u32;
+    let date = NaiveDate::from_ymd_opt((digits / 10_000) as i32, digits / 100 % 100, digits % 100)?;
+    Some(seconds(date.and_time(NaiveTime::MIN).and_utc()))
+}
+
+/// The number such as 20240331 that spells a time, if that is the start of a day.
+pub fn to_yyyymmdd(seconds: f64) -> Option<f64> {
+    let date = DateTime::from_timestamp(seconds as i64, 0).filter(|_| seconds % 86_400.0 == 0.0)?;
+    Some(f64::from(date.year()) * 1e4 + f64::from(100 * date.month() + date.day()))
+}
+
 pub fn instant(text: &str) -> Result<f64, String> {
-    parse(text.trim(), None)
+    let text = text.trim();
+    text.parse().ok().and_then(from_yyyymmdd).map_or_else(|| parse(text, None), Ok)
 }
 
 pub fn text(seconds: f64) -> String {
@@ -132,6 +182,6 @@ mod tests {
     fn a_date_that_reads_two_ways_needs_an_order() {
         assert!(parse("03/04/2024", None).unwrap_err().contains("ambiguous"));
         assert_eq!(parse("03/04/2024", order_of(["01/01/2024", "13/04/2024"])), instant("2024-04-03"));
-        assert!(!is_time("1.2.3") && !is_time("20240331") && !is_time("N14228"));
+        assert_eq!(["1.2.3", "20240331", "N14228"].map(Spelled::of), [Spelled::NoTime; 3]);
     }
 }

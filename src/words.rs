@@ -62,3 +62,11 @@ pub fn listed(items: impl ExactSizeIterator<Item = String>, most: usize) -> Stri
 pub fn how_chosen(by: &str) -> String {
     if by == "fixed" { by.into() } else { format!("chosen by {by}") }
 }
+
+/// What a target's `held_out_rmse` is, given its `estimated_by`. It is "held-out" only where rows were held out.
+pub fn estimate_label(by: &str) -> String {
+    match by {
+        "gcv" => "RMSE estimated by GCV".into(),
+        method => format!("held-out RMSE by {method}"),
+    }
+}

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError, mpsc};
 
 use crate::budget::Budget;
-use crate::error::{Error, ErrorKind, Result, contain};
+use crate::error::{Error, ErrorKind, Result};
 use crate::monitor::Monitor;
 use crate::options::Resources;
+use crate::panics::own_code;
 
 const MAX_THREADS: usize = 4096;
 /// A worker's stack and allocator arena.
@@ -91,7 +92,7 @@ impl Workers {
         let serve = &|thread: usize| {
             if !is_busy[thread].swap(true, Ordering::Relaxed) {
                 while let Some((number, job, room)) = queue.lock().ok().and_then(|mut queue| queue.pop_front()) {
-                    sender.send((number, halt.check().and_then(|()| contain(|| work(job, room, halt))))).ok();
+                    sender.send((number, halt.check().and_then(|()| own_code(|| work(job, room, halt))))).ok();
                 }
                 is_busy[thread].store(false, Ordering::Relaxed);
             }

@@ -3,7 +3,7 @@
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::error::Result;
-use crate::{Columns, Folding, Format, Options, Reading, Resources, Scoring, Window, time};
+use crate::{Columns, Dialect, Folding, Format, Options, Reading, Resources, Scoring, Window, time};
 
 pub const DEFAULT_MODEL: &str = "ridge-model.json";
 
@@ -188,6 +188,12 @@ pub enum Command {
         /// The table that the SQL selects from (default: data)
         #[arg(long, value_name = "NAME")]
         table: Option<String>,
+        /// The database that the SQL is for (default: duckdb, whose text also runs on SQLite)
+        #[arg(long, value_name = "NAME", ignore_case = true)]
+        dialect: Option<Dialect>,
+        /// Columns for the SQL to select beside the prediction, such as ids
+        #[arg(long, value_name = "COLS", value_delimiter = ',')]
+        keep: Vec<String>,
         /// Let S3 credentials come from the instance metadata service
         #[arg(long)]
         instance_credentials: bool,

@@ -14,11 +14,13 @@ use serde::Serialize;
 
 use self::flags::{Cli, Command, FitFlags, Printing, Using};
 use self::progress::Progress;
+use self::text::Scanned;
 use crate::budget::Budget;
-use crate::error::{Error, ErrorKind, Result, panic_text};
-use crate::output::{Output, check_not_input};
+use crate::error::{Error, ErrorKind, Result};
+use crate::output::{Output, check_not_data, check_not_input};
+use crate::panics;
 use crate::words::printable;
-use crate::{Fit, Input, Model, Options, Reading, Scoring};
+use crate::{Fit, Format, Input, Model, Options, Reading, Scan, Scoring, SqlOptions};
 
 /// Runs the command line `arguments`, the program's name first, and returns its exit code.
 ///
@@ -31,22 +33,17 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
             return error.exit_code() as u8;
         }
     };
-    // Decoders may panic on damaged files. That is caught, and reported as damage.
-    std::panic::set_hook(Box::new(|_| ()));
+    panics::silence_outside_decoders();
     signals::survive();
     let command = cli.command.unwrap_or(Command::Fit(cli.fit));
-    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| execute(command)));
-    let internal = |payload: Box<_>| {
-        Err(Error::input(format!("an internal fault stopped the run ({}); please report it", panic_text(&*payload))))
-    };
-    let Err(error) = outcome.unwrap_or_else(internal) else { return 0 };
+    let Err(error) = panics::own_code(|| execute(command)) else { return 0 };
     let code = match error.kind() {
         ErrorKind::Options => 2,
         ErrorKind::NotConverged => 3,
         ErrorKind::Rejected => 4,
         ErrorKind::StateInUse => 5,
         ErrorKind::Cancelled => signals::exit_code(),
-        ErrorKind::Input | ErrorKind::Io | ErrorKind::TooLarge => 1,
+        ErrorKind::Input | ErrorKind::Io | ErrorKind::TooLarge | ErrorKind::Internal => 1,
     };
     if code != 0 {
         writeln!(std::io::stderr(), "error: {}", printable(&error.to_string())).ok();
@@ -144,40 +141,53 @@ fn execute(command: Command) -> Result<()> {
         Command::Scan { input, output, printing, columns, folding, window, reading, resources } => {
             let (input, mut options) =
                 (Input::paths(input), Options { columns, folding, window, reading, resources, ..Options::default() });
-            check_not_input(&output, &input.files(&options.reading)?, &options.reading)?;
+            let listing = input.list(&options.reading)?;
+            check_not_input(&output, &listing.files, &options.reading)?;
+            check_not_data(&output, Scan::MAGIC, &options.reading)?;
             let progress = Progress::start(printing.quiet, &mut options.resources);
-            let (rows, bytes) = Output::create(&output, &options.reading)?.finish(|writer| {
+            let scanned = Output::create(&output, &options.reading)?.finish(|writer| {
                 let scan = crate::scan(&input, &options)?;
                 let bytes = scan.to_bytes()?;
-                Ok(writer.write_all(&bytes).map(|()| (scan.rows(), bytes.len()))?)
+                writer.write_all(&bytes)?;
+                let lines_skipped = scan.moments.tally().extras.lines_left_out;
+                Ok(Scanned {
+                    rows: scan.rows(),
+                    bytes: bytes.len(),
+                    lines_skipped,
+                    files_passed_over: listing.passed_over,
+                })
             })?;
             drop(progress);
-            printing.show(
-                &serde_json::json!({"rows": rows, "bytes": bytes}),
-                || text::scanned(rows, bytes, &output),
-                &output,
-            )
+            printing.show(&scanned, || text::scanned(&scanned, &output), &output)
         }
         Command::Report { using, input, output, period, mut scoring } => {
             scoring.window = period.into();
             let input = (!input.is_empty()).then(|| Input::paths(input));
-            let files = input.as_ref().map(|input| input.files(&scoring.reading)).transpose()?;
-            check_not_input(&output, files.iter().flatten(), &scoring.reading)?;
+            let listing = input.as_ref().map(|input| input.list(&scoring.reading)).transpose()?.unwrap_or_default();
+            check_not_input(&output, &listing.files, &scoring.reading)?;
             let (model, progress) = using.open(&mut scoring, &output)?;
+            check_not_data(&output, b"<", &scoring.reading)?;
             Output::create(&output, &scoring.reading)?
                 .finish(|writer| Ok(writer.write_all(model.report(input.as_ref(), &scoring)?.as_bytes())?))?;
             drop(progress);
             using.printing.show(&serde_json::json!({"saved_as": output}), || vec![format!("wrote {output}")], &output)
         }
-        Command::Export { model, format, output, table, instance_credentials } => {
-            if table.is_some() && format != crate::Format::Sql {
-                return Err(Error::options("--table goes with --format sql"));
+        Command::Export { model, format, output, table, dialect, keep, instance_credentials } => {
+            if format != Format::Sql && (table.is_some() || dialect.is_some() || !keep.is_empty()) {
+                return Err(Error::options("--table, --dialect and --keep go with --format sql"));
             }
             let mut scoring =
                 Scoring { reading: Reading { instance_credentials, ..Reading::default() }, ..Scoring::default() };
             let (model, _) =
                 Using { model, printing: Printing { json: false, quiet: true } }.open(&mut scoring, &output)?;
-            model.export(format, table.as_deref().unwrap_or("data"), &output, &scoring.reading)
+            let table = table.unwrap_or("data".into());
+            match format {
+                Format::Csv => model.export(format, &table, &output, &scoring.reading),
+                Format::Sql => {
+                    let options = SqlOptions { table, dialect: dialect.unwrap_or_default(), keep };
+                    model.export_sql(&options, &output, &scoring.reading)
+                }
+            }
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -3,7 +3,7 @@
 use crate::budget::size_text;
 use crate::options::spelled;
 use crate::words::{count, counted, how_chosen, listed, number, shortened};
-use crate::{ColumnGaps, Evaluation, Movement, Predicted, Preview, Summary, TargetSummary, Validation};
+use crate::{ColumnGaps, Evaluation, Movement, PassedOver, Predicted, Preview, Summary, TargetSummary, Validation};
 
 /// Past this many targets, each gets one line.
 const DETAILED: usize = 2;
@@ -50,7 +50,11 @@ fn errors(target: &TargetSummary) -> String {
     let (baseline, training) = (number(target.baseline_rmse), number(target.rmse));
     match target.held_out_rmse {
         Some(held_out) => {
-            format!("held-out RMSE {} (the mean alone: {baseline}); in training {training}{r2}", number(held_out))
+            let estimate = match target.estimated_by.as_str() {
+                "gcv" => format!("RMSE {}, estimated by GCV", number(held_out)),
+                method => format!("held-out RMSE {}, by {method}", number(held_out)),
+            };
+            format!("{estimate} (the mean alone: {baseline}); in training {training}{r2}")
         }
         None => format!("training RMSE {training} (the mean alone: {baseline}){r2}"),
     }
@@ -112,6 +116,20 @@ fn moved(movement: &Movement) -> String {
     format!("{}: {parts}", movement.target)
 }
 
+fn lines_skipped(lines: u64) -> Option<String> {
+    (lines > 0).then(|| format!("{} of totals or comments", counted(lines, "line")))
+}
+
+/// One line for each reason.
+fn passed_over(lines: &mut Lines, files: &[PassedOver]) {
+    let mut by_reason = indexmap::IndexMap::<&str, Vec<String>>::new();
+    for file in files {
+        by_reason.entry(file.reason).or_default().push(file.name.clone());
+    }
+    let line = |(reason, names): (&str, Vec<String>)| format!("{} ({reason})", listed(names.into_iter(), 6));
+    lines.add_all("not read", by_reason.into_iter().map(line));
+}
+
 pub fn summary(summary: &Summary) -> Vec<String> {
     let (mut lines, skipped) = (Lines::default(), summary.rows_skipped_by);
     let names = listed(summary.targets.iter().map(|target| target.name.clone()), 6);
@@ -120,6 +138,7 @@ pub fn summary(summary: &Summary) -> Vec<String> {
         "data",
         joined([
             Some(counted(summary.rows, "row")),
+            summary.effective_rows.map(|rows| format!("{} effective under the half-life", count(rows.round() as u64))),
             Some(counted(summary.features as u64, "feature")),
             Some(format!("{} read", counted(summary.files_read as u64, "file"))),
             (summary.files_reused > 0).then(|| format!("{} reused", count(summary.files_reused as u64))),
@@ -149,9 +168,10 @@ pub fn summary(summary: &Summary) -> Vec<String> {
             detail(&mut lines, target, summary);
         }
     }
-    let rows = skipped.causes();
+    let rows = skipped.causes().chain(lines_skipped(summary.lines_skipped));
     let columns = summary.columns_skipped.iter().map(|column| format!("column {}: {}", column.name, column.reason));
     lines.add_all("skipped", Vec::from_iter(rows.chain(columns)).into_iter());
+    passed_over(&mut lines, &summary.files_passed_over);
     lines.add(
         "filled",
         listed(summary.filled.iter().map(|column| format!("{} ({})", column.name, counted(column.values, "value"))), 6),
@@ -231,6 +251,7 @@ pub fn predicted(predicted: &Predicted, output: &str) -> Vec<String> {
         format!("{}, to {}", counted(predicted.rows, "row"), if output == "-" { "stdout" } else { output }),
     );
     gaps(&mut lines, &predicted.columns);
+    passed_over(&mut lines, &predicted.files_passed_over);
     lines.0
 }
 
@@ -249,9 +270,24 @@ pub fn evaluation(evaluation: &Evaluation) -> Vec<String> {
     };
     lines.add_all("error", evaluation.targets.iter().map(scores));
     gaps(&mut lines, &evaluation.columns);
+    lines.add("skipped", lines_skipped(evaluation.lines_skipped).unwrap_or_default());
+    passed_over(&mut lines, &evaluation.files_passed_over);
     lines.0
 }
 
-pub fn scanned(rows: u64, bytes: usize, output: &str) -> Vec<String> {
-    vec![format!("folded {} into {output} ({})", counted(rows, "row"), indicatif::HumanBytes(bytes as u64))]
+pub fn scanned(scanned: &Scanned, output: &str) -> Vec<String> {
+    let size = indicatif::HumanBytes(scanned.bytes as u64);
+    let mut lines = Lines(vec![format!("folded {} into {output} ({size})", counted(scanned.rows, "row"))]);
+    lines.add("skipped", lines_skipped(scanned.lines_skipped).unwrap_or_default());
+    passed_over(&mut lines, &scanned.files_passed_over);
+    lines.0
+}
+
+/// The account of a scan.
+#[derive(serde::Serialize)]
+pub struct Scanned {
+    pub rows: u64,
+    pub bytes: usize,
+    pub lines_skipped: u64,
+    pub files_passed_over: Vec<PassedOver>,
 }

@@ -9,6 +9,9 @@ use crate::tally::Tally;
 /// Fails unless a finished pass has left something to fit.
 pub fn check_rows(encoding: &Encoding, tally: &Tally) -> Result<()> {
     features::check_levels(encoding, tally, true)?;
+    if let Some(clock) = &encoding.recipe.clock {
+        tally.extras.periods.check(tally.rows).map_err(|error| error.in_column(&clock.column))?;
+    }
     if tally.rows > 0 { Ok(()) } else { Err(tally.why_empty(encoding.request.window.is_some())) }
 }
 
@@ -17,7 +20,7 @@ pub fn with_design<T>(encoding: &Encoding, tally: &Tally, options: &Options, sol
     let (shape, terms) = (encoding.shape, &encoding.recipe.terms);
     let (mut standardised, mut groups) =
         (vec![false; shape.dense], vec![None; shape.first_indicator() + tally.indicators.len()]);
-    for feature in encoding.features(tally) {
+    for feature in encoding.features_with_values(tally) {
         let is_product = matches!(feature.part, Part::Product(_));
         groups[feature.index] = Some(if is_product { terms.len() } else { feature.term } as u32);
         if let Some(flag) = standardised.get_mut(feature.index) {

@@ -5,18 +5,19 @@ use std::time::Instant;
 
 use super::design::{check_rows, with_design};
 use crate::budget::size_text;
+use crate::envelope::fingerprint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::features::{Encoding, check_levels};
 use crate::kernel::{Double, Real};
 use crate::model::Solved;
 use crate::moments::{Folder, Moments, Precision, Sums};
 use crate::monitor::Event;
-use crate::options::{Options, Solver};
+use crate::options::{Method, Options, Solver};
 use crate::pass::{Done, Each, Merger, Pass, Task};
 use crate::plan::{Plan, Planner, closed_form_memory, goal_for};
 use crate::solve::leave_out::LeaveOut;
-use crate::solve::{Goal, Solution, closed};
-use crate::source::{Batch, Source};
+use crate::solve::{Goal, Rule, Solution, closed};
+use crate::source::{Batch, Source, folder_values};
 use crate::state::{Cache, State};
 use crate::tally::Tally;
 use crate::workers::Workers;
@@ -76,14 +77,14 @@ impl<'a, R: Real> Fold<'a, R> {
         Err(widest.into_iter().fold(Error::new(ErrorKind::TooLarge, message), |error, name| error.in_column(name)))
     }
 
-    /// Folds every file. `each_file` sees a file's own moments before they join the total.
-    pub fn run(&self, purpose: &str, each_file: &mut dyn FnMut(&Source, &Moments<R>)) -> Result<Moments<R>> {
+    /// Folds every file. `sources` gets a hash of each file's moments, by which one that comes twice is known.
+    pub fn run(&self, purpose: &str, sources: &mut Vec<u128>) -> Result<Moments<R>> {
         let (total, file) = Default::default();
         let mut totals = Totals {
             fold: self,
             total,
             file,
-            each_file,
+            sources,
             unsaved: None,
             saved: Instant::now(),
             patience: CHECKPOINT_SECONDS,
@@ -136,7 +137,7 @@ impl<R: Real> Task for Fold<'_, R> {
     }
 
     fn recall(&self, source: &Source) -> Option<Done<Folded<R>>> {
-        let (Moments { tally, parts }, next) = self.cache.as_ref()?.recall(source.file.as_ref()?)?;
+        let (Moments { tally, parts }, next) = self.cache.as_ref()?.recall(source)?;
         Some(Done { tally, part: Folded::Closed(parts), next, is_recalled: true })
     }
 }
@@ -148,7 +149,7 @@ struct Totals<'a, R: Real> {
     fold: &'a Fold<'a, R>,
     total: Moments<R>,
     file: Moments<R>,
-    each_file: &'a mut dyn FnMut(&Source, &Moments<R>),
+    sources: &'a mut Vec<u128>,
     /// The file's next unit, if some before it are not yet in the state.
     unsaved: Option<usize>,
     saved: Instant,
@@ -213,7 +214,9 @@ impl<R: Real> Merger<Folded<R>> for Totals<'_, R> {
         if was_read {
             self.save(None)?;
         }
-        (self.each_file)(source, &self.file);
+        if let (Some(file), 1..) = (&source.file, self.file.tally.rows) {
+            self.sources.push(fingerprint(&(folder_values(&file.name), &self.file)));
+        }
         self.check(&self.total, &self.file.tally)?;
         self.total.merge(std::mem::take(&mut self.file));
         self.source += 1;
@@ -255,6 +258,30 @@ pub fn solve<R: Real>(
     workers: &Workers,
     pass: Option<Pass>,
 ) -> Result<Solution> {
+    let solution = solve_for(moments, encoding, goal, options, workers, pass)?;
+    let can_read_again = pass.is_some_and(|pass| pass.dataset.is_replayable());
+    if solution.is_doubtful && goal.is_auto && !can_read_again {
+        // Rounding shows at the evidence's lambda and cannot be mended. It may not show at GCV's.
+        return solve_for(
+            moments,
+            encoding,
+            &Goal { rule: Rule::By(Method::Gcv), ..goal.clone() },
+            options,
+            workers,
+            pass,
+        );
+    }
+    Ok(solution)
+}
+
+fn solve_for<R: Real>(
+    moments: &Moments<R>,
+    encoding: &Encoding,
+    goal: &Goal,
+    options: &Options,
+    workers: &Workers,
+    pass: Option<Pass>,
+) -> Result<Solution> {
     check_rows(encoding, &moments.tally)?;
     let features = encoding.shape.numbers() + moments.tally.indicators.len();
     let solving = moments.bytes().saturating_add(closed::memory::<R>(features, encoding.shape.targets, goal));
@@ -287,12 +314,20 @@ pub fn has_way_out(planner: &Planner) -> bool {
     has_other && planner.dataset.is_replayable() && planner.choice.recipe.categories().next().is_some()
 }
 
-pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&State>) -> Result<Solved> {
+/// `sources` gets a hash of each file's moments.
+pub fn run(
+    planner: &Planner,
+    plan: Plan,
+    workers: &Workers,
+    state: Option<&State>,
+    sources: &mut Vec<u128>,
+) -> Result<Solved> {
     fn once<R: Real>(
         planner: &Planner,
         plan: &Plan,
         workers: &Workers,
         state: Option<&State>,
+        sources: &mut Vec<u128>,
     ) -> Result<(Precision, Solution)>
     where
         Precision: From<Moments<R>>,
@@ -302,9 +337,10 @@ pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&Stat
             goal_for(Solver::ClosedForm, options, planner.rows())?,
             Pass { dataset: planner.dataset, encoding, workers, budget: workers.budget },
         );
-        let cache = state.map(|state| state.cache::<R>(encoding, options)).transpose()?;
+        let cache = state.map(|state| state.cache::<R>(encoding, &planner.dataset.meaning, options)).transpose()?;
         let purpose = if R::PRECISE { "folding in double-double" } else { "folding" };
-        let moments = Fold::<R>::new(pass, Some(&goal), plan.feature_limit, cache)?.run(purpose, &mut |_, _| ())?;
+        sources.clear();
+        let moments = Fold::<R>::new(pass, Some(&goal), plan.feature_limit, cache)?.run(purpose, sources)?;
         let solution = solve(&moments, encoding, &goal, options, workers, Some(pass))?;
         if solution.passes > 0 {
             state.iter().for_each(|state| state.note_all_read());
@@ -314,7 +350,7 @@ pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&Stat
     let (mut is_precise, mut passes) = (planner.options.folding.precise, 0);
     loop {
         let (moments, solution) =
-            if is_precise { once::<Double> } else { once::<f64> }(planner, &plan, workers, state)?;
+            if is_precise { once::<Double> } else { once::<f64> }(planner, &plan, workers, state, sources)?;
         passes += 1 + solution.passes;
         if !solution.is_doubtful {
             let (tally, Plan { encoding, solver, reason, .. }) = (moments.tally().clone(), plan);

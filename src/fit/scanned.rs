@@ -3,8 +3,7 @@
 use std::time::Instant;
 
 use super::folded::{self, Fold};
-use super::{Fit, choose, finish};
-use crate::envelope::fingerprint;
+use super::{Fit, finish};
 use crate::error::{Error, Result};
 use crate::features::{Encoding, Storage};
 use crate::kernel::Real;
@@ -14,31 +13,27 @@ use crate::options::{Options, Solver};
 use crate::pass::Pass;
 use crate::plan::{self, Rows};
 use crate::scan::Scan;
-use crate::source::{Dataset, Input, Source};
+use crate::solve::Goal;
+use crate::source::Input;
 use crate::workers::Workers;
 
 /// Folds the rows into moments, and stops there. They are kept in folds if the options name
 /// folds or cross-validation. Given `.moments` files, it merges them.
 pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
     fn fold<R: Real>(pass: Pass, sources: &mut Vec<u128>) -> Result<Moments<R>> {
-        let mut mark = |source: &Source, moments: &Moments<R>| {
-            sources.extend(
-                (source.file.is_some() && moments.tally.rows > 0)
-                    .then(|| fingerprint(&(&source.partitions.values, moments))),
-            );
-        };
-        Fold::<R>::new(pass, None, usize::MAX, None)?.run("folding", &mut mark)
+        Fold::<R>::new(pass, None, usize::MAX, None)?.run("folding", sources)
     }
     plan::check_columns(options)?;
-    let (workers, files) = (&Workers::new(&options.resources)?, input.training_files(options)?);
+    let workers = &Workers::new(&options.resources)?;
+    let files = input.list_for_training(options)?.files;
     if Scan::is_among(&files)? {
         let scan = Scan::load_all(&files, workers.budget)?;
         return scan.check_flags(options).map(|()| scan);
     }
-    let dataset = &Dataset::open(input, files, &options.reading, workers)?;
-    let (choice, folding) = (choose(dataset, options, workers)?, &options.folding);
+    let (dataset, choice) = &plan::open(input, files, options, workers)?;
+    let folding = &options.folding;
     let encoding = plan::folding(
-        &choice,
+        choice,
         options,
         options.penalty.needs_folds() || folding.folds.is_some() || folding.fold_column.is_some(),
     );
@@ -49,7 +44,7 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
     } else {
         Precision::Plain(fold(pass, &mut sources)?)
     };
-    Ok(Scan::new(&choice, encoding, options, sources, moments))
+    Ok(Scan::new(choice, encoding, options, sources, moments, dataset.meaning.conventions()))
 }
 
 impl Scan {
@@ -61,15 +56,22 @@ impl Scan {
         Ok(fit)
     }
 
-    pub(super) fn solve_with(&self, options: &Options, workers: &Workers) -> Result<Fit> {
+    /// The objective that the options state, or the reason why these moments cannot honour them.
+    pub(crate) fn goal(&self, options: &Options) -> Result<Goal> {
         let solver = options.solving.solver.filter(|&solver| solver != Solver::Auto).unwrap_or(Solver::ClosedForm);
         let goal = plan::goal_for(solver, options, Rows::Folded)?;
         self.check_flags(options)?;
         if goal.needs_folds && self.choice.recipe.folds.is_none() {
             return Err(Error::options(
-                "these moments have no folds to cross-validate; scan with --folds, or give --lambda gcv",
+                "these moments have no folds to cross-validate; scan with --folds, or give --lambda evidence",
             ));
         }
+        Ok(goal)
+    }
+
+    pub(super) fn solve_with(&self, options: &Options, workers: &Workers) -> Result<Fit> {
+        let goal = self.goal(options)?;
+        let solver = Solver::ClosedForm;
         let encoding =
             Encoding::new(self.choice.recipe.clone(), Storage::Dense, options.columns.max_levels.unwrap_or(usize::MAX));
         let (solution, is_precise) = match &self.moments {
@@ -83,6 +85,8 @@ impl Scan {
         finish(
             Solved { encoding, tally, solution, solver, reason, passes: 0, is_precise, moments: None },
             &self.choice,
+            &self.conventions,
+            Vec::new(),
             options,
         )
     }

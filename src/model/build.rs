@@ -2,11 +2,12 @@
 
 use super::{Influence, Insight, Intervals, Leading, Model, ModelColumn, Target, Training, file};
 use crate::error::{Error, Result};
-use crate::features::{Choice, Encoding, Feature, NO_VALUES, Part, Role, SkippedColumn};
+use crate::features::{Choice, Encoding, NO_VALUES, Part, Role, SkippedColumn};
 use crate::kernel::{Block, Real, Sign, Triangle, dot};
 use crate::moments::Precision;
 use crate::options::{Options, Solver};
 use crate::solve::{Fitted, Solution, leading};
+use crate::source::meaning::Conventions;
 use crate::tally::Tally;
 
 /// The columns and the eigenvalues that are kept for the report.
@@ -83,6 +84,7 @@ fn target(
     let intervals = fitted.posterior.as_ref().map(|posterior| Intervals {
         freedom: posterior.freedom,
         centre_variance: posterior.centre_variance,
+        unit_variance: posterior.unit_variance,
         centres: if has_intercept { ordered(&solution.means) } else { vec![0.0; order.len()] },
         factor: posterior.factor.iter().map(|row| ordered(row)).collect(),
     });
@@ -115,14 +117,14 @@ fn target(
 
 impl Model {
     /// The model, and the standard deviation of each of its features.
-    pub(crate) fn new(solved: &Solved, choice: &Choice, options: &Options) -> Result<(Self, Vec<f64>)> {
+    pub(crate) fn new(
+        solved: &Solved,
+        choice: &Choice,
+        conventions: &Conventions,
+        options: &Options,
+    ) -> Result<(Self, Vec<f64>)> {
         let Solved { encoding, tally, solution, .. } = solved;
         let (recipe, gaps) = (&encoding.recipe, encoding.gaps(tally));
-        // Only the pass shows that a column has no values.
-        let is_empty = |term: usize| gaps[term].0 == tally.rows;
-        let is_kept = |feature: &Feature| {
-            !is_empty(feature.term) && !matches!(feature.part, Part::Product(other) if is_empty(other as usize))
-        };
         let column = |(term, gaps): (&crate::features::Term, &(u64, u64))| ModelColumn {
             name: term.name.clone(),
             role: term.role,
@@ -131,7 +133,7 @@ impl Model {
         };
         let mut columns = Vec::from_iter(recipe.terms.iter().zip(&gaps).map(column));
         let (mut order, mut features, mut fills) = (Vec::new(), Vec::new(), Vec::new());
-        for feature in encoding.features(tally).filter(is_kept) {
+        for feature in encoding.features_with_values(tally) {
             order.push(feature.index);
             features.push(encoding.name(feature, tally));
             match (feature.part, recipe.terms[feature.term].role) {
@@ -167,6 +169,7 @@ impl Model {
             standardized: !options.penalty.no_standardize,
             weight: recipe.weight.clone(),
             time_column: recipe.clock.as_ref().map(|clock| clock.column.clone()),
+            reading: conventions.clone(),
             training: Training {
                 rows_skipped: tally.skipped,
                 columns_skipped,

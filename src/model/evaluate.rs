@@ -8,7 +8,8 @@ use super::{Model, Scoring};
 use crate::error::Result;
 use crate::features::{Clock, Recipe};
 use crate::pass::{Each, Pass, Task};
-use crate::source::{Batch, Dataset, Input, Names};
+use crate::source::meaning::KnownLevels;
+use crate::source::{Batch, Input, Listing, Names, PassedOver};
 use crate::tally::Tally;
 use crate::workers::Workers;
 
@@ -38,6 +39,10 @@ pub struct Evaluation {
     pub targets: Vec<Scores>,
     /// The columns that had values filled or levels unseen.
     pub columns: Vec<ColumnGaps>,
+    /// The lines of CSV files that were left out as they are not data: totals and comments.
+    pub lines_skipped: u64,
+    /// What lay among the input's files, and was not read.
+    pub files_passed_over: Vec<PassedOver>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -104,6 +109,10 @@ impl Task for Evaluate<'_> {
         Ok(())
     }
 
+    fn known_levels(&self) -> &[KnownLevels<'_>] {
+        &self.predictor.known_levels
+    }
+
     fn scratch(&self) -> usize {
         0
     }
@@ -123,13 +132,13 @@ impl Model {
     ) -> Result<Evaluation> {
         crate::plan::check_window(&scoring.window, scoring.window.time_column.is_some() || self.time_column.is_some())?;
         let workers = Workers::new(&scoring.resources)?;
-        let dataset = Dataset::open(input, input.files(&scoring.reading)?, &scoring.reading, &workers)?;
-        self.evaluate_on(&dataset, self.weight.as_ref(), scoring, &workers, bins)
+        self.evaluate_on(input, input.list(&scoring.reading)?, self.weight.as_ref(), scoring, &workers, bins)
     }
 
     pub(crate) fn evaluate_on(
         &self,
-        dataset: &Dataset,
+        input: &Input,
+        listing: Listing,
         weight: Option<&String>,
         scoring: &Scoring,
         workers: &Workers,
@@ -138,12 +147,13 @@ impl Model {
         let window = &scoring.window;
         let column =
             window.time_column.clone().or(self.time_column.clone()).filter(|_| window.since.or(window.until).is_some());
-        let recipe = Recipe {
+        let mut recipe = Recipe {
             targets: self.targets.iter().map(|target| target.name.clone()).collect(),
-            weight: weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()).cloned(),
             clock: column.map(|column| Clock { column, window: window.range(), half_life: None }),
             ..self.recipe()
         };
+        let dataset = &self.open(input, listing.files, &recipe, &scoring.reading, workers)?;
+        recipe.weight = weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()).cloned();
         let task = Evaluate {
             predictor: Predictor::new(self, recipe, scoring),
             bins: bins.as_deref().cloned().unwrap_or_default(),
@@ -180,6 +190,13 @@ impl Model {
         };
         let (targets, columns) =
             (self.targets.iter().zip(totals).map(scores).collect(), task.predictor.check_gaps(gaps, total.rows)?);
-        Ok(Evaluation { rows: total.rows, rows_skipped: total.skipped.total(), targets, columns })
+        Ok(Evaluation {
+            rows: total.rows,
+            rows_skipped: total.skipped.total(),
+            targets,
+            columns,
+            lines_skipped: total.extras.lines_left_out,
+            files_passed_over: listing.passed_over,
+        })
     }
 }

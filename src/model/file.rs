@@ -10,18 +10,23 @@ use crate::budget::Budget;
 use crate::error::{Error, ErrorKind, Result};
 use crate::features::Role;
 use crate::options::Reading;
-use crate::output::Output;
+use crate::output::{Output, check_not_data};
 use crate::source::blob::Found;
 
 pub(super) const FORMAT: &str = "ridge-stream-model";
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 /// A model with more features than this is written without indentation.
 const READABLE: usize = 2000;
 
 impl Model {
+    /// How a model's file starts.
+    pub(crate) const START: &[u8] = b"{";
+
     /// Writes the model's file atomically. `path` may be an `s3://` address.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        Output::create(&path.as_ref().display().to_string(), &Reading::default())?.finish(|writer| self.write(writer))
+        let path = path.as_ref().display().to_string();
+        check_not_data(&path, Self::START, &Reading::default())?;
+        Output::create(&path, &Reading::default())?.finish(|writer| self.write(writer))
     }
 
     /// Reads a model's file. `path` may be an `s3://` address.
@@ -52,7 +57,7 @@ impl Model {
         }
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let error = match serde_json::from_slice::<Self>(bytes) {
-            Ok(model) if model.format == FORMAT && model.version == VERSION => return model.checked(),
+            Ok(model) if model.format == FORMAT && (1..=VERSION).contains(&model.version) => return model.checked(),
             other => other.err(),
         };
         Err(match serde_json::from_slice::<Head>(bytes) {
@@ -90,7 +95,7 @@ impl Model {
     fn checked(self) -> Result<Self> {
         let count = self.features.len();
         let width = |column: &super::ModelColumn| match column.role {
-            Role::Number | Role::Time => [self.degree as u128, 0],
+            Role::Number | Role::Time | Role::Duration => [self.degree as u128, 0],
             Role::List { width } => [width as u128, 0],
             Role::Vector { size, first } => [0, (size as u128).wrapping_sub(first as u128).min(1 << 64)],
             _ => [0, column.levels.len() as u128],
@@ -114,6 +119,7 @@ impl Model {
         let is_whole = self.degree > 0 && filled == self.fills.len() as u128 && filled + others == count as u128;
         match is_whole
             && !self.targets.is_empty()
+            && self.columns.iter().all(|column| column.role.buckets() != Some(0))
             && self.targets.iter().all(is_sound)
             && !self.columns.iter().any(has_twins)
         {

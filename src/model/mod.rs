@@ -7,6 +7,7 @@ mod file;
 mod predict;
 mod predictor;
 mod report;
+mod sql;
 mod table;
 
 use clap::Args;
@@ -17,10 +18,12 @@ pub use evaluate::{Evaluation, Scores};
 pub use export::Format;
 pub use predict::{Predicted, Predictions};
 pub use predictor::ColumnGaps;
+pub use sql::{Dialect, SqlOptions};
 
 use crate::features::{Role, SkippedColumn};
 use crate::options::{Missing, Reading, Resources, Solver};
 use crate::solve::PathPoint;
+use crate::source::meaning::Conventions;
 use crate::tally::Skipped;
 
 /// A fitted model. Its JSON file has these fields.
@@ -46,6 +49,8 @@ pub struct Model {
     pub(crate) standardized: bool,
     pub(crate) weight: Option<String>,
     pub(crate) time_column: Option<String>,
+    #[serde(default, skip_serializing_if = "Conventions::is_empty")]
+    pub(crate) reading: Conventions,
     pub(crate) training: Training,
     /// Whether `demo` wrote it, and so may replace it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -56,6 +61,11 @@ impl Model {
     /// The columns that it predicts from.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// The name of the output column that holds a target's predictions.
+    fn prediction_name(&self, target: &Target) -> String {
+        if self.targets.len() == 1 { "prediction".to_owned() } else { format!("prediction_{}", target.name) }
     }
 }
 
@@ -104,7 +114,7 @@ pub struct Target {
     pub effective_df: Option<f64>,
     /// The penalties that were tried, with their scores.
     pub path: Vec<PathPoint>,
-    /// An estimate of the RMSE on new rows.
+    /// An estimate of the RMSE on new rows, by [`estimated_by`](Self::estimated_by).
     pub held_out_rmse: Option<f64>,
     /// The training RMSE of the mean alone, or of zero if there is no intercept.
     pub baseline_rmse: f64,
@@ -134,11 +144,26 @@ pub struct Target {
     pub(crate) insight: Insight,
 }
 
-/// A prediction's variance is the noise's, plus `centre_variance`, plus ‖`factor`(φ − `centres`)‖².
+impl Target {
+    /// How `held_out_rmse` was found: on rows that were held out by `cv`, `loo` or `holdout`, or else from the
+    /// training error by `gcv`.
+    pub fn estimated_by(&self) -> &str {
+        match self.selected_by.as_str() {
+            method @ ("cv" | "loo" | "holdout") => method,
+            _ => "gcv",
+        }
+    }
+}
+
+/// A prediction's variance is the noise's, plus `centre_variance`, plus ‖`factor`(φ − `centres`)‖², plus
+/// `unit_variance`/λ for each unseen level.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Intervals {
     pub freedom: f64,
     pub centre_variance: f64,
+    /// Version 1 has none, and so counts nothing for an unseen level.
+    #[serde(default)]
+    pub unit_variance: f64,
     pub centres: Vec<f64>,
     pub factor: Vec<Vec<f64>>,
 }

@@ -15,7 +15,8 @@ use crate::error::{Error, Result};
 use crate::options::Missing;
 use crate::output::{Output, check_not_input};
 use crate::pass::{Each, Pass, Task};
-use crate::source::{Batch, Dataset, Form, Input};
+use crate::source::meaning::KnownLevels;
+use crate::source::{Batch, Dataset, Form, Input, Listing, PassedOver};
 use crate::tally::Tally;
 use crate::workers::Workers;
 
@@ -27,6 +28,8 @@ pub struct Predicted {
     pub rows: u64,
     /// The columns that had values filled or levels unseen.
     pub columns: Vec<ColumnGaps>,
+    /// What lay among the input's files, and was not read.
+    pub files_passed_over: Vec<PassedOver>,
 }
 
 /// Predictions in memory: a row for each row of the input, and a column for each target.
@@ -105,7 +108,7 @@ impl<'a> Predict<'a> {
             columns.push((name.clone(), super::table::joined(&arrays).map_err(|error| error.in_column(name))?, true));
         }
         for (k, target) in targets.iter().enumerate() {
-            let name = if targets.len() == 1 { "prediction".to_owned() } else { format!("prediction_{}", target.name) };
+            let name = self.predictor.model.prediction_name(target);
             let values = Float64Array::from(std::mem::take(&mut part.columns[k]));
             let mut add = |suffix: &str, values: Float64Array| {
                 columns.push((format!("{name}{suffix}"), Arc::new(values) as ArrayRef, false))
@@ -134,6 +137,7 @@ impl<'a> Predict<'a> {
     fn run(
         &self,
         dataset: &Dataset,
+        files_passed_over: Vec<PassedOver>,
         workers: &Workers,
         held: usize,
         mut take: impl FnMut(Part) -> Result<()>,
@@ -155,7 +159,7 @@ impl<'a> Predict<'a> {
             self,
             &mut Each { row_bytes, merge },
         )?;
-        Ok(Predicted { rows, columns: predictor.check_gaps(gaps, rows)? })
+        Ok(Predicted { rows, columns: predictor.check_gaps(gaps, rows)?, files_passed_over })
     }
 }
 
@@ -189,6 +193,10 @@ impl Task for Predict<'_> {
         part.piece = self.format.map(|format| self.batch(part).and_then(|batch| format.piece(batch)));
     }
 
+    fn known_levels(&self) -> &[KnownLevels<'_>] {
+        &self.predictor.known_levels
+    }
+
     fn scratch(&self) -> usize {
         self.factors.first().map_or(0, |factor| 16 * factor.ncols() * self.predictor.encoding.request.rows)
     }
@@ -203,9 +211,10 @@ impl Model {
     /// As [`predict`](Self::predict), with options, and with deviations if the model has a posterior.
     pub fn predict_with(&self, input: &Input, scoring: &Scoring, with_deviations: bool) -> Result<Predictions> {
         let (task, workers) = (Predict::new(self, scoring, with_deviations)?, Workers::new(&scoring.resources)?);
-        let dataset = Dataset::open(input, input.files(&scoring.reading)?, &scoring.reading, &workers)?;
+        let Listing { files, passed_over } = input.list(&scoring.reading)?;
+        let dataset = self.open(input, files, &self.recipe(), &scoring.reading, &workers)?;
         let mut columns = task.begin().columns;
-        let account = task.run(&dataset, &workers, 0, |part| {
+        let account = task.run(&dataset, passed_over, &workers, 0, |part| {
             columns.iter_mut().zip(part.columns).for_each(|(all, more)| all.extend(more));
             Ok(())
         })?;
@@ -240,9 +249,10 @@ impl Model {
             .iter()
             .filter_map(|target| Some(quantile(interval?, target.intervals.as_ref()?.freedom)))
             .collect();
-        let (workers, files) = (Workers::new(&scoring.resources)?, input.files(reading)?);
+        let workers = Workers::new(&scoring.resources)?;
+        let Listing { files, passed_over } = input.list(reading)?;
         check_not_input(output, &files, reading)?;
-        let dataset = Dataset::open(input, files, reading, &workers)?;
+        let dataset = self.open(input, files, &self.recipe(), reading, &workers)?;
         let own = task.batch(&mut task.begin())?.schema();
         for j in crate::features::matching(&dataset.columns, keep, "--keep")? {
             let (request, name) = (&mut task.predictor.encoding.request, &dataset.columns[j].name);
@@ -256,7 +266,7 @@ impl Model {
         }
         Output::create(output, reading)?.finish(|writer| {
             let mut table = Table::new(writer);
-            let predicted = task.run(&dataset, &workers, Table::BYTES, |part| {
+            let predicted = task.run(&dataset, passed_over, &workers, Table::BYTES, |part| {
                 part.piece.into_iter().try_for_each(|piece| table.add(piece?))
             })?;
             if predicted.rows == 0 {

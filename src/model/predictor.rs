@@ -8,9 +8,13 @@ use super::{Model, Scoring};
 use crate::error::{Error, Result};
 use crate::features::{Encoding, Recipe, Storage, Term};
 use crate::kernel::Real;
-use crate::options::Missing;
+use crate::options::{Missing, Reading};
+use crate::source::blob::Found;
+use crate::source::meaning::KnownLevels;
+use crate::source::{Dataset, Input};
 use crate::tally::{Group, Indicator, Tally};
 use crate::tile::Tile;
+use crate::workers::Workers;
 
 /// From this many rows on, a column with no value in any is taken for a fault upstream.
 const EMPTY_ROWS: u64 = 1000;
@@ -32,6 +36,8 @@ pub struct Predictor<'a> {
     pub encoding: Encoding,
     /// The model's levels.
     known: Tally,
+    /// The same, for finding the level of a value.
+    pub known_levels: Vec<KnownLevels<'a>>,
     /// For each feature in the encoder's order, its place in the model.
     places: Vec<u32>,
     is_strict: bool,
@@ -41,6 +47,24 @@ impl Model {
     pub(super) fn recipe(&self) -> Recipe {
         let terms = self.columns.iter().map(|column| Term { name: column.name.clone(), role: column.role }).collect();
         Recipe { terms, degree: self.degree, interactions: self.interactions, ..Recipe::default() }
+    }
+
+    /// Opens rows to be scored, so that they are read as the training rows were.
+    pub(super) fn open<'a>(
+        &self,
+        input: &'a Input,
+        files: Vec<Found>,
+        recipe: &Recipe,
+        reading: &Reading,
+        workers: &Workers,
+    ) -> Result<Dataset<'a>> {
+        let mut dataset = Dataset::open(input, files, reading, &self.reading, workers)?;
+        dataset.settle_times(recipe.time_columns())?;
+        Ok(dataset)
+    }
+
+    pub(super) fn known_levels<'a>(&self, column: &'a super::ModelColumn) -> KnownLevels<'a> {
+        KnownLevels::new(&column.levels, column.role.naming(), self.reading.date_order)
     }
 
     pub(super) fn levels(&self) -> Tally {
@@ -55,18 +79,25 @@ impl Model {
 impl<'a> Predictor<'a> {
     /// `recipe` is the model's own, with any targets, weight and window.
     pub fn new(model: &'a Model, recipe: Recipe, scoring: &Scoring) -> Self {
-        let encoding = Encoding::new(
+        let mut encoding = Encoding::new(
             Recipe { missing: scoring.missing.unwrap_or_default(), ..recipe },
             Storage::Sparse,
             usize::MAX,
         );
+        let targets = model.targets.iter().map(|target| &target.name);
+        encoding.request.other_names = targets.chain(&model.weight).chain(&model.time_column).cloned().collect();
+        let categorical = model.columns.iter().filter(|column| column.role.has_levels());
+        let known_levels = categorical.map(|column| model.known_levels(column)).collect();
         let (known, mut places) = (model.levels(), vec![0; model.features.len()]);
         encoding.features(&known).zip(0..).for_each(|(feature, place)| places[feature.index] = place);
-        Self { model, encoding, known, places, is_strict: scoring.missing != Some(Missing::Mean) }
+        Self { model, encoding, known, known_levels, places, is_strict: scoring.missing != Some(Missing::Mean) }
     }
 
     pub fn bytes(&self) -> usize {
-        self.model.bytes() + 4 * self.places.len() + self.known.bytes()
+        self.model.bytes()
+            + 4 * self.places.len()
+            + self.known.bytes()
+            + KnownLevels::BYTES_PER_LEVEL * self.known.indicators.len()
     }
 
     /// Fills a tile's gaps, and extends `levels` with the model's feature for each new indicator.
@@ -101,13 +132,26 @@ impl<'a> Predictor<'a> {
             .enumerate()
             .for_each(|(j, &place)| f64::axpy(x.col_as_slice_mut(place as usize), 1.0, tile.numbers.column(j)));
         tile.sparse.iter().for_each(|(row, j, value)| x[(row, sparse[j] as usize)] += value);
+        // A feature that training never saw has a coefficient of 0, which is as uncertain as the prior says.
+        let mut unseen_squares = vec![0.0; tile.rows];
+        tile.unseen_squares.iter().for_each(|&(row, squares)| unseen_squares[row] += squares);
         for (row, &code) in tile.codes.iter().flat_map(|codes| codes.iter().enumerate()) {
-            levels[code as usize].into_iter().for_each(|place| x[(row, place as usize)] += 1.0);
+            match levels[code as usize] {
+                Some(place) => x[(row, place as usize)] += 1.0,
+                None => unseen_squares[row] += 1.0,
+            }
         }
+        let unseen_variance = |row: usize| match intervals.unit_variance * unseen_squares[row] {
+            0.0 => 0.0,
+            scaled => scaled / target.lambda,
+        };
         let mut turned = Mat::zeros(factor.nrows(), tile.rows);
         matmul(&mut turned, Accum::Replace, factor, x.transpose(), 1.0, Par::Seq);
         let variance = |row: usize| {
-            noise + intervals.centre_variance + f64::dot(turned.col_as_slice(row), turned.col_as_slice(row))
+            noise
+                + intervals.centre_variance
+                + unseen_variance(row)
+                + f64::dot(turned.col_as_slice(row), turned.col_as_slice(row))
         };
         to.extend((0..tile.rows).map(|row| variance(row).sqrt()));
     }

@@ -2,20 +2,22 @@
 //! merge into the moments of their rows together. Nothing here knows of lambda or of files.
 
 mod fold;
+mod stored;
 mod sums;
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use fold::Folder;
+pub use stored::StoredSums;
 pub use sums::Sums;
 
 use crate::kernel::{Double, Real, Triangle};
 use crate::tally::Tally;
 
 /// The sums of each fold of cross-validation, or of all rows if there are no folds.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize)]
 #[serde(bound = "")]
 pub struct Moments<R: Real> {
     pub tally: Tally,
@@ -65,7 +67,7 @@ impl<R: Real> Moments<R> {
 }
 
 /// Moments in either precision.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize)]
 pub enum Precision {
     Plain(Moments<f64>),
     Precise(Moments<Double>),

@@ -53,8 +53,12 @@ fn fold_in_pieces<R: Real>(rows: &[Row], rng: &mut Rng) -> Moments<R> {
     let (left, right) = rows.split_at(rng.usize(..=rows.len()));
     let (left, right) = if rng.bool() { (left, right) } else { (right, left) };
     let mut merged = fold_in_pieces(left, rng);
-    let stored = postcard::to_stdvec(&fold_in_pieces::<R>(right, rng)).unwrap();
-    merged.merge(postcard::from_bytes(&stored).unwrap());
+    let mut more = fold_in_pieces::<R>(right, rng);
+    for part in &mut more.parts {
+        let stored: StoredSums<R> = postcard::from_bytes(&postcard::to_stdvec(part).unwrap()).unwrap();
+        *part = stored.checked(SHAPE.numbers(), &more.tally).unwrap();
+    }
+    merged.merge(more);
     merged
 }
 

@@ -134,6 +134,7 @@ pub fn goal_of(options: &Options) -> Result<Goal> {
         intercept: !penalty.no_intercept,
         posterior: penalty.posterior,
         counts_weights: penalty.frequency_weights,
+        is_auto: rule == Rule::By(Method::Auto),
     })
 }
 
@@ -141,9 +142,14 @@ pub fn goal_of(options: &Options) -> Result<Goal> {
 pub fn goal_for(solver: Solver, options: &Options, rows: Rows) -> Result<Goal> {
     use Solver::{ClosedForm, Dual, Gradient};
     let mut goal = goal_of(options)?;
-    let own = [(Dual, Method::Loo), (Gradient, Method::Holdout)].into_iter().find(|pair| pair.0 == solver);
-    if goal.rule == Rule::By(Method::Auto) {
-        goal.rule = Rule::By(own.map_or(Method::Gcv, |pair| pair.1));
+    if goal.is_auto {
+        goal.rule = Rule::By(match solver {
+            Dual => Method::Loo,
+            Gradient => Method::Holdout,
+            // The evidence cannot score a lambda of 0.
+            _ if goal.grid.as_ref().is_some_and(|grid| grid.contains(&0.0)) => Method::Gcv,
+            _ => Method::Evidence,
+        });
     }
     let by = |method| goal.rule == Rule::By(method);
     let has_zero = goal.rule == Rule::Fixed(0.0) || goal.grid.as_ref().is_some_and(|grid| grid.contains(&0.0));
@@ -174,7 +180,7 @@ pub fn goal_for(solver: Solver, options: &Options, rows: Rows) -> Result<Goal> {
     refuse([
         (
             solver == ClosedForm && by(Method::Loo) && rows != Rows::Replayable,
-            "--lambda loo reads the rows twice, and this input cannot be; name files of rows, or give --lambda gcv",
+            "--lambda loo reads the rows twice, and this input cannot be; name files of rows, or give --lambda evidence",
         ),
         (
             options.retraining.state.is_some() && rows != Rows::Replayable,

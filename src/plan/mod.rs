@@ -1,8 +1,10 @@
 //! Picks the solver and divides the memory budget, before any row is read.
 
 mod checks;
+mod open;
 
 pub use checks::{Rows, check_columns, check_window, goal_for, goal_of};
+pub use open::open;
 
 use crate::budget::{Budget, size_text};
 use crate::error::{Error, ErrorKind, Result};

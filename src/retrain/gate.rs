@@ -8,7 +8,7 @@ use crate::fit::Fit;
 use crate::model::{Model, Scoring};
 use crate::options::Options;
 use crate::source::blob::Found;
-use crate::source::{Dataset, Input, find_one};
+use crate::source::{Input, Listing, find_one};
 use crate::summary::{Movement, Validation};
 use crate::workers::Workers;
 
@@ -38,9 +38,12 @@ pub(super) fn judge(
     }
     let (input, reading) =
         (Input::paths(&options.retraining.validate), crate::Reading { target_file: None, ..options.reading.clone() });
-    let dataset = Dataset::open(&input, files, &reading, workers)?;
-    // Both are scored on the same rows with the same weights: those of the new model.
-    let score = |model: &Model| model.evaluate_on(&dataset, new.weight.as_ref(), &Scoring::default(), workers, None);
+    let scoring = Scoring { reading, ..Scoring::default() };
+    // Both are scored on the same rows with the same weights, those of the new model. Each reads them as it would in use.
+    let score = |model: &Model| {
+        let listing = Listing { files: files.clone(), ..Listing::default() };
+        model.evaluate_on(&input, listing, new.weight.as_ref(), &scoring, workers, None)
+    };
     let (ours, theirs) = (score(new)?, old.map(score).transpose()?);
     let is_same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
     if theirs.as_ref().is_some_and(|theirs| {

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::fit::{self, Fit};
 use crate::model::Model;
 use crate::options::Options;
-use crate::output::{Output, check_not_input};
+use crate::output::{Output, check_not_data, check_not_input};
 use crate::source::Input;
 use crate::state::State;
 use crate::summary::Outcome;
@@ -28,15 +28,17 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
     let (started, reading) = (Instant::now(), &options.reading);
     crate::plan::goal_of(options)?;
     let state = options.retraining.state.as_deref().map(State::open).transpose()?;
-    let (workers, files) = (Workers::new(&options.resources)?, input.training_files(options)?);
-    let held_out = crate::source::find(&options.retraining.validate, reading)?;
-    check_not_input(output, files.iter().chain(&held_out), reading)?;
+    let workers = Workers::new(&options.resources)?;
+    let listing = input.list_for_training(options)?;
+    let held_out = crate::source::find(&options.retraining.validate, reading)?.files;
+    check_not_input(output, listing.files.iter().chain(&held_out), reading)?;
+    check_not_data(output, Model::START, reading)?;
     // Whatever would keep the model from being saved or judged is found before the work is done.
     let destination = Output::create(output, reading)?;
     if !held_out.is_empty() {
         gate::previous(output, options, workers.budget)?;
     }
-    let mut fit = fit::attempt(input, files, options, &workers, state.as_ref())?;
+    let mut fit = fit::attempt(input, listing, options, &workers, state.as_ref())?;
     amend(&mut fit.model);
     if fit.summary.outcome == Outcome::Fitted {
         let previous = gate::previous(output, options, workers.budget.reserve(fit.model.bytes(), "the model")?)?;
@@ -53,7 +55,7 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
     };
     let name = format!("{output}{suffix}");
     workers.monitor.check()?;
-    let destination = if suffix.is_empty() { destination } else { Output::create(&name, reading)? };
+    let destination = if suffix.is_empty() { destination } else { Output::create_like(&name, output, reading)? };
     destination.finish(|writer| fit.model.write(writer))?;
     fit.summary.saved_as = Some(name);
     fit.summary.note_time(started);

@@ -1,7 +1,7 @@
 //! Merging scans. They must come from the same options, but their rows may have shown them
 //! different things: another column order, a higher svmlight index, a column with no values.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Scan;
 use crate::error::{Error, Result};
@@ -26,13 +26,17 @@ fn joint_terms(ours: &Choice, theirs: &Choice) -> Result<Vec<Term>> {
     };
     let conflict = |name: &String| differs(&format!("the column '{name}'"));
     for Term { name, role } in &theirs.recipe.terms {
-        let role = match (terms.get(name).map(|known| known.0), *role) {
-            (Some(Role::Vector { size: a, first: b }), Role::Vector { size, first }) => {
-                Role::Vector { size: size.max(a), first: first.min(b) }
-            }
-            (known, role) if known == Some(role) || (known.is_none() && may_lack(ours, name, role)) => role,
-            _ => return Err(conflict(name)),
-        };
+        let role =
+            match (terms.get(name).map(|known| known.0), *role) {
+                (Some(Role::Vector { size: a, first: b }), Role::Vector { size, first }) => {
+                    Role::Vector { size: size.max(a), first: first.min(b) }
+                }
+                (Some(known), role) if known.buckets().is_some() && known.buckets() == role.buckets() => {
+                    if known == role { role } else { Role::Hashed { buckets: role.buckets().unwrap_or(1) } }
+                }
+                (known, role) if known == Some(role) || (known.is_none() && may_lack(ours, name, role)) => role,
+                _ => return Err(conflict(name)),
+            };
         terms.insert(name, (role, true));
     }
     let term = |(name, (role, is_theirs)): (&String, (Role, bool))| {
@@ -106,8 +110,17 @@ impl Scan {
         if let Some((_, option)) = options.iter().chain(&reading).find(|(differs, _)| *differs) {
             return Err(differs(option));
         }
-        if other.sources.iter().any(|source| self.sources.contains(source)) {
-            return Err(Error::input("the scans hold the same source twice; leave one of them out"));
+        let sources: HashSet<&u128> = self.sources.iter().collect();
+        if other.sources.iter().any(|source| sources.contains(source)) {
+            return Err(Error::input(
+                "the scans hold the same source twice, so its rows would count twice; leave one out",
+            ));
+        }
+        let orders = &self.conventions.date_orders;
+        let is_opposite = |(name, order): &(&String, _)| orders.get(*name).is_some_and(|own| own != *order);
+        if let Some((name, _)) = other.conventions.date_orders.iter().find(is_opposite) {
+            let message = "one scan read its dates with the day first and another with the month; correct them, or give --date-order";
+            return Err(Error::input(message).in_column(name));
         }
         let joint = Recipe { terms: joint_terms(&self.choice, &other.choice)?, ..ours.clone() };
         fn join<R: Real>(total: &mut Moments<R>, more: Moments<R>, [ours, theirs, joint]: [&Recipe; 3]) {
@@ -122,6 +135,7 @@ impl Scan {
         self.choice.skipped.retain(|column| joint.terms.iter().all(|term| term.name != column.name));
         self.choice.recipe = joint;
         self.sources.extend(other.sources);
+        self.conventions.date_orders.extend(other.conventions.date_orders);
         Ok(())
     }
 }

@@ -3,17 +3,19 @@
 
 mod merge;
 
-use serde::{Deserialize, Serialize};
+use clap::ValueEnum;
 
 use crate::budget::Budget;
 use crate::envelope::Envelope;
 use crate::error::{Error, Result};
 use crate::features::{Choice, Encoding};
+use crate::format::take_moments;
 use crate::moments::Precision;
 use crate::options::Options;
 use crate::source::blob::{Found, Location};
+use crate::source::meaning::Conventions;
 
-const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 1 };
+const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 2 };
 
 impl std::fmt::Debug for Scan {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -22,7 +24,7 @@ impl std::fmt::Debug for Scan {
 }
 
 /// The moments of some rows. Scans of different rows merge exactly, and fit without the rows.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Scan {
     pub(crate) choice: Choice,
     /// The options that shaped the pass, as given.
@@ -30,6 +32,19 @@ pub struct Scan {
     /// A hash of each file's moments, by which one that comes twice is known.
     sources: Vec<u128>,
     pub(crate) moments: Precision,
+    pub(crate) conventions: Conventions,
+}
+
+/// How version 1, which stores no conventions, read its rows.
+fn conventions_of(flags: &[(String, String)]) -> Conventions {
+    let flag = |name: &str| flags.iter().find(|flag| flag.0 == name).map(|flag| flag.1.as_str());
+    let words = flag("--na-values").into_iter().flat_map(|words| words.split(','));
+    Conventions {
+        na_values: words.map(|word| word.trim().to_owned()).collect(),
+        decimal: flag("--decimal").and_then(|mark| ValueEnum::from_str(mark, false).ok()),
+        date_order: flag("--date-order").and_then(|order| ValueEnum::from_str(order, false).ok()),
+        ..Conventions::default()
+    }
 }
 
 fn flags_of(options: &Options) -> Vec<(String, String)> {
@@ -58,6 +73,7 @@ fn flags_of(options: &Options) -> Vec<(String, String)> {
         ("--half-life", text(window.half_life)),
         ("--target-file", text(reading.target_file.as_ref().map(|_| true))),
         ("--delimiter", text(reading.delimiter)),
+        ("--encoding", text(reading.encoding.map(|encoding| encoding.0.name()))),
         ("--decimal", text(reading.decimal.map(crate::options::spelled))),
         ("--date-order", text(reading.date_order.map(crate::options::spelled))),
         ("--na-values", reading.na_values.join(",")),
@@ -72,10 +88,11 @@ impl Scan {
         options: &Options,
         sources: Vec<u128>,
         moments: Precision,
+        conventions: Conventions,
     ) -> Self {
         let mut flags = flags_of(options);
         flags.retain(|(name, _)| name != "--precise");
-        Self { choice: Choice { recipe: encoding.recipe, ..choice.clone() }, flags, sources, moments }
+        Self { choice: Choice { recipe: encoding.recipe, ..choice.clone() }, flags, sources, moments, conventions }
     }
 
     /// Whether its sums are in double-double. Only scans that agree in this merge.
@@ -106,13 +123,31 @@ impl Scan {
 
     /// The bytes of its `.moments` file.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        FORMAT.seal(self)
+        let extras = &self.moments.tally().extras;
+        FORMAT.seal(&(&self.choice, &self.flags, &self.sources, &self.moments, extras, &self.conventions))
     }
 
     /// Reads the bytes of a `.moments` file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        FORMAT.open(bytes)
+        Self::read(bytes, Budget::new(None))
     }
+
+    fn read(bytes: &[u8], budget: Budget) -> Result<Self> {
+        let mut body = FORMAT.open(bytes)?;
+        let choice: Choice = body.take()?;
+        let flags: Vec<(String, String)> = body.take()?;
+        let sources = body.take()?;
+        let is_precise: bool = body.take()?;
+        let moments = match is_precise {
+            false => Precision::Plain(take_moments(&mut body, &choice.recipe, budget)?),
+            true => Precision::Precise(take_moments(&mut body, &choice.recipe, budget)?),
+        };
+        let conventions = if body.version >= 2 { body.take()? } else { conventions_of(&flags) };
+        Ok(Self { choice, flags, sources, moments, conventions })
+    }
+
+    /// How a `.moments` file starts.
+    pub(crate) const MAGIC: &[u8] = FORMAT.magic;
 
     /// Whether the files are `.moments` files, going by the first.
     pub(crate) fn is_among(files: &[Found]) -> Result<bool> {
@@ -131,7 +166,7 @@ impl Scan {
                     return Err(Error::input("files of rows cannot be mixed with .moments files; scan this one too"));
                 }
                 budget.reserve((file.size as usize).saturating_mul(3), "reading these moments")?;
-                let scan = Self::from_bytes(&file.open()?.bytes(0..file.size)?)?;
+                let scan = Self::read(&file.open()?.bytes(0..file.size)?, budget)?;
                 match &mut total {
                     Some(total) => total.merge(scan),
                     none => {

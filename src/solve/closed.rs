@@ -125,6 +125,9 @@ impl<'a, R: Real> Prepared<'a, R> {
             fitted.rss = self.system.rss(target, &u);
             self.spectrum.curves[target].describe(&mut fitted, self.goal, &self.grid);
             solution.is_doubtful |= !R::PRECISE && self.is_doubtful(&fitted, &u, error);
+            if !R::PRECISE && fitted.is_rss_lost_in_rounding() {
+                fitted.precisions = None;
+            }
             if let Some((_, cholesky, _)) = last.as_ref().filter(|_| self.goal.posterior) {
                 fitted.posterior = Some(Posterior::new(cholesky, &self.system, self.design, &fitted, self.sample)?);
             }
@@ -156,10 +159,11 @@ impl<'a, R: Real> Prepared<'a, R> {
                 f64::EPSILON * eigenvalues[0] * R::dot(u, u).round().sqrt() / (least + fitted.pick.lambda).sqrt();
             shift < 1e-3 * (fitted.rss / self.sample.n).sqrt()
         };
-        let needs_rss = self.goal.posterior || self.goal.rule == Rule::By(Method::Evidence);
+        // An exact fit needs next to no penalty, whatever its RSS is. That matters only to those who ask for α and β.
+        let needs_rss = self.goal.posterior || (self.goal.rule == Rule::By(Method::Evidence) && !self.goal.is_auto);
         let is_penalised = fitted.pick.lambda.max(fitted.pick.l1);
         fitted.total > 0.0
-            && (would_show(error, is_penalised, is_lost_in_noise) || (needs_rss && fitted.rss < 1e-12 * fitted.total))
+            && (would_show(error, is_penalised, is_lost_in_noise) || (needs_rss && fitted.is_rss_lost_in_rounding()))
     }
 
     /// Adds which columns matter, and how their coefficients change with lambda.

@@ -12,6 +12,8 @@ use crate::kernel::{Double, Real};
 pub struct Posterior {
     /// The noise of a row of mean weight.
     pub noise_variance: f64,
+    /// The noise of a row of weight 1. Over lambda, it is the prior variance of a level's effect.
+    pub unit_variance: f64,
     /// n − df.
     pub freedom: f64,
     /// The variance of the prediction at the features' centres.
@@ -65,6 +67,6 @@ impl Posterior {
         let intercept_std_error = (centre_variance + rows.iter().map(|row| row.1).sum::<f64>()).sqrt();
         let (noise_variance, factor) =
             (unit_variance * sample.n / sample.weight, rows.into_iter().map(|row| row.0).collect());
-        Ok(Self { noise_variance, freedom, centre_variance, intercept_std_error, factor })
+        Ok(Self { noise_variance, unit_variance, freedom, centre_variance, intercept_std_error, factor })
     }
 }

@@ -1,58 +1,76 @@
-//! Arrow data as a source: what its columns hold, and their conversion into batches. The Parquet
-//! and IPC readers, and data in memory, all pass through here.
+//! Arrow data as a source: what its columns hold, and its batches cut into units. The Parquet and
+//! IPC readers, and data in memory, all pass through here.
 
-use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::*;
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::*;
 
-use super::dataset::take_once;
-use super::{Batch, Column, Extent, Form, Kind, MAX_WIDTH, Opened, Origin, Selection, Sink, Table, Unit, Units};
+use super::convert::{as_lists, as_numbers, as_text, is_bytes, is_duration, is_number, is_text, put};
+use super::meaning::numbers::trim_text;
+use super::{
+    Batch, Column, Extent, Kind, MAX_WIDTH, Opened, Origin, STREAM_HEAD, Selection, Sink, Table, Unit, Units, take_once,
+};
 use crate::error::{Error, Place, Result};
-use crate::kernel::{transpose, vectorised};
-use crate::time::{self, DateOrder};
-use crate::words::counted;
+use crate::time::Spelled;
 
-fn is_number(kind: &DataType) -> bool {
-    kind.is_numeric() || *kind == DataType::Boolean
-}
-
-fn is_text(kind: &DataType) -> bool {
-    kind.is_string() || matches!(kind, DataType::Dictionary(_, values) if values.is_string())
-}
-
-fn kind_of(kind: &DataType) -> Kind {
+pub(super) fn kind_of(kind: &DataType) -> Kind {
     use DataType::*;
     let is_vector = |fields: &Fields| fields.iter().map(|field| field.name()).eq(["type", "size", "indices", "values"]);
     match kind {
         Null => Kind::Empty,
-        Date32 | Date64 | Timestamp(..) => Kind::Time,
+        Date32 | Date64 | Timestamp(..) => Kind::Time { needs_order: false },
         FixedSizeList(item, width) if is_number(item.data_type()) => Kind::List(usize::try_from(*width).ok()),
         List(item) | LargeList(item) | ListView(item) | LargeListView(item) if is_number(item.data_type()) => {
             Kind::List(None)
         }
         Struct(fields) if is_vector(fields) => Kind::Vector(None),
+        Struct(_) => Kind::Struct,
         Dictionary(_, values) if is_number(values) => Kind::Text,
         Dictionary(_, values) => kind_of(values),
         RunEndEncoded(_, values) => kind_of(values.data_type()),
         _ if is_number(kind) => Kind::Number,
         _ if kind.is_string() => Kind::Text,
+        _ if is_bytes(kind) => Kind::Bytes,
+        _ if is_duration(kind) => Kind::Duration,
         _ => Kind::Other(kind.to_string().split('(').next().unwrap_or_default().to_lowercase().into()),
     }
 }
 
-/// The columns of `schema`, as far as it tells.
+/// Adds a column such as `s.a` for each number in the struct `name`, which `path` leads to.
+fn add_fields(name: &str, kind: &DataType, path: &[usize], to: &mut Vec<Column>) {
+    match (kind, kind_of(kind)) {
+        (DataType::Struct(fields), Kind::Struct) => {
+            for (child, field) in fields.iter().enumerate() {
+                add_fields(&format!("{name}.{}", field.name()), field.data_type(), &[path, &[child]].concat(), to);
+            }
+        }
+        (_, kind @ (Kind::Number | Kind::Duration)) if path.len() > 1 => {
+            to.push(Column { path: path.into(), ..Column::new(name, kind, Origin::Field) });
+        }
+        _ => {}
+    }
+}
+
+/// The columns of `schema` as far as it tells, and after them the numbers inside its structs.
 pub(super) fn describe(schema: &Schema) -> Vec<Column> {
     let pandas = schema.metadata().get("pandas").and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
     let indexes = pandas.as_ref().and_then(|pandas| pandas["index_columns"].as_array()).cloned().unwrap_or_default();
     let column = |field: &FieldRef| {
         let is_index = field.name().starts_with("__index_level_") || indexes.iter().any(|index| index == field.name());
-        let origin = if is_index { Origin::Index } else { Origin::Stored };
-        Column { name: field.name().clone(), kind: kind_of(field.data_type()), origin }
+        Column::new(field.name(), kind_of(field.data_type()), if is_index { Origin::Index } else { Origin::Stored })
     };
-    schema.fields().iter().map(column).collect()
+    let mut columns: Vec<Column> = schema.fields().iter().map(column).collect();
+    let mut fields = Vec::new();
+    for (j, field) in schema.fields().iter().enumerate().filter(|(j, _)| columns[*j].kind == Kind::Struct) {
+        add_fields(field.name(), field.data_type(), &[j], &mut fields);
+    }
+    if !fields.is_empty() {
+        // A column whose own name has a dot in it wins over a field.
+        let mut taken: std::collections::HashSet<String> = columns.iter().map(|column| column.name.clone()).collect();
+        columns.extend(fields.into_iter().filter(|field| taken.insert(field.name.clone())));
+    }
+    columns
 }
 
 impl Kind {
@@ -81,9 +99,10 @@ impl Kind {
             }
             Self::Text if is_text(sample.data_type()) => {
                 let texts = as_text(&sample.slice(first, (sample.len() - first).min(64)))?;
-                let texts: Vec<_> = texts.iter().flatten().map(str::trim).filter(|text| !text.is_empty()).collect();
-                if 2 * texts.iter().filter(|text| time::is_time(text)).count() > texts.len() {
-                    *self = Self::Time;
+                let texts = texts.iter().flatten().map(trim_text).filter(|text| !text.is_empty());
+                let spelled: Vec<Spelled> = texts.map(Spelled::of).collect();
+                if 2 * spelled.iter().filter(|&&spelled| spelled != Spelled::NoTime).count() > spelled.len() {
+                    *self = Self::Time { needs_order: spelled.iter().any(|spelled| spelled.needs_order()) };
                 }
             }
             _ => {}
@@ -109,170 +128,13 @@ pub(super) fn sample(schema: &Schema, batches: impl Iterator<Item = Result<Recor
     Ok(columns)
 }
 
-/// A cast that fails where Arrow's default would make a null.
-pub fn strictly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
-}
-
-pub fn as_numbers(array: &ArrayRef) -> Result<Float64Array> {
-    Ok(strictly(array, &DataType::Float64)?.as_primitive().clone())
-}
-
-pub fn as_text(array: &ArrayRef) -> Result<StringArray> {
-    Ok(strictly(array, &DataType::Utf8)?.as_string().clone())
-}
-
-pub fn as_lists(array: &ArrayRef) -> Result<LargeListArray> {
-    use DataType::*;
-    match array.data_type() {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
-            Ok(strictly(array, &LargeList(item.clone()))?.as_list().clone())
-        }
-        other => Err(mismatch(other, "lists of numbers")),
-    }
-}
-
-fn mismatch(found: &DataType, wanted: &str) -> Error {
-    let found = if is_text(found) { "text".to_owned() } else { found.to_string() };
-    Error::input(format!("it holds {found}, where {wanted} are needed; convert it, or leave it out"))
-}
-
-/// Writes `rows` of a numeric array to `to`, with NaN for a null.
-fn put_numbers(array: &ArrayRef, rows: Range<usize>, to: &mut [f64]) -> Result<()> {
-    macro_rules! widen {
-        ($kind:ty) => {{
-            let values = &array.as_primitive::<$kind>().values()[rows.clone()];
-            vectorised!(to.iter_mut().zip(values).for_each(|(to, &value)| *to = value as f64))
-        }};
-    }
-    match array.data_type() {
-        DataType::Float64 => to.copy_from_slice(&array.as_primitive::<Float64Type>().values()[rows.clone()]),
-        DataType::Float32 => widen!(Float32Type),
-        DataType::Int64 => widen!(Int64Type),
-        DataType::Int32 => widen!(Int32Type),
-        kind if is_text(kind) && array.logical_null_count() == array.len() => {
-            to.fill(f64::NAN);
-            return Ok(());
-        }
-        kind if is_text(kind) || !matches!(kind_of(kind), Kind::Number | Kind::Text | Kind::Empty) => {
-            return Err(mismatch(kind, "numbers"));
-        }
-        _ => {
-            return put_numbers(
-                &strictly(&array.slice(rows.start, rows.len()), &DataType::Float64)?,
-                0..rows.len(),
-                to,
-            );
-        }
-    }
-    if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-        (!&nulls.inner().slice(rows.start, rows.len())).set_indices().for_each(|row| to[row] = f64::NAN);
-    }
-    Ok(())
-}
-
-/// Writes times as seconds since 1970. `first` is the number of the first row in its file.
-pub(super) fn put_times(array: &ArrayRef, first: u64, order: Option<DateOrder>, to: &mut [f64]) -> Result<()> {
-    let per_second = match array.data_type() {
-        DataType::Timestamp(TimeUnit::Second, _) | DataType::Date32 => 1,
-        DataType::Timestamp(TimeUnit::Millisecond, _) | DataType::Date64 => 1000,
-        DataType::Timestamp(TimeUnit::Microsecond, _) => 1_000_000,
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => 1_000_000_000,
-        kind if is_text(kind) => {
-            let mut last = ("", f64::NAN);
-            let texts = as_text(array)?;
-            let order =
-                std::cell::LazyCell::new(|| order.or_else(|| time::order_of(texts.iter().flatten().map(str::trim))));
-            let parse = |text| time::parse(text, None).or_else(|_| time::parse(text, *order));
-            for (row, text) in texts.iter().map(|text| text.unwrap_or_default().trim()).enumerate() {
-                if text != last.0 {
-                    let time = if text.is_empty() { Ok(f64::NAN) } else { parse(text) };
-                    last =
-                        (text, time.map_err(|message| Error::input(message).at(Place::Row(first + row as u64 + 1)))?);
-                }
-                to[row] = last.1;
-            }
-            return Ok(());
-        }
-        DataType::Dictionary(_, values) => return put_times(&strictly(array, values)?, first, order, to),
-        _ => return put_numbers(array, 0..array.len(), to),
-    };
-    let scale = if *array.data_type() == DataType::Date32 { 86_400.0 } else { 1.0 };
-    for (to, count) in to.iter_mut().zip(strictly(array, &DataType::Int64)?.as_primitive::<Int64Type>()) {
-        let seconds =
-            |count: i64| count.div_euclid(per_second) as f64 + count.rem_euclid(per_second) as f64 / per_second as f64;
-        *to = count.map_or(f64::NAN, |count| seconds(count) * scale);
-    }
-    Ok(())
-}
-
-/// Writes lists of `width` numbers to as many columns, `stride` apart. A null list is all gaps.
-fn put_lists(array: &ArrayRef, first: u64, width: usize, to: &mut [f64], stride: usize) -> Result<()> {
-    if *array.data_type() == DataType::Null {
-        to[..width * stride].fill(f64::NAN);
-        return Ok(());
-    }
-    let lists = as_lists(array)?;
-    let (rows, offsets, values) = (lists.len(), lists.value_offsets(), lists.values());
-    if let Some(row) = (0..rows).find(|&row| lists.is_valid(row) && lists.value_length(row) as usize != width) {
-        let message = format!(
-            "this list has {}, and others have {width}; give all one length",
-            counted(lists.value_length(row) as u64, "element")
-        );
-        return Err(Error::input(message).at(Place::Row(first + row as u64 + 1)));
-    }
-    let (start, end) = (offsets[0] as usize, offsets[rows] as usize);
-    let is_whole = lists.null_count() == 0 && values.null_count() == 0;
-    match values.data_type() {
-        DataType::Float32 if is_whole => {
-            transpose(&values.as_primitive::<Float32Type>().values()[start..], width, (rows, width), to, stride);
-        }
-        DataType::Float64 if is_whole => {
-            transpose(&values.as_primitive::<Float64Type>().values()[start..], width, (rows, width), to, stride);
-        }
-        _ => {
-            let mut flat = vec![0.0; end - start];
-            put_numbers(values, start..end, &mut flat)?;
-            for (row, j) in (0..rows).flat_map(|row| (0..width).map(move |j| (row, j))) {
-                to[j * stride + row] =
-                    if lists.is_valid(row) { flat[offsets[row] as usize - start + j] } else { f64::NAN };
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Puts `rows` of the column `j` of `from` into the batch. `first` is their place in the file.
-pub(super) fn put(
-    from: &RecordBatch,
-    (j, form): (usize, Form),
-    rows: Range<usize>,
-    first: u64,
-    order: Option<DateOrder>,
-    batch: &mut Batch,
-) -> Result<()> {
-    let (array, numbers) = (from.column(j), &mut batch.tile.numbers);
-    let (slice, stride) = (|| array.slice(rows.start, rows.len()), numbers.stride());
-    let result = match form {
-        Form::Number(to) => put_numbers(array, rows.clone(), &mut numbers.column_mut(to)[..rows.len()]),
-        Form::Time(to) => put_times(&slice(), first, order, &mut numbers.column_mut(to)[..rows.len()]),
-        Form::List { first: to, width } => {
-            put_lists(&slice(), first, width, &mut numbers.values_mut()[to * stride..], stride)
-        }
-        Form::Levels(to) | Form::Raw(to) => {
-            batch.arrays[to] = slice();
-            Ok(())
-        }
-    };
-    result.map_err(|error| error.in_column(from.schema_ref().field(j).name()))
-}
-
 /// Sends `from` to the sink a tile at a time. `first` is its place in the file.
 pub(super) fn send(from: &RecordBatch, first: u64, selection: &Selection, batch: &mut Batch, sink: Sink) -> Result<()> {
     for start in (0..from.num_rows()).step_by(selection.rows) {
         let (rows, first) = (start..from.num_rows().min(start + selection.rows), first + start as u64);
-        for &column in &selection.columns {
-            put(from, column, rows.clone(), first, selection.date_order, batch)?;
+        for wanted in &selection.columns {
+            put(from.column(wanted.column), wanted, rows.clone(), first, &selection.meaning, batch)
+                .map_err(|error| error.in_column(from.schema_ref().field(wanted.column).name()))?;
         }
         batch.tile.rows = rows.len();
         sink(batch, &|row| Place::Row(first + row as u64 + 1))?;
@@ -287,7 +149,7 @@ pub(super) fn units_of<'a>(
     mut batches: impl Iterator<Item = Result<RecordBatch>> + 'a,
     selection: Selection,
 ) -> Units<'a> {
-    let (selection, mut first, mut rest) = (std::sync::Arc::new(selection), 0, None);
+    let (selection, mut first, mut rest) = (Arc::new(selection), 0, None);
     let mut next = move || {
         let (mut parts, mut bytes, mut rows, mut is_full) = (Vec::new(), 0, 0, false);
         while !is_full && bytes < 16 << 20 {
@@ -328,14 +190,47 @@ pub(super) fn of_batches(batches: &[RecordBatch]) -> Result<Opened<'_>> {
     Ok(Opened { columns: sample(&schema, batches.iter().cloned().map(Ok))?, table: Box::new(batches), rows })
 }
 
-impl Table for Mutex<Option<Batches>> {
+/// Batches that can be read only once.
+struct Stream(Mutex<Option<Batches>>);
+
+impl Stream {
+    /// Its first batches, of about `bytes` bytes. They are put back.
+    fn peek(&self, bytes: usize) -> Result<Vec<RecordBatch>> {
+        let mut batches = take_once(&self.0)?;
+        let mut seen = Vec::new();
+        let mut seen_bytes = 0;
+        while seen_bytes < bytes
+            && let Some(batch) = batches.next().transpose()?
+        {
+            seen_bytes += bytes_of(&batch)?;
+            seen.push(batch);
+        }
+        let whole = Box::new(seen.clone().into_iter().map(Ok).chain(batches));
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(whole);
+        Ok(seen)
+    }
+}
+
+impl Table for Stream {
     fn units(&self, selection: Selection) -> Result<Units<'_>> {
-        Ok(units_of(take_once(self)?, selection))
+        Ok(units_of(take_once(&self.0)?, selection))
+    }
+
+    fn head(&self, selection: Selection) -> Result<Units<'_>> {
+        let units_in = move |bytes| match self.peek(bytes) {
+            Ok(seen) => units_of(seen.into_iter().map(Ok), selection.clone()),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        };
+        Ok(Box::new(STREAM_HEAD.into_iter().flat_map(units_in)))
     }
 
     fn is_replayable(&self) -> bool {
         false
     }
+}
+
+fn bytes_of(batch: &RecordBatch) -> Result<usize> {
+    Ok(batch.columns().iter().map(|array| array.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?)
 }
 
 pub(super) fn of_stream(schema: SchemaRef, mut batches: Batches) -> Result<Opened<'static>> {
@@ -347,12 +242,11 @@ pub(super) fn of_stream(schema: SchemaRef, mut batches: Batches) -> Result<Opene
                 "a list or vector column is null throughout the start of the stream; leave it out",
             ));
         }
-        bytes +=
-            batch.columns().iter().map(|array| array.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?;
+        bytes += bytes_of(&batch)?;
         seen.push(batch.clone());
         Ok(batch)
     });
     let columns = sample(&schema, head)?;
     let whole: Batches = Box::new(seen.into_iter().map(Ok).chain(batches));
-    Ok(Opened { columns, table: Box::new(Mutex::new(Some(whole))), rows: None })
+    Ok(Opened { columns, table: Box::new(Stream(Mutex::new(Some(whole)))), rows: None })
 }

@@ -1,15 +1,16 @@
 //! Where a file is, and its bytes by position, whether on disk, in S3 or already fetched.
 
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::s3;
+use super::tables::InTable;
 use crate::error::{Error, Result};
 
 /// Ranges this close are fetched in one request, up to this size.
@@ -18,7 +19,7 @@ pub(super) const REQUEST: u64 = 8 << 20;
 
 #[derive(Clone)]
 pub enum Location {
-    Local(PathBuf),
+    Local(PathBuf, Written),
     #[cfg_attr(not(feature = "s3"), expect(dead_code, reason = "no address is ever listed"))]
     Remote(s3::Object),
     /// Stdin, or a named pipe.
@@ -38,12 +39,27 @@ pub struct Found {
     pub stamp: String,
     /// When it last changed, in seconds since 1970, if a change so soon could keep the stamp.
     pub changed: Option<f64>,
+    /// What its table's log says of it, if it is part of a table.
+    pub(super) in_table: Option<Arc<InTable>>,
 }
 
-/// The change time cannot be set back, so a rewrite that restores size and date still shows.
-pub(super) fn stamp(file: &Metadata) -> String {
-    let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-    format!("{} {} {times:?}", file.len(), file.ino())
+/// What writing to a local file changes. `chmod`, `chown` and a new hard link change none of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Written {
+    size: u64,
+    inode: u64,
+    modified: [i64; 2],
+}
+
+impl Written {
+    fn of(file: &Metadata) -> Self {
+        Self { size: file.len(), inode: file.ino(), modified: [file.mtime(), file.mtime_nsec()] }
+    }
+}
+
+/// Whether `path` is in S3. Hadoop and Spark spell its scheme `s3a` or `s3n`.
+pub fn is_s3_address(path: &str) -> bool {
+    path.split_once("://").is_some_and(|(scheme, _)| ["s3", "s3a", "s3n"].contains(&scheme))
 }
 
 pub fn changed() -> Error {
@@ -51,10 +67,41 @@ pub fn changed() -> Error {
 }
 
 impl Found {
+    pub(super) fn local(path: PathBuf) -> io::Result<Self> {
+        let file = path.metadata()?;
+        // The change time cannot be set back, so a rewrite that restores the size and the date still shows.
+        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+        Ok(Self {
+            name: path.display().to_string(),
+            identity: path.canonicalize()?.display().to_string(),
+            location: Location::Local(path, Written::of(&file)),
+            size: file.len(),
+            stamp: format!("{} {} {times:?}", file.len(), file.ino()),
+            changed: Some(file.ctime() as f64 + file.ctime_nsec() as f64 / 1e9),
+            in_table: None,
+        })
+    }
+
+    /// The pipe or the device at `path`, or else stdin.
+    pub(super) fn pipe(path: Option<PathBuf>) -> Self {
+        let name = path.as_ref().map_or("stdin".into(), |path| path.display().to_string());
+        let location = Location::Pipe(path);
+        Self { identity: name.clone(), name, location, size: 0, stamp: String::new(), changed: None, in_table: None }
+    }
+
+    /// The same file, as a part of a table.
+    pub(super) fn within(self, table: Arc<InTable>) -> Self {
+        Self { stamp: format!("{} {:x}", self.stamp, table.stamp), in_table: Some(table), ..self }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        if let Location::Local(path, _) = &self.location { Some(path) } else { None }
+    }
+
     /// Fails if the file is no longer the one that was found.
     pub fn check_unchanged(&self) -> Result<()> {
         match &self.location {
-            Location::Local(path) if path.metadata().map(|now| stamp(&now)).ok().as_ref() != Some(&self.stamp) => {
+            Location::Local(path, written) if !path.metadata().is_ok_and(|now| Written::of(&now) == *written) => {
                 Err(changed().in_file(&self.name))
             }
             // Every request for an object names its ETag.
@@ -64,7 +111,7 @@ impl Found {
 
     pub fn open(&self) -> Result<Blob> {
         let backing = match &self.location {
-            Location::Local(path) => {
+            Location::Local(path, _) => {
                 Backing::Local { file: File::open(path)?, path: path.clone(), name: self.name.clone() }
             }
             Location::Remote(object) => Backing::Remote(object.clone()),
@@ -76,7 +123,7 @@ impl Found {
     /// The bytes in order.
     pub fn stream(&self) -> Result<Box<dyn Read + Send>> {
         Ok(match &self.location {
-            Location::Local(path) | Location::Pipe(Some(path)) => Box::new(File::open(path)?),
+            Location::Local(path, _) | Location::Pipe(Some(path)) => Box::new(File::open(path)?),
             Location::Pipe(None) => Box::new(io::stdin()),
             Location::Remote(_) => Box::new(io::BufReader::with_capacity(4 << 20, self.open()?.reader(0))),
         })
@@ -106,7 +153,7 @@ pub struct Blob {
 }
 
 impl Blob {
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn of(bytes: Vec<u8>) -> Self {
         Self { size: bytes.len() as u64, backing: Arc::new(Backing::Held(vec![(0, bytes.into())], None)) }
     }
@@ -247,5 +294,17 @@ impl Read for Cursor {
         let count = self.blob.read_some(self.offset, to)?;
         self.offset += count as u64;
         Ok(count)
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let offset = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(step) => self.blob.size.checked_add_signed(step),
+            SeekFrom::Current(step) => self.offset.checked_add_signed(step),
+        };
+        self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.offset)
     }
 }

@@ -1,30 +1,25 @@
-//! An opened input: its files or arrays, and the one set of columns that they share.
+//! An opened input: its files or arrays, the one set of columns that they share, and how their values are read.
 
-use std::collections::HashMap;
-use std::io::{Cursor, Read};
-use std::sync::{Arc, Mutex};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::blob::{Found, Location};
+use super::blob::Found;
+use super::convert::has_no_values;
+use super::file::{Source, blame};
 use super::input::{Data, Input};
-use super::partition::Partitions;
-use super::{Column, Extent, Kind, Opened, Origin, Request, Selection, Table, Units};
-use super::{arrays, check_columns, csv, ipc, matrix, parquet, svmlight, text};
-use crate::budget::Budget;
-use crate::error::{Error, Result, contain};
+use super::meaning::{Conventions, Meaning, TimeClues, TimeStyle};
+use super::open::Opener;
+use super::partition::{Constant, folder_values};
+use super::{Column, Extent, Kind, Names, Opened, Request, arrays, check_columns, matrix, take_once};
+use crate::error::{Error, Result};
 use crate::options::Reading;
-use crate::time::DateOrder;
 use crate::workers::Workers;
 
-/// One file, or the data in memory.
-pub struct Source<'a> {
-    pub file: Option<Found>,
-    table: Box<dyn Table + 'a>,
-    columns: Arc<Vec<Column>>,
-    pub partitions: Partitions,
-    date_order: Option<DateOrder>,
-}
+/// The files that are opened at once, when none of them has to be sampled.
+const OPENED_TOGETHER: usize = 16;
 
 pub struct Dataset<'a> {
     pub sources: Vec<Source<'a>>,
@@ -32,12 +27,23 @@ pub struct Dataset<'a> {
     pub columns: Vec<Column>,
     /// The number of rows, if the formats tell it. That of a large CSV file is an estimate.
     pub rows: Option<u64>,
+    pub meaning: Arc<Meaning>,
+    /// The columns whose kind differs from file to file.
+    disputed: BTreeSet<usize>,
 }
 
 impl<'a> Dataset<'a> {
-    /// Opens `files`, or the data of `input` if that is in memory.
-    pub fn open(input: &'a Input, files: Vec<Found>, reading: &Reading, workers: &Workers) -> Result<Self> {
-        let mut dataset = Self { sources: Vec::new(), columns: Vec::new(), rows: Some(0) };
+    /// Opens `files`, or the data of `input` if that is in memory. `remembered` is from the model that will score it.
+    pub fn open(
+        input: &'a Input,
+        files: Vec<Found>,
+        reading: &Reading,
+        remembered: &Conventions,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let meaning = Arc::new(Meaning::new(reading, remembered));
+        let mut dataset =
+            Self { sources: Vec::new(), columns: Vec::new(), rows: Some(0), meaning, disputed: BTreeSet::new() };
         match &input.0 {
             Data::Paths(_) => dataset.survey(files, reading, workers)?,
             Data::Arrays(views) => dataset.add(None, matrix::of_views(views)?)?,
@@ -47,8 +53,9 @@ impl<'a> Dataset<'a> {
                 dataset.add(None, arrays::of_stream(reader.schema(), Box::new(reader.map(|batch| Ok(batch?))))?)?;
             }
         }
-        dataset.add_partitions();
-        dataset.sources.iter_mut().for_each(|source| source.date_order = reading.date_order);
+        dataset.note_twins();
+        dataset.settle_kinds();
+        dataset.add_constants();
         Ok(dataset)
     }
 
@@ -56,17 +63,17 @@ impl<'a> Dataset<'a> {
         if reading.target_file.is_some() && files.len() > 1 {
             return Err(Error::options("--target-file goes with one .npy input, and there are several"));
         }
+        let meaning = self.meaning.clone();
         let mut rest = &files[..];
         while !rest.is_empty() {
             workers.monitor.check()?;
             // Files are sampled one at a time until the data has shown what the schema does not.
             let unsettled = |column: &Column| matches!(column.kind, Kind::List(None) | Kind::Vector(None));
-            let sample = self.rows == Some(0) || self.columns.iter().any(unsettled);
+            let is_sampled = self.rows == Some(0) || self.columns.iter().any(unsettled);
             let some;
-            (some, rest) = rest.split_at(rest.len().min(if sample { 1 } else { 16 }));
-            let open = |file: &Found| {
-                contain(|| open_file(file, reading, sample, workers.budget)).map_err(|error| blame(file, error))
-            };
+            (some, rest) = rest.split_at(rest.len().min(if is_sampled { 1 } else { OPENED_TOGETHER }));
+            let opener = Opener { reading, meaning: &meaning, budget: workers.budget, is_sampled };
+            let open = |file: &Found| opener.open(file).map_err(|error| blame(file, error));
             for (file, opened) in some.iter().zip(workers.install(|| some.par_iter().map(open).collect::<Vec<_>>())) {
                 self.add(Some(file.clone()), opened?).map_err(|error| error.in_file(&file.name))?;
             }
@@ -74,9 +81,14 @@ impl<'a> Dataset<'a> {
         Ok(())
     }
 
-    fn add(&mut self, file: Option<Found>, opened: Opened<'a>) -> Result<()> {
+    fn add(&mut self, file: Option<Found>, mut opened: Opened<'a>) -> Result<()> {
         check_columns(opened.columns.len())?;
         self.rows = self.rows.zip(opened.rows).map(|(a, b)| a.saturating_add(b));
+        let constants = match &file {
+            Some(Found { in_table: Some(in_table), .. }) => in_table.restate(&mut opened.columns),
+            Some(file) => folder_values(&file.name).into_iter().map(Constant::of_folder).collect(),
+            None => Vec::new(),
+        };
         let same = self.sources.last().map(|last| last.columns.clone()).filter(|last| **last == opened.columns);
         let columns = match same {
             Some(columns) => columns,
@@ -85,8 +97,8 @@ impl<'a> Dataset<'a> {
                 Arc::new(opened.columns)
             }
         };
-        let partitions = file.as_ref().map(|file| Partitions::of(&file.name)).unwrap_or_default();
-        self.sources.push(Source { file, table: opened.table, columns, partitions, date_order: None });
+        let meaning = self.meaning.clone();
+        self.sources.push(Source { file, table: opened.table, columns, constants, twins: Arc::default(), meaning });
         Ok(())
     }
 
@@ -102,20 +114,108 @@ impl<'a> Dataset<'a> {
         };
         let places: Vec<_> = columns.iter().map(place).collect();
         for (column, place) in columns.iter().zip(places) {
-            match place {
-                Some(j) => self.columns[j].kind = wider(&self.columns[j].kind, &column.kind),
-                None => self.columns.push(column.clone()),
+            let Some(j) = place else {
+                self.columns.push(column.clone());
+                continue;
+            };
+            if are_in_conflict(&self.columns[j].kind, &column.kind) {
+                self.disputed.insert(j);
             }
+            self.columns[j].kind = wider(&self.columns[j].kind, &column.kind);
         }
         Ok(())
     }
 
-    fn add_partitions(&mut self) {
-        for column in Partitions::columns(self.sources.iter().map(|source| &source.partitions)) {
+    /// Tells each file which names the input has in more than one letter case.
+    fn note_twins(&mut self) {
+        if self.sources.iter().all(|source| source.columns.len() == self.columns.len()) {
+            return;
+        }
+        let mut counts = HashMap::<String, usize>::new();
+        for column in &self.columns {
+            *counts.entry(column.name.to_lowercase()).or_default() += 1;
+        }
+        let names = self.columns.iter().map(|column| &column.name);
+        let twins: Arc<HashSet<String>> =
+            Arc::new(names.filter(|name| counts[&name.to_lowercase()] > 1).cloned().collect());
+        self.sources.iter_mut().for_each(|source| source.twins = twins.clone());
+    }
+
+    /// Writers give a column with no values any type. So where files disagree, only those with values have a say.
+    fn settle_kinds(&mut self) {
+        for j in std::mem::take(&mut self.disputed) {
+            let name = &self.columns[j].name;
+            let mut settled = Kind::Empty;
+            for source in &self.sources {
+                let Some(kind) = source.kind_of(name).filter(|kind| wider(&settled, kind) != settled) else { continue };
+                let mut has_values = false;
+                let peeked = source.peek(name, |values, holder| {
+                    has_values = !has_no_values(values) && !self.meaning.are_all_missing(values, holder);
+                    Ok(if has_values { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+                });
+                // A column that cannot be read fails the pass, if it is used at all.
+                if has_values || peeked.is_err() {
+                    settled = wider(&settled, &kind);
+                }
+            }
+            self.columns[j].kind = settled;
+        }
+    }
+
+    fn add_constants(&mut self) {
+        let constants = self.sources.iter().flat_map(|source| source.constants.iter().rev());
+        for column in Constant::columns(constants, &self.meaning) {
             if self.columns.iter().all(|stored| stored.name != column.name) {
                 self.columns.push(column);
             }
         }
+    }
+
+    /// Learns how these columns write their times, so that all rows of a column are read in one way.
+    pub fn settle_times<'b>(&mut self, names: impl IntoIterator<Item = &'b String>) -> Result<()> {
+        let mut meaning = (*self.meaning).clone();
+        for name in names {
+            meaning.times.insert(name.clone(), self.time_style(name)?);
+        }
+        self.meaning = Arc::new(meaning);
+        self.sources.iter_mut().for_each(|source| source.meaning = self.meaning.clone());
+        Ok(())
+    }
+
+    /// Reads no more of the column than it takes: nothing if it holds timestamps or ISO dates, the first rows if it
+    /// holds numbers, and as far as some days past the twelfth if it holds dates such as 03/04/2024.
+    fn time_style(&self, name: &str) -> Result<TimeStyle> {
+        let meaning = &self.meaning;
+        let lacks_order = |clues: &TimeClues| meaning.given_order.is_none() && !clues.has_settled_order();
+        let mut clues = TimeClues::default();
+        let mut has_plain_times = false;
+        for source in &self.sources {
+            let is_telling = match source.kind_of(name) {
+                Some(Kind::Number) => clues.numbers == 0,
+                Some(Kind::Time { needs_order }) => {
+                    has_plain_times |= !needs_order;
+                    needs_order && lacks_order(&clues)
+                }
+                // Only the first Parquet file is sampled, so the others' text may be anything.
+                Some(Kind::Text) if clues.needs_order() => lacks_order(&clues),
+                Some(Kind::Text) => clues.values == 0 && !has_plain_times,
+                _ => false,
+            };
+            if !is_telling {
+                continue;
+            }
+            let values_before = clues.values;
+            source.peek(name, |values, holder| {
+                clues.add(values, holder, meaning)?;
+                let needs_more = clues.values == values_before || (clues.needs_order() && lacks_order(&clues));
+                Ok(if needs_more { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+            })?;
+        }
+        let found = clues.style();
+        let remembered = meaning.remembered.date_order.or(meaning.remembered.date_orders.get(name).copied());
+        let of_other_columns = || self.sources.iter().find_map(|source| source.table.date_order());
+        let order = meaning.given_order.or(found.order).or(remembered);
+        Ok(TimeStyle { order: order.or_else(|| clues.needs_order().then(of_other_columns).flatten()), ..found })
     }
 
     pub fn is_replayable(&self) -> bool {
@@ -124,13 +224,12 @@ impl<'a> Dataset<'a> {
 
     /// Fails if the options say how to read CSV, and none is there.
     pub fn check_reading(&self, reading: &Reading) -> Result<()> {
-        let is_asked = reading.delimiter.is_some() || reading.decimal.is_some() || !reading.na_values.is_empty();
-        match is_asked && !self.sources.iter().any(|source| source.table.is_csv()) {
-            true => Err(Error::options(
-                "--delimiter, --decimal and --na-values apply to CSV, and the input has none; drop them",
-            )),
-            false => Ok(()),
+        let is_asked = reading.delimiter.is_some() || reading.decimal.is_some() || reading.encoding.is_some();
+        if is_asked && !self.sources.iter().any(|source| source.table.is_csv()) {
+            let message = "--delimiter, --decimal and --encoding apply to CSV, and the input has none; drop them";
+            return Err(Error::options(message));
         }
+        Ok(())
     }
 
     /// The memory that reading the first unit takes. A stream cannot be asked.
@@ -142,12 +241,20 @@ impl<'a> Dataset<'a> {
 
     /// Fails if a file lacks a column of `request`.
     pub fn check(&self, request: &Request) -> Result<()> {
-        let differ = |a: &Source, b: &Source| !Arc::ptr_eq(&a.columns, &b.columns) || !a.partitions.is_empty();
-        let distinct = self.sources.chunk_by(|a, b| !differ(a, b));
-        distinct
-            .into_iter()
-            .try_for_each(|same| same[0].select(request).map(drop).map_err(|error| same[0].blame(error)))
+        let are_alike = |a: &Source, b: &Source| {
+            Arc::ptr_eq(&a.columns, &b.columns) && a.constants.is_empty() && b.constants.is_empty()
+        };
+        for alike in self.sources.chunk_by(are_alike) {
+            alike[0].select(request).map_err(|error| alike[0].blame(error))?;
+        }
+        Ok(())
     }
+}
+
+fn are_in_conflict(a: &Kind, b: &Kind) -> bool {
+    // Text that was not sampled is no argument against dates.
+    let agree = matches!((a, b), (Kind::Empty, _) | (_, Kind::Empty) | (Kind::Time { .. }, Kind::Text));
+    !agree && std::mem::discriminant(a) != std::mem::discriminant(b)
 }
 
 /// The kind of a column that is `a` in one file and `b` in another. Where they conflict, reading
@@ -157,133 +264,8 @@ fn wider(a: &Kind, b: &Kind) -> Kind {
         (Kind::Vector(Some(a)), Kind::Vector(Some(b))) => {
             Kind::Vector(Some(Extent { size: a.size.max(b.size), first: a.first.min(b.first), density: a.density }))
         }
-        (Kind::Empty, _) | (Kind::Text, Kind::Number | Kind::Time) => b.clone(),
+        (Kind::Empty, _) | (Kind::Text, Kind::Number | Kind::Time { .. }) | (Kind::Bytes, Kind::Text) => b.clone(),
         (Kind::List(None), Kind::List(_)) | (Kind::Vector(None), Kind::Vector(_)) => b.clone(),
         _ => a.clone(),
-    }
-}
-
-impl<'a> Source<'a> {
-    /// Names this file in `error`, or reports that it changed if that is the cause.
-    pub fn blame(&self, error: Error) -> Error {
-        self.file.iter().fold(error, |error, file| blame(file, error))
-    }
-
-    fn select(&self, request: &Request) -> Result<(Selection, Partitions)> {
-        let names = Names::of(&self.columns);
-        let window = request.window.as_ref().and_then(|(name, range)| Some((names.find(name)?, range.clone())));
-        let mut selection = Selection {
-            columns: Vec::new(),
-            rows: request.rows,
-            numbers: request.numbers,
-            window,
-            coded: request.coded.clone(),
-            is_every_row: request.is_every_row,
-            date_order: self.date_order,
-            first_read: 0,
-        };
-        let mut constants = Partitions::default();
-        for (name, form) in &request.columns {
-            match names.find(name) {
-                Some(j) => selection.columns.push((j, *form)),
-                None if self.partitions.select(name, *form, &mut constants)? => {}
-                None => return Err(Error::input("this file lacks the column; add it, or leave it out").in_column(name)),
-            }
-        }
-        Ok((selection, constants))
-    }
-
-    /// Its units, of which those from `first_read` on are going to be read.
-    pub fn units(&self, request: &Request, first_read: usize) -> Result<Units<'_>> {
-        let (selection, constants) = self.select(request)?;
-        let mut units = contain(|| self.table.units(Selection { first_read, ..selection }))?;
-        let contained = std::iter::from_fn(move || contain(|| units.next().transpose()).transpose());
-        Ok(Box::new(contained.map(move |unit| Ok(constants.add_to(unit?)))))
-    }
-}
-
-fn blame(file: &Found, error: Error) -> Error {
-    file.check_unchanged().err().unwrap_or(error).in_file(&file.name)
-}
-
-/// Finds a column by its name, or by its name in another letter case if only one has that.
-pub struct Names<'a> {
-    columns: &'a [Column],
-    exact: HashMap<&'a str, usize, foldhash::fast::RandomState>,
-    folded: std::cell::OnceCell<HashMap<String, Option<usize>>>,
-}
-
-impl<'a> Names<'a> {
-    pub fn of(columns: &'a [Column]) -> Self {
-        let exact = columns.iter().enumerate().map(|(j, column)| (column.name.as_str(), j)).collect();
-        Self { columns, exact, folded: Default::default() }
-    }
-
-    pub fn exact(&self, name: &str) -> Option<usize> {
-        self.exact.get(name).copied()
-    }
-
-    pub fn find(&self, name: &str) -> Option<usize> {
-        let fold = || {
-            let mut folded = HashMap::new();
-            for (j, column) in self.columns.iter().enumerate() {
-                folded.entry(column.name.to_lowercase()).and_modify(|only| *only = None).or_insert(Some(j));
-            }
-            folded
-        };
-        self.exact(name).or_else(|| *self.folded.get_or_init(fold).get(&name.to_lowercase())?)
-    }
-}
-
-pub(super) fn take_once<T>(slot: &Mutex<Option<T>>) -> Result<T> {
-    let taken = slot.lock().ok().and_then(|mut slot| slot.take());
-    taken.ok_or_else(|| Error::input("a stream can be read only once; save it to a file"))
-}
-
-/// Tells the format by a file's first bytes, and by its extension where those say nothing.
-fn open_file(file: &Found, reading: &Reading, sample: bool, budget: Budget) -> Result<Opened<'static>> {
-    let mut head = Vec::new();
-    let mut pipe = None;
-    if let Location::Pipe(_) = file.location {
-        let mut stream = file.stream()?;
-        stream.by_ref().take(8).read_to_end(&mut head)?;
-        pipe = Some(Box::new(Cursor::new(head.clone()).chain(stream)) as Box<dyn Read + Send>);
-    } else {
-        head = file.open()?.bytes(0..file.size.min(8))?;
-    }
-    let name = file.name.to_ascii_lowercase();
-    let compression = text::Compression::of(&head);
-    let named = |extensions: &[&str]| name.rsplit('.').take(2).any(|extension| extensions.contains(&extension));
-    if reading.target_file.is_some() && !head.starts_with(b"\x93NUMPY") {
-        return Err(Error::options("--target-file goes with a .npy input; name the target column with --target"));
-    }
-    match &head[..] {
-        [b'P', b'A', b'R', b'1', 0..0x20, ..] | b"PAR1" => parquet::open(file, sample),
-        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => matrix::open(file, reading),
-        [b'A', b'R', b'R', b'O', b'W', b'1', 0, 0] => ipc::open_file(file, budget),
-        [0xff, 0xff, 0xff, 0xff, ..] => ipc::open_stream(file, pipe, budget),
-        [b'P', b'K', 3, 4, ..] => {
-            Err(Error::input("this is a zip archive or a workbook; unpack it, or save it as CSV"))
-        }
-        [b'F', b'E', b'A', b'1', ..] => Err(Error::input("Feather version 1 is not read; save it again as version 2")),
-        [] => Err(Error::input("the file is empty; restore it, or remove it from the input")),
-        _ if named(&["svm", "libsvm", "svmlight"]) => svmlight::open(file, compression),
-        _ if named(&["csv", "tsv", "txt"]) => csv::open(file, pipe, compression, reading),
-        _ if named(&["moments"]) => {
-            Err(Error::input("moments hold no rows, and go only with other .moments files in a fit"))
-        }
-        _ if head.starts_with(b"PAR1") => parquet::open(file, sample),
-        _ if named(&["parquet", "pq", "npy", "arrow", "feather"]) => {
-            Err(Error::damaged("it does not start as its format does"))
-        }
-        _ => csv::open(file, pipe, compression, reading),
-    }
-}
-
-impl Column {
-    /// Whether it is a feature unless it is excluded.
-    pub fn is_default_feature(&self) -> bool {
-        let usable = matches!(self.kind, Kind::Number | Kind::Text | Kind::List(Some(_)) | Kind::Vector(Some(_)));
-        usable && matches!(self.origin, Origin::Stored | Origin::Last)
     }
 }

@@ -1,11 +1,12 @@
 //! What a caller hands in: paths, arrays, Arrow batches or a stream.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use ndarray::{ArrayView, ArrayView1, ArrayView2, Axis, Dimension};
 
-use super::blob::Found;
+use super::Listing;
 use super::matrix::{Number, View};
 use crate::error::{Error, Result};
 use crate::options::{Options, Reading};
@@ -64,31 +65,31 @@ impl<'a> Input<'a> {
 
     /// The names of the files that it stands for, in the order in which they are read.
     pub fn file_names(&self, reading: &Reading) -> Result<Vec<String>> {
-        Ok(self.files(reading)?.into_iter().map(|file| file.name).collect())
+        Ok(self.list(reading)?.files.into_iter().map(|file| file.name).collect())
     }
 
     /// The files that it names, or none if it is in memory.
-    pub(crate) fn files(&self, reading: &Reading) -> Result<Vec<Found>> {
+    pub(crate) fn list(&self, reading: &Reading) -> Result<Listing> {
         match &self.0 {
             Data::Paths(paths) if paths.is_empty() => Err(Error::options("no input is named; give --input")),
             Data::Paths(paths) => super::find(paths, reading),
-            _ => Ok(Vec::new()),
+            _ => Ok(Listing::default()),
         }
     }
 
-    /// Its files, less those kept for validation.
-    pub(crate) fn training_files(&self, options: &Options) -> Result<Vec<Found>> {
-        let (mut files, kept) =
-            (self.files(&options.reading)?, super::find(&options.retraining.validate, &options.reading)?);
+    /// Its files, less those kept for validation and the file of targets.
+    pub(crate) fn list_for_training(&self, options: &Options) -> Result<Listing> {
+        let mut listing = self.list(&options.reading)?;
+        let held_out = super::find(&options.retraining.validate, &options.reading)?.files;
+        let held_out: HashSet<&String> = held_out.iter().map(|file| &file.identity).collect();
         let target_file = options.reading.target_file.as_ref().and_then(|path| path.canonicalize().ok());
-        let count = files.len();
-        files.retain(|file| kept.binary_search_by(|kept| kept.identity.cmp(&file.identity)).is_err());
-        files.retain(|file| count == 1 || target_file.as_deref() != Some(file.identity.as_ref()));
-        match files.is_empty() && count > 0 {
-            true => Err(Error::input(
-                "no file is left to train on, once those of --validate and --target-file are set aside",
-            )),
-            false => Ok(files),
+        let count = listing.files.len();
+        listing.files.retain(|file| !held_out.contains(&file.identity));
+        listing.files.retain(|file| count == 1 || target_file.as_deref() != Some(file.identity.as_ref()));
+        if listing.files.is_empty() && count > 0 {
+            let message = "no file is left to train on, once those of --validate and --target-file are set aside";
+            return Err(Error::input(message));
         }
+        Ok(listing)
     }
 }

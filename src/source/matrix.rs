@@ -8,7 +8,7 @@ use ndarray::{ArrayView2, s};
 use super::blob::Found;
 use super::mapped::{Mapped, SLACK, touch};
 use super::npy::{self, Npy};
-use super::{Batch, Column, Form, Kind, Opened, Origin, Selection, Table, Unit, Units, find};
+use super::{Batch, Column, Form, Kind, Opened, Origin, Selection, Table, Unit, Units, Wanted, find};
 use crate::error::{Error, Place, Result};
 use crate::kernel::{Element, addresses, transpose};
 use crate::options::Reading;
@@ -64,7 +64,7 @@ pub(super) fn open(file: &Found, reading: &Reading) -> Result<Opened<'static>> {
     let matrix = |npy: Npy| Matrix { rows: npy.shape.0, columns: npy.shape.1, storage: Storage::Npy(npy) };
     let mut parts = vec![("x", matrix(npy::open(file, false)?))];
     if let Some(path) = &reading.target_file {
-        let target = &find(&[path.display().to_string()], reading)?[0];
+        let target = &find(&[path.display().to_string()], reading)?.files[0];
         parts.push(("y", matrix(npy::open(target, true).map_err(|error| error.in_file(&target.name))?)));
     }
     let mut opened = side_by_side(parts)?;
@@ -97,7 +97,7 @@ fn side_by_side<'a>(parts: Vec<(&str, Matrix<'a>)>) -> Result<Opened<'a>> {
         }
         let name = |j| if matrix.columns == 1 && *prefix != "x" { prefix.to_string() } else { format!("{prefix}{j}") };
         let origin = if *prefix == "y" { Origin::Target } else { Origin::Stored };
-        columns.extend((0..matrix.columns).map(|j| Column { name: name(j), kind: Kind::Number, origin }));
+        columns.extend((0..matrix.columns).map(|j| Column::new(name(j), Kind::Number, origin)));
     }
     let table = Box::new(Matrices(parts.into_iter().map(|(_, matrix)| matrix).collect()));
     Ok(Opened { table, columns, rows: Some(rows as u64) })
@@ -212,7 +212,7 @@ impl Matrices<'_> {
     /// The selected columns of each matrix.
     fn runs(&self, selection: &Selection) -> Result<Vec<Vec<Run>>> {
         let mut runs: Vec<Vec<Run>> = self.0.iter().map(|_| Vec::new()).collect();
-        for &(mut j, form) in &selection.columns {
+        for &Wanted { column: mut j, form, .. } in &selection.columns {
             let mut part = 0;
             while j >= self.0[part].columns {
                 (j, part) = (j - self.0[part].columns, part + 1);
@@ -251,7 +251,7 @@ impl Matrices<'_> {
                 for run in runs {
                     let put = |to: &mut [f64]| slab.put(matrix.columns, rows.clone(), run.columns.clone(), to, stride);
                     match run.form {
-                        Form::Number(j) | Form::Time(j) | Form::List { first: j, .. } => {
+                        Form::Number(j) | Form::List { first: j, .. } => {
                             let is_finite = put(&mut batch.tile.numbers.values_mut()[j * stride..]);
                             batch.tile.numbers.note_finite(j..j + run.columns.len(), is_finite);
                         }

@@ -4,33 +4,57 @@
 
 mod arrays;
 pub mod blob;
+mod clutter;
+mod convert;
 mod csv;
 mod dataset;
+#[cfg_attr(not(feature = "delta"), path = "no_delta.rs")]
+mod delta;
+mod file;
 mod find;
 mod input;
 mod ipc;
 mod mapped;
 mod matrix;
+pub mod meaning;
+mod names;
 mod npy;
+mod open;
 mod parquet;
 mod partition;
 #[cfg_attr(not(feature = "s3"), path = "no_s3.rs")]
 pub mod s3;
 mod svmlight;
+mod tables;
 mod text;
+mod zip;
 
-use arrow::array::ArrayRef;
+use std::sync::{Arc, Mutex};
 
-pub use arrays::{as_lists, as_numbers, as_text, strictly};
-pub use dataset::{Dataset, Names, Source};
-pub use find::{find, find_one};
+use arrow::array::{ArrayRef, NullArray};
+
+pub use clutter::PassedOver;
+pub use convert::{as_lists, as_numbers, as_text, strictly};
+pub use dataset::Dataset;
+pub use file::Source;
+pub use find::{Listing, find, find_one};
 pub use input::Input;
 pub use mapped::exit_if_cut;
 pub use matrix::Number;
+pub use names::Names;
+pub use open::holds_rows;
+pub use partition::folder_values;
 
+#[cfg(fuzzing)]
+pub use self::parquet::fuzzing::check_verbatim_page;
+use self::meaning::{Holder, Meaning};
 use crate::error::{Error, Place, Result};
+use crate::kernel::Real;
 use crate::tile::Tile;
+use crate::time::DateOrder;
 
+/// The bytes at the start of a stream that are looked at ahead of the pass: a few, and then more if those leave a doubt.
+const STREAM_HEAD: [usize; 2] = [1 << 20, 16 << 20];
 /// The most columns that a file may have.
 const MAX_COLUMNS: usize = 5_000_000;
 /// The most elements that a list or a vector may have.
@@ -41,7 +65,16 @@ pub const MAX_WIDTH: usize = i32::MAX as usize;
 pub enum Kind {
     Number,
     Text,
-    Time,
+    Time {
+        /// Whether it is text such as 03/04/2024, as far as its first values show.
+        needs_order: bool,
+    },
+    /// A length of time, or a time of day.
+    Duration,
+    /// Binary values, which can name levels.
+    Bytes,
+    /// A struct. Each number in it is a further column.
+    Struct,
     /// Lists of numbers, of this length if it is known yet.
     List(Option<usize>),
     /// Spark ML vectors, or the pairs of an svmlight file.
@@ -72,6 +105,8 @@ pub enum Origin {
     Last,
     Index,
     Partition,
+    /// A field of a struct.
+    Field,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -79,11 +114,25 @@ pub struct Column {
     pub name: String,
     pub kind: Kind,
     pub origin: Origin,
+    /// Its place in its file, and then in each struct that it is in. Empty if that is its place in the list of columns.
+    path: Box<[usize]>,
 }
 
 impl Column {
-    fn stored(name: impl Into<String>, kind: Kind) -> Self {
-        Self { name: name.into(), kind, origin: Origin::Stored }
+    fn new(name: impl Into<String>, kind: Kind, origin: Origin) -> Self {
+        Self { name: name.into(), kind, origin, path: Box::default() }
+    }
+
+    /// Whether it is a feature unless it is excluded.
+    pub fn is_default_feature(&self) -> bool {
+        let usable = matches!(self.kind, Kind::Number | Kind::Text | Kind::List(Some(_)) | Kind::Vector(Some(_)));
+        usable && matches!(self.origin, Origin::Stored | Origin::Last)
+    }
+
+    /// Whether it is a field of the struct `parent`, at any depth.
+    pub fn is_field_of(&self, parent: &Self) -> bool {
+        let is_inside = self.name.strip_prefix(&parent.name).is_some_and(|rest| rest.starts_with('.'));
+        self.origin == Origin::Field && parent.kind == Kind::Struct && is_inside
     }
 }
 
@@ -92,8 +141,6 @@ impl Column {
 pub enum Form {
     /// To this column of the tile.
     Number(usize),
-    /// To this column of the tile, as seconds since 1970.
-    Time(usize),
     /// To `width` columns of the tile.
     List { first: usize, width: usize },
     /// To this array of the batch, in any type that names levels.
@@ -112,23 +159,46 @@ pub struct Request {
     pub arrays: usize,
     /// Rows whose time is outside this range may be left out.
     pub window: Option<(String, std::ops::Range<f64>)>,
-    /// The arrays whose levels are codes, so that text must give 7 and 7.0 one name.
-    pub coded: Vec<usize>,
+    /// The names of other columns of the table. A file's column with one of these never stands in for another name.
+    pub other_names: Vec<String>,
     /// Whether a row of empty cells is a row, as it is where each must get a prediction.
     pub is_every_row: bool,
+}
+
+/// A column that a pass wants from one file.
+#[derive(Debug, Clone)]
+struct Wanted {
+    column: usize,
+    /// The way to a field, if the column is a struct.
+    fields: Box<[usize]>,
+    form: Form,
+}
+
+impl Wanted {
+    fn new(column: usize, form: Form) -> Self {
+        Self { column, fields: Box::default(), form }
+    }
+}
+
+/// Rows whose time is outside `range` may be left out.
+#[derive(Debug, Clone)]
+struct Window {
+    /// The time column's name in the request, and its place in the file.
+    name: String,
+    column: usize,
+    range: std::ops::Range<f64>,
 }
 
 /// A request, matched to one file's columns.
 #[derive(Debug, Clone, Default)]
 struct Selection {
-    columns: Vec<(usize, Form)>,
+    columns: Vec<Wanted>,
     rows: usize,
     /// The tile's columns, which may be many more than those read.
     numbers: usize,
-    window: Option<(usize, std::ops::Range<f64>)>,
-    coded: Vec<usize>,
+    window: Option<Window>,
     is_every_row: bool,
-    date_order: Option<crate::time::DateOrder>,
+    meaning: Arc<Meaning>,
     /// The units before this one are only listed, and so are not read ahead.
     first_read: usize,
 }
@@ -145,11 +215,38 @@ impl Selection {
 pub struct Batch {
     pub tile: Tile,
     pub arrays: Vec<ArrayRef>,
+    /// What held each of the arrays.
+    pub holders: Vec<Holder>,
+    /// The lines of this unit that were left out as they are not data, such as a line of totals.
+    pub lines_left_out: u64,
     pub buffers: Vec<Vec<u8>>,
     /// How much of what the unit could map fits the budget.
     pub room: usize,
     /// Whether working on a tile takes longer than fetching the next.
     pub is_heavy: bool,
+}
+
+impl Batch {
+    pub fn new<R: Real>(request: &Request) -> Self {
+        Self {
+            tile: Tile::new::<R>(request.rows, request.numbers),
+            arrays: vec![Arc::new(NullArray::new(0)); request.arrays],
+            holders: vec![Holder::Typed; request.arrays],
+            ..Self::default()
+        }
+    }
+
+    /// An array, and what held it.
+    pub fn values(&self, array: usize) -> (&ArrayRef, Holder) {
+        (&self.arrays[array], self.holders[array])
+    }
+
+    /// Drops what a unit has left in it, so that it can serve a unit of another file.
+    pub fn clear(&mut self) {
+        self.arrays.fill(Arc::new(NullArray::new(0)));
+        self.holders.fill(Holder::Typed);
+        self.lines_left_out = 0;
+    }
 }
 
 /// Tells where a row of the batch is in its file.
@@ -190,8 +287,18 @@ pub type Units<'a> = Box<dyn Iterator<Item = Result<Unit<'a>>> + 'a>;
 trait Table: Send + Sync {
     fn units(&self, selection: Selection) -> Result<Units<'_>>;
 
+    /// Its units for a look at its values ahead of the pass. A stream gives only its start, and keeps that.
+    fn head(&self, selection: Selection) -> Result<Units<'_>> {
+        self.units(selection)
+    }
+
     fn is_csv(&self) -> bool {
         false
+    }
+
+    /// The order that the first dates of any of its columns show.
+    fn date_order(&self) -> Option<DateOrder> {
+        None
     }
 
     /// Whether it can be read more than once.
@@ -215,11 +322,22 @@ fn unit_rows(row_bytes: usize, selection: &Selection) -> usize {
     rows.max(gram_rows).next_multiple_of(selection.rows)
 }
 
+fn take_once<T>(slot: &Mutex<Option<T>>) -> Result<T> {
+    let taken = slot.lock().ok().and_then(|mut slot| slot.take());
+    taken.ok_or_else(|| Error::input("a stream can be read only once; save it to a file"))
+}
+
 fn check_columns(count: usize) -> Result<()> {
     match count <= MAX_COLUMNS {
         true => Ok(()),
         false => Err(Error::input(format!("it has {count} columns, and the limit is {MAX_COLUMNS}"))),
     }
+}
+
+fn utf8(cell: &[u8]) -> Result<&str> {
+    str::from_utf8(cell).map_err(|_| {
+        Error::input(format!("{} is not UTF-8; give the file's --encoding, such as windows-1252", excerpt(cell)))
+    })
 }
 
 /// The start of a value, for a message.

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::blob::Destination;
-use super::blob::Found;
+use super::Listing;
+pub use super::blob::is_s3_address as is_address;
+use super::blob::{Destination, Found};
 use crate::error::{Error, Result};
 use crate::options::Reading;
 
@@ -16,15 +17,15 @@ impl Object {
     }
 }
 
-pub fn is_address(path: &str) -> bool {
-    path.starts_with("s3://")
-}
-
 fn refusal() -> Error {
     Error::options("this build has no S3 support; build it with the s3 feature")
 }
 
-pub fn list(_: &str, _: &Reading) -> Result<Vec<Found>> {
+pub fn find_one(_: &str, _: &Reading) -> Result<Option<Found>> {
+    Err(refusal())
+}
+
+pub fn list(_: &str, _: &Reading, _: &mut Listing) -> Result<()> {
     Err(refusal())
 }
 

@@ -7,6 +7,7 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 use super::blob::Found;
 use super::check_columns;
 use crate::error::{Error, Result};
+use crate::panics::outside_decoder;
 
 /// Widens numbers that are `stride` bytes apart.
 pub type Decode = fn(&[u8], usize, &mut [f64]);
@@ -70,7 +71,10 @@ pub fn open(file: &Found, allow_vector: bool) -> Result<Npy> {
         return Err(Error::damaged("its header is too long"));
     }
     let mut rest = &head[..];
-    let header = NpyHeader::from_reader(rest.by_ref())?;
+    let header = outside_decoder(|| NpyHeader::from_reader(rest.by_ref()))?;
+    if let DType::Record(_) = header.dtype() {
+        return Err(Error::input("this is a structured array, with named fields; save a plain 2-D array, or Parquet"));
+    }
     let (rows, columns) = match *header.shape() {
         [rows, columns] => (rows as usize, columns as usize),
         [rows] if allow_vector => (rows as usize, 1),

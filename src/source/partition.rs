@@ -1,93 +1,121 @@
-//! `key=value` folders, as columns that are constant in each file.
+//! Columns that have one value in each file: `key=value` folders, and a table's partition columns.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, DictionaryArray, Int32Array, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, StringArray};
 use indexmap::IndexMap;
 
-use super::{Batch, Column, Form, Kind, Locate, Origin, Unit};
-use crate::error::{Error, Result};
-use crate::time;
+use super::arrays::kind_of;
+use super::convert::{has_no_values, put_numbers};
+use super::meaning::{Holder, Meaning};
+use super::{Batch, Column, Form, Kind, Locate, Origin, Sink, Unit};
+use crate::error::{Error, Place, Result};
+use crate::time::Spelled;
 
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+/// How Hive, Spark, pyarrow and DuckDB write a null in a folder's name.
+const NULLS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
 
-#[derive(Debug, Clone, Default)]
-pub struct Partitions {
-    /// Each key, with its value or nothing for a null.
-    pub values: Vec<(String, String)>,
-    /// The values that a pass wants, as numbers or as text.
-    wanted: Vec<(Form, f64, ArrayRef)>,
+/// A column's one value in a file.
+#[derive(Debug, Clone)]
+pub struct Constant {
+    pub name: String,
+    /// An array of one value.
+    pub value: ArrayRef,
+    pub holder: Holder,
 }
 
-impl Partitions {
-    pub fn of(path: &str) -> Self {
-        let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let pairs = path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
-        let pair =
-            |(key, value)| (decode(key), if value == NULL || value == "NULL" { String::new() } else { decode(value) });
-        Self { values: pairs.map(pair).collect(), wanted: Vec::new() }
+/// The keys and the values of the `key=value` folders on the way to a file, innermost first. A null is empty.
+pub fn folder_values(path: &str) -> Vec<(String, String)> {
+    let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let pairs = path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('='));
+    pairs
+        .map(|(key, value)| (decode(key), if NULLS.contains(&value) { String::new() } else { decode(value) }))
+        .collect()
+}
+
+impl Constant {
+    pub fn of_folder((name, value): (String, String)) -> Self {
+        let value = Arc::new(StringArray::from(vec![Some(value).filter(|value| !value.is_empty())]));
+        Self { name, value, holder: Holder::Folder }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.values.is_empty()
+    pub fn kind(&self, meaning: &Meaning) -> Kind {
+        if has_no_values(&self.value) {
+            return Kind::Empty;
+        }
+        let Some(text) = self.value.as_string_opt::<i32>().map(|texts| texts.value(0)) else {
+            return kind_of(self.value.data_type());
+        };
+        let number = meaning.number_in_text(text, self.holder).ok().filter(|_| self.holder == Holder::Folder);
+        match (number, Spelled::of(text)) {
+            (Some(number), _) if number.is_nan() => Kind::Empty,
+            (Some(number), _) if number.is_finite() => Kind::Number,
+            (_, Spelled::NoTime) => Kind::Text,
+            (_, spelled) => Kind::Time { needs_order: spelled.needs_order() },
+        }
     }
 
-    /// A column for each key, of the kind that all its values have.
-    pub fn columns<'a>(files: impl Iterator<Item = &'a Self>) -> Vec<Column> {
+    /// A column for each name, of the kind that all its values have.
+    pub fn columns<'a>(constants: impl Iterator<Item = &'a Self>, meaning: &Meaning) -> Vec<Column> {
         let mut kinds = IndexMap::<&str, Kind>::new();
-        for (key, value) in files.flat_map(|file| file.values.iter().rev()).filter(|(_, value)| !value.is_empty()) {
-            let kind = match value.parse::<f64>() {
-                Ok(number) if number.is_finite() => Kind::Number,
-                _ if time::is_time(value) => Kind::Time,
+        for constant in constants {
+            let known = kinds.entry(&constant.name).or_insert(Kind::Empty);
+            *known = match (known.clone(), constant.kind(meaning)) {
+                (kind, Kind::Empty) | (Kind::Empty, kind) => kind,
+                (Kind::Time { needs_order: a }, Kind::Time { needs_order: b }) => Kind::Time { needs_order: a || b },
+                (a, b) if a == b => a,
                 _ => Kind::Text,
             };
-            let known = kinds.entry(key).or_insert(kind.clone());
-            if *known != kind {
-                *known = Kind::Text;
+        }
+        kinds.into_iter().map(|(name, kind)| Column::new(name, kind, Origin::Partition)).collect()
+    }
+}
+
+/// The constants that a pass wants from one file, each with its number if it is wanted as one.
+#[derive(Clone, Default)]
+pub struct Supply(Vec<(Form, f64, Constant)>);
+
+impl Supply {
+    pub fn add(&mut self, constant: &Constant, form: Form, meaning: &Meaning) -> Result<()> {
+        let mut number = [f64::NAN];
+        match form {
+            Form::Number(_) => put_numbers(&constant.value, constant.holder, meaning, &|_| Place::Row(1), &mut number)?,
+            Form::List { .. } if !has_no_values(&constant.value) => {
+                return Err(Error::input("a folder's name cannot hold a list"));
+            }
+            _ => {}
+        }
+        self.0.push((form, number[0], constant.clone()));
+        Ok(())
+    }
+
+    /// Puts the values in a batch of any length.
+    pub fn put(&self, batch: &mut Batch) {
+        for (form, number, constant) in &self.0 {
+            match *form {
+                Form::Number(j) => batch.tile.numbers.column_mut(j).fill(*number),
+                Form::List { first, width } => {
+                    (first..first + width).for_each(|j| batch.tile.numbers.column_mut(j).fill(*number));
+                }
+                Form::Levels(k) | Form::Raw(k) => {
+                    let keys = Int32Array::from_value(0, batch.tile.rows);
+                    batch.arrays[k] = Arc::new(DictionaryArray::new(keys, constant.value.clone()));
+                    batch.holders[k] = constant.holder;
+                }
             }
         }
-        kinds
-            .into_iter()
-            .map(|(name, kind)| Column { name: name.to_owned(), kind, origin: Origin::Partition })
-            .collect()
     }
 
-    /// Adds the key `name` to what `to` supplies, if this file has it.
-    pub fn select(&self, name: &str, form: Form, to: &mut Self) -> Result<bool> {
-        let Some((_, value)) = self.values.iter().find(|(key, _)| key == name) else { return Ok(false) };
-        let number = match form {
-            Form::Number(_) | Form::Time(_) if !value.is_empty() => value.parse().or_else(|_| time::parse(value, None)),
-            Form::List { .. } => Err("a folder's name cannot hold a list".to_owned()),
-            _ => Ok(f64::NAN),
-        };
-        let number = number.map_err(|message| Error::input(message).in_column(name))?;
-        to.wanted.push((
-            form,
-            number,
-            Arc::new(StringArray::from(vec![(!value.is_empty()).then_some(value.as_str())])),
-        ));
-        Ok(true)
-    }
-
-    /// Makes `unit` supply the wanted values with each batch.
+    /// Makes `unit` supply the values with each batch.
     pub fn add_to<'a>(&self, unit: Unit<'a>) -> Unit<'a> {
-        if self.wanted.is_empty() {
+        if self.0.is_empty() {
             return unit;
         }
-        let (wanted, read) = (self.wanted.clone(), unit.read);
-        let read = Box::new(move |batch: &mut Batch, sink: super::Sink| {
+        let supply = self.clone();
+        let read = unit.read;
+        let read = Box::new(move |batch: &mut Batch, sink: Sink| {
             read(batch, &mut |batch: &mut Batch, locate: Locate| {
-                for (form, number, text) in &wanted {
-                    match *form {
-                        Form::Number(j) | Form::Time(j) | Form::List { first: j, .. } => {
-                            batch.tile.numbers.column_mut(j).fill(*number);
-                        }
-                        Form::Levels(k) | Form::Raw(k) => {
-                            let keys = Int32Array::from_value(0, batch.tile.rows);
-                            batch.arrays[k] = Arc::new(DictionaryArray::new(keys, text.clone()));
-                        }
-                    }
-                }
+                supply.put(batch);
                 sink(batch, locate)
             })
         });

@@ -8,8 +8,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
 use rayon::prelude::*;
 
-use super::blob::Found;
-use super::text::{Compression, Text, TextBlock};
+use super::text::{TextBlock, TextFile};
 use super::{
     Batch, Column, Extent, Form, Kind, MAX_WIDTH, Opened, Origin, Selection, Sink, Table, Unit, Units, excerpt,
 };
@@ -17,10 +16,7 @@ use crate::error::{Error, Result};
 
 const BLOCK: usize = 4 << 20;
 
-struct Svmlight {
-    file: Found,
-    compression: Compression,
-}
+struct Svmlight(TextFile);
 
 /// Parsed lines.
 #[derive(Default)]
@@ -103,9 +99,9 @@ impl Rows {
 }
 
 /// Reads the whole file, as only that tells its highest index.
-pub(super) fn open(file: &Found, compression: Compression) -> Result<Opened<'static>> {
-    file.open()?;
-    let mut text = Text::new(file.stream()?, compression)?;
+pub(super) fn open(file: TextFile) -> Result<Opened<'static>> {
+    file.file.open()?;
+    let mut text = file.open(None)?;
     let (mut rows, mut stored, mut first, mut size) = (0, 0, 1, 0);
     let measure = |block: &TextBlock| {
         let Rows { targets, indices, .. } = Rows::parse(block, &mut 0, usize::MAX)?;
@@ -125,9 +121,11 @@ pub(super) fn open(file: &Found, compression: Compression) -> Result<Opened<'sta
         }
     }
     let extent = Extent { size: size.max(first), first, density: stored as f64 / (rows as f64 * size as f64).max(1.0) };
-    let target = Column { name: "y".into(), kind: Kind::Number, origin: Origin::Target };
-    let columns = vec![Column::stored("x", Kind::Vector(Some(extent))), target];
-    Ok(Opened { table: Box::new(Svmlight { file: file.clone(), compression }), columns, rows: Some(rows as u64) })
+    let columns = vec![
+        Column::new("x", Kind::Vector(Some(extent)), Origin::Stored),
+        Column::new("y", Kind::Number, Origin::Target),
+    ];
+    Ok(Opened { table: Box::new(Svmlight(file)), columns, rows: Some(rows as u64) })
 }
 
 fn read(block: &TextBlock, selection: &Selection, batch: &mut Batch, sink: Sink) -> Result<()> {
@@ -138,8 +136,8 @@ fn read(block: &TextBlock, selection: &Selection, batch: &mut Batch, sink: Sink)
             return Ok(());
         }
         let vectors = rows.vectors()?;
-        for &column in &selection.columns {
-            match column {
+        for wanted in &selection.columns {
+            match (wanted.column, wanted.form) {
                 (0, Form::Raw(k)) => batch.arrays[k] = vectors.clone(),
                 (1, Form::Raw(k) | Form::Levels(k)) => {
                     batch.arrays[k] = Arc::new(Float64Array::from(rows.targets.clone()))
@@ -157,7 +155,7 @@ fn read(block: &TextBlock, selection: &Selection, batch: &mut Batch, sink: Sink)
 
 impl Table for Svmlight {
     fn units(&self, selection: Selection) -> Result<Units<'_>> {
-        let (mut text, selection) = (Text::new(self.file.stream()?, self.compression)?, Arc::new(selection));
+        let (mut text, selection) = (self.0.open(None)?, Arc::new(selection));
         let blocks = std::iter::from_fn(move || text.block(BLOCK, None).transpose());
         Ok(Box::new(blocks.map(move |block| {
             let (block, selection) = (block?, selection.clone());

@@ -4,16 +4,22 @@ use std::io::{BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::blob::Found;
+use super::zip::Member;
 use crate::error::{Error, Place, Result};
+use crate::options::TextEncoding;
 
 /// The longest line, or quoted record.
 pub const MAX_LINE: usize = 64 << 20;
+/// The least that the last of several blocks holds.
+const TAIL: usize = 32 << 10;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Compression {
     None,
     Gzip,
     Zstd,
+    Zip(Member),
 }
 
 impl Compression {
@@ -43,6 +49,10 @@ pub struct TextBlock {
     pub lines: u64,
     /// Its share of the file's size.
     pub stored: u64,
+    /// Whether a backslash escapes a quote.
+    pub has_escapes: bool,
+    pub is_first: bool,
+    pub is_last: bool,
 }
 
 impl TextBlock {
@@ -53,7 +63,36 @@ impl TextBlock {
     }
 }
 
-/// A text file as UTF-8.
+/// A text file, and how its bytes become UTF-8.
+#[derive(Clone)]
+pub struct TextFile {
+    pub file: Found,
+    pub compression: Compression,
+    pub encoding: Option<TextEncoding>,
+}
+
+impl TextFile {
+    /// Starts reading the file, or `pipe` if its bytes come from there.
+    pub fn open(&self, pipe: Option<Box<dyn Read + Send>>) -> Result<Text> {
+        let consumed = Arc::new(AtomicU64::new(0));
+        let stream = Counted(pipe.map_or_else(|| self.file.stream(), Ok)?, consumed.clone());
+        let plain: Box<dyn Read + Send> = match &self.compression {
+            Compression::None => Box::new(stream),
+            Compression::Gzip => {
+                Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 17, stream)))
+            }
+            Compression::Zstd => Box::new(zstd::Decoder::new(stream)?),
+            Compression::Zip(member) => member.reader(stream)?,
+        };
+        // UTF-8 is passed through, so that bytes that are not UTF-8 are an error and not a replacement character.
+        let encoding = self.encoding.map(|encoding| encoding.0).filter(|&encoding| encoding != encoding_rs::UTF_8);
+        let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+        let reader = Box::new(decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).build(plain));
+        Ok(Text { consumed, ..Text::new(reader) })
+    }
+}
+
+/// Text in UTF-8, handed out in blocks.
 pub struct Text {
     reader: Box<dyn Read + Send>,
     consumed: Arc<AtomicU64>,
@@ -62,22 +101,22 @@ pub struct Text {
     has_ended: bool,
     line: u64,
     newline: Option<u8>,
+    has_escapes: bool,
+    has_given_block: bool,
 }
 
 impl Text {
-    pub fn new(stream: Box<dyn Read + Send>, compression: Compression) -> Result<Self> {
-        let consumed = Arc::new(AtomicU64::new(0));
-        let stream = Counted(stream, consumed.clone());
-        let plain: Box<dyn Read + Send> = match compression {
-            Compression::None => Box::new(stream),
-            Compression::Gzip => {
-                Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 17, stream)))
-            }
-            Compression::Zstd => Box::new(zstd::Decoder::new(stream)?),
-        };
-        let reader =
-            Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain));
-        Ok(Self { reader, consumed, pending: Vec::new(), has_ended: false, line: 1, newline: None })
+    pub fn new(reader: Box<dyn Read + Send>) -> Self {
+        Self {
+            reader,
+            consumed: Arc::default(),
+            pending: Vec::new(),
+            has_ended: false,
+            line: 1,
+            newline: None,
+            has_escapes: false,
+            has_given_block: false,
+        }
     }
 
     /// The next `length` bytes or more, and whether they are all that is left.
@@ -113,26 +152,49 @@ impl Text {
         let bytes = std::mem::replace(&mut self.pending, rest);
         let (line, lines) = (self.line, memchr::memchr_iter(newline, &bytes).count() as u64);
         (self.line, self.newline) = (line + lines, Some(newline));
-        TextBlock { bytes, line, newline, lines: lines + 1, stored: self.consumed.swap(0, Ordering::Relaxed) }
+        TextBlock {
+            bytes,
+            line,
+            newline,
+            lines: lines + 1,
+            stored: self.consumed.swap(0, Ordering::Relaxed),
+            has_escapes: self.has_escapes,
+            is_first: false,
+            is_last: self.has_ended && self.pending.is_empty(),
+        }
     }
 
     /// About `length` bytes of whole records. With a delimiter, line breaks may be quoted.
     pub fn block(&mut self, mut length: usize, delimiter: Option<u8>) -> Result<Option<TextBlock>> {
         loop {
-            let (bytes, has_ended) = self.peek(length)?;
-            let is_all = has_ended && bytes.len() <= length;
-            let Breaks { end, is_open, stray } = last_break(&bytes[..length.min(bytes.len())], delimiter);
-            if let Some(at) = stray {
+            let had_escapes = self.has_escapes;
+            // A last block takes in what little follows, so that the lines that end a file stay with its last rows.
+            let (bytes, has_ended) = self.peek(length + TAIL)?;
+            if bytes.is_empty() {
+                return Ok(None);
+            }
+            let is_all = has_ended && bytes.len() <= length + TAIL;
+            let window = if is_all { bytes } else { &bytes[..length] };
+            let breaks = match delimiter {
+                Some(delimiter) => Breaks::of_csv(window, delimiter, had_escapes, is_all),
+                None => Breaks::of_lines(window),
+            };
+            // The LF of a CRLF stays with its line.
+            let end =
+                breaks.end.map(|end| end + usize::from(bytes[end - 1] == b'\r' && bytes.get(end) == Some(&b'\n')));
+            self.has_escapes = breaks.has_escapes;
+            if let Some(at) = breaks.stray {
                 let error =
                     Error::input("a quote opens here and runs on through the next lines; close it, or double it");
                 return Err(error.at(self.take(at + 1).place(at)));
             }
-            match end {
-                _ if bytes.is_empty() => return Ok(None),
-                _ if is_all && !is_open => return Ok(Some(self.take(self.pending.len()))),
-                Some(end) => return Ok(Some(self.take(end))),
+            match if is_all && !breaks.is_open { Some(self.pending.len()) } else { end } {
+                Some(end) => {
+                    let is_first = !std::mem::replace(&mut self.has_given_block, true);
+                    return Ok(Some(TextBlock { is_first, ..self.take(end) }));
+                }
                 None if is_all || length >= MAX_LINE => {
-                    let cause = if is_open {
+                    let cause = if breaks.is_open {
                         "a quote opens here and never closes"
                     } else {
                         "this line is past the limit of 64M"
@@ -145,30 +207,72 @@ impl Text {
     }
 }
 
+/// Where the records of some text end.
 #[derive(Default)]
 pub struct Breaks {
     /// The end of the last line break outside quotes.
     pub end: Option<usize>,
+    /// Whether a backslash escapes a quote, as Spark writes it.
+    pub has_escapes: bool,
     /// Whether a quote is open at the end.
     is_open: bool,
     /// A quote that swallows lines and ends in the middle of a cell, and so was never meant as one.
     stray: Option<usize>,
+    /// The quotes that neither start nor end a cell, nor are doubled.
+    misplaced: usize,
+    /// Whether a backslash comes before a quote inside a quoted cell.
+    has_backslash: bool,
 }
 
-pub fn last_break(bytes: &[u8], delimiter: Option<u8>) -> Breaks {
-    let in_range = |from: usize, to: usize| memchr::memrchr2(b'\n', b'\r', &bytes[from..to]).map(|at| from + at + 1);
-    let (mut found, mut opened, mut closed) = (Breaks::default(), 0, 0);
-    for at in delimiter.into_iter().flat_map(|_| memchr::memchr_iter(b'"', bytes)) {
-        if found.is_open {
-            (found.is_open, closed) = (false, at + 1);
-            let is_inside = bytes
-                .get(closed)
-                .is_some_and(|&next| Some(next) != delimiter && next != b'"' && !next.is_ascii_whitespace());
-            found.stray = found.stray.or(Some(opened).filter(|_| is_inside && in_range(opened, at).is_some()));
-        } else if at == closed || Some(bytes[at - 1]) == delimiter || b"\r\n".contains(&bytes[at - 1]) {
-            // A quote opens a field at its start, or doubles the quote that seemed to close it.
-            (found.is_open, opened, found.end) = (true, at, in_range(closed, at).or(found.end));
-        }
+impl Breaks {
+    /// The breaks of text in which quotes mean nothing.
+    pub fn of_lines(bytes: &[u8]) -> Self {
+        Self { end: memchr::memrchr2(b'\n', b'\r', bytes).map(|at| at + 1), ..Self::default() }
     }
-    Breaks { end: if found.is_open { found.end } else { in_range(closed, bytes.len()).or(found.end) }, ..found }
+
+    /// The breaks of CSV. A quote in a cell is doubled, as RFC 4180 has it, unless the text is well-formed only if a
+    /// backslash escapes it, or has been so before. `is_all` says that the text ends here.
+    pub fn of_csv(bytes: &[u8], delimiter: u8, had_escapes: bool, is_all: bool) -> Self {
+        let standard = Self::scan(bytes, delimiter, had_escapes);
+        if had_escapes || !standard.has_backslash {
+            return standard;
+        }
+        let faults = |breaks: &Self| breaks.misplaced + usize::from(breaks.is_open && (is_all || breaks.end.is_none()));
+        let escaped = Self::scan(bytes, delimiter, true);
+        if faults(&escaped) < faults(&standard) { escaped } else { standard }
+    }
+
+    fn scan(bytes: &[u8], delimiter: u8, has_escapes: bool) -> Self {
+        let last_break = |from: usize, to: usize| Self::of_lines(&bytes[from..to]).end.map(|end| from + end);
+        let mut found = Self { has_escapes, ..Self::default() };
+        let mut opened = 0;
+        let mut closed = 0;
+        for at in memchr::memchr_iter(b'"', bytes) {
+            if found.is_open {
+                let backslashes = bytes[opened..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
+                found.has_backslash |= backslashes > 0;
+                if has_escapes && backslashes % 2 == 1 {
+                    continue;
+                }
+                found.is_open = false;
+                closed = at + 1;
+                let ends_cell = |&next: &u8| next == delimiter || next == b'"' || next.is_ascii_whitespace();
+                if !bytes.get(closed).is_none_or(ends_cell) {
+                    found.misplaced += 1;
+                    found.stray = found.stray.or(last_break(opened, at).map(|_| opened));
+                }
+            } else if at == closed || bytes[at - 1] == delimiter || b"\r\n".contains(&bytes[at - 1]) {
+                // A quote opens a cell at its start, or doubles the quote that seemed to close it.
+                found.is_open = true;
+                found.end = last_break(closed, at).or(found.end);
+                opened = at;
+            } else {
+                found.misplaced += 1;
+            }
+        }
+        if !found.is_open {
+            found.end = last_break(closed, bytes.len()).or(found.end);
+        }
+        found
+    }
 }

@@ -50,7 +50,7 @@ impl State {
             .for_each(|feature| names[feature.index] = xxh3_64(encoding.name(feature, tally).as_bytes()));
         let (files, penalty) = (|| dataset.sources.iter().filter_map(|source| source.file.as_ref()), &options.penalty);
         let rows = (
-            super::cache::recipe_of(encoding, options)?,
+            super::cache::recipe_of(encoding, &dataset.meaning, options)?,
             &encoding.recipe.clock,
             Vec::from_iter(files().map(|file| (&file.identity, &file.stamp))),
         );
@@ -69,7 +69,8 @@ impl Kept<'_> {
 
 impl Journal for Kept<'_> {
     fn recall(&self, target: usize) -> Option<Checkpoint> {
-        let entry: Entry = self.state.load(self.key(target), 0, &format!("the descent of {}", self.targets[target]))?;
+        let subject = format!("the descent of {}", self.targets[target]);
+        let entry: Entry = self.state.load(self.key(target), 0, &subject, |body| body.take())?;
         let known = HashMap::<_, _, foldhash::fast::RandomState>::from_iter(entry.coefficients);
         let coefficients = self
             .names

@@ -10,13 +10,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 pub use self::cache::Cache;
-use crate::envelope::Envelope;
+use crate::envelope::{Body, Envelope};
 use crate::error::{Error, ErrorKind, Result};
 
-const FORMAT: Envelope = Envelope { magic: b"\x89RSSTAT\n", version: 1 };
+const FORMAT: Envelope = Envelope { magic: b"\x89RSSTAT\n", version: 2 };
 const LOCK: &str = "ridge-stream.lock";
 /// The entries that one key may have: plain or precise, whole or in folds.
 const VARIANTS: usize = 4;
@@ -81,12 +80,18 @@ impl State {
         self.folder.join(name_of(key, variant))
     }
 
-    /// An entry, unless there is none or it is damaged. `subject` is what it stands for.
-    fn load<T: DeserializeOwned>(&self, key: u128, variant: usize, subject: &str) -> Option<T> {
+    /// What `read` makes of an entry, unless there is none or it is damaged. `subject` is what it stands for.
+    fn load<T>(
+        &self,
+        key: u128,
+        variant: usize,
+        subject: &str,
+        read: impl FnOnce(&mut Body) -> Result<T>,
+    ) -> Option<T> {
         self.account().wanted.insert(key);
         let entry = match fs::read(self.path(key, variant)) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return None,
-            bytes => bytes.map_err(Error::from).and_then(|bytes| FORMAT.open(&bytes)),
+            bytes => bytes.map_err(Error::from).and_then(|bytes| read(&mut FORMAT.open(&bytes)?)),
         };
         entry
             .inspect_err(|_| {

@@ -13,7 +13,7 @@ use super::{Evaluation, Model, Scores, Scoring, Target};
 use crate::error::Result;
 use crate::options::spelled;
 use crate::source::Input;
-use crate::words::{count, counted, how_chosen, listed, number, shortened};
+use crate::words::{count, counted, estimate_label, how_chosen, listed, number, shortened};
 
 /// The targets that are drawn, the paths in a chart and the rows of a table.
 const TARGETS: usize = 10;
@@ -40,7 +40,7 @@ fn table(heads: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
 fn figures(target: &Target, scores: Option<&Scores>) -> String {
     let by = escape(&how_chosen(&target.selected_by));
     let figures = [
-        target.held_out_rmse.map(|rmse| (number(rmse), "held-out RMSE, estimated".to_owned())),
+        target.held_out_rmse.map(|rmse| (number(rmse), estimate_label(target.estimated_by()))),
         scores.map(|scores| (number(scores.rmse), "RMSE on the given rows".to_owned())),
         target.held_out_rmse.is_none().then(|| (number(target.rmse), "RMSE in training".to_owned())),
         Some((number(target.baseline_rmse), "RMSE of the mean alone".to_owned())),
@@ -84,8 +84,11 @@ fn errors(target: &Target) -> Option<String> {
     let (path, by) =
         if target.path.is_empty() { (&target.insight.gcv, "gcv") } else { (&target.path, target.selected_by.as_str()) };
     let (symbol, chosen) = if path.first()?.l1.is_some() { ("λ₁", target.l1) } else { ("λ", target.lambda) };
-    let (shown, title): (fn(f64) -> f64, _) =
-        if by == "evidence" { (|score| score, "minus log evidence") } else { (f64::sqrt, "held-out RMSE") };
+    let (shown, title): (fn(f64) -> f64, _) = match by {
+        "evidence" => (|score| score, "minus log evidence"),
+        "gcv" => (f64::sqrt, "RMSE estimated by GCV"),
+        _ => (f64::sqrt, "held-out RMSE"),
+    };
     let points = Vec::from_iter(
         path.iter().map(|point| (point.l1.unwrap_or(point.lambda), shown(point.score))).filter(|point| point.0 > 0.0),
     );

@@ -74,8 +74,11 @@ impl Statistics {
             if goal.intercept { (mean, centred) } else { (-centre, centred + weight * (mean + centre).powi(2)) }
         };
         let centre = |j: usize| if j < space.dense { store.centres[j].high } else { 0.0 };
-        let (offsets, squares): (Vec<f64>, Vec<f64>) =
+        let (offsets, mut squares): (Vec<f64>, Vec<f64>) =
             sums.iter().enumerate().map(|(j, sum)| describe(sum, centre(j))).collect();
+        for feature in (0..space.features).filter(|&feature| design.groups[feature].is_none()) {
+            squares[space.position(feature)] = 0.0;
+        }
         let of_targets =
             targets.iter().zip(&store.centres[space.dense..]).map(|(sum, centre)| describe(sum, centre.high));
         let (target_offsets, target_squares): (Vec<f64>, Vec<f64>) = of_targets.collect();

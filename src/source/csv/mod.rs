@@ -1,59 +1,65 @@
 //! CSV and TSV, as spreadsheets and people write them. Blocks are parsed in parallel.
 
-mod cells;
+mod header;
 mod records;
 mod sniff;
+mod totals;
 
-use std::borrow::Cow;
-use std::io::Read;
-use std::sync::{Arc, Mutex};
+use std::io::{Cursor, Read};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::StringBuilder;
 
-use self::records::Records;
+use self::records::{Records, Syntax};
 use self::sniff::Dialect;
-use super::blob::Found;
-use super::dataset::take_once;
-use super::text::{Compression, MAX_LINE, Text, TextBlock, last_break};
-use super::{Batch, Form, Kind, Opened, Origin, Selection, Sink, Table, Unit, Units, excerpt};
+use self::totals::Totals;
+use super::meaning::{Holder, Meaning};
+use super::text::{Breaks, MAX_LINE, Text, TextBlock, TextFile};
+use super::{
+    Batch, Form, Kind, Opened, Origin, STREAM_HEAD, Selection, Sink, Table, Unit, Units, Wanted, take_once, utf8,
+};
 use crate::error::{Error, Result};
-use crate::options::{Decimal, Reading};
-use crate::time;
+use crate::time::DateOrder;
 use crate::words::counted;
 
 /// The text that is first looked at, and the most that is when columns start with gaps.
 const SAMPLE: usize = 1 << 20;
 const LONG_SAMPLE: usize = 16 << 20;
+/// The fewest lines that a sample should have.
+const SAMPLE_LINES: usize = 32;
+
+const NUL: &str = "it has a NUL byte, which text never has";
 
 struct Csv {
-    file: Found,
-    compression: Compression,
+    file: TextFile,
     dialect: Dialect,
     /// A pipe, with the text that was sampled from it.
     pipe: Option<Mutex<Option<Text>>>,
 }
 
-fn utf8(cell: &[u8]) -> Result<&str> {
-    str::from_utf8(cell).map_err(|_| Error::input(format!("{} is not UTF-8; save the file as UTF-8", excerpt(cell))))
-}
-
 pub(super) fn open(
-    file: &Found,
+    file: TextFile,
     pipe: Option<Box<dyn Read + Send>>,
-    compression: Compression,
-    reading: &Reading,
+    delimiter: Option<u8>,
+    meaning: &Meaning,
 ) -> Result<Opened<'static>> {
     let is_pipe = pipe.is_some();
-    let mut text = Text::new(pipe.map_or_else(|| file.stream(), Ok)?, compression)?;
+    let mut text = file.open(pipe)?;
     let mut length = SAMPLE;
     let (mut dialect, rows, is_all) = loop {
         let (bytes, is_all) = text.peek(length)?;
-        let whole = if is_all { bytes } else { &bytes[..last_break(bytes, None).end.unwrap_or(0)] };
+        let whole = if is_all { bytes } else { &bytes[..Breaks::of_lines(bytes).end.unwrap_or(0)] };
+        if bytes.split(|&byte| byte == b'\n').next().is_some_and(|first_line| first_line.contains(&0)) {
+            return Err(Error::input(format!(
+                "{NUL}, and it is not Parquet, Arrow or .npy; if it is UTF-16 with no BOM, give --encoding utf-16le"
+            )));
+        }
         let lines = memchr::memchr2_iter(b'\n', b'\r', whole).count();
-        if is_all || lines > 32 || (lines > 0 && length >= MAX_LINE) {
-            let (dialect, is_unsure) = sniff::sniff(whole, reading)?;
-            if is_all || !is_unsure || length >= LONG_SAMPLE {
-                let mut records = Records::new(&whole[dialect.start..], dialect.delimiter);
+        if is_all || lines > SAMPLE_LINES || (lines > 0 && length >= MAX_LINE) {
+            let dialect = sniff::sniff(whole, delimiter, meaning)?;
+            let is_sure = dialect.columns.iter().all(|column| column.kind != Kind::Empty);
+            if is_all || is_sure || length >= LONG_SAMPLE {
+                let mut records = Records::new(&whole[dialect.start..], dialect.syntax);
                 break (dialect, std::iter::from_fn(|| records.advance().then_some(())).count() as f64, is_all);
             }
         } else if length >= MAX_LINE {
@@ -62,40 +68,101 @@ pub(super) fn open(
         length *= 4;
     };
     // A column that has shown no value yet is read as numbers, and is left out if it never has one.
-    let unseen = dialect
-        .columns
-        .iter_mut()
-        .filter(|column| !is_all && column.kind == Kind::Empty && column.origin == Origin::Stored);
-    unseen.for_each(|column| column.kind = Kind::Number);
-    let share = if is_all { 1.0 } else { text.consumed() as f64 / file.size as f64 };
+    for column in &mut dialect.columns {
+        if !is_all && column.kind == Kind::Empty && column.origin == Origin::Stored {
+            column.kind = Kind::Number;
+        }
+    }
+    let share = if is_all { 1.0 } else { text.consumed() as f64 / file.file.size as f64 };
     let rows = (is_all || !is_pipe).then(|| (rows / share) as u64);
-    let (columns, pipe) = (dialect.columns.clone(), is_pipe.then(|| Mutex::new(Some(text))));
-    Ok(Opened { table: Box::new(Csv { file: file.clone(), compression, dialect, pipe }), columns, rows })
+    let columns = dialect.columns.clone();
+    let pipe = is_pipe.then(|| Mutex::new(Some(text)));
+    Ok(Opened { table: Box::new(Csv { file, dialect, pipe }), columns, rows })
 }
 
-impl Table for Csv {
-    fn units(&self, selection: Selection) -> Result<Units<'_>> {
-        let mut text = match &self.pipe {
-            Some(pipe) => take_once(pipe)?,
-            None => Text::new(self.file.stream()?, self.compression)?,
-        };
-        let dialect = &self.dialect;
-        if text.peek(dialect.start + 1)?.0.len() < dialect.start {
+impl Csv {
+    /// The rows of `text`, which is the whole file, in blocks.
+    fn blocks(&self, mut text: Text) -> Result<impl Iterator<Item = Result<TextBlock>> + use<>> {
+        let Dialect { start, syntax, .. } = self.dialect;
+        if text.peek(start + 1)?.0.len() < start {
             return Err(super::blob::changed());
         }
-        text.take(dialect.start);
-        let (selection, length) = (Arc::new(selection), (dialect.columns.len() << 14).clamp(4 << 20, 32 << 20));
-        let blocks = std::iter::from_fn(move || text.block(length, Some(dialect.delimiter)).transpose());
-        Ok(Box::new(blocks.map(move |block| {
-            let (block, selection) = (block?, selection.clone());
+        text.take(start);
+        let length = (self.dialect.columns.len() << 14).clamp(4 << 20, 32 << 20);
+        Ok(std::iter::from_fn(move || text.block(length, Some(syntax.delimiter)).transpose()))
+    }
+
+    fn units_of(&self, text: Text, selection: Selection) -> Result<Units<'_>> {
+        let selection = Arc::new(selection);
+        Ok(Box::new(self.blocks(text)?.map(move |block| {
+            let (mut block, selection) = (block?, selection.clone());
             Ok(Unit::new(2 * block.bytes.len(), block.stored, block.lines, move |batch, sink| {
-                dialect.read(&block, &selection, batch, sink)
+                if let Some(at) = memchr::memchr(0, &block.bytes) {
+                    return Err(
+                        Error::input(format!("{NUL}; restore the file, or remove the byte")).at(block.place(at))
+                    );
+                }
+                if block.is_last && !selection.is_every_row {
+                    batch.lines_left_out += self.remove_totals(&mut block, &selection.meaning)?;
+                }
+                self.dialect.read(&block, &selection, batch, sink)
             }))
         })))
     }
 
+    /// Cuts the lines of totals off the file's last block, and returns how many there were.
+    fn remove_totals(&self, last: &mut TextBlock, meaning: &Meaning) -> Result<u64> {
+        let mut totals = Totals::new(&self.dialect, meaning);
+        if !totals.are_likely(last) {
+            return Ok(0);
+        }
+        if !last.is_first && self.pipe.is_some() {
+            return totals.refuse_labelled(last).map(|()| 0);
+        } else if !last.is_first {
+            for block in self.blocks(self.file.open(None)?)? {
+                let block = block?;
+                if !block.is_last {
+                    totals.add(&block)?;
+                }
+            }
+        }
+        let Some((start, lines)) = totals.add(last)? else { return Ok(0) };
+        last.bytes.truncate(start);
+        Ok(lines)
+    }
+
+    /// A copy of about the first `length` bytes of the pipe, as far as they are whole records.
+    fn copy_of_start(&self, pipe: &Mutex<Option<Text>>, length: usize) -> Result<Text> {
+        let mut text = take_once(pipe)?;
+        let Dialect { start, syntax, .. } = self.dialect;
+        let (bytes, is_all) = text.peek(start + length)?;
+        let breaks = Breaks::of_csv(&bytes[start..], syntax.delimiter, syntax.has_escapes, is_all);
+        let copy = if is_all { bytes } else { &bytes[..start + breaks.end.unwrap_or(0)] }.to_vec();
+        *pipe.lock().unwrap_or_else(PoisonError::into_inner) = Some(text);
+        Ok(Text::new(Box::new(Cursor::new(copy))))
+    }
+}
+
+impl Table for Csv {
+    fn units(&self, selection: Selection) -> Result<Units<'_>> {
+        self.units_of(self.pipe.as_ref().map_or_else(|| self.file.open(None), take_once)?, selection)
+    }
+
+    fn head(&self, selection: Selection) -> Result<Units<'_>> {
+        let Some(pipe) = &self.pipe else { return self.units(selection) };
+        let units_in = move |length| {
+            let units = self.copy_of_start(pipe, length).and_then(|text| self.units_of(text, selection.clone()));
+            units.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+        };
+        Ok(Box::new(STREAM_HEAD.into_iter().flat_map(units_in)))
+    }
+
     fn is_csv(&self) -> bool {
         true
+    }
+
+    fn date_order(&self) -> Option<DateOrder> {
+        self.dialect.order
     }
 
     fn is_replayable(&self) -> bool {
@@ -104,27 +171,35 @@ impl Table for Csv {
 }
 
 impl Dialect {
+    fn syntax_of(&self, block: &TextBlock) -> Syntax {
+        Syntax { has_escapes: block.has_escapes, ..self.syntax }
+    }
+
     fn read(&self, block: &TextBlock, selection: &Selection, batch: &mut Batch, sink: Sink) -> Result<()> {
-        let mut records = Records::new(&block.bytes, self.delimiter);
+        let mut records = Records::new(&block.bytes, self.syntax_of(block));
         records.kept_width = selection.is_every_row.then_some(self.columns.len());
         let mut texts: Vec<StringBuilder> = batch.arrays.iter().map(|_| StringBuilder::new()).collect();
-        let (mut offsets, stride) = (Vec::with_capacity(selection.rows), batch.tile.numbers.stride());
+        let mut offsets = Vec::with_capacity(selection.rows);
+        let stride = batch.tile.numbers.stride();
+        let meaning = &*selection.meaning;
         loop {
             offsets.clear();
             let numbers = batch.tile.numbers.values_mut();
             while offsets.len() < selection.rows && records.advance() {
+                if records.padded_cell(0).starts_with(b"#") && self.is_comment(&records) {
+                    batch.lines_left_out += 1;
+                    continue;
+                }
                 self.check_width(&records).map_err(|error| error.at(block.place(records.start)))?;
-                for &(j, form) in &selection.columns {
-                    let cell = records.cell(j);
+                for &Wanted { column: j, form, .. } in &selection.columns {
                     let stored = match form {
-                        Form::Number(to) => self.number(j, cell).map(|x| numbers[to * stride + offsets.len()] = x),
-                        Form::Time(to) => self.time(j, cell).map(|x| numbers[to * stride + offsets.len()] = x),
-                        Form::Levels(to) => self
-                            .level(j, cell, selection.coded.contains(&to))
-                            .map(|level| texts[to].append_value(level)),
-                        Form::Raw(to) => {
-                            utf8(cell).map(|text| texts[to].append_option((!text.is_empty()).then_some(text)))
-                        }
+                        Form::Number(to) => meaning
+                            .number_in_csv(records.cell(j), self.decimals[j])
+                            .map(|number| numbers[to * stride + offsets.len()] = number)
+                            .map_err(Error::input),
+                        Form::Levels(to) => utf8(records.padded_cell(j)).map(|text| texts[to].append_value(text)),
+                        Form::Raw(to) => utf8(records.cell(j))
+                            .map(|text| texts[to].append_option((!text.is_empty()).then_some(text))),
                         Form::List { .. } => Err(Error::input("a CSV file cannot hold the lists that are needed here")),
                     };
                     stored.map_err(|error| error.in_column(&self.columns[j].name).at(block.place(records.start)))?;
@@ -134,14 +209,22 @@ impl Dialect {
             if offsets.is_empty() {
                 return Ok(());
             }
-            for &(_, form) in &selection.columns {
-                if let Form::Levels(to) | Form::Raw(to) = form {
+            for wanted in &selection.columns {
+                if let Form::Levels(to) | Form::Raw(to) = wanted.form {
                     batch.arrays[to] = Arc::new(texts[to].finish());
+                    batch.holders[to] = Holder::Csv(self.decimals[wanted.column]);
                 }
             }
             batch.tile.rows = offsets.len();
             sink(batch, &|row| block.place(offsets[row]))?;
         }
+    }
+
+    /// A line that starts with `# ` is a row only if it could be one: the first column is text, and the cells are all there.
+    #[cold]
+    fn is_comment(&self, records: &Records) -> bool {
+        let could_be_row = self.columns[0].kind == Kind::Text && self.check_width(records).is_ok();
+        header::is_comment(records.line()) && !could_be_row
     }
 
     #[inline]
@@ -154,44 +237,9 @@ impl Dialect {
             "it has {}, and the header has {names}; correct the line, or restore the file if it was cut",
             counted(cells as u64, "cell")
         ));
-        Err(self.columns.get(cells).into_iter().fold(error, |error, column| error.in_column(&column.name)))
-    }
-
-    #[inline]
-    fn number(&self, j: usize, cell: &[u8]) -> Result<f64> {
-        let may_be_missing = !self.missing.is_empty() || !cell.last().is_some_and(u8::is_ascii_digit);
-        if may_be_missing && cells::is_missing(cell, &self.missing) {
-            return Ok(f64::NAN);
-        }
-        let number = cells::number(cell, self.decimals[j]).map_err(Error::input)?;
-        Ok(if self.missing_numbers.contains(&number) { f64::NAN } else { number })
-    }
-
-    fn time(&self, j: usize, cell: &[u8]) -> Result<f64> {
-        let is_date = cell.get(4) == Some(&b'-');
-        match if is_date { None } else { self.number(j, cell).ok() } {
-            Some(seconds) => Ok(seconds),
-            None => time::parse(utf8(cell)?, self.order).map_err(Error::input),
-        }
-    }
-
-    /// Among words, NA is a word. Among codes it is a gap, and a number or a truth value gets the
-    /// name that it has in a typed format. Which of the two holds is the column's role, never the
-    /// other cells of this file.
-    fn level<'a>(&self, j: usize, cell: &'a [u8], is_coded: bool) -> Result<Cow<'a, str>> {
-        if cell == b"\\N"
-            || self.missing.iter().any(|word| word.as_bytes() == cell)
-            || (is_coded && cells::is_missing(cell, &[]))
-        {
-            return Ok("".into());
-        }
-        let text = utf8(cell)?;
-        Ok(match is_coded.then(|| cells::number_with(cell, self.decimals[j].unwrap_or(Decimal::Point))).flatten() {
-            Some(number) if self.missing_numbers.contains(&number) => "".into(),
-            Some(_) if cell[0].is_ascii_alphabetic() => text.to_lowercase().into(),
-            // Digits alone are kept as they are: they may start with 0, or be too many for a float.
-            Some(number) if text.contains(['.', ',', '+']) => (number + 0.0).to_string().into(),
-            _ => text.into(),
+        Err(match self.columns.get(cells) {
+            Some(first_lacking) => error.in_column(&first_lacking.name),
+            None => error,
         })
     }
 }

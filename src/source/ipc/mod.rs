@@ -20,6 +20,7 @@ use super::mapped::{Mapped, SLACK};
 use super::{Kind, Opened, Selection, Table, Unit, Units};
 use crate::budget::Budget;
 use crate::error::{Error, Result};
+use crate::panics::outside_decoder;
 
 /// The most that one compressed buffer may expand to.
 const MAX_BUFFER: i64 = 4 << 30;
@@ -100,20 +101,25 @@ impl IpcFile {
         let (start, head) = (block.offset() as u64, block.metaDataLength() as usize);
         let end = start.saturating_add(head as u64).saturating_add(block.bodyLength() as u64);
         let frame = Buffer::from(Bytes::from_owner(Mapped::new(blob, start..end)?));
-        check_sizes(message(&frame[..head])?, &frame[head..])?;
+        let (head, body) =
+            frame.split_at_checked(head).ok_or_else(|| Error::damaged("a message has a negative length"))?;
+        check_sizes(message(head)?, body)?;
         Ok(frame)
     }
 
     fn decoder(&self, blob: &Blob, columns: Vec<usize>) -> Result<FileDecoder> {
         let mut decoder = FileDecoder::new(self.schema.clone(), self.version).with_projection(columns);
         for block in &self.dictionaries {
-            decoder.read_dictionary(block, &self.map(blob, block)?)?;
+            let frame = self.map(blob, block)?;
+            outside_decoder(|| decoder.read_dictionary(block, &frame))?;
         }
         Ok(decoder)
     }
 
     fn decode(&self, blob: &Blob, decoder: &FileDecoder, block: &Block) -> Result<RecordBatch> {
-        decoder.read_record_batch(block, &self.map(blob, block)?)?.ok_or_else(|| Error::damaged("a batch is missing"))
+        let frame = self.map(blob, block)?;
+        outside_decoder(|| decoder.read_record_batch(block, &frame))?
+            .ok_or_else(|| Error::damaged("a batch is missing"))
     }
 
     /// Measures the columns of `projection`, which ascends.
@@ -132,7 +138,9 @@ impl IpcFile {
         let prefix =
             |at: u64| blob.bytes(body.checked_add(at)?..body.checked_add(at)?.checked_add(8)?).ok()?.try_into().ok();
         for (j, field) in self.schema.fields().iter().enumerate().take(projection.last().map_or(0, |last| last + 1)) {
-            let own = buffers.by_ref().take(buffer_count(field.data_type(), &mut variadic));
+            let own = buffers
+                .by_ref()
+                .take(outside_decoder(|| Ok::<_, Error>(buffer_count(field.data_type(), &mut variadic)))?);
             for buffer in own.filter(|_| projection.binary_search(&j).is_ok()) {
                 let stored = (buffer.length() as u64).min(length) as usize;
                 match (is_compressed, blob.is_remote()) {
@@ -161,7 +169,7 @@ pub(super) fn open_file(file: &Found, budget: Budget) -> Result<Opened<'static>>
     }
     let table = IpcFile {
         file: file.clone(),
-        schema: Arc::new(convert::try_fb_to_schema(schema)?),
+        schema: Arc::new(outside_decoder(|| convert::try_fb_to_schema(schema))?),
         version: footer.version(),
         dictionaries: footer.dictionaries().into_iter().flatten().copied().collect(),
         batches: footer.recordBatches().ok_or_else(invalid)?.iter().copied().collect(),
@@ -188,8 +196,10 @@ pub(super) fn open_file(file: &Found, budget: Budget) -> Result<Opened<'static>>
 
 impl Table for IpcFile {
     fn units(&self, mut selection: Selection) -> Result<Units<'_>> {
-        let projection = Selection::projection(selection.columns.iter().map(|&(j, _)| j));
-        selection.columns.iter_mut().for_each(|(j, _)| *j = projection.partition_point(|other| other < j));
+        let projection = Selection::projection(selection.columns.iter().map(|wanted| wanted.column));
+        for wanted in &mut selection.columns {
+            wanted.column = projection.partition_point(|&other| other < wanted.column);
+        }
         let (blob, slack) = (self.file.open()?, 2 * projection.len() * SLACK);
         let shared = Arc::new((self.decoder(&blob, projection.clone())?, selection, blob));
         let (mut blocks, mut first, mut done) = (self.batches.iter().peekable(), 0, 0);

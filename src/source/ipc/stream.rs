@@ -12,6 +12,7 @@ use arrow::ipc::reader::StreamDecoder;
 use super::{check_sizes, message};
 use crate::budget::Budget;
 use crate::error::{Error, Result};
+use crate::panics::outside_decoder;
 use crate::source::arrays::{self, Batches};
 use crate::source::blob::Found;
 use crate::source::{Opened, Selection, Table, Units};
@@ -66,7 +67,7 @@ impl Stream {
         let mut batch = None;
         for mut part in [Buffer::from_vec(head), Buffer::from_vec(body)] {
             while !part.is_empty() {
-                batch = self.decoder.decode(&mut part)?.or(batch);
+                batch = outside_decoder(|| self.decoder.decode(&mut part))?.or(batch);
             }
         }
         Ok(batch)
@@ -75,8 +76,8 @@ impl Stream {
     fn open(bytes: Box<dyn Read + Send>, budget: Budget) -> Result<(SchemaRef, Batches)> {
         let mut stream = Self { bytes, decoder: StreamDecoder::new(), has_ended: false, budget };
         let head = stream.head()?;
-        let schema = Arc::new(convert::try_schema_from_ipc_buffer(&head)?);
-        stream.decoder.decode(&mut Buffer::from_vec(head))?;
+        let schema = Arc::new(outside_decoder(|| convert::try_schema_from_ipc_buffer(&head))?);
+        outside_decoder(|| stream.decoder.decode(&mut Buffer::from_vec(head)))?;
         let steps = std::iter::from_fn(move || (!stream.has_ended).then(|| stream.step()));
         Ok((schema, Box::new(steps.filter_map(Result::transpose))))
     }

@@ -2,46 +2,97 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::{ConvertedType, Type};
 use parquet::file::metadata::{
-    FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+    ParquetStatisticsPolicy,
 };
 
 use super::pages;
 use crate::error::{Error, Result};
+use crate::panics::outside_decoder;
 use crate::source::blob::Blob;
 
 pub fn footer(blob: &Blob, statistics: ParquetStatisticsPolicy) -> Result<ArrowReaderMetadata> {
     let tail = blob.bytes(blob.size.saturating_sub(8)..blob.size)?;
     let length = match tail[..] {
         [a, b, c, d, b'P', b'A', b'R', b'1'] => u64::from(u32::from_le_bytes([a, b, c, d])),
-        [.., b'P', b'A', b'R', b'E'] => return Err(Error::input("the file is encrypted; decrypt it first")),
+        [.., b'P', b'A', b'R', b'E'] => return Err(pages::encrypted()),
         _ => return Err(Error::damaged("it does not end as a Parquet file does")),
     };
     let bytes = blob.bytes((blob.size - 8).saturating_sub(length)..blob.size - 8)?;
     pages::check_footer(&bytes)?;
     let options = ParquetMetaDataOptions::new().with_column_stats_policy(statistics);
     let options = options.with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    let mut metadata = ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))?;
+    let metadata = outside_decoder(|| ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options)))?;
     if metadata.row_groups().iter().any(|group| group.num_rows() < 0) {
         return Err(Error::damaged("a row group has a negative length"));
     }
-    // Some writers leave the file's own count at 0, and the Arrow reader reads no more than that.
-    let (file, rows) = (
-        metadata.file_metadata(),
-        metadata.row_groups().iter().fold(0i64, |rows, group| rows.saturating_add(group.num_rows())),
-    );
-    if file.num_rows() < rows {
-        let (writer, pairs) = (file.created_by().map(str::to_owned), file.key_value_metadata().cloned());
-        let file = FileMetaData::new(
-            file.version(),
-            rows,
-            writer,
-            pairs,
-            file.schema_descr_ptr(),
-            file.column_orders().cloned(),
-        );
-        metadata = ParquetMetaData::new(file, metadata.into_builder().take_row_groups());
+    let metadata = Arc::new(without_false_dictionaries(with_all_rows(metadata))?);
+    let footer = outside_decoder(|| ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new()))?;
+    Ok(with_true_types(footer))
+}
+
+/// Some writers leave the file's own count of rows at 0, and the Arrow reader reads no more than that.
+fn with_all_rows(metadata: ParquetMetaData) -> ParquetMetaData {
+    let file = metadata.file_metadata();
+    let rows = metadata.row_groups().iter().fold(0i64, |rows, group| rows.saturating_add(group.num_rows()));
+    if file.num_rows() >= rows {
+        return metadata;
     }
-    Ok(ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new())?)
+    let writer = file.created_by().map(str::to_owned);
+    let pairs = file.key_value_metadata().cloned();
+    let file =
+        FileMetaData::new(file.version(), rows, writer, pairs, file.schema_descr_ptr(), file.column_orders().cloned());
+    ParquetMetaData::new(file, metadata.into_builder().take_row_groups())
+}
+
+/// Some writers give 0 as the offset of a dictionary page that is not there, or that starts at the data's offset.
+fn without_false_dictionaries(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
+    let is_false = |column: &ColumnChunkMetaData| column.dictionary_page_offset() == Some(0);
+    if !metadata.row_groups().iter().flat_map(|group| group.columns()).any(is_false) {
+        return Ok(metadata);
+    }
+    let mut builder = metadata.into_builder();
+    let mut groups = builder.take_row_groups();
+    for column in groups.iter_mut().flat_map(|group| group.columns_mut()).filter(|column| is_false(column)) {
+        *column = column.clone().into_builder().set_dictionary_page_offset(None).build()?;
+    }
+    Ok(builder.set_row_groups(groups).build())
+}
+
+/// The Arrow reader takes an ENUM for bytes, and reads INT96 as nanoseconds, which wrap around outside 1677 to 2262.
+fn with_true_types(footer: ArrowReaderMetadata) -> ArrowReaderMetadata {
+    let stored = footer.parquet_schema().root_schema_ptr();
+    with_types(footer, |j, kind| {
+        let stored = stored.get_fields().get(j).filter(|stored| stored.is_primitive())?;
+        match kind {
+            DataType::Timestamp(TimeUnit::Nanosecond, zone) if stored.get_physical_type() == Type::INT96 => {
+                Some(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
+            }
+            DataType::Binary if stored.get_basic_info().converted_type() == ConvertedType::ENUM => Some(DataType::Utf8),
+            _ => None,
+        }
+    })
+}
+
+/// The same footer, with each column for which `wanted` gives a type read as that, if the Arrow reader can.
+pub fn with_types(
+    footer: ArrowReaderMetadata,
+    wanted: impl Fn(usize, &DataType) -> Option<DataType>,
+) -> ArrowReaderMetadata {
+    let retyped = |(j, field): (usize, &FieldRef)| Some((j, wanted(j, field.data_type())?));
+    let changes = Vec::from_iter(footer.schema().fields().iter().enumerate().filter_map(retyped));
+    if changes.is_empty() {
+        return footer;
+    }
+    let mut fields = footer.schema().fields().to_vec();
+    for (j, kind) in changes {
+        fields[j] = Arc::new((*fields[j]).clone().with_data_type(kind));
+    }
+    let schema = Schema::new_with_metadata(fields, footer.schema().metadata().clone());
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(schema));
+    outside_decoder(|| ArrowReaderMetadata::try_new(footer.metadata().clone(), options)).unwrap_or(footer)
 }

@@ -4,6 +4,8 @@
 mod contents;
 mod decode;
 mod footer;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod hybrid;
 mod pages;
 #[cfg(test)]
@@ -16,7 +18,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::DataType;
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::*;
@@ -25,14 +27,15 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use self::contents::Loader;
 use self::decode::{Decoder, Shared};
-use self::footer::footer;
+use self::footer::{footer, with_types};
 use self::pages::Chunk;
 use self::units::Piece;
 use super::blob::{Blob, Cursor, Found};
 use super::mapped::{SLACK, has_large_pages, with_mapped};
-use super::{Batch, Form, Opened, Selection, Sink, Table, Units, arrays};
+use super::{Batch, Form, Opened, Selection, Sink, Table, Units, Wanted, arrays, convert};
 use crate::error::{Error, Place, Result};
 use crate::kernel::{Block, prefetch_all};
+use crate::panics::outside_decoder;
 
 /// The values that the windows of all columns hold together. Smaller windows stay
 /// in a nearer cache, and take more system calls.
@@ -65,8 +68,8 @@ pub(super) fn open(file: &Found, sample: bool) -> Result<Opened<'static>> {
     let footer = footer(&blob, ParquetStatisticsPolicy::SkipAll)?;
     let (mut columns, groups) = (arrays::describe(footer.schema()), footer.metadata().row_groups());
     for (j, column) in columns.iter_mut().enumerate().filter(|(_, column)| sample && column.kind.needs_sample()) {
-        let selection = Selection { columns: vec![(j, Form::Raw(0))], rows: 256, ..Selection::default() };
-        let reader = Reader::new(blob.clone(), footer.clone(), selection)?;
+        let selection = Selection { columns: vec![Wanted::new(j, Form::Raw(0))], rows: 256, ..Selection::default() };
+        let reader = Reader::new(blob.clone(), footer.clone(), selection);
         let mut refine = || -> Result<()> {
             for group in (0..groups.len()).filter(|&group| groups[group].num_rows() > 0) {
                 let (blob, _) = reader.load(group, blob.is_remote())?;
@@ -100,7 +103,7 @@ impl Table for ParquetFile {
             Some(kept) => kept,
             None => footer(&blob, ParquetStatisticsPolicy::SkipAll)?,
         };
-        Reader::new(blob, footer, selection)?.units()
+        Reader::new(blob, footer, selection).units()
     }
 }
 
@@ -118,34 +121,23 @@ struct Reader {
 type Chunks = Vec<Vec<Chunk>>;
 
 impl Reader {
-    fn new(blob: Blob, mut footer: ArrowReaderMetadata, selection: Selection) -> Result<Self> {
+    fn new(blob: Blob, footer: ArrowReaderMetadata, selection: Selection) -> Self {
         let schema = footer.parquet_schema();
         let roots: Vec<usize> = (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
         let of_root = |j| roots.partition_point(|&root| root < j)..roots.partition_point(|&root| root <= j);
-        let leaves = selection.columns.iter().map(|&(j, _)| of_root(j)).collect();
+        let leaves = selection.columns.iter().map(|wanted| of_root(wanted.column)).collect();
         // Text comes as dictionaries, so that each level is looked up once.
-        let mut fields = footer.schema().fields().to_vec();
-        let mut is_changed = false;
-        for &(j, form) in &selection.columns {
-            let values = match fields[j].data_type() {
-                DataType::Dictionary(_, values) => values,
-                other => other,
-            };
-            if matches!(form, Form::Levels(_)) && values.is_string() {
-                let dictionary = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
-                fields[j] = Arc::new((*fields[j]).clone().with_data_type(dictionary));
-                is_changed = true;
-            }
-        }
-        if is_changed {
-            let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-            footer = ArrowReaderMetadata::try_new(footer.metadata().clone(), options).unwrap_or(footer);
-        }
-        Ok(Self { blob, footer, selection, leaves, small_in_a_row: 0.into() })
+        let levels = selection.columns.iter().filter(|wanted| matches!(wanted.form, Form::Levels(_)));
+        let levels = Selection::projection(levels.map(|wanted| wanted.column));
+        let footer = with_types(footer, |j, kind| {
+            let is_wanted = convert::is_text(kind) && levels.binary_search(&j).is_ok();
+            is_wanted.then(|| DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8)))
+        });
+        Self { blob, footer, selection, leaves, small_in_a_row: 0.into() }
     }
 
     fn name(&self, k: usize) -> &str {
-        self.footer.schema().field(self.selection.columns[k].0).name()
+        self.footer.schema().field(self.selection.columns[k].column).name()
     }
 
     fn ranges(&self, group: usize) -> Result<Vec<Range<u64>>> {
@@ -173,7 +165,7 @@ impl Reader {
     /// The tile's column for the selected column `k`, if its pages can be decoded straight to it.
     fn fast_column(&self, k: usize, chunks: &Chunks) -> Option<usize> {
         use DataType::{Float32, Float64, Int8, Int16, Int32, Int64};
-        let (j, Form::Number(to)) = self.selection.columns[k] else { return None };
+        let Wanted { column: j, form: Form::Number(to), .. } = self.selection.columns[k] else { return None };
         let is_plain =
             matches!(self.footer.schema().field(j).data_type(), Float32 | Float64 | Int8 | Int16 | Int32 | Int64);
         (is_plain && chunks[k].iter().all(Decoder::can_read)).then_some(to)
@@ -187,16 +179,19 @@ impl Reader {
         rows: Range<usize>,
         chosen: &[usize],
         size: usize,
-    ) -> Result<ParquetRecordBatchReader> {
-        let mask =
-            ProjectionMask::roots(self.footer.parquet_schema(), chosen.iter().map(|&k| self.selection.columns[k].0));
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let mask = ProjectionMask::roots(
+            self.footer.parquet_schema(),
+            chosen.iter().map(|&k| self.selection.columns[k].column),
+        );
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(blob, self.footer.clone());
         let mut builder = builder.with_projection(mask).with_row_groups(vec![group]).with_batch_size(size);
         if rows.len() as i64 != self.footer.metadata().row_group(group).num_rows() {
             let selection = RowSelection::from(vec![RowSelector::skip(rows.start), RowSelector::select(rows.len())]);
             builder = builder.with_row_selection(selection).with_row_selection_policy(RowSelectionPolicy::Selectors);
         }
-        Ok(builder.build()?)
+        let mut batches = outside_decoder(|| builder.build())?;
+        Ok(std::iter::from_fn(move || outside_decoder(|| batches.next().transpose()).transpose()))
     }
 
     /// Decodes the next `rows` rows of each selected column `k` to its column of the tile.
@@ -255,7 +250,7 @@ impl Reader {
         let size = self.batch_rows(piece.decoded / piece.rows.len() as u64);
         let open = |chosen: &[usize]| self.arrow_batches(blob.clone(), piece.group, piece.rows.clone(), chosen, size);
         let mut batches = (!slow.is_empty()).then(|| open(&slow)).transpose()?;
-        let roots = Selection::projection(slow.iter().map(|&k| self.selection.columns[k].0));
+        let roots = Selection::projection(slow.iter().map(|&k| self.selection.columns[k].column));
         for start in piece.rows.clone().step_by(size) {
             let length = size.min(piece.rows.end - start);
             let arrays = batches.as_mut().map(|batches| next_batch(batches, length)).transpose().map_err(|error| {
@@ -267,15 +262,10 @@ impl Reader {
                 let (rows, first) = (at..length.min(at + self.selection.rows), piece.first + (start + at) as u64);
                 self.decode(&mut fast, &mut shared, rows.len(), &mut batch.tile.numbers)?;
                 for (arrays, &k) in arrays.iter().flat_map(|arrays| slow.iter().map(move |k| (arrays, k))) {
-                    let (j, form) = self.selection.columns[k];
-                    arrays::put(
-                        arrays,
-                        (roots.partition_point(|&root| root < j), form),
-                        rows.clone(),
-                        first,
-                        self.selection.date_order,
-                        batch,
-                    )?;
+                    let wanted = &self.selection.columns[k];
+                    let array = arrays.column(roots.partition_point(|&root| root < wanted.column));
+                    convert::put(array, wanted, rows.clone(), first, &self.selection.meaning, batch)
+                        .map_err(|error| error.in_column(self.name(k)))?;
                 }
                 batch.tile.rows = rows.len();
                 sink(batch, &|row| Place::Row(first + row as u64 + 1))?;
@@ -287,7 +277,7 @@ impl Reader {
     }
 }
 
-fn next_batch(batches: &mut ParquetRecordBatchReader, rows: usize) -> Result<RecordBatch> {
+fn next_batch(batches: &mut impl Iterator<Item = Result<RecordBatch>>, rows: usize) -> Result<RecordBatch> {
     let batch = batches.next().transpose()?.filter(|batch| batch.num_rows() == rows);
     batch.ok_or_else(|| Error::damaged("a column's length differs from its row group's"))
 }

@@ -108,9 +108,14 @@ impl Chunk {
     }
 }
 
-/// Fails if a footer declares a list longer than itself, which its parser would allocate.
+/// Fails if a footer declares a list longer than itself, which its parser would allocate, or encrypted columns.
 pub fn check_footer(footer: &[u8]) -> Result<()> {
-    Thrift { bytes: footer, read: 0, size: footer.len() as u64 }.skip(STRUCT, 0)
+    /// The field `encryption_algorithm` of `FileMetaData`.
+    const ENCRYPTION: i64 = 8;
+    Thrift { bytes: footer, read: 0, size: footer.len() as u64 }.fields(|thrift, id, kind| match (id, kind) {
+        (ENCRYPTION, STRUCT) => Err(encrypted()),
+        _ => thrift.skip(kind, 1),
+    })
 }
 
 const STRUCT: u8 = 12;
@@ -120,6 +125,10 @@ struct Thrift<R> {
     bytes: R,
     read: u64,
     size: u64,
+}
+
+pub fn encrypted() -> Error {
+    Error::input("the file is encrypted; decrypt it first")
 }
 
 fn invalid() -> Error {

@@ -57,9 +57,9 @@ fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
     for (j, group) in (0..footer.schema().fields().len())
         .flat_map(|j| (0..footer.metadata().num_row_groups()).map(move |group| (j, group)))
     {
-        let selection = Selection { columns: vec![(j, Form::Number(0))], rows: 512, ..Selection::default() };
+        let selection = Selection { columns: vec![Wanted::new(j, Form::Number(0))], rows: 512, ..Selection::default() };
         let (reader, rows) = (
-            Reader::new(blob.clone(), footer.clone(), selection).unwrap(),
+            Reader::new(blob.clone(), footer.clone(), selection),
             footer.metadata().row_group(group).num_rows() as usize,
         );
         let Some((_, chunks)) =

@@ -4,14 +4,18 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::{Array, UInt64Array};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::errors::ParquetError;
 
 use super::decode::Decoder;
 use super::pages::Chunk;
 use super::{Chunks, Reader};
-use crate::error::Result;
+use crate::error::{Place, Result};
+use crate::panics::outside_decoder;
 use crate::source::mapped::{mapped_bytes, worth_mapping};
-use crate::source::{Batch, Sink, Unit, Units, arrays};
+use crate::source::meaning::Holder;
+use crate::source::{Batch, Sink, Unit, Units};
 
 /// A row group is cut into pieces of about this many decoded bytes.
 const PIECE_BYTES: u64 = 128 << 20;
@@ -54,22 +58,38 @@ impl Piece {
 impl Reader {
     /// The earliest and the latest time in each row group that lies wholly outside the window.
     fn outside_window(&self) -> Option<Vec<Option<(f64, f64)>>> {
-        let ((j, window), groups) = (self.selection.window.as_ref()?, self.footer.metadata().row_groups());
-        let field = self.footer.schema().field(*j);
-        // Text sorts by its spelling, and a missing time is an error that skipping would hide.
-        let converter = StatisticsConverter::try_new(field.name(), self.footer.schema(), self.footer.parquet_schema());
-        let converter = converter.ok().filter(|_| field.data_type().is_temporal() || field.data_type().is_numeric())?;
-        let seconds = |bounds| {
-            let mut seconds = vec![0.0; groups.len()];
-            arrays::put_times(&bounds, 0, None, &mut seconds).ok().map(|()| seconds)
+        let window = self.selection.window.as_ref()?;
+        let groups = self.footer.metadata().row_groups();
+        let field = self.footer.schema().field(window.column);
+        // Text sorts by its spelling, not by its time.
+        if !field.data_type().is_temporal() && !field.data_type().is_numeric() {
+            return None;
+        }
+        let statistics = outside_decoder(|| {
+            let converter =
+                StatisticsConverter::try_new(field.name(), self.footer.schema(), self.footer.parquet_schema())?
+                    .with_missing_null_counts_as_zero(false);
+            let bounds = [converter.row_group_mins(groups)?, converter.row_group_maxes(groups)?];
+            let counts = [converter.row_group_null_counts(groups)?, converter.row_group_nan_counts(groups)?];
+            Ok::<_, ParquetError>((bounds, counts))
+        });
+        let (bounds, [nulls, nans]) = statistics.ok()?;
+        let [earliest, latest] = bounds.map(|bounds| {
+            let mut seconds = vec![f64::NAN; groups.len()];
+            let nowhere = &|_| Place::Row(0);
+            let read = self.selection.meaning.put_times(&window.name, &bounds, Holder::Typed, nowhere, &mut seconds);
+            read.ok().map(|()| seconds)
+        });
+        let (earliest, latest) = (earliest?, latest?);
+        let outside = |group: usize| {
+            // A missing time is an error that skipping would hide, so the counts must say that there is none.
+            let is_zero = |counts: &UInt64Array| counts.is_valid(group) && counts.value(group) == 0;
+            let has_every_time = is_zero(&nulls) && (!field.data_type().is_floating() || is_zero(&nans));
+            let (earliest, latest) = (earliest[group], latest[group]);
+            let is_outside = earliest <= latest && (latest < window.range.start || earliest >= window.range.end);
+            (has_every_time && is_outside).then_some((earliest, latest))
         };
-        let (earliest, latest) = (converter.row_group_mins(groups).ok()?, converter.row_group_maxes(groups).ok()?);
-        let (bounds, nulls) =
-            (seconds(earliest)?.into_iter().zip(seconds(latest)?), converter.row_group_null_counts(groups).ok()?);
-        let outside = |((earliest, latest), nulls)| {
-            (nulls == Some(0) && (latest < window.start || earliest >= window.end)).then_some((earliest, latest))
-        };
-        Some(bounds.zip(&nulls).map(outside).collect())
+        Some((0..groups.len()).map(outside).collect())
     }
 
     fn pieces(&self, group: usize, first: u64, is_read: bool) -> Result<Vec<Piece>> {

@@ -1,4 +1,6 @@
-//! Objects in S3: listing, ranged reads that name the ETag, and uploads that appear whole.
+//! Objects in S3: the client, ranged reads that name the ETag, and uploads that appear whole.
+
+mod list;
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -13,8 +15,9 @@ use object_store::path::Path;
 use object_store::{BackoffConfig, GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::runtime::Runtime;
 
-use super::blob::{Destination, Found, Location, REQUEST, changed};
-use super::find::{has_clutter, is_pattern};
+pub use self::list::{find_one, list};
+pub use super::blob::is_s3_address as is_address;
+use super::blob::{Destination, REQUEST, changed};
 use crate::envelope::fingerprint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::Reading;
@@ -24,13 +27,10 @@ const CONCURRENCY: usize = 8;
 /// An upload's first parts. They grow, as there may be only 10,000.
 const PART: usize = 8 << 20;
 
-pub fn is_address(path: &str) -> bool {
-    path.starts_with("s3://")
-}
-
-struct Bucket {
-    store: Box<dyn ObjectStore>,
-    runtime: Runtime,
+pub struct Bucket {
+    name: String,
+    pub store: Arc<dyn ObjectStore>,
+    pub runtime: Runtime,
     secrets: Vec<String>,
 }
 
@@ -39,7 +39,7 @@ impl Bucket {
     fn of<'a>(address: &'a str, reading: &Reading) -> Result<(Arc<Self>, &'a str)> {
         // A client is slow to build, and is shared for as long as anything uses it.
         static OPEN: LazyLock<Mutex<HashMap<u128, std::sync::Weak<Bucket>>>> = LazyLock::new(Mutex::default);
-        let rest = address.trim_start_matches("s3://");
+        let rest = address.split_once("://").map_or(address, |(_, rest)| rest);
         let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)) {
             return Err(Error::input("this names no bucket; write s3://BUCKET/KEY"));
@@ -73,16 +73,25 @@ impl Bucket {
             value(Key::S3Endpoint).or(value(Key::Endpoint)).is_some_and(|endpoint| endpoint.starts_with("http://"));
         let store = builder.with_allow_http(is_plain).build().map_err(|error| Error::new(ErrorKind::Io, error))?;
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        Ok(Arc::new(Self { store: Box::new(store), runtime, secrets }))
+        Ok(Arc::new(Self { name: name.to_owned(), store: Arc::new(store), runtime, secrets }))
     }
 
-    /// Waits for a request. A server's complaint may quote the keys, so only its code is passed on.
+    pub fn address(&self, key: &str) -> String {
+        format!("s3://{}/{key}", self.name)
+    }
+
+    /// A server's complaint may quote the keys, so only its code is passed on.
+    pub fn without_secrets(&self, text: &str) -> String {
+        let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>")).map(|(code, _)| code);
+        let cause = code.unwrap_or_else(|| text.split('<').next().unwrap_or_default());
+        self.secrets.iter().fold(cause.to_owned(), |cause, secret| cause.replace(secret, "***"))
+    }
+
+    /// Waits for a request.
     fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
         self.runtime.block_on(request).map_err(|error| {
             let text = error.to_string();
-            let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>")).map(|(code, _)| code);
-            let cause = code.unwrap_or_else(|| text.split('<').next().unwrap_or_default());
-            let cause = self.secrets.iter().fold(cause.to_owned(), |cause, secret| cause.replace(secret, "***"));
+            let cause = self.without_secrets(&text);
             let remedy = match error {
                 object_store::Error::Precondition { .. } => return changed(),
                 _ if text.contains("404 Not Found") => "check the bucket and the key",
@@ -125,43 +134,6 @@ impl Object {
         }
         Ok(fetched)
     }
-}
-
-/// The objects that a key, a prefix or a glob names.
-pub fn list(address: &str, reading: &Reading) -> Result<Vec<Found>> {
-    let (bucket, key) = Bucket::of(address, reading)?;
-    let parts: Vec<&str> = key.split('/').filter(|part| !part.is_empty()).collect();
-    let literal = parts.iter().take_while(|part| !is_pattern(part)).count();
-    let prefix = path(&parts[..literal].join("/"))?;
-    let head = async || match bucket.store.head(&prefix).await {
-        Err(object_store::Error::NotFound { .. }) => Ok(None),
-        other => other.map(Some),
-    };
-    let is_object = literal == parts.len() && literal > 0 && !key.ends_with('/');
-    let objects = match is_object.then(|| bucket.wait(head())).transpose()?.flatten() {
-        Some(object) => vec![object],
-        None => bucket.wait(
-            bucket.store.list(Some(&prefix)).try_filter(|object| std::future::ready(object.size > 0)).try_collect(),
-        )?,
-    };
-    let pattern = glob::Pattern::new(&parts.join("/"))
-        .map_err(|error| Error::input(format!("not a valid pattern: {}", error.msg)))?;
-    let is_named = |object: &ObjectMeta| {
-        let names: Vec<&str> = object.location.as_ref().split('/').collect();
-        let depth = if key.contains("**") { names.len() } else { names.len().min(parts.len()) };
-        let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
-        !has_clutter(&names[literal..], false, &parts[literal..].join("/"))
-            && pattern.matches_with(&names[..depth].join("/"), options)
-    };
-    let found = |object: ObjectMeta| {
-        let name =
-            format!("{}/{}", address.strip_suffix(key).unwrap_or(address).trim_end_matches('/'), object.location);
-        let stamp =
-            format!("{} {}", object.size, object.e_tag.clone().unwrap_or_else(|| object.last_modified.to_rfc3339()));
-        let (size, location) = (object.size, Location::Remote(Object(bucket.clone(), Arc::new(object))));
-        Found { identity: name.clone(), name, location, size, stamp, changed: None }
-    };
-    Ok(objects.into_iter().filter(is_named).map(found).collect())
 }
 
 struct Upload {

@@ -1,9 +1,10 @@
-//! One cell of a CSV file: its padding, and the ways in which people write numbers and gaps.
+//! A value written as text: its padding, and the ways in which people write numbers and missing values.
 
 use crate::options::Decimal;
 use crate::source::excerpt;
 
-const MISSING: [&str; 10] = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None", "NaT", "\\N"];
+/// The words for a missing value where a number is expected, in any letter case.
+pub const MISSING_WORDS: [&str; 10] = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None", "NaT", "\\N"];
 
 /// A cell without its padding, or the quotes that padding hid from the parser.
 #[inline]
@@ -16,9 +17,23 @@ pub fn trim(cell: &[u8]) -> &[u8] {
     }
 }
 
-pub fn is_missing(cell: &[u8], more: &[String]) -> bool {
-    MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
-        || more.iter().any(|word| cell == word.trim().as_bytes())
+/// As [`trim`], for text.
+pub fn trim_text(text: &str) -> &str {
+    str::from_utf8(trim(text.as_bytes())).unwrap_or(text)
+}
+
+pub fn is_missing_word(cell: &[u8]) -> bool {
+    MISSING_WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// The truth value that `text` spells, in any letter case.
+pub fn boolean(text: &str) -> Option<bool> {
+    [false, true].into_iter().find(|&truth| text.eq_ignore_ascii_case(if truth { "true" } else { "false" }))
+}
+
+/// Whether `cell` is a number with either decimal mark.
+pub fn is_number(cell: &[u8]) -> bool {
+    number_with(cell, Decimal::Point).or_else(|| number_with(cell, Decimal::Comma)).is_some()
 }
 
 /// The number in `cell`, if `decimal` is the mark.
@@ -30,8 +45,8 @@ pub fn number_with(cell: &[u8], decimal: Decimal) -> Option<f64> {
 
 /// A number as a spreadsheet shows it: grouped, with a currency or a percent sign, or a truth value.
 fn formatted(text: &str, decimal: Decimal) -> Option<f64> {
-    if let Some(truth) = ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)) {
-        return Some(truth as f64);
+    if let Some(truth) = boolean(text) {
+        return Some(truth.into());
     }
     let is_decoration = |c: char| "$€£¥₹".contains(c) || c.is_whitespace();
     let text = text.trim_matches(is_decoration);
@@ -79,6 +94,7 @@ pub fn number(cell: &[u8], decimal: Option<Decimal>) -> Result<f64, String> {
     read.ok_or_else(|| {
         let remedy = match number_with(cell, Decimal::Point).or(number_with(cell, Decimal::Comma)) {
             Some(_) => "the file's other numbers have the other decimal mark; correct it, or give --decimal",
+            None if str::from_utf8(cell).is_err() => "it is not UTF-8, so give --encoding, such as windows-1252",
             None => "correct it, list it in --na-values, or name the column in --categorical or --exclude",
         };
         format!("{} is not a number; {remedy}", excerpt(cell))

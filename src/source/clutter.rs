@@ -1,0 +1,82 @@
+//! The files that lie beside data and are not data: markers, notes, backups and unfinished copies.
+
+use serde::Serialize;
+
+/// A file or a folder that a folder or a glob led to, and that was not read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PassedOver {
+    /// Its path.
+    pub name: String,
+    /// What it was taken for.
+    pub reason: &'static str,
+}
+
+pub const HIDDEN: &str = "hidden, or a marker";
+const BACKUP: &str = "a backup";
+const UNFINISHED: &str = "an unfinished copy";
+const NOT_DATA: &str = "not a data file";
+
+const BACKUP_EXTENSIONS: [&str; 8] = ["bak", "backup", "bkp", "old", "orig", "save", "swp", "swo"];
+const UNFINISHED_EXTENSIONS: [&str; 8] =
+    ["_copying_", "crdownload", "download", "filepart", "inprogress", "partial", "temp", "tmp"];
+const OTHER_EXTENSIONS: [&str; 20] = [
+    "crc",
+    "entry",
+    "html",
+    "ipynb",
+    "json",
+    "lock",
+    "log",
+    "md",
+    "md5",
+    "pdf",
+    "png",
+    "py",
+    "rejected",
+    "sh",
+    "sha256",
+    "sql",
+    "toml",
+    "unconverged",
+    "yaml",
+    "yml",
+];
+
+/// Why a file or a folder that nobody named is passed over, if it is. A folder is only if it is hidden, as Spark's
+/// `_temporary` is: its name says nothing else about what is in it.
+pub fn reason(name: &str, is_folder: bool) -> Option<&'static str> {
+    if is_folder {
+        return (name.starts_with('.') || (name.starts_with('_') && !name.contains('='))).then_some(HIDDEN);
+    }
+    let lower = name.to_ascii_lowercase();
+    let (stem, extension) = lower.rsplit_once('.').unwrap_or((&lower, ""));
+    let is_note = lower.split('.').next() == Some("readme") || ["thumbs.db", "desktop.ini"].contains(&lower.as_str());
+    if name.starts_with(['.', '_']) || name.starts_with("~$") || name.ends_with("$folder$") {
+        Some(HIDDEN)
+    } else if name.ends_with('~')
+        || (name.starts_with('#') && name.ends_with('#'))
+        || BACKUP_EXTENSIONS.contains(&extension)
+    {
+        Some(BACKUP)
+    } else if UNFINISHED_EXTENSIONS.contains(&extension) || (extension == "part" && stem.contains('.')) {
+        Some(UNFINISHED)
+    } else if is_note || OTHER_EXTENSIONS.contains(&extension) {
+        Some(NOT_DATA)
+    } else {
+        None
+    }
+}
+
+/// The first of the `names` of a path that is clutter, by its depth, and why. What `pattern` asks for is not clutter,
+/// as with `_tmp/*.csv` and `*.log`.
+pub fn on_path(names: &[&str], is_folder: bool, pattern: &str) -> Option<(usize, &'static str)> {
+    names.iter().enumerate().find_map(|(depth, name)| {
+        let is_folder = is_folder || depth + 1 < names.len();
+        let asks_for_it = |part: &str| {
+            let is_match = || glob::Pattern::new(part).is_ok_and(|part| part.matches(name));
+            part == *name || (reason(part, is_folder).is_some() && is_match())
+        };
+        Some((depth, reason(name, is_folder)?)).filter(|_| !pattern.split('/').any(asks_for_it))
+    })
+}

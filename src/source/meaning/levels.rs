@@ -1,0 +1,159 @@
+//! The name of the level that a value stands for in training.
+
+use std::borrow::Cow;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use arrow::datatypes::{DataType, Float32Type};
+
+use super::numbers::{is_missing_word, number_with, trim_text};
+use super::{Holder, Meaning};
+use crate::error::Result;
+use crate::options::Decimal;
+use crate::source::convert::{as_numbers, as_text, has_no_values, is_bytes, mismatch, plain, strictly};
+use crate::time::Spelled;
+use crate::words::trimmed;
+
+/// How the level of missing values is shown. Its own name is empty.
+pub const MISSING_LEVEL: &str = "(missing)";
+
+/// The type that a value was stored in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stored {
+    /// Text, which in a CSV file or a folder name may stand for any type.
+    Text(Holder),
+    /// An integer or a decimal.
+    Exact,
+    Single,
+    Double,
+    Boolean,
+    Time,
+}
+
+/// One value of a categorical column. A number has one spelling whatever its type: 7 and 7.0 are both "7".
+#[derive(Debug, Clone, Copy)]
+pub struct Cell<'a> {
+    /// Empty for a null or a NaN.
+    pub text: &'a str,
+    pub stored: Stored,
+}
+
+/// An array of values, spelled out.
+pub struct Cells {
+    texts: StringArray,
+    stored: Stored,
+}
+
+/// Bytes are their text if they are UTF-8. Sixteen other bytes are a UUID, and any others are hexadecimal.
+fn spell_bytes(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.into();
+    }
+    let mut digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    if bytes.len() == 16 {
+        for dash in [8, 13, 18, 23] {
+            digits.insert(dash, '-');
+        }
+    }
+    digits.into()
+}
+
+fn spell_float<T: ToString + Into<f64> + Copy>(value: Option<T>) -> Option<String> {
+    let value = value.filter(|&value| !value.into().is_nan())?;
+    Some(if value.into() == 0.0 { "0".into() } else { value.to_string() })
+}
+
+impl Cells {
+    pub fn new(array: &ArrayRef, holder: Holder) -> Result<Self> {
+        let array = &plain(array)?;
+        let (texts, stored) = match array.data_type() {
+            DataType::Float32 => {
+                (array.as_primitive::<Float32Type>().iter().map(spell_float).collect(), Stored::Single)
+            }
+            kind if kind.is_floating() => (as_numbers(array)?.iter().map(spell_float).collect(), Stored::Double),
+            kind if kind.is_decimal() => {
+                (as_text(array)?.iter().map(|text| text.map(trimmed)).collect(), Stored::Exact)
+            }
+            kind if kind.is_integer() => (as_text(array)?, Stored::Exact),
+            DataType::Boolean => (as_text(array)?, Stored::Boolean),
+            DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => (as_text(array)?, Stored::Time),
+            kind if is_bytes(kind) => {
+                let bytes = strictly(array, &DataType::LargeBinary)?;
+                let texts = bytes.as_binary::<i64>().iter().map(|bytes| bytes.map(spell_bytes)).collect();
+                (texts, Stored::Text(holder))
+            }
+            kind if kind.is_nested() && has_no_values(array) => (StringArray::new_null(array.len()), Stored::Exact),
+            kind if kind.is_nested() => return Err(mismatch(kind, "levels")),
+            _ => (as_text(array)?, Stored::Text(holder)),
+        };
+        Ok(Self { texts, stored })
+    }
+
+    pub fn count(&self) -> usize {
+        self.texts.len()
+    }
+
+    /// The value at `index`. One past the last is a null.
+    pub fn get(&self, index: usize) -> Cell<'_> {
+        let is_present = index < self.texts.len() && self.texts.is_valid(index);
+        Cell { text: if is_present { self.texts.value(index) } else { "" }, stored: self.stored }
+    }
+}
+
+/// What a column's values are taken for. It follows from the column's role, never from the other cells of a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Naming {
+    /// Words. NA is a word, and 2.10 is not 2.1.
+    Words,
+    /// Codes. Text that has no type gets the name that it would have with one, and NA in a CSV file is missing.
+    Codes,
+    /// Codes, whatever holds them. No list of names is kept to match against, so all text is read as CSV is.
+    Hashes,
+}
+
+impl Meaning {
+    /// Whether `cell` is one of the values of `--na-values`.
+    pub(super) fn is_declared_missing(&self, cell: Cell) -> bool {
+        if self.missing_words.is_empty() {
+            return false;
+        }
+        let text = trim_text(cell.text);
+        let is_missing_number = |number: f64| self.missing_numbers.contains(&number);
+        let is_missing_time =
+            || matches!(Spelled::of(text), Spelled::Plain(time) if self.missing_times.contains(&time));
+        self.is_declared_word(text.as_bytes())
+            || (!text.starts_with(char::is_alphabetic) && cell.number().is_some_and(is_missing_number))
+            || (!self.missing_times.is_empty() && is_missing_time())
+    }
+
+    /// The name of the level of `cell`, which is empty for a missing value.
+    pub fn level_name<'a>(&self, mut cell: Cell<'a>, naming: Naming) -> Cow<'a, str> {
+        if naming == Naming::Hashes && matches!(cell.stored, Stored::Text(Holder::Typed | Holder::Folder)) {
+            cell.stored = Stored::Text(Holder::Csv(None));
+        }
+        let is_csv = matches!(cell.stored, Stored::Text(Holder::Csv(_)));
+        let is_code = naming != Naming::Words && (is_csv || cell.stored == Stored::Text(Holder::Folder));
+        let text = if is_csv { trim_text(cell.text) } else { cell.text };
+        let is_missing_in_csv = is_csv && (text == "\\N" || (is_code && is_missing_word(text.as_bytes())));
+        if text == MISSING_LEVEL || is_missing_in_csv || self.is_declared_missing(cell) {
+            return "".into();
+        }
+        match is_code.then(|| cell.number()).flatten() {
+            Some(number) if number.is_nan() => "".into(),
+            Some(_) if text.starts_with(|c: char| c.is_ascii_alphabetic()) => text.to_lowercase().into(),
+            // Digits alone are kept as they are: they may start with 0, or be too many for a float.
+            Some(number) if text.contains(['.', ',', '+']) => (number + 0.0).to_string().into(),
+            _ => text.into(),
+        }
+    }
+}
+
+impl Cell<'_> {
+    /// The number that it spells, with its column's decimal mark.
+    pub(super) fn number(self) -> Option<f64> {
+        let decimal = match self.stored {
+            Stored::Text(Holder::Csv(Some(decimal))) => decimal,
+            _ => Decimal::Point,
+        };
+        number_with(trim_text(self.text).as_bytes(), decimal)
+    }
+}
