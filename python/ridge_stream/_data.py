@@ -43,6 +43,21 @@ def as_paths(data: Any) -> Paths | None:
     return None
 
 
+def _with_named_bands(frame: Any) -> Any:
+    """The frame with each interval, as from `pd.cut`, replaced by the text that a CSV file would have for it."""
+    import pandas
+
+    def holds_bands(dtype: Any) -> bool:
+        values = dtype.categories.dtype if isinstance(dtype, pandas.CategoricalDtype) else dtype
+        return isinstance(values, pandas.IntervalDtype)
+
+    names = [name for name, dtype in frame.dtypes.items() if holds_bands(dtype)]
+    frame = frame.copy(deep=False) if names else frame
+    for name in names:
+        frame[name] = frame[name].astype("category").cat.rename_categories(str)
+    return frame
+
+
 def as_table(data: Any) -> Table | None:
     """A table with named columns. A pandas frame whose columns are only numbered is a matrix."""
     package, kind = type(data).__module__.partition(".")[0], type(data).__name__
@@ -51,7 +66,7 @@ def as_table(data: Any) -> Table | None:
             return None
         import pyarrow
 
-        return Table(pyarrow.Table.from_pandas(data, preserve_index=False), in_memory=True)
+        return Table(pyarrow.Table.from_pandas(_with_named_bands(data), preserve_index=False), in_memory=True)
     if not hasattr(data, "__arrow_c_stream__"):
         return None
     return Table(data, in_memory=package in ("pyarrow", "polars") and kind in ("Table", "RecordBatch", "DataFrame"))

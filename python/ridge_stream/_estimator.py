@@ -14,12 +14,22 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from . import _native
 from ._data import Arrays, Data, Floats, Table, as_paths, as_table, flags, sparse_table
+from ._warnings import warn_of_skipped, warn_of_unseen
 
 Columns = str | Sequence[str] | None
 Path = str | os.PathLike[str]
 
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
-_PREDICTING = ("delimiter", "decimal", "date_order", "na_values", "instance_credentials", "threads", "memory")
+_PREDICTING = (
+    "delimiter",
+    "encoding",
+    "decimal",
+    "date_order",
+    "na_values",
+    "instance_credentials",
+    "threads",
+    "memory",
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -73,6 +83,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     instance_credentials: bool = False
     threads: int | None = None
     memory: int | str | None = None
+    encoding: str | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -93,6 +104,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         model, summary, scan = _native.fit(data, flags(keywords))
         self._scan, self._keywords = scan, keywords
         self._solved: tuple[_native.Model, str] | None = (model, summary)
+        warn_of_skipped(*self._skipped())
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, target: Columns = None) -> "Ridge":
@@ -115,12 +127,15 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
             earlier.merge(scan)
         self._scan = earlier or scan
         self._keywords, self._solved = keywords, None
+        if earlier is None:
+            warn_of_skipped(dict(scan.columns_skipped()), 0)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """A prediction for each row. With `return_std`, also the deviation of a new observation about it."""
         model = self._model
-        values, deviations = model.predict(self._scoring_data(X, model), self._scoring_flags(), return_std)
+        values, deviations, unseen = model.predict(self._scoring_data(X, model), self._scoring_flags(), return_std)
+        warn_of_unseen(unseen)
         return (
             self._shaped(values.T).T if deviations is None else (self._shaped(values.T).T, self._shaped(deviations.T).T)
         )
@@ -146,8 +161,12 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     @property
     def feature_names_(self) -> list[str]:
         """The features. A column of plain numbers keeps its place even if it had no values."""
-        names, columns = self._model.features(), vars(self).get("_columns", [])
-        return list(columns) if names == self._model.columns() and self._is_plain(names, columns) else names
+        names = self._model.features()
+        given = list(vars(self).get("feature_names_in_", vars(self).get("_columns", [])))
+        if names != self._model.columns() or len(given) <= len(names):
+            return names
+        empty = {name for name, reason in self._skipped()[0].items() if reason == "no values"}
+        return given if [name for name in given if name not in empty] == names else names
 
     @property
     def intercept_(self) -> Any:
@@ -162,8 +181,10 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """What `--json` prints. A loaded model has none."""
         return json.loads(self._solution()[1])
 
-    def _is_plain(self, names: list[str], columns: list[str]) -> bool:
-        return self.features is None and self.exclude is None and self.weight is None and set(names) < set(columns)
+    def _skipped(self) -> tuple[dict[str, str], int]:
+        """The reason for each column that was skipped, and the number of lines that were."""
+        summary = self.summary_
+        return {column["name"]: column["reason"] for column in summary["columns_skipped"]}, summary["lines_skipped"]
 
     def _forget(self) -> None:
         for name in ("_scan", "_solved", "_keywords", "_columns", "_is_matrix", "n_features_in_", "feature_names_in_"):

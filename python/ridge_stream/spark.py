@@ -12,6 +12,7 @@ from pyspark.sql.types import DoubleType, StructField, StructType
 
 from . import _native
 from ._data import Data, Paths, Table, as_paths, flags
+from ._warnings import warn_of_skipped
 
 if TYPE_CHECKING:
     from ._estimator import Ridge
@@ -26,6 +27,11 @@ _SAMPLE_ROWS = 64
 
 def _quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
+
+
+def _with_plain_names(data: DataFrame) -> DataFrame:
+    """`mapInArrow` takes a dot in a column's name for the way into a struct."""
+    return data.toDF(*(f"c{j}" for j in range(len(data.columns))))
 
 
 def _fold(data: Data, options: list[str]) -> bytes:
@@ -45,8 +51,11 @@ def _merged(left: bytes | None, right: bytes | None) -> bytes | None:
     return scan.to_bytes()
 
 
-def _plan(sample: Data, keywords: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Checks the job on the driver. Returns the keywords for the tasks, and the columns of a frame that they need."""
+def _plan(sample: Data, keywords: dict[str, Any]) -> tuple[dict[str, Any], list[str], dict[str, str]]:
+    """Checks the job on the driver.
+
+    Returns the keywords for the tasks, the columns of a frame that they need, and why each skipped one is.
+    """
     if (
         keywords["solver"] not in ("auto", "closed-form")
         or keywords["alpha"] in ("loo", "holdout")
@@ -62,11 +71,20 @@ def _plan(sample: Data, keywords: dict[str, Any]) -> tuple[dict[str, Any], list[
     roles = {column["name"]: column["role"] for column in plan["columns"]}
     targets = keywords["target"] or [name for name, role in roles.items() if role.startswith("target")]
     if isinstance(sample, Paths):
-        return keywords | {"target": targets}, []
+        return keywords | {"target": targets}, [], {}
     # A list that is null throughout the sample may have values further on.
     features = [name for name, role in roles.items() if role.startswith(("feature", "skipped: no values"))]
     used = [name for name, role in roles.items() if name in features or not role.startswith(("skipped", "left out"))]
-    return keywords | {"target": targets, "features": features or None, "exclude": None}, used
+    skipped = {
+        name: role.removeprefix("skipped: ")
+        for name, role in roles.items()
+        if role.startswith("skipped") and name not in features
+    }
+    # A field such as `s.a` travels inside its struct.
+    stored = sample.stream.column_names if isinstance(sample, Table) else []
+    fields = [name for name in used if name not in stored]
+    needed = [name for name in stored if name in used or any(field.startswith(f"{name}.") for field in fields)]
+    return keywords | {"target": targets, "features": features or None, "exclude": None}, needed, skipped
 
 
 def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
@@ -76,7 +94,7 @@ def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
     estimator, paths = Ridge(target=target, **options), as_paths(data)
     session = SparkSession.active() if paths else data.sparkSession
     sample = paths or Table(data.limit(_SAMPLE_ROWS).toArrow(), in_memory=True)
-    keywords, used = _plan(sample, estimator.get_params())
+    keywords, used, skipped = _plan(sample, estimator.get_params())
     threads = estimator.threads or int(session.conf.get("spark.task.cpus", "1") or 1)
     folding = flags(keywords | {"threads": threads})
 
@@ -85,7 +103,7 @@ def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
             yield _fold(Paths(names), folding)
 
     def fold_batches(batches: Iterable[Any]) -> Iterator[Any]:
-        rest = (batch for batch in batches if batch.num_rows)
+        rest = (batch.rename_columns(used) for batch in batches if batch.num_rows)
         if (first := next(rest, None)) is not None:
             reader = pyarrow.RecordBatchReader.from_batches(first.schema, itertools.chain([first], rest))
             yield pyarrow.record_batch({"moments": [_fold(Table(reader), folding)]})
@@ -94,14 +112,16 @@ def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
         names, context = _absolute(_native.files(paths, folding)), session.sparkContext
         scans = context.parallelize(names, min(len(names), 4 * context.defaultParallelism)).mapPartitions(fold_files)
     else:
-        folded = data.select(*map(_quoted, used)).mapInArrow(fold_batches, "moments binary")
+        folded = _with_plain_names(data.select(*map(_quoted, used))).mapInArrow(fold_batches, "moments binary")
         scans = folded.rdd.map(lambda row: bytes(row[0]))
     total = scans.treeAggregate(None, _merged, _merged, depth=3)
     if total is None:
         raise ValueError("the input has no rows")
     scan = _native.Scan(total)
     model, summary = scan.solve(flags(keywords))
-    return estimator._adopt(model, summary, scan)
+    empty, lines = estimator._adopt(model, summary, scan)._skipped()
+    warn_of_skipped(skipped | empty, lines)
+    return estimator
 
 
 def _absolute(names: list[str]) -> list[str]:
@@ -119,9 +139,13 @@ def predict(model: "Ridge", data: DataFrame, column: str = "prediction") -> Data
     # One batch is too small a sample to call a column lost.
     options = flags({"threads": 1, "missing": "error" if model.missing == "error" else "mean"})
 
+    own_names, plain = data.columns, _with_plain_names(data)
+    schema = StructType([*plain.schema, *(StructField(f"p{k}", DoubleType()) for k in range(len(names)))])
+    plain_names = schema.names
+
     def add(batches: Iterable[Any]) -> Iterator[Any]:
         for batch in batches:
-            values, _ = shared.value.predict(Table(batch, in_memory=True), options, False)
-            yield pyarrow.record_batch([*batch.columns, *values.T], names=[*batch.schema.names, *names])
+            values, _, _ = shared.value.predict(Table(batch.rename_columns(own_names), in_memory=True), options, False)
+            yield pyarrow.record_batch([*batch.columns, *values.T], names=plain_names)
 
-    return data.mapInArrow(add, StructType([*data.schema, *(StructField(name, DoubleType()) for name in names)]))
+    return plain.mapInArrow(add, schema).toDF(*own_names, *names)

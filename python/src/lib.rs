@@ -53,6 +53,7 @@ fn json(text: serde_json::Result<String>) -> PyResult<String> {
 }
 
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
+type Unseen = Vec<(String, u64)>;
 
 #[pyclass(frozen, module = "ridge_stream._native")]
 struct Model(ridge_stream::Model);
@@ -97,20 +98,27 @@ impl Model {
             .collect()
     }
 
+    /// The predictions, their deviations, and the number of unseen values in each column that has any.
     fn predict<'py>(
         &self,
         py: Python<'py>,
         data: Data,
         flags: Vec<String>,
         with_deviations: bool,
-    ) -> PyResult<(Matrix<'py>, Option<Matrix<'py>>)> {
+    ) -> PyResult<(Matrix<'py>, Option<Matrix<'py>>, Unseen)> {
         let input = data.input()?;
         let predictions = interruptibly(py, flags, |options| {
             let (missing, reading, resources) =
                 (options.columns.missing, options.reading.clone(), options.resources.clone());
             self.0.predict_with(&input, &Scoring { missing, reading, resources, ..Scoring::default() }, with_deviations)
         })?;
-        Ok((predictions.values.into_pyarray(py), predictions.deviations.map(|deviations| deviations.into_pyarray(py))))
+        let deviations = predictions.deviations.map(|deviations| deviations.into_pyarray(py));
+        let unseen = predictions.account.columns.into_iter().filter(|column| column.unseen > 0);
+        Ok((
+            predictions.values.into_pyarray(py),
+            deviations,
+            unseen.map(|column| (column.name, column.unseen)).collect(),
+        ))
     }
 }
 
@@ -134,6 +142,10 @@ impl Scan {
 
     fn is_precise(&self) -> bool {
         self.0.is_precise()
+    }
+
+    fn columns_skipped(&self) -> Vec<(&str, &str)> {
+        self.0.columns_skipped().iter().map(|column| (&*column.name, &*column.reason)).collect()
     }
 
     fn forget_sources(&mut self) {

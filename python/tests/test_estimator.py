@@ -4,10 +4,12 @@ import re
 import signal
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import duckdb
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -175,3 +177,36 @@ def test_partial_fit_mixes_weighted_and_unweighted_rows():
     w[:200] = w[400:] = 1
     model = Ridge().partial_fit(x[:200], y[:200]).partial_fit(x[200:400], y[200:400], w[200:400])
     assert_same(model.partial_fit(x[400:], y[400:]), Ridge().fit(x, y, w), 1e-6)
+
+
+def test_an_empty_column_of_a_numeric_frame_keeps_its_place():
+    frame = pd.DataFrame({"a": [1.0, 2, 3, 5], "empty": np.nan, "b": [0.0, 1, 0, 1]})
+    with pytest.warns(UserWarning, match="'empty'.*no values"):
+        model = Ridge(alpha=0).fit(frame, 2 * frame.a - frame.b)
+    assert model.feature_names_ == list(model.feature_names_in_)
+    np.testing.assert_allclose(model.coef_, [2, 0, -1])
+
+
+def test_bands_are_levels_and_what_is_skipped_or_unseen_is_a_warning():
+    ages = np.array([5, 15, 25, 6, 16, 26])
+    frame = pd.DataFrame({"band": pd.cut(ages, [0, 10, 20, 30, 40]), "day": pd.Timestamp("2024-03-01")})
+    for method in ("fit", "partial_fit"):
+        with pytest.warns(UserWarning, match="'day'.*a date"):
+            model = getattr(Ridge(alpha=1e-9), method)(frame, [10, 20, 60] * 2)
+    assert model.feature_names_ == ["band=(0, 10]", "band=(10, 20]", "band=(20, 30]"]
+    frame.to_csv("t.csv")
+    with warnings.catch_warnings(action="error"):
+        np.testing.assert_allclose([model.predict(frame), model.predict("t.csv")], [[10, 20, 60] * 2] * 2)
+    with pytest.warns(UserWarning, match="unseen.*1 in 'band'"):
+        np.testing.assert_allclose(model.predict(frame[:1].assign(band=pd.cut([35], [30, 40]))), [30])
+
+
+def test_a_file_that_was_fitted_cannot_be_added_again_or_replaced_by_its_model():
+    mixed().to_parquet("t.parquet")
+    model = Ridge().fit("t.parquet")
+    with pytest.raises(ValueError, match="twice"):
+        model.partial_fit("t.parquet")
+    with pytest.raises(ValueError, match="data file"):
+        model.save("t.parquet")
+    mixed(seed=1).to_parquet("more.parquet")
+    assert model.partial_fit("more.parquet").summary_["rows"] == 6000

@@ -5,6 +5,7 @@ import http.server
 import json
 import logging
 import threading
+import urllib.parse
 from pathlib import Path
 
 import boto3
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import assert_same, command_fit, mixed, run
+from deltalake import DeltaTable, write_deltalake
 from moto.server import ThreadedMotoServer
 
 KEY, SECRET = "dummy-access-key", "dummy-secret-key"
@@ -73,7 +75,7 @@ def s3(server):
 
 def test_prefixes_globs_and_outputs(s3):
     expected = command_fit("-i", "d", "-l", 3, "--features", "*")
-    for source in ("s3://data/d", "s3://data/d/", "s3://data/d/*/*.parquet"):
+    for source in ("s3://data/d", "s3://data/d/", "s3://data/d/*/*.parquet", "s3://data/d/**", "s3a://data/d"):
         assert_same(command_fit("-i", source, "-l", 3, "--features", "*", env=s3.env), expected)
     assert run("-i", "d", "-l", 3, "--features", "*", "-o", "s3://data/m.json", env=s3.env).returncode == 0
     assert json.load(s3.client.get_object(Bucket="data", Key="m.json")["Body"]) == expected
@@ -144,3 +146,56 @@ def test_lasting_faults_are_clear_and_keep_secrets(s3):
     assert "credentials" in failure("s3://data/d/", s3.env)
     s3.fault = lambda request: (503, "<Error><Code>SlowDown</Code></Error>")
     assert "SlowDown" in failure("s3://data/d/", s3.env)
+
+
+def upload(s3, folder):
+    for path in Path(folder).rglob("*"):
+        if path.is_file():
+            s3.client.upload_file(str(path), "data", str(path))
+
+
+def test_a_delta_table_is_read_through_its_log(s3):
+    write_deltalake("lake/my t", mixed(seed=0), partition_by=["city"])
+    DeltaTable("lake/my t").create_checkpoint()
+    write_deltalake("lake/my t", mixed(seed=1), mode="overwrite")
+    upload(s3, "lake")
+    options = ["-l", 3, "--features", "*", "--state", "s"]
+    for path in ("lake", "lake/my t", "lake/my t/*/*.parquet", "lake/my t/city=Oslo"):
+        found = command_fit("-i", f"s3://data/{path}", *options, env=s3.env)
+        assert found["rows"] == (3000 if "Oslo" not in path else (mixed(seed=1).city == "Oslo").sum())
+        assert_same(found, command_fit("-i", path, *options))
+    assert all(request.split()[1].startswith("/data") for request in s3.requests)
+    s3.fault = lambda request: (403, f"<Error><Code>Denied</Code>{KEY}</Error>") if ".json" in request.path else None
+    done = run("-i", "s3://data/lake", env=s3.env)
+    assert done.returncode == 1 and "Delta" in done.stderr and KEY not in done.stderr
+
+
+def test_other_tables_empty_objects_and_clutter_are_as_on_disk(s3):
+    def put(key, body=b"x,y\n1,2\n"):
+        s3.client.put_object(Bucket="data", Key=key, Body=body)
+
+    put("ice/data/a.csv")
+    put("ice/metadata/v1.metadata.json")
+    for path in ("ice", "ice/data", "ice/data/a.csv"):
+        done = run("-i", f"s3://data/{path}", env=s3.env)
+        assert done.returncode == 1 and "Iceberg" in done.stderr
+    for key in ("e/", "e/sub/", "e/_SUCCESS"):
+        put(key, b"")
+    put("e/a.csv")
+    put("e/a.csv.bak")
+    summary = json.loads(run("-i", "s3://data/e", "--json", env=s3.env).stdout)
+    assert summary["rows"] == 1 and summary["files_passed_over"][0]["name"] == "s3://data/e/a.csv.bak"
+    assert run("-i", "d", "-o", "s3://data/e/a.csv", env=s3.env).returncode == 2
+    put("e/b.csv", b"")
+    done = run("-i", "s3://data/e", env=s3.env)
+    assert done.returncode == 1 and "e/b.csv" in done.stderr and "empty" in done.stderr
+
+
+def test_a_policy_that_allows_only_what_is_under_a_prefix(s3):
+    def deny_the_rest(request):
+        address = urllib.parse.urlsplit(request.path)
+        prefix = urllib.parse.parse_qs(address.query).get("prefix", [address.path.removeprefix("/data/")])[0]
+        return None if prefix.startswith("d/") else (403, "<Error><Code>AccessDenied</Code></Error>")
+
+    s3.fault = deny_the_rest
+    assert command_fit("-i", "s3://data/d", env=s3.env)["rows"] == 9000

@@ -1,5 +1,4 @@
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +8,8 @@ import pytest
 from conftest import assert_same, command_fit, mixed
 from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.linalg import Vectors
-from pyspark.sql import SparkSession
 from ridge_stream.spark import fit, predict
 from sklearn.linear_model import Ridge
-
-
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    """Two executor processes, on loopback."""
-    import pyspark
-
-    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1", SPARK_HOME=pyspark.__path__[0])
-    os.environ["SPARK_WORKER_DIR"] = str(tmp_path_factory.mktemp("workers"))
-    builder = SparkSession.builder.master("local-cluster[2,1,2048]").config("spark.executor.memory", "2g")
-    session = builder.config("spark.driver.memory", "3g").config("spark.ui.enabled", False).getOrCreate()
-    yield session
-    session.stop()
 
 
 @pytest.fixture
@@ -86,3 +71,15 @@ def test_what_spark_cannot_fit_is_refused(spark, rows):
         fit(spark.createDataFrame([(Vectors.sparse(10**6, [3], [1.0]), 1.0)], ["v", "y"]))
     with pytest.raises(ValueError, match="no rows"):
         fit(rows.where("y > 1e9"))
+
+
+def test_names_with_dots_structs_and_skipped_columns(spark):
+    rows = "select id as `Sepal.Length`, named_struct('a', id % 3) as s, current_date() as day, 2 * id + id % 3 as y"
+    data = spark.sql(f"{rows} from range(30)")
+    with pytest.warns(UserWarning, match="'s'.*'day'"):
+        assert fit(data).feature_names_ == ["Sepal.Length"]
+    model = fit(data, alpha=0, features=["Sepal.Length", "s.a"])
+    np.testing.assert_allclose(model.coef_, [2, 1])
+    scored = predict(model, data).toArrow()
+    assert scored.column_names == [*data.columns, "prediction"]
+    np.testing.assert_allclose(scored["prediction"], scored["y"], atol=1e-9)

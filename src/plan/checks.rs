@@ -180,7 +180,7 @@ pub fn goal_for(solver: Solver, options: &Options, rows: Rows) -> Result<Goal> {
     refuse([
         (
             solver == ClosedForm && by(Method::Loo) && rows != Rows::Replayable,
-            "--lambda loo reads the rows twice, and this input cannot be; name files of rows, or give --lambda evidence",
+            "--lambda loo reads the rows twice, and this input cannot be; name files of rows, or give --lambda evidence or --lambda gcv",
         ),
         (
             options.retraining.state.is_some() && rows != Rows::Replayable,

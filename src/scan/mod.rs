@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use crate::budget::Budget;
 use crate::envelope::Envelope;
 use crate::error::{Error, Result};
-use crate::features::{Choice, Encoding};
+use crate::features::{Choice, Encoding, SkippedColumn};
 use crate::format::take_moments;
 use crate::moments::Precision;
 use crate::options::Options;
@@ -119,6 +119,11 @@ impl Scan {
     /// The names of its targets.
     pub fn targets(&self) -> &[String] {
         &self.choice.recipe.targets
+    }
+
+    /// The columns that it does not use although nothing excluded them.
+    pub fn columns_skipped(&self) -> &[SkippedColumn] {
+        &self.choice.skipped
     }
 
     /// The bytes of its `.moments` file.

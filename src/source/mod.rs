@@ -45,9 +45,9 @@ pub use names::Names;
 pub use open::holds_rows;
 pub use partition::folder_values;
 
+use self::meaning::{Holder, Meaning};
 #[cfg(fuzzing)]
 pub use self::parquet::fuzzing::check_verbatim_page;
-use self::meaning::{Holder, Meaning};
 use crate::error::{Error, Place, Result};
 use crate::kernel::Real;
 use crate::tile::Tile;

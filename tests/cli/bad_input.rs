@@ -175,6 +175,6 @@ fn parquet_that_is_cut_while_mapped_fails_the_run() {
 #[test]
 fn a_newer_model_is_refused_by_name() {
     let folder = with_model();
-    folder.write("new.json", r#"{"format": "ridge-stream-model", "version": 2}"#);
-    folder.fails("predict -m new.json -i t.csv -o p.csv", 1, &["new.json", "version 2"]);
+    folder.write("new.json", r#"{"format": "ridge-stream-model", "version": 99}"#);
+    folder.fails("predict -m new.json -i t.csv -o p.csv", 1, &["new.json", "version 99"]);
 }

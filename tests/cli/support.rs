@@ -10,6 +10,9 @@ use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
 use parquet::arrow::ArrowWriter;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ColumnChunkMetaDataBuilder, ParquetMetaDataReader, ParquetMetaDataWriter,
+};
 use parquet::file::properties::WriterProperties;
 use serde_json::Value;
 
@@ -116,6 +119,19 @@ impl Folder {
         writer.close().unwrap();
     }
 
+    /// Gives a Parquet file a new footer, with each column chunk's metadata changed.
+    pub fn rewrite_footer(&self, name: &str, change: impl Fn(ColumnChunkMetaData) -> ColumnChunkMetaDataBuilder) {
+        let metadata = ParquetMetaDataReader::new().parse_and_finish(&File::open(self.path(name)).unwrap()).unwrap();
+        let mut builder = metadata.into_builder();
+        let mut groups = builder.take_row_groups();
+        for column in groups.iter_mut().flat_map(|group| group.columns_mut()) {
+            *column = change(column.clone()).build().unwrap();
+        }
+        let mut bytes = self.read(name);
+        ParquetMetaDataWriter::new(&mut bytes, &builder.set_row_groups(groups).build()).finish().unwrap();
+        self.write(name, bytes);
+    }
+
     /// The binary with these arguments, which are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(BINARY);
@@ -214,8 +230,20 @@ pub fn numbers(values: impl IntoIterator<Item = f64>) -> ArrayRef {
     Arc::new(Float64Array::from_iter(values.into_iter().map(|value| Some(value).filter(|value| !value.is_nan()))))
 }
 
+/// The empty text becomes null.
+pub fn texts<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> ArrayRef {
+    let present = |value: S| Some(value.as_ref().to_owned()).filter(|value| !value.is_empty());
+    Arc::new(StringArray::from_iter(values.into_iter().map(present)))
+}
+
+pub fn cast(array: &ArrayRef, to: arrow::datatypes::DataType) -> ArrayRef {
+    arrow::compute::cast(array, &to).unwrap()
+}
+
 pub fn batch<S: AsRef<str>>(columns: impl IntoIterator<Item = (S, ArrayRef)>) -> RecordBatch {
-    RecordBatch::try_from_iter(columns).unwrap()
+    let is_nullable = |array: &ArrayRef| array.logical_null_count() > 0;
+    let fields = columns.into_iter().map(|(name, array)| (name, array.clone(), is_nullable(&array)));
+    RecordBatch::try_from_iter_with_nullable(fields).unwrap()
 }
 
 /// Rows whose last number is `y`, and whose others are `x0`, `x1`, ...

@@ -1,0 +1,28 @@
+"""What the command says in its summary, as warnings."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+
+_MOST_LISTED = 10
+# From here: the function below, the estimator's method, and then the user's call.
+_USERS_CALL = 3
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def warn_of_skipped(columns: Mapping[str, str], lines: int) -> None:
+    """`columns` has the reason for each column that is not used. `lines` were left out of CSV files."""
+    if columns:
+        reasons = [f"{name!r} ({reason})" for name, reason in columns.items()]
+        warnings.warn(f"these columns were skipped: {_listed(reasons)}", stacklevel=_USERS_CALL)
+    if lines:
+        warnings.warn(f"lines of totals or comments were skipped: {lines}", stacklevel=_USERS_CALL)
+
+
+def warn_of_unseen(counts: Sequence[tuple[str, int]]) -> None:
+    if counts:
+        columns = _listed([f"{count} in {name!r}" for name, count in counts])
+        warnings.warn(f"values with a level unseen in training contribute 0: {columns}", stacklevel=_USERS_CALL)

@@ -1,0 +1,350 @@
+//! Only a table's own rows are read, and all of them.
+
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn line(slope: f64, xs: std::ops::Range<u32>) -> arrow::array::RecordBatch {
+    let xs = || xs.clone().map(f64::from);
+    batch([("x", numbers(xs())), ("y", numbers(xs().map(|x| slope * x + 1.0)))])
+}
+
+fn names(summary: &Value) -> Vec<&str> {
+    summary["files_passed_over"].as_array().unwrap().iter().map(|file| file["name"].as_str().unwrap()).collect()
+}
+
+/// Delta tables whose logs are written here, by the protocol. The Python tests have those of the `deltalake` package.
+#[cfg(feature = "delta")]
+mod delta {
+    use super::*;
+
+    fn field(name: &str, kind: &str, metadata: Value) -> Value {
+        json!({"name": name, "type": kind, "nullable": true, "metadata": metadata})
+    }
+
+    fn start(features: &[&str], fields: &[Value], partitions: &[&str], configuration: Value) -> Vec<Value> {
+        let schema = json!({"type": "struct", "fields": fields}).to_string();
+        let format = json!({"provider": "parquet", "options": {}});
+        vec![
+            json!({"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features}}),
+            json!({"metaData": {"id": "1", "format": format, "schemaString": schema, "partitionColumns": partitions, "configuration": configuration}}),
+        ]
+    }
+
+    fn plain_start(features: &[&str]) -> Vec<Value> {
+        start(features, &["x", "y"].map(|name| field(name, "double", json!({}))), &[], json!({}))
+    }
+
+    fn add(path: &str, partition_values: Value) -> Value {
+        json!({"add": {"path": path, "partitionValues": partition_values, "size": 1, "modificationTime": 0, "dataChange": true}})
+    }
+
+    fn remove(path: &str) -> Value {
+        json!({"remove": {"path": path, "dataChange": true}})
+    }
+
+    fn commit(folder: &Folder, version: u32, actions: &[Value]) {
+        let lines = String::from_iter(actions.iter().map(|action| format!("{action}\n")));
+        folder.write(&format!("lake/t/_delta_log/{version:020}.json"), lines);
+    }
+
+    #[test]
+    fn only_live_files_are_read_however_the_table_is_named() {
+        let folder = Folder::new();
+        folder.parquet("lake/t/p/old.parquet", &line(-2.0, 0..5));
+        folder.parquet("lake/t/p/new one.parquet", &line(2.0, 0..5));
+        folder.parquet("lake/t/gone/uncommitted.parquet", &line(9.0, 0..5));
+        commit(&folder, 0, &[plain_start(&[]), vec![add("p/old.parquet", json!({}))]].concat());
+        commit(&folder, 1, &[remove("p/old.parquet"), add("p/new%20one.parquet", json!({}))]);
+        for input in ["lake/t", "lake", "lake/t/p", "lake/t/*/*.parquet", "lake/**", "lake/t/p/../../t/"] {
+            assert_close(&folder.fit(&format!("-i {input} -l 0")).answer(), &[2.0, 1.0], 1e-12);
+        }
+        for input in ["lake/t/p/old.parquet", "lake/t/gone"] {
+            folder.fails(&format!("-i {input}"), 1, &["Delta table", "lake/t"]);
+        }
+        std::fs::remove_file(folder.path("lake/t/p/new one.parquet")).unwrap();
+        folder.fails("-i lake/t", 1, &["new one.parquet"]);
+        folder.write("lake/t/_delta_log/00000000000000000002.json", "{\"add\": ");
+        folder.fails("-i lake/t", 1, &["lake/t", "log of this Delta table"]);
+    }
+
+    /// A deletion vector as the log holds it: a portable Roaring bitmap of one container, in Z85.
+    fn inline_vector(rows: &[u16]) -> Value {
+        let mut bytes = Vec::from_iter([1_681_511_377, 1, 0, 0, 12_346, 1].into_iter().flat_map(u32::to_le_bytes));
+        bytes.extend([0, rows.len() as u16 - 1, 16, 0].iter().chain(rows).flat_map(|half| half.to_le_bytes()));
+        let size = bytes.len();
+        bytes.resize(size.next_multiple_of(4), 0);
+        let digits = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
+        let word = |word: &[u8; 4]| {
+            [4, 3, 2, 1, 0].map(|place| digits[(u32::from_be_bytes(*word) / 85u32.pow(place) % 85) as usize] as char)
+        };
+        let text = String::from_iter(bytes.as_chunks().0.iter().flat_map(word));
+        json!({"storageType": "i", "pathOrInlineDv": text, "sizeInBytes": size, "cardinality": rows.len()})
+    }
+
+    #[test]
+    fn deleted_rows_are_left_out_with_or_without_state() {
+        let folder = Folder::new();
+        folder.parquet("lake/t/a.parquet", &line(2.0, 0..5000));
+        commit(&folder, 0, &[plain_start(&["deletionVectors"]), vec![add("a.parquet", json!({}))]].concat());
+        assert_eq!(folder.json("-i lake/t --state s")["rows"], 5000);
+        let deleted = Vec::from_iter([0, 7].into_iter().chain(1000..3000).chain([4999]));
+        let mut with_vector = add("a.parquet", json!({}));
+        with_vector["add"]["deletionVector"] = inline_vector(&deleted);
+        commit(&folder, 1, &[remove("a.parquet"), with_vector]);
+        for read in [1, 0] {
+            let summary = folder.json("-i lake/t --state s -l 0");
+            assert_eq!((&summary["rows"], &summary["files_read"]), (&json!(2997), &json!(read)));
+        }
+        let live = Vec::from_iter((0..5000).filter(|row| !deleted.contains(row)).map(f64::from));
+        let scored = folder.predict("-i lake/t --keep x");
+        assert_eq!(scored[0], live);
+        assert_close(&scored[1], &Vec::from_iter(live.iter().map(|x| 2.0 * x + 1.0)), 1e-9);
+    }
+
+    #[test]
+    fn mapped_columns_have_the_tables_names() {
+        let folder = Folder::new();
+        let stored = [("col-1", [1.0, 2.0, 3.0]), ("col-2", [3.0, 5.0, 7.0]), ("col-dropped", [1.0, 9.0, 4.0])];
+        folder.parquet("lake/t/xy/a.parquet", &batch(stored.map(|(name, values)| (name, numbers(values)))));
+        let mapped = |(name, id): (&str, u32)| {
+            let metadata =
+                json!({"delta.columnMapping.id": id, "delta.columnMapping.physicalName": format!("col-{id}")});
+            field(name, if name == "region" { "string" } else { "double" }, metadata)
+        };
+        let fields = [("price", 1), ("y", 2), ("region", 3), ("added", 4)].map(mapped);
+        let write_log = |mode: &str| {
+            let configuration = json!({"delta.columnMapping.mode": mode, "delta.columnMapping.maxColumnId": "4"});
+            let start = start(&["columnMapping"], &fields, &["region"], configuration);
+            commit(&folder, 0, &[start, vec![add("xy/a.parquet", json!({"col-3": "007"}))]].concat());
+        };
+        write_log("name");
+        let fit = folder.fit("-i lake/t --features * -l 0");
+        assert_eq!(fit.model["features"], json!(["price", "region=007"]));
+        assert_close(&fit.answer(), &[2.0, 0.0, 1.0], 1e-12);
+        write_log("id");
+        folder.fails("-i lake/t", 1, &["column mapping"]);
+    }
+}
+
+#[test]
+fn other_table_formats_are_refused_by_name() {
+    for (marker, format) in [
+        ("metadata/00001-5f2c.metadata.json", "Iceberg"),
+        ("metadata/v2.metadata.json", "Iceberg"),
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("snapshot/snapshot-1", "Paimon"),
+        ("_spark_metadata/0", "_spark_metadata"),
+    ] {
+        let folder = Folder::new();
+        folder.parquet("lake/t/data/a.parquet", &line(2.0, 0..5));
+        folder.write(&format!("lake/t/{marker}"), "{}");
+        for input in ["lake", "lake/t", "lake/t/data", "lake/t/data/*.parquet"] {
+            folder.fails(&format!("-i {input}"), 1, &[format, "lake/t"]);
+        }
+    }
+    let folder = Folder::new();
+    folder.write("d/metadata/about.json", "{}");
+    folder.write("d/a.csv", T);
+    assert_eq!(folder.json("-i d")["rows"], 5);
+}
+
+#[test]
+fn clutter_is_passed_over_and_listed_and_folders_are_never_clutter_by_their_extension() {
+    let folder = Folder::new();
+    let clutter = ["d/_temporary/a.csv", "d/a.csv.bak", "d/a.csv.old", "d/a.csv~", "d/b.csv._COPYING_"];
+    for name in ["d/a.csv", "d/v1.json/a.csv", "d/readme/x.tmp/a.csv"].iter().chain(&clutter) {
+        folder.write(name, T);
+    }
+    for input in ["d", "d/**", "d/*"] {
+        let summary = folder.json(&format!("-i {input}"));
+        assert_eq!((&summary["rows"], names(&summary)), (&json!(15), [&clutter[1..], &["d/_temporary"]].concat()));
+    }
+    for command in ["-i d", "evaluate -i d", "predict -i d -o p.csv", "scan -i d -o d.moments"] {
+        let text = folder.ok(command);
+        assert!(clutter[1..].iter().all(|name| text.contains(name)), "{text}");
+    }
+    assert_eq!(folder.json("-i d/a.csv.bak")["rows"], 5);
+}
+
+#[test]
+fn links_are_read_in_the_order_of_their_own_names() {
+    let folder = Folder::with(T);
+    folder.ok("-i t.csv -l 0");
+    for (part, blob) in ["f3", "0a", "9c"].into_iter().enumerate() {
+        folder.write(&format!("blobs/{blob}"), format!("x,z\n{part},0\n"));
+        symlink(format!("../blobs/{blob}"), folder.path(&format!("d/part-{part}"))).unwrap();
+    }
+    assert_close(&folder.predict("-i d")[0], &[1.0, 3.0, 5.0], 1e-12);
+}
+
+#[test]
+fn a_header_that_lacks_a_name_is_an_error() {
+    Folder::with("x,z,y\n1,1,5,3\n1,2,6,5\n2,3,1,7\n").fails("-i t.csv", 1, &["header has 3 names", "4 cells"]);
+    Folder::with("x,z,y\n0.5,1,5,3\n1.5,2,6,5\n2.5,3,1,7\n").fails("-i t.csv", 1, &["header has 3 names"]);
+}
+
+#[test]
+fn lines_of_totals_are_left_out_and_counted() {
+    for count in [20, 400_000] {
+        let rows = String::from_iter((1..=count).map(|k: u64| format!("g{},{k},{}\n", k % 3, 2 * k + 1)));
+        let (x, y) = (count * (count + 1) / 2, count * (count + 2));
+        let folder = Folder::with(&format!("g,x,y\n{rows}"));
+        let clean = folder.fit("-i t.csv -l 1").model;
+        let means = format!("Average,{},{}", (count + 1) as f64 / 2.0, count + 2);
+        for footer in [
+            format!("Total,{x},{y}"),
+            format!(",{x},{y}"),
+            format!("Yhteensä,{x},{y}"),
+            format!("Grand Total,,{y}\n{means}\nSource: us,,"),
+        ] {
+            folder.write("t.csv", format!("g,x,y\n{rows}{footer}\n"));
+            let fit = folder.fit("-i t.csv -l 1");
+            assert_eq!(
+                (&fit.model, &fit.summary["lines_skipped"]),
+                (&clean, &json!(footer.lines().count())),
+                "{footer}"
+            );
+        }
+        assert!(folder.ok("-i t.csv").contains("3 lines of totals"));
+        assert_eq!(folder.json("evaluate -i t.csv")["rows"], count);
+        // A company may be called Total.
+        folder.write("t.csv", format!("g,x,y\n{rows}Total,7,15\n"));
+        assert_eq!(folder.json("-i t.csv")["rows"], count + 1);
+        if count > 20 {
+            folder
+                .pipe("-i -", format!("g,x,y\n{rows}Total,{x},{y}\n").as_bytes())
+                .failed(1, &["line 400002", "totals"]);
+        }
+    }
+    let groups = "g,x,y\na,1,3\na,2,5\na Total,3,8\nb,3,7\nb,4,9\nb Total,7,16\nGrand Total,10,24\n";
+    Folder::with(groups).fails("-i t.csv", 1, &["line 4", "subtotal"]);
+    assert_eq!(Folder::with("x,y\n1,2\n2,4\n3,6\n").json("-i t.csv")["rows"], 3);
+}
+
+#[test]
+fn comments_are_not_the_header_and_numpys_header_is() {
+    let clean = Folder::with(T).fit("-i t.csv -l 1").model;
+    let rows = &T[4..];
+    for text in [
+        format!("# made by a, b\n# units: m, s\n{T}"),
+        format!("#a,b\n#c,d\n{T}"),
+        format!("# x,y\n{rows}# the end\n"),
+        format!("# a title, of sorts\n# x,y\n{rows}"),
+        format!("# x y\n{}", rows.replace(',', " ")),
+    ] {
+        assert_eq!(Folder::with(&text).fit("-i t.csv -l 1").model, clean, "{text}");
+    }
+    for name in ["#", "#id", "# of rooms"] {
+        assert_eq!(Folder::with(&format!("{name},y\n{rows}")).fit("-i t.csv").model["features"], json!([name]));
+    }
+}
+
+#[test]
+fn a_backslash_escapes_a_quote_only_where_nothing_else_fits() {
+    for (cell, level) in [
+        (r#""12\" pan, steel""#, r#"12" pan, steel"#),
+        (r#""pan 12\"""#, r#"pan 12""#),
+        (r#""12\", steel""#, r#"12", steel"#),
+        (r#""C:\dir\""#, r"C:\dir\"),
+        (r#""a \""b\"", c""#, r#"a \"b\", c"#),
+    ] {
+        for before in [1, 400_000] {
+            let folder = Folder::with(&format!("g,y\n{}{cell},2\nplain text,1\n", "plain text,1\n".repeat(before)));
+            let mut expected = [format!("g={level}"), "g=plain text".into()];
+            expected.sort();
+            assert_eq!(folder.fit("-i t.csv").model["features"], json!(expected), "{cell}");
+        }
+    }
+}
+
+#[test]
+fn another_encoding_is_an_error_until_it_is_named() {
+    let folder = Folder::new();
+    folder.write("t.csv", b"g,y\nS\xe3o \x80,1\n");
+    folder.fails("-i t.csv", 1, &["line 2", "--encoding"]);
+    assert_eq!(folder.fit("-i t.csv --encoding windows-1252").model["features"], json!(["g=São €"]));
+    folder.fails("-i t.csv --encoding utf-8", 1, &["not UTF-8"]);
+    folder.fails("-i t.csv --encoding klingon", 2, &["--encoding"]);
+    folder.write("t.csv", Vec::from_iter(T.encode_utf16().flat_map(u16::to_le_bytes)));
+    folder.fails("-i t.csv", 1, &["NUL", "--encoding utf-16le"]);
+    assert_eq!(folder.json("-i t.csv --encoding utf-16le")["rows"], 5);
+}
+
+#[test]
+fn a_zip_archive_of_one_file_is_that_file() {
+    let folder = Folder::with(T);
+    let clean = folder.fit("-i t.csv").model;
+    let archive = |names: &[&str], method| {
+        let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+        for name in names {
+            writer.start_file(*name, zip::write::SimpleFileOptions::default().compression_method(method)).unwrap();
+            writer.write_all(T.as_bytes()).unwrap();
+        }
+        writer.finish().unwrap().into_inner()
+    };
+    for method in [zip::CompressionMethod::DEFLATE, zip::CompressionMethod::STORE] {
+        folder.write("t.csv.zip", archive(&["__MACOSX/._t.csv", "t.csv"], method));
+        assert_eq!(folder.fit("-i t.csv.zip").model, clean);
+    }
+    let mut changed = folder.read("t.csv.zip");
+    let digit = changed.windows(4).rposition(|bytes| bytes == b"5,11").unwrap();
+    changed[digit] = b'6';
+    folder.write("t.csv.zip", changed);
+    folder.fails("-i t.csv.zip", 1, &["checksum"]);
+    folder.write("two.zip", archive(&["a.csv", "b.csv"], zip::CompressionMethod::STORE));
+    folder.fails("-i two.zip", 1, &["2 files", "unpack"]);
+}
+
+#[test]
+fn a_dictionary_offset_of_zero_is_no_offset() {
+    let folder = Folder::new();
+    folder.parquet("t.parquet", &batch([("g", texts(["a", "b", "a"])), ("y", numbers([1.0, 5.0, 2.0]))]));
+    let clean = folder.fit("-i t.parquet").model;
+    folder.rewrite_footer("t.parquet", |column| {
+        let start = column.dictionary_page_offset().unwrap();
+        column.into_builder().set_data_page_offset(start).set_dictionary_page_offset(Some(0))
+    });
+    assert_eq!(folder.fit("-i t.parquet").model, clean);
+}
+
+#[test]
+fn a_file_that_cannot_be_read_names_its_cause() {
+    let folder = Folder::with("x,y\n1,3\n2,\u{0}5\n");
+    folder.fails("-i t.csv", 1, &["line 3", "NUL"]);
+    folder.write("secret.parquet", b"PARE\x1c\x1c\x28\x08\x04\x00\x00\x00PARE");
+    folder.fails("-i secret.parquet", 1, &["encrypted"]);
+    let header =
+        format!("{:<117}\n", "{'descr': [('x', '<f8'), ('y', '<f8')], 'fortran_order': False, 'shape': (1,), }");
+    folder.write("t.npy", [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &[0; 16]].concat());
+    folder.fails("-i t.npy", 1, &["structured"]);
+    folder.fails("-i gs://bucket/key", 1, &["gs://", "not read"]);
+}
+
+#[test]
+fn a_change_of_permissions_during_the_run_is_no_change() {
+    let folder = Folder::with(T);
+    // Stdin holds the run between finding t.csv and reading it.
+    let mut child = folder.command("-i t.csv - --json").stdin(Stdio::piped()).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    stdin.write_all(format!("x,y\n{}", "1,3\n".repeat(100_000)).as_bytes()).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(30));
+    std::fs::set_permissions(folder.path("t.csv"), PermissionsExt::from_mode(0o600)).unwrap();
+    drop(stdin);
+    assert!(Run::from(child.wait_with_output().unwrap()).ok().contains("\"rows\": 100005"));
+}
+
+#[test]
+fn a_dry_run_accepts_and_refuses_what_the_fit_does() {
+    let folder = Folder::with(T);
+    folder.ok("scan -i t.csv -o t.moments");
+    let plan = folder.json("-i t.moments --dry-run");
+    assert_eq!((&plan["rows"], &plan["columns"][0]), (&json!(5), &json!({"name": "x", "role": "feature: number"})));
+    folder.fails("-i t.moments --dry-run -l cv", 2, &["no folds"]);
+    folder.parquet("t.parquet", &line(2.0, 0..5));
+    folder.fails("-i t.parquet --dry-run --delimiter ;", 2, &["apply to CSV"]);
+}
