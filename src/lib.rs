@@ -27,56 +27,44 @@
 
 #![warn(missing_docs)]
 
-mod budget;
 pub mod cli;
-mod envelope;
-mod error;
-mod features;
+mod export;
 mod fit;
 mod format;
 #[doc(hidden)]
 pub mod kernel;
 mod model;
 mod moments;
-mod monitor;
-mod options;
 mod output;
-mod panics;
 mod pass;
-mod periods;
-mod plan;
-mod preview;
 mod retrain;
+mod runtime;
 mod scan;
+mod settings;
 mod solve;
 mod source;
 mod state;
-mod summary;
 mod tally;
+mod terms;
 mod tile;
-mod time;
-mod words;
-mod workers;
 
-pub use error::{Error, ErrorKind, Place, Result};
-pub use features::SkippedColumn;
-pub use fit::{Fit, fit, scan};
-pub use model::{
-    ColumnGaps, Dialect, Evaluation, Format, Influence, Model, Predicted, Predictions, Scores, Scoring, SqlOptions,
-    Target,
+pub use export::{Dialect, Format, SqlOptions};
+pub use fit::{
+    Filled, Fit, Movement, Outcome, Preview, PreviewColumn, Summary, TargetSummary, Validation, fit, preview, scan,
 };
-pub use monitor::{Event, Monitor};
-pub use options::{
+pub use model::{ColumnGaps, Evaluation, Influence, Model, Predicted, Predictions, Scores, Scoring, Target};
+pub use retrain::retrain;
+pub use runtime::error::{Error, ErrorKind, Place, Result};
+pub use runtime::monitor::{Event, Monitor};
+pub use runtime::time::DateOrder;
+pub use scan::Scan;
+pub use settings::{
     Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources, Retraining,
     Solver, Solving, TextEncoding, Window,
 };
-pub use preview::{Preview, PreviewColumn, preview};
-pub use retrain::retrain;
-pub use scan::Scan;
 pub use solve::PathPoint;
 #[cfg(fuzzing)]
 pub use source::check_verbatim_page;
 pub use source::{Input, Number, PassedOver};
-pub use summary::{Filled, Movement, Outcome, Summary, TargetSummary, Validation};
 pub use tally::Skipped;
-pub use time::DateOrder;
+pub use terms::SkippedColumn;

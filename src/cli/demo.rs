@@ -9,9 +9,9 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::flags::{DEFAULT_MODEL, DemoFlags};
 use super::progress::Progress;
-use crate::error::{Error, Result};
 use crate::output::Output;
-use crate::words::number;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::words::number;
 use crate::{Event, Input, Model, Monitor, Options, Reading};
 
 const FILE: &str = "demo.parquet";
@@ -88,7 +88,7 @@ pub fn run(DemoFlags { rows, features, output, printing, resources }: DemoFlags)
     options.columns.target = vec!["y".into()];
     let progress = Progress::start(printing.quiet, &mut options.resources);
     write(rows, features as usize, &options.resources.monitor)?;
-    crate::budget::release_free_memory();
+    crate::runtime::budget::release_free_memory();
     let fit = crate::retrain::publish(&Input::paths([FILE]), &options, &output, |model| model.demo = true)?;
     drop(progress);
     printing.show_fit(&fit, &output)?;

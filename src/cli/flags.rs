@@ -2,8 +2,9 @@
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::error::Result;
-use crate::{Columns, Dialect, Folding, Format, Options, Reading, Resources, Scoring, Window, time};
+use crate::runtime::error::Result;
+use crate::runtime::time;
+use crate::{Columns, Dialect, Folding, Format, Options, Reading, Resources, Scoring, Window};
 
 pub const DEFAULT_MODEL: &str = "ridge-model.json";
 

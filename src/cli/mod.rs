@@ -15,11 +15,11 @@ use serde::Serialize;
 use self::flags::{Cli, Command, FitFlags, Printing, Using};
 use self::progress::Progress;
 use self::text::Scanned;
-use crate::budget::Budget;
-use crate::error::{Error, ErrorKind, Result};
 use crate::output::{Output, check_not_data, check_not_input};
-use crate::panics;
-use crate::words::printable;
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::panics;
+use crate::runtime::words::printable;
 use crate::{Fit, Format, Input, Model, Options, Reading, Scan, Scoring, SqlOptions};
 
 /// Runs the command line `arguments`, the program's name first, and returns its exit code.

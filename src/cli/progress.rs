@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
 
-use crate::words::{count, number, printable};
+use crate::runtime::words::{count, number, printable};
 use crate::{Event, Monitor, Resources};
 
 const LOG_EVERY: Duration = Duration::from_secs(10);

@@ -1,8 +1,8 @@
 //! The summaries that people read, line by line.
 
-use crate::budget::size_text;
-use crate::options::spelled;
-use crate::words::{count, counted, how_chosen, listed, number, shortened};
+use crate::runtime::budget::size_text;
+use crate::runtime::words::{count, counted, how_chosen, listed, number, shortened};
+use crate::settings::spelled;
 use crate::{ColumnGaps, Evaluation, Movement, PassedOver, Predicted, Preview, Summary, TargetSummary, Validation};
 
 /// Past this many targets, each gets one line.

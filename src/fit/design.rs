@@ -1,14 +1,14 @@
 //! What both kinds of run do between their pass and their solver.
 
-use crate::error::Result;
-use crate::features::{self, Encoding, Part, Role};
-use crate::options::Options;
+use crate::runtime::error::Result;
+use crate::settings::Options;
 use crate::solve::Design;
 use crate::tally::Tally;
+use crate::terms::{self, Encoding, Part, Role};
 
 /// Fails unless a finished pass has left something to fit.
 pub fn check_rows(encoding: &Encoding, tally: &Tally) -> Result<()> {
-    features::check_levels(encoding, tally, true)?;
+    terms::check_levels(encoding, tally, true)?;
     if let Some(clock) = &encoding.recipe.clock {
         tally.extras.periods.check(tally.rows).map_err(|error| error.in_column(&clock.column))?;
     }

@@ -4,23 +4,23 @@ use std::marker::PhantomData;
 use std::time::Instant;
 
 use super::design::{check_rows, with_design};
-use crate::budget::size_text;
-use crate::envelope::fingerprint;
-use crate::error::{Error, ErrorKind, Result};
-use crate::features::{Encoding, check_levels};
+use crate::fit::plan::{Plan, Planner, closed_form_memory, goal_for};
 use crate::kernel::{Double, Real};
 use crate::model::Solved;
 use crate::moments::{Folder, Moments, Precision, Sums};
-use crate::monitor::Event;
-use crate::options::{Method, Options, Solver};
 use crate::pass::{Done, Each, Merger, Pass, Task};
-use crate::plan::{Plan, Planner, closed_form_memory, goal_for};
+use crate::runtime::budget::size_text;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::hash::fingerprint;
+use crate::runtime::monitor::Event;
+use crate::runtime::workers::Workers;
+use crate::settings::{Method, Options, Solver};
 use crate::solve::leave_out::LeaveOut;
 use crate::solve::{Goal, Rule, Solution, closed};
 use crate::source::{Batch, Source, folder_values};
 use crate::state::{Cache, State};
 use crate::tally::Tally;
-use crate::workers::Workers;
+use crate::terms::{Encoding, check_levels};
 
 /// One pass that folds the rows.
 pub struct Fold<'a, R> {

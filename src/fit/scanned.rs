@@ -3,19 +3,19 @@
 use std::time::Instant;
 
 use super::folded::{self, Fold};
-use super::{Fit, finish};
-use crate::error::{Error, Result};
-use crate::features::{Encoding, Storage};
+use super::pipeline::{Fit, finish};
+use crate::fit::plan::{self, Rows};
 use crate::kernel::Real;
 use crate::model::Solved;
 use crate::moments::{Moments, Precision};
-use crate::options::{Options, Solver};
 use crate::pass::Pass;
-use crate::plan::{self, Rows};
+use crate::runtime::error::{Error, Result};
+use crate::runtime::workers::Workers;
 use crate::scan::Scan;
+use crate::settings::{Options, Solver};
 use crate::solve::Goal;
 use crate::source::Input;
-use crate::workers::Workers;
+use crate::terms::{Encoding, Storage};
 
 /// Folds the rows into moments, and stops there. They are kept in folds if the options name
 /// folds or cross-validation. Given `.moments` files, it merges them.
@@ -24,7 +24,7 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
         Fold::<R>::new(pass, None, usize::MAX, None)?.run("folding", sources)
     }
     plan::check_columns(options)?;
-    let workers = &Workers::new(&options.resources)?;
+    let workers = &options.resources.start_workers()?;
     let files = input.list_for_training(options)?.files;
     if Scan::is_among(&files)? {
         let scan = Scan::load_all(&files, workers.budget)?;
@@ -51,7 +51,7 @@ impl Scan {
     /// Fits the moments, with any penalty and any method that needs no rows.
     pub fn solve(&self, options: &Options) -> Result<Fit> {
         let started = Instant::now();
-        let mut fit = self.solve_with(options, &Workers::new(&options.resources)?)?;
+        let mut fit = self.solve_with(options, &options.resources.start_workers()?)?;
         fit.summary.note_run(0, 0, 0, started);
         Ok(fit)
     }

@@ -1,22 +1,22 @@
 //! The run of the dual and of gradient descent: encode the rows once, then solve from the store.
 
 use super::design::{check_rows, with_design};
-use crate::budget::Budget;
-use crate::error::Result;
-use crate::features::{Encoding, check_levels};
+use crate::fit::plan::{Plan, Planner, goal_for};
 use crate::kernel::Double;
 use crate::model::Solved;
-use crate::monitor::Event;
-use crate::options::Solver;
 use crate::pass::{Done, Merger, Pass, Task};
-use crate::plan::{Plan, Planner, goal_for};
+use crate::runtime::budget::Budget;
+use crate::runtime::error::Result;
+use crate::runtime::monitor::Event;
+use crate::runtime::workers::Workers;
+use crate::settings::Solver;
 use crate::solve::dual;
 use crate::solve::gradient::{self, Journal, Limits};
 use crate::solve::store::{Chunk, Intake, Store};
 use crate::source::{Batch, Source};
 use crate::state::State;
 use crate::tally::Tally;
-use crate::workers::Workers;
+use crate::terms::{Encoding, check_levels};
 
 const DEFAULT_TOLERANCE: f64 = 1e-6;
 const DEFAULT_MAX_PASSES: usize = 1000;
@@ -144,7 +144,7 @@ pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&Stat
             dual::solve::<Double>(&store, design, &goal)
         })
     })?;
-    crate::budget::release_free_memory();
+    crate::runtime::budget::release_free_memory();
     Ok(Solved {
         passes: 1 + solution.passes,
         encoding: plan.encoding,

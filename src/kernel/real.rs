@@ -43,7 +43,7 @@ pub trait Real:
 
     /// The nearest float64.
     #[inline(always)]
-    fn round(self) -> f64 {
+    fn to_f64(self) -> f64 {
         self.widen().high
     }
 
@@ -80,7 +80,7 @@ pub trait Real:
                 .zip(low)
                 .zip(values)
                 .for_each(|((high, low), x)| Double { high: *high, low: *low } = x.widen()),
-            false => high.iter_mut().zip(values).for_each(|(high, x)| *high = x.round()),
+            false => high.iter_mut().zip(values).for_each(|(high, x)| *high = x.to_f64()),
         }
     }
 

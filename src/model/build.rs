@@ -1,14 +1,14 @@
 //! Makes a model from a solution: features in their public order, under their names.
 
 use super::{Influence, Insight, Intervals, Leading, Model, ModelColumn, Target, Training, file};
-use crate::error::{Error, Result};
-use crate::features::{Choice, Encoding, NO_VALUES, Part, Role, SkippedColumn};
 use crate::kernel::{Block, Real, Sign, Triangle, dot};
 use crate::moments::Precision;
-use crate::options::{Options, Solver};
+use crate::runtime::error::{Error, Result};
+use crate::settings::{Options, Solver};
 use crate::solve::{Fitted, Solution, leading};
 use crate::source::meaning::Conventions;
 use crate::tally::Tally;
+use crate::terms::{Choice, Encoding, NO_VALUES, Part, Role, SkippedColumn};
 
 /// The columns and the eigenvalues that are kept for the report.
 const COLUMNS: usize = 20;
@@ -125,7 +125,7 @@ impl Model {
     ) -> Result<(Self, Vec<f64>)> {
         let Solved { encoding, tally, solution, .. } = solved;
         let (recipe, gaps) = (&encoding.recipe, encoding.gaps(tally));
-        let column = |(term, gaps): (&crate::features::Term, &(u64, u64))| ModelColumn {
+        let column = |(term, gaps): (&crate::terms::Term, &(u64, u64))| ModelColumn {
             name: term.name.clone(),
             role: term.role,
             missing: gaps.0,

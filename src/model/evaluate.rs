@@ -2,16 +2,16 @@
 
 use serde::Serialize;
 
+use super::bins::Bins;
 use super::predictor::{ColumnGaps, Predictor};
-use super::report::Bins;
 use super::{Model, Scoring};
-use crate::error::Result;
-use crate::features::{Clock, Recipe};
 use crate::pass::{Each, Pass, Task};
+use crate::runtime::error::Result;
+use crate::runtime::workers::Workers;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Batch, Input, Listing, Names, PassedOver};
 use crate::tally::Tally;
-use crate::workers::Workers;
+use crate::terms::{Clock, Recipe};
 
 /// One target's errors. They are weighted if the rows have the model's weight column.
 #[derive(Debug, Clone, Serialize)]
@@ -124,14 +124,17 @@ impl Model {
         self.evaluate_into(input, scoring, None)
     }
 
-    pub(super) fn evaluate_into(
+    pub(crate) fn evaluate_into(
         &self,
         input: &Input,
         scoring: &Scoring,
         bins: Option<&mut Vec<Bins>>,
     ) -> Result<Evaluation> {
-        crate::plan::check_window(&scoring.window, scoring.window.time_column.is_some() || self.time_column.is_some())?;
-        let workers = Workers::new(&scoring.resources)?;
+        crate::fit::plan::check_window(
+            &scoring.window,
+            scoring.window.time_column.is_some() || self.time_column.is_some(),
+        )?;
+        let workers = scoring.resources.start_workers()?;
         self.evaluate_on(input, input.list(&scoring.reading)?, self.weight.as_ref(), scoring, &workers, bins)
     }
 

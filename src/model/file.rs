@@ -6,12 +6,12 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::{Model, Target};
-use crate::budget::Budget;
-use crate::error::{Error, ErrorKind, Result};
-use crate::features::Role;
-use crate::options::Reading;
 use crate::output::{Output, check_not_data};
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::settings::Reading;
 use crate::source::blob::Found;
+use crate::terms::Role;
 
 pub(super) const FORMAT: &str = "ridge-stream-model";
 pub(super) const VERSION: u32 = 2;

@@ -1,30 +1,26 @@
 //! The fitted model: its file, and what is done with it.
 
+mod bins;
 mod build;
 mod evaluate;
-mod export;
 mod file;
 mod predict;
 mod predictor;
-mod report;
-mod sql;
-mod table;
 
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
+pub use bins::{Bins, CELLS};
 pub use build::Solved;
 pub use evaluate::{Evaluation, Scores};
-pub use export::Format;
-pub use predict::{Predicted, Predictions};
+pub use predict::{Predicted, Predictions, quantile};
 pub use predictor::ColumnGaps;
-pub use sql::{Dialect, SqlOptions};
 
-use crate::features::{Role, SkippedColumn};
-use crate::options::{Missing, Reading, Resources, Solver};
+use crate::settings::{Missing, Reading, Resources, Solver};
 use crate::solve::PathPoint;
 use crate::source::meaning::Conventions;
 use crate::tally::Skipped;
+use crate::terms::{Role, SkippedColumn};
 
 /// A fitted model. Its JSON file has these fields.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,7 +60,7 @@ impl Model {
     }
 
     /// The name of the output column that holds a target's predictions.
-    fn prediction_name(&self, target: &Target) -> String {
+    pub(crate) fn prediction_name(&self, target: &Target) -> String {
         if self.targets.len() == 1 { "prediction".to_owned() } else { format!("prediction_{}", target.name) }
     }
 }
@@ -208,7 +204,7 @@ pub struct Scoring {
     pub missing: Option<Missing>,
     /// The rows to score, by their time. Predicting takes every row.
     #[arg(skip)]
-    pub window: crate::options::Window,
+    pub window: crate::settings::Window,
     /// How files are read.
     #[command(flatten)]
     pub reading: Reading,

@@ -9,16 +9,16 @@ use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::predictor::{ColumnGaps, Predictor};
-use super::table::{Piece, Table, TableFormat};
 use super::{Model, Scoring};
-use crate::error::{Error, Result};
-use crate::options::Missing;
+use crate::output::table::{Piece, Table, TableFormat};
 use crate::output::{Output, check_not_input};
 use crate::pass::{Each, Pass, Task};
+use crate::runtime::error::{Error, Result};
+use crate::runtime::workers::Workers;
+use crate::settings::Missing;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Batch, Dataset, Form, Input, Listing, PassedOver};
 use crate::tally::Tally;
-use crate::workers::Workers;
 
 /// What was predicted.
 #[derive(Debug, Clone, Serialize)]
@@ -45,7 +45,7 @@ pub struct Predictions {
 }
 
 /// The upper end of Student's central interval of this probability.
-pub(super) fn quantile(level: f64, freedom: f64) -> f64 {
+pub fn quantile(level: f64, freedom: f64) -> f64 {
     // Past this, two terms of the expansion about the normal are exact to rounding, and the
     // incomplete beta function is not.
     if freedom > 1e4 {
@@ -105,7 +105,11 @@ impl<'a> Predict<'a> {
     fn batch(&self, part: &mut Part) -> Result<RecordBatch> {
         let (targets, mut columns) = (&self.predictor.model.targets, Vec::new());
         for ((name, _), arrays) in self.kept.iter().zip(std::mem::take(&mut part.kept)) {
-            columns.push((name.clone(), super::table::joined(&arrays).map_err(|error| error.in_column(name))?, true));
+            columns.push((
+                name.clone(),
+                crate::output::table::joined(&arrays).map_err(|error| error.in_column(name))?,
+                true,
+            ));
         }
         for (k, target) in targets.iter().enumerate() {
             let name = self.predictor.model.prediction_name(target);
@@ -210,7 +214,7 @@ impl Model {
 
     /// As [`predict`](Self::predict), with options, and with deviations if the model has a posterior.
     pub fn predict_with(&self, input: &Input, scoring: &Scoring, with_deviations: bool) -> Result<Predictions> {
-        let (task, workers) = (Predict::new(self, scoring, with_deviations)?, Workers::new(&scoring.resources)?);
+        let (task, workers) = (Predict::new(self, scoring, with_deviations)?, scoring.resources.start_workers()?);
         let Listing { files, passed_over } = input.list(&scoring.reading)?;
         let dataset = self.open(input, files, &self.recipe(), &scoring.reading, &workers)?;
         let mut columns = task.begin().columns;
@@ -249,12 +253,12 @@ impl Model {
             .iter()
             .filter_map(|target| Some(quantile(interval?, target.intervals.as_ref()?.freedom)))
             .collect();
-        let workers = Workers::new(&scoring.resources)?;
+        let workers = scoring.resources.start_workers()?;
         let Listing { files, passed_over } = input.list(reading)?;
         check_not_input(output, &files, reading)?;
         let dataset = self.open(input, files, &self.recipe(), reading, &workers)?;
         let own = task.batch(&mut task.begin())?.schema();
-        for j in crate::features::matching(&dataset.columns, keep, "--keep")? {
+        for j in crate::terms::matching(&dataset.columns, keep, "--keep")? {
             let (request, name) = (&mut task.predictor.encoding.request, &dataset.columns[j].name);
             if own.field_with_name(name).is_ok() {
                 return Err(Error::options("the output has a column of this name already; leave it out of --keep")

@@ -5,16 +5,16 @@ use faer::{Accum, Mat, Par};
 use serde::Serialize;
 
 use super::{Model, Scoring};
-use crate::error::{Error, Result};
-use crate::features::{Encoding, Recipe, Storage, Term};
 use crate::kernel::Real;
-use crate::options::{Missing, Reading};
+use crate::runtime::error::{Error, Result};
+use crate::runtime::workers::Workers;
+use crate::settings::{Missing, Reading};
 use crate::source::blob::Found;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Dataset, Input};
 use crate::tally::{Group, Indicator, Tally};
+use crate::terms::{Encoding, Recipe, Storage, Term};
 use crate::tile::Tile;
-use crate::workers::Workers;
 
 /// From this many rows on, a column with no value in any is taken for a fault upstream.
 const EMPTY_ROWS: u64 = 1000;
@@ -44,13 +44,13 @@ pub struct Predictor<'a> {
 }
 
 impl Model {
-    pub(super) fn recipe(&self) -> Recipe {
+    pub(crate) fn recipe(&self) -> Recipe {
         let terms = self.columns.iter().map(|column| Term { name: column.name.clone(), role: column.role }).collect();
         Recipe { terms, degree: self.degree, interactions: self.interactions, ..Recipe::default() }
     }
 
     /// Opens rows to be scored, so that they are read as the training rows were.
-    pub(super) fn open<'a>(
+    pub(crate) fn open<'a>(
         &self,
         input: &'a Input,
         files: Vec<Found>,
@@ -63,11 +63,11 @@ impl Model {
         Ok(dataset)
     }
 
-    pub(super) fn known_levels<'a>(&self, column: &'a super::ModelColumn) -> KnownLevels<'a> {
+    pub(crate) fn known_levels<'a>(&self, column: &'a super::ModelColumn) -> KnownLevels<'a> {
         KnownLevels::new(&column.levels, column.role.naming(), self.reading.date_order)
     }
 
-    pub(super) fn levels(&self) -> Tally {
+    pub(crate) fn levels(&self) -> Tally {
         let mut known = Tally::default();
         for (column, category) in self.columns.iter().filter(|column| column.role.has_levels()).zip(0..) {
             column.levels.iter().for_each(|level| _ = known.intern(Group::Category(category), level));

@@ -14,7 +14,7 @@ struct Entries<'a, R>(&'a [R]);
 
 impl<R: Real> Serialize for Entries<'_, R> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let entries = || self.0.iter().enumerate().filter(|(_, count)| count.round() != 0.0);
+        let entries = || self.0.iter().enumerate().filter(|(_, count)| count.to_f64() != 0.0);
         let mut sequence = to.serialize_seq(Some(entries().count()))?;
         let mut next = 0;
         for (at, count) in entries() {
@@ -63,7 +63,7 @@ impl<R: Real> StoredSums<R> {
             && self.groups.len() == numbers * self.indicators
             && self.gaps.iter().enumerate().all(|(j, &gaps)| gaps == gaps_of(j))
             && self.exponent.unsigned_abs() < LARGEST_EXPONENT
-            && (self.rows == 0 || self.weight.round() > 0.0);
+            && (self.rows == 0 || self.weight.to_f64() > 0.0);
         if !is_sound {
             return None;
         }

@@ -86,14 +86,14 @@ fn any_split_gives_the_filled_comoments<R: Real>() {
         }
         let product = |a: &[f64], b: &[f64]| (0..rows.len()).map(|k| rows[k].weight * a[k] * b[k]).sum::<f64>();
         for ((i, a), (j, b)) in columns.iter().flat_map(|a| columns.iter().map(move |b| (a, b))) {
-            let error = (sums.comoment(*i, *j).round() - product(a, b)).abs();
+            let error = (sums.comoment(*i, *j).to_f64() - product(a, b)).abs();
             assert!(
                 error <= 1e-11 * (product(a, a) * product(b, b)).sqrt(),
                 "seed {seed}, columns {i} and {j}: {error}"
             );
         }
         assert_eq!([0, 1, 2, 3].map(|j| sums.varies(j)), [true, true, false, true]);
-        assert_eq!((sums.rows, sums.comoment(2, 2).round()), (200, 0.0));
+        assert_eq!((sums.rows, sums.comoment(2, 2).to_f64()), (200, 0.0));
     }
 }
 

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use crate::budget::Budget;
-use crate::error::{Error, Result};
 use crate::fit::Fit;
+use crate::fit::{Movement, Validation};
 use crate::model::{Model, Scoring};
-use crate::options::Options;
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::workers::Workers;
+use crate::settings::Options;
 use crate::source::blob::Found;
 use crate::source::{Input, Listing, find_one};
-use crate::summary::{Movement, Validation};
-use crate::workers::Workers;
 
 const DEFAULT_MAX_REGRESSION: f64 = 0.05;
 /// Without a gate, a larger model is not read just to say how its successor differs.

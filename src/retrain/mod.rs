@@ -5,15 +5,14 @@ mod gate;
 use std::path::Path;
 use std::time::Instant;
 
-use crate::error::Result;
+use crate::fit::Outcome;
 use crate::fit::{self, Fit};
 use crate::model::Model;
-use crate::options::Options;
 use crate::output::{Output, check_not_data, check_not_input};
+use crate::runtime::error::Result;
+use crate::settings::Options;
 use crate::source::Input;
 use crate::state::State;
-use crate::summary::Outcome;
-use crate::workers::Workers;
 
 /// Fits a model and publishes it at `output`, which may be an `s3://` address.
 ///
@@ -26,9 +25,9 @@ pub fn retrain(input: &Input, options: &Options, output: impl AsRef<Path>) -> Re
 /// As [`retrain`], with a last word on the model before it is saved.
 pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: impl FnOnce(&mut Model)) -> Result<Fit> {
     let (started, reading) = (Instant::now(), &options.reading);
-    crate::plan::goal_of(options)?;
+    crate::fit::plan::goal_of(options)?;
     let state = options.retraining.state.as_deref().map(State::open).transpose()?;
-    let workers = Workers::new(&options.resources)?;
+    let workers = options.resources.start_workers()?;
     let listing = input.list_for_training(options)?;
     let held_out = crate::source::find(&options.retraining.validate, reading)?.files;
     check_not_input(output, listing.files.iter().chain(&held_out), reading)?;

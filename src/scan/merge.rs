@@ -4,12 +4,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Scan;
-use crate::error::{Error, Result};
-use crate::features::{Choice, Encoding, Feature, NO_VALUES, Part, Recipe, Role, Storage, Term};
 use crate::kernel::Real;
 use crate::moments::{Moments, Precision};
-use crate::options::Missing;
+use crate::runtime::error::{Error, Result};
+use crate::settings::Missing;
 use crate::tally::{Group, Tally};
+use crate::terms::{Choice, Encoding, Feature, NO_VALUES, Part, Recipe, Role, Storage, Term};
 
 fn differs(what: &str) -> Error {
     Error::input(format!("the scans were made with different options: they differ in {what}; scan again with the same"))

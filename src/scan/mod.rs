@@ -5,15 +5,15 @@ mod merge;
 
 use clap::ValueEnum;
 
-use crate::budget::Budget;
-use crate::envelope::Envelope;
-use crate::error::{Error, Result};
-use crate::features::{Choice, Encoding, SkippedColumn};
+use crate::format::Envelope;
 use crate::format::take_moments;
 use crate::moments::Precision;
-use crate::options::Options;
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, Result};
+use crate::settings::Options;
 use crate::source::blob::{Found, Location};
 use crate::source::meaning::Conventions;
+use crate::terms::{Choice, Encoding, SkippedColumn};
 
 const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 2 };
 
@@ -60,7 +60,7 @@ fn flags_of(options: &Options) -> Vec<(String, String)> {
         ("--weight", text(columns.weight.as_ref())),
         ("--categorical", columns.categorical.join(",")),
         ("--hash", hashed.join(",")),
-        ("--missing", text(columns.missing.map(crate::options::spelled))),
+        ("--missing", text(columns.missing.map(crate::settings::spelled))),
         ("--degree", text(columns.degree)),
         ("--interactions", text(columns.interactions.then_some(true))),
         ("--folds", text(folding.folds)),
@@ -74,8 +74,8 @@ fn flags_of(options: &Options) -> Vec<(String, String)> {
         ("--target-file", text(reading.target_file.as_ref().map(|_| true))),
         ("--delimiter", text(reading.delimiter)),
         ("--encoding", text(reading.encoding.map(|encoding| encoding.0.name()))),
-        ("--decimal", text(reading.decimal.map(crate::options::spelled))),
-        ("--date-order", text(reading.date_order.map(crate::options::spelled))),
+        ("--decimal", text(reading.decimal.map(crate::settings::spelled))),
+        ("--date-order", text(reading.date_order.map(crate::settings::spelled))),
         ("--na-values", reading.na_values.join(",")),
     ];
     flags.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.to_owned(), value)).collect()
@@ -190,7 +190,7 @@ impl Scan {
         let recipe = &self.choice.recipe;
         let implied = [
             ("--target", Some(recipe.targets.join(","))),
-            ("--missing", Some(crate::options::spelled(recipe.missing))),
+            ("--missing", Some(crate::settings::spelled(recipe.missing))),
             ("--degree", Some(recipe.degree.to_string())),
             ("--precise", Some(self.is_precise().to_string())),
             ("--folds", recipe.folds.as_ref().map(|folds| folds.count.to_string())),

@@ -5,11 +5,11 @@ use super::leave_out::LeaveOut;
 use super::spectrum::{GRID_POINTS, Side, Spectrum};
 use super::system::System;
 use super::{Design, Fitted, Goal, Pick, Posterior, Rule, Sample, Solution, Traces, folds, lasso, leading, would_show};
-use crate::error::Result;
 use crate::kernel::{Real, Triangle};
 use crate::moments::{Moments, Sums};
-use crate::monitor::Monitor;
-use crate::options::{L1, Method};
+use crate::runtime::error::Result;
+use crate::runtime::monitor::Monitor;
+use crate::settings::{L1, Method};
 
 /// A column gives the target away when it alone leaves less than this share of its variance.
 const GIVEAWAY: f64 = 1e-3;
@@ -55,7 +55,7 @@ pub(super) fn filled<R: Real>(moments: &Moments<R>, left_out: Option<usize>, des
 impl<'a, R: Real> Prepared<'a, R> {
     pub fn new(moments: &'a Moments<R>, design: &'a Design<'a>, goal: &'a Goal) -> Result<Self> {
         let sums = filled(moments, None, design);
-        let sample = Sample::new(sums.rows, [sums.weight.round(), sums.square_weight, sums.log_weight], design, goal);
+        let sample = Sample::new(sums.rows, [sums.weight.to_f64(), sums.square_weight, sums.log_weight], design, goal);
         let system = System::new(&sums, design, goal)?;
         let spectrum = Spectrum::new(Side::Features, &system.matrix, &system.rights, &system.totals, sample);
         let grid = spectrum.grid(goal);
@@ -96,7 +96,7 @@ impl<'a, R: Real> Prepared<'a, R> {
         let columns = || features.clone().map(|j| self.design.column(j));
         let mut solution = Solution {
             means: columns().map(|j| sums.mean(j).high).collect(),
-            spreads: columns().map(|j| (sums.comoment(j, j).round().max(0.0) / self.sample.weight).sqrt()).collect(),
+            spreads: columns().map(|j| (sums.comoment(j, j).to_f64().max(0.0) / self.sample.weight).sqrt()).collect(),
             sample: self.sample,
             eigenvalues: Some(self.spectrum.eigenvalues.clone()),
             live: self.system.live.len(),
@@ -106,7 +106,7 @@ impl<'a, R: Real> Prepared<'a, R> {
         let mut last: Option<(f64, Cholesky<R>, f64)> = None;
         for (target, pick) in self.picks(left_out_errors, monitor)?.into_iter().enumerate() {
             monitor.check()?;
-            let mut fitted = Fitted { total: self.system.totals[target].round(), pick, ..Fitted::default() };
+            let mut fitted = Fitted { total: self.system.totals[target].to_f64(), pick, ..Fitted::default() };
             let lambda = fitted.pick.lambda;
             let (u, error) = if fitted.pick.l1 > 0.0 {
                 let sparse = lasso::solve(&self.system, target, &fitted.pick, monitor)?;
@@ -156,7 +156,7 @@ impl<'a, R: Real> Prepared<'a, R> {
         let is_lost_in_noise = || {
             let least = if eigenvalues.len() < u.len() { 0.0 } else { eigenvalues[u.len() - 1] };
             let shift =
-                f64::EPSILON * eigenvalues[0] * R::dot(u, u).round().sqrt() / (least + fitted.pick.lambda).sqrt();
+                f64::EPSILON * eigenvalues[0] * R::dot(u, u).to_f64().sqrt() / (least + fitted.pick.lambda).sqrt();
             shift < 1e-3 * (fitted.rss / self.sample.n).sqrt()
         };
         // An exact fit needs next to no penalty, whatever its RSS is. That matters only to those who ask for α and β.
@@ -169,7 +169,7 @@ impl<'a, R: Real> Prepared<'a, R> {
     /// Adds which columns matter, and how their coefficients change with lambda.
     fn explain(&self, target: usize, fitted: &mut Fitted, spreads: &[f64]) {
         let (design, y) = (self.design, self.design.shape.dense + target);
-        let comoment = |a: usize, b: usize| self.sums.comoment(design.column(a), design.column(b)).round();
+        let comoment = |a: usize, b: usize| self.sums.comoment(design.column(a), design.column(b)).to_f64();
         let mut members = vec![Vec::new(); design.group_count];
         self.system.live.iter().for_each(|&j| members[design.groups[j].unwrap_or(0) as usize].push(j));
         let theta = &fitted.coefficients;
@@ -180,7 +180,7 @@ impl<'a, R: Real> Prepared<'a, R> {
         fitted.is_constant = !self.sums.varies(y);
         // The best single number of a column, or all its levels together.
         let explained = |group: &Vec<usize>| {
-            let with_target = |j: usize| self.sums.comoment(design.column(j), y).round();
+            let with_target = |j: usize| self.sums.comoment(design.column(j), y).to_f64();
             let (numbers, levels): (Vec<usize>, Vec<usize>) = group.iter().partition(|&&j| j < design.shape.dense);
             let by_level = levels
                 .iter()
@@ -189,7 +189,7 @@ impl<'a, R: Real> Prepared<'a, R> {
         };
         let gives_away = |group: &Vec<usize>| {
             self.sample.n > 10.0 * group.len() as f64
-                && explained(group) > (1.0 - GIVEAWAY) * self.sums.comoment(y, y).round()
+                && explained(group) > (1.0 - GIVEAWAY) * self.sums.comoment(y, y).to_f64()
         };
         fitted.giveaway = members.iter().position(gives_away).map(|group| group as u32);
         if self.goal.l1.is_none() {

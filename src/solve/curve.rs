@@ -1,8 +1,8 @@
 //! One target's fit as a function of lambda, and the choices that need nothing more.
 
 use super::{Fitted, Goal, PathPoint, Pick, Rule, Sample};
-use crate::error::{Error, Result};
-use crate::options::Method;
+use crate::runtime::error::{Error, Result};
+use crate::settings::Method;
 
 pub struct Curve {
     pub eigenvalues: Vec<f64>,

@@ -8,9 +8,9 @@ use super::spectrum::{Side, Spectrum};
 use super::store::products::{gather, per_row, scatter};
 use super::store::{STRIPES, Statistics, Store};
 use super::{Design, Fitted, Goal, Pick, Rule, Solution, TRACED, Traces, leading, would_show};
-use crate::error::Result;
 use crate::kernel::{Block, Real, Sign, Triangle};
-use crate::options::Method;
+use crate::runtime::error::Result;
+use crate::settings::Method;
 
 /// The features in one Gram update, and the bytes that are read at once.
 const BLOCK: usize = 256;
@@ -132,7 +132,7 @@ impl<R: Real> Dual<'_, R> {
     /// With G = (K + λI)⁻¹ on the centred space, row i's left-out error is (Gy)ᵢ/Gᵢᵢ.
     fn leave_one_out(&self, grid: &[f64]) -> Result<Vec<Pick>> {
         let (normal, dropped, targets) = (&self.mirror.0, self.mirror.dropped(), self.spectrum.curves.len());
-        let reflected = |i: usize, row: usize| if dropped == 0 { 0.0 } else { (normal[i + 1] * normal[row]).round() };
+        let reflected = |i: usize, row: usize| if dropped == 0 { 0.0 } else { (normal[i + 1] * normal[row]).to_f64() };
         let basis = self
             .spectrum
             .tridiagonal
@@ -168,7 +168,7 @@ impl<R: Real> Dual<'_, R> {
     fn unscale(&self, position: usize, sum: R, factors: R) -> f64 {
         let inverse_scale = R::from(self.statistics.scale(position).recip());
         let value = (sum - factors * self.statistics.offsets[position].into()) * inverse_scale * inverse_scale;
-        if self.statistics.squares[position] > 0.0 { value.round() } else { 0.0 }
+        if self.statistics.squares[position] > 0.0 { value.to_f64() } else { 0.0 }
     }
 
     fn coefficients(&self, alpha: Vec<R>) -> Result<Vec<f64>> {
@@ -235,10 +235,10 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
     for (target, pick) in picks.into_iter().enumerate() {
         let (lambda, cholesky) = (pick.lambda, Cholesky::new(matrix.clone(), pick.lambda));
         let alpha = cholesky.solve(&cholesky.in_range(&rights[target]));
-        let (mut residuals, total) = (matrix.times(&alpha), totals[target].round());
-        let norm = R::dot(&alpha, &residuals).round().max(0.0).sqrt();
+        let (mut residuals, total) = (matrix.times(&alpha), totals[target].to_f64());
+        let norm = R::dot(&alpha, &residuals).to_f64().max(0.0).sqrt();
         R::axpy(&mut residuals, (-1.0).into(), &rights[target]);
-        let (rss, theta) = (R::dot(&residuals, &residuals).round(), dual.coefficients(alpha)?);
+        let (rss, theta) = (R::dot(&residuals, &residuals).to_f64(), dual.coefficients(alpha)?);
         let error = if cholesky.is_singular() { f64::INFINITY } else { f64::EPSILON * cholesky.condition() };
         let is_lost_in_noise =
             || f64::EPSILON * eigenvalues[0] * norm / lambda.sqrt() < 1e-3 * (rss / statistics.sample.n).sqrt();

@@ -5,8 +5,8 @@ use rayon::prelude::*;
 use super::cholesky::Cholesky;
 use super::system::System;
 use super::{Design, Fitted, Sample};
-use crate::error::{Error, Result};
 use crate::kernel::{Double, Real};
+use crate::runtime::error::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub struct Posterior {
@@ -44,7 +44,7 @@ impl Posterior {
         let row_of = |entries: &mut dyn Iterator<Item = (usize, R)>| {
             let (mut row, mut at_zero) = (vec![0.0; features], Double::default());
             for (j, value) in entries {
-                row[j] = root * value.round();
+                row[j] = root * value.to_f64();
                 at_zero += value.widen() * system.centres[design.column(j)];
             }
             (row, (root * at_zero.high).powi(2))

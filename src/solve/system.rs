@@ -1,9 +1,9 @@
 //! The normal equations of some sums: filled, centred, and scaled so that the penalty is λ‖u‖².
 
 use super::{Design, Goal};
-use crate::error::Result;
 use crate::kernel::{Double, Real, Triangle};
 use crate::moments::Sums;
+use crate::runtime::error::Result;
 
 pub struct System<R> {
     /// The features that take part. The others have coefficient 0.
@@ -28,9 +28,9 @@ impl Design<'_> {
 impl<R: Real> System<R> {
     /// The system of filled sums.
     pub fn new(sums: &Sums<R>, design: &Design, goal: &Goal) -> Result<Self> {
-        let (weight, numbers) = (sums.weight.round(), sums.numbers());
+        let (weight, numbers) = (sums.weight.to_f64(), sums.numbers());
         let means = Vec::from_iter((0..numbers + sums.indicators()).map(|j| sums.mean(j)));
-        let variance = |j: usize| sums.comoment(j, j).round() / weight;
+        let variance = |j: usize| sums.comoment(j, j).to_f64() / weight;
         let spread = |j: usize| (variance(j) + if goal.intercept { 0.0 } else { means[j].high.powi(2) }).sqrt();
         let is_live = |j: usize| match j.checked_sub(numbers) {
             None => sums.varies(j) || (!goal.intercept && means[j].high != 0.0),
@@ -77,7 +77,7 @@ impl<R: Real> System<R> {
 
     /// The least L1 penalty that zeroes every coefficient of a target.
     pub fn highest_l1(&self, target: usize) -> f64 {
-        2.0 * self.rights[target].iter().map(|value| value.round().abs()).fold(f64::MIN_POSITIVE, f64::max)
+        2.0 * self.rights[target].iter().map(|value| value.to_f64().abs()).fold(f64::MIN_POSITIVE, f64::max)
     }
 
     /// Σw(y − ŷ)² for a target at `u`.
@@ -85,7 +85,7 @@ impl<R: Real> System<R> {
         let right = &self.rights[target];
         let mut slope = self.matrix.times(u);
         R::axpy(&mut slope, (-1.0).into(), right);
-        (self.totals[target] - R::dot(u, right) + R::dot(u, &slope)).round().max(0.0)
+        (self.totals[target] - R::dot(u, right) + R::dot(u, &slope)).to_f64().max(0.0)
     }
 
     /// The intercept, and every feature's coefficient in the data's units.
@@ -94,7 +94,7 @@ impl<R: Real> System<R> {
             (self.centres[design.shape.dense + target], vec![0.0; design.groups.len()]);
         for ((&j, &inverse_scale), &u) in self.live.iter().zip(&self.inverse_scales).zip(u) {
             let coefficient = u * inverse_scale.into();
-            coefficients[j] = coefficient.round() + 0.0;
+            coefficients[j] = coefficient.to_f64() + 0.0;
             intercept -= coefficient.widen() * self.centres[design.column(j)];
         }
         (intercept.high + 0.0, coefficients)

@@ -11,8 +11,8 @@ use super::meaning::numbers::trim_text;
 use super::{
     Batch, Column, Extent, Kind, MAX_WIDTH, Opened, Origin, STREAM_HEAD, Selection, Sink, Table, Unit, Units, take_once,
 };
-use crate::error::{Error, Place, Result};
-use crate::time::Spelled;
+use crate::runtime::error::{Error, Place, Result};
+use crate::runtime::time::Spelled;
 
 pub(super) fn kind_of(kind: &DataType) -> Kind {
     use DataType::*;

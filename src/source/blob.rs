@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::s3;
 use super::tables::InTable;
-use crate::error::{Error, Result};
+use crate::runtime::error::{Error, Result};
 
 /// Ranges this close are fetched in one request, up to this size.
 const GAP: u64 = 8 << 10;

@@ -8,10 +8,10 @@ use arrow::datatypes::*;
 
 use super::meaning::{Holder, Meaning, put_seconds};
 use super::{Batch, Form, Locate, Wanted};
-use crate::error::{Error, Place, Result};
 use crate::kernel::{transpose, vectorised};
-use crate::panics::outside_decoder;
-use crate::words::counted;
+use crate::runtime::error::{Error, Place, Result};
+use crate::runtime::panics::outside_decoder;
+use crate::runtime::words::counted;
 
 pub fn is_number(kind: &DataType) -> bool {
     kind.is_numeric() || *kind == DataType::Boolean

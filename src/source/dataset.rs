@@ -14,9 +14,9 @@ use super::meaning::{Conventions, Meaning, TimeClues, TimeStyle};
 use super::open::Opener;
 use super::partition::{Constant, folder_values};
 use super::{Column, Extent, Kind, Names, Opened, Request, arrays, check_columns, matrix, take_once};
-use crate::error::{Error, Result};
-use crate::options::Reading;
-use crate::workers::Workers;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::workers::Workers;
+use crate::settings::Reading;
 
 /// The files that are opened at once, when none of them has to be sampled.
 const OPENED_TOGETHER: usize = 16;

@@ -21,9 +21,9 @@ use super::meaning::Holder;
 use super::partition::{Constant, folder_values};
 use super::s3::Bucket;
 use super::tables::{DeletedRows, InTable, TableColumn};
-use crate::envelope::fingerprint;
-use crate::error::{Error, Result};
-use crate::panics::outside_decoder;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::hash::fingerprint;
+use crate::runtime::panics::outside_decoder;
 
 /// Each live file's path, or its key in the bucket, with what the log says of it.
 pub type LiveFiles = Vec<(String, InTable)>;

@@ -11,7 +11,7 @@ use super::meaning::{Holder, Meaning};
 use super::partition::{Constant, Supply};
 use super::tables::without_rows;
 use super::{Batch, Column, Form, Kind, Names, Request, Selection, Table, Units, Wanted, Window};
-use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::error::{Error, ErrorKind, Result};
 
 /// The rows that are looked at together ahead of the pass.
 const PEEKED_ROWS: usize = 1024;

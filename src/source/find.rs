@@ -8,8 +8,8 @@ use super::blob::Found;
 use super::clutter::{self, PassedOver};
 use super::tables::{self, InTable, MARKER_FOLDERS, TableFormat};
 use super::{delta, s3};
-use crate::error::{Error, ErrorKind, Result};
-use crate::options::Reading;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::settings::Reading;
 
 /// The files that some paths name, and what lay among them and is not read.
 #[derive(Default)]

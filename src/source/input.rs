@@ -8,8 +8,8 @@ use ndarray::{ArrayView, ArrayView1, ArrayView2, Axis, Dimension};
 
 use super::Listing;
 use super::matrix::{Number, View};
-use crate::error::{Error, Result};
-use crate::options::{Options, Reading};
+use crate::runtime::error::{Error, Result};
+use crate::settings::{Options, Reading};
 
 /// Rows to fit, to score or to predict.
 pub struct Input<'a>(pub(super) Data<'a>);

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
 
 use super::blob::{Blob, changed, joined};
-use crate::error::Result;
+use crate::runtime::error::Result;
 
 /// The system maps up to a huge page around each page that is touched.
 pub const SLACK: usize = 2 << 20;
@@ -96,7 +96,7 @@ pub fn has_large_pages(blob: &Blob, range: &Range<u64>) -> bool {
     let Ok(map) = Mapped::new(blob, start..range.end.min(blob.size).min(start + SLACK as u64)) else {
         return false;
     };
-    let faults = || crate::budget::usage(libc::RUSAGE_THREAD).ru_minflt as usize;
+    let faults = || crate::runtime::budget::usage(libc::RUSAGE_THREAD).ru_minflt as usize;
     let (before, sample) = (faults(), map.as_ref());
     touch(sample);
     5 * (faults() - before) * FAULT_AROUND < 4 * sample.len()

@@ -9,9 +9,9 @@ use super::blob::Found;
 use super::mapped::{Mapped, SLACK, touch};
 use super::npy::{self, Npy};
 use super::{Batch, Column, Form, Kind, Opened, Origin, Selection, Table, Unit, Units, Wanted, find};
-use crate::error::{Error, Place, Result};
 use crate::kernel::{Element, addresses, transpose};
-use crate::options::Reading;
+use crate::runtime::error::{Error, Place, Result};
+use crate::settings::Reading;
 
 /// How much of a file is resident at once.
 const SLAB: usize = 8 << 20;

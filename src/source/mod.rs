@@ -48,10 +48,10 @@ pub use partition::folder_values;
 use self::meaning::{Holder, Meaning};
 #[cfg(fuzzing)]
 pub use self::parquet::fuzzing::check_verbatim_page;
-use crate::error::{Error, Place, Result};
 use crate::kernel::Real;
+use crate::runtime::error::{Error, Place, Result};
+use crate::runtime::time::DateOrder;
 use crate::tile::Tile;
-use crate::time::DateOrder;
 
 /// The bytes at the start of a stream that are looked at ahead of the pass: a few, and then more if those leave a doubt.
 const STREAM_HEAD: [usize; 2] = [1 << 20, 16 << 20];
@@ -226,11 +226,15 @@ pub struct Batch {
     pub is_heavy: bool,
 }
 
+fn no_array() -> ArrayRef {
+    Arc::new(NullArray::new(0))
+}
+
 impl Batch {
     pub fn new<R: Real>(request: &Request) -> Self {
         Self {
             tile: Tile::new::<R>(request.rows, request.numbers),
-            arrays: vec![Arc::new(NullArray::new(0)); request.arrays],
+            arrays: vec![no_array(); request.arrays],
             holders: vec![Holder::Typed; request.arrays],
             ..Self::default()
         }
@@ -243,7 +247,7 @@ impl Batch {
 
     /// Drops what a unit has left in it, so that it can serve a unit of another file.
     pub fn clear(&mut self) {
-        self.arrays.fill(Arc::new(NullArray::new(0)));
+        self.arrays.fill(no_array());
         self.holders.fill(Holder::Typed);
         self.lines_left_out = 0;
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::tables::InTable;
-use crate::error::{Error, Result};
+use crate::runtime::error::{Error, Result};
 
 pub type LiveFiles = Vec<(String, InTable)>;
 

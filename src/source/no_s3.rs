@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Listing;
 pub use super::blob::is_s3_address as is_address;
 use super::blob::{Destination, Found};
-use crate::error::{Error, Result};
-use crate::options::Reading;
+use crate::runtime::error::{Error, Result};
+use crate::settings::Reading;
 
 #[derive(Clone)]
 pub struct Object;

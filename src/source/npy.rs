@@ -6,8 +6,8 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 use super::blob::Found;
 use super::check_columns;
-use crate::error::{Error, Result};
-use crate::panics::outside_decoder;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::panics::outside_decoder;
 
 /// Widens numbers that are `stride` bytes apart.
 pub type Decode = fn(&[u8], usize, &mut [f64]);

@@ -6,9 +6,9 @@ use super::blob::{Found, Location};
 use super::meaning::Meaning;
 use super::text::{Compression, TextFile};
 use super::{Opened, csv, ipc, matrix, parquet, svmlight, zip};
-use crate::budget::Budget;
-use crate::error::{Error, Result};
-use crate::options::Reading;
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, Result};
+use crate::settings::Reading;
 
 const CSV_EXTENSIONS: [&str; 3] = ["csv", "tsv", "txt"];
 const SVMLIGHT_EXTENSIONS: [&str; 3] = ["svm", "libsvm", "svmlight"];

@@ -9,8 +9,8 @@ use super::arrays::kind_of;
 use super::convert::{has_no_values, put_numbers};
 use super::meaning::{Holder, Meaning};
 use super::{Batch, Column, Form, Kind, Locate, Origin, Sink, Unit};
-use crate::error::{Error, Place, Result};
-use crate::time::Spelled;
+use crate::runtime::error::{Error, Place, Result};
+use crate::runtime::time::Spelled;
 
 /// How Hive, Spark, pyarrow and DuckDB write a null in a folder's name.
 const NULLS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];

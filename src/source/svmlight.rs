@@ -12,7 +12,7 @@ use super::text::{TextBlock, TextFile};
 use super::{
     Batch, Column, Extent, Form, Kind, MAX_WIDTH, Opened, Origin, Selection, Sink, Table, Unit, Units, excerpt,
 };
-use crate::error::{Error, Result};
+use crate::runtime::error::{Error, Result};
 
 const BLOCK: usize = 4 << 20;
 

@@ -8,7 +8,7 @@ use arrow::array::{NullArray, UInt32Array};
 use super::meaning::Holder;
 use super::partition::Constant;
 use super::{Batch, Column, Locate, Names, Origin, Sink, Unit, Units};
-use crate::error::{Error, Place, Result};
+use crate::runtime::error::{Error, Place, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TableFormat {

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::blob::Found;
 use super::zip::Member;
-use crate::error::{Error, Place, Result};
-use crate::options::TextEncoding;
+use crate::runtime::error::{Error, Place, Result};
+use crate::settings::TextEncoding;
 
 /// The longest line, or quoted record.
 pub const MAX_LINE: usize = 64 << 20;

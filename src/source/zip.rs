@@ -7,9 +7,9 @@ use flate2::CrcReader;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::blob::Found;
-use crate::error::{Error, Result};
-use crate::panics::outside_decoder;
-use crate::words::{counted, listed};
+use crate::runtime::error::{Error, Result};
+use crate::runtime::panics::outside_decoder;
+use crate::runtime::words::{counted, listed};
 
 /// Where a file lies in its archive.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -7,17 +7,18 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use crate::budget::Budget;
-use crate::envelope::{Body, fingerprint};
-use crate::error::Result;
-use crate::features::{Encoding, Recipe};
+use crate::format::Body;
 use crate::format::take_moments;
 use crate::kernel::{Isa, Real};
 use crate::moments::Moments;
-use crate::options::Options;
+use crate::runtime::budget::Budget;
+use crate::runtime::error::Result;
+use crate::runtime::hash::fingerprint;
+use crate::settings::Options;
 use crate::source::Source;
 use crate::source::blob::Found;
 use crate::source::meaning::Meaning;
+use crate::terms::{Encoding, Recipe};
 
 /// Raised with each change to how rows are cut or summed, as a cached sum must have the very bits
 /// that a fresh one would. Earlier entries still open, and their files are read again.
@@ -56,8 +57,8 @@ pub(super) fn recipe_of(encoding: &Encoding, meaning: &Meaning, options: &Option
         recipe,
         stamps,
         reading.delimiter,
-        reading.decimal.map(crate::options::spelled),
-        reading.date_order.map(crate::options::spelled),
+        reading.decimal.map(crate::settings::spelled),
+        reading.date_order.map(crate::settings::spelled),
         &reading.na_values,
         Isa::best().name(),
         ARITHMETIC,

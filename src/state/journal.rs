@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::State;
-use crate::envelope::fingerprint;
-use crate::error::Result;
-use crate::features::Encoding;
-use crate::options::Options;
+use crate::runtime::error::Result;
+use crate::runtime::hash::fingerprint;
+use crate::settings::Options;
 use crate::solve::gradient::{Checkpoint, Journal};
 use crate::source::Dataset;
 use crate::tally::Tally;
+use crate::terms::Encoding;
 
 pub struct Kept<'a> {
     state: &'a State,

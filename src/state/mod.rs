@@ -12,8 +12,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde::Serialize;
 
 pub use self::cache::Cache;
-use crate::envelope::{Body, Envelope};
-use crate::error::{Error, ErrorKind, Result};
+use crate::format::{Body, Envelope};
+use crate::runtime::error::{Error, ErrorKind, Result};
 
 const FORMAT: Envelope = Envelope { magic: b"\x89RSSTAT\n", version: 2 };
 const LOCK: &str = "ridge-stream.lock";

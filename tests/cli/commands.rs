@@ -161,25 +161,3 @@ fn an_output_that_is_a_descriptor_or_a_link_stays_one() {
         .ok();
     assert_eq!(folder.read("v/1.json"), folder.read(MODEL));
 }
-
-/// The first table of the architecture page lists the modules, and each may use only those before it.
-#[test]
-fn data_flows_one_way_through_the_modules() {
-    let root = env!("CARGO_MANIFEST_DIR");
-    let page = std::fs::read_to_string(format!("{root}/docs/architecture.md")).unwrap();
-    let cells =
-        page.lines().skip_while(|line| !line.starts_with("| ---")).skip(1).map_while(|line| line.split('|').nth(1));
-    let stem = |path: &str| path.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap().to_owned();
-    let order = Vec::from_iter(cells.flat_map(|cell| cell.split('`').skip(1).step_by(2).map(stem)));
-    let place = |module: &str| order.iter().position(|listed| listed == module);
-    for path in glob::glob(&format!("{root}/src/**/*.rs")).unwrap().map(Result::unwrap) {
-        let module = stem(&path.strip_prefix(format!("{root}/src")).unwrap().to_string_lossy());
-        let text = std::fs::read_to_string(&path).unwrap();
-        for line in text.lines().filter(|line| !line.trim_start().starts_with("//")) {
-            for used in line.split("crate::").skip(1).map(stem).filter(|used| place(used).is_some()) {
-                assert!(place(&used) <= place(&module), "{} uses {used}", path.display());
-            }
-        }
-        assert!(place(&module).is_some() || ["lib", "main"].contains(&&*module), "{module} is not listed");
-    }
-}

@@ -5,8 +5,8 @@
 
 use super::preconditioner::Preconditioner;
 use super::vectors::{dot, sum, update, update_both, weighted_sum};
-use crate::error::Result;
 use crate::kernel::Triangle;
+use crate::runtime::error::Result;
 use crate::solve::cholesky::Cholesky;
 use crate::solve::store::products::{Aligned, add_scaled, gather, scatter};
 use crate::solve::store::{Statistics, Store, View};

@@ -8,10 +8,10 @@ use self::descent::{Descent, Outcome, Problem};
 use super::store::products::gather;
 use super::store::{Statistics, Store};
 use super::{Design, Fitted, Goal, PathPoint, Pick, Rule, Solution};
-use crate::error::{Error, Result};
 use crate::kernel::Real;
-use crate::monitor::Event;
-use crate::options::Method;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::monitor::Event;
+use crate::settings::Method;
 
 /// The search needs each fit only roughly.
 const SEARCH_TOLERANCE: f64 = 1e-3;
@@ -69,7 +69,7 @@ impl Run<'_> {
         let mut descent = Descent::new(problem, std::mem::take(theta), seed)?;
         let outcome = loop {
             let outcome = descent.pass(tolerance, max_passes);
-            crate::budget::release_free_memory();
+            crate::runtime::budget::release_free_memory();
             let is_last = outcome.as_ref().map_or(true, |outcome| outcome.is_last && !is_searching);
             let progress = || Checkpoint {
                 scores: self.scores.clone(),

@@ -5,8 +5,8 @@ use faer::{Mat, MatRef};
 
 use super::descent::Problem;
 use super::vectors::{sum, update, weighted_sum};
-use crate::error::Result;
 use crate::kernel::{Real, dot};
+use crate::runtime::error::Result;
 use crate::solve::store::View;
 use crate::solve::store::products::{add_scaled, gather, per_row, scatter};
 

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::Space;
 use super::shelf::{Array, Shelf};
-use crate::error::Result;
 use crate::kernel::{Double, prefetch, transpose};
+use crate::runtime::error::Result;
 use crate::tile::{Shape, Tile};
 
 /// Threads own stripes of the sparse features, so each sum is taken in one order.

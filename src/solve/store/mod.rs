@@ -17,9 +17,9 @@ pub use statistics::Statistics;
 use self::chunk::Buffers;
 use self::shelf::Shelf;
 use super::Design;
-use crate::error::Result;
 use crate::kernel::Double;
-use crate::monitor::Monitor;
+use crate::runtime::error::Result;
+use crate::runtime::monitor::Monitor;
 use crate::tile::{Shape, Tile};
 
 /// The chunks that are read together, unless they would take more than this many bytes. Sparse
@@ -154,7 +154,7 @@ impl Store {
         for chunk in self.chunks.iter_mut().rev().take_while(|_| self.shelf.held() > room) {
             chunk.evict(&self.shelf)?;
         }
-        crate::budget::release_free_memory();
+        crate::runtime::budget::release_free_memory();
         Ok(())
     }
 

@@ -8,8 +8,8 @@ use memmap2::MmapMut;
 use rayon::prelude::*;
 
 use super::{STRIPES, View};
-use crate::error::Result;
 use crate::kernel::vectorised;
+use crate::runtime::error::Result;
 
 /// Less work than this is not worth sharing.
 const SHARED_FROM: usize = 1 << 16;

@@ -4,8 +4,8 @@ use rayon::prelude::*;
 
 use super::products::{Aligned, per_row, scatter};
 use super::{STRIPES, Store, View};
-use crate::error::Result;
 use crate::kernel::Double;
+use crate::runtime::error::Result;
 use crate::solve::{Design, Goal, Sample, Solution};
 
 /// The mean of each dense column's values, and whether they differ.
@@ -87,7 +87,9 @@ impl Statistics {
         let is_checked = |&j: &usize| chunks.len() == store.chunks.len() && (store.varies[j] || spreads[j] > 0.0);
         (0..space.numbers).filter(is_checked).try_for_each(|j| design.check_spread(j, spreads[j]))?;
         if !squares.iter().all(|square| square.is_finite()) {
-            return Err(crate::error::Error::input("a vector's values have a spread past 1e140; rescale them"));
+            return Err(crate::runtime::error::Error::input(
+                "a vector's values have a spread past 1e140; rescale them",
+            ));
         }
         let scales = (0..space.dense)
             .map(|j| if design.standardised[j] && spreads[j] > 0.0 { spreads[j] } else { 1.0 })

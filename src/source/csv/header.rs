@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::records::{Records, Syntax};
-use crate::error::{Error, Result};
-use crate::options::Decimal;
+use crate::runtime::error::{Error, Result};
+use crate::settings::Decimal;
 use crate::source::meaning::numbers::{is_missing_word, is_number, number_with};
 use crate::source::text::Breaks;
 use crate::source::{check_columns, utf8};

@@ -18,9 +18,9 @@ use super::text::{Breaks, MAX_LINE, Text, TextBlock, TextFile};
 use super::{
     Batch, Form, Kind, Opened, Origin, STREAM_HEAD, Selection, Sink, Table, Unit, Units, Wanted, take_once, utf8,
 };
-use crate::error::{Error, Result};
-use crate::time::DateOrder;
-use crate::words::counted;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::time::DateOrder;
+use crate::runtime::words::counted;
 
 /// The text that is first looked at, and the most that is when columns start with gaps.
 const SAMPLE: usize = 1 << 20;

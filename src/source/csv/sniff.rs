@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use super::header::{self, Split, is_comment};
 use super::records::{Records, Syntax};
-use crate::error::Result;
-use crate::options::Decimal;
+use crate::runtime::error::Result;
+use crate::runtime::time::{DateOrder, Spelled};
+use crate::settings::Decimal;
 use crate::source::meaning::Meaning;
 use crate::source::meaning::numbers::number_with;
 use crate::source::{Column, Kind, Origin};
-use crate::time::{DateOrder, Spelled};
 
 /// The values that decide a column's kind.
 const VALUES: usize = 1000;

@@ -5,8 +5,8 @@
 
 use super::records::Records;
 use super::sniff::Dialect;
-use crate::error::{Error, Result};
-use crate::options::Decimal;
+use crate::runtime::error::{Error, Result};
+use crate::settings::Decimal;
 use crate::source::Kind;
 use crate::source::meaning::Meaning;
 use crate::source::meaning::numbers::number_with;

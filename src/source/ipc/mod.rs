@@ -18,9 +18,9 @@ use super::arrays;
 use super::blob::{Blob, Found};
 use super::mapped::{Mapped, SLACK};
 use super::{Kind, Opened, Selection, Table, Unit, Units};
-use crate::budget::Budget;
-use crate::error::{Error, Result};
-use crate::panics::outside_decoder;
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::panics::outside_decoder;
 
 /// The most that one compressed buffer may expand to.
 const MAX_BUFFER: i64 = 4 << 30;

@@ -10,9 +10,9 @@ use arrow::ipc::convert;
 use arrow::ipc::reader::StreamDecoder;
 
 use super::{check_sizes, message};
-use crate::budget::Budget;
-use crate::error::{Error, Result};
-use crate::panics::outside_decoder;
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::panics::outside_decoder;
 use crate::source::arrays::{self, Batches};
 use crate::source::blob::Found;
 use crate::source::{Opened, Selection, Table, Units};

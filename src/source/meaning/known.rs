@@ -11,9 +11,9 @@ use std::sync::OnceLock;
 use super::levels::{Cell, Naming, Stored};
 use super::numbers::{boolean, is_missing_word, trim_text};
 use super::{EXACT_IN_DOUBLE, EXACT_IN_SINGLE, Holder, Meaning, widened_from_single};
-use crate::options::Decimal;
-use crate::time::{self, DateOrder, Spelled};
-use crate::words::listed;
+use crate::runtime::time::{self, DateOrder, Spelled};
+use crate::runtime::words::listed;
+use crate::settings::Decimal;
 
 /// What a level's name spells.
 #[derive(Debug, Clone, Copy, PartialEq)]

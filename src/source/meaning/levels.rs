@@ -7,11 +7,11 @@ use arrow::datatypes::{DataType, Float32Type};
 
 use super::numbers::{is_missing_word, number_with, trim_text};
 use super::{Holder, Meaning};
-use crate::error::Result;
-use crate::options::Decimal;
+use crate::runtime::error::Result;
+use crate::runtime::time::Spelled;
+use crate::runtime::words::trimmed;
+use crate::settings::Decimal;
 use crate::source::convert::{as_numbers, as_text, has_no_values, is_bytes, mismatch, plain, strictly};
-use crate::time::Spelled;
-use crate::words::trimmed;
 
 /// How the level of missing values is shown. Its own name is empty.
 pub const MISSING_LEVEL: &str = "(missing)";

@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 pub use self::known::{KnownLevels, Value};
 pub use self::levels::{Cell, Cells, MISSING_LEVEL, Naming, Stored};
 pub use self::times::{TimeClues, TimeStyle, put_seconds};
-use crate::options::{Decimal, Reading};
-use crate::time::{self, DateOrder, Spelled};
+use crate::runtime::time::{self, DateOrder, Spelled};
+use crate::settings::{Decimal, Reading};
 
 /// Every whole number below this is exact in float64.
 pub const EXACT_IN_DOUBLE: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;

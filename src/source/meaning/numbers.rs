@@ -1,6 +1,6 @@
 //! A value written as text: its padding, and the ways in which people write numbers and missing values.
 
-use crate::options::Decimal;
+use crate::settings::Decimal;
 use crate::source::excerpt;
 
 /// The words for a missing value where a number is expected, in any letter case.

@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::numbers::trim_text;
 use super::{Holder, Meaning};
-use crate::error::{Error, Result};
+use crate::runtime::error::{Error, Result};
+use crate::runtime::time::{self, DateOrder, Spelled};
 use crate::source::Locate;
 use crate::source::convert::{as_numbers, as_text, has_no_values, is_text, mismatch, plain, strictly};
-use crate::time::{self, DateOrder, Spelled};
 
 /// The start of the year 10,000. A larger number is milliseconds or less, or not a time at all.
 const LATEST_SECONDS: f64 = 253_402_300_800.0;

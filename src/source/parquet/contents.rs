@@ -7,8 +7,8 @@ use parquet::basic::CompressionCodec;
 
 use super::pages::Page;
 use super::verbatim::Verbatim;
-use crate::error::{Error, Result};
 use crate::kernel::PADDING;
+use crate::runtime::error::{Error, Result};
 use crate::source::blob::Blob;
 
 pub fn overrun() -> Error {

@@ -9,8 +9,8 @@ use super::contents::{Contents, Loader, overrun};
 use super::hybrid::Hybrid;
 use super::pages::{Chunk, Page, PageKind};
 use super::verbatim::Verbatim;
-use crate::error::{Error, Result};
 use crate::kernel::{PADDING, all_finite, vectorised, widen_all};
+use crate::runtime::error::{Error, Result};
 
 // Encodings, as `parquet.thrift` numbers them.
 const PLAIN: i64 = 0;

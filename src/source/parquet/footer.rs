@@ -11,8 +11,8 @@ use parquet::file::metadata::{
 };
 
 use super::pages;
-use crate::error::{Error, Result};
-use crate::panics::outside_decoder;
+use crate::runtime::error::{Error, Result};
+use crate::runtime::panics::outside_decoder;
 use crate::source::blob::Blob;
 
 pub fn footer(blob: &Blob, statistics: ParquetStatisticsPolicy) -> Result<ArrowReaderMetadata> {

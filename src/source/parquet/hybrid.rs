@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::contents::{Contents, Loader, overrun};
-use crate::error::{Error, Result};
 use crate::kernel::unpack;
+use crate::runtime::error::{Error, Result};
 
 /// A place in a sequence of runs. The contents that hold them are passed to each call.
 #[derive(Debug, Clone, Default)]

@@ -33,9 +33,9 @@ use self::units::Piece;
 use super::blob::{Blob, Cursor, Found};
 use super::mapped::{SLACK, has_large_pages, with_mapped};
 use super::{Batch, Form, Opened, Selection, Sink, Table, Units, Wanted, arrays, convert};
-use crate::error::{Error, Place, Result};
 use crate::kernel::{Block, prefetch_all};
-use crate::panics::outside_decoder;
+use crate::runtime::error::{Error, Place, Result};
+use crate::runtime::panics::outside_decoder;
 
 /// The values that the windows of all columns hold together. Smaller windows stay
 /// in a nearer cache, and take more system calls.

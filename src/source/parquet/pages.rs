@@ -7,7 +7,7 @@ use std::ops::Range;
 use parquet::basic::{CompressionCodec, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use crate::error::{Error, Result};
+use crate::runtime::error::{Error, Result};
 use crate::source::blob::Blob;
 
 /// The most that a page may hold, decompressed.

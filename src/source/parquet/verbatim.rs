@@ -7,8 +7,8 @@ use parquet::basic::CompressionCodec;
 
 use super::contents::sized;
 use super::pages::Page;
-use crate::error::Result;
 use crate::kernel::PADDING;
+use crate::runtime::error::Result;
 use crate::source::blob::Blob;
 
 const LITERAL: usize = 1 << 16;

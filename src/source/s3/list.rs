@@ -7,8 +7,8 @@ use futures_util::{StreamExt, TryStreamExt, future};
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::{Bucket, Object, path};
-use crate::error::{Error, ErrorKind, Result};
-use crate::options::Reading;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::settings::Reading;
 use crate::source::blob::{Found, Location};
 use crate::source::find::{Listing, is_pattern};
 use crate::source::tables::{self, MARKER_FOLDERS, TableFormat};

@@ -18,9 +18,9 @@ use tokio::runtime::Runtime;
 pub use self::list::{find_one, list};
 pub use super::blob::is_s3_address as is_address;
 use super::blob::{Destination, REQUEST, changed};
-use crate::envelope::fingerprint;
-use crate::error::{Error, ErrorKind, Result};
-use crate::options::Reading;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::hash::fingerprint;
+use crate::settings::Reading;
 
 /// The requests that one unit has in flight.
 const CONCURRENCY: usize = 8;

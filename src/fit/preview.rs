@@ -1,0 +1,120 @@
+//! What a fit would do, without the pass.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::fit::plan::{self, Planner, closed_form_memory};
+use crate::kernel::Double;
+use crate::pass::Pass;
+use crate::runtime::error::Result;
+use crate::runtime::workers::Workers;
+use crate::scan::Scan;
+use crate::settings::{Options, Solver};
+use crate::source::{Input, Origin};
+use crate::terms::{Choice, Encoding, Storage};
+
+/// A column, and what a fit would make of it.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct PreviewColumn {
+    /// The column's name.
+    pub name: String,
+    /// Its role, in words.
+    pub role: String,
+}
+
+/// The plan for a fit.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Preview {
+    /// The files that would be read.
+    pub files: usize,
+    /// The rows, where the formats tell them. For a large CSV file they are estimated.
+    pub rows: Option<u64>,
+    /// The features, not counting levels, which only the pass finds.
+    pub features: usize,
+    /// The categorical columns.
+    pub categories: usize,
+    /// Every column of the input.
+    pub columns: Vec<PreviewColumn>,
+    /// The solver that would start.
+    pub solver: Solver,
+    /// Why that one.
+    pub solver_reason: String,
+    /// The most worker threads.
+    pub threads: usize,
+    /// The memory budget.
+    pub budget_bytes: usize,
+    /// What the solver needs of it, levels aside.
+    pub solver_bytes: usize,
+    /// What each thread that reads needs of it, going by the first unit.
+    pub reader_bytes: usize,
+}
+
+/// Plans a fit as [`fit`](crate::fit) would, and reads no more than it takes to know the columns.
+pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
+    plan::goal_of(options)?;
+    let workers = options.resources.start_workers()?;
+    let files = input.list_for_training(options)?.files;
+    if Scan::is_among(&files)? {
+        return of_moments(&Scan::load_all(&files, workers.budget)?, files.len(), options, &workers);
+    }
+    let (dataset, choice) = plan::open(input, files, options, &workers)?;
+    let plan = Planner { dataset: &dataset, choice: &choice, options, budget: workers.budget }.plan()?;
+    let request = &plan.encoding.request;
+    dataset.check(request)?;
+    let mut roles = roles(&choice);
+    roles.extend(options.folding.fold_column.iter().map(|name| (name, "fold".to_owned())));
+    let shown =
+        dataset.columns.iter().filter(|column| column.origin != Origin::Field || roles.contains_key(&column.name));
+    let columns = shown.map(|column| PreviewColumn {
+        name: column.name.clone(),
+        role: roles.get(&column.name).cloned().unwrap_or_else(|| "left out".into()),
+    });
+    Ok(Preview {
+        files: dataset.sources.len(),
+        rows: dataset.rows,
+        features: plan.encoding.shape.first_indicator(),
+        categories: plan.encoding.shape.categories,
+        columns: columns.collect(),
+        solver: plan.solver,
+        solver_reason: plan.reason,
+        threads: workers.threads(),
+        budget_bytes: workers.budget.total(),
+        solver_bytes: plan.memory,
+        reader_bytes: dataset.unit_memory(request)? + Pass::tile_bytes::<f64>(&plan.encoding),
+    })
+}
+
+fn of_moments(scan: &Scan, files: usize, options: &Options, workers: &Workers) -> Result<Preview> {
+    let goal = scan.goal(options)?;
+    let encoding = Encoding::new(scan.choice.recipe.clone(), Storage::Dense, usize::MAX);
+    let memory = if scan.is_precise() { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
+    let columns = roles(&scan.choice).into_iter().map(|(name, role)| PreviewColumn { name: name.clone(), role });
+    Ok(Preview {
+        files,
+        rows: Some(scan.rows()),
+        features: encoding.shape.dense,
+        categories: encoding.shape.categories,
+        columns: columns.collect(),
+        solver: Solver::ClosedForm,
+        solver_reason: "the input is moments".into(),
+        threads: workers.threads(),
+        budget_bytes: workers.budget.total(),
+        solver_bytes: memory(&encoding, 0, Some(&goal)),
+        reader_bytes: 0,
+    })
+}
+
+/// The role of each column that has one, in words.
+fn roles(choice: &Choice) -> IndexMap<&String, String> {
+    let recipe = &choice.recipe;
+    let target = if choice.is_guessed { "target (guessed)" } else { "target" };
+    let mut roles = IndexMap::new();
+    roles.extend(recipe.terms.iter().map(|term| (&term.name, format!("feature: {}", term.role.describe()))));
+    roles.extend(recipe.targets.iter().map(|name| (name, target.to_owned())));
+    roles.extend(recipe.weight.iter().map(|name| (name, "weight".to_owned())));
+    roles.extend(recipe.clock.iter().map(|clock| (&clock.column, "time".to_owned())));
+    roles.extend(choice.skipped.iter().map(|column| (&column.name, format!("skipped: {}", column.reason))));
+    roles
+}

@@ -1,0 +1,290 @@
+//! The account of a fit: what was read, chosen, skipped and noticed. `--json` prints it as it is.
+
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::model::{Influence, Model, Solved, Target};
+use crate::runtime::error::{Error, ErrorKind};
+use crate::settings::Solver;
+use crate::solve::Fitted;
+use crate::source::PassedOver;
+use crate::tally::Skipped;
+use crate::terms::{Choice, SkippedColumn, hints};
+
+/// The columns that a summary names as mattering most.
+const INFLUENCES: usize = 8;
+
+/// How a fit ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    /// The model is good to use.
+    Fitted,
+    /// Gradient descent ran out of passes.
+    Unconverged,
+    /// The quality gate kept the old model.
+    Rejected,
+}
+
+/// One target's part of a [`Summary`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct TargetSummary {
+    /// The target's name.
+    pub name: String,
+    /// The ridge penalty.
+    pub lambda: f64,
+    /// The L1 penalty.
+    pub l1: f64,
+    /// `fixed`, or the method that chose the penalty.
+    pub selected_by: String,
+    /// Whether the choice is the least or the greatest value searched.
+    pub at_edge: bool,
+    /// The error on the training rows.
+    pub rmse: f64,
+    /// R² on the training rows.
+    pub r2: Option<f64>,
+    /// An estimate of the RMSE on new rows.
+    pub held_out_rmse: Option<f64>,
+    /// How that was found: on rows that were held out by `cv`, `loo` or `holdout`, or from the training error by `gcv`.
+    pub estimated_by: String,
+    /// The same for the mean alone.
+    pub baseline_rmse: f64,
+    /// The degrees of freedom.
+    pub effective_df: Option<f64>,
+    /// The coefficients that are not 0.
+    pub nonzero: usize,
+    /// The condition number with lambda. There is none if the matrix is singular or was never formed.
+    pub condition: Option<f64>,
+    /// Gradient descent's bound on the objective's relative distance from the optimum.
+    pub objective_gap: Option<f64>,
+    /// The columns that matter most, or the features if there is only one column.
+    pub important: Vec<Influence>,
+}
+
+/// A column whose gaps were filled.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Filled {
+    /// The column's name.
+    pub name: String,
+    /// The values filled.
+    pub values: u64,
+}
+
+/// One target's error on the validation rows.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Validation {
+    /// The target's name.
+    pub target: String,
+    /// The rows scored.
+    pub rows: u64,
+    /// The new model's RMSE.
+    pub rmse: f64,
+    /// The old model's, if there is one with this target.
+    pub previous_rmse: Option<f64>,
+    /// Whether the new one is within `--max-regression` of that.
+    pub passed: bool,
+}
+
+/// How one target's fit differs from the model that it replaces.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Movement {
+    /// The target's name.
+    pub target: String,
+    /// The old model's lambda.
+    pub previous_lambda: f64,
+    /// The norm of the change in the coefficients, over that of the old ones, each times its
+    /// feature's standard deviation.
+    pub change: Option<f64>,
+    /// The feature that moved the most, with its old and its new coefficient.
+    pub largest: Option<(String, f64, f64)>,
+    /// The features that are new.
+    pub features_added: usize,
+    /// The features that are gone.
+    pub features_removed: usize,
+}
+
+/// The account of a fit.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Each target's fit.
+    pub targets: Vec<TargetSummary>,
+    /// Whether the target was guessed from its name or its place.
+    pub target_guessed: bool,
+    /// The rows used.
+    pub rows: u64,
+    /// Under `--half-life`, the number of equal rows that they are worth: (Σw)²/Σw².
+    pub effective_rows: Option<f64>,
+    /// The rows left out, those outside a time window not counted.
+    pub rows_skipped: u64,
+    /// The same, by cause.
+    pub rows_skipped_by: Skipped,
+    /// The lines of CSV files that were left out as they are not data: totals and comments.
+    pub lines_skipped: u64,
+    /// The features.
+    pub features: usize,
+    /// The rank of the centred features, if it was found.
+    pub rank: Option<usize>,
+    /// Their condition number without lambda. There is none if they are dependent.
+    pub condition: Option<f64>,
+    /// The solver.
+    pub solver: Solver,
+    /// Why that one.
+    pub solver_reason: String,
+    /// Whether the sums and the solve were in double-double.
+    pub precise: bool,
+    /// The passes over the input and over stored rows.
+    pub passes: usize,
+    /// The files that were read.
+    pub files_read: usize,
+    /// The files whose moments came from the state.
+    pub files_reused: usize,
+    /// What lay among the files, and was not read.
+    pub files_passed_over: Vec<PassedOver>,
+    /// The size of all the files.
+    pub input_bytes: u64,
+    /// The columns that could not be features.
+    pub columns_skipped: Vec<SkippedColumn>,
+    /// The columns that had gaps.
+    pub filled: Vec<Filled>,
+    /// Columns that may not be what they were taken for.
+    pub hints: Vec<String>,
+    /// What happened to the state.
+    pub notes: Vec<String>,
+    /// The errors on the validation rows.
+    pub validation: Vec<Validation>,
+    /// How the model differs from the one at its output.
+    pub movement: Vec<Movement>,
+    /// Where the model was written.
+    pub saved_as: Option<String>,
+    /// The time taken.
+    pub seconds: f64,
+    /// The rows used in each second of it.
+    pub rows_per_second: f64,
+    /// The most resident memory that the process has held.
+    pub peak_memory_bytes: u64,
+}
+
+impl Summary {
+    pub(crate) fn new(solved: &Solved, model: &Model, choice: &Choice) -> Self {
+        let Solved { encoding, tally, solution, .. } = solved;
+        let ends = solution
+            .eigenvalues
+            .as_ref()
+            .and_then(|d| Some((*d.first()?, if d.len() < solution.live { 0.0 } else { *d.last()? })));
+        let condition = |lambda: f64| {
+            ends.map(|(largest, least)| (largest + lambda) / (least + lambda)).filter(|ratio| ratio.is_finite())
+        };
+        let of_target = |(target, fitted): (&Target, &Fitted)| {
+            let feature = |leading: &crate::model::Leading| Influence {
+                name: model.features[leading.feature].clone(),
+                spread: (target.coefficients[leading.feature] * leading.spread).abs(),
+            };
+            let baseline = Some(solution.sample.gcv(fitted.total, solution.sample.intercept).sqrt())
+                .filter(|error| error.is_finite());
+            TargetSummary {
+                name: target.name.clone(),
+                lambda: target.lambda,
+                l1: target.l1,
+                selected_by: target.selected_by.clone(),
+                at_edge: fitted.pick.is_at_edge,
+                rmse: target.rmse,
+                r2: target.r2,
+                held_out_rmse: target.held_out_rmse,
+                estimated_by: target.estimated_by().to_owned(),
+                baseline_rmse: baseline.unwrap_or(target.baseline_rmse),
+                effective_df: target.effective_df,
+                nonzero: target.coefficients.iter().filter(|&&coefficient| coefficient != 0.0).count(),
+                condition: condition(target.lambda),
+                objective_gap: target.objective_gap,
+                important: match model.columns.len() {
+                    1 => target.insight.features.iter().take(INFLUENCES).map(feature).collect(),
+                    _ => target.insight.columns.iter().take(INFLUENCES).cloned().collect(),
+                },
+            }
+        };
+        let giveaway = |(target, fitted): (&Target, &Fitted)| {
+            let name = &encoding.recipe.terms.get(fitted.giveaway? as usize)?.name;
+            Some(format!(
+                "{name} alone gives {} away; if it is not known at prediction time, --exclude {name}",
+                target.name
+            ))
+        };
+        let pairs = || model.targets.iter().zip(&solution.targets);
+        let gaps = encoding.recipe.terms.iter().zip(encoding.gaps(tally));
+        let filled = gaps.filter(|(term, (fewest, all))| !term.role.has_levels() && *all > 0 && *fewest < tally.rows);
+        let has_converged = solution.targets.iter().all(|fitted| fitted.gap.is_none_or(|(_, is_met)| is_met));
+        Self {
+            outcome: if has_converged { Outcome::Fitted } else { Outcome::Unconverged },
+            targets: pairs().map(of_target).collect(),
+            target_guessed: choice.is_guessed,
+            rows: tally.rows,
+            effective_rows: encoding.recipe.half_life().map(|_| solution.sample.n),
+            lines_skipped: tally.extras.lines_left_out,
+            files_passed_over: Vec::new(),
+            rows_skipped: tally.skipped.total(),
+            rows_skipped_by: tally.skipped,
+            features: model.features.len(),
+            rank: solution.rank,
+            condition: condition(0.0),
+            solver: solved.solver,
+            solver_reason: solved.reason.clone(),
+            precise: solved.is_precise,
+            passes: solved.passes,
+            files_read: 0,
+            files_reused: 0,
+            input_bytes: 0,
+            columns_skipped: model.training.columns_skipped.clone(),
+            filled: filled.map(|(term, (_, values))| Filled { name: term.name.clone(), values }).collect(),
+            hints: pairs().filter_map(giveaway).chain(hints(encoding, tally)).collect(),
+            notes: Vec::new(),
+            validation: Vec::new(),
+            movement: Vec::new(),
+            saved_as: None,
+            seconds: 0.0,
+            rows_per_second: 0.0,
+            peak_memory_bytes: 0,
+        }
+    }
+
+    pub(crate) fn note_run(&mut self, files_read: usize, files_reused: usize, input_bytes: u64, started: Instant) {
+        (self.files_read, self.files_reused, self.input_bytes) = (files_read, files_reused, input_bytes);
+        self.note_time(started);
+    }
+
+    pub(crate) fn note_time(&mut self, started: Instant) {
+        self.seconds = started.elapsed().as_secs_f64();
+        (self.rows_per_second, self.peak_memory_bytes) =
+            (self.rows as f64 / self.seconds, crate::runtime::budget::peak_memory());
+    }
+
+    /// Why the model must not be used, if there is a reason.
+    pub fn failure(&self) -> Option<Error> {
+        let saved = self
+            .saved_as
+            .as_ref()
+            .map(|name| format!("; the output is as it was, and this model is in {name}"))
+            .unwrap_or_default();
+        match self.outcome {
+            Outcome::Fitted => None,
+            Outcome::Unconverged => {
+                let message =
+                    format!("gradient descent did not converge{saved}; raise --max-passes, --tolerance or --lambda");
+                Some(Error::new(ErrorKind::NotConverged, message))
+            }
+            Outcome::Rejected => {
+                let message = format!(
+                    "the quality gate refused the model, as it is worse on the validation rows{saved}; check the new data"
+                );
+                Some(Error::new(ErrorKind::Rejected, message))
+            }
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Writing results: files that appear whole or not at all, and tables as Parquet or CSV.
+
+mod file;
+pub mod table;
+
+pub use file::{Output, check_not_data, check_not_input};

@@ -1,0 +1,10 @@
+//! What any long-running program needs: errors, a memory budget, worker threads, progress, dates, and numbers as text.
+
+pub mod budget;
+pub mod error;
+pub mod hash;
+pub mod monitor;
+pub mod panics;
+pub mod time;
+pub mod words;
+pub mod workers;

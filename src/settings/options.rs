@@ -1,0 +1,386 @@
+//! Every option, grouped by purpose. The command's flags, its help and the Python keywords all
+//! come from these definitions.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
+
+use crate::runtime::monitor::Monitor;
+use crate::runtime::time::{self, DateOrder};
+use crate::runtime::workers::Workers;
+
+/// All that a fit can be told. The default is what `ridge-stream --input FILE` does.
+#[derive(Debug, Clone, Default, Args)]
+#[command(about = None, long_about = None)]
+pub struct Options {
+    /// Which columns are used, and how.
+    #[command(flatten)]
+    pub columns: Columns,
+    /// The objective, and how its lambda is chosen.
+    #[command(flatten)]
+    pub penalty: Penalty,
+    /// What the pass keeps.
+    #[command(flatten)]
+    pub folding: Folding,
+    /// The solver and when it stops.
+    #[command(flatten)]
+    pub solving: Solving,
+    /// Which rows count, by their time.
+    #[command(flatten)]
+    pub window: Window,
+    /// The cache and the quality gate.
+    #[command(flatten)]
+    pub retraining: Retraining,
+    /// How files are read.
+    #[command(flatten)]
+    pub reading: Reading,
+    /// Threads, memory and progress.
+    #[command(flatten)]
+    pub resources: Resources,
+}
+
+/// Which columns are used, and how.
+#[derive(Debug, Clone, Default, PartialEq, Args)]
+#[command(next_help_heading = "Columns", about = None, long_about = None)]
+pub struct Columns {
+    /// The columns to predict (default: the one named y, target or label)
+    #[arg(long, short, value_name = "COLS")]
+    pub target: Vec<String>,
+    /// The columns to predict from, as names or * patterns (default: all other usable ones)
+    #[arg(long, value_name = "COLS")]
+    pub features: Vec<String>,
+    /// Columns to leave out, as names or * patterns
+    #[arg(long, value_name = "COLS")]
+    pub exclude: Vec<String>,
+    /// A column of row weights; a row of weight 0 is as if absent
+    #[arg(long, value_name = "COL")]
+    pub weight: Option<String>,
+    /// Columns whose numbers are codes: one indicator for each value
+    #[arg(long, value_name = "COLS")]
+    pub categorical: Vec<String>,
+    /// Hash a column's levels into this many buckets
+    #[arg(long, value_name = "COL=BUCKETS")]
+    pub hash: Vec<Hashed>,
+    /// The most levels that a column may have (default: 100000)
+    #[arg(long, value_name = "N")]
+    pub max_levels: Option<usize>,
+    /// What to do about a missing feature value (default: mean)
+    #[arg(long, value_name = "HOW")]
+    pub missing: Option<Missing>,
+    /// Add the powers 2 to D of each numeric column
+    #[arg(long, value_name = "D")]
+    pub degree: Option<u32>,
+    /// Add the product of each pair of numeric columns
+    #[arg(long)]
+    pub interactions: bool,
+}
+
+/// The objective, and how its lambda is chosen.
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Penalty", about = None, long_about = None)]
+pub struct Penalty {
+    /// A number, or how to choose it: auto, gcv, cv, loo, evidence or holdout (default: auto)
+    #[arg(long, short, value_name = "VALUE|METHOD", allow_hyphen_values = true)]
+    pub lambda: Option<Lambda>,
+    /// The lambdas to choose among (default: the whole range that the data makes meaningful)
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',', allow_hyphen_values = true)]
+    pub lambda_grid: Option<Vec<f64>>,
+    /// Pick the lambda with these degrees of freedom, the intercept not counted
+    #[arg(long, value_name = "D", allow_hyphen_values = true)]
+    pub df: Option<f64>,
+    /// Pick the least lambda that keeps the scaled coefficients' norm within R
+    #[arg(long, value_name = "R", allow_hyphen_values = true)]
+    pub max_norm: Option<f64>,
+    /// An L1 penalty: alone the lasso, with a numeric --lambda the elastic net
+    #[arg(long, value_name = "VALUE|cv", allow_hyphen_values = true)]
+    pub l1: Option<L1>,
+    /// Fit through the origin
+    #[arg(long)]
+    pub no_intercept: bool,
+    /// Penalise coefficients in the data's own units
+    #[arg(long)]
+    pub no_standardize: bool,
+    /// Count a row of weight w as w rows in GCV, the evidence and the posterior
+    #[arg(long)]
+    pub frequency_weights: bool,
+    /// Store standard errors and the covariance, which prediction intervals need
+    #[arg(long)]
+    pub posterior: bool,
+}
+
+impl Penalty {
+    /// Whether either penalty is chosen by cross-validation, which needs the moments in folds.
+    pub(crate) fn needs_folds(&self) -> bool {
+        self.lambda == Some(Lambda::By(Method::Cv)) || self.l1 == Some(L1::Cv)
+    }
+}
+
+/// What the pass keeps.
+#[derive(Debug, Clone, Default, PartialEq, Args)]
+#[command(next_help_heading = "Folds and precision", about = None, long_about = None)]
+pub struct Folding {
+    /// The folds of cross-validation (default: 5)
+    #[arg(long, value_name = "K")]
+    pub folds: Option<u16>,
+    /// Keep rows with one value of this column in one fold
+    #[arg(long, value_name = "COL")]
+    pub fold_column: Option<String>,
+    /// Seeds the folds, the holdout and the mini-batches (default: 0)
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Sum and solve in double-double from the start
+    #[arg(long)]
+    pub precise: bool,
+}
+
+/// The solver and when it stops.
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Solver", about = None, long_about = None)]
+pub struct Solving {
+    /// The solver (default: auto)
+    #[arg(long, value_name = "NAME")]
+    pub solver: Option<Solver>,
+    /// Gradient descent stops once proved this near the optimum, relatively (default: 1e-6)
+    #[arg(long, value_name = "GAP", allow_hyphen_values = true)]
+    pub tolerance: Option<f64>,
+    /// Gradient descent gives up after this many passes (default: 1000)
+    #[arg(long, value_name = "N")]
+    pub max_passes: Option<usize>,
+    /// Where encoded rows go when they outgrow --memory (default: the system's temp folder)
+    #[arg(long, value_name = "DIR")]
+    pub temp_dir: Option<PathBuf>,
+}
+
+/// Which rows count, by their time. Times are seconds since 1970.
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Time", about = None, long_about = None)]
+pub struct Window {
+    /// The column that holds each row's time; it is not a feature
+    #[arg(long, value_name = "COL")]
+    pub time_column: Option<String>,
+    /// Use rows from this date or time on, UTC unless it names an offset
+    #[arg(long, value_name = "DATE", value_parser = time::instant)]
+    pub since: Option<f64>,
+    /// Use rows before this date or time
+    #[arg(long, value_name = "DATE", value_parser = time::instant)]
+    pub until: Option<f64>,
+    /// Halve a row's weight for each such span before the newest row, such as 30d or 12h
+    #[arg(long, value_name = "SPAN", value_parser = time::span)]
+    pub half_life: Option<f64>,
+}
+
+impl Window {
+    pub(crate) fn range(&self) -> std::ops::Range<f64> {
+        self.since.unwrap_or(f64::NEG_INFINITY)..self.until.unwrap_or(f64::INFINITY)
+    }
+}
+
+/// The cache and the quality gate.
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Retraining", about = None, long_about = None)]
+pub struct Retraining {
+    /// Keep each file's moments here, so that later runs read only what changed
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// Rows on which the new model must not be worse than the one that it replaces
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    pub validate: Vec<String>,
+    /// How much worse its RMSE there may be, as a fraction (default: 0.05)
+    #[arg(long, value_name = "FRACTION", allow_hyphen_values = true)]
+    pub max_regression: Option<f64>,
+}
+
+/// How files are read.
+#[derive(Debug, Clone, Default, PartialEq, Args)]
+#[command(next_help_heading = "Reading", about = None, long_about = None)]
+pub struct Reading {
+    /// A .npy file of targets for a .npy input
+    #[arg(long, value_name = "FILE")]
+    pub target_file: Option<PathBuf>,
+    /// The CSV field separator: one character, or "tab" (default: detected)
+    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
+    pub delimiter: Option<u8>,
+    /// The CSV decimal mark (default: detected)
+    #[arg(long, value_name = "MARK")]
+    pub decimal: Option<Decimal>,
+    /// Which comes first in a date such as 03/04/2024 (default: detected)
+    #[arg(long, value_name = "ORDER")]
+    pub date_order: Option<DateOrder>,
+    /// The text encoding of CSV files, such as windows-1252 or shift_jis (default: UTF-8, or what a BOM says)
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<TextEncoding>,
+    /// More words or numbers that stand for a missing value, in any format
+    #[arg(long, value_name = "WORDS", value_delimiter = ',', allow_hyphen_values = true)]
+    pub na_values: Vec<String>,
+    /// Let S3 credentials come from the instance metadata service
+    #[arg(long)]
+    pub instance_credentials: bool,
+}
+
+/// Threads, memory and progress.
+#[derive(Debug, Clone, Default, Args)]
+#[command(next_help_heading = "Resources", about = None, long_about = None)]
+pub struct Resources {
+    /// Worker threads; the result does not depend on them (default: the cores allowed)
+    #[arg(long, value_name = "N")]
+    pub threads: Option<usize>,
+    /// The memory budget, such as 512M or 4G (default: half of what the machine allows)
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<usize>,
+    /// Hears of progress, and can cancel the run.
+    #[arg(skip)]
+    pub monitor: Monitor,
+}
+
+impl Resources {
+    pub(crate) fn start_workers(&self) -> crate::runtime::error::Result<Workers> {
+        Workers::new(self.threads, self.memory, self.monitor.clone())
+    }
+}
+
+/// What to do about a missing feature value.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Missing {
+    /// Fill in the feature's training mean
+    #[default]
+    Mean,
+    /// Skip the row
+    Drop,
+    /// Stop the run
+    Error,
+}
+
+/// The mark between a number's whole part and its fraction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decimal {
+    /// 1,234.5
+    #[value(alias = ".")]
+    Point,
+    /// 1.234,5
+    #[value(alias = ",")]
+    Comma,
+}
+
+/// A text encoding. It is parsed from any of its labels in the WHATWG Encoding Standard.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TextEncoding(pub(crate) &'static encoding_rs::Encoding);
+
+impl FromStr for TextEncoding {
+    type Err = &'static str;
+    fn from_str(label: &str) -> Result<Self, Self::Err> {
+        let encoding = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
+        encoding.map(Self).ok_or("give a name such as windows-1252, latin1, utf-16le, shift_jis or gbk")
+    }
+}
+
+/// The way to the optimum. All minimise the same objective.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Solver {
+    /// Pick by shape and memory budget
+    #[default]
+    Auto,
+    /// Exact, in one pass; memory grows as features squared
+    ClosedForm,
+    /// Exact; memory grows as rows squared
+    Dual,
+    /// Mini-batch gradient descent to a proved bound; memory grows as features
+    Gradient,
+}
+
+/// A way to choose lambda from the data.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Method {
+    /// The solver's own choice: `Evidence`, `Loo` for the dual, `Holdout` for gradient descent.
+    Auto,
+    /// Generalised cross-validation.
+    Gcv,
+    /// K-fold cross-validation.
+    Cv,
+    /// Exact leave-one-out error.
+    Loo,
+    /// The marginal likelihood (empirical Bayes).
+    Evidence,
+    /// The error on a seeded tenth of the rows.
+    Holdout,
+}
+
+/// The ridge penalty.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Lambda {
+    /// This value, which is scikit-learn's `Ridge(alpha)`.
+    Fixed(f64),
+    /// The best value by this method.
+    By(Method),
+}
+
+/// The L1 penalty.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum L1 {
+    /// This value.
+    Fixed(f64),
+    /// The best value by K-fold cross-validation.
+    Cv,
+}
+
+/// A column whose levels are hashed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Hashed {
+    /// The column's name.
+    pub column: String,
+    /// The number of buckets.
+    pub buckets: u32,
+}
+
+/// A choice's name as it is typed.
+pub(crate) fn spelled(choice: impl ValueEnum) -> String {
+    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+impl FromStr for Lambda {
+    type Err = &'static str;
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parsed = text.parse().map(Self::Fixed).or_else(|_| Method::from_str(text, true).map(Self::By));
+        parsed.map_err(|_| "give a number, or one of auto, gcv, cv, loo, evidence and holdout")
+    }
+}
+
+impl FromStr for L1 {
+    type Err = &'static str;
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.eq_ignore_ascii_case("cv") {
+            true => Ok(Self::Cv),
+            false => text.parse().map(Self::Fixed).map_err(|_| "give a number, or cv"),
+        }
+    }
+}
+
+impl FromStr for Hashed {
+    type Err = &'static str;
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.rsplit_once('=').and_then(|(column, buckets)| Some((column, buckets.parse().ok()?)));
+        let (column, buckets) = parts.ok_or("give a column and a count, such as user=1000")?;
+        Ok(Self { column: column.to_owned(), buckets })
+    }
+}
+
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("give one ASCII character, or \"tab\""),
+    }
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let text = text.trim().to_ascii_uppercase();
+    let text = text.strip_suffix("IB").or(text.strip_suffix('B')).unwrap_or(&text);
+    let unit = ["K", "M", "G", "T"].iter().zip(1..).find_map(|(unit, power)| Some((text.strip_suffix(unit)?, power)));
+    let (number, power) = unit.unwrap_or((text, 0));
+    let number = number.trim().parse::<f64>().ok().filter(|number| number.is_finite() && *number > 0.0);
+    number.map(|number| (number * 1024f64.powi(power)) as usize).ok_or("give a size such as 512M or 4G")
+}

@@ -1,0 +1,70 @@
+//! Looks up each row's level, once for each entry of a dictionary.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Int32Type};
+
+use crate::runtime::error::{Error, Result};
+use crate::source::Locate;
+use crate::source::meaning::{Cell, Cells, Holder};
+
+const UNKNOWN: u32 = u32::MAX;
+
+/// Remembers the answers for the last dictionary seen.
+#[derive(Default)]
+pub struct Lookup {
+    dictionary: Option<(ArrayRef, Cells)>,
+    /// For each entry, and last for a null.
+    known: Vec<u32>,
+}
+
+impl Lookup {
+    /// Sets `to` to `answer(cell)` for each of `rows`.
+    pub fn map(
+        &mut self,
+        (array, holder): (&ArrayRef, Holder),
+        rows: &[u32],
+        locate: Locate,
+        to: &mut Vec<u32>,
+        mut answer: impl FnMut(Cell) -> Result<u32, String>,
+    ) -> Result<()> {
+        let failure = |row: u32, message: String| Error::input(message).at(locate(row as usize));
+        to.clear();
+        to.resize(rows.len(), 0);
+        let Some(dictionary) = array.as_any_dictionary_opt() else {
+            let cells = Cells::new(array, holder)?;
+            for (to, &row) in to.iter_mut().zip(rows) {
+                *to = answer(cells.get(row as usize)).map_err(|message| failure(row, message))?;
+            }
+            return Ok(());
+        };
+        let values = dictionary.values();
+        let is_same =
+            |(known, _): &(ArrayRef, _)| Arc::ptr_eq(known, values) || known.to_data().ptr_eq(&values.to_data());
+        let cells = match self.dictionary.take().filter(is_same) {
+            Some((_, cells)) => cells,
+            None => {
+                self.known = vec![UNKNOWN; values.len() + 1];
+                Cells::new(values, holder)?
+            }
+        };
+        let keys = arrow::compute::cast(dictionary.keys(), &DataType::Int32)?;
+        let keys = keys.as_primitive::<Int32Type>();
+        let entries = &keys.values()[..];
+        let nulls = keys.nulls().filter(|nulls| nulls.null_count() > 0);
+        for (to, &row) in to.iter_mut().zip(rows) {
+            let is_null = nulls.is_some_and(|nulls| nulls.is_null(row as usize));
+            let entry = if is_null { cells.count() } else { entries[row as usize] as usize };
+            let Some(known) = self.known.get_mut(entry) else {
+                return Err(Error::damaged("an index is past the end of its dictionary"));
+            };
+            if *known == UNKNOWN {
+                *known = answer(cells.get(entry)).map_err(|message| failure(row, message))?;
+            }
+            *to = *known;
+        }
+        self.dictionary = Some((values.clone(), cells));
+        Ok(())
+    }
+}
