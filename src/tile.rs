@@ -1,32 +1,36 @@
-//! A tile: a few hundred rows of Φ and the targets, small enough to stay in cache. Sources fill
-//! its numbers, `features` completes it, and the solvers consume it.
+//! A tile: a few hundred rows of Φ and the targets, small enough to stay in cache. A source fills in its numbers,
+//! the encoder completes it, and the solvers consume it.
 
 use crate::kernel::{Block, Real};
 
-/// The most values in a tile that has more than the fewest rows.
-const VALUES: usize = 1 << 21;
+/// The most values in a tile, unless it has only the fewest rows.
+const MOST_VALUES: usize = 1 << 21;
+const FEWEST_ROWS: usize = 7;
+/// Weights are never scaled by less than 2 to this power, so that none becomes 0.
+const LEAST_EXPONENT: f64 = -400.0;
 
 /// The rows of a tile with `columns` dense columns. It depends on nothing about the machine, so
 /// that sums are taken in the same order on every run.
-pub fn rows_for(columns: usize, is_in_folds: bool) -> usize {
+pub fn rows_for(columns: usize, is_partitioned: bool) -> usize {
     let rows = match columns {
-        // Each fold gets only a share, and a few columns stay in cache at any height.
-        _ if is_in_folds || columns < 32 => 1024,
+        // Each part gets only a share of the rows, and a few columns stay in cache at any height.
+        _ if is_partitioned || columns < 32 => 1024,
         // Such a tile and the input of the next one fit in the level 2 cache together.
         ..192 => 384,
         _ => 512,
     };
-    (VALUES / columns.max(1) / 8 * 8).clamp(7, rows)
+    let rows_that_fit = MOST_VALUES / columns.max(1) / 8 * 8;
+    rows_that_fit.clamp(FEWEST_ROWS, rows)
 }
 
-/// What a tile's parts hold. Solvers number the features: dense, then sparse, then indicators.
+/// How many of each kind of thing a tile holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Shape {
     /// Dense features. They are the first columns of the block.
     pub dense: usize,
     /// Targets, which follow the dense features.
     pub targets: usize,
-    /// Categorical columns.
+    /// Categorical terms.
     pub categories: usize,
     /// Features that are stored sparsely.
     pub sparse: usize,
@@ -35,12 +39,13 @@ pub struct Shape {
 impl Shape {
     /// The columns of the augmented matrix: dense features, then targets.
     pub fn numbers(&self) -> usize {
-        self.dense + self.targets
+        self.dense.saturating_add(self.targets)
     }
 
-    /// The number of the first indicator among the features.
+    /// The number of the first level among the features. The solvers number the dense features, then the sparse
+    /// ones, and then the levels.
     pub fn first_indicator(&self) -> usize {
-        self.dense + self.sparse
+        self.dense.saturating_add(self.sparse)
     }
 }
 
@@ -59,16 +64,18 @@ impl Entries {
         self.values.clear();
     }
 
+    /// The row, the sparse feature and the value of each entry.
     pub fn iter(&self) -> impl Iterator<Item = (usize, usize, f64)> {
-        (self.rows.iter().zip(&self.features).zip(&self.values)).map(|((&row, &j), &x)| (row as usize, j as usize, x))
+        let places = self.rows.iter().zip(&self.features);
+        places.zip(&self.values).map(|((&row, &feature), &value)| (row as usize, feature as usize, value))
     }
 }
 
-/// The missing values of one dense feature in a tile.
+/// The rows of a tile in which one dense feature is missing.
 #[derive(Clone)]
-pub struct Gaps {
+pub struct MissingValues {
     pub feature: usize,
-    /// The indicator that is 1 in these rows.
+    /// The feature's number among those that have had a missing value.
     pub indicator: u32,
     pub rows: Vec<u32>,
 }
@@ -76,10 +83,10 @@ pub struct Gaps {
 #[derive(Clone, Default)]
 pub struct Tile {
     pub rows: usize,
-    /// Dense features and targets, then any columns that only steer the encoding. NaN is a gap.
+    /// Dense features and targets, then any columns that only the encoder uses. NaN is a missing value.
     pub numbers: Block,
-    pub gaps: Vec<Gaps>,
-    /// For each categorical column, the indicator of each row's level.
+    pub missing: Vec<MissingValues>,
+    /// For each categorical term, each row's level by its number in that term.
     pub codes: Vec<Vec<u32>>,
     pub sparse: Entries,
     /// The rows whose vectors have indices that the model does not know, each with the sum of those values' squares.
@@ -87,8 +94,16 @@ pub struct Tile {
     /// Each row's weight, divided by 2^`weight_exponent`. Empty if all are 1.
     pub weights: Vec<f64>,
     pub weight_exponent: i64,
-    /// Each row's fold. Empty if there are no folds.
-    pub folds: Vec<u32>,
+    /// The part of the moments that each row goes to, which is its fold. Empty if there is only one part.
+    pub keys: Vec<u32>,
+}
+
+/// Replaces `to` with the chosen rows of `from`. An empty list stays empty.
+fn copy_rows<T: Copy>(from: &[T], rows: &[u32], to: &mut Vec<T>) {
+    to.clear();
+    if !from.is_empty() {
+        to.extend(rows.iter().map(|&row| from[row as usize]));
+    }
 }
 
 impl Tile {
@@ -100,38 +115,41 @@ impl Tile {
         self.weights.get(row).copied().unwrap_or(1.0)
     }
 
-    /// Copies each list of rows, which ascend, to its own tile. A column is dealt to all while it is in cache.
-    pub fn deal(&self, hands: &mut [(&[u32], &mut Self)]) {
-        for j in 0..hands.first().map_or(0, |(_, to)| to.numbers.columns()) {
-            hands.iter_mut().for_each(|(rows, to)| self.numbers.gather(j, rows, &mut to.numbers));
-        }
-        hands.iter_mut().for_each(|(rows, to)| self.gather_all_but_numbers(rows, to));
-    }
-
-    fn gather_all_but_numbers(&self, rows: &[u32], to: &mut Self) {
-        fn pick<T: Copy>(from: &[T], rows: &[u32], to: &mut Vec<T>) {
-            to.clear();
-            if !from.is_empty() {
-                to.extend(rows.iter().map(|&row| from[row as usize]));
+    /// Copies each list of rows, which ascend, to its own tile.
+    pub fn split(&self, shares: &mut [(&[u32], &mut Self)]) {
+        let columns = shares.first().map_or(0, |(_, share)| share.numbers.columns());
+        // A column goes to every share while it is in cache.
+        for column in 0..columns {
+            for (rows, share) in shares.iter_mut() {
+                self.numbers.gather(column, rows, &mut share.numbers);
             }
         }
+        for (rows, share) in shares {
+            self.copy_all_but_numbers(rows, share);
+        }
+    }
+
+    fn copy_all_but_numbers(&self, rows: &[u32], to: &mut Self) {
         to.rows = rows.len();
-        let kept =
-            |gaps: &Gaps| gaps.rows.iter().filter_map(|row| Some(rows.binary_search(row).ok()? as u32)).collect();
-        to.gaps = self.gaps.iter().map(|gaps| Gaps { rows: kept(gaps), ..*gaps }).collect();
+        to.missing.clear();
+        for missing in &self.missing {
+            let places = missing.rows.iter().filter_map(|row| rows.binary_search(row).ok());
+            to.missing.push(MissingValues { rows: places.map(|place| place as u32).collect(), ..*missing });
+        }
         to.codes.resize_with(self.codes.len(), Vec::new);
         for (from, to) in self.codes.iter().zip(&mut to.codes) {
-            pick(from, rows, to);
+            copy_rows(from, rows, to);
         }
-        pick(&self.weights, rows, &mut to.weights);
+        copy_rows(&self.weights, rows, &mut to.weights);
         to.weight_exponent = self.weight_exponent;
     }
 
-    /// Puts each dense feature's fill in its gaps.
-    pub fn fill_gaps(&mut self, fill: impl Fn(usize) -> f64) {
-        for gaps in &self.gaps {
-            for &row in &gaps.rows {
-                self.numbers.set(row as usize, gaps.feature, fill(gaps.feature));
+    /// Replaces each missing value of a dense feature with `value_for(feature)`.
+    pub fn impute(&mut self, value_for: impl Fn(usize) -> f64) {
+        for missing in &self.missing {
+            let value = value_for(missing.feature);
+            for &row in &missing.rows {
+                self.numbers.set(row as usize, missing.feature, value);
             }
         }
     }
@@ -139,5 +157,5 @@ impl Tile {
 
 /// 2^`exponent`, for rescaling weights. Far below zero, it stays just above nothing.
 pub fn power_of_two(exponent: f64) -> f64 {
-    exponent.max(-400.0).exp2()
+    exponent.max(LEAST_EXPONENT).exp2()
 }

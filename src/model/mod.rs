@@ -198,6 +198,7 @@ pub(crate) struct Leading {
 /// The options of predicting and of scoring.
 #[derive(Debug, Clone, Default, Args)]
 #[command(about = None, long_about = None)]
+#[non_exhaustive]
 pub struct Scoring {
     /// What to do about a missing value (default: mean, but a column with no value at all is an error)
     #[arg(long, value_name = "HOW")]

@@ -1,104 +1,136 @@
 //! The merge law: however rows are cut and merged, the sums are those of the rows.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 
+use super::pairs::PairTable;
 use super::*;
-use crate::kernel::Double;
-use crate::tally::Group;
-use crate::tile::{Gaps, Shape, Tile};
+use crate::kernel::{Double, Real};
+use crate::tally::{Category, Tally};
+use crate::tile::{MissingValues, Shape, Tile};
 
-const SHAPE: Shape = Shape { dense: 3, targets: 1, categories: 1, sparse: 0 };
+const SHAPE: Shape = Shape { dense: 3, targets: 1, categories: 2, sparse: 0 };
 const OFFSET: f64 = 1e9;
 
 #[derive(Clone, Copy)]
 struct Row {
     numbers: [f64; 4],
-    level: char,
+    levels: [char; 2],
     weight: f64,
+    key: u32,
 }
 
 fn rows(rng: &mut Rng) -> Vec<Row> {
     let row = |k: usize| {
-        let mut gappy = |value: f64| if k > 1 && rng.u8(..4) == 0 { f64::NAN } else { value };
-        let numbers = [gappy(OFFSET + k as f64), gappy((k as f64).sin()), 3.0, rng.f64()];
-        Row { numbers, level: rng.char('a'..='e'), weight: 10f64.powi(rng.i32(-3..4)) }
+        let mut or_missing = |value: f64| if k > 1 && rng.u8(..4) == 0 { f64::NAN } else { value };
+        let numbers = [or_missing(OFFSET + k as f64), or_missing((k as f64).sin()), 3.0, rng.f64()];
+        let levels = [rng.char('a'..='e'), rng.char('a'..='c')];
+        Row { numbers, levels, weight: 10f64.powi(rng.i32(-3..4)), key: [0, 2, 7][rng.usize(..3)] }
     };
     let mut rows = Vec::from_iter((0..200).map(row));
     rng.shuffle(&mut rows[..20]);
     rows
 }
 
-fn fold<R: Real>(rows: &[Row], rng: &mut Rng) -> Moments<R> {
-    let (mut folder, mut tally) = (Folder::<R>::new(SHAPE, 1, 64), Tally::default());
+fn accumulate<R: Real>(rows: &[Row], rng: &mut Rng) -> Moments<R> {
+    let mut accumulator = Accumulator::<R>::new(SHAPE, 8, 64);
+    let mut tally = Tally::default();
     for rows in rows.chunks(rng.usize(1..=64)) {
-        let mut tile =
-            Tile { rows: rows.len(), weights: rows.iter().map(|row| row.weight).collect(), ..Tile::new::<R>(64, 4) };
-        tile.codes = vec![rows.iter().map(|row| tally.intern(Group::Category(0), &row.level.to_string())).collect()];
-        for j in 0..4 {
-            R::set_column(&mut tile.numbers, j, rows.iter().map(|row| row.numbers[j].into()));
-            let gaps = Vec::from_iter((0..rows.len() as u32).filter(|&k| rows[k as usize].numbers[j].is_nan()));
-            if !gaps.is_empty() {
-                tile.gaps.push(Gaps { feature: j, indicator: tally.intern(Group::Gaps(j as u32), ""), rows: gaps });
+        let mut tile = Tile::new::<R>(64, 4);
+        tile.rows = rows.len();
+        tile.weights = rows.iter().map(|row| row.weight).collect();
+        tile.keys = rows.iter().map(|row| row.key).collect();
+        for category in 0..2 {
+            let code = |row: &Row| tally.levels.intern(Category(category), &row.levels[category].to_string()).code;
+            tile.codes.push(rows.iter().map(code).collect());
+        }
+        for feature in 0..4 {
+            R::set_column(&mut tile.numbers, feature, rows.iter().map(|row| row.numbers[feature].into()));
+            let missing = Vec::from_iter((0..rows.len() as u32).filter(|&k| rows[k as usize].numbers[feature].is_nan()));
+            if !missing.is_empty() {
+                let indicator = tally.add_missing(feature, missing.len() as u64);
+                tile.missing.push(MissingValues { feature, indicator, rows: missing });
             }
         }
-        folder.add(&mut tile, &tally);
+        accumulator.add(&mut tile, &tally);
     }
-    Moments { tally, parts: folder.parts }
+    Moments { tally, parts: accumulator.parts }
 }
 
-fn fold_in_pieces<R: Real>(rows: &[Row], rng: &mut Rng) -> Moments<R> {
+fn accumulate_in_pieces<R: Real>(rows: &[Row], rng: &mut Rng) -> Moments<R> {
     if rng.u8(..4) == 0 || rows.is_empty() {
-        return fold(rows, rng);
+        return accumulate(rows, rng);
     }
     let (left, right) = rows.split_at(rng.usize(..=rows.len()));
-    let (left, right) = if rng.bool() { (left, right) } else { (right, left) };
-    let mut merged = fold_in_pieces(left, rng);
-    let mut more = fold_in_pieces::<R>(right, rng);
-    for part in &mut more.parts {
-        let stored: StoredSums<R> = postcard::from_bytes(&postcard::to_stdvec(part).unwrap()).unwrap();
-        *part = stored.checked(SHAPE.numbers(), &more.tally).unwrap();
-    }
-    merged.merge(more);
+    let (first, second) = if rng.bool() { (left, right) } else { (right, left) };
+    let mut merged = accumulate_in_pieces(first, rng);
+    merged.merge(accumulate_in_pieces(second, rng));
     merged
 }
 
-fn any_split_gives_the_filled_comoments<R: Real>() {
+fn any_split_gives_the_imputed_comoments<R: Real>() {
     for seed in 0..40 {
         let mut rng = Rng::with_seed(seed);
-        let rows = rows(&mut rng);
-        let moments = fold_in_pieces::<R>(&rows, &mut rng);
-        let mut sums = moments.pooled(None);
-        sums.fill_with_means();
-        // The plain twin: explicit columns, less their mean, and 0 in the gaps.
+        let mut rows = rows(&mut rng);
+        let moments = accumulate_in_pieces::<R>(&rows, &mut rng);
+        assert_eq!(Vec::from_iter(moments.parts.keys().copied()), [0, 2, 7].map(Key));
+        let left_out = rng.bool().then_some(Key(2));
+        rows.retain(|row| Some(Key(row.key)) != left_out);
+        let mut sums = moments.pooled(left_out);
+        sums.impute_means();
+
+        // The plain twin: explicit columns, less their mean, and 0 where they are missing.
         let centred = |value: &dyn Fn(&Row) -> f64| {
             let present = || rows.iter().filter(|row| !value(row).is_nan());
-            let mean = present().map(|row| row.weight * value(row)).sum::<f64>()
-                / present().map(|row| row.weight).sum::<f64>();
+            let weight: f64 = present().map(|row| row.weight).sum();
+            let mean = present().map(|row| row.weight * value(row)).sum::<f64>() / weight;
             Vec::from_iter(rows.iter().map(|row| if value(row).is_nan() { 0.0 } else { value(row) - mean }))
         };
-        let mut columns = Vec::from_iter(
-            [(0, OFFSET), (1, 0.0), (3, 0.0)].map(|(j, offset)| (j, centred(&|row| row.numbers[j] - offset))),
-        );
-        for level in 'a'..='e' {
-            let number =
-                moments.tally.indicators.keys().position(|indicator| indicator.1 == level.to_string()).unwrap();
-            columns.push((4 + number, centred(&|row| f64::from(u8::from(row.level == level)))));
+        let mut columns = Vec::new();
+        for (column, offset) in [(0, OFFSET), (1, 0.0), (3, 0.0)] {
+            columns.push((Variable::Dense(column), centred(&|row| row.numbers[column] - offset)));
         }
+        for &level in moments.tally.levels.in_order() {
+            let has_it = |row: &Row| row.levels[level.category.0].to_string() == moments.tally.levels.name(level);
+            columns.push((Variable::Indicator(level.into()), centred(&|row| has_it(row).into())));
+        }
+        assert_eq!(columns.len(), 3 + 5 + 3);
         let product = |a: &[f64], b: &[f64]| (0..rows.len()).map(|k| rows[k].weight * a[k] * b[k]).sum::<f64>();
-        for ((i, a), (j, b)) in columns.iter().flat_map(|a| columns.iter().map(move |b| (a, b))) {
-            let error = (sums.comoment(*i, *j).to_f64() - product(a, b)).abs();
-            assert!(
-                error <= 1e-11 * (product(a, a) * product(b, b)).sqrt(),
-                "seed {seed}, columns {i} and {j}: {error}"
-            );
+        for (first, a) in &columns {
+            for (second, b) in &columns {
+                let error = (sums.comoment(*first, *second).to_f64() - product(a, b)).abs();
+                let size = (product(a, a) * product(b, b)).sqrt();
+                assert!(error <= 1e-11 * size, "seed {seed}, {first:?} and {second:?}: {error}");
+            }
         }
-        assert_eq!([0, 1, 2, 3].map(|j| sums.varies(j)), [true, true, false, true]);
-        assert_eq!((sums.rows, sums.comoment(2, 2).to_f64()), (200, 0.0));
+        assert_eq!(sums.dense.varies, [true, true, false, true]);
+        assert_eq!((sums.rows, sums.dense.gram.get(2, 2).to_f64()), (rows.len() as u64, 0.0));
     }
 }
 
 #[test]
 fn any_split_and_merge_equals_one_plain_sum() {
-    any_split_gives_the_filled_comoments::<f64>();
-    any_split_gives_the_filled_comoments::<Double>();
+    any_split_gives_the_imputed_comoments::<f64>();
+    any_split_gives_the_imputed_comoments::<Double>();
+}
+
+#[test]
+fn a_table_of_pairs_holds_the_same_weights_in_either_form() {
+    let mut rng = Rng::with_seed(0);
+    let mut table = PairTable::<f64>::default();
+    let mut expected = BTreeMap::new();
+    let mut forms = Vec::new();
+    for (side, count) in [(10, 50), (300, 500), (1200, 1000), (1200, 300_000), (1200, 10), (9000, 10)] {
+        table.grow(side, side);
+        forms.push(table.is_dense());
+        let [rows, columns] = [(); 2].map(|()| Vec::from_iter((0..count).map(|_| rng.u32(..side as u32))));
+        table.add_each(&rows, &columns, |k| 1.0 + k as f64);
+        for k in 0..count {
+            *expected.entry((rows[k], columns[k])).or_insert(0.0) += 1.0 + k as f64;
+        }
+        assert_eq!(BTreeMap::from_iter(table.entries()), expected);
+        assert!(expected.iter().all(|(&pair, &weight)| table.get(pair) == weight));
+    }
+    assert_eq!(forms, [true, true, false, false, true, false]);
 }

@@ -148,6 +148,13 @@ pub fn text(seconds: f64) -> String {
         .map_or_else(|| seconds.to_string(), |time| time.naive_utc().to_string())
 }
 
+/// A time in ISO 8601, to the microsecond. The start of a day is its date alone.
+pub fn iso(seconds: f64) -> String {
+    let format = if seconds % 86_400.0 == 0.0 { "%Y-%m-%d" } else { "%Y-%m-%dT%H:%M:%S%.f" };
+    let time = DateTime::from_timestamp_micros((seconds * 1e6).round() as i64);
+    time.map_or_else(|| seconds.to_string(), |time| time.format(format).to_string())
+}
+
 /// The seconds in a span such as `30d`.
 pub fn span(text: &str) -> Result<f64, &'static str> {
     let (number, unit) = text.trim().split_at(text.trim().trim_end_matches(char::is_alphabetic).len());

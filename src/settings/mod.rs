@@ -1,9 +1,17 @@
-//! Options as users give them, and the settings that they are resolved into.
+//! Options as users give them, and the settings that they are resolved into, once, at the start of a run.
 
+mod checks;
+mod goal;
 mod options;
+mod pass;
+mod resolved;
 
+pub use checks::check_window;
+pub use goal::{Goal, Rule};
 pub(crate) use options::spelled;
 pub use options::{
     Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources, Retraining,
     Solver, Solving, TextEncoding, Window,
 };
+pub use pass::{Clock, Flag, Folds, PassSettings, ReadingSettings};
+pub use resolved::Settings;

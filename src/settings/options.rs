@@ -1,11 +1,13 @@
 //! Every option, grouped by purpose. The command's flags, its help and the Python keywords all
 //! come from these definitions.
+//!
+//! The structs are `non_exhaustive`, so that options can be added: start from `default()`, and set fields.
 
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::runtime::monitor::Monitor;
 use crate::runtime::time::{self, DateOrder};
@@ -14,6 +16,7 @@ use crate::runtime::workers::Workers;
 /// All that a fit can be told. The default is what `ridge-stream --input FILE` does.
 #[derive(Debug, Clone, Default, Args)]
 #[command(about = None, long_about = None)]
+#[non_exhaustive]
 pub struct Options {
     /// Which columns are used, and how.
     #[command(flatten)]
@@ -21,7 +24,7 @@ pub struct Options {
     /// The objective, and how its lambda is chosen.
     #[command(flatten)]
     pub penalty: Penalty,
-    /// What the pass keeps.
+    /// Folds for cross-validation, and precision.
     #[command(flatten)]
     pub folding: Folding,
     /// The solver and when it stops.
@@ -42,8 +45,9 @@ pub struct Options {
 }
 
 /// Which columns are used, and how.
-#[derive(Debug, Clone, Default, PartialEq, Args)]
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize)]
 #[command(next_help_heading = "Columns", about = None, long_about = None)]
+#[non_exhaustive]
 pub struct Columns {
     /// The columns to predict (default: the one named y, target or label)
     #[arg(long, short, value_name = "COLS")]
@@ -65,6 +69,7 @@ pub struct Columns {
     pub hash: Vec<Hashed>,
     /// The most levels that a column may have (default: 100000)
     #[arg(long, value_name = "N")]
+    #[serde(skip)]
     pub max_levels: Option<usize>,
     /// What to do about a missing feature value (default: mean)
     #[arg(long, value_name = "HOW")]
@@ -80,6 +85,7 @@ pub struct Columns {
 /// The objective, and how its lambda is chosen.
 #[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Penalty", about = None, long_about = None)]
+#[non_exhaustive]
 pub struct Penalty {
     /// A number, or how to choose it: auto, gcv, cv, loo, evidence or holdout (default: auto)
     #[arg(long, short, value_name = "VALUE|METHOD", allow_hyphen_values = true)]
@@ -110,16 +116,10 @@ pub struct Penalty {
     pub posterior: bool,
 }
 
-impl Penalty {
-    /// Whether either penalty is chosen by cross-validation, which needs the moments in folds.
-    pub(crate) fn needs_folds(&self) -> bool {
-        self.lambda == Some(Lambda::By(Method::Cv)) || self.l1 == Some(L1::Cv)
-    }
-}
-
-/// What the pass keeps.
-#[derive(Debug, Clone, Default, PartialEq, Args)]
+/// Folds for cross-validation, and precision.
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize)]
 #[command(next_help_heading = "Folds and precision", about = None, long_about = None)]
+#[non_exhaustive]
 pub struct Folding {
     /// The folds of cross-validation (default: 5)
     #[arg(long, value_name = "K")]
@@ -138,6 +138,7 @@ pub struct Folding {
 /// The solver and when it stops.
 #[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Solver", about = None, long_about = None)]
+#[non_exhaustive]
 pub struct Solving {
     /// The solver (default: auto)
     #[arg(long, value_name = "NAME")]
@@ -154,8 +155,9 @@ pub struct Solving {
 }
 
 /// Which rows count, by their time. Times are seconds since 1970.
-#[derive(Debug, Clone, Default, Args)]
+#[derive(Debug, Clone, Default, Args, Serialize)]
 #[command(next_help_heading = "Time", about = None, long_about = None)]
+#[non_exhaustive]
 pub struct Window {
     /// The column that holds each row's time; it is not a feature
     #[arg(long, value_name = "COL")]
@@ -171,15 +173,10 @@ pub struct Window {
     pub half_life: Option<f64>,
 }
 
-impl Window {
-    pub(crate) fn range(&self) -> std::ops::Range<f64> {
-        self.since.unwrap_or(f64::NEG_INFINITY)..self.until.unwrap_or(f64::INFINITY)
-    }
-}
-
 /// The cache and the quality gate.
 #[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Retraining", about = None, long_about = None)]
+#[non_exhaustive]
 pub struct Retraining {
     /// Keep each file's moments here, so that later runs read only what changed
     #[arg(long, value_name = "DIR")]
@@ -193,11 +190,13 @@ pub struct Retraining {
 }
 
 /// How files are read.
-#[derive(Debug, Clone, Default, PartialEq, Args)]
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize)]
 #[command(next_help_heading = "Reading", about = None, long_about = None)]
+#[non_exhaustive]
 pub struct Reading {
     /// A .npy file of targets for a .npy input
     #[arg(long, value_name = "FILE")]
+    #[serde(serialize_with = "as_presence")]
     pub target_file: Option<PathBuf>,
     /// The CSV field separator: one character, or "tab" (default: detected)
     #[arg(long, value_name = "CHAR", value_parser = delimiter)]
@@ -216,12 +215,14 @@ pub struct Reading {
     pub na_values: Vec<String>,
     /// Let S3 credentials come from the instance metadata service
     #[arg(long)]
+    #[serde(skip)]
     pub instance_credentials: bool,
 }
 
 /// Threads, memory and progress.
 #[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Resources", about = None, long_about = None)]
+#[non_exhaustive]
 pub struct Resources {
     /// Worker threads; the result does not depend on them (default: the cores allowed)
     #[arg(long, value_name = "N")]
@@ -243,6 +244,7 @@ impl Resources {
 /// What to do about a missing feature value.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Missing {
     /// Fill in the feature's training mean
     #[default]
@@ -280,6 +282,7 @@ impl FromStr for TextEncoding {
 /// The way to the optimum. All minimise the same objective.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Solver {
     /// Pick by shape and memory budget
     #[default]
@@ -294,8 +297,9 @@ pub enum Solver {
 
 /// A way to choose lambda from the data.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[non_exhaustive]
 pub enum Method {
-    /// The solver's own choice: `Evidence`, `Loo` for the dual, `Holdout` for gradient descent.
+    /// The solver's own choice: `Evidence` for the closed form, `Loo` for the dual, `Holdout` for gradient descent.
     Auto,
     /// Generalised cross-validation.
     Gcv,
@@ -311,6 +315,7 @@ pub enum Method {
 
 /// The ridge penalty.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub enum Lambda {
     /// This value, which is scikit-learn's `Ridge(alpha)`.
     Fixed(f64),
@@ -320,6 +325,7 @@ pub enum Lambda {
 
 /// The L1 penalty.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub enum L1 {
     /// This value.
     Fixed(f64),
@@ -344,28 +350,48 @@ pub(crate) fn spelled(choice: impl ValueEnum) -> String {
 impl FromStr for Lambda {
     type Err = &'static str;
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parsed = text.parse().map(Self::Fixed).or_else(|_| Method::from_str(text, true).map(Self::By));
-        parsed.map_err(|_| "give a number, or one of auto, gcv, cv, loo, evidence and holdout")
+        if let Ok(value) = text.parse() {
+            return Ok(Self::Fixed(value));
+        }
+        let method = Method::from_str(text, true);
+        method.map(Self::By).map_err(|_| "give a number, or one of auto, gcv, cv, loo, evidence and holdout")
     }
 }
 
 impl FromStr for L1 {
     type Err = &'static str;
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.eq_ignore_ascii_case("cv") {
-            true => Ok(Self::Cv),
-            false => text.parse().map(Self::Fixed).map_err(|_| "give a number, or cv"),
+        if text.eq_ignore_ascii_case("cv") {
+            return Ok(Self::Cv);
         }
+        text.parse().map(Self::Fixed).map_err(|_| "give a number, or cv")
     }
 }
 
 impl FromStr for Hashed {
     type Err = &'static str;
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text.rsplit_once('=').and_then(|(column, buckets)| Some((column, buckets.parse().ok()?)));
-        let (column, buckets) = parts.ok_or("give a column and a count, such as user=1000")?;
-        Ok(Self { column: column.to_owned(), buckets })
+        const FORM: &str = "give a column and a count, such as user=1000";
+        let (column, buckets) = text.rsplit_once('=').ok_or(FORM)?;
+        Ok(Self { column: column.to_owned(), buckets: buckets.parse().map_err(|_| FORM)? })
     }
+}
+
+impl Serialize for Hashed {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(&format_args!("{}={}", self.column, self.buckets))
+    }
+}
+
+impl Serialize for TextEncoding {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(self.0.name())
+    }
+}
+
+/// Stored files hold no paths, so they say only whether one was given.
+fn as_presence<S: Serializer>(path: &Option<PathBuf>, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_bool(path.is_some())
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {
@@ -376,11 +402,20 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
     }
 }
 
+/// The bytes in a size such as `512M`, `4GiB` or `1.5g`. Each unit is 1,024 of the one before.
 fn size(text: &str) -> Result<usize, &'static str> {
     let text = text.trim().to_ascii_uppercase();
-    let text = text.strip_suffix("IB").or(text.strip_suffix('B')).unwrap_or(&text);
-    let unit = ["K", "M", "G", "T"].iter().zip(1..).find_map(|(unit, power)| Some((text.strip_suffix(unit)?, power)));
-    let (number, power) = unit.unwrap_or((text, 0));
-    let number = number.trim().parse::<f64>().ok().filter(|number| number.is_finite() && *number > 0.0);
-    number.map(|number| (number * 1024f64.powi(power)) as usize).ok_or("give a size such as 512M or 4G")
+    let mut number = text.strip_suffix("IB").or(text.strip_suffix('B')).unwrap_or(&text);
+    let mut unit_bytes = 1.0;
+    for (unit, power) in [('K', 1), ('M', 2), ('G', 3), ('T', 4)] {
+        if let Some(rest) = number.strip_suffix(unit) {
+            number = rest;
+            unit_bytes = 1024f64.powi(power);
+            break;
+        }
+    }
+    match number.trim().parse::<f64>() {
+        Ok(number) if number.is_finite() && number > 0.0 => Ok((number * unit_bytes) as usize),
+        _ => Err("give a size such as 512M or 4G"),
+    }
 }

@@ -1,6 +1,9 @@
 //! What a pass counts beside its sums: rows used and skipped, levels, missing values and times.
 
 mod counts;
+mod levels;
 mod periods;
 
-pub use counts::{Glance, Group, Indicator, Skipped, Tally};
+pub use counts::{Glance, Renumbering, Skipped, Tally};
+pub use levels::{Category, LevelId, Levels};
+pub use periods::{Period, Periods};

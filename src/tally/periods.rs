@@ -1,8 +1,6 @@
 //! The stretches of time that have rows. Under `--half-life`, a few rows dated far in the future would take all the
 //! weight, and this is how they are noticed in one pass.
 
-use serde::{Deserialize, Serialize};
-
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time;
 use crate::runtime::words::{count, counted};
@@ -14,18 +12,18 @@ const LEAST_SHARE: f64 = 0.01;
 /// Only the last period is judged, so beyond this many the oldest are joined.
 const MOST_PERIODS: usize = 256;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Period {
-    start: f64,
-    end: f64,
-    rows: u64,
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Period {
+    pub start: f64,
+    pub end: f64,
+    pub rows: u64,
 }
 
 /// Periods in ascending order, each more than `gap` seconds after the one before.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Periods {
-    gap: f64,
-    periods: Vec<Period>,
+    pub gap: f64,
+    pub periods: Vec<Period>,
 }
 
 impl Periods {

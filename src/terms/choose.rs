@@ -1,14 +1,27 @@
-//! Gives each column its role, from what it holds and what the options name.
+//! Gives each column of the input its role, and writes the terms that the options ask for. `--categorical`, `--hash`
+//! and `--interactions` become terms here, and `--degree` in `function.rs`.
+
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Clock, Recipe, Role, Term};
+use super::encoding::Recipe;
+use super::function::Function;
+use super::matching::{fields_of, matching, single};
+use super::term::{ColumnId, Factor, Hashing, Role, Term, Terms};
+use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
-use crate::settings::Options;
-use crate::source::{Column, Kind, Names, Origin};
+use crate::settings::{Columns, PassSettings, Settings};
+use crate::source::{Column, Kind, Origin};
 
 /// Why an empty column is skipped.
 pub const NO_VALUES: &str = "no values";
+/// The options that write terms, for messages.
+pub const TERM_OPTIONS: &str = "--features, --exclude, --categorical, --hash, --degree or --interactions";
+const USUAL_TARGETS: [&str; 3] = ["y", "target", "label"];
+/// The most numeric columns that are listed when no target is found.
+const MOST_LISTED: usize = 40;
 
 /// A column that is not used although nothing excluded it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,88 +32,68 @@ pub struct SkippedColumn {
     pub reason: String,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// What became of the input's columns.
+#[derive(Debug, Clone)]
 pub struct Choice {
     pub recipe: Recipe,
     pub skipped: Vec<SkippedColumn>,
+    /// Whether the target was guessed from its name or its place.
     pub is_guessed: bool,
 }
 
-fn unknown(columns: &[Column], name: &str, option: &str) -> Error {
-    let lower = name.to_lowercase();
-    let distance = |column: &&Column| strsim::damerau_levenshtein(&lower, &column.name.to_lowercase());
-    let nearest = columns.iter().take(100_000).min_by_key(distance);
-    let nearest = nearest.map(|column| format!("; the nearest is '{}'", column.name)).unwrap_or_default();
-    Error::input(format!("no column matches '{name}' of {option}{nearest}"))
+/// What the options say of one column.
+#[derive(Clone, Default)]
+struct Wish {
+    /// It is the target, the weight, the time or the fold column.
+    is_taken: bool,
+    is_excluded: bool,
+    is_in_features: bool,
+    is_categorical: bool,
+    buckets: Option<u32>,
+    functions: Vec<(Function, &'static str)>,
 }
 
-/// The columns that a list of names and `*` patterns matches, each once, in the order named.
-pub fn matching(columns: &[Column], list: &[String], option: &str) -> Result<Vec<usize>> {
-    if list.is_empty() {
-        return Ok(Vec::new());
+/// The recipe has no folds yet: those depend on the solver.
+pub fn choose(columns: &[Column], settings: &Settings, budget: Budget) -> Result<Choice> {
+    let options = &settings.columns;
+    let (targets, is_guessed) = match &options.target[..] {
+        [] => guess_targets(columns)?,
+        named => (matching(columns, named, "--target")?, false),
+    };
+    let weight = single(columns, settings.pass.weight.as_ref(), "--weight")?;
+    let time = single(columns, settings.pass.clock.as_ref().map(|clock| &clock.column), "--time-column")?;
+    let fold = single(columns, settings.folds.column.as_ref(), "--fold-column")?;
+    check_targets(columns, &targets, weight, time)?;
+
+    let mut wishes = wishes(columns, options)?;
+    for &column in targets.iter().chain(&weight).chain(&time).chain(&fold) {
+        wishes[column].is_taken = true;
     }
-    let names = Names::of(columns);
-    let mut found = indexmap::IndexSet::new();
-    for item in list {
-        let parts = if names.exact(item).is_some() { vec![item.as_str()] } else { item.split(',').collect() };
-        for part in parts {
-            let literal = part.trim().split('*').filter(|piece| !piece.is_empty()).map(glob::Pattern::escape);
-            let edge = |is_open: bool| if is_open { "*" } else { "" };
-            let middle = literal.collect::<Vec<_>>().join("*");
-            let pattern = format!(
-                "{}{middle}{}",
-                edge(part.trim().starts_with('*')),
-                edge(part.trim().ends_with('*') && !middle.is_empty())
-            );
-            let matched: Vec<usize> =
-                match (names.exact(part).or_else(|| names.find(part.trim())), glob::Pattern::new(&pattern)) {
-                    (Some(j), _) => vec![j],
-                    (None, Ok(pattern)) => {
-                        // Only a pattern with a dot, such as `s.*`, reaches into a struct.
-                        let is_in_reach = |column: &Column| column.origin != Origin::Field || part.contains('.');
-                        (0..columns.len())
-                            .filter(|&j| is_in_reach(&columns[j]) && pattern.matches(&columns[j].name))
-                            .collect()
-                    }
-                    (None, Err(_)) => Vec::new(),
-                };
-            if matched.is_empty() {
-                return Err(unknown(columns, part, option));
-            }
-            found.extend(matched);
-        }
+    let (terms, skipped) = write_terms(columns, &wishes, options, budget)?;
+
+    // The options may spell a name in another letter case.
+    let name = |column: usize| columns[column].name.clone();
+    let mut pass = PassSettings { targets: targets.into_iter().map(name).collect(), weight: weight.map(name), ..settings.pass.clone() };
+    if let (Some(clock), Some(time)) = (&mut pass.clock, time) {
+        clock.column = name(time);
     }
-    Ok(found.into_iter().collect())
+    Ok(Choice { recipe: Recipe { terms: Arc::new(terms), pass }, skipped, is_guessed })
 }
 
-/// As [`matching`], with the numbers inside each struct in place of the struct, if it has any.
-fn matching_with_fields(columns: &[Column], list: &[String], option: &str) -> Result<Vec<usize>> {
-    let mut found = Vec::new();
-    for j in matching(columns, list, option)? {
-        let candidates = (0..columns.len()).take_while(|_| columns[j].kind == Kind::Struct);
-        let fields = Vec::from_iter(candidates.filter(|&field| columns[field].is_field_of(&columns[j])));
-        found.extend(if fields.is_empty() { vec![j] } else { fields });
-    }
-    Ok(found)
-}
-
-fn single(columns: &[Column], name: Option<&String>, option: &str) -> Result<Option<usize>> {
-    name.map(|name| Names::of(columns).find(name).ok_or_else(|| unknown(columns, name, option))).transpose()
-}
-
+/// The targets if none is named, and whether they are a guess.
 fn guess_targets(columns: &[Column]) -> Result<(Vec<usize>, bool)> {
     let those = |test: &dyn Fn(&Column) -> bool| Vec::from_iter((0..columns.len()).filter(|&j| test(&columns[j])));
     let marked = those(&|column| column.origin == Origin::Target);
     if !marked.is_empty() {
         return Ok((marked, false));
     }
-    let is_usual = |name: &str| ["y", "target", "label"].iter().any(|usual| name.eq_ignore_ascii_case(usual));
+    let is_usual = |name: &str| USUAL_TARGETS.iter().any(|usual| name.eq_ignore_ascii_case(usual));
     let likely = those(&|column| column.origin == Origin::Last || is_usual(&column.name));
     if likely.len() == 1 {
         return Ok((likely, true));
     }
     let numeric = those(&|column| column.kind == Kind::Number && column.origin == Origin::Stored);
-    let names: Vec<&str> = numeric.iter().take(40).map(|&j| columns[j].name.as_str()).collect();
+    let names: Vec<&str> = numeric.iter().take(MOST_LISTED).map(|&j| columns[j].name.as_str()).collect();
     let listed = match numeric.len() - names.len() {
         _ if names.is_empty() => "no column is numeric".to_owned(),
         0 => format!("the numeric columns are {}", names.join(", ")),
@@ -108,6 +101,139 @@ fn guess_targets(columns: &[Column]) -> Result<(Vec<usize>, bool)> {
     };
     let count = if likely.is_empty() { "no" } else { "more than one" };
     Err(Error::input(format!("{count} column is named y, target or label; name the target with --target: {listed}")))
+}
+
+fn check_targets(columns: &[Column], targets: &[usize], weight: Option<usize>, time: Option<usize>) -> Result<()> {
+    for column in targets.iter().chain(&weight).map(|&j| &columns[j]) {
+        if !matches!(column.kind, Kind::Number | Kind::Duration | Kind::Empty | Kind::Text) {
+            let message = "a target or a weight must hold numbers, and this does not; name another";
+            return Err(Error::input(message).in_column(&column.name));
+        }
+    }
+    if let Some(&j) = weight.iter().chain(&time).find(|j| targets.contains(j)) {
+        let message = "a target cannot also be the weight or the time; name another";
+        return Err(Error::options(message).in_column(&columns[j].name));
+    }
+    Ok(())
+}
+
+fn wishes(columns: &[Column], options: &Columns) -> Result<Vec<Wish>> {
+    let mut wishes = vec![Wish::default(); columns.len()];
+    for column in matching(columns, &options.features, "--features")? {
+        // A struct stands for the numbers in it.
+        let fields = fields_of(columns, column);
+        wishes[column].is_in_features |= fields.is_empty();
+        for field in fields {
+            wishes[field].is_in_features = true;
+        }
+    }
+    for column in matching(columns, &options.exclude, "--exclude")? {
+        for excluded in fields_of(columns, column).into_iter().chain([column]) {
+            wishes[excluded].is_excluded = true;
+        }
+    }
+    for column in matching(columns, &options.categorical, "--categorical")? {
+        wishes[column].is_categorical = true;
+    }
+    for hashed in &options.hash {
+        for column in matching(columns, std::slice::from_ref(&hashed.column), "--hash")? {
+            wishes[column].is_categorical = true;
+            wishes[column].buckets = Some(hashed.buckets);
+        }
+    }
+    for requested in Function::requested(options) {
+        let Some(named) = requested.columns else { continue };
+        for column in matching(columns, named, requested.option)? {
+            wishes[column].functions.push((requested.function, requested.option));
+        }
+    }
+    Ok(wishes)
+}
+
+/// The names that the options spell out as features. A pattern may sweep up the target or a column of no use, but a
+/// name may not.
+fn spelled_names(options: &Columns) -> HashSet<&str> {
+    let hashed = options.hash.iter().map(|hashed| &hashed.column);
+    let items = options.features.iter().chain(&options.categorical).chain(hashed);
+    items.flat_map(|item| item.split(',').map(str::trim).chain([item.as_str()])).collect()
+}
+
+/// Each column's own term is followed by its functions, and the products come last.
+fn write_terms(columns: &[Column], wishes: &[Wish], options: &Columns, budget: Budget) -> Result<(Terms, Vec<SkippedColumn>)> {
+    let spelled = spelled_names(options);
+    let takes_all = options.features.is_empty();
+    let of_every_number = Function::requested(options).into_iter().filter(|requested| requested.columns.is_none());
+    let of_every_number = Vec::from_iter(of_every_number.map(|requested| requested.function));
+    let mut terms = Terms::default();
+    let mut skipped = Vec::new();
+    for (column, wish) in columns.iter().zip(wishes).filter(|(_, wish)| !wish.is_excluded) {
+        let is_spelled = spelled.contains(column.name.as_str());
+        let is_wanted = wish.is_in_features || (takes_all && (column.is_default_feature() || wish.is_categorical));
+        let role = role_of(column, wish.is_categorical).filter(|_| is_wanted && !wish.is_taken);
+        if let Some((_, option)) = wish.functions.first().filter(|_| !role.is_some_and(Role::is_scalar)) {
+            let message = format!("{option} needs a numeric feature, and this is not one; name another");
+            return Err(Error::options(message).in_column(&column.name));
+        }
+        if let Some(role) = role {
+            let id = terms.add_column(column.name.clone(), role);
+            terms.terms.push(Term::single(match wish.buckets {
+                Some(count) => Factor::Buckets { column: id, count, hashing: Hashing::ByValue },
+                None => Factor::plain(id, role),
+            }));
+            if role.is_scalar() {
+                let functions = of_every_number.iter().copied().chain(wish.functions.iter().map(|&(function, _)| function));
+                terms.terms.extend(functions.map(|function| Term::applied(function, id)));
+                check_room(terms.terms.len(), budget)?;
+            }
+        } else if wish.is_taken {
+            if is_spelled {
+                let message = "it is the target, the weight, the time or the fold, and so cannot be a feature";
+                return Err(Error::options(message).in_column(&column.name));
+            }
+        } else if is_wanted && is_spelled && !matches!(column.kind, Kind::List(None) | Kind::Vector(None)) {
+            return Err(Error::input("its type cannot be used so; convert it, or leave it out").in_column(&column.name));
+        } else if is_wanted || (takes_all && column.origin != Origin::Field) {
+            skipped.push(SkippedColumn { name: column.name.clone(), reason: why_unused(column) });
+        }
+    }
+    if options.interactions {
+        add_products(&mut terms, budget)?;
+    }
+    Ok((terms, skipped))
+}
+
+fn add_products(terms: &mut Terms, budget: Budget) -> Result<()> {
+    let scalars: Vec<ColumnId> = terms.each_column().filter(|(_, column)| column.role.is_scalar()).map(|(id, _)| id).collect();
+    check_room(terms.terms.len() + scalars.len() * scalars.len().saturating_sub(1) / 2, budget)?;
+    for (place, &a) in scalars.iter().enumerate() {
+        terms.terms.extend(scalars[place + 1..].iter().map(|&b| Term::product(a, b)));
+    }
+    Ok(())
+}
+
+/// Powers and products can be so many that even their list outgrows the budget. Fewer are left for the plan to judge,
+/// which knows all that they need.
+fn check_room(terms: usize, budget: Budget) -> Result<()> {
+    const ALWAYS_LISTED: usize = 100_000;
+    if terms > ALWAYS_LISTED && budget.free() / Terms::TERM_BYTES < terms {
+        budget.reserve(terms.saturating_mul(Terms::TERM_BYTES), &format!("listing {terms} features"))?;
+    }
+    Ok(())
+}
+
+fn role_of(column: &Column, is_categorical: bool) -> Option<Role> {
+    match column.kind {
+        Kind::List(_) | Kind::Vector(_) if is_categorical => None,
+        Kind::Struct | Kind::Other(_) => None,
+        _ if is_categorical => Some(Role::Category),
+        Kind::Number | Kind::Empty => Some(Role::Number),
+        Kind::Text => Some(Role::Text),
+        Kind::Time { .. } => Some(Role::Time),
+        Kind::Duration => Some(Role::Duration),
+        Kind::List(width) => width.map(|width| Role::List { width }),
+        Kind::Vector(extent) => extent.map(|extent| Role::Vector { size: extent.size, first: extent.first }),
+        Kind::Bytes => None,
+    }
 }
 
 fn why_unused(column: &Column) -> String {
@@ -123,102 +249,4 @@ fn why_unused(column: &Column) -> String {
         (Kind::Other(kind), _) => format!("of type {kind}"),
         _ => NO_VALUES.into(),
     }
-}
-
-fn role_of(column: &Column, categorical: Option<Role>) -> Option<Role> {
-    match (&column.kind, categorical) {
-        (Kind::Number | Kind::Text | Kind::Time { .. } | Kind::Duration | Kind::Bytes | Kind::Empty, Some(role)) => {
-            Some(role)
-        }
-        (_, Some(_)) => None,
-        (Kind::Number | Kind::Empty, _) => Some(Role::Number),
-        (Kind::Text, _) => Some(Role::Text),
-        (Kind::Time { .. }, _) => Some(Role::Time),
-        (Kind::Duration, _) => Some(Role::Duration),
-        (&Kind::List(width), _) => Some(Role::List { width: width? }),
-        (&Kind::Vector(extent), _) => extent.map(|extent| Role::Vector { size: extent.size, first: extent.first }),
-        (Kind::Bytes | Kind::Struct | Kind::Other(_), _) => None,
-    }
-}
-
-/// The recipe has no folds yet: those depend on the solver.
-pub fn choose(columns: &[Column], options: &Options) -> Result<Choice> {
-    let wanted = &options.columns;
-    let (targets, is_guessed) = match &wanted.target[..] {
-        [] => guess_targets(columns)?,
-        named => (matching(columns, named, "--target")?, false),
-    };
-    let weight = single(columns, wanted.weight.as_ref(), "--weight")?;
-    let time = single(columns, options.window.time_column.as_ref(), "--time-column")?;
-    let fold = single(columns, options.folding.fold_column.as_ref(), "--fold-column")?;
-    let (name, count) = (|j: usize| columns[j].name.clone(), columns.len());
-    if let Some(&j) = targets
-        .iter()
-        .chain(&weight)
-        .find(|&&j| !matches!(columns[j].kind, Kind::Number | Kind::Duration | Kind::Empty | Kind::Text))
-    {
-        return Err(
-            Error::input("a target or a weight must hold numbers, and this does not; name another").in_column(&name(j))
-        );
-    }
-    if let Some(&j) = weight.iter().chain(&time).find(|j| targets.contains(j)) {
-        return Err(Error::options("a target cannot also be the weight or the time; name another").in_column(&name(j)));
-    }
-    let flags = |chosen: &[usize]| {
-        let mut flags = vec![false; count];
-        chosen.iter().for_each(|&j| flags[j] = true);
-        flags
-    };
-    let taken = flags(&Vec::from_iter(targets.iter().chain(&weight).chain(&time).chain(&fold).copied()));
-    let features = matching_with_fields(columns, &wanted.features, "--features")?;
-    let excluded = matching(columns, &wanted.exclude, "--exclude")?;
-    let excluded = flags(&[excluded, matching_with_fields(columns, &wanted.exclude, "--exclude")?].concat());
-    let mut categorical = vec![None; count];
-    matching(columns, &wanted.categorical, "--categorical")?
-        .into_iter()
-        .for_each(|j| categorical[j] = Some(Role::Category));
-    for hashed in &wanted.hash {
-        let chosen = matching(columns, std::slice::from_ref(&hashed.column), "--hash")?;
-        chosen.into_iter().for_each(|j| categorical[j] = Some(Role::Hashed { buckets: hashed.buckets }));
-    }
-    // A pattern may sweep up the target or a column of no use. A name may not.
-    let lists =
-        wanted.features.iter().chain(&wanted.categorical).chain(wanted.hash.iter().map(|hashed| &hashed.column));
-    let spelled: std::collections::HashSet<&str> =
-        lists.flat_map(|item| item.split(',').map(str::trim).chain([item.as_str()])).collect();
-    let (is_named, mut terms, mut skipped) = (flags(&features), Vec::new(), Vec::new());
-    for (j, column) in columns.iter().enumerate().filter(|&(j, _)| !excluded[j]) {
-        let is_spelled = spelled.contains(column.name.as_str());
-        let is_wanted =
-            is_named[j] || (features.is_empty() && (column.is_default_feature() || categorical[j].is_some()));
-        match role_of(column, categorical[j]).filter(|_| is_wanted) {
-            _ if taken[j] && is_spelled => {
-                let message = "it is the target, the weight, the time or the fold, and so cannot be a feature";
-                return Err(Error::options(message).in_column(&column.name));
-            }
-            _ if taken[j] => {}
-            Some(role) => terms.push(Term { name: name(j), role }),
-            None if is_wanted && is_spelled && !matches!(column.kind, Kind::List(None) | Kind::Vector(None)) => {
-                return Err(
-                    Error::input("its type cannot be used so; convert it, or leave it out").in_column(&column.name)
-                );
-            }
-            None if is_wanted || (features.is_empty() && column.origin != Origin::Field) => {
-                skipped.push(SkippedColumn { name: name(j), reason: why_unused(column) })
-            }
-            None => {}
-        }
-    }
-    let window = options.window.range();
-    let recipe = Recipe {
-        terms,
-        targets: targets.into_iter().map(name).collect(),
-        weight: weight.map(name),
-        degree: wanted.degree.unwrap_or(1),
-        interactions: wanted.interactions,
-        missing: wanted.missing.unwrap_or_default(),
-        clock: time.map(|j| Clock { column: name(j), window, half_life: options.window.half_life }),
-        folds: None,
-    };
-    Ok(Choice { recipe, skipped, is_guessed })
 }

@@ -1,227 +1,191 @@
-//! Where each column's features sit in a tile, and their names and order in a model.
+//! What a pass asks of each file, and where in the batch each column arrives.
 
-use super::{Recipe, Role};
-use crate::source::meaning::MISSING_LEVEL;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::layout::{Layout, Place, Storage};
+use super::term::{ColumnId, Role, TermId, Terms};
+use crate::settings::PassSettings;
 use crate::source::{Form, Request};
-use crate::tally::{Group, Indicator, Tally};
+use crate::tally::Levels;
 use crate::tile::{self, Shape};
 
-/// How vectors are kept in a tile.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Storage {
-    Dense,
-    Sparse,
+/// Everything that decides which moments come from given rows. It keys the state's cache, and guards merges.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Recipe {
+    pub terms: Arc<Terms>,
+    pub pass: PassSettings,
 }
 
-/// Which of a column's features one is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Part {
-    Power(u32),
-    Element(u32),
-    /// The level with this indicator.
-    Level(u32),
-    /// The product with this later column.
-    Product(u32),
+impl Recipe {
+    /// The columns that are read as times.
+    pub fn time_columns(&self) -> impl Iterator<Item = &String> {
+        let features = self.terms.columns.iter().filter(|column| column.role == Role::Time);
+        features.map(|column| &column.name).chain(self.pass.clock.iter().map(|clock| &clock.column))
+    }
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct Feature {
-    /// Its number in the solvers' order.
-    pub index: usize,
-    /// Its column's number among the recipe's terms.
-    pub term: usize,
-    pub part: Part,
-}
-
-/// Where a term goes.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Slot {
-    /// Its first dense or sparse feature, or its number among the categories.
-    pub first: usize,
-    /// Its array in the batch, if it has one.
-    pub array: usize,
+/// Where a column's values are in a batch.
+#[derive(Debug, Clone)]
+pub(super) enum Arrival {
+    /// In these columns of the tile.
+    Numbers(Range<usize>),
+    /// In this array.
+    Array(usize),
 }
 
 /// A column of times. It arrives as an array, and is then written to the tile as seconds.
 #[derive(Debug, Clone)]
-pub(super) struct TimeSlot {
+pub(super) struct TimeArrival {
     pub name: String,
     pub array: usize,
-    pub column: usize,
+    pub tile_column: usize,
 }
 
 pub struct Encoding {
     pub recipe: Recipe,
-    pub storage: Storage,
-    pub shape: Shape,
+    pub layout: Layout,
     pub request: Request,
     pub max_levels: usize,
-    pub(super) slots: Vec<Slot>,
-    /// The terms that are single numbers.
-    pub(super) scalars: Vec<usize>,
-    pub(super) first_product: usize,
-    pub(super) times: Vec<TimeSlot>,
-    /// The tile's columns for the weight and the time, and the batch's array for the fold.
+    /// For each column of the terms.
+    pub(super) arrivals: Vec<Arrival>,
+    pub(super) times: Vec<TimeArrival>,
+    /// The terms whose values are computed, and those that are vectors.
+    pub(super) computed: Vec<TermId>,
+    pub(super) vectors: Vec<TermId>,
+    /// The tile's columns for the weight and the time, and the batch's array for the fold column.
     pub(super) weight: Option<usize>,
     pub(super) time: Option<usize>,
     pub(super) fold: Option<usize>,
 }
 
-/// Takes `count` places from `next`.
-fn take(next: &mut usize, count: usize) -> usize {
-    std::mem::replace(next, next.saturating_add(count))
+/// A request while it is being made.
+struct Asking {
+    request: Request,
+    times: Vec<TimeArrival>,
+}
+
+impl Asking {
+    /// A column of the tile that is no feature.
+    fn spare_tile_column(&mut self) -> usize {
+        let column = self.request.numbers;
+        self.request.numbers = column.saturating_add(1);
+        column
+    }
+
+    fn array(&mut self, name: &str, form: fn(usize) -> Form) -> usize {
+        let array = self.request.arrays;
+        self.request.arrays += 1;
+        self.request.columns.push((name.to_owned(), form(array)));
+        array
+    }
+
+    fn number(&mut self, name: &str, tile_column: usize) {
+        self.request.columns.push((name.to_owned(), Form::Number(tile_column)));
+    }
+
+    fn time(&mut self, name: &str, tile_column: usize) {
+        let array = self.array(name, Form::Raw);
+        self.times.push(TimeArrival { name: name.to_owned(), array, tile_column });
+    }
+
+    /// Asks for a column of the terms. `own` is where its features are, if it is a dense term as it is.
+    fn column(&mut self, name: &str, role: Role, own: Option<Range<usize>>) -> Arrival {
+        match role {
+            Role::Text | Role::Category => Arrival::Array(self.array(name, Form::Levels)),
+            Role::Vector { .. } => Arrival::Array(self.array(name, Form::Raw)),
+            Role::List { width } => {
+                let features = own.unwrap_or_default();
+                self.request.columns.push((name.to_owned(), Form::List { first: features.start, width }));
+                Arrival::Numbers(features)
+            }
+            Role::Number | Role::Duration | Role::Time => {
+                let tile_column = own.map_or_else(|| self.spare_tile_column(), |features| features.start);
+                if role == Role::Time {
+                    self.time(name, tile_column);
+                } else {
+                    self.number(name, tile_column);
+                }
+                Arrival::Numbers(tile_column..tile_column.saturating_add(1))
+            }
+        }
+    }
 }
 
 impl Encoding {
     pub fn new(recipe: Recipe, storage: Storage, max_levels: usize) -> Self {
-        let (mut shape, mut request) =
-            (Shape { targets: recipe.targets.len(), ..Shape::default() }, Request::default());
-        let mut slots = Vec::new();
-        let mut times = Vec::new();
-        for term in &recipe.terms {
-            let (array, degree) = (request.arrays, recipe.degree as usize);
-            let first = match term.role {
-                Role::Number | Role::Time | Role::Duration => take(&mut shape.dense, degree),
-                Role::List { width } => take(&mut shape.dense, width),
-                Role::Vector { size, first } if storage == Storage::Dense => take(&mut shape.dense, size - first),
-                Role::Vector { size, first } => take(&mut shape.sparse, size - first),
-                _ => take(&mut shape.categories, 1),
-            };
-            let form = match term.role {
-                Role::Number | Role::Duration => Form::Number(first),
-                Role::List { width } => Form::List { first, width },
-                Role::Time | Role::Vector { .. } => Form::Raw(take(&mut request.arrays, 1)),
-                _ => Form::Levels(take(&mut request.arrays, 1)),
-            };
-            if term.role == Role::Time {
-                times.push(TimeSlot { name: term.name.clone(), array, column: first });
+        let Recipe { terms, pass } = &recipe;
+        let layout = Layout::new(terms.clone(), pass.targets.len(), storage);
+        let shape = layout.shape;
+
+        // A column that is a term as it is, is decoded straight to its features.
+        let mut own_features = vec![None; terms.columns.len()];
+        for (id, term) in terms.each_term().filter(|(_, term)| !term.is_computed()) {
+            if let Place::Dense(features) = layout.place(id) {
+                own_features[term.factors[0].column().index()] = Some(features.clone());
             }
-            request.columns.push((term.name.clone(), form));
-            slots.push(Slot { first, array });
         }
-        let scalars = Vec::from_iter((0..slots.len()).filter(|&term| recipe.terms[term].role.is_scalar()));
-        let products = if recipe.interactions { scalars.len() * scalars.len().saturating_sub(1) / 2 } else { 0 };
-        let first_product = take(&mut shape.dense, products);
-        request.numbers = shape.dense;
-        let mut add = |name: &String, form: fn(usize) -> Form| {
-            let next = if matches!(form(0), Form::Number(_)) { &mut request.numbers } else { &mut request.arrays };
-            request.columns.push((name.clone(), form(*next)));
-            take(next, 1)
-        };
-        recipe.targets.iter().for_each(|name| _ = add(name, Form::Number));
-        let weight = recipe.weight.as_ref().map(|name| add(name, Form::Number));
-        let clock = recipe.clock.as_ref().map(|clock| (clock.column.clone(), add(&clock.column, Form::Raw)));
-        let fold = recipe.folds.as_ref().and_then(|folds| folds.column.as_ref()).map(|name| add(name, Form::Levels));
-        let time = clock.map(|(name, array)| {
-            let column = take(&mut request.numbers, 1);
-            times.push(TimeSlot { name, array, column });
-            column
+        let mut asking = Asking { request: Request::default(), times: Vec::new() };
+        asking.request.numbers = shape.numbers();
+        let columns = terms.columns.iter().zip(own_features);
+        let arrivals = columns.map(|(column, own)| asking.column(&column.name, column.role, own)).collect();
+
+        for (offset, name) in pass.targets.iter().enumerate() {
+            asking.number(name, shape.dense.saturating_add(offset));
+        }
+        let weight = pass.weight.as_ref().map(|name| {
+            let tile_column = asking.spare_tile_column();
+            asking.number(name, tile_column);
+            tile_column
         });
-        let is_bounded = |window: &std::ops::Range<f64>| window.start.is_finite() || window.end.is_finite();
-        request.window =
-            recipe.clock.clone().filter(|clock| is_bounded(&clock.window)).map(|clock| (clock.column, clock.window));
-        request.is_every_row = recipe.targets.is_empty();
-        request.rows = tile::rows_for(request.numbers, recipe.folds.is_some());
-        Self { recipe, storage, shape, request, max_levels, slots, scalars, first_product, times, weight, time, fold }
+        let time = pass.clock.as_ref().map(|clock| {
+            let tile_column = asking.spare_tile_column();
+            asking.time(&clock.column, tile_column);
+            tile_column
+        });
+        let fold_column = pass.folds.as_ref().and_then(|folds| folds.column.as_ref());
+        let fold = fold_column.map(|name| asking.array(name, Form::Levels));
+
+        let Asking { mut request, times } = asking;
+        let windowed = pass.clock.as_ref().filter(|clock| clock.has_window());
+        request.window = windowed.map(|clock| (clock.column.clone(), clock.window.clone()));
+        request.is_every_row = pass.targets.is_empty();
+        request.rows = tile::rows_for(request.numbers, pass.folds.is_some());
+        let computed = terms.each_term().filter(|(_, term)| term.is_computed()).map(|(id, _)| id).collect();
+        let vectors = terms.each_term().map(|(id, _)| id).filter(|&id| layout.is_vector(id)).collect();
+        Self { recipe, layout, request, max_levels, arrivals, times, computed, vectors, weight, time, fold }
     }
 
-    /// The pairs of terms whose products are features, in order.
-    pub(super) fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
-        let scalars = if self.recipe.interactions { &self.scalars[..] } else { &[] };
-        scalars.iter().enumerate().flat_map(|(k, &a)| scalars[k + 1..].iter().map(move |&b| (a, b)))
+    pub fn shape(&self) -> Shape {
+        self.layout.shape
     }
 
-    /// Every feature, in a model's order: by column, powers after it, levels sorted with the
-    /// missing one last, and products at the end.
-    pub fn features(&self, tally: &Tally) -> impl Iterator<Item = Feature> {
-        let mut levels = vec![Vec::new(); self.shape.categories];
-        for (number, Indicator(group, name)) in tally.indicators.keys().enumerate() {
-            if let Group::Category(category) = *group {
-                levels[category as usize].push((name.is_empty(), name, number as u32));
-            }
-        }
-        levels.iter_mut().for_each(|levels| levels.sort_unstable());
-        let of_term = move |(term, slot): (usize, &Slot)| -> Box<dyn Iterator<Item = Feature>> {
-            let run = |start: usize, parts: std::ops::Range<usize>, part: fn(u32) -> Part| {
-                Box::new(parts.zip(start..).map(move |(k, index)| Feature { index, term, part: part(k as u32) }))
-            };
-            match self.recipe.terms[term].role {
-                Role::Number | Role::Time | Role::Duration => {
-                    run(slot.first, 1..self.recipe.degree as usize + 1, Part::Power)
-                }
-                Role::List { width } => run(slot.first, 0..width, Part::Element),
-                Role::Vector { size, first } if self.storage == Storage::Dense => {
-                    run(slot.first, first..size, Part::Element)
-                }
-                Role::Vector { size, first } => run(self.shape.dense + slot.first, first..size, Part::Element),
-                _ => {
-                    let level = |&(_, _, k): &(_, _, u32)| Feature {
-                        index: self.shape.first_indicator() + k as usize,
-                        term,
-                        part: Part::Level(k),
-                    };
-                    Box::new(Vec::from_iter(levels[slot.first].iter().map(level)).into_iter())
-                }
-            }
-        };
-        let product = |((term, other), index): ((usize, usize), usize)| Feature {
-            index,
-            term,
-            part: Part::Product(other as u32),
-        };
-        self.slots.iter().enumerate().flat_map(of_term).chain(self.pairs().zip(self.first_product..).map(product))
+    /// The most parts that its moments can have.
+    pub fn parts(&self) -> usize {
+        self.recipe.pass.folds.as_ref().map_or(1, |folds| folds.count.into())
     }
 
-    /// The features of a fit, in the same order. Only the pass shows that a column has no values, and it then has none.
-    pub fn features_with_values(&self, tally: &Tally) -> impl Iterator<Item = Feature> {
-        let is_empty = Vec::from_iter(self.gaps(tally).into_iter().map(|(fewest, _)| fewest == tally.rows));
-        self.features(tally).filter(move |feature| {
-            !is_empty[feature.term] && !matches!(feature.part, Part::Product(other) if is_empty[other as usize])
-        })
-    }
-
-    pub fn name(&self, feature: Feature, tally: &Tally) -> String {
-        let column = &self.recipe.terms[feature.term].name;
-        match feature.part {
-            Part::Power(1) => column.clone(),
-            Part::Power(power) => format!("{column}^{power}"),
-            Part::Element(k) => format!("{column}[{k}]"),
-            Part::Product(other) => format!("{column}*{}", self.recipe.terms[other as usize].name),
-            Part::Level(k) => {
-                let name = tally.since(k as usize).next().map(|level| level.1.as_str()).filter(|name| !name.is_empty());
-                format!("{column}={}", name.unwrap_or(MISSING_LEVEL))
-            }
+    /// The tile's column that holds a numeric column.
+    pub(super) fn tile_column(&self, column: ColumnId) -> usize {
+        match &self.arrivals[column.index()] {
+            Arrival::Numbers(tile_columns) => tile_columns.start,
+            Arrival::Array(_) => unreachable!("only numbers are in the tile"),
         }
     }
 
-    /// The name of a tile's column `j`: a dense feature or a target.
-    pub fn number_name(&self, j: usize) -> String {
-        let none = Tally::default();
-        match j.checked_sub(self.shape.dense) {
-            Some(target) => self.recipe.targets[target].clone(),
-            None => self
-                .features(&none)
-                .filter(|feature| feature.index == j)
-                .map(|feature| self.name(feature, &none))
-                .take(1)
-                .collect(),
+    /// The batch's array that holds a column of levels or of vectors.
+    pub(super) fn array(&self, column: ColumnId) -> usize {
+        match self.arrivals[column.index()] {
+            Arrival::Array(array) => array,
+            Arrival::Numbers(_) => unreachable!("numbers are in the tile"),
         }
     }
 
-    /// For each term, the gaps in its fullest feature, and in all its features together.
-    pub fn gaps(&self, tally: &Tally) -> Vec<(u64, u64)> {
-        let of_term = |(term, slot): (&super::Term, &Slot)| {
-            let over = |width: usize| {
-                let counts = (slot.first..slot.first + width).map(|j| tally.count(Group::Gaps(j as u32), ""));
-                counts.fold((u64::MAX, 0), |(fewest, all), count| (fewest.min(count), all + count))
-            };
-            match term.role {
-                Role::Number | Role::Time | Role::Duration => over(1),
-                Role::List { width: width @ 1.. } => over(width),
-                Role::List { .. } | Role::Vector { .. } => (0, 0),
-                _ => [tally.count(Group::Category(slot.first as u32), ""); 2].into(),
-            }
-        };
-        self.recipe.terms.iter().zip(&self.slots).map(of_term).collect()
+    /// The name of the dense feature or the target in a column of the tile.
+    pub fn name_in_tile(&self, tile_column: usize) -> String {
+        match self.layout.dense_feature(tile_column) {
+            Some(feature) => self.layout.name(feature, &Levels::default()),
+            None => self.recipe.pass.targets[tile_column - self.shape().dense].clone(),
+        }
     }
 }

@@ -1,8 +1,9 @@
 //! Notices columns that are probably not what they are being taken for.
 
-use super::{Encoding, Role};
+use super::encoding::Encoding;
+use super::term::{ColumnId, Factor, Role};
 use crate::runtime::error::{Error, Result};
-use crate::tally::{Glance, Group, Indicator, Tally};
+use crate::tally::{Glance, Tally};
 use crate::tile::Tile;
 
 /// The last word in the name of a column of codes.
@@ -11,91 +12,120 @@ const CODE_WORDS: [&str; 17] = [
     "weekday", "dow", "flight", "sku", "key",
 ];
 /// Only this many of the first numeric columns are looked at.
-const GLANCED: usize = 256;
+const GLANCED_COLUMNS: usize = 256;
+/// Fewer rows than this give no hint.
+const FEWEST_ROWS: u32 = 20;
+/// A row counter's range is at most this many times its rows, which allows for some that were filtered out.
+const COUNTER_RANGE: f64 = 1.2;
+/// Codes are scattered: their range is over this many times their number.
+const SCATTER: f64 = 50.0;
+/// Text is taken for an id if, in this many rows or more, over this share of its values are distinct.
+const ID_ROWS: u64 = 1000;
+const ID_SHARE: f64 = 0.95;
 
 /// Describes the columns of whole numbers in a tile.
 pub(super) fn glance(encoding: &Encoding, tile: &Tile) -> Vec<Glance> {
-    let of_term = |&term: &usize| {
-        let values = &tile.numbers.column(encoding.slots[term].first)[..tile.rows];
-        let present = || values.iter().filter(|x| !x.is_nan());
-        if encoding.recipe.terms[term].role != Role::Number || present().any(|x| x.fract() != 0.0) {
-            return None;
-        }
-        let mut distinct: Vec<i64> = present().map(|&x| x as i64).collect();
-        distinct.sort_unstable();
-        distinct.dedup();
-        let range = *distinct.last()? as f64 - distinct[0] as f64;
-        let counts_up = values.is_sorted_by(|a, b| a < b) && range < 1.2 * tile.rows as f64;
-        Some(Glance { term: term as u32, rows: tile.rows as u32, distinct: distinct.len() as u32, range, counts_up })
-    };
-    encoding.scalars.iter().take(GLANCED).filter_map(of_term).collect()
+    let scalars = encoding.recipe.terms.each_column().filter(|(_, column)| column.role.is_scalar());
+    let numbers = scalars.take(GLANCED_COLUMNS).filter(|(_, column)| column.role == Role::Number);
+    numbers.filter_map(|(id, _)| glance_at(id, &tile.numbers.column(encoding.tile_column(id))[..tile.rows])).collect()
+}
+
+fn glance_at(column: ColumnId, values: &[f64]) -> Option<Glance> {
+    let present = || values.iter().filter(|value| !value.is_nan());
+    if present().any(|value| value.fract() != 0.0) {
+        return None;
+    }
+    let mut distinct: Vec<i64> = present().map(|&value| value as i64).collect();
+    distinct.sort_unstable();
+    distinct.dedup();
+    let range = *distinct.last()? as f64 - distinct[0] as f64;
+    let counts_up = values.is_sorted_by(|a, b| a < b) && range < COUNTER_RANGE * values.len() as f64;
+    Some(Glance { column: column.0, rows: values.len() as u32, distinct: distinct.len() as u32, range, counts_up })
 }
 
 /// Fails if a column has too many levels. Whether one is nearly all distinct is known only once
 /// the pass is over: the first thousand rows of a million customers' orders are, too.
-pub fn check_levels(encoding: &Encoding, tally: &Tally, is_complete: bool) -> Result<()> {
-    for (term, &levels) in encoding.recipe.categories().zip(&tally.levels) {
-        let (limit, rows) = (encoding.max_levels, tally.rows);
-        let fault = match term.role {
-            role if role.buckets().is_some() => continue,
-            _ if levels > limit => format!("it has more than {limit} levels (--max-levels)"),
-            Role::Text if is_complete && rows >= 1000 && levels as f64 > 0.95 * rows as f64 => {
-                format!("it has {levels} distinct values in {rows} rows")
-            }
-            _ => continue,
+pub fn check_levels(encoding: &Encoding, tally: &Tally, is_pass_over: bool) -> Result<()> {
+    for (category, factor) in encoding.layout.categories() {
+        let &Factor::Levels(column) = factor else { continue };
+        let column = &encoding.recipe.terms[column];
+        let levels = tally.levels.count(category);
+        let rows = tally.rows;
+        let is_nearly_all_distinct = rows >= ID_ROWS && levels as f64 > ID_SHARE * rows as f64;
+        let fault = if levels > encoding.max_levels {
+            format!("it has more than {} levels (--max-levels)", encoding.max_levels)
+        } else if is_pass_over && column.role == Role::Text && is_nearly_all_distinct {
+            format!("it has {levels} distinct values in {rows} rows")
+        } else {
+            continue;
         };
-        let name = &term.name;
+        let name = &column.name;
         let message = format!("{fault}, as an ID would; give --exclude {name}, or --hash {name}=BUCKETS");
         return Err(Error::input(message).in_column(name));
     }
     Ok(())
 }
 
+/// The last word of a name such as `store_id` or `storeId`, in lower case.
 fn last_word(name: &str) -> String {
-    let word = name.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or(name);
-    let humps =
-        word.char_indices().zip(word.chars().skip(1)).filter(|((_, a), b)| a.is_lowercase() && b.is_uppercase());
-    word[humps.last().map_or(0, |((at, c), _)| at + c.len_utf8())..].to_lowercase()
+    let letters = name.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or(name);
+    let mut start = 0;
+    let mut previous = ' ';
+    for (at, letter) in letters.char_indices() {
+        if previous.is_lowercase() && letter.is_uppercase() {
+            start = at;
+        }
+        previous = letter;
+    }
+    letters[start..].to_lowercase()
+}
+
+/// Whether a level starts with a number, as "1,200 kg" and "5%" do.
+fn is_amount(level: &str) -> bool {
+    let first_word = level.split(|c: char| c.is_whitespace() || c == '%').next().unwrap_or_default();
+    first_word.replace(',', "").parse::<f64>().is_ok()
 }
 
 pub fn hints(encoding: &Encoding, tally: &Tally) -> Vec<String> {
-    let (mut hints, mut codes) = (Vec::new(), Vec::new());
-    for glance in tally.glances.iter().filter(|glance| glance.rows >= 20) {
-        let name = &encoding.recipe.terms[glance.term as usize].name;
-        let is_scattered =
-            (3..=glance.rows / 10).contains(&glance.distinct) && glance.range > 50.0 * f64::from(glance.distinct);
+    let mut hints = hints_about_numbers(encoding, tally);
+    for (category, factor) in encoding.layout.categories() {
+        let column = &encoding.recipe.terms[factor.column()];
+        if column.role != Role::Text {
+            continue;
+        }
+        let name = &column.name;
+        let levels = tally.levels.count(category);
+        let amounts = tally.levels.of(category).filter(|&level| is_amount(tally.levels.name(level))).count();
+        let are_mostly_amounts = amounts > 2 && 10 * amounts > 8 * levels;
+        if are_mostly_amounts {
+            hints.push(format!(
+                "{name} is stored as text, so each of its numbers is a level; if they are amounts, convert it"
+            ));
+        }
+        let rows = tally.rows;
+        if rows >= FEWEST_ROWS.into() && 2 * levels as u64 > rows {
+            hints.push(format!("{name} is mostly unique ({levels} levels in {rows} rows); consider --exclude {name}"));
+        }
+    }
+    hints
+}
+
+fn hints_about_numbers(encoding: &Encoding, tally: &Tally) -> Vec<String> {
+    let mut hints = Vec::new();
+    let mut codes = Vec::new();
+    for glance in tally.glances.iter().filter(|glance| glance.rows >= FEWEST_ROWS) {
+        let name = &encoding.recipe.terms[ColumnId(glance.column)].name;
+        let are_few = (3..=glance.rows / 10).contains(&glance.distinct);
+        let are_scattered = are_few && glance.range > SCATTER * f64::from(glance.distinct);
+        let is_named_as_codes = glance.distinct != 2 && CODE_WORDS.contains(&last_word(name).as_str());
         if glance.counts_up {
             hints.push(format!("{name} looks like a row counter; consider --exclude {name}"));
-        } else if is_scattered || (glance.distinct != 2 && CODE_WORDS.contains(&last_word(name).as_str())) {
+        } else if are_scattered || is_named_as_codes {
             codes.push(name.as_str());
         }
     }
     if !codes.is_empty() {
         hints.push(format!("whole numbers that may be codes, not amounts; consider --categorical {}", codes.join(",")));
-    }
-    let mut amounts = vec![0; tally.levels.len()];
-    for Indicator(group, name) in tally.indicators.keys() {
-        let is_amount = name
-            .split(|c: char| c.is_whitespace() || c == '%')
-            .next()
-            .is_some_and(|word| word.replace(',', "").parse::<f64>().is_ok());
-        if let Group::Category(category) = *group {
-            amounts[category as usize] += usize::from(is_amount);
-        }
-    }
-    for ((term, &levels), amounts) in encoding.recipe.categories().zip(&tally.levels).zip(amounts) {
-        if term.role == Role::Text && amounts > 2 && 10 * amounts > 8 * levels {
-            hints.push(format!(
-                "{} is stored as text, so each of its numbers is a level; if they are amounts, convert it",
-                term.name
-            ));
-        }
-        if term.role == Role::Text && tally.rows >= 20 && 2 * levels as u64 > tally.rows {
-            hints.push(format!(
-                "{0} is mostly unique ({levels} levels in {1} rows); consider --exclude {0}",
-                term.name, tally.rows
-            ));
-        }
     }
     hints
 }

@@ -1,15 +1,55 @@
-//! Looks up each row's level, once for each entry of a dictionary.
+//! Finds each row's level. The values of a dictionary are looked up once each.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int32Type};
 
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::term::{Factor, Terms};
 use crate::runtime::error::{Error, Result};
 use crate::source::Locate;
-use crate::source::meaning::{Cell, Cells, Holder};
+use crate::source::meaning::{Cell, Cells, Holder, KnownLevels, Meaning, Naming};
+use crate::tally::Category;
 
 const UNKNOWN: u32 = u32::MAX;
+
+/// Gives a value of a categorical column the name of its level.
+#[derive(Clone, Copy)]
+pub(super) struct Namer<'a> {
+    pub terms: &'a Terms,
+    pub meaning: &'a Meaning,
+    /// In scoring, the model's levels for each categorical term. In training there are none.
+    pub known: &'a [KnownLevels<'a>],
+}
+
+impl<'a> Namer<'a> {
+    /// The name is empty for a missing value, and is `#` and a number for a bucket.
+    #[inline]
+    pub fn name<'b>(self, category: Category, factor: &Factor, cell: Cell<'b>) -> Result<Cow<'b, str>, String>
+    where
+        'a: 'b,
+    {
+        if let (Factor::Levels(_), Some(known)) = (factor, self.known.get(category.0)) {
+            return known.resolve(cell, self.meaning);
+        }
+        let name = self.meaning.level_name(cell, self.terms.naming(factor));
+        Ok(match factor {
+            Factor::Buckets { count, .. } if !name.is_empty() => {
+                format!("#{}", xxh3_64(name.as_bytes()) % u64::from(*count)).into()
+            }
+            _ => name,
+        })
+    }
+
+    /// Whether hashing the value of `cell` differs from hashing its spelling.
+    pub fn is_respelled(self, factor: &Factor, cell: Cell) -> bool {
+        self.terms.naming(factor) == Naming::Values
+            && self.meaning.level_name(cell, Naming::Values) != self.meaning.level_name(cell, Naming::Spellings)
+    }
+}
 
 /// Remembers the answers for the last dictionary seen.
 #[derive(Default)]

@@ -70,7 +70,7 @@ pub(super) fn cut(tile: &Tile, shape: Shape, shelf: &Shelf, chunks: &mut Vec<Chu
     let (mut by_row, is_sorted) = (vec![0.0; tile.rows * numbers], entries.rows.is_sorted());
     transpose(tile.numbers.values(), tile.numbers.stride(), (numbers, tile.rows), &mut by_row, numbers);
     for is_held_out in [false, true] {
-        let members = Vec::from_iter((0..tile.rows).filter(|&row| (tile.folds.get(row) == Some(&0)) == is_held_out));
+        let members = Vec::from_iter((0..tile.rows).filter(|&row| (tile.keys.get(row) == Some(&0)) == is_held_out));
         for rows in members.chunks(members.len().div_ceil(members.len().div_ceil(size).max(1)).max(1)) {
             let vectors = if members.len() == tile.rows && is_sorted {
                 let before = |row: usize| entries.rows.partition_point(|&other| usize::from(other) < row);

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 
 use super::levels::{Cell, Naming, Stored};
-use super::numbers::{boolean, is_missing_word, trim_text};
+use super::numbers::{boolean, is_missing_word, trim_text, whole_number};
 use super::{EXACT_IN_DOUBLE, EXACT_IN_SINGLE, Holder, Meaning, widened_from_single};
 use crate::runtime::time::{self, DateOrder, Spelled};
 use crate::runtime::words::listed;
@@ -80,16 +80,6 @@ pub struct KnownLevels<'a> {
     order: Option<DateOrder>,
     /// Made when it is first needed, which for text with no unseen level is never.
     index: OnceLock<Index>,
-}
-
-/// The whole number that `text` spells digit by digit.
-fn whole_number(text: &str) -> Option<i128> {
-    let text = trim_text(text);
-    text.split_once('.')
-        .filter(|(_, zeros)| zeros.bytes().all(|byte| byte == b'0'))
-        .map_or(text, |parts| parts.0)
-        .parse()
-        .ok()
 }
 
 fn to_single(value: f64) -> f64 {

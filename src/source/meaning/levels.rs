@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Float32Type};
 
-use super::numbers::{is_missing_word, number_with, trim_text};
+use super::numbers::{boolean, is_missing_word, number_with, trim_text, whole_number};
 use super::{Holder, Meaning};
 use crate::runtime::error::Result;
 use crate::runtime::time::Spelled;
@@ -106,8 +106,10 @@ pub enum Naming {
     Words,
     /// Codes. Text that has no type gets the name that it would have with one, and NA in a CSV file is missing.
     Codes,
-    /// Codes, whatever holds them. No list of names is kept to match against, so all text is read as CSV is.
-    Hashes,
+    /// Values to be hashed. No list of names is kept to match against, so each value gets one name whatever holds it.
+    Values,
+    /// Values to be hashed as version 1 of the stored formats has it: as codes in a CSV file, and else as spelled.
+    Spellings,
 }
 
 impl Meaning {
@@ -126,12 +128,13 @@ impl Meaning {
     }
 
     /// The name of the level of `cell`, which is empty for a missing value.
-    pub fn level_name<'a>(&self, mut cell: Cell<'a>, naming: Naming) -> Cow<'a, str> {
-        if naming == Naming::Hashes && matches!(cell.stored, Stored::Text(Holder::Typed | Holder::Folder)) {
-            cell.stored = Stored::Text(Holder::Csv(None));
+    pub fn level_name<'a>(&self, cell: Cell<'a>, naming: Naming) -> Cow<'a, str> {
+        if naming == Naming::Values {
+            return self.name_of_value(cell);
         }
         let is_csv = matches!(cell.stored, Stored::Text(Holder::Csv(_)));
-        let is_code = naming != Naming::Words && (is_csv || cell.stored == Stored::Text(Holder::Folder));
+        let is_folder = cell.stored == Stored::Text(Holder::Folder);
+        let is_code = (naming != Naming::Words && is_csv) || (naming == Naming::Codes && is_folder);
         let text = if is_csv { trim_text(cell.text) } else { cell.text };
         let is_missing_in_csv = is_csv && (text == "\\N" || (is_code && is_missing_word(text.as_bytes())));
         if text == MISSING_LEVEL || is_missing_in_csv || self.is_declared_missing(cell) {
@@ -143,6 +146,33 @@ impl Meaning {
             // Digits alone are kept as they are: they may start with 0, or be too many for a float.
             Some(number) if text.contains(['.', ',', '+']) => (number + 0.0).to_string().into(),
             _ => text.into(),
+        }
+    }
+
+    /// One name for a value in any type: no padding, whole numbers as their digits, booleans as 0 and 1, and times in
+    /// ISO 8601.
+    fn name_of_value<'a>(&self, cell: Cell<'a>) -> Cow<'a, str> {
+        let text = trim_text(cell.text);
+        if text == MISSING_LEVEL || is_missing_word(text.as_bytes()) || self.is_declared_missing(cell) {
+            return "".into();
+        }
+        if text.bytes().all(|byte| byte.is_ascii_digit()) {
+            let digits = text.trim_start_matches('0');
+            return if digits.is_empty() { "0" } else { digits }.into();
+        }
+        let has_comma_mark = cell.stored == Stored::Text(Holder::Csv(Some(Decimal::Comma)));
+        if let Some(whole) = whole_number(text).filter(|_| !has_comma_mark) {
+            return whole.to_string().into();
+        }
+        let is_iso = text.as_bytes().get(4) == Some(&b'-');
+        if let Some(Spelled::Plain(time)) = is_iso.then(|| Spelled::of(text)) {
+            return crate::runtime::time::iso(time).into();
+        }
+        // A word such as 12E3 is more often an id than a number.
+        let may_be_number = text.contains(['.', ',', '+']) || boolean(text).is_some();
+        match may_be_number.then(|| cell.number()).flatten() {
+            Some(number) => (number + 0.0).to_string().into(),
+            None => text.into(),
         }
     }
 }

@@ -31,6 +31,12 @@ pub fn boolean(text: &str) -> Option<bool> {
     [false, true].into_iter().find(|&truth| text.eq_ignore_ascii_case(if truth { "true" } else { "false" }))
 }
 
+/// The whole number that `text` spells digit by digit, such as `-007` or `7.00`.
+pub fn whole_number(text: &str) -> Option<i128> {
+    let (digits, fraction) = trim_text(text).split_once('.').unwrap_or((trim_text(text), ""));
+    digits.parse().ok().filter(|_| fraction.bytes().all(|byte| byte == b'0'))
+}
+
 /// Whether `cell` is a number with either decimal mark.
 pub fn is_number(cell: &[u8]) -> bool {
     number_with(cell, Decimal::Point).or_else(|| number_with(cell, Decimal::Comma)).is_some()

@@ -1,0 +1,237 @@
+//! Accumulates tiles into sums.
+
+use std::collections::BTreeMap;
+
+use super::indicators::{Group, Indicator};
+use super::partitioned::{Key, Parts};
+use super::sums::Sums;
+use crate::kernel::{Block, LINE, Real, Weights, vectorised};
+use crate::tally::{Category, Tally};
+use crate::tile::{Shape, Tile, power_of_two};
+
+/// A tile this many times heavier than all before it gets origins of its own.
+const OUTWEIGHS: f64 = 1024.0;
+/// Where all rows weigh the same, an origin is chosen among this many.
+const ORIGIN_CANDIDATES: usize = 16;
+
+/// The sums of one unit, and the space to make them in.
+pub struct Accumulator<R: Real> {
+    pub parts: Parts<R>,
+    shape: Shape,
+    scratch: Scratch<R>,
+    /// The rows of the present tile that have each key.
+    members: Vec<Vec<u32>>,
+    /// A tile for each key's rows, which are copied there up to `share_rows` at a time.
+    shares: BTreeMap<Key, Tile>,
+    share_rows: usize,
+}
+
+#[derive(Default)]
+struct Scratch<R> {
+    /// Eight rows, as w(x − origin).
+    shifted: Vec<R>,
+    /// For each row of the tile, the indicators of its missing values.
+    missing: Vec<Vec<Indicator>>,
+}
+
+/// Room for one part's share of a tile. Random folds differ from an even share by less than two rows.
+fn share_rows(parts: usize, tile_rows: usize) -> usize {
+    tile_rows.div_ceil(parts) + 2
+}
+
+impl<R: Real> Accumulator<R> {
+    /// `parts` is the number of keys that are expected.
+    pub fn new(shape: Shape, parts: usize, tile_rows: usize) -> Self {
+        Self {
+            parts: Parts::new(),
+            shape,
+            scratch: Scratch::default(),
+            members: Vec::new(),
+            shares: BTreeMap::new(),
+            share_rows: share_rows(parts, tile_rows),
+        }
+    }
+
+    /// The memory that an accumulator takes beside its sums.
+    pub fn scratch_bytes(shape: Shape, parts: usize, tile_rows: usize) -> usize {
+        if parts == 1 {
+            return 0;
+        }
+        Block::bytes::<R>(share_rows(parts, tile_rows), shape.numbers()).saturating_mul(parts)
+    }
+
+    /// Adds a tile, whose numbers are overwritten. `tally` has every indicator of the unit so far.
+    pub fn add(&mut self, tile: &mut Tile, tally: &Tally) {
+        if tile.keys.is_empty() {
+            let sums = self.parts.entry(Key::default()).or_insert_with(|| Sums::new(self.shape));
+            return sums.add(tile, tally, &mut self.scratch);
+        }
+        self.members.iter_mut().for_each(Vec::clear);
+        self.members.resize_with(self.members.len().max(tile.keys.iter().max().map_or(0, |&key| key as usize + 1)), Vec::new);
+        for (&key, row) in tile.keys.iter().zip(0..) {
+            self.members[key as usize].push(row);
+        }
+        for (_, key) in self.members.iter().zip(0..).filter(|(rows, _)| !rows.is_empty()) {
+            self.parts.entry(Key(key)).or_insert_with(|| Sums::new(self.shape));
+            self.shares.entry(Key(key)).or_insert_with(|| Tile::new::<R>(self.share_rows, self.shape.numbers()));
+        }
+        // A fold column can give one part more than its share, which then takes several rounds.
+        let most_rows = self.members.iter().map(Vec::len).max().unwrap_or(0);
+        for first in (0..most_rows).step_by(self.share_rows) {
+            self.add_shares(tile, first, tally);
+        }
+    }
+
+    /// Adds to each part a share of its rows of the tile, from its row number `first` on.
+    fn add_shares(&mut self, tile: &mut Tile, first: usize, tally: &Tally) {
+        let mut shares = Vec::new();
+        let mut parts = Vec::new();
+        for ((key, share), part) in self.shares.iter_mut().zip(self.parts.values_mut()) {
+            let rows = self.members[key.0 as usize].get(first..).unwrap_or_default();
+            if !rows.is_empty() {
+                shares.push((&rows[..rows.len().min(self.share_rows)], share));
+                parts.push(part);
+            }
+        }
+        tile.split(&mut shares);
+        let mut shares_left = shares.len();
+        for ((_, share), part) in shares.into_iter().zip(parts) {
+            // Each share's Gram update prefetches its part of the next tile's input.
+            tile.numbers.ahead.give(shares_left, &mut share.numbers.ahead);
+            part.add(share, tally, &mut self.scratch);
+            shares_left -= 1;
+        }
+    }
+}
+
+/// The value nearest the weighted mean, or NaN if all are missing.
+fn typical_value(values: &[f64], weights: &Weights<impl Real>) -> f64 {
+    let count = if weights.each.is_empty() { ORIGIN_CANDIDATES } else { usize::MAX };
+    let present = || values.iter().copied().enumerate().filter(|(_, value)| !value.is_nan()).take(count);
+    let mut sum = 0.0;
+    let mut weight = 0.0;
+    for (row, value) in present() {
+        sum += weights.of(row) * value;
+        weight += weights.of(row);
+    }
+    let mean = sum / weight;
+    let mut nearest = f64::NAN;
+    for (_, value) in present() {
+        if nearest.is_nan() || (value - mean).abs() < (nearest - mean).abs() {
+            nearest = value;
+        }
+    }
+    nearest
+}
+
+impl<R: Real> Sums<R> {
+    fn add(&mut self, tile: &mut Tile, tally: &Tally, scratch: &mut Scratch<R>) {
+        self.grow(tally);
+        self.raise_exponent(tile.weight_exponent);
+        if tile.weight_exponent < self.exponent {
+            let factor = power_of_two((tile.weight_exponent - self.exponent) as f64);
+            tile.weights.iter_mut().for_each(|weight| *weight *= factor);
+            tile.weight_exponent = self.exponent;
+        }
+        if self.rows > 0 && tile.weights.iter().sum::<f64>() > OUTWEIGHS * self.weight.to_f64() {
+            let mut fresh = self.empty_like();
+            fresh.add(tile, tally, scratch);
+            return self.merge(fresh, None);
+        }
+        let row_weights = std::mem::take(&mut tile.weights);
+        let rows = tile.rows;
+        let weights = Weights::<R>::new(&row_weights, rows);
+        for (column, origin) in self.dense.origins.iter_mut().enumerate() {
+            if origin.is_nan() {
+                *origin = typical_value(&tile.numbers.column(column)[..rows], &weights);
+            }
+        }
+        tile.impute(|column| self.origin(column));
+        if !tile.codes.is_empty() || !tile.missing.is_empty() {
+            self.add_indicators(tile, &weights, scratch);
+        }
+        self.add_dense(tile, &weights);
+        self.rows += rows as u64;
+        self.weight += weights.total;
+        self.square_weight += if row_weights.is_empty() { rows as f64 } else { f64::dot(&row_weights, &row_weights) };
+        self.log_weight += row_weights.iter().map(|weight| weight.ln()).sum::<f64>();
+        tile.weights = row_weights;
+    }
+
+    /// The tile is centred on its own mean, and merged by the same formula as any sums are. The term √(W₁W₂/W)·δ goes
+    /// in the tile's spare row, so that one Gram update adds both.
+    fn add_dense(&mut self, tile: &mut Tile, weights: &Weights<R>) {
+        let rows = tile.rows;
+        let share = weights.total / (self.weight + weights.total);
+        let root = (self.weight * share).sqrt();
+        let mut gram = std::mem::take(&mut self.dense.gram);
+        gram.add_finished_gram(&mut tile.numbers, rows + 1, |block, column| {
+            let centred = R::centre(block, column, rows, self.origin(column), weights);
+            let apart = centred.mean - self.dense.means[column];
+            block.set(rows, column, root * apart);
+            self.dense.means[column] += share * apart;
+            self.dense.varies[column] |= centred.varies;
+        });
+        self.dense.gram = gram;
+    }
+
+    /// Adds each row's w(x − origin) to the sums of its levels and of its missing values, and its weight to their pairs.
+    fn add_indicators(&mut self, tile: &Tile, weights: &Weights<R>, scratch: &mut Scratch<R>) {
+        let Scratch { shifted, missing } = scratch;
+        missing.resize_with(missing.len().max(tile.rows), Vec::new);
+        for column in &tile.missing {
+            for &row in &column.rows {
+                missing[row as usize].push(Indicator::missing(column.indicator));
+            }
+        }
+        self.indicators.add_level_weights(&tile.codes, |row| weights.of(row).into());
+
+        // Rows are padded with zeros to whole vectors, which may overhang into the next level's sums.
+        let numbers = self.numbers();
+        let width = numbers.next_multiple_of(LINE);
+        let mut origins = Vec::from_iter((0..numbers).map(|column| R::from(self.origin(column))));
+        origins.resize(width, R::default());
+        shifted.resize(LINE * width, R::default());
+        let indicators = &mut self.indicators;
+        vectorised!(for (missing, first) in missing[..tile.rows].chunks_mut(LINE).zip((0..).step_by(LINE)) {
+            if tile.codes.is_empty() && missing.iter().all(Vec::is_empty) {
+                continue;
+            }
+            R::read_rows(&tile.numbers, first, numbers, shifted);
+            for ((missing, shifted), row) in missing.iter_mut().zip(shifted.chunks_exact_mut(width)).zip(first..) {
+                let weight = R::from(weights.of(row));
+                update(shifted, &origins, |x, origin| (x - origin) * weight);
+                for (group, codes) in indicators.groups[1..].iter_mut().zip(&tile.codes) {
+                    update(&mut group.sums[codes[row] as usize * numbers..], shifted, |sum, x| sum + x);
+                }
+                for (place, &own) in missing.iter().enumerate() {
+                    update(indicators.sums_from_mut(own), shifted, |sum, x| sum + x);
+                    for (category, codes) in tile.codes.iter().enumerate() {
+                        let level = Indicator { group: Group::of_levels(Category(category)), code: codes[row] };
+                        indicators.add_joint_weight(own, level, weight);
+                    }
+                    for &other in &missing[..=place] {
+                        indicators.add_joint_weight(own, other, weight);
+                    }
+                }
+                missing.clear();
+            }
+        })
+    }
+}
+
+/// Changes the start of `to` by the values of `with`, whose length is in whole vectors.
+#[inline(always)]
+fn update<R: Real>(to: &mut [R], with: &[R], change: impl Fn(R, R) -> R) {
+    let whole = to.len().min(with.len()) / LINE * LINE;
+    let (to, rest) = to.split_at_mut(whole);
+    for (to, with) in to.as_chunks_mut::<LINE>().0.iter_mut().zip(with.as_chunks::<LINE>().0) {
+        *to = std::array::from_fn(|lane| change(to[lane], with[lane]));
+        // This keeps each step one vector: the compiler may not vectorise across the steps.
+        std::hint::black_box(());
+    }
+    // The last level's sums have nothing after them to overhang into.
+    for (to, &with) in rest.iter_mut().zip(&with[whole..]) {
+        *to = change(*to, with);
+    }
+}

@@ -1,0 +1,119 @@
+//! The moments of some rows: their tally, and their sums in parts by a key.
+
+use std::collections::BTreeMap;
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::indicators::Indicators;
+use super::sums::Sums;
+use crate::kernel::{Double, Real, Triangle};
+use crate::tally::Tally;
+use crate::tile::Shape;
+
+/// The origins, means and flags of the dense columns take no more than this many further rows of a triangle.
+const SPARE_ROWS: usize = 4;
+
+/// What the rows of one part have in common, which is their fold of cross-validation. It is 0 if there is one part.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key(pub u32);
+
+/// A part exists only once it has a row.
+pub type Parts<R> = BTreeMap<Key, Sums<R>>;
+
+#[derive(Clone, Default)]
+pub struct Moments<R: Real> {
+    pub tally: Tally,
+    pub parts: Parts<R>,
+}
+
+impl<R: Real> Moments<R> {
+    pub fn merge(&mut self, other: Self) {
+        let is_empty = self.parts.is_empty() && self.tally.indicators() == 0;
+        let renumbering = self.tally.merge(&other.tally);
+        if is_empty {
+            self.parts = other.parts;
+            return;
+        }
+        for (key, theirs) in other.parts {
+            let ours = self.parts.entry(key).or_insert_with(|| theirs.empty_like());
+            ours.grow(&self.tally);
+            ours.merge(theirs, Some(&renumbering));
+        }
+    }
+
+    /// The most memory that one part takes, which is when every pair of indicators occurs.
+    pub fn part_bytes(shape: Shape, indicators: usize) -> usize {
+        let columns = shape.numbers().saturating_add(indicators).saturating_add(SPARE_ROWS);
+        Triangle::<R>::bytes(columns).saturating_add(Indicators::<R>::table_bytes(shape.categories))
+    }
+
+    pub fn bytes(&self, shape: Shape) -> usize {
+        self.tally.bytes() + self.parts.len() * Self::part_bytes(shape, self.tally.indicators())
+    }
+
+    /// The sums of all parts but `left_out`, of which there must be one. Nothing is ever found by subtraction.
+    pub fn pooled(&self, left_out: Option<Key>) -> Sums<R> {
+        let mut parts = self.parts.iter().filter(|(key, _)| Some(**key) != left_out).map(|(_, part)| part.clone());
+        let mut total = parts.next().expect("moments are solved only if they have rows");
+        total.grow(&self.tally);
+        for part in parts {
+            total.merge(part, None);
+        }
+        total
+    }
+
+    /// A hash that is the same for the same rows in the same order, and as good as never for other rows.
+    pub fn digest(&self) -> u128 {
+        let mut hasher = Xxh3::new();
+        let mut add = |values: &[R]| {
+            for values in values.chunks(1024) {
+                hasher.update(bytemuck::cast_slice(&Vec::from_iter(values.iter().map(|value| value.to_f64()))));
+            }
+        };
+        for part in self.parts.values() {
+            add(&[part.weight, (part.exponent as f64).into()]);
+            add(&Vec::from_iter(part.dense.origins.iter().map(|&origin| R::from(origin))));
+            add(&part.dense.means);
+            add(part.dense.gram.values());
+            for group in &part.indicators.groups {
+                add(&group.weights);
+                add(&group.sums);
+            }
+        }
+        for &level in self.tally.levels.in_order() {
+            hasher.update(self.tally.levels.name(level).as_bytes());
+            hasher.update(&[0xff]);
+        }
+        let (earliest, latest) = self.tally.times.unwrap_or_default();
+        hasher.update(bytemuck::cast_slice(&[earliest, latest]));
+        hasher.digest128()
+    }
+}
+
+/// Moments in either precision.
+#[derive(Clone)]
+pub enum Precision {
+    Plain(Moments<f64>),
+    Precise(Moments<Double>),
+}
+
+impl Precision {
+    pub fn tally(&self) -> &Tally {
+        match self {
+            Self::Plain(moments) => &moments.tally,
+            Self::Precise(moments) => &moments.tally,
+        }
+    }
+}
+
+impl From<Moments<f64>> for Precision {
+    fn from(moments: Moments<f64>) -> Self {
+        Self::Plain(moments)
+    }
+}
+
+impl From<Moments<Double>> for Precision {
+    fn from(moments: Moments<Double>) -> Self {
+        Self::Precise(moments)
+    }
+}

@@ -1,0 +1,105 @@
+//! Refuses options that are out of range, or in conflict with each other.
+
+use super::goal::{Goal, Rule};
+use super::options::{L1, Method, Options, Window};
+use crate::runtime::error::{Error, Result};
+
+const MAX_DEGREE: u32 = 100;
+const MAX_FOLDS: u16 = 1000;
+const MAX_GRID: usize = 10_000;
+const SHORTEST_HALF_LIFE: f64 = 1e-3;
+
+fn refuse_if(is_wrong: bool, message: &str) -> Result<()> {
+    if is_wrong { Err(Error::options(message)) } else { Ok(()) }
+}
+
+/// Whether `value` is negative, infinite or NaN.
+fn is_not_zero_or_more(value: f64) -> bool {
+    !(0.0..f64::INFINITY).contains(&value)
+}
+
+fn is_not_positive(value: f64) -> bool {
+    is_not_zero_or_more(value) || value == 0.0
+}
+
+/// `has_column` says whether a time column is known, from the options or from a model.
+pub fn check_window(window: &Window, has_column: bool) -> Result<()> {
+    let is_timed = window.since.is_some() || window.until.is_some() || window.half_life.is_some();
+    refuse_if(is_timed && !has_column, "--since, --until and --half-life need --time-column")?;
+    let is_empty = window.since.zip(window.until).is_some_and(|(since, until)| since >= until);
+    refuse_if(is_empty, "the window is empty: --since must be before --until")?;
+    let is_too_short = window.half_life.is_some_and(|span| is_not_zero_or_more(span) || span < SHORTEST_HALF_LIFE);
+    refuse_if(is_too_short, "--half-life must be a positive span, such as 30d")
+}
+
+/// Checks the options that shape a pass.
+pub(super) fn check_pass(options: &Options) -> Result<()> {
+    let columns = &options.columns;
+    check_window(&options.window, options.window.time_column.is_some())?;
+    let degree = columns.degree.unwrap_or(1);
+    refuse_if(!(1..=MAX_DEGREE).contains(&degree), "--degree must be from 1 to 100")?;
+    refuse_if(columns.max_levels == Some(0), "--max-levels must be at least 1")?;
+    refuse_if(columns.hash.iter().any(|hashed| hashed.buckets == 0), "--hash needs at least 1 bucket")?;
+    let has_bad_folds = options.folding.folds.is_some_and(|folds| !(2..=MAX_FOLDS).contains(&folds));
+    refuse_if(has_bad_folds, "--folds must be from 2 to 1000")
+}
+
+/// Checks the options that only a fit uses. `goal` is what they state.
+pub(super) fn check_fit(options: &Options, goal: &Goal) -> Result<()> {
+    check_penalty(options, goal)?;
+    refuse_if(options.folding.folds.is_some() && !goal.needs_folds, "--folds goes with --lambda cv or --l1 cv")?;
+    let holds_rows_out = goal.needs_folds || goal.rule == Rule::By(Method::Holdout);
+    refuse_if(
+        options.folding.fold_column.is_some() && !holds_rows_out,
+        "--fold-column goes with --lambda cv, --lambda holdout or --l1 cv",
+    )?;
+    refuse_if(options.solving.tolerance.is_some_and(is_not_positive), "--tolerance must be finite, and more than 0")?;
+    refuse_if(
+        goal.counts_weights && options.window.half_life.is_some(),
+        "decayed weights are not counts; drop --frequency-weights, or --half-life",
+    )?;
+    refuse_if(options.solving.max_passes == Some(0), "--max-passes must be at least 1")?;
+
+    let gate = &options.retraining;
+    refuse_if(
+        gate.max_regression.is_some_and(is_not_zero_or_more),
+        "--max-regression must be a fraction of 0 or more, such as 0.05",
+    )?;
+    refuse_if(gate.max_regression.is_some() && gate.validate.is_empty(), "--max-regression goes with --validate")?;
+    refuse_if(gate.validate.iter().any(|path| path == "-"), "--validate reads its rows twice; name a file, not stdin")
+}
+
+fn check_penalty(options: &Options, goal: &Goal) -> Result<()> {
+    match goal.rule {
+        Rule::Fixed(lambda) => refuse_if(is_not_zero_or_more(lambda), "--lambda must be finite, and 0 or more")?,
+        Rule::Df(df) => refuse_if(is_not_positive(df), "--df must be finite, and more than 0")?,
+        Rule::MaxNorm(limit) => refuse_if(is_not_positive(limit), "--max-norm must be finite, and more than 0")?,
+        Rule::By(_) => {}
+    }
+    if let Some(L1::Fixed(l1)) = goal.l1 {
+        refuse_if(is_not_zero_or_more(l1), "--l1 must be finite, and 0 or more")?;
+    }
+    if let Some(grid) = &options.penalty.lambda_grid {
+        refuse_if(
+            !(1..=MAX_GRID).contains(&grid.len()),
+            "--lambda-grid needs from 1 to 10,000 values, such as 0.1,1,10",
+        )?;
+        refuse_if(
+            grid.iter().copied().any(is_not_zero_or_more),
+            "each value of --lambda-grid must be finite, and 0 or more",
+        )?;
+        refuse_if(
+            !matches!(goal.rule, Rule::By(_)),
+            "--lambda-grid goes with a method, such as --lambda cv; drop it, or the option that sets lambda",
+        )?;
+        refuse_if(
+            grid.contains(&0.0) && goal.rule == Rule::By(Method::Evidence),
+            "the evidence needs lambda > 0; take 0 out of --lambda-grid",
+        )?;
+    }
+    if goal.l1.is_some() {
+        refuse_if(!matches!(goal.rule, Rule::Fixed(_)), "--l1 goes alone, or with a number for --lambda")?;
+        refuse_if(goal.posterior, "--posterior is that of ridge; drop it, or --l1")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! The objective that the options state, and how its penalty is chosen.
+
+use super::options::{L1, Lambda, Method, Penalty};
+use crate::runtime::error::{Error, Result};
+
+/// How lambda is found.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Rule {
+    Fixed(f64),
+    /// The lambda with these degrees of freedom.
+    Df(f64),
+    /// The least lambda that keeps the scaled coefficients' norm within this.
+    MaxNorm(f64),
+    By(Method),
+}
+
+#[derive(Debug, Clone)]
+pub struct Goal {
+    pub rule: Rule,
+    /// The lambdas to choose among, ascending, if the user gave them.
+    pub grid: Option<Vec<f64>>,
+    pub l1: Option<L1>,
+    /// Whether either penalty is chosen by cross-validation.
+    pub needs_folds: bool,
+    pub intercept: bool,
+    pub posterior: bool,
+    /// Whether a row of weight w counts as w rows.
+    pub counts_weights: bool,
+    /// Whether the user left the method to us. The plan then puts its solver's own in `rule`.
+    pub is_auto: bool,
+}
+
+impl Goal {
+    pub(super) fn new(penalty: &Penalty) -> Result<Self> {
+        let lambda = penalty.lambda.filter(|&lambda| lambda != Lambda::By(Method::Auto));
+        let rule = match (lambda, penalty.df, penalty.max_norm) {
+            // Adding 0 turns -0 into 0.
+            (Some(Lambda::Fixed(lambda)), None, None) => Rule::Fixed(lambda + 0.0),
+            (Some(Lambda::By(method)), None, None) => Rule::By(method),
+            (None, None, None) if penalty.l1.is_some() => Rule::Fixed(0.0),
+            (None, None, None) => Rule::By(Method::Auto),
+            (None, Some(df), None) => Rule::Df(df),
+            (None, None, Some(limit)) => Rule::MaxNorm(limit),
+            _ => return Err(Error::options("--lambda, --df and --max-norm each set lambda; give one of them")),
+        };
+        let mut grid = penalty.lambda_grid.clone();
+        if let Some(grid) = &mut grid {
+            grid.sort_by(f64::total_cmp);
+            grid.dedup();
+        }
+        Ok(Self {
+            rule,
+            grid,
+            l1: penalty.l1,
+            needs_folds: rule == Rule::By(Method::Cv) || penalty.l1 == Some(L1::Cv),
+            intercept: !penalty.no_intercept,
+            posterior: penalty.posterior,
+            counts_weights: penalty.frequency_weights,
+            is_auto: rule == Rule::By(Method::Auto),
+        })
+    }
+
+    pub fn is_by(&self, method: Method) -> bool {
+        self.rule == Rule::By(method)
+    }
+
+    /// Whether lambda is 0, or may be chosen to be.
+    pub fn allows_zero(&self) -> bool {
+        self.rule == Rule::Fixed(0.0) || self.grid.as_ref().is_some_and(|grid| grid.contains(&0.0))
+    }
+}

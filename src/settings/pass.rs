@@ -1,0 +1,129 @@
+//! What shapes a pass, beside its terms: which rows count, with what weight, in which fold, and how they are read.
+
+use std::ops::Range;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::options::{Decimal, Missing, Options, Reading, TextEncoding, Window, spelled};
+use crate::runtime::time::DateOrder;
+
+/// An option as the command spells it, and its value as text.
+pub type Flag = (String, String);
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Folds {
+    pub count: u16,
+    /// The column whose values say which rows go together.
+    pub column: Option<String>,
+    pub seed: u64,
+}
+
+/// The time column, and what is done with it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Clock {
+    pub column: String,
+    pub window: Range<f64>,
+    pub half_life: Option<f64>,
+}
+
+impl Clock {
+    pub fn new(column: String, window: &Window) -> Self {
+        let range = window.since.unwrap_or(f64::NEG_INFINITY)..window.until.unwrap_or(f64::INFINITY);
+        Self { column, window: range, half_life: window.half_life }
+    }
+
+    pub fn has_window(&self) -> bool {
+        self.window.start.is_finite() || self.window.end.is_finite()
+    }
+}
+
+/// The options of [`Reading`] that decide what a file's values are.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ReadingSettings {
+    pub delimiter: Option<u8>,
+    pub encoding: Option<TextEncoding>,
+    pub decimal: Option<Decimal>,
+    pub date_order: Option<DateOrder>,
+    pub na_values: Vec<String>,
+}
+
+impl ReadingSettings {
+    pub(super) fn new(reading: &Reading) -> Self {
+        let Reading { delimiter, encoding, decimal, date_order, na_values, target_file: _, instance_credentials: _ } =
+            reading.clone();
+        Self { delimiter, encoding, decimal, date_order, na_values }
+    }
+}
+
+/// Two passes with the same terms and the same settings make the same moments of the same rows.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PassSettings {
+    pub targets: Vec<String>,
+    pub weight: Option<String>,
+    pub missing: Missing,
+    pub clock: Option<Clock>,
+    pub folds: Option<Folds>,
+    pub reading: ReadingSettings,
+}
+
+impl PassSettings {
+    pub fn half_life(&self) -> Option<f64> {
+        self.clock.as_ref()?.half_life
+    }
+
+    /// Every setting as its flag, with the empty text for one that is not set. This one list keys the state's cache,
+    /// guards merges, and names what differs. A new field does not compile until it is in it.
+    pub fn flags(&self) -> Vec<Flag> {
+        fn text(value: Option<impl ToString>) -> String {
+            value.map(|value| value.to_string()).unwrap_or_default()
+        }
+        let Self { targets, weight, missing, clock, folds, reading } = self;
+        let ReadingSettings { delimiter, encoding, decimal, date_order, na_values } = reading;
+        let clock = clock.as_ref();
+        let folds = folds.as_ref();
+        let flags = [
+            ("--target", targets.join(",")),
+            ("--weight", text(weight.as_ref())),
+            ("--missing", spelled(*missing)),
+            ("--time-column", text(clock.map(|clock| &clock.column))),
+            ("--since", text(clock.map(|clock| clock.window.start))),
+            ("--until", text(clock.map(|clock| clock.window.end))),
+            ("--half-life", text(self.half_life())),
+            ("--folds", text(folds.map(|folds| folds.count))),
+            ("--fold-column", text(folds.and_then(|folds| folds.column.as_ref()))),
+            ("--seed", folds.map_or(0, |folds| folds.seed).to_string()),
+            ("--delimiter", text(*delimiter)),
+            ("--encoding", text(encoding.map(|encoding| encoding.0.name()))),
+            ("--decimal", text(decimal.map(spelled))),
+            ("--date-order", text(date_order.map(spelled))),
+            ("--na-values", na_values.join(",")),
+        ];
+        flags.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    /// The first flag in which it differs from `other`.
+    pub fn first_difference(&self, other: &Self) -> Option<String> {
+        let mut pairs = self.flags().into_iter().zip(other.flags());
+        pairs.find(|(ours, theirs)| ours != theirs).map(|((name, _), _)| name)
+    }
+}
+
+/// The options that the user gave and that shape a pass, as given. They are read off the option structs' fields.
+pub(super) fn given_flags(options: &Options) -> Vec<Flag> {
+    fn text(value: &Value) -> String {
+        match value {
+            Value::Null | Value::Bool(false) => String::new(),
+            Value::String(text) => text.clone(),
+            Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
+            Value::Array(items) => Vec::from_iter(items.iter().map(text)).join(","),
+            other => other.to_string(),
+        }
+    }
+    fn flags_of(group: &impl Serialize) -> Vec<Flag> {
+        let Ok(Value::Object(fields)) = serde_json::to_value(group) else { return Vec::new() };
+        let flags = fields.iter().map(|(field, value)| (format!("--{}", field.replace('_', "-")), text(value)));
+        flags.filter(|(_, value)| !value.is_empty()).collect()
+    }
+    [flags_of(&options.columns), flags_of(&options.folding), flags_of(&options.window), flags_of(&options.reading)].concat()
+}

@@ -1,0 +1,89 @@
+//! The options of a run, checked, and with every default applied. Nothing after this applies a default.
+
+use std::path::PathBuf;
+
+use super::checks::{check_fit, check_pass};
+use super::goal::Goal;
+use super::options::{Columns, Options, Reading, Solver};
+use super::pass::{Clock, Flag, Folds, PassSettings, ReadingSettings, given_flags};
+use crate::runtime::error::Result;
+
+const DEFAULT_FOLDS: u16 = 5;
+const DEFAULT_MAX_LEVELS: usize = 100_000;
+const DEFAULT_TOLERANCE: f64 = 1e-6;
+const DEFAULT_MAX_PASSES: usize = 1000;
+const DEFAULT_MAX_REGRESSION: f64 = 0.05;
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// The names and patterns that choose the columns, which only the input's own columns can resolve.
+    pub columns: Columns,
+    /// What shapes the pass. Its targets and its folds are set once the columns and the solver are known.
+    pub pass: PassSettings,
+    /// The folds, for a pass that needs them.
+    pub folds: Folds,
+    /// Whether a scan keeps its moments in folds.
+    pub scans_in_folds: bool,
+    /// The options that shape the pass, as they were given. Stored moments are checked against them.
+    pub given_flags: Vec<Flag>,
+    pub max_levels: usize,
+    pub is_precise: bool,
+
+    pub goal: Goal,
+    pub standardizes: bool,
+    pub solver: Solver,
+    pub tolerance: f64,
+    pub max_passes: usize,
+    pub seed: u64,
+    pub temp_dir: Option<PathBuf>,
+
+    pub state: Option<PathBuf>,
+    /// The paths of the rows on which the quality gate scores models. Without any there is no gate.
+    pub validation: Vec<String>,
+    pub max_regression: f64,
+    pub reading: Reading,
+}
+
+impl Settings {
+    pub fn for_fit(options: &Options) -> Result<Self> {
+        let settings = Self::for_scan(options)?;
+        check_fit(options, &settings.goal)?;
+        Ok(settings)
+    }
+
+    /// A scan stops at the moments, so it may have folds with no method that uses them.
+    pub fn for_scan(options: &Options) -> Result<Self> {
+        check_pass(options)?;
+        let Options { columns, penalty, folding, solving, window, retraining, reading, resources: _ } = options;
+        let goal = Goal::new(penalty)?;
+        let seed = folding.seed.unwrap_or(0);
+        let pass = PassSettings {
+            targets: Vec::new(),
+            weight: columns.weight.clone(),
+            missing: columns.missing.unwrap_or_default(),
+            clock: window.time_column.clone().map(|column| Clock::new(column, window)),
+            folds: None,
+            reading: ReadingSettings::new(reading),
+        };
+        Ok(Self {
+            columns: columns.clone(),
+            pass,
+            folds: Folds { count: folding.folds.unwrap_or(DEFAULT_FOLDS), column: folding.fold_column.clone(), seed },
+            scans_in_folds: goal.needs_folds || folding.folds.is_some() || folding.fold_column.is_some(),
+            given_flags: given_flags(options),
+            max_levels: columns.max_levels.unwrap_or(DEFAULT_MAX_LEVELS),
+            is_precise: folding.precise,
+            goal,
+            standardizes: !penalty.no_standardize,
+            solver: solving.solver.unwrap_or_default(),
+            tolerance: solving.tolerance.unwrap_or(DEFAULT_TOLERANCE),
+            max_passes: solving.max_passes.unwrap_or(DEFAULT_MAX_PASSES),
+            seed,
+            temp_dir: solving.temp_dir.clone(),
+            state: retraining.state.clone(),
+            validation: retraining.validate.clone(),
+            max_regression: retraining.max_regression.unwrap_or(DEFAULT_MAX_REGRESSION),
+            reading: reading.clone(),
+        })
+    }
+}

@@ -1,0 +1,36 @@
+//! Assigns rows to the folds of cross-validation. No assignment depends on another file, or on the number of threads.
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::settings::Folds;
+
+/// The fold of the rows whose fold column has this value: an integer modulo the number of folds, and else its hash.
+pub(super) fn fold_of_value(name: &str, folds: &Folds) -> u32 {
+    let number = name.parse().unwrap_or_else(|_| i128::from(xxh3_64_with_seed(name.as_bytes(), folds.seed)));
+    number.rem_euclid(folds.count.into()) as u32
+}
+
+/// Gives each K rows of a unit the K folds in a fresh random order. The folds are then balanced, and follow no period
+/// in the order of the rows.
+pub(super) struct RandomFolds {
+    rng: fastrand::Rng,
+    count: u32,
+    /// The folds that the present K rows have not yet had.
+    unused: Vec<u32>,
+}
+
+impl RandomFolds {
+    /// The unit's first target is in the seed, so that small files do not all get the same order.
+    pub fn new(folds: &Folds, unit: usize, first_target: f64) -> Self {
+        let seed = xxh3_64(bytemuck::bytes_of(&[folds.seed, unit as u64, first_target.to_bits()]));
+        Self { rng: fastrand::Rng::with_seed(seed), count: folds.count.into(), unused: Vec::new() }
+    }
+
+    pub fn next_fold(&mut self) -> u32 {
+        if self.unused.is_empty() {
+            self.unused.extend(0..self.count);
+        }
+        let place = self.rng.u32(..self.unused.len() as u32);
+        self.unused.swap_remove(place as usize)
+    }
+}

@@ -1,0 +1,66 @@
+//! Finds the columns that an option names, by their names or by `*` patterns.
+
+use indexmap::IndexSet;
+
+use crate::runtime::error::{Error, Result};
+use crate::source::{Column, Kind, Names, Origin};
+
+/// The columns that are searched for the name nearest to a wrong one.
+const MOST_COMPARED: usize = 100_000;
+
+fn unknown(columns: &[Column], name: &str, option: &str) -> Error {
+    let lower = name.to_lowercase();
+    let distance = |column: &&Column| strsim::damerau_levenshtein(&lower, &column.name.to_lowercase());
+    let nearest = columns.iter().take(MOST_COMPARED).min_by_key(distance);
+    let nearest = nearest.map(|column| format!("; the nearest is '{}'", column.name)).unwrap_or_default();
+    Error::input(format!("no column matches '{name}' of {option}{nearest}"))
+}
+
+/// The columns that a pattern matches. Only `*` is special in it.
+fn matched_by(columns: &[Column], pattern: &str) -> Vec<usize> {
+    let mut escaped = Vec::from_iter(pattern.split('*').map(glob::Pattern::escape)).join("*");
+    while escaped.contains("**") {
+        escaped = escaped.replace("**", "*");
+    }
+    let Ok(glob) = glob::Pattern::new(&escaped) else { return Vec::new() };
+    // Only a pattern with a dot, such as `s.*`, reaches into a struct.
+    let is_in_reach = |column: &Column| column.origin != Origin::Field || pattern.contains('.');
+    (0..columns.len()).filter(|&j| is_in_reach(&columns[j]) && glob.matches(&columns[j].name)).collect()
+}
+
+/// The columns that a list of names and patterns matches, each once, in the order named. An item that is not itself
+/// a column's name is split at its commas.
+pub fn matching(columns: &[Column], list: &[String], option: &str) -> Result<Vec<usize>> {
+    if list.is_empty() {
+        return Ok(Vec::new());
+    }
+    let names = Names::of(columns);
+    let mut found = IndexSet::new();
+    for item in list {
+        let parts = if names.exact(item).is_some() { vec![item.as_str()] } else { item.split(',').collect() };
+        for part in parts {
+            let matched = match names.exact(part).or_else(|| names.find(part.trim())) {
+                Some(column) => vec![column],
+                None => matched_by(columns, part.trim()),
+            };
+            if matched.is_empty() {
+                return Err(unknown(columns, part, option));
+            }
+            found.extend(matched);
+        }
+    }
+    Ok(found.into_iter().collect())
+}
+
+/// The numbers inside the column `parent`, if it is a struct.
+pub(super) fn fields_of(columns: &[Column], parent: usize) -> Vec<usize> {
+    if columns[parent].kind != Kind::Struct {
+        return Vec::new();
+    }
+    (0..columns.len()).filter(|&field| columns[field].is_field_of(&columns[parent])).collect()
+}
+
+/// The one column that an option names, if the option is given.
+pub(super) fn single(columns: &[Column], name: Option<&String>, option: &str) -> Result<Option<usize>> {
+    name.map(|name| Names::of(columns).find(name).ok_or_else(|| unknown(columns, name, option))).transpose()
+}

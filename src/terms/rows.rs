@@ -1,0 +1,132 @@
+//! Which rows of a batch are used: those inside the time window, with a weight, with every target, and under
+//! `--missing drop` with every column.
+
+use super::encoding::{Arrival, Encoding};
+use super::levels::{Lookup, Namer};
+use super::term::{ColumnId, Role};
+use super::vectors::Vectors;
+use crate::runtime::error::{Error, Result};
+use crate::settings::Missing;
+use crate::source::{Batch, Locate};
+use crate::tally::Tally;
+use crate::tile::Tile;
+
+pub(super) struct RowFilter<'a> {
+    pub encoding: &'a Encoding,
+    pub namer: Namer<'a>,
+    pub locate: Locate<'a>,
+    pub tally: &'a mut Tally,
+    /// The rows of the batch that are still in, ascending.
+    pub kept: &'a mut Vec<u32>,
+}
+
+impl RowFilter<'_> {
+    pub fn run(&mut self, batch: &Batch) -> Result<()> {
+        self.kept.clear();
+        self.kept.extend(0..batch.tile.rows as u32);
+        self.keep_window(&batch.tile)?;
+        self.keep_weighted(&batch.tile)?;
+        self.keep_with_targets(&batch.tile);
+        if self.encoding.recipe.pass.missing != Missing::Mean {
+            self.keep_complete(batch)?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the rows that pass `test`, and returns how many did not.
+    fn keep(&mut self, test: impl Fn(usize) -> bool) -> u64 {
+        let before = self.kept.len();
+        self.kept.retain(|&row| test(row as usize));
+        (before - self.kept.len()) as u64
+    }
+
+    fn first_kept(&self, test: impl Fn(usize) -> bool) -> Option<usize> {
+        self.kept.iter().map(|&row| row as usize).find(|&row| test(row))
+    }
+
+    fn error(&self, message: &str, column: &str, row: usize) -> Error {
+        Error::input(message).in_column(column).at((self.locate)(row))
+    }
+
+    fn keep_window(&mut self, tile: &Tile) -> Result<()> {
+        let (Some(column), Some(clock)) = (self.encoding.time, &self.encoding.recipe.pass.clock) else { return Ok(()) };
+        let times = &tile.numbers.column(column)[..tile.rows];
+        if let Some(row) = times.iter().position(|time| time.is_nan()) {
+            return Err(self.error("the time is missing; give every row one", &clock.column, row));
+        }
+        let earliest = times.iter().copied().fold(f64::INFINITY, f64::min);
+        let latest = times.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        self.tally.note_times((earliest, latest));
+        self.keep(|row| clock.window.contains(&times[row]));
+        Ok(())
+    }
+
+    fn keep_weighted(&mut self, tile: &Tile) -> Result<()> {
+        let (Some(column), Some(name)) = (self.encoding.weight, &self.encoding.recipe.pass.weight) else { return Ok(()) };
+        let weights = tile.numbers.column(column);
+        if let Some(row) = self.first_kept(|row| !(0.0..f64::INFINITY).contains(&weights[row])) {
+            let fault = match weights[row] {
+                weight if weight.is_nan() => "missing".to_owned(),
+                weight if weight < 0.0 => format!("negative ({weight})"),
+                _ => "infinite".to_owned(),
+            };
+            return Err(self.error(&format!("the weight is {fault}; give a number of 0 or more"), name, row));
+        }
+        self.tally.skipped.zero_weight += self.keep(|row| weights[row] > 0.0);
+        Ok(())
+    }
+
+    fn keep_with_targets(&mut self, tile: &Tile) {
+        let shape = self.encoding.shape();
+        for column in shape.dense..shape.numbers() {
+            if !tile.numbers.is_finite(column, tile.rows) {
+                let target = tile.numbers.column(column);
+                self.tally.skipped.missing_target += self.keep(|row| !target[row].is_nan());
+            }
+        }
+    }
+
+    fn keep_complete(&mut self, batch: &Batch) -> Result<()> {
+        let recipe = &self.encoding.recipe;
+        for (id, column) in recipe.terms.each_column() {
+            let missing_rows = self.rows_without(id, batch).map_err(|error| error.in_column(&column.name))?;
+            let Some(&first) = missing_rows.first() else { continue };
+            if recipe.pass.missing == Missing::Error {
+                let message = "the value is missing; fill it in, or give --missing mean or --missing drop";
+                return Err(self.error(message, &column.name, first as usize));
+            }
+            self.tally.skipped.missing_feature += self.keep(|row| missing_rows.binary_search(&(row as u32)).is_err());
+        }
+        Ok(())
+    }
+
+    /// The kept rows in which a column is missing, or any element of it is.
+    fn rows_without(&self, column: ColumnId, batch: &Batch) -> Result<Vec<u32>> {
+        let those = |is_missing: &dyn Fn(usize) -> bool| self.kept.iter().copied().filter(|&row| is_missing(row as usize)).collect();
+        let tile = &batch.tile;
+        match (&self.encoding.arrivals[column.index()], self.encoding.recipe.terms[column].role) {
+            (Arrival::Numbers(columns), _) => {
+                let suspects = Vec::from_iter(columns.clone().filter(|&j| !tile.numbers.is_finite(j, tile.rows)));
+                if suspects.is_empty() {
+                    return Ok(Vec::new());
+                }
+                Ok(those(&|row| suspects.iter().any(|&j| tile.numbers.column(j)[row].is_nan())))
+            }
+            (&Arrival::Array(array), role @ Role::Vector { .. }) => {
+                let vectors = Vectors::new(&batch.arrays[array], role.elements())?;
+                Ok(those(&|row| vectors.is_missing(row)))
+            }
+            (&Arrival::Array(array), _) => {
+                let mut categories = self.encoding.layout.categories();
+                let Some((category, factor)) = categories.find(|(_, factor)| factor.column() == column) else {
+                    return Ok(Vec::new());
+                };
+                let mut flags = Vec::new();
+                Lookup::default().map(batch.values(array), self.kept, self.locate, &mut flags, |cell| {
+                    Ok(self.namer.name(category, factor, cell)?.is_empty().into())
+                })?;
+                Ok(self.kept.iter().zip(flags).filter(|&(_, flag)| flag == 1).map(|(&row, _)| row).collect())
+            }
+        }
+    }
+}
