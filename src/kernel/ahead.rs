@@ -22,51 +22,63 @@ pub fn prefetch(address: usize) {
     let _ = address;
 }
 
+/// Starts loading every cache line that overlaps `addresses`.
 #[inline(always)]
 pub fn prefetch_all(addresses: Range<usize>) {
-    (addresses.start / LINE_BYTES..addresses.end.div_ceil(LINE_BYTES)).for_each(|line| prefetch(line * LINE_BYTES));
+    let first_line = addresses.start / LINE_BYTES;
+    let end_line = addresses.end.div_ceil(LINE_BYTES);
+    for line in first_line..end_line {
+        prefetch(line * LINE_BYTES);
+    }
 }
 
+/// The addresses that `bytes` occupies.
 #[inline(always)]
 pub fn addresses(bytes: &[u8]) -> Range<usize> {
-    bytes.as_ptr_range().start.addr()..bytes.as_ptr_range().end.addr()
+    let pointers = bytes.as_ptr_range();
+    pointers.start.addr()..pointers.end.addr()
 }
 
-/// The addresses that will be read soon.
+/// A queue of the addresses that will be read soon.
 #[derive(Clone, Default)]
-pub struct Ahead(VecDeque<Range<usize>>);
+pub struct Ahead {
+    ranges: VecDeque<Range<usize>>,
+}
 
 impl Ahead {
     #[inline]
     pub fn push(&mut self, addresses: Range<usize>) {
         if !addresses.is_empty() {
-            self.0.push_back(addresses);
+            self.ranges.push_back(addresses);
         }
     }
 
     pub fn clear(&mut self) {
-        self.0.clear();
+        self.ranges.clear();
     }
 
     /// How many stretches of up to `length` bytes it takes to cover them.
     pub fn stretches(&self, length: usize) -> usize {
-        self.0.iter().map(|range| range.len().div_ceil(length)).sum()
+        self.ranges.iter().map(|range| range.len().div_ceil(length)).sum()
     }
 
     /// Takes off the next stretch of up to `length` bytes.
     #[inline(always)]
     pub fn take(&mut self, length: usize) -> Option<Range<usize>> {
-        let range = self.0.front_mut()?;
+        let range = self.ranges.front_mut()?;
         let stretch = range.start..range.end.min(range.start + length);
         range.start = stretch.end;
-        self.0.pop_front_if(|range| range.start == range.end);
+        self.ranges.pop_front_if(|range| range.start == range.end);
         Some(stretch)
     }
 
-    /// Moves the first of `parts` even shares to `to`.
+    /// Divides the queue into `parts` equal shares, and moves the first of them to `to`.
     pub fn give(&mut self, parts: usize, to: &mut Self) {
-        let mut left = self.0.iter().map(Range::len).sum::<usize>().div_ceil(parts.max(1));
-        while let Some(stretch) = self.take(left).filter(|_| left > 0) {
+        let bytes: usize = self.ranges.iter().map(Range::len).sum();
+        let mut left = bytes.div_ceil(parts.max(1));
+        while left > 0
+            && let Some(stretch) = self.take(left)
+        {
             left -= stretch.len();
             to.push(stretch);
         }

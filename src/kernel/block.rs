@@ -3,10 +3,12 @@
 
 use std::ops::Range;
 
-use super::{Ahead, Double, Real, all_finite};
+use super::{Ahead, Double, Number, all_finite};
 
 /// The values in a cache line, and in the widest vector register.
 pub const LINE: usize = 8;
+/// A block of this many columns is wide. Narrower ones are not worth sharing between threads, or packing.
+pub(super) const WIDE: usize = 192;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
@@ -14,9 +16,11 @@ struct Line([f64; LINE]);
 
 #[derive(Clone, Default)]
 pub struct Block {
+    /// The values, or the high words of double-double values.
     high: Vec<Line>,
-    /// The second words of double-double values. Empty in a plain block.
+    /// The low words of double-double values. Empty in a float64 block.
     low: Vec<Line>,
+    /// The number of values from the start of one column to the start of the next.
     stride: usize,
     columns: usize,
     /// The columns that their source, as it wrote them, found to be finite.
@@ -27,9 +31,9 @@ pub struct Block {
 
 impl Block {
     /// Zeros, with room for `rows` rows and a spare one, in the precision of `R`.
-    pub fn new<R: Real>(rows: usize, columns: usize) -> Self {
+    pub fn new<R: Number>(rows: usize, columns: usize) -> Self {
         let stride = Self::stride_for(rows);
-        // Whole groups of columns can be packed in place.
+        // The columns are rounded up to whole groups of `LINE`, so that each group can be packed in place.
         let lines = |count: usize| vec![Line([0.0; LINE]); count.div_ceil(LINE) * stride];
         Self {
             high: lines(columns),
@@ -47,8 +51,10 @@ impl Block {
     }
 
     /// The bytes of a block of this shape.
-    pub fn bytes<R: Real>(rows: usize, columns: usize) -> usize {
-        Self::stride_for(rows).saturating_mul(columns.saturating_add(LINE)).saturating_mul(size_of::<R>())
+    pub fn bytes<R: Number>(rows: usize, columns: usize) -> usize {
+        let padded_columns = columns.saturating_add(LINE);
+        let values = Self::stride_for(rows).saturating_mul(padded_columns);
+        values.saturating_mul(size_of::<R>())
     }
 
     pub fn columns(&self) -> usize {
@@ -78,7 +84,7 @@ impl Block {
 
     /// Whether the Gram update fetches what is noted in `ahead`. A wide one has no cache to spare for it.
     pub fn looks_ahead(&self) -> bool {
-        self.columns < super::gram::WIDE
+        self.columns < WIDE
     }
 
     /// Drops what its source noted about the present rows.
@@ -111,10 +117,11 @@ impl Block {
 
     #[inline]
     pub fn column_mut(&mut self, j: usize) -> &mut [f64] {
-        self.words_mut(j).0
+        let (high, _) = self.words_mut(j);
+        high
     }
 
-    /// Both words of column `j`. The second is empty in a plain block.
+    /// The high and the low words of column `j`. The low words are empty in a float64 block.
     #[inline]
     pub fn words_mut(&mut self, j: usize) -> (&mut [f64], &mut [f64]) {
         let lines = j * self.stride / LINE..(j + 1) * self.stride / LINE;
@@ -123,14 +130,14 @@ impl Block {
     }
 
     #[inline]
-    pub fn get<R: Real>(&self, row: usize, j: usize) -> R {
+    pub fn get<R: Number>(&self, row: usize, j: usize) -> R {
         let at = j * self.stride + row;
         let low = if R::PRECISE { self.low_values()[at] } else { 0.0 };
         R::narrow(Double { high: self.values()[at], low })
     }
 
     #[inline]
-    pub fn set<R: Real>(&mut self, row: usize, j: usize, value: R) {
+    pub fn set<R: Number>(&mut self, row: usize, j: usize, value: R) {
         let (high, low) = self.words_mut(j);
         let value = value.widen();
         high[row] = value.high;
@@ -141,10 +148,11 @@ impl Block {
 
     /// Zeroes from `rows` to the end of its cache line, as the Gram kernel reads whole vectors.
     pub(super) fn pad(&mut self, rows: usize, columns: usize) {
-        let kept: [u64; LINE] = std::array::from_fn(|k| if k < rows % LINE { u64::MAX } else { 0 });
-        if kept[0] == 0 {
+        let rows_in_line = rows % LINE;
+        if rows_in_line == 0 {
             return;
         }
+        let kept: [u64; LINE] = std::array::from_fn(|k| if k < rows_in_line { u64::MAX } else { 0 });
         for words in [&mut self.high, &mut self.low] {
             for column in words.chunks_exact_mut(self.stride / LINE).take(columns) {
                 for (value, mask) in column[rows / LINE].0.iter_mut().zip(kept) {
@@ -158,11 +166,14 @@ impl Block {
     #[inline]
     pub fn gather(&self, j: usize, rows: &[u32], to: &mut Self) {
         let (high, low) = to.words_mut(j);
-        let words = [(self.column(j), high), (self.low_values().get(j * self.stride..).unwrap_or_default(), low)];
-        for (from, to) in words {
+        let own_low = self.low_values().get(j * self.stride..).unwrap_or_default();
+        for (from, to) in [(self.column(j), high), (own_low, low)] {
+            // Rows are copied four at a time, and the last few one at a time.
             let (fours, rest) = rows.as_chunks::<4>();
-            to.as_chunks_mut().0.iter_mut().zip(fours).for_each(|(to, four)| *to = four.map(|row| from[row as usize]));
-            to.iter_mut().skip(4 * fours.len()).zip(rest).for_each(|(to, &row)| *to = from[row as usize]);
+            let (to_fours, _) = to.as_chunks_mut();
+            to_fours.iter_mut().zip(fours).for_each(|(to, four)| *to = four.map(|row| from[row as usize]));
+            let to_rest = to.iter_mut().skip(4 * fours.len());
+            to_rest.zip(rest).for_each(|(to, &row)| *to = from[row as usize]);
         }
     }
 

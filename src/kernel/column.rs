@@ -2,7 +2,7 @@
 
 use pulp::Simd;
 
-use super::{Double, Isa, Real};
+use super::{Double, Isa, Number};
 
 /// Independent sums, enough to hide the latency of an addition at any vector width.
 const SUMS: usize = 16;
@@ -10,26 +10,31 @@ const SUMS: usize = 16;
 /// The weights of a tile's rows. Without weights, `each` and `roots` are empty.
 pub struct Weights<'a, R> {
     pub each: &'a [f64],
+    /// The square root of each weight.
     pub roots: Vec<R>,
     pub total: R,
 }
 
-impl<'a, R: Real> Weights<'a, R> {
+impl<'a, R: Number> Weights<'a, R> {
     pub fn new(each: &'a [f64], rows: usize) -> Self {
-        let total = match each {
-            [] => R::from(rows as f64),
-            _ => R::total(each.iter().map(|&w| R::from(w))),
-        };
-        Self { each, roots: each.iter().map(|&w| R::from(w).sqrt()).collect(), total }
+        let mut total = if each.is_empty() { R::from(rows as f64) } else { R::default() };
+        for &weight in each {
+            total += R::from(weight);
+        }
+        let roots = each.iter().map(|&weight| R::from(weight).sqrt()).collect();
+        Self { each, roots, total }
     }
 
+    /// The weight of one row.
     #[inline(always)]
     pub fn of(&self, row: usize) -> f64 {
         self.each.get(row).copied().unwrap_or(1.0)
     }
 }
 
+/// What centring a column found.
 pub struct Centred<R> {
+    /// The weighted mean, relative to the origin.
     pub mean: R,
     /// Whether any value differs from the origin.
     pub varies: bool,
@@ -39,7 +44,8 @@ pub struct Centred<R> {
 #[inline(always)]
 fn sum_of(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     let length = a.len().min(b.len());
-    let ((a, a_tail), (b, b_tail)) = (a[..length].as_chunks::<SUMS>(), b[..length].as_chunks::<SUMS>());
+    let (a, a_tail) = a[..length].as_chunks::<SUMS>();
+    let (b, b_tail) = b[..length].as_chunks::<SUMS>();
     let mut sums = [0.0; SUMS];
     for (a, b) in a.iter().zip(b) {
         for lane in 0..SUMS {
@@ -56,32 +62,45 @@ fn sum_of(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     total
 }
 
+/// Σaᵢbᵢ, over the length of the shorter slice.
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     vectorised!(sum_of(a, b, |a, b| a * b))
 }
 
+/// The exponent field of a float64, and its lowest bit.
+const EXPONENT: u64 = 0x7ff << 52;
+const EXPONENT_ONE: u64 = 1 << 52;
+
 /// A word whose top bit is set if `x` is not finite: only a full exponent carries into the sign.
+/// The flags of many values are joined with `|`, which needs no branch.
 #[inline(always)]
-fn flaw(x: f64) -> u64 {
-    (x.to_bits() & 0x7ff << 52) + (1 << 52)
+fn non_finite_flag(x: f64) -> u64 {
+    (x.to_bits() & EXPONENT) + EXPONENT_ONE
+}
+
+#[inline(always)]
+fn is_flag_clear(flags: u64) -> bool {
+    flags >> (u64::BITS - 1) == 0
 }
 
 #[inline]
 pub fn all_finite(values: &[f64]) -> bool {
-    vectorised!(values.iter().fold(0, |seen, &x| seen | flaw(x))) >> 63 == 0
+    let flags = vectorised!(values.iter().fold(0, |flags, &x| flags | non_finite_flag(x)));
+    is_flag_clear(flags)
 }
 
 /// Fills `to` with the numbers that `from` holds in `N` bytes each, and returns whether all are finite.
 #[inline(always)]
 pub fn widen_all<const N: usize>(from: &[u8], to: &mut [f64], widen: impl Fn([u8; N]) -> f64) -> bool {
-    let put = |seen, (to, bytes): (&mut f64, &[u8; N])| {
+    let store = |flags, (to, bytes): (&mut f64, &[u8; N])| {
         *to = widen(*bytes);
-        seen | flaw(*to)
+        flags | non_finite_flag(*to)
     };
-    vectorised!(to.iter_mut().zip(from.as_chunks().0).fold(0, put)) >> 63 == 0
+    let flags = vectorised!(to.iter_mut().zip(from.as_chunks().0).fold(0, store));
+    is_flag_clear(flags)
 }
 
-/// See [`Real::centre`].
+/// Centres a column in two passes: m = Σw(x − origin)/Σw, and then x ← √w·((x − origin) − m).
 #[inline]
 pub fn centre(isa: Isa, values: &mut [f64], origin: f64, weights: &Weights<f64>) -> Centred<f64> {
     with_isa!(isa, |simd| centre_with(simd, values, origin, weights))
@@ -90,23 +109,33 @@ pub fn centre(isa: Isa, values: &mut [f64], origin: f64, weights: &Weights<f64>)
 /// Σ(x − origin).
 #[inline(always)]
 fn sum_from<S: Simd>(simd: S, values: &[f64], origin: f64) -> f64 {
-    let (fours, origins) = (S::as_simd_f64s(values).0.as_chunks::<4>().0, simd.splat_f64s(origin));
+    let (vectors, _) = S::as_simd_f64s(values);
+    let (fours, _) = vectors.as_chunks::<4>();
+    let origins = simd.splat_f64s(origin);
     let mut sums = [simd.splat_f64s(0.0); 4];
     for four in fours {
         for k in 0..4 {
             sums[k] = simd.add_f64s(sums[k], simd.sub_f64s(four[k], origins));
         }
     }
-    let total = simd.reduce_sum_f64s(simd.add_f64s(simd.add_f64s(sums[0], sums[1]), simd.add_f64s(sums[2], sums[3])));
-    values[fours.len() * 4 * S::F64_LANES..].iter().fold(total, |total, x| total + (x - origin))
+    let first_half = simd.add_f64s(sums[0], sums[1]);
+    let second_half = simd.add_f64s(sums[2], sums[3]);
+    let mut total = simd.reduce_sum_f64s(simd.add_f64s(first_half, second_half));
+    for x in &values[fours.len() * 4 * S::F64_LANES..] {
+        total += x - origin;
+    }
+    total
 }
 
 #[inline(always)]
 fn centre_with<S: Simd>(simd: S, values: &mut [f64], origin: f64, weights: &Weights<f64>) -> Centred<f64> {
-    let mean = match weights.each {
-        [] => sum_from(simd, values, origin) / weights.total,
-        each => sum_of(values, each, |x, w| (x - origin) * w) / weights.total,
+    let sum = if weights.each.is_empty() {
+        sum_from(simd, values, origin)
+    } else {
+        sum_of(values, weights.each, |x, weight| (x - origin) * weight)
     };
+    let mean = sum / weights.total;
+    // The search does not stop early, so that the compiler can vectorise it.
     let varies = mean != 0.0 || values.iter().fold(false, |varies, &x| varies | (x != origin));
     if weights.each.is_empty() {
         values.iter_mut().for_each(|x| *x = (*x - origin) - mean);
@@ -122,7 +151,9 @@ pub fn centre_precisely(high: &mut [f64], low: &mut [f64], origin: f64, weights:
     #[inline(always)]
     fn update(high: &mut [f64], low: &mut [f64], change: impl Fn(usize, Double) -> Double) {
         for (row, (high, low)) in high.iter_mut().zip(low).enumerate() {
-            Double { high: *high, low: *low } = change(row, Double { high: *high, low: *low });
+            let changed = change(row, Double { high: *high, low: *low });
+            *high = changed.high;
+            *low = changed.low;
         }
     }
     vectorised!({
@@ -137,7 +168,11 @@ pub fn centre_precisely(high: &mut [f64], low: &mut [f64], origin: f64, weights:
         for (row, (&high, &low)) in high.iter().zip(&*low).enumerate() {
             sums[row % 4] += Double { high, low } * weights.of(row).into();
         }
-        let mean = Double::total(sums) / weights.total;
+        let mut total = Double::default();
+        for sum in sums {
+            total += sum;
+        }
+        let mean = total / weights.total;
         update(
             high,
             low,

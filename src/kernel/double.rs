@@ -12,35 +12,38 @@ pub struct Double {
 }
 
 impl Double {
-    /// a + b, exactly.
+    /// a + b, exactly, by Knuth's two-sum: the rounded sum and its rounding error.
     #[inline(always)]
     pub fn sum(a: f64, b: f64) -> Self {
         let high = a + b;
         let b_part = high - a;
-        Self { high, low: (a - (high - b_part)) + (b - b_part) }
+        let a_part = high - b_part;
+        Self { high, low: (a - a_part) + (b - b_part) }
     }
 
-    /// a·b, exactly.
+    /// a·b, exactly. A fused multiply-add gives the rounding error, a·b − round(a·b).
     #[inline(always)]
     pub fn product(a: f64, b: f64) -> Self {
         let high = a * b;
         Self { high, low: a.mul_add(b, -high) }
     }
 
-    /// a + b, exactly, given |a| ≥ |b|.
+    /// a + b, exactly, by Dekker's fast two-sum. It requires |a| ≥ |b|.
     #[inline(always)]
     fn ordered_sum(a: f64, b: f64) -> Self {
         let high = a + b;
         Self { high, low: b - (high - a) }
     }
 
+    /// One Newton step from the float64 root r: √x ≈ r + (x − r²)/2r.
     #[inline(always)]
     pub fn sqrt(self) -> Self {
         let root = self.high.sqrt();
         if root == 0.0 {
             return Self::default();
         }
-        Self::ordered_sum(root, (self - Self::product(root, root)).high / (2.0 * root))
+        let remainder = self - Self::product(root, root);
+        Self::ordered_sum(root, remainder.high / (2.0 * root))
     }
 }
 
@@ -55,9 +58,10 @@ impl Add for Double {
     type Output = Self;
     #[inline(always)]
     fn add(self, other: Self) -> Self {
-        let (high, low) = (Self::sum(self.high, other.high), Self::sum(self.low, other.low));
-        let partial = Self::ordered_sum(high.high, high.low + low.high);
-        Self::ordered_sum(partial.high, partial.low + low.low)
+        let highs = Self::sum(self.high, other.high);
+        let lows = Self::sum(self.low, other.low);
+        let partial = Self::ordered_sum(highs.high, highs.low + lows.high);
+        Self::ordered_sum(partial.high, partial.low + lows.low)
     }
 }
 
@@ -82,7 +86,9 @@ impl Mul for Double {
     #[inline(always)]
     fn mul(self, other: Self) -> Self {
         let product = Self::product(self.high, other.high);
-        Self::ordered_sum(product.high, product.low + (self.high * other.low + self.low * other.high))
+        // The product of the two low words is too small to matter.
+        let cross_terms = self.high * other.low + self.low * other.high;
+        Self::ordered_sum(product.high, product.low + cross_terms)
     }
 }
 
@@ -95,7 +101,8 @@ impl Div for Double {
         let rest = self - other * first.into();
         let second = rest.high / other.high;
         let rest = rest - other * second.into();
-        Self::ordered_sum(first, second) + (rest.high / other.high).into()
+        let third = rest.high / other.high;
+        Self::ordered_sum(first, second) + third.into()
     }
 }
 

@@ -8,8 +8,10 @@ use std::ops::Range;
 use pulp::Simd;
 use rayon::prelude::*;
 
+use super::block::WIDE;
 use super::{Ahead, Block, Double, Isa, LINE, Real};
 
+/// Whether an update adds to the matrix or subtracts from it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Sign {
     Plus,
@@ -18,16 +20,19 @@ pub enum Sign {
 
 /// The columns that stay in the level 2 cache while every other column passes by.
 const PANEL: usize = 48;
-/// Narrower matrices are not worth sharing between threads, or packing.
-pub(super) const WIDE: usize = 192;
-/// A tile of fewer columns is multiplied in slices of about this many values. They fit the level 1
-/// cache, and the CPU drops prefetches while that cache waits for many lines.
+/// A tile of fewer than `NARROW` columns is multiplied in slices of about `SLICE` values. They fit the
+/// level 1 cache, and the CPU drops prefetches while that cache waits for many lines.
 const NARROW: usize = 32;
 const SLICE: usize = 2400;
-/// The fixed-point one of [`Panel::pace`].
-const WHOLE: usize = 1 << 12;
+/// [`Panel::pace`] is a fixed-point number, in which this stands for one stretch.
+const ONE_STRETCH: usize = 1 << 12;
+/// The stretches of memory that one rectangle prefetches.
+const PREFETCHES: usize = 2;
+/// With more columns than this, tall rectangles go along the rows of the result and not down its columns.
+const ROW_ORDER_ABOVE: usize = 24;
 
-/// `out[i][j]` ±= column i · column j, for j ≤ i. Each column is first passed to `finish`, in order.
+/// The symmetric rank-k update G ← G ± BᵀB: `out[i][j]` ±= column i · column j, for j ≤ i.
+/// Each column is first passed to `finish`, in order.
 pub(super) fn update<R: Real>(
     isa: Isa,
     block: &mut Block,
@@ -36,30 +41,39 @@ pub(super) fn update<R: Real>(
     out: &mut [&mut [R]],
     mut finish: impl FnMut(&mut Block, usize),
 ) {
-    let (sign, columns) = (if sign == Sign::Plus { 1.0 } else { -1.0 }, out.len());
-    if columns >= WIDE && !R::PRECISE && isa.lanes() == 8 {
+    let sign = if sign == Sign::Plus { 1.0 } else { -1.0 };
+    let columns = out.len();
+    if columns >= WIDE && !R::PRECISE && isa.lanes() == LINE {
         return super::outer::update(isa, block, rows, sign, out, finish);
     }
-    (0..columns).for_each(|j| finish(block, j));
+    for j in 0..columns {
+        finish(block, j);
+    }
     block.pad(rows, columns);
     let mut ahead = std::mem::take(&mut block.ahead);
-    let run = |(index, out): (usize, &mut [&mut [R]]), rows: Range<usize>, ahead: &mut Ahead, pace: usize| {
+    let update_panel = |index: usize, out: &mut [&mut [R]], rows: Range<usize>, ahead: &mut Ahead, pace: usize| {
         let panel = Panel { block, rows, first: index * PANEL, sign, pace };
         with_isa!(isa, |simd| panel.update(simd, out, ahead))
     };
     if columns < WIDE {
         let slices = if columns < NARROW { (rows * columns).div_ceil(SLICE).max(1) } else { 1 };
         let height = rows.div_ceil(slices).next_multiple_of(LINE).max(LINE);
+        // The prefetches are spread evenly over the dot products. Rectangles overhang the diagonal,
+        // so there are somewhat more of those than the triangle has entries.
         let products = slices * columns * (columns + 4) / 2;
-        let pace = (ahead.stretches(height * size_of::<f64>()) * WHOLE).div_ceil(products.max(1));
-        for rows in (0..rows).step_by(height).map(|first| first..rows.min(first + height)) {
-            out.chunks_mut(PANEL).enumerate().for_each(|panel| run(panel, rows.clone(), &mut ahead, pace));
+        let stretches = ahead.stretches(height * size_of::<f64>());
+        let pace = (stretches * ONE_STRETCH).div_ceil(products.max(1));
+        for first_row in (0..rows).step_by(height) {
+            let end_row = rows.min(first_row + height);
+            for (index, out) in out.chunks_mut(PANEL).enumerate() {
+                update_panel(index, out, first_row..end_row, &mut ahead, pace);
+            }
         }
     } else {
         let panels = out.par_chunks_mut(PANEL).enumerate().with_max_len(1);
-        panels.for_each(|panel| run(panel, 0..rows, &mut Ahead::default(), 0));
+        panels.for_each(|(index, out)| update_panel(index, out, 0..rows, &mut Ahead::default(), 0));
     }
-    // Its space is kept for the next tile.
+    // The queue's allocation is kept for the next tile.
     ahead.clear();
     block.ahead = ahead;
 }
@@ -87,6 +101,7 @@ impl Panel<'_> {
         }
     }
 
+    /// Covers the panel's part of the lower triangle with rectangles of `I` rows and `J` columns.
     #[inline(always)]
     fn sweep<S: Simd, R: Real, const I: usize, const J: usize>(
         &self,
@@ -96,47 +111,66 @@ impl Panel<'_> {
     ) {
         let end = self.first + out.len();
         // The rectangle's longer side stays in the level 1 cache while the other streams past.
-        let is_across = I > J && end > 24;
-        let (mut i, mut j, mut due) = (self.first, 0, 0);
+        let is_in_row_order = I > J && end > ROW_ORDER_ABOVE;
+        let mut i = self.first;
+        let mut j = 0;
+        // The stretches that should have been prefetched by now and are not, in fixed point.
+        let mut due = 0;
         while i.max(j) < end {
             due += self.pace * I * J;
             // With nothing to fetch, it asks for a column that it reads anyway.
-            let mut fetched = [self.block.values()[j * self.block.stride() + self.rows.start..].as_ptr().addr(); 2];
-            for fetched in &mut fetched {
-                if due >= WHOLE
+            let own_column = self.block.values()[j * self.block.stride() + self.rows.start..].as_ptr().addr();
+            let mut fetched = [own_column; PREFETCHES];
+            for address in &mut fetched {
+                if due >= ONE_STRETCH
                     && let Some(stretch) = ahead.take(self.rows.len() * size_of::<f64>())
                 {
-                    (*fetched, due) = (stretch.start, due - WHOLE);
+                    *address = stretch.start;
+                    due -= ONE_STRETCH;
                 }
             }
+            // The last few rows take a shorter rectangle.
             match end - i {
-                1 => self.rectangle::<S, R, 1, J>(simd, (i, j), out, fetched),
-                2 | 3 if I > 3 => self.rectangle::<S, R, 3, J>(simd, (i, j), out, fetched),
-                _ => self.rectangle::<S, R, I, J>(simd, (i, j), out, fetched),
+                1 => self.rectangle::<S, R, 1, J>(simd, i, j, out, fetched),
+                2 | 3 if I > 3 => self.rectangle::<S, R, 3, J>(simd, i, j, out, fetched),
+                _ => self.rectangle::<S, R, I, J>(simd, i, j, out, fetched),
             }
-            (i, j) = match is_across {
-                true if j + J < end.min(i + I) => (i, j + J),
-                true => (i + I, 0),
-                false if i + I < end => (i + I, j),
-                false => ((j + J).max(self.first), j + J),
-            };
+            if is_in_row_order {
+                if j + J < end.min(i + I) {
+                    j += J;
+                } else {
+                    i += I;
+                    j = 0;
+                }
+            } else if i + I < end {
+                i += I;
+            } else {
+                j += J;
+                i = j.max(self.first);
+            }
         }
     }
 
+    /// Updates the `I` × `J` entries from (`i`, `j`) on.
     /// A rectangle that overhangs the edge repeats the last column, and drops those sums.
     #[inline(always)]
     fn rectangle<S: Simd, R: Real, const I: usize, const J: usize>(
         &self,
         simd: S,
-        (i, j): (usize, usize),
+        i: usize,
+        j: usize,
         out: &mut [&mut [R]],
-        fetched: [usize; 2],
+        fetched: [usize; PREFETCHES],
     ) {
-        let (end, high, low) = (self.first + out.len(), self.block.values(), self.block.low_values());
-        let (left, right) = (self.columns::<S, I>(high, i, end), self.columns::<S, J>(high, j, end));
+        let end = self.first + out.len();
+        let high = self.block.values();
+        let low = self.block.low_values();
+        let left = self.columns::<S, I>(high, i, end);
+        let right = self.columns::<S, J>(high, j, end);
         let mut sums = [[R::default(); J]; I];
         if R::PRECISE {
-            let (left_low, right_low) = (self.columns::<S, I>(low, i, end), self.columns::<S, J>(low, j, end));
+            let left_low = self.columns::<S, I>(low, i, end);
+            let right_low = self.columns::<S, J>(low, j, end);
             precise_dots(simd, [left, left_low], [right, right_low], &mut sums);
         } else {
             dots(simd, left, right, &mut sums, fetched);
@@ -155,26 +189,29 @@ impl Panel<'_> {
         }
     }
 
+    /// The panel's rows of the `N` columns from `first` on, as vectors. Column `end` − 1 stands in for any past it.
     #[inline(always)]
     fn columns<'a, S: Simd, const N: usize>(&self, words: &'a [f64], first: usize, end: usize) -> [&'a [S::f64s]; N] {
         let length = self.rows.len().next_multiple_of(S::F64_LANES);
         let mut columns = [&[][..]; N];
         for (k, column) in columns.iter_mut().enumerate() {
-            *column =
-                S::as_simd_f64s(&words[(first + k).min(end - 1) * self.block.stride() + self.rows.start..][..length]).0;
+            let j = (first + k).min(end - 1);
+            let start = j * self.block.stride() + self.rows.start;
+            let (vectors, _) = S::as_simd_f64s(&words[start..][..length]);
+            *column = vectors;
         }
         columns
     }
 }
 
-/// It also prefetches a column's length from each address of `fetched`.
+/// `out[i][j]` = `left[i]` · `right[j]`. It also prefetches a column's length from each address of `fetched`.
 #[inline(always)]
 fn dots<S: Simd, R: Real, const I: usize, const J: usize>(
     simd: S,
     left: [&[S::f64s]; I],
     right: [&[S::f64s]; J],
     out: &mut [[R; J]; I],
-    fetched: [usize; 2],
+    fetched: [usize; PREFETCHES],
 ) {
     let length = left[0].len();
     assert!(left.iter().chain(&right).all(|column| column.len() == length));
@@ -186,7 +223,9 @@ fn dots<S: Simd, R: Real, const I: usize, const J: usize>(
         for j in 0..J {
             for i in 0..I {
                 // SAFETY: every column has `length` vectors, as asserted above.
-                let (a, b) = unsafe { (*left[i].get_unchecked(k), *right[j].get_unchecked(k)) };
+                let a = unsafe { *left[i].get_unchecked(k) };
+                // SAFETY: the same assertion covers `right`.
+                let b = unsafe { *right[j].get_unchecked(k) };
                 sums[i][j] = super::multiply_add(simd, a, b, sums[i][j]);
             }
         }
@@ -207,25 +246,27 @@ fn totals<S: Simd, const J: usize>(simd: S, sums: [S::f64s; J]) -> [f64; J] {
     if let Some(simd) = (&simd as &dyn std::any::Any).downcast_ref::<pulp::x86::V4>()
         && J == 4
     {
+        use super::transpose::{EVEN_PAIRS, ODD_PAIRS};
         let avx = simd.avx512f;
-        let (a, b, c, d) = (
-            bytemuck::cast(sums[0]),
-            bytemuck::cast(sums[1]),
-            bytemuck::cast(sums[2 % J]),
-            bytemuck::cast(sums[3 % J]),
-        );
+        // `% J` keeps the indices in bounds where this branch is compiled but never taken.
+        let a = bytemuck::cast(sums[0]);
+        let b = bytemuck::cast(sums[1]);
+        let c = bytemuck::cast(sums[2 % J]);
+        let d = bytemuck::cast(sums[3 % J]);
+        // Each round adds neighbouring parts, which halves the lanes that one sum is spread over.
         let ab = avx._mm512_add_pd(avx._mm512_unpacklo_pd(a, b), avx._mm512_unpackhi_pd(a, b));
         let cd = avx._mm512_add_pd(avx._mm512_unpacklo_pd(c, d), avx._mm512_unpackhi_pd(c, d));
-        let halves =
-            avx._mm512_add_pd(avx._mm512_shuffle_f64x2::<0x88>(ab, cd), avx._mm512_shuffle_f64x2::<0xdd>(ab, cd));
-        let whole = avx._mm512_add_pd(
-            avx._mm512_shuffle_f64x2::<0x88>(halves, halves),
-            avx._mm512_shuffle_f64x2::<0xdd>(halves, halves),
-        );
+        let even = avx._mm512_shuffle_f64x2::<EVEN_PAIRS>(ab, cd);
+        let odd = avx._mm512_shuffle_f64x2::<ODD_PAIRS>(ab, cd);
+        let halves = avx._mm512_add_pd(even, odd);
+        let even = avx._mm512_shuffle_f64x2::<EVEN_PAIRS>(halves, halves);
+        let odd = avx._mm512_shuffle_f64x2::<ODD_PAIRS>(halves, halves);
+        let whole = avx._mm512_add_pd(even, odd);
         totals.copy_from_slice(&bytemuck::cast::<_, [f64; 8]>(whole)[..J]);
         return totals;
     }
-    // Where the lanes are plain scalars, LLVM's SLP vectoriser (in Rust 1.95) mixes up these sums unless it is kept from seeing them.
+    // Where the lanes are plain scalars, LLVM's SLP vectoriser (in Rust 1.95) mixes up these sums
+    // unless it is kept from seeing them.
     let sums = if S::F64_LANES < 4 { std::hint::black_box(sums) } else { sums };
     for j in 0..J {
         totals[j] = simd.reduce_sum_f64s(sums[j]);
@@ -233,8 +274,9 @@ fn totals<S: Simd, const J: usize>(simd: S, sums: [S::f64s; J]) -> [f64; J] {
     totals
 }
 
-/// Dot products of double-double columns. Each product and each addition of the high words is
-/// split into its rounded value and its exact error, and the errors are summed beside it.
+/// Compensated dot products of double-double columns. Each product (by two-product) and each addition
+/// (by two-sum) of the high words is split into its rounded value and its exact error, and the
+/// errors are accumulated beside the sum.
 #[inline(always)]
 fn precise_dots<S: Simd, R: Real, const I: usize, const J: usize>(
     simd: S,
@@ -246,14 +288,18 @@ fn precise_dots<S: Simd, R: Real, const I: usize, const J: usize>(
     for k in 0..left[0].len() {
         for i in 0..I {
             for j in 0..J {
-                let ([high, low], a, b) = (sums[i][j], left[i][k], right[j][k]);
+                let [high, low] = sums[i][j];
+                let a = left[i][k];
+                let b = right[j][k];
                 let product = simd.mul_f64s(a, b);
                 let error = simd.mul_add_f64s(a, b, simd.neg_f64s(product));
                 let error = simd.mul_add_e_f64s(a, right_low[j][k], error);
                 let error = simd.mul_add_e_f64s(left_low[i][k], b, error);
                 let sum = simd.add_f64s(high, product);
                 let added = simd.sub_f64s(sum, high);
-                let lost = simd.add_f64s(simd.sub_f64s(high, simd.sub_f64s(sum, added)), simd.sub_f64s(product, added));
+                let lost_of_high = simd.sub_f64s(high, simd.sub_f64s(sum, added));
+                let lost_of_product = simd.sub_f64s(product, added);
+                let lost = simd.add_f64s(lost_of_high, lost_of_product);
                 sums[i][j] = [sum, simd.add_f64s(low, simd.add_f64s(error, lost))];
             }
         }

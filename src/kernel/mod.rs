@@ -35,6 +35,7 @@ mod block;
 mod column;
 mod double;
 mod gram;
+mod number;
 mod outer;
 mod real;
 #[cfg(test)]
@@ -48,6 +49,7 @@ pub use block::{Block, LINE};
 pub use column::{Weights, all_finite, dot, widen_all};
 pub use double::Double;
 pub use gram::Sign;
+pub use number::Number;
 pub use real::Real;
 pub use transpose::{Element, transpose};
 pub use triangle::Triangle;
@@ -57,10 +59,8 @@ use std::sync::LazyLock;
 /// a·b + c, fused unless that would take a call to the C library.
 #[inline(always)]
 fn multiply_add<S: pulp::Simd>(simd: S, a: S::f64s, b: S::f64s, c: S::f64s) -> S::f64s {
-    match cfg!(target_arch = "x86_64") && S::F64_LANES < 4 {
-        true => simd.add_f64s(simd.mul_f64s(a, b), c),
-        false => simd.mul_add_e_f64s(a, b, c),
-    }
+    let lacks_fused_instruction = cfg!(target_arch = "x86_64") && S::F64_LANES < 4;
+    if lacks_fused_instruction { simd.add_f64s(simd.mul_f64s(a, b), c) } else { simd.mul_add_e_f64s(a, b, c) }
 }
 
 /// An instruction set that this CPU is known to have.
@@ -95,12 +95,14 @@ impl Isa {
         found.into_iter().flatten().collect()
     }
 
+    /// The fastest instruction set that this CPU runs.
     #[inline]
     pub fn best() -> Self {
         static BEST: LazyLock<Isa> = LazyLock::new(|| Isa::all()[0]);
         *BEST
     }
 
+    /// The number of float64 values in one vector.
     fn lanes(self) -> usize {
         fn of<S: pulp::Simd>(_: S) -> usize {
             S::F64_LANES

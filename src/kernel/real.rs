@@ -1,40 +1,13 @@
-//! The two precisions that moments and factorisations come in: `f64` and [`Double`].
+//! The two precisions that moments and factorisations come in, `f64` and [`Double`], with the
+//! kernels that each has its own version of.
 
-use std::fmt::Debug;
-use std::ops::{Add, AddAssign, Div, Mul, Neg, Sub, SubAssign};
-
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use std::ops::Add;
 
 use super::column::{self, Centred, Weights};
-use super::{Block, Double, Isa, LINE};
+use super::{Block, Double, Isa, LINE, Number};
 
-pub trait Real:
-    Copy
-    + Default
-    + Debug
-    + PartialEq
-    + Send
-    + Sync
-    + Serialize
-    + DeserializeOwned
-    + From<f64>
-    + 'static
-    + Add<Output = Self>
-    + Sub<Output = Self>
-    + Mul<Output = Self>
-    + Div<Output = Self>
-    + Neg<Output = Self>
-    + AddAssign
-    + SubAssign
-{
-    const PRECISE: bool;
-    /// The relative rounding error of one operation.
-    const EPSILON: f64;
-
-    fn narrow(value: Double) -> Self;
-    fn widen(self) -> Double;
-    fn sqrt(self) -> Self;
+pub trait Real: Number {
+    /// Σaᵢbᵢ, over the length of the shorter slice.
     fn dot(a: &[Self], b: &[Self]) -> Self;
 
     /// Replaces the first `rows` values x of column `j` with √w·(x − their weighted mean).
@@ -47,7 +20,7 @@ pub trait Real:
         self.widen().high
     }
 
-    /// `to` += `factor`·`from`.
+    /// `to` += `factor`·`from`, over the length of the shorter slice.
     #[inline]
     fn axpy(to: &mut [Self], factor: Self, from: &[Self]) {
         vectorised!(to.iter_mut().zip(from).for_each(
@@ -59,13 +32,16 @@ pub trait Real:
     /// Sets column `to` of `block` to the product of two columns before it.
     fn multiply_columns(block: &mut Block, rows: usize, [a, b]: [usize; 2], to: usize) {
         let stride = block.stride();
-        let (from, rest) = block.values_mut().split_at_mut(to * stride);
-        let factors = from[a * stride..].iter().zip(&from[b * stride..]);
-        vectorised!(rest[..rows].iter_mut().zip(factors).for_each(|(to, (a, b))| *to = a * b));
-        for row in (0..rows).filter(|_| Self::PRECISE) {
-            // An overflow stays infinite: the second word would make it NaN, which is a gap.
-            if block.column(to)[row].is_finite() {
-                block.set(row, to, block.get::<Self>(row, a) * block.get(row, b));
+        let (earlier, products) = block.values_mut().split_at_mut(to * stride);
+        let factors = earlier[a * stride..].iter().zip(&earlier[b * stride..]);
+        vectorised!(products[..rows].iter_mut().zip(factors).for_each(|(product, (a, b))| *product = a * b));
+        if Self::PRECISE {
+            for row in 0..rows {
+                // An overflow stays infinite: the low word would make it NaN, which marks a missing value.
+                if block.column(to)[row].is_finite() {
+                    let product = block.get::<Self>(row, a) * block.get(row, b);
+                    block.set(row, to, product);
+                }
             }
         }
     }
@@ -74,46 +50,35 @@ pub trait Real:
     #[inline]
     fn set_column(block: &mut Block, j: usize, values: impl Iterator<Item = Self>) {
         let (high, low) = block.words_mut(j);
-        match Self::PRECISE {
-            true => high
-                .iter_mut()
-                .zip(low)
-                .zip(values)
-                .for_each(|((high, low), x)| Double { high: *high, low: *low } = x.widen()),
-            false => high.iter_mut().zip(values).for_each(|(high, x)| *high = x.to_f64()),
+        if Self::PRECISE {
+            high.iter_mut().zip(low).zip(values).for_each(|((high, low), value)| {
+                let value = value.widen();
+                *high = value.high;
+                *low = value.low;
+            });
+        } else {
+            high.iter_mut().zip(values).for_each(|(high, value)| *high = value.to_f64());
         }
     }
 
-    /// Copies the first `columns` values of the eight rows from `first` on to the starts of eighths of `to`.
+    /// Copies [`LINE`] rows of `block`, from row `first` on. `to` is divided into that many equal
+    /// parts, and each row's first `columns` values go to the start of its part.
     fn read_rows(block: &Block, first: usize, columns: usize, to: &mut [Self]) {
-        for (row, to) in (first..).zip(to.chunks_exact_mut(to.len() / LINE)) {
-            (0..columns).for_each(|j| to[j] = block.get(row, j));
+        let parts = to.chunks_exact_mut(to.len() / LINE);
+        for (row, part) in (first..).zip(parts) {
+            for (j, value) in part[..columns].iter_mut().enumerate() {
+                *value = block.get(row, j);
+            }
         }
     }
 
+    /// The sum of `values`, taken in their order.
     fn total(values: impl IntoIterator<Item = Self>) -> Self {
         values.into_iter().fold(Self::default(), Add::add)
     }
 }
 
 impl Real for f64 {
-    const PRECISE: bool = false;
-    const EPSILON: f64 = f64::EPSILON;
-
-    #[inline(always)]
-    fn narrow(value: Double) -> Self {
-        value.high
-    }
-
-    #[inline(always)]
-    fn widen(self) -> Double {
-        self.into()
-    }
-
-    fn sqrt(self) -> Self {
-        f64::sqrt(self)
-    }
-
     fn dot(a: &[Self], b: &[Self]) -> Self {
         column::dot(a, b)
     }
@@ -130,33 +95,20 @@ impl Real for f64 {
 }
 
 impl Real for Double {
-    const PRECISE: bool = true;
-    const EPSILON: f64 = f64::EPSILON * f64::EPSILON;
-
-    #[inline(always)]
-    fn narrow(value: Double) -> Self {
-        value
-    }
-
-    #[inline(always)]
-    fn widen(self) -> Double {
-        self
-    }
-
-    fn sqrt(self) -> Self {
-        Double::sqrt(self)
-    }
-
     fn dot(a: &[Self], b: &[Self]) -> Self {
+        /// Independent sums, which the compiler keeps in the lanes of a vector.
+        const LANES: usize = 4;
         let length = a.len().min(b.len());
-        let ((a, a_tail), (b, b_tail)) = (a[..length].as_chunks::<4>(), b[..length].as_chunks::<4>());
-        let mut sums = [Self::default(); 4];
+        let (a, a_tail) = a[..length].as_chunks::<LANES>();
+        let (b, b_tail) = b[..length].as_chunks::<LANES>();
+        let mut sums = [Self::default(); LANES];
         vectorised!(for (a, b) in a.iter().zip(b) {
-            for lane in 0..4 {
+            for lane in 0..LANES {
                 sums[lane] += a[lane] * b[lane];
             }
         });
-        Self::total(a_tail.iter().zip(b_tail).map(|(&a, &b)| a * b).chain(sums))
+        let tail_products = a_tail.iter().zip(b_tail).map(|(&a, &b)| a * b);
+        Self::total(tail_products.chain(sums))
     }
 
     fn centre(block: &mut Block, j: usize, rows: usize, origin: f64, weights: &Weights<Self>) -> Centred<Self> {

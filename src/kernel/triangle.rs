@@ -17,12 +17,21 @@ pub(super) fn offset(i: usize) -> usize {
     i * (i + 1) / 2
 }
 
+/// Where the entry (`i`, `j`) of a symmetric matrix is stored.
+#[inline(always)]
+fn position(i: usize, j: usize) -> usize {
+    offset(i.max(j)) + i.min(j)
+}
+
 impl<R: Real> Triangle<R> {
     pub fn zeros(size: usize) -> Self {
-        // Pages that the allocator leaves untouched would fault twice, as each sum is read and then written.
-        Self { size, values: std::iter::repeat_n(std::hint::black_box(R::default()), offset(size)).collect() }
+        // Hiding the zero from the compiler makes it write every page. Pages that the allocator
+        // leaves untouched would fault twice, as each sum is read and then written.
+        let zero = std::hint::black_box(R::default());
+        Self { size, values: std::iter::repeat_n(zero, offset(size)).collect() }
     }
 
+    /// Calls `entry(i, j)` for each j ≤ i, row by row.
     pub fn from_fn(size: usize, mut entry: impl FnMut(usize, usize) -> R) -> Self {
         let mut values = Vec::with_capacity(offset(size));
         for i in 0..size {
@@ -66,40 +75,52 @@ impl<R: Real> Triangle<R> {
     }
 
     pub fn rows_mut(&mut self) -> Vec<&mut [R]> {
+        let mut rows = Vec::with_capacity(self.size);
         let mut rest = &mut self.values[..];
-        (1..=self.size).filter_map(|length| rest.split_off_mut(..length)).collect()
+        for length in 1..=self.size {
+            if let Some(row) = rest.split_off_mut(..length) {
+                rows.push(row);
+            }
+        }
+        rows
     }
 
     #[inline(always)]
     pub fn get(&self, i: usize, j: usize) -> R {
-        self.values[offset(i.max(j)) + i.min(j)]
+        self.values[position(i, j)]
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, i: usize, j: usize) -> &mut R {
-        &mut self.values[offset(i.max(j)) + i.min(j)]
+        &mut self.values[position(i, j)]
     }
 
     /// Adds `amount(k)` to the entry (`a[k]`, `b[k]`), for each k.
     pub fn add_at(&mut self, a: &[u32], b: &[u32], amount: impl Fn(usize) -> R) {
-        let places = a.iter().zip(b).map(|(&a, &b)| offset(a.max(b) as usize) + a.min(b) as usize);
-        places.clone().for_each(|at| super::prefetch(self.values.as_ptr() as usize + at * size_of::<R>()));
-        places.enumerate().for_each(|(k, at)| self.values[at] += amount(k));
+        let positions = a.iter().zip(b).map(|(&a, &b)| offset(a.max(b) as usize) + a.min(b) as usize);
+        for at in positions.clone() {
+            super::prefetch(self.values.as_ptr() as usize + at * size_of::<R>());
+        }
+        for (k, at) in positions.enumerate() {
+            self.values[at] += amount(k);
+        }
     }
 
     /// Exchanges rows `a` and `b`, and columns `a` and `b`, of the symmetric matrix.
     pub fn swap(&mut self, a: usize, b: usize) {
-        let at = |i: usize, j: usize| offset(i.max(j)) + i.min(j);
-        for k in (0..self.size).filter(|&k| k != a && k != b) {
-            self.values.swap(at(a, k), at(b, k));
+        for k in 0..self.size {
+            if k != a && k != b {
+                self.values.swap(position(a, k), position(b, k));
+            }
         }
-        self.values.swap(at(a, a), at(b, b));
+        self.values.swap(position(a, a), position(b, b));
     }
 
     /// The symmetric matrix times `x`.
     pub fn times(&self, x: &[R]) -> Vec<R> {
         let mut product = vec![R::default(); self.size];
         for i in 0..self.size {
+            // A stored row serves both as row i, up to the diagonal, and as column i, above it.
             product[i] = R::dot(self.row(i), x);
             R::axpy(&mut product[..i], x[i], self.row(i));
         }
@@ -107,17 +128,19 @@ impl<R: Real> Triangle<R> {
     }
 
     /// Adds ±BᵀB to the square that starts at row and column `first`, where B is the top `rows`
-    /// rows of `block`, which is left spoilt. Each entry is summed in one fixed order, however many threads share the work.
+    /// rows of `block`, whose contents may be overwritten. Each entry is accumulated in one fixed
+    /// order, however many threads share the work.
     pub fn add_gram(&mut self, first: usize, sign: Sign, block: &mut Block, rows: usize) {
         self.add_gram_with(Isa::best(), first, sign, block, rows);
     }
 
+    /// [`add_gram`](Self::add_gram) on a chosen instruction set.
     pub fn add_gram_with(&mut self, isa: Isa, first: usize, sign: Sign, block: &mut Block, rows: usize) {
         let mut out: Vec<_> = self.rows_mut().into_iter().skip(first).map(|row| &mut row[first..]).collect();
         gram::update(isa, block, rows, sign, &mut out, |_, _| {});
     }
 
-    /// Adds BᵀB once `finish` has had each column of `block`, which is then packed while it is still in cache.
+    /// Calls `finish` on each column of `block`, and adds BᵀB. A finished column is packed while it is still in cache.
     pub fn add_finished_gram(&mut self, block: &mut Block, rows: usize, finish: impl FnMut(&mut Block, usize)) {
         gram::update(Isa::best(), block, rows, Sign::Plus, &mut self.rows_mut(), finish);
     }
