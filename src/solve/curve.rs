@@ -1,81 +1,117 @@
 //! One target's fit as a function of lambda, and the choices that need nothing more.
+//!
+//! In the formulas, d is an eigenvalue, e is the sum of squares that its eigenvector explains, and
+//! each sum runs over the eigenvalues.
 
 use super::{Fitted, Goal, PathPoint, Pick, Rule, Sample};
 use crate::runtime::error::{Error, Result};
 use crate::settings::Method;
 
+const GOLDEN_SECTION_STEPS: usize = 40;
+/// A harmless lambda is this share of the least that the noise calls for.
+const HARMLESS_SHARE: f64 = 1e-2;
+/// The search for a number of degrees of freedom aims this share below it, to be clear of rounding.
+const DF_MARGIN: f64 = 1e-13;
+
 pub struct Curve {
     pub eigenvalues: Vec<f64>,
     /// The part of the target's sum of squares that each eigenvector explains.
-    pub energies: Vec<f64>,
+    pub explained: Vec<f64>,
     /// The part that none does.
-    pub rest: f64,
+    pub unexplained: f64,
     pub sample: Sample,
 }
 
-/// The least x > 0 from which `is_enough`, which only ever turns true, holds.
+/// The least x > 0 for which `is_enough` holds, by bisection. It must hold for every larger x too.
 fn threshold(is_enough: impl Fn(f64) -> bool) -> f64 {
     // Positive floats are ordered as their bits are.
-    let (mut low, mut high) = (0, f64::MAX.to_bits());
+    let mut low = 0;
+    let mut high = f64::MAX.to_bits();
     while high - low > 1 {
         let middle = low + (high - low) / 2;
-        *(if is_enough(f64::from_bits(middle)) { &mut high } else { &mut low }) = middle;
+        if is_enough(f64::from_bits(middle)) {
+            high = middle;
+        } else {
+            low = middle;
+        }
     }
     f64::from_bits(high)
 }
 
-/// The minimum of `score` between two lambdas, by golden sections on a log scale.
+/// The lambda between `low` and `high` that minimises `score`, by golden-section search on a log scale.
 fn refine(score: impl Fn(f64) -> f64, low: f64, high: f64) -> f64 {
-    let (mut from, mut to, ratio) = (0.0, 1.0, (5f64.sqrt() - 1.0) / 2.0);
-    let at = |share: f64| low * (high / low).powf(share);
-    for _ in 0..40 {
-        let (left, right) = (to - ratio * (to - from), from + ratio * (to - from));
-        if score(at(left)) < score(at(right)) { to = right } else { from = left }
+    let golden_ratio = (5f64.sqrt() - 1.0) / 2.0;
+    let lambda_at = |share: f64| low * (high / low).powf(share);
+    let mut from = 0.0;
+    let mut to = 1.0;
+    for _ in 0..GOLDEN_SECTION_STEPS {
+        let left = to - golden_ratio * (to - from);
+        let right = from + golden_ratio * (to - from);
+        if score(lambda_at(left)) < score(lambda_at(right)) {
+            to = right;
+        } else {
+            from = left;
+        }
     }
-    at((from + to) / 2.0)
+    lambda_at((from + to) / 2.0)
 }
 
 impl Curve {
+    /// Σ term(d, e).
     fn sum(&self, term: impl Fn(f64, f64) -> f64) -> f64 {
-        self.eigenvalues.iter().zip(&self.energies).map(|(&d, &energy)| term(d, energy)).sum()
+        self.eigenvalues.iter().zip(&self.explained).map(|(&d, &e)| term(d, e)).sum()
     }
 
+    /// The degrees of freedom, or the trace of the hat matrix: Σd/(d + λ), and one for an intercept.
     pub fn df(&self, lambda: f64) -> f64 {
         self.sample.intercept + self.sum(|d, _| d / (d + lambda))
     }
 
+    /// The residual sum of squares: what is unexplained, and Σe·(λ/(d + λ))².
     fn rss(&self, lambda: f64) -> f64 {
-        self.rest + self.sum(|d, energy| energy * (lambda / (d + lambda)).powi(2))
+        self.unexplained + self.sum(|d, e| e * (lambda / (d + lambda)).powi(2))
+    }
+
+    /// The norm of the scaled coefficients: ‖u‖² = Σe·d/(d + λ)².
+    fn norm(&self, lambda: f64) -> f64 {
+        self.sum(|d, e| e / (d + lambda) * (d / (d + lambda))).sqrt()
     }
 
     fn gcv(&self, lambda: f64) -> f64 {
         self.sample.gcv(self.rss(lambda), self.df(lambda))
     }
 
-    /// The β that makes the evidence greatest for this λ = α/β.
+    /// The β that makes the evidence greatest for this λ = α/β: (n − intercept)/(RSS + λ‖u‖²).
     fn noise_precision(&self, lambda: f64) -> f64 {
-        (self.sample.n - self.sample.intercept) / (self.rest + self.sum(|d, energy| energy * (lambda / (d + lambda))))
+        let objective = self.unexplained + self.sum(|d, e| e * (lambda / (d + lambda)));
+        (self.sample.n - self.sample.intercept) / objective
     }
 
-    /// Minus the log evidence at that β, with the intercept integrated out under a flat prior.
+    /// Minus the log evidence (marginal likelihood) at that β, with the intercept integrated out under a
+    /// flat prior: ½[(n − intercept)(1 + ln(2π/β)) + Σln(1 + d/λ) + intercept·ln Σw − Σln w].
     fn evidence(&self, lambda: f64) -> f64 {
         let Sample { n, weight, log_weight, intercept } = self.sample;
         let fit = (n - intercept) * (1.0 + (std::f64::consts::TAU / self.noise_precision(lambda)).ln());
-        0.5 * (fit + self.sum(|d, _| (d / lambda).ln_1p()) + intercept * weight.ln() - log_weight)
+        let log_determinant = self.sum(|d, _| (d / lambda).ln_1p());
+        0.5 * (fit + log_determinant + intercept * weight.ln() - log_weight)
     }
 
-    /// A lambda far below what the noise calls for along any eigenvector.
+    /// A lambda far below what the noise calls for along any eigenvector. That is the noise's
+    /// variance over e/d, the square of the least-squares coefficient.
     pub fn harmless_lambda(&self) -> f64 {
-        let largest_square =
-            self.eigenvalues.iter().zip(&self.energies).map(|(d, energy)| energy / d).fold(0.0, f64::max);
-        1e-2 * self.rest / self.sample.n / largest_square
+        let mut largest_square: f64 = 0.0;
+        for (d, e) in self.eigenvalues.iter().zip(&self.explained) {
+            largest_square = largest_square.max(e / d);
+        }
+        HARMLESS_SHARE * self.unexplained / self.sample.n / largest_square
     }
 
     /// The lambda with `df` degrees of freedom, the intercept not counted.
     pub fn lambda_for_df(&self, df: f64) -> f64 {
-        threshold(|lambda| self.df(lambda) - self.sample.intercept <= df - 1e-13 * df)
+        threshold(|lambda| self.df(lambda) - self.sample.intercept <= df - DF_MARGIN * df)
     }
 
+    /// The score at each lambda of `grid`.
     pub fn path(&self, grid: &[f64], method: Method) -> Vec<PathPoint> {
         grid.iter().map(|&lambda| PathPoint { lambda, l1: None, score: self.score(lambda, method) }).collect()
     }
@@ -86,49 +122,132 @@ impl Curve {
 
     /// The choice by any rule that needs no other rows than these.
     pub fn pick(&self, goal: &Goal, grid: &[f64]) -> Result<Pick> {
+        match goal.rule {
+            Rule::Fixed(lambda) => Ok(Pick::given(lambda, "fixed")),
+            Rule::Df(df) => self.pick_by_df(df),
+            Rule::MaxNorm(limit) => Ok(self.pick_by_norm(limit)),
+            Rule::By(method) => self.pick_by_score(method, grid, goal.grid.is_some()),
+        }
+    }
+
+    fn pick_by_df(&self, df: f64) -> Result<Pick> {
         let rank = self.eigenvalues.len() as f64;
-        let norm = |lambda: f64| self.sum(|d, energy| energy / (d + lambda) * (d / (d + lambda))).sqrt();
-        Ok(match goal.rule {
-            Rule::Fixed(lambda) => Pick::given(lambda, "fixed"),
-            Rule::Df(df) if df > rank => {
-                return Err(Error::input(format!(
-                    "--df {df} cannot be reached: the features have rank {rank}; give at most that"
-                )));
-            }
-            Rule::Df(df) => Pick::given(if df == rank { 0.0 } else { self.lambda_for_df(df) }, "df"),
-            Rule::MaxNorm(limit) if norm(0.0) <= limit => Pick::given(0.0, "max-norm"),
-            Rule::MaxNorm(limit) => Pick::given(threshold(|lambda| norm(lambda) <= limit), "max-norm"),
-            Rule::By(method) => {
-                let pick = Pick::best_of(self.path(grid, method), method)?;
-                let best = grid.partition_point(|&lambda| lambda < pick.lambda);
-                if goal.grid.is_some() || best == 0 || best + 1 >= grid.len() {
-                    return Ok(pick);
-                }
-                let mut grid = grid.to_vec();
-                let lambda = refine(|lambda| self.score(lambda, method), grid[best - 1], grid[best + 1]);
-                grid.insert(grid.partition_point(|&other| other < lambda), lambda);
-                Pick::best_of(self.path(&grid, method), method)?
-            }
-        })
+        if df > rank {
+            let message = format!("--df {df} cannot be reached: the features have rank {rank}; give at most that");
+            return Err(Error::input(message));
+        }
+        let lambda = if df == rank { 0.0 } else { self.lambda_for_df(df) };
+        Ok(Pick::given(lambda, "df"))
+    }
+
+    fn pick_by_norm(&self, limit: f64) -> Pick {
+        let is_within_limit = |lambda: f64| self.norm(lambda) <= limit;
+        let lambda = if is_within_limit(0.0) { 0.0 } else { threshold(is_within_limit) };
+        Pick::given(lambda, "max-norm")
+    }
+
+    /// The best lambda of `grid`, refined between its neighbours unless the user gave the grid.
+    fn pick_by_score(&self, method: Method, grid: &[f64], is_grid_given: bool) -> Result<Pick> {
+        let pick = Pick::best_of(self.path(grid, method), method)?;
+        let best = grid.partition_point(|&lambda| lambda < pick.lambda);
+        let is_at_edge = best == 0 || best + 1 >= grid.len();
+        if is_grid_given || is_at_edge {
+            return Ok(pick);
+        }
+        let refined = refine(|lambda| self.score(lambda, method), grid[best - 1], grid[best + 1]);
+        let mut grid = grid.to_vec();
+        grid.insert(grid.partition_point(|&lambda| lambda < refined), refined);
+        Pick::best_of(self.path(&grid, method), method)
     }
 
     /// Adds to a fit what the curve knows of it.
     pub fn describe(&self, fitted: &mut Fitted, goal: &Goal, grid: &[f64]) {
         let lambda = fitted.pick.lambda;
-        let df = *fitted.df.get_or_insert_with(|| self.df(lambda));
-        let estimate = Some(self.sample.gcv(fitted.rss, df)).filter(|error| error.is_finite());
-        fitted.pick.held_out = fitted.pick.held_out.or(estimate);
+        let df = fitted.df.unwrap_or_else(|| self.df(lambda));
+        fitted.df = Some(df);
+        let estimate = self.sample.gcv(fitted.rss, df);
+        if fitted.pick.held_out.is_none() && estimate.is_finite() {
+            fitted.pick.held_out = Some(estimate);
+        }
         if goal.rule == Rule::By(Method::Evidence) {
-            fitted.precisions = Some((lambda * self.noise_precision(lambda), self.noise_precision(lambda)));
+            let noise_precision = self.noise_precision(lambda);
+            fitted.precisions = Some((lambda * noise_precision, noise_precision));
         }
         if fitted.pick.path.is_empty() && goal.l1.is_none() {
-            fitted.curve = self.path(grid, Method::Gcv).into_iter().filter(|point| point.score.is_finite()).collect();
+            fitted.curve = self.path(grid, Method::Gcv);
+            fitted.curve.retain(|point| point.score.is_finite());
         }
     }
 }
 
 impl Sample {
+    /// Generalised cross-validation: (RSS/Σw)/(1 − df/n)².
     pub fn gcv(&self, rss: f64, df: f64) -> f64 {
         if df < self.n { rss / self.weight / (1.0 - df / self.n).powi(2) } else { f64::INFINITY }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use faer::Mat;
+
+    use super::*;
+    use crate::solve::cholesky::samples::{assert_near, dense_solve, random};
+
+    const ROWS: usize = 30;
+    const FEATURES: usize = 5;
+
+    /// The curve of a fit without weights or an intercept.
+    fn curve_of(x: &Mat<f64>, y: &Mat<f64>) -> Curve {
+        let svd = x.thin_svd().unwrap();
+        let coordinates = svd.U().transpose() * y;
+        Curve {
+            eigenvalues: (0..FEATURES).map(|k| svd.S()[k].powi(2)).collect(),
+            explained: (0..FEATURES).map(|k| coordinates[(k, 0)].powi(2)).collect(),
+            unexplained: y.squared_norm_l2() - coordinates.squared_norm_l2(),
+            sample: Sample { n: ROWS as f64, weight: ROWS as f64, ..Sample::default() },
+        }
+    }
+
+    #[test]
+    fn the_formulas_equal_their_definitions_on_the_rows() {
+        let x = random(ROWS, FEATURES, 1);
+        let y = random(ROWS, 1, 2);
+        let curve = curve_of(&x, &y);
+        let n = ROWS as f64;
+        for lambda in [0.01, 1.0, 300.0] {
+            let smoother = dense_solve(&(x.transpose() * &x), lambda, &x.transpose().to_owned());
+            let u = &smoother * &y;
+            let df = (&x * &smoother).diagonal().column_vector().sum();
+            let rss = (&y - &x * &u).squared_norm_l2();
+            assert_near(&[curve.df(lambda)], &[df], 1e-12);
+            assert_near(&[curve.norm(lambda)], &[u.norm_l2()], 1e-12);
+            assert_near(&[curve.gcv(lambda)], &[n * rss / (n - df).powi(2)], 1e-12);
+
+            // The target is normal with covariance C/β, where C = I + XXᵀ/λ.
+            let covariance = Mat::<f64>::identity(ROWS, ROWS) + &x * x.transpose() * faer::Scale(1.0 / lambda);
+            let beta = n / (y.transpose() * dense_solve(&covariance, 0.0, &y))[(0, 0)];
+            let minus_log_density = 0.5 * (n * (std::f64::consts::TAU / beta).ln() + covariance.determinant().ln() + n);
+            assert_near(&[curve.evidence(lambda)], &[minus_log_density], 1e-10);
+        }
+    }
+
+    #[test]
+    fn each_rule_finds_the_lambda_that_it_describes() {
+        let x = random(ROWS, FEATURES, 3);
+        let y = &x * random(FEATURES, 1, 4) * faer::Scale(4.0) + random(ROWS, 1, 5);
+        let curve = curve_of(&x, &y);
+        assert_near(&[curve.pick_by_df(curve.df(0.7)).unwrap().lambda], &[0.7], 1e-10);
+        assert_near(&[curve.pick_by_norm(curve.norm(0.7)).lambda], &[0.7], 1e-10);
+        assert_eq!(curve.pick_by_df(FEATURES as f64).unwrap().lambda, 0.0);
+        assert!(curve.pick_by_df(FEATURES as f64 + 0.5).is_err());
+
+        let grid: Vec<f64> = (-5..5).map(|power| 10f64.powi(power)).collect();
+        for method in [Method::Gcv, Method::Evidence] {
+            let best = curve.pick_by_score(method, &grid, false).unwrap().lambda;
+            assert!(curve.score(best, method) < curve.score(best * 1.01, method));
+            assert!(curve.score(best, method) < curve.score(best / 1.01, method));
+            assert!(grid.contains(&curve.pick_by_score(method, &grid, true).unwrap().lambda));
+        }
     }
 }
