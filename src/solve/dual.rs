@@ -1,65 +1,113 @@
 //! The dual: the same closed form through the rows × rows matrix K = ZZᵀ, for short, wide data.
 //! Z is √w times the scaled features, which stream past in blocks.
+//!
+//! With α = (K + λI)⁻¹(√w·y), the scaled coefficients are Zᵀα.
 
+use std::ops::Range;
+
+use faer::Mat;
 use rayon::prelude::*;
 
 use super::cholesky::Cholesky;
 use super::spectrum::{Side, Spectrum};
-use super::store::products::{gather, per_row, scatter};
+use super::store::products::{Columns, gather, per_row, scatter};
 use super::store::{STRIPES, Statistics, Store};
 use super::{Design, Fitted, Goal, Pick, Rule, Solution, TRACED, Traces, leading, would_show};
 use crate::kernel::{Block, Real, Sign, Triangle};
 use crate::runtime::error::Result;
 use crate::settings::Method;
 
-/// The features in one Gram update, and the bytes that are read at once.
+/// The features in one Gram update.
 const BLOCK: usize = 256;
+/// The bytes of dense columns that are read at once.
 const READ_BYTES: usize = 32 << 20;
-/// The targets and the lambdas whose left-out errors are found together, in the room of a block.
-const TOGETHER: (usize, usize) = (3, 64);
+/// The targets and the lambdas whose leave-one-out errors are found together, in the memory of a block.
+const TARGETS_AT_ONCE: usize = 3;
+const LAMBDAS_AT_ONCE: usize = 64;
+/// Rounding is lost in the noise if it moves the predictions by less than this share of the residuals.
+const NOISE_SHARE: f64 = 1e-3;
 
 /// The memory that solving takes beside the stored rows.
 pub fn memory<R: Real>(rows: usize, features: usize, targets: usize) -> usize {
-    let matrices =
-        Triangle::<R>::bytes(rows).saturating_mul(3).saturating_add(Triangle::<f64>::bytes(rows).saturating_mul(4));
-    let block =
-        rows.saturating_mul(BLOCK * 24).saturating_add(rows.saturating_mul(features).saturating_mul(8).min(READ_BYTES));
-    let vectors =
-        features.saturating_mul(8 * (TRACED + 14) + 32 * targets).saturating_add(rows.saturating_mul(96 * targets));
-    matrices.saturating_add(block).saturating_add(vectors)
+    const FLOAT: usize = size_of::<f64>();
+    /// The rows × rows triangles in the fit's own precision, and in float64.
+    const OWN_TRIANGLES: usize = 3;
+    const FLOAT_TRIANGLES: usize = 4;
+    /// The float64 values for each entry of a block.
+    const BLOCK_WORDS: usize = 3;
+    /// The vectors as long as the features, besides those of the traces, and those for each target.
+    const FEATURE_VECTORS: usize = 14;
+    const FEATURE_VECTORS_PER_TARGET: usize = 4;
+    const ROW_VECTORS_PER_TARGET: usize = 12;
+
+    let own_matrices = Triangle::<R>::bytes(rows).saturating_mul(OWN_TRIANGLES);
+    let float_matrices = Triangle::<f64>::bytes(rows).saturating_mul(FLOAT_TRIANGLES);
+    let block = rows.saturating_mul(BLOCK * BLOCK_WORDS * FLOAT);
+    let read_buffer = rows.saturating_mul(features).saturating_mul(FLOAT).min(READ_BYTES);
+    let by_feature = features.saturating_mul(FLOAT * (TRACED + FEATURE_VECTORS + FEATURE_VECTORS_PER_TARGET * targets));
+    let by_row = rows.saturating_mul(FLOAT * ROW_VECTORS_PER_TARGET * targets);
+    let parts = [own_matrices, float_matrices, block, read_buffer, by_feature, by_row];
+    parts.into_iter().fold(0, usize::saturating_add)
 }
 
-/// The reflection that turns √w into the first axis. Dropping that axis centres everything.
-struct Mirror<R>(Vec<R>);
+/// The Householder reflection H = I − vvᵀ that maps √w onto the first axis. Dropping that axis
+/// centres everything. Without an intercept, H is the identity and no axis is dropped.
+struct Reflection<R> {
+    /// v, of length √2. Empty without an intercept.
+    normal: Vec<R>,
+}
 
-impl<R: Real> Mirror<R> {
-    fn new(roots: &[R], goal: &Goal) -> Self {
-        let mut normal = if goal.intercept { roots.to_vec() } else { return Self(Vec::new()) };
-        normal[0] += R::dot(roots, roots).sqrt();
+impl<R: Real> Reflection<R> {
+    /// v is √w + ‖√w‖e₁, normalised.
+    fn new(root_weights: &[R], has_intercept: bool) -> Self {
+        if !has_intercept {
+            return Self { normal: Vec::new() };
+        }
+        let mut normal = root_weights.to_vec();
+        normal[0] += R::dot(root_weights, root_weights).sqrt();
         let length = (R::dot(&normal, &normal) * 0.5.into()).sqrt();
-        Self(normal.into_iter().map(|value| value / length).collect())
+        for value in &mut normal {
+            *value = *value / length;
+        }
+        Self { normal }
     }
 
-    fn dropped(&self) -> usize {
-        self.0.len().min(1)
+    fn dropped_axes(&self) -> usize {
+        if self.normal.is_empty() { 0 } else { 1 }
     }
 
+    /// The entry (`i`, `row`) of H without its dropped rows.
+    fn entry(&self, i: usize, row: usize) -> f64 {
+        let i = i + self.dropped_axes();
+        let identity = if i == row { 1.0 } else { 0.0 };
+        if self.normal.is_empty() { identity } else { identity - (self.normal[i] * self.normal[row]).to_f64() }
+    }
+
+    /// Hx = x − (vᵀx)v.
     fn reflect(&self, mut x: Vec<R>) -> Vec<R> {
-        let along = R::dot(&self.0, &x);
-        R::axpy(&mut x, -along, &self.0);
+        let along = R::dot(&self.normal, &x);
+        R::axpy(&mut x, -along, &self.normal);
         x
     }
 
+    /// Takes a vector over the rows to the centred space.
     fn reduce(&self, x: Vec<R>) -> Vec<R> {
-        self.reflect(x).split_off(self.dropped())
+        self.reflect(x).split_off(self.dropped_axes())
     }
 
+    /// Takes a vector of the centred space back to the rows.
     fn restore(&self, x: impl IntoIterator<Item = R>) -> Vec<R> {
-        self.reflect(std::iter::repeat_n(R::default(), self.dropped()).chain(x).collect())
+        let mut padded = vec![R::default(); self.dropped_axes()];
+        padded.extend(x);
+        self.reflect(padded)
     }
 
+    /// HKH = K − vqᵀ − qvᵀ, where q = Kv − ½(vᵀKv)v, without the dropped row and column.
     fn reduce_matrix(&self, matrix: Triangle<R>) -> Triangle<R> {
-        let v = if self.0.is_empty() { return matrix } else { &self.0 };
+        if self.normal.is_empty() {
+            return matrix;
+        }
+        let v = &self.normal;
         let mut q = matrix.times(v);
         let along = R::dot(v, &q) * 0.5.into();
         R::axpy(&mut q, -along, v);
@@ -67,204 +115,324 @@ impl<R: Real> Mirror<R> {
     }
 }
 
-fn gram<R: Real>(store: &Store, statistics: &Statistics, roots: &[R]) -> Result<Triangle<R>> {
-    let (rows, space) = (roots.len(), store.space);
-    let (mut gram, mut block, mut values) = (Triangle::zeros(rows), Block::new::<R>(BLOCK, rows), Vec::new());
-    let width = (READ_BYTES / 8 / rows / BLOCK).max(1) * BLOCK;
-    for first in (0..space.dense).step_by(width) {
-        let columns = first..space.dense.min(first + width);
-        store.columns(columns.clone(), &mut values)?;
-        let inverse_scales = Vec::from_iter(
-            columns.clone().map(|j| if statistics.squares[j] > 0.0 { statistics.scales[j].recip() } else { 0.0 }),
-        );
-        for start in (0..columns.len()).step_by(BLOCK) {
-            let (count, offsets) = (BLOCK.min(columns.len() - start), &statistics.offsets[first + start..]);
-            for (row, (values, &root)) in values.chunks(columns.len()).zip(roots).enumerate() {
-                let scaled = values[start..start + count].iter().zip(offsets).zip(&inverse_scales[start..]);
-                R::set_column(
-                    &mut block,
-                    row,
-                    scaled.map(|((&x, &offset), &inverse_scale)| {
-                        (R::from(x) - offset.into()) * inverse_scale.into() * root
-                    }),
-                );
-            }
-            gram.add_gram(0, Sign::Plus, &mut block, count);
+/// K = ZZᵀ. The sparse features are not centred here: the reflection does that.
+fn gram<R: Real>(store: &Store, statistics: &Statistics, root_weights: &[R]) -> Result<Triangle<R>> {
+    let mut gram = Triangle::zeros(root_weights.len());
+    add_dense_features(&mut gram, store, statistics, root_weights)?;
+    if store.space.stripe > 0 {
+        for stripe in 0..STRIPES {
+            let entries = sparse_entries(store, statistics, stripe)?;
+            add_sparse_entries(&mut gram, &entries, root_weights);
         }
-    }
-    // Sparse features are not centred: the mirror does that.
-    for stripe in (0..STRIPES).filter(|_| space.stripe > 0) {
-        let (mut entries, mut first) = (Vec::new(), 0);
-        store.read(&statistics.chunks, |views| {
-            for view in views {
-                view.entries(stripe, std::ptr::null::<()>(), |row, place, x| {
-                    entries.push((place as u32, (first + row) as u32, x))
-                });
-                first += view.rows.len();
-            }
-        })?;
-        entries.retain(|entry| statistics.squares[space.dense + stripe * space.stripe + entry.0 as usize] > 0.0);
-        entries.sort_by_key(|entry| entry.0);
-        let mut by_row = vec![Vec::new(); rows];
-        entries.iter().enumerate().for_each(|(at, entry)| by_row[entry.1 as usize].push(at));
-        gram.rows_mut().into_par_iter().zip(by_row).for_each(|(sums, own)| {
-            for at in own {
-                let (place, row, x) = entries[at];
-                let factor = roots[row as usize] * x.into();
-                for &(_, other, x) in entries[..=at].iter().rev().take_while(|entry| entry.0 == place) {
-                    sums[other as usize] += factor * roots[other as usize] * x.into();
-                }
-            }
-        });
     }
     Ok(gram)
 }
 
+/// Accumulates zzᵀ for the column z = √w·(x − offset)/s of each dense feature.
+fn add_dense_features<R: Real>(
+    gram: &mut Triangle<R>,
+    store: &Store,
+    statistics: &Statistics,
+    root_weights: &[R],
+) -> Result<()> {
+    let rows = root_weights.len();
+    let dense = store.space.dense;
+    let mut block = Block::new::<R>(BLOCK, rows);
+    let mut values = Vec::new();
+    let blocks_per_read = (READ_BYTES / size_of::<f64>() / rows / BLOCK).max(1);
+    let width = blocks_per_read * BLOCK;
+    let inverse_scale = |j: usize| if statistics.takes_part(j) { statistics.scales[j].recip() } else { 0.0 };
+    for first in (0..dense).step_by(width) {
+        let columns = first..dense.min(first + width);
+        store.columns(columns.clone(), &mut values)?;
+        let inverse_scales: Vec<f64> = columns.clone().map(inverse_scale).collect();
+        for start in (0..columns.len()).step_by(BLOCK) {
+            let count = BLOCK.min(columns.len() - start);
+            let offsets = &statistics.offsets[first + start..];
+            // The block holds part of Zᵀ, so each row of the data is one of its columns.
+            for (row, (values, &root)) in values.chunks(columns.len()).zip(root_weights).enumerate() {
+                let features = values[start..start + count].iter().zip(offsets).zip(&inverse_scales[start..]);
+                let scaled = features
+                    .map(|((&x, &offset), &inverse_scale)| (R::from(x) - offset.into()) * inverse_scale.into() * root);
+                R::set_column(&mut block, row, scaled);
+            }
+            gram.add_gram(0, Sign::Plus, &mut block, count);
+        }
+    }
+    Ok(())
+}
+
+/// A stored value of a sparse feature.
+#[derive(Clone, Copy)]
+struct Entry {
+    /// The feature's place in its stripe.
+    place: u32,
+    row: u32,
+    value: f64,
+}
+
+/// The entries of a stripe's features that take part, sorted by feature and then by row.
+fn sparse_entries(store: &Store, statistics: &Statistics, stripe: usize) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    let mut first_row = 0;
+    store.read(&statistics.chunks, |views| {
+        for view in views {
+            // No vector is read by place, so there is nothing to prefetch.
+            view.entries(stripe, std::ptr::null::<()>(), |row, place, value| {
+                entries.push(Entry { place: place as u32, row: (first_row + row) as u32, value })
+            });
+            first_row += view.rows.len();
+        }
+    })?;
+    let first_position = store.space.dense + stripe * store.space.stripe;
+    entries.retain(|entry| statistics.takes_part(first_position + entry.place as usize));
+    entries.sort_by_key(|entry| entry.place);
+    Ok(entries)
+}
+
+/// Accumulates Kᵢₖ += √wᵢxᵢ·√wₖxₖ for each pair of entries of one feature. Each row of K has one thread.
+fn add_sparse_entries<R: Real>(gram: &mut Triangle<R>, entries: &[Entry], root_weights: &[R]) {
+    let mut entries_by_row = vec![Vec::new(); root_weights.len()];
+    for (at, entry) in entries.iter().enumerate() {
+        entries_by_row[entry.row as usize].push(at);
+    }
+    gram.rows_mut().into_par_iter().zip(entries_by_row).for_each(|(sums, own_entries)| {
+        for at in own_entries {
+            let entry = entries[at];
+            let factor = root_weights[entry.row as usize] * entry.value.into();
+            for other in entries[..=at].iter().rev().take_while(|other| other.place == entry.place) {
+                let row = other.row as usize;
+                sums[row] += factor * root_weights[row] * other.value.into();
+            }
+        }
+    });
+}
+
+/// What the dual needs of each row, apart from its features.
+struct WeightedTargets<R> {
+    root_weights: Vec<R>,
+    /// √w·(y − offset), for each target.
+    targets: Vec<Vec<R>>,
+}
+
+impl<R: Real> WeightedTargets<R> {
+    fn read(store: &Store, statistics: &Statistics) -> Result<Self> {
+        let mut root_weights = Vec::new();
+        let mut targets = vec![Vec::new(); statistics.target_offsets.len()];
+        store.read(&statistics.chunks, |views| {
+            for view in views {
+                for row in view.rows.clone() {
+                    let root = R::from(view.weight(row)).sqrt();
+                    root_weights.push(root);
+                    for (target, values) in targets.iter_mut().enumerate() {
+                        let centred = R::from(view.target(row, target)) - statistics.target_offsets[target].into();
+                        values.push(root * centred);
+                    }
+                }
+            }
+        })?;
+        Ok(Self { root_weights, targets })
+    }
+}
+
+/// The dual system in the centred space, ready to be solved at any lambda.
 struct Dual<'a, R> {
     store: &'a Store,
     statistics: &'a Statistics,
-    roots: Vec<R>,
-    mirror: Mirror<R>,
+    root_weights: Vec<R>,
+    reflection: Reflection<R>,
+    /// K.
+    matrix: Triangle<R>,
+    /// Each target, and its sum of squares.
+    rights: Vec<Vec<R>>,
+    totals: Vec<R>,
     spectrum: Spectrum,
 }
 
-impl<R: Real> Dual<'_, R> {
-    /// With G = (K + λI)⁻¹ on the centred space, row i's left-out error is (Gy)ᵢ/Gᵢᵢ.
+/// The fit of one target at one lambda.
+struct Solved {
+    /// The coefficients, by position.
+    theta: Vec<f64>,
+    rss: f64,
+    /// The rank of K + λI.
+    rank: usize,
+    /// Whether float64 rounding would show in the result.
+    is_doubtful: bool,
+}
+
+impl<'a, R: Real> Dual<'a, R> {
+    fn new(store: &'a Store, statistics: &'a Statistics, goal: &Goal) -> Result<Self> {
+        let WeightedTargets { root_weights, targets } = WeightedTargets::<R>::read(store, statistics)?;
+        let reflection = Reflection::new(&root_weights, goal.intercept);
+        let matrix = reflection.reduce_matrix(gram(store, statistics, &root_weights)?);
+        let rights: Vec<Vec<R>> = targets.into_iter().map(|target| reflection.reduce(target)).collect();
+        let totals: Vec<R> = rights.iter().map(|right| R::dot(right, right)).collect();
+        let spectrum = Spectrum::new(Side::Rows, &matrix, &rights, &totals, statistics.sample);
+        Ok(Self { store, statistics, root_weights, reflection, matrix, rights, totals, spectrum })
+    }
+
+    /// Chooses each target's lambda by leave-one-out cross-validation.
     fn leave_one_out(&self, grid: &[f64]) -> Result<Vec<Pick>> {
-        let (normal, dropped, targets) = (&self.mirror.0, self.mirror.dropped(), self.spectrum.curves.len());
-        let reflected = |i: usize, row: usize| if dropped == 0 { 0.0 } else { (normal[i + 1] * normal[row]).to_f64() };
-        let basis = self
-            .spectrum
-            .tridiagonal
-            .rotate(self.roots.len(), |i, row| f64::from(u8::from(i + dropped == row)) - reflected(i, row));
+        let targets = self.rights.len();
+        let rows = self.root_weights.len();
+        let basis = self.spectrum.tridiagonal.rotate(rows, |i, row| self.reflection.entry(i, row));
         let mut scores = vec![Vec::new(); targets];
-        for (scores, first) in scores.chunks_mut(TOGETHER.0).zip((0..).step_by(TOGETHER.0)) {
-            for grid in grid.chunks(TOGETHER.1) {
-                let (resolvent, count) =
-                    (self.spectrum.resolvent(grid, first..first + scores.len()), scores.len() * grid.len());
-                let errors = |row: usize| {
-                    let mut forms = Vec::new();
-                    resolvent.forms(basis.col_as_slice(row), &mut forms);
-                    Vec::from_iter((0..count).map(|at| (forms[grid.len() + at] / forms[at % grid.len()]).powi(2)))
-                };
-                let mut sums = vec![0.0; count];
-                for errors in (0..self.roots.len()).into_par_iter().map(errors).collect::<Vec<_>>() {
-                    f64::axpy(&mut sums, self.statistics.sample.weight.recip(), &errors);
+        for first in (0..targets).step_by(TARGETS_AT_ONCE) {
+            let group = first..targets.min(first + TARGETS_AT_ONCE);
+            for lambdas in grid.chunks(LAMBDAS_AT_ONCE) {
+                let errors = self.left_out_errors(&basis, group.clone(), lambdas);
+                for (target, errors) in group.clone().zip(errors.chunks(lambdas.len())) {
+                    scores[target].extend_from_slice(errors);
                 }
-                scores
-                    .iter_mut()
-                    .zip(sums.chunks(grid.len()))
-                    .for_each(|(scores, sums)| scores.extend_from_slice(sums));
             }
         }
         scores.into_iter().map(|scores| Pick::of_scores(grid, scores, Method::Loo)).collect()
     }
 
-    /// What multiplies each stored row in θ = Xᵀ(√w α)/s².
+    /// The mean squared left-out error for each target, and within that for each lambda. With
+    /// G = (K + λI)⁻¹ on the centred space, row i's left-out error is (Gy)ᵢ/Gᵢᵢ. Column i of `basis`
+    /// is that row's unit vector in the basis of the tridiagonal form.
+    fn left_out_errors(&self, basis: &Mat<f64>, targets: Range<usize>, lambdas: &[f64]) -> Vec<f64> {
+        let count = targets.len() * lambdas.len();
+        let resolvent = self.spectrum.resolvent(lambdas, targets);
+        let squared_errors = |row: usize| -> Vec<f64> {
+            let mut forms = Vec::new();
+            resolvent.forms(basis.col_as_slice(row), &mut forms);
+            let (diagonals, products) = forms.split_at(lambdas.len());
+            (0..count).map(|at| (products[at] / diagonals[at % lambdas.len()]).powi(2)).collect()
+        };
+        let by_row: Vec<Vec<f64>> = (0..basis.ncols()).into_par_iter().map(squared_errors).collect();
+        let mut means = vec![0.0; count];
+        for errors in by_row {
+            f64::axpy(&mut means, self.statistics.sample.weight.recip(), &errors);
+        }
+        means
+    }
+
+    /// Solves (K + λI)α = y by a Cholesky factorisation. The residuals are Kα − y.
+    fn solve_at(&self, target: usize, lambda: f64) -> Result<Solved> {
+        let right = &self.rights[target];
+        let cholesky = Cholesky::new(self.matrix.clone(), lambda);
+        let alpha = cholesky.solve(&cholesky.in_range(right));
+        let mut residuals = self.matrix.times(&alpha);
+        // The norm of the scaled coefficients is √(αᵀKα).
+        let norm = R::dot(&alpha, &residuals).to_f64().max(0.0).sqrt();
+        R::axpy(&mut residuals, (-1.0).into(), right);
+        let rss = R::dot(&residuals, &residuals).to_f64();
+        let theta = self.coefficients(alpha)?;
+
+        let eigenvalues = &self.spectrum.eigenvalues;
+        let error = if cholesky.is_singular() { f64::INFINITY } else { f64::EPSILON * cholesky.condition() };
+        let is_lost_in_noise = || {
+            let shift = f64::EPSILON * eigenvalues[0] * norm / lambda.sqrt();
+            shift < NOISE_SHARE * (rss / self.statistics.sample.n).sqrt()
+        };
+        let has_something_to_fit = self.totals[target].to_f64() > 0.0 && !eigenvalues.is_empty();
+        let is_doubtful = !R::PRECISE && has_something_to_fit && would_show(error, lambda, is_lost_in_noise);
+        Ok(Solved { theta, rss, rank: cholesky.rank, is_doubtful })
+    }
+
+    /// f = √w·α, which multiplies each stored row in θ = Xᵀf/s².
     fn row_factors(&self, alpha: impl IntoIterator<Item = R>) -> Vec<R> {
-        self.mirror.restore(alpha).into_iter().zip(&self.roots).map(|(alpha, &root)| alpha * root).collect()
+        let by_row = self.reflection.restore(alpha);
+        by_row.into_iter().zip(&self.root_weights).map(|(alpha, &root)| alpha * root).collect()
     }
 
-    fn unscale(&self, position: usize, sum: R, factors: R) -> f64 {
+    /// One coefficient, (Σfx − offset·Σf)/s², given those two sums over the rows.
+    fn coefficient(&self, position: usize, product: R, factor_total: R) -> f64 {
+        if !self.statistics.takes_part(position) {
+            return 0.0;
+        }
         let inverse_scale = R::from(self.statistics.scale(position).recip());
-        let value = (sum - factors * self.statistics.offsets[position].into()) * inverse_scale * inverse_scale;
-        if self.statistics.squares[position] > 0.0 { value.to_f64() } else { 0.0 }
+        let centred = product - factor_total * self.statistics.offsets[position].into();
+        (centred * inverse_scale * inverse_scale).to_f64()
     }
 
+    /// Every coefficient, by position, in one pass over the rows.
     fn coefficients(&self, alpha: Vec<R>) -> Result<Vec<f64>> {
-        let (factors, mut sums) = (self.row_factors(alpha), vec![R::default(); self.store.space.size()]);
-        let mut next = factors.iter().copied();
+        let factors = self.row_factors(alpha);
+        let mut products = vec![R::default(); self.store.space.size()];
+        let mut unread = factors.iter().copied();
         self.store.read(&self.statistics.chunks, |views| {
-            let own = per_row(views, |_, _| next.next().unwrap_or_default());
-            scatter(views, &own, &mut sums, false, |sum, x, &factor| *sum += factor * x.into());
+            let own = per_row(views, |_, _| unread.next().unwrap_or_default());
+            scatter(views, &own, &mut products, Columns::Features, |sum, x, &factor| *sum += factor * x.into());
         })?;
         let total = R::total(factors);
-        Ok(sums.into_iter().enumerate().map(|(position, sum)| self.unscale(position, sum, total)).collect())
+        Ok(products
+            .into_iter()
+            .enumerate()
+            .map(|(position, product)| self.coefficient(position, product, total))
+            .collect())
     }
 
-    fn traces(&self, target: usize, features: Vec<usize>) -> Result<Traces> {
-        let (space, lambdas) = (self.store.space, self.spectrum.trace_grid());
-        let (mut picker, mut columns) = (vec![[0.0; TRACED]; space.size()], Vec::new());
-        features.iter().enumerate().for_each(|(lane, &j)| picker[space.position(j)][lane] = 1.0);
-        self.store
-            .read(&self.statistics.chunks, |views| columns.extend(gather(views, &picker).into_iter().flatten()))?;
+    /// The values of up to [`TRACED`] features in each row. They are X times those features' unit vectors.
+    fn read_features(&self, features: &[usize]) -> Result<Vec<[f64; TRACED]>> {
+        let space = self.store.space;
+        let mut unit_vectors = vec![[0.0; TRACED]; space.size()];
+        for (lane, &feature) in features.iter().enumerate() {
+            unit_vectors[space.position(feature)][lane] = 1.0;
+        }
+        let mut rows = Vec::new();
+        self.store.read(&self.statistics.chunks, |views| {
+            rows.extend(gather(views, &unit_vectors).into_iter().flatten());
+        })?;
+        Ok(rows)
+    }
+
+    /// How the coefficients of these features change with lambda.
+    fn traces(&self, target: usize, features: &[usize]) -> Result<Traces> {
+        let lambdas = self.spectrum.trace_grid();
+        let rows = self.read_features(features)?;
         let solutions = self.spectrum.solutions(target, &lambdas);
-        let factors =
-            Vec::from_iter(solutions.col_iter().map(|alpha| self.row_factors(alpha.iter().map(|&value| value.into()))));
-        let trace = |(lane, j): (usize, usize)| {
-            let column = Vec::from_iter(columns.iter().map(|row| R::from(row[lane])));
-            let at = |factors: &Vec<R>| {
-                self.unscale(space.position(j), R::dot(factors, &column), R::total(factors.iter().copied()))
-            };
-            (j, factors.iter().map(at).collect())
-        };
-        Ok(Traces { features: features.into_iter().enumerate().map(trace).collect(), lambdas })
+        let factors_by_lambda: Vec<Vec<R>> =
+            solutions.col_iter().map(|alpha| self.row_factors(alpha.iter().map(|&value| value.into()))).collect();
+        let mut traces = Vec::with_capacity(features.len());
+        for (lane, &feature) in features.iter().enumerate() {
+            let position = self.store.space.position(feature);
+            let column: Vec<R> = rows.iter().map(|row| R::from(row[lane])).collect();
+            let mut path = Vec::with_capacity(lambdas.len());
+            for factors in &factors_by_lambda {
+                let total = R::total(factors.iter().copied());
+                path.push(self.coefficient(position, R::dot(factors, &column), total));
+            }
+            traces.push((feature, path));
+        }
+        Ok(Traces { features: traces, lambdas })
     }
 }
 
 pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Solution> {
-    let statistics = &Statistics::new(store, store.select(|_| true), design, goal)?;
-    let (space, mut roots, mut targets) = (store.space, Vec::new(), vec![Vec::new(); design.shape.targets]);
-    store.read(&statistics.chunks, |views| {
-        per_row(views, |view, row| {
-            let root = R::from(view.weight(row)).sqrt();
-            let centred = view.numbers(row)[space.dense..].iter().zip(&statistics.target_offsets);
-            targets
-                .iter_mut()
-                .zip(centred)
-                .for_each(|(target, (&y, &offset))| target.push(root * (R::from(y) - offset.into())));
-            roots.push(root);
-        });
-    })?;
-    let mirror = Mirror::new(&roots, goal);
-    let matrix = mirror.reduce_matrix(gram(store, statistics, &roots)?);
-    let rights = Vec::from_iter(targets.into_iter().map(|target| mirror.reduce(target)));
-    let totals = Vec::from_iter(rights.iter().map(|right| R::dot(right, right)));
-    let spectrum = Spectrum::new(Side::Rows, &matrix, &rights, &totals, statistics.sample);
-    let (grid, dual) = (spectrum.grid(goal), Dual { store, statistics, roots, mirror, spectrum });
-    let picks = match goal.rule {
-        Rule::By(Method::Loo) => dual.leave_one_out(&grid)?,
-        _ => dual.spectrum.curves.iter().map(|curve| curve.pick(goal, &grid)).collect::<Result<_>>()?,
+    let statistics = Statistics::new(store, store.all_chunks(), design, goal)?;
+    let dual = Dual::<R>::new(store, &statistics, goal)?;
+    let spectrum = &dual.spectrum;
+    let grid = spectrum.grid(goal);
+    let picks = if goal.rule == Rule::By(Method::Loo) {
+        dual.leave_one_out(&grid)?
+    } else {
+        spectrum.curves.iter().map(|curve| curve.pick(goal, &grid)).collect::<Result<_>>()?
     };
-    let eigenvalues = &dual.spectrum.eigenvalues;
-    let mut solution = Solution {
-        eigenvalues: Some(eigenvalues.clone()),
-        rank: Some(eigenvalues.len()),
-        ..statistics.solution(store)
-    };
+    let mut solution = statistics.solution(store);
+    solution.eigenvalues = Some(spectrum.eigenvalues.clone());
+    solution.rank = Some(spectrum.eigenvalues.len());
     for (target, pick) in picks.into_iter().enumerate() {
-        let (lambda, cholesky) = (pick.lambda, Cholesky::new(matrix.clone(), pick.lambda));
-        let alpha = cholesky.solve(&cholesky.in_range(&rights[target]));
-        let (mut residuals, total) = (matrix.times(&alpha), totals[target].to_f64());
-        let norm = R::dot(&alpha, &residuals).to_f64().max(0.0).sqrt();
-        R::axpy(&mut residuals, (-1.0).into(), &rights[target]);
-        let (rss, theta) = (R::dot(&residuals, &residuals).to_f64(), dual.coefficients(alpha)?);
-        let error = if cholesky.is_singular() { f64::INFINITY } else { f64::EPSILON * cholesky.condition() };
-        let is_lost_in_noise =
-            || f64::EPSILON * eigenvalues[0] * norm / lambda.sqrt() < 1e-3 * (rss / statistics.sample.n).sqrt();
-        solution.is_doubtful |=
-            !R::PRECISE && total > 0.0 && !eigenvalues.is_empty() && would_show(error, lambda, is_lost_in_noise);
-        let df = (lambda == 0.0).then(|| statistics.sample.intercept + *solution.rank.insert(cholesky.rank) as f64);
-        drop(cholesky);
-        let (intercept, coefficients) = (statistics.intercept(store, target, &theta), space.by_feature(&theta));
-        let (influence, traces) = (
-            statistics.influence(store, design, &theta)?,
-            dual.traces(target, leading(&coefficients, &solution.spreads))?,
-        );
-        let is_constant = !store.varies[space.dense + target];
+        let solved = dual.solve_at(target, pick.lambda)?;
+        solution.is_doubtful |= solved.is_doubtful;
         let mut fitted = Fitted {
             pick,
-            intercept,
-            coefficients,
-            rss,
-            total,
-            is_constant,
-            df,
-            influence,
-            traces,
+            intercept: statistics.intercept(store, target, &solved.theta),
+            coefficients: store.space.by_feature(&solved.theta),
+            rss: solved.rss,
+            total: dual.totals[target].to_f64(),
+            is_constant: !store.varies[store.space.dense + target],
+            influence: statistics.influence(store, design, &solved.theta)?,
             ..Fitted::default()
         };
-        dual.spectrum.curves[target].describe(&mut fitted, goal, &grid);
+        if fitted.pick.lambda == 0.0 {
+            solution.rank = Some(solved.rank);
+            fitted.df = Some(statistics.sample.intercept + solved.rank as f64);
+        }
+        fitted.traces = dual.traces(target, &leading(&fitted.coefficients, &solution.spreads))?;
+        spectrum.curves[target].describe(&mut fitted, goal, &grid);
         solution.targets.push(fitted);
     }
     Ok(solution)

@@ -1,137 +1,224 @@
 //! An approximate inverse of the Hessian: its diagonal, and on dense data also its strongest few
 //! directions, found by a Nyström sketch.
+//!
+//! With D the inverse of the Hessian's diagonal, the approximation is M⁻¹ = D − Σₖ cₖvₖvₖᵀ.
 
-use faer::{Mat, MatRef};
+use std::ops::Range;
 
-use super::descent::Problem;
+use faer::Mat;
+
+use super::problem::Problem;
 use super::vectors::{sum, update, weighted_sum};
 use crate::kernel::{Real, dot};
 use crate::runtime::error::Result;
 use crate::solve::store::View;
-use crate::solve::store::products::{add_scaled, gather, per_row, scatter};
+use crate::solve::store::products::{Columns, add_scaled, gather, per_row, scatter};
 
+/// The most directions in a sketch.
 pub const RANK: usize = 32;
+/// The passes over the rows that a sketch takes.
+const SKETCH_PASSES: usize = 2;
+/// A sketch is made if at least one feature in this many is dense.
+const FEATURES_PER_DENSE: usize = 4;
+/// Sparse data with at least this many features for each row gets one scale for all of them.
+const FEATURES_PER_ROW: usize = 3;
+/// A vector adds nothing to a basis if less than this share of its squared norm lies outside it.
+const LEAST_NEW_SQUARE: f64 = 1e-16;
+/// An eigenvalue below this share of the largest is taken for rounding.
+const LEAST_EIGENVALUE: f64 = 1e-10;
 
 /// A value in each lane, for each row of each view.
 type PerRow = Vec<Vec<[f64; RANK]>>;
 
-pub fn is_worthwhile(dense: usize, features: usize) -> bool {
-    dense > 1 && 4 * dense >= features
+pub fn is_sketch_worthwhile(dense: usize, features: usize) -> bool {
+    dense > 1 && FEATURES_PER_DENSE * dense >= features
+}
+
+/// A direction v, and the share c of it that is taken away.
+struct Correction {
+    vector: Vec<f64>,
+    share: f64,
 }
 
 pub struct Preconditioner {
-    /// 0 for a feature that takes no part, which so never moves.
+    /// D. It is 0 for a feature that takes no part, which therefore never moves.
     diagonal: Vec<f64>,
-    /// Each direction, with how much of it is taken away.
-    directions: Vec<(Vec<f64>, f64)>,
+    corrections: Vec<Correction>,
+    /// The passes over the rows that making it took.
     pub passes: usize,
-}
-
-/// Makes `vectors` orthonormal, dropping those that add nothing.
-fn orthonormalise(vectors: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
-    let mut basis: Vec<Vec<f64>> = Vec::new();
-    for mut vector in vectors {
-        let before = dot(&vector, &vector);
-        for other in basis.iter().chain(&basis) {
-            let along = dot(other, &vector);
-            f64::axpy(&mut vector, -along, other);
-        }
-        let after = dot(&vector, &vector);
-        basis.extend((after > 1e-16 * before).then(|| vector.iter().map(|x| x / after.sqrt()).collect()));
-    }
-    basis
-}
-
-/// For a Gram matrix G, the combinations of `vectors` along its eigenvectors over the roots of
-/// their eigenvalues, with those eigenvalues.
-fn whiten(vectors: &[Vec<f64>], gram: MatRef<f64>) -> Vec<(Vec<f64>, f64)> {
-    let Some(eigen) = (gram.nrows() > 0).then(|| gram.self_adjoint_eigen(faer::Side::Lower).ok()).flatten() else {
-        return Vec::new();
-    };
-    let (values, size) = (eigen.S().column_vector(), vectors.len());
-    let combine = |k: usize| {
-        let mut combined = vec![0.0; vectors[0].len()];
-        (0..size).for_each(|i| f64::axpy(&mut combined, eigen.U()[(i, k)] / values[k].sqrt(), &vectors[i]));
-        (combined, values[k])
-    };
-    (0..size).filter(|&k| values[k] > 1e-10 * values[size - 1]).map(combine).collect()
 }
 
 impl Preconditioner {
     pub fn new(problem: Problem, rng: &mut fastrand::Rng) -> Result<Self> {
-        let (statistics, space) = (problem.statistics, problem.store.space);
+        let statistics = problem.statistics;
+        let space = problem.store.space;
         let entry = |j: usize| {
-            if statistics.squares[j] > 0.0 { (statistics.squares[j] + problem.penalty(j)).recip() } else { 0.0 }
+            if statistics.takes_part(j) { (statistics.squares[j] + problem.penalty(j)).recip() } else { 0.0 }
         };
-        let mut this = Self { diagonal: (0..space.size()).map(entry).collect(), directions: Vec::new(), passes: 0 };
-        let live = this.diagonal.iter().filter(|&&entry| entry > 0.0).count();
-        if is_worthwhile(space.dense, space.features) {
-            this.sketch(problem, rng)?;
-        } else if 3 * statistics.rows <= live && space.dense == 0 {
-            // With so few rows, scaling each column by itself would lead out of the rows' span.
-            let least = this.diagonal.iter().copied().filter(|&entry| entry > 0.0).fold(f64::MAX, f64::min);
-            this.diagonal.iter_mut().for_each(|entry| *entry = entry.min(least));
+        let mut diagonal: Vec<f64> = (0..space.size()).map(entry).collect();
+        if is_sketch_worthwhile(space.dense, space.features) {
+            let corrections = corrections(problem, &diagonal, rng)?;
+            return Ok(Self { diagonal, corrections, passes: SKETCH_PASSES });
         }
-        Ok(this)
+        let live = diagonal.iter().filter(|&&entry| entry > 0.0).count();
+        if FEATURES_PER_ROW * statistics.rows <= live && space.dense == 0 {
+            // With so few rows, scaling each column by itself would lead out of the rows' span.
+            let least = diagonal.iter().copied().filter(|&entry| entry > 0.0).fold(f64::MAX, f64::min);
+            for entry in &mut diagonal {
+                *entry = entry.min(least);
+            }
+        }
+        Ok(Self { diagonal, corrections: Vec::new(), passes: 0 })
     }
 
-    /// Two passes: random combinations of the rows, and the Hessian times those.
-    fn sketch(&mut self, problem: Problem, rng: &mut fastrand::Rng) -> Result<()> {
-        let (statistics, store) = (problem.statistics, problem.store);
-        let roots = Vec::from_iter(self.diagonal.iter().map(|entry| entry.sqrt()));
-        let transposed = |rows_of: &mut dyn FnMut(&[View]) -> PerRow| -> Result<Vec<Vec<f64>>> {
-            let (mut sums, mut total) = (vec![[0.0; RANK]; roots.len()], [0.0; RANK]);
-            store.read(&statistics.chunks, |views| {
-                let rows = rows_of(views);
-                rows.iter().flatten().for_each(|row| add_scaled(&mut total, 1.0, row));
-                scatter(views, &rows, &mut sums, false, add_scaled);
-            })?;
-            let lane = |k: usize| {
-                (0..roots.len()).map(|j| (sums[j][k] - statistics.offsets[j] * total[k]) * roots[j]).collect()
-            };
-            Ok((0..RANK).map(lane).collect())
-        };
-        let mut signs = |weight: f64| std::array::from_fn(|_| if rng.bool() { weight.sqrt() } else { -weight.sqrt() });
-        let basis = orthonormalise(transposed(&mut |views| per_row(views, |view, row| signs(view.weight(row))))?);
-        let lanes = Vec::from_iter(
-            (0..roots.len()).map(|j| std::array::from_fn(|k| basis.get(k).map_or(0.0, |vector| vector[j] * roots[j]))),
-        );
-        let shift: [f64; RANK] = weighted_sum(&statistics.offsets, &lanes);
-        let mut images = transposed(&mut |views| {
-            let mut products = gather(views, &lanes).into_iter().flatten();
-            per_row(views, |view, row| {
-                products.next().map_or([0.0; RANK], |r| std::array::from_fn(|k| view.weight(row) * (r[k] - shift[k])))
-            })
-        })?;
-        images.truncate(basis.len());
-        let gram = |a: &[Vec<f64>], b: &[Vec<f64>]| Mat::from_fn(a.len(), b.len(), |i, j| dot(&a[i], &b[j]));
-        let core = gram(&basis, &images);
-        drop((lanes, basis));
-        let factor = Vec::from_iter(whiten(&images, core.as_ref()).into_iter().map(|(vector, _)| vector));
-        drop(images);
-        let found = whiten(&factor, gram(&factor, &factor).as_ref());
-        let penalties = (0..roots.len()).map(|j| problem.penalty(j) * self.diagonal[j]);
-        let (floor, weakest) = (
-            penalties.filter(|&penalty| penalty > 0.0).fold(1.0, f64::min),
-            found.first().map_or(0.0, |(_, value)| *value),
-        );
-        let direction = |(vector, value): (Vec<f64>, f64)| {
-            (vector.iter().zip(&roots).map(|(x, root)| x * root).collect(), 1.0 - (weakest + floor) / (value + floor))
-        };
-        (self.directions, self.passes) = (found.into_iter().map(direction).collect(), 2);
-        Ok(())
-    }
-
+    /// `to` ← M⁻¹·`vector`.
     pub fn apply(&self, vector: &[f64], to: &mut [f64]) {
         update(to, |j, to| *to = self.diagonal[j] * vector[j]);
-        if !self.directions.is_empty() {
-            let along = |range: std::ops::Range<usize>, k: usize| {
-                self.directions
-                    .get(k)
-                    .map_or(0.0, |(direction, share)| share * dot(&direction[range.clone()], &vector[range]))
-            };
-            let amounts: [f64; RANK] = sum(vector.len(), |range| std::array::from_fn(|k| along(range.clone(), k)));
-            self.directions.iter().zip(amounts).for_each(|((direction, _), amount)| f64::axpy(to, -amount, direction));
+        if self.corrections.is_empty() {
+            return;
+        }
+        let amounts_in = |range: Range<usize>| {
+            let mut amounts = [0.0; RANK];
+            for (amount, correction) in amounts.iter_mut().zip(&self.corrections) {
+                *amount = correction.share * dot(&correction.vector[range.clone()], &vector[range.clone()]);
+            }
+            amounts
+        };
+        for (correction, amount) in self.corrections.iter().zip(sum(vector.len(), amounts_in)) {
+            f64::axpy(to, -amount, &correction.vector);
         }
     }
+}
+
+/// The Nyström preconditioner. For each eigenvector u and eigenvalue d of the sketch, v = √D·u and
+/// c = 1 − (d₀ + μ)/(d + μ), where d₀ is the least such eigenvalue and μ the least scaled penalty.
+/// That brings each strong direction down to the level of the weakest.
+fn corrections(problem: Problem, diagonal: &[f64], rng: &mut fastrand::Rng) -> Result<Vec<Correction>> {
+    let roots: Vec<f64> = diagonal.iter().map(|entry| entry.sqrt()).collect();
+    let eigenpairs = Sketch { problem, roots: &roots }.eigenpairs(rng)?;
+    let penalties = diagonal.iter().enumerate().map(|(j, entry)| problem.penalty(j) * entry);
+    let least_penalty = penalties.filter(|&penalty| penalty > 0.0).fold(1.0, f64::min);
+    let weakest = eigenpairs.first().map_or(0.0, |pair| pair.value);
+    let correction = |pair: Eigenpair| Correction {
+        vector: pair.vector.iter().zip(&roots).map(|(x, root)| x * root).collect(),
+        share: 1.0 - (weakest + least_penalty) / (pair.value + least_penalty),
+    };
+    Ok(eigenpairs.into_iter().map(correction).collect())
+}
+
+struct Eigenpair {
+    vector: Vec<f64>,
+    value: f64,
+}
+
+/// Products with H = √D·XᵀWX·√D: the Hessian without its penalty, with its diagonal scaled to about 1.
+struct Sketch<'a> {
+    problem: Problem<'a>,
+    /// √D.
+    roots: &'a [f64],
+}
+
+impl Sketch<'_> {
+    /// The eigenpairs, ascending, of the Nyström approximation H ≈ Y(QᵀY)⁺Yᵀ = FFᵀ, where Y = HQ.
+    /// The first pass finds Q, and the second Y.
+    fn eigenpairs(&self, rng: &mut fastrand::Rng) -> Result<Vec<Eigenpair>> {
+        let basis = orthonormalise(self.random_combinations(rng)?);
+        let images = self.images(&basis)?;
+        let core = inner_products(&basis, &images);
+        drop(basis);
+        let factor: Vec<Vec<f64>> = whiten(&images, &core).into_iter().map(|pair| pair.vector).collect();
+        drop(images);
+        Ok(whiten(&factor, &inner_products(&factor, &factor)))
+    }
+
+    /// Combinations of the scaled rows, each with √w and a random sign.
+    fn random_combinations(&self, rng: &mut fastrand::Rng) -> Result<Vec<Vec<f64>>> {
+        self.transposed_product(|views| {
+            per_row(views, |view, row| {
+                let root = view.weight(row).sqrt();
+                std::array::from_fn(|_| if rng.bool() { root } else { -root })
+            })
+        })
+    }
+
+    /// H times each vector of `basis`.
+    fn images(&self, basis: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
+        let entry = |j: usize, lane: usize| basis.get(lane).map_or(0.0, |vector| vector[j] * self.roots[j]);
+        let lanes: Vec<[f64; RANK]> =
+            (0..self.roots.len()).map(|j| std::array::from_fn(|lane| entry(j, lane))).collect();
+        let shift = weighted_sum(&self.problem.statistics.offsets, &lanes);
+        let mut images = self.transposed_product(|views| {
+            let mut products = gather(views, &lanes);
+            for (view, products) in views.iter().zip(&mut products) {
+                for (row, product) in view.rows.clone().zip(products) {
+                    let weight = view.weight(row);
+                    *product = std::array::from_fn(|lane| weight * (product[lane] - shift[lane]));
+                }
+            }
+            products
+        })?;
+        images.truncate(basis.len());
+        Ok(images)
+    }
+
+    /// √D·Xᵀr for each lane, in one pass. `row_values` gives r for the rows of each window.
+    fn transposed_product(&self, mut row_values: impl FnMut(&[View]) -> PerRow) -> Result<Vec<Vec<f64>>> {
+        let Problem { store, statistics, .. } = self.problem;
+        let size = self.roots.len();
+        let mut sums = vec![[0.0; RANK]; size];
+        let mut totals = [0.0; RANK];
+        store.read(&statistics.chunks, |views| {
+            let values = row_values(views);
+            for row in values.iter().flatten() {
+                add_scaled(&mut totals, 1.0, row);
+            }
+            scatter(views, &values, &mut sums, Columns::Features, add_scaled);
+        })?;
+        let entry = |j: usize, lane: usize| (sums[j][lane] - statistics.offsets[j] * totals[lane]) * self.roots[j];
+        Ok((0..RANK).map(|lane| (0..size).map(|j| entry(j, lane)).collect()).collect())
+    }
+}
+
+/// AᵀB, where the vectors are the columns of A and B.
+fn inner_products(a: &[Vec<f64>], b: &[Vec<f64>]) -> Mat<f64> {
+    Mat::from_fn(a.len(), b.len(), |i, j| dot(&a[i], &b[j]))
+}
+
+/// Makes `vectors` orthonormal by modified Gram–Schmidt, run twice over. Those that add nothing are dropped.
+fn orthonormalise(vectors: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
+    let mut basis: Vec<Vec<f64>> = Vec::new();
+    for mut vector in vectors {
+        let square_before = dot(&vector, &vector);
+        for other in basis.iter().chain(&basis) {
+            let along = dot(other, &vector);
+            f64::axpy(&mut vector, -along, other);
+        }
+        let square = dot(&vector, &vector);
+        if square > LEAST_NEW_SQUARE * square_before {
+            basis.push(vector.iter().map(|x| x / square.sqrt()).collect());
+        }
+    }
+    basis
+}
+
+/// For a Gram matrix UΛUᵀ and the vectors as the columns of V, the columns of VU/√Λ, each with its
+/// eigenvalue, ascending. Negligible eigenvalues are left out.
+fn whiten(vectors: &[Vec<f64>], gram: &Mat<f64>) -> Vec<Eigenpair> {
+    if vectors.is_empty() {
+        return Vec::new();
+    }
+    let Ok(eigen) = gram.self_adjoint_eigen(faer::Side::Lower) else { return Vec::new() };
+    let values = eigen.S().column_vector();
+    let largest = values[vectors.len() - 1];
+    let mut pairs = Vec::new();
+    for (k, &value) in values.iter().enumerate() {
+        if value > LEAST_EIGENVALUE * largest {
+            let mut combined = vec![0.0; vectors[0].len()];
+            for (i, vector) in vectors.iter().enumerate() {
+                f64::axpy(&mut combined, eigen.U()[(i, k)] / value.sqrt(), vector);
+            }
+            pairs.push(Eigenpair { vector: combined, value });
+        }
+    }
+    pairs
 }

@@ -4,26 +4,29 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::kernel::vectorised;
+use crate::kernel::{self, vectorised};
+use crate::solve::store::products::add_scaled;
 
+/// The blocks are fixed, so that no sum depends on the number of threads.
 const BLOCK: usize = 1 << 14;
 
-fn total<const N: usize>(parts: Vec<[f64; N]>) -> [f64; N] {
-    parts.into_iter().fold([0.0; N], |sum, part| std::array::from_fn(|k| sum[k] + part[k]))
-}
-
-/// Sums what `term` makes of each block of `0..length`.
+/// Sums what `term` makes of each block of `0..length`, in the order of the blocks.
 pub fn sum<const N: usize>(length: usize, term: impl Fn(Range<usize>) -> [f64; N] + Sync) -> [f64; N] {
-    total(
-        (0..length.div_ceil(BLOCK))
-            .into_par_iter()
-            .map(|block| term(block * BLOCK..length.min((block + 1) * BLOCK)))
-            .collect(),
-    )
+    let range_of = |block: usize| block * BLOCK..length.min((block + 1) * BLOCK);
+    let blocks = (0..length.div_ceil(BLOCK)).into_par_iter();
+    let parts: Vec<[f64; N]> = blocks.map(|block| term(range_of(block))).collect();
+    let mut totals = [0.0; N];
+    for part in parts {
+        for (total, value) in totals.iter_mut().zip(part) {
+            *total += value;
+        }
+    }
+    totals
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    sum(a.len(), |range| [crate::kernel::dot(&a[range.clone()], &b[range])])[0]
+    let [total] = sum(a.len(), |range| [kernel::dot(&a[range.clone()], &b[range])]);
+    total
 }
 
 /// Calls `change` with each index and its element.
@@ -44,12 +47,12 @@ pub fn update_both<A: Send, B: Send>(a: &mut [A], b: &mut [B], change: impl Fn(u
     });
 }
 
-/// Σⱼ offsetⱼ·vⱼ, for each lane.
-pub fn weighted_sum<const N: usize>(offsets: &[f64], v: &[[f64; N]]) -> [f64; N] {
-    sum(offsets.len(), |range| {
+/// Σⱼ weightⱼ·vⱼ, for each lane.
+pub fn weighted_sum<const N: usize>(weights: &[f64], v: &[[f64; N]]) -> [f64; N] {
+    sum(weights.len(), |range| {
         let mut sum = [0.0; N];
-        vectorised!(for (&offset, v) in offsets[range.clone()].iter().zip(&v[range]) {
-            crate::solve::store::products::add_scaled(&mut sum, offset, v);
+        vectorised!(for (&weight, v) in weights[range.clone()].iter().zip(&v[range]) {
+            add_scaled(&mut sum, weight, v);
         });
         sum
     })

@@ -1,5 +1,5 @@
 //! Products with the stored rows X, for several vectors at once: XV shared by rows, and XᵀR shared
-//! by columns. Either way each sum has one owner, so threads change nothing.
+//! by columns. Either way each sum belongs to one thread, so the result does not depend on how many there are.
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -14,36 +14,45 @@ use crate::runtime::error::Result;
 /// Less work than this is not worth sharing.
 const SHARED_FROM: usize = 1 << 16;
 /// The dense columns whose sums stay in the level 1 cache.
-const COLUMNS: usize = 256;
+const COLUMN_BLOCK: usize = 256;
+/// A number of items so large that one thread takes them all.
+const UNSHARED: usize = usize::MAX / 2;
 
 /// Zeroed values that start on a page, so that no small group of lanes straddles a cache line.
-pub struct Aligned<T>(MmapMut, usize, PhantomData<T>);
+pub struct Aligned<T> {
+    map: MmapMut,
+    bytes: usize,
+    element: PhantomData<T>,
+}
 
 impl<T: bytemuck::Pod> Aligned<T> {
     pub fn new(length: usize) -> Result<Self> {
-        let map = MmapMut::map_anon((length * size_of::<T>()).max(1))?;
+        let bytes = length * size_of::<T>();
+        // A mapping cannot be empty.
+        let map = MmapMut::map_anon(bytes.max(1))?;
         #[cfg(target_os = "linux")]
         map.advise(memmap2::Advice::HugePage).ok();
-        Ok(Self(map, length * size_of::<T>(), PhantomData))
+        Ok(Self { map, bytes, element: PhantomData })
     }
 }
 
 impl<T: bytemuck::Pod> Deref for Aligned<T> {
     type Target = [T];
     fn deref(&self) -> &[T] {
-        bytemuck::cast_slice(&self.0[..self.1])
+        bytemuck::cast_slice(&self.map[..self.bytes])
     }
 }
 
 impl<T: bytemuck::Pod> DerefMut for Aligned<T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.0[..self.1])
+        bytemuck::cast_slice_mut(&mut self.map[..self.bytes])
     }
 }
 
 /// The least number of items that a thread takes at once.
 fn grain(views: &[View]) -> usize {
-    if views.iter().map(View::work).sum::<usize>() < SHARED_FROM { usize::MAX / 2 } else { 1 }
+    let work: usize = views.iter().map(View::work).sum();
+    if work < SHARED_FROM { UNSHARED } else { 1 }
 }
 
 /// `to` += x·`from`.
@@ -52,9 +61,11 @@ pub fn add_scaled<const N: usize>(to: &mut [f64; N], x: f64, from: &[f64; N]) {
     *to = std::array::from_fn(|lane| to[lane] + x * from[lane]);
 }
 
+/// Σⱼ rowⱼ·vⱼ for each lane, in four independent sums that hide the latency of an addition.
 #[inline(always)]
 fn dense_dot<const N: usize>(row: &[f64], v: &[[f64; N]]) -> [f64; N] {
-    let ((row, row_tail), (v, v_tail)) = (row[..v.len()].as_chunks::<4>(), v.as_chunks::<4>());
+    let (row, row_tail) = row[..v.len()].as_chunks::<4>();
+    let (v, v_tail) = v.as_chunks::<4>();
     let mut sums = [[0.0; N]; 4];
     for (row, v) in row.iter().zip(v) {
         for k in 0..4 {
@@ -69,14 +80,16 @@ fn dense_dot<const N: usize>(row: &[f64], v: &[[f64; N]]) -> [f64; N] {
 /// XV, for each row of each view. A thread takes many views through one stripe before the next,
 /// so that the stripe's part of V stays in its cache.
 pub fn gather<const N: usize>(views: &[View], v: &[[f64; N]]) -> Vec<Vec<[f64; N]>> {
-    let mut sums = Vec::from_iter(views.iter().map(|view| vec![[0.0; N]; view.rows.len()]));
+    let mut sums: Vec<Vec<[f64; N]>> = views.iter().map(|view| vec![[0.0; N]; view.rows.len()]).collect();
     let share = views.len().div_ceil(rayon::current_num_threads()).max(grain(views));
     views.par_chunks(share).zip(sums.par_chunks_mut(share)).for_each(|(views, sums)| {
         let (dense, sparse) = v.split_at(views[0].space.dense);
         vectorised!({
-            for (view, sums) in views.iter().zip(&mut *sums).filter(|_| !dense.is_empty()) {
-                for (sum, row) in sums.iter_mut().zip(view.rows.clone()) {
-                    *sum = dense_dot(view.numbers(row), dense);
+            if !dense.is_empty() {
+                for (view, sums) in views.iter().zip(&mut *sums) {
+                    for (sum, row) in sums.iter_mut().zip(view.rows.clone()) {
+                        *sum = dense_dot(view.numbers(row), dense);
+                    }
                 }
             }
             for (stripe, v) in sparse.chunks_exact(views[0].space.stripe.max(1)).enumerate() {
@@ -95,21 +108,34 @@ pub fn gather<const N: usize>(views: &[View], v: &[[f64; N]]) -> Vec<Vec<[f64; N
     sums
 }
 
-/// Calls `add(sum, x, value)` for each stored x, with its column's sum and its row's value. With
-/// `is_numbers`, the columns are the dense features and the targets, and `sums` has no others.
+/// The columns that [`scatter`] has a sum for.
+#[derive(Clone, Copy)]
+pub enum Columns {
+    /// Every feature, by position.
+    Features,
+    /// The dense features, and then the targets.
+    Numbers,
+}
+
+/// Calls `add(sum, x, value)` for each stored x, with its column's sum and its row's value.
+/// If `add` accumulates x·value, that is XᵀR.
 pub fn scatter<T: Send, V: Sync>(
     views: &[View],
     values: &[Vec<V>],
     sums: &mut [T],
-    is_numbers: bool,
+    columns: Columns,
     add: impl Fn(&mut T, f64, &V) + Sync,
 ) {
     let Some(space) = views.first().map(|view| view.space) else { return };
-    let (dense, sparse) = sums.split_at_mut(if is_numbers { space.numbers } else { space.dense });
-    dense.par_chunks_mut(COLUMNS).enumerate().with_min_len(grain(views)).for_each(|(block, sums)| {
+    let dense_columns = match columns {
+        Columns::Features => space.dense,
+        Columns::Numbers => space.numbers,
+    };
+    let (dense, sparse) = sums.split_at_mut(dense_columns);
+    dense.par_chunks_mut(COLUMN_BLOCK).enumerate().with_min_len(grain(views)).for_each(|(block, sums)| {
         vectorised!(for (view, values) in views.iter().zip(values) {
             for (row, value) in view.rows.clone().zip(values) {
-                for (sum, &x) in sums.iter_mut().zip(&view.numbers(row)[block * COLUMNS..]) {
+                for (sum, &x) in sums.iter_mut().zip(&view.numbers(row)[block * COLUMN_BLOCK..]) {
                     add(sum, x, value);
                 }
             }
@@ -117,7 +143,10 @@ pub fn scatter<T: Send, V: Sync>(
     });
     sparse.par_chunks_mut(space.stripe.max(1)).zip(0..STRIPES).with_min_len(grain(views)).for_each(|(sums, stripe)| {
         vectorised!(for (view, values) in views.iter().zip(values) {
-            let (values, sums, add) = (&values[..], &mut *sums, &add);
+            // The closure takes these by value, so that they stay in registers.
+            let values = &values[..];
+            let sums = &mut *sums;
+            let add = &add;
             view.entries(
                 stripe,
                 sums.as_ptr(),

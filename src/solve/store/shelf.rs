@@ -13,16 +13,23 @@ use bytemuck::Pod;
 use crate::runtime::error::{Error, ErrorKind, Result};
 
 pub struct Shelf {
+    /// The bytes that may be held in memory, and those that are.
     room: usize,
     held: AtomicUsize,
     folder: PathBuf,
+    /// The spill file, which is created when it is first needed.
     file: OnceLock<Result<File>>,
+    /// The length of the spill file, where the next array goes.
     end: AtomicU64,
 }
 
 pub enum Array<T> {
     Held(Box<[T]>),
-    Spilled { offset: u64, length: usize },
+    /// `length` values, from byte `offset` of the spill file on.
+    Spilled {
+        offset: u64,
+        length: usize,
+    },
 }
 
 impl<T> Default for Array<T> {
@@ -33,9 +40,11 @@ impl<T> Default for Array<T> {
 
 impl Shelf {
     pub fn new(room: usize, folder: Option<&Path>) -> Result<Self> {
-        let (is_named, folder) = (folder.is_some(), folder.map_or_else(std::env::temp_dir, Path::to_owned));
-        let shelf = Self { room, held: 0.into(), folder, file: OnceLock::new(), end: 0.into() };
-        if is_named {
+        let is_given = folder.is_some();
+        let folder = folder.map_or_else(std::env::temp_dir, Path::to_owned);
+        let shelf = Self { room, held: AtomicUsize::new(0), folder, file: OnceLock::new(), end: AtomicU64::new(0) };
+        // A folder that the user gave is tried at once, before any rows are read.
+        if is_given {
             shelf.file()?;
         }
         Ok(shelf)
@@ -52,6 +61,7 @@ impl Shelf {
         self.file.get_or_init(create).as_ref().map_err(Error::clone)
     }
 
+    /// The bytes of the arrays that are in memory.
     pub fn held(&self) -> usize {
         self.held.load(Relaxed)
     }
@@ -66,14 +76,22 @@ impl Shelf {
 
     fn spill<T: Pod>(&self, values: &[T]) -> Result<Array<T>> {
         let offset = self.end.fetch_add(size_of_val(values) as u64, Relaxed);
-        self.write(offset, values).map(|()| Array::Spilled { offset, length: values.len() })
+        self.write(offset, values)?;
+        Ok(Array::Spilled { offset, length: values.len() })
     }
 
+    /// Counts `bytes` more as held, if there is room for them.
+    fn try_hold(&self, bytes: usize) -> bool {
+        let add = |held: usize| if held + bytes <= self.room { Some(held + bytes) } else { None };
+        self.held.fetch_update(Relaxed, Relaxed, add).is_ok()
+    }
+
+    /// Keeps `values` in memory if there is room, and otherwise spills them.
     pub fn put<T: Pod>(&self, values: Vec<T>) -> Result<Array<T>> {
-        let add = |held: usize| Some(held + size_of_val(&values[..])).filter(|&held| held <= self.room);
-        match values.is_empty() || self.held.fetch_update(Relaxed, Relaxed, add).is_ok() {
-            true => Ok(Array::Held(values.into())),
-            false => self.spill(&values),
+        if values.is_empty() || self.try_hold(size_of_val(&values[..])) {
+            Ok(Array::Held(values.into()))
+        } else {
+            self.spill(&values)
         }
     }
 }
@@ -90,12 +108,14 @@ impl<T: Pod> Array<T> {
         self.length() * size_of::<T>()
     }
 
+    /// The values in `range`. If they were spilled, they are read into `buffer`.
     pub fn part<'a>(&'a self, range: Range<usize>, shelf: &Shelf, buffer: &'a mut Vec<T>) -> Result<&'a [T]> {
         match *self {
             Self::Held(ref values) => Ok(&values[range]),
             Self::Spilled { offset, .. } => {
                 buffer.resize(buffer.len().max(range.len()), T::zeroed());
-                let (to, at) = (&mut buffer[..range.len()], offset + (range.start * size_of::<T>()) as u64);
+                let to = &mut buffer[..range.len()];
+                let at = offset + (range.start * size_of::<T>()) as u64;
                 shelf.file()?.read_exact_at(bytemuck::cast_slice_mut(to), at).map_err(|error| shelf.failure(error))?;
                 Ok(to)
             }
@@ -106,6 +126,7 @@ impl<T: Pod> Array<T> {
         self.part(0..self.length(), shelf, buffer)
     }
 
+    /// Changes the values in place, wherever they are kept.
     pub fn update(&mut self, shelf: &Shelf, change: impl FnOnce(&mut [T])) -> Result<()> {
         match *self {
             Self::Held(ref mut values) => change(values),
@@ -119,6 +140,7 @@ impl<T: Pod> Array<T> {
         Ok(())
     }
 
+    /// Moves the values to the spill file, if they are in memory.
     pub fn evict(&mut self, shelf: &Shelf) -> Result<()> {
         if let Self::Held(values) = self
             && !values.is_empty()

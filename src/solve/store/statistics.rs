@@ -2,28 +2,99 @@
 
 use rayon::prelude::*;
 
-use super::products::{Aligned, per_row, scatter};
+use super::products::{Aligned, Columns, per_row, scatter};
 use super::{STRIPES, Store, View};
 use crate::kernel::Double;
-use crate::runtime::error::Result;
+use crate::runtime::error::{Error, Result};
 use crate::solve::{Design, Goal, Sample, Solution};
 
-/// The mean of each dense column's values, and whether they differ.
-pub(super) fn centres(store: &Store) -> Result<(Vec<Double>, Vec<bool>)> {
-    // A first value, Σw(x − that), Σw, and whether any other differs.
-    let mut sums = vec![(f64::NAN, 0.0, 0.0, false); store.space.numbers];
-    store.read(&store.select(|_| true), |views| {
-        scatter(views, &per_row(views, |view, row| view.weight(row)), &mut sums, true, |sum, x, weight| {
-            if !x.is_nan() {
-                let origin = if sum.0.is_nan() { x } else { sum.0 };
-                *sum = (origin, sum.1 + weight * (x - origin), sum.2 + weight, sum.3 || x != origin);
-            }
-        });
-    })?;
-    let centre = |(origin, sum, weight, varies): (f64, f64, f64, bool)| {
-        (if origin.is_nan() { Double::default() } else { Double::sum(origin, sum / weight) }, varies)
-    };
-    Ok(sums.into_iter().map(centre).collect())
+/// Sums over the stored values of one feature or target.
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct ValueSums {
+    /// Σwx.
+    sum: f64,
+    /// Σwx².
+    square: f64,
+    /// The number of values, while they are all equal. It is minus infinity once two differ.
+    equal_count: f64,
+    last: f64,
+}
+
+impl ValueSums {
+    #[inline(always)]
+    fn add(&mut self, x: f64, weight: f64) {
+        // `|` needs no branch.
+        let is_equal = (self.equal_count == 0.0) | (self.last == x);
+        *self = Self {
+            sum: self.sum + weight * x,
+            square: self.square + weight * x * x,
+            equal_count: if is_equal { self.equal_count + 1.0 } else { f64::NEG_INFINITY },
+            last: x,
+        };
+    }
+}
+
+/// What one pass over some chunks accumulates.
+struct Totals {
+    rows: usize,
+    /// By position.
+    features: Aligned<ValueSums>,
+    targets: Vec<ValueSums>,
+    /// Σw, Σw² and Σln w.
+    weight: f64,
+    square_weight: f64,
+    log_weight: f64,
+}
+
+/// What the objective subtracts from a column's stored values, and Σw(x − offset)².
+struct Centring {
+    offset: f64,
+    square: f64,
+}
+
+impl Totals {
+    fn read(store: &Store, chunks: &[usize]) -> Result<Self> {
+        let space = store.space;
+        let mut features = Aligned::<ValueSums>::new(space.size())?;
+        let mut targets = vec![ValueSums::default(); space.numbers - space.dense];
+        let mut weight = 0.0;
+        let mut square_weight = 0.0;
+        let mut log_weight = 0.0;
+        store.read(chunks, |views| {
+            let weights = per_row(views, |view, row| {
+                let own = view.weight(row);
+                weight += own;
+                square_weight += own * own;
+                log_weight += if own == 1.0 { 0.0 } else { own.ln() };
+                for (sums, &y) in targets.iter_mut().zip(&view.numbers(row)[space.dense..]) {
+                    sums.add(y, own);
+                }
+                own
+            });
+            scatter(views, &weights, &mut features, Columns::Features, |sums, x, &weight| sums.add(x, weight));
+        })?;
+        Ok(Self { rows: store.rows(chunks), features, targets, weight, square_weight, log_weight })
+    }
+
+    /// The centring of a column from which `centre` was subtracted when it was stored.
+    /// About the mean m, the sum of squares is Σwx² − m·Σwx.
+    fn centring(&self, sums: &ValueSums, centre: f64, has_intercept: bool) -> Centring {
+        let mean = sums.sum / self.weight;
+        let is_constant = sums.equal_count == self.rows as f64;
+        let about_mean =
+            if is_constant { 0.0 } else { (sums.square - sums.sum * mean).max(f64::EPSILON * sums.square) };
+        if has_intercept {
+            Centring { offset: mean, square: about_mean }
+        } else {
+            Centring { offset: -centre, square: about_mean + self.weight * (mean + centre).powi(2) }
+        }
+    }
+}
+
+/// What was subtracted from a feature's values when they were stored. Sparse features are not centred.
+fn stored_centre(store: &Store, position: usize) -> Double {
+    if position < store.space.dense { store.centres[position] } else { Double::default() }
 }
 
 /// The features of some chunks, by position.
@@ -31,7 +102,7 @@ pub struct Statistics {
     pub chunks: Vec<usize>,
     pub rows: usize,
     pub sample: Sample,
-    /// What the objective takes from each stored value: its mean, or without an intercept what restores it.
+    /// What the objective subtracts from each stored value: its mean, or without an intercept what restores it.
     pub offsets: Vec<f64>,
     /// Σw(x − offset)². It is 0 for just those features that take no part.
     pub squares: Vec<f64>,
@@ -45,63 +116,59 @@ pub struct Statistics {
 
 impl Statistics {
     pub fn new(store: &Store, chunks: Vec<usize>, design: &Design, goal: &Goal) -> Result<Self> {
-        let (space, rows) = (store.space, store.rows(&chunks));
-        // Σwx, Σwx², the values stored (or minus infinity once two differ), and the last of them.
-        let (mut sums, mut targets) =
-            (Aligned::<[f64; 4]>::new(space.size())?, vec![[0.0; 4]; space.numbers - space.dense]);
-        let add = |sum: &mut [f64; 4], x: f64, weight: &f64| {
-            let count = if (sum[2] == 0.0) | (sum[3] == x) { sum[2] + 1.0 } else { f64::NEG_INFINITY };
-            *sum = [sum[0] + weight * x, sum[1] + weight * x * x, count, x];
-        };
-        let mut weights = [0.0; 3];
-        store.read(&chunks, |views| {
-            let each = per_row(views, |view, row| {
-                let weight = view.weight(row);
-                weights = [
-                    weights[0] + weight,
-                    weights[1] + weight * weight,
-                    weights[2] + if weight == 1.0 { 0.0 } else { weight.ln() },
-                ];
-                targets.iter_mut().zip(&view.numbers(row)[space.dense..]).for_each(|(sum, &y)| add(sum, y, &weight));
-                weight
-            });
-            scatter(views, &each, &mut sums, false, add);
-        })?;
-        let weight = weights[0];
-        let describe = |&[sum, square, count, _]: &[f64; 4], centre: f64| {
-            let (mean, is_constant) = (sum / weight, count == rows as f64);
-            let centred = if is_constant { 0.0 } else { (square - sum * mean).max(f64::EPSILON * square) };
-            if goal.intercept { (mean, centred) } else { (-centre, centred + weight * (mean + centre).powi(2)) }
-        };
-        let centre = |j: usize| if j < space.dense { store.centres[j].high } else { 0.0 };
-        let (offsets, mut squares): (Vec<f64>, Vec<f64>) =
-            sums.iter().enumerate().map(|(j, sum)| describe(sum, centre(j))).collect();
-        for feature in (0..space.features).filter(|&feature| design.groups[feature].is_none()) {
-            squares[space.position(feature)] = 0.0;
+        let space = store.space;
+        let totals = Totals::read(store, &chunks)?;
+        let Totals { rows, weight, square_weight, log_weight, .. } = totals;
+
+        let mut offsets = Vec::with_capacity(space.size());
+        let mut squares = Vec::with_capacity(space.size());
+        for (position, sums) in totals.features.iter().enumerate() {
+            let centring = totals.centring(sums, stored_centre(store, position).high, goal.intercept);
+            offsets.push(centring.offset);
+            squares.push(centring.square);
         }
-        let of_targets =
-            targets.iter().zip(&store.centres[space.dense..]).map(|(sum, centre)| describe(sum, centre.high));
-        let (target_offsets, target_squares): (Vec<f64>, Vec<f64>) = of_targets.collect();
-        let spreads =
-            Vec::from_iter(squares[..space.dense].iter().chain(&target_squares).map(|square| (square / weight).sqrt()));
-        let is_checked = |&j: &usize| chunks.len() == store.chunks.len() && (store.varies[j] || spreads[j] > 0.0);
-        (0..space.numbers).filter(is_checked).try_for_each(|j| design.check_spread(j, spreads[j]))?;
+        for (feature, group) in design.groups.iter().enumerate() {
+            if group.is_none() {
+                squares[space.position(feature)] = 0.0;
+            }
+        }
+        let mut target_offsets = Vec::new();
+        let mut target_squares = Vec::new();
+        for (sums, centre) in totals.targets.iter().zip(&store.centres[space.dense..]) {
+            let centring = totals.centring(sums, centre.high, goal.intercept);
+            target_offsets.push(centring.offset);
+            target_squares.push(centring.square);
+        }
+
+        let dense_squares = squares[..space.dense].iter().chain(&target_squares);
+        let spreads: Vec<f64> = dense_squares.map(|square| (square / weight).sqrt()).collect();
+        let has_all_rows = chunks.len() == store.chunks.len();
+        for (j, &spread) in spreads.iter().enumerate() {
+            if has_all_rows && (store.varies[j] || spread > 0.0) {
+                design.check_spread(j, spread)?;
+            }
+        }
         if !squares.iter().all(|square| square.is_finite()) {
-            return Err(crate::runtime::error::Error::input(
-                "a vector's values have a spread past 1e140; rescale them",
-            ));
+            return Err(Error::input("a vector's values have a spread past 1e140; rescale them"));
         }
-        let scales = (0..space.dense)
-            .map(|j| if design.standardised[j] && spreads[j] > 0.0 { spreads[j] } else { 1.0 })
-            .collect();
-        let means = (!goal.intercept).then(|| sums.iter().map(|sum| sum[0] / weight).collect());
-        let sample = Sample::new(rows as u64, weights, design, goal);
+
+        let scale = |j: usize| if design.standardised[j] && spreads[j] > 0.0 { spreads[j] } else { 1.0 };
+        let scales = (0..space.dense).map(scale).collect();
+        let means =
+            if goal.intercept { None } else { Some(totals.features.iter().map(|sums| sums.sum / weight).collect()) };
+        let sample = Sample::new(rows as u64, [weight, square_weight, log_weight], design, goal);
         Ok(Self { chunks, rows, sample, offsets, squares, scales, target_offsets, target_squares, means })
     }
 
     /// Keeps the penalty the same as that of `other`, so that a lambda means one thing in both.
     pub fn with_scales_of(self, other: &Self) -> Self {
         Self { scales: other.scales.clone(), ..self }
+    }
+
+    /// Whether a feature takes part in the fit. If not, its coefficient is 0.
+    #[inline(always)]
+    pub fn takes_part(&self, position: usize) -> bool {
+        self.squares[position] > 0.0
     }
 
     #[inline]
@@ -115,69 +182,96 @@ impl Statistics {
 
     /// A solution with no targets yet.
     pub fn solution(&self, store: &Store) -> Solution {
-        let (space, means) = (store.space, self.means());
-        let mean = |j: usize| means[j] + if j < space.dense { store.centres[j].high } else { 0.0 };
-        let spread =
-            |j: usize| (self.squares[j] / self.sample.weight - (means[j] - self.offsets[j]).powi(2)).max(0.0).sqrt();
-        let (positions, live) = (
-            || (0..space.features).map(|j| space.position(j)),
-            self.squares.iter().filter(|&&square| square > 0.0).count(),
-        );
+        let space = store.space;
+        let means = self.means();
+        let mean = |j: usize| means[j] + stored_centre(store, j).high;
+        let spread = |j: usize| {
+            let variance = self.squares[j] / self.sample.weight - (means[j] - self.offsets[j]).powi(2);
+            variance.max(0.0).sqrt()
+        };
+        let positions = (0..space.features).map(|feature| space.position(feature));
         Solution {
-            means: positions().map(mean).collect(),
-            spreads: positions().map(spread).collect(),
+            means: positions.clone().map(mean).collect(),
+            spreads: positions.map(spread).collect(),
             sample: self.sample,
-            live,
+            live: (0..space.size()).filter(|&position| self.takes_part(position)).count(),
             ..Solution::default()
         }
     }
 
-    /// The intercept that goes with these coefficients, by position.
+    /// The intercept that goes with these coefficients, which are by position: ȳ − Σθⱼx̄ⱼ, in double-double.
     pub fn intercept(&self, store: &Store, target: usize, theta: &[f64]) -> f64 {
-        let whole = |centre: Option<&Double>, offset: f64| centre.copied().unwrap_or_default() + offset.into();
-        let start = whole(store.centres.get(store.space.dense + target), self.target_offsets[target]);
-        let term = |j: usize| whole(store.centres[..store.space.dense].get(j), self.offsets[j]) * theta[j].into();
-        self.sample.intercept * (0..theta.len()).fold(start, |sum, j| sum - term(j)).high + 0.0
+        let mut intercept = store.centres[store.space.dense + target] + self.target_offsets[target].into();
+        for (position, &coefficient) in theta.iter().enumerate() {
+            let mean = stored_centre(store, position) + self.offsets[position].into();
+            intercept -= mean * coefficient.into();
+        }
+        // Adding zero turns −0 into 0.
+        self.sample.intercept * intercept.high + 0.0
     }
 
-    /// The variance of each column's contribution to the prediction.
+    /// The variance of each column's contribution to the prediction: Σw·c²/Σw, where c = Σθⱼ(xⱼ − x̄ⱼ)
+    /// over the features that come from that column.
     pub fn influence(&self, store: &Store, design: &Design, theta: &[f64]) -> Result<Vec<f64>> {
-        let (space, count) = (store.space, design.group_count);
-        let (mut terms, mut centres) = (vec![(0, 0.0); space.size()], vec![0.0; count]);
-        for (position, group) in
-            design.groups.iter().enumerate().filter_map(|(j, group)| Some((space.position(j), (*group)? as usize)))
-        {
-            terms[position] = (group, theta[position]);
-            centres[group] -= theta[position] * self.means()[position];
+        let groups = design.group_count;
+        if groups == 0 {
+            return Ok(Vec::new());
         }
-        let of_view = |view: &View| {
-            let mut parts = centres.repeat(view.rows.len());
-            for (parts, row) in parts.chunks_mut(count).zip(view.rows.clone()) {
-                terms[..space.dense]
-                    .iter()
-                    .zip(view.numbers(row))
-                    .for_each(|(&(group, theta), x)| parts[group] += theta * x);
+        let mut terms = vec![Term::default(); store.space.size()];
+        let mut constants = vec![0.0; groups];
+        for (feature, &group) in design.groups.iter().enumerate() {
+            if let Some(group) = group {
+                let position = store.space.position(feature);
+                let term = Term { group: group as usize, coefficient: theta[position] };
+                terms[position] = term;
+                constants[term.group] -= term.coefficient * self.means()[position];
             }
-            for (stripe, terms) in (0..STRIPES).zip(terms[space.dense..].chunks(space.stripe.max(1))) {
-                view.entries(stripe, terms.as_ptr(), |row, place, x| {
-                    parts[row * count + terms[place].0] += terms[place].1 * x
-                });
-            }
-            let mut squares = vec![0.0; count];
-            for (parts, row) in parts.chunks(count).zip(view.rows.clone()) {
-                squares.iter_mut().zip(parts).for_each(|(square, part)| *square += view.weight(row) * part * part);
-            }
-            squares
-        };
-        let mut variances = vec![0.0; count];
-        store.read(if count > 0 { &self.chunks } else { &[] }, |views| {
-            for squares in views.par_iter().map(of_view).collect::<Vec<_>>() {
-                variances
-                    .iter_mut()
-                    .zip(squares)
-                    .for_each(|(variance, square)| *variance += square / self.sample.weight);
+        }
+        let mut variances = vec![0.0; groups];
+        store.read(&self.chunks, |views| {
+            let by_view: Vec<Vec<f64>> =
+                views.par_iter().map(|view| squared_contributions(view, &terms, &constants)).collect();
+            for squares in by_view {
+                for (variance, square) in variances.iter_mut().zip(squares) {
+                    *variance += square / self.sample.weight;
+                }
             }
         })?;
         Ok(variances)
     }
+}
+
+/// A feature's coefficient, and the column that the feature comes from.
+#[derive(Clone, Copy, Default)]
+struct Term {
+    group: usize,
+    coefficient: f64,
+}
+
+/// Σw·c² over the rows of `view`, for each column. Its contribution c is its constant plus its terms,
+/// which are by position.
+fn squared_contributions(view: &View, terms: &[Term], constants: &[f64]) -> Vec<f64> {
+    let groups = constants.len();
+    let (dense_terms, sparse_terms) = terms.split_at(view.space.dense);
+    // Each row's contributions, one row after another.
+    let mut contributions = constants.repeat(view.rows.len());
+    for (contributions, row) in contributions.chunks_mut(groups).zip(view.rows.clone()) {
+        for (term, x) in dense_terms.iter().zip(view.numbers(row)) {
+            contributions[term.group] += term.coefficient * x;
+        }
+    }
+    for (stripe, terms) in (0..STRIPES).zip(sparse_terms.chunks(view.space.stripe.max(1))) {
+        view.entries(stripe, terms.as_ptr(), |row, place, x| {
+            let term = terms[place];
+            contributions[row * groups + term.group] += term.coefficient * x;
+        });
+    }
+    let mut squares = vec![0.0; groups];
+    for (contributions, row) in contributions.chunks(groups).zip(view.rows.clone()) {
+        let weight = view.weight(row);
+        for (square, contribution) in squares.iter_mut().zip(contributions) {
+            *square += weight * contribution * contribution;
+        }
+    }
+    squares
 }

@@ -1,0 +1,118 @@
+//! The descents that are made for one target, with their limits and their checkpoints.
+
+use super::descent::{Descent, Outcome};
+use super::problem::Problem;
+use crate::runtime::budget::release_free_memory;
+use crate::runtime::error::Result;
+use crate::runtime::monitor::Event;
+use crate::solve::store::{Statistics, Store};
+
+/// The search needs each fit only roughly.
+pub const SEARCH_TOLERANCE: f64 = 1e-3;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub tolerance: f64,
+    pub max_passes: usize,
+    pub seed: u64,
+}
+
+/// How far the fit of one target has come.
+#[derive(Debug, Clone, Default)]
+pub struct Checkpoint {
+    /// Each lambda that the search has scored on these very rows, with its score.
+    pub scores: Vec<(f64, f64)>,
+    /// Whether the coefficients are those of the search, or of the fit on all rows.
+    pub is_searching: bool,
+    /// By feature.
+    pub coefficients: Vec<f64>,
+}
+
+/// Keeps progress from one run to the next.
+pub trait Journal: Sync {
+    fn recall(&self, target: usize) -> Option<Checkpoint>;
+    /// Records progress. It may skip any but the last.
+    fn keep(&self, target: usize, is_last: bool, progress: &dyn Fn() -> Checkpoint) -> Result<()>;
+}
+
+/// What a descent is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// To score a lambda, on the rows that are not held out.
+    Search,
+    /// To fit all rows at the chosen lambda.
+    Final,
+}
+
+/// A lambda, and its mean squared error on the held-out rows.
+#[derive(Clone, Copy)]
+pub struct Trial {
+    pub lambda: f64,
+    pub score: f64,
+}
+
+pub struct Run<'a> {
+    pub store: &'a Store,
+    limits: Limits,
+    journal: Option<&'a dyn Journal>,
+    pub target: usize,
+    pub finished: Vec<Trial>,
+    /// The trials that ran out of passes. They are not kept in the journal, so the next run goes on with them.
+    pub unfinished: Vec<Trial>,
+    pub passes: usize,
+}
+
+impl<'a> Run<'a> {
+    /// `scores` are those of an earlier run's checkpoint.
+    pub fn new(
+        store: &'a Store,
+        limits: Limits,
+        journal: Option<&'a dyn Journal>,
+        target: usize,
+        scores: &[(f64, f64)],
+    ) -> Self {
+        let finished = scores.iter().map(|&(lambda, score)| Trial { lambda, score }).collect();
+        Self { store, limits, journal, target, finished, unfinished: Vec::new(), passes: 0 }
+    }
+
+    /// Descends from `theta`, on the rows of `statistics`, until the bound is met or the passes run out.
+    pub fn descend(
+        &mut self,
+        statistics: &Statistics,
+        lambda: f64,
+        theta: &mut Vec<f64>,
+        stage: Stage,
+    ) -> Result<Outcome> {
+        let tolerance = if stage == Stage::Search { SEARCH_TOLERANCE } else { self.limits.tolerance };
+        let problem = Problem { store: self.store, statistics, target: self.target, lambda };
+        let mut descent = Descent::new(problem, std::mem::take(theta), self.limits.seed)?;
+        loop {
+            let result = descent.pass(tolerance, self.limits.max_passes);
+            release_free_memory();
+            // Progress is kept even if the pass failed or was cancelled.
+            let ends_run = match &result {
+                Ok(outcome) => outcome.is_last && stage == Stage::Final,
+                Err(_) => true,
+            };
+            if let Some(journal) = self.journal {
+                journal.keep(self.target, ends_run, &|| self.checkpoint(&descent.theta, stage))?;
+            }
+            let outcome = result?;
+            let Outcome { objective, gap, .. } = outcome;
+            self.store.monitor.tell(Event::Descent { pass: descent.passes, lambda, objective, gap });
+            if outcome.is_last {
+                *theta = descent.theta;
+                self.passes += descent.passes;
+                return Ok(outcome);
+            }
+        }
+    }
+
+    fn checkpoint(&self, theta: &[f64], stage: Stage) -> Checkpoint {
+        Checkpoint {
+            scores: self.finished.iter().map(|trial| (trial.lambda, trial.score)).collect(),
+            is_searching: stage == Stage::Search,
+            coefficients: self.store.space.by_feature(theta),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Filling a store: workers add their tiles, and at the end the dense columns are centred.
+
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use super::products::{Columns, per_row, scatter};
+use super::shelf::Shelf;
+use super::{Chunk, STRIPES, Space, Store, Window, chunk};
+use crate::kernel::Double;
+use crate::runtime::error::Result;
+use crate::runtime::monitor::Monitor;
+use crate::solve::Design;
+use crate::tile::{Shape, Tile};
+
+/// What workers encode into.
+pub struct Intake {
+    shape: Shape,
+    shelf: Shelf,
+}
+
+impl Intake {
+    /// `room` bytes of rows may stay in memory.
+    pub fn new(shape: Shape, room: usize, folder: Option<&Path>) -> Result<Self> {
+        Ok(Self { shape, shelf: Shelf::new(room, folder)? })
+    }
+
+    /// Adds a tile's rows to `chunks`. Rows of fold 0 are held out, in chunks of their own.
+    pub fn add(&self, tile: &Tile, chunks: &mut Vec<Chunk>) -> Result<()> {
+        chunk::cut(tile, self.shape, &self.shelf, chunks)
+    }
+
+    /// Gives a chunk's levels the numbers that they have in the whole input.
+    pub fn renumber(&self, chunk: &mut Chunk, indicators: &[usize]) -> Result<()> {
+        chunk.place_levels(self.shape, indicators, &self.shelf)
+    }
+
+    /// Centres the dense columns and imputes their missing values. From now on at most `room` bytes stay in memory.
+    pub fn finish(self, mut chunks: Vec<Chunk>, design: &Design, room: usize, monitor: &Monitor) -> Result<Store> {
+        let Self { shape, shelf } = self;
+        let window = Window::of(&chunks).chunks;
+        for chunk in &mut chunks {
+            chunk.scale_weights(design.weight_factor(chunk.exponent), &shelf)?;
+        }
+        let features = design.groups.len();
+        let stripe = (features - shape.dense).div_ceil(STRIPES);
+        let space = Space { dense: shape.dense, numbers: shape.numbers(), stripe, features };
+        let mut store =
+            Store { chunks, shelf, space, window, centres: Vec::new(), varies: Vec::new(), monitor: monitor.clone() };
+        store.shrink(room)?;
+
+        for column in column_sums(&store)? {
+            store.centres.push(column.mean());
+            store.varies.push(column.varies);
+        }
+        for chunks in store.chunks.chunks_mut(window) {
+            chunks.par_iter_mut().try_for_each(|chunk| chunk.centre(&store.centres, &store.shelf))?;
+        }
+        Ok(store)
+    }
+}
+
+/// Sums over the values of a dense column that are not missing.
+#[derive(Clone, Copy)]
+struct ColumnSums {
+    /// The first value, or NaN until there is one. Summing from it keeps the digits of a column with a large mean.
+    origin: f64,
+    /// Σw(x − origin).
+    sum: f64,
+    /// Σw.
+    weight: f64,
+    /// Whether any value differs from the origin.
+    varies: bool,
+}
+
+impl ColumnSums {
+    const EMPTY: Self = Self { origin: f64::NAN, sum: 0.0, weight: 0.0, varies: false };
+
+    #[inline(always)]
+    fn add(&mut self, x: f64, weight: f64) {
+        if !x.is_nan() {
+            let origin = if self.origin.is_nan() { x } else { self.origin };
+            *self = Self {
+                origin,
+                sum: self.sum + weight * (x - origin),
+                weight: self.weight + weight,
+                varies: self.varies || x != origin,
+            };
+        }
+    }
+
+    /// The weighted mean, or 0 if every value is missing.
+    fn mean(&self) -> Double {
+        if self.origin.is_nan() { Double::default() } else { Double::sum(self.origin, self.sum / self.weight) }
+    }
+}
+
+/// The sums of each dense feature and target, over all rows.
+fn column_sums(store: &Store) -> Result<Vec<ColumnSums>> {
+    let mut sums = vec![ColumnSums::EMPTY; store.space.numbers];
+    store.read(&store.all_chunks(), |views| {
+        let weights = per_row(views, |view, row| view.weight(row));
+        scatter(views, &weights, &mut sums, Columns::Numbers, |sums, x, &weight| sums.add(x, weight));
+    })?;
+    Ok(sums)
+}
