@@ -6,11 +6,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow::array::*;
 use arrow::datatypes::*;
 
-use super::convert::{as_lists, as_numbers, as_text, is_bytes, is_duration, is_number, is_text, put};
+use super::batch::{Batch, Sink};
+use super::cast::{as_lists, as_numbers, as_text, is_bytes, is_duration, is_number, is_text};
+use super::column::{Column, Extent, Kind, MAX_WIDTH, Origin};
+use super::convert::put;
 use super::meaning::numbers::trim_text;
-use super::{
-    Batch, Column, Extent, Kind, MAX_WIDTH, Opened, Origin, STREAM_HEAD, Selection, Sink, Table, Unit, Units, take_once,
-};
+use super::opened::{Opened, STREAM_HEAD, Table, take_once};
+use super::selection::Selection;
+use super::unit::{Unit, Units};
 use crate::runtime::error::{Error, Place, Result};
 use crate::runtime::time::Spelled;
 
@@ -158,7 +161,7 @@ pub(super) fn units_of<'a>(
             };
             let size = |array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(0);
             let row_bytes = batch.columns().iter().map(size).sum::<usize>().div_ceil(batch.num_rows().max(1));
-            let wanted = super::unit_rows(row_bytes.max(8 * selection.numbers), &selection);
+            let wanted = super::unit::unit_rows(row_bytes.max(8 * selection.numbers), &selection);
             let taken = batch.num_rows().min(wanted);
             rest = (taken < batch.num_rows()).then(|| batch.slice(taken, batch.num_rows() - taken));
             parts.push((first, batch.slice(0, taken)));

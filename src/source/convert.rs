@@ -1,77 +1,21 @@
-//! Arrow arrays as numbers, text and lists, and their conversion into a tile's columns.
+//! Writes Arrow arrays into a tile's columns.
 
 use std::ops::Range;
 
 use arrow::array::*;
-use arrow::compute::{CastOptions, cast_with_options, is_null, nullif};
+use arrow::compute::{is_null, nullif};
 use arrow::datatypes::*;
 
-use super::meaning::{Holder, Meaning, put_seconds};
-use super::{Batch, Form, Locate, Wanted};
+use super::batch::{Batch, Locate};
+use super::cast::{
+    as_lists, as_text, has_no_values, is_duration, is_number, is_text, mismatch, plain, put_seconds, strictly,
+};
+use super::meaning::{Holder, Meaning};
+use super::request::Form;
+use super::selection::Wanted;
 use crate::kernel::{transpose, vectorised};
 use crate::runtime::error::{Error, Place, Result};
-use crate::runtime::panics::outside_decoder;
 use crate::runtime::words::counted;
-
-pub fn is_number(kind: &DataType) -> bool {
-    kind.is_numeric() || *kind == DataType::Boolean
-}
-
-pub fn is_text(kind: &DataType) -> bool {
-    kind.is_string() || matches!(kind, DataType::Dictionary(_, values) if values.is_string())
-}
-
-pub fn is_bytes(kind: &DataType) -> bool {
-    use DataType::*;
-    matches!(kind, Binary | LargeBinary | BinaryView | FixedSizeBinary(_))
-}
-
-pub fn is_duration(kind: &DataType) -> bool {
-    matches!(kind, DataType::Duration(_) | DataType::Time32(_) | DataType::Time64(_))
-}
-
-/// Whether every value is null or NaN. Writers give such a column any type.
-pub fn has_no_values(array: &ArrayRef) -> bool {
-    let is_all_nan = || as_numbers(array).is_ok_and(|numbers| numbers.iter().flatten().all(f64::is_nan));
-    array.logical_null_count() == array.len() || (array.data_type().is_floating() && is_all_nan())
-}
-
-/// A cast that fails where Arrow's default would make a null.
-pub fn strictly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    outside_decoder(|| cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }))
-}
-
-/// The values of a dictionary or of runs, spelled out.
-pub fn plain(array: &ArrayRef) -> Result<ArrayRef> {
-    match array.data_type() {
-        DataType::Dictionary(_, values) => strictly(array, values),
-        DataType::RunEndEncoded(_, values) => strictly(array, values.data_type()),
-        _ => Ok(array.clone()),
-    }
-}
-
-pub fn as_numbers(array: &ArrayRef) -> Result<Float64Array> {
-    Ok(strictly(array, &DataType::Float64)?.as_primitive().clone())
-}
-
-pub fn as_text(array: &ArrayRef) -> Result<StringArray> {
-    Ok(strictly(array, &DataType::Utf8)?.as_string().clone())
-}
-
-pub fn as_lists(array: &ArrayRef) -> Result<LargeListArray> {
-    use DataType::*;
-    match array.data_type() {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
-            Ok(strictly(array, &LargeList(item.clone()))?.as_list().clone())
-        }
-        other => Err(mismatch(other, "lists of numbers")),
-    }
-}
-
-pub fn mismatch(found: &DataType, wanted: &str) -> Error {
-    let found = if is_text(found) { "text".to_owned() } else { found.to_string() };
-    Error::input(format!("it holds {found}, where {wanted} are needed; convert it, or leave it out"))
-}
 
 /// Writes `rows` of an array of numbers to `to`, with NaN for a null.
 fn put_stored_numbers(array: &ArrayRef, rows: Range<usize>, to: &mut [f64]) -> Result<()> {

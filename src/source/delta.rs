@@ -16,7 +16,7 @@ use delta_kernel_default_engine::executor::tokio::TokioMultiThreadExecutor;
 use object_store::local::LocalFileSystem;
 use url::Url;
 
-use super::convert::strictly;
+use super::cast::strictly;
 use super::meaning::Holder;
 use super::partition::{Constant, folder_values};
 use super::s3::Bucket;

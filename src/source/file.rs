@@ -6,11 +6,17 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
+use super::batch::Batch;
 use super::blob::Found;
+use super::column::{Column, Kind};
 use super::meaning::{Holder, Meaning};
+use super::names::Names;
+use super::opened::Table;
 use super::partition::{Constant, Supply};
+use super::request::{Form, Request};
+use super::selection::{Selection, Wanted, Window};
 use super::tables::without_rows;
-use super::{Batch, Column, Form, Kind, Names, Request, Selection, Table, Units, Wanted, Window};
+use super::unit::Units;
 use crate::runtime::error::{Error, ErrorKind, Result};
 
 /// The rows that are looked at together ahead of the pass.

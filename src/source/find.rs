@@ -4,29 +4,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use super::address::is_pattern;
 use super::blob::Found;
-use super::clutter::{self, PassedOver};
+use super::clutter;
+use super::listing::Listing;
 use super::tables::{self, InTable, MARKER_FOLDERS, TableFormat};
 use super::{delta, s3};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::settings::Reading;
-
-/// The files that some paths name, and what lay among them and is not read.
-#[derive(Default)]
-pub struct Listing {
-    pub files: Vec<Found>,
-    pub passed_over: Vec<PassedOver>,
-}
-
-impl Listing {
-    pub(super) fn pass_over(&mut self, name: impl ToString, reason: &'static str) {
-        self.passed_over.push(PassedOver { name: name.to_string(), reason });
-    }
-}
-
-pub(super) fn is_pattern(path: &str) -> bool {
-    path.contains(['*', '?', '['])
-}
 
 /// The files that `paths` name, each once, in an order that does not depend on how they were named.
 pub fn find(paths: &[String], reading: &Reading) -> Result<Listing> {

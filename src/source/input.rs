@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use arrow::array::{RecordBatch, RecordBatchReader};
 use ndarray::{ArrayView, ArrayView1, ArrayView2, Axis, Dimension};
 
-use super::Listing;
+use super::listing::Listing;
 use super::matrix::{Number, View};
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Options, Reading};

@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
 
-use super::blob::{Blob, changed, joined};
+use super::blob::ranges::joined;
+use super::blob::{Blob, changed};
 use crate::runtime::error::Result;
 
 /// The system maps up to a huge page around each page that is touched.

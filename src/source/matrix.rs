@@ -5,10 +5,16 @@ use std::sync::Arc;
 
 use ndarray::{ArrayView2, s};
 
+use super::batch::Batch;
 use super::blob::Found;
+use super::column::{Column, Kind, Origin};
+use super::find;
 use super::mapped::{Mapped, SLACK, touch};
 use super::npy::{self, Npy};
-use super::{Batch, Column, Form, Kind, Opened, Origin, Selection, Table, Unit, Units, Wanted, find};
+use super::opened::{Opened, Table};
+use super::request::Form;
+use super::selection::{Selection, Wanted};
+use super::unit::{Unit, Units};
 use crate::kernel::{Element, addresses, transpose};
 use crate::runtime::error::{Error, Place, Result};
 use crate::settings::Reading;
@@ -236,7 +242,7 @@ impl Matrices<'_> {
         runs: &[Vec<Run>],
         tile_rows: usize,
         batch: &mut Batch,
-        sink: super::Sink,
+        sink: super::batch::Sink,
     ) -> Result<()> {
         let slabs = self
             .0
@@ -275,7 +281,7 @@ impl Table for Matrices<'_> {
     fn units(&self, selection: Selection) -> Result<Units<'_>> {
         let (runs, height, tile_rows) = (Arc::new(self.runs(&selection)?), self.0[0].rows, selection.rows);
         let row_bytes = self.0.iter().map(Matrix::row_bytes).sum::<usize>().max(1);
-        let unit_rows = super::unit_rows(row_bytes, &selection);
+        let unit_rows = super::unit::unit_rows(row_bytes, &selection);
         let is_fortran = self.0.iter().any(|matrix| matches!(&matrix.storage, Storage::Npy(npy) if npy.is_fortran));
         let slab_rows = (SLAB * if is_fortran { 4 } else { 1 } / row_bytes).max(1).next_multiple_of(tile_rows);
         let unit = move |start: usize| {

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use super::Column;
+use super::column::Column;
 
 /// Finds a column by its name, or by its name in another letter case if only one has that.
 pub struct Names<'a> {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Listing;
-pub use super::blob::is_s3_address as is_address;
+pub use super::address::is_s3_address as is_address;
 use super::blob::{Destination, Found};
+use super::listing::Listing;
 use crate::runtime::error::{Error, Result};
 use crate::settings::Reading;
 

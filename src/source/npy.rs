@@ -5,7 +5,7 @@ use std::io::Read;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 use super::blob::Found;
-use super::check_columns;
+use super::column::check_columns;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::panics::outside_decoder;
 

@@ -4,8 +4,9 @@ use std::io::{Cursor, Read};
 
 use super::blob::{Found, Location};
 use super::meaning::Meaning;
+use super::opened::Opened;
 use super::text::{Compression, TextFile};
-use super::{Opened, csv, ipc, matrix, parquet, svmlight, zip};
+use super::{csv, ipc, matrix, parquet, svmlight, zip};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::settings::Reading;

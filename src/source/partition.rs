@@ -6,9 +6,13 @@ use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, String
 use indexmap::IndexMap;
 
 use super::arrays::kind_of;
-use super::convert::{has_no_values, put_numbers};
+use super::batch::{Batch, Locate, Sink};
+use super::cast::has_no_values;
+use super::column::{Column, Kind, Origin};
+use super::convert::put_numbers;
 use super::meaning::{Holder, Meaning};
-use super::{Batch, Column, Form, Kind, Locate, Origin, Sink, Unit};
+use super::request::Form;
+use super::unit::Unit;
 use crate::runtime::error::{Error, Place, Result};
 use crate::runtime::time::Spelled;
 

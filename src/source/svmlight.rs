@@ -8,10 +8,14 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
 use rayon::prelude::*;
 
+use super::batch::{Batch, Sink};
+use super::column::{Column, Extent, Kind, MAX_WIDTH, Origin};
+use super::excerpt::excerpt;
+use super::opened::{Opened, Table};
+use super::request::Form;
+use super::selection::Selection;
 use super::text::{TextBlock, TextFile};
-use super::{
-    Batch, Column, Extent, Form, Kind, MAX_WIDTH, Opened, Origin, Selection, Sink, Table, Unit, Units, excerpt,
-};
+use super::unit::{Unit, Units};
 use crate::runtime::error::{Error, Result};
 
 const BLOCK: usize = 4 << 20;

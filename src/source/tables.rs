@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{NullArray, UInt32Array};
 
+use super::batch::{Batch, Locate, Sink};
+use super::column::{Column, Origin};
 use super::meaning::Holder;
+use super::names::Names;
 use super::partition::Constant;
-use super::{Batch, Column, Locate, Names, Origin, Sink, Unit, Units};
+use super::unit::{Unit, Units};
 use crate::runtime::error::{Error, Place, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

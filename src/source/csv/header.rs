@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use super::records::{Records, Syntax};
 use crate::runtime::error::{Error, Result};
 use crate::settings::Decimal;
+use crate::source::column::check_columns;
+use crate::source::excerpt::utf8;
 use crate::source::meaning::numbers::{is_missing_word, is_number, number_with};
 use crate::source::text::Breaks;
-use crate::source::{check_columns, utf8};
 
 /// The records that decide the delimiter and the header.
 const RECORDS: usize = 200;

@@ -13,11 +13,15 @@ use arrow::array::StringBuilder;
 use self::records::{Records, Syntax};
 use self::sniff::Dialect;
 use self::totals::Totals;
+use super::batch::{Batch, Sink};
+use super::column::{Kind, Origin};
+use super::excerpt::utf8;
 use super::meaning::{Holder, Meaning};
+use super::opened::{Opened, STREAM_HEAD, Table, take_once};
+use super::request::Form;
+use super::selection::{Selection, Wanted};
 use super::text::{Breaks, MAX_LINE, Text, TextBlock, TextFile};
-use super::{
-    Batch, Form, Kind, Opened, Origin, STREAM_HEAD, Selection, Sink, Table, Unit, Units, Wanted, take_once, utf8,
-};
+use super::unit::{Unit, Units};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time::DateOrder;
 use crate::runtime::words::counted;

@@ -7,9 +7,9 @@ use super::records::{Records, Syntax};
 use crate::runtime::error::Result;
 use crate::runtime::time::{DateOrder, Spelled};
 use crate::settings::Decimal;
+use crate::source::column::{Column, Kind, Origin};
 use crate::source::meaning::Meaning;
 use crate::source::meaning::numbers::number_with;
-use crate::source::{Column, Kind, Origin};
 
 /// The values that decide a column's kind.
 const VALUES: usize = 1000;

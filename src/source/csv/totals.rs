@@ -7,7 +7,7 @@ use super::records::Records;
 use super::sniff::Dialect;
 use crate::runtime::error::{Error, Result};
 use crate::settings::Decimal;
-use crate::source::Kind;
+use crate::source::column::Kind;
 use crate::source::meaning::Meaning;
 use crate::source::meaning::numbers::number_with;
 use crate::source::text::{Breaks, TextBlock};

@@ -16,8 +16,11 @@ use bytes::Bytes;
 pub(super) use self::stream::open_stream;
 use super::arrays;
 use super::blob::{Blob, Found};
+use super::column::Kind;
 use super::mapped::{Mapped, SLACK};
-use super::{Kind, Opened, Selection, Table, Unit, Units};
+use super::opened::{Opened, Table};
+use super::selection::Selection;
+use super::unit::{Unit, Units};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::panics::outside_decoder;
@@ -209,7 +212,7 @@ impl Table for IpcFile {
             while let Some(&&block) = blocks.peek() {
                 let Measure { rows, whole, mapped, is_compressed } = self.measure(blob, &block, &projection)?;
                 let row_bytes = (whole + mapped).div_ceil(rows.max(1));
-                let wanted = super::unit_rows(row_bytes, selection);
+                let wanted = super::unit::unit_rows(row_bytes, selection);
                 // Only a mapped batch can be read in part.
                 let is_whole = is_compressed || blob.is_remote() || rows - done < 2 * wanted;
                 let taken = if is_whole { rows - done } else { wanted };

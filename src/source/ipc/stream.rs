@@ -15,7 +15,9 @@ use crate::runtime::error::{Error, Result};
 use crate::runtime::panics::outside_decoder;
 use crate::source::arrays::{self, Batches};
 use crate::source::blob::Found;
-use crate::source::{Opened, Selection, Table, Units};
+use crate::source::opened::{Opened, Table};
+use crate::source::selection::Selection;
+use crate::source::unit::Units;
 
 /// The batches that can be in memory at once: one being folded, one waiting and one being read.
 const ABREAST: usize = 3;

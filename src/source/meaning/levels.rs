@@ -11,7 +11,7 @@ use crate::runtime::error::Result;
 use crate::runtime::time::Spelled;
 use crate::runtime::words::trimmed;
 use crate::settings::Decimal;
-use crate::source::convert::{as_numbers, as_text, has_no_values, is_bytes, mismatch, plain, strictly};
+use crate::source::cast::{as_numbers, as_text, has_no_values, is_bytes, mismatch, plain, strictly};
 
 /// How the level of missing values is shown. Its own name is empty.
 pub const MISSING_LEVEL: &str = "(missing)";

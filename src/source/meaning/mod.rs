@@ -1,172 +1,17 @@
 //! What a value means: as a number, a time, a level or a missing value. Every format asks here, in
 //! training and in scoring, and exported SQL is written from the same answers.
 
+mod holder;
 mod known;
 mod levels;
 pub mod numbers;
+mod precision;
+mod rules;
 mod times;
 
-use std::collections::BTreeMap;
-
-use arrow::array::{ArrayRef, AsArray};
-use serde::{Deserialize, Serialize};
-
+pub use self::holder::Holder;
 pub use self::known::{KnownLevels, Value};
 pub use self::levels::{Cell, Cells, MISSING_LEVEL, Naming, Stored};
-pub use self::times::{TimeClues, TimeStyle, put_seconds};
-use crate::runtime::time::{self, DateOrder, Spelled};
-use crate::settings::{Decimal, Reading};
-
-/// Every whole number below this is exact in float64.
-pub const EXACT_IN_DOUBLE: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
-/// Every whole number below this is exact in float32.
-pub const EXACT_IN_SINGLE: f64 = (1u64 << f32::MANTISSA_DIGITS) as f64;
-
-/// What held an array of values before it was decoded.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Holder {
-    /// A format with types, so that the array's type is the writer's own.
-    #[default]
-    Typed,
-    /// CSV cells, padding and all, with their column's decimal mark if that is known.
-    Csv(Option<Decimal>),
-    /// The name of a `key=value` folder.
-    Folder,
-}
-
-/// How the training rows were read. A model keeps this, and reads the rows that it scores the same way.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Conventions {
-    /// `--na-values`.
-    pub na_values: Vec<String>,
-    /// `--decimal`.
-    pub decimal: Option<Decimal>,
-    /// `--date-order`.
-    pub date_order: Option<DateOrder>,
-    /// The order that was found in each time column that needs one.
-    pub date_orders: BTreeMap<String, DateOrder>,
-}
-
-impl Conventions {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
-/// How the values of one input are read: by the options, then by what the input shows, then by a model's conventions.
-#[derive(Debug, Clone, Default)]
-pub struct Meaning {
-    /// The missing values that the user has declared: as typed, and those that are numbers or times as such.
-    pub missing_words: Vec<String>,
-    pub missing_numbers: Vec<f64>,
-    missing_times: Vec<f64>,
-    /// `--decimal` and `--date-order`, which hold whatever the input shows.
-    pub given_decimal: Option<Decimal>,
-    pub given_order: Option<DateOrder>,
-    /// A model's conventions. They settle what the input leaves open.
-    pub remembered: Conventions,
-    /// How each column that is needed as a time is written.
-    pub times: BTreeMap<String, TimeStyle>,
-}
-
-impl Meaning {
-    pub fn new(reading: &Reading, remembered: &Conventions) -> Self {
-        let mut meaning = Self {
-            given_decimal: reading.decimal,
-            given_order: reading.date_order,
-            remembered: remembered.clone(),
-            ..Self::default()
-        };
-        for word in remembered.na_values.iter().chain(&reading.na_values) {
-            meaning.declare_missing(word.trim());
-        }
-        meaning
-    }
-
-    fn declare_missing(&mut self, word: &str) {
-        if self.missing_words.iter().any(|known| known == word) {
-            return;
-        }
-        self.missing_words.push(word.to_owned());
-        if let Some(number) = word.parse::<f64>().ok().filter(|number| !number.is_nan()) {
-            self.missing_numbers.push(number);
-            self.missing_numbers.extend(widened_from_single(number));
-            self.missing_times.extend(time::from_yyyymmdd(number));
-        } else if let Spelled::Plain(time) = Spelled::of(word) {
-            self.missing_times.push(time);
-        }
-    }
-
-    /// What a model of this input must remember.
-    pub fn conventions(&self) -> Conventions {
-        let found = |(name, style): (&String, &TimeStyle)| Some((name.clone(), style.order?));
-        Conventions {
-            na_values: self.missing_words.clone(),
-            decimal: self.given_decimal,
-            date_order: self.given_order,
-            date_orders: self.times.iter().filter(|_| self.given_order.is_none()).filter_map(found).collect(),
-        }
-    }
-
-    /// The decimal mark of text that does not show its own.
-    pub fn decimal(&self) -> Option<Decimal> {
-        self.given_decimal.or(self.remembered.decimal)
-    }
-
-    /// Whether a trimmed cell stands for a missing value where a number or a time is expected.
-    #[inline]
-    pub fn is_missing(&self, cell: &[u8]) -> bool {
-        let may_be_word = !cell.last().is_some_and(u8::is_ascii_digit);
-        (may_be_word && numbers::is_missing_word(cell)) || self.is_declared_word(cell)
-    }
-
-    #[inline]
-    fn is_declared_word(&self, cell: &[u8]) -> bool {
-        self.missing_words.iter().any(|word| cell == word.as_bytes())
-    }
-
-    /// The number in a trimmed CSV cell, or NaN if it is missing.
-    #[inline]
-    pub fn number_in_csv(&self, cell: &[u8], decimal: Option<Decimal>) -> Result<f64, String> {
-        if self.is_missing(cell) { Ok(f64::NAN) } else { numbers::number(cell, decimal) }
-    }
-
-    /// The number that `text` spells, or NaN if it is missing.
-    pub fn number_in_text(&self, text: &str, holder: Holder) -> Result<f64, String> {
-        let cell = numbers::trim(text.as_bytes());
-        match holder {
-            Holder::Csv(decimal) => self.number_in_csv(cell, decimal),
-            // Programs write a point, so only a comma can be ambiguous.
-            _ if !cell.contains(&b',') => {
-                let decimal = self.decimal().unwrap_or(Decimal::Point);
-                self.number_in_csv(cell, Some(decimal)).or_else(|_| self.number_in_csv(cell, Some(Decimal::Point)))
-            }
-            _ => self.number_in_csv(cell, self.decimal()),
-        }
-    }
-
-    /// Whether these are CSV cells that all stand for a missing value.
-    pub fn are_all_missing(&self, values: &ArrayRef, holder: Holder) -> bool {
-        let cells = values.as_string_opt::<i32>().filter(|_| matches!(holder, Holder::Csv(_)));
-        cells.is_some_and(|cells| cells.iter().flatten().all(|cell| self.is_missing(cell.as_bytes())))
-    }
-
-    /// Turns each number that was declared missing into NaN, and returns whether there was one.
-    pub fn blank_missing_numbers(&self, values: &mut [f64]) -> bool {
-        let mut has_missing = false;
-        for &missing in &self.missing_numbers {
-            for value in values.iter_mut() {
-                has_missing |= *value == missing;
-                *value = if *value == missing { f64::NAN } else { *value };
-            }
-        }
-        has_missing
-    }
-}
-
-/// What `number` becomes once it has been stored as float32, if that differs and cannot be another whole number.
-pub fn widened_from_single(number: f64) -> Option<f64> {
-    let widened = f64::from(number as f32);
-    let is_whole = widened.fract() == 0.0 && widened.abs() < EXACT_IN_DOUBLE;
-    (widened != number && widened.is_finite() && !is_whole).then_some(widened)
-}
+pub use self::precision::{EXACT_IN_DOUBLE, EXACT_IN_SINGLE, widened_from_single};
+pub use self::rules::{Conventions, Meaning, TimeStyle};
+pub use self::times::TimeClues;

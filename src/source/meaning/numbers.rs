@@ -1,7 +1,7 @@
 //! A value written as text: its padding, and the ways in which people write numbers and missing values.
 
 use crate::settings::Decimal;
-use crate::source::excerpt;
+use crate::source::excerpt::excerpt;
 
 /// The words for a missing value where a number is expected, in any letter case.
 pub const MISSING_WORDS: [&str; 10] = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None", "NaT", "\\N"];

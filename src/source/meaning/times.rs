@@ -1,15 +1,14 @@
 //! Times, whether they are stored as timestamps, as text or as numbers.
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Int64Type, TimeUnit};
-use serde::Serialize;
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::DataType;
 
 use super::numbers::trim_text;
-use super::{Holder, Meaning};
+use super::{Holder, Meaning, TimeStyle};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time::{self, DateOrder, Spelled};
-use crate::source::Locate;
-use crate::source::convert::{as_numbers, as_text, has_no_values, is_text, mismatch, plain, strictly};
+use crate::source::batch::Locate;
+use crate::source::cast::{as_numbers, as_text, has_no_values, is_text, mismatch, plain, put_seconds};
 
 /// The start of the year 10,000. A larger number is milliseconds or less, or not a time at all.
 const LATEST_SECONDS: f64 = 253_402_300_800.0;
@@ -17,37 +16,6 @@ const LATEST_SECONDS: f64 = 253_402_300_800.0;
 const SHARE_OF_DATES: f64 = 0.95;
 /// The order of a column is settled once it has this many more dates that need one order than the other.
 const DECISIVE_LEAD: usize = 32;
-
-/// How one column writes its times, in every file of the input.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct TimeStyle {
-    /// The order of dates such as 03/04/2024.
-    pub order: Option<DateOrder>,
-    /// Whether numbers are dates such as 20240331, not seconds since 1970.
-    pub numbers_are_dates: bool,
-}
-
-/// Writes timestamps, dates, durations or times of day as seconds, with NaN for a null.
-pub fn put_seconds(array: &ArrayRef, to: &mut [f64]) -> Result<()> {
-    use DataType::*;
-    let per_second: i64 = match array.data_type() {
-        Timestamp(unit, _) | Duration(unit) | Time32(unit) | Time64(unit) => match unit {
-            TimeUnit::Second => 1,
-            TimeUnit::Millisecond => 1000,
-            TimeUnit::Microsecond => 1_000_000,
-            TimeUnit::Nanosecond => 1_000_000_000,
-        },
-        Date64 => 1000,
-        _ => 1,
-    };
-    let scale = if *array.data_type() == Date32 { 86_400.0 } else { 1.0 };
-    let seconds =
-        |count: i64| count.div_euclid(per_second) as f64 + count.rem_euclid(per_second) as f64 / per_second as f64;
-    for (to, count) in to.iter_mut().zip(strictly(array, &Int64)?.as_primitive::<Int64Type>()) {
-        *to = count.map_or(f64::NAN, |count| seconds(count) * scale);
-    }
-    Ok(())
-}
 
 /// One value of a column of times that is not stored as one.
 enum Written<'a> {

@@ -5,24 +5,20 @@ use std::ops::Range;
 
 use parquet::basic::CompressionCodec;
 
+use super::buffer::sized;
 use super::pages::Page;
 use super::verbatim::Verbatim;
 use crate::kernel::PADDING;
 use crate::runtime::error::{Error, Result};
 use crate::source::blob::Blob;
 
+/// The fewest bytes by which a window on a page in a file moves on.
+const MIN_WINDOW_BYTES: usize = 4096;
+/// A window takes in this many more bytes than it is expected to need.
+const WINDOW_MARGIN: usize = 64;
+
 pub fn overrun() -> Error {
     Error::damaged("a page holds fewer values than it declares")
-}
-
-/// The first `length` bytes of `buffer`, which grows to hold them and the padding.
-pub fn sized(buffer: &mut Vec<u8>, length: usize) -> &mut [u8] {
-    if buffer.len() < length + PADDING {
-        // Fresh zeros are not touched until they are written.
-        *buffer = Vec::new();
-        *buffer = vec![0; length + 4 * PADDING];
-    }
-    &mut buffer[..length]
 }
 
 /// Reads the pages of one unit.
@@ -46,7 +42,7 @@ impl<'a> Loader<'a> {
 
     /// Reads, checks and decompresses a page.
     fn load(&mut self, page: &Page, buffer: &mut Vec<u8>) -> Result<()> {
-        let levels = page.level_bytes[0] + page.level_bytes[1];
+        let levels = page.level_bytes();
         let is_raw = page.codec == CompressionCodec::UNCOMPRESSED || levels == page.size;
         if levels > page.size.min(page.stored) || (is_raw && page.stored < page.size) {
             return Err(overrun());
@@ -75,6 +71,12 @@ impl<'a> Loader<'a> {
     }
 }
 
+/// A verbatim page, of which any part can be read.
+struct Window<'a> {
+    page: &'a Page,
+    verbatim: Verbatim,
+}
+
 #[derive(Default)]
 pub struct Contents<'a> {
     buffer: Vec<u8>,
@@ -85,7 +87,7 @@ pub struct Contents<'a> {
     /// If the page is used in place, about where in memory it starts.
     address: Option<usize>,
     /// Set while only a part is held.
-    window: Option<(&'a Page, Verbatim)>,
+    window: Option<Window<'a>>,
 }
 
 impl<'a> Contents<'a> {
@@ -99,7 +101,7 @@ impl<'a> Contents<'a> {
 
     pub fn open(&mut self, loader: &mut Loader, page: &'a Page) -> Result<()> {
         self.hold(0..0);
-        self.window = Verbatim::of(page).map(|verbatim| (page, verbatim));
+        self.window = Verbatim::of(page).map(|verbatim| Window { page, verbatim });
         if self.window.is_none() { self.load(loader, page) } else { Ok(()) }
     }
 
@@ -121,7 +123,10 @@ impl<'a> Contents<'a> {
 
     /// Gives up the window, and holds the whole page.
     pub fn hold_all(&mut self, loader: &mut Loader) -> Result<()> {
-        self.window.take().map_or(Ok(()), |(page, _)| self.load(loader, page))
+        match self.window.take() {
+            Some(window) => self.load(loader, window.page),
+            None => Ok(()),
+        }
     }
 
     pub fn held(&self) -> Range<usize> {
@@ -147,17 +152,29 @@ impl<'a> Contents<'a> {
         if range.is_empty() { Ok(&[]) } else { Ok(&self.padded(loader, range.clone())?[..range.len()]) }
     }
 
+    /// Moves the window so that it holds `range`.
     fn slide(&mut self, loader: &mut Loader<'a>, range: Range<usize>) -> Result<()> {
-        let (page, verbatim) = self.window.as_mut().filter(|(page, _)| range.end <= page.size).ok_or_else(overrun)?;
+        let Window { page, verbatim } = self.window.as_mut().ok_or_else(overrun)?;
+        if range.end > page.size {
+            return Err(overrun());
+        }
         if let Some((held, bytes)) = verbatim.in_place(loader.blob, range.clone())? {
             self.address = Some(bytes.as_ptr().addr().wrapping_sub(held.start));
-            (self.held, self.in_place) = (held, Some(bytes));
+            self.held = held;
+            self.in_place = Some(bytes);
             return Ok(());
         }
         // Of a page in memory, only a range that spans a tag is copied. A map may end inside a page.
-        self.address = self.address.filter(|_| !loader.blob.held(page.offset + page.stored as u64).is_empty());
-        let reach = if self.address.is_some() { 0 } else { (page.size * loader.reach / page.values.max(1)).max(4096) };
-        (self.held, self.in_place) = (range.start..page.size.min(range.end.max(range.start + reach + 64)), None);
+        if loader.blob.held(page.offset + page.stored as u64).is_empty() {
+            self.address = None;
+        }
+        let reach = match self.address {
+            Some(_) => 0,
+            None => (page.size * loader.reach / page.values.max(1)).max(MIN_WINDOW_BYTES),
+        };
+        let end = range.end.max(range.start + reach + WINDOW_MARGIN);
+        self.held = range.start..end.min(page.size);
+        self.in_place = None;
         match verbatim.read(loader.blob, self.held.clone(), &mut self.buffer)? {
             Some(offset) => self.offset = offset,
             None => self.hold_all(loader)?,
@@ -168,7 +185,7 @@ impl<'a> Contents<'a> {
     /// Reads a few bytes from before the window, and leaves that where it is.
     #[cold]
     pub fn behind<const N: usize>(&mut self, loader: &mut Loader, at: usize) -> Result<[u8; N]> {
-        let (_, verbatim) = self.window.as_mut().ok_or_else(overrun)?;
+        let Window { verbatim, .. } = self.window.as_mut().ok_or_else(overrun)?;
         let offset = verbatim.read(loader.blob, at..at + N, &mut loader.stored)?.ok_or_else(overrun)?;
         loader.stored[offset..].first_chunk().copied().ok_or_else(overrun)
     }

@@ -18,6 +18,20 @@ const PLAIN_DICTIONARY: i64 = 2;
 const RLE: i64 = 3;
 const RLE_DICTIONARY: i64 = 8;
 
+/// In a V1 page, the levels come after their length, which takes this many bytes.
+const LEVEL_PREFIX: usize = 4;
+/// Reading one entry behind the window costs about as much as reading this many bytes of a dictionary in order.
+const BYTES_PER_STRAY_READ: usize = 1 << 10;
+/// A dictionary is large if it has this many times more entries than a tile has rows.
+const LARGE_DICTIONARY: usize = 8;
+
+/// The buffers of one decoder, which are reused from piece to piece.
+#[derive(Default)]
+pub struct Buffers {
+    pub dictionary: Vec<u8>,
+    pub page: Vec<u8>,
+}
+
 /// What the decoders of one unit share.
 pub struct Shared<'a> {
     pub loader: Loader<'a>,
@@ -46,6 +60,7 @@ struct Dictionary<'a> {
 }
 
 impl<'a> Dictionary<'a> {
+    /// Writes the entries at `indices`, of `N` bytes each, to `to`. Returns true only if all are finite.
     fn look_up<const N: usize>(
         &mut self,
         loader: &mut Loader<'a>,
@@ -54,6 +69,7 @@ impl<'a> Dictionary<'a> {
         widen: impl Fn([u8; N]) -> f64,
     ) -> Result<bool> {
         let Some(&first) = indices.first() else { return Ok(true) };
+        // One vectorised sweep finds the highest index, and leaves `strays` at 0 if the indices count up by one.
         let steps = indices.iter().zip(0u32..).map(|(index, k)| (*index, index.wrapping_sub(k) ^ first));
         let (highest, strays) =
             vectorised!(steps.fold((0, 0), |(highest, strays), (index, stray)| (index.max(highest), strays | stray)));
@@ -72,9 +88,12 @@ impl<'a> Dictionary<'a> {
         let behind = if start == 0 { 0 } else { vectorised!(indices.iter().filter(|&&index| index < start).count()) };
         match self.patience.checked_sub(behind) {
             Some(patience) => self.patience = patience,
-            None => return self.contents.hold_all(loader).and_then(|()| self.look_up(loader, indices, to, widen)),
+            None => {
+                self.contents.hold_all(loader)?;
+                return self.look_up(loader, indices, to, widen);
+            }
         }
-        let known = self.contents.get(loader, self.contents.held())?.as_chunks::<N>().0;
+        let (known, _) = self.contents.get(loader, self.contents.held())?.as_chunks::<N>();
         let last = known.len().checked_sub(1).ok_or_else(overrun)?;
         for (to, &index) in to.iter_mut().zip(indices) {
             *to = widen(known[(index.wrapping_sub(start) as usize).min(last)]);
@@ -102,7 +121,8 @@ pub struct Decoder<'a> {
     /// The rows left in the page.
     left: usize,
     /// A copy of the page's definition levels, and the place in them if the column is optional.
-    levels: (Contents<'a>, Option<Hybrid>),
+    level_bytes: Contents<'a>,
+    levels: Option<Hybrid>,
     values: Values,
 }
 
@@ -111,26 +131,33 @@ impl<'a> Decoder<'a> {
         use CompressionCodec::{SNAPPY, UNCOMPRESSED, ZSTD};
         let is_known = |page: &Page| match page.kind {
             PageKind::Dictionary => matches!(page.encoding, PLAIN | PLAIN_DICTIONARY),
-            PageKind::V1 if chunk.levels[1] > 0 && page.level_encoding != RLE => false,
+            PageKind::V1 if chunk.is_optional() && page.level_encoding != RLE => false,
             PageKind::V1 | PageKind::V2 => matches!(page.encoding, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY),
             PageKind::Other => false,
         };
         matches!(chunk.physical, Type::DOUBLE | Type::FLOAT | Type::INT32 | Type::INT64)
-            && matches!(chunk.levels, [0, 0 | 1])
+            && chunk.max_repetition == 0
+            && matches!(chunk.max_definition, 0 | 1)
             && chunk.pages.iter().all(|page| is_known(page) && matches!(page.codec, UNCOMPRESSED | SNAPPY | ZSTD))
     }
 
     /// Where in the file the verbatim pages are that these rows need, each with its padding.
     pub fn verbatim(chunk: &Chunk, rows: Range<usize>) -> impl Iterator<Item = Range<u64>> {
-        let (mut needed, mut dictionary, mut end) = (Vec::new(), None, 0);
+        let mut needed = Vec::new();
+        let mut dictionary = None;
+        let mut end = 0;
         for page in &chunk.pages {
             if page.kind == PageKind::Dictionary {
                 dictionary = Some(page);
                 continue;
             }
+            let start = end;
             end += page.values;
-            if rows.start < end && end - page.values < rows.end {
-                needed.extend(dictionary.take_if(|_| page.encoding != PLAIN).into_iter().chain([page]));
+            if rows.start < end && start < rows.end {
+                if page.encoding != PLAIN {
+                    needed.extend(dictionary.take());
+                }
+                needed.push(page);
             }
         }
         let verbatim = needed.into_iter().filter(|page| Verbatim::of(page).is_some());
@@ -138,24 +165,25 @@ impl<'a> Decoder<'a> {
     }
 
     /// A decoder that starts at row `first` of the chunk.
-    pub fn new(chunk: &'a Chunk, first: usize, [dictionary, page]: [Vec<u8>; 2]) -> Self {
+    pub fn new(chunk: &'a Chunk, first: usize, buffers: Buffers) -> Self {
         Self {
             chunk,
             pages: chunk.pages.iter(),
             skip: first,
-            dictionary: Dictionary { contents: Contents::new(dictionary), ..Dictionary::default() },
-            page: Contents::new(page),
+            dictionary: Dictionary { contents: Contents::new(buffers.dictionary), ..Dictionary::default() },
+            page: Contents::new(buffers.page),
             left: 0,
-            levels: Default::default(),
+            level_bytes: Contents::default(),
+            levels: None,
             values: Values::Plain(0..0),
         }
     }
 
-    pub fn into_buffers(self) -> [Vec<u8>; 2] {
-        [self.dictionary.contents.into_buffer(), self.page.into_buffer()]
+    pub fn into_buffers(self) -> Buffers {
+        Buffers { dictionary: self.dictionary.contents.into_buffer(), page: self.page.into_buffer() }
     }
 
-    fn item(&self) -> usize {
+    fn value_bytes(&self) -> usize {
         if matches!(self.chunk.physical, Type::DOUBLE | Type::INT64) { 8 } else { 4 }
     }
 
@@ -167,13 +195,13 @@ impl<'a> Decoder<'a> {
     #[inline]
     pub fn upcoming(&self, rows: usize) -> [Range<usize>; 2] {
         match &self.values {
-            Values::Plain(rest) => [self.page.addresses(rest.start, rows * self.item()), 0..0],
+            Values::Plain(rest) => [self.page.addresses(rest.start, rows * self.value_bytes()), 0..0],
             Values::Indices(hybrid) => {
-                let (start, length) = hybrid.upcoming(rows);
+                let indices = self.page.addresses(hybrid.next_byte(), hybrid.packed_bytes(rows));
                 // A large dictionary is mostly read in order.
-                let entries = if self.dictionary.entries > 8 * rows { rows } else { 0 };
+                let entries = if self.dictionary.entries > LARGE_DICTIONARY * rows { rows } else { 0 };
                 let Dictionary { contents, reached, .. } = &self.dictionary;
-                [self.page.addresses(start, length), contents.addresses(*reached, entries * self.item())]
+                [indices, contents.addresses(*reached, entries * self.value_bytes())]
             }
         }
     }
@@ -186,23 +214,17 @@ impl<'a> Decoder<'a> {
                 page => break page,
             }
         };
-        if let Some(dictionary) = self.dictionary.unread.take_if(|_| page.encoding != PLAIN) {
-            if dictionary.values * self.item() > dictionary.size {
-                return Err(overrun());
-            }
-            self.dictionary.contents.open(loader, dictionary)?;
-            (self.dictionary.entries, self.dictionary.patience) = (dictionary.values, dictionary.size >> 10);
+        if page.encoding != PLAIN {
+            self.open_dictionary(loader)?;
         }
         self.page.open(loader, page)?;
-        let is_optional = self.chunk.levels[1] > 0;
-        let levels = if page.kind == PageKind::V1 && is_optional {
-            4..4 + u32::from_le_bytes(*self.page.get(loader, 0..4)?.first_chunk().ok_or_else(overrun)?) as usize
-        } else {
-            page.level_bytes[0]..page.level_bytes[0] + page.level_bytes[1]
-        };
-        let values = Some(levels.end..page.size).filter(|_| levels.end <= page.size).ok_or_else(overrun)?;
-        self.levels.0.set(self.page.get(loader, levels.clone())?);
-        self.levels.1 = is_optional.then(|| Hybrid::new(0..levels.len(), 1)).transpose()?;
+        let levels = self.definition_levels(loader, page)?;
+        if levels.end > page.size {
+            return Err(overrun());
+        }
+        self.level_bytes.set(self.page.get(loader, levels.clone())?);
+        self.levels = if self.chunk.is_optional() { Some(Hybrid::new(0..levels.len(), 1)?) } else { None };
+        let values = levels.end..page.size;
         self.values = if page.encoding != PLAIN && !values.is_empty() {
             let width = self.page.get(loader, values.start..values.start + 1)?[0];
             Values::Indices(Hybrid::new(values.start + 1..values.end, width)?)
@@ -213,14 +235,41 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
+    /// Opens the dictionary's page, unless that has been done.
+    fn open_dictionary(&mut self, loader: &mut Loader<'a>) -> Result<()> {
+        let Some(page) = self.dictionary.unread.take() else { return Ok(()) };
+        if page.values * self.value_bytes() > page.size {
+            return Err(overrun());
+        }
+        self.dictionary.contents.open(loader, page)?;
+        self.dictionary.entries = page.values;
+        self.dictionary.patience = page.size / BYTES_PER_STRAY_READ;
+        Ok(())
+    }
+
+    /// Where the definition levels are in the page that has just been opened.
+    fn definition_levels(&mut self, loader: &mut Loader<'a>, page: &Page) -> Result<Range<usize>> {
+        if page.kind == PageKind::V1 && self.chunk.is_optional() {
+            let prefix = self.page.get(loader, 0..LEVEL_PREFIX)?.first_chunk().ok_or_else(overrun)?;
+            Ok(LEVEL_PREFIX..LEVEL_PREFIX + u32::from_le_bytes(*prefix) as usize)
+        } else {
+            Ok(page.repetition_bytes..page.level_bytes())
+        }
+    }
+
     /// Fills `to` with the next rows, and NaN for each null. Returns true only if all are finite.
     pub fn read(&mut self, shared: &mut Shared<'a>, to: &mut [f64]) -> Result<bool> {
-        let (mut done, mut is_finite) = (0, true);
+        let mut done = 0;
+        let mut is_finite = true;
         while done < to.len() {
             if self.left == 0 {
                 self.next_page(&mut shared.loader)?;
             }
-            let count = self.left.min(to.len() - done).min(if self.skip > 0 { self.skip } else { usize::MAX });
+            let mut count = self.left.min(to.len() - done);
+            // Rows that are passed over are decoded too, and then overwritten.
+            if self.skip > 0 {
+                count = count.min(self.skip);
+            }
             is_finite &= self.read_in_page(shared, &mut to[done..done + count])?;
             self.left -= count;
             if self.skip > 0 { self.skip -= count } else { done += count }
@@ -229,7 +278,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn read_in_page(&mut self, shared: &mut Shared<'a>, to: &mut [f64]) -> Result<bool> {
-        let (contents, Some(levels)) = &mut self.levels else { return self.read_values(shared, to) };
+        let Some(levels) = &mut self.levels else { return self.read_values(shared, to) };
+        let contents = &mut self.level_bytes;
         if levels.skip_ones(contents, &mut shared.loader, to.len())? {
             return self.read_values(shared, to);
         }
@@ -241,8 +291,11 @@ impl<'a> Decoder<'a> {
         let mut end = to.len();
         while present < end {
             let null = shared.levels[..end].iter().rposition(|&level| level == 0).unwrap_or(0);
-            to.copy_within(present - (end - null - 1)..present, null + 1);
-            (present, to[null], end) = (present - (end - null - 1), f64::NAN, null);
+            let stretch = end - null - 1;
+            to.copy_within(present - stretch..present, null + 1);
+            to[null] = f64::NAN;
+            present -= stretch;
+            end = null;
         }
         Ok(is_finite)
     }
@@ -269,8 +322,9 @@ impl<'a> Decoder<'a> {
                 self.dictionary.look_up(loader, indices, to, widen)
             }
             Values::Plain(rest) => {
-                let end = rest.start + N * to.len();
-                Ok(widen_all(self.page.get(loader, std::mem::replace(&mut rest.start, end)..end)?, to, widen))
+                let bytes = rest.start..rest.start + N * to.len();
+                rest.start = bytes.end;
+                Ok(widen_all(self.page.get(loader, bytes)?, to, widen))
             }
         }
     }

@@ -10,20 +10,26 @@ use parquet::file::metadata::{
     ParquetStatisticsPolicy,
 };
 
-use super::pages;
+use super::thrift::{STRUCT, Thrift};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::panics::outside_decoder;
 use crate::source::blob::Blob;
 
+/// A file ends with the length of its footer and four magic bytes.
+const TAIL_BYTES: u64 = 8;
+/// The id of the field `encryption_algorithm` of `FileMetaData`.
+const ENCRYPTION: i64 = 8;
+
 pub fn footer(blob: &Blob, statistics: ParquetStatisticsPolicy) -> Result<ArrowReaderMetadata> {
-    let tail = blob.bytes(blob.size.saturating_sub(8)..blob.size)?;
+    let tail = blob.bytes(blob.size.saturating_sub(TAIL_BYTES)..blob.size)?;
     let length = match tail[..] {
         [a, b, c, d, b'P', b'A', b'R', b'1'] => u64::from(u32::from_le_bytes([a, b, c, d])),
-        [.., b'P', b'A', b'R', b'E'] => return Err(pages::encrypted()),
+        [.., b'P', b'A', b'R', b'E'] => return Err(encrypted()),
         _ => return Err(Error::damaged("it does not end as a Parquet file does")),
     };
-    let bytes = blob.bytes((blob.size - 8).saturating_sub(length)..blob.size - 8)?;
-    pages::check_footer(&bytes)?;
+    let end = blob.size - TAIL_BYTES;
+    let bytes = blob.bytes(end.saturating_sub(length)..end)?;
+    check_footer(&bytes)?;
     let options = ParquetMetaDataOptions::new().with_column_stats_policy(statistics);
     let options = options.with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
     let metadata = outside_decoder(|| ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options)))?;
@@ -35,10 +41,31 @@ pub fn footer(blob: &Blob, statistics: ParquetStatisticsPolicy) -> Result<ArrowR
     Ok(with_true_types(footer))
 }
 
+fn encrypted() -> Error {
+    Error::input("the file is encrypted; decrypt it first")
+}
+
+/// Fails if a footer declares a list longer than itself, which its parser would allocate, or encrypted columns.
+fn check_footer(footer: &[u8]) -> Result<()> {
+    Thrift::new(footer, footer.len() as u64).fields(|thrift, id, kind| match (id, kind) {
+        (ENCRYPTION, STRUCT) => Err(encrypted()),
+        _ => thrift.skip(kind, 1),
+    })
+}
+
+/// The rows of all row groups, none of which has a negative length.
+pub fn total_rows(metadata: &ParquetMetaData) -> u64 {
+    let mut rows = 0u64;
+    for group in metadata.row_groups() {
+        rows = rows.saturating_add(group.num_rows() as u64);
+    }
+    rows
+}
+
 /// Some writers leave the file's own count of rows at 0, and the Arrow reader reads no more than that.
 fn with_all_rows(metadata: ParquetMetaData) -> ParquetMetaData {
     let file = metadata.file_metadata();
-    let rows = metadata.row_groups().iter().fold(0i64, |rows, group| rows.saturating_add(group.num_rows()));
+    let rows = i64::try_from(total_rows(&metadata)).unwrap_or(i64::MAX);
     if file.num_rows() >= rows {
         return metadata;
     }

@@ -6,6 +6,14 @@ use super::contents::{Contents, Loader, overrun};
 use crate::kernel::unpack;
 use crate::runtime::error::{Error, Result};
 
+/// The most bits of a value.
+const MAX_WIDTH: u8 = 32;
+/// The head of a run is a varint of up to five bytes, and a repeated value takes up to four.
+const MAX_HEAD_BYTES: usize = 5;
+const MAX_VALUE_BYTES: usize = 4;
+/// Packed values come in groups of this many.
+const GROUP: usize = 8;
+
 /// A place in a sequence of runs. The contents that hold them are passed to each call.
 #[derive(Debug, Clone, Default)]
 pub struct Hybrid {
@@ -22,44 +30,66 @@ pub struct Hybrid {
 
 impl Hybrid {
     pub fn new(range: Range<usize>, width: u8) -> Result<Self> {
-        match width {
-            0..=32 => Ok(Self { rest: range, width: width.into(), ..Self::default() }),
-            _ => Err(Error::damaged("a page declares indices of more than 32 bits")),
+        if width > MAX_WIDTH {
+            return Err(Error::damaged("a page declares indices of more than 32 bits"));
         }
+        Ok(Self { rest: range, width: width.into(), ..Self::default() })
     }
 
+    /// Moves to the next run that has values, unless some are left in this one.
     fn begin_run<'a>(&mut self, contents: &mut Contents<'a>, loader: &mut Loader<'a>) -> Result<()> {
         while self.left == 0 {
-            // A head takes up to five bytes, and a repeated value up to four.
-            let mut bytes = contents.get(loader, self.rest.start..self.rest.end.min(self.rest.start + 9))?.iter();
-            let mut next = || self.rest.next().and(bytes.next()).map(|&byte| usize::from(byte)).ok_or_else(overrun);
+            let end = self.rest.end.min(self.rest.start + MAX_HEAD_BYTES + MAX_VALUE_BYTES);
+            let mut bytes = contents.get(loader, self.rest.start..end)?.iter();
+            let mut next_byte = || {
+                let byte = *bytes.next().ok_or_else(overrun)?;
+                self.rest.start += 1;
+                Ok::<_, Error>(usize::from(byte))
+            };
             let mut head = 0;
-            for shift in (0..35).step_by(7) {
-                let byte = next()?;
-                head |= (byte & 0x7f) << shift;
+            for k in 0..MAX_HEAD_BYTES {
+                let byte = next_byte()?;
+                head |= (byte & 0x7f) << (7 * k);
                 if byte < 0x80 {
                     break;
                 }
             }
+            // The head counts the groups of a packed run, or the values of a repeated one.
+            let is_packed = head & 1 == 1;
             let count = head >> 1;
-            if head & 1 == 0 || self.width == 0 {
-                let value =
-                    (0..self.width.div_ceil(8)).try_fold(0, |value, k| next().map(|byte| value | byte << (8 * k)));
-                (self.left, self.repeated) = (if head & 1 == 0 { count } else { 8 * count }, Some(value? as u32));
+            if is_packed && self.width > 0 {
+                self.begin_packed_run(count);
             } else {
-                // Some writers cut the last group short.
-                let length = (count * self.width).min(self.rest.len());
-                self.left = if length == count * self.width { 8 * count } else { 8 * length / self.width };
-                (self.repeated, self.bit) = (None, self.rest.start * 8);
-                self.rest.start += length;
+                let mut value = 0;
+                for k in 0..self.width.div_ceil(8) {
+                    value |= next_byte()? << (8 * k);
+                }
+                self.left = if is_packed { GROUP * count } else { count };
+                self.repeated = Some(value as u32);
             }
         }
         Ok(())
     }
 
-    /// Where the next `count` packed values are: their first byte, and their length.
-    pub fn upcoming(&self, count: usize) -> (usize, usize) {
-        (if self.repeated.is_some() { self.rest.start } else { self.bit / 8 }, count * self.width / 8)
+    #[inline]
+    fn begin_packed_run(&mut self, groups: usize) {
+        let declared_bytes = groups * self.width;
+        // Some writers cut the last group short.
+        let bytes = declared_bytes.min(self.rest.len());
+        self.left = if bytes == declared_bytes { GROUP * groups } else { 8 * bytes / self.width };
+        self.repeated = None;
+        self.bit = self.rest.start * 8;
+        self.rest.start += bytes;
+    }
+
+    /// The byte at which the next values start.
+    pub fn next_byte(&self) -> usize {
+        if self.repeated.is_some() { self.rest.start } else { self.bit / 8 }
+    }
+
+    /// The bytes that `count` packed values take.
+    pub fn packed_bytes(&self, count: usize) -> usize {
+        count * self.width / 8
     }
 
     /// Passes `count` levels if they are all 1 and in one run.
@@ -71,15 +101,17 @@ impl Hybrid {
     ) -> Result<bool> {
         self.begin_run(contents, loader)?;
         let is_run = self.repeated == Some(1) && self.left >= count;
-        self.left -= if is_run { count } else { 0 };
+        if is_run {
+            self.left -= count;
+        }
         Ok(is_run)
     }
 
     pub fn read<'a>(&mut self, contents: &mut Contents<'a>, loader: &mut Loader<'a>, mut to: &mut [u32]) -> Result<()> {
         while !to.is_empty() {
             self.begin_run(contents, loader)?;
-            let now;
-            (now, to) = to.split_at_mut(self.left.min(to.len()));
+            let (now, later) = to.split_at_mut(self.left.min(to.len()));
+            to = later;
             self.left -= now.len();
             if let Some(value) = self.repeated {
                 now.fill(value);

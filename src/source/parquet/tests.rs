@@ -1,19 +1,32 @@
 //! The fast decoder against its plain twin, the Arrow reader.
 
-use arrow::array::{ArrayRef, Float64Array};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Float64Array, RecordBatch};
+use arrow::datatypes::DataType;
 use fastrand::Rng;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
+use parquet::file::metadata::ParquetStatisticsPolicy;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
-use super::*;
+use super::contents::Loader;
+use super::decode::{Buffers, Decoder, Shared};
+use super::footer::footer;
+use super::reader::{Reader, next_batch};
+use super::{contents, pages, verbatim};
+use crate::runtime::error::Error;
 use crate::source::as_numbers;
+use crate::source::blob::Blob;
+use crate::source::request::Form;
+use crate::source::selection::{Selection, Wanted};
 
 fn file(rng: &mut Rng) -> Vec<u8> {
     let rows = rng.usize(1..6000);
     let mut column = |kind: DataType| {
-        let (distinct, nulls, run) =
-            (1i32 << rng.u32(..20), [0.0, 0.0, 0.002, 0.5, 1.0][rng.usize(..5)], [1, 1, 50][rng.usize(..3)]);
+        let distinct = 1i32 << rng.u32(..20);
+        let nulls = [0.0, 0.0, 0.002, 0.5, 1.0][rng.usize(..5)];
+        let run = [1, 1, 50][rng.usize(..3)];
         let values =
             std::iter::repeat_with(|| (rng.f64() >= nulls).then(|| f64::from(rng.i32(-distinct..distinct)) / 4.0));
         let values: ArrayRef =
@@ -53,46 +66,47 @@ fn partly_held(blob: &Blob, rng: &mut Rng) -> Blob {
 /// Checks every column that the fast decoder takes, from a random row on, and returns how many it took.
 fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
     let blob = Blob::of(bytes);
-    let (footer, mut compared) = (footer(&blob, ParquetStatisticsPolicy::SkipAll).unwrap(), 0);
-    for (j, group) in (0..footer.schema().fields().len())
-        .flat_map(|j| (0..footer.metadata().num_row_groups()).map(move |group| (j, group)))
-    {
+    let footer = footer(&blob, ParquetStatisticsPolicy::SkipAll).unwrap();
+    let mut compared = 0;
+    for j in 0..footer.schema().fields().len() {
         let selection = Selection { columns: vec![Wanted::new(j, Form::Number(0))], rows: 512, ..Selection::default() };
-        let (reader, rows) = (
-            Reader::new(blob.clone(), footer.clone(), selection),
-            footer.metadata().row_group(group).num_rows() as usize,
-        );
-        let Some((_, chunks)) =
-            reader.load(group, false).ok().filter(|(_, chunks)| rows > 0 && reader.fast_column(0, chunks).is_some())
-        else {
-            continue;
-        };
-        let expected = next_batch(&mut reader.arrow_batches(blob.clone(), group, 0..rows, &[0], rows).unwrap(), rows);
-        let first = if rng.bool() || expected.is_err() { 0 } else { rng.usize(..rows) };
-        let blob = partly_held(&blob, rng);
-        let (mut decoder, mut shared) = (
-            Decoder::new(&chunks[0][0], first, Default::default()),
-            Shared::new(Loader::new(&blob, Vec::new(), 1 << rng.u32(..16))),
-        );
-        let mut found = vec![0.0; rows - first];
-        let read = found.chunks_mut(rng.usize(1..600)).try_for_each(|part| {
-            let is_finite = decoder.read(&mut shared, part)?;
-            assert!(!is_finite || part.iter().all(|x| x.is_finite()));
-            Ok::<_, Error>(())
-        });
-        assert_eq!(read.is_ok(), expected.is_ok(), "{}: {read:?} {:?}", reader.name(0), expected.as_ref().err());
-        for (found, expected) in expected
-            .iter()
-            .flat_map(|batch| found.iter().zip(Vec::from_iter(as_numbers(batch.column(0)).unwrap().iter().skip(first))))
-        {
-            assert!(
-                expected.filter(|x| !x.is_nan()).map_or(found.is_nan(), |x| x.to_bits() == found.to_bits()),
-                "{found} is not {expected:?}"
-            );
+        let reader = Reader::new(blob.clone(), footer.clone(), selection);
+        for group in 0..footer.metadata().num_row_groups() {
+            let Ok(chunks) = reader.chunks(&blob, group) else { continue };
+            if reader.row_group(group).num_rows() > 0 && reader.fast_column(0, &chunks).is_some() {
+                compare_chunk(&reader, group, &chunks[0][0], rng);
+                compared += 1;
+            }
         }
-        compared += 1;
     }
     compared
+}
+
+fn compare_chunk(reader: &Reader, group: usize, chunk: &pages::Chunk, rng: &mut Rng) {
+    let rows = reader.row_group(group).num_rows() as usize;
+    let expected =
+        next_batch(&mut reader.arrow_batches(reader.blob.clone(), group, 0..rows, &[0], rows).unwrap(), rows);
+    let first = if rng.bool() || expected.is_err() { 0 } else { rng.usize(..rows) };
+    let blob = partly_held(&reader.blob, rng);
+    let mut decoder = Decoder::new(chunk, first, Buffers::default());
+    let mut shared = Shared::new(Loader::new(&blob, Vec::new(), 1 << rng.u32(..16)));
+    let mut found = vec![0.0; rows - first];
+    let read = found.chunks_mut(rng.usize(1..600)).try_for_each(|part| {
+        let is_finite = decoder.read(&mut shared, part)?;
+        assert!(!is_finite || part.iter().all(|x| x.is_finite()));
+        Ok::<_, Error>(())
+    });
+    assert_eq!(read.is_ok(), expected.is_ok(), "{}: {read:?} {:?}", reader.name(0), expected.as_ref().err());
+    let Ok(expected) = expected else { return };
+    let expected = as_numbers(expected.column(0)).unwrap();
+    for (found, expected) in found.iter().zip(expected.iter().skip(first)) {
+        match expected {
+            Some(expected) if !expected.is_nan() => {
+                assert_eq!(found.to_bits(), expected.to_bits(), "{found} is not {expected}")
+            }
+            _ => assert!(found.is_nan(), "{found} is not missing"),
+        }
+    }
 }
 
 #[test]
@@ -107,8 +121,9 @@ fn the_fast_decoder_equals_the_arrow_reader() {
 fn verbatim_pages_and_dictionaries_equal_the_arrow_reader() {
     for seed in 0..120 {
         let mut rng = Rng::with_seed(seed);
-        let (rows, repeats, nulls) =
-            (rng.usize(17_000..70_000), [0.0, 0.001, 0.1][seed as usize % 3], [0.0, 0.01][rng.usize(..2)]);
+        let rows = rng.usize(17_000..70_000);
+        let repeats = [0.0, 0.001, 0.1][seed as usize % 3];
+        let nulls = [0.0, 0.01][rng.usize(..2)];
         let mut values: Vec<Option<f64>> = Vec::new();
         for row in 0..rows {
             values.push(if row > 0 && rng.f64() < repeats {
@@ -141,7 +156,9 @@ fn verbatim_pages_and_dictionaries_equal_the_arrow_reader() {
 fn a_page_that_only_seems_verbatim_is_decompressed() {
     let mut expected = vec![0; 5 << 15];
     Rng::with_seed(0).fill(&mut expected);
-    let (mut stored, mut rest) = (vec![0x80, 0x80, 0x0a], &expected[..]);
+    // The length of the page, as a varint.
+    let mut stored = vec![0x80, 0x80, 0x0a];
+    let mut rest = &expected[..];
     for length in [1 << 16, 1 << 15, 1 << 16] {
         stored.extend([61 << 2, 0xff, ((length - 1) >> 8) as u8]);
         stored.extend(rest.split_off(..length).unwrap());
@@ -155,7 +172,8 @@ fn a_page_that_only_seems_verbatim_is_decompressed() {
     assert!(verbatim::Verbatim::of(&page).is_some());
     for (first, seed) in [0, 60_000, 100_000, 140_000].into_iter().cycle().zip(0..60) {
         let blob = partly_held(&Blob::of(stored.clone()), &mut Rng::with_seed(seed));
-        let (mut contents, mut loader) = (contents::Contents::default(), Loader::new(&blob, Vec::new(), 1));
+        let mut contents = contents::Contents::default();
+        let mut loader = Loader::new(&blob, Vec::new(), 1);
         contents.open(&mut loader, &page).unwrap();
         for range in (first..expected.len() - 999).step_by(999).map(|at| at..at + 999) {
             assert_eq!(contents.get(&mut loader, range.clone()).unwrap(), &expected[range]);

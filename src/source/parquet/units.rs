@@ -1,194 +1,121 @@
-//! Cuts a file's row groups into pieces, and gathers those into units.
+//! Gathers the pieces of a file's row groups into units.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, UInt64Array};
-use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use parquet::errors::ParquetError;
+use super::piece::{PIECE_BYTES, Piece, pieces_of};
+use super::read::read_piece;
+use super::reader::Reader;
+use super::statistics::{TimeSpan, outside_window};
+use crate::runtime::error::Result;
+use crate::source::mapped::mapped_bytes;
+use crate::source::unit::{MIN_GRAM_ROWS, Unit, Units};
 
-use super::decode::Decoder;
-use super::pages::Chunk;
-use super::{Chunks, Reader};
-use crate::runtime::error::{Place, Result};
-use crate::runtime::panics::outside_decoder;
-use crate::source::mapped::{mapped_bytes, worth_mapping};
-use crate::source::meaning::Holder;
-use crate::source::{Batch, Sink, Unit, Units};
+/// The fewest decoded bytes for which a unit is worth its merge.
+const MIN_UNIT_BYTES: u64 = PIECE_BYTES / 8;
+/// Each piece counts as at least this many bytes, which limits the pieces in a unit.
+const MIN_COUNTED_BYTES: u64 = 16 << 10;
 
-/// A row group is cut into pieces of about this many decoded bytes.
-const PIECE_BYTES: u64 = 128 << 20;
-/// Reaching a piece of a nested column means decoding all before it, so those are cut less.
-const NESTED_PIECES: u64 = 4;
-/// Columns this short on average are fetched together, not page by page, up to this many bytes in all.
-const SHORT_CHUNK: u64 = 64 << 10;
-const FETCHED_BYTES: u64 = 8 << 20;
-
-/// Some rows of a row group.
-pub struct Piece {
-    pub group: usize,
-    pub rows: Range<usize>,
-    /// The rows before the group.
-    pub first: u64,
-    /// Known up front, unless the group is fetched whole.
-    pub chunks: Option<Arc<Chunks>>,
-    /// Where its pages are that can be used in place.
-    pub verbatim: Vec<Range<u64>>,
-    memory: usize,
-    bytes: u64,
-    pub decoded: u64,
+pub fn units_of<'a>(reader: Reader) -> Units<'a> {
+    let mut cutter = Cutter {
+        outside: outside_window(&reader).unwrap_or_default(),
+        reader: Arc::new(reader),
+        waiting: VecDeque::new(),
+        next_group: 0,
+        rows_before: 0,
+        units_made: 0,
+    };
+    Box::new(std::iter::from_fn(move || cutter.next_unit().transpose()))
 }
 
-impl Piece {
-    /// Starts reading the pages of a piece that is only a part of its row group.
-    fn read_ahead(&self, reader: &Reader) {
-        let whole = reader.footer.metadata().row_group(self.group).num_rows() as usize;
-        let share = |Chunk { extent, .. }: &Chunk| {
-            let at =
-                |row: usize| extent.start + ((extent.end - extent.start) as f64 * row as f64 / whole as f64) as u64;
-            at(self.rows.start)..at(self.rows.end)
-        };
-        if let Some(chunks) = self.chunks.as_ref().filter(|_| self.rows.len() < whole) {
-            reader.blob.read_ahead(&Vec::from_iter(chunks.iter().flatten().map(share)));
+/// Walks through the row groups of a file.
+struct Cutter {
+    reader: Arc<Reader>,
+    /// The times of each row group that is skipped.
+    outside: Vec<Option<TimeSpan>>,
+    /// The pieces of the latest row group that are in no unit yet.
+    waiting: VecDeque<Piece>,
+    /// The first row group that has not been cut, and the rows before it.
+    next_group: usize,
+    rows_before: u64,
+    units_made: usize,
+}
+
+impl Cutter {
+    fn next_unit<'a>(&mut self) -> Result<Option<Unit<'a>>> {
+        let is_read = self.units_made >= self.reader.selection.first_read;
+        self.units_made += 1;
+        let mut gathered = Gathered::default();
+        // Small row groups are gathered until a unit is worth its merge.
+        while !gathered.is_enough() {
+            if let Some(piece) = self.waiting.pop_front() {
+                if is_read {
+                    piece.read_ahead(&self.reader);
+                }
+                gathered.add(piece);
+            } else if self.next_group < self.reader.footer.metadata().num_row_groups() {
+                self.cut_next_group(&mut gathered, is_read)?;
+            } else {
+                break;
+            }
         }
+        Ok(gathered.into_unit(self.reader.clone()))
+    }
+
+    /// Queues the pieces of the next row group, or notes in `gathered` that it is skipped.
+    fn cut_next_group(&mut self, gathered: &mut Gathered, is_read: bool) -> Result<()> {
+        let group = self.next_group;
+        let rows = self.reader.row_group(group).num_rows() as u64;
+        if let Some(times) = self.outside.get(group).copied().flatten() {
+            gathered.skip(times);
+        } else if rows > 0 {
+            self.waiting.extend(pieces_of(&self.reader, group, self.rows_before, is_read)?);
+        }
+        self.next_group += 1;
+        self.rows_before = self.rows_before.saturating_add(rows);
+        Ok(())
     }
 }
 
-impl Reader {
-    /// The earliest and the latest time in each row group that lies wholly outside the window.
-    fn outside_window(&self) -> Option<Vec<Option<(f64, f64)>>> {
-        let window = self.selection.window.as_ref()?;
-        let groups = self.footer.metadata().row_groups();
-        let field = self.footer.schema().field(window.column);
-        // Text sorts by its spelling, not by its time.
-        if !field.data_type().is_temporal() && !field.data_type().is_numeric() {
+/// A unit in the making.
+#[derive(Default)]
+struct Gathered {
+    pieces: Vec<Piece>,
+    decoded_bytes: u64,
+    rows: u64,
+    skipped: Option<TimeSpan>,
+}
+
+impl Gathered {
+    fn is_enough(&self) -> bool {
+        let has_enough_rows = self.rows >= MIN_GRAM_ROWS as u64;
+        self.decoded_bytes >= if has_enough_rows { MIN_UNIT_BYTES } else { PIECE_BYTES }
+    }
+
+    fn add(&mut self, piece: Piece) {
+        self.decoded_bytes += piece.decoded_bytes.max(MIN_COUNTED_BYTES);
+        self.rows += piece.rows.len() as u64;
+        self.pieces.push(piece);
+    }
+
+    fn skip(&mut self, times: TimeSpan) {
+        self.skipped = Some(self.skipped.map_or(times, |skipped| skipped.merge(times)));
+    }
+
+    fn into_unit<'a>(self, reader: Arc<Reader>) -> Option<Unit<'a>> {
+        let Self { pieces, rows, skipped, .. } = self;
+        if pieces.is_empty() && skipped.is_none() {
             return None;
         }
-        let statistics = outside_decoder(|| {
-            let converter =
-                StatisticsConverter::try_new(field.name(), self.footer.schema(), self.footer.parquet_schema())?
-                    .with_missing_null_counts_as_zero(false);
-            let bounds = [converter.row_group_mins(groups)?, converter.row_group_maxes(groups)?];
-            let counts = [converter.row_group_null_counts(groups)?, converter.row_group_nan_counts(groups)?];
-            Ok::<_, ParquetError>((bounds, counts))
-        });
-        let (bounds, [nulls, nans]) = statistics.ok()?;
-        let [earliest, latest] = bounds.map(|bounds| {
-            let mut seconds = vec![f64::NAN; groups.len()];
-            let nowhere = &|_| Place::Row(0);
-            let read = self.selection.meaning.put_times(&window.name, &bounds, Holder::Typed, nowhere, &mut seconds);
-            read.ok().map(|()| seconds)
-        });
-        let (earliest, latest) = (earliest?, latest?);
-        let outside = |group: usize| {
-            // A missing time is an error that skipping would hide, so the counts must say that there is none.
-            let is_zero = |counts: &UInt64Array| counts.is_valid(group) && counts.value(group) == 0;
-            let has_every_time = is_zero(&nulls) && (!field.data_type().is_floating() || is_zero(&nans));
-            let (earliest, latest) = (earliest[group], latest[group]);
-            let is_outside = earliest <= latest && (latest < window.range.start || earliest >= window.range.end);
-            (has_every_time && is_outside).then_some((earliest, latest))
-        };
-        Some((0..groups.len()).map(outside).collect())
-    }
-
-    fn pieces(&self, group: usize, first: u64, is_read: bool) -> Result<Vec<Piece>> {
-        let (metadata, ranges) = (self.footer.metadata().row_group(group), self.ranges(group)?);
-        let leaves = || self.leaves.iter().flat_map(Range::clone).map(|leaf| metadata.column(leaf));
-        let sizes =
-            || leaves().map(|leaf| (leaf.num_values().max(leaf.uncompressed_size() / 8).max(0) as u64).min(1 << 40));
-        let (rows, decoded) = (metadata.num_rows() as u64, 8 * sizes().sum::<u64>());
-        let is_nested = leaves().any(|leaf| leaf.column_descr().max_rep_level() > 0);
-        let stored: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-        let is_short = stored.max(decoded) <= FETCHED_BYTES && stored <= SHORT_CHUNK * ranges.len() as u64;
-        let is_fetched = self.blob.is_remote() || is_short;
-        let count = match is_fetched {
-            true => 1,
-            false => (decoded / PIECE_BYTES)
-                .max(rows >> 20)
-                .min(rows >> 16)
-                .clamp(1, if is_nested { NESTED_PIECES } else { u64::MAX }),
-        };
-        let (chunks, memory) = if is_fetched {
-            let page =
-                |leaf: &parquet::file::metadata::ColumnChunkMetaData| leaf.uncompressed_size().clamp(0, 4 << 20) as u64;
-            (None, (2 * stored.min(FETCHED_BYTES) + stored + leaves().map(page).sum::<u64>()) as usize)
-        } else {
-            if count == 1 && is_read {
-                self.blob.read_ahead(&ranges);
+        let memory = pieces.iter().map(|piece| piece.memory).max().unwrap_or(0);
+        let mappable = pieces.iter().map(|piece| mapped_bytes(&piece.verbatim)).max().unwrap_or(0);
+        let bytes = pieces.iter().map(|piece| piece.stored_bytes).sum();
+        let unit = Unit::new(memory, bytes, rows, move |batch, sink| {
+            for piece in &pieces {
+                read_piece(&reader, piece, batch, sink)?;
             }
-            let chunks = self.load(group, false)?.1;
-            let is_fast = |k: usize| self.fast_column(k, &chunks).is_some();
-            let memory = chunks
-                .iter()
-                .enumerate()
-                .flat_map(|(k, leaves)| leaves.iter().map(move |chunk| chunk.memory(is_fast(k))));
-            let largest = chunks.iter().flatten().flat_map(|chunk| &chunk.pages).map(|page| page.stored).max();
-            let memory = memory.sum::<usize>() + largest.unwrap_or(0);
-            (Some(Arc::new(chunks)), memory)
-        };
-        let batch_bytes = (decoded / rows) as usize * self.batch_rows(decoded / rows).min(rows as usize);
-        let is_fast = |chunks: &Arc<Chunks>| (0..chunks.len()).all(|k| self.fast_column(k, chunks).is_some());
-        let memory = memory + if chunks.as_ref().is_some_and(is_fast) { 0 } else { 3 * batch_bytes };
-        let cut = |piece: u64| (u128::from(rows) * u128::from(piece) / u128::from(count)) as usize;
-        let (bytes, decoded) = (metadata.compressed_size().max(0) as u64 / count, decoded / count);
-        let verbatim = |rows: Range<usize>| {
-            let Some(chunks) = &chunks else { return Vec::new() };
-            let fast = (0..chunks.len()).filter(|&k| self.fast_column(k, chunks).is_some());
-            worth_mapping(&Vec::from_iter(fast.flat_map(|k| Decoder::verbatim(&chunks[k][0], rows.clone()))))
-        };
-        let piece = |piece| Piece {
-            group,
-            rows: cut(piece)..cut(piece + 1),
-            first,
-            chunks: chunks.clone(),
-            verbatim: verbatim(cut(piece)..cut(piece + 1)),
-            memory,
-            bytes,
-            decoded,
-        };
-        Ok((0..count).map(piece).collect())
-    }
-
-    pub fn units<'a>(self) -> Result<Units<'a>> {
-        let outside = self.outside_window().unwrap_or_default();
-        let (reader, mut waiting, mut group, mut first) = (Arc::new(self), VecDeque::new(), 0, 0);
-        let mut next = move |number: usize| {
-            let is_read = number >= reader.selection.first_read;
-            let (groups, mut pieces, mut skipped) =
-                (reader.footer.metadata().row_groups(), Vec::new(), None::<(f64, f64)>);
-            // Small row groups are gathered until a unit is worth its merge.
-            let (mut decoded, mut rows) = (0, 0);
-            while decoded < PIECE_BYTES / 8 || (rows < 4096 && decoded < PIECE_BYTES) {
-                if let Some(piece @ Piece { .. }) = waiting.pop_front() {
-                    (decoded, rows) = (decoded + piece.decoded.max(1 << 14), rows + piece.rows.len() as u64);
-                    if is_read {
-                        piece.read_ahead(&reader);
-                    }
-                    pieces.push(piece);
-                    continue;
-                }
-                let Some(metadata) = groups.get(group) else { break };
-                match outside.get(group) {
-                    Some(&Some((from, to))) => {
-                        skipped = Some(skipped.map_or((from, to), |(a, b)| (a.min(from), b.max(to))))
-                    }
-                    _ if metadata.num_rows() > 0 => waiting.extend(reader.pieces(group, first, is_read)?),
-                    _ => {}
-                }
-                (group, first) = (group + 1, first.saturating_add(metadata.num_rows() as u64));
-            }
-            let memory = pieces.iter().map(|piece| piece.memory).max();
-            let mappable = pieces.iter().map(|piece| mapped_bytes(&piece.verbatim)).max().unwrap_or(0);
-            let bytes = pieces.iter().map(|piece| piece.bytes).sum();
-            let reader = reader.clone();
-            Ok((memory.is_some() || skipped.is_some()).then(|| {
-                let read = move |batch: &mut Batch, sink: Sink| {
-                    pieces.iter().try_for_each(|piece| reader.read(piece, batch, sink))
-                };
-                Unit { mappable, skipped_times: skipped, ..Unit::new(memory.unwrap_or(0), bytes, rows, read) }
-            }))
-        };
-        Ok(Box::new((0..).map_while(move |number| next(number).transpose())))
+            Ok(())
+        });
+        Some(Unit { mappable, skipped_times: skipped.map(|times| (times.earliest, times.latest)), ..unit })
     }
 }

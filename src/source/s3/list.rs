@@ -6,11 +6,13 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, future};
 use object_store::{ObjectMeta, ObjectStoreExt};
 
-use super::{Bucket, Object, path};
+use super::bucket::{Bucket, path};
+use super::object::Object;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::settings::Reading;
+use crate::source::address::is_pattern;
 use crate::source::blob::{Found, Location};
-use crate::source::find::{Listing, is_pattern};
+use crate::source::listing::Listing;
 use crate::source::tables::{self, MARKER_FOLDERS, TableFormat};
 use crate::source::{clutter, delta};
 
@@ -61,7 +63,7 @@ impl Bucket {
         let name = self.address(object.location.as_ref());
         let version = object.e_tag.clone().unwrap_or_else(|| object.last_modified.to_rfc3339());
         let size = object.size;
-        let location = Location::Remote(Object(self.clone(), Arc::new(object)));
+        let location = Location::Remote(Object { bucket: self.clone(), metadata: Arc::new(object) });
         let stamp = format!("{size} {version}");
         Found { identity: name.clone(), name, location, size, stamp, changed: None, in_table: None }
     }

@@ -1,0 +1,14 @@
+//! Where a file is, and its bytes by position, whether on disk, in S3 or already fetched.
+
+mod changed;
+mod contents;
+mod destination;
+mod found;
+#[cfg(target_os = "linux")]
+mod page_cache;
+pub(super) mod ranges;
+
+pub use self::changed::changed;
+pub use self::contents::{Blob, Cursor};
+pub use self::destination::Destination;
+pub use self::found::{Found, Location};

@@ -1,0 +1,80 @@
+//! Opens a Parquet file, and learns from its first values what its schema does not tell.
+
+use std::sync::Mutex;
+
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::file::metadata::ParquetStatisticsPolicy;
+
+use super::footer::{footer, total_rows};
+use super::reader::Reader;
+use super::units::units_of;
+use crate::runtime::error::Result;
+use crate::source::arrays;
+use crate::source::blob::{Blob, Found};
+use crate::source::column::Kind;
+use crate::source::opened::{Opened, Table};
+use crate::source::request::Form;
+use crate::source::selection::{Selection, Wanted};
+use crate::source::unit::Units;
+
+/// The rows of a column that are decoded together to learn its kind.
+const SAMPLE_ROWS: usize = 256;
+
+pub(in crate::source) fn open(file: &Found, is_sampled: bool) -> Result<Opened<'static>> {
+    let blob = file.open()?;
+    let footer = footer(&blob, ParquetStatisticsPolicy::SkipAll)?;
+    let mut columns = arrays::describe(footer.schema());
+    for (j, column) in columns.iter_mut().enumerate() {
+        if is_sampled && column.kind.needs_sample() {
+            refine_kind(&mut column.kind, j, &blob, &footer)
+                .map_err(|error| error.in_column(footer.schema().field(j).name()))?;
+        }
+    }
+    let rows = total_rows(footer.metadata());
+    let table = Box::new(ParquetFile { file: file.clone(), footer: Mutex::new(is_sampled.then_some(footer)) });
+    Ok(Opened { table, columns, rows: Some(rows) })
+}
+
+/// Reads a column until its values have told all about its kind.
+fn refine_kind(kind: &mut Kind, column: usize, blob: &Blob, footer: &ArrowReaderMetadata) -> Result<()> {
+    let columns = vec![Wanted::new(column, Form::Raw(0))];
+    let selection = Selection { columns, rows: SAMPLE_ROWS, ..Selection::default() };
+    let reader = Reader::new(blob.clone(), footer.clone(), selection);
+    for (group, metadata) in footer.metadata().row_groups().iter().enumerate() {
+        let rows = metadata.num_rows() as usize;
+        if rows == 0 {
+            continue;
+        }
+        let blob = if blob.is_remote() { reader.fetch(group)? } else { blob.clone() };
+        // Listing the pages refuses absurd sizes before the Arrow reader allocates them.
+        reader.chunks(&blob, group)?;
+        for batch in reader.arrow_batches(blob, group, 0..rows, &[0], SAMPLE_ROWS)? {
+            if kind.refine(batch?.column(0))? {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The footer is read again for each pass, so that thousands of files take no memory.
+struct ParquetFile {
+    file: Found,
+    /// The footer of a file that was sampled, which is about to be read.
+    footer: Mutex<Option<ArrowReaderMetadata>>,
+}
+
+impl Table for ParquetFile {
+    fn units(&self, selection: Selection) -> Result<Units<'_>> {
+        let blob = self.file.open()?;
+        let kept = self.footer.lock().ok().and_then(|mut kept| kept.take());
+        let footer = if selection.window.is_some() {
+            footer(&blob, ParquetStatisticsPolicy::KeepAll)?
+        } else if let Some(kept) = kept {
+            kept
+        } else {
+            footer(&blob, ParquetStatisticsPolicy::SkipAll)?
+        };
+        Ok(units_of(Reader::new(blob, footer, selection)))
+    }
+}

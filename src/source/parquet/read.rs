@@ -1,0 +1,176 @@
+//! Reads one piece of a row group, a tile at a time, with the fast decoder and the Arrow reader in step.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+
+use super::contents::Loader;
+use super::decode::{Buffers, Decoder, Shared};
+use super::piece::Piece;
+use super::reader::{Chunks, Reader, next_batch};
+use crate::kernel::{Block, prefetch_all};
+use crate::runtime::error::{Error, Place, Result};
+use crate::source::batch::{Batch, Sink};
+use crate::source::blob::Blob;
+use crate::source::convert;
+use crate::source::mapped::{SLACK, with_mapped};
+use crate::source::selection::Selection;
+
+/// The values that the windows of all columns hold together. Smaller windows stay
+/// in a nearer cache, and take more system calls.
+const WINDOW_VALUES: usize = 384_000;
+/// The fewest and the most values in the window of one column.
+const MIN_WINDOW: usize = 3072;
+const MAX_WINDOW: usize = 24_576;
+
+pub fn read_piece(reader: &Reader, piece: &Piece, batch: &mut Batch, sink: Sink) -> Result<()> {
+    let blob = if piece.chunks.is_some() { reader.blob.reopen()? } else { reader.fetch(piece.group)? };
+    let chunks = match &piece.chunks {
+        Some(chunks) => chunks.clone(),
+        None => Arc::new(reader.chunks(&blob, piece.group)?),
+    };
+    let blob = with_mapped(blob, &piece.verbatim, room_to_map(reader, piece, batch));
+    let mut fast = FastColumns::new(reader, &blob, &chunks, piece.rows.start, std::mem::take(&mut batch.buffers));
+    let slow = ArrowColumns::new(reader, &blob, &chunks, piece);
+    let mut arrow_batches = if slow.chosen.is_empty() { None } else { Some(slow.open(&slow.chosen)?) };
+    let tile_rows = reader.selection.rows;
+
+    for start in piece.rows.clone().step_by(slow.batch_rows) {
+        let length = slow.batch_rows.min(piece.rows.end - start);
+        let arrays = match &mut arrow_batches {
+            Some(batches) => Some(next_batch(batches, length).map_err(|error| slow.blame(error))?),
+            None => None,
+        };
+        for at in (0..length).step_by(tile_rows) {
+            let rows = at..length.min(at + tile_rows);
+            let first = piece.rows_before_group + (start + at) as u64;
+            fast.decode(rows.len(), &mut batch.tile.numbers)?;
+            if let Some(arrays) = &arrays {
+                slow.put(arrays, rows.clone(), first, batch)?;
+            }
+            batch.tile.rows = rows.len();
+            sink(batch, &|row| Place::Row(first + row as u64 + 1))?;
+        }
+    }
+    batch.buffers = fast.into_buffers();
+    Ok(())
+}
+
+/// The memory in which the piece may map its verbatim pages. It is 0 where copying them is as fast.
+fn room_to_map(reader: &Reader, piece: &Piece, batch: &Batch) -> usize {
+    let Some(first) = piece.verbatim.first() else { return 0 };
+    let pays = batch.room >= SLACK && (batch.is_heavy || reader.is_cheap_to_map(first));
+    if pays { batch.room } else { 0 }
+}
+
+struct FastColumn<'a> {
+    /// Its place in the selection, and in the tile.
+    selected: usize,
+    in_tile: usize,
+    decoder: Decoder<'a>,
+}
+
+/// The columns that are decoded straight from their pages.
+struct FastColumns<'a> {
+    reader: &'a Reader,
+    columns: Vec<FastColumn<'a>>,
+    shared: Shared<'a>,
+}
+
+impl<'a> FastColumns<'a> {
+    /// `buffers` are those of the last piece, in the order of [`Self::into_buffers`].
+    fn new(reader: &'a Reader, blob: &'a Blob, chunks: &'a Chunks, first_row: usize, buffers: Vec<Vec<u8>>) -> Self {
+        let mut buffers = buffers.into_iter();
+        let mut next_buffer = || buffers.next().unwrap_or_default();
+        let window = (WINDOW_VALUES / chunks.len().max(1)).clamp(MIN_WINDOW, MAX_WINDOW);
+        let shared = Shared::new(Loader::new(blob, next_buffer(), window.next_multiple_of(reader.selection.rows)));
+        let mut columns = Vec::new();
+        for (selected, leaves) in chunks.iter().enumerate() {
+            if let Some(in_tile) = reader.fast_column(selected, chunks) {
+                let buffers = Buffers { dictionary: next_buffer(), page: next_buffer() };
+                columns.push(FastColumn { selected, in_tile, decoder: Decoder::new(&leaves[0], first_row, buffers) });
+            }
+        }
+        Self { reader, columns, shared }
+    }
+
+    /// Decodes the next `rows` rows of each column to its column of the tile.
+    fn decode(&mut self, rows: usize, tile: &mut Block) -> Result<()> {
+        for at in 0..self.columns.len() {
+            // What is not yet in cache is fetched just before its column's turn.
+            if let Some(next) = self.columns.get(at + 1) {
+                for addresses in next.decoder.upcoming(rows) {
+                    prefetch_all(addresses);
+                }
+            }
+            let column = &mut self.columns[at];
+            let read = column.decoder.read(&mut self.shared, &mut tile.column_mut(column.in_tile)[..rows]);
+            let is_finite = read.map_err(|error| error.in_column(self.reader.name(column.selected)))?;
+            tile.note_finite(column.in_tile..column.in_tile + 1, is_finite);
+            if tile.looks_ahead() && column.decoder.is_in_place() {
+                for addresses in column.decoder.upcoming(rows) {
+                    tile.ahead.push(addresses);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn into_buffers(self) -> Vec<Vec<u8>> {
+        let mut buffers = vec![self.shared.loader.into_buffer()];
+        for column in self.columns {
+            let Buffers { dictionary, page } = column.decoder.into_buffers();
+            buffers.extend([dictionary, page]);
+        }
+        buffers
+    }
+}
+
+/// The columns that go through the Arrow reader.
+struct ArrowColumns<'a> {
+    reader: &'a Reader,
+    blob: &'a Blob,
+    piece: &'a Piece,
+    /// Their places in the selection.
+    chosen: Vec<usize>,
+    /// Their distinct places in the file, ascending, which is their order in a batch of the Arrow reader.
+    projection: Vec<usize>,
+    batch_rows: usize,
+}
+
+impl<'a> ArrowColumns<'a> {
+    fn new(reader: &'a Reader, blob: &'a Blob, chunks: &Chunks, piece: &'a Piece) -> Self {
+        let chosen = Vec::from_iter((0..chunks.len()).filter(|&k| reader.fast_column(k, chunks).is_none()));
+        let projection = Selection::projection(chosen.iter().map(|&k| reader.selection.columns[k].column));
+        let batch_rows = reader.batch_rows(piece.decoded_bytes / piece.rows.len() as u64);
+        Self { reader, blob, piece, chosen, projection, batch_rows }
+    }
+
+    fn open(&self, chosen: &[usize]) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        self.reader.arrow_batches(self.blob.clone(), self.piece.group, self.piece.rows.clone(), chosen, self.batch_rows)
+    }
+
+    /// Names the column that caused `error`. The Arrow reader does not say which failed, so each is tried alone.
+    fn blame(&self, error: Error) -> Error {
+        for &k in &self.chosen {
+            let is_readable = self.open(&[k]).is_ok_and(|mut batches| batches.all(|batch| batch.is_ok()));
+            if !is_readable {
+                return error.in_column(self.reader.name(k));
+            }
+        }
+        error
+    }
+
+    /// Puts `rows` of `arrays` into the batch. `first` is their place in the file.
+    fn put(&self, arrays: &RecordBatch, rows: Range<usize>, first: u64, batch: &mut Batch) -> Result<()> {
+        let selection = &self.reader.selection;
+        for &k in &self.chosen {
+            let wanted = &selection.columns[k];
+            let array = arrays.column(self.projection.partition_point(|&column| column < wanted.column));
+            convert::put(array, wanted, rows.clone(), first, &selection.meaning, batch)
+                .map_err(|error| error.in_column(self.reader.name(k)))?;
+        }
+        Ok(())
+    }
+}

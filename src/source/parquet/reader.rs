@@ -1,0 +1,150 @@
+//! The selected columns of one file: where their pages are, and which decoder reads each.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::*;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+
+use super::decode::Decoder;
+use super::footer::with_types;
+use super::pages::{self, Chunk};
+use crate::runtime::error::{Error, Result};
+use crate::runtime::panics::outside_decoder;
+use crate::source::blob::Blob;
+use crate::source::cast;
+use crate::source::mapped::has_large_pages;
+use crate::source::request::Form;
+use crate::source::selection::{Selection, Wanted};
+
+/// The decoded bytes in a batch of the Arrow reader, and the most rows.
+const BATCH_BYTES: usize = 2 << 20;
+const MAX_BATCH_ROWS: usize = 8192;
+/// After this many pieces in small pages, the rest of a file is taken to be so too.
+const MOST_SMALL: usize = 4;
+
+/// The pages of each selected column's leaves in one row group.
+pub type Chunks = Vec<Vec<Chunk>>;
+
+/// In its methods, `k` is the place of a column in the selection.
+pub struct Reader {
+    pub blob: Blob,
+    pub footer: ArrowReaderMetadata,
+    pub selection: Selection,
+    /// The leaves of each selected column.
+    leaves: Vec<Range<usize>>,
+    /// The latest pieces that the cache held in small pages.
+    small_in_a_row: AtomicUsize,
+}
+
+impl Reader {
+    pub fn new(blob: Blob, footer: ArrowReaderMetadata, selection: Selection) -> Self {
+        let schema = footer.parquet_schema();
+        let roots: Vec<usize> = (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
+        let of_root = |j| roots.partition_point(|&root| root < j)..roots.partition_point(|&root| root <= j);
+        let leaves = selection.columns.iter().map(|wanted| of_root(wanted.column)).collect();
+        // Text comes as dictionaries, so that each level is looked up once.
+        let levels = selection.columns.iter().filter(|wanted| matches!(wanted.form, Form::Levels(_)));
+        let levels = Selection::projection(levels.map(|wanted| wanted.column));
+        let footer = with_types(footer, |j, kind| {
+            let is_wanted = cast::is_text(kind) && levels.binary_search(&j).is_ok();
+            is_wanted.then(|| DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8)))
+        });
+        Self { blob, footer, selection, leaves, small_in_a_row: 0.into() }
+    }
+
+    pub fn name(&self, k: usize) -> &str {
+        self.footer.schema().field(self.selection.columns[k].column).name()
+    }
+
+    pub fn row_group(&self, group: usize) -> &RowGroupMetaData {
+        self.footer.metadata().row_group(group)
+    }
+
+    /// What the footer says of the leaves of all selected columns in a row group.
+    pub fn leaves_in(&self, group: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
+        let metadata = self.row_group(group);
+        self.leaves.iter().flat_map(Range::clone).map(|leaf| metadata.column(leaf))
+    }
+
+    /// Where those leaves are in the file.
+    pub fn ranges(&self, group: usize) -> Result<Vec<Range<u64>>> {
+        self.leaves_in(group).map(|leaf| pages::extent(leaf, self.blob.size)).collect()
+    }
+
+    /// Brings a row group's selected columns into memory.
+    pub fn fetch(&self, group: usize) -> Result<Blob> {
+        self.blob.fetch(&self.ranges(group)?)
+    }
+
+    /// Lists the pages of a row group's selected columns, by reading their headers from `blob`.
+    pub fn chunks(&self, blob: &Blob, group: usize) -> Result<Chunks> {
+        let metadata = self.row_group(group);
+        let rows = metadata.num_rows() as u64;
+        let mut chunks = Vec::with_capacity(self.leaves.len());
+        for (k, leaves) in self.leaves.iter().enumerate() {
+            let walked: Result<Vec<Chunk>> =
+                metadata.columns()[leaves.clone()].iter().map(|leaf| Chunk::walk(blob, leaf, rows)).collect();
+            chunks.push(walked.map_err(|error| error.in_column(self.name(k)))?);
+        }
+        Ok(chunks)
+    }
+
+    /// The rows in a batch of the Arrow reader, which is a whole number of tiles.
+    pub fn batch_rows(&self, row_bytes: u64) -> usize {
+        let rows = BATCH_BYTES / row_bytes.max(1) as usize;
+        rows.clamp(1, MAX_BATCH_ROWS).next_multiple_of(self.selection.rows)
+    }
+
+    /// The tile's column for the selected column `k`, if its pages can be decoded straight to it.
+    pub fn fast_column(&self, k: usize, chunks: &Chunks) -> Option<usize> {
+        use DataType::{Float32, Float64, Int8, Int16, Int32, Int64};
+        let Wanted { column: j, form: Form::Number(to), .. } = self.selection.columns[k] else { return None };
+        let is_plain =
+            matches!(self.footer.schema().field(j).data_type(), Float32 | Float64 | Int8 | Int16 | Int32 | Int64);
+        (is_plain && chunks[k].iter().all(Decoder::can_read)).then_some(to)
+    }
+
+    /// The Arrow reader over the selected columns `chosen`.
+    pub fn arrow_batches(
+        &self,
+        blob: Blob,
+        group: usize,
+        rows: Range<usize>,
+        chosen: &[usize],
+        size: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let mask = ProjectionMask::roots(
+            self.footer.parquet_schema(),
+            chosen.iter().map(|&k| self.selection.columns[k].column),
+        );
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(blob, self.footer.clone());
+        let mut builder = builder.with_projection(mask).with_row_groups(vec![group]).with_batch_size(size);
+        if rows.len() as i64 != self.row_group(group).num_rows() {
+            let selection = RowSelection::from(vec![RowSelector::skip(rows.start), RowSelector::select(rows.len())]);
+            builder = builder.with_row_selection(selection).with_row_selection_policy(RowSelectionPolicy::Selectors);
+        }
+        let mut batches = outside_decoder(|| builder.build())?;
+        Ok(std::iter::from_fn(move || outside_decoder(|| batches.next().transpose()).transpose()))
+    }
+
+    /// Small pages cost about as much to map as to copy, so they are mapped only for work that hides their fetching.
+    pub fn is_cheap_to_map(&self, range: &Range<u64>) -> bool {
+        let is_cheap = self.small_in_a_row.load(Relaxed) < MOST_SMALL && has_large_pages(&self.blob, range);
+        if is_cheap {
+            self.small_in_a_row.store(0, Relaxed)
+        } else {
+            self.small_in_a_row.fetch_add(1, Relaxed);
+        }
+        is_cheap
+    }
+}
+
+/// The next batch of the Arrow reader, which must have `rows` rows.
+pub fn next_batch(batches: &mut impl Iterator<Item = Result<RecordBatch>>, rows: usize) -> Result<RecordBatch> {
+    let batch = batches.next().transpose()?.filter(|batch| batch.num_rows() == rows);
+    batch.ok_or_else(|| Error::damaged("a column's length differs from its row group's"))
+}
