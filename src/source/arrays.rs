@@ -1,6 +1,7 @@
 //! Arrow data as a source: what its columns hold, and its batches cut into units. The Parquet and
 //! IPC readers, and data in memory, all pass through here.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::*;
@@ -13,13 +14,32 @@ use super::convert::put;
 use super::meaning::numbers::trim_text;
 use super::opened::{Opened, STREAM_HEAD, Table, take_once};
 use super::selection::Selection;
-use super::unit::{Unit, Units};
+use super::unit::{Unit, Units, unit_rows};
 use crate::runtime::error::{Error, Place, Result};
 use crate::runtime::time::Spelled;
 
+/// The fields of a Spark ML vector, and the places of those that are read here.
+const VECTOR_FIELDS: [&str; 4] = ["type", "size", "indices", "values"];
+const TYPE_FIELD: usize = 0;
+const SIZE_FIELD: usize = 1;
+const VALUES_FIELD: usize = 3;
+/// The `type` of a dense vector.
+const DENSE: f64 = 1.0;
+
+/// The most rows of an array that are looked at to learn its kind, and the most texts that are tried as times.
+const SAMPLE_ROWS: usize = 1 << 16;
+const SAMPLE_TEXTS: usize = 64;
+/// The most bytes of a stream that are kept while a column has shown only nulls.
+const MAX_SAMPLE_BYTES: usize = 256 << 20;
+/// No further batch joins a unit of this many bytes.
+const FULL_UNIT_BYTES: usize = 16 << 20;
+/// What a batch is taken to cost beside its values.
+const BATCH_OVERHEAD: usize = 1024;
+
+/// What a column of this type holds, as far as the type tells.
 pub(super) fn kind_of(kind: &DataType) -> Kind {
     use DataType::*;
-    let is_vector = |fields: &Fields| fields.iter().map(|field| field.name()).eq(["type", "size", "indices", "values"]);
+    let is_vector = |fields: &Fields| fields.iter().map(|field| field.name()).eq(VECTOR_FIELDS);
     match kind {
         Null => Kind::Empty,
         Date32 | Date64 | Timestamp(..) => Kind::Time { needs_order: false },
@@ -70,7 +90,7 @@ pub(super) fn describe(schema: &Schema) -> Vec<Column> {
     }
     if !fields.is_empty() {
         // A column whose own name has a dot in it wins over a field.
-        let mut taken: std::collections::HashSet<String> = columns.iter().map(|column| column.name.clone()).collect();
+        let mut taken: HashSet<String> = columns.iter().map(|column| column.name.clone()).collect();
         columns.extend(fields.into_iter().filter(|field| taken.insert(field.name.clone())));
     }
     columns
@@ -84,29 +104,17 @@ impl Kind {
 
     /// Learns from some values, and returns whether they were enough.
     pub(super) fn refine(&mut self, sample: &ArrayRef) -> Result<bool> {
-        let sample = sample.slice(0, sample.len().min(1 << 16));
+        let sample = sample.slice(0, sample.len().min(SAMPLE_ROWS));
         let nulls = sample.logical_nulls();
         let Some(first) = (0..sample.len()).find(|&row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))) else {
             return Ok(false);
         };
         match self {
             Self::List(width @ None) => *width = Some(as_lists(&sample)?.value_length(first) as usize),
-            Self::Vector(extent @ None) => {
-                let vector = sample.as_struct();
-                let values = as_lists(vector.column(3))?;
-                let [is_dense, size] = [0, 1].map(|field| as_numbers(&vector.column(field).slice(first, 1)));
-                let size = if is_dense?.value(0) == 1.0 { values.value_length(first) as f64 } else { size?.value(0) };
-                let stored = (values.value_offsets()[values.len()] - values.value_offsets()[0]) as f64;
-                let density = stored / (size.max(1.0) * values.len() as f64);
-                *extent = Some(Extent { size: (size as usize).min(MAX_WIDTH), first: 0, density });
-            }
+            Self::Vector(extent @ None) => *extent = Some(extent_of(sample.as_struct(), first)?),
             Self::Text if is_text(sample.data_type()) => {
-                let texts = as_text(&sample.slice(first, (sample.len() - first).min(64)))?;
-                let texts = texts.iter().flatten().map(trim_text).filter(|text| !text.is_empty());
-                let spelled: Vec<Spelled> = texts.map(Spelled::of).collect();
-                if 2 * spelled.iter().filter(|&&spelled| spelled != Spelled::NoTime).count() > spelled.len() {
-                    *self = Self::Time { needs_order: spelled.iter().any(|spelled| spelled.needs_order()) };
-                }
+                let count = (sample.len() - first).min(SAMPLE_TEXTS);
+                *self = kind_of_texts(&as_text(&sample.slice(first, count))?);
             }
             _ => {}
         }
@@ -114,17 +122,42 @@ impl Kind {
     }
 }
 
+/// The size of some Spark ML vectors, taken from the one in the row `first`, and their density.
+fn extent_of(vectors: &StructArray, first: usize) -> Result<Extent> {
+    let number_in = |field: usize| as_numbers(&vectors.column(field).slice(first, 1)).map(|numbers| numbers.value(0));
+    let values = as_lists(vectors.column(VALUES_FIELD))?;
+    let is_dense = number_in(TYPE_FIELD)? == DENSE;
+    let size = if is_dense { values.value_length(first) as f64 } else { number_in(SIZE_FIELD)? };
+    let offsets = values.value_offsets();
+    let stored = (offsets[values.len()] - offsets[0]) as f64;
+    let density = stored / (size.max(1.0) * values.len() as f64);
+    Ok(Extent { size: (size as usize).min(MAX_WIDTH), first: 0, density })
+}
+
+/// Texts are times if most of those that are not empty spell one.
+fn kind_of_texts(texts: &StringArray) -> Kind {
+    let texts = texts.iter().flatten().map(trim_text).filter(|text| !text.is_empty());
+    let spelled: Vec<Spelled> = texts.map(Spelled::of).collect();
+    let times = spelled.iter().filter(|&&spelled| spelled != Spelled::NoTime).count();
+    if 2 * times > spelled.len() {
+        Kind::Time { needs_order: spelled.iter().any(|spelled| spelled.needs_order()) }
+    } else {
+        Kind::Text
+    }
+}
+
 /// Describes `schema`, reading on through `batches` until each column's kind is clear.
-pub(super) fn sample(schema: &Schema, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<Vec<Column>> {
+pub(super) fn sample(schema: &Schema, mut batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<Vec<Column>> {
     let mut columns = describe(schema);
-    let mut open: Vec<usize> = (0..columns.len()).filter(|&j| columns[j].kind.needs_sample()).collect();
-    let mut batches = batches;
-    while !open.is_empty() {
+    let mut unclear: Vec<usize> = (0..columns.len()).filter(|&j| columns[j].kind.needs_sample()).collect();
+    while !unclear.is_empty() {
         let Some(batch) = batches.next().transpose()? else { break };
-        for j in std::mem::take(&mut open) {
+        for j in std::mem::take(&mut unclear) {
+            let is_refined = columns[j].kind.refine(batch.column(j))?;
             // Text that starts with nulls is taken as text: only a list must show its length.
-            if !columns[j].kind.refine(batch.column(j))? && (columns[j].kind != Kind::Text || batch.num_rows() == 0) {
-                open.push(j);
+            let stays_text = columns[j].kind == Kind::Text && batch.num_rows() > 0;
+            if !is_refined && !stays_text {
+                unclear.push(j);
             }
         }
     }
@@ -134,7 +167,8 @@ pub(super) fn sample(schema: &Schema, batches: impl Iterator<Item = Result<Recor
 /// Sends `from` to the sink a tile at a time. `first` is its place in the file.
 pub(super) fn send(from: &RecordBatch, first: u64, selection: &Selection, batch: &mut Batch, sink: Sink) -> Result<()> {
     for start in (0..from.num_rows()).step_by(selection.rows) {
-        let (rows, first) = (start..from.num_rows().min(start + selection.rows), first + start as u64);
+        let rows = start..from.num_rows().min(start + selection.rows);
+        let first = first + start as u64;
         for wanted in &selection.columns {
             put(from.column(wanted.column), wanted, rows.clone(), first, &selection.meaning, batch)
                 .map_err(|error| error.in_column(from.schema_ref().field(wanted.column).name()))?;
@@ -147,35 +181,80 @@ pub(super) fn send(from: &RecordBatch, first: u64, selection: &Selection, batch:
 
 pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
+pub(super) fn units_of<'a>(batches: impl Iterator<Item = Result<RecordBatch>> + 'a, selection: Selection) -> Units<'a> {
+    let mut cutter = Cutter { batches, selection: Arc::new(selection), rest: None, rows_before: 0 };
+    Box::new(std::iter::from_fn(move || cutter.next_unit().transpose()))
+}
+
+/// Some rows of a batch, and the number of rows before them.
+struct Piece {
+    rows: RecordBatch,
+    rows_before: u64,
+}
+
 /// Cuts large batches and gathers small ones into units.
-pub(super) fn units_of<'a>(
-    mut batches: impl Iterator<Item = Result<RecordBatch>> + 'a,
-    selection: Selection,
-) -> Units<'a> {
-    let (selection, mut first, mut rest) = (Arc::new(selection), 0, None);
-    let mut next = move || {
-        let (mut parts, mut bytes, mut rows, mut is_full) = (Vec::new(), 0, 0, false);
-        while !is_full && bytes < 16 << 20 {
-            let Some(batch): Option<RecordBatch> = rest.take().map(Ok).or_else(|| batches.next()).transpose()? else {
-                break;
-            };
-            let size = |array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(0);
-            let row_bytes = batch.columns().iter().map(size).sum::<usize>().div_ceil(batch.num_rows().max(1));
-            let wanted = super::unit::unit_rows(row_bytes.max(8 * selection.numbers), &selection);
-            let taken = batch.num_rows().min(wanted);
-            rest = (taken < batch.num_rows()).then(|| batch.slice(taken, batch.num_rows() - taken));
-            parts.push((first, batch.slice(0, taken)));
-            (first, rows, bytes) = (first + taken as u64, rows + taken, bytes + taken * row_bytes + 1024);
-            is_full = rows >= wanted;
+struct Cutter<I> {
+    batches: I,
+    selection: Arc<Selection>,
+    /// The rows of the latest batch that are in no unit yet.
+    rest: Option<RecordBatch>,
+    /// The rows that are in units already.
+    rows_before: u64,
+}
+
+impl<I: Iterator<Item = Result<RecordBatch>>> Cutter<I> {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        match self.rest.take() {
+            Some(rest) => Ok(Some(rest)),
+            None => self.batches.next().transpose(),
         }
-        let selection = selection.clone();
-        Ok((!parts.is_empty()).then(|| {
-            Unit::new(bytes, bytes as u64, rows as u64, move |batch, sink| {
-                parts.iter().try_for_each(|(first, part)| send(part, *first, &selection, batch, sink))
-            })
-        }))
-    };
-    Box::new(std::iter::from_fn(move || next().transpose()))
+    }
+
+    /// Takes the first `rows` rows of `batch`, and keeps the others for later.
+    fn take(&mut self, batch: &RecordBatch, rows: usize) -> Piece {
+        if rows < batch.num_rows() {
+            self.rest = Some(batch.slice(rows, batch.num_rows() - rows));
+        }
+        let piece = Piece { rows: batch.slice(0, rows), rows_before: self.rows_before };
+        self.rows_before += rows as u64;
+        piece
+    }
+
+    fn next_unit<'a>(&mut self) -> Result<Option<Unit<'a>>> {
+        let selection = self.selection.clone();
+        let tile_row_bytes = size_of::<f64>() * selection.numbers;
+        let mut pieces = Vec::new();
+        let mut bytes = 0;
+        let mut rows = 0;
+        while bytes < FULL_UNIT_BYTES
+            && let Some(batch) = self.next_batch()?
+        {
+            let row_bytes = row_bytes_of(&batch);
+            let wanted = unit_rows(row_bytes.max(tile_row_bytes), &selection);
+            let taken = batch.num_rows().min(wanted);
+            pieces.push(self.take(&batch, taken));
+            rows += taken;
+            bytes += taken * row_bytes + BATCH_OVERHEAD;
+            if rows >= wanted {
+                break;
+            }
+        }
+        if pieces.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Unit::new(bytes, bytes as u64, rows as u64, move |batch, sink| {
+            for piece in &pieces {
+                send(&piece.rows, piece.rows_before, &selection, batch, sink)?;
+            }
+            Ok(())
+        })))
+    }
+}
+
+/// The memory of an average row. A column whose size is not known counts as empty.
+fn row_bytes_of(batch: &RecordBatch) -> usize {
+    let bytes: usize = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0)).sum();
+    bytes.div_ceil(batch.num_rows().max(1))
 }
 
 impl Table for &[RecordBatch] {
@@ -185,7 +264,7 @@ impl Table for &[RecordBatch] {
 }
 
 pub(super) fn of_batches(batches: &[RecordBatch]) -> Result<Opened<'_>> {
-    let schema = batches.first().ok_or_else(|| Error::input("there are no batches"))?.schema();
+    let schema = batches.first().ok_or_else(|| Error::input("there are no batches; give at least one"))?.schema();
     if batches.iter().any(|batch| batch.schema_ref().fields() != schema.fields()) {
         return Err(Error::input("the batches differ in their columns; give them one schema"));
     }
@@ -194,12 +273,14 @@ pub(super) fn of_batches(batches: &[RecordBatch]) -> Result<Opened<'_>> {
 }
 
 /// Batches that can be read only once.
-struct Stream(Mutex<Option<Batches>>);
+struct Stream {
+    batches: Mutex<Option<Batches>>,
+}
 
 impl Stream {
     /// Its first batches, of about `bytes` bytes. They are put back.
     fn peek(&self, bytes: usize) -> Result<Vec<RecordBatch>> {
-        let mut batches = take_once(&self.0)?;
+        let mut batches = take_once(&self.batches)?;
         let mut seen = Vec::new();
         let mut seen_bytes = 0;
         while seen_bytes < bytes
@@ -209,14 +290,14 @@ impl Stream {
             seen.push(batch);
         }
         let whole = Box::new(seen.clone().into_iter().map(Ok).chain(batches));
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(whole);
+        *self.batches.lock().unwrap_or_else(PoisonError::into_inner) = Some(whole);
         Ok(seen)
     }
 }
 
 impl Table for Stream {
     fn units(&self, selection: Selection) -> Result<Units<'_>> {
-        Ok(units_of(take_once(&self.0)?, selection))
+        Ok(units_of(take_once(&self.batches)?, selection))
     }
 
     fn head(&self, selection: Selection) -> Result<Units<'_>> {
@@ -237,10 +318,12 @@ fn bytes_of(batch: &RecordBatch) -> Result<usize> {
 }
 
 pub(super) fn of_stream(schema: SchemaRef, mut batches: Batches) -> Result<Opened<'static>> {
-    let (mut seen, mut bytes) = (Vec::new(), 0);
+    // The batches that are sampled are kept, to be read again by the pass.
+    let mut seen = Vec::new();
+    let mut bytes = 0;
     let head = batches.by_ref().map(|batch| {
         let batch = batch?;
-        if bytes > 256 << 20 {
+        if bytes > MAX_SAMPLE_BYTES {
             return Err(Error::input(
                 "a list or vector column is null throughout the start of the stream; leave it out",
             ));
@@ -251,5 +334,5 @@ pub(super) fn of_stream(schema: SchemaRef, mut batches: Batches) -> Result<Opene
     });
     let columns = sample(&schema, head)?;
     let whole: Batches = Box::new(seen.into_iter().map(Ok).chain(batches));
-    Ok(Opened { columns, table: Box::new(Stream(Mutex::new(Some(whole)))), rows: None })
+    Ok(Opened { columns, table: Box::new(Stream { batches: Mutex::new(Some(whole)) }), rows: None })
 }

@@ -85,7 +85,9 @@ impl Column {
 
 pub(super) fn check_columns(count: usize) -> Result<()> {
     if count > MAX_COLUMNS {
-        return Err(Error::input(format!("it has {count} columns, and the limit is {MAX_COLUMNS}")));
+        return Err(Error::input(format!(
+            "it has {count} columns, and the limit is {MAX_COLUMNS}; write it with fewer"
+        )));
     }
     Ok(())
 }

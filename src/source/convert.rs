@@ -37,7 +37,10 @@ fn put_stored_numbers(array: &ArrayRef, rows: Range<usize>, to: &mut [f64]) -> R
         kind => return Err(mismatch(kind, "numbers")),
     }
     if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-        (!&nulls.inner().slice(rows.start, rows.len())).set_indices().for_each(|row| to[row] = f64::NAN);
+        let is_missing = !&nulls.inner().slice(rows.start, rows.len());
+        for row in is_missing.set_indices() {
+            to[row] = f64::NAN;
+        }
     }
     Ok(())
 }
@@ -63,14 +66,16 @@ pub fn put_numbers(array: &ArrayRef, holder: Holder, meaning: &Meaning, locate: 
     }
 }
 
-/// Writes lists of `width` numbers to as many columns, `stride` apart. A null list is all gaps.
+/// Writes lists of `width` numbers to as many columns, `stride` apart. A null list is all missing values.
 fn put_lists(array: &ArrayRef, locate: Locate, width: usize, to: &mut [f64], stride: usize) -> Result<()> {
     if has_no_values(array) {
         to[..width * stride].fill(f64::NAN);
         return Ok(());
     }
     let lists = as_lists(array)?;
-    let (rows, offsets, values) = (lists.len(), lists.value_offsets(), lists.values());
+    let rows = lists.len();
+    let offsets = lists.value_offsets();
+    let values = lists.values();
     if let Some(row) = (0..rows).find(|&row| lists.is_valid(row) && lists.value_length(row) as usize != width) {
         let message = format!(
             "this list has {}, and others have {width}; give all one length",
@@ -78,7 +83,8 @@ fn put_lists(array: &ArrayRef, locate: Locate, width: usize, to: &mut [f64], str
         );
         return Err(Error::input(message).at(locate(row)));
     }
-    let (start, end) = (offsets[0] as usize, offsets[rows] as usize);
+    let start = offsets[0] as usize;
+    let end = offsets[rows] as usize;
     let is_whole = lists.null_count() == 0 && values.null_count() == 0;
     match values.data_type() {
         DataType::Float32 if is_whole => {
@@ -90,9 +96,11 @@ fn put_lists(array: &ArrayRef, locate: Locate, width: usize, to: &mut [f64], str
         _ => {
             let mut flat = vec![0.0; end - start];
             put_stored_numbers(values, start..end, &mut flat)?;
-            for (row, j) in (0..rows).flat_map(|row| (0..width).map(move |j| (row, j))) {
-                to[j * stride + row] =
-                    if lists.is_valid(row) { flat[offsets[row] as usize - start + j] } else { f64::NAN };
+            for row in 0..rows {
+                let first = offsets[row] as usize - start;
+                for j in 0..width {
+                    to[j * stride + row] = if lists.is_valid(row) { flat[first + j] } else { f64::NAN };
+                }
             }
         }
     }

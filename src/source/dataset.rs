@@ -74,8 +74,9 @@ impl<'a> Dataset<'a> {
             // Files are sampled one at a time until the data has shown what the schema does not.
             let unsettled = |column: &Column| matches!(column.kind, Kind::List(None) | Kind::Vector(None));
             let is_sampled = self.rows == Some(0) || self.columns.iter().any(unsettled);
-            let some;
-            (some, rest) = rest.split_at(rest.len().min(if is_sampled { 1 } else { OPENED_TOGETHER }));
+            let together = if is_sampled { 1 } else { OPENED_TOGETHER };
+            let (some, later) = rest.split_at(together.min(rest.len()));
+            rest = later;
             let opener = Opener { reading, meaning: &meaning, budget: workers.budget, is_sampled };
             let open = |file: &Found| opener.open(file).map_err(|error| blame(file, error));
             for (file, opened) in some.iter().zip(workers.install(|| some.par_iter().map(open).collect::<Vec<_>>())) {
@@ -142,7 +143,9 @@ impl<'a> Dataset<'a> {
         let names = self.columns.iter().map(|column| &column.name);
         let twins: Arc<HashSet<String>> =
             Arc::new(names.filter(|name| counts[&name.to_lowercase()] > 1).cloned().collect());
-        self.sources.iter_mut().for_each(|source| source.twins = twins.clone());
+        for source in &mut self.sources {
+            source.twins = twins.clone();
+        }
     }
 
     /// Writers give a column with no values any type. So where files disagree, only those with values have a say.
@@ -182,7 +185,9 @@ impl<'a> Dataset<'a> {
             meaning.times.insert(name.clone(), self.time_style(name)?);
         }
         self.meaning = Arc::new(meaning);
-        self.sources.iter_mut().for_each(|source| source.meaning = self.meaning.clone());
+        for source in &mut self.sources {
+            source.meaning = self.meaning.clone();
+        }
         Ok(())
     }
 

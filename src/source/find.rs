@@ -168,9 +168,10 @@ impl Finder {
         }
         let table = &self.delta_tables[root];
         // A table's own files may lie outside its folder.
-        let live: Vec<_> = match real == root {
-            true => table.iter().collect(),
-            false => table.range(real.to_owned()..).take_while(|(path, _)| path.starts_with(real)).collect(),
+        let live: Vec<_> = if real == root {
+            table.iter().collect()
+        } else {
+            table.range(real.to_owned()..).take_while(|(path, _)| path.starts_with(real)).collect()
         };
         for &(path, in_table) in &live {
             let name = match path.strip_prefix(real) {

@@ -24,8 +24,14 @@ const WORTH_MAPPING: u64 = 256 << 10;
 
 /// Whether [`exit_if_cut`] was called.
 static IS_CUT_HANDLED: AtomicBool = AtomicBool::new(false);
-/// The address range and the name of each live map, for the signal handler's message.
-static MAPS: Mutex<Vec<(Range<usize>, String)>> = Mutex::new(Vec::new());
+/// Every live map, for the signal handler's message.
+static MAPS: Mutex<Vec<LiveMap>> = Mutex::new(Vec::new());
+
+struct LiveMap {
+    addresses: Range<usize>,
+    /// What to print if its file is cut. It is made ahead, as a signal handler must not allocate.
+    message: String,
+}
 
 /// A range of a file. Each unit maps its own, so dropping it releases every page.
 pub enum Mapped {
@@ -50,7 +56,8 @@ impl Mapped {
         let map = unsafe { MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map(file)? };
         let start = map.as_ptr() as usize;
         if let Ok(mut maps) = MAPS.lock() {
-            maps.push((start..start + map.len(), format!("error: {}\n", changed().in_file(name.escape_debug()))));
+            let message = format!("error: {}\n", changed().in_file(name.escape_debug()));
+            maps.push(LiveMap { addresses: start..start + map.len(), message });
         }
         Ok(Self::Local(map))
     }
@@ -67,22 +74,30 @@ impl AsRef<[u8]> for Mapped {
 
 impl Drop for Mapped {
     fn drop(&mut self) {
-        if let (Self::Local(map), Ok(mut maps)) = (&*self, MAPS.lock()) {
-            maps.retain(|(range, _)| range.start != map.as_ptr() as usize);
+        if let Self::Local(map) = self
+            && let Ok(mut maps) = MAPS.lock()
+        {
+            maps.retain(|live| live.addresses.start != map.as_ptr() as usize);
         }
     }
 }
 
 /// Has the system map these bytes now, as a prefetch of a page that is not yet mapped is dropped.
 pub fn touch(bytes: &[u8]) {
-    std::hint::black_box(bytes.iter().step_by(FAULT_AROUND).fold(0, |seen, byte| seen | byte));
+    let mut seen = 0;
+    for byte in bytes.iter().step_by(FAULT_AROUND) {
+        seen |= byte;
+    }
+    std::hint::black_box(seen);
 }
 
 /// The stretches of a file, around these ranges, that are cheaper to map than to copy. Without
 /// [`exit_if_cut`] there are none, as a file that is cut would then kill the process.
 pub fn worth_mapping(ranges: &[Range<u64>]) -> Vec<Range<u64>> {
-    let is_safe = IS_CUT_HANDLED.load(Ordering::Relaxed);
-    joined(ranges, u64::MAX).into_iter().filter(|range| is_safe && range.end - range.start >= WORTH_MAPPING).collect()
+    if !IS_CUT_HANDLED.load(Ordering::Relaxed) {
+        return Vec::new();
+    }
+    joined(ranges, u64::MAX).into_iter().filter(|range| range.end - range.start >= WORTH_MAPPING).collect()
 }
 
 /// The resident memory that maps of these ranges take.
@@ -98,9 +113,12 @@ pub fn has_large_pages(blob: &Blob, range: &Range<u64>) -> bool {
         return false;
     };
     let faults = || crate::runtime::budget::usage(libc::RUSAGE_THREAD).ru_minflt as usize;
-    let (before, sample) = (faults(), map.as_ref());
+    let sample = map.as_ref();
+    let before = faults();
     touch(sample);
-    5 * (faults() - before) * FAULT_AROUND < 4 * sample.len()
+    // With small pages, the faults would account for the whole sample. Under four fifths of it shows large ones.
+    let mapped_if_small = (faults() - before) * FAULT_AROUND;
+    5 * mapped_if_small < 4 * sample.len()
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -111,14 +129,19 @@ pub fn has_large_pages(_: &Blob, _: &Range<u64>) -> bool {
 /// The same bytes, with as much of these ascending ranges mapped as fits in `room` bytes.
 pub fn with_mapped(blob: Blob, ranges: &[Range<u64>], mut room: usize) -> Blob {
     let Some((file, name)) = blob.file() else { return blob };
-    let map = |range: &Range<u64>| {
-        let length = (range.end.min(blob.size) - range.start).min(room.checked_sub(ENDS)? as u64);
-        let map = (length > 0).then(|| Mapped::map(file, range.start..range.start + length, name))?.ok()?;
+    let mut pieces = Vec::new();
+    for range in ranges {
+        let wanted = range.end.min(blob.size) - range.start;
+        let length = wanted.min(room.saturating_sub(ENDS) as u64);
+        if length == 0 {
+            break;
+        }
+        // What cannot be mapped is copied when it is read.
+        let Ok(map) = Mapped::map(file, range.start..range.start + length, name) else { break };
         room -= length as usize + ENDS;
         touch(map.as_ref());
-        Some((range.start, Bytes::from_owner(map)))
-    };
-    let pieces = ranges.iter().map_while(map).collect();
+        pieces.push((range.start, Bytes::from_owner(map)));
+    }
     blob.holding(pieces)
 }
 
@@ -129,11 +152,11 @@ pub fn exit_if_cut() {
         let address = unsafe { (*info).si_addr() } as usize;
         // No thread touches a map while it holds the lock, so this waits only for other threads.
         let maps = MAPS.lock();
-        let named = maps.iter().flat_map(|maps| maps.iter()).find(|(range, _)| range.contains(&address));
-        let message = named.map_or("error: a mapped file changed during the run\n", |(_, message)| message);
+        let named = maps.iter().flat_map(|maps| maps.iter()).find(|live| live.addresses.contains(&address));
+        let message = named.map_or("error: a mapped file changed during the run\n", |live| &live.message);
         // SAFETY: both calls are allowed in a signal handler, and the message outlives them.
         unsafe {
-            libc::write(2, message.as_ptr().cast(), message.len());
+            libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
             libc::_exit(1);
         }
     }

@@ -3,24 +3,30 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::Float64Array;
 use ndarray::{ArrayView2, s};
 
-use super::batch::Batch;
+use super::batch::{Batch, Sink};
 use super::blob::Found;
 use super::column::{Column, Kind, Origin};
-use super::find;
+use super::find::find;
 use super::mapped::{Mapped, SLACK, touch};
 use super::npy::{self, Npy};
 use super::opened::{Opened, Table};
 use super::request::Form;
 use super::selection::{Selection, Wanted};
-use super::unit::{Unit, Units};
+use super::unit::{Unit, Units, unit_rows};
 use crate::kernel::{Element, addresses, transpose};
 use crate::runtime::error::{Error, Place, Result};
 use crate::settings::Reading;
 
 /// How much of a file is resident at once.
 const SLAB: usize = 8 << 20;
+/// The same for a file that is stored column after column, of which each column takes a read of its own.
+const FORTRAN_SLAB: usize = 4 * SLAB;
+/// The names of the matrices of features and of targets, with which the names of their columns start.
+const FEATURES: &str = "x";
+const TARGETS: &str = "y";
 
 #[derive(Clone, Copy)]
 pub enum View<'a> {
@@ -52,13 +58,17 @@ enum Storage<'a> {
 }
 
 struct Matrix<'a> {
+    name: &'a str,
     storage: Storage<'a>,
     rows: usize,
     columns: usize,
 }
 
 /// Matrices of equal height, side by side.
-struct Matrices<'a>(Vec<Matrix<'a>>);
+struct Matrices<'a> {
+    parts: Vec<Matrix<'a>>,
+    rows: usize,
+}
 
 /// Neighbouring columns of a matrix that go to neighbouring columns of the tile, or one that goes to an array.
 struct Run {
@@ -66,47 +76,48 @@ struct Run {
     form: Form,
 }
 
+impl Run {
+    /// Whether the matrix's `column`, wanted in `form`, comes next both in the matrix and in the tile.
+    fn is_continued_by(&self, column: usize, form: Form) -> bool {
+        let Form::Number(first) = self.form else { return false };
+        self.columns.end == column && form == Form::Number(first + self.columns.len())
+    }
+}
+
 pub(super) fn open(file: &Found, reading: &Reading) -> Result<Opened<'static>> {
-    let matrix = |npy: Npy| Matrix { rows: npy.shape.0, columns: npy.shape.1, storage: Storage::Npy(npy) };
-    let mut parts = vec![("x", matrix(npy::open(file, false)?))];
+    let mut parts = vec![Matrix::of_npy(FEATURES, npy::open(file, false)?)];
     if let Some(path) = &reading.target_file {
         let target = &find(&[path.display().to_string()], reading)?.files[0];
-        parts.push(("y", matrix(npy::open(target, true).map_err(|error| error.in_file(&target.name))?)));
+        let npy = npy::open(target, true).map_err(|error| error.in_file(&target.name))?;
+        parts.push(Matrix::of_npy(TARGETS, npy));
     }
     let mut opened = side_by_side(parts)?;
-    if let (None, Some(last)) = (&reading.target_file, opened.columns.last_mut()) {
+    if reading.target_file.is_none()
+        && let Some(last) = opened.columns.last_mut()
+    {
         last.origin = Origin::Last;
     }
     Ok(opened)
 }
 
 pub(super) fn of_views<'a>(views: &'a [(&str, View)]) -> Result<Opened<'a>> {
-    let matrix = |view: &'a View| {
-        let (view, (rows, columns)) = match view {
-            View::Single(view) => (View::Single(view.view()), view.dim()),
-            View::Double(view) => (View::Double(view.view()), view.dim()),
-        };
-        Matrix { storage: Storage::View(view), rows, columns }
-    };
-    side_by_side(views.iter().map(|(name, view)| (*name, matrix(view))).collect())
+    side_by_side(views.iter().map(|(name, view)| Matrix::of_view(name, view)).collect())
 }
 
-fn side_by_side<'a>(parts: Vec<(&str, Matrix<'a>)>) -> Result<Opened<'a>> {
-    let rows = parts[0].1.rows;
+fn side_by_side(parts: Vec<Matrix<'_>>) -> Result<Opened<'_>> {
+    let rows = parts[0].rows;
     let mut columns = Vec::new();
-    for (prefix, matrix) in &parts {
+    for matrix in &parts {
         if matrix.rows != rows {
             return Err(Error::input(format!(
-                "there are {rows} rows of features and {} of {prefix}; give as many of each",
-                matrix.rows
+                "there are {rows} rows of features and {} of {}; give as many of each",
+                matrix.rows, matrix.name
             )));
         }
-        let name = |j| if matrix.columns == 1 && *prefix != "x" { prefix.to_string() } else { format!("{prefix}{j}") };
-        let origin = if *prefix == "y" { Origin::Target } else { Origin::Stored };
-        columns.extend((0..matrix.columns).map(|j| Column::new(name(j), Kind::Number, origin)));
+        let origin = if matrix.name == TARGETS { Origin::Target } else { Origin::Stored };
+        columns.extend((0..matrix.columns).map(|j| Column::new(matrix.column_name(j), Kind::Number, origin)));
     }
-    let table = Box::new(Matrices(parts.into_iter().map(|(_, matrix)| matrix).collect()));
-    Ok(Opened { table, columns, rows: Some(rows as u64) })
+    Ok(Opened { table: Box::new(Matrices { parts, rows }), columns, rows: Some(rows as u64) })
 }
 
 /// Some rows of a matrix, ready to be read.
@@ -118,9 +129,49 @@ enum Slab<'a> {
     Columns(&'a Npy, Vec<u8>),
 }
 
-impl Matrix<'_> {
+impl<'a> Matrix<'a> {
+    fn of_npy(name: &'a str, npy: Npy) -> Self {
+        Self { name, rows: npy.rows, columns: npy.columns, storage: Storage::Npy(npy) }
+    }
+
+    fn of_view(name: &'a str, view: &'a View) -> Self {
+        let (rows, columns) = match view {
+            View::Single(view) => view.dim(),
+            View::Double(view) => view.dim(),
+        };
+        // A view must be made anew to have a shorter lifetime.
+        let view = match view {
+            View::Single(view) => View::Single(view.view()),
+            View::Double(view) => View::Double(view.view()),
+        };
+        Self { name, storage: Storage::View(view), rows, columns }
+    }
+
+    fn column_name(&self, j: usize) -> String {
+        if self.columns == 1 && self.name != FEATURES { self.name.to_owned() } else { format!("{}{j}", self.name) }
+    }
+
+    fn is_fortran(&self) -> bool {
+        matches!(&self.storage, Storage::Npy(npy) if npy.is_fortran)
+    }
+
     fn row_bytes(&self) -> usize {
-        self.columns * if let Storage::Npy(npy) = &self.storage { npy.item } else { 8 }
+        let item_bytes = match &self.storage {
+            Storage::Npy(npy) => npy.item_bytes,
+            Storage::View(_) => size_of::<f64>(),
+        };
+        self.columns * item_bytes
+    }
+
+    /// Starts reading these rows, if they lie together in a file.
+    fn read_ahead(&self, rows: &Range<usize>) -> Result<()> {
+        if let Storage::Npy(npy) = &self.storage
+            && !npy.is_fortran
+        {
+            let bytes = npy.offset_of(rows.start * self.columns)..npy.offset_of(rows.end * self.columns);
+            npy.file.open()?.read_ahead(&[bytes]);
+        }
+        Ok(())
     }
 
     fn slab(&self, rows: Range<usize>, runs: &[Run]) -> Result<Slab<'_>> {
@@ -129,20 +180,17 @@ impl Matrix<'_> {
             Storage::View(View::Double(view)) => return Ok(Slab::View(View::Double(view.slice(s![rows, ..])))),
             Storage::Npy(npy) => npy,
         };
-        let (blob, at) = (npy.file.open()?, |item: usize| npy.start + (item * npy.item) as u64);
+        let blob = npy.file.open()?;
         npy.file.check_unchanged()?;
         if !npy.is_fortran {
-            return Ok(Slab::Rows(
-                npy,
-                Mapped::new(&blob, at(rows.start * self.columns)..at(rows.end * self.columns))?,
-            ));
+            let bytes = npy.offset_of(rows.start * self.columns)..npy.offset_of(rows.end * self.columns);
+            return Ok(Slab::Rows(npy, Mapped::new(&blob, bytes)?));
         }
-        let mut bytes = vec![0; rows.len() * self.row_bytes()];
+        let column_bytes = rows.len() * npy.item_bytes;
+        let mut bytes = vec![0; self.columns * column_bytes];
         for j in runs.iter().flat_map(|run| run.columns.clone()) {
-            blob.read_exact(
-                at(j * self.rows + rows.start),
-                &mut bytes[j * rows.len() * npy.item..][..rows.len() * npy.item],
-            )?;
+            let offset = npy.offset_of(j * self.rows + rows.start);
+            blob.read_exact(offset, &mut bytes[j * column_bytes..][..column_bytes])?;
         }
         Ok(Slab::Columns(npy, bytes))
     }
@@ -151,14 +199,19 @@ impl Matrix<'_> {
 impl Slab<'_> {
     /// Where `count` rows from `first` on are, if they lie together.
     fn ahead(&self, width: usize, first: usize, count: usize) -> &[u8] {
-        let (bytes, item): (&[u8], _) = match self {
-            Self::View(View::Single(view)) => (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), 4),
-            Self::View(View::Double(view)) => (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), 8),
-            Self::Rows(npy, map) => (map.as_ref(), npy.item),
+        let (bytes, item_bytes): (&[u8], usize) = match self {
+            Self::View(View::Single(view)) => {
+                (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), size_of::<f32>())
+            }
+            Self::View(View::Double(view)) => {
+                (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), size_of::<f64>())
+            }
+            Self::Rows(npy, map) => (map.as_ref(), npy.item_bytes),
             Self::Columns(..) => return &[],
         };
-        let next = bytes.get(first * width * item..).unwrap_or_default();
-        let next = &next[..next.len().min(count * width * item)];
+        let row_bytes = width * item_bytes;
+        let next = bytes.get(first * row_bytes..).unwrap_or_default();
+        let next = &next[..next.len().min(count * row_bytes)];
         touch(next);
         next
     }
@@ -166,139 +219,149 @@ impl Slab<'_> {
     /// Writes a rectangle of a matrix of `width` columns to columns of `to` that are `stride` apart.
     /// Returns true only if all its values are finite.
     fn put(&self, width: usize, rows: Range<usize>, columns: Range<usize>, to: &mut [f64], stride: usize) -> bool {
-        fn of_view<T: Element>(
-            view: ArrayView2<T>,
-            rows: Range<usize>,
-            columns: Range<usize>,
-            to: &mut [f64],
-            stride: usize,
-        ) -> bool {
-            match view.as_slice() {
-                Some(all) => transpose(
-                    &all[rows.start * view.ncols() + columns.start..],
-                    view.ncols(),
-                    (rows.len(), columns.len()),
-                    to,
-                    stride,
-                ),
-                None => {
-                    for (to, column) in to.chunks_mut(stride).zip(view.slice(s![rows, columns]).columns()) {
-                        to.iter_mut().zip(column).for_each(|(to, &value)| *to = value.into());
-                    }
-                    false
-                }
+        let (npy, bytes) = match self {
+            Self::View(View::Single(view)) => return put_view(*view, rows, columns, to, stride),
+            Self::View(View::Double(view)) => return put_view(*view, rows, columns, to, stride),
+            Self::Rows(npy, map) => (npy, map.as_ref()),
+            Self::Columns(npy, bytes) => (npy, &bytes[..]),
+        };
+        let row_step = if npy.is_fortran { npy.item_bytes } else { width * npy.item_bytes };
+        let column_step = if npy.is_fortran { bytes.len() / width } else { npy.item_bytes };
+        let bytes = &bytes[rows.start * row_step + columns.start * column_step..];
+        if npy.is_native && !npy.is_fortran {
+            let shape = (rows.len(), columns.len());
+            if npy.item_bytes == size_of::<f32>()
+                && let Ok(floats) = bytemuck::try_cast_slice::<_, f32>(bytes)
+            {
+                return transpose(floats, width, shape, to, stride);
+            }
+            if npy.item_bytes == size_of::<f64>()
+                && let Ok(floats) = bytemuck::try_cast_slice::<_, f64>(bytes)
+            {
+                return transpose(floats, width, shape, to, stride);
             }
         }
-        let shape = (rows.len(), columns.len());
-        let (npy, bytes, row_step, column_step) = match self {
-            Self::View(View::Single(view)) => return of_view(*view, rows, columns, to, stride),
-            Self::View(View::Double(view)) => return of_view(*view, rows, columns, to, stride),
-            Self::Rows(npy, map) => (npy, map.as_ref(), width * npy.item, npy.item),
-            Self::Columns(npy, bytes) => (npy, &bytes[..], npy.item, bytes.len() / width),
-        };
-        let bytes = &bytes[rows.start * row_step + columns.start * column_step..];
-        match (
-            npy.is_native && !npy.is_fortran,
-            npy.item,
-            bytemuck::try_cast_slice::<_, f32>(bytes),
-            bytemuck::try_cast_slice::<_, f64>(bytes),
-        ) {
-            (true, 4, Ok(floats), _) => transpose(floats, width, shape, to, stride),
-            (true, 8, _, Ok(floats)) => transpose(floats, width, shape, to, stride),
-            _ => {
-                (0..shape.1)
-                    .for_each(|j| (npy.decode)(&bytes[j * column_step..], row_step, &mut to[j * stride..][..shape.0]));
-                false
-            }
+        for j in 0..columns.len() {
+            (npy.decode)(&bytes[j * column_step..], row_step, &mut to[j * stride..][..rows.len()]);
+        }
+        false
+    }
+}
+
+/// As [`Slab::put`], for a view.
+fn put_view<T: Element>(
+    view: ArrayView2<T>,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    to: &mut [f64],
+    stride: usize,
+) -> bool {
+    if let Some(all) = view.as_slice() {
+        let first = rows.start * view.ncols() + columns.start;
+        return transpose(&all[first..], view.ncols(), (rows.len(), columns.len()), to, stride);
+    }
+    for (to, column) in to.chunks_mut(stride).zip(view.slice(s![rows, columns]).columns()) {
+        for (to, &value) in to.iter_mut().zip(column) {
+            *to = value.into();
         }
     }
+    false
 }
 
 impl Matrices<'_> {
     /// The selected columns of each matrix.
     fn runs(&self, selection: &Selection) -> Result<Vec<Vec<Run>>> {
-        let mut runs: Vec<Vec<Run>> = self.0.iter().map(|_| Vec::new()).collect();
-        for &Wanted { column: mut j, form, .. } in &selection.columns {
-            let mut part = 0;
-            while j >= self.0[part].columns {
-                (j, part) = (j - self.0[part].columns, part + 1);
+        let mut runs: Vec<Vec<Run>> = self.parts.iter().map(|_| Vec::new()).collect();
+        for &Wanted { mut column, form, .. } in &selection.columns {
+            if let Form::List { .. } = form {
+                return Err(Error::input(
+                    "a matrix holds numbers, where lists are needed; give the rows as Parquet or Arrow",
+                ));
             }
-            match (runs[part].last_mut(), form) {
-                (_, Form::List { .. }) => return Err(Error::input("a matrix holds numbers, where lists are needed")),
-                (Some(Run { columns, form: Form::Number(first) }), Form::Number(to))
-                    if columns.end == j && *first + columns.len() == to =>
-                {
-                    columns.end += 1
-                }
-                _ => runs[part].push(Run { columns: j..j + 1, form }),
+            let mut part = 0;
+            while column >= self.parts[part].columns {
+                column -= self.parts[part].columns;
+                part += 1;
+            }
+            match runs[part].last_mut() {
+                Some(run) if run.is_continued_by(column, form) => run.columns.end += 1,
+                _ => runs[part].push(Run { columns: column..column + 1, form }),
             }
         }
         Ok(runs)
     }
 
+    /// Sends the rows of one slab of each matrix to the sink, a tile at a time.
     fn read(
         &self,
-        slab: Range<usize>,
+        slab_rows: Range<usize>,
         runs: &[Vec<Run>],
         tile_rows: usize,
         batch: &mut Batch,
-        sink: super::batch::Sink,
+        sink: Sink,
     ) -> Result<()> {
-        let slabs = self
-            .0
-            .iter()
-            .zip(runs)
-            .map(|(matrix, runs)| matrix.slab(slab.clone(), runs))
-            .collect::<Result<Vec<_>>>()?;
-        let stride = batch.tile.numbers.stride();
-        for start in (0..slab.len()).step_by(tile_rows) {
-            let rows = start..slab.len().min(start + tile_rows);
-            for ((matrix, slab), runs) in self.0.iter().zip(&slabs).zip(runs) {
-                for run in runs {
-                    let put = |to: &mut [f64]| slab.put(matrix.columns, rows.clone(), run.columns.clone(), to, stride);
-                    match run.form {
-                        Form::Number(j) | Form::List { first: j, .. } => {
-                            let is_finite = put(&mut batch.tile.numbers.values_mut()[j * stride..]);
-                            batch.tile.numbers.note_finite(j..j + run.columns.len(), is_finite);
-                        }
-                        Form::Levels(k) | Form::Raw(k) => {
-                            let mut values = vec![0.0; rows.len()];
-                            put(&mut values);
-                            batch.arrays[k] = Arc::new(arrow::array::Float64Array::from(values));
-                        }
-                    }
+        let mut slabs = Vec::new();
+        for (matrix, runs) in self.parts.iter().zip(runs) {
+            slabs.push(matrix.slab(slab_rows.clone(), runs)?);
+        }
+        for start in (0..slab_rows.len()).step_by(tile_rows) {
+            let rows = start..slab_rows.len().min(start + tile_rows);
+            for (part, slab) in slabs.iter().enumerate() {
+                for run in &runs[part] {
+                    put_run(slab, self.parts[part].columns, &rows, run, batch);
                 }
             }
-            batch.tile.numbers.ahead.push(addresses(slabs[0].ahead(self.0[0].columns, rows.end, tile_rows)));
+            let next_tile = slabs[0].ahead(self.parts[0].columns, rows.end, tile_rows);
+            batch.tile.numbers.ahead.push(addresses(next_tile));
             batch.tile.rows = rows.len();
-            sink(batch, &|row| Place::Row((slab.start + start + row + 1) as u64))?;
+            sink(batch, &|row| Place::Row((slab_rows.start + start + row + 1) as u64))?;
         }
         Ok(())
     }
 }
 
+/// Puts `rows` of one run of a slab, whose matrix has `width` columns, into the batch.
+fn put_run(slab: &Slab, width: usize, rows: &Range<usize>, run: &Run, batch: &mut Batch) {
+    let stride = batch.tile.numbers.stride();
+    let put = |to: &mut [f64]| slab.put(width, rows.clone(), run.columns.clone(), to, stride);
+    match run.form {
+        Form::Number(first) | Form::List { first, .. } => {
+            let is_finite = put(&mut batch.tile.numbers.values_mut()[first * stride..]);
+            batch.tile.numbers.note_finite(first..first + run.columns.len(), is_finite);
+        }
+        Form::Levels(array) | Form::Raw(array) => {
+            let mut values = vec![0.0; rows.len()];
+            put(&mut values);
+            batch.arrays[array] = Arc::new(Float64Array::from(values));
+        }
+    }
+}
+
 impl Table for Matrices<'_> {
     fn units(&self, selection: Selection) -> Result<Units<'_>> {
-        let (runs, height, tile_rows) = (Arc::new(self.runs(&selection)?), self.0[0].rows, selection.rows);
-        let row_bytes = self.0.iter().map(Matrix::row_bytes).sum::<usize>().max(1);
-        let unit_rows = super::unit::unit_rows(row_bytes, &selection);
-        let is_fortran = self.0.iter().any(|matrix| matches!(&matrix.storage, Storage::Npy(npy) if npy.is_fortran));
-        let slab_rows = (SLAB * if is_fortran { 4 } else { 1 } / row_bytes).max(1).next_multiple_of(tile_rows);
-        let unit = move |start: usize| {
-            let (end, runs) = (height.min(start + unit_rows), runs.clone());
-            for matrix in self.0.iter().filter(|_| start / unit_rows >= selection.first_read) {
-                if let Storage::Npy(npy @ Npy { is_fortran: false, .. }) = &matrix.storage {
-                    let at = |row: usize| npy.start + (row * matrix.row_bytes()) as u64;
-                    npy.file.open()?.read_ahead(std::slice::from_ref(&(at(start)..at(end))));
+        let runs = Arc::new(self.runs(&selection)?);
+        let tile_rows = selection.rows;
+        let row_bytes = self.parts.iter().map(Matrix::row_bytes).sum::<usize>().max(1);
+        let unit_rows = unit_rows(row_bytes, &selection);
+        let slab_bytes = if self.parts.iter().any(Matrix::is_fortran) { FORTRAN_SLAB } else { SLAB };
+        let slab_rows = (slab_bytes / row_bytes).max(1).next_multiple_of(tile_rows);
+        let unit = move |(number, start): (usize, usize)| {
+            let rows = start..self.rows.min(start + unit_rows);
+            if number >= selection.first_read {
+                for matrix in &self.parts {
+                    matrix.read_ahead(&rows)?;
                 }
             }
-            let (rows, memory) = ((end - start) as u64, slab_rows.min(end - start) * row_bytes + SLACK);
-            Ok(Unit::new(memory, rows * row_bytes as u64, rows, move |batch, sink| {
-                (start..end)
-                    .step_by(slab_rows)
-                    .try_for_each(|at| self.read(at..end.min(at + slab_rows), &runs, tile_rows, batch, sink))
+            let memory = slab_rows.min(rows.len()) * row_bytes + SLACK;
+            let count = rows.len() as u64;
+            let runs = runs.clone();
+            Ok(Unit::new(memory, count * row_bytes as u64, count, move |batch, sink| {
+                for start in rows.clone().step_by(slab_rows) {
+                    self.read(start..rows.end.min(start + slab_rows), &runs, tile_rows, batch, sink)?;
+                }
+                Ok(())
             }))
         };
-        Ok(Box::new((0..height).step_by(unit_rows).map(unit)))
+        Ok(Box::new((0..self.rows).step_by(unit_rows).enumerate().map(unit)))
     }
 }

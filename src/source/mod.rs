@@ -6,6 +6,7 @@ mod address;
 mod arrays;
 mod batch;
 pub mod blob;
+mod breaks;
 mod cast;
 mod clutter;
 mod column;

@@ -10,18 +10,18 @@ pub struct Names<'a> {
     columns: &'a [Column],
     exact: HashMap<&'a str, usize, foldhash::fast::RandomState>,
     /// Nothing stands for a name that several columns share.
-    folded: OnceCell<HashMap<String, Option<usize>>>,
+    caseless: OnceCell<HashMap<String, Option<usize>>>,
 }
 
 /// The name without its letter case, or the comment mark that NumPy puts before a header.
-fn folded(name: &str) -> String {
+fn caseless(name: &str) -> String {
     name.strip_prefix("# ").unwrap_or(name).to_lowercase()
 }
 
 impl<'a> Names<'a> {
     pub fn of(columns: &'a [Column]) -> Self {
         let exact = columns.iter().enumerate().map(|(j, column)| (column.name.as_str(), j)).collect();
-        Self { columns, exact, folded: OnceCell::new() }
+        Self { columns, exact, caseless: OnceCell::new() }
     }
 
     pub fn exact(&self, name: &str) -> Option<usize> {
@@ -29,13 +29,13 @@ impl<'a> Names<'a> {
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {
-        let fold = || {
+        let index = || {
             let mut places = HashMap::new();
             for (j, column) in self.columns.iter().enumerate() {
-                places.entry(folded(&column.name)).and_modify(|only| *only = None).or_insert(Some(j));
+                places.entry(caseless(&column.name)).and_modify(|only| *only = None).or_insert(Some(j));
             }
             places
         };
-        self.exact(name).or_else(|| *self.folded.get_or_init(fold).get(&folded(name))?)
+        self.exact(name).or_else(|| *self.caseless.get_or_init(index).get(&caseless(name))?)
     }
 }

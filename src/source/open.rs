@@ -15,7 +15,10 @@ const CSV_EXTENSIONS: [&str; 3] = ["csv", "tsv", "txt"];
 const SVMLIGHT_EXTENSIONS: [&str; 3] = ["svm", "libsvm", "svmlight"];
 const BINARY_EXTENSIONS: [&str; 5] = ["parquet", "pq", "npy", "arrow", "feather"];
 
-/// The formats that a file's first eight bytes show.
+/// The bytes at the start of a file that tell its format.
+const MAGIC_BYTES: u64 = 8;
+
+/// The formats that those bytes show.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Magic {
     Parquet,
@@ -75,10 +78,10 @@ impl Opener<'_> {
         let mut pipe = None;
         if let Location::Pipe(_) = file.location {
             let mut stream = file.stream()?;
-            stream.by_ref().take(8).read_to_end(&mut head)?;
+            stream.by_ref().take(MAGIC_BYTES).read_to_end(&mut head)?;
             pipe = Some(Box::new(Cursor::new(head.clone()).chain(stream)) as Box<dyn Read + Send>);
         } else {
-            head = file.open()?.bytes(0..file.size.min(8))?;
+            head = file.open()?.bytes(0..file.size.min(MAGIC_BYTES))?;
         }
         let magic = Magic::of(&head);
         if self.reading.target_file.is_some() && magic != Some(Magic::Npy) {

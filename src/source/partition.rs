@@ -99,7 +99,9 @@ impl Supply {
             match *form {
                 Form::Number(j) => batch.tile.numbers.column_mut(j).fill(*number),
                 Form::List { first, width } => {
-                    (first..first + width).for_each(|j| batch.tile.numbers.column_mut(j).fill(*number));
+                    for j in first..first + width {
+                        batch.tile.numbers.column_mut(j).fill(*number);
+                    }
                 }
                 Form::Levels(k) | Form::Raw(k) => {
                     let keys = Int32Array::from_value(0, batch.tile.rows);

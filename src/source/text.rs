@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::blob::Found;
+use super::breaks::Breaks;
 use super::zip::Member;
 use crate::runtime::error::{Error, Place, Result};
 use crate::settings::TextEncoding;
@@ -13,6 +14,8 @@ use crate::settings::TextEncoding;
 pub const MAX_LINE: usize = 64 << 20;
 /// The least that the last of several blocks holds.
 const TAIL: usize = 32 << 10;
+/// The compressed bytes of a gzip file that are read at once.
+const GZIP_BUFFER: usize = 128 << 10;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Compression {
@@ -23,20 +26,28 @@ pub enum Compression {
 }
 
 impl Compression {
+    /// The compression that the magic bytes at the start of a file show.
     pub fn of(head: &[u8]) -> Self {
         match head {
             [0x1f, 0x8b, ..] => Self::Gzip,
+            // A zstd file may start with a skippable frame.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
             _ => Self::None,
         }
     }
 }
 
-struct Counted(Box<dyn Read + Send>, Arc<AtomicU64>);
+/// Counts the bytes that are read through it.
+struct Counted {
+    bytes: Box<dyn Read + Send>,
+    consumed: Arc<AtomicU64>,
+}
 
 impl Read for Counted {
     fn read(&mut self, to: &mut [u8]) -> std::io::Result<usize> {
-        self.0.read(to).inspect(|&count| _ = self.1.fetch_add(count as u64, Ordering::Relaxed))
+        let count = self.bytes.read(to)?;
+        self.consumed.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
     }
 }
 
@@ -46,6 +57,7 @@ pub struct TextBlock {
     /// The number of its first line.
     line: u64,
     newline: u8,
+    /// One more than its line breaks, and so at least as many as its records.
     pub lines: u64,
     /// Its share of the file's size.
     pub stored: u64,
@@ -75,11 +87,15 @@ impl TextFile {
     /// Starts reading the file, or `pipe` if its bytes come from there.
     pub fn open(&self, pipe: Option<Box<dyn Read + Send>>) -> Result<Text> {
         let consumed = Arc::new(AtomicU64::new(0));
-        let stream = Counted(pipe.map_or_else(|| self.file.stream(), Ok)?, consumed.clone());
+        let bytes = match pipe {
+            Some(pipe) => pipe,
+            None => self.file.stream()?,
+        };
+        let stream = Counted { bytes, consumed: consumed.clone() };
         let plain: Box<dyn Read + Send> = match &self.compression {
             Compression::None => Box::new(stream),
             Compression::Gzip => {
-                Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 17, stream)))
+                Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(GZIP_BUFFER, stream)))
             }
             Compression::Zstd => Box::new(zstd::Decoder::new(stream)?),
             Compression::Zip(member) => member.reader(stream)?,
@@ -125,15 +141,7 @@ impl Text {
         if !self.has_ended && wanted > 0 {
             self.pending.reserve_exact(wanted);
             let read = self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.pending);
-            let read = read.map_err(|error| {
-                if error.kind() == std::io::ErrorKind::Other && error.get_ref().is_none_or(|inner| !inner.is::<Error>())
-                {
-                    Error::damaged(error)
-                } else {
-                    error.into()
-                }
-            });
-            self.has_ended = read? < wanted;
+            self.has_ended = read.map_err(read_error)? < wanted;
         }
         Ok((&self.pending, self.has_ended))
     }
@@ -150,8 +158,10 @@ impl Text {
         let newline = self.newline.unwrap_or_else(|| if only_returns() { b'\r' } else { b'\n' });
         let rest = self.pending.split_off(length);
         let bytes = std::mem::replace(&mut self.pending, rest);
-        let (line, lines) = (self.line, memchr::memchr_iter(newline, &bytes).count() as u64);
-        (self.line, self.newline) = (line + lines, Some(newline));
+        let line = self.line;
+        let lines = memchr::memchr_iter(newline, &bytes).count() as u64;
+        self.line += lines;
+        self.newline = Some(newline);
         TextBlock {
             bytes,
             line,
@@ -179,100 +189,43 @@ impl Text {
                 Some(delimiter) => Breaks::of_csv(window, delimiter, had_escapes, is_all),
                 None => Breaks::of_lines(window),
             };
-            // The LF of a CRLF stays with its line.
-            let end =
-                breaks.end.map(|end| end + usize::from(bytes[end - 1] == b'\r' && bytes.get(end) == Some(&b'\n')));
+            let end = if is_all && !breaks.is_open {
+                Some(bytes.len())
+            } else {
+                breaks.end.map(|end| with_line_feed(bytes, end))
+            };
             self.has_escapes = breaks.has_escapes;
             if let Some(at) = breaks.stray {
                 let error =
                     Error::input("a quote opens here and runs on through the next lines; close it, or double it");
                 return Err(error.at(self.take(at + 1).place(at)));
             }
-            match if is_all && !breaks.is_open { Some(self.pending.len()) } else { end } {
-                Some(end) => {
-                    let is_first = !std::mem::replace(&mut self.has_given_block, true);
-                    return Ok(Some(TextBlock { is_first, ..self.take(end) }));
-                }
-                None if is_all || length >= MAX_LINE => {
-                    let cause = if breaks.is_open {
-                        "a quote opens here and never closes"
-                    } else {
-                        "this line is past the limit of 64M"
-                    };
-                    return Err(Error::input(format!("{cause}; correct the file")).at(Place::Line(self.line)));
-                }
-                None => length *= 2,
+            if let Some(end) = end {
+                let is_first = !self.has_given_block;
+                self.has_given_block = true;
+                return Ok(Some(TextBlock { is_first, ..self.take(end) }));
             }
+            if is_all || length >= MAX_LINE {
+                let cause = if breaks.is_open {
+                    "a quote opens here and never closes"
+                } else {
+                    "this line is past the limit of 64M"
+                };
+                return Err(Error::input(format!("{cause}; correct the file")).at(Place::Line(self.line)));
+            }
+            length *= 2;
         }
     }
 }
 
-/// Where the records of some text end.
-#[derive(Default)]
-pub struct Breaks {
-    /// The end of the last line break outside quotes.
-    pub end: Option<usize>,
-    /// Whether a backslash escapes a quote, as Spark writes it.
-    pub has_escapes: bool,
-    /// Whether a quote is open at the end.
-    is_open: bool,
-    /// A quote that swallows lines and ends in the middle of a cell, and so was never meant as one.
-    stray: Option<usize>,
-    /// The quotes that neither start nor end a cell, nor are doubled.
-    misplaced: usize,
-    /// Whether a backslash comes before a quote inside a quoted cell.
-    has_backslash: bool,
+/// Moves the end of a line past the LF of a CRLF, which stays with its line.
+fn with_line_feed(bytes: &[u8], end: usize) -> usize {
+    let splits_crlf = bytes[end - 1] == b'\r' && bytes.get(end) == Some(&b'\n');
+    if splits_crlf { end + 1 } else { end }
 }
 
-impl Breaks {
-    /// The breaks of text in which quotes mean nothing.
-    pub fn of_lines(bytes: &[u8]) -> Self {
-        Self { end: memchr::memrchr2(b'\n', b'\r', bytes).map(|at| at + 1), ..Self::default() }
-    }
-
-    /// The breaks of CSV. A quote in a cell is doubled, as RFC 4180 has it, unless the text is well-formed only if a
-    /// backslash escapes it, or has been so before. `is_all` says that the text ends here.
-    pub fn of_csv(bytes: &[u8], delimiter: u8, had_escapes: bool, is_all: bool) -> Self {
-        let standard = Self::scan(bytes, delimiter, had_escapes);
-        if had_escapes || !standard.has_backslash {
-            return standard;
-        }
-        let faults = |breaks: &Self| breaks.misplaced + usize::from(breaks.is_open && (is_all || breaks.end.is_none()));
-        let escaped = Self::scan(bytes, delimiter, true);
-        if faults(&escaped) < faults(&standard) { escaped } else { standard }
-    }
-
-    fn scan(bytes: &[u8], delimiter: u8, has_escapes: bool) -> Self {
-        let last_break = |from: usize, to: usize| Self::of_lines(&bytes[from..to]).end.map(|end| from + end);
-        let mut found = Self { has_escapes, ..Self::default() };
-        let mut opened = 0;
-        let mut closed = 0;
-        for at in memchr::memchr_iter(b'"', bytes) {
-            if found.is_open {
-                let backslashes = bytes[opened..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
-                found.has_backslash |= backslashes > 0;
-                if has_escapes && backslashes % 2 == 1 {
-                    continue;
-                }
-                found.is_open = false;
-                closed = at + 1;
-                let ends_cell = |&next: &u8| next == delimiter || next == b'"' || next.is_ascii_whitespace();
-                if !bytes.get(closed).is_none_or(ends_cell) {
-                    found.misplaced += 1;
-                    found.stray = found.stray.or(last_break(opened, at).map(|_| opened));
-                }
-            } else if at == closed || bytes[at - 1] == delimiter || b"\r\n".contains(&bytes[at - 1]) {
-                // A quote opens a cell at its start, or doubles the quote that seemed to close it.
-                found.is_open = true;
-                found.end = last_break(closed, at).or(found.end);
-                opened = at;
-            } else {
-                found.misplaced += 1;
-            }
-        }
-        if !found.is_open {
-            found.end = last_break(closed, bytes.len()).or(found.end);
-        }
-        found
-    }
+/// An error of no particular kind comes from a decompressor, and means damage, unless it wraps one of our own.
+fn read_error(error: std::io::Error) -> Error {
+    let is_ours = error.get_ref().is_some_and(|inner| inner.is::<Error>());
+    if error.kind() == std::io::ErrorKind::Other && !is_ours { Error::damaged(error) } else { error.into() }
 }

@@ -1,86 +1,21 @@
-//! Finds a CSV file's delimiter, and its header among titles and comments.
+//! Finds a CSV file's header among titles and comments.
 
 use std::collections::HashSet;
 
 use super::records::{Records, Syntax};
+use super::split::{RECORDS, Split, is_comment};
 use crate::runtime::error::{Error, Result};
-use crate::settings::Decimal;
 use crate::source::column::check_columns;
 use crate::source::excerpt::utf8;
-use crate::source::meaning::numbers::{is_missing_word, is_number, number_with};
-use crate::source::text::Breaks;
+use crate::source::meaning::numbers::{is_missing_word, is_number};
 
-/// The records that decide the delimiter and the header.
-const RECORDS: usize = 200;
-/// The cells of a record that are looked at to choose the delimiter.
-const CELLS: usize = 50;
+/// The names 0, 1, 2 and so on, which pandas writes, are a header only if there are at least this many.
+const MIN_NUMBERED_NAMES: usize = 3;
 
-/// How the first records split at one delimiter.
-pub struct Split {
-    pub syntax: Syntax,
-    /// The most common number of cells, and the records that have it.
-    width: usize,
-    agreeing: usize,
-    /// The share of the cells that are numbers.
-    numeric: f64,
-    /// The most cells that any of those records uses.
-    used: usize,
-    /// The cells that three in four of them use at most, which a stray note beside the table does not raise.
-    usual: usize,
-}
-
-/// Whether a line is a comment whatever follows it. `#id,x` may be a header, and `#1,2` a row.
-pub fn is_comment(line: &[u8]) -> bool {
-    matches!(line, [b'#'] | [b'#', b' ' | b'\t' | b'#', ..])
-}
-
-impl Split {
-    pub fn at(text: &[u8], delimiter: u8) -> Self {
-        let has_escapes = Breaks::of_csv(text, delimiter, false, true).has_escapes;
-        let syntax = Syntax { delimiter, has_escapes };
-        let mut records = Records::new(text, syntax);
-        let mut shapes = Vec::new();
-        let (mut cells, mut numbers) = (1, 0);
-        while shapes.len() < RECORDS && records.advance() {
-            if !is_comment(records.line()) {
-                shapes.push((records.count(), records.used()));
-                cells += records.count().min(CELLS);
-                numbers += records.cells().take(CELLS).filter(|cell| is_number(cell)).count();
-            }
-        }
-        shapes.sort_unstable();
-        let most = shapes.chunk_by(|a, b| a.0 == b.0).max_by_key(|same| same.len()).unwrap_or(&[(0, 0)]);
-        let (width, used) = most[most.len() - 1];
-        let usual = most[3 * (most.len() - 1) / 4].1;
-        Self { syntax, width, agreeing: most.len(), numeric: numbers as f64 / cells as f64, used, usual }
-    }
-
-    /// The split at the delimiter that fits best. `decimal` is the mark, if that is known.
-    pub fn best(text: &[u8], decimal: Option<Decimal>) -> Result<Self> {
-        if decimal == Some(Decimal::Comma) && is_one_column_of_numbers(text) {
-            return Ok(Self::at(text, b';'));
-        }
-        let mut splits = Vec::from_iter(b",;\t|".iter().map(|&delimiter| Self::at(text, delimiter)));
-        splits.retain(|split| split.width > 1);
-        splits.sort_by(|a, b| b.agreeing.cmp(&a.agreeing).then(b.numeric.total_cmp(&a.numeric)));
-        if let [a, b, ..] = &splits[..]
-            && (a.agreeing, a.numeric) == (b.agreeing, b.numeric)
-        {
-            let (a, b) = (a.syntax.delimiter as char, b.syntax.delimiter as char);
-            return Err(Error::input(format!(
-                "the delimiter is ambiguous: {a:?} and {b:?} both fit; give --delimiter"
-            )));
-        }
-        let spaces = || Some(Self::at(text, b' ')).filter(|split| split.width > 1 && split.numeric > 0.25);
-        Ok(splits.into_iter().next().or_else(spaces).unwrap_or_else(|| Self::at(text, b',')))
-    }
-}
-
-/// Whether the text is one name, and then numbers such as 1,5.
-fn is_one_column_of_numbers(text: &[u8]) -> bool {
-    let mut lines = text.split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
-    let is_value = |line: &[u8]| is_missing_word(line) || number_with(line, Decimal::Comma).is_some();
-    lines.next().is_some_and(|name| !name.contains(&b',')) && lines.take(RECORDS).all(is_value)
+pub struct Header {
+    pub names: Vec<String>,
+    /// Where the rows start in the text.
+    pub rows_start: usize,
 }
 
 /// What one of the first records looks like.
@@ -88,74 +23,154 @@ fn is_one_column_of_numbers(text: &[u8]) -> bool {
 struct Look {
     is_comment: bool,
     has_number: bool,
-    has_number_or_gap: bool,
+    /// Whether it has a number or a missing value, as a row does and a header does not.
+    has_value: bool,
 }
 
-/// The next two records of `text`.
-fn look_ahead(text: &[u8], syntax: Syntax) -> [Option<Look>; 2] {
-    let mut records = Records::new(text, syntax);
-    [(); 2].map(|()| {
-        records.advance().then(|| {
-            let has_number = records.cells().any(is_number);
-            Look {
-                is_comment: is_comment(records.line()) || (records.line().starts_with(b"#") && !has_number),
-                has_number,
-                has_number_or_gap: has_number || records.cells().any(is_missing_word),
-            }
+impl Look {
+    fn at_next(records: &mut Records) -> Option<Self> {
+        if !records.advance() {
+            return None;
+        }
+        let has_number = records.cells().any(is_number);
+        Some(Self {
+            is_comment: is_comment(records.line()) || (records.line().starts_with(b"#") && !has_number),
+            has_number,
+            has_value: has_number || records.cells().any(is_missing_word),
         })
-    })
+    }
 }
 
-/// The names, and where the rows start. The header is the first record that names most of the columns, as a title
-/// does not. It may be the last line of a comment, which is where NumPy puts it.
-pub fn find(text: &[u8], split: &Split) -> Result<(Vec<String>, usize)> {
-    let no_header = |remedy: &str| Error::input(format!("no header is there that names each column; {remedy}"));
-    let syntax = split.syntax;
-    let mut lines = Records::new(text, syntax);
+/// The two records after a line that may be the header.
+struct Following {
+    next: Option<Look>,
+    after: Option<Look>,
+}
+
+impl Following {
+    fn at_start_of(text: &[u8], syntax: Syntax) -> Self {
+        let mut records = Records::new(text, syntax);
+        let next = Look::at_next(&mut records);
+        let after = Look::at_next(&mut records);
+        Self { next, after }
+    }
+
+    fn starts_with_row(&self) -> bool {
+        self.next.is_some_and(|next| next.has_value)
+    }
+
+    fn is_header_and_row(&self) -> bool {
+        self.next.is_some_and(|next| !next.has_value) && self.after.is_some_and(|after| after.has_value)
+    }
+
+    /// Whether a line with a `#` before these is only a comment: another follows, or words and then numbers do.
+    fn leaves_a_comment(&self) -> bool {
+        let Some(next) = self.next else { return false };
+        next.is_comment || (!next.has_number && self.after.is_some_and(|after| after.has_number))
+    }
+}
+
+/// A record that may be the header.
+struct Candidate<'a> {
+    record: &'a Records<'a>,
+    split: &'a Split,
+    /// Its cells that are not empty, and those that are numbers.
+    named: usize,
+    numbers: usize,
+}
+
+impl<'a> Candidate<'a> {
+    fn new(record: &'a Records<'a>, split: &'a Split) -> Self {
+        let named = record.cells().filter(|cell| !cell.is_empty()).count();
+        let numbers = record.cells().filter(|cell| is_number(cell)).count();
+        Self { record, split, named, numbers }
+    }
+
+    /// Whether it reads like a title. `line` is the record as it is written.
+    fn is_prose(&self, line: &[u8]) -> bool {
+        let is_punctuation = |pair: &[u8]| pair == [self.split.syntax.delimiter, b' '] || pair == b": ";
+        self.numbers > 0 || line.windows(2).any(is_punctuation)
+    }
+
+    /// Whether it names most columns. pandas leaves the first name empty for its index.
+    fn names_most(&self) -> bool {
+        let usual = self.split.usual;
+        let names_all_but_index = self.record.cell(0).is_empty() && self.named + 1 == usual;
+        self.record.count() >= usual && (2 * self.named > usual || names_all_but_index)
+    }
+
+    /// Whether it is one name short, as R leaves out the name of its row names.
+    fn is_one_name_short(&self) -> bool {
+        let width = self.split.width;
+        self.named > 1 && self.numbers == 0 && self.record.count() + 1 == width && self.split.used == width
+    }
+
+    /// Whether it has only numbers, and those are not the names 0, 1, 2 and so on.
+    fn is_row_of_numbers(&self) -> bool {
+        if self.numbers != self.named {
+            return false;
+        }
+        let names = self.record.cells().filter(|cell| !cell.is_empty());
+        self.named < MIN_NUMBERED_NAMES || names.enumerate().any(|(k, name)| name != k.to_string().as_bytes())
+    }
+
+    /// Its names, after an empty one if it `lacks_first`.
+    fn names(&self, lacks_first: bool) -> Result<Vec<String>> {
+        check_columns(self.record.count())?;
+        let columns = self.record.used().max(self.split.used);
+        let mut names = if lacks_first { vec![String::new()] } else { Vec::new() };
+        for cell in self.record.cells().take(columns - names.len()) {
+            names.push(utf8(cell)?.to_owned());
+        }
+        Ok(names)
+    }
+}
+
+fn no_header(remedy: &str) -> Error {
+    Error::input(format!("no header that names each column was found; {remedy}"))
+}
+
+/// The record in `line` after its comment mark, if it then has a cell for each column. The mark is not a part of the
+/// first name, unless that is one such as "# of rooms".
+fn without_mark<'a>(line: &'a [u8], split: &Split) -> Option<Records<'a>> {
+    let rest = line.strip_prefix(b"# ").filter(|rest| !rest.starts_with(b"of "))?;
+    let mut record = Records::new(rest.trim_ascii_start(), split.syntax);
+    (record.advance() && record.count() == split.width).then_some(record)
+}
+
+/// The header is the first record that names most of the columns, as a title does not. It may be the last line of a
+/// comment, which is where NumPy puts it.
+pub fn find(text: &[u8], split: &Split) -> Result<Header> {
+    let mut lines = Records::new(text, split.syntax);
     let mut tried = 0;
     while tried < RECORDS && lines.advance() {
-        let start = lines.end_of_line();
-        let [next, after] = look_ahead(&text[start..], syntax);
-        let has_value = |look: Option<Look>| look.map(|look| look.has_number_or_gap);
-        let header_follows = (has_value(next), has_value(after)) == (Some(false), Some(true));
+        let rows_start = lines.end_of_line();
+        let following = Following::at_start_of(&text[rows_start..], split.syntax);
         let is_marked = lines.line().starts_with(b"#");
-        let words_follow = next.is_some_and(|next| !next.has_number) && after.is_some_and(|after| after.has_number);
-        if is_marked && (next.is_some_and(|next| next.is_comment) || words_follow) {
+        if is_marked && following.leaves_a_comment() {
             continue;
         }
         tried += 1;
 
-        // The mark is not a part of the first name, unless that is one such as "# of rooms".
-        let unmarked = lines.line().strip_prefix(b"# ").filter(|rest| !rest.starts_with(b"of "));
-        let mut without_mark = Records::new(unmarked.unwrap_or_default().trim_ascii_start(), syntax);
-        let is_unmarked = without_mark.advance() && without_mark.count() == split.width;
-        let record = if is_unmarked { &without_mark } else { &lines };
+        let unmarked = without_mark(lines.line(), split);
+        let record = unmarked.as_ref().unwrap_or(&lines);
         if is_marked && record.count() != split.width {
             continue;
         }
-        let named = record.cells().filter(|cell| !cell.is_empty()).count();
-        let numbers = record.cells().filter(|cell| is_number(cell)).count();
+        let candidate = Candidate::new(record, split);
         // A title can split into as many cells as a header, which then follows it: words, and then numbers.
-        let is_prose =
-            numbers > 0 || lines.line().windows(2).any(|pair| pair == [syntax.delimiter, b' '] || pair == b": ");
-        // pandas leaves the first name empty for its index, and R leaves it out.
-        let lacks_first = named > 1
-            && record.count() + 1 == split.width
-            && split.used == split.width
-            && has_value(next) == Some(true)
-            && numbers == 0;
-        let names_most = 2 * named > split.usual || (record.cell(0).is_empty() && named + 1 == split.usual);
-        if (is_prose && header_follows) || !(lacks_first || (names_most && record.count() >= split.usual)) {
+        if candidate.is_prose(lines.line()) && following.is_header_and_row() {
             continue;
         }
-        let counts_up = || {
-            record.cells().filter(|cell| !cell.is_empty()).zip(0..).all(|(cell, k)| cell == k.to_string().as_bytes())
-        };
-        if numbers == named && (named < 3 || !counts_up()) {
+        let lacks_first = candidate.is_one_name_short() && following.starts_with_row();
+        if !lacks_first && !candidate.names_most() {
+            continue;
+        }
+        if candidate.is_row_of_numbers() {
             let remedy = "a line of numbers alone is taken for a row, so add a line of names, or make one name a word";
             return Err(no_header(remedy));
         }
-        if lacks_first && !starts_with_row_names(&text[start..], syntax) {
+        if lacks_first && !starts_with_row_names(&text[rows_start..], split.syntax) {
             return Err(Error::input(format!(
                 "the header has {} names and the rows have {} cells, and their first cells are not row names; \
                  add the missing name to the header",
@@ -163,10 +178,7 @@ pub fn find(text: &[u8], split: &Split) -> Result<(Vec<String>, usize)> {
                 split.width
             )));
         }
-        check_columns(record.count())?;
-        let names =
-            lacks_first.then_some(&[][..]).into_iter().chain(record.cells()).take(record.used().max(split.used));
-        return Ok((names.map(|name| Ok(utf8(name)?.to_owned())).collect::<Result<_>>()?, start));
+        return Ok(Header { names: candidate.names(lacks_first)?, rows_start });
     }
     Err(no_header("add a line of names, or give --delimiter"))
 }

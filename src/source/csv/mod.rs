@@ -3,6 +3,7 @@
 mod header;
 mod records;
 mod sniff;
+mod split;
 mod totals;
 
 use std::io::{Cursor, Read};
@@ -10,27 +11,32 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::StringBuilder;
 
-use self::records::{Records, Syntax};
+use self::records::Records;
 use self::sniff::Dialect;
-use self::totals::Totals;
+use self::totals::{Footer, Totals};
 use super::batch::{Batch, Sink};
+use super::breaks::Breaks;
 use super::column::{Kind, Origin};
 use super::excerpt::utf8;
 use super::meaning::{Holder, Meaning};
 use super::opened::{Opened, STREAM_HEAD, Table, take_once};
 use super::request::Form;
 use super::selection::{Selection, Wanted};
-use super::text::{Breaks, MAX_LINE, Text, TextBlock, TextFile};
+use super::text::{MAX_LINE, Text, TextBlock, TextFile};
 use super::unit::{Unit, Units};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time::DateOrder;
 use crate::runtime::words::counted;
 
-/// The text that is first looked at, and the most that is when columns start with gaps.
+/// The text that is first looked at, and the most that is when columns start with missing values.
 const SAMPLE: usize = 1 << 20;
 const LONG_SAMPLE: usize = 16 << 20;
 /// The fewest lines that a sample should have.
 const SAMPLE_LINES: usize = 32;
+/// A block has this many bytes for each column, within these limits.
+const BLOCK_BYTES_PER_COLUMN: usize = 16 << 10;
+const MIN_BLOCK: usize = 4 << 20;
+const MAX_BLOCK: usize = 32 << 20;
 
 const NUL: &str = "it has a NUL byte, which text never has";
 
@@ -41,6 +47,46 @@ struct Csv {
     pipe: Option<Mutex<Option<Text>>>,
 }
 
+/// What the start of a file shows.
+struct Sample {
+    dialect: Dialect,
+    rows: usize,
+    /// Whether the sample is the whole file.
+    is_all: bool,
+}
+
+impl Sample {
+    /// Looks at more and more of `text`, until each column has shown a value or the limit is reached.
+    fn of(text: &mut Text, delimiter: Option<u8>, meaning: &Meaning) -> Result<Self> {
+        let mut length = SAMPLE;
+        loop {
+            let (bytes, is_all) = text.peek(length)?;
+            let whole = if is_all { bytes } else { &bytes[..Breaks::of_lines(bytes).end.unwrap_or(0)] };
+            if bytes.split(|&byte| byte == b'\n').next().is_some_and(|first_line| first_line.contains(&0)) {
+                return Err(Error::input(format!(
+                    "{NUL}, and it is not Parquet, Arrow or .npy; if it is UTF-16 with no BOM, give --encoding utf-16le"
+                )));
+            }
+            let lines = memchr::memchr2_iter(b'\n', b'\r', whole).count();
+            if is_all || lines > SAMPLE_LINES || (lines > 0 && length >= MAX_LINE) {
+                let dialect = sniff::sniff(whole, delimiter, meaning)?;
+                let is_sure = dialect.columns.iter().all(|column| column.kind != Kind::Empty);
+                if is_all || is_sure || length >= LONG_SAMPLE {
+                    let mut records = Records::new(&whole[dialect.start..], dialect.syntax);
+                    let mut rows = 0;
+                    while records.advance() {
+                        rows += 1;
+                    }
+                    return Ok(Self { dialect, rows, is_all });
+                }
+            } else if length >= MAX_LINE {
+                return Err(Error::input("the first line is past the limit of 64M; is this a CSV file?"));
+            }
+            length *= 4;
+        }
+    }
+}
+
 pub(super) fn open(
     file: TextFile,
     pipe: Option<Box<dyn Read + Send>>,
@@ -49,28 +95,7 @@ pub(super) fn open(
 ) -> Result<Opened<'static>> {
     let is_pipe = pipe.is_some();
     let mut text = file.open(pipe)?;
-    let mut length = SAMPLE;
-    let (mut dialect, rows, is_all) = loop {
-        let (bytes, is_all) = text.peek(length)?;
-        let whole = if is_all { bytes } else { &bytes[..Breaks::of_lines(bytes).end.unwrap_or(0)] };
-        if bytes.split(|&byte| byte == b'\n').next().is_some_and(|first_line| first_line.contains(&0)) {
-            return Err(Error::input(format!(
-                "{NUL}, and it is not Parquet, Arrow or .npy; if it is UTF-16 with no BOM, give --encoding utf-16le"
-            )));
-        }
-        let lines = memchr::memchr2_iter(b'\n', b'\r', whole).count();
-        if is_all || lines > SAMPLE_LINES || (lines > 0 && length >= MAX_LINE) {
-            let dialect = sniff::sniff(whole, delimiter, meaning)?;
-            let is_sure = dialect.columns.iter().all(|column| column.kind != Kind::Empty);
-            if is_all || is_sure || length >= LONG_SAMPLE {
-                let mut records = Records::new(&whole[dialect.start..], dialect.syntax);
-                break (dialect, std::iter::from_fn(|| records.advance().then_some(())).count() as f64, is_all);
-            }
-        } else if length >= MAX_LINE {
-            return Err(Error::input("the first line is past the limit of 64M; is this a CSV file?"));
-        }
-        length *= 4;
-    };
+    let Sample { mut dialect, rows, is_all } = Sample::of(&mut text, delimiter, meaning)?;
     // A column that has shown no value yet is read as numbers, and is left out if it never has one.
     for column in &mut dialect.columns {
         if !is_all && column.kind == Kind::Empty && column.origin == Origin::Stored {
@@ -78,7 +103,7 @@ pub(super) fn open(
         }
     }
     let share = if is_all { 1.0 } else { text.consumed() as f64 / file.file.size as f64 };
-    let rows = (is_all || !is_pipe).then(|| (rows / share) as u64);
+    let rows = (is_all || !is_pipe).then(|| (rows as f64 / share) as u64);
     let columns = dialect.columns.clone();
     let pipe = is_pipe.then(|| Mutex::new(Some(text)));
     Ok(Opened { table: Box::new(Csv { file, dialect, pipe }), columns, rows })
@@ -88,18 +113,20 @@ impl Csv {
     /// The rows of `text`, which is the whole file, in blocks.
     fn blocks(&self, mut text: Text) -> Result<impl Iterator<Item = Result<TextBlock>> + use<>> {
         let Dialect { start, syntax, .. } = self.dialect;
-        if text.peek(start + 1)?.0.len() < start {
+        let (head, _) = text.peek(start + 1)?;
+        if head.len() < start {
             return Err(super::blob::changed());
         }
         text.take(start);
-        let length = (self.dialect.columns.len() << 14).clamp(4 << 20, 32 << 20);
+        let length = (self.dialect.columns.len() * BLOCK_BYTES_PER_COLUMN).clamp(MIN_BLOCK, MAX_BLOCK);
         Ok(std::iter::from_fn(move || text.block(length, Some(syntax.delimiter)).transpose()))
     }
 
     fn units_of(&self, text: Text, selection: Selection) -> Result<Units<'_>> {
         let selection = Arc::new(selection);
         Ok(Box::new(self.blocks(text)?.map(move |block| {
-            let (mut block, selection) = (block?, selection.clone());
+            let mut block = block?;
+            let selection = selection.clone();
             Ok(Unit::new(2 * block.bytes.len(), block.stored, block.lines, move |batch, sink| {
                 if let Some(at) = memchr::memchr(0, &block.bytes) {
                     return Err(
@@ -130,7 +157,7 @@ impl Csv {
                 }
             }
         }
-        let Some((start, lines)) = totals.add(last)? else { return Ok(0) };
+        let Some(Footer { start, lines }) = totals.add(last)? else { return Ok(0) };
         last.bytes.truncate(start);
         Ok(lines)
     }
@@ -149,7 +176,11 @@ impl Csv {
 
 impl Table for Csv {
     fn units(&self, selection: Selection) -> Result<Units<'_>> {
-        self.units_of(self.pipe.as_ref().map_or_else(|| self.file.open(None), take_once)?, selection)
+        let text = match &self.pipe {
+            Some(pipe) => take_once(pipe)?,
+            None => self.file.open(None)?,
+        };
+        self.units_of(text, selection)
     }
 
     fn head(&self, selection: Selection) -> Result<Units<'_>> {
@@ -175,10 +206,6 @@ impl Table for Csv {
 }
 
 impl Dialect {
-    fn syntax_of(&self, block: &TextBlock) -> Syntax {
-        Syntax { has_escapes: block.has_escapes, ..self.syntax }
-    }
-
     fn read(&self, block: &TextBlock, selection: &Selection, batch: &mut Batch, sink: Sink) -> Result<()> {
         let mut records = Records::new(&block.bytes, self.syntax_of(block));
         records.kept_width = selection.is_every_row.then_some(self.columns.len());
@@ -204,7 +231,9 @@ impl Dialect {
                         Form::Levels(to) => utf8(records.padded_cell(j)).map(|text| texts[to].append_value(text)),
                         Form::Raw(to) => utf8(records.cell(j))
                             .map(|text| texts[to].append_option((!text.is_empty()).then_some(text))),
-                        Form::List { .. } => Err(Error::input("a CSV file cannot hold the lists that are needed here")),
+                        Form::List { .. } => Err(Error::input(
+                            "a CSV file cannot hold the lists that are needed here; give the rows as Parquet or Arrow",
+                        )),
                     };
                     stored.map_err(|error| error.in_column(&self.columns[j].name).at(block.place(records.start)))?;
                 }
@@ -228,12 +257,13 @@ impl Dialect {
     #[cold]
     fn is_comment(&self, records: &Records) -> bool {
         let could_be_row = self.columns[0].kind == Kind::Text && self.check_width(records).is_ok();
-        header::is_comment(records.line()) && !could_be_row
+        split::is_comment(records.line()) && !could_be_row
     }
 
     #[inline]
     fn check_width(&self, records: &Records) -> Result<()> {
-        let (cells, names) = (records.count(), self.columns.len());
+        let cells = records.count();
+        let names = self.columns.len();
         if cells == names || (cells > names && records.used() <= names) {
             return Ok(());
         }

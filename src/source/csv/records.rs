@@ -7,6 +7,10 @@ use crate::source::meaning::numbers::trim;
 /// Control-Z, with which DOS programs end a file.
 const END_OF_FILE: u8 = 0x1a;
 
+/// The first sizes of the buffers for a record's bytes and cells. They double as needed.
+const FIRST_BYTES: usize = 1024;
+const FIRST_CELLS: usize = 64;
+
 /// How text is split into cells.
 #[derive(Debug, Clone, Copy)]
 pub struct Syntax {
@@ -21,6 +25,7 @@ pub struct Records<'a> {
     /// Where the current record starts and ends in the text.
     pub start: usize,
     pub end: usize,
+    /// The cells of the current record without their quotes, where each ends, and how many there are.
     bytes: Vec<u8>,
     ends: Vec<usize>,
     count: usize,
@@ -32,7 +37,16 @@ impl<'a> Records<'a> {
     pub fn new(text: &'a [u8], syntax: Syntax) -> Self {
         let reader =
             ReaderBuilder::new().delimiter(syntax.delimiter).escape(syntax.has_escapes.then_some(b'\\')).build();
-        Self { text, reader, start: 0, end: 0, bytes: vec![0; 1024], ends: vec![0; 64], count: 0, kept_width: None }
+        Self {
+            text,
+            reader,
+            start: 0,
+            end: 0,
+            bytes: vec![0; FIRST_BYTES],
+            ends: vec![0; FIRST_CELLS],
+            count: 0,
+            kept_width: None,
+        }
     }
 
     /// Moves to the next record that has any text in it.
@@ -41,18 +55,26 @@ impl<'a> Records<'a> {
             return true;
         }
         let mut written = 0;
-        (self.start, self.count) = (self.end, 0);
+        self.start = self.end;
+        self.count = 0;
         loop {
-            let (bytes, ends) = (&mut self.bytes[written..], &mut self.ends[self.count..]);
+            let bytes = &mut self.bytes[written..];
+            let ends = &mut self.ends[self.count..];
             let (result, read, wrote, cells) = self.reader.read_record(&self.text[self.end..], bytes, ends);
-            (self.end, written, self.count) = (self.end + read, written + wrote, self.count + cells);
+            self.end += read;
+            self.count += cells;
+            written += wrote;
             match result {
                 ReadRecordResult::InputEmpty => {}
                 ReadRecordResult::OutputFull => self.bytes.resize(2 * self.bytes.len(), 0),
                 ReadRecordResult::OutputEndsFull => self.ends.resize(2 * self.ends.len(), 0),
                 ReadRecordResult::Record => match self.bytes[..written].trim_ascii() {
                     [] if self.kept_width == Some(self.count) => return true,
-                    [] | [END_OF_FILE] => (self.start, self.count, written) = (self.end, 0, 0),
+                    [] | [END_OF_FILE] => {
+                        self.start = self.end;
+                        self.count = 0;
+                        written = 0;
+                    }
                     _ => return true,
                 },
                 ReadRecordResult::End => return false,
@@ -63,12 +85,13 @@ impl<'a> Records<'a> {
     /// Makes a blank line the current record, if one is next. `csv-core` would pass over it.
     fn take_blank_line(&mut self) -> bool {
         self.end = self.end_of_line();
-        let length = match self.text[self.end..] {
-            [b'\n' | b'\r', ..] => 1,
-            _ => return false,
-        };
-        (self.start, self.count, self.ends[0]) = (self.end, 1, 0);
-        self.end += length;
+        if !matches!(self.text.get(self.end), Some(b'\n' | b'\r')) {
+            return false;
+        }
+        self.start = self.end;
+        self.end += 1;
+        self.count = 1;
+        self.ends[0] = 0;
         true
     }
 
@@ -93,7 +116,8 @@ impl<'a> Records<'a> {
     /// A cell with its padding.
     #[inline]
     pub fn padded_cell(&self, j: usize) -> &[u8] {
-        &self.bytes[if j == 0 { 0 } else { self.ends[j - 1] }..self.ends[j]]
+        let start = if j == 0 { 0 } else { self.ends[j - 1] };
+        &self.bytes[start..self.ends[j]]
     }
 
     #[inline]

@@ -2,17 +2,27 @@
 
 use std::collections::HashSet;
 
-use super::header::{self, Split, is_comment};
+use super::header::{self, Header};
 use super::records::{Records, Syntax};
+use super::split::{Split, is_comment};
 use crate::runtime::error::Result;
 use crate::runtime::time::{DateOrder, Spelled};
 use crate::settings::Decimal;
 use crate::source::column::{Column, Kind, Origin};
 use crate::source::meaning::Meaning;
 use crate::source::meaning::numbers::number_with;
+use crate::source::text::TextBlock;
 
 /// The values that decide a column's kind.
 const VALUES: usize = 1000;
+/// In a wide file, all columns together get this many values, but each gets at least the minimum.
+const TOTAL_VALUES: usize = 1_000_000;
+const MIN_VALUES: usize = 16;
+/// Distinct numbers and words are counted up to this many.
+const MAX_DISTINCT: usize = 64;
+/// A minority of numbers or of times still decides the kind, if there are over this many for each distinct word.
+const NUMBERS_PER_WORD: usize = 2;
+const TIMES_PER_WORD: usize = 8;
 
 #[derive(Debug, Clone)]
 pub struct Dialect {
@@ -26,6 +36,12 @@ pub struct Dialect {
     pub columns: Vec<Column>,
 }
 
+impl Dialect {
+    pub fn syntax_of(&self, block: &TextBlock) -> Syntax {
+        Syntax { has_escapes: block.has_escapes, ..self.syntax }
+    }
+}
+
 /// The values seen in one column.
 #[derive(Default)]
 struct Seen {
@@ -34,61 +50,102 @@ struct Seen {
     times: Vec<Spelled>,
     distinct_numbers: HashSet<u64>,
     distinct_words: HashSet<u64>,
-    /// Numbers that read only with a point, only with a comma, and both ways.
-    marks: [usize; 3],
+    marks: Marks,
+}
+
+/// What some numbers show of their decimal mark.
+#[derive(Default)]
+struct Marks {
+    /// The numbers that can be read only with a point, and only with a comma.
+    points: usize,
+    commas: usize,
+    /// The numbers with a comma in them whose value depends on the mark.
+    ambiguous: usize,
+}
+
+impl Marks {
+    fn merge(&mut self, other: &Self) {
+        self.points += other.points;
+        self.commas += other.commas;
+        self.ambiguous += other.ambiguous;
+    }
+
+    /// The mark that most of the numbers need, if any needs one.
+    fn majority(&self) -> Option<Decimal> {
+        if self.commas > self.points {
+            Some(Decimal::Comma)
+        } else if self.points > 0 {
+            Some(Decimal::Point)
+        } else {
+            None
+        }
+    }
+}
+
+fn note_distinct(hashes: &mut HashSet<u64>, cell: &[u8]) {
+    if hashes.len() < MAX_DISTINCT {
+        hashes.insert(xxhash_rust::xxh3::xxh3_64(cell));
+    }
 }
 
 impl Seen {
     fn add(&mut self, cell: &[u8]) {
         self.values += 1;
-        let (point, comma) = (number_with(cell, Decimal::Point), number_with(cell, Decimal::Comma));
-        let distinct = if point.or(comma).is_some() {
+        let with_point = number_with(cell, Decimal::Point);
+        let with_comma = number_with(cell, Decimal::Comma);
+        if with_point.is_some() || with_comma.is_some() {
             self.numbers += 1;
-            self.marks[0] += usize::from(comma.is_none());
-            self.marks[1] += usize::from(point.is_none());
-            self.marks[2] += usize::from(point != comma && cell.contains(&b','));
-            &mut self.distinct_numbers
-        } else if let Some(spelled) =
-            str::from_utf8(cell).ok().map(Spelled::of).filter(|&spelled| spelled != Spelled::NoTime)
-        {
-            return self.times.push(spelled);
-        } else {
-            &mut self.distinct_words
-        };
-        if distinct.len() < 64 {
-            distinct.insert(xxhash_rust::xxh3::xxh3_64(cell));
+            self.marks.points += usize::from(with_comma.is_none());
+            self.marks.commas += usize::from(with_point.is_none());
+            self.marks.ambiguous += usize::from(with_point != with_comma && cell.contains(&b','));
+            note_distinct(&mut self.distinct_numbers, cell);
+            return;
+        }
+        match str::from_utf8(cell).map_or(Spelled::NoTime, Spelled::of) {
+            Spelled::NoTime => note_distinct(&mut self.distinct_words, cell),
+            time => self.times.push(time),
         }
     }
 
     /// Numbers and dates stay so among stray words, which then are errors.
     fn kind(&self) -> Kind {
-        match self.values {
-            0 => Kind::Empty,
-            all if 2 * self.numbers >= all
-                || self.distinct_numbers.len() > 2 * self.distinct_words.len() + self.times.len() =>
-            {
-                Kind::Number
-            }
-            all if 2 * self.times.len() >= all || self.times.len() > 8 * self.distinct_words.len() => {
-                Kind::Time { needs_order: self.times.iter().any(|spelled| spelled.needs_order()) }
-            }
-            _ => Kind::Text,
+        let words = self.distinct_words.len();
+        let times = self.times.len();
+        if self.values == 0 {
+            Kind::Empty
+        } else if 2 * self.numbers >= self.values || self.distinct_numbers.len() > NUMBERS_PER_WORD * words + times {
+            Kind::Number
+        } else if 2 * times >= self.values || times > TIMES_PER_WORD * words {
+            Kind::Time { needs_order: self.times.iter().any(|spelled| spelled.needs_order()) }
+        } else {
+            Kind::Text
         }
     }
 }
 
 /// The decimal mark of the columns that do not show their own.
-fn shared_decimal(seen: &[Seen], delimiter: u8, remembered: Option<Decimal>) -> Option<Decimal> {
-    let numeric = || seen.iter().filter(|seen| seen.kind() == Kind::Number);
-    let [points, commas, either] = [0, 1, 2].map(|k| numeric().map(|seen| seen.marks[k]).sum::<usize>());
-    match (points, commas) {
-        (0, 1..) if delimiter != b',' => Some(Decimal::Comma),
-        // Between commas, a quoted 1,2 may be a pair of codes, and settles nothing for another column.
-        (_, 1..) => remembered,
-        (0, 0) if remembered.is_some() => remembered,
-        (0, 0) if delimiter == b';' || (delimiter != b',' && either > 0) => None,
-        _ => Some(Decimal::Point),
+fn shared_decimal(columns: &[Seen], delimiter: u8, remembered: Option<Decimal>) -> Option<Decimal> {
+    let mut marks = Marks::default();
+    for column in columns.iter().filter(|column| column.kind() == Kind::Number) {
+        marks.merge(&column.marks);
     }
+    if marks.commas > 0 {
+        // Between commas, a quoted 1,2 may be a pair of codes, and settles nothing for another column.
+        let is_settled = marks.points == 0 && delimiter != b',';
+        return if is_settled { Some(Decimal::Comma) } else { remembered };
+    }
+    if marks.points > 0 {
+        return Some(Decimal::Point);
+    }
+    let may_be_comma = delimiter == b';' || (delimiter != b',' && marks.ambiguous > 0);
+    if may_be_comma { remembered } else { remembered.or(Some(Decimal::Point)) }
+}
+
+/// The column `j`. One without a name is an index, and gets the name that pandas gives it.
+fn column_of(j: usize, name: String, kind: Kind) -> Column {
+    let name = if name.is_empty() { format!("Unnamed: {j}") } else { name };
+    let origin = if name.starts_with("Unnamed: ") { Origin::Index } else { Origin::Stored };
+    Column::new(name, kind, origin)
 }
 
 /// Reads the dialect off `text`, which ends with a whole record.
@@ -97,10 +154,10 @@ pub fn sniff(text: &[u8], delimiter: Option<u8>, meaning: &Meaning) -> Result<Di
         Some(delimiter) => Split::at(text, delimiter),
         None => Split::best(text, meaning.decimal())?,
     };
-    let (names, start) = header::find(text, &split)?;
+    let Header { names, rows_start: start } = header::find(text, &split)?;
     let mut records = Records::new(&text[start..], split.syntax);
     let mut seen = Vec::from_iter(names.iter().map(|_| Seen::default()));
-    let enough = (VALUES * 1000 / names.len().max(1)).clamp(16, VALUES);
+    let enough = (TOTAL_VALUES / names.len().max(1)).clamp(MIN_VALUES, VALUES);
     while seen.iter().any(|seen| seen.values < enough) && records.advance() {
         if is_comment(records.line()) {
             continue;
@@ -112,21 +169,12 @@ pub fn sniff(text: &[u8], delimiter: Option<u8>, meaning: &Meaning) -> Result<Di
         }
     }
     let shared = shared_decimal(&seen, split.syntax.delimiter, meaning.remembered.decimal);
-    let decimal = |seen: &Seen| {
-        meaning.given_decimal.or(match seen.marks {
-            [0, 0, _] => shared,
-            [point, comma, _] => Some(if comma > point { Decimal::Comma } else { Decimal::Point }),
-        })
-    };
-    let column = |(j, (name, seen)): (usize, (String, &Seen))| {
-        let origin = if name.is_empty() || name.starts_with("Unnamed: ") { Origin::Index } else { Origin::Stored };
-        Column::new(if name.is_empty() { format!("Unnamed: {j}") } else { name }, seen.kind(), origin)
-    };
+    let decimal = |seen: &Seen| meaning.given_decimal.or(seen.marks.majority()).or(shared);
     Ok(Dialect {
         syntax: split.syntax,
         start,
         decimals: seen.iter().map(decimal).collect(),
         order: seen.iter().flat_map(|seen| &seen.times).find_map(|spelled| spelled.order()),
-        columns: names.into_iter().zip(&seen).enumerate().map(column).collect(),
+        columns: names.into_iter().enumerate().map(|(j, name)| column_of(j, name, seen[j].kind())).collect(),
     })
 }

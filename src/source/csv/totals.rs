@@ -7,10 +7,11 @@ use super::records::Records;
 use super::sniff::Dialect;
 use crate::runtime::error::{Error, Result};
 use crate::settings::Decimal;
+use crate::source::breaks::Breaks;
 use crate::source::column::Kind;
 use crate::source::meaning::Meaning;
 use crate::source::meaning::numbers::number_with;
-use crate::source::text::{Breaks, TextBlock};
+use crate::source::text::TextBlock;
 
 /// The last lines that can be totals or notes.
 const LAST_LINES: usize = 8;
@@ -58,9 +59,18 @@ impl Line {
     }
 }
 
+/// The lines of totals and notes that end a file.
+pub struct Footer {
+    /// Where they start in the last block.
+    pub start: usize,
+    pub lines: u64,
+}
+
 /// The running sums of the numeric columns.
 #[derive(Clone)]
-struct Sums(Vec<ColumnSum>);
+struct Sums {
+    columns: Vec<ColumnSum>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct ColumnSum {
@@ -73,11 +83,11 @@ struct ColumnSum {
 
 impl Sums {
     fn new(columns: usize) -> Self {
-        Self(vec![ColumnSum::default(); columns])
+        Self { columns: vec![ColumnSum::default(); columns] }
     }
 
     fn add(&mut self, line: &Line) {
-        for (column, number) in self.0.iter_mut().zip(&line.numbers).filter(|(_, number)| number.is_finite()) {
+        for (column, number) in self.columns.iter_mut().zip(&line.numbers).filter(|(_, number)| number.is_finite()) {
             column.count += 1.0;
             column.sum += number;
             column.size += number.abs();
@@ -87,8 +97,8 @@ impl Sums {
 
     /// Each column in which `line` has a number, with that number and its rounding.
     fn beside<'a>(&'a self, line: &'a Line) -> impl Iterator<Item = (&'a ColumnSum, f64, f64)> {
-        let cells = self.0.iter().zip(&line.numbers).zip(&line.roundings);
-        cells.map(|((column, &number), &rounding)| (column, number, rounding)).filter(|cell| !cell.1.is_nan())
+        let cells = self.columns.iter().zip(&line.numbers).zip(&line.roundings);
+        cells.map(|((column, &number), &rounding)| (column, number, rounding)).filter(|(_, number, _)| !number.is_nan())
     }
 
     /// Whether `line` holds these sums. A labelled line may hold means, and other figures in up to half its columns.
@@ -109,9 +119,10 @@ impl Sums {
             }
         }
         let stands_out = self.are_far_below(line);
-        match line.is_labelled {
-            true => sums + means >= others.max(1) || (sums > 0 && stands_out),
-            false => sums >= 2 && means + others == 0 && stands_out,
+        if line.is_labelled {
+            sums + means >= others.max(1) || (sums > 0 && stands_out)
+        } else {
+            sums >= 2 && means + others == 0 && stands_out
         }
     }
 
@@ -159,7 +170,9 @@ impl<'a> Totals<'a> {
 
     /// The lines of `block` from `start` on.
     fn lines<'b>(&self, block: &'b TextBlock, start: usize) -> impl Iterator<Item = Line> + use<'a, 'b> {
-        let (dialect, meaning, numeric) = (self.dialect, self.meaning, self.numeric.clone());
+        let dialect = self.dialect;
+        let meaning = self.meaning;
+        let numeric = self.numeric.clone();
         let mut records = Records::new(&block.bytes[start..], dialect.syntax_of(block));
         std::iter::from_fn(move || {
             records.advance().then(|| {
@@ -192,7 +205,9 @@ impl<'a> Totals<'a> {
         let lines = Vec::from_iter(self.last_lines(block));
         let Some((last, others)) = lines.split_last() else { return false };
         let mut sums = Sums::new(self.numeric.len());
-        others.iter().for_each(|line| sums.add(line));
+        for line in others {
+            sums.add(line);
+        }
         let large = sums.beside(last).filter(|(column, number, _)| number.abs() > 2.0 * column.largest).count();
         // A label that many rows have is a level.
         let labelled = lines.iter().filter(|line| line.is_labelled).count();
@@ -216,13 +231,13 @@ impl<'a> Totals<'a> {
 
     /// Adds the rows of the file's next block. If the file's totals start in it, returns where, and how many lines
     /// follow from there on.
-    pub fn add(&mut self, block: &TextBlock) -> Result<Option<(usize, u64)>> {
+    pub fn add(&mut self, block: &TextBlock) -> Result<Option<Footer>> {
         for line in self.lines(block, 0) {
             if (block.is_last || line.is_labelled) && self.all.are_in(&line) {
                 let rest = Vec::from_iter(self.lines(block, line.start).skip(1).take(LAST_LINES));
                 let is_footer = |line: &Line| line.is_labelled || !line.has_number();
                 if block.is_last && rest.len() < LAST_LINES && rest.iter().all(is_footer) {
-                    return Ok(Some((line.start, 1 + rest.len() as u64)));
+                    return Ok(Some(Footer { start: line.start, lines: 1 + rest.len() as u64 }));
                 }
             }
             if line.is_labelled && self.group.are_in(&line) && self.group.are_below(&line) {

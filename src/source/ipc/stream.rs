@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::convert;
 use arrow::ipc::reader::StreamDecoder;
 
-use super::{check_sizes, message};
+use super::message::{PREFIX_BYTES, check_sizes, message};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::panics::outside_decoder;
@@ -19,8 +19,10 @@ use crate::source::opened::{Opened, Table};
 use crate::source::selection::Selection;
 use crate::source::unit::Units;
 
-/// The batches that can be in memory at once: one being folded, one waiting and one being read.
-const ABREAST: usize = 3;
+/// The batches that can be in memory at once: one being accumulated, one waiting and one being read.
+const BATCHES_IN_MEMORY: usize = 3;
+/// The most bytes that are allocated for a message before they have arrived.
+const MAX_RESERVED: u64 = 64 << 20;
 
 struct Stream {
     bytes: Box<dyn Read + Send>,
@@ -31,37 +33,41 @@ struct Stream {
 
 impl Stream {
     fn check_room(&self, bytes: usize) -> Result<()> {
-        self.budget.reserve(bytes.saturating_mul(ABREAST), "a stream with batches of this size").map(drop)
+        self.budget.reserve(bytes.saturating_mul(BATCHES_IN_MEMORY), "a stream with batches of this size").map(drop)
     }
 
     /// Reads `length` bytes, allocating only as they arrive.
     fn read(&mut self, length: u64, to: &mut Vec<u8>) -> Result<()> {
         self.check_room(length as usize)?;
-        to.reserve(length.min(64 << 20) as usize);
-        match self.bytes.by_ref().take(length).read_to_end(to)? as u64 == length {
-            true => Ok(()),
-            false => Err(Error::damaged("the stream stops before its end marker; was its writer closed?")),
+        to.reserve(length.min(MAX_RESERVED) as usize);
+        let arrived = self.bytes.by_ref().take(length).read_to_end(to)?;
+        if arrived as u64 != length {
+            return Err(Error::damaged("the stream stops before its end marker; was its writer closed?"));
         }
+        Ok(())
     }
 
     /// The head of the next message. That of the end marker is its first eight bytes alone.
     fn head(&mut self) -> Result<Vec<u8>> {
         let mut head = Vec::new();
-        self.read(8, &mut head)?;
-        self.read(u32::from_le_bytes([head[4], head[5], head[6], head[7]]).into(), &mut head)?;
+        self.read(PREFIX_BYTES as u64, &mut head)?;
+        // The prefix ends with the length of the metadata.
+        let length = head.last_chunk().copied().map_or(0, u32::from_le_bytes);
+        self.read(length.into(), &mut head)?;
         Ok(head)
     }
 
     /// Takes in one message.
     fn step(&mut self) -> Result<Option<RecordBatch>> {
-        let (head, mut body) = (self.head()?, Vec::new());
-        if head.len() == 8 {
+        let head = self.head()?;
+        if head.len() == PREFIX_BYTES {
             self.has_ended = true;
             return match self.bytes.read(&mut [0])? {
                 0 => Ok(None),
                 _ => Err(Error::damaged("more bytes follow the stream's end marker")),
             };
         }
+        let mut body = Vec::new();
         self.read(message(&head)?.bodyLength() as u64, &mut body)?;
         self.check_room(body.len() + check_sizes(message(&head)?, &body)?)?;
         // The decoder takes in a message with no body only once more bytes follow, and may then
@@ -86,11 +92,15 @@ impl Stream {
 }
 
 /// A stream that was saved to a file.
-struct Saved(Found, Budget);
+struct Saved {
+    file: Found,
+    budget: Budget,
+}
 
 impl Table for Saved {
     fn units(&self, selection: Selection) -> Result<Units<'_>> {
-        Ok(arrays::units_of(Stream::open(self.0.stream()?, self.1)?.1, selection))
+        let (_, batches) = Stream::open(self.file.stream()?, self.budget)?;
+        Ok(arrays::units_of(batches, selection))
     }
 }
 
@@ -104,5 +114,6 @@ pub(in crate::source) fn open_stream(
         return arrays::of_stream(schema, batches);
     }
     let (schema, batches) = Stream::open(file.stream()?, budget)?;
-    Ok(Opened { columns: arrays::sample(&schema, batches)?, table: Box::new(Saved(file.clone(), budget)), rows: None })
+    let columns = arrays::sample(&schema, batches)?;
+    Ok(Opened { columns, table: Box::new(Saved { file: file.clone(), budget }), rows: None })
 }

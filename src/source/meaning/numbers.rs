@@ -6,12 +6,17 @@ use crate::source::excerpt::excerpt;
 /// The words for a missing value where a number is expected, in any letter case.
 pub const MISSING_WORDS: [&str; 10] = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None", "NaT", "\\N"];
 
+/// Text of this many bytes or more is not tried as a formatted number.
+const MAX_FORMATTED: usize = 400;
+const CURRENCY_SIGNS: &str = "$€£¥₹";
+
 /// A cell without its padding, or the quotes that padding hid from the parser.
 #[inline]
 pub fn trim(cell: &[u8]) -> &[u8] {
     let trimmed = cell.trim_ascii();
     match trimmed {
         [b'"', inner @ .., b'"'] if cell[0] != b'"' => inner.trim_ascii(),
+        // These bytes start or end the UTF-8 of a non-breaking or a thin space.
         [0xc2 | 0xe2, ..] | [.., 0xa0 | 0xaf] => str::from_utf8(trimmed).map_or(trimmed, |text| text.trim().as_bytes()),
         _ => trimmed,
     }
@@ -28,7 +33,13 @@ pub fn is_missing_word(cell: &[u8]) -> bool {
 
 /// The truth value that `text` spells, in any letter case.
 pub fn boolean(text: &str) -> Option<bool> {
-    [false, true].into_iter().find(|&truth| text.eq_ignore_ascii_case(if truth { "true" } else { "false" }))
+    if text.eq_ignore_ascii_case("true") {
+        Some(true)
+    } else if text.eq_ignore_ascii_case("false") {
+        Some(false)
+    } else {
+        None
+    }
 }
 
 /// Whether `cell` is a number with either decimal mark.
@@ -39,41 +50,76 @@ pub fn is_number(cell: &[u8]) -> bool {
 /// The number in `cell`, if `decimal` is the mark.
 #[inline]
 pub fn number_with(cell: &[u8], decimal: Decimal) -> Option<f64> {
-    let plain = (decimal == Decimal::Point || !cell.contains(&b'.')).then(|| fast_float2::parse(cell).ok());
-    plain.flatten().or_else(|| formatted(str::from_utf8(cell).ok().filter(|text| text.len() < 400)?, decimal))
+    let may_be_plain = decimal == Decimal::Point || !cell.contains(&b'.');
+    if may_be_plain && let Ok(number) = fast_float2::parse(cell) {
+        return Some(number);
+    }
+    formatted(cell, decimal)
 }
 
 /// A number as a spreadsheet shows it: grouped, with a currency or a percent sign, or a truth value.
-fn formatted(text: &str, decimal: Decimal) -> Option<f64> {
+fn formatted(cell: &[u8], decimal: Decimal) -> Option<f64> {
+    let text = str::from_utf8(cell).ok().filter(|text| text.len() < MAX_FORMATTED)?;
     if let Some(truth) = boolean(text) {
         return Some(truth.into());
     }
-    let is_decoration = |c: char| "$€£¥₹".contains(c) || c.is_whitespace();
-    let text = text.trim_matches(is_decoration);
-    let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
-    let negated = bracketed.or(text.strip_prefix(['-', '−'])).or(text.strip_suffix('-'));
-    let text = negated.or(text.strip_prefix('+')).unwrap_or(text);
-    let (text, is_percent) = text.strip_suffix('%').map_or((text, false), |text| (text, true));
-    let text = text.trim_matches(is_decoration);
-    let (mark, other) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
-    let fortran = || text.split_once(['d', 'D']).filter(|(_, exponent)| exponent.starts_with(['+', '-']));
-    let (text, exponent) = text.split_once(['e', 'E']).or_else(fortran).unwrap_or((text, "0"));
+    let (text, is_negative) = split_sign(without_currency(text));
+    let is_percent = text.ends_with('%');
+    let text = without_currency(text.strip_suffix('%').unwrap_or(text));
+    let (text, exponent) = split_exponent(text);
+    let mark = if decimal == Decimal::Point { '.' } else { ',' };
     let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
-    let groups: Vec<&str> = whole.split([other, ' ', '\'', '’', '\u{a0}', '\u{202f}']).collect();
-    // In India, all groups but the last have two digits.
-    let is_even = groups[1..]
-        .iter()
-        .rev()
-        .enumerate()
-        .all(|(k, group)| group.len() == 3 || (k > 0 && other == ',' && group.len() == 2));
-    let is_grouped = (1..=3).contains(&groups[0].len()) && !whole.starts_with('0') && is_even;
-    let is_digits = groups.iter().chain([&fraction]).all(|part| part.bytes().all(|byte| byte.is_ascii_digit()));
-    if !is_digits || !(groups.len() == 1 || is_grouped) {
+    if !is_digits(fraction) {
         return None;
     }
-    let exponent = i64::from(exponent.parse::<i32>().ok()?) - if is_percent { 2 } else { 0 };
-    let size: f64 = format!("{}.{fraction}e{exponent}", groups.concat()).parse().ok()?;
-    Some(if negated.is_some() { -size } else { size })
+    let whole = without_grouping(whole, decimal)?;
+    let mut exponent = i64::from(exponent.parse::<i32>().ok()?);
+    if is_percent {
+        exponent -= 2;
+    }
+    let size: f64 = format!("{whole}.{fraction}e{exponent}").parse().ok()?;
+    Some(if is_negative { -size } else { size })
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn without_currency(text: &str) -> &str {
+    text.trim_matches(|c: char| CURRENCY_SIGNS.contains(c) || c.is_whitespace())
+}
+
+/// The text without its sign, and whether that was negative. Accountants write brackets, or a minus at the end.
+fn split_sign(text: &str) -> (&str, bool) {
+    let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+    match bracketed.or(text.strip_prefix(['-', '−'])).or(text.strip_suffix('-')) {
+        Some(size) => (size, true),
+        None => (text.strip_prefix('+').unwrap_or(text), false),
+    }
+}
+
+/// The text before the exponent, and the exponent. Fortran marks one with a D, and always gives it a sign.
+fn split_exponent(text: &str) -> (&str, &str) {
+    let fortran = || text.split_once(['d', 'D']).filter(|(_, exponent)| exponent.starts_with(['+', '-']));
+    text.split_once(['e', 'E']).or_else(fortran).unwrap_or((text, "0"))
+}
+
+/// The digits of the whole part of a number, if they are in one group, or in groups of thousands.
+fn without_grouping(whole: &str, decimal: Decimal) -> Option<String> {
+    let separator = if decimal == Decimal::Point { ',' } else { '.' };
+    let groups: Vec<&str> = whole.split([separator, ' ', '\'', '’', '\u{a0}', '\u{202f}']).collect();
+    if !groups.iter().all(|group| is_digits(group)) {
+        return None;
+    }
+    if let [first, middle @ .., last] = &groups[..] {
+        let starts_well = (1..=3).contains(&first.len()) && !first.starts_with('0');
+        // In India, all groups but the last have two digits.
+        let fits_middle = |group: &&str| group.len() == 3 || (separator == ',' && group.len() == 2);
+        if !(starts_well && middle.iter().all(fits_middle) && last.len() == 3) {
+            return None;
+        }
+    }
+    Some(groups.concat())
 }
 
 /// The number in `cell`. Without a known mark, one that reads two ways is an error.
@@ -81,24 +127,35 @@ fn formatted(text: &str, decimal: Decimal) -> Option<f64> {
 pub fn number(cell: &[u8], decimal: Option<Decimal>) -> Result<f64, String> {
     let read = match decimal {
         Some(decimal) => number_with(cell, decimal),
-        None => match (number_with(cell, Decimal::Point), number_with(cell, Decimal::Comma)) {
-            (Some(a), Some(b)) if a != b && !a.is_nan() => {
+        None => {
+            let with_point = number_with(cell, Decimal::Point);
+            let with_comma = number_with(cell, Decimal::Comma);
+            if let (Some(a), Some(b)) = (with_point, with_comma)
+                && a != b
+                && !a.is_nan()
+            {
                 return Err(format!(
                     "{} is ambiguous: it may be {a} or {b}; give --decimal point or comma",
                     excerpt(cell)
                 ));
             }
-            (a, b) => a.or(b),
-        },
+            with_point.or(with_comma)
+        }
     };
-    read.ok_or_else(|| {
-        let remedy = match number_with(cell, Decimal::Point).or(number_with(cell, Decimal::Comma)) {
-            Some(_) => "the file's other numbers have the other decimal mark; correct it, or give --decimal",
-            None if str::from_utf8(cell).is_err() => "it is not UTF-8, so give --encoding, such as windows-1252",
-            None => "correct it, list it in --na-values, or name the column in --categorical or --exclude",
-        };
-        format!("{} is not a number; {remedy}", excerpt(cell))
-    })
+    read.ok_or_else(|| not_a_number(cell))
+}
+
+/// The message for a cell that cannot be read as a number.
+#[cold]
+fn not_a_number(cell: &[u8]) -> String {
+    let remedy = if is_number(cell) {
+        "the file's other numbers have the other decimal mark; correct it, or give --decimal"
+    } else if str::from_utf8(cell).is_err() {
+        "it is not UTF-8, so give --encoding, such as windows-1252"
+    } else {
+        "correct it, list it in --na-values, or name the column in --categorical or --exclude"
+    };
+    format!("{} is not a number; {remedy}", excerpt(cell))
 }
 
 #[cfg(test)]
