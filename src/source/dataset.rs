@@ -7,13 +7,17 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::blob::Found;
-use super::convert::has_no_values;
+use super::cast::has_no_values;
+use super::column::{Column, Extent, Kind, check_columns};
 use super::file::{Source, blame};
 use super::input::{Data, Input};
 use super::meaning::{Conventions, Meaning, TimeClues, TimeStyle};
+use super::names::Names;
 use super::open::Opener;
+use super::opened::{Opened, take_once};
 use super::partition::{Constant, folder_values};
-use super::{Column, Extent, Kind, Names, Opened, Request, arrays, check_columns, matrix, take_once};
+use super::request::Request;
+use super::{arrays, matrix};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::settings::Reading;
@@ -70,8 +74,9 @@ impl<'a> Dataset<'a> {
             // Files are sampled one at a time until the data has shown what the schema does not.
             let unsettled = |column: &Column| matches!(column.kind, Kind::List(None) | Kind::Vector(None));
             let is_sampled = self.rows == Some(0) || self.columns.iter().any(unsettled);
-            let some;
-            (some, rest) = rest.split_at(rest.len().min(if is_sampled { 1 } else { OPENED_TOGETHER }));
+            let together = if is_sampled { 1 } else { OPENED_TOGETHER };
+            let (some, later) = rest.split_at(together.min(rest.len()));
+            rest = later;
             let opener = Opener { reading, meaning: &meaning, budget: workers.budget, is_sampled };
             let open = |file: &Found| opener.open(file).map_err(|error| blame(file, error));
             for (file, opened) in some.iter().zip(workers.install(|| some.par_iter().map(open).collect::<Vec<_>>())) {
@@ -138,7 +143,9 @@ impl<'a> Dataset<'a> {
         let names = self.columns.iter().map(|column| &column.name);
         let twins: Arc<HashSet<String>> =
             Arc::new(names.filter(|name| counts[&name.to_lowercase()] > 1).cloned().collect());
-        self.sources.iter_mut().for_each(|source| source.twins = twins.clone());
+        for source in &mut self.sources {
+            source.twins = twins.clone();
+        }
     }
 
     /// Writers give a column with no values any type. So where files disagree, only those with values have a say.
@@ -178,7 +185,9 @@ impl<'a> Dataset<'a> {
             meaning.times.insert(name.clone(), self.time_style(name)?);
         }
         self.meaning = Arc::new(meaning);
-        self.sources.iter_mut().for_each(|source| source.meaning = self.meaning.clone());
+        for source in &mut self.sources {
+            source.meaning = self.meaning.clone();
+        }
         Ok(())
     }
 

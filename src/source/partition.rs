@@ -6,9 +6,13 @@ use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, String
 use indexmap::IndexMap;
 
 use super::arrays::kind_of;
-use super::convert::{has_no_values, put_numbers};
+use super::batch::{Batch, Locate, Sink};
+use super::cast::has_no_values;
+use super::column::{Column, Kind, Origin};
+use super::convert::put_numbers;
 use super::meaning::{Holder, Meaning};
-use super::{Batch, Column, Form, Kind, Locate, Origin, Sink, Unit};
+use super::request::Form;
+use super::unit::Unit;
 use crate::runtime::error::{Error, Place, Result};
 use crate::runtime::time::Spelled;
 
@@ -95,7 +99,9 @@ impl Supply {
             match *form {
                 Form::Number(j) => batch.tile.numbers.column_mut(j).fill(*number),
                 Form::List { first, width } => {
-                    (first..first + width).for_each(|j| batch.tile.numbers.column_mut(j).fill(*number));
+                    for j in first..first + width {
+                        batch.tile.numbers.column_mut(j).fill(*number);
+                    }
                 }
                 Form::Levels(k) | Form::Raw(k) => {
                     let keys = Int32Array::from_value(0, batch.tile.rows);
