@@ -12,6 +12,7 @@ mod published;
 mod retraining;
 mod rows;
 mod sound_models;
+mod stored;
 mod support;
 mod values;
 mod wide;

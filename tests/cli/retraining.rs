@@ -308,22 +308,3 @@ fn a_renamed_target_does_not_slip_past_the_gate() {
     folder.write("z.csv", "x,z\n1,9\n2,5\n");
     folder.fails("-i z.csv -t z --validate v.csv", 1, &["other targets"]);
 }
-
-/// `tests/stored` has files as each format version wrote them, from T in a file of 200 copies.
-#[test]
-fn what_earlier_releases_stored_still_opens() {
-    let (folder, stored) = (Folder::with(T), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"));
-    assert_close(
-        &folder.predict(&format!("-m {stored}/model.json -i t.csv --interval 0.9"))[0],
-        &[5.0, 6.0, 7.0, 8.0, 9.0],
-        1e-12,
-    );
-    for name in ["plain", "precise"] {
-        assert_close(&folder.fit(&format!("-i {stored}/{name}.moments -l 1000")).answer(), &[1.0, 4.0], 1e-12);
-    }
-    // An entry is named for its file's path, so the stored one takes the place of a fresh one.
-    folder.write("t.csv", format!("x,y\n{}", T[4..].repeat(200)));
-    folder.ok("-i t.csv --state s");
-    std::fs::copy(format!("{stored}/state.entry"), folder.path(&format!("s/{}", folder.names("s")[0]))).unwrap();
-    assert_eq!(folder.json("-i t.csv --state s")["notes"], serde_json::json!([]));
-}
