@@ -4,13 +4,16 @@ use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshK
 
 use crate::runtime::error::{Error, ErrorKind, Result};
 
+const KIB: u64 = 1 << 10;
 const MIB: usize = 1 << 20;
+const MIB_PER_GIB: usize = 1 << 10;
 /// The program's code, stacks and small allocations.
-const PROGRAM: usize = 24 * MIB;
+const PROGRAM_BYTES: usize = 24 * MIB;
 
 /// The memory that a machine is taken to have if it does not say.
-const UNKNOWN_MACHINE: u64 = 2 << 30;
+const UNKNOWN_MACHINE_BYTES: u64 = 2 << 30;
 
+/// A limit in bytes, and how much of it is already set aside.
 #[derive(Debug, Clone, Copy)]
 pub struct Budget {
     total: usize,
@@ -20,7 +23,8 @@ pub struct Budget {
 impl Budget {
     /// `bytes`, or half of what the machine or its container allows.
     pub fn new(bytes: Option<usize>) -> Self {
-        Self { total: bytes.unwrap_or_else(|| (allowed() / 2) as usize), held: PROGRAM }
+        let total = bytes.unwrap_or_else(|| (allowed_memory() / 2) as usize);
+        Self { total, held: PROGRAM_BYTES }
     }
 
     pub fn total(self) -> usize {
@@ -47,41 +51,49 @@ impl Budget {
         if held <= self.total {
             return Ok(Self { held, ..self });
         }
-        let (needed, total) = (size_text(held), size_text(self.total));
+        let needed = size_text(held);
+        let total = size_text(self.total);
         let message = format!("{purpose} needs a budget of {needed}, and the budget is {total}; raise --memory");
         Err(Error::new(ErrorKind::TooLarge, message))
     }
 }
 
-fn allowed() -> u64 {
-    let Ok(mut system) =
-        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()))
-    else {
-        return UNKNOWN_MACHINE;
+/// The machine's memory in bytes, or its container's limit if that is lower.
+fn allowed_memory() -> u64 {
+    let only_ram = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+    let Ok(mut system) = System::new_with_specifics(only_ram) else {
+        return UNKNOWN_MACHINE_BYTES;
     };
-    let container = sysinfo::get_current_pid().ok().and_then(|pid| {
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
-        system.process(pid)?.cgroup_limits()
-    });
-    container.map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory())
+    let container = container_limit(&mut system).unwrap_or(u64::MAX);
+    container.min(system.total_memory())
+}
+
+fn container_limit(system: &mut System) -> Option<u64> {
+    let pid = sysinfo::get_current_pid().ok()?;
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
+    Some(system.process(pid)?.cgroup_limits()?.total_memory)
 }
 
 /// A size as `--memory` takes it, rounded up.
 pub fn size_text(bytes: usize) -> String {
-    match bytes.div_ceil(MIB) {
-        mib @ ..10_240 => format!("{mib}M"),
-        mib => format!("{}G", mib.div_ceil(1024)),
-    }
+    let mib = bytes.div_ceil(MIB);
+    if mib < 10 * MIB_PER_GIB { format!("{mib}M") } else { format!("{}G", mib.div_ceil(MIB_PER_GIB)) }
 }
 
 /// The most resident memory that this process has held, in bytes.
 pub fn peak_memory() -> u64 {
     // Linux carries `ru_maxrss` over from the parent process, so its own account comes first.
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
-    let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
-    kib.map_or_else(|| usage(libc::RUSAGE_SELF).ru_maxrss as u64 * unit, |kib| kib * 1024)
+    if let Some(kib) = linux_peak_kib() {
+        return kib * KIB;
+    }
+    let unit = if cfg!(target_os = "macos") { 1 } else { KIB };
+    usage(libc::RUSAGE_SELF).ru_maxrss as u64 * unit
+}
+
+fn linux_peak_kib() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    peak.trim().strip_suffix(" kB")?.parse().ok()
 }
 
 /// The system's account of this process or thread.

@@ -112,12 +112,18 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = self.0.place.map(|place| match place {
-            Place::Row(row) => format!("row {row}"),
-            Place::Line(line) => format!("line {line}"),
-        });
-        let column = self.0.column.as_ref().map(|name| format!("column '{name}'"));
-        let context: Vec<_> = [self.0.file.clone(), place, column].into_iter().flatten().collect();
+        let mut context = Vec::new();
+        if let Some(file) = self.file() {
+            context.push(file.to_owned());
+        }
+        match self.place() {
+            Some(Place::Row(row)) => context.push(format!("row {row}")),
+            Some(Place::Line(line)) => context.push(format!("line {line}")),
+            None => {}
+        }
+        if let Some(column) = self.column() {
+            context.push(format!("column '{column}'"));
+        }
         if !context.is_empty() {
             write!(f, "{}: ", context.join(", "))?;
         }

@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::Xxh3;
 /// A hash that stands for a value.
 pub fn fingerprint(value: &impl Serialize) -> u128 {
     // The hasher takes the bytes as they come, so that large moments are not copied.
-    let hasher = postcard::to_io(value, BufWriter::new(Xxh3::new())).ok().and_then(|writer| writer.into_inner().ok());
-    hasher.map_or(0, |hasher| hasher.digest128())
+    let Ok(writer) = postcard::to_io(value, BufWriter::new(Xxh3::new())) else { return 0 };
+    let Ok(hasher) = writer.into_inner() else { return 0 };
+    hasher.digest128()
 }

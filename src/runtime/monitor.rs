@@ -62,10 +62,10 @@ impl Monitor {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        match self.cancelled.load(Ordering::Relaxed) {
-            true => Err(Error::new(ErrorKind::Cancelled, "interrupted")),
-            false => Ok(()),
+        if self.cancelled.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Cancelled, "interrupted"));
         }
+        Ok(())
     }
 
     pub(crate) fn tell(&self, event: Event<'_>) {

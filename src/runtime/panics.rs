@@ -46,6 +46,8 @@ pub fn silence_outside_decoders() {
 }
 
 fn message(payload: &(dyn Any + Send)) -> &str {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no reason given")
+    if let Some(text) = payload.downcast_ref::<String>() {
+        return text;
+    }
+    payload.downcast_ref::<&str>().copied().unwrap_or("no reason given")
 }

@@ -1,5 +1,7 @@
 //! Dates, times and spans as people write them. A time is seconds since 1970, in UTC.
 
+use std::ops::RangeInclusive;
+
 use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -14,6 +16,13 @@ pub enum DateOrder {
     MonthFirst,
 }
 
+const MINUTE: f64 = 60.0;
+const HOUR: f64 = 60.0 * MINUTE;
+const DAY: f64 = 24.0 * HOUR;
+
+/// The shortest and the longest text that is tried as a time.
+const LENGTHS: RangeInclusive<usize> = 6..=48;
+/// The formats of a date that show which number is the day.
 const UNAMBIGUOUS: [&str; 11] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
@@ -27,31 +36,43 @@ const UNAMBIGUOUS: [&str; 11] = [
     "%B %d %Y",
     "%A, %B %d, %Y",
 ];
+const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"];
+const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"];
+/// The formats of a time of day that may follow a date.
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
 
 fn seconds(time: DateTime<Utc>) -> f64 {
     time.timestamp() as f64 + f64::from(time.timestamp_subsec_nanos()) / 1e9
 }
 
+/// The time that `text` spells in the first of `formats` that fits it.
 fn parse_as(text: &str, formats: &[&str]) -> Option<f64> {
-    formats.iter().find_map(|format| {
-        let mut parsed = Parsed::new();
-        let rest = parse_and_remainder(&mut parsed, text, StrftimeItems::new(format)).ok()?;
-        // `%Y` also takes two digits, which would read 03/04/24 as the year 3.
-        let date: NaiveDate = parsed.to_naive_date().ok().filter(|_| parsed.year().is_none_or(|year| year >= 1000))?;
-        let clock = match rest.trim_end_matches(" UTC").strip_prefix([' ', 'T']) {
-            Some(clock) => CLOCKS.iter().find_map(|format| NaiveTime::parse_from_str(clock, format).ok())?,
-            None if rest.is_empty() => NaiveTime::MIN,
-            None => return None,
-        };
-        Some(seconds(date.and_time(clock).and_utc()))
-    })
+    formats.iter().find_map(|format| parse_in_format(text, format))
+}
+
+/// Reads a date in `format`, and the time of day if one follows.
+fn parse_in_format(text: &str, format: &str) -> Option<f64> {
+    let mut parsed = Parsed::new();
+    let rest = parse_and_remainder(&mut parsed, text, StrftimeItems::new(format)).ok()?;
+    // `%Y` also takes two digits, which would read 03/04/24 as the year 3.
+    if parsed.year().is_some_and(|year| year < 1000) {
+        return None;
+    }
+    let date = parsed.to_naive_date().ok()?;
+    let clock = match rest.trim_end_matches(" UTC").strip_prefix([' ', 'T']) {
+        Some(clock) => CLOCKS.iter().find_map(|format| NaiveTime::parse_from_str(clock, format).ok())?,
+        None if rest.is_empty() => NaiveTime::MIN,
+        None => return None,
+    };
+    Some(seconds(date.and_time(clock).and_utc()))
 }
 
 /// The time that `text` spells in a way that needs no date order, such as 2024-03-31 or 31 March 2024.
 fn parse_unordered(text: &str) -> Option<f64> {
-    let iso = arrow::compute::kernels::cast_utils::string_to_datetime(&Utc, text).ok().map(seconds);
-    iso.or_else(|| parse_as(text, &UNAMBIGUOUS))
+    match arrow::compute::kernels::cast_utils::string_to_datetime(&Utc, text) {
+        Ok(iso_time) => Some(seconds(iso_time)),
+        Err(_) => parse_as(text, &UNAMBIGUOUS),
+    }
 }
 
 /// The ways in which some text can be read as a time.
@@ -69,14 +90,14 @@ pub enum Spelled {
 
 impl Spelled {
     pub fn of(text: &str) -> Self {
-        if !(6..=48).contains(&text.len()) || !text.contains(|c: char| c.is_ascii_digit()) {
+        if !LENGTHS.contains(&text.len()) || !text.contains(|c: char| c.is_ascii_digit()) {
             return Self::NoTime;
         }
         if let Some(time) = parse_unordered(text) {
             return Self::Plain(time);
         }
-        let day_first = parse_as(text, &["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y"]);
-        let month_first = parse_as(text, &["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y"]);
+        let day_first = parse_as(text, &DAY_FIRST);
+        let month_first = parse_as(text, &MONTH_FIRST);
         if day_first.or(month_first).is_some() { Self::Ordered { day_first, month_first } } else { Self::NoTime }
     }
 
@@ -128,41 +149,62 @@ pub fn from_yyyymmdd(number: f64) -> Option<f64> {
         return None;
     }
     let digits = number as u32;
-    let date = NaiveDate::from_ymd_opt((digits / 10_000) as i32, digits / 100 % 100, digits % 100)?;
+    let year = (digits / 10_000) as i32;
+    let month = digits / 100 % 100;
+    let day = digits % 100;
+    let date = NaiveDate::from_ymd_opt(year, month, day)?;
     Some(seconds(date.and_time(NaiveTime::MIN).and_utc()))
 }
 
 /// The number such as 20240331 that spells a time, if that is the start of a day.
 pub fn to_yyyymmdd(seconds: f64) -> Option<f64> {
-    let date = DateTime::from_timestamp(seconds as i64, 0).filter(|_| seconds % 86_400.0 == 0.0)?;
+    if seconds % DAY != 0.0 {
+        return None;
+    }
+    let date = DateTime::from_timestamp(seconds as i64, 0)?;
     Some(f64::from(date.year()) * 1e4 + f64::from(100 * date.month() + date.day()))
 }
 
+/// The time that an option such as `--since` gives: a date, a time, or a number such as 20240331.
 pub fn instant(text: &str) -> Result<f64, String> {
     let text = text.trim();
-    text.parse().ok().and_then(from_yyyymmdd).map_or_else(|| parse(text, None), Ok)
+    match text.parse().ok().and_then(from_yyyymmdd) {
+        Some(time) => Ok(time),
+        None => parse(text, None),
+    }
 }
 
+/// A time as messages show it, such as 2024-03-31 12:00:00.
 pub fn text(seconds: f64) -> String {
-    DateTime::from_timestamp(seconds.floor() as i64, 0)
-        .map_or_else(|| seconds.to_string(), |time| time.naive_utc().to_string())
+    match DateTime::from_timestamp(seconds.floor() as i64, 0) {
+        Some(time) => time.naive_utc().to_string(),
+        None => seconds.to_string(),
+    }
 }
 
 /// The seconds in a span such as `30d`.
 pub fn span(text: &str) -> Result<f64, &'static str> {
-    let (number, unit) = text.trim().split_at(text.trim().trim_end_matches(char::is_alphabetic).len());
-    let unit = match unit.to_ascii_lowercase().as_str() {
+    let text = text.trim();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = &text[number.len()..];
+    match (number.trim().parse::<f64>(), seconds_in(unit)) {
+        (Ok(number), Some(seconds)) => Ok(number * seconds),
+        _ => Err("give a number and one of the units s, min, h, d, w and y, such as 30d"),
+    }
+}
+
+fn seconds_in(unit: &str) -> Option<f64> {
+    match unit.to_ascii_lowercase().as_str() {
         "s" => Some(1.0),
-        "min" => Some(60.0),
-        "m" if unit == "m" => Some(60.0),
-        "h" | "hour" | "hours" => Some(3600.0),
-        "d" | "day" | "days" => Some(86_400.0),
-        "w" | "week" | "weeks" => Some(7.0 * 86_400.0),
-        "y" | "year" | "years" => Some(365.25 * 86_400.0),
+        "min" => Some(MINUTE),
+        // A capital M could mean months.
+        "m" if unit == "m" => Some(MINUTE),
+        "h" | "hour" | "hours" => Some(HOUR),
+        "d" | "day" | "days" => Some(DAY),
+        "w" | "week" | "weeks" => Some(7.0 * DAY),
+        "y" | "year" | "years" => Some(365.25 * DAY),
         _ => None,
-    };
-    let seconds = unit.zip(number.trim().parse::<f64>().ok()).map(|(unit, number)| unit * number);
-    seconds.ok_or("give a number and one of the units s, min, h, d, w and y, such as 30d")
+    }
 }
 
 #[cfg(test)]

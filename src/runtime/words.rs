@@ -3,22 +3,22 @@
 /// A count with its thousands marked.
 pub fn count(value: u64) -> String {
     let digits = value.to_string();
-    Vec::from_iter(digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy)).join(",")
+    let mut text = String::new();
+    for (position, digit) in digits.char_indices() {
+        let digits_left = digits.len() - position;
+        if position > 0 && digits_left.is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
 }
 
-/// A count and its noun.
+/// A count and its noun, which is plural unless the count is 1.
 pub fn counted(value: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        count(value),
-        if value == 1 {
-            ""
-        } else if noun.ends_with('s') {
-            "es"
-        } else {
-            "s"
-        }
-    )
+    let plural = if noun.ends_with('s') { "es" } else { "s" };
+    let ending = if value == 1 { "" } else { plural };
+    format!("{} {noun}{ending}", count(value))
 }
 
 /// A decimal number without the zeros that end its fraction.
@@ -26,29 +26,44 @@ pub fn trimmed(text: &str) -> &str {
     if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }
 }
 
-/// Four significant digits.
+/// A number to four significant digits, with an exponent if it is very small or very large.
 pub fn number(value: f64) -> String {
-    match value.abs() {
-        0.0 => "0".into(),
-        size @ 1e-3..1e6 => trimmed(&format!("{value:.*}", (3.0 - size.log10().floor()).max(0.0) as usize)).into(),
-        _ => format!("{value:.3e}")
-            .split_once('e')
-            .map_or_else(|| value.to_string(), |(digits, power)| format!("{}e{power}", trimmed(digits))),
+    let size = value.abs();
+    if size == 0.0 {
+        return "0".into();
+    }
+    if (1e-3..1e6).contains(&size) {
+        let decimals = (3.0 - size.log10().floor()).max(0.0) as usize;
+        return trimmed(&format!("{value:.decimals$}")).into();
+    }
+    match format!("{value:.3e}").split_once('e') {
+        Some((digits, exponent)) => format!("{}e{exponent}", trimmed(digits)),
+        // Infinity and NaN have no exponent.
+        None => value.to_string(),
     }
 }
 
 /// Text with its control characters spelled out, so that none acts on a terminal or turns a line around.
 pub fn printable(text: &str) -> String {
-    let is_active = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    let mut shown = String::new();
+    for character in text.chars() {
+        let sets_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || sets_direction {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
 }
 
-/// At most `length` characters of a name.
+/// At most `length` characters of a name. If it is cut, the last of them is an ellipsis.
 pub fn shortened(name: &str, length: usize) -> String {
-    match name.char_indices().nth(length - 1).filter(|_| name.chars().count() > length) {
-        Some((at, _)) => format!("{}…", &name[..at]),
-        None => name.to_owned(),
+    if name.chars().count() <= length {
+        return name.to_owned();
     }
+    let start: String = name.chars().take(length - 1).collect();
+    format!("{start}…")
 }
 
 /// The first few items, and how many more there are.
@@ -58,7 +73,7 @@ pub fn listed(items: impl ExactSizeIterator<Item = String>, most: usize) -> Stri
     if more == 0 { shown } else { format!("{shown} and {} more", count(more as u64)) }
 }
 
-/// A target's `selected_by`.
+/// How a target's lambda was set, given its `selected_by`.
 pub fn how_chosen(by: &str) -> String {
     if by == "fixed" { by.into() } else { format!("chosen by {by}") }
 }

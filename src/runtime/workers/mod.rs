@@ -1,0 +1,83 @@
+//! The worker threads. Jobs start in order, as many at once as the memory budget allows, and
+//! their results are merged in that same order, so no result depends on the number of threads.
+
+mod job;
+mod queue;
+mod schedule;
+
+use std::sync::mpsc;
+
+pub use self::job::{Collector, Halt, Job, Need};
+use self::queue::Queue;
+use self::schedule::{Assignment, Finished, Schedule};
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::monitor::Monitor;
+use crate::runtime::panics::own_code;
+
+const MAX_THREADS: usize = 4096;
+/// A worker's stack and allocator arena.
+const THREAD_BYTES: usize = 256 << 10;
+
+pub struct Workers {
+    pool: rayon::ThreadPool,
+    pub budget: Budget,
+    pub monitor: Monitor,
+}
+
+impl Workers {
+    /// Without `threads` there is one for each core, and without `memory` the budget is half of what the machine allows.
+    pub fn new(threads: Option<usize>, memory: Option<usize>, monitor: Monitor) -> Result<Self> {
+        let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(Error::options(format!("--threads must be from 1 to {MAX_THREADS}")));
+        }
+        let budget = Budget::new(memory).less(threads * THREAD_BYTES);
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        let pool = pool.map_err(|error| Error::new(ErrorKind::Io, format!("{error}; lower --threads")))?;
+        Ok(Self { pool, budget, monitor })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.pool.current_num_threads()
+    }
+
+    /// Runs `work` with these threads as rayon's.
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.pool.install(work)
+    }
+
+    /// Runs every job, and merges the results in order. Of several errors, the first in that
+    /// order is returned. `work` is told how much room its job has for maps.
+    pub fn run<J: Send, T: Send>(
+        &self,
+        jobs: impl Iterator<Item = Result<Job<J, T>>>,
+        work: impl Fn(J, usize, &Halt) -> Result<T> + Sync,
+        collector: &mut impl Collector<J, T>,
+    ) -> Result<()> {
+        let halt = Halt::new(&self.monitor);
+        let queue = Queue::new(self.threads());
+        let (sender, finished) = mpsc::channel();
+        let run_job = &|Assignment { number, job, room }| {
+            let result = halt.check().and_then(|()| own_code(|| work(job, room, &halt)));
+            sender.send(Finished { number, result }).ok();
+        };
+        let serve = &|thread: usize| queue.serve(thread, run_job);
+        let mut jobs = jobs.fuse().peekable();
+        self.pool.in_place_scope(|scope| {
+            let dispatch = |assignment, others_running: usize| {
+                queue.push(assignment);
+                // Each thread's allocator keeps what its jobs freed, so jobs go to as few threads as can run them.
+                scope.spawn_broadcast(move |_, thread| {
+                    if thread.index() <= others_running {
+                        serve(thread.index());
+                    }
+                });
+            };
+            let mut schedule = Schedule::new(self.threads());
+            let outcome = schedule.run(&mut jobs, dispatch, &finished, collector, &self.monitor);
+            halt.stop_all();
+            outcome
+        })
+    }
+}
