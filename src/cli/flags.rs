@@ -1,8 +1,7 @@
 //! The subcommands and their flags. Help, completions and the man page all come from these.
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 
-use crate::runtime::error::Result;
 use crate::runtime::time;
 use crate::{Columns, Dialect, Folding, Format, Options, Reading, Resources, Scoring, Window};
 
@@ -86,6 +85,102 @@ impl From<Period> for Window {
 }
 
 #[derive(Args)]
+pub struct PredictFlags {
+    #[command(flatten)]
+    pub using: Using,
+    /// Files, folders, globs or s3:// addresses; - is stdin
+    #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
+    pub input: Vec<String>,
+    /// A .parquet or .csv file; - is CSV on stdout
+    #[arg(long, short, value_name = "FILE")]
+    pub output: String,
+    /// Columns to copy to the output, as names or * patterns
+    #[arg(long, value_name = "COLS")]
+    pub keep: Vec<String>,
+    /// Add a prediction interval of this probability, such as 0.95; the model needs --posterior
+    #[arg(long, value_name = "LEVEL", allow_hyphen_values = true)]
+    pub interval: Option<f64>,
+    #[command(flatten)]
+    pub scoring: Scoring,
+}
+
+#[derive(Args)]
+pub struct EvaluateFlags {
+    #[command(flatten)]
+    pub using: Using,
+    /// Files, folders, globs or s3:// addresses; - is stdin
+    #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
+    pub input: Vec<String>,
+    #[command(flatten)]
+    pub period: Period,
+    #[command(flatten)]
+    pub scoring: Scoring,
+}
+
+#[derive(Args)]
+pub struct ScanFlags {
+    /// Files, folders, globs or s3:// addresses; - is stdin
+    #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
+    pub input: Vec<String>,
+    /// The .moments file to write
+    #[arg(long, short, value_name = "FILE")]
+    pub output: String,
+    #[command(flatten)]
+    pub printing: Printing,
+    #[command(flatten)]
+    pub columns: Columns,
+    #[command(flatten)]
+    pub folding: Folding,
+    #[command(flatten)]
+    pub window: Window,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub resources: Resources,
+}
+
+#[derive(Args)]
+pub struct ReportFlags {
+    #[command(flatten)]
+    pub using: Using,
+    /// Rows on which to add predicted against actual, and the residuals
+    #[arg(long, short, value_name = "PATH", num_args = 1..)]
+    pub input: Vec<String>,
+    /// The .html file to write
+    #[arg(long, short, value_name = "FILE")]
+    pub output: String,
+    #[command(flatten)]
+    pub period: Period,
+    #[command(flatten)]
+    pub scoring: Scoring,
+}
+
+#[derive(Args)]
+pub struct ExportFlags {
+    /// The model's file
+    #[arg(long, short, value_name = "FILE", default_value = DEFAULT_MODEL)]
+    pub model: String,
+    /// What to write
+    #[arg(long, value_name = "FORMAT")]
+    pub format: Format,
+    /// The file to write; - is stdout
+    #[arg(long, short, value_name = "FILE")]
+    pub output: String,
+    /// The table that the SQL selects from (default: data)
+    #[arg(long, value_name = "NAME")]
+    pub table: Option<String>,
+    /// The database that the SQL is for (default: duckdb, whose text also runs on SQLite)
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    pub dialect: Option<Dialect>,
+    /// Columns for the SQL to select beside the prediction, such as ids
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    pub keep: Vec<String>,
+    /// Let S3 credentials come from the instance metadata service
+    #[arg(long)]
+    pub instance_credentials: bool,
+}
+
+#[derive(Args)]
 pub struct DemoFlags {
     /// The rows to write
     #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..))]
@@ -109,96 +204,15 @@ pub enum Command {
     #[command(after_help = EXAMPLES)]
     Fit(FitFlags),
     /// Write a prediction for every row
-    Predict {
-        #[command(flatten)]
-        using: Using,
-        /// Files, folders, globs or s3:// addresses; - is stdin
-        #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
-        input: Vec<String>,
-        /// A .parquet or .csv file; - is CSV on stdout
-        #[arg(long, short, value_name = "FILE")]
-        output: String,
-        /// Columns to copy to the output, as names or * patterns
-        #[arg(long, value_name = "COLS")]
-        keep: Vec<String>,
-        /// Add a prediction interval of this probability, such as 0.95; the model needs --posterior
-        #[arg(long, value_name = "LEVEL", allow_hyphen_values = true)]
-        interval: Option<f64>,
-        #[command(flatten)]
-        scoring: Scoring,
-    },
+    Predict(PredictFlags),
     /// Score a model on rows that have its targets
-    Evaluate {
-        #[command(flatten)]
-        using: Using,
-        /// Files, folders, globs or s3:// addresses; - is stdin
-        #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
-        input: Vec<String>,
-        #[command(flatten)]
-        period: Period,
-        #[command(flatten)]
-        scoring: Scoring,
-    },
-    /// Fold rows into a .moments file, which merges with others and fits without the rows
-    Scan {
-        /// Files, folders, globs or s3:// addresses; - is stdin
-        #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
-        input: Vec<String>,
-        /// The .moments file to write
-        #[arg(long, short, value_name = "FILE")]
-        output: String,
-        #[command(flatten)]
-        printing: Printing,
-        #[command(flatten)]
-        columns: Columns,
-        #[command(flatten)]
-        folding: Folding,
-        #[command(flatten)]
-        window: Window,
-        #[command(flatten)]
-        reading: Reading,
-        #[command(flatten)]
-        resources: Resources,
-    },
+    Evaluate(EvaluateFlags),
+    /// Accumulate rows into a .moments file, which merges with others and fits without the rows
+    Scan(ScanFlags),
     /// Draw a model as one self-contained HTML page
-    Report {
-        #[command(flatten)]
-        using: Using,
-        /// Rows on which to add predicted against actual, and the residuals
-        #[arg(long, short, value_name = "PATH", num_args = 1..)]
-        input: Vec<String>,
-        /// The .html file to write
-        #[arg(long, short, value_name = "FILE")]
-        output: String,
-        #[command(flatten)]
-        period: Period,
-        #[command(flatten)]
-        scoring: Scoring,
-    },
+    Report(ReportFlags),
     /// Write a model as a CSV table of coefficients, or as SQL
-    Export {
-        /// The model's file
-        #[arg(long, short, value_name = "FILE", default_value = DEFAULT_MODEL)]
-        model: String,
-        /// What to write
-        #[arg(long, value_name = "FORMAT")]
-        format: Format,
-        /// The file to write; - is stdout
-        #[arg(long, short, value_name = "FILE")]
-        output: String,
-        /// The table that the SQL selects from (default: data)
-        #[arg(long, value_name = "NAME")]
-        table: Option<String>,
-        /// The database that the SQL is for (default: duckdb, whose text also runs on SQLite)
-        #[arg(long, value_name = "NAME", ignore_case = true)]
-        dialect: Option<Dialect>,
-        /// Columns for the SQL to select beside the prediction, such as ids
-        #[arg(long, value_name = "COLS", value_delimiter = ',')]
-        keep: Vec<String>,
-        /// Let S3 credentials come from the instance metadata service
-        #[arg(long)]
-        instance_credentials: bool,
-    },
+    Export(ExportFlags),
     /// Write a seeded demo.parquet, then fit it
     Demo(DemoFlags),
     /// Print a shell's completion script
@@ -208,26 +222,4 @@ pub enum Command {
     },
     /// Print the man page
     Man,
-}
-
-/// One page, with a section for the options of each subcommand.
-pub fn man_page() -> Result<Vec<u8>> {
-    let (mut page, command) = (Vec::new(), Cli::command().disable_help_subcommand(true));
-    let top = clap_mangen::Man::new(command.clone());
-    for render in [
-        clap_mangen::Man::render_title,
-        clap_mangen::Man::render_name_section,
-        clap_mangen::Man::render_description_section,
-        clap_mangen::Man::render_options_section,
-    ] {
-        render(&top, &mut page)?;
-    }
-    for subcommand in command.get_subcommands().filter(|subcommand| subcommand.get_name() != "fit") {
-        let (mut options, about) = (Vec::new(), subcommand.get_about().unwrap_or_default());
-        clap_mangen::Man::new(subcommand.clone()).render_options_section(&mut options)?;
-        page.extend(format!(".SH \"RIDGE-STREAM {}\"\n{about}\n", subcommand.get_name().to_uppercase()).bytes());
-        page.extend(String::from_utf8_lossy(&options).replace("\n.SH ", "\n.SS ").bytes());
-    }
-    top.render_extra_section(&mut page)?;
-    Ok(page)
 }

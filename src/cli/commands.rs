@@ -1,0 +1,146 @@
+//! What each subcommand does with its flags.
+
+use std::io::Write;
+
+use clap::CommandFactory;
+
+use super::flags::{Cli, Command, EvaluateFlags, ExportFlags, FitFlags, PredictFlags, ReportFlags, ScanFlags};
+use super::printing::{NO_OUTPUT, write_stdout};
+use super::progress::Progress;
+use super::text::{self, Scanned};
+use super::{demo, man, signals};
+use crate::output::{Output, check_not_data, check_not_input};
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, Result};
+use crate::{Format, Input, Model, Options, Reading, Scan, Scoring, SqlOptions};
+
+/// How a report starts, which tells an earlier one from a file of rows.
+const HTML_START: &[u8] = b"<";
+const DEFAULT_SQL_TABLE: &str = "data";
+
+pub fn execute(command: Command) -> Result<()> {
+    match command {
+        Command::Fit(flags) => fit(flags),
+        Command::Predict(flags) => predict(flags),
+        Command::Evaluate(flags) => evaluate(flags),
+        Command::Scan(flags) => scan(flags),
+        Command::Report(flags) => report(flags),
+        Command::Export(flags) => export(flags),
+        Command::Demo(flags) => demo::run(flags),
+        Command::Completions { shell } => completions(shell),
+        Command::Man => write_stdout(&man::page()?),
+    }
+}
+
+/// Loads the model in the file `name`, which `output` must not replace.
+fn load_model(name: &str, output: &str, scoring: &Scoring) -> Result<Model> {
+    let file = Model::locate(name, &scoring.reading)?;
+    check_not_input(output, [&file], &scoring.reading)?;
+    Model::read(&file, Budget::new(scoring.resources.memory))
+}
+
+fn fit(flags: FitFlags) -> Result<()> {
+    let FitFlags { input, output, dry_run, printing, mut options } = flags;
+    let input = Input::paths(input);
+    if dry_run {
+        let preview = crate::preview(&input, &options)?;
+        return printing.show(&preview, || text::preview(&preview), NO_OUTPUT);
+    }
+    let progress = Progress::start(printing.quiet, &mut options.resources);
+    if options.retraining.state.is_some() {
+        signals::cancel_on_request(options.resources.monitor.clone())?;
+    }
+    let fit = crate::retrain(&input, &options, &output)?;
+    drop(progress);
+    printing.show_fit(&fit, &output)
+}
+
+fn predict(flags: PredictFlags) -> Result<()> {
+    let PredictFlags { using, input, output, keep, interval, mut scoring } = flags;
+    let model = load_model(&using.model, &output, &scoring)?;
+    let progress = Progress::start(using.printing.quiet, &mut scoring.resources);
+    let predicted = model.predict_to(&Input::paths(input), &output, &keep, interval, &scoring)?;
+    drop(progress);
+    using.printing.show(&predicted, || text::predicted(&predicted, &output), &output)
+}
+
+fn evaluate(flags: EvaluateFlags) -> Result<()> {
+    let EvaluateFlags { using, input, period, mut scoring } = flags;
+    scoring.window = period.into();
+    let model = load_model(&using.model, "-", &scoring)?;
+    let progress = Progress::start(using.printing.quiet, &mut scoring.resources);
+    let evaluation = model.evaluate(&Input::paths(input), &scoring)?;
+    drop(progress);
+    using.printing.show(&evaluation, || text::evaluation(&evaluation), NO_OUTPUT)
+}
+
+fn scan(flags: ScanFlags) -> Result<()> {
+    let ScanFlags { input, output, printing, columns, folding, window, reading, resources } = flags;
+    let input = Input::paths(input);
+    let mut options = Options { columns, folding, window, reading, resources, ..Options::default() };
+    let listing = input.list(&options.reading)?;
+    check_not_input(&output, &listing.files, &options.reading)?;
+    check_not_data(&output, Scan::MAGIC, &options.reading)?;
+
+    let progress = Progress::start(printing.quiet, &mut options.resources);
+    let scanned = Output::create(&output, &options.reading)?.finish(|writer| {
+        let scan = crate::scan(&input, &options)?;
+        let bytes = scan.to_bytes()?;
+        writer.write_all(&bytes)?;
+        Ok(Scanned {
+            rows: scan.rows(),
+            bytes: bytes.len(),
+            lines_skipped: scan.moments.tally().extras.lines_left_out,
+            files_passed_over: listing.passed_over,
+        })
+    })?;
+    drop(progress);
+    printing.show(&scanned, || text::scanned(&scanned, &output), &output)
+}
+
+fn report(flags: ReportFlags) -> Result<()> {
+    let ReportFlags { using, input, output, period, mut scoring } = flags;
+    scoring.window = period.into();
+    let input = if input.is_empty() { None } else { Some(Input::paths(input)) };
+    let input_files = match &input {
+        Some(input) => input.list(&scoring.reading)?.files,
+        None => Vec::new(),
+    };
+    check_not_input(&output, &input_files, &scoring.reading)?;
+    let model = load_model(&using.model, &output, &scoring)?;
+
+    let progress = Progress::start(using.printing.quiet, &mut scoring.resources);
+    check_not_data(&output, HTML_START, &scoring.reading)?;
+    Output::create(&output, &scoring.reading)?.finish(|writer| {
+        let page = model.report(input.as_ref(), &scoring)?;
+        Ok(writer.write_all(page.as_bytes())?)
+    })?;
+    drop(progress);
+    let summary = serde_json::json!({"saved_as": output});
+    using.printing.show(&summary, || vec![format!("wrote {output}")], &output)
+}
+
+fn export(flags: ExportFlags) -> Result<()> {
+    let ExportFlags { model, format, output, table, dialect, keep, instance_credentials } = flags;
+    let has_sql_flags = table.is_some() || dialect.is_some() || !keep.is_empty();
+    if has_sql_flags && format != Format::Sql {
+        return Err(Error::options("--table, --dialect and --keep go with --format sql"));
+    }
+    let reading = Reading { instance_credentials, ..Reading::default() };
+    let scoring = Scoring { reading, ..Scoring::default() };
+    let model = load_model(&model, &output, &scoring)?;
+    let table = table.unwrap_or(DEFAULT_SQL_TABLE.into());
+    match format {
+        Format::Csv => model.export(format, &table, &output, &scoring.reading),
+        Format::Sql => {
+            let options = SqlOptions { table, dialect: dialect.unwrap_or_default(), keep };
+            model.export_sql(&options, &output, &scoring.reading)
+        }
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "ridge-stream", &mut script);
+    write_stdout(&script)
+}

@@ -1,0 +1,186 @@
+//! The summary of a fit.
+
+use indicatif::HumanBytes;
+
+use super::lines::{Lines, MOST_NAMES, lines_skipped, r2_ending};
+use crate::runtime::budget::size_text;
+use crate::runtime::words::{count, counted, how_chosen, listed, number, shortened};
+use crate::settings::spelled;
+use crate::{Influence, Movement, Summary, TargetSummary, Validation};
+
+/// Past this many targets, each gets one line.
+const DETAILED_TARGETS: usize = 2;
+/// The most characters of a column's or a feature's name.
+const NAME_WIDTH: usize = 32;
+/// The characters in the bar of the column that matters most.
+const BAR_WIDTH: usize = 20;
+
+pub fn summary(summary: &Summary) -> Vec<String> {
+    let mut lines = Lines::default();
+    lines.add("target", targets(summary));
+    lines.add("data", data(summary));
+    lines.add("solver", solver(summary));
+    add_fits(&mut lines, summary);
+    lines.add_all("skipped", skipped(summary));
+    lines.add_passed_over(&summary.files_passed_over);
+    lines.add("filled", filled(summary));
+    lines.add_all("hint", summary.hints.iter().cloned());
+    lines.add_all("state", summary.notes.iter().cloned());
+    lines.add_all("moved", summary.movement.iter().map(moved));
+    lines.add_all("gate", summary.validation.iter().map(verdict));
+    lines.add("time", time(summary));
+    if let Some(file) = &summary.saved_as {
+        lines.add("model", file);
+    }
+    lines.0
+}
+
+fn targets(summary: &Summary) -> String {
+    let names = listed(summary.targets.iter().map(|target| target.name.clone()), MOST_NAMES);
+    if summary.target_guessed { format!("{names} (guessed)") } else { names }
+}
+
+fn data(summary: &Summary) -> String {
+    let mut parts = vec![counted(summary.rows, "row")];
+    if let Some(rows) = summary.effective_rows {
+        parts.push(format!("{} effective under the half-life", count(rows.round() as u64)));
+    }
+    parts.push(counted(summary.features as u64, "feature"));
+    parts.push(format!("{} read", counted(summary.files_read as u64, "file")));
+    if summary.files_reused > 0 {
+        parts.push(format!("{} reused", count(summary.files_reused as u64)));
+    }
+    parts.join(", ")
+}
+
+fn solver(summary: &Summary) -> String {
+    let passes = counted(summary.passes as u64, "pass");
+    let precision = if summary.precise { ", in double-double" } else { "" };
+    format!("{} ({}); {passes}{precision}", spelled(summary.solver), summary.solver_reason)
+}
+
+fn add_fits(lines: &mut Lines, summary: &Summary) {
+    if summary.targets.len() > DETAILED_TARGETS {
+        let one_line =
+            |target: &TargetSummary| format!("{}: lambda {}; {}", target.name, penalty(target), errors(target));
+        lines.add_all("fits", summary.targets.iter().map(one_line));
+        return;
+    }
+    for target in &summary.targets {
+        if summary.targets.len() > 1 {
+            lines.add("for", &target.name);
+        }
+        lines.add("lambda", penalty(target));
+        lines.add("error", errors(target));
+        lines.add_all("matters", influence_bars(&target.important));
+        if let Some(rank) = summary.rank
+            && summary.features > 0
+        {
+            lines.add("condition", condition(target, summary, rank));
+        }
+        if let Some(gap) = target.objective_gap {
+            lines.add("proved", format!("within {} of the optimum", number(gap)));
+        }
+    }
+}
+
+fn penalty(target: &TargetSummary) -> String {
+    let mut parts = vec![number(target.lambda)];
+    if target.l1 > 0.0 {
+        parts.push(format!("l1 {} keeps {}", number(target.l1), counted(target.nonzero as u64, "feature")));
+    }
+    let edge = if target.at_edge { " (at the edge of the search)" } else { "" };
+    parts.push(how_chosen(&target.selected_by) + edge);
+    if let Some(df) = target.effective_df {
+        parts.push(format!("{} degrees of freedom", number(df)));
+    }
+    parts.join(", ")
+}
+
+fn errors(target: &TargetSummary) -> String {
+    let r2 = r2_ending(target.r2);
+    let baseline = number(target.baseline_rmse);
+    let training = number(target.rmse);
+    let Some(held_out) = target.held_out_rmse else {
+        return format!("training RMSE {training} (the mean alone: {baseline}){r2}");
+    };
+    let estimate = match target.estimated_by.as_str() {
+        "gcv" => format!("RMSE {}, estimated by GCV", number(held_out)),
+        method => format!("held-out RMSE {}, by {method}", number(held_out)),
+    };
+    format!("{estimate} (the mean alone: {baseline}); in training {training}{r2}")
+}
+
+/// A bar for each of `columns`, of which the first matters most.
+fn influence_bars(columns: &[Influence]) -> Vec<String> {
+    let names: Vec<String> = columns.iter().map(|column| shortened(&column.name, NAME_WIDTH)).collect();
+    let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+    let mut bars = Vec::new();
+    for (name, column) in names.iter().zip(columns) {
+        let length = BAR_WIDTH as f64 * column.spread / columns[0].spread;
+        let bar = "#".repeat(length.ceil() as usize);
+        bars.push(format!("{name:<width$}  {bar:<BAR_WIDTH$}  ±{}", number(column.spread)));
+    }
+    bars
+}
+
+fn condition(target: &TargetSummary, summary: &Summary, rank: usize) -> String {
+    let shown = |condition: Option<f64>| condition.map_or("infinite".into(), number);
+    let with_lambda = shown(target.condition);
+    let without = shown(summary.condition);
+    let features = count(summary.features as u64);
+    format!("{with_lambda} with lambda, {without} without; rank {} of {features}", count(rank as u64))
+}
+
+fn skipped(summary: &Summary) -> Vec<String> {
+    let mut texts: Vec<String> = summary.rows_skipped_by.causes().collect();
+    texts.extend(lines_skipped(summary.lines_skipped));
+    for column in &summary.columns_skipped {
+        texts.push(format!("column {}: {}", column.name, column.reason));
+    }
+    texts
+}
+
+fn filled(summary: &Summary) -> String {
+    let columns = summary.filled.iter().map(|column| format!("{} ({})", column.name, counted(column.values, "value")));
+    listed(columns, MOST_NAMES)
+}
+
+fn moved(movement: &Movement) -> String {
+    let mut parts = Vec::new();
+    if let Some(change) = movement.change {
+        parts.push(format!("coefficients by {}%", number(100.0 * change)));
+    }
+    if let Some((name, old, new)) = &movement.largest {
+        parts.push(format!("most of all {} ({} to {})", shortened(name, NAME_WIDTH), number(*old), number(*new)));
+    }
+    parts.push(format!("lambda was {}", number(movement.previous_lambda)));
+    if movement.features_added > 0 {
+        parts.push(format!("{} new", counted(movement.features_added as u64, "feature")));
+    }
+    if movement.features_removed > 0 {
+        parts.push(format!("{} gone", counted(movement.features_removed as u64, "feature")));
+    }
+    format!("{}: {}", movement.target, parts.join(", "))
+}
+
+fn verdict(validation: &Validation) -> String {
+    let before = match validation.previous_rmse {
+        Some(rmse) => format!("the old model's {}", number(rmse)),
+        None => "no earlier fit".into(),
+    };
+    let rows = counted(validation.rows, "row");
+    let verdict = if validation.passed { "passed" } else { "REFUSED" };
+    format!("{}: RMSE {} against {before}, on {rows}: {verdict}", validation.target, number(validation.rmse))
+}
+
+fn time(summary: &Summary) -> String {
+    let mut parts = vec![format!("{:.2} s", summary.seconds)];
+    parts.push(format!("{} rows/s", count(summary.rows_per_second as u64)));
+    if summary.input_bytes > 0 && summary.files_reused == 0 {
+        let bytes_per_second = summary.input_bytes as f64 / summary.seconds;
+        parts.push(format!("{}/s", HumanBytes(bytes_per_second as u64)));
+    }
+    parts.push(format!("peak memory {}", size_text(summary.peak_memory_bytes as usize)));
+    parts.join(", ")
+}

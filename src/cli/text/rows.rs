@@ -1,0 +1,60 @@
+//! The summaries of the commands that go through rows and fit nothing: `predict`, `evaluate` and `scan`.
+
+use indicatif::HumanBytes;
+use serde::Serialize;
+
+use super::lines::{Lines, lines_skipped, r2_ending};
+use crate::runtime::words::{count, counted, number};
+use crate::{ColumnGaps, Evaluation, PassedOver, Predicted, Scores};
+
+/// The summary of a scan.
+#[derive(Serialize)]
+pub struct Scanned {
+    pub rows: u64,
+    pub bytes: usize,
+    pub lines_skipped: u64,
+    pub files_passed_over: Vec<PassedOver>,
+}
+
+pub fn predicted(predicted: &Predicted, output: &str) -> Vec<String> {
+    let mut lines = Lines::default();
+    let destination = if output == "-" { "stdout" } else { output };
+    lines.add("predicted", format!("{}, to {destination}", counted(predicted.rows, "row")));
+    add_missing_and_unseen(&mut lines, &predicted.columns);
+    lines.add_passed_over(&predicted.files_passed_over);
+    lines.0
+}
+
+pub fn evaluation(evaluation: &Evaluation) -> Vec<String> {
+    let mut lines = Lines::default();
+    let mut rows = count(evaluation.rows);
+    if evaluation.rows_skipped > 0 {
+        rows += &format!(", {} skipped", count(evaluation.rows_skipped));
+    }
+    lines.add("rows", rows);
+    lines.add_all("error", evaluation.targets.iter().map(errors));
+    add_missing_and_unseen(&mut lines, &evaluation.columns);
+    lines.add_all("skipped", lines_skipped(evaluation.lines_skipped));
+    lines.add_passed_over(&evaluation.files_passed_over);
+    lines.0
+}
+
+pub fn scanned(scanned: &Scanned, output: &str) -> Vec<String> {
+    let rows = counted(scanned.rows, "row");
+    let size = HumanBytes(scanned.bytes as u64);
+    let mut lines = Lines(vec![format!("accumulated {rows} into {output} ({size})")]);
+    lines.add_all("skipped", lines_skipped(scanned.lines_skipped));
+    lines.add_passed_over(&scanned.files_passed_over);
+    lines.0
+}
+
+fn errors(scores: &Scores) -> String {
+    format!("{}: RMSE {}, MAE {}{}", scores.name, number(scores.rmse), number(scores.mae), r2_ending(scores.r2))
+}
+
+/// Adds each column's count of missing values that were filled, and of values whose level was not seen in training.
+fn add_missing_and_unseen(lines: &mut Lines, columns: &[ColumnGaps]) {
+    let text = |name: &str, values: u64| (values > 0).then(|| format!("{name}: {}", counted(values, "value")));
+    lines.add_all("filled", columns.iter().filter_map(|column| text(&column.name, column.filled)));
+    lines.add_all("unseen", columns.iter().filter_map(|column| text(&column.name, column.unseen)));
+}
