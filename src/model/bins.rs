@@ -1,52 +1,76 @@
 //! Histograms of predictions and residuals. Their ranges come from the model, so one pass fills them.
 
+use std::ops::Range;
+
 use crate::model::Target;
 
 /// The cells along each side of the grid, and the bars of the residuals.
 pub const CELLS: usize = 48;
+/// The grid covers this many of the target's standard deviations on each side of its mean.
+const GRID_REACH: f64 = 4.0;
+/// The bars cover this many times the model's RMSE on each side of 0.
+const BARS_REACH: f64 = 5.0;
+/// The least relative width of a range, so that a constant target or a perfect fit still has one.
+const LEAST_WIDTH: f64 = 1e-9;
 
 #[derive(Clone)]
 pub struct Bins {
-    /// The values that the grid covers, and the residuals that the bars do.
-    pub values: (f64, f64),
-    pub residuals: (f64, f64),
-    /// By predicted value, then by actual value.
+    /// The values that each side of the grid covers.
+    pub values: Range<f64>,
+    /// The residuals that the bars cover.
+    pub residuals: Range<f64>,
+    /// The rows in each cell: by predicted value, then by actual value.
     pub grid: Vec<u64>,
+    /// The rows in each bar.
     pub bars: Vec<u64>,
-    /// The rows outside the grid, and outside the bars.
-    pub outside: [u64; 2],
+    pub rows_outside_grid: u64,
+    pub rows_outside_bars: u64,
 }
 
-fn cell(value: f64, (low, high): (f64, f64)) -> Option<usize> {
-    Some((value - low) / (high - low))
-        .filter(|share| (0.0..1.0).contains(share))
-        .map(|share| (share * CELLS as f64) as usize)
+/// Which of the [`CELLS`] equal parts of `range` holds `value`.
+fn cell(value: f64, range: &Range<f64>) -> Option<usize> {
+    let share = (value - range.start) / (range.end - range.start);
+    (0.0..1.0).contains(&share).then_some((share * CELLS as f64) as usize)
+}
+
+fn add_counts(totals: &mut [u64], counts: &[u64]) {
+    for (total, count) in totals.iter_mut().zip(counts) {
+        *total += count;
+    }
 }
 
 impl Bins {
     pub fn new(target: &Target) -> Self {
-        let (mean, error) = (target.insight.mean, target.held_out_rmse.unwrap_or(target.rmse));
-        let spread = target.baseline_rmse.max(1e-9 * mean.abs()).max(f64::MIN_POSITIVE);
-        let reach = 5.0 * error.max(1e-9 * spread);
+        let mean = target.insight.mean;
+        let spread = target.baseline_rmse.max(LEAST_WIDTH * mean.abs()).max(f64::MIN_POSITIVE);
+        let error = target.held_out_rmse.unwrap_or(target.rmse).max(LEAST_WIDTH * spread);
         Self {
-            values: (mean - 4.0 * spread, mean + 4.0 * spread),
-            residuals: (-reach, reach),
+            values: (mean - GRID_REACH * spread)..(mean + GRID_REACH * spread),
+            residuals: (-BARS_REACH * error)..(BARS_REACH * error),
             grid: vec![0; CELLS * CELLS],
             bars: vec![0; CELLS],
-            outside: [0; 2],
+            rows_outside_grid: 0,
+            rows_outside_bars: 0,
         }
     }
 
     pub fn add(&mut self, actual: &[f64], predicted: &[f64]) {
         for (&actual, &predicted) in actual.iter().zip(predicted) {
-            let place = cell(predicted, self.values).zip(cell(actual, self.values));
-            *place.map_or(&mut self.outside[0], |(across, up)| &mut self.grid[across * CELLS + up]) += 1;
-            *cell(actual - predicted, self.residuals).map_or(&mut self.outside[1], |bar| &mut self.bars[bar]) += 1;
+            match (cell(predicted, &self.values), cell(actual, &self.values)) {
+                (Some(across), Some(up)) => self.grid[across * CELLS + up] += 1,
+                _ => self.rows_outside_grid += 1,
+            }
+            match cell(actual - predicted, &self.residuals) {
+                Some(bar) => self.bars[bar] += 1,
+                None => self.rows_outside_bars += 1,
+            }
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
-        let ours = self.grid.iter_mut().chain(&mut self.bars).chain(&mut self.outside);
-        ours.zip(other.grid.iter().chain(&other.bars).chain(&other.outside)).for_each(|(ours, theirs)| *ours += theirs);
+        add_counts(&mut self.grid, &other.grid);
+        add_counts(&mut self.bars, &other.bars);
+        self.rows_outside_grid += other.rows_outside_grid;
+        self.rows_outside_bars += other.rows_outside_bars;
     }
 }

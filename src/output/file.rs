@@ -1,21 +1,18 @@
 //! Writing a file so that it appears whole or not at all, on disk or in S3.
 
 use std::io::{BufWriter, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
 
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::settings::Reading;
-use crate::source::blob::{Destination, Found, Location};
-use crate::source::{find_one, holds_rows, s3};
+use crate::source::blob::Destination;
+use crate::source::s3;
 
 /// The most links that Linux follows.
 const MAX_LINKS: usize = 40;
-/// The bytes at the start of a file that show what it is.
-const HEAD_BYTES: u64 = 64 << 10;
+const BUFFER_BYTES: usize = 256 << 10;
 
 impl Destination for AtomicWriteFile {
     fn commit(self: Box<Self>) -> Result<()> {
@@ -69,10 +66,10 @@ impl Output {
         let destination = match name {
             "-" | "/dev/stdout" => Ok(Box::new(Direct(std::io::stdout())) as Box<dyn Destination>),
             _ if s3::is_address(name) => s3::create(name, reading),
-            _ => local(Path::new(name), Path::new(model)),
+            _ => create_local(Path::new(name), Path::new(model)),
         };
         let destination = destination.map_err(|error| error.in_file(name))?;
-        Ok(Self { name: name.to_owned(), writer: BufWriter::with_capacity(1 << 18, destination) })
+        Ok(Self { name: name.to_owned(), writer: BufWriter::with_capacity(BUFFER_BYTES, destination) })
     }
 
     /// Writes the contents, and puts the file in place.
@@ -91,69 +88,31 @@ fn links_from(path: &Path) -> Vec<PathBuf> {
     std::iter::successors(Some(path.to_owned()), target).take(MAX_LINKS).collect()
 }
 
-/// What a descriptor is open on is the shell's: a log that is being appended to must not be replaced.
-fn is_descriptor(path: &Path) -> bool {
+/// Whether `path` names an open descriptor, as /dev/stdout does. The file behind one belongs to the shell:
+/// a log that is being appended to must not be replaced.
+pub(super) fn is_descriptor(path: &Path) -> bool {
     let is_table = |folder: &Path| folder == "/dev/fd" || (folder.starts_with("/proc") && folder.ends_with("fd"));
     links_from(path).iter().filter_map(|link| link.parent()).any(is_table)
 }
 
-fn local(path: &Path, model: &Path) -> Result<Box<dyn Destination>> {
+fn create_local(path: &Path, model: &Path) -> Result<Box<dyn Destination>> {
+    if let Ok(metadata) = path.metadata() {
+        if metadata.is_dir() {
+            return Err(Error::new(ErrorKind::Io, "this is a folder; name a file to write"));
+        }
+        if is_descriptor(path) || !metadata.is_file() {
+            let stream = std::fs::File::options().append(true).open(path)?;
+            return Ok(Box::new(Direct(stream)));
+        }
+    }
     // A link stays a link: the file that it points to is replaced, or made.
     let links = links_from(path);
-    match path.metadata() {
-        Ok(metadata) if metadata.is_dir() => Err(Error::new(ErrorKind::Io, "this is a folder; name a file to write")),
-        Ok(metadata) if is_descriptor(path) || !metadata.is_file() => {
-            Ok(Box::new(Direct(std::fs::File::options().append(true).open(path)?)))
-        }
-        _ => match AtomicWriteFile::open(&links[links.len() - 1]) {
-            Ok(file) => {
-                if let Some(model) = model.metadata().ok().filter(|_| model != path) {
-                    file.set_permissions(model.permissions())?;
-                }
-                Ok(Box::new(file))
-            }
-            Err(error) => Err(Error::new(ErrorKind::Io, format!("cannot write here: {error}; check its folder"))),
-        },
+    let file = AtomicWriteFile::open(&links[links.len() - 1])
+        .map_err(|error| Error::new(ErrorKind::Io, format!("cannot write here: {error}; check its folder")))?;
+    if model != path
+        && let Ok(metadata) = model.metadata()
+    {
+        file.set_permissions(metadata.permissions())?;
     }
-}
-
-/// The device and the inode of a regular file.
-fn file_id(metadata: std::io::Result<std::fs::Metadata>) -> Option<(u64, u64)> {
-    metadata.ok().filter(std::fs::Metadata::is_file).map(|file| (file.dev(), file.ino()))
-}
-
-/// The regular file that stdin or stdout is open on, if it is one.
-fn file_behind(stream: impl AsFd) -> Option<(u64, u64)> {
-    file_id(stream.as_fd().try_clone_to_owned().and_then(|own| std::fs::File::from(own).metadata()))
-}
-
-/// Fails if writing `output` would change one of `inputs`, under any name, or the target file.
-pub fn check_not_input<'a>(output: &str, inputs: impl IntoIterator<Item = &'a Found>, reading: &Reading) -> Result<()> {
-    let own = if output == "-" { file_behind(std::io::stdout()) } else { file_id(std::fs::metadata(output)) };
-    let is_output = |file: &Found| match &file.location {
-        Location::Remote(_) => {
-            s3::is_address(output) && output.split_once("://").map(|parts| parts.1) == file.name.strip_prefix("s3://")
-        }
-        _ if own.is_none() => false,
-        Location::Local(path, _) | Location::Pipe(Some(path)) => file_id(path.metadata()) == own,
-        Location::Pipe(None) => file_behind(std::io::stdin()) == own,
-    };
-    let is_target_file = own.is_some() && reading.target_file.iter().any(|path| file_id(path.metadata()) == own);
-    if is_target_file || inputs.into_iter().any(is_output) {
-        return Err(Error::options("the output would replace an input; give another --output").in_file(output));
-    }
-    Ok(())
-}
-
-/// Fails if `output` is a file of rows. `own_start` is how the kind of file that is about to be written starts.
-pub fn check_not_data(output: &str, own_start: &[u8], reading: &Reading) -> Result<()> {
-    // A descriptor such as /dev/stdout is appended to, and what cannot be read is no input of ours.
-    let file = find_one(output, reading).ok().flatten().filter(|_| !is_descriptor(Path::new(output)));
-    let head = file.and_then(|file| file.open().ok()?.bytes(0..file.size.min(HEAD_BYTES)).ok()).unwrap_or_default();
-    let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
-    if !head.trim_ascii_start().starts_with(own_start) && holds_rows(output, head) {
-        let message = "this is a data file, and the output would replace it; give another --output, or remove it first";
-        return Err(Error::options(message).in_file(output));
-    }
-    Ok(())
+    Ok(Box::new(file))
 }

@@ -1,6 +1,8 @@
 //! Writing results: files that appear whole or not at all, and tables as Parquet or CSV.
 
 mod file;
+mod overwrite;
 pub mod table;
 
-pub use file::{Output, check_not_data, check_not_input};
+pub use file::Output;
+pub use overwrite::{check_not_data, check_not_input};

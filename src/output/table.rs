@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::compute::concat;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -33,10 +33,12 @@ pub fn joined(arrays: &[ArrayRef]) -> Result<ArrayRef> {
         DataType::Dictionary(_, values) => strictly(array, values),
         _ => Ok(array.clone()),
     };
-    match arrays.iter().map(plain).collect::<Result<Vec<_>>>()? {
-        arrays if arrays.is_empty() => Ok(arrow::array::new_empty_array(&DataType::Utf8)),
-        arrays => Ok(concat(&Vec::from_iter(arrays.iter().map(|array| array.as_ref())))?),
+    if arrays.is_empty() {
+        return Ok(arrow::array::new_empty_array(&DataType::Utf8));
     }
+    let arrays = arrays.iter().map(plain).collect::<Result<Vec<_>>>()?;
+    let borrowed: Vec<&dyn Array> = arrays.iter().map(|array| array.as_ref()).collect();
+    Ok(concat(&borrowed)?)
 }
 
 /// Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text.
@@ -46,30 +48,30 @@ fn inert(text: &str) -> String {
     if is_formula { format!("'{text}") } else { text.to_owned() }
 }
 
-fn csv(batch: &RecordBatch, has_header: bool) -> Result<Vec<u8>> {
-    let column = |(field, array): (&arrow::datatypes::FieldRef, &ArrayRef)| {
-        let array = match array.data_type() {
-            kind if kind.is_nested() => {
-                return Err(
-                    Error::input("CSV cannot hold this column; write Parquet, or leave it out").in_column(field.name())
-                );
-            }
-            kind if kind.is_string() => {
-                Arc::new(StringArray::from_iter(as_text(array)?.iter().map(|text| text.map(inert))))
-            }
-            _ => array.clone(),
-        };
-        Ok((inert(field.name()), array))
-    };
-    let batch = RecordBatch::try_from_iter(
-        batch.schema().fields().iter().zip(batch.columns()).map(column).collect::<Result<Vec<_>>>()?,
-    )?;
+fn csv_column(name: &str, array: &ArrayRef) -> Result<ArrayRef> {
+    if array.data_type().is_nested() {
+        return Err(Error::input("CSV cannot hold this column; write Parquet, or leave it out").in_column(name));
+    }
+    if !array.data_type().is_string() {
+        return Ok(array.clone());
+    }
+    let texts: StringArray = as_text(array)?.iter().map(|text| text.map(inert)).collect();
+    Ok(Arc::new(texts))
+}
+
+fn csv_text(batch: &RecordBatch, has_header: bool) -> Result<Vec<u8>> {
+    let mut columns = Vec::new();
+    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        columns.push((inert(field.name()), csv_column(field.name(), array)?));
+    }
+    let batch = RecordBatch::try_from_iter(columns)?;
     let mut writer = arrow::csv::WriterBuilder::new().with_header(has_header).build(Vec::new());
     writer.write(&batch)?;
     Ok(writer.into_inner())
 }
 
 impl TableFormat {
+    /// The format that the name of `output` asks for.
     pub fn of(output: &str) -> Result<Self> {
         match output.to_ascii_lowercase().rsplit('.').next() {
             Some("parquet" | "pq") => Ok(Self::Parquet),
@@ -81,16 +83,65 @@ impl TableFormat {
         }
     }
 
+    /// Does as much of the writing as a worker can do by itself.
     pub fn piece(self, batch: RecordBatch) -> Result<Piece> {
-        Ok(if self == Self::Csv { Piece::Text(batch.schema(), csv(&batch, false)?) } else { Piece::Batch(batch) })
+        match self {
+            Self::Csv => Ok(Piece::Text(batch.schema(), csv_text(&batch, false)?)),
+            Self::Parquet => Ok(Piece::Batch(batch)),
+        }
     }
 }
 
-/// The first piece gives the table its columns.
+struct ParquetTable<'a> {
+    writer: ArrowWriter<&'a mut Writer>,
+    schema: SchemaRef,
+}
+
+impl<'a> ParquetTable<'a> {
+    fn new(writer: &'a mut Writer, schema: SchemaRef) -> Result<Self> {
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_max_row_group_bytes(Some(Table::BYTES / 2));
+        // Measured floats neither repeat nor compress.
+        for field in schema.fields().iter().filter(|field| !field.is_nullable()) {
+            let path = ColumnPath::new(vec![field.name().clone()]);
+            properties = properties
+                .set_column_dictionary_enabled(path.clone(), false)
+                .set_column_compression(path, Compression::UNCOMPRESSED);
+        }
+        let writer = ArrowWriter::try_new(writer, schema.clone(), Some(properties.build()))?;
+        Ok(Self { writer, schema })
+    }
+
+    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let mut columns = batch.columns().to_vec();
+        // Files may differ in a kept column's type. The first one's holds, if nothing is lost.
+        if batch.schema() != self.schema {
+            for (array, field) in columns.iter_mut().zip(self.schema.fields()) {
+                *array = cast_without_loss(array, field)?;
+            }
+        }
+        Ok(self.writer.write(&RecordBatch::try_new(self.schema.clone(), columns)?)?)
+    }
+}
+
+/// `array` in the type of `field`, provided that casting it back gives the same values.
+fn cast_without_loss(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    if let Ok(cast) = strictly(array, field.data_type())
+        && let Ok(back) = strictly(&cast, array.data_type())
+        && back.to_data() == array.to_data()
+    {
+        return Ok(cast);
+    }
+    Err(Error::input("its type differs between the files; write CSV, or give it one type").in_column(field.name()))
+}
+
+/// A table being written. The first piece gives it its format and its columns.
 pub struct Table<'a> {
+    /// The writer, until the first piece moves it to `csv` or to `parquet`.
     unstarted: Option<&'a mut Writer>,
-    text: Option<&'a mut Writer>,
-    parquet: Option<(ArrowWriter<&'a mut Writer>, SchemaRef)>,
+    csv: Option<&'a mut Writer>,
+    parquet: Option<ParquetTable<'a>>,
 }
 
 impl<'a> Table<'a> {
@@ -98,28 +149,17 @@ impl<'a> Table<'a> {
     pub const BYTES: usize = 24 << 20;
 
     pub fn new(writer: &'a mut Writer) -> Self {
-        Self { unstarted: Some(writer), text: None, parquet: None }
+        Self { unstarted: Some(writer), csv: None, parquet: None }
     }
 
     fn start(&mut self, writer: &'a mut Writer, piece: &Piece) -> Result<()> {
         match piece {
             Piece::Text(schema, _) => {
-                self.text.insert(writer).write_all(&csv(&RecordBatch::new_empty(schema.clone()), true)?)?
+                let header = csv_text(&RecordBatch::new_empty(schema.clone()), true)?;
+                writer.write_all(&header)?;
+                self.csv = Some(writer);
             }
-            Piece::Batch(batch) => {
-                let mut properties = WriterProperties::builder()
-                    .set_compression(Compression::SNAPPY)
-                    .set_max_row_group_bytes(Some(Self::BYTES / 2));
-                // Measured floats neither repeat nor compress.
-                for field in batch.schema_ref().fields().iter().filter(|field| !field.is_nullable()) {
-                    let path = ColumnPath::new(vec![field.name().clone()]);
-                    properties = properties
-                        .set_column_dictionary_enabled(path.clone(), false)
-                        .set_column_compression(path, Compression::UNCOMPRESSED);
-                }
-                self.parquet =
-                    Some((ArrowWriter::try_new(writer, batch.schema(), Some(properties.build()))?, batch.schema()));
-            }
+            Piece::Batch(batch) => self.parquet = Some(ParquetTable::new(writer, batch.schema())?),
         }
         Ok(())
     }
@@ -128,30 +168,17 @@ impl<'a> Table<'a> {
         if let Some(writer) = self.unstarted.take() {
             self.start(writer, &piece)?;
         }
-        match (piece, &mut self.text, &mut self.parquet) {
+        match (piece, &mut self.csv, &mut self.parquet) {
             (Piece::Text(_, bytes), Some(writer), _) => Ok(writer.write_all(&bytes)?),
-            (Piece::Batch(batch), _, Some((writer, schema))) => {
-                // Files may differ in a kept column's type. The first one's holds, if nothing is lost.
-                let conform = |(array, field): (&ArrayRef, &arrow::datatypes::FieldRef)| {
-                    let same = strictly(array, field.data_type()).ok().filter(|same| {
-                        strictly(same, array.data_type()).is_ok_and(|back| back.to_data() == array.to_data())
-                    });
-                    same.ok_or_else(|| {
-                        Error::input("its type differs between the files; write CSV, or give it one type")
-                            .in_column(field.name())
-                    })
-                };
-                let columns = match batch.schema() == *schema {
-                    true => batch.columns().to_vec(),
-                    false => batch.columns().iter().zip(schema.fields()).map(conform).collect::<Result<_>>()?,
-                };
-                Ok(writer.write(&RecordBatch::try_new(schema.clone(), columns)?)?)
-            }
+            (Piece::Batch(batch), _, Some(parquet)) => parquet.add(&batch),
             _ => Err(Error::input("a table cannot mix formats")),
         }
     }
 
     pub fn finish(self) -> Result<()> {
-        self.parquet.into_iter().try_for_each(|(writer, _)| Ok(writer.close().map(drop)?))
+        if let Some(parquet) = self.parquet {
+            parquet.writer.close()?;
+        }
+        Ok(())
     }
 }

@@ -1,64 +1,30 @@
 //! Inline SVG: axes, lines and marks. All text passes through [`escape`].
 
-use std::fmt::Write;
+use std::ops::Range;
 
-use crate::runtime::words::{number, printable};
+use super::axis::Axis;
+use super::html::escape;
+use crate::runtime::words::number;
 
+/// The size of a chart, in pixels.
 const WIDTH: f64 = 460.0;
 const HEIGHT: f64 = 290.0;
+/// The edges of the area inside the axes.
 const LEFT: f64 = 62.0;
 const RIGHT: f64 = WIDTH - 16.0;
 const TOP: f64 = 20.0;
 const BOTTOM: f64 = HEIGHT - 44.0;
+/// The distance between a line and its label.
+const PADDING: f64 = 6.0;
+/// Past these shares of its axis, a line's label goes on its other side, so as to stay inside the chart.
+const FAR_RIGHT: f64 = 0.6;
+const NEAR_TOP: f64 = 0.85;
 
-pub fn escape(text: &str) -> String {
-    printable(text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
-        .replace('\'', "&#39;")
-}
-
+/// A point in the units of the axes.
 #[derive(Clone, Copy)]
-pub struct Axis {
-    low: f64,
-    high: f64,
-    is_log: bool,
-}
-
-impl Axis {
-    /// An axis that covers `values`, with a little room at its ends.
-    pub fn over(values: impl IntoIterator<Item = f64>, is_log: bool) -> Self {
-        let placed = values
-            .into_iter()
-            .map(|value| if is_log { value.log10() } else { value })
-            .filter(|value| value.is_finite());
-        let (low, high) = placed
-            .fold(None, |ends: Option<(f64, f64)>, x| Some(ends.map_or((x, x), |(a, b)| (a.min(x), b.max(x)))))
-            .unwrap_or((0.0, 1.0));
-        let room = if high - low > 1e-9 * high.abs() { 0.04 * (high - low) } else { (0.1 * high.abs()).max(0.5) };
-        Self { low: low - room, high: high + room, is_log }
-    }
-
-    fn share(self, value: f64) -> f64 {
-        let share = ((if self.is_log { value.log10() } else { value }) - self.low) / (self.high - self.low);
-        if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) }
-    }
-
-    fn ticks(self) -> Vec<f64> {
-        let rough = (self.high - self.low) / 5.5;
-        let decade = 10f64.powf(rough.log10().floor());
-        let step = [1.0, 2.0, 5.0, 10.0]
-            .into_iter()
-            .map(|factor| factor * decade)
-            .find(|&step| step >= rough)
-            .unwrap_or(rough);
-        let step = if self.is_log && self.high - self.low > 1.5 { step.max(1.0) } else { step };
-        let places =
-            (0..8).map(|k| ((self.low / step).ceil() + f64::from(k)) * step).filter(|&place| place <= self.high);
-        places.map(|place| if self.is_log { 10f64.powf(place) } else { place }).collect()
-    }
+pub struct Point {
+    pub x: f64,
+    pub y: f64,
 }
 
 pub struct Chart {
@@ -68,95 +34,97 @@ pub struct Chart {
 }
 
 impl Chart {
-    pub fn new((x, x_title): (Axis, &str), (y, y_title): (Axis, &str)) -> Self {
+    pub fn new(x: Axis, x_title: &str, y: Axis, y_title: &str) -> Self {
         let mut chart = Self { x, y, body: String::new() };
-        for tick in x.ticks() {
-            let at = chart.across(tick);
-            chart.add(format_args!("<path class='grid' d='M{at:.1} {TOP}V{BOTTOM}'/><text x='{at:.1}' y='{}' text-anchor='middle'>{}</text>", BOTTOM + 16.0, number(tick)));
-        }
-        for tick in y.ticks() {
-            let at = chart.down(tick);
-            chart.add(format_args!(
-                "<path class='grid' d='M{LEFT} {at:.1}H{RIGHT}'/><text x='{}' y='{:.1}' text-anchor='end'>{}</text>",
-                LEFT - 6.0,
-                at + 4.0,
-                number(tick)
-            ));
-        }
-        chart.add(format_args!(
-            "<text class='title' x='{}' y='{}' text-anchor='middle'>{}</text>",
-            (LEFT + RIGHT) / 2.0,
-            HEIGHT - 6.0,
-            escape(x_title)
-        ));
-        chart.add(format_args!(
-            "<text class='title' transform='translate(11 {}) rotate(-90)' text-anchor='middle'>{}</text>",
-            (TOP + BOTTOM) / 2.0,
-            escape(y_title)
-        ));
+        chart.add_grid();
+        chart.add_titles(x_title, y_title);
         chart
     }
 
-    fn add(&mut self, markup: std::fmt::Arguments) {
-        self.body.write_fmt(markup).unwrap_or_default();
+    fn add_grid(&mut self) {
+        for tick in self.x.ticks() {
+            let x = self.pixel_x(tick);
+            let label_y = BOTTOM + 16.0;
+            self.body += &format!("<path class='grid' d='M{x:.1} {TOP}V{BOTTOM}'/>");
+            self.body += &format!("<text x='{x:.1}' y='{label_y}' text-anchor='middle'>{}</text>", number(tick));
+        }
+        for tick in self.y.ticks() {
+            let y = self.pixel_y(tick);
+            let label_x = LEFT - PADDING;
+            let label_y = y + 4.0;
+            self.body += &format!("<path class='grid' d='M{LEFT} {y:.1}H{RIGHT}'/>");
+            self.body += &format!("<text x='{label_x}' y='{label_y:.1}' text-anchor='end'>{}</text>", number(tick));
+        }
     }
 
-    fn across(&self, x: f64) -> f64 {
+    fn add_titles(&mut self, x_title: &str, y_title: &str) {
+        let below = format!("x='{}' y='{}'", (LEFT + RIGHT) / 2.0, HEIGHT - PADDING);
+        let beside = format!("transform='translate(11 {}) rotate(-90)'", (TOP + BOTTOM) / 2.0);
+        self.body += &format!("<text class='title' {below} text-anchor='middle'>{}</text>", escape(x_title));
+        self.body += &format!("<text class='title' {beside} text-anchor='middle'>{}</text>", escape(y_title));
+    }
+
+    fn pixel_x(&self, x: f64) -> f64 {
         LEFT + (RIGHT - LEFT) * self.x.share(x)
     }
 
-    fn down(&self, y: f64) -> f64 {
+    fn pixel_y(&self, y: f64) -> f64 {
         BOTTOM - (BOTTOM - TOP) * self.y.share(y)
     }
 
     /// A line through `points`, in the style of `class`.
-    pub fn line(&mut self, points: impl IntoIterator<Item = (f64, f64)>, class: &str) {
-        let points =
-            Vec::from_iter(points.into_iter().map(|(x, y)| format!("{:.1},{:.1}", self.across(x), self.down(y))));
+    pub fn line(&mut self, points: impl IntoIterator<Item = Point>, class: &str) {
+        let mut pixels = Vec::new();
+        for point in points {
+            pixels.push(format!("{:.1},{:.1}", self.pixel_x(point.x), self.pixel_y(point.y)));
+        }
         // The last point comes twice, so that a lone one is drawn as a dot.
-        self.add(format_args!(
-            "<polyline class='line {class}' points='{}'/>",
-            points.iter().chain(points.last()).map(String::as_str).collect::<Vec<_>>().join(" ")
-        ));
+        if let Some(last) = pixels.last() {
+            pixels.push(last.clone());
+        }
+        self.body += &format!("<polyline class='line {class}' points='{}'/>", pixels.join(" "));
     }
 
-    pub fn dot(&mut self, (x, y): (f64, f64)) {
-        let (x, y) = (self.across(x), self.down(y));
-        self.add(format_args!("<circle class='dot' cx='{x:.1}' cy='{y:.1}' r='4.5'/>"));
+    pub fn dot(&mut self, point: Point) {
+        let x = self.pixel_x(point.x);
+        let y = self.pixel_y(point.y);
+        self.body += &format!("<circle class='dot' cx='{x:.1}' cy='{y:.1}' r='4.5'/>");
     }
 
     /// A labelled line from top to bottom.
-    pub fn upright(&mut self, x: f64, label: &str) {
-        let at = self.across(x);
-        let (shift, anchor) = if self.x.share(x) > 0.6 { (-6.0, "end") } else { (6.0, "start") };
-        self.add(format_args!("<path class='mark' d='M{at:.1} {TOP}V{BOTTOM}'/><text class='note' x='{:.1}' y='{}' text-anchor='{anchor}'>{}</text>", at + shift, TOP - 5.0, escape(label)));
+    pub fn vertical_line(&mut self, value: f64, label: &str) {
+        let x = self.pixel_x(value);
+        let is_far_right = self.x.share(value) > FAR_RIGHT;
+        let anchor = if is_far_right { "end" } else { "start" };
+        let label_x = if is_far_right { x - PADDING } else { x + PADDING };
+        let label_y = TOP - 5.0;
+        let label = escape(label);
+        self.body += &format!("<path class='mark' d='M{x:.1} {TOP}V{BOTTOM}'/>");
+        self.body +=
+            &format!("<text class='note' x='{label_x:.1}' y='{label_y}' text-anchor='{anchor}'>{label}</text>");
     }
 
     /// A labelled line from side to side.
-    pub fn level(&mut self, y: f64, label: &str) {
-        let at = self.down(y);
-        let shift = if self.y.share(y) > 0.85 { 15.0 } else { -6.0 };
-        self.add(format_args!(
-            "<path class='mark' d='M{LEFT} {at:.1}H{RIGHT}'/><text class='note' x='{}' y='{:.1}'>{}</text>",
-            LEFT + 6.0,
-            at + shift,
-            escape(label)
-        ));
+    pub fn horizontal_line(&mut self, value: f64, label: &str) {
+        let y = self.pixel_y(value);
+        let label_x = LEFT + PADDING;
+        let label_y = if self.y.share(value) > NEAR_TOP { y + 15.0 } else { y - PADDING };
+        self.body += &format!("<path class='mark' d='M{LEFT} {y:.1}H{RIGHT}'/>");
+        self.body += &format!("<text class='note' x='{label_x}' y='{label_y:.1}'>{}</text>", escape(label));
     }
 
-    pub fn patch(&mut self, (left, right): (f64, f64), (low, high): (f64, f64), opacity: f64) {
-        let (x, y) = (self.across(left), self.down(high));
-        let (width, height) = (self.across(right) - x, self.down(low) - y);
-        self.add(format_args!(
-            "<rect x='{x:.1}' y='{y:.1}' width='{width:.1}' height='{height:.1}' opacity='{opacity:.2}'/>"
-        ));
+    pub fn rectangle(&mut self, across: &Range<f64>, up: &Range<f64>, opacity: f64) {
+        let x = self.pixel_x(across.start);
+        let y = self.pixel_y(up.end);
+        let width = self.pixel_x(across.end) - x;
+        let height = self.pixel_y(up.start) - y;
+        self.body +=
+            &format!("<rect x='{x:.1}' y='{y:.1}' width='{width:.1}' height='{height:.1}' opacity='{opacity:.2}'/>");
     }
 
+    /// The chart's markup. A screen reader says `description`.
     pub fn finish(self, description: &str) -> String {
-        format!(
-            "<svg viewBox='0 0 {WIDTH} {HEIGHT}' role='img' aria-label='{}'>{}</svg>",
-            escape(description),
-            self.body
-        )
+        let description = escape(description);
+        format!("<svg viewBox='0 0 {WIDTH} {HEIGHT}' role='img' aria-label='{description}'>{}</svg>", self.body)
     }
 }

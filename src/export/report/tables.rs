@@ -1,0 +1,126 @@
+//! The parts of the report that are figures and tables.
+
+use super::html::{bar, card, escape, name, table};
+use crate::model::{Evaluation, Model, Scores, Target, quantile};
+use crate::runtime::words::{count, counted, estimate_label, how_chosen, number};
+
+/// The most rows in a table of columns or coefficients.
+const ROWS: usize = 12;
+/// The most rows in the table of what was skipped and filled.
+const SKIPPED_ROWS: usize = 2 * ROWS;
+
+fn figure(value: &str, label: &str) -> String {
+    format!("<div><b>{value}</b><span>{label}</span></div>")
+}
+
+/// The headline figures of a target. `scores` are those on the rows that the report was given.
+pub fn figures(target: &Target, scores: Option<&Scores>) -> String {
+    let mut html = String::new();
+    if let Some(rmse) = target.held_out_rmse {
+        html += &figure(&number(rmse), &estimate_label(target.estimated_by()));
+    }
+    if let Some(scores) = scores {
+        html += &figure(&number(scores.rmse), "RMSE on the given rows");
+    }
+    if target.held_out_rmse.is_none() {
+        html += &figure(&number(target.rmse), "RMSE in training");
+    }
+    html += &figure(&number(target.baseline_rmse), "RMSE of the mean alone");
+    if let Some(r2) = target.r2 {
+        html += &figure(&format!("{r2:.4}"), "R² in training");
+    }
+    let chosen_by = escape(&how_chosen(&target.selected_by));
+    let lambda = number(target.lambda);
+    if target.l1 > 0.0 {
+        html += &figure(&number(target.l1), &format!("L1 penalty, {chosen_by}; λ = {lambda}"));
+    } else {
+        html += &figure(&lambda, &format!("λ, {chosen_by}"));
+    }
+    if let Some(df) = target.effective_df {
+        html += &figure(&number(df), "degrees of freedom");
+    }
+    format!("<div class='figures'>{html}</div>")
+}
+
+pub fn columns_that_matter(target: &Target) -> Option<String> {
+    let largest_spread = target.insight.columns.first()?.spread;
+    let mut rows = Vec::new();
+    for column in target.insight.columns.iter().take(ROWS) {
+        let percent = 100.0 * column.spread / largest_spread;
+        rows.push(vec![name(&column.name), bar(percent), format!("±{}", number(column.spread))]);
+    }
+    let caption = format!(
+        "How far each moves the prediction: the standard deviation of its contribution, in units of {}.",
+        name(&target.name)
+    );
+    Some(card("Columns that matter", &caption, &table(&["column", "", "spread"], &rows)))
+}
+
+pub fn leading_coefficients(model: &Model, target: &Target) -> String {
+    // An interval reaches this many standard errors to each side.
+    let reach = target.intervals.as_ref().map(|intervals| quantile(0.95, intervals.freedom));
+    let row = |label: String, value: f64, std_error: Option<f64>| {
+        let mut cells = vec![label, number(value)];
+        if let (Some(reach), Some(std_error)) = (reach, std_error) {
+            let margin = reach * std_error;
+            cells.push(format!("{} to {}", number(value - margin), number(value + margin)));
+        }
+        cells
+    };
+    let mut rows = Vec::new();
+    // The last row is the intercept's.
+    for leading in target.insight.features.iter().take(ROWS - 1) {
+        let feature = leading.feature;
+        let std_error = target.std_errors.as_ref().map(|errors| errors[feature]);
+        rows.push(row(name(&model.features[feature]), target.coefficients[feature], std_error));
+    }
+    if model.has_intercept {
+        rows.push(row("(intercept)".into(), target.intercept, target.intercept_std_error));
+    }
+    let mut headings = vec!["feature", "coefficient"];
+    if reach.is_some() {
+        headings.push("95% interval");
+    }
+    let caption = "In the data's own units, for the features that move the prediction most.";
+    card("Leading coefficients", caption, &table(&headings, &rows))
+}
+
+/// What the training data lacked, and what the rows of `evaluation` did.
+pub fn skipped_and_filled(model: &Model, evaluation: Option<&Evaluation>) -> String {
+    const TITLE: &str = "Skipped and filled";
+    let mut rows = lacking_in_training(model);
+    if let Some(evaluation) = evaluation {
+        for column in &evaluation.columns {
+            let text =
+                format!("in the given rows, {} filled and {} unseen", count(column.filled), count(column.unseen));
+            rows.push(vec![name(&column.name), text]);
+        }
+    }
+    if rows.is_empty() {
+        return card(TITLE, "Nothing: every row and column was whole.", "");
+    }
+    let caption = if rows.len() > SKIPPED_ROWS {
+        format!("The first {SKIPPED_ROWS} of {}.", count(rows.len() as u64))
+    } else {
+        "What the data lacked, and what was done about it.".into()
+    };
+    rows.truncate(SKIPPED_ROWS);
+    card(TITLE, &caption, &table(&[], &rows))
+}
+
+fn lacking_in_training(model: &Model) -> Vec<Vec<String>> {
+    let mut rows = Vec::new();
+    for cause in model.training.rows_skipped.causes() {
+        rows.push(vec![cause, "skipped".to_owned()]);
+    }
+    for column in &model.training.columns_skipped {
+        // What follows a semicolon is advice for whoever runs the fit.
+        let reason = column.reason.split(';').next().unwrap_or_default();
+        rows.push(vec![name(&column.name), format!("skipped: {}", escape(reason))]);
+    }
+    for column in model.columns.iter().filter(|column| column.missing > 0) {
+        let remedy = if column.role.has_levels() { "a level of their own" } else { "filled with the mean" };
+        rows.push(vec![name(&column.name), format!("{}, {remedy}", counted(column.missing, "missing value"))]);
+    }
+    rows
+}

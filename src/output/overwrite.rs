@@ -1,0 +1,83 @@
+//! Checks that an output will not destroy the user's data.
+
+use std::fs::{File, Metadata};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::file::is_descriptor;
+use crate::runtime::error::{Error, Result};
+use crate::settings::Reading;
+use crate::source::blob::{Found, Location};
+use crate::source::{find_one, holds_rows, s3};
+
+/// The bytes at the start of a file that show what it is.
+const HEAD_BYTES: u64 = 64 << 10;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Identifies a regular file, whatever name it is reached by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct FileId {
+    device: u64,
+    inode: u64,
+}
+
+impl FileId {
+    fn of(metadata: &Metadata) -> Option<Self> {
+        metadata.is_file().then(|| Self { device: metadata.dev(), inode: metadata.ino() })
+    }
+
+    fn at(path: &Path) -> Option<Self> {
+        Self::of(&path.metadata().ok()?)
+    }
+
+    /// The regular file that stdin or stdout is open on, if it is one.
+    fn behind(stream: impl AsFd) -> Option<Self> {
+        let descriptor = stream.as_fd().try_clone_to_owned().ok()?;
+        Self::of(&File::from(descriptor).metadata().ok()?)
+    }
+}
+
+/// Whether `output` is the S3 address of `input`, under any scheme.
+fn is_same_object(output: &str, input: &Found) -> bool {
+    let bucket_and_key = output.split_once("://").map(|(_scheme, rest)| rest);
+    s3::is_address(output) && bucket_and_key == input.name.strip_prefix("s3://")
+}
+
+/// Fails if writing `output` would change one of `inputs`, under any name, or the target file.
+pub fn check_not_input<'a>(output: &str, inputs: impl IntoIterator<Item = &'a Found>, reading: &Reading) -> Result<()> {
+    let output_id = if output == "-" { FileId::behind(std::io::stdout()) } else { FileId::at(Path::new(output)) };
+    let is_same_file = |path: &Path| output_id.is_some() && FileId::at(path) == output_id;
+    let is_output = |input: &Found| match &input.location {
+        Location::Remote(_) => is_same_object(output, input),
+        Location::Local(path, _) | Location::Pipe(Some(path)) => is_same_file(path),
+        Location::Pipe(None) => output_id.is_some() && FileId::behind(std::io::stdin()) == output_id,
+    };
+    let is_target_file = reading.target_file.as_deref().is_some_and(is_same_file);
+    if is_target_file || inputs.into_iter().any(is_output) {
+        return Err(Error::options("the output would replace an input; give another --output").in_file(output));
+    }
+    Ok(())
+}
+
+/// The first bytes of the file that `output` would replace.
+fn head_of(output: &str, reading: &Reading) -> Option<Vec<u8>> {
+    // What cannot be read is no input of ours, and a descriptor such as /dev/stdout is only appended to.
+    let file = find_one(output, reading).ok().flatten()?;
+    if is_descriptor(Path::new(output)) {
+        return None;
+    }
+    file.open().ok()?.bytes(0..file.size.min(HEAD_BYTES)).ok()
+}
+
+/// Fails if `output` is a file of rows. `own_start` is how the kind of file that is about to be written starts.
+pub fn check_not_data(output: &str, own_start: &[u8], reading: &Reading) -> Result<()> {
+    let head = head_of(output, reading).unwrap_or_default();
+    let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head);
+    let is_own_kind = head.trim_ascii_start().starts_with(own_start);
+    if !is_own_kind && holds_rows(output, head) {
+        let message = "this is a data file, and the output would replace it; give another --output, or remove it first";
+        return Err(Error::options(message).in_file(output));
+    }
+    Ok(())
+}
