@@ -63,11 +63,44 @@ fn an_id_column_stops_the_run() {
 #[test]
 fn bad_options_exit_2() {
     let folder = with_model();
-    let cases = "-l -1|-l nan|-l inf|-l best|--lambda-grid=|--lambda-grid 1,-2|-l 1 --lambda-grid 1|-l 1 --df 1|--df 0|--max-norm -1|--l1 -1|\
-        --l1 1 -l cv|--l1 1 --posterior|--folds 3|-l cv --folds 1|--degree 0|--threads 0|--memory lots|--tolerance 0|--since 2024-01-01|\
-        --max-regression 0.1|--solver gradient -l 0|--solver gradient --posterior|--solver gradient -l gcv|--solver dual --l1 1|\
-        --solver closed-form -l holdout|-l holdout --precise|--features y|--weight y|-o t.csv|--hash x=0|--target-file t.csv";
-    cases.split('|').for_each(|flags| folder.fails(&format!("-i t.csv {flags}"), 2, &["error"]));
+    let cases: &[(&str, &[&str])] = &[
+        ("-l -1", &["--lambda", "0 or more"]),
+        ("-l nan", &["--lambda", "finite"]),
+        ("-l inf", &["--lambda", "finite"]),
+        ("-l best", &["--lambda", "'best'", "give a number"]),
+        ("--lambda-grid=", &["--lambda-grid", "invalid value ''"]),
+        ("--lambda-grid 1,-2", &["--lambda-grid", "0 or more"]),
+        ("-l 1 --lambda-grid 1", &["--lambda-grid", "--lambda cv"]),
+        ("-l 1 --df 1", &["--lambda", "--df", "one of them"]),
+        ("--df 0", &["--df", "more than 0"]),
+        ("--max-norm -1", &["--max-norm", "more than 0"]),
+        ("--l1 -1", &["--l1", "0 or more"]),
+        ("--l1 1 -l cv", &["--l1", "a number for --lambda"]),
+        ("--l1 1 --posterior", &["--posterior", "--l1", "ridge"]),
+        ("--folds 3", &["--folds", "--lambda cv"]),
+        ("-l cv --folds 1", &["--folds", "from 2 to"]),
+        ("--degree 0", &["--degree", "from 1 to"]),
+        ("--threads 0", &["--threads", "from 1 to"]),
+        ("--memory lots", &["--memory", "'lots'", "512M"]),
+        ("--tolerance 0", &["--tolerance", "more than 0"]),
+        ("--since 2024-01-01", &["--since", "--time-column"]),
+        ("--max-regression 0.1", &["--max-regression", "--validate"]),
+        ("--solver gradient -l 0", &["gradient solver", "lambda of 0"]),
+        ("--solver gradient --posterior", &["gradient solver", "--posterior", "--solver closed-form"]),
+        ("--solver gradient -l gcv", &["gradient solver", "--lambda gcv"]),
+        ("--solver dual --l1 1", &["dual solver", "--l1", "--solver closed-form"]),
+        ("--solver closed-form -l holdout", &["closed-form solver", "--lambda holdout", "--solver gradient"]),
+        ("-l holdout --precise", &["solver cannot", "--precise"]),
+        ("--features y", &["'y'", "target"]),
+        ("--weight y", &["'y'", "weight"]),
+        ("-o t.csv", &["t.csv", "replace an input"]),
+        ("--hash x=0", &["--hash", "at least 1 bucket"]),
+        ("--target-file t.csv", &["--target-file", ".npy"]),
+    ];
+    for (flags, words) in cases {
+        println!("{flags}");
+        folder.fails(&format!("-i t.csv {flags}"), 2, words);
+    }
     folder.pipe("-i - -l loo --solver closed-form", T.as_bytes()).failed(2, &["twice"]);
     folder.fails("predict -i t.csv -o p.csv --interval 0.9", 2, &["--posterior"]);
     folder.fails("predict -i t.csv -o t.csv", 2, &["replace an input"]);

@@ -3,7 +3,7 @@
 use faer::Mat;
 use faer::linalg::solvers::DenseSolveCore;
 
-use crate::oracle::{Oracle, Row, answer, batch_of, mean, mixed, plain};
+use crate::oracle::{MIXED_FEATURES, Oracle, Row, answer, batch_of, mean, mixed, plain};
 use crate::support::*;
 
 const GRID: [f64; 3] = [0.1, 3.0, 200.0];
@@ -35,7 +35,8 @@ fn mixed_tables_equal_the_oracle() {
         let expected = oracle.fit(&rows, lambda);
         assert_close(&fit.answer(), &expected, 1e-9);
         assert_close(&[float(fit.get("rmse")).powi(2)], &[oracle.rss(&expected, &rows) / weight(&rows)], 1e-9);
-        assert_eq!(fit.model["features"], serde_json::json!(["x0", "x1", "x2", "g=a", "g=b", "g=c", "g=(missing)"]));
+        let features = "x0 x1 x2 g=a g=b g=c g=(missing) h=a h=u h=(missing) m=u m=v";
+        assert_eq!(fit.model["features"], serde_json::json!(Vec::from_iter(features.split(' '))));
     }
 }
 
@@ -77,7 +78,8 @@ fn gcv_and_leave_one_out_equal_their_definitions() {
 fn cross_validation_equals_refitting_each_fold() {
     for (seed, flags) in (0..).zip(VARIANTS) {
         let mut rows = mixed(seed, 900);
-        rows[7].level = "rare";
+        rows[7].levels[0] = "rare";
+        rows[8].levels[1] = "rare";
         let (folder, columns) = (Folder::new(), batch_of(&rows));
         let named =
             columns.schema_ref().fields().iter().map(|field| field.name().as_str()).zip(columns.columns().to_vec());
@@ -110,7 +112,7 @@ fn folds_are_balanced_seeded_and_follow_no_period() {
 fn the_evidence_equals_its_n_by_n_definition() {
     let rows = mixed(4, 50);
     let (folder, oracle) = (folder_of(&rows), Oracle::new(&rows, ""));
-    let x = Mat::from_fn(50, 7, |i, j| oracle.features(&rows[i])[j] / oracle.scales[j]);
+    let x = Mat::from_fn(50, MIXED_FEATURES, |i, j| oracle.features(&rows[i])[j] / oracle.scales[j]);
     // y ~ N(b1, C/β) with C = W⁻¹ + XXᵀ/λ; b is integrated out, and β is at its best.
     let definition = |lambda: f64| {
         let c = &x * x.transpose() * faer::Scale(1.0 / lambda)
@@ -149,7 +151,7 @@ fn df_and_max_norm_are_met() {
     let bounded = folder.fit("-i t.parquet --weight w --max-norm 0.7").answer();
     assert_close(&[oracle.objective(&bounded, &rows, 1.0) - oracle.rss(&bounded, &rows)], &[0.49], 1e-9);
     assert_eq!(folder.fit("-i t.parquet --weight w --max-norm 1e6").get("lambda"), 0.0);
-    folder.fails("-i t.parquet --weight w --df 7", 1, &["--df", "rank 6"]);
+    folder.fails("-i t.parquet --weight w --df 10", 1, &["--df", "rank 9"]);
 }
 
 #[test]
@@ -179,7 +181,7 @@ fn powers_and_products_are_formed_before_filling() {
     let rows = mixed(6, 400);
     let expand = |row: &Row| Row {
         x: vec![row.x[0], row.x[0].powi(2), row.x[2], row.x[2].powi(2), row.x[0] * row.x[2]],
-        level: "",
+        levels: Vec::new(),
         ..*row
     };
     let (folder, expanded) = (folder_of(&rows), Vec::from_iter(rows.iter().map(expand)));
@@ -202,11 +204,21 @@ fn the_posterior_equals_its_formula() {
     let (fit, oracle) = (folder_of(&rows).fit("-i t.parquet --weight w -l 4 --posterior"), Oracle::new(&rows, ""));
     let ((z, means), unit_noise) =
         (oracle.design(&rows), oracle.rss(&fit.answer(), &rows) / (80.0 - oracle.df(&rows, 4.0)));
-    let inverse = (z.transpose() * &z + Mat::<f64>::identity(7, 7) * faer::Scale(4.0)).partial_piv_lu().inverse();
+    let inverse = (z.transpose() * &z + Mat::<f64>::identity(MIXED_FEATURES, MIXED_FEATURES) * faer::Scale(4.0))
+        .partial_piv_lu()
+        .inverse();
     let covariance = |i: usize, j: usize| unit_noise * inverse[(i, j)] / oracle.scales[i] / oracle.scales[j];
-    assert_close(&floats(fit.get("std_errors")), &Vec::from_iter((0..7).map(|j| covariance(j, j).sqrt())), 1e-9);
-    let at_zero = unit_noise / weight(&rows)
-        + (0..49).map(|k| means[k / 7] * covariance(k / 7, k % 7) * means[k % 7]).sum::<f64>();
+    assert_close(
+        &floats(fit.get("std_errors")),
+        &Vec::from_iter((0..MIXED_FEATURES).map(|j| covariance(j, j).sqrt())),
+        1e-9,
+    );
+    let mut at_zero = unit_noise / weight(&rows);
+    for i in 0..MIXED_FEATURES {
+        for j in 0..MIXED_FEATURES {
+            at_zero += means[i] * covariance(i, j) * means[j];
+        }
+    }
     assert_close(
         &["intercept_std_error", "noise_variance"].map(|key| float(fit.get(key))),
         &[at_zero.sqrt(), unit_noise * 80.0 / weight(&rows)],

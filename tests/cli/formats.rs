@@ -10,7 +10,7 @@ use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use serde_json::json;
 
-use crate::oracle::{Row, answer, batch_of, mixed, plain};
+use crate::oracle::{MISSING, Row, answer, batch_of, mixed, plain};
 use crate::support::*;
 
 #[test]
@@ -100,8 +100,8 @@ fn arrow_files_streams_and_stdin() {
 fn folders_globs_partitions_and_files_that_differ() {
     let (rows, folder) =
         (Vec::from_iter(mixed(4, 600).into_iter().map(|row| Row { y: row.y.round(), ..row })), Folder::new());
-    for (k, level) in ["a", "b", "c", "~"].into_iter().enumerate() {
-        let part = batch_of(&Vec::from_iter(rows.iter().filter(|row| row.level == level).cloned()));
+    for (k, level) in ["a", "b", "c", MISSING].into_iter().enumerate() {
+        let part = batch_of(&Vec::from_iter(rows.iter().filter(|row| row.levels[0] == level).cloned()));
         let y = cast(
             part.column(4),
             &[DataType::Int8, DataType::Float32, DataType::Decimal128(9, 2), DataType::Float16][k],
@@ -113,16 +113,23 @@ fn folders_globs_partitions_and_files_that_differ() {
             ("x2", part.column(2).clone()),
             ("y", y),
             ("w", part.column(5).clone()),
+            ("h", part.column(6).clone()),
+            ("m", part.column(7).clone()),
         ];
         columns.rotate_left(k);
-        let place = if level == "~" { "z/g=__HIVE_DEFAULT_PARTITION__".into() } else { format!("g={level}") };
+        let place = if level == MISSING { "z/g=__HIVE_DEFAULT_PARTITION__".into() } else { format!("g={level}") };
         folder.parquet(&format!("d/{place}/part.parquet"), &batch(columns));
     }
     ["d/_SUCCESS", "d/.part.crc", "d/_temporary/0.parquet", "d/README.md"]
         .iter()
         .for_each(|name| folder.write(name, "not data"));
+    // A column from the folders' names comes after the files' own.
+    let mut rows = rows;
+    for row in &mut rows {
+        row.levels.rotate_left(1);
+    }
     for input in ["d", "d/**/*.parquet", "d/g=b d ./d/g=a/part.parquet"] {
-        let fit = folder.fit(&format!("-i {input} --weight w -l 3 --features x*,g"));
+        let fit = folder.fit(&format!("-i {input} --weight w -l 3 --features x*,g,h,m"));
         assert_close(&fit.answer(), &answer(&rows, "", 3.0), 1e-9);
         assert_eq!(fit.summary["files_read"], 4);
     }
@@ -183,8 +190,9 @@ fn codes_have_one_name_whatever_their_type() {
 fn missing_values_can_drop_rows_or_stop_the_run() {
     let (rows, folder) = (mixed(6, 900), Folder::new());
     folder.parquet("t.parquet", &batch_of(&rows));
-    let whole =
-        Vec::from_iter(rows.iter().filter(|row| row.level != "~" && row.x.iter().all(|x| !x.is_nan())).cloned());
+    let whole = Vec::from_iter(
+        rows.iter().filter(|row| !row.levels.contains(&MISSING) && row.x.iter().all(|x| !x.is_nan())).cloned(),
+    );
     assert_close(&folder.fit("-i t.parquet --weight w -l 3 --missing drop").answer(), &answer(&whole, "", 3.0), 1e-9);
     let gaps = Vec::from_iter((0..900).filter(|&k| rows[k].x[0].is_nan()));
     assert_eq!(folder.fit("-i t.parquet").summary["filled"][0], json!({"name": "x0", "values": gaps.len()}));

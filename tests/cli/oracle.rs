@@ -7,44 +7,64 @@ use faer::Mat;
 
 use crate::support::{batch, normal, numbers};
 
+/// The level of a missing value. It sorts last, as that level does in a model.
+pub const MISSING: &str = "~";
+
 #[derive(Clone)]
 pub struct Row {
     /// NaN is missing.
     pub x: Vec<f64>,
-    /// Empty if there is no such column, and `~` if the value is missing.
-    pub level: &'static str,
+    /// The level in each categorical column.
+    pub levels: Vec<&'static str>,
     pub y: f64,
     pub weight: f64,
 }
 
 pub fn plain(rows: &[Vec<f64>]) -> Vec<Row> {
-    rows.iter()
-        .map(|row| Row { x: row[..row.len() - 1].to_vec(), level: "", y: row[row.len() - 1], weight: 1.0 })
-        .collect()
+    let row = |values: &Vec<f64>| {
+        let (&y, x) = values.split_last().unwrap();
+        Row { x: x.to_vec(), levels: Vec::new(), y, weight: 1.0 }
+    };
+    rows.iter().map(row).collect()
 }
 
-/// Rows with gaps, levels, weights, and columns in very different units.
+/// The features of [`mixed`] rows: 3 numbers, and 4, 3 and 2 levels.
+pub const MIXED_FEATURES: usize = 12;
+
+/// Rows with missing values, weights, numbers in very different units, and three categorical columns.
+///
+/// The second of those depends on the first, so the pairs of their levels have unequal counts and one pair never
+/// occurs. The columns also have levels of the same name, which must not be taken for each other.
 pub fn mixed(seed: u64, count: usize) -> Vec<Row> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let row = |_| {
-        let (z, level) = ([(); 3].map(|()| normal(&mut rng)), rng.usize(..4));
-        let y = 1.0 + z[0] - 0.5 * z[1] + level as f64 + normal(&mut rng);
+        let z = [(); 3].map(|()| normal(&mut rng));
+        let g = rng.usize(..4);
+        let h = rng.usize(..if g == 0 { 2 } else { 3 });
+        let m = usize::from(rng.u8(..3) == 0);
+        let effects = g as f64 - 0.7 * h as f64 + 0.8 * m as f64;
+        let y = 1.0 + z[0] - 0.5 * z[1] + effects + normal(&mut rng);
         let x = [z[0], 1000.0 + 50.0 * (z[1] + 0.5 * z[0]), 0.01 * z[2]]
             .map(|x| if rng.u8(..8) == 0 { f64::NAN } else { x });
-        Row { x: x.to_vec(), level: ["b", "a", "c", "~"][level], y, weight: 0.2 + 2.0 * rng.f64() }
+        let levels = vec![["b", "a", "c", MISSING][g], ["u", MISSING, "a"][h], ["v", "u"][m]];
+        Row { x: x.to_vec(), levels, y, weight: 0.2 + 2.0 * rng.f64() }
     };
     (0..count).map(row).collect()
 }
 
-/// The columns `x0`, `x1`, ..., `g`, `y` and `w`.
+/// [`mixed`] rows as the columns `x0`, `x1`, `x2`, `g`, `y`, `w`, `h` and `m`.
 pub fn batch_of(rows: &[Row]) -> RecordBatch {
-    let levels: ArrayRef =
-        Arc::new(StringArray::from_iter(rows.iter().map(|row| Some(row.level).filter(|&level| level != "~"))));
+    let categorical = |column: usize| -> ArrayRef {
+        let levels = rows.iter().map(|row| Some(row.levels[column]).filter(|&level| level != MISSING));
+        Arc::new(StringArray::from_iter(levels))
+    };
     let x = (0..rows[0].x.len()).map(|j| (format!("x{j}"), numbers(rows.iter().map(|row| row.x[j]))));
     let rest = [
-        ("g", levels),
+        ("g", categorical(0)),
         ("y", numbers(rows.iter().map(|row| row.y))),
         ("w", numbers(rows.iter().map(|row| row.weight))),
+        ("h", categorical(1)),
+        ("m", categorical(2)),
     ];
     batch(x.chain(rest.map(|(name, array)| (name.to_owned(), array))))
 }
@@ -53,7 +73,8 @@ pub fn batch_of(rows: &[Row]) -> RecordBatch {
 pub struct Oracle {
     fills: Vec<f64>,
     pub scales: Vec<f64>,
-    levels: Vec<&'static str>,
+    /// Each indicator's categorical column and level.
+    levels: Vec<(usize, &'static str)>,
     has_intercept: bool,
 }
 
@@ -67,7 +88,7 @@ impl Oracle {
     pub fn new(rows: &[Row], flags: &str) -> Self {
         let (has_intercept, width) = (!flags.contains("--no-intercept"), rows[0].x.len());
         let fills = Vec::from_iter((0..width).map(|j| mean(rows, |row| row.x[j])));
-        let mut levels = Vec::from_iter(rows.iter().map(|row| row.level).filter(|level| !level.is_empty()));
+        let mut levels = Vec::from_iter(rows.iter().flat_map(|row| row.levels.iter().copied().enumerate()));
         levels.sort_unstable();
         levels.dedup();
         let mut oracle = Self { scales: vec![1.0; width + levels.len()], fills, levels, has_intercept };
@@ -82,7 +103,7 @@ impl Oracle {
 
     pub fn features(&self, row: &Row) -> Vec<f64> {
         let filled = row.x.iter().zip(&self.fills).map(|(&x, &fill)| if x.is_nan() { fill } else { x });
-        filled.chain(self.levels.iter().map(|&level| f64::from(u8::from(level == row.level)))).collect()
+        filled.chain(self.levels.iter().map(|&(column, level)| f64::from(row.levels[column] == level))).collect()
     }
 
     /// √w(φ − its mean)/s, and those means.

@@ -66,11 +66,11 @@ fn the_prostate_tables() {
         folder.fit(&format!("-i {input} -t lpsa --exclude lpsa_centred -l 0 --posterior")),
         &tables["published"]["table_3_2"],
     );
-    assert_close(&fit.answer(), &rotated(&table["coefficient"]), 0.0051);
-    assert_close(&floats(fit.get("std_errors")), &rotated(&table["std_error"])[..8], 0.0051);
+    assert_within(&fit.answer(), &rotated(&table["coefficient"]), 0.0051);
+    assert_within(&floats(fit.get("std_errors")), &rotated(&table["std_error"])[..8], 0.0051);
     let fit = folder.fit(&format!("-i {input} -t lpsa_centred --exclude lpsa --no-standardize --no-intercept --df 5"));
     assert_close(&[float(fit.get("lambda"))], &[24.1764], 1e-5);
-    assert_close(
+    assert_within(
         &fit.answer()[..8],
         &rotated(&tables["published"]["table_3_3"]["ridge"]["coefficients"])[..8],
         0.00051,
@@ -85,7 +85,7 @@ fn short_wide_data_by_leave_one_out() {
     {
         let fit =
             Folder::new().fit(&format!("-i {} --no-standardize -l loo {flags}", data(&format!("wide/{file}.csv"))));
-        assert_close(&[fit.scores()[0].sqrt()], &[expected], 5e-4);
+        assert_within(&[fit.scores()[0].sqrt()], &[expected], 5e-4);
     }
 }
 
@@ -135,6 +135,10 @@ fn other_writers_parquet_files() {
                 .into();
             println!("{file}: {column}");
             match facts["mean"].as_f64() {
+                Some(0.0) => assert_zero(
+                    &Fitted { model: serde_json::from_str(&run.ok()).unwrap(), summary: Value::Null }.answer(),
+                    1e-9,
+                ),
                 Some(mean) => assert_close(
                     &Fitted { model: serde_json::from_str(&run.ok()).unwrap(), summary: Value::Null }.answer(),
                     &[mean],

@@ -50,8 +50,9 @@ fn files(summary: &serde_json::Value) -> [f64; 2] {
 #[test]
 fn shards_merge_exactly_whatever_their_levels_and_column_order() {
     let (mut rows, folder) = (mixed(1, 900), Folder::new());
-    rows.sort_by_key(|row| row.level);
-    for (k, order) in [[0, 1, 2, 3, 4, 5], [3, 2, 5, 0, 4, 1], [1, 0, 2, 3, 4, 5]].iter().enumerate() {
+    rows.sort_by_key(|row| row.levels.clone());
+    for (k, order) in [[0, 1, 2, 3, 4, 5, 6, 7], [7, 3, 2, 5, 0, 6, 4, 1], [6, 1, 0, 2, 3, 4, 5, 7]].iter().enumerate()
+    {
         folder.parquet(&format!("d/{k}.parquet"), &batch_of(&rows[300 * k..300 * (k + 1)]).project(order).unwrap());
         folder.ok(&format!("scan -i d/{k}.parquet -o {k}.moments --weight w --interactions --folds 4"));
     }

@@ -97,7 +97,8 @@ fn evaluating_the_training_rows_gives_the_error_that_the_fit_reported() {
         };
         println!("seed {seed}: {flags}");
         let reported = errors(folder.json(&format!("-i t.parquet {flags}")));
-        assert_close(&errors(folder.json("evaluate -i t.parquet")), &reported, 1e-6);
+        // A perfect fit reports the square root of a rounding error, about 1e-8, so the margin is absolute.
+        assert_within(&errors(folder.json("evaluate -i t.parquet")), &reported, 1e-6);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::panic::catch_unwind;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -58,16 +59,52 @@ impl Fitted {
     }
 }
 
-/// Each value is within `tolerance` of the expected one, relative to that or to 1 if it is smaller.
+/// A value below this share of the largest expected one counts as near zero.
+const NEAR_ZERO: f64 = 1e-2;
+
+/// Each value is within `tolerance` of the expected one, relative to that.
+///
+/// Values that are computed together share their rounding errors, so one that is near zero beside the others has fewer
+/// correct digits. It is allowed the error of a value that is [`NEAR_ZERO`] times the largest. If every expected value
+/// is 0 there is no scale to go by: use [`assert_zero`].
 #[track_caller]
 pub fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
+    let largest = expected.iter().map(|value| value.abs()).fold(0.0, f64::max);
+    assert!(largest > 0.0, "nothing can be relative to {expected:?}; use assert_zero");
+    assert_errors(found, expected, |value| tolerance * value.abs().max(NEAR_ZERO * largest));
+}
+
+/// Each value is within the absolute `margin` of the expected one, as suits values printed to a fixed decimal place.
+#[track_caller]
+pub fn assert_within(found: &[f64], expected: &[f64], margin: f64) {
+    assert_errors(found, expected, |_| margin);
+}
+
+/// Each value is within the absolute `margin` of 0.
+#[track_caller]
+pub fn assert_zero(found: &[f64], margin: f64) {
+    assert_within(found, &vec![0.0; found.len()], margin);
+}
+
+/// `allowed` gives the largest error that each expected value may have.
+#[track_caller]
+fn assert_errors(found: &[f64], expected: &[f64], allowed: impl Fn(f64) -> f64) {
     assert_eq!(found.len(), expected.len(), "{found:?} is not {expected:?}");
-    for (k, (found, expected)) in found.iter().zip(expected).enumerate() {
-        assert!(
-            (found - expected).abs() <= tolerance * expected.abs().max(1.0),
-            "value {k}: {found} is not {expected}"
-        );
+    for (k, (&found, &expected)) in found.iter().zip(expected).enumerate() {
+        let margin = allowed(expected);
+        assert!((found - expected).abs() <= margin, "value {k}: {found} is not within {margin:e} of {expected}");
     }
+}
+
+#[test]
+fn closeness_is_relative_at_any_scale() {
+    let is_close = |found: &[f64], expected: &[f64]| catch_unwind(|| assert_close(found, expected, 1e-6)).is_ok();
+    assert!(is_close(&[1.000_000_1e-9], &[1e-9]));
+    assert!(!is_close(&[2e-9], &[1e-9]));
+    assert!(is_close(&[1.0, 1e-9], &[1.0, 0.0]));
+    assert!(!is_close(&[1.0, 1e-7], &[1.0, 0.0]));
+    assert!(!is_close(&[f64::NAN], &[1.0]));
+    assert!(!is_close(&[0.0], &[0.0]));
 }
 
 impl Folder {

@@ -62,7 +62,7 @@ fn a_model_remembers_its_missing_values() {
         assert_close(&folder.fit(&format!("-i {training} -l 0 --na-values=-9999")).answer(), &[2.0, 1.0], 1e-12);
         for scored in ["t.csv", "t.parquet", "t.arrow"] {
             assert_close(&folder.predict(&format!("-i {scored}"))[0][4..], &[11.0, 7.0], 1e-12);
-            assert_close(&[float(&folder.json(&format!("evaluate -i {scored}"))["targets"][0]["rmse"])], &[0.0], 1e-12);
+            assert_zero(&[float(&folder.json(&format!("evaluate -i {scored}"))["targets"][0]["rmse"])], 1e-12);
         }
     }
     folder.ok("scan -i t.csv --na-values=-9999 -o t.moments");
@@ -86,7 +86,7 @@ fn the_gate_reads_the_rows_as_each_model_would() {
     folder.ok("-i t.csv -l 0 --na-values=-9999");
     folder.fails("-i t.csv -l 0 --validate held.csv", 4, &["refused"]);
     let gate = &folder.json("-i t.csv -l 0 --validate held.csv --na-values=-9999")["validation"][0];
-    assert_close(&[float(&gate["rmse"]), float(&gate["previous_rmse"])], &[0.0, 0.0], 1e-12);
+    assert_zero(&[float(&gate["rmse"]), float(&gate["previous_rmse"])], 1e-12);
 }
 
 #[test]
