@@ -1,18 +1,13 @@
-"""The three forms in which data reaches the library, and the flags that stand for keywords."""
+"""The three forms in which data reaches the library."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-
-# The keywords whose flag has another name, or says the opposite.
-_RENAMED = {"alpha": "lambda", "alpha_grid": "lambda-grid"}
-_LISTS = ("alpha_grid", "target", "features", "exclude", "categorical", "hash", "na_values")
-_NEGATED = {"fit_intercept": "no-intercept", "standardize": "no-standardize"}
 
 
 class Paths(NamedTuple):
@@ -84,25 +79,3 @@ def sparse_table(matrix: Any) -> Table:
     lists = [pyarrow.LargeListArray.from_arrays(offsets, values) for values in (matrix.indices, matrix.data)]
     vectors = pyarrow.StructArray.from_arrays([*parts, *lists], names=["type", "size", "indices", "values"])
     return Table(pyarrow.table({"x": vectors}), in_memory=True)
-
-
-def flags(keywords: Mapping[str, Any]) -> list[str]:
-    """The command's flags for these keywords. A list repeats its flag."""
-    found = []
-    for name, value in keywords.items():
-        flag = "--" + _RENAMED.get(name, name.replace("_", "-"))
-        if name in _NEGATED:
-            found += [] if value else [f"--{_NEGATED[name]}"]
-        elif isinstance(value, bool | np.bool_):
-            found += [flag] if value else []
-        elif isinstance(value, Mapping):
-            found += [f"{flag}={column}={buckets}" for column, buckets in value.items()]
-        elif isinstance(value, Iterable) and not isinstance(value, str):
-            if name not in _LISTS:
-                raise ValueError(f"{name} takes one value, not a list")
-            if not (items := [f"{flag}={item}" for item in value]) and name in ("alpha_grid", "features", "target"):
-                raise ValueError(f"{name} is empty; give it a value, or None")
-            found += items
-        elif value is not None:
-            found.append(f"{flag}={value}")
-    return found

@@ -13,7 +13,8 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from . import _native
-from ._data import Arrays, Data, Floats, Table, as_paths, as_table, flags, sparse_table
+from ._data import Arrays, Data, Floats, Table, as_paths, as_table, sparse_table
+from ._options import flags
 from ._warnings import warn_of_skipped, warn_of_unseen
 
 Columns = str | Sequence[str] | None

@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Mapping, Sequence
 
+from ._options import respelled
+
 _MOST_LISTED = 10
 # From here: the function below, the estimator's method, and then the user's call.
 _USERS_CALL = 3
@@ -16,7 +18,7 @@ def _listed(items: Sequence[str]) -> str:
 def warn_of_skipped(columns: Mapping[str, str], lines: int) -> None:
     """`columns` has the reason for each column that is not used. `lines` were left out of CSV files."""
     if columns:
-        reasons = [f"{name!r} ({reason})" for name, reason in columns.items()]
+        reasons = [f"{name!r} ({respelled(reason, column=name)})" for name, reason in columns.items()]
         warnings.warn(f"these columns were skipped: {_listed(reasons)}", stacklevel=_USERS_CALL)
     if lines:
         warnings.warn(f"lines of totals or comments were skipped: {lines}", stacklevel=_USERS_CALL)

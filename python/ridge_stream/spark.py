@@ -11,7 +11,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import DoubleType, StructField, StructType
 
 from . import _native
-from ._data import Data, Paths, Table, as_paths, flags
+from ._data import Data, Paths, Table, as_paths
+from ._options import flags
 from ._warnings import warn_of_skipped
 
 if TYPE_CHECKING:

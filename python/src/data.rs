@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, RecordBatch, RecordBatchIterator, RecordBatchReader};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::array::{Float64Array, RecordBatch, RecordBatchReader};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ffi_stream::RecordBatchStreamReader;
 use numpy::ndarray::ArrayView2;
@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use ridge_stream::{Input, Number};
 
-use crate::raised;
+use crate::errors::raised;
 
 #[derive(FromPyObject)]
 pub enum Matrix<'py> {
@@ -39,44 +39,72 @@ fn import(stream: &Bound<PyAny>) -> PyResult<RecordBatchStreamReader> {
         .map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
-/// The stream with more columns beside it, which must be just as long.
-fn widened(mut reader: RecordBatchStreamReader, extra: Vec<(String, Float64Array)>) -> impl RecordBatchReader + Send {
-    let (own, fields) =
-        (reader.schema(), extra.iter().map(|(name, _)| Arc::new(Field::new(name, DataType::Float64, false))));
-    let schema = Arc::new(Schema::new_with_metadata(
-        Vec::from_iter(own.fields().iter().cloned().chain(fields)),
-        own.metadata().clone(),
-    ));
-    let (mut done, shared) = (0, schema.clone());
-    let uneven = || ArrowError::ExternalError("the table and y or sample_weight differ in length".into());
-    let batches = std::iter::from_fn(move || {
-        let Some(batch) = reader.next() else {
-            return extra.iter().any(|(_, values)| values.len() != done).then(|| Err(uneven()));
-        };
-        Some(batch.and_then(|batch| {
-            let (start, rows) = (done, batch.num_rows());
-            done += rows;
-            let slice = |(_, values): &(_, Float64Array)| {
-                (done <= values.len()).then(|| Arc::new(values.slice(start, rows)) as ArrayRef)
-            };
-            let columns =
-                batch.columns().iter().cloned().map(Some).chain(extra.iter().map(slice)).collect::<Option<_>>();
-            RecordBatch::try_new(shared.clone(), columns.ok_or_else(uneven)?)
-        }))
-    });
-    RecordBatchIterator::new(batches, schema)
+/// A stream with more columns beside it, which must be just as long.
+struct Widened {
+    reader: RecordBatchStreamReader,
+    extra: Vec<Float64Array>,
+    schema: SchemaRef,
+    rows_read: usize,
+}
+
+fn lengths_differ() -> ArrowError {
+    ArrowError::ExternalError("the table and y or sample_weight differ in length".into())
+}
+
+impl Widened {
+    fn new(reader: RecordBatchStreamReader, columns: &[(String, PyReadonlyArray1<f64>)]) -> Self {
+        let own_schema = reader.schema();
+        let mut fields = own_schema.fields().to_vec();
+        let mut extra = Vec::new();
+        for (name, values) in columns {
+            fields.push(Arc::new(Field::new(name, DataType::Float64, false)));
+            extra.push(Float64Array::from(values.as_array().to_vec()));
+        }
+        let schema = Arc::new(Schema::new_with_metadata(fields, own_schema.metadata().clone()));
+        Self { reader, extra, schema, rows_read: 0 }
+    }
+
+    fn widen(&mut self, batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+        let start = self.rows_read;
+        self.rows_read += batch.num_rows();
+        let mut columns = batch.columns().to_vec();
+        for values in &self.extra {
+            if values.len() < self.rows_read {
+                return Err(lengths_differ());
+            }
+            columns.push(Arc::new(values.slice(start, batch.num_rows())));
+        }
+        RecordBatch::try_new(self.schema.clone(), columns)
+    }
+}
+
+impl Iterator for Widened {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        match self.reader.next() {
+            Some(Ok(batch)) => Some(self.widen(&batch)),
+            Some(Err(error)) => Some(Err(error)),
+            None if self.extra.iter().any(|values| values.len() != self.rows_read) => Some(Err(lengths_differ())),
+            None => None,
+        }
+    }
+}
+
+impl RecordBatchReader for Widened {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
 }
 
 impl Data<'_> {
     pub fn input(&self) -> PyResult<Input<'_>> {
         match self {
             Self::Paths { paths } => Ok(Input::paths(paths)),
-            Self::Arrays { x: Matrix::Single(x), .. } => self.beside(x.as_array()),
-            Self::Arrays { x: Matrix::Double(x), .. } => self.beside(x.as_array()),
+            Self::Arrays { x: Matrix::Single(x), .. } => self.arrays_input(x.as_array()),
+            Self::Arrays { x: Matrix::Double(x), .. } => self.arrays_input(x.as_array()),
             Self::Table { stream, extra, in_memory } => {
-                let extra =
-                    extra.iter().map(|(name, values)| (name.clone(), values.as_array().to_vec().into())).collect();
-                let reader = widened(import(stream)?, extra);
+                let reader = Widened::new(import(stream)?, extra);
                 if !in_memory {
                     return Ok(Input::stream(reader));
                 }
@@ -88,14 +116,15 @@ impl Data<'_> {
         }
     }
 
-    fn beside<'a, T: Number>(&'a self, x: ArrayView2<'a, T>) -> PyResult<Input<'a>> {
-        match self {
+    /// The matrix `x`, with the targets and the weights that came with it.
+    fn arrays_input<'a, T: Number>(&'a self, x: ArrayView2<'a, T>) -> PyResult<Input<'a>> {
+        let input = match self {
             Self::Arrays { y: Some(y), weights: Some(weights), .. } => {
                 Input::weighted_arrays(x, y.as_array(), weights.as_array())
             }
             Self::Arrays { y: Some(y), .. } => Input::arrays(x, y.as_array()),
             _ => Ok(Input::matrix(x)),
-        }
-        .map_err(raised)
+        };
+        input.map_err(raised)
     }
 }

@@ -2,29 +2,23 @@
 //! and summaries leave as JSON.
 
 mod data;
+mod errors;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use numpy::{IntoPyArray, PyArray1, PyArray2};
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use ridge_stream::{ErrorKind, Options, Scoring};
+use ridge_stream::{Monitor, Options, Scoring};
 
 use self::data::Data;
+use self::errors::raised;
 
-fn raised(error: ridge_stream::Error) -> PyErr {
-    let message = error.to_string();
-    match error.kind() {
-        ErrorKind::Input | ErrorKind::Options => PyValueError::new_err(message),
-        ErrorKind::Io => PyOSError::new_err(message),
-        ErrorKind::TooLarge => PyMemoryError::new_err(message),
-        ErrorKind::Cancelled => PyKeyboardInterrupt::new_err(message),
-        _ => PyRuntimeError::new_err(message),
-    }
-}
+/// How often a running call looks for Ctrl-C.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Runs `work` on another thread, without the GIL. This one watches for Ctrl-C, and cancels it.
 fn interruptibly<T: Send>(
@@ -35,17 +29,32 @@ fn interruptibly<T: Send>(
     let options = &ridge_stream::cli::options(flags).map_err(raised)?;
     py.detach(|| {
         std::thread::scope(|scope| {
-            let ((running, ended), mut signalled) = (mpsc::channel::<()>(), Ok(()));
-            let worker = scope.spawn(move || (work(options), drop(running)).0);
-            while signalled.is_ok() && ended.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
-                signalled = Python::attach(|py| py.check_signals()).inspect_err(|_| options.resources.monitor.cancel());
+            // Nothing is ever sent. The channel closes when the work ends, even by a panic.
+            let (running, ended) = mpsc::channel::<()>();
+            let worker = scope.spawn(move || {
+                let _running = running;
+                work(options)
+            });
+            let signalled = watch_signals(&ended, &options.resources.monitor);
+            let outcome = worker.join();
+            signalled?;
+            match outcome {
+                Ok(result) => result.map_err(raised),
+                Err(_) => Err(PyRuntimeError::new_err("an internal fault stopped the run; please report it")),
             }
-            let outcome = worker
-                .join()
-                .map_err(|_| PyRuntimeError::new_err("an internal fault stopped the run; please report it"));
-            signalled.and(outcome)?.map_err(raised)
         })
     })
+}
+
+/// Waits until `ended` closes. If a signal's handler raises first, it cancels the run and returns that exception.
+fn watch_signals(ended: &Receiver<()>, monitor: &Monitor) -> PyResult<()> {
+    while ended.recv_timeout(SIGNAL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        if let Err(exception) = Python::attach(|py| py.check_signals()) {
+            monitor.cancel();
+            return Err(exception);
+        }
+    }
+    Ok(())
 }
 
 fn json(text: serde_json::Result<String>) -> PyResult<String> {
@@ -67,7 +76,8 @@ impl Model {
 
     fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
         let mut bytes = Vec::new();
-        self.0.write(&mut bytes).map(|()| (bytes,)).map_err(raised)
+        self.0.write(&mut bytes).map_err(raised)?;
+        Ok((bytes,))
     }
 
     #[staticmethod]
@@ -108,17 +118,18 @@ impl Model {
     ) -> PyResult<(Matrix<'py>, Option<Matrix<'py>>, Unseen)> {
         let input = data.input()?;
         let predictions = interruptibly(py, flags, |options| {
-            let (missing, reading, resources) =
-                (options.columns.missing, options.reading.clone(), options.resources.clone());
-            self.0.predict_with(&input, &Scoring { missing, reading, resources, ..Scoring::default() }, with_deviations)
+            let scoring = Scoring {
+                missing: options.columns.missing,
+                reading: options.reading.clone(),
+                resources: options.resources.clone(),
+                ..Scoring::default()
+            };
+            self.0.predict_with(&input, &scoring, with_deviations)
         })?;
         let deviations = predictions.deviations.map(|deviations| deviations.into_pyarray(py));
-        let unseen = predictions.account.columns.into_iter().filter(|column| column.unseen > 0);
-        Ok((
-            predictions.values.into_pyarray(py),
-            deviations,
-            unseen.map(|column| (column.name, column.unseen)).collect(),
-        ))
+        let with_unseen = predictions.account.columns.into_iter().filter(|column| column.unseen > 0);
+        let unseen = with_unseen.map(|column| (column.name, column.unseen)).collect();
+        Ok((predictions.values.into_pyarray(py), deviations, unseen))
     }
 }
 
@@ -182,7 +193,8 @@ fn scan(py: Python, data: Data, flags: Vec<String>) -> PyResult<Scan> {
 #[pyfunction]
 fn preview(py: Python, data: Data, flags: Vec<String>) -> PyResult<String> {
     let input = data.input()?;
-    json(serde_json::to_string(&interruptibly(py, flags, |options| ridge_stream::preview(&input, options))?))
+    let preview = interruptibly(py, flags, |options| ridge_stream::preview(&input, options))?;
+    json(serde_json::to_string(&preview))
 }
 
 #[pyfunction]

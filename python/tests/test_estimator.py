@@ -6,6 +6,7 @@ import threading
 import time
 import warnings
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -16,6 +17,7 @@ import pytest
 import scipy.sparse
 from conftest import assert_same, command_fit, mixed, run
 from ridge_stream import Ridge
+from ridge_stream._options import OPTIONS, respelled
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -126,7 +128,7 @@ def test_errors_are_ordinary_exceptions():
     for error, words, fit in [
         (OSError, "nowhere", lambda: Ridge().fit("nowhere.parquet")),
         (ValueError, "nearest is 'city'", lambda: Ridge().fit(frame, target="citi")),
-        (ValueError, "lambda", lambda: Ridge(alpha=-1).fit(frame)),
+        (ValueError, "alpha", lambda: Ridge(alpha=-1).fit(frame)),
         (ValueError, "one value", lambda: Ridge(alpha=[1, 2]).fit(frame)),
         (ValueError, "length", lambda: Ridge().fit(frame, frame.y[:5])),
         (MemoryError, "budget", lambda: Ridge(memory="1M").fit(frame)),
@@ -134,6 +136,85 @@ def test_errors_are_ordinary_exceptions():
     ]:
         with pytest.raises(error, match=words):
             fit()
+
+
+def test_the_table_of_options_has_every_keyword() -> None:
+    defaults = Ridge().get_params()
+    assert set(OPTIONS) - {"X", "path"} == set(defaults)
+    for keyword, default in defaults.items():
+        assert (OPTIONS[keyword].kind == "switch") == (default is False)
+        assert (OPTIONS[keyword].kind == "negated") == (default is True)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"alpha": -1}, ["alpha must"]),
+        ({"alpha": "best"}, ["'best' for alpha:"]),
+        ({"alpha": 1, "alpha_grid": [1, 2]}, ["alpha_grid", 'alpha="cv"']),
+        ({"folds": 3}, ["folds", 'alpha="cv"', 'l1="cv"']),
+        ({"l1": 1, "posterior": True}, ["posterior=True", "l1"]),
+        ({"solver": "gradient", "alpha": "gcv"}, ['alpha="gcv"', 'solver="closed-form" or "dual"']),
+        ({"date_order": "backwards"}, ["'backwards' for date_order"]),
+        ({"degree": True}, ["for degree"]),
+        ({"posterior": "yes"}, ["'yes' for posterior"]),
+        ({"df": 1000}, ["df=1000"]),
+        ({"half_life": "3d"}, ["half_life", "time_column"]),
+        ({"missing": "error"}, ['missing="mean"', 'missing="drop"']),
+        ({"memory": "1M"}, ["memory"]),
+        ({"alpha": 1e-3, "solver": "gradient", "max_passes": 1}, ["max_passes", "alpha"]),
+    ],
+)
+def test_errors_name_options_as_python_spells_them(keywords: dict[str, Any], words: list[str]) -> None:
+    with pytest.raises((ValueError, MemoryError, RuntimeError)) as caught:
+        Ridge(**keywords).fit(mixed())
+    message = str(caught.value)
+    assert "--" not in message and all(word in message for word in words), message
+
+
+@pytest.mark.parametrize("name", ["id", "order id", "it's --lambda cv"])
+def test_advice_about_a_column_is_a_keyword_argument(name: str) -> None:
+    frame = pd.DataFrame({name: [f"u{k}" for k in range(1500)], "y": np.arange(1500) % 7})
+    with pytest.raises(ValueError) as caught:
+        Ridge().fit(frame)
+    for words in (f"column '{name}'", f'exclude="{name}"', f'hash={{"{name}": BUCKETS}}'):
+        assert words in str(caught.value)
+
+
+def test_other_methods_and_warnings_name_keywords_too() -> None:
+    frame = mixed().assign(day=pd.Timestamp("2024-01-01"))
+    with pytest.warns(UserWarning, match="name it in features"):
+        model = Ridge().fit(frame)
+    with pytest.raises(ValueError, match="posterior=True"):
+        model.predict(frame, return_std=True)
+    with pytest.raises(ValueError, match=r"\(degree\)| degree"):
+        model.set_params(degree=2).partial_fit(frame)
+    frame.to_parquet("t.parquet")
+    with pytest.raises(ValueError, match="another path"):
+        model.save("t.parquet")
+
+
+def test_the_users_own_text_and_the_command_keep_their_flags() -> None:
+    Path("my --lambda cv.csv").write_text("x,y\n1,2\n2,inf\n")
+    with pytest.raises(ValueError, match=r"^my --lambda cv\.csv"):
+        Ridge().fit("my --lambda cv.csv")
+    with pytest.raises(ValueError, match="'--posterior' for alpha"):
+        Ridge(alpha="--posterior").fit(mixed())
+    with pytest.raises(ValueError, match="'--no-intercept'"):
+        Ridge(exclude="--no-intercept").fit(mixed())
+    assert "--lambda must" in run("-i", "my --lambda cv.csv", "-l", -1).stderr
+
+
+def test_respelling_tells_flags_from_other_text() -> None:
+    for message, expected in [
+        ("give --no-intercept, or --no-standardize.", "give fit_intercept=False, or standardize=False."),
+        ("the file's --encoding, or the rows' --weight", "the file's encoding, or the rows' weight"),
+        ("give --decimal point or comma", 'give decimal="point" or "comma"'),
+        ("--lambda-grid or --lambda evidences (--max-levels)", "alpha_grid or alpha evidences (max_levels)"),
+        ("'a --df' and \"--df\" need --df 2.5.", "'a --df' and \"--df\" need df=2.5."),
+        ("d/--seed, --seed.csv, a--seed and --other", "d/--seed, --seed.csv, a--seed and --other"),
+    ]:
+        assert respelled(message) == expected
 
 
 def test_a_long_stream_is_not_gathered_and_ctrl_c_stops_it():
