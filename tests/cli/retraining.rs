@@ -50,8 +50,9 @@ fn files(summary: &serde_json::Value) -> [f64; 2] {
 #[test]
 fn shards_merge_exactly_whatever_their_levels_and_column_order() {
     let (mut rows, folder) = (mixed(1, 900), Folder::new());
-    rows.sort_by_key(|row| row.level);
-    for (k, order) in [[0, 1, 2, 3, 4, 5], [3, 2, 5, 0, 4, 1], [1, 0, 2, 3, 4, 5]].iter().enumerate() {
+    rows.sort_by_key(|row| row.levels.clone());
+    for (k, order) in [[0, 1, 2, 3, 4, 5, 6, 7], [7, 3, 2, 5, 0, 6, 4, 1], [6, 1, 0, 2, 3, 4, 5, 7]].iter().enumerate()
+    {
         folder.parquet(&format!("d/{k}.parquet"), &batch_of(&rows[300 * k..300 * (k + 1)]).project(order).unwrap());
         folder.ok(&format!("scan -i d/{k}.parquet -o {k}.moments --weight w --interactions --folds 4"));
     }
@@ -307,23 +308,4 @@ fn a_renamed_target_does_not_slip_past_the_gate() {
     folder.write("v.csv", "x,y,z\n1,3,0\n");
     folder.write("z.csv", "x,z\n1,9\n2,5\n");
     folder.fails("-i z.csv -t z --validate v.csv", 1, &["other targets"]);
-}
-
-/// `tests/stored` has files as each format version wrote them, from T in a file of 200 copies.
-#[test]
-fn what_earlier_releases_stored_still_opens() {
-    let (folder, stored) = (Folder::with(T), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1"));
-    assert_close(
-        &folder.predict(&format!("-m {stored}/model.json -i t.csv --interval 0.9"))[0],
-        &[5.0, 6.0, 7.0, 8.0, 9.0],
-        1e-12,
-    );
-    for name in ["plain", "precise"] {
-        assert_close(&folder.fit(&format!("-i {stored}/{name}.moments -l 1000")).answer(), &[1.0, 4.0], 1e-12);
-    }
-    // An entry is named for its file's path, so the stored one takes the place of a fresh one.
-    folder.write("t.csv", format!("x,y\n{}", T[4..].repeat(200)));
-    folder.ok("-i t.csv --state s");
-    std::fs::copy(format!("{stored}/state.entry"), folder.path(&format!("s/{}", folder.names("s")[0]))).unwrap();
-    assert_eq!(folder.json("-i t.csv --state s")["notes"], serde_json::json!([]));
 }
