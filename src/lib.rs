@@ -1,6 +1,6 @@
 //! Exact ridge regression on data too big for memory.
 //!
-//! Rows are folded once into ΦᵀΦ and Φᵀy, and every answer comes from those: the coefficients,
+//! Rows are accumulated once into ΦᵀΦ and Φᵀy, and every answer comes from those: the coefficients,
 //! the whole path of lambda, cross-validation, the posterior and the lasso. Very wide data goes to
 //! the dual, or to gradient descent that proves its answer.
 //!

@@ -118,12 +118,10 @@ impl Model {
     ) -> PyResult<(Matrix<'py>, Option<Matrix<'py>>, Unseen)> {
         let input = data.input()?;
         let predictions = interruptibly(py, flags, |options| {
-            let scoring = Scoring {
-                missing: options.columns.missing,
-                reading: options.reading.clone(),
-                resources: options.resources.clone(),
-                ..Scoring::default()
-            };
+            let mut scoring = Scoring::default();
+            scoring.missing = options.columns.missing;
+            scoring.reading = options.reading.clone();
+            scoring.resources = options.resources.clone();
             self.0.predict_with(&input, &scoring, with_deviations)
         })?;
         let deviations = predictions.deviations.map(|deviations| deviations.into_pyarray(py));

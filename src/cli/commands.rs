@@ -90,7 +90,7 @@ fn scan(flags: ScanFlags) -> Result<()> {
         Ok(Scanned {
             rows: scan.rows(),
             bytes: bytes.len(),
-            lines_skipped: scan.moments.tally().extras.lines_left_out,
+            lines_skipped: scan.moments.tally().lines_left_out,
             files_passed_over: listing.passed_over,
         })
     })?;

@@ -1,42 +1,41 @@
 //! What both kinds of run do between their pass and their solver.
 
 use crate::runtime::error::Result;
-use crate::settings::Options;
-use crate::solve::Design;
-use crate::tally::Tally;
-use crate::terms::{self, Encoding, Part, Role};
+use crate::settings::Settings;
+use crate::solve::{Design, Level};
+use crate::tally::{LevelId, Tally};
+use crate::terms::{self, Encoding};
 
 /// Fails unless a finished pass has left something to fit.
 pub fn check_rows(encoding: &Encoding, tally: &Tally) -> Result<()> {
     terms::check_levels(encoding, tally, true)?;
-    if let Some(clock) = &encoding.recipe.clock {
-        tally.extras.periods.check(tally.rows).map_err(|error| error.in_column(&clock.column))?;
+    if let Some(clock) = &encoding.recipe.pass.clock {
+        tally.periods.check(tally.rows).map_err(|error| error.in_column(&clock.column))?;
     }
     if tally.rows > 0 { Ok(()) } else { Err(tally.why_empty(encoding.request.window.is_some())) }
 }
 
 /// Calls `solve` with what the solvers need to know of the features.
-pub fn with_design<T>(encoding: &Encoding, tally: &Tally, options: &Options, solve: impl FnOnce(&Design) -> T) -> T {
-    let (shape, terms) = (encoding.shape, &encoding.recipe.terms);
-    let (mut standardised, mut groups) =
-        (vec![false; shape.dense], vec![None; shape.first_indicator() + tally.indicators.len()]);
-    for feature in encoding.features_with_values(tally) {
-        let is_product = matches!(feature.part, Part::Product(_));
-        groups[feature.index] = Some(if is_product { terms.len() } else { feature.term } as u32);
-        if let Some(flag) = standardised.get_mut(feature.index) {
-            *flag = !options.penalty.no_standardize && !matches!(terms[feature.term].role, Role::Vector { .. });
+pub fn with_design<T>(encoding: &Encoding, tally: &Tally, settings: &Settings, solve: impl FnOnce(&Design) -> T) -> T {
+    let layout = &encoding.layout;
+    let mut standardised = vec![false; layout.shape.dense];
+    let mut groups = vec![None; layout.feature_count(&tally.levels)];
+    for feature in layout.features_with_values(tally) {
+        groups[feature.id] = Some(layout.group_of(feature.term) as u32);
+        if let Some(is_standardised) = standardised.get_mut(feature.id.0) {
+            *is_standardised = settings.standardizes && !layout.is_vector(feature.term);
         }
     }
-    let is_everywhere = tally.indicators.iter().map(|(_, &count)| count == tally.rows).collect();
-    let (group_count, decay) =
-        (terms.len() + usize::from(encoding.recipe.interactions), tally.newest.zip(encoding.recipe.half_life()));
+    let level =
+        |&level: &LevelId| Level { indicator: level.into(), is_everywhere: tally.levels.rows(level) == tally.rows };
     solve(&Design {
-        shape,
+        shape: layout.shape,
+        levels: tally.levels.in_order().iter().map(level).collect(),
         standardised,
+        penalty_factors: Vec::new(),
         groups,
-        group_count,
-        is_everywhere,
-        decay,
-        name: &|j| encoding.number_name(j),
+        group_count: layout.group_count(),
+        decay: tally.newest.zip(encoding.recipe.pass.half_life()),
+        name: &|tile_column| encoding.name_in_tile(tile_column),
     })
 }

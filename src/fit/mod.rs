@@ -1,16 +1,20 @@
 //! A fit from end to end: open the input, plan, make the pass, solve, and give an account of it.
 
+mod accumulate;
+mod closed_form;
 mod design;
-mod folded;
+mod open;
 mod pipeline;
-pub mod plan;
+mod plan;
 mod preview;
+mod run;
 mod scanned;
 mod stored;
 mod summary;
 
 pub(crate) use pipeline::attempt;
-pub use pipeline::{Fit, fit};
+pub use pipeline::fit;
 pub use preview::{Preview, PreviewColumn, preview};
+pub use run::Fit;
 pub use scanned::scan;
 pub use summary::{Filled, Movement, Outcome, Summary, TargetSummary, Validation};

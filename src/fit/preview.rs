@@ -3,15 +3,17 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::fit::plan::{self, Planner, closed_form_memory};
+use super::open::{Opened, open};
+use super::plan::{InputFacts, Planner, closed_form_memory};
+use super::scanned::REASON;
 use crate::kernel::Double;
 use crate::pass::Pass;
 use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
 use crate::scan::Scan;
-use crate::settings::{Options, Solver};
+use crate::settings::{Options, Settings, Solver};
 use crate::source::{Input, Origin};
-use crate::terms::{Choice, Encoding, Storage};
+use crate::terms::{Choice, Encoding, Recipe, Storage};
 
 /// A column, and what a fit would make of it.
 #[derive(Debug, Clone, Serialize)]
@@ -53,18 +55,19 @@ pub struct Preview {
 
 /// Plans a fit as [`fit`](crate::fit) would, and reads no more than it takes to know the columns.
 pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
-    plan::goal_of(options)?;
+    let settings = &Settings::for_fit(options)?;
     let workers = options.resources.start_workers()?;
     let files = input.list_for_training(options)?.files;
-    if Scan::is_among(&files)? {
-        return of_moments(&Scan::load_all(&files, workers.budget)?, files.len(), options, &workers);
-    }
-    let (dataset, choice) = plan::open(input, files, options, &workers)?;
-    let plan = Planner { dataset: &dataset, choice: &choice, options, budget: workers.budget }.plan()?;
+    let file_count = files.len();
+    let (dataset, choice) = match open(input, files, settings, &workers)? {
+        Opened::Rows(dataset, choice) => (dataset, choice),
+        Opened::Moments(scan) => return of_moments(&scan, file_count, settings, &workers),
+    };
+    let plan = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, settings, workers.budget).plan()?;
     let request = &plan.encoding.request;
     dataset.check(request)?;
     let mut roles = roles(&choice);
-    roles.extend(options.folding.fold_column.iter().map(|name| (name, "fold".to_owned())));
+    roles.extend(settings.folds.column.iter().map(|name| (name, "fold".to_owned())));
     let shown =
         dataset.columns.iter().filter(|column| column.origin != Origin::Field || roles.contains_key(&column.name));
     let columns = shown.map(|column| PreviewColumn {
@@ -74,8 +77,8 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
     Ok(Preview {
         files: dataset.sources.len(),
         rows: dataset.rows,
-        features: plan.encoding.shape.first_indicator(),
-        categories: plan.encoding.shape.categories,
+        features: plan.encoding.shape().first_indicator(),
+        categories: plan.encoding.shape().categories,
         columns: columns.collect(),
         solver: plan.solver,
         solver_reason: plan.reason,
@@ -86,19 +89,19 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
     })
 }
 
-fn of_moments(scan: &Scan, files: usize, options: &Options, workers: &Workers) -> Result<Preview> {
-    let goal = scan.goal(options)?;
+fn of_moments(scan: &Scan, files: usize, settings: &Settings, workers: &Workers) -> Result<Preview> {
+    let goal = scan.goal(settings)?;
     let encoding = Encoding::new(scan.choice.recipe.clone(), Storage::Dense, usize::MAX);
     let memory = if scan.is_precise() { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
     let columns = roles(&scan.choice).into_iter().map(|(name, role)| PreviewColumn { name: name.clone(), role });
     Ok(Preview {
         files,
         rows: Some(scan.rows()),
-        features: encoding.shape.dense,
-        categories: encoding.shape.categories,
+        features: encoding.shape().dense,
+        categories: encoding.shape().categories,
         columns: columns.collect(),
         solver: Solver::ClosedForm,
-        solver_reason: "the input is moments".into(),
+        solver_reason: REASON.into(),
         threads: workers.threads(),
         budget_bytes: workers.budget.total(),
         solver_bytes: memory(&encoding, 0, Some(&goal)),
@@ -108,13 +111,15 @@ fn of_moments(scan: &Scan, files: usize, options: &Options, workers: &Workers) -
 
 /// The role of each column that has one, in words.
 fn roles(choice: &Choice) -> IndexMap<&String, String> {
-    let recipe = &choice.recipe;
+    let Recipe { terms, pass } = &choice.recipe;
     let target = if choice.is_guessed { "target (guessed)" } else { "target" };
     let mut roles = IndexMap::new();
-    roles.extend(recipe.terms.iter().map(|term| (&term.name, format!("feature: {}", term.role.describe()))));
-    roles.extend(recipe.targets.iter().map(|name| (name, target.to_owned())));
-    roles.extend(recipe.weight.iter().map(|name| (name, "weight".to_owned())));
-    roles.extend(recipe.clock.iter().map(|clock| (&clock.column, "time".to_owned())));
+    for factor in terms.terms.iter().flat_map(|term| &term.factors) {
+        roles.entry(&terms[factor.column()].name).or_insert_with(|| format!("feature: {}", terms.describe(factor)));
+    }
+    roles.extend(pass.targets.iter().map(|name| (name, target.to_owned())));
+    roles.extend(pass.weight.iter().map(|name| (name, "weight".to_owned())));
+    roles.extend(pass.clock.iter().map(|clock| (&clock.column, "time".to_owned())));
     roles.extend(choice.skipped.iter().map(|column| (&column.name, format!("skipped: {}", column.reason))));
     roles
 }

@@ -1,67 +1,71 @@
-//! The closed form's run in two halves: `scan` folds the rows, and a scan is solved elsewhere or later.
+//! The closed form's run in two halves: `scan` accumulates the rows, and a scan is solved elsewhere or later.
 
 use std::time::Instant;
 
-use super::folded::{self, Fold};
-use super::pipeline::{Fit, finish};
-use crate::fit::plan::{self, Rows};
-use crate::kernel::Real;
+use super::accumulate::Accumulate;
+use super::closed_form::{Solving, too_rounded};
+use super::open::{Opened, open};
+use super::plan::{Rows, encoding_for_moments, goal_for};
+use super::run::Fit;
 use crate::model::Solved;
-use crate::moments::{Moments, Precision};
+use crate::moments::Precision;
 use crate::pass::Pass;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::scan::Scan;
-use crate::settings::{Options, Solver};
-use crate::solve::Goal;
+use crate::settings::{Goal, Options, Settings, Solver};
 use crate::source::Input;
-use crate::terms::{Encoding, Storage};
+use crate::terms::{Choice, Encoding, Storage};
 
-/// Folds the rows into moments, and stops there. They are kept in folds if the options name
+/// Why moments are solved in closed form.
+pub(super) const REASON: &str = "the input is moments";
+
+/// Accumulates the rows into moments, and stops there. They are kept in folds if the options name
 /// folds or cross-validation. Given `.moments` files, it merges them.
 pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
-    fn fold<R: Real>(pass: Pass, sources: &mut Vec<u128>) -> Result<Moments<R>> {
-        Fold::<R>::new(pass, None, usize::MAX, None)?.run("folding", sources)
-    }
-    plan::check_columns(options)?;
+    let settings = &Settings::for_scan(options)?;
     let workers = &options.resources.start_workers()?;
-    let files = input.list_for_training(options)?.files;
-    if Scan::is_among(&files)? {
-        let scan = Scan::load_all(&files, workers.budget)?;
-        return scan.check_flags(options).map(|()| scan);
-    }
-    let (dataset, choice) = &plan::open(input, files, options, workers)?;
-    let folding = &options.folding;
-    let encoding = plan::folding(
-        choice,
-        options,
-        options.penalty.needs_folds() || folding.folds.is_some() || folding.fold_column.is_some(),
-    );
-    dataset.check(&encoding.request)?;
-    let (pass, mut sources) = (Pass { dataset, encoding: &encoding, workers, budget: workers.budget }, Vec::new());
-    let moments = if folding.precise {
-        Precision::Precise(fold(pass, &mut sources)?)
-    } else {
-        Precision::Plain(fold(pass, &mut sources)?)
+    let (dataset, choice) = match open(input, input.list_for_training(options)?.files, settings, workers)? {
+        Opened::Rows(dataset, choice) => (dataset, *choice),
+        Opened::Moments(scan) => {
+            scan.check_flags(settings)?;
+            return Ok(*scan);
+        }
     };
-    Ok(Scan::new(choice, encoding, options, sources, moments, dataset.meaning.conventions()))
+    let encoding = encoding_for_moments(&choice.recipe, settings, settings.scans_in_folds);
+    dataset.check(&encoding.request)?;
+    let pass = Pass { dataset: &dataset, encoding: &encoding, workers, budget: workers.budget };
+    let mut sources = Vec::new();
+    let moments = if settings.is_precise {
+        Precision::Precise(Accumulate::new(pass, None, usize::MAX, None)?.run(&mut sources)?)
+    } else {
+        Precision::Plain(Accumulate::new(pass, None, usize::MAX, None)?.run(&mut sources)?)
+    };
+    let choice = Choice { recipe: encoding.recipe, ..choice };
+    Ok(Scan {
+        choice,
+        flags: settings.given_flags.clone(),
+        sources,
+        moments,
+        conventions: dataset.meaning.conventions(),
+    })
 }
 
 impl Scan {
     /// Fits the moments, with any penalty and any method that needs no rows.
     pub fn solve(&self, options: &Options) -> Result<Fit> {
         let started = Instant::now();
-        let mut fit = self.solve_with(options, &options.resources.start_workers()?)?;
+        let mut fit = self.solve_with(&Settings::for_fit(options)?, &options.resources.start_workers()?)?;
         fit.summary.note_run(0, 0, 0, started);
         Ok(fit)
     }
 
     /// The objective that the options state, or the reason why these moments cannot honour them.
-    pub(crate) fn goal(&self, options: &Options) -> Result<Goal> {
-        let solver = options.solving.solver.filter(|&solver| solver != Solver::Auto).unwrap_or(Solver::ClosedForm);
-        let goal = plan::goal_for(solver, options, Rows::Folded)?;
-        self.check_flags(options)?;
-        if goal.needs_folds && self.choice.recipe.folds.is_none() {
+    pub(super) fn goal(&self, settings: &Settings) -> Result<Goal> {
+        let solver = if settings.solver == Solver::Auto { Solver::ClosedForm } else { settings.solver };
+        let goal = goal_for(solver, settings, Rows::Moments)?;
+        self.check_flags(settings)?;
+        if goal.needs_folds && self.choice.recipe.pass.folds.is_none() {
             return Err(Error::options(
                 "these moments have no folds to cross-validate; scan with --folds, or give --lambda evidence",
             ));
@@ -69,25 +73,27 @@ impl Scan {
         Ok(goal)
     }
 
-    pub(super) fn solve_with(&self, options: &Options, workers: &Workers) -> Result<Fit> {
-        let goal = self.goal(options)?;
-        let solver = Solver::ClosedForm;
-        let encoding =
-            Encoding::new(self.choice.recipe.clone(), Storage::Dense, options.columns.max_levels.unwrap_or(usize::MAX));
-        let (solution, is_precise) = match &self.moments {
-            Precision::Plain(moments) => (folded::solve(moments, &encoding, &goal, options, workers, None)?, false),
-            Precision::Precise(moments) => (folded::solve(moments, &encoding, &goal, options, workers, None)?, true),
+    pub(super) fn solve_with(&self, settings: &Settings, workers: &Workers) -> Result<Fit> {
+        let goal = self.goal(settings)?;
+        let encoding = Encoding::new(self.choice.recipe.clone(), Storage::Dense, settings.max_levels);
+        let solving = Solving { encoding: &encoding, settings, workers, pass: None };
+        let solution = match &self.moments {
+            Precision::Plain(moments) => solving.solve(moments, &goal)?,
+            Precision::Precise(moments) => solving.solve(moments, &goal)?,
         };
         if solution.is_doubtful {
-            return Err(folded::too_rounded());
+            return Err(too_rounded());
         }
-        let (tally, reason) = (self.moments.tally().clone(), "the input is moments".to_owned());
-        finish(
-            Solved { encoding, tally, solution, solver, reason, passes: 0, is_precise, moments: None },
-            &self.choice,
-            &self.conventions,
-            Vec::new(),
-            options,
-        )
+        let solved = Solved {
+            encoding,
+            tally: self.moments.tally().clone(),
+            solution,
+            solver: Solver::ClosedForm,
+            reason: REASON.into(),
+            passes: 0,
+            is_precise: self.is_precise(),
+            moments: None,
+        };
+        Fit::new(solved, &self.choice, &self.conventions, Vec::new(), settings)
     }
 }

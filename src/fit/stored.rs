@@ -1,25 +1,25 @@
 //! The run of the dual and of gradient descent: encode the rows once, then solve from the store.
 
 use super::design::{check_rows, with_design};
-use crate::fit::plan::{Plan, Planner, goal_for};
+use super::plan::Plan;
+use super::run::Run;
 use crate::kernel::Double;
 use crate::model::Solved;
 use crate::pass::{Done, Merger, Pass, Task};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Event;
-use crate::runtime::workers::Workers;
-use crate::settings::Solver;
-use crate::solve::dual;
+use crate::settings::{Goal, Solver};
 use crate::solve::gradient::{self, Journal, Limits};
 use crate::solve::store::{Chunk, Intake, Store};
+use crate::solve::{Design, Solution, dual};
 use crate::source::{Batch, Source};
-use crate::state::State;
 use crate::tally::Tally;
 use crate::terms::{Encoding, check_levels};
 
-const DEFAULT_TOLERANCE: f64 = 1e-6;
-const DEFAULT_MAX_PASSES: usize = 1000;
+/// What sorting a tile's entries takes, and what a row's level takes until it is placed.
+const SORTING_BYTES: usize = 2 << 20;
+const LEVEL_BYTES: usize = 16;
 /// What a journal takes for each feature.
 const JOURNAL_BYTES: usize = 56;
 /// What each thread's allocator keeps of the products' freed buffers. Rows are spilled to make room for it.
@@ -27,10 +27,13 @@ const ARENA_BYTES: usize = 3 << 20;
 
 /// A tile turned row by row, and its entries being sorted.
 fn scratch(encoding: &Encoding) -> usize {
-    Pass::tile_bytes::<f64>(encoding) + (2 << 20)
+    Pass::tile_bytes::<f64>(encoding) + SORTING_BYTES
 }
 
-struct Encode<'a>(&'a Intake, &'a Encoding);
+struct Encode<'a> {
+    intake: &'a Intake,
+    encoding: &'a Encoding,
+}
 
 impl Task for Encode<'_> {
     type Precision = f64;
@@ -41,11 +44,11 @@ impl Task for Encode<'_> {
     }
 
     fn add(&self, chunks: &mut Vec<Chunk>, batch: &mut Batch, _: &Tally) -> Result<()> {
-        self.0.add(&batch.tile, chunks)
+        self.intake.add(&batch.tile, chunks)
     }
 
     fn scratch(&self) -> usize {
-        scratch(self.1)
+        scratch(self.encoding)
     }
 }
 
@@ -63,96 +66,106 @@ impl Merger<Vec<Chunk>> for Gather<'_> {
     }
 
     fn result_bytes(&self, rows: u64) -> usize {
-        (rows as usize).saturating_mul(self.encode.1.shape.categories * 16 + 1)
+        (rows as usize).saturating_mul(self.encode.encoding.shape().categories * LEVEL_BYTES + 1)
     }
 
     fn merge(&mut self, source: &Source, mut done: Done<Vec<Chunk>>) -> Result<()> {
-        let numbers = self.tally.merge(&done.tally);
-        check_levels(self.encode.1, &self.tally, false).map_err(|error| source.blame(error))?;
-        done.part.iter_mut().try_for_each(|chunk| self.encode.0.renumber(chunk, &numbers))?;
+        self.tally.merge(&done.tally);
+        check_levels(self.encode.encoding, &self.tally, false).map_err(|error| source.blame(error))?;
+        let mut places = Vec::new();
+        self.tally.levels.extend_places(&done.tally.levels, &mut places, |place| place.expect("it was just merged"));
+        for chunk in &mut done.part {
+            self.encode.intake.renumber(chunk, &places)?;
+        }
         self.chunks.append(&mut done.part);
         Ok(())
     }
 }
 
-pub fn run(planner: &Planner, plan: Plan, workers: &Workers, state: Option<&State>) -> Result<Solved> {
-    let (options, encoding, budget) = (planner.options, &plan.encoding, workers.budget);
+/// The rows, encoded.
+struct Encoded {
+    intake: Intake,
+    chunks: Vec<Chunk>,
+    tally: Tally,
+}
+
+fn encode_rows(run: &Run, plan: &Plan) -> Result<Encoded> {
+    let encoding = &plan.encoding;
+    let free = run.workers.budget.free();
     // Rows stay in half of what two readers leave, and in no more than the solver will.
-    let reader =
-        planner.dataset.unit_memory(&encoding.request)? + Pass::tile_bytes::<f64>(encoding) + scratch(encoding);
-    planner.check_room(reader, plan.memory + Store::READING_BYTES, encoding, "reading this input")?;
-    let room = (budget.free().saturating_sub(2 * reader) / 2).min(budget.free().saturating_sub(plan.memory));
-    let intake = Intake::new(encoding.shape, room, options.solving.temp_dir.as_deref())?;
-    let encode = Encode(&intake, encoding);
+    let reader = run.dataset.unit_memory(&encoding.request)? + Pass::tile_bytes::<f64>(encoding) + scratch(encoding);
+    run.planner.check_room(reader, plan.memory + Store::READING_BYTES, encoding, "reading this input")?;
+    let room = (free.saturating_sub(2 * reader) / 2).min(free.saturating_sub(plan.memory));
+    let intake = Intake::new(encoding.shape(), room, run.settings.temp_dir.as_deref())?;
+    let encode = Encode { intake: &intake, encoding };
     let mut gather = Gather { encode: &encode, room, tally: Tally::default(), chunks: Vec::new() };
-    state.iter().for_each(|state| state.note_all_read());
-    Pass { dataset: planner.dataset, encoding, workers, budget }.run("encoding", &encode, &mut gather)?;
+    if let Some(state) = run.state {
+        state.note_all_read();
+    }
+    run.pass(encoding).run("encoding", &encode, &mut gather)?;
     let Gather { tally, chunks, .. } = gather;
     check_rows(encoding, &tally)?;
+    Ok(Encoded { intake, chunks, tally })
+}
 
-    let (shape, features) = (encoding.shape, encoding.shape.first_indicator() + tally.indicators.len());
+/// What `left` leaves for rows in memory.
+fn room_in(left: Budget, run: &Run) -> usize {
+    left.free().saturating_sub(run.workers.threads() * ARENA_BYTES)
+}
+
+/// The dual's solution, and whether it took double-double. `left` is the budget beside the solver's own needs.
+fn solve_dual(
+    run: &Run,
+    store: &mut Store,
+    design: &Design,
+    goal: &Goal,
+    rows: usize,
+    left: Budget,
+) -> Result<(Solution, bool)> {
+    if !run.settings.is_precise {
+        let solution = dual::solve::<f64>(store, design, goal)?;
+        if !solution.is_doubtful {
+            return Ok((solution, false));
+        }
+        run.workers
+            .monitor
+            .tell(Event::Note("float64 rounding would show in this fit; solving again in double-double"));
+        let features = design.groups.len();
+        let targets = design.shape.targets;
+        let more = dual::memory::<Double>(rows, features, targets) - dual::memory::<f64>(rows, features, targets);
+        store.shrink(room_in(left.reserve(more, "the dual in double-double")?, run))?;
+    }
+    Ok((dual::solve::<Double>(store, design, goal)?, true))
+}
+
+pub fn run(run: &Run, plan: Plan) -> Result<Solved> {
+    let Run { settings, planner, workers, state, .. } = *run;
+    let Encoded { intake, chunks, tally } = encode_rows(run, &plan)?;
+    let Plan { encoding, reason, .. } = plan;
+    let shape = encoding.shape();
+    let features = encoding.layout.feature_count(&tally.levels);
     let solver = planner.stored_solver(tally.rows, features);
-    let goal = goal_for(solver, options, planner.rows())?;
-    let (memory, purpose) = match solver {
-        Solver::Dual => {
-            (planner.dual_memory(tally.rows, features) + Store::sparse_bytes(&chunks), planner.dual_purpose(tally.rows))
-        }
-        _ => {
-            let journal = if state.is_some() { features * JOURNAL_BYTES } else { 0 };
-            (
-                gradient::memory(features, shape.dense, shape.targets) + journal,
-                format!("gradient descent, at {features} features,"),
-            )
-        }
+    let goal = planner.goal(solver)?;
+    let beside = tally.bytes() + Store::least_bytes(&chunks);
+    let left = if solver == Solver::Dual {
+        let memory = planner.dual_memory(tally.rows, features) + Store::sparse_bytes(&chunks);
+        workers.budget.reserve(memory.saturating_add(beside), &planner.dual_purpose(tally.rows))?
+    } else {
+        let journal = if state.is_some() { features * JOURNAL_BYTES } else { 0 };
+        let memory = gradient::memory(features, shape.dense, shape.targets) + journal;
+        workers.budget.reserve(memory.saturating_add(beside), &format!("gradient descent, at {features} features,"))?
     };
-    let left = budget.reserve(memory.saturating_add(tally.bytes() + Store::least_bytes(&chunks)), &purpose)?;
-    let room_in = |left: Budget| left.free().saturating_sub(workers.threads() * ARENA_BYTES);
-    let mut is_precise = options.folding.precise;
-    let solution = with_design(encoding, &tally, options, |design| {
-        workers.install(|| {
-            let mut store = intake.finish(chunks, design, room_in(left), &workers.monitor)?;
-            if solver == Solver::Gradient {
-                let (solving, seed) = (&options.solving, options.folding.seed.unwrap_or(0));
-                let limits = Limits {
-                    tolerance: solving.tolerance.unwrap_or(DEFAULT_TOLERANCE),
-                    max_passes: solving.max_passes.unwrap_or(DEFAULT_MAX_PASSES),
-                    seed,
-                };
-                let journal =
-                    state.map(|state| state.journal(planner.dataset, encoding, &tally, options)).transpose()?;
-                return gradient::solve(
-                    &store,
-                    design,
-                    &goal,
-                    limits,
-                    journal.as_ref().map(|journal| journal as &dyn Journal),
-                );
-            }
-            if !is_precise {
-                let solution = dual::solve::<f64>(&store, design, &goal)?;
-                if !solution.is_doubtful {
-                    return Ok(solution);
-                }
-                workers
-                    .monitor
-                    .tell(Event::Note("float64 rounding would show in this fit; solving again in double-double"));
-                let more = dual::memory::<Double>(tally.rows as usize, features, shape.targets)
-                    - dual::memory::<f64>(tally.rows as usize, features, shape.targets);
-                store.shrink(room_in(left.reserve(more, "the dual in double-double")?))?;
-            }
-            is_precise = true;
-            dual::solve::<Double>(&store, design, &goal)
-        })
-    })?;
+    let solve = |design: &Design| {
+        let mut store = intake.finish(chunks, design, room_in(left, run), &workers.monitor)?;
+        if solver == Solver::Dual {
+            return solve_dual(run, &mut store, design, goal, tally.rows as usize, left);
+        }
+        let limits = Limits { tolerance: settings.tolerance, max_passes: settings.max_passes, seed: settings.seed };
+        let journal = state.map(|state| state.journal(run.dataset, &encoding, &tally, settings)).transpose()?;
+        let journal = journal.as_ref().map(|journal| journal as &dyn Journal);
+        Ok((gradient::solve(&store, design, goal, limits, journal)?, false))
+    };
+    let (solution, is_precise) = with_design(&encoding, &tally, settings, |design| workers.install(|| solve(design)))?;
     crate::runtime::budget::release_free_memory();
-    Ok(Solved {
-        passes: 1 + solution.passes,
-        encoding: plan.encoding,
-        tally,
-        solution,
-        solver,
-        reason: plan.reason,
-        is_precise,
-        moments: None,
-    })
+    Ok(Solved { passes: 1 + solution.passes, encoding, tally, solution, solver, reason, is_precise, moments: None })
 }

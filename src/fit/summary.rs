@@ -204,30 +204,34 @@ impl Summary {
                 nonzero: target.coefficients.iter().filter(|&&coefficient| coefficient != 0.0).count(),
                 condition: condition(target.lambda),
                 objective_gap: target.objective_gap,
-                important: match model.columns.len() {
+                important: match model.seen.len() {
                     1 => target.insight.features.iter().take(INFLUENCES).map(feature).collect(),
                     _ => target.insight.columns.iter().take(INFLUENCES).cloned().collect(),
                 },
             }
         };
         let giveaway = |(target, fitted): (&Target, &Fitted)| {
-            let name = &encoding.recipe.terms.get(fitted.giveaway? as usize)?.name;
+            let name = &encoding.recipe.terms.columns.get(fitted.giveaway? as usize)?.name;
             Some(format!(
                 "{name} alone gives {} away; if it is not known at prediction time, --exclude {name}",
                 target.name
             ))
         };
         let pairs = || model.targets.iter().zip(&solution.targets);
-        let gaps = encoding.recipe.terms.iter().zip(encoding.gaps(tally));
-        let filled = gaps.filter(|(term, (fewest, all))| !term.role.has_levels() && *all > 0 && *fewest < tally.rows);
+        let mut filled = Vec::new();
+        for (column, missing) in encoding.recipe.terms.columns.iter().zip(encoding.layout.missing_by_column(tally)) {
+            if !column.role.has_levels() && missing.values > 0 && missing.rows < tally.rows {
+                filled.push(Filled { name: column.name.clone(), values: missing.values });
+            }
+        }
         let has_converged = solution.targets.iter().all(|fitted| fitted.gap.is_none_or(|(_, is_met)| is_met));
         Self {
             outcome: if has_converged { Outcome::Fitted } else { Outcome::Unconverged },
             targets: pairs().map(of_target).collect(),
             target_guessed: choice.is_guessed,
             rows: tally.rows,
-            effective_rows: encoding.recipe.half_life().map(|_| solution.sample.n),
-            lines_skipped: tally.extras.lines_left_out,
+            effective_rows: encoding.recipe.pass.half_life().map(|_| solution.sample.n),
+            lines_skipped: tally.lines_left_out,
             files_passed_over: Vec::new(),
             rows_skipped: tally.skipped.total(),
             rows_skipped_by: tally.skipped,
@@ -242,7 +246,7 @@ impl Summary {
             files_reused: 0,
             input_bytes: 0,
             columns_skipped: model.training.columns_skipped.clone(),
-            filled: filled.map(|(term, (_, values))| Filled { name: term.name.clone(), values }).collect(),
+            filled,
             hints: pairs().filter_map(giveaway).chain(hints(encoding, tally)).collect(),
             notes: Vec::new(),
             validation: Vec::new(),
@@ -255,14 +259,16 @@ impl Summary {
     }
 
     pub(crate) fn note_run(&mut self, files_read: usize, files_reused: usize, input_bytes: u64, started: Instant) {
-        (self.files_read, self.files_reused, self.input_bytes) = (files_read, files_reused, input_bytes);
+        self.files_read = files_read;
+        self.files_reused = files_reused;
+        self.input_bytes = input_bytes;
         self.note_time(started);
     }
 
     pub(crate) fn note_time(&mut self, started: Instant) {
         self.seconds = started.elapsed().as_secs_f64();
-        (self.rows_per_second, self.peak_memory_bytes) =
-            (self.rows as f64 / self.seconds, crate::runtime::budget::peak_memory());
+        self.rows_per_second = self.rows as f64 / self.seconds;
+        self.peak_memory_bytes = crate::runtime::budget::peak_memory();
     }
 
     /// Why the model must not be used, if there is a reason.

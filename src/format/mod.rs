@@ -1,7 +1,19 @@
-//! Stored formats.
+//! What is stored: models, `.moments` files and state entries. The structs here are frozen. They are apart from those
+//! that the rest of the crate works with, and are checked before anything relies on them.
+//!
+//! `docs/file-formats.md` describes each version. A change to what is stored is a new optional key in the JSON, or else
+//! a new version with a migration, as `v1.rs` has.
 
+mod entry;
 mod envelope;
+mod head;
+mod model;
 mod moments;
+mod scan;
+mod terms;
+mod v1;
 
-pub use envelope::{Body, Envelope};
-pub use moments::take_moments;
+pub use entry::{DescentEntry, ENTRY, MomentsHeader, moments_entry};
+pub use envelope::Body;
+pub use scan::take_moments;
+pub use v1::entry_key as v1_entry_key;

@@ -1,106 +1,271 @@
-//! Moments as `.moments` files and state entries store them. They are read into structs of their own, and checked
-//! before anything relies on them.
+//! Moments as `.moments` files and state entries store them in version 2.
 //!
-//! Version 2 is version 1 with more values after it, so one set of structs reads both.
+//! The indicators are listed once, in the tally, and the sums refer to them by their place in that list.
 
-use serde::Deserialize;
+use std::borrow::Cow;
 
-use super::envelope::Body;
-use crate::kernel::Real;
-use crate::moments::{Moments, StoredSums};
+use serde::{Deserialize, Serialize};
+
+use super::terms::{inconsistent, require};
+use crate::kernel::{Real, Triangle};
+use crate::moments::{DenseSums, Group, Indicator, Key, Moments, Sums};
 use crate::runtime::budget::Budget;
-use crate::runtime::error::{Error, Result};
-use crate::source::MAX_WIDTH;
-use crate::tally::{Glance, Group, Indicator, Skipped, Tally};
-use crate::terms::{Encoding, Recipe, Role, Storage};
-use crate::tile::Shape;
+use crate::runtime::error::Result;
+use crate::tally::{Category, Glance, Period, Periods, Skipped, Tally};
+use crate::terms::{Layout, Recipe, Storage};
 
 /// No count of rows is this large, so sums of counts cannot overflow.
 const MOST_ROWS: u64 = 1 << 56;
+/// A time over the shortest half-life is far below this.
+const LARGEST_EXPONENT: u64 = 1 << 60;
 
-#[derive(Deserialize)]
-struct StoredTally {
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum IndicatorOf {
+    /// A level of the categorical term with this number.
+    Category(u32),
+    /// The missing values of the dense feature with this number.
+    Missing(u32),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredIndicator<'a> {
+    of: IndicatorOf,
+    name: Cow<'a, str>,
     rows: u64,
-    skipped: Skipped,
-    indicators: Vec<(Indicator, u64)>,
-    /// These two follow from the indicators.
-    _levels: Vec<usize>,
-    _name_bytes: usize,
-    newest: Option<f64>,
-    times: Option<(f64, f64)>,
-    glances: Vec<Glance>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
+pub struct StoredGlance {
+    column: u32,
+    rows: u32,
+    distinct: u32,
+    range: f64,
+    counts_up: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct StoredTally<'a> {
+    pub rows: u64,
+    /// For a missing target, a missing feature, and a weight of 0.
+    pub skipped: [u64; 3],
+    pub indicators: Vec<StoredIndicator<'a>>,
+    pub newest: Option<f64>,
+    pub times: Option<(f64, f64)>,
+    pub glances: Vec<StoredGlance>,
+    pub lines_left_out: u64,
+    pub has_respelled_hashes: bool,
+    pub period_gap: f64,
+    /// Each one's start, end and rows.
+    pub periods: Vec<(f64, f64, u64)>,
+}
+
+#[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-struct StoredMoments<R: Real> {
-    tally: StoredTally,
-    parts: Vec<StoredSums<R>>,
+pub struct StoredSums<'a, R: Real> {
+    pub rows: u64,
+    weight: R,
+    exponent: i64,
+    square_weight: f64,
+    log_weight: f64,
+    origins: Cow<'a, [f64]>,
+    means: Cow<'a, [R]>,
+    varies: Cow<'a, [bool]>,
+    gram: Cow<'a, Triangle<R>>,
+    /// For each indicator, the sum of each dense column over its rows.
+    indicator_sums: Vec<R>,
+    /// It has the first this many of the tally's indicators.
+    indicators: usize,
+    /// The lower triangle of their joint weights, row by row: each entry that is not 0, with the number of zeros before it.
+    joint_weights: Vec<(usize, R)>,
 }
 
-fn inconsistent() -> Error {
-    Error::damaged("its columns, counts and sums do not line up")
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct StoredMoments<'a, R: Real> {
+    pub tally: StoredTally<'a>,
+    /// Each with its key.
+    pub parts: Vec<(u32, StoredSums<'a, R>)>,
 }
 
-fn require(holds: bool) -> Result<()> {
-    if holds { Ok(()) } else { Err(inconsistent()) }
-}
-
-/// The shape of the moments that `recipe` makes, if it is one that a run could have had.
-fn shape_of(recipe: &Recipe) -> Result<Shape> {
-    let is_sound = |role: Role| match role {
-        Role::List { width } => width <= MAX_WIDTH,
-        Role::Vector { size, first } => first <= size && size <= MAX_WIDTH,
-        role => role.buckets() != Some(0),
-    };
-    let names = std::collections::HashSet::<_>::from_iter(recipe.terms.iter().map(|term| &term.name));
-    require(recipe.terms.iter().all(|term| is_sound(term.role)) && names.len() == recipe.terms.len())?;
-    require(!recipe.targets.is_empty() && recipe.degree > 0)?;
-    require(recipe.folds.as_ref().is_none_or(|folds| folds.count >= 2))?;
-    require(recipe.half_life().is_none_or(|span| span > 0.0 && span.is_finite()))?;
-    Ok(Encoding::new(recipe.clone(), Storage::Dense, usize::MAX).shape)
-}
-
-impl StoredTally {
-    fn checked(self, recipe: &Recipe, shape: Shape) -> Result<Tally> {
-        let Skipped { missing_target, missing_feature, zero_weight } = self.skipped;
-        require([self.rows, missing_target, missing_feature, zero_weight].iter().all(|&rows| rows < MOST_ROWS))?;
-        require(self.glances.iter().all(|glance| (glance.term as usize) < recipe.terms.len()))?;
-        let mut tally = Tally::default();
-        for (number, (Indicator(group, name), count)) in self.indicators.into_iter().enumerate() {
-            require(count < MOST_ROWS)?;
-            require(match group {
-                Group::Category(category) => (category as usize) < shape.categories,
-                Group::Gaps(feature) => (feature as usize) < shape.dense && name.is_empty(),
-                Group::Unseen(_) => false,
-            })?;
-            require(tally.intern(group, &name) as usize == number)?;
-            tally.indicators[number] = count;
+impl<'a> StoredTally<'a> {
+    /// The missing values' indicators come first, and then the levels.
+    fn of(tally: &'a Tally) -> Self {
+        let mut indicators = Vec::new();
+        for (&feature, &rows) in &tally.missing {
+            indicators.push(StoredIndicator { of: IndicatorOf::Missing(feature as u32), name: "".into(), rows });
         }
-        tally.rows = self.rows;
-        tally.skipped = self.skipped;
-        tally.newest = self.newest;
-        tally.times = self.times;
-        tally.glances = self.glances;
-        Ok(tally)
+        for &level in tally.levels.in_order() {
+            let of = IndicatorOf::Category(level.category.0 as u32);
+            indicators.push(StoredIndicator {
+                of,
+                name: tally.levels.name(level).into(),
+                rows: tally.levels.rows(level),
+            });
+        }
+        let glance = |&Glance { column, rows, distinct, range, counts_up }| StoredGlance {
+            column,
+            rows,
+            distinct,
+            range,
+            counts_up,
+        };
+        Self {
+            rows: tally.rows,
+            skipped: [tally.skipped.missing_target, tally.skipped.missing_feature, tally.skipped.zero_weight],
+            indicators,
+            newest: tally.newest,
+            times: tally.times,
+            glances: tally.glances.iter().map(glance).collect(),
+            lines_left_out: tally.lines_left_out,
+            has_respelled_hashes: tally.has_respelled_hashes,
+            period_gap: tally.periods.gap,
+            periods: tally.periods.periods.iter().map(|period| (period.start, period.end, period.rows)).collect(),
+        }
+    }
+
+    /// The tally, and each of the listed indicators.
+    fn restored(self, layout: &Layout) -> Result<(Tally, Vec<Indicator>)> {
+        require(self.skipped.iter().chain([&self.rows, &self.lines_left_out]).all(|&rows| rows < MOST_ROWS))?;
+        require(self.glances.iter().all(|glance| (glance.column as usize) < layout.terms.columns.len()))?;
+        let [missing_target, missing_feature, zero_weight] = self.skipped;
+        let glance = |StoredGlance { column, rows, distinct, range, counts_up }| Glance {
+            column,
+            rows,
+            distinct,
+            range,
+            counts_up,
+        };
+        let periods = self.periods.into_iter().map(|(start, end, rows)| Period { start, end, rows }).collect();
+        let mut tally = Tally {
+            rows: self.rows,
+            skipped: Skipped { missing_target, missing_feature, zero_weight },
+            newest: self.newest,
+            times: self.times,
+            glances: self.glances.into_iter().map(glance).collect(),
+            lines_left_out: self.lines_left_out,
+            has_respelled_hashes: self.has_respelled_hashes,
+            periods: Periods { gap: self.period_gap, periods },
+            ..Tally::default()
+        };
+        let mut listed = Vec::new();
+        for StoredIndicator { of, name, rows } in self.indicators {
+            require(rows <= self.rows)?;
+            match of {
+                IndicatorOf::Category(category) => {
+                    require((category as usize) < layout.shape.categories)?;
+                    let level = tally.levels.intern(Category(category as usize), &name);
+                    tally.levels.add_rows(level, rows);
+                    listed.push(level.into());
+                }
+                IndicatorOf::Missing(feature) => {
+                    require((feature as usize) < layout.shape.dense)?;
+                    listed.push(Indicator::missing(tally.add_missing(feature as usize, rows)));
+                }
+            }
+            // None is listed twice.
+            require(tally.indicators() == listed.len())?;
+        }
+        Ok((tally, listed))
     }
 }
 
-/// Reads the next values of `body` as moments that were made with `recipe`.
-pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -> Result<Moments<R>> {
-    let stored: StoredMoments<R> = body.take()?;
-    let shape = shape_of(recipe)?;
-    let mut tally = stored.tally.checked(recipe, shape)?;
-    if body.version >= 2 {
-        tally.extras = body.take()?;
-        require(tally.extras.lines_left_out < MOST_ROWS)?;
+impl<'a, R: Real> StoredSums<'a, R> {
+    fn of(sums: &'a Sums<R>, tally: &Tally) -> Self {
+        let place = |indicator: Indicator| {
+            indicator.level().map_or(indicator.code as usize, |level| tally.missing.len() + tally.levels.place(level))
+        };
+        let position = |a: usize, b: usize| a.max(b) * (a.max(b) + 1) / 2 + a.min(b);
+        let numbers = sums.numbers();
+        let mut indicator_sums = vec![R::default(); tally.indicators() * numbers];
+        let mut joint_weights = Vec::new();
+        for indicator in sums.indicators.all() {
+            let own = place(indicator);
+            indicator_sums[own * numbers..][..numbers].copy_from_slice(sums.indicators.sums(indicator));
+            joint_weights.push((position(own, own), sums.indicators.weight(indicator)));
+        }
+        joint_weights.extend(sums.indicators.pairs().map(|(a, b, weight)| (position(place(a), place(b)), weight)));
+        joint_weights.retain(|(_, weight)| weight.to_f64() != 0.0);
+        joint_weights.sort_unstable_by_key(|&(position, _)| position);
+        let mut next = 0;
+        for (position, _) in &mut joint_weights {
+            let zeros = *position - next;
+            next = *position + 1;
+            *position = zeros;
+        }
+        Self {
+            rows: sums.rows,
+            weight: sums.weight,
+            exponent: sums.exponent,
+            square_weight: sums.square_weight,
+            log_weight: sums.log_weight,
+            origins: Cow::Borrowed(&sums.dense.origins),
+            means: Cow::Borrowed(&sums.dense.means),
+            varies: Cow::Borrowed(&sums.dense.varies),
+            gram: Cow::Borrowed(&sums.dense.gram),
+            indicator_sums,
+            indicators: tally.indicators(),
+            joint_weights,
+        }
     }
-    let parts = recipe.folds.as_ref().map_or(1, |folds| folds.count.into());
-    require(stored.parts.len() == parts || (stored.parts.is_empty() && tally.indicators.is_empty()))?;
-    require(stored.parts.iter().map(|part| u128::from(part.rows)).sum::<u128>() == u128::from(tally.rows))?;
-    // The table of counts is stored without its zeros, so it can be far larger than the file.
-    let bytes = Moments::<R>::part_bytes(0, tally.indicators.len()).saturating_mul(stored.parts.len());
-    budget.reserve(bytes, "reading these moments")?;
-    let parts = stored.parts.into_iter().map(|part| part.checked(shape.numbers(), &tally).ok_or_else(inconsistent));
-    Ok(Moments { parts: parts.collect::<Result<_>>()?, tally })
+
+    fn restored(self, layout: &Layout, tally: &Tally, listed: &[Indicator]) -> Result<Sums<R>> {
+        let numbers = layout.shape.numbers();
+        require([self.origins.len(), self.means.len(), self.varies.len(), self.gram.size()] == [numbers; 4])?;
+        require(self.gram.values().len() == numbers * (numbers + 1) / 2)?;
+        let listed = listed.get(..self.indicators).ok_or_else(inconsistent)?;
+        require(self.indicator_sums.len() == numbers * listed.len())?;
+        require(self.exponent.unsigned_abs() < LARGEST_EXPONENT && self.rows > 0 && self.weight.to_f64() > 0.0)?;
+        let dense = DenseSums {
+            origins: self.origins.into_owned(),
+            means: self.means.into_owned(),
+            varies: self.varies.into_owned(),
+            gram: self.gram.into_owned(),
+        };
+        let mut sums = Sums::with_dense(dense, layout.shape.categories);
+        sums.rows = self.rows;
+        sums.weight = self.weight;
+        sums.exponent = self.exponent;
+        sums.square_weight = self.square_weight;
+        sums.log_weight = self.log_weight;
+        sums.grow(tally);
+        for (&indicator, stored) in listed.iter().zip(self.indicator_sums.chunks(numbers)) {
+            sums.indicators.sums_from_mut(indicator)[..numbers].copy_from_slice(stored);
+        }
+        let mut row = 0;
+        let mut column = 0usize;
+        for (zeros, weight) in self.joint_weights {
+            column = column.saturating_add(zeros);
+            while column > row && row < listed.len() {
+                row += 1;
+                column -= row;
+            }
+            require(row < listed.len())?;
+            // Two levels of one term never share a row.
+            require(row == column || listed[row].group != listed[column].group || listed[row].group == Group::MISSING)?;
+            sums.indicators.add_joint_weight(listed[row], listed[column], weight);
+            column += 1;
+        }
+        Ok(sums)
+    }
+}
+
+impl<'a, R: Real> StoredMoments<'a, R> {
+    pub fn of(moments: &'a Moments<R>) -> Self {
+        let parts = moments.parts.iter().map(|(key, sums)| (key.0, StoredSums::of(sums, &moments.tally)));
+        Self { tally: StoredTally::of(&moments.tally), parts: parts.collect() }
+    }
+
+    /// The moments, if they are such as `recipe` makes.
+    pub fn restored(self, recipe: &Recipe, budget: Budget) -> Result<Moments<R>> {
+        let layout = Layout::new(recipe.terms.clone(), recipe.pass.targets.len(), Storage::Dense);
+        let (tally, listed) = self.tally.restored(&layout)?;
+        let keys = recipe.pass.folds.as_ref().map_or(1, |folds| folds.count.into());
+        require(self.parts.iter().all(|&(key, _)| key < keys) && self.parts.is_sorted_by(|a, b| a.0 < b.0))?;
+        require(self.parts.iter().map(|(_, part)| u128::from(part.rows)).sum::<u128>() == u128::from(tally.rows))?;
+        // The joint weights are stored without their zeros, so they can be far larger than the file.
+        let bytes = Moments::<R>::part_bytes(layout.shape, listed.len()).saturating_mul(self.parts.len());
+        budget.reserve(bytes, "reading these moments")?;
+        let parts = self.parts.into_iter().map(|(key, part)| Ok((Key(key), part.restored(&layout, &tally, &listed)?)));
+        Ok(Moments { parts: parts.collect::<Result<_>>()?, tally })
+    }
 }

@@ -1,15 +1,19 @@
 //! Makes a model from a solution: features in their public order, under their names.
 
-use super::{Influence, Insight, Intervals, Leading, Model, ModelColumn, Target, Training, file};
+use std::sync::Arc;
+
+use super::{Influence, Insight, Intervals, Leading, Model, Seen, Target, Training};
 use crate::kernel::{Block, Real, Sign, Triangle, dot};
 use crate::moments::Precision;
 use crate::runtime::error::{Error, Result};
-use crate::settings::{Options, Solver};
+use crate::settings::{Settings, Solver};
 use crate::solve::{Fitted, Solution, leading};
 use crate::source::meaning::Conventions;
 use crate::tally::Tally;
-use crate::terms::{Choice, Encoding, NO_VALUES, Part, Role, SkippedColumn};
+use crate::terms::{Choice, Encoding, NO_VALUES, Part, SkippedColumn};
 
+/// The rows of a covariance's factor that are multiplied at a time.
+const BLOCK_ROWS: usize = 256;
 /// The columns and the eigenvalues that are kept for the report.
 const COLUMNS: usize = 20;
 const EIGENVALUES: usize = 200;
@@ -36,19 +40,18 @@ fn thinned(eigenvalues: &[f64]) -> Vec<(usize, f64)> {
 
 /// FᵀF.
 fn covariance(factor: &[Vec<f64>], size: usize) -> Vec<Vec<f64>> {
-    let (mut gram, mut block) = (Triangle::<f64>::zeros(size), Block::new::<f64>(256, size));
-    for rows in factor.chunks(256) {
-        (0..size).for_each(|j| f64::set_column(&mut block, j, rows.iter().map(|row| row[j])));
+    let mut gram = Triangle::<f64>::zeros(size);
+    let mut block = Block::new::<f64>(BLOCK_ROWS, size);
+    for rows in factor.chunks(BLOCK_ROWS) {
+        for j in 0..size {
+            f64::set_column(&mut block, j, rows.iter().map(|row| row[j]));
+        }
         gram.add_gram(0, Sign::Plus, &mut block, rows.len());
     }
     (0..size).map(|i| (0..size).map(|j| gram.get(i, j)).collect()).collect()
 }
 
-/// The name of a group of features: a column, or all products together.
-fn group_name(solved: &Solved, group: usize) -> &str {
-    solved.encoding.recipe.terms.get(group).map_or("(interactions)", |term| &term.name)
-}
-
+/// `order` has the solvers' number of each feature of the model, and `spreads` their standard deviations.
 fn target(
     solved: &Solved,
     name: &str,
@@ -57,13 +60,15 @@ fn target(
     spreads: &[f64],
     has_intercept: bool,
 ) -> Target {
-    let (solution, pick) = (&solved.solution, &fitted.pick);
+    let solution = &solved.solution;
+    let pick = &fitted.pick;
     let ordered = |values: &[f64]| Vec::from_iter(order.iter().map(|&j| values[j]));
-    let (coefficients, weight) = (ordered(&fitted.coefficients), solution.sample.weight);
+    let coefficients = ordered(&fitted.coefficients);
+    let weight = solution.sample.weight;
     let mut groups = Vec::from_iter((0..fitted.influence.len()).filter(|&group| fitted.influence[group] > 0.0));
     groups.sort_by(|&a, &b| fitted.influence[b].total_cmp(&fitted.influence[a]));
     let influence = |&group: &usize| Influence {
-        name: group_name(solved, group).to_owned(),
+        name: solved.encoding.layout.group_name(group).to_owned(),
         spread: fitted.influence[group].sqrt(),
     };
     let path_of = |feature: usize| {
@@ -115,60 +120,69 @@ fn target(
     }
 }
 
+fn is_finite(target: &Target) -> bool {
+    let scalars = [target.intercept, target.rmse, target.lambda, target.baseline_rmse, target.insight.mean];
+    target.coefficients.iter().chain(&scalars).chain(target.std_errors.iter().flatten()).all(|x| x.is_finite())
+}
+
 impl Model {
-    /// The model, and the standard deviation of each of its features.
+    /// The model, and the standard deviation of each of its features. Columns that had no values are left out.
     pub(crate) fn new(
         solved: &Solved,
         choice: &Choice,
         conventions: &Conventions,
-        options: &Options,
+        settings: &Settings,
     ) -> Result<(Self, Vec<f64>)> {
         let Solved { encoding, tally, solution, .. } = solved;
-        let (recipe, gaps) = (&encoding.recipe, encoding.gaps(tally));
-        let column = |(term, gaps): (&crate::terms::Term, &(u64, u64))| ModelColumn {
-            name: term.name.clone(),
-            role: term.role,
-            missing: gaps.0,
-            levels: Vec::new(),
-        };
-        let mut columns = Vec::from_iter(recipe.terms.iter().zip(&gaps).map(column));
-        let (mut order, mut features, mut fills) = (Vec::new(), Vec::new(), Vec::new());
-        for feature in encoding.features_with_values(tally) {
-            order.push(feature.index);
-            features.push(encoding.name(feature, tally));
-            match (feature.part, recipe.terms[feature.term].role) {
-                (Part::Level(k), _) => {
-                    columns[feature.term].levels.extend(tally.since(k as usize).next().map(|level| level.1.clone()))
-                }
-                (_, Role::Vector { .. }) => {}
-                _ => fills.push(solution.means[feature.index]),
+        let layout = &encoding.layout;
+        let pass = &encoding.recipe.pass;
+        let missing = layout.missing_by_column(tally);
+        let mut seen = Vec::from_iter(missing.iter().map(|missing| Seen { missing: missing.rows, levels: Vec::new() }));
+        let mut order = Vec::new();
+        let mut features = Vec::new();
+        let mut means = Vec::new();
+        for feature in layout.features_with_values(tally) {
+            order.push(feature.id.0);
+            features.push(layout.name(feature, &tally.levels));
+            if let Part::Level(level) = feature.part {
+                let column = layout.terms[feature.term].factors[0].column();
+                seen[column.index()].levels.push(tally.levels.name(level).to_owned());
+            } else if !layout.is_vector(feature.term) {
+                means.push(solution.means[feature.id]);
             }
         }
-        let empty = columns.extract_if(.., |column| column.missing == tally.rows);
-        let empty = empty.map(|column| SkippedColumn { name: column.name, reason: NO_VALUES.into() });
-        let columns_skipped = choice.skipped.iter().cloned().chain(empty).collect();
-        let (spreads, has_intercept) =
-            (Vec::from_iter(order.iter().map(|&j| solution.spreads[j])), !options.penalty.no_intercept);
-        let targets = recipe
-            .targets
-            .iter()
-            .zip(&solution.targets)
-            .map(|(name, fitted)| target(solved, name, fitted, &order, &spreads, has_intercept));
+
+        let is_empty = layout.empty_columns(tally);
+        let mut columns_skipped = choice.skipped.clone();
+        for (_, column) in layout.terms.each_column().filter(|(id, _)| is_empty[id.index()]) {
+            columns_skipped.push(SkippedColumn { name: column.name.clone(), reason: NO_VALUES.into() });
+        }
+        let seen = seen.into_iter().zip(&is_empty).filter(|(_, is_empty)| !**is_empty).map(|(seen, _)| seen).collect();
+
+        let spreads = Vec::from_iter(order.iter().map(|&feature| solution.spreads[feature]));
+        let has_intercept = settings.goal.intercept;
+        let mut targets = Vec::new();
+        for (name, fitted) in pass.targets.iter().zip(&solution.targets) {
+            let target = target(solved, name, fitted, &order, &spreads, has_intercept);
+            if !is_finite(&target) {
+                return Err(
+                    Error::input("its fit overflows float64; rescale the columns or the weights").in_column(name)
+                );
+            }
+            targets.push(target);
+        }
         let model = Self {
-            format: file::FORMAT.into(),
-            version: file::VERSION,
             rows: tally.rows,
             solver: solved.solver,
             features,
-            targets: targets.collect(),
-            columns,
-            degree: recipe.degree,
-            interactions: recipe.interactions,
-            fills,
+            targets,
+            terms: Arc::new(layout.terms.without(|column| is_empty[column.index()])),
+            seen,
+            means,
             has_intercept,
-            standardized: !options.penalty.no_standardize,
-            weight: recipe.weight.clone(),
-            time_column: recipe.clock.as_ref().map(|clock| clock.column.clone()),
+            standardized: settings.standardizes,
+            weight: pass.weight.clone(),
+            time_column: pass.clock.as_ref().map(|clock| clock.column.clone()),
             reading: conventions.clone(),
             training: Training {
                 rows_skipped: tally.skipped,
@@ -178,16 +192,6 @@ impl Model {
             },
             demo: false,
         };
-        let is_finite = |target: &Target| {
-            let scalars = [target.intercept, target.rmse, target.lambda, target.baseline_rmse, target.insight.mean];
-            target.coefficients.iter().chain(&scalars).chain(target.std_errors.iter().flatten()).all(|x| x.is_finite())
-        };
-        match model.targets.iter().find(|target| !is_finite(target)) {
-            Some(target) => {
-                Err(Error::input("its fit overflows float64; rescale the columns or the weights")
-                    .in_column(&target.name))
-            }
-            None => Ok((model, spreads)),
-        }
+        Ok((model, spreads))
     }
 }

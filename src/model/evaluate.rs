@@ -3,15 +3,15 @@
 use serde::Serialize;
 
 use super::bins::Bins;
-use super::predictor::{ColumnGaps, Predictor};
+use super::predictor::{ColumnGaps, LevelFeatures, Predictor};
 use super::{Model, Scoring};
 use crate::pass::{Each, Pass, Task};
 use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
+use crate::settings::{Clock, check_window};
 use crate::source::meaning::KnownLevels;
 use crate::source::{Batch, Input, Listing, Names, PassedOver};
 use crate::tally::Tally;
-use crate::terms::{Clock, Recipe};
 
 /// One target's errors. They are weighted if the rows have the model's weight column.
 #[derive(Debug, Clone, Serialize)]
@@ -73,11 +73,13 @@ impl Errors {
 
     fn merge(&mut self, other: Self) {
         if other.weight > 0.0 {
-            let (apart, share) = (other.mean - self.mean, other.weight / (self.weight + other.weight));
+            let apart = other.mean - self.mean;
+            let share = other.weight / (self.weight + other.weight);
             self.spread += other.spread + self.weight * share * apart * apart;
             self.mean += share * apart;
-            (self.weight, self.squared, self.absolute) =
-                (self.weight + other.weight, self.squared + other.squared, self.absolute + other.absolute);
+            self.weight += other.weight;
+            self.squared += other.squared;
+            self.absolute += other.absolute;
         }
     }
 }
@@ -88,23 +90,37 @@ struct Evaluate<'a> {
     bins: Vec<Bins>,
 }
 
+/// The scores of one unit.
+struct Part {
+    levels: LevelFeatures,
+    /// For each target.
+    errors: Vec<Errors>,
+    bins: Vec<Bins>,
+}
+
 impl Task for Evaluate<'_> {
     type Precision = f64;
-    type Part = (Vec<Option<u32>>, Vec<Errors>, Vec<Bins>);
+    type Part = Part;
 
-    fn begin(&self) -> Self::Part {
-        (Vec::new(), vec![Errors::default(); self.predictor.model.targets.len()], self.bins.clone())
+    fn begin(&self) -> Part {
+        Part {
+            levels: Vec::new(),
+            errors: vec![Errors::default(); self.predictor.model.targets.len()],
+            bins: self.bins.clone(),
+        }
     }
 
-    fn add(&self, (levels, errors, bins): &mut Self::Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
+    fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
         let tile = &mut batch.tile;
-        self.predictor.prepare(tile, tally, levels);
-        for (target, errors) in errors.iter_mut().enumerate() {
-            let (actual, mut predicted) =
-                (&tile.numbers.column(self.predictor.encoding.shape.dense + target)[..tile.rows], Vec::new());
-            self.predictor.predict(tile, levels, target, &mut predicted);
+        self.predictor.prepare(tile, tally, &mut part.levels);
+        for (target, errors) in part.errors.iter_mut().enumerate() {
+            let actual = &tile.numbers.column(self.predictor.encoding.shape().dense + target)[..tile.rows];
+            let mut predicted = Vec::new();
+            self.predictor.predict(tile, &part.levels, target, &mut predicted);
             errors.merge(Errors::of(actual, &predicted, |row| tile.weight(row)));
-            bins.get_mut(target).into_iter().for_each(|bins| bins.add(actual, &predicted));
+            if let Some(bins) = part.bins.get_mut(target) {
+                bins.add(actual, &predicted);
+            }
         }
         Ok(())
     }
@@ -130,10 +146,7 @@ impl Model {
         scoring: &Scoring,
         bins: Option<&mut Vec<Bins>>,
     ) -> Result<Evaluation> {
-        crate::fit::plan::check_window(
-            &scoring.window,
-            scoring.window.time_column.is_some() || self.time_column.is_some(),
-        )?;
+        check_window(&scoring.window, scoring.window.time_column.is_some() || self.time_column.is_some())?;
         let workers = scoring.resources.start_workers()?;
         self.evaluate_on(input, input.list(&scoring.reading)?, self.weight.as_ref(), scoring, &workers, bins)
     }
@@ -148,32 +161,34 @@ impl Model {
         mut bins: Option<&mut Vec<Bins>>,
     ) -> Result<Evaluation> {
         let window = &scoring.window;
-        let column =
-            window.time_column.clone().or(self.time_column.clone()).filter(|_| window.since.or(window.until).is_some());
-        let mut recipe = Recipe {
-            targets: self.targets.iter().map(|target| target.name.clone()).collect(),
-            clock: column.map(|column| Clock { column, window: window.range(), half_life: None }),
-            ..self.recipe()
-        };
+        let mut recipe = self.recipe();
+        recipe.pass.targets = self.targets.iter().map(|target| target.name.clone()).collect();
+        if window.since.is_some() || window.until.is_some() {
+            let column = window.time_column.clone().or(self.time_column.clone());
+            recipe.pass.clock = column.map(|column| Clock { half_life: None, ..Clock::new(column, window) });
+        }
         let dataset = &self.open(input, listing.files, &recipe, &scoring.reading, workers)?;
-        recipe.weight = weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()).cloned();
+        recipe.pass.weight = weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()).cloned();
         let task = Evaluate {
             predictor: Predictor::new(self, recipe, scoring),
             bins: bins.as_deref().cloned().unwrap_or_default(),
         };
-        let (encoding, budget) =
-            (&task.predictor.encoding, workers.budget.reserve(task.predictor.bytes(), "scoring this model")?);
+        let encoding = &task.predictor.encoding;
+        let budget = workers.budget.reserve(task.predictor.bytes(), "scoring this model")?;
         dataset.check(&encoding.request)?;
-        let (mut total, mut totals, mut gaps) = (Tally::default(), task.begin().1, Vec::new());
-        let merge = |mut tally: Tally, (_, errors, counted): (_, Vec<Errors>, Vec<Bins>)| {
-            task.predictor.count_gaps(&tally, &mut gaps);
-            tally.indicators.clear();
-            total.merge(&tally);
-            totals.iter_mut().zip(errors).for_each(|(total, errors)| total.merge(errors));
-            bins.iter_mut()
-                .flat_map(|bins| bins.iter_mut())
-                .zip(&counted)
-                .for_each(|(bins, counted)| bins.merge(counted));
+
+        let mut total = Tally::default();
+        let mut totals = task.begin().errors;
+        let mut lacking = Vec::new();
+        let merge = |tally: Tally, part: Part| {
+            task.predictor.count_lacking(&tally, &mut lacking);
+            total.merge_rows(&tally);
+            for (total, errors) in totals.iter_mut().zip(part.errors) {
+                total.merge(errors);
+            }
+            for (bins, counted) in bins.iter_mut().flat_map(|bins| bins.iter_mut()).zip(&part.bins) {
+                bins.merge(counted);
+            }
             Ok(())
         };
         Pass { dataset, encoding, workers, budget }.run("scoring", &task, &mut Each { row_bytes: 0, merge })?;
@@ -191,14 +206,14 @@ impl Model {
                 r2,
             }
         };
-        let (targets, columns) =
-            (self.targets.iter().zip(totals).map(scores).collect(), task.predictor.check_gaps(gaps, total.rows)?);
+        let targets = self.targets.iter().zip(totals).map(scores).collect();
+        let columns = task.predictor.check_lacking(lacking, total.rows)?;
         Ok(Evaluation {
             rows: total.rows,
             rows_skipped: total.skipped.total(),
             targets,
             columns,
-            lines_skipped: total.extras.lines_left_out,
+            lines_skipped: total.lines_left_out,
             files_passed_over: listing.passed_over,
         })
     }

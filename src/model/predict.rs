@@ -8,7 +8,7 @@ use ndarray::{Array2, ShapeBuilder};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::predictor::{ColumnGaps, Predictor};
+use super::predictor::{ColumnGaps, LevelFeatures, Predictor};
 use super::{Model, Scoring};
 use crate::output::table::{Piece, Table, TableFormat};
 use crate::output::{Output, check_not_input};
@@ -59,7 +59,7 @@ pub fn quantile(level: f64, freedom: f64) -> f64 {
 
 #[derive(Default)]
 struct Part {
-    levels: Vec<Option<u32>>,
+    levels: LevelFeatures,
     /// For each target, then again for each target's deviations.
     columns: Vec<Vec<f64>>,
     kept: Vec<Vec<ArrayRef>>,
@@ -103,7 +103,8 @@ impl<'a> Predict<'a> {
     }
 
     fn batch(&self, part: &mut Part) -> Result<RecordBatch> {
-        let (targets, mut columns) = (&self.predictor.model.targets, Vec::new());
+        let targets = &self.predictor.model.targets;
+        let mut columns = Vec::new();
         for ((name, _), arrays) in self.kept.iter().zip(std::mem::take(&mut part.kept)) {
             columns.push((
                 name.clone(),
@@ -146,13 +147,15 @@ impl<'a> Predict<'a> {
         held: usize,
         mut take: impl FnMut(Part) -> Result<()>,
     ) -> Result<Predicted> {
-        let (predictor, mut rows, mut gaps) = (&self.predictor, 0, Vec::new());
+        let predictor = &self.predictor;
+        let mut rows = 0;
+        let mut lacking = Vec::new();
         dataset.check(&predictor.encoding.request)?;
         let factors: usize = self.factors.iter().map(|factor| 8 * factor.nrows() * factor.ncols()).sum();
         let budget = workers.budget.reserve(predictor.bytes() + factors + held, "predicting with this model")?;
         let merge = |tally: Tally, part: Part| {
             rows += tally.rows;
-            predictor.count_gaps(&tally, &mut gaps);
+            predictor.count_lacking(&tally, &mut lacking);
             if tally.rows > 0 { take(part) } else { Ok(()) }
         };
         let numbers = predictor.model.targets.len() + 3 * self.factors.len();
@@ -163,7 +166,7 @@ impl<'a> Predict<'a> {
             self,
             &mut Each { row_bytes, merge },
         )?;
-        Ok(Predicted { rows, columns: predictor.check_gaps(gaps, rows)?, files_passed_over })
+        Ok(Predicted { rows, columns: predictor.check_lacking(lacking, rows)?, files_passed_over })
     }
 }
 
@@ -182,14 +185,15 @@ impl Task for Predict<'_> {
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
         self.predictor.prepare(&mut batch.tile, tally, &mut part.levels);
         let (values, deviations) = part.columns.split_at_mut(self.predictor.model.targets.len());
-        values
-            .iter_mut()
-            .enumerate()
-            .for_each(|(target, to)| self.predictor.predict(&batch.tile, &part.levels, target, to));
+        for (target, to) in values.iter_mut().enumerate() {
+            self.predictor.predict(&batch.tile, &part.levels, target, to);
+        }
         for (target, (to, factor)) in deviations.iter_mut().zip(&self.factors).enumerate() {
             self.predictor.deviations(&batch.tile, &part.levels, target, factor, to);
         }
-        part.kept.iter_mut().zip(&self.kept).for_each(|(to, (_, array))| to.push(batch.arrays[*array].clone()));
+        for (to, (_, array)) in part.kept.iter_mut().zip(&self.kept) {
+            to.push(batch.arrays[*array].clone());
+        }
         Ok(())
     }
 
@@ -214,7 +218,8 @@ impl Model {
 
     /// As [`predict`](Self::predict), with options, and with deviations if the model has a posterior.
     pub fn predict_with(&self, input: &Input, scoring: &Scoring, with_deviations: bool) -> Result<Predictions> {
-        let (task, workers) = (Predict::new(self, scoring, with_deviations)?, scoring.resources.start_workers()?);
+        let task = Predict::new(self, scoring, with_deviations)?;
+        let workers = scoring.resources.start_workers()?;
         let Listing { files, passed_over } = input.list(&scoring.reading)?;
         let dataset = self.open(input, files, &self.recipe(), &scoring.reading, &workers)?;
         let mut columns = task.begin().columns;
@@ -246,7 +251,8 @@ impl Model {
         if interval.is_some_and(|level| !(level > 0.0 && level < 1.0)) {
             return Err(Error::options("--interval must be between 0 and 1, such as 0.95"));
         }
-        let (format, reading) = (TableFormat::of(output)?, &scoring.reading);
+        let format = TableFormat::of(output)?;
+        let reading = &scoring.reading;
         let mut task = Predict { format: Some(format), ..Predict::new(self, scoring, interval.is_some())? };
         task.widths = self
             .targets
@@ -259,7 +265,8 @@ impl Model {
         let dataset = self.open(input, files, &self.recipe(), reading, &workers)?;
         let own = task.batch(&mut task.begin())?.schema();
         for j in crate::terms::matching(&dataset.columns, keep, "--keep")? {
-            let (request, name) = (&mut task.predictor.encoding.request, &dataset.columns[j].name);
+            let request = &mut task.predictor.encoding.request;
+            let name = &dataset.columns[j].name;
             if own.field_with_name(name).is_ok() {
                 return Err(Error::options("the output has a column of this name already; leave it out of --keep")
                     .in_column(name));

@@ -8,12 +8,12 @@ use super::{Model, Scoring};
 use crate::kernel::Real;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
-use crate::settings::{Missing, Reading};
+use crate::settings::{Missing, PassSettings, Reading};
 use crate::source::blob::Found;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Dataset, Input};
-use crate::tally::{Group, Indicator, Tally};
-use crate::terms::{Encoding, Recipe, Storage, Term};
+use crate::tally::{Levels, Tally};
+use crate::terms::{Encoding, Recipe, Storage};
 use crate::tile::Tile;
 
 /// From this many rows on, a column with no value in any is taken for a fault upstream.
@@ -31,11 +31,23 @@ pub struct ColumnGaps {
     pub unseen: u64,
 }
 
+/// What one column has lacked so far.
+#[derive(Clone, Copy, Default)]
+pub struct Lacking {
+    imputed: u64,
+    unseen: u64,
+    /// The rows in which it had no value at all.
+    empty_rows: u64,
+}
+
+/// The model's feature for each level of one unit, by term and code. An unseen level has none.
+pub type LevelFeatures = Vec<Vec<Option<u32>>>;
+
 pub struct Predictor<'a> {
     pub model: &'a Model,
     pub encoding: Encoding,
     /// The model's levels.
-    known: Tally,
+    levels: Levels,
     /// The same, for finding the level of a value.
     pub known_levels: Vec<KnownLevels<'a>>,
     /// For each feature in the encoder's order, its place in the model.
@@ -44,9 +56,9 @@ pub struct Predictor<'a> {
 }
 
 impl Model {
+    /// The recipe of a pass that makes its features, and nothing else.
     pub(crate) fn recipe(&self) -> Recipe {
-        let terms = self.columns.iter().map(|column| Term { name: column.name.clone(), role: column.role }).collect();
-        Recipe { terms, degree: self.degree, interactions: self.interactions, ..Recipe::default() }
+        Recipe { terms: self.terms.clone(), pass: PassSettings::default() }
     }
 
     /// Opens rows to be scored, so that they are read as the training rows were.
@@ -62,140 +74,135 @@ impl Model {
         dataset.settle_times(recipe.time_columns())?;
         Ok(dataset)
     }
-
-    pub(crate) fn known_levels<'a>(&self, column: &'a super::ModelColumn) -> KnownLevels<'a> {
-        KnownLevels::new(&column.levels, column.role.naming(), self.reading.date_order)
-    }
-
-    pub(crate) fn levels(&self) -> Tally {
-        let mut known = Tally::default();
-        for (column, category) in self.columns.iter().filter(|column| column.role.has_levels()).zip(0..) {
-            column.levels.iter().for_each(|level| _ = known.intern(Group::Category(category), level));
-        }
-        known
-    }
 }
 
 impl<'a> Predictor<'a> {
     /// `recipe` is the model's own, with any targets, weight and window.
-    pub fn new(model: &'a Model, recipe: Recipe, scoring: &Scoring) -> Self {
-        let mut encoding = Encoding::new(
-            Recipe { missing: scoring.missing.unwrap_or_default(), ..recipe },
-            Storage::Sparse,
-            usize::MAX,
-        );
+    pub fn new(model: &'a Model, mut recipe: Recipe, scoring: &Scoring) -> Self {
+        recipe.pass.missing = scoring.missing.unwrap_or_default();
+        let mut encoding = Encoding::new(recipe, Storage::Sparse, usize::MAX);
         let targets = model.targets.iter().map(|target| &target.name);
         encoding.request.other_names = targets.chain(&model.weight).chain(&model.time_column).cloned().collect();
-        let categorical = model.columns.iter().filter(|column| column.role.has_levels());
-        let known_levels = categorical.map(|column| model.known_levels(column)).collect();
-        let (known, mut places) = (model.levels(), vec![0; model.features.len()]);
-        encoding.features(&known).zip(0..).for_each(|(feature, place)| places[feature.index] = place);
-        Self { model, encoding, known, known_levels, places, is_strict: scoring.missing != Some(Missing::Mean) }
+        let layout = &encoding.layout;
+        let known_levels = layout.categories().map(|(_, factor)| model.known_levels(factor)).collect();
+        let levels = model.levels(layout);
+        let mut places = vec![0; model.features.len()];
+        for (feature, place) in layout.features(&levels).zip(0..) {
+            places[feature.id] = place;
+        }
+        Self { model, encoding, levels, known_levels, places, is_strict: scoring.missing != Some(Missing::Mean) }
     }
 
     pub fn bytes(&self) -> usize {
         self.model.bytes()
-            + 4 * self.places.len()
-            + self.known.bytes()
-            + KnownLevels::BYTES_PER_LEVEL * self.known.indicators.len()
+            + size_of_val(&self.places[..])
+            + self.levels.bytes()
+            + KnownLevels::BYTES_PER_LEVEL * self.levels.total()
     }
 
-    /// Fills a tile's gaps, and extends `levels` with the model's feature for each new indicator.
-    pub fn prepare(&self, tile: &mut Tile, tally: &Tally, levels: &mut Vec<Option<u32>>) {
-        let place = |indicator: &Indicator| {
-            Some(self.places[self.encoding.shape.first_indicator() + self.known.indicators.get_index_of(indicator)?])
-        };
-        levels.extend(tally.since(levels.len()).map(place));
-        tile.fill_gaps(|j| self.model.fills[j]);
+    /// Imputes a tile's missing values, and extends `levels` to those that are new in `tally`.
+    pub fn prepare(&self, tile: &mut Tile, tally: &Tally, levels: &mut LevelFeatures) {
+        let level_places = &self.places[self.encoding.shape().first_indicator()..];
+        self.levels.extend_places(&tally.levels, levels, |place| Some(level_places[place?]));
+        tile.impute(|feature| self.model.means[feature]);
     }
 
     /// Appends a target's predictions for a prepared tile.
-    pub fn predict(&self, tile: &Tile, levels: &[Option<u32>], target: usize, to: &mut Vec<f64>) {
-        let (target, start) = (&self.model.targets[target], to.len());
-        let (dense, sparse) = self.places.split_at(self.encoding.shape.dense);
+    pub fn predict(&self, tile: &Tile, levels: &LevelFeatures, target: usize, to: &mut Vec<f64>) {
+        let target = &self.model.targets[target];
+        let theta = |place: u32| target.coefficients[place as usize];
+        let (dense, sparse) = self.places.split_at(self.encoding.shape().dense);
+        let start = to.len();
         to.resize(start + tile.rows, target.intercept);
-        let (to, theta) = (&mut to[start..], |place: u32| target.coefficients[place as usize]);
-        dense.iter().enumerate().for_each(|(j, &place)| f64::axpy(to, theta(place), tile.numbers.column(j)));
-        tile.sparse.iter().for_each(|(row, j, x)| to[row] += x * theta(sparse[j]));
-        for codes in &tile.codes {
-            to.iter_mut().zip(codes).for_each(|(to, &code)| *to += levels[code as usize].map_or(0.0, theta));
+        let to = &mut to[start..];
+        for (column, &place) in dense.iter().enumerate() {
+            f64::axpy(to, theta(place), tile.numbers.column(column));
+        }
+        for (row, feature, x) in tile.sparse.iter() {
+            to[row] += x * theta(sparse[feature]);
+        }
+        for (codes, levels) in tile.codes.iter().zip(levels) {
+            for (to, &code) in to.iter_mut().zip(codes) {
+                *to += levels[code as usize].map_or(0.0, theta);
+            }
         }
     }
 
-    /// Appends the standard deviation of a new observation at each row, if there is a posterior.
-    pub fn deviations(&self, tile: &Tile, levels: &[Option<u32>], target: usize, factor: &Mat<f64>, to: &mut Vec<f64>) {
-        let (target, (dense, sparse)) = (&self.model.targets[target], self.places.split_at(self.encoding.shape.dense));
+    /// Appends the standard deviation of a new observation at each row, if there is a posterior. The formula is that of
+    /// [`Intervals`](super::Intervals).
+    pub fn deviations(&self, tile: &Tile, levels: &LevelFeatures, target: usize, factor: &Mat<f64>, to: &mut Vec<f64>) {
+        let target = &self.model.targets[target];
         let Some((intervals, noise)) = target.intervals.as_ref().zip(target.noise_variance) else { return };
+        let (dense, sparse) = self.places.split_at(self.encoding.shape().dense);
         let mut x = Mat::from_fn(tile.rows, self.places.len(), |_, place| -intervals.centres[place]);
-        dense
-            .iter()
-            .enumerate()
-            .for_each(|(j, &place)| f64::axpy(x.col_as_slice_mut(place as usize), 1.0, tile.numbers.column(j)));
-        tile.sparse.iter().for_each(|(row, j, value)| x[(row, sparse[j] as usize)] += value);
+        for (column, &place) in dense.iter().enumerate() {
+            f64::axpy(x.col_as_slice_mut(place as usize), 1.0, tile.numbers.column(column));
+        }
+        for (row, feature, value) in tile.sparse.iter() {
+            x[(row, sparse[feature] as usize)] += value;
+        }
         // A feature that training never saw has a coefficient of 0, which is as uncertain as the prior says.
         let mut unseen_squares = vec![0.0; tile.rows];
-        tile.unseen_squares.iter().for_each(|&(row, squares)| unseen_squares[row] += squares);
-        for (row, &code) in tile.codes.iter().flat_map(|codes| codes.iter().enumerate()) {
-            match levels[code as usize] {
-                Some(place) => x[(row, place as usize)] += 1.0,
-                None => unseen_squares[row] += 1.0,
+        for &(row, squares) in &tile.unseen_squares {
+            unseen_squares[row] += squares;
+        }
+        for (codes, levels) in tile.codes.iter().zip(levels) {
+            for (row, &code) in codes.iter().enumerate() {
+                match levels[code as usize] {
+                    Some(place) => x[(row, place as usize)] += 1.0,
+                    None => unseen_squares[row] += 1.0,
+                }
             }
         }
-        let unseen_variance = |row: usize| match intervals.unit_variance * unseen_squares[row] {
-            0.0 => 0.0,
-            scaled => scaled / target.lambda,
-        };
         let mut turned = Mat::zeros(factor.nrows(), tile.rows);
         matmul(&mut turned, Accum::Replace, factor, x.transpose(), 1.0, Par::Seq);
-        let variance = |row: usize| {
-            noise
-                + intervals.centre_variance
-                + unseen_variance(row)
-                + f64::dot(turned.col_as_slice(row), turned.col_as_slice(row))
-        };
-        to.extend((0..tile.rows).map(|row| variance(row).sqrt()));
+        for (row, squares) in unseen_squares.into_iter().enumerate() {
+            let scaled = intervals.unit_variance * squares;
+            let unseen = if scaled == 0.0 { 0.0 } else { scaled / target.lambda };
+            let turned = turned.col_as_slice(row);
+            to.push((noise + intervals.centre_variance + unseen + f64::dot(turned, turned)).sqrt());
+        }
     }
 
-    /// Adds what a unit lacked to `gaps`, which has an entry for each column. Unseen levels are
-    /// counted and forgotten, so that they cannot fill the memory.
-    pub fn count_gaps(&self, tally: &Tally, gaps: &mut Vec<(ColumnGaps, u64)>) {
-        let blank = |column: &super::ModelColumn| (ColumnGaps { name: column.name.clone(), filled: 0, unseen: 0 }, 0);
-        gaps.extend(self.model.columns[gaps.len()..].iter().map(blank));
-        for (((counts, empty), column), (fewest, all)) in
-            gaps.iter_mut().zip(&self.model.columns).zip(self.encoding.gaps(tally))
+    /// Adds what a unit lacked to `columns`. Unseen levels are counted and forgotten, so that they cannot fill the memory.
+    pub fn count_lacking(&self, tally: &Tally, columns: &mut Vec<Lacking>) {
+        let layout = &self.encoding.layout;
+        let terms = &layout.terms;
+        columns.resize(terms.columns.len(), Lacking::default());
+        for ((lacking, column), missing) in columns.iter_mut().zip(&terms.columns).zip(layout.missing_by_column(tally))
         {
-            counts.filled += if column.role.has_levels() { 0 } else { all };
-            *empty += fewest;
-        }
-        let categories = Vec::from_iter((0..gaps.len()).filter(|&term| self.model.columns[term].role.has_levels()));
-        for (indicator, count) in
-            tally.indicators.iter().filter(|(indicator, _)| !self.known.indicators.contains_key(*indicator))
-        {
-            match indicator.0 {
-                Group::Category(category) => gaps[categories[category as usize]].0.unseen += count,
-                Group::Unseen(term) => gaps[term as usize].0.unseen += count,
-                Group::Gaps(_) => {}
+            lacking.empty_rows += missing.rows;
+            if !column.role.has_levels() {
+                lacking.imputed += missing.values;
             }
+        }
+        for (category, factor) in layout.categories() {
+            let unseen = tally
+                .levels
+                .of(category)
+                .filter(|&level| self.levels.find(category, tally.levels.name(level)).is_none());
+            columns[factor.column().index()].unseen += unseen.map(|level| tally.levels.rows(level)).sum::<u64>();
+        }
+        for (&term, count) in &tally.unseen_indices {
+            columns[terms.terms[term].factors[0].column().index()].unseen += count;
         }
     }
 
     /// The columns that lacked anything in `rows` rows, or an error if one lacked everything.
-    pub fn check_gaps(&self, gaps: Vec<(ColumnGaps, u64)>, rows: u64) -> Result<Vec<ColumnGaps>> {
-        let is_lost = |((_, empty), column): &(&(ColumnGaps, u64), &super::ModelColumn)| {
-            *empty == rows && 2 * column.missing < self.model.rows
-        };
-        match gaps.iter().zip(&self.model.columns).find(is_lost).filter(|_| self.is_strict && rows >= EMPTY_ROWS) {
-            Some((_, column)) => {
+    pub fn check_lacking(&self, columns: Vec<Lacking>, rows: u64) -> Result<Vec<ColumnGaps>> {
+        let mut gaps = Vec::new();
+        for ((lacking, name), seen) in columns.into_iter().zip(self.model.columns()).zip(&self.model.seen) {
+            let was_mostly_present = seen.missing.saturating_mul(2) < self.model.rows;
+            if self.is_strict && rows >= EMPTY_ROWS && lacking.empty_rows == rows && was_mostly_present {
                 let message = format!(
                     "it has no value in any of {rows} rows, and had in training; restore it, or give --missing mean"
                 );
-                Err(Error::input(message).in_column(&column.name))
+                return Err(Error::input(message).in_column(name));
             }
-            None => Ok(gaps
-                .into_iter()
-                .map(|(counts, _)| counts)
-                .filter(|counts| counts.filled + counts.unseen > 0)
-                .collect()),
+            if lacking.imputed + lacking.unseen > 0 {
+                gaps.push(ColumnGaps { name: name.to_owned(), filled: lacking.imputed, unseen: lacking.unseen });
+            }
         }
+        Ok(gaps)
     }
 }

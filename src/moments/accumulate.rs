@@ -67,7 +67,8 @@ impl<R: Real> Accumulator<R> {
             return sums.add(tile, tally, &mut self.scratch);
         }
         self.members.iter_mut().for_each(Vec::clear);
-        self.members.resize_with(self.members.len().max(tile.keys.iter().max().map_or(0, |&key| key as usize + 1)), Vec::new);
+        self.members
+            .resize_with(self.members.len().max(tile.keys.iter().max().map_or(0, |&key| key as usize + 1)), Vec::new);
         for (&key, row) in tile.keys.iter().zip(0..) {
             self.members[key as usize].push(row);
         }

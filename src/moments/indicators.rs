@@ -50,6 +50,11 @@ impl Indicator {
     pub fn missing(code: u32) -> Self {
         Self { group: Group::MISSING, code }
     }
+
+    /// The level that it is, unless it marks missing values.
+    pub fn level(self) -> Option<LevelId> {
+        Some(LevelId { category: Category(self.group.0.checked_sub(1)?), code: self.code })
+    }
 }
 
 impl From<LevelId> for Indicator {
@@ -98,7 +103,8 @@ impl<R: Real> Indicators<R> {
 
     /// The two groups of each table, in the order of the tables.
     fn group_pairs(&self) -> impl Iterator<Item = (Group, Group)> + use<R> {
-        let of_two = (1..self.groups.len()).flat_map(|later| (0..later).map(move |earlier| (Group(later), Group(earlier))));
+        let of_two =
+            (1..self.groups.len()).flat_map(|later| (0..later).map(move |earlier| (Group(later), Group(earlier))));
         std::iter::once((Group::MISSING, Group::MISSING)).chain(of_two)
     }
 
@@ -204,7 +210,9 @@ impl<R: Real> Indicators<R> {
     pub fn merge(&mut self, other: &Self, renumbering: Option<&Renumbering>) {
         let numbers = self.numbers;
         let ours = |theirs: Indicator| match renumbering {
-            Some(renumbering) => Indicator { code: theirs.group.renumbering(renumbering)[theirs.code as usize], ..theirs },
+            Some(renumbering) => {
+                Indicator { code: theirs.group.renumbering(renumbering)[theirs.code as usize], ..theirs }
+            }
             None => theirs,
         };
         for theirs in other.all() {

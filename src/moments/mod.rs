@@ -10,6 +10,6 @@ mod sums;
 mod tests;
 
 pub use accumulate::Accumulator;
-pub use indicators::{Group, Indicator, Indicators};
+pub use indicators::{Group, Indicator};
 pub use partitioned::{Key, Moments, Parts, Precision};
 pub use sums::{DenseSums, Origin, Sums, Variable};

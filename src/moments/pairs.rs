@@ -15,7 +15,10 @@ type Pair = (u32, u32);
 #[derive(Clone)]
 enum Cells<R> {
     /// Row after row, each `stride` long. It has room for more rows and columns than are in use.
-    Dense { stride: usize, values: Vec<R> },
+    Dense {
+        stride: usize,
+        values: Vec<R>,
+    },
     Sparse(Box<HashMap<Pair, R, foldhash::fast::RandomState>>),
 }
 
@@ -121,7 +124,8 @@ impl<R: Real> PairTable<R> {
             Cells::Sparse(pairs) => (0, &[][..], Some(pairs.iter())),
         };
         let rows = values.chunks(stride.max(1)).zip(0..);
-        let dense = rows.flat_map(|(cells, row)| cells.iter().zip(0..).map(move |(&weight, column)| ((row, column), weight)));
+        let dense =
+            rows.flat_map(|(cells, row)| cells.iter().zip(0..).map(move |(&weight, column)| ((row, column), weight)));
         let sparse = pairs.into_iter().flatten().map(|(&pair, &weight)| (pair, weight));
         dense.chain(sparse).filter(|(_, weight)| weight.to_f64() != 0.0)
     }

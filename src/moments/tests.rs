@@ -47,7 +47,8 @@ fn accumulate<R: Real>(rows: &[Row], rng: &mut Rng) -> Moments<R> {
         }
         for feature in 0..4 {
             R::set_column(&mut tile.numbers, feature, rows.iter().map(|row| row.numbers[feature].into()));
-            let missing = Vec::from_iter((0..rows.len() as u32).filter(|&k| rows[k as usize].numbers[feature].is_nan()));
+            let missing =
+                Vec::from_iter((0..rows.len() as u32).filter(|&k| rows[k as usize].numbers[feature].is_nan()));
             if !missing.is_empty() {
                 let indicator = tally.add_missing(feature, missing.len() as u64);
                 tile.missing.push(MissingValues { feature, indicator, rows: missing });

@@ -7,20 +7,19 @@ use crate::model::{Evaluation, Model, Scoring, Target};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
-use crate::settings::{Options, Reading};
+use crate::settings::{Reading, Settings};
 use crate::source::blob::Found;
 use crate::source::{Input, Listing, find_one};
 
-const DEFAULT_MAX_REGRESSION: f64 = 0.05;
 /// Two perfect fits differ by rounding alone, which is no regression. This share of the baseline RMSE allows for it.
 const ROUNDING: f64 = 1e-11;
 /// Without a gate, a larger model is not read just to say how its successor differs.
 const CHEAP_BYTES: u64 = 8 << 20;
 
 /// The model at `output`. With a gate, one that cannot be read is an error.
-pub(super) fn previous(output: &str, options: &Options, budget: Budget) -> Result<Option<Model>> {
-    let file = find_one(output, &options.reading);
-    let has_gate = !options.retraining.validate.is_empty();
+pub(super) fn previous(output: &str, settings: &Settings, budget: Budget) -> Result<Option<Model>> {
+    let file = find_one(output, &settings.reading);
+    let has_gate = !settings.validation.is_empty();
     if has_gate {
         let Some(file) = file? else { return Ok(None) };
         return Ok(Some(Model::read(&file, budget)?));
@@ -36,14 +35,14 @@ pub(super) fn judge(
     new: &Model,
     old: Option<&Model>,
     files: Vec<Found>,
-    options: &Options,
+    settings: &Settings,
     workers: &Workers,
 ) -> Result<Vec<Validation>> {
     if files.is_empty() {
         return Ok(Vec::new());
     }
-    let input = Input::paths(&options.retraining.validate);
-    let reading = Reading { target_file: None, ..options.reading.clone() };
+    let input = Input::paths(&settings.validation);
+    let reading = Reading { target_file: None, ..settings.reading.clone() };
     let scoring = Scoring { reading, ..Scoring::default() };
     // Both are scored on the same rows with the same weights, those of the new model. Each reads them as it would in use.
     let score = |model: &Model| {
@@ -55,7 +54,7 @@ pub(super) fn judge(
     if let Some(old_scores) = &old_scores {
         check_comparable(old_scores, &new_scores)?;
     }
-    let limit = 1.0 + options.retraining.max_regression.unwrap_or(DEFAULT_MAX_REGRESSION);
+    let limit = 1.0 + settings.max_regression;
     let mut verdicts = Vec::new();
     for (scores, target) in new_scores.targets.iter().zip(&new.targets) {
         let previous_rmse = old_scores.as_ref().and_then(|old_scores| rmse_of(old_scores, &scores.name));

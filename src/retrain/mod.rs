@@ -10,7 +10,7 @@ use crate::fit::{self, Fit};
 use crate::model::Model;
 use crate::output::{Output, check_not_data, check_not_input};
 use crate::runtime::error::Result;
-use crate::settings::Options;
+use crate::settings::{Options, Settings};
 use crate::source::Input;
 use crate::state::State;
 
@@ -24,25 +24,26 @@ pub fn retrain(input: &Input, options: &Options, output: impl AsRef<Path>) -> Re
 
 /// As [`retrain`], with a last word on the model before it is saved.
 pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: impl FnOnce(&mut Model)) -> Result<Fit> {
-    let (started, reading) = (Instant::now(), &options.reading);
-    crate::fit::plan::goal_of(options)?;
-    let state = options.retraining.state.as_deref().map(State::open).transpose()?;
+    let started = Instant::now();
+    let settings = &Settings::for_fit(options)?;
+    let reading = &settings.reading;
+    let state = settings.state.as_deref().map(State::open).transpose()?;
     let workers = options.resources.start_workers()?;
     let listing = input.list_for_training(options)?;
-    let held_out = crate::source::find(&options.retraining.validate, reading)?.files;
+    let held_out = crate::source::find(&settings.validation, reading)?.files;
     check_not_input(output, listing.files.iter().chain(&held_out), reading)?;
     check_not_data(output, Model::START, reading)?;
     // Whatever would keep the model from being saved or judged is found before the work is done.
     let destination = Output::create(output, reading)?;
     if !held_out.is_empty() {
-        gate::previous(output, options, workers.budget)?;
+        gate::previous(output, settings, workers.budget)?;
     }
-    let mut fit = fit::attempt(input, listing, options, &workers, state.as_ref())?;
+    let mut fit = fit::attempt(input, listing, settings, &workers, state.as_ref())?;
     amend(&mut fit.model);
     if fit.summary.outcome == Outcome::Fitted {
-        let previous = gate::previous(output, options, workers.budget.reserve(fit.model.bytes(), "the model")?)?;
+        let previous = gate::previous(output, settings, workers.budget.reserve(fit.model.bytes(), "the model")?)?;
         fit.summary.movement = previous.iter().flat_map(|previous| gate::movement(previous, &fit)).collect();
-        fit.summary.validation = gate::judge(&fit.model, previous.as_ref(), held_out, options, &workers)?;
+        fit.summary.validation = gate::judge(&fit.model, previous.as_ref(), held_out, settings, &workers)?;
         if fit.summary.validation.iter().any(|validation| !validation.passed) {
             fit.summary.outcome = Outcome::Rejected;
         }

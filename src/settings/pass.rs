@@ -125,5 +125,6 @@ pub(super) fn given_flags(options: &Options) -> Vec<Flag> {
         let flags = fields.iter().map(|(field, value)| (format!("--{}", field.replace('_', "-")), text(value)));
         flags.filter(|(_, value)| !value.is_empty()).collect()
     }
-    [flags_of(&options.columns), flags_of(&options.folding), flags_of(&options.window), flags_of(&options.reading)].concat()
+    [flags_of(&options.columns), flags_of(&options.folding), flags_of(&options.window), flags_of(&options.reading)]
+        .concat()
 }

@@ -171,7 +171,7 @@ struct Entry {
     value: f64,
 }
 
-/// The entries of a stripe's features that take part, sorted by feature and then by row.
+/// The entries of a stripe's features that take part, scaled, and sorted by feature and then by row.
 fn sparse_entries(store: &Store, statistics: &Statistics, stripe: usize) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     let mut first_row = 0;
@@ -186,6 +186,9 @@ fn sparse_entries(store: &Store, statistics: &Statistics, stripe: usize) -> Resu
     })?;
     let first_position = store.space.dense + stripe * store.space.stripe;
     entries.retain(|entry| statistics.takes_part(first_position + entry.place as usize));
+    for entry in &mut entries {
+        entry.value /= statistics.scale(first_position + entry.place as usize);
+    }
     entries.sort_by_key(|entry| entry.place);
     Ok(entries)
 }

@@ -1,77 +1,97 @@
-//! The normal equations of some sums: filled, centred, and scaled so that the penalty is λ‖u‖².
+//! The normal equations of some sums: imputed, centred, and scaled so that the penalty is λ‖u‖².
 
-use super::{Design, Goal};
+use super::{Design, Goal, intercept};
 use crate::kernel::{Double, Real, Triangle};
-use crate::moments::Sums;
+use crate::moments::{Key, Moments, Sums, Variable};
 use crate::runtime::error::Result;
 
 pub struct System<R> {
     /// The features that take part. The others have coefficient 0.
     pub live: Vec<usize>,
-    /// 1/s for each of those: its coefficient is this times its u.
+    /// One over the penalty scale of each of those: its coefficient is this times its u.
     pub inverse_scales: Vec<f64>,
     pub matrix: Triangle<R>,
     /// For each target, Φᵀy and yᵀy.
     pub rights: Vec<Vec<R>>,
     pub totals: Vec<R>,
-    /// What was taken from each column of the sums: its mean, or nothing without an intercept.
-    pub centres: Vec<Double>,
+    pub centres: Centres,
 }
 
-impl Design<'_> {
-    /// A feature's column in the sums, where the targets come before the indicators.
-    pub(super) fn column(&self, feature: usize) -> usize {
-        if feature < self.shape.dense { feature } else { feature + self.shape.targets }
-    }
+/// What is subtracted from each column: its mean, or 0 without an intercept.
+#[derive(Clone, Default)]
+pub struct Centres {
+    pub features: Vec<Double>,
+    pub targets: Vec<Double>,
+}
+
+/// The sums of all parts but one, with their true weights, and with the mean imputed for missing values.
+pub(super) fn imputed<R: Real>(moments: &Moments<R>, left_out: Option<Key>, design: &Design) -> Sums<R> {
+    let mut sums = moments.pooled(left_out);
+    sums.scale(design.weight_factor(sums.exponent));
+    sums.impute_means();
+    sums
 }
 
 impl<R: Real> System<R> {
-    /// The system of filled sums.
+    /// The system of imputed sums.
     pub fn new(sums: &Sums<R>, design: &Design, goal: &Goal) -> Result<Self> {
-        let (weight, numbers) = (sums.weight.to_f64(), sums.numbers());
-        let means = Vec::from_iter((0..numbers + sums.indicators()).map(|j| sums.mean(j)));
-        let variance = |j: usize| sums.comoment(j, j).to_f64() / weight;
-        let spread = |j: usize| (variance(j) + if goal.intercept { 0.0 } else { means[j].high.powi(2) }).sqrt();
-        let is_live = |j: usize| match j.checked_sub(numbers) {
-            None => sums.varies(j) || (!goal.intercept && means[j].high != 0.0),
-            Some(k) => means[j].high > 0.0 && !(goal.intercept && design.is_everywhere[k]),
+        // The root mean square about the centre.
+        let spread = |variable: Variable| {
+            let variance = sums.comoment(variable, variable).to_f64() / sums.weight.to_f64();
+            let offset = if goal.intercept { 0.0 } else { sums.mean(variable).high };
+            (variance + offset.powi(2)).sqrt()
         };
-        (0..numbers).filter(|&j| is_live(j)).try_for_each(|j| design.check_spread(j, spread(j)))?;
-        let live = Vec::from_iter(
-            (0..design.groups.len()).filter(|&j| design.groups[j].is_some() && is_live(design.column(j))),
-        );
-        let inverse_scales = live
-            .iter()
-            .map(|&j| if design.standardised.get(j) == Some(&true) { spread(j).recip() } else { 1.0 })
-            .collect();
-        let centres = if goal.intercept { means.clone() } else { vec![Double::default(); means.len()] };
-        Ok(Self::about(sums, design, live, inverse_scales, centres))
+        let is_live_number = |column: usize| {
+            sums.dense.varies[column] || (!goal.intercept && sums.mean(Variable::Dense(column)).high != 0.0)
+        };
+        for column in (0..sums.numbers()).filter(|&column| is_live_number(column)) {
+            design.check_spread(column, spread(Variable::Dense(column)))?;
+        }
+        let is_live = |feature: usize| match design.level(feature) {
+            None => is_live_number(feature),
+            Some(level) => sums.mean(design.variable(feature)).high > 0.0 && !(goal.intercept && level.is_everywhere),
+        };
+        let live = Vec::from_iter((0..design.features()).filter(|&j| design.groups[j].is_some() && is_live(j)));
+        let inverse_scales =
+            live.iter().map(|&j| design.penalty_scale(j, spread(design.variable(j))).recip()).collect();
+        let centre = |variable| if goal.intercept { sums.mean(variable) } else { Double::default() };
+        let centres = Centres {
+            features: (0..design.features()).map(|feature| centre(design.variable(feature))).collect(),
+            targets: (0..design.shape.targets).map(|target| centre(design.target_variable(target))).collect(),
+        };
+        Ok(Self::build(sums, design, live, inverse_scales, centres))
     }
 
-    /// The system of filled sums with given features, scales and centres.
-    pub fn about(
-        sums: &Sums<R>,
-        design: &Design,
-        live: Vec<usize>,
-        inverse_scales: Vec<f64>,
-        centres: Vec<Double>,
-    ) -> Self {
-        let offsets = Vec::from_iter(centres.iter().enumerate().map(|(j, &centre)| R::narrow(sums.mean(j) - centre)));
-        let product = |a: usize, b: usize| sums.comoment(a, b) + sums.weight * offsets[a] * offsets[b];
-        let columns = Vec::from_iter(live.iter().map(|&j| design.column(j)));
-        let matrix = Triangle::from_fn(live.len(), |i, j| {
-            product(columns[i], columns[j]) * inverse_scales[i].into() * inverse_scales[j].into()
-        });
-        let targets = design.shape.dense..design.shape.numbers();
-        let right = |target| {
-            columns
-                .iter()
-                .zip(&inverse_scales)
-                .map(|(&j, &inverse_scale)| product(j, target) * inverse_scale.into())
-                .collect()
+    /// The system of other imputed sums, with the features, scales and centres of this one.
+    pub fn applied_to(&self, sums: &Sums<R>, design: &Design) -> Self {
+        Self::build(sums, design, self.live.clone(), self.inverse_scales.clone(), self.centres.clone())
+    }
+
+    /// With d the distance of a column's mean from its centre, Σw(a − centre)(b − centre) = comoment(a, b) + Σw·dₐd_b.
+    fn build(sums: &Sums<R>, design: &Design, live: Vec<usize>, inverse_scales: Vec<f64>, centres: Centres) -> Self {
+        #[derive(Clone, Copy)]
+        struct Centred<R> {
+            variable: Variable,
+            distance: R,
+        }
+        let centred =
+            |variable, centre: Double| Centred { variable, distance: R::narrow(sums.mean(variable) - centre) };
+        let product = |a: Centred<R>, b: Centred<R>| {
+            sums.comoment(a.variable, b.variable) + sums.weight * a.distance * b.distance
         };
-        let (rights, totals) =
-            (targets.clone().map(right).collect(), targets.map(|target| product(target, target)).collect());
+        let features = Vec::from_iter(live.iter().map(|&j| centred(design.variable(j), centres.features[j])));
+        let matrix = Triangle::from_fn(live.len(), |i, j| {
+            product(features[i], features[j]) * inverse_scales[i].into() * inverse_scales[j].into()
+        });
+        let mut rights = Vec::new();
+        let mut totals = Vec::new();
+        for (target, &centre) in centres.targets.iter().enumerate() {
+            let y = centred(design.target_variable(target), centre);
+            rights.push(
+                features.iter().zip(&inverse_scales).map(|(&x, &inverse)| product(x, y) * inverse.into()).collect(),
+            );
+            totals.push(product(y, y));
+        }
         Self { live, inverse_scales, matrix, rights, totals, centres }
     }
 
@@ -80,7 +100,7 @@ impl<R: Real> System<R> {
         2.0 * self.rights[target].iter().map(|value| value.to_f64().abs()).fold(f64::MIN_POSITIVE, f64::max)
     }
 
-    /// Σw(y − ŷ)² for a target at `u`.
+    /// Σw(y − ŷ)² for a target at `u`, which is yᵀy − uᵀb + uᵀ(Gu − b).
     pub fn rss(&self, target: usize, u: &[R]) -> f64 {
         let right = &self.rights[target];
         let mut slope = self.matrix.times(u);
@@ -89,14 +109,15 @@ impl<R: Real> System<R> {
     }
 
     /// The intercept, and every feature's coefficient in the data's units.
-    pub fn coefficients(&self, design: &Design, target: usize, u: &[R]) -> (f64, Vec<f64>) {
-        let (mut intercept, mut coefficients) =
-            (self.centres[design.shape.dense + target], vec![0.0; design.groups.len()]);
-        for ((&j, &inverse_scale), &u) in self.live.iter().zip(&self.inverse_scales).zip(u) {
-            let coefficient = u * inverse_scale.into();
-            coefficients[j] = coefficient.to_f64() + 0.0;
-            intercept -= coefficient.widen() * self.centres[design.column(j)];
+    pub fn coefficients(&self, target: usize, u: &[R]) -> (f64, Vec<f64>) {
+        let unscaled = Vec::from_iter(u.iter().zip(&self.inverse_scales).map(|(&u, &inverse)| u * inverse.into()));
+        let mut coefficients = vec![0.0; self.centres.features.len()];
+        for (&feature, coefficient) in self.live.iter().zip(&unscaled) {
+            // Adding 0 turns -0 into 0.
+            coefficients[feature] = coefficient.to_f64() + 0.0;
         }
-        (intercept.high + 0.0, coefficients)
+        let terms =
+            self.live.iter().zip(&unscaled).map(|(&j, coefficient)| (coefficient.widen(), self.centres.features[j]));
+        (intercept(self.centres.targets[target], terms), coefficients)
     }
 }

@@ -1,72 +1,56 @@
-//! Each file's moments, kept from run to run. An entry is used only if folding the file again
-//! would give the same bits.
+//! Each file's moments, kept from run to run. An entry is used only if reading the file again would give the same bits.
 
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
-
 use super::State;
-use crate::format::Body;
-use crate::format::take_moments;
+use crate::format::{Body, MomentsHeader, moments_entry, take_moments, v1_entry_key};
 use crate::kernel::{Isa, Real};
 use crate::moments::Moments;
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::hash::fingerprint;
-use crate::settings::Options;
-use crate::source::Source;
+use crate::settings::Reading;
 use crate::source::blob::Found;
 use crate::source::meaning::Meaning;
-use crate::terms::{Encoding, Recipe};
+use crate::source::{Source, find, folder_values};
+use crate::terms::Recipe;
 
-/// Raised with each change to how rows are cut or summed, as a cached sum must have the very bits
-/// that a fresh one would. Earlier entries still open, and their files are read again.
+/// Raised with each change to how rows are cut or summed, as a cached sum must have the very bits that a fresh one would.
+/// Earlier entries still open, and their files are read again. When it is raised, `Keys::v1` must go.
 const ARITHMETIC: u32 = 2;
 
 pub struct Cache<'a> {
     state: &'a State,
     variant: usize,
-    /// Stands for everything but the window and the file that shapes its moments.
-    key: u128,
+    keys: Keys,
     recipe: &'a Recipe,
     window: Range<f64>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Header {
-    recipe: u128,
-    stamp: String,
-    window: Range<f64>,
-    /// In a checkpoint, the first unit that is not folded yet.
-    next: Option<usize>,
+/// What stands for everything that shapes a file's moments, but the window and the file itself.
+pub(super) struct Keys {
+    pub current: u128,
+    /// That of a version 1 entry, if one can have the same moments.
+    v1: Option<u128>,
 }
 
-/// Stands for the options that decide which tiles come from a file, the window aside.
-pub(super) fn recipe_of(encoding: &Encoding, meaning: &Meaning, options: &Options) -> Result<u128> {
-    let (mut recipe, reading) = (encoding.recipe.clone(), &options.reading);
-    recipe.clock.iter_mut().for_each(|clock| clock.window = 0.0..0.0);
-    let target_file = crate::source::find(
-        &Vec::from_iter(reading.target_file.iter().map(|path| path.display().to_string())),
-        reading,
-    )?
-    .files;
-    target_file.iter().for_each(wait_out_tick);
-    let stamps = Vec::from_iter(target_file.iter().map(|file| &file.stamp));
-    let key = fingerprint(&(
-        recipe,
-        stamps,
-        reading.delimiter,
-        reading.decimal.map(crate::settings::spelled),
-        reading.date_order.map(crate::settings::spelled),
-        &reading.na_values,
-        Isa::best().name(),
-        ARITHMETIC,
-    ));
-    let text_encoding = reading.encoding.map(|encoding| encoding.0.name());
-    // Without these two, the key is that of version 1, whose entries so stay in use.
-    let is_plain = meaning.times.is_empty() && text_encoding.is_none();
-    Ok(if is_plain { key } else { fingerprint(&(key, &meaning.times, text_encoding)) })
+impl Keys {
+    pub fn new(recipe: &Recipe, meaning: &Meaning, reading: &Reading) -> Result<Self> {
+        let target_path = Vec::from_iter(reading.target_file.iter().map(|path| path.display().to_string()));
+        let target_file = find(&target_path, reading)?.files;
+        target_file.iter().for_each(wait_out_tick);
+        let stamps = Vec::from_iter(target_file.iter().map(|file| &file.stamp));
+        let mut pass = recipe.pass.clone();
+        if let Some(clock) = &mut pass.clock {
+            clock.window = 0.0..0.0;
+        }
+        let isa = Isa::best().name();
+        Ok(Self {
+            current: fingerprint(&(&*recipe.terms, pass.flags(), &meaning.times, &stamps, isa, ARITHMETIC)),
+            v1: v1_entry_key(recipe, &stamps, isa).filter(|_| meaning.times.is_empty()),
+        })
+    }
 }
 
 /// A file that was written within the clock's last tick could change again and keep its stamp.
@@ -86,23 +70,19 @@ fn cut(window: &Range<f64>, (earliest, latest): (f64, f64)) -> Option<[Option<f6
 }
 
 impl State {
-    pub fn cache<'a, R: Real>(
-        &'a self,
-        encoding: &'a Encoding,
-        meaning: &Meaning,
-        options: &Options,
-    ) -> Result<Cache<'a>> {
-        let variant = usize::from(R::PRECISE) + 2 * usize::from(encoding.recipe.folds.is_some());
-        let window = encoding.recipe.clock.as_ref().map_or(0.0..0.0, |clock| clock.window.clone());
+    pub fn cache<'a, R: Real>(&'a self, recipe: &'a Recipe, meaning: &Meaning, reading: &Reading) -> Result<Cache<'a>> {
         Ok(Cache {
             state: self,
-            variant,
-            key: recipe_of(encoding, meaning, options)?,
-            recipe: &encoding.recipe,
-            window,
+            variant: usize::from(R::PRECISE) + 2 * usize::from(recipe.pass.folds.is_some()),
+            keys: Keys::new(recipe, meaning, reading)?,
+            recipe,
+            window: recipe.pass.clock.as_ref().map_or(0.0..0.0, |clock| clock.window.clone()),
         })
     }
 }
+
+/// A file's moments, and the unit to go on from unless they are whole.
+type Recalled<R> = (Moments<R>, Option<usize>);
 
 impl Cache<'_> {
     /// Folder names are part of the key, as they can be features.
@@ -110,36 +90,55 @@ impl Cache<'_> {
         fingerprint(&(&file.identity, Vec::from_iter(file.name.split('/').filter(|part| part.contains('=')))))
     }
 
-    /// A file's moments, and the unit to go on from unless they are whole.
-    pub fn recall<R: Real>(&self, source: &Source) -> Option<(Moments<R>, Option<usize>)> {
+    /// The key that an entry of this version must have. Version 1 may have trained on a CSV file's totals, read
+    /// `--na-values` in CSV alone, and read the values in folder names in another way.
+    fn key_for(&self, version: u32, source: &Source, file: &Found) -> Option<u128> {
+        if version > 1 {
+            return Some(self.keys.current);
+        }
+        let fold_column = self.recipe.pass.folds.iter().flat_map(|folds| &folds.column);
+        let used = Vec::from_iter(self.recipe.terms.columns.iter().map(|column| &column.name).chain(fold_column));
+        let is_used = |name: &str| used.iter().any(|column| column.eq_ignore_ascii_case(name));
+        let uses_folders = folder_values(&file.name).iter().any(|(name, _)| is_used(name));
+        self.keys.v1.filter(|_| source.is_plainly_typed() && !uses_folders)
+    }
+
+    /// The stored moments for this run's window, if they give them.
+    fn in_window<R: Real>(&self, header: &MomentsHeader, moments: Moments<R>) -> Option<Recalled<R>> {
+        if header.window == self.window {
+            return Some((moments, header.next));
+        }
+        let times = moments.tally.times.filter(|_| header.next.is_none())?;
+        let kept = cut(&self.window, times);
+        if kept == cut(&header.window, times) {
+            Some((moments, None))
+        } else if kept.is_none() {
+            let mut none = Moments::default();
+            none.tally.note_times(times);
+            Some((none, None))
+        } else {
+            None
+        }
+    }
+
+    pub fn recall<R: Real>(&self, source: &Source) -> Option<Recalled<R>> {
         let file = source.file.as_ref()?;
         let read = |body: &mut Body| {
-            let header: Header = body.take()?;
-            // Version 1 may have trained on a CSV file's totals, and read `--na-values` in CSV alone.
-            let is_read_alike = body.version >= 2 || source.is_plainly_typed();
-            if header.recipe != self.key || header.stamp != file.stamp || !is_read_alike {
+            let header: MomentsHeader = body.take()?;
+            if Some(header.key) != self.key_for(body.version, source, file) || header.stamp != file.stamp {
                 return Ok(None);
             }
             // The pass makes room for the moments before it merges them.
-            Ok(Some((header, take_moments::<R>(body, self.recipe, Budget::new(Some(usize::MAX)))?)))
+            let moments = take_moments(body, self.recipe, Budget::new(Some(usize::MAX)))?;
+            Ok(self.in_window(&header, moments))
         };
-        let recalled =
-            self.state.load(Self::key(file), self.variant, &file.name, read).flatten().and_then(|(header, moments)| {
-                match moments.tally.times.filter(|_| header.next.is_none()) {
-                    _ if header.window == self.window => Some((moments, header.next)),
-                    Some(times) if cut(&self.window, times) == cut(&header.window, times) => Some((moments, None)),
-                    Some(times) if cut(&self.window, times).is_none() => {
-                        let mut none = Moments::default();
-                        none.tally.note_times(times);
-                        Some((none, None))
-                    }
-                    _ => None,
-                }
-            });
+        let recalled = self.state.load(Self::key(file), self.variant, &file.name, read).flatten();
         if !matches!(recalled, Some((_, None))) {
             let mut account = self.state.account();
             account.read.insert(Self::key(file));
-            account.notes.extend(recalled.is_some().then(|| format!("{} was resumed from a checkpoint", file.name)));
+            if recalled.is_some() {
+                account.notes.push(format!("{} was resumed from a checkpoint", file.name));
+            }
             wait_out_tick(file);
         }
         recalled
@@ -147,7 +146,8 @@ impl Cache<'_> {
 
     pub fn keep<R: Real>(&self, file: &Found, moments: &Moments<R>, next: Option<usize>) -> Result<()> {
         file.check_unchanged()?;
-        let header = Header { recipe: self.key, stamp: file.stamp.clone(), window: self.window.clone(), next };
-        self.state.store(Self::key(file), self.variant, &(header, moments, &moments.tally.extras), file.size)
+        let header =
+            MomentsHeader { key: self.keys.current, stamp: file.stamp.clone(), window: self.window.clone(), next };
+        self.state.store(Self::key(file), self.variant, &moments_entry(header, moments), file.size)
     }
 }

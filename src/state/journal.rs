@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::State;
+use super::cache::Keys;
+use crate::format::DescentEntry;
 use crate::runtime::error::Result;
 use crate::runtime::hash::fingerprint;
-use crate::settings::Options;
+use crate::settings::Settings;
 use crate::solve::gradient::{Checkpoint, Journal};
 use crate::source::Dataset;
 use crate::tally::Tally;
@@ -28,34 +29,25 @@ pub struct Kept<'a> {
     due: Mutex<Instant>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Entry {
-    job: u128,
-    scores: Vec<(f64, f64)>,
-    is_searching: bool,
-    coefficients: Vec<(u64, f64)>,
-}
-
 impl State {
     pub fn journal(
         &self,
         dataset: &Dataset,
         encoding: &Encoding,
         tally: &Tally,
-        options: &Options,
+        settings: &Settings,
     ) -> Result<Kept<'_>> {
-        let mut names = vec![0; encoding.shape.first_indicator() + tally.indicators.len()];
-        encoding
-            .features(tally)
-            .for_each(|feature| names[feature.index] = xxh3_64(encoding.name(feature, tally).as_bytes()));
-        let (files, penalty) = (|| dataset.sources.iter().filter_map(|source| source.file.as_ref()), &options.penalty);
-        let rows = (
-            super::cache::recipe_of(encoding, &dataset.meaning, options)?,
-            &encoding.recipe.clock,
-            Vec::from_iter(files().map(|file| (&file.identity, &file.stamp))),
-        );
-        let job = fingerprint(&(rows, penalty.no_intercept, penalty.no_standardize, &penalty.lambda_grid));
-        let targets = encoding.recipe.targets.clone();
+        let Encoding { layout, recipe, .. } = encoding;
+        let mut names = vec![0; layout.feature_count(&tally.levels)];
+        for feature in layout.features(&tally.levels) {
+            names[feature.id] = xxh3_64(layout.name(feature, &tally.levels).as_bytes());
+        }
+        let files = || dataset.sources.iter().filter_map(|source| source.file.as_ref());
+        let stamps = Vec::from_iter(files().map(|file| (&file.identity, &file.stamp)));
+        let key = Keys::new(recipe, &dataset.meaning, &settings.reading)?.current;
+        let objective = (settings.goal.intercept, settings.standardizes, &settings.goal.grid);
+        let job = fingerprint(&(key, recipe.pass.flags(), stamps, objective));
+        let targets = recipe.pass.targets.clone();
         let limit = files().map(|file| file.size).sum::<u64>() / targets.len() as u64;
         Ok(Kept { state: self, targets, job, names, limit, due: Mutex::new(Instant::now()) })
     }
@@ -70,7 +62,7 @@ impl Kept<'_> {
 impl Journal for Kept<'_> {
     fn recall(&self, target: usize) -> Option<Checkpoint> {
         let subject = format!("the descent of {}", self.targets[target]);
-        let entry: Entry = self.state.load(self.key(target), 0, &subject, |body| body.take())?;
+        let entry: DescentEntry = self.state.load(self.key(target), 0, &subject, |body| body.take())?;
         let known = HashMap::<_, _, foldhash::fast::RandomState>::from_iter(entry.coefficients);
         let coefficients = self
             .names
@@ -96,7 +88,7 @@ impl Journal for Kept<'_> {
             self.state.store(
                 self.key(target),
                 0,
-                &Entry { job: self.job, scores, is_searching, coefficients },
+                &DescentEntry { job: self.job, scores, is_searching, coefficients },
                 self.limit,
             )?;
             // Saving takes at most a fortieth of the time.

@@ -104,11 +104,13 @@ impl Levels {
         }
     }
 
-    /// Replaces each code of a tile with its level's place in [`in_order`](Self::in_order).
-    pub fn replace_with_places(&self, codes: &mut [Vec<u32>]) {
-        for (codes, term) in codes.iter_mut().zip(&self.terms) {
-            for code in codes {
-                *code = term.places[*code as usize];
+    /// Extends `places`, which is by term and code, to all the levels of `other`. Each gets `of` its place in
+    /// [`in_order`](Self::in_order) here, if it has one.
+    pub fn extend_places<T>(&self, other: &Self, places: &mut Vec<Vec<T>>, of: impl Fn(Option<usize>) -> T) {
+        places.resize_with(other.terms.len(), Vec::new);
+        for (category, (term, places)) in other.terms.iter().zip(places).enumerate() {
+            for name in &term.names[places.len()..] {
+                places.push(of(self.find(Category(category), name).map(|level| self.place(level))));
             }
         }
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::encoding::Recipe;
 use super::function::Function;
 use super::matching::{fields_of, matching, single};
-use super::term::{ColumnId, Factor, Hashing, Role, Term, Terms};
+use super::term::{Factor, Hashing, Role, Term, Terms};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Columns, PassSettings, Settings};
@@ -73,7 +73,11 @@ pub fn choose(columns: &[Column], settings: &Settings, budget: Budget) -> Result
 
     // The options may spell a name in another letter case.
     let name = |column: usize| columns[column].name.clone();
-    let mut pass = PassSettings { targets: targets.into_iter().map(name).collect(), weight: weight.map(name), ..settings.pass.clone() };
+    let mut pass = PassSettings {
+        targets: targets.into_iter().map(name).collect(),
+        weight: weight.map(name),
+        ..settings.pass.clone()
+    };
     if let (Some(clock), Some(time)) = (&mut pass.clock, time) {
         clock.column = name(time);
     }
@@ -159,7 +163,12 @@ fn spelled_names(options: &Columns) -> HashSet<&str> {
 }
 
 /// Each column's own term is followed by its functions, and the products come last.
-fn write_terms(columns: &[Column], wishes: &[Wish], options: &Columns, budget: Budget) -> Result<(Terms, Vec<SkippedColumn>)> {
+fn write_terms(
+    columns: &[Column],
+    wishes: &[Wish],
+    options: &Columns,
+    budget: Budget,
+) -> Result<(Terms, Vec<SkippedColumn>)> {
     let spelled = spelled_names(options);
     let takes_all = options.features.is_empty();
     let of_every_number = Function::requested(options).into_iter().filter(|requested| requested.columns.is_none());
@@ -181,7 +190,8 @@ fn write_terms(columns: &[Column], wishes: &[Wish], options: &Columns, budget: B
                 None => Factor::plain(id, role),
             }));
             if role.is_scalar() {
-                let functions = of_every_number.iter().copied().chain(wish.functions.iter().map(|&(function, _)| function));
+                let functions =
+                    of_every_number.iter().copied().chain(wish.functions.iter().map(|&(function, _)| function));
                 terms.terms.extend(functions.map(|function| Term::applied(function, id)));
                 check_room(terms.terms.len(), budget)?;
             }
@@ -203,11 +213,10 @@ fn write_terms(columns: &[Column], wishes: &[Wish], options: &Columns, budget: B
 }
 
 fn add_products(terms: &mut Terms, budget: Budget) -> Result<()> {
-    let scalars: Vec<ColumnId> = terms.each_column().filter(|(_, column)| column.role.is_scalar()).map(|(id, _)| id).collect();
-    check_room(terms.terms.len() + scalars.len() * scalars.len().saturating_sub(1) / 2, budget)?;
-    for (place, &a) in scalars.iter().enumerate() {
-        terms.terms.extend(scalars[place + 1..].iter().map(|&b| Term::product(a, b)));
-    }
+    let scalars = terms.columns.iter().filter(|column| column.role.is_scalar()).count();
+    check_room(terms.terms.len() + scalars * scalars.saturating_sub(1) / 2, budget)?;
+    let products = terms.products();
+    terms.terms.extend(products);
     Ok(())
 }
 

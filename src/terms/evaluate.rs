@@ -37,14 +37,22 @@ pub(super) fn compute_terms<R: Real>(encoding: &Encoding, tile: &mut Tile) {
 fn columns_of_plain_product(encoding: &Encoding, term: &Term) -> Option<[usize; 2]> {
     let mut expressions = term.expressions();
     match (expressions.next()?, expressions.next()?, expressions.next()) {
-        (&Expression::Column(a), &Expression::Column(b), None) => Some([a, b].map(|column| encoding.tile_column(column))),
+        (&Expression::Column(a), &Expression::Column(b), None) => {
+            Some([a, b].map(|column| encoding.tile_column(column)))
+        }
         _ => None,
     }
 }
 
 /// Sets `product` to the value of a term in each row.
 #[inline(always)]
-pub(super) fn evaluate_term<R: Real>(encoding: &Encoding, term: &Term, numbers: &Block, rows: usize, product: &mut Vec<R>) {
+pub(super) fn evaluate_term<R: Real>(
+    encoding: &Encoding,
+    term: &Term,
+    numbers: &Block,
+    rows: usize,
+    product: &mut Vec<R>,
+) {
     let mut factor = Vec::new();
     for (place, expression) in term.expressions().enumerate() {
         let values = if place == 0 { &mut *product } else { &mut factor };

@@ -160,8 +160,10 @@ impl Layout {
             Feature { id: FeatureId(number), term, part }
         });
         let first_level = self.shape.first_indicator();
-        let indicators = sorted.into_iter().map(move |(level, place)| {
-            Feature { id: FeatureId(first_level + place), term, part: Part::Level(level) }
+        let indicators = sorted.into_iter().map(move |(level, place)| Feature {
+            id: FeatureId(first_level + place),
+            term,
+            part: Part::Level(level),
         });
         numbers.chain(indicators)
     }

@@ -24,6 +24,6 @@ pub use encoder::Encoder;
 pub use encoding::{Encoding, Recipe};
 pub use function::Function;
 pub use hints::{check_levels, hints};
-pub use layout::{FeatureId, Layout, MissingCount, Part, Place, Storage};
+pub use layout::{Feature, Layout, Part, Place, Storage};
 pub use matching::matching;
-pub use term::{Column, ColumnId, Expression, Factor, Hashing, Role, Term, TermId, Terms};
+pub use term::{ColumnId, Expression, Factor, Hashing, Role, Term, TermId, Terms};

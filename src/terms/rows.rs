@@ -62,7 +62,9 @@ impl RowFilter<'_> {
     }
 
     fn keep_weighted(&mut self, tile: &Tile) -> Result<()> {
-        let (Some(column), Some(name)) = (self.encoding.weight, &self.encoding.recipe.pass.weight) else { return Ok(()) };
+        let (Some(column), Some(name)) = (self.encoding.weight, &self.encoding.recipe.pass.weight) else {
+            return Ok(());
+        };
         let weights = tile.numbers.column(column);
         if let Some(row) = self.first_kept(|row| !(0.0..f64::INFINITY).contains(&weights[row])) {
             let fault = match weights[row] {
@@ -102,7 +104,9 @@ impl RowFilter<'_> {
 
     /// The kept rows in which a column is missing, or any element of it is.
     fn rows_without(&self, column: ColumnId, batch: &Batch) -> Result<Vec<u32>> {
-        let those = |is_missing: &dyn Fn(usize) -> bool| self.kept.iter().copied().filter(|&row| is_missing(row as usize)).collect();
+        let those = |is_missing: &dyn Fn(usize) -> bool| {
+            self.kept.iter().copied().filter(|&row| is_missing(row as usize)).collect()
+        };
         let tile = &batch.tile;
         match (&self.encoding.arrivals[column.index()], self.encoding.recipe.terms[column].role) {
             (Arrival::Numbers(columns), _) => {

@@ -130,7 +130,11 @@ pub enum Factor {
     /// An indicator for each value.
     Levels(ColumnId),
     /// An indicator for each of the buckets that the values are hashed into.
-    Buckets { column: ColumnId, count: u32, hashing: Hashing },
+    Buckets {
+        column: ColumnId,
+        count: u32,
+        hashing: Hashing,
+    },
 }
 
 impl Factor {
@@ -189,7 +193,9 @@ impl Term {
 
     /// The expressions of those of its factors that are numbers.
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.factors.iter().filter_map(|factor| if let Factor::Number(expression) = factor { Some(expression) } else { None })
+        self.factors
+            .iter()
+            .filter_map(|factor| if let Factor::Number(expression) = factor { Some(expression) } else { None })
     }
 
     /// Whether its values must be computed, as it is not a column as it is.
@@ -288,6 +294,14 @@ impl Terms {
             _ => 1,
         };
         self.terms.iter().flat_map(Term::expressions).map(power).max().unwrap_or(1)
+    }
+
+    /// The product of each two numeric columns.
+    pub fn products(&self) -> Vec<Term> {
+        let scalars =
+            Vec::from_iter(self.each_column().filter(|(_, column)| column.role.is_scalar()).map(|(id, _)| id));
+        let later = |place: usize| scalars[place + 1..].iter().copied();
+        scalars.iter().enumerate().flat_map(|(place, &a)| later(place).map(move |b| Term::product(a, b))).collect()
     }
 
     pub fn has_products(&self) -> bool {

@@ -69,7 +69,7 @@ fn target_section(model: &Model, index: usize, bins: &Bins, evaluation: Option<&
 fn introduction(model: &Model) -> String {
     let rows = counted(model.rows, "row");
     let features = counted(model.features.len() as u64, "feature");
-    let columns = counted(model.columns.len() as u64, "column");
+    let columns = counted(model.seen.len() as u64, "column");
     let solver = spelled(model.solver);
     let mut text = format!("{rows}; {features} from {columns}; fitted by ridge-stream's {solver} solver.");
     if model.targets.len() > TARGETS {

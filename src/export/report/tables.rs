@@ -118,9 +118,9 @@ fn lacking_in_training(model: &Model) -> Vec<Vec<String>> {
         let reason = column.reason.split(';').next().unwrap_or_default();
         rows.push(vec![name(&column.name), format!("skipped: {}", escape(reason))]);
     }
-    for column in model.columns.iter().filter(|column| column.missing > 0) {
+    for (column, seen) in model.terms.columns.iter().zip(&model.seen).filter(|(_, seen)| seen.missing > 0) {
         let remedy = if column.role.has_levels() { "a level of their own" } else { "filled with the mean" };
-        rows.push(vec![name(&column.name), format!("{}, {remedy}", counted(column.missing, "missing value"))]);
+        rows.push(vec![name(&column.name), format!("{}, {remedy}", counted(seen.missing, "missing value"))]);
     }
     rows
 }

@@ -3,9 +3,9 @@
 
 use indexmap::IndexMap;
 
-use super::dialect::literal;
-use super::{Dialect, Query};
-use crate::model::{Model, ModelColumn};
+use super::dialect::{Dialect, literal};
+use super::query::Query;
+use crate::model::Model;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time;
 use crate::settings::Decimal;
@@ -14,7 +14,7 @@ use crate::source::meaning::{
     Cell, EXACT_IN_DOUBLE, EXACT_IN_SINGLE, Holder, KnownLevels, MISSING_LEVEL, Meaning, Stored, Value,
     widened_from_single,
 };
-use crate::terms::Role;
+use crate::terms::{Factor, Role};
 
 const TEXT: Stored = Stored::Text(Holder::Typed);
 
@@ -30,7 +30,7 @@ enum Outcome {
 
 /// The cases of one column, each list in the order in which it is tried.
 pub struct Levels<'a> {
-    column: &'a ModelColumn,
+    pub names: &'a [String],
     /// Pairs of a condition and its outcome.
     first: Vec<(String, Outcome)>,
     /// An expression, and the literals that it is compared with.
@@ -72,15 +72,15 @@ struct Spellings<'a> {
 }
 
 impl<'a> Spellings<'a> {
-    fn of(column: &'a ModelColumn, probe: &Probe) -> Result<Self> {
+    fn of(names: &'a [String], role: Role, probe: &Probe) -> Result<Self> {
         let mut spellings = Self::default();
-        for (level, name) in column.levels.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+        for (level, name) in names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
             Dialect::check_text(name)?;
             let trimmed = trim_text(name);
             let by_value = match probe.known.value_of(name) {
                 Value::Boolean(truth) => probe.ask(&truth.to_string(), Stored::Boolean),
                 Value::Number(number) => spellings.add_number(number, trimmed, probe),
-                Value::Time(_) if column.role == Role::Category && name.contains(':') => {
+                Value::Time(_) if role == Role::Category && name.contains(':') => {
                     return Err(Error::input(
                         "portable SQL cannot match a timestamp as a level; export CSV, or fit without it",
                     ));
@@ -142,10 +142,12 @@ impl<'a> Spellings<'a> {
 
 impl<'a> Levels<'a> {
     /// Adds to `query` what the cases need to know of each row.
-    pub fn new(model: &Model, column: &'a ModelColumn, meaning: &Meaning, query: &mut Query) -> Result<Self> {
-        let numbers = column.levels.iter().map(String::as_str).zip(0..).collect();
-        let probe = Probe { known: model.known_levels(column), meaning, numbers };
-        let spellings = Spellings::of(column, &probe).map_err(|error| error.in_column(&column.name))?;
+    pub fn new(model: &'a Model, factor: &Factor, meaning: &Meaning, query: &mut Query) -> Result<Self> {
+        let column = &model.terms[factor.column()];
+        let names = model.level_names(factor);
+        let numbers = names.iter().map(String::as_str).zip(0..).collect();
+        let probe = Probe { known: model.known_levels(factor), meaning, numbers };
+        let spellings = Spellings::of(names, column.role, &probe).map_err(|error| error.in_column(&column.name))?;
         let dialect = query.dialect;
         let source = query.column(&column.name)?;
         let text = query.select(dialect.to_text(&source));
@@ -208,12 +210,12 @@ impl<'a> Levels<'a> {
         lookups.extend(number.map(|number| (number, numbers.collect())));
         lookups.retain(|(_, cases)| !cases.is_empty());
         let failure = dialect.fail(&format!("cannot tell which level of {} this is", column.name), &text);
-        Ok(Self { column, first, lookups, last, failure })
+        Ok(Self { names, first, lookups, last, failure })
     }
 
     /// The column's contribution to a prediction, given a coefficient for each of its levels.
     pub fn effect(&self, coefficients: &[f64]) -> String {
-        let missing = self.column.levels.iter().position(String::is_empty).map_or(0.0, |level| coefficients[level]);
+        let missing = self.names.iter().position(String::is_empty).map_or(0.0, |level| coefficients[level]);
         let case = |(when, outcome): (&String, &Outcome)| {
             let then = match *outcome {
                 Outcome::Level(level) => literal(coefficients[level]),

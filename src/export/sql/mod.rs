@@ -4,18 +4,19 @@
 
 mod dialect;
 mod levels;
+mod query;
 
 use std::collections::HashMap;
 
 pub use self::dialect::Dialect;
 use self::dialect::literal;
 use self::levels::Levels;
+use self::query::Query;
 use crate::model::{Model, Target};
 use crate::runtime::error::{Error, Result};
-use crate::settings::{Decimal, Reading, spelled};
+use crate::settings::{Reading, spelled};
 use crate::source::meaning::Meaning;
-use crate::source::meaning::numbers::MISSING_WORDS;
-use crate::terms::{Encoding, Part, Role, Storage};
+use crate::terms::{Expression, Factor, Place, Role};
 
 /// Databases limit how deep an expression goes, so long sums are bracketed in groups of this size.
 const GROUP: usize = 16;
@@ -39,79 +40,9 @@ impl SqlOptions {
     }
 }
 
-/// The inner `SELECT`.
-struct Query {
-    dialect: Dialect,
-    selected: Vec<String>,
-}
-
-impl Query {
-    /// A column of the table. SQLite takes a quoted name that it does not know for a string, unless it is qualified.
-    fn column(&self, name: &str) -> Result<String> {
-        Ok(format!("source.{}", self.dialect.name(name)?))
-    }
-
-    /// Selects `expression`, and returns the outer query's name for it.
-    fn select(&mut self, expression: String) -> String {
-        let alias = format!("v{}", self.selected.len() + 1);
-        self.selected.push(format!("{expression} AS {alias}"));
-        alias
-    }
-
-    fn is_missing_word(&self, trimmed: &str) -> String {
-        let words = MISSING_WORDS.map(|word| self.dialect.string(&word.to_lowercase()));
-        format!("LOWER({trimmed}) IN ({})", words.join(", "))
-    }
-
-    fn is_declared_word(&self, trimmed: &str, meaning: &Meaning) -> Result<Option<String>> {
-        meaning.missing_words.iter().try_for_each(|word| Dialect::check_text(word))?;
-        let words = Vec::from_iter(meaning.missing_words.iter().map(|word| self.dialect.string(word)));
-        Ok((!words.is_empty()).then(|| format!("{trimmed} IN ({})", words.join(", "))))
-    }
-
-    fn is_declared_number(number: &str, meaning: &Meaning) -> Option<String> {
-        let finite = meaning.missing_numbers.iter().copied().filter(|number| number.is_finite());
-        let numbers = Vec::from_iter(finite.map(literal));
-        (!numbers.is_empty()).then(|| format!("{number} IN ({})", numbers.join(", ")))
-    }
-
-    /// A numeric column as a double that is null where it is missing. NaN and infinity are judged by their text.
-    fn number(&mut self, name: &str, meaning: &Meaning) -> Result<String> {
-        let dialect = self.dialect;
-        let column = self.column(name)?;
-        let stored = dialect.stored_number(&column);
-        let text = dialect.to_text(&column);
-        let trimmed = dialect.trim(&text);
-        let spelled = match meaning.decimal() {
-            // A point may then mark thousands or a fraction, so text that has one is made no number.
-            Some(Decimal::Comma) => format!(
-                "CASE WHEN {} THEN REPLACE(REPLACE({trimmed}, '.', '?'), ',', '.') ELSE {trimmed} END",
-                dialect.is_text(&column)
-            ),
-            _ => trimmed.clone(),
-        };
-        let is_missing = [
-            Some(format!("{column} IS NULL")),
-            Some(self.is_missing_word(&trimmed)),
-            self.is_declared_word(&trimmed, meaning)?,
-        ];
-        let cases = [
-            format!("CASE WHEN ABS({stored}) < 1e308 THEN {stored}"),
-            format!("WHEN {} THEN NULL", Vec::from_iter(is_missing.into_iter().flatten()).join(" OR ")),
-            format!("WHEN LOWER({trimmed}) = 'true' THEN 1e0 WHEN LOWER({trimmed}) = 'false' THEN 0e0"),
-            format!("ELSE COALESCE({},", dialect.number_in(&spelled)),
-            format!("  {}) END", dialect.fail(&format!("this value of {name} is not a finite number"), &text)),
-        ];
-        let number = self.select(cases.join("\n      "));
-        Ok(match Self::is_declared_number(&number, meaning) {
-            Some(is_declared) => format!("CASE WHEN {is_declared} THEN NULL ELSE {number} END"),
-            None => number,
-        })
-    }
-}
-
-/// A column as the outer query uses it.
-enum Read<'a> {
+/// A term as the outer query uses it.
+enum TermSql<'a> {
+    /// A double, with the training mean where it is missing.
     Number(String),
     Levels(Levels<'a>),
 }
@@ -143,7 +74,7 @@ impl Model {
                 Error::options("the output has a column of this name already; leave it out of --keep").in_column(name)
             );
         }
-        check_distinct(self.columns.iter().map(|column| &column.name), dialect)?;
+        check_distinct(self.terms.columns.iter().map(|column| &column.name), dialect)?;
         check_distinct(options.keep.iter().chain(&predictions), dialect)?;
 
         let meaning = Meaning::new(&Reading::default(), &self.reading);
@@ -152,21 +83,10 @@ impl Model {
         for name in &options.keep {
             results.push(format!("{} AS {}", query.select(query.column(name)?), dialect.name(name)?));
         }
-        let mut columns = Vec::new();
-        for column in &self.columns {
-            columns.push(match column.role {
-                Role::Number => Read::Number(query.number(&column.name, &meaning)?),
-                Role::Text | Role::Category => Read::Levels(Levels::new(self, column, &meaning, &mut query)?),
-                role => {
-                    let message =
-                        format!("portable SQL cannot express a {}; export CSV, or fit without it", role.describe());
-                    return Err(Error::input(message).in_column(&column.name));
-                }
-            });
-        }
+        let terms = self.terms_in_sql(&mut query, &meaning)?;
         for (target, name) in self.targets.iter().zip(predictions) {
             let name = if self.targets.len() == 1 { name } else { dialect.name(&name)? };
-            results.push(format!("{} AS {name}", self.sum_of_terms(target, &columns, dialect)));
+            results.push(format!("{} AS {name}", sum_of_terms(target, &terms, dialect)));
         }
         if query.selected.is_empty() {
             query.select("1".into());
@@ -180,35 +100,70 @@ impl Model {
         ))
     }
 
-    fn sum_of_terms(&self, target: &Target, columns: &[Read], dialect: Dialect) -> String {
-        let encoding = Encoding::new(self.recipe(), Storage::Sparse, usize::MAX);
-        let mut terms = vec![dialect.to_double(&literal(target.intercept))];
-        let mut last_category = None;
-        for (place, feature) in encoding.features(&self.levels()).enumerate() {
-            let coefficient = target.coefficients[place];
-            let factors = match (&columns[feature.term], feature.part) {
-                (Read::Levels(levels), _) => {
-                    if last_category.replace(feature.term) != Some(feature.term) {
-                        terms.push(levels.effect(&target.coefficients[place..]));
+    /// Each term in SQL. What they need of the table is added to `query`.
+    fn terms_in_sql(&self, query: &mut Query, meaning: &Meaning) -> Result<Vec<TermSql<'_>>> {
+        let layout = self.layout();
+        // Each numeric column is read once, when a term first needs it.
+        let mut numbers: Vec<Option<String>> = vec![None; self.terms.columns.len()];
+        let mut terms = Vec::new();
+        for (id, term) in self.terms.each_term() {
+            let mut factors = Vec::new();
+            for factor in &term.factors {
+                let column = &self.terms[factor.column()];
+                match factor {
+                    Factor::Number(expression) if column.role == Role::Number => {
+                        let number = match &mut numbers[factor.column().index()] {
+                            Some(number) => number,
+                            unread => unread.insert(query.number(&column.name, meaning)?),
+                        };
+                        factors.push(expression_in_sql(expression, number, &column.name, query.dialect));
                     }
-                    continue;
+                    Factor::Levels(_) => terms.push(TermSql::Levels(Levels::new(self, factor, meaning, query)?)),
+                    _ => {
+                        let kind = self.terms.describe(factor);
+                        let message = format!("portable SQL cannot express a {kind}; export CSV, or fit without it");
+                        return Err(Error::input(message).in_column(&column.name));
+                    }
                 }
-                _ if coefficient == 0.0 => continue,
-                (Read::Number(number), Part::Power(power)) => vec![number.as_str(); power as usize],
-                (Read::Number(number), Part::Product(other)) => match &columns[other as usize] {
-                    Read::Number(other) => vec![number.as_str(), other],
-                    Read::Levels(_) => unreachable!("only numbers are multiplied"),
-                },
-                (Read::Number(_), Part::Element(_) | Part::Level(_)) => {
-                    unreachable!("a number has only powers and products")
-                }
-            };
-            let fill = self.fills[feature.index];
-            terms.push(format!("{} * COALESCE({}, {})", literal(coefficient), factors.join(" * "), literal(fill)));
+            }
+            if let Place::Dense(features) = layout.place(id) {
+                let mean = literal(self.means[features.start]);
+                terms.push(TermSql::Number(format!("COALESCE({}, {mean})", factors.join(" * "))));
+            }
         }
-        while terms.len() > GROUP {
-            terms = terms.chunks(GROUP).map(|group| format!("({})", group.join("\n    + "))).collect();
-        }
-        terms.join("\n    + ")
+        Ok(terms)
     }
+}
+
+/// An expression of the column `name`, which is `number` in the outer query.
+fn expression_in_sql(expression: &Expression, number: &str, name: &str, dialect: Dialect) -> String {
+    let Expression::Apply(function, argument) = expression else { return number.to_owned() };
+    let argument = expression_in_sql(argument, number, name, dialect);
+    let value = function.sql(&argument);
+    let Some(is_undefined) = function.sql_is_undefined(&argument) else { return format!("({value})") };
+    let message = format!("{} is not defined for this value", function.name(name));
+    format!("CASE WHEN {is_undefined} THEN {} ELSE {value} END", dialect.fail(&message, &dialect.to_text(number)))
+}
+
+fn sum_of_terms(target: &Target, terms: &[TermSql], dialect: Dialect) -> String {
+    let mut summands = vec![dialect.to_double(&literal(target.intercept))];
+    let mut coefficients = &target.coefficients[..];
+    for term in terms {
+        match term {
+            TermSql::Number(value) => {
+                if coefficients[0] != 0.0 {
+                    summands.push(format!("{} * {value}", literal(coefficients[0])));
+                }
+                coefficients = &coefficients[1..];
+            }
+            TermSql::Levels(levels) => {
+                summands.push(levels.effect(coefficients));
+                coefficients = &coefficients[levels.names.len()..];
+            }
+        }
+    }
+    while summands.len() > GROUP {
+        summands = summands.chunks(GROUP).map(|group| format!("({})", group.join("\n    + "))).collect();
+    }
+    summands.join("\n    + ")
 }

@@ -140,7 +140,7 @@ pub(super) fn cut(tile: &Tile, shape: Shape, shelf: &Shelf, chunks: &mut Vec<Chu
     let mut by_row = vec![0.0; tile.rows * numbers];
     transpose(tile.numbers.values(), tile.numbers.stride(), (numbers, tile.rows), &mut by_row, numbers);
 
-    let is_in_first_fold = |row: usize| tile.folds.get(row) == Some(&0);
+    let is_in_first_fold = |row: usize| tile.keys.get(row) == Some(&0);
     for is_held_out in [false, true] {
         let members: Vec<usize> = (0..tile.rows).filter(|&row| is_in_first_fold(row) == is_held_out).collect();
         if members.is_empty() {
@@ -184,11 +184,14 @@ pub(super) struct Buffers {
 }
 
 impl Chunk {
-    /// Turns each row's codes into sparse entries. `indicators` has the indicator of each code.
-    pub(super) fn place_levels(&mut self, shape: Shape, indicators: &[usize], shelf: &Shelf) -> Result<()> {
+    /// Turns each row's codes into sparse entries. `places` gives each level, by term and code, its place among all.
+    pub(super) fn place_levels(&mut self, shape: Shape, places: &[Vec<usize>], shelf: &Shelf) -> Result<()> {
         let codes = std::mem::take(&mut self.codes);
-        let features: Vec<u32> =
-            codes.into_iter().map(|code| (shape.sparse + indicators[code as usize]) as u32).collect();
+        let features: Vec<u32> = codes
+            .into_iter()
+            .zip(places.iter().cycle())
+            .map(|(code, places)| (shape.sparse + places[code as usize]) as u32)
+            .collect();
         let rows: Vec<u16> = (0..features.len()).map(|k| (k / shape.categories) as u16).collect();
         self.levels = Striped::new(&rows, &features, &[], shelf)?;
         Ok(())

@@ -31,8 +31,8 @@ impl Intake {
     }
 
     /// Gives a chunk's levels the numbers that they have in the whole input.
-    pub fn renumber(&self, chunk: &mut Chunk, indicators: &[usize]) -> Result<()> {
-        chunk.place_levels(self.shape, indicators, &self.shelf)
+    pub fn renumber(&self, chunk: &mut Chunk, places: &[Vec<usize>]) -> Result<()> {
+        chunk.place_levels(self.shape, places, &self.shelf)
     }
 
     /// Centres the dense columns and imputes their missing values. From now on at most `room` bytes stay in memory.

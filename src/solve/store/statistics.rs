@@ -6,7 +6,7 @@ use super::products::{Aligned, Columns, per_row, scatter};
 use super::{STRIPES, Store, View};
 use crate::kernel::Double;
 use crate::runtime::error::{Error, Result};
-use crate::solve::{Design, Goal, Sample, Solution};
+use crate::solve::{Design, Goal, Sample, Solution, intercept};
 
 /// Sums over the stored values of one feature or target.
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -106,7 +106,7 @@ pub struct Statistics {
     pub offsets: Vec<f64>,
     /// Σw(x − offset)². It is 0 for just those features that take no part.
     pub squares: Vec<f64>,
-    /// s for each dense feature. Every other has 1.
+    /// The penalty scales. They stop after the dense features if every other has 1.
     pub scales: Vec<f64>,
     pub target_offsets: Vec<f64>,
     pub target_squares: Vec<f64>,
@@ -152,8 +152,13 @@ impl Statistics {
             return Err(Error::input("a vector's values have a spread past 1e140; rescale them"));
         }
 
-        let scale = |j: usize| if design.standardised[j] && spreads[j] > 0.0 { spreads[j] } else { 1.0 };
-        let scales = (0..space.dense).map(scale).collect();
+        let mut scales = Vec::from_iter((0..space.dense).map(|j| design.penalty_scale(j, spreads[j])));
+        if !design.penalty_factors.is_empty() {
+            scales.resize(space.size(), 1.0);
+            for feature in space.dense..space.features {
+                scales[space.position(feature)] = design.penalty_scale(feature, 0.0);
+            }
+        }
         let means =
             if goal.intercept { None } else { Some(totals.features.iter().map(|sums| sums.sum / weight).collect()) };
         let sample = Sample::new(rows as u64, [weight, square_weight, log_weight], design, goal);
@@ -201,13 +206,15 @@ impl Statistics {
 
     /// The intercept that goes with these coefficients, which are by position: ȳ − Σθⱼx̄ⱼ, in double-double.
     pub fn intercept(&self, store: &Store, target: usize, theta: &[f64]) -> f64 {
-        let mut intercept = store.centres[store.space.dense + target] + self.target_offsets[target].into();
-        for (position, &coefficient) in theta.iter().enumerate() {
-            let mean = stored_centre(store, position) + self.offsets[position].into();
-            intercept -= mean * coefficient.into();
+        if self.sample.intercept == 0.0 {
+            return 0.0;
         }
-        // Adding zero turns −0 into 0.
-        self.sample.intercept * intercept.high + 0.0
+        let target_mean = store.centres[store.space.dense + target] + self.target_offsets[target].into();
+        let mean = |position: usize| stored_centre(store, position) + self.offsets[position].into();
+        intercept(
+            target_mean,
+            theta.iter().enumerate().map(|(position, &coefficient)| (coefficient.into(), mean(position))),
+        )
     }
 
     /// The variance of each column's contribution to the prediction: Σw·c²/Σw, where c = Σθⱼ(xⱼ − x̄ⱼ)

@@ -1,0 +1,63 @@
+//! What each solver can do, and what `auto` means for it.
+
+use crate::runtime::error::{Error, Result};
+use crate::settings::Solver::{ClosedForm, Dual, Gradient};
+use crate::settings::{Goal, Method, Rule, Settings, Solver, spelled};
+
+const EXACT: &[Solver] = &[ClosedForm, Dual];
+
+/// What an input offers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rows {
+    Replayable,
+    /// A pipe or a stream.
+    Once,
+    /// Moments, and no rows.
+    Moments,
+}
+
+/// The objective for `solver`, or the reason why it cannot honour the options on these rows.
+pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows) -> Result<Goal> {
+    let mut goal = settings.goal.clone();
+    if goal.is_auto {
+        goal.rule = Rule::By(match solver {
+            Dual => Method::Loo,
+            Gradient => Method::Holdout,
+            // The evidence cannot score a lambda of 0.
+            _ if goal.allows_zero() => Method::Gcv,
+            _ => Method::Evidence,
+        });
+    }
+    let needs = |is_asked: bool, option: &str, able: &[Solver]| {
+        if !is_asked || able.contains(&solver) {
+            return Ok(());
+        }
+        let able = Vec::from_iter(able.iter().map(|&solver| spelled(solver))).join(" or ");
+        Err(Error::options(format!(
+            "the {} solver cannot honour {option}; drop that, or give --solver {able}",
+            spelled(solver)
+        )))
+    };
+    needs(goal.l1.is_some(), "--l1", &[ClosedForm])?;
+    needs(goal.posterior, "--posterior", &[ClosedForm])?;
+    needs(goal.is_by(Method::Cv), "--lambda cv", &[ClosedForm])?;
+    needs(goal.is_by(Method::Gcv), "--lambda gcv", EXACT)?;
+    needs(goal.is_by(Method::Loo), "--lambda loo", EXACT)?;
+    needs(goal.is_by(Method::Evidence), "--lambda evidence", EXACT)?;
+    needs(goal.is_by(Method::Holdout), "--lambda holdout", &[Gradient])?;
+    needs(matches!(goal.rule, Rule::Df(_)), "--df", EXACT)?;
+    needs(matches!(goal.rule, Rule::MaxNorm(_)), "--max-norm", EXACT)?;
+    needs(goal.allows_zero(), "a lambda of 0", EXACT)?;
+    needs(settings.is_precise, "--precise", EXACT)?;
+    needs(rows == Rows::Moments, "moments as its input", &[ClosedForm])?;
+
+    if rows != Rows::Replayable && solver == ClosedForm && goal.is_by(Method::Loo) {
+        return Err(Error::options(
+            "--lambda loo reads the rows twice, and this input cannot be; name files of rows, or give --lambda evidence or --lambda gcv",
+        ));
+    }
+    if rows != Rows::Replayable && settings.state.is_some() {
+        return Err(Error::options("--state keeps the moments of files of rows; name such files, or drop it"));
+    }
+    Ok(goal)
+}

@@ -1,0 +1,65 @@
+//! What a run works with, and what it ends in.
+
+use super::plan::Planner;
+use super::summary::Summary;
+use crate::model::{Model, Solved};
+use crate::pass::Pass;
+use crate::runtime::error::Result;
+use crate::runtime::workers::Workers;
+use crate::scan::Scan;
+use crate::settings::Settings;
+use crate::source::Dataset;
+use crate::source::meaning::Conventions;
+use crate::state::State;
+use crate::terms::{Choice, Encoding};
+
+/// A fit to rows, while it is under way.
+pub struct Run<'a> {
+    pub dataset: &'a Dataset<'a>,
+    pub settings: &'a Settings,
+    pub planner: &'a Planner<'a>,
+    pub workers: &'a Workers,
+    pub state: Option<&'a State>,
+}
+
+impl<'a> Run<'a> {
+    pub fn pass(&self, encoding: &'a Encoding) -> Pass<'a> {
+        Pass { dataset: self.dataset, encoding, workers: self.workers, budget: self.workers.budget }
+    }
+}
+
+/// A fitted model, and the account of its run.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Fit {
+    /// The model.
+    pub model: Model,
+    /// What the run read, chose and noticed.
+    pub summary: Summary,
+    /// The moments of the rows, if the closed form was used. More rows can be merged in.
+    pub scan: Option<Scan>,
+    /// Each feature's standard deviation.
+    pub(crate) spreads: Vec<f64>,
+}
+
+impl Fit {
+    /// `sources` has a hash of each file's moments.
+    pub(super) fn new(
+        solved: Solved,
+        choice: &Choice,
+        conventions: &Conventions,
+        sources: Vec<u128>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let (model, spreads) = Model::new(&solved, choice, conventions, settings)?;
+        let summary = Summary::new(&solved, &model, choice);
+        let scan = solved.moments.map(|moments| Scan {
+            choice: Choice { recipe: solved.encoding.recipe, ..choice.clone() },
+            flags: settings.given_flags.clone(),
+            sources,
+            moments,
+            conventions: conventions.clone(),
+        });
+        Ok(Self { model, summary, scan, spreads })
+    }
+}

@@ -1,0 +1,38 @@
+//! The entries of a state folder. Only the moments in them differ between versions 1 and 2.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::envelope::Envelope;
+use super::moments::StoredMoments;
+use crate::kernel::Real;
+use crate::moments::Moments;
+
+pub const ENTRY: Envelope = Envelope { magic: b"\x89RSSTAT\n", version: 2 };
+
+/// What comes before one file's moments.
+#[derive(Serialize, Deserialize)]
+pub struct MomentsHeader {
+    /// Stands for all that shapes the moments, but the window and the file.
+    pub key: u128,
+    pub stamp: String,
+    pub window: Range<f64>,
+    /// In a checkpoint, the first unit that is not accumulated yet.
+    pub next: Option<usize>,
+}
+
+pub fn moments_entry<R: Real>(header: MomentsHeader, moments: &Moments<R>) -> impl Serialize {
+    (header, StoredMoments::of(moments))
+}
+
+/// Gradient descent's progress on one target.
+#[derive(Serialize, Deserialize)]
+pub struct DescentEntry {
+    /// Stands for the rows and the objective that the scores belong to.
+    pub job: u128,
+    pub scores: Vec<(f64, f64)>,
+    pub is_searching: bool,
+    /// Each with the hash of its feature's name.
+    pub coefficients: Vec<(u64, f64)>,
+}

@@ -1,0 +1,140 @@
+//! The head of a `.moments` file: all that it holds but the moments.
+
+use std::ops::Range;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use super::terms::{StoredTerms, require};
+use crate::moments::Precision;
+use crate::runtime::error::Result;
+use crate::scan::Scan;
+use crate::settings::{Clock, Flag, Folds, Missing, PassSettings, ReadingSettings};
+use crate::source::meaning::Conventions;
+use crate::terms::{Choice, Recipe, SkippedColumn};
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StoredMissing {
+    Mean,
+    Drop,
+    Error,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredClock {
+    column: String,
+    since: Option<f64>,
+    until: Option<f64>,
+    half_life: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredFolds {
+    count: u16,
+    column: Option<String>,
+    seed: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ScanHead {
+    pub terms: StoredTerms,
+    pub targets: Vec<String>,
+    pub weight: Option<String>,
+    pub missing: StoredMissing,
+    pub clock: Option<StoredClock>,
+    pub folds: Option<StoredFolds>,
+    /// Each skipped column's name, and the reason.
+    pub skipped: Vec<(String, String)>,
+    pub is_guessed: bool,
+    pub flags: Vec<Flag>,
+    pub conventions: Conventions,
+    pub sources: Vec<u128>,
+    pub is_precise: bool,
+}
+
+impl From<Missing> for StoredMissing {
+    fn from(missing: Missing) -> Self {
+        match missing {
+            Missing::Mean => Self::Mean,
+            Missing::Drop => Self::Drop,
+            Missing::Error => Self::Error,
+        }
+    }
+}
+
+impl StoredClock {
+    pub fn new(column: String, window: &Range<f64>, half_life: Option<f64>) -> Self {
+        let bound = |time: f64| time.is_finite().then_some(time);
+        Self { column, since: bound(window.start), until: bound(window.end), half_life }
+    }
+}
+
+impl StoredFolds {
+    pub fn of(folds: &Folds) -> Self {
+        Self { count: folds.count, column: folds.column.clone(), seed: folds.seed }
+    }
+}
+
+/// The reading options among stored flags.
+pub fn reading_of(flags: &[Flag]) -> ReadingSettings {
+    let flag = |wanted: &str| flags.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str());
+    ReadingSettings {
+        delimiter: flag("--delimiter").and_then(|byte| byte.parse().ok()),
+        encoding: flag("--encoding").and_then(|label| label.parse().ok()),
+        decimal: flag("--decimal").and_then(|mark| ValueEnum::from_str(mark, false).ok()),
+        date_order: flag("--date-order").and_then(|order| ValueEnum::from_str(order, false).ok()),
+        na_values: flag("--na-values").into_iter().flat_map(|words| words.split(',')).map(str::to_owned).collect(),
+    }
+}
+
+impl ScanHead {
+    pub fn of(scan: &Scan) -> Self {
+        let Choice { recipe: Recipe { terms, pass }, skipped, is_guessed } = &scan.choice;
+        Self {
+            terms: StoredTerms::of(terms),
+            targets: pass.targets.clone(),
+            weight: pass.weight.clone(),
+            missing: pass.missing.into(),
+            clock: pass
+                .clock
+                .as_ref()
+                .map(|clock| StoredClock::new(clock.column.clone(), &clock.window, clock.half_life)),
+            folds: pass.folds.as_ref().map(StoredFolds::of),
+            skipped: skipped.iter().map(|column| (column.name.clone(), column.reason.clone())).collect(),
+            is_guessed: *is_guessed,
+            flags: scan.flags.clone(),
+            conventions: scan.conventions.clone(),
+            sources: scan.sources.clone(),
+            is_precise: scan.is_precise(),
+        }
+    }
+
+    /// The scan that has this head, and the moments that `moments_for` gives for its recipe.
+    pub fn restored(self, moments_for: impl FnOnce(&Recipe) -> Result<Precision>) -> Result<Scan> {
+        let clock = |StoredClock { column, since, until, half_life }| Clock {
+            column,
+            window: since.unwrap_or(f64::NEG_INFINITY)..until.unwrap_or(f64::INFINITY),
+            half_life,
+        };
+        let pass = PassSettings {
+            targets: self.targets,
+            weight: self.weight,
+            missing: match self.missing {
+                StoredMissing::Mean => Missing::Mean,
+                StoredMissing::Drop => Missing::Drop,
+                StoredMissing::Error => Missing::Error,
+            },
+            clock: self.clock.map(clock),
+            folds: self.folds.map(|StoredFolds { count, column, seed }| Folds { count, column, seed }),
+            reading: reading_of(&self.flags),
+        };
+        require(!pass.targets.is_empty() && pass.folds.as_ref().is_none_or(|folds| folds.count >= 2))?;
+        require(pass.half_life().is_none_or(|span| span > 0.0 && span.is_finite()))?;
+        let recipe = Recipe { terms: self.terms.restored()?.into(), pass };
+        let moments = moments_for(&recipe)?;
+        let skipped = self.skipped.into_iter().map(|(name, reason)| SkippedColumn { name, reason }).collect();
+        let choice = Choice { recipe, skipped, is_guessed: self.is_guessed };
+        Ok(Scan { choice, flags: self.flags, sources: self.sources, moments, conventions: self.conventions })
+    }
+}

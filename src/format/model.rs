@@ -1,0 +1,257 @@
+//! The model's JSON file. Version 2 is version 1 with more optional keys, so one struct reads both.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::terms::{StoredColumn, StoredFactor, StoredRole, StoredTerms, require};
+use crate::model::{Model, Seen, Target, Training};
+use crate::output::{Output, check_not_data};
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::settings::{Reading, Solver};
+use crate::source::blob::Found;
+use crate::source::meaning::Conventions;
+use crate::tally::Skipped;
+use crate::terms::SkippedColumn;
+
+const FORMAT: &str = "ridge-stream-model";
+const VERSION: u64 = 2;
+/// A model with more features than this is written without indentation.
+const READABLE: usize = 2000;
+
+/// The keys that every version has.
+#[derive(Deserialize)]
+struct Head {
+    format: String,
+    version: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredModel<'a> {
+    format: String,
+    version: u64,
+    rows: u64,
+    solver: Solver,
+    features: Cow<'a, [String]>,
+    targets: Cow<'a, [Target]>,
+    columns: Vec<ModelColumn<'a>>,
+    degree: u32,
+    interactions: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    terms: Option<Vec<Vec<StoredFactor>>>,
+    fills: Cow<'a, [f64]>,
+    has_intercept: bool,
+    standardized: bool,
+    weight: Option<String>,
+    time_column: Option<String>,
+    #[serde(default, skip_serializing_if = "Conventions::is_empty")]
+    reading: Conventions,
+    training: StoredTraining,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    demo: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ModelColumn<'a> {
+    name: String,
+    role: StoredRole,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    hashes_spelling: bool,
+    missing: u64,
+    #[serde(default, skip_serializing_if = "<[String]>::is_empty")]
+    levels: Cow<'a, [String]>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredTraining {
+    rows_skipped: Skipped,
+    columns_skipped: Vec<SkippedColumn>,
+    rank: Option<usize>,
+    spectrum: Vec<(usize, f64)>,
+}
+
+impl<'a> StoredModel<'a> {
+    fn of(model: &'a Model) -> Self {
+        let StoredTerms { columns, degree, interactions, terms } = StoredTerms::of(&model.terms);
+        let column = |(StoredColumn { name, role, hashes_spelling }, seen): (StoredColumn, &'a Seen)| ModelColumn {
+            name,
+            role,
+            hashes_spelling,
+            missing: seen.missing,
+            levels: Cow::Borrowed(&seen.levels),
+        };
+        let Training { rows_skipped, columns_skipped, rank, spectrum } = model.training.clone();
+        Self {
+            format: FORMAT.into(),
+            version: VERSION,
+            rows: model.rows,
+            solver: model.solver,
+            features: Cow::Borrowed(&model.features),
+            targets: Cow::Borrowed(&model.targets),
+            columns: columns.into_iter().zip(&model.seen).map(column).collect(),
+            degree,
+            interactions,
+            terms,
+            fills: Cow::Borrowed(&model.means),
+            has_intercept: model.has_intercept,
+            standardized: model.standardized,
+            weight: model.weight.clone(),
+            time_column: model.time_column.clone(),
+            reading: model.reading.clone(),
+            training: StoredTraining { rows_skipped, columns_skipped, rank, spectrum },
+            demo: model.demo,
+        }
+    }
+
+    fn restored(self) -> Result<Model> {
+        check_head(&Head { format: self.format, version: self.version })?;
+        let mut terms = StoredTerms {
+            columns: Vec::new(),
+            degree: self.degree,
+            interactions: self.interactions,
+            terms: self.terms,
+        };
+        let mut seen = Vec::new();
+        for ModelColumn { name, role, hashes_spelling, missing, levels } in self.columns {
+            terms.columns.push(StoredColumn { name, role, hashes_spelling });
+            seen.push(Seen { missing, levels: levels.into_owned() });
+        }
+        if self.version == 1 {
+            terms.migrate_from_v1();
+        }
+        let StoredTraining { rows_skipped, columns_skipped, rank, spectrum } = self.training;
+        let model = Model {
+            rows: self.rows,
+            solver: self.solver,
+            features: self.features.into_owned(),
+            targets: self.targets.into_owned(),
+            terms: Arc::new(terms.restored()?),
+            seen,
+            means: self.fills.into_owned(),
+            has_intercept: self.has_intercept,
+            standardized: self.standardized,
+            weight: self.weight,
+            time_column: self.time_column,
+            reading: self.reading,
+            training: Training { rows_skipped, columns_skipped, rank, spectrum },
+            demo: self.demo,
+        };
+        check_parts(&model)?;
+        Ok(model)
+    }
+}
+
+fn not_a_model(cause: impl std::fmt::Display) -> Error {
+    Error::input(format!("this is not a whole ridge-stream model ({cause}); fit one, or restore it"))
+}
+
+fn check_head(&Head { ref format, version }: &Head) -> Result<()> {
+    if format != FORMAT || version == 0 {
+        return Err(not_a_model("another format"));
+    }
+    if version > VERSION {
+        return Err(Error::input(format!(
+            "the model's format is version {version}, newer than the {VERSION} that this release reads; upgrade ridge-stream"
+        )));
+    }
+    Ok(())
+}
+
+/// Fails unless a model's parts line up, as everything that uses it assumes.
+fn check_parts(model: &Model) -> Result<()> {
+    let count = model.features.len();
+    let layout = model.layout();
+    let mut levels = 0;
+    for (_, factor) in layout.categories() {
+        let names = model.level_names(factor);
+        require(HashSet::<_>::from_iter(names).len() == names.len())?;
+        levels += names.len();
+    }
+    require(layout.shape.dense == model.means.len() && layout.shape.first_indicator().saturating_add(levels) == count)?;
+    require(!model.targets.is_empty())?;
+    for target in &model.targets {
+        require(target.std_errors.iter().chain([&target.coefficients]).all(|values| values.len() == count))?;
+        require(target.insight.features.iter().all(|leading| leading.feature < count))?;
+        if let Some(intervals) = &target.intervals {
+            require(intervals.factor.iter().chain([&intervals.centres]).all(|values| values.len() == count))?;
+            require(intervals.freedom > 0.0 && target.noise_variance.is_some())?;
+        }
+    }
+    Ok(())
+}
+
+impl Serialize for Model {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        StoredModel::of(self).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Model {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        StoredModel::deserialize(deserializer)?.restored().map_err(serde::de::Error::custom)
+    }
+}
+
+impl Model {
+    /// How a model's file starts.
+    pub(crate) const START: &[u8] = b"{";
+
+    /// Writes the model's file atomically. `path` may be an `s3://` address.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref().display().to_string();
+        check_not_data(&path, Self::START, &Reading::default())?;
+        Output::create(&path, &Reading::default())?.finish(|writer| self.write(writer))
+    }
+
+    /// Reads a model's file. `path` may be an `s3://` address.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read(
+            &Self::locate(&path.as_ref().display().to_string(), &Reading::default())?,
+            Budget::new(Some(usize::MAX)),
+        )
+    }
+
+    /// Writes the model as JSON.
+    pub fn write(&self, mut writer: impl Write) -> Result<()> {
+        let has_matrix = self.targets.iter().any(|target| target.covariance.is_some());
+        let written = match self.features.len().pow(if has_matrix { 2 } else { 1 }) <= READABLE {
+            true => serde_json::to_writer_pretty(&mut writer, self),
+            false => serde_json::to_writer(&mut writer, self),
+        };
+        written.map_err(std::io::Error::from)?;
+        Ok(writer.write_all(b"\n")?)
+    }
+
+    /// Reads a model from its JSON.
+    pub fn from_json(bytes: &[u8]) -> Result<Self> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        match serde_json::from_slice::<StoredModel>(bytes) {
+            Ok(stored) => stored.restored(),
+            Err(error) => {
+                // A later version need not have these keys.
+                if let Ok(head) = serde_json::from_slice(bytes) {
+                    check_head(&head)?;
+                }
+                Err(not_a_model(error))
+            }
+        }
+    }
+
+    pub(crate) fn locate(path: &str, reading: &Reading) -> Result<Found> {
+        crate::source::find_one(path, reading)?
+            .ok_or_else(|| Error::new(ErrorKind::Io, "no model file is there; check the path").in_file(path))
+    }
+
+    pub(crate) fn read(file: &Found, budget: Budget) -> Result<Self> {
+        let read = || {
+            budget.reserve((file.size as usize).saturating_mul(4), "reading this model")?;
+            Self::from_json(&file.open()?.bytes(0..file.size)?)
+        };
+        read().map_err(|error| error.in_file(&file.name))
+    }
+}

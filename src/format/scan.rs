@@ -1,0 +1,82 @@
+//! `.moments` files. Version 2 holds a head as JSON text, which can gain optional keys, and then the moments.
+
+use super::envelope::{Body, Envelope};
+use super::head::ScanHead;
+use super::moments::StoredMoments;
+use super::v1;
+use crate::kernel::Real;
+use crate::moments::{Moments, Precision};
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, Result};
+use crate::scan::Scan;
+use crate::source::blob::{Found, Location};
+use crate::terms::Recipe;
+
+const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 2 };
+/// A file's bytes, its stored structs and its moments are in memory at once.
+const COPIES: usize = 3;
+
+/// Reads the next values of `body` as moments that were made with `recipe`.
+pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -> Result<Moments<R>> {
+    let stored = if body.version == 1 { v1::take_moments(body)? } else { body.take()? };
+    stored.restored(recipe, budget)
+}
+
+impl Scan {
+    /// How a `.moments` file starts.
+    pub(crate) const MAGIC: &[u8] = FORMAT.magic;
+
+    /// The bytes of its `.moments` file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let head = serde_json::to_string(&ScanHead::of(self)).map_err(Error::input)?;
+        match &self.moments {
+            Precision::Plain(moments) => FORMAT.seal(&(head, StoredMoments::of(moments))),
+            Precision::Precise(moments) => FORMAT.seal(&(head, StoredMoments::of(moments))),
+        }
+    }
+
+    /// Reads the bytes of a `.moments` file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::read(bytes, Budget::new(None))
+    }
+
+    fn read(bytes: &[u8], budget: Budget) -> Result<Self> {
+        let mut body = FORMAT.open(bytes)?;
+        let head = match body.version {
+            1 => v1::take_head(&mut body)?,
+            _ => serde_json::from_str(&body.take::<String>()?).map_err(Error::damaged)?,
+        };
+        if head.is_precise {
+            head.restored(|recipe| Ok(Precision::Precise(take_moments(&mut body, recipe, budget)?)))
+        } else {
+            head.restored(|recipe| Ok(Precision::Plain(take_moments(&mut body, recipe, budget)?)))
+        }
+    }
+
+    /// Whether the files are `.moments` files, going by the first.
+    pub(crate) fn is_among(files: &[Found]) -> Result<bool> {
+        let Some(file) = files.first().filter(|file| !matches!(file.location, Location::Pipe(_))) else {
+            return Ok(false);
+        };
+        let head = || file.open()?.bytes(0..file.size.min(Self::MAGIC.len() as u64));
+        Ok(file.name.ends_with(".moments") || head().map_err(|error| error.in_file(&file.name))? == Self::MAGIC)
+    }
+
+    fn load(file: &Found, budget: Budget) -> Result<Self> {
+        if !Self::is_among(std::slice::from_ref(file))? {
+            return Err(Error::input("files of rows cannot be mixed with .moments files; scan this one too"));
+        }
+        budget.reserve((file.size as usize).saturating_mul(COPIES), "reading these moments")?;
+        Self::read(&file.open()?.bytes(0..file.size)?, budget)
+    }
+
+    /// Reads `.moments` files, and merges them.
+    pub(crate) fn load_all(files: &[Found], budget: Budget) -> Result<Self> {
+        let (first, others) = files.split_first().ok_or_else(|| Error::input("there are no .moments files"))?;
+        let mut total = Self::load(first, budget).map_err(|error| error.in_file(&first.name))?;
+        for file in others {
+            Self::load(file, budget).and_then(|scan| total.merge(scan)).map_err(|error| error.in_file(&file.name))?;
+        }
+        Ok(total)
+    }
+}

@@ -1,0 +1,183 @@
+//! Terms as they are stored, in the same JSON keys in a model and in a `.moments` file.
+//!
+//! The terms that `degree` and `interactions` imply are not listed, as they can be very many. Version 1 has no others.
+
+use serde::{Deserialize, Serialize};
+
+use crate::runtime::error::{Error, Result};
+use crate::terms::{ColumnId, Expression, Factor, Function, Hashing, Role, Term, Terms};
+
+/// More terms than any machine could fit a model to.
+const MOST_TERMS: usize = 1 << 22;
+/// More functions of functions than anyone writes.
+const MOST_NESTED: usize = 16;
+
+/// Version 1 stores these by their place in this list, so a new one goes last.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StoredRole {
+    Number,
+    Time,
+    List { width: usize },
+    Vector { size: usize, first: usize },
+    Text,
+    Category,
+    Hashed { buckets: u32 },
+    Duration,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredColumn {
+    pub name: String,
+    pub role: StoredRole,
+    /// Whether a hashed column's values are hashed as they are spelled, as they all are in version 1.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hashes_spelling: bool,
+}
+
+/// A column by its number, with these functions applied to it in turn.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredFactor {
+    column: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    functions: Vec<Function>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredTerms {
+    pub columns: Vec<StoredColumn>,
+    pub degree: u32,
+    pub interactions: bool,
+    /// Each term's factors, unless the keys above imply them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Vec<Vec<StoredFactor>>>,
+}
+
+pub fn inconsistent() -> Error {
+    Error::damaged("its columns, counts and numbers do not line up")
+}
+
+pub fn require(holds: bool) -> Result<()> {
+    if holds { Ok(()) } else { Err(inconsistent()) }
+}
+
+impl StoredColumn {
+    fn role(&self) -> Role {
+        match self.role {
+            StoredRole::Number => Role::Number,
+            StoredRole::Time => Role::Time,
+            StoredRole::Duration => Role::Duration,
+            StoredRole::List { width } => Role::List { width },
+            StoredRole::Vector { size, first } => Role::Vector { size, first },
+            StoredRole::Text => Role::Text,
+            StoredRole::Category | StoredRole::Hashed { .. } => Role::Category,
+        }
+    }
+
+    /// The factor that it gives as it is.
+    fn factor(&self, column: ColumnId) -> Factor {
+        let StoredRole::Hashed { buckets } = self.role else { return Factor::plain(column, self.role()) };
+        let hashing = if self.hashes_spelling { Hashing::BySpelling } else { Hashing::ByValue };
+        Factor::Buckets { column, count: buckets, hashing }
+    }
+}
+
+impl StoredFactor {
+    fn of(factor: &Factor) -> Self {
+        let mut functions = Vec::new();
+        let mut expression = if let Factor::Number(expression) = factor { Some(expression) } else { None };
+        while let Some(Expression::Apply(function, argument)) = expression {
+            functions.insert(0, *function);
+            expression = Some(argument);
+        }
+        Self { column: factor.column().0, functions }
+    }
+
+    fn restored(&self, columns: &[StoredColumn]) -> Result<Factor> {
+        let id = ColumnId(self.column);
+        let column = columns.get(id.index()).ok_or_else(inconsistent)?;
+        require(self.functions.len() <= MOST_NESTED)?;
+        if self.functions.is_empty() {
+            return Ok(column.factor(id));
+        }
+        let apply = |argument, &function| Expression::Apply(function, Box::new(argument));
+        Ok(Factor::Number(self.functions.iter().fold(Expression::Column(id), apply)))
+    }
+}
+
+impl StoredTerms {
+    pub fn of(terms: &Terms) -> Self {
+        let mut columns = Vec::new();
+        for column in &terms.columns {
+            let role = match column.role {
+                Role::Number => StoredRole::Number,
+                Role::Time => StoredRole::Time,
+                Role::Duration => StoredRole::Duration,
+                Role::List { width } => StoredRole::List { width },
+                Role::Vector { size, first } => StoredRole::Vector { size, first },
+                Role::Text => StoredRole::Text,
+                Role::Category => StoredRole::Category,
+            };
+            columns.push(StoredColumn { name: column.name.clone(), role, hashes_spelling: false });
+        }
+        for factor in terms.terms.iter().flat_map(|term| &term.factors) {
+            if let &Factor::Buckets { column, count, hashing } = factor {
+                columns[column.index()].role = StoredRole::Hashed { buckets: count };
+                columns[column.index()].hashes_spelling = hashing == Hashing::BySpelling;
+            }
+        }
+        let mut stored = Self { columns, degree: terms.degree(), interactions: terms.has_products(), terms: None };
+        if !stored.implied().is_ok_and(|implied| implied == terms.terms) {
+            let factors = |term: &Term| term.factors.iter().map(StoredFactor::of).collect();
+            stored.terms = Some(terms.terms.iter().map(factors).collect());
+        }
+        stored
+    }
+
+    /// Marks them as those of a version 1 file.
+    pub fn migrate_from_v1(&mut self) {
+        for column in &mut self.columns {
+            column.hashes_spelling = true;
+        }
+    }
+
+    /// Each column followed by its powers, and then the products.
+    fn implied(&self) -> Result<Vec<Term>> {
+        let numbered = || (0..).map(ColumnId).zip(&self.columns);
+        let scalars = Vec::from_iter(numbered().filter(|(_, column)| column.role().is_scalar()).map(|(id, _)| id));
+        let powers = scalars.len().saturating_mul(self.degree.saturating_sub(1) as usize);
+        let products = if self.interactions { scalars.len() * scalars.len().saturating_sub(1) / 2 } else { 0 };
+        require(self.degree > 0 && powers.saturating_add(products) <= MOST_TERMS)?;
+        let mut terms = Vec::new();
+        for (id, column) in numbered() {
+            terms.push(Term::single(column.factor(id)));
+            if column.role().is_scalar() {
+                terms.extend((2..=self.degree).map(|power| Term::applied(Function::Power(power), id)));
+            }
+        }
+        if self.interactions {
+            for (place, &a) in scalars.iter().enumerate() {
+                terms.extend(scalars[place + 1..].iter().map(|&b| Term::product(a, b)));
+            }
+        }
+        Ok(terms)
+    }
+
+    pub fn restored(&self) -> Result<Terms> {
+        let mut terms = Terms::default();
+        for column in &self.columns {
+            terms.add_column(column.name.clone(), column.role());
+        }
+        match &self.terms {
+            None => terms.terms = self.implied()?,
+            Some(listed) => {
+                for factors in listed {
+                    let factors = factors.iter().map(|factor| factor.restored(&self.columns));
+                    terms.terms.push(Term { factors: factors.collect::<Result<_>>()? });
+                }
+            }
+        }
+        require(terms.are_valid())?;
+        Ok(terms)
+    }
+}

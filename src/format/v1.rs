@@ -1,0 +1,138 @@
+//! Version 1 of `.moments` files and state entries, and their migration to version 2. The order of the fields is the
+//! format. The structs that did not change are those of version 2.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::envelope::Body;
+use super::head::{ScanHead, StoredClock, StoredFolds, StoredMissing, reading_of};
+use super::moments::{StoredGlance, StoredIndicator, StoredMoments, StoredSums, StoredTally};
+use super::terms::{StoredColumn, StoredRole, StoredTerms};
+use crate::kernel::Real;
+use crate::runtime::error::Result;
+use crate::runtime::hash::fingerprint;
+use crate::settings::{Flag, spelled};
+use crate::source::meaning::Conventions;
+
+/// The number that stood for its way of cutting and summing rows.
+const ARITHMETIC: u32 = 2;
+
+#[derive(Serialize, Deserialize)]
+struct Clock {
+    column: String,
+    window: Range<f64>,
+    half_life: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Recipe {
+    columns: Vec<(String, StoredRole)>,
+    targets: Vec<String>,
+    weight: Option<String>,
+    degree: u32,
+    interactions: bool,
+    missing: StoredMissing,
+    clock: Option<Clock>,
+    folds: Option<StoredFolds>,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    recipe: Recipe,
+    skipped: Vec<(String, String)>,
+    is_guessed: bool,
+    flags: Vec<Flag>,
+    sources: Vec<u128>,
+    is_precise: bool,
+}
+
+#[derive(Deserialize)]
+struct Tally {
+    rows: u64,
+    skipped: [u64; 3],
+    indicators: Vec<StoredIndicator<'static>>,
+    /// These two follow from the indicators.
+    _levels: Vec<usize>,
+    _name_bytes: usize,
+    newest: Option<f64>,
+    times: Option<(f64, f64)>,
+    glances: Vec<StoredGlance>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "")]
+struct Part<R: Real> {
+    sums: StoredSums<'static, R>,
+    /// Each dense column's indicator of missing values, which the tally has too.
+    _missing: Vec<Option<u32>>,
+}
+
+/// Reads what comes before a `.moments` file's moments.
+pub(super) fn take_head(body: &mut Body) -> Result<ScanHead> {
+    let Head { recipe, skipped, is_guessed, flags, sources, is_precise } = body.take()?;
+    let Recipe { columns, targets, weight, degree, interactions, missing, clock, folds } = recipe;
+    let columns = columns.into_iter().map(|(name, role)| StoredColumn { name, role, hashes_spelling: true });
+    let terms = StoredTerms { columns: columns.collect(), degree, interactions, terms: None };
+    let clock = clock.map(|Clock { column, window, half_life }| StoredClock::new(column, &window, half_life));
+    // It stored no conventions but the options themselves.
+    let reading = reading_of(&flags);
+    let conventions = Conventions {
+        na_values: reading.na_values.iter().map(|word| word.trim().to_owned()).collect(),
+        decimal: reading.decimal,
+        date_order: reading.date_order,
+        ..Conventions::default()
+    };
+    Ok(ScanHead {
+        terms,
+        targets,
+        weight,
+        missing,
+        clock,
+        folds,
+        skipped,
+        is_guessed,
+        flags,
+        conventions,
+        sources,
+        is_precise,
+    })
+}
+
+pub(super) fn take_moments<R: Real>(body: &mut Body) -> Result<StoredMoments<'static, R>> {
+    let Tally { rows, skipped, indicators, newest, times, glances, .. } = body.take()?;
+    let tally = StoredTally { rows, skipped, indicators, newest, times, glances, ..StoredTally::default() };
+    // It had a part for every fold, with rows or without.
+    let parts: Vec<Part<R>> = body.take()?;
+    let parts = (0..).zip(parts.into_iter().map(|part| part.sums)).filter(|(_, sums)| sums.rows > 0);
+    Ok(StoredMoments { tally, parts: parts.collect() })
+}
+
+/// The key that a state entry of version 1 has for this recipe, if that version made the same moments with it. `stamps`
+/// are those of the target file, and `isa` names the vector instructions.
+pub fn entry_key(recipe: &crate::terms::Recipe, stamps: &[&String], isa: &str) -> Option<u128> {
+    let StoredTerms { columns, degree, interactions, terms } = StoredTerms::of(&recipe.terms);
+    let pass = &recipe.pass;
+    let reading = &pass.reading;
+    let is_hashed = |column: &StoredColumn| matches!(column.role, StoredRole::Hashed { .. });
+    if terms.is_some() || columns.iter().any(is_hashed) || reading.encoding.is_some() {
+        return None;
+    }
+    let recipe = Recipe {
+        columns: columns.into_iter().map(|column| (column.name, column.role)).collect(),
+        targets: pass.targets.clone(),
+        weight: pass.weight.clone(),
+        degree,
+        interactions,
+        missing: pass.missing.into(),
+        clock: pass.clock.as_ref().map(|clock| Clock {
+            column: clock.column.clone(),
+            window: 0.0..0.0,
+            half_life: clock.half_life,
+        }),
+        folds: pass.folds.as_ref().map(StoredFolds::of),
+    };
+    let decimal = reading.decimal.map(spelled);
+    let date_order = reading.date_order.map(spelled);
+    Some(fingerprint(&(recipe, stamps, reading.delimiter, decimal, date_order, &reading.na_values, isa, ARITHMETIC)))
+}

@@ -1,0 +1,24 @@
+//! The options of predicting and of scoring.
+
+use clap::Args;
+
+use crate::settings::{Missing, Reading, Resources, Window};
+
+/// The options of predicting and of scoring.
+#[derive(Debug, Clone, Default, Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct Scoring {
+    /// What to do about a missing value (default: mean, but a column with no value at all is an error)
+    #[arg(long, value_name = "HOW")]
+    pub missing: Option<Missing>,
+    /// The rows to score, by their time. Predicting takes every row.
+    #[arg(skip)]
+    pub window: Window,
+    /// How files are read.
+    #[command(flatten)]
+    pub reading: Reading,
+    /// Threads, memory and progress.
+    #[command(flatten)]
+    pub resources: Resources,
+}

@@ -1,0 +1,114 @@
+//! The fit of one target. The fields are the keys of the model's file, so none is renamed, and a new one is optional.
+
+use serde::{Deserialize, Serialize};
+
+use crate::solve::PathPoint;
+
+/// The fit of one target.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Target {
+    /// The target's name.
+    pub name: String,
+    /// The ridge penalty.
+    pub lambda: f64,
+    /// The L1 penalty.
+    pub l1: f64,
+    /// `fixed`, or the method that chose the penalty.
+    pub selected_by: String,
+    /// The intercept.
+    pub intercept: f64,
+    /// One for each feature, in the data's own units.
+    pub coefficients: Vec<f64>,
+    /// The weighted error on the training rows.
+    pub rmse: f64,
+    /// R² on the training rows. A constant target has none.
+    pub r2: Option<f64>,
+    /// The degrees of freedom, the intercept's included. Gradient descent does not find them.
+    pub effective_df: Option<f64>,
+    /// The penalties that were tried, with their scores.
+    pub path: Vec<PathPoint>,
+    /// An estimate of the RMSE on new rows, by [`estimated_by`](Self::estimated_by).
+    pub held_out_rmse: Option<f64>,
+    /// The training RMSE of the mean alone, or of zero if there is no intercept.
+    pub baseline_rmse: f64,
+    /// Gradient descent's bound on the objective's relative distance from the optimum.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub objective_gap: Option<f64>,
+    /// Under `evidence`, the prior's precision α.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prior_precision: Option<f64>,
+    /// Under `evidence`, the noise's precision β.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub noise_precision: Option<f64>,
+    /// With a posterior, each coefficient's standard error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub std_errors: Option<Vec<f64>>,
+    /// With a posterior, the intercept's standard error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub intercept_std_error: Option<f64>,
+    /// With a posterior, the noise variance of a row of mean weight.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub noise_variance: Option<f64>,
+    /// With a posterior, the coefficients' covariance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub covariance: Option<Vec<Vec<f64>>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) intervals: Option<Intervals>,
+    pub(crate) insight: Insight,
+}
+
+impl Target {
+    /// How `held_out_rmse` was found: on rows that were held out by `cv`, `loo` or `holdout`, or else from the
+    /// training error by `gcv`.
+    pub fn estimated_by(&self) -> &str {
+        match self.selected_by.as_str() {
+            method @ ("cv" | "loo" | "holdout") => method,
+            _ => "gcv",
+        }
+    }
+}
+
+/// A prediction's variance is the noise's, plus `centre_variance`, plus ‖`factor`(φ − `centres`)‖², plus
+/// `unit_variance`/λ for each unseen level.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Intervals {
+    pub freedom: f64,
+    pub centre_variance: f64,
+    /// Version 1 has none, and so counts nothing for an unseen level.
+    #[serde(default)]
+    pub unit_variance: f64,
+    pub centres: Vec<f64>,
+    pub factor: Vec<Vec<f64>>,
+}
+
+/// A column or a feature, with the standard deviation of its contribution to the prediction.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Influence {
+    /// Its name.
+    pub name: String,
+    /// That standard deviation, in the target's units.
+    pub spread: f64,
+}
+
+/// What the report draws.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Insight {
+    /// The mean prediction.
+    pub mean: f64,
+    pub columns: Vec<Influence>,
+    pub features: Vec<Leading>,
+    pub lambdas: Vec<f64>,
+    /// GCV along the path, where lambda was not searched for.
+    pub gcv: Vec<PathPoint>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Leading {
+    pub feature: usize,
+    /// The feature's own standard deviation.
+    pub spread: f64,
+    /// Its coefficient at each of the insight's lambdas.
+    pub path: Vec<f64>,
+}

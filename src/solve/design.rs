@@ -1,0 +1,114 @@
+//! What every solver knows of the features and of the rows.
+//!
+//! The objective is Σw(y − b − θᵀφ)² + λΣfⱼ(sⱼθⱼ)². The scale sⱼ is a feature's spread if it is standardised, and
+//! otherwise 1. The factor fⱼ is its own share of the penalty. The solvers need only the penalty scale sⱼ√fⱼ.
+
+use std::ops::RangeInclusive;
+
+use crate::moments::{Indicator, Variable};
+use crate::runtime::error::{Error, Result};
+use crate::settings::Goal;
+use crate::tile::{Shape, power_of_two};
+
+/// Outside these spreads, squaring a column would overflow or lose all its digits.
+const SPREADS: RangeInclusive<f64> = 1e-140..=1e140;
+
+/// A level, as a feature.
+#[derive(Debug, Clone, Copy)]
+pub struct Level {
+    pub indicator: Indicator,
+    /// Whether every row has it.
+    pub is_everywhere: bool,
+}
+
+/// The features, in the solvers' order: the dense ones, the sparse ones, and then the levels.
+pub struct Design<'a> {
+    pub shape: Shape,
+    pub levels: Vec<Level>,
+    /// Whether each dense feature is standardised.
+    pub standardised: Vec<bool>,
+    /// Each feature's factor f, which is positive. Empty if all are 1.
+    pub penalty_factors: Vec<f64>,
+    /// The group that each feature is reported in. One that takes no part, such as that of a column with no values,
+    /// has none.
+    pub groups: Vec<Option<u32>>,
+    pub group_count: usize,
+    /// Under `--half-life`, the newest row's time and the half-life.
+    pub decay: Option<(f64, f64)>,
+    /// Names a dense feature or a target, by its column in a tile.
+    pub name: &'a (dyn Fn(usize) -> String + Sync),
+}
+
+/// The factor that turns weights stored with `exponent` into those of the objective, in which the newest row has 1.
+pub(super) fn weight_factor(decay: Option<(f64, f64)>, exponent: i64) -> f64 {
+    let Some((newest, half_life)) = decay else { return 1.0 };
+    power_of_two((exponent as f64).mul_add(half_life, -newest) / half_life)
+}
+
+impl Design<'_> {
+    pub(super) fn features(&self) -> usize {
+        self.groups.len()
+    }
+
+    /// The level that a feature is, if it is one.
+    pub(super) fn level(&self, feature: usize) -> Option<Level> {
+        feature.checked_sub(self.shape.first_indicator()).map(|place| self.levels[place])
+    }
+
+    /// A feature in the moments, which have no sparse ones.
+    pub(super) fn variable(&self, feature: usize) -> Variable {
+        self.level(feature).map_or(Variable::Dense(feature), |level| Variable::Indicator(level.indicator))
+    }
+
+    pub(super) fn target_variable(&self, target: usize) -> Variable {
+        Variable::Dense(self.shape.dense + target)
+    }
+
+    pub(super) fn is_standardised(&self, feature: usize) -> bool {
+        self.standardised.get(feature) == Some(&true)
+    }
+
+    /// s√f for a feature with this spread. The penalty is λ times the square of this times its coefficient.
+    pub(super) fn penalty_scale(&self, feature: usize, spread: f64) -> f64 {
+        let scale = if self.is_standardised(feature) && spread > 0.0 { spread } else { 1.0 };
+        self.penalty_factors.get(feature).map_or(scale, |factor| scale * factor.sqrt())
+    }
+
+    pub(super) fn weight_factor(&self, exponent: i64) -> f64 {
+        weight_factor(self.decay, exponent)
+    }
+
+    pub(super) fn check_spread(&self, tile_column: usize, spread: f64) -> Result<()> {
+        if SPREADS.contains(&spread) {
+            return Ok(());
+        }
+        Err(Error::input("its spread is outside 1e-140 to 1e140; rescale it").in_column(&(self.name)(tile_column)))
+    }
+}
+
+/// The rows, as the scores see them.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Sample {
+    /// Their number, or under decay their effective number.
+    pub n: f64,
+    pub weight: f64,
+    pub log_weight: f64,
+    /// The degrees of freedom that the intercept takes: 1 or 0.
+    pub intercept: f64,
+}
+
+impl Sample {
+    /// The sample of `rows` rows with these Σw, Σw² and Σ ln w.
+    pub(super) fn new(rows: u64, [weight, square_weight, log_weight]: [f64; 3], design: &Design, goal: &Goal) -> Self {
+        let intercept = f64::from(u8::from(goal.intercept));
+        let n = if goal.counts_weights {
+            weight
+        } else if design.decay.is_some() {
+            weight * (weight / square_weight)
+        } else {
+            return Self { n: rows as f64, weight, log_weight, intercept };
+        };
+        // The rows count as n rows of equal weight.
+        Self { n, weight, log_weight: n * (weight / n).ln(), intercept }
+    }
+}

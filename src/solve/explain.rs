@@ -1,0 +1,69 @@
+//! From the moments: how much each group of features matters to a fit, and whether one gives the target away.
+
+use super::Design;
+use crate::kernel::Real;
+use crate::moments::{Sums, Variable};
+
+/// A group gives the target away when it alone leaves less than this share of its variance.
+const GIVEAWAY: f64 = 1e-3;
+/// With fewer rows than this for each feature, a group could explain that much by chance.
+const ROWS_PER_FEATURE: f64 = 10.0;
+
+pub(super) struct Groups<'a, R: Real> {
+    sums: &'a Sums<R>,
+    /// Each group's live features.
+    members: Vec<Vec<(usize, Variable)>>,
+}
+
+impl<'a, R: Real> Groups<'a, R> {
+    pub fn new(sums: &'a Sums<R>, design: &Design, live: &[usize]) -> Self {
+        let mut members = vec![Vec::new(); design.group_count];
+        for &feature in live {
+            if let Some(group) = design.groups[feature] {
+                members[group as usize].push((feature, design.variable(feature)));
+            }
+        }
+        Self { sums, members }
+    }
+
+    fn comoment(&self, a: Variable, b: Variable) -> f64 {
+        self.sums.comoment(a, b).to_f64()
+    }
+
+    /// The variance of each group's contribution to the prediction: θᵀGθ/Σw over its features.
+    pub fn influence(&self, theta: &[f64]) -> Vec<f64> {
+        let variance = |group: &Vec<(usize, Variable)>| {
+            let mut total = 0.0;
+            for &(i, a) in group {
+                total += theta[i] * group.iter().map(|&(j, b)| self.comoment(a, b) * theta[j]).sum::<f64>();
+            }
+            total.max(0.0) / self.sums.weight.to_f64()
+        };
+        self.members.iter().map(variance).collect()
+    }
+
+    /// The sum of squares of `y` that a group explains: by its best single number, or by all its levels together.
+    fn explained(&self, group: &[(usize, Variable)], y: Variable) -> f64 {
+        let mut by_number = 0.0f64;
+        let mut by_levels = 0.0;
+        for &(_, x) in group {
+            let with_target = self.comoment(x, y);
+            match x {
+                Variable::Dense(_) => by_number = by_number.max(with_target * (with_target / self.comoment(x, x))),
+                Variable::Indicator(level) => {
+                    by_levels += with_target.powi(2) / self.sums.indicators.weight(level).to_f64()
+                }
+            }
+        }
+        by_number.max(by_levels)
+    }
+
+    /// The first group that alone predicts `y` all but perfectly, in `rows` rows.
+    pub fn giveaway(&self, y: Variable, rows: f64) -> Option<u32> {
+        let gives_away = |group: &Vec<(usize, Variable)>| {
+            rows > ROWS_PER_FEATURE * group.len() as f64
+                && self.explained(group, y) > (1.0 - GIVEAWAY) * self.comoment(y, y)
+        };
+        self.members.iter().position(gives_away).map(|group| group as u32)
+    }
+}

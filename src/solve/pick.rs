@@ -1,0 +1,55 @@
+//! The choice of a penalty from the scores of a search.
+
+use serde::{Deserialize, Serialize};
+
+use crate::runtime::error::{Error, Result};
+use crate::settings::{Method, spelled};
+
+/// One point of a search.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PathPoint {
+    /// The ridge penalty.
+    pub lambda: f64,
+    /// The L1 penalty, where that was searched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub l1: Option<f64>,
+    /// The method's score. Lower is better.
+    pub score: f64,
+}
+
+/// A chosen penalty.
+#[derive(Debug, Clone, Default)]
+pub struct Pick {
+    pub lambda: f64,
+    pub l1: f64,
+    pub by: String,
+    pub path: Vec<PathPoint>,
+    /// Whether the best score is the first or the last of the search.
+    pub is_at_edge: bool,
+    /// An estimate of the squared error on new rows.
+    pub held_out: Option<f64>,
+}
+
+impl Pick {
+    pub(super) fn given(lambda: f64, by: &str) -> Self {
+        Self { lambda, by: by.into(), ..Self::default() }
+    }
+
+    /// The best of `path`, which ascends. Of equal scores the largest penalty wins.
+    pub(super) fn best_of(mut path: Vec<PathPoint>, method: Method) -> Result<Self> {
+        let largest = *path.last().ok_or_else(|| Error::options("the grid is empty; give --lambda-grid a value"))?;
+        path.retain(|point| point.score.is_finite());
+        let best = (0..path.len()).rev().min_by(|&a, &b| path[a].score.total_cmp(&path[b].score));
+        // With too few rows or a constant target no score is finite, and nothing is worth fitting.
+        let point = best.map_or(largest, |best| path[best]);
+        let is_at_edge = path.len() > 1 && (best == Some(0) || best == Some(path.len() - 1));
+        let held_out = (best.is_some() && method != Method::Evidence).then_some(point.score);
+        Ok(Self { lambda: point.lambda, l1: point.l1.unwrap_or(0.0), by: spelled(method), path, is_at_edge, held_out })
+    }
+
+    pub(super) fn of_scores(grid: &[f64], scores: impl IntoIterator<Item = f64>, method: Method) -> Result<Self> {
+        let path = grid.iter().zip(scores).map(|(&lambda, score)| PathPoint { lambda, l1: None, score });
+        Self::best_of(path.collect(), method)
+    }
+}

@@ -1,0 +1,132 @@
+//! The state folder: its lock, its entries, and the removal of those that no longer serve.
+//! Only files that are named as entries are ever touched.
+
+use std::collections::HashSet;
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde::Serialize;
+
+use crate::format::{Body, ENTRY};
+use crate::runtime::error::{Error, ErrorKind, Result};
+
+const LOCK: &str = "ridge-stream.lock";
+/// The entries that one key may have: plain or precise, whole or in folds.
+const VARIANTS: usize = 4;
+/// Where an entry is written before it takes its name.
+const PENDING: u128 = 0;
+
+pub struct State {
+    folder: PathBuf,
+    _lock: File,
+    account: Mutex<Account>,
+}
+
+/// What this run has done with the state.
+#[derive(Default)]
+pub(super) struct Account {
+    /// The keys that are still wanted.
+    wanted: HashSet<u128>,
+    /// The keys of files that were read, wholly or in part.
+    pub read: HashSet<u128>,
+    is_all_read: bool,
+    pub notes: Vec<String>,
+}
+
+fn failure(folder: &Path, error: std::io::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot keep state here: {error}; give --state a folder with room"))
+        .in_file(folder.display())
+}
+
+fn name_of(key: u128, variant: usize) -> String {
+    format!("ridge-stream-{key:032x}-{variant}.entry")
+}
+
+fn key_of(name: &str) -> Option<u128> {
+    let key = u128::from_str_radix(name.strip_prefix("ridge-stream-")?.get(..32)?, 16).ok()?;
+    (0..VARIANTS).any(|variant| name == name_of(key, variant)).then_some(key)
+}
+
+impl State {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let open = || File::options().create(true).append(true).open(folder.join(LOCK));
+        let lock = fs::create_dir_all(folder).and_then(|()| open()).map_err(|error| failure(folder, error))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { folder: folder.to_owned(), _lock: lock, account: Mutex::default() }),
+            Err(TryLockError::Error(error)) => Err(failure(folder, error)),
+            Err(TryLockError::WouldBlock) => {
+                Err(Error::new(ErrorKind::StateInUse, "the state is in use by another run; wait for it to end")
+                    .in_file(folder.display()))
+            }
+        }
+    }
+
+    pub(super) fn account(&self) -> MutexGuard<'_, Account> {
+        self.account.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Notes a pass that read every file, whatever was kept of them.
+    pub fn note_all_read(&self) {
+        self.account().is_all_read = true;
+    }
+
+    fn path(&self, key: u128, variant: usize) -> PathBuf {
+        self.folder.join(name_of(key, variant))
+    }
+
+    /// What `read` makes of an entry, unless there is none or it is damaged. `subject` is what it stands for.
+    pub(super) fn load<T>(
+        &self,
+        key: u128,
+        variant: usize,
+        subject: &str,
+        read: impl FnOnce(&mut Body) -> Result<T>,
+    ) -> Option<T> {
+        self.account().wanted.insert(key);
+        let entry = match fs::read(self.path(key, variant)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return None,
+            bytes => bytes.map_err(Error::from).and_then(|bytes| read(&mut ENTRY.open(&bytes)?)),
+        };
+        entry
+            .inspect_err(|_| {
+                self.account().notes.push(format!("the state entry for {subject} was damaged, and was rebuilt"))
+            })
+            .ok()
+    }
+
+    /// Saves an entry, as long as those of its key take no more than `limit` bytes together.
+    pub(super) fn store(&self, key: u128, variant: usize, entry: &impl Serialize, limit: u64) -> Result<()> {
+        let bytes = ENTRY.seal(entry)?;
+        let pending = self.path(PENDING, 0);
+        let size = |other| fs::metadata(self.path(key, other)).map_or(0, |file| file.len());
+        let others: u64 = (0..VARIANTS).filter(|&other| other != variant).map(size).sum();
+        if others + bytes.len() as u64 > limit {
+            (0..VARIANTS).for_each(|variant| drop(fs::remove_file(self.path(key, variant))));
+        }
+        if bytes.len() as u64 > limit {
+            return Ok(());
+        }
+        // Nothing is synced: an entry that a power cut spoils fails its checksum, and is rebuilt.
+        fs::write(&pending, bytes).and_then(|()| fs::rename(&pending, self.path(key, variant))).map_err(|error| {
+            fs::remove_file(&pending).ok();
+            failure(&self.folder, error)
+        })
+    }
+
+    /// Removes the entries that this run had no use for. Returns the files that it did not have
+    /// to read, and its notes.
+    pub fn finish(&self) -> Result<(usize, Vec<String>)> {
+        let account = std::mem::take(&mut *self.account());
+        let remove = |entry: std::io::Result<fs::DirEntry>| {
+            let entry = entry?;
+            let is_stale =
+                entry.file_name().to_str().and_then(key_of).is_some_and(|key| !account.wanted.contains(&key));
+            if is_stale { fs::remove_file(entry.path()) } else { Ok(()) }
+        };
+        fs::read_dir(&self.folder)
+            .and_then(|mut entries| entries.try_for_each(remove))
+            .map_err(|error| failure(&self.folder, error))?;
+        Ok((if account.is_all_read { 0 } else { account.wanted.len() - account.read.len() }, account.notes))
+    }
+}
