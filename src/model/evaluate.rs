@@ -8,6 +8,7 @@ use super::{Model, Scoring};
 use crate::pass::{Each, Pass, Task};
 use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
+use crate::settings::check_window;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Batch, Input, Listing, Names, PassedOver};
 use crate::tally::Tally;
@@ -130,10 +131,7 @@ impl Model {
         scoring: &Scoring,
         bins: Option<&mut Vec<Bins>>,
     ) -> Result<Evaluation> {
-        crate::fit::plan::check_window(
-            &scoring.window,
-            scoring.window.time_column.is_some() || self.time_column.is_some(),
-        )?;
+        check_window(&scoring.window, scoring.window.time_column.is_some() || self.time_column.is_some())?;
         let workers = scoring.resources.start_workers()?;
         self.evaluate_on(input, input.list(&scoring.reading)?, self.weight.as_ref(), scoring, &workers, bins)
     }

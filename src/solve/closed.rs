@@ -1,6 +1,7 @@
 //! The closed form: every answer from the moments.
 
 use super::cholesky::Cholesky;
+use super::folds::filled;
 use super::leave_out::LeaveOut;
 use super::spectrum::{GRID_POINTS, Side, Spectrum};
 use super::system::System;
@@ -42,14 +43,6 @@ pub struct Prepared<'a, R: Real> {
     spectrum: Spectrum,
     sample: Sample,
     grid: Vec<f64>,
-}
-
-/// The sums of all parts but one, with their true weights and their gaps filled.
-pub(super) fn filled<R: Real>(moments: &Moments<R>, left_out: Option<usize>, design: &Design) -> Sums<R> {
-    let mut sums = moments.pooled(left_out);
-    sums.scale(design.weight_factor(sums.exponent));
-    sums.fill_with_means();
-    sums
 }
 
 impl<'a, R: Real> Prepared<'a, R> {

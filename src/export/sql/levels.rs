@@ -3,8 +3,8 @@
 
 use indexmap::IndexMap;
 
-use super::dialect::literal;
-use super::{Dialect, Query};
+use super::dialect::{Dialect, literal};
+use super::query::Query;
 use crate::model::{Model, ModelColumn};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time;

@@ -1,7 +1,7 @@
-//! Every refusal of an option: out of range, in conflict, or beyond a solver or an input.
+//! Refusals of options: out of range, in conflict, or beyond a solver or an input.
 
 use crate::runtime::error::{Error, Result};
-use crate::settings::{L1, Lambda, Method, Options, Solver, Window, spelled};
+use crate::settings::{L1, Lambda, Method, Options, Solver, check_window, spelled};
 use crate::solve::{Goal, Rule};
 
 const MAX_DEGREE: u32 = 100;
@@ -29,21 +29,6 @@ fn is_negative(value: f64) -> bool {
 
 fn is_not_positive(value: f64) -> bool {
     is_negative(value) || value == 0.0
-}
-
-pub fn check_window(window: &Window, has_column: bool) -> Result<()> {
-    let is_timed = window.since.is_some() || window.until.is_some() || window.half_life.is_some();
-    refuse([
-        (is_timed && !has_column, "--since, --until and --half-life need --time-column"),
-        (
-            window.since.zip(window.until).is_some_and(|(since, until)| since >= until),
-            "the window is empty: --since must be before --until",
-        ),
-        (
-            window.half_life.is_some_and(|span| is_negative(span) || span < 1e-3),
-            "--half-life must be a positive span, such as 30d",
-        ),
-    ])
 }
 
 /// Checks the options that shape a pass.

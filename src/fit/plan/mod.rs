@@ -3,7 +3,7 @@
 mod checks;
 mod open;
 
-pub use checks::{Rows, check_columns, check_window, goal_for, goal_of};
+pub use checks::{Rows, check_columns, goal_for, goal_of};
 pub use open::open;
 
 use crate::kernel::{Double, Real};
