@@ -273,7 +273,7 @@ def test_bands_are_levels_and_what_is_skipped_or_unseen_is_a_warning():
     frame = pd.DataFrame({"band": pd.cut(ages, [0, 10, 20, 30, 40]), "day": pd.Timestamp("2024-03-01")})
     for method in ("fit", "partial_fit"):
         with pytest.warns(UserWarning, match="'day'.*a date"):
-            model = getattr(Ridge(alpha=1e-9), method)(frame, [10, 20, 60] * 2)
+            model = getattr(Ridge(alpha=1e-9, precise=True), method)(frame, [10, 20, 60] * 2)
     assert model.feature_names_ == ["band=(0, 10]", "band=(10, 20]", "band=(20, 30]"]
     frame.to_csv("t.csv")
     with warnings.catch_warnings(action="error"):
