@@ -177,7 +177,7 @@ CASES = {
 
 @pytest.mark.filterwarnings("ignore:values with a level unseen")
 @pytest.mark.parametrize("case", CASES)
-def test_a_value_of_any_type_gives_the_prediction_or_an_error(score, case):
+def test_a_value_of_any_type_gives_the_prediction_or_an_error(request, score, case):
     training, options, sure, unsure = CASES[case]
     pq.write_table(pa.table({"g": training, "y": [10, 20, 60]}), "t.parquet")
     command_fit("-i", "t.parquet", "-l", 0.1, *options)
@@ -191,6 +191,9 @@ def test_a_value_of_any_type_gives_the_prediction_or_an_error(score, case):
             found = score(table)[:, 0]
         except FAILURES:
             continue
+        if request.node.callspec.params["score"] == "sqlite" and pa.types.is_date(table["g"].type):
+            # SQLite has no dates, so what it scored is their text.
+            table = pa.table({"g": table["g"].cast(pa.string())})
         np.testing.assert_allclose(found, model.predict(table), rtol=1e-12, err_msg=str(values))
 
 
