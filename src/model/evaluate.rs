@@ -112,7 +112,7 @@ impl Task for Evaluate<'_> {
 
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
         let tile = &mut batch.tile;
-        self.predictor.prepare(tile, tally, &mut part.levels);
+        self.predictor.prepare(tile, tally, &mut part.levels)?;
         for (target, errors) in part.errors.iter_mut().enumerate() {
             let actual = &tile.numbers.column(self.predictor.encoding.shape().dense + target)[..tile.rows];
             let mut predicted = Vec::new();

@@ -183,7 +183,7 @@ impl Task for Predict<'_> {
     }
 
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        self.predictor.prepare(&mut batch.tile, tally, &mut part.levels);
+        self.predictor.prepare(&mut batch.tile, tally, &mut part.levels)?;
         let (values, deviations) = part.columns.split_at_mut(self.predictor.model.targets.len());
         for (target, to) in values.iter_mut().enumerate() {
             self.predictor.predict(&batch.tile, &part.levels, target, to);

@@ -13,11 +13,15 @@ use crate::source::blob::Found;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Dataset, Input};
 use crate::tally::{Levels, Tally};
-use crate::terms::{Encoding, Recipe, Storage};
+use crate::terms::{Encoding, Place, Recipe, Role, Storage};
 use crate::tile::Tile;
 
 /// From this many rows on, a column with no value in any is taken for a fault upstream.
 const EMPTY_ROWS: u64 = 1000;
+/// As seconds, these are the first days of 1970. They are what a spreadsheet's day numbers, years and yyyymm come to.
+const NOT_TIMES: std::ops::Range<f64> = 1.0..1e6;
+/// Training times whose mean is past this, in 1973, were not such numbers.
+const REAL_TIMES: f64 = 1e8;
 
 /// What one column lacked in the rows that were predicted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -52,6 +56,8 @@ pub struct Predictor<'a> {
     pub known_levels: Vec<KnownLevels<'a>>,
     /// For each feature in the encoder's order, its place in the model.
     places: Vec<u32>,
+    /// The dense features that were real times in training.
+    times: Vec<usize>,
     is_strict: bool,
 }
 
@@ -90,7 +96,15 @@ impl<'a> Predictor<'a> {
         for (feature, place) in layout.features(&levels).zip(0..) {
             places[feature.id] = place;
         }
-        Self { model, encoding, levels, known_levels, places, is_strict: scoring.missing != Some(Missing::Mean) }
+        let mut times = Vec::new();
+        for (id, term) in layout.terms.each_term().filter(|(_, term)| !term.is_computed()) {
+            if let (Role::Time, Place::Dense(features)) =
+                (layout.terms[term.factors[0].column()].role, layout.place(id))
+            {
+                times.extend(features.clone().filter(|&feature| model.means[feature] > REAL_TIMES));
+            }
+        }
+        Self { model, encoding, levels, known_levels, places, times, is_strict: scoring.missing != Some(Missing::Mean) }
     }
 
     pub fn bytes(&self) -> usize {
@@ -101,10 +115,19 @@ impl<'a> Predictor<'a> {
     }
 
     /// Imputes a tile's missing values, and extends `levels` to those that are new in `tally`.
-    pub fn prepare(&self, tile: &mut Tile, tally: &Tally, levels: &mut LevelFeatures) {
+    pub fn prepare(&self, tile: &mut Tile, tally: &Tally, levels: &mut LevelFeatures) -> Result<()> {
+        for &feature in &self.times {
+            if let Some(number) = tile.numbers.column(feature)[..tile.rows].iter().find(|x| NOT_TIMES.contains(x)) {
+                let message = format!(
+                    "{number} would be a time in January 1970, and training had real dates; write it as a date, such as 2024-03-31"
+                );
+                return Err(Error::input(message).in_column(&self.encoding.name_in_tile(feature)));
+            }
+        }
         let level_places = &self.places[self.encoding.shape().first_indicator()..];
         self.levels.extend_places(&tally.levels, levels, |place| Some(level_places[place?]));
         tile.impute(|feature| self.model.means[feature]);
+        Ok(())
     }
 
     /// Appends a target's predictions for a prepared tile.

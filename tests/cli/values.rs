@@ -163,6 +163,22 @@ fn a_hashed_value_has_one_bucket_whatever_holds_it() {
     let folder = three(texts(["a  ", "2.0", "True"]), "--hash g=1000");
     folder.assert_csv_scores(&["a  ", "2.0", "True"], &[10.0, 20.0, 60.0]);
     folder.assert_scores(integers([2]), &[20.0]);
+    folder.assert_scores(integers([1]), &[60.0]);
+
+    let folder = three(texts(["2024-03-01", "2024-03-02", "007"]), "--hash g=1000");
+    folder.assert_scores(Arc::new(Date32Array::from(vec![(MARCH / DAY) as i32 + 1])), &[20.0]);
+    folder.assert_scores(Arc::new(TimestampSecondArray::from(vec![MARCH as i64])), &[10.0]);
+    folder.assert_scores(integers([7]), &[60.0]);
+}
+
+#[test]
+fn a_spreadsheets_day_number_is_not_taken_for_seconds() {
+    let folder = Folder::with("day,y\n2024-03-01,1\n2024-03-02,2\n2024-03-03,3\n");
+    folder.ok("-i t.csv --features day -l 0");
+    folder.write("new.csv", "day,y\n45352,1\n");
+    folder.fails("predict -i new.csv -o p.csv", 1, &["column 'day'", "45352", "1970"]);
+    folder.write("new.csv", format!("day,y\n{MARCH},1\n"));
+    assert_close(&folder.predict("-i new.csv")[0], &[1.0], 1e-9);
 }
 
 #[test]

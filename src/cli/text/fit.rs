@@ -117,7 +117,7 @@ fn influence_bars(columns: &[Influence]) -> Vec<String> {
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     let mut bars = Vec::new();
     for (name, column) in names.iter().zip(columns) {
-        let length = BAR_WIDTH as f64 * column.spread / columns[0].spread;
+        let length = BAR_WIDTH as f64 * (column.spread / columns[0].spread);
         let bar = "#".repeat(length.ceil() as usize);
         bars.push(format!("{name:<width$}  {bar:<BAR_WIDTH$}  ±{}", number(column.spread)));
     }

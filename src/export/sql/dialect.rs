@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use crate::runtime::error::{Error, Result};
 
 /// The characters that are trimmed off a value.
-const PADDING: &str = " \t\n\r\u{a0}";
+const PADDING: &str = " \t\n\r\u{c}\u{a0}\u{2009}\u{202f}";
 /// A number as programs write it.
 const NUMBER_PATTERN: &str = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?$";
 /// PostgreSQL cuts a longer name short, without an error.
