@@ -17,6 +17,7 @@ use object_store::local::LocalFileSystem;
 use url::Url;
 
 use super::cast::strictly;
+use super::delta_engine::KeepingEscapes;
 use super::meaning::Holder;
 use super::partition::{Constant, folder_values};
 use super::s3::Bucket;
@@ -39,7 +40,7 @@ fn unreadable(cause: String) -> Error {
 pub fn local(root: &Path, name: &str) -> Result<LiveFiles> {
     let url = Url::from_directory_path(root).map_err(|()| unreadable("its path is not absolute".into()))?;
     let engine = DefaultEngineBuilder::new(Arc::new(LocalFileSystem::new())).build();
-    Log { engine: Arc::new(engine), root: url, explain: Arc::new(unreadable) }.live_files(name)
+    Log { engine: Arc::new(KeepingEscapes(engine)), root: url, explain: Arc::new(unreadable) }.live_files(name)
 }
 
 /// The table under the prefix `root`. The kernel uses our client, and so asks for no credentials of its own.
@@ -52,7 +53,7 @@ pub fn remote(bucket: &Arc<Bucket>, root: &str) -> Result<LiveFiles> {
     let engine = DefaultEngineBuilder::new(bucket.store.clone()).with_task_executor(executor).build();
     let own = bucket.clone();
     let explain = Arc::new(move |cause: String| unreadable(own.without_secrets(&cause)));
-    Log { engine: Arc::new(engine), root: url, explain }.live_files(root)
+    Log { engine: Arc::new(KeepingEscapes(engine)), root: url, explain }.live_files(root)
 }
 
 #[derive(Clone)]

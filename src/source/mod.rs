@@ -15,6 +15,8 @@ mod csv;
 mod dataset;
 #[cfg_attr(not(feature = "delta"), path = "no_delta.rs")]
 mod delta;
+#[cfg(feature = "delta")]
+mod delta_engine;
 mod excerpt;
 mod file;
 mod find;
@@ -31,7 +33,7 @@ mod opened;
 mod parquet;
 mod partition;
 mod request;
-#[cfg_attr(not(feature = "s3"), path = "no_s3.rs")]
+#[cfg_attr(not(feature = "s3"), path = "no_s3/mod.rs")]
 pub mod s3;
 mod selection;
 mod svmlight;

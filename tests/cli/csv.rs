@@ -163,6 +163,18 @@ fn one_columns_commas_do_not_rescale_another() {
 }
 
 #[test]
+fn a_remembered_decimal_comma_rescales_nothing_between_commas() {
+    let folder = Folder::with("x;y\n1,5;4\n2,5;6\n");
+    folder.ok("-i t.csv -l 0 --decimal comma");
+    for text in ["id,x\n1,1.125\n", "id,x\n1,\"1,125\"\n"] {
+        folder.write("new.csv", text);
+        assert_close(&folder.predict("-i new.csv")[0], &[3.25], 1e-9);
+    }
+    folder.write("new.csv", "z,x\n\"1,5\",1.125\n");
+    folder.fails("predict -i new.csv -o p.csv", 1, &["'x'", "ambiguous", "--decimal"]);
+}
+
+#[test]
 fn the_header_is_found_beside_notes_titles_and_row_names() {
     let (expected, rows) = (Folder::with(T).fit("-i t.csv -l 1").answer(), &T[4..]);
     let by_r = "\"x\" \"y\"\n\"1\" 1 3\n\"2\" 2 5\n\"3\" 3 7\n\"4\" 4 9\n\"5\" 5 11\n";

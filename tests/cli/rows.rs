@@ -72,6 +72,17 @@ mod delta {
         folder.fails("-i lake/t", 1, &["lake/t", "log of this Delta table"]);
     }
 
+    #[test]
+    fn a_table_may_have_any_characters_in_its_path() {
+        for name in ["a%20b", "ts=00%3A00", "100%", "a%2Fb#c"] {
+            let folder = Folder::new();
+            folder.parquet("lake/t/new one.parquet", &line(2.0, 0..5));
+            commit(&folder, 0, &[plain_start(&[]), vec![add("new%20one.parquet", json!({}))]].concat());
+            std::fs::rename(folder.path("lake/t"), folder.path(name)).unwrap();
+            assert_close(&folder.fit(&format!("-i {name} -l 0")).answer(), &[2.0, 1.0], 1e-12);
+        }
+    }
+
     /// A deletion vector as the log holds it: a portable Roaring bitmap of one container, in Z85.
     fn inline_vector(rows: &[u16]) -> Value {
         let mut bytes = Vec::from_iter([1_681_511_377, 1, 0, 0, 12_346, 1].into_iter().flat_map(u32::to_le_bytes));
@@ -172,6 +183,19 @@ fn clutter_is_passed_over_and_listed_and_folders_are_never_clutter_by_their_exte
 }
 
 #[test]
+fn a_backup_may_have_a_number_or_a_date() {
+    let folder = Folder::new();
+    let copies =
+        ["d/a.bak2", "d/a.csv.bak.20240101", "d/a.csv.bak.gz", "d/a.csv.bak2", "d/a.csv.tmp.41", "d/a.csv_old"];
+    for name in ["d/a.csv", "d/a.old.csv", "d/old.2024.csv", "d/a.csv.part1"].iter().chain(&copies) {
+        folder.write(name, T);
+    }
+    let summary = folder.json("-i d");
+    assert_eq!(summary["rows"], 20);
+    assert_eq!(names(&summary), copies);
+}
+
+#[test]
 fn links_are_read_in_the_order_of_their_own_names() {
     let folder = Folder::with(T);
     folder.ok("-i t.csv -l 0");
@@ -200,6 +224,10 @@ fn lines_of_totals_are_left_out_and_counted() {
             format!("Total,{x},{y}"),
             format!(",{x},{y}"),
             format!("Yhteensä,{x},{y}"),
+            format!(",,{y}"),
+            format!("Total:,{},{}", x + 1, y - 1),
+            format!("Total,{x},{y}\nCount,{count},{count}"),
+            means.clone(),
             format!("Grand Total,,{y}\n{means}\nSource: us,,"),
         ] {
             folder.write("t.csv", format!("g,x,y\n{rows}{footer}\n"));
@@ -224,6 +252,71 @@ fn lines_of_totals_are_left_out_and_counted() {
     let groups = "g,x,y\na,1,3\na,2,5\na Total,3,8\nb,3,7\nb,4,9\nb Total,7,16\nGrand Total,10,24\n";
     Folder::with(groups).fails("-i t.csv", 1, &["line 4", "subtotal"]);
     assert_eq!(Folder::with("x,y\n1,2\n2,4\n3,6\n").json("-i t.csv")["rows"], 3);
+}
+
+#[test]
+fn a_row_that_only_resembles_totals_is_kept() {
+    for rows in [
+        "A,2024,9\nB,2024,2\nC,2024,8\nD,2024,1\nE,2024,5\nAll Saints,2024,5\n",
+        "good,2024,9\npoor,2024,2\ngood,2024,8\npoor,2024,1\ngood,2024,5\naverage,2024,7\n",
+        "good,4,90\npoor,2,20\ngood,4,80\npoor,2,10\nfair,3,50\naverage,3,77\n",
+        "low,1,10\naverage,3,30\nhigh,5,50\nlow,2,20\nhigh,4,40\naverage,3,30\n",
+        "good,1,500\npoor,2,200\naverage,3,350\ngood,4,800\npoor,2,310\n",
+        "a,1,1\nb,2,2\nall,3,3\na,5,1\nall,1,2\nb,1,1\n",
+        "a,1,30\nb,2,50\nTotal,3,41\n",
+        "Total,7,15\na,1,3\nb,2,5\n",
+    ] {
+        assert_eq!(Folder::with(&format!("g,x,y\n{rows}")).json("-i t.csv")["rows"], rows.lines().count(), "{rows}");
+    }
+    let rows = "good,0.125,0.25\npoor,0.375,0.75\ngood,0.5,0.125\npoor,0.25,0.5\n".repeat(100_000);
+    for last in ["average,0.3,0.9", "Total,0.3,0.9"] {
+        let summary = Folder::new().pipe("-i - -l 1 --json", format!("g,x,y\n{rows}{last}\n").as_bytes()).ok();
+        assert_eq!(serde_json::from_str::<Value>(&summary).unwrap()["rows"], 400_001);
+    }
+}
+
+#[test]
+fn totals_that_cannot_be_left_out_are_an_error() {
+    let rows = "a,1,3\na,2,5\na,3,7\na,4,9\na,5,11\n";
+    for (text, words) in [
+        (format!("{rows}Subtotal,15,35\nb,6,13\nb,7,15\n"), ["line 7", "subtotal"]),
+        (format!("{rows}Subtotal,15,35\n{}", "b,6,13\n".repeat(700_000)), ["line 7", "subtotal"]),
+        (format!("Total,15,35\n{rows}"), ["line 2", "rows below"]),
+        (format!("{rows}World,15,35\n"), ["line 7", "sums of the rows"]),
+        (format!("{rows}Total,15,99\n"), ["line 7", "sums of the rows"]),
+    ] {
+        Folder::with(&format!("g,x,y\n{text}")).fails("-i t.csv", 1, &words);
+    }
+}
+
+#[test]
+fn predict_loses_no_row_that_starts_like_a_comment() {
+    let folder = Folder::with(T);
+    folder.ok("-i t.csv -l 0");
+    for text in [
+        "id,x\n# 1,1\n# 2,2\n# 3,3\n",
+        "id,x\n1,1\n# 2,2\n3,3\n",
+        "id,x\n# none,metres\n1,1\n2,2\n3,3\n# the end\n",
+        "x\n1\n# a note\n2\n3\n",
+    ] {
+        folder.write("new.csv", text);
+        assert_close(&folder.predict("-i new.csv")[0], &[3.0, 5.0, 7.0], 1e-12);
+    }
+    folder.write("new.csv", "x,k\n1,a\n# 2,b\n3,c\n");
+    folder.fails("predict -i new.csv -o p.csv", 1, &["line 3", "a comment or a row"]);
+}
+
+#[test]
+fn a_header_may_start_like_a_comment() {
+    for gap in ["NA", ""] {
+        let fit = Folder::with(&format!("#id,x,y\na,{gap},{gap}\nb,1,2\na,2,3\nb,3,5\n")).fit("-i t.csv");
+        assert_eq!(fit.model["rows"], 3);
+        assert!(fit.model["features"].as_array().unwrap().contains(&json!("#id=a")));
+    }
+    let fit = Folder::with("# items,items,y\n1,3,3\n2,1,5\n3,9,7\n").fit("-i t.csv");
+    assert_eq!(fit.model["features"], json!(["# items", "items"]));
+    let fit = Folder::with("# by a, b, c\n,x,y\n0,1,3\n1,2,5\n").fit("-i t.csv");
+    assert_eq!(fit.model["features"], json!(["x"]));
 }
 
 #[test]

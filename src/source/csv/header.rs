@@ -63,11 +63,36 @@ impl Following {
         self.next.is_some_and(|next| !next.has_value) && self.after.is_some_and(|after| after.has_value)
     }
 
-    /// Whether a line with a `#` before these is only a comment: another follows, or words and then numbers do.
-    fn leaves_a_comment(&self) -> bool {
+    /// Whether a line with a `#` before these is only a comment: another follows, or a header does. `text` starts with
+    /// these records.
+    fn leaves_a_comment(&self, text: &[u8], syntax: Syntax) -> bool {
         let Some(next) = self.next else { return false };
-        next.is_comment || (!next.has_number && self.after.is_some_and(|after| after.has_number))
+        next.is_comment || (!next.has_number && starts_with_names_of_numbers(text, syntax))
     }
+}
+
+/// Whether the first record has a word above a column of numbers. A row has a number or a missing value there.
+fn starts_with_names_of_numbers(text: &[u8], syntax: Syntax) -> bool {
+    let mut records = Records::new(text, syntax);
+    if !records.advance() {
+        return false;
+    }
+    let is_word = Vec::from_iter(records.cells().map(|cell| !is_missing_word(cell)));
+    // By how many the numbers outnumber the words below each cell.
+    let mut leads = vec![0; is_word.len()];
+    for _ in 0..RECORDS {
+        if !records.advance() {
+            break;
+        }
+        // A title has fewer cells than the rows.
+        if records.cells().skip(is_word.len()).any(is_number) {
+            return true;
+        }
+        for (lead, cell) in leads.iter_mut().zip(records.cells()).filter(|(_, cell)| !is_missing_word(cell)) {
+            *lead += if is_number(cell) { 1 } else { -1 };
+        }
+    }
+    is_word.into_iter().zip(leads).any(|(is_word, lead)| is_word && lead > 0)
 }
 
 /// A record that may be the header.
@@ -131,11 +156,13 @@ fn no_header(remedy: &str) -> Error {
 }
 
 /// The record in `line` after its comment mark, if it then has a cell for each column. The mark is not a part of the
-/// first name, unless that is one such as "# of rooms".
+/// first name, unless that is one such as "# of rooms", or would then be the name of another column.
 fn without_mark<'a>(line: &'a [u8], split: &Split) -> Option<Records<'a>> {
     let rest = line.strip_prefix(b"# ").filter(|rest| !rest.starts_with(b"of "))?;
     let mut record = Records::new(rest.trim_ascii_start(), split.syntax);
-    (record.advance() && record.count() == split.width).then_some(record)
+    let has_all_cells = record.advance() && record.count() == split.width;
+    let is_header = has_all_cells && record.cells().skip(1).all(|name| name != record.cell(0));
+    is_header.then_some(record)
 }
 
 /// The header is the first record that names most of the columns, as a title does not. It may be the last line of a
@@ -147,7 +174,7 @@ pub fn find(text: &[u8], split: &Split) -> Result<Header> {
         let rows_start = lines.end_of_line();
         let following = Following::at_start_of(&text[rows_start..], split.syntax);
         let is_marked = lines.line().starts_with(b"#");
-        if is_marked && following.leaves_a_comment() {
+        if is_marked && following.leaves_a_comment(&text[rows_start..], split.syntax) {
             continue;
         }
         tried += 1;

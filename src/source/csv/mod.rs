@@ -1,9 +1,11 @@
 //! CSV and TSV, as spreadsheets and people write them. Blocks are parsed in parallel.
 
 mod header;
+mod labels;
 mod records;
 mod sniff;
 mod split;
+mod sums;
 mod totals;
 
 use std::io::{Cursor, Read};
@@ -18,6 +20,7 @@ use super::batch::{Batch, Sink};
 use super::breaks::Breaks;
 use super::column::{Kind, Origin};
 use super::excerpt::utf8;
+use super::meaning::numbers::is_number;
 use super::meaning::{Holder, Meaning};
 use super::opened::{Opened, STREAM_HEAD, Table, take_once};
 use super::request::Form;
@@ -133,7 +136,7 @@ impl Csv {
                         Error::input(format!("{NUL}; restore the file, or remove the byte")).at(block.place(at))
                     );
                 }
-                if block.is_last && !selection.is_every_row {
+                if (block.is_first || block.is_last) && !selection.is_every_row {
                     batch.lines_left_out += self.remove_totals(&mut block, &selection.meaning)?;
                 }
                 self.dialect.read(&block, &selection, batch, sink)
@@ -141,24 +144,31 @@ impl Csv {
         })))
     }
 
-    /// Cuts the lines of totals off the file's last block, and returns how many there were.
-    fn remove_totals(&self, last: &mut TextBlock, meaning: &Meaning) -> Result<u64> {
+    /// Checks the file's first or last block for totals. Cuts those that end the file off, and returns how many lines
+    /// that was.
+    fn remove_totals(&self, block: &mut TextBlock, meaning: &Meaning) -> Result<u64> {
         let mut totals = Totals::new(&self.dialect, meaning);
-        if !totals.are_likely(last) {
+        let may_have_totals = (block.is_first && totals.may_start(block)) || (block.is_last && totals.may_end(block));
+        if !may_have_totals {
             return Ok(0);
         }
-        if !last.is_first && self.pipe.is_some() {
-            return totals.refuse_labelled(last).map(|()| 0);
-        } else if !last.is_first {
-            for block in self.blocks(self.file.open(None)?)? {
-                let block = block?;
-                if !block.is_last {
-                    totals.add(&block)?;
+        if !block.is_first && self.pipe.is_some() {
+            return totals.refuse_labelled(block).map(|()| 0);
+        } else if !block.is_first {
+            for earlier in self.blocks(self.file.open(None)?)? {
+                let earlier = earlier?;
+                if !earlier.is_last {
+                    totals.add(&earlier)?;
                 }
             }
         }
-        let Some(Footer { start, lines }) = totals.add(last)? else { return Ok(0) };
-        last.bytes.truncate(start);
+        let footer = totals.add(block)?;
+        totals.refuse_subtotals()?;
+        if block.is_last {
+            totals.refuse_total_on_top()?;
+        }
+        let Some(Footer { start, lines }) = footer else { return Ok(0) };
+        block.bytes.truncate(start);
         Ok(lines)
     }
 
@@ -205,6 +215,18 @@ impl Table for Csv {
     }
 }
 
+/// A line that is a row but for the `# ` in its first cell can be scored only if that cell need not be a number.
+fn check_first_cell_is_no_number(selection: &Selection) -> Result<()> {
+    if selection
+        .columns
+        .iter()
+        .all(|wanted| wanted.column != 0 || matches!(wanted.form, Form::Raw(_) | Form::Levels(_)))
+    {
+        return Ok(());
+    }
+    Err(Error::input("this line starts with '# ', and may be a comment or a row; remove the line, or the '# '"))
+}
+
 impl Dialect {
     fn read(&self, block: &TextBlock, selection: &Selection, batch: &mut Batch, sink: Sink) -> Result<()> {
         let mut records = Records::new(&block.bytes, self.syntax_of(block));
@@ -218,8 +240,11 @@ impl Dialect {
             let numbers = batch.tile.numbers.values_mut();
             while offsets.len() < selection.rows && records.advance() {
                 if records.padded_cell(0).starts_with(b"#") && self.is_comment(&records) {
-                    batch.lines_left_out += 1;
-                    continue;
+                    if !(selection.is_every_row && self.is_row_after_first_cell(&records, meaning)) {
+                        batch.lines_left_out += 1;
+                        continue;
+                    }
+                    check_first_cell_is_no_number(selection).map_err(|error| error.at(block.place(records.start)))?;
                 }
                 self.check_width(&records).map_err(|error| error.at(block.place(records.start)))?;
                 for &Wanted { column: j, form, .. } in &selection.columns {
@@ -254,10 +279,18 @@ impl Dialect {
     }
 
     /// A line that starts with `# ` is a row only if it could be one: the first column is text, and the cells are all there.
-    #[cold]
     fn is_comment(&self, records: &Records) -> bool {
-        let could_be_row = self.columns[0].kind == Kind::Text && self.check_width(records).is_ok();
-        split::is_comment(records.line()) && !could_be_row
+        let could_be_row = || self.columns[0].kind == Kind::Text && self.check_width(records).is_ok();
+        split::is_comment(records.line()) && !could_be_row()
+    }
+
+    /// Whether the cells after the first are all there, and have no word where a number belongs.
+    #[cold]
+    fn is_row_after_first_cell(&self, records: &Records, meaning: &Meaning) -> bool {
+        let mut others = records.cells().zip(&self.columns).skip(1);
+        let has_all_cells = self.columns.len() > 1 && self.check_width(records).is_ok();
+        has_all_cells
+            && others.all(|(cell, column)| column.kind != Kind::Number || is_number(cell) || meaning.is_missing(cell))
     }
 
     #[inline]

@@ -61,6 +61,8 @@ struct Marks {
     commas: usize,
     /// The numbers with a comma in them whose value depends on the mark.
     ambiguous: usize,
+    /// The same for those with a point in them, such as 1.125.
+    ambiguous_points: usize,
 }
 
 impl Marks {
@@ -68,6 +70,7 @@ impl Marks {
         self.points += other.points;
         self.commas += other.commas;
         self.ambiguous += other.ambiguous;
+        self.ambiguous_points += other.ambiguous_points;
     }
 
     /// The mark that most of the numbers need, if any needs one.
@@ -98,6 +101,7 @@ impl Seen {
             self.marks.points += usize::from(with_comma.is_none());
             self.marks.commas += usize::from(with_point.is_none());
             self.marks.ambiguous += usize::from(with_point != with_comma && cell.contains(&b','));
+            self.marks.ambiguous_points += usize::from(with_point != with_comma && cell.contains(&b'.'));
             note_distinct(&mut self.distinct_numbers, cell);
             return;
         }
@@ -123,12 +127,30 @@ impl Seen {
     }
 }
 
-/// The decimal mark of the columns that do not show their own.
-fn shared_decimal(columns: &[Seen], delimiter: u8, remembered: Option<Decimal>) -> Option<Decimal> {
+/// What all the numeric columns together show of their decimal mark.
+fn marks_of(columns: &[Seen]) -> Marks {
     let mut marks = Marks::default();
     for column in columns.iter().filter(|column| column.kind() == Kind::Number) {
         marks.merge(&column.marks);
     }
+    marks
+}
+
+/// The mark of a column in a file of several that are delimited by commas, if a model remembers a decimal comma. Such a
+/// file can have that only in quotes, so the model does not make 1.125 a thousand times as large.
+fn decimal_between_commas(column: &Marks, file: &Marks) -> Option<Decimal> {
+    let has_quoted_commas = file.commas + file.ambiguous > 0;
+    if column.ambiguous > 0 && column.ambiguous_points == 0 {
+        Some(Decimal::Comma)
+    } else if file.ambiguous_points > 0 && !has_quoted_commas {
+        Some(Decimal::Point)
+    } else {
+        None
+    }
+}
+
+/// The decimal mark of the columns that do not show their own.
+fn shared_decimal(marks: &Marks, delimiter: u8, remembered: Option<Decimal>) -> Option<Decimal> {
     if marks.commas > 0 {
         // Between commas, a quoted 1,2 may be a pair of codes, and settles nothing for another column.
         let is_settled = marks.points == 0 && delimiter != b',';
@@ -148,18 +170,17 @@ fn column_of(j: usize, name: String, kind: Kind) -> Column {
     Column::new(name, kind, origin)
 }
 
-/// Reads the dialect off `text`, which ends with a whole record.
-pub fn sniff(text: &[u8], delimiter: Option<u8>, meaning: &Meaning) -> Result<Dialect> {
-    let split = match delimiter {
-        Some(delimiter) => Split::at(text, delimiter),
-        None => Split::best(text, meaning.decimal())?,
-    };
-    let Header { names, rows_start: start } = header::find(text, &split)?;
-    let mut records = Records::new(&text[start..], split.syntax);
-    let mut seen = Vec::from_iter(names.iter().map(|_| Seen::default()));
-    let enough = (TOTAL_VALUES / names.len().max(1)).clamp(MIN_VALUES, VALUES);
+/// The first values of each of the `columns`, in the records that are rows.
+fn first_values(
+    mut records: Records,
+    columns: usize,
+    meaning: &Meaning,
+    is_row: impl Fn(&Records) -> bool,
+) -> Vec<Seen> {
+    let mut seen = Vec::from_iter((0..columns).map(|_| Seen::default()));
+    let enough = (TOTAL_VALUES / columns.max(1)).clamp(MIN_VALUES, VALUES);
     while seen.iter().any(|seen| seen.values < enough) && records.advance() {
-        if is_comment(records.line()) {
+        if !is_row(&records) {
             continue;
         }
         for (seen, cell) in seen.iter_mut().zip(records.cells()) {
@@ -168,8 +189,29 @@ pub fn sniff(text: &[u8], delimiter: Option<u8>, meaning: &Meaning) -> Result<Di
             }
         }
     }
-    let shared = shared_decimal(&seen, split.syntax.delimiter, meaning.remembered.decimal);
-    let decimal = |seen: &Seen| meaning.given_decimal.or(seen.marks.majority()).or(shared);
+    seen
+}
+
+/// Reads the dialect off `text`, which ends with a whole record.
+pub fn sniff(text: &[u8], delimiter: Option<u8>, meaning: &Meaning) -> Result<Dialect> {
+    let split = match delimiter {
+        Some(delimiter) => Split::at(text, delimiter),
+        None => Split::best(text, meaning.decimal())?,
+    };
+    let Header { names, rows_start: start } = header::find(text, &split)?;
+    let rows = || Records::new(&text[start..], split.syntax);
+    let mut seen = first_values(rows(), names.len(), meaning, |record| !is_comment(record.line()));
+    if seen.iter().all(|seen| seen.values == 0) {
+        // If every row starts with `# `, that is a part of its first cell.
+        seen = first_values(rows(), names.len(), meaning, |record| record.count() == split.width);
+    }
+    let marks = marks_of(&seen);
+    let shared = shared_decimal(&marks, split.syntax.delimiter, meaning.remembered.decimal);
+    let clashes_with_delimiter = shared == Some(Decimal::Comma) && split.syntax.delimiter == b',' && names.len() > 1;
+    let decimal = |seen: &Seen| {
+        let fallback = if clashes_with_delimiter { decimal_between_commas(&seen.marks, &marks) } else { shared };
+        meaning.given_decimal.or(seen.marks.majority()).or(fallback)
+    };
     Ok(Dialect {
         syntax: split.syntax,
         start,

@@ -1,25 +1,14 @@
 //! What stands for S3 in a build without the `s3` feature: every address is refused.
 
-use std::ops::Range;
+mod object;
 
+pub use self::object::Object;
+use self::object::refusal;
 pub use super::address::is_s3_address as is_address;
 use super::blob::{Destination, Found};
 use super::listing::Listing;
-use crate::runtime::error::{Error, Result};
+use crate::runtime::error::Result;
 use crate::settings::Reading;
-
-#[derive(Clone)]
-pub struct Object;
-
-impl Object {
-    pub fn fetch(&self, _: &[Range<u64>]) -> Result<Vec<bytes::Bytes>> {
-        Err(refusal())
-    }
-}
-
-fn refusal() -> Error {
-    Error::options("this build has no S3 support; build it with the s3 feature")
-}
 
 pub fn find_one(_: &str, _: &Reading) -> Result<Option<Found>> {
     Err(refusal())
