@@ -15,8 +15,8 @@ Examples:
   ridge-stream --input events/ --state state/ --validate today.parquet --output model.json
   ridge-stream predict --model model.json --input new.parquet --keep id --output scored.parquet
 
-Exit codes: 0 done, 1 bad input or I/O, 2 bad options, 3 not converged, 4 refused by the quality gate,
-5 state in use.";
+Exit codes: 0 done, 1 bad input or I/O, 2 bad options, 3 not converged,
+4 refused by the quality gate, 5 state in use.";
 
 /// Exact ridge regression on data too big for memory
 #[derive(Parser)]
