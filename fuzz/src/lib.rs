@@ -30,7 +30,8 @@ pub fn fit_and_score(name: &str, bytes: &[u8], options: &Options) {
     std::fs::write(&path, bytes).expect("room in the temporary folder");
     let input = Input::paths([path]);
     if let Some(fit) = unless_refused(fit(&input, options)) {
-        let scoring = Scoring { resources: options.resources.clone(), ..Scoring::default() };
+        let mut scoring = Scoring::default();
+        scoring.resources = options.resources.clone();
         unless_refused(fit.model.predict_with(&input, &scoring, false));
         unless_refused(fit.model.to_sql("data"));
     }
