@@ -19,7 +19,7 @@ enum Cells<R> {
         stride: usize,
         values: Vec<R>,
     },
-    Sparse(Box<HashMap<Pair, R, foldhash::fast::RandomState>>),
+    Sparse(HashMap<Pair, R, foldhash::fast::RandomState>),
 }
 
 #[derive(Clone)]
@@ -55,7 +55,7 @@ impl<R: Real> PairTable<R> {
                 if cells <= SMALL || 2 * DENSE_FROM_ONE_IN * self.filled() >= cells {
                     self.make_dense(with_slack(height, rows), with_slack(*stride, columns));
                 } else {
-                    self.0 = Cells::Sparse(Box::new(self.entries().collect()));
+                    self.0 = Cells::Sparse(self.entries().collect());
                 }
             }
             Cells::Sparse(pairs) if DENSE_FROM_ONE_IN * pairs.len() >= cells => self.make_dense(rows, columns),
