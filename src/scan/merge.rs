@@ -49,7 +49,11 @@ fn joint_columns(ours: &Choice, theirs: &Choice) -> Result<Terms> {
 
 /// Adds the terms of both to their joint columns: column by column, and the products last. Each must have every term
 /// whose columns it has.
-fn add_joint_terms(joint: &mut Terms, sides: [&Terms; 2]) -> Result<()> {
+fn add_joint_terms(joint: &mut Terms, sides: [&Terms; 2], has_interactions: bool) -> Result<()> {
+    let has_numbers = |side: &&Terms| side.columns.iter().any(|column| column.role.is_scalar());
+    if sides.iter().all(has_numbers) && sides[0].degree() != sides[1].degree() {
+        return Err(differs("--degree"));
+    }
     let numbers = sides.map(|side| column_numbers(side, joint));
     let renumbered = |side: usize| -> IndexSet<Term> {
         sides[side].terms.iter().map(|term| term.renumbered(|column| numbers[side][column.index()])).collect()
@@ -64,7 +68,7 @@ fn add_joint_terms(joint: &mut Terms, sides: [&Terms; 2]) -> Result<()> {
     }
     let mut all: IndexSet<Term> = terms[0].union(&terms[1]).cloned().collect();
     // A product is in neither if each lacks one of its columns. It is then missing in every row.
-    if sides.iter().any(|side| side.has_products()) {
+    if has_interactions {
         all.extend(joint.products());
     }
     joint.terms = all.into_iter().collect();
@@ -93,6 +97,11 @@ impl Scan {
         Ok(terms)
     }
 
+    /// Its terms do not show this if it has fewer than two numeric columns.
+    fn has_interactions(&self) -> bool {
+        self.flags.iter().any(|(name, _)| name == "--interactions")
+    }
+
     fn check_rows_can_join(&self, other: &Self) -> Result<()> {
         let sources: HashSet<&u128> = self.sources.iter().collect();
         if other.sources.iter().any(|source| sources.contains(source)) {
@@ -117,7 +126,10 @@ impl Scan {
         let ours = self.terms_beside(&other)?;
         let theirs = other.terms_beside(self)?;
         let mut joint = joint_columns(&self.choice, &other.choice)?;
-        add_joint_terms(&mut joint, [&ours, &theirs])?;
+        if self.has_interactions() != other.has_interactions() {
+            return Err(differs("--interactions"));
+        }
+        add_joint_terms(&mut joint, [&ours, &theirs], self.has_interactions())?;
         let joint = Arc::new(joint);
         self.check_rows_can_join(&other)?;
 

@@ -309,3 +309,22 @@ fn a_renamed_target_does_not_slip_past_the_gate() {
     folder.write("z.csv", "x,z\n1,9\n2,5\n");
     folder.fails("-i z.csv -t z --validate v.csv", 1, &["other targets"]);
 }
+
+#[test]
+fn shards_that_each_lack_a_column_of_a_product_merge_in_any_order() {
+    let folder = Folder::new();
+    let values = || numbers([1.0, 2.0, 4.0]);
+    let nulls = || std::sync::Arc::new(arrow::array::NullArray::new(3)) as arrow::array::ArrayRef;
+    let shards = [[values(), nulls()], [nulls(), values()], [values(), numbers([3.0, 1.0, 7.0])]];
+    for (number, [a, b]) in shards.into_iter().enumerate() {
+        folder.parquet(&format!("{number}.parquet"), &batch([("a", a), ("b", b), ("y", numbers([1.0, 5.0, 6.0]))]));
+        folder.ok(&format!("scan -i {number}.parquet --interactions -o {number}.moments"));
+    }
+    let whole = folder.fit("-i 0.parquet 1.parquet 2.parquet --interactions -l 1").answer();
+    assert_eq!(whole.len(), 4);
+    for order in ["0.moments 1.moments 2.moments", "2.moments 0.moments 1.moments"] {
+        assert_close(&folder.fit(&format!("-i {order} -l 1")).answer(), &whole, 1e-10);
+    }
+    folder.ok("scan -i 1.parquet -o plain.moments");
+    folder.fails("-i 0.moments plain.moments", 1, &["different options", "--interactions"]);
+}
