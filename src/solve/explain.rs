@@ -33,6 +33,9 @@ impl<'a, R: Real> Groups<'a, R> {
     /// The variance of each group's contribution to the prediction: θᵀGθ/Σw over its features.
     pub fn influence(&self, theta: &[f64]) -> Vec<f64> {
         let variance = |group: &Vec<(usize, Variable)>| {
+            if let Some((_, Variable::Indicator(_))) = group.first() {
+                return self.variance_of_levels(group, theta);
+            }
             let mut total = 0.0;
             for &(i, a) in group {
                 total += theta[i] * group.iter().map(|&(j, b)| self.comoment(a, b) * theta[j]).sum::<f64>();
@@ -40,6 +43,15 @@ impl<'a, R: Real> Groups<'a, R> {
             total.max(0.0) / self.sums.weight.to_f64()
         };
         self.members.iter().map(variance).collect()
+    }
+
+    /// The same for the levels of one term, in linear time. Each row has one of them, so it is the variance of their
+    /// coefficients, weighted by their shares of the rows.
+    fn variance_of_levels(&self, levels: &[(usize, Variable)], theta: &[f64]) -> f64 {
+        let shares =
+            Vec::from_iter(levels.iter().map(|&(feature, level)| (self.sums.mean(level).high, theta[feature])));
+        let mean: f64 = shares.iter().map(|(share, coefficient)| share * coefficient).sum();
+        shares.iter().map(|(share, coefficient)| share * (coefficient - mean).powi(2)).sum()
     }
 
     /// The sum of squares of `y` that a group explains: by its best single number, or by all its levels together.
