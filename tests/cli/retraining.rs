@@ -315,7 +315,7 @@ fn shards_that_each_lack_a_column_of_a_product_merge_in_any_order() {
     let folder = Folder::new();
     let values = || numbers([1.0, 2.0, 4.0]);
     let nulls = || std::sync::Arc::new(arrow::array::NullArray::new(3)) as arrow::array::ArrayRef;
-    let shards = [[values(), nulls()], [nulls(), values()], [values(), numbers([3.0, 1.0, 7.0])]];
+    let shards = [[values(), nulls()], [nulls(), numbers([9.0, 2.0, 5.0])], [values(), numbers([3.0, 1.0, 7.0])]];
     for (number, [a, b]) in shards.into_iter().enumerate() {
         folder.parquet(&format!("{number}.parquet"), &batch([("a", a), ("b", b), ("y", numbers([1.0, 5.0, 6.0]))]));
         folder.ok(&format!("scan -i {number}.parquet --interactions -o {number}.moments"));
