@@ -17,8 +17,15 @@ macro_rules! with_isa {
         }
     };
     (@run $simd:ident, $body:expr) => {
-        pulp::Simd::vectorize($simd, #[inline(always)] || $body)
+        pulp::Simd::vectorize($simd, $crate::kernel::called_once(#[inline(always)] || $body))
     };
+}
+
+/// Makes a closure that is written as its argument an `FnOnce` and no more. Any other closure is called through a shim.
+/// The compiler may decline to inline that, and the body is then compiled without the instruction set.
+#[inline(always)]
+pub(crate) fn called_once<T, F: FnOnce() -> T>(closure: F) -> F {
+    closure
 }
 
 /// Runs plain loops compiled for the best instruction set, for the compiler to vectorise.
