@@ -127,7 +127,7 @@ impl StoredTerms {
             }
         }
         let mut stored = Self { columns, degree: terms.degree(), interactions: terms.has_products(), terms: None };
-        if !stored.implied().is_ok_and(|implied| implied == terms.terms) {
+        if !stored.implied().is_ok_and(|implied| implied == *terms) {
             let factors = |term: &Term| term.factors.iter().map(StoredFactor::of).collect();
             stored.terms = Some(terms.terms.iter().map(factors).collect());
         }
@@ -141,42 +141,48 @@ impl StoredTerms {
         }
     }
 
+    /// Its columns, with no terms yet.
+    fn columns_alone(&self) -> Terms {
+        let mut terms = Terms::default();
+        for column in &self.columns {
+            terms.add_column(column.name.clone(), column.role());
+        }
+        terms
+    }
+
     /// Each column followed by its powers, and then the products.
-    fn implied(&self) -> Result<Vec<Term>> {
-        let numbered = || (0..).map(ColumnId).zip(&self.columns);
-        let scalars = Vec::from_iter(numbered().filter(|(_, column)| column.role().is_scalar()).map(|(id, _)| id));
-        let powers = scalars.len().saturating_mul(self.degree.saturating_sub(1) as usize);
-        let products = if self.interactions { scalars.len() * scalars.len().saturating_sub(1) / 2 } else { 0 };
+    fn implied(&self) -> Result<Terms> {
+        let scalars = self.columns.iter().filter(|column| column.role().is_scalar()).count();
+        let powers = scalars.saturating_mul(self.degree.saturating_sub(1) as usize);
+        let products = if self.interactions { scalars * scalars.saturating_sub(1) / 2 } else { 0 };
         require(self.degree > 0 && powers.saturating_add(products) <= MOST_TERMS)?;
-        let mut terms = Vec::new();
-        for (id, column) in numbered() {
-            terms.push(Term::single(column.factor(id)));
+        let mut terms = self.columns_alone();
+        for (id, column) in (0..).map(ColumnId).zip(&self.columns) {
+            terms.terms.push(Term::single(column.factor(id)));
             if column.role().is_scalar() {
-                terms.extend((2..=self.degree).map(|power| Term::applied(Function::Power(power), id)));
+                terms.terms.extend((2..=self.degree).map(|power| Term::applied(Function::Power(power), id)));
             }
         }
         if self.interactions {
-            for (place, &a) in scalars.iter().enumerate() {
-                terms.extend(scalars[place + 1..].iter().map(|&b| Term::product(a, b)));
-            }
+            terms.terms.extend(terms.products());
+        }
+        Ok(terms)
+    }
+
+    fn listed(&self, listed: &[Vec<StoredFactor>]) -> Result<Terms> {
+        let mut terms = self.columns_alone();
+        for factors in listed {
+            let factors = factors.iter().map(|factor| factor.restored(&self.columns));
+            terms.terms.push(Term { factors: factors.collect::<Result<_>>()? });
         }
         Ok(terms)
     }
 
     pub fn restored(&self) -> Result<Terms> {
-        let mut terms = Terms::default();
-        for column in &self.columns {
-            terms.add_column(column.name.clone(), column.role());
-        }
-        match &self.terms {
-            None => terms.terms = self.implied()?,
-            Some(listed) => {
-                for factors in listed {
-                    let factors = factors.iter().map(|factor| factor.restored(&self.columns));
-                    terms.terms.push(Term { factors: factors.collect::<Result<_>>()? });
-                }
-            }
-        }
+        let terms = match &self.terms {
+            None => self.implied()?,
+            Some(listed) => self.listed(listed)?,
+        };
         require(terms.are_valid())?;
         Ok(terms)
     }

@@ -44,13 +44,6 @@ impl<R: Real> Triangle<R> {
         size.saturating_mul(size + 1).saturating_mul(size_of::<R>()) / 2
     }
 
-    /// Adds rows and columns of zeros, up to `size`.
-    pub fn grow(&mut self, size: usize) {
-        self.values.reserve_exact(offset(size) - self.values.len());
-        self.values.resize(offset(size), R::default());
-        self.size = size;
-    }
-
     pub fn values(&self) -> &[R] {
         &self.values
     }
@@ -93,17 +86,6 @@ impl<R: Real> Triangle<R> {
     #[inline(always)]
     pub fn get_mut(&mut self, i: usize, j: usize) -> &mut R {
         &mut self.values[position(i, j)]
-    }
-
-    /// Adds `amount(k)` to the entry (`a[k]`, `b[k]`), for each k.
-    pub fn add_at(&mut self, a: &[u32], b: &[u32], amount: impl Fn(usize) -> R) {
-        let positions = a.iter().zip(b).map(|(&a, &b)| offset(a.max(b) as usize) + a.min(b) as usize);
-        for at in positions.clone() {
-            super::prefetch(self.values.as_ptr() as usize + at * size_of::<R>());
-        }
-        for (k, at) in positions.enumerate() {
-            self.values[at] += amount(k);
-        }
     }
 
     /// Exchanges rows `a` and `b`, and columns `a` and `b`, of the symmetric matrix.
