@@ -50,7 +50,8 @@ mod tile;
 
 pub use export::{Dialect, Format, SqlOptions};
 pub use fit::{
-    Filled, Fit, Movement, Outcome, Preview, PreviewColumn, Summary, TargetSummary, Validation, fit, preview, scan,
+    Elimination, Filled, Fit, Movement, Outcome, Preview, PreviewColumn, Summary, TargetSummary, Validation, fit,
+    preview, scan,
 };
 pub use model::{ColumnGaps, Evaluation, Influence, Model, Predicted, Predictions, Scores, Scoring, Target};
 pub use retrain::retrain;
@@ -59,10 +60,10 @@ pub use runtime::monitor::{Event, Monitor};
 pub use runtime::time::DateOrder;
 pub use scan::Scan;
 pub use settings::{
-    Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources, Retraining,
-    Solver, Solving, TextEncoding, Window,
+    Bounds, Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, PenaltyFactor, Reading,
+    Resources, Retraining, Solver, Solving, TextEncoding, Window,
 };
-pub use solve::PathPoint;
+pub use solve::{LevelMethod, PathPoint};
 #[cfg(fuzzing)]
 pub use source::check_verbatim_page;
 pub use source::{Input, Number, PassedOver};

@@ -85,6 +85,8 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     threads: int | None = None
     memory: int | str | None = None
     encoding: str | None = None
+    penalty_factor: Mapping[str, float] | Columns = None
+    bounds: Mapping[str, tuple[float | None, float | None] | str] | Columns = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

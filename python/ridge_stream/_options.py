@@ -19,11 +19,13 @@ class Option(NamedTuple):
 
 
 OPTIONS = {
-    "alpha": Option("--lambda", words=("auto", "gcv", "cv", "loo", "evidence", "holdout")),
+    "alpha": Option("--lambda", words=("auto", "gcv", "cv", "loo", "evidence", "by-term", "holdout")),
     "alpha_grid": Option("--lambda-grid", "list"),
     "df": Option("--df"),
     "max_norm": Option("--max-norm"),
     "l1": Option("--l1", words=("cv",)),
+    "penalty_factor": Option("--penalty-factor", "list"),
+    "bounds": Option("--bounds", "list"),
     "fit_intercept": Option("--no-intercept", "negated"),
     "standardize": Option("--no-standardize", "negated"),
     "frequency_weights": Option("--frequency-weights", "switch"),
@@ -86,7 +88,7 @@ def _flags_of(keyword: str, value: Any) -> list[str]:
     if isinstance(value, bool | np.bool_):
         return [option.flag] if value else []
     if isinstance(value, Mapping):
-        return [f"{option.flag}={column}={buckets}" for column, buckets in value.items()]
+        return [f"{option.flag}={columns}={_own_value(own)}" for columns, own in value.items()]
     if isinstance(value, str) or not isinstance(value, Iterable):
         return [f"{option.flag}={value}"]
     if option.kind != "list":
@@ -95,6 +97,13 @@ def _flags_of(keyword: str, value: Any) -> list[str]:
     if not items and keyword in _NEVER_EMPTY:
         raise ValueError(f"{keyword} is empty; give it a value, or None")
     return items
+
+
+def _own_value(value: Any) -> str:
+    """What a mapping gives some columns. A pair is two bounds, of which None is an open one."""
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return str(value)
+    return ":".join("" if bound is None else str(bound) for bound in value)
 
 
 def _one_of(texts: Iterable[str]) -> str:

@@ -83,3 +83,11 @@ def test_names_with_dots_structs_and_skipped_columns(spark):
     scored = predict(model, data).toArrow()
     assert scored.column_names == [*data.columns, "prediction"]
     np.testing.assert_allclose(scored["prediction"], scored["y"], atol=1e-9)
+
+
+def test_many_levels_travel_as_sparse_moments(spark):
+    rng = np.random.default_rng(0)
+    user, item, x = rng.integers(30_000, size=90_000), rng.integers(500, size=90_000), rng.normal(size=90_000)
+    pq.write_table(pa.table({"user": user, "item": item, "x": x, "y": x + np.sin(user) + np.cos(item)}), "t.parquet")
+    model = fit(spark.read.parquet(os.path.abspath("t.parquet")).repartition(4), categorical="user,item", alpha=2)
+    assert_same(model, command_fit("-i", "t.parquet", "--categorical", "user,item", "-l", 2))

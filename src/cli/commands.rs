@@ -52,7 +52,10 @@ fn fit(flags: FitFlags) -> Result<()> {
     }
     let fit = crate::retrain(&input, &options, &output)?;
     drop(progress);
-    printing.show_fit(&fit, &output)
+    let shown = printing.show_fit(&fit, &output);
+    // The process is about to end, and freeing a million names one by one takes a while.
+    std::mem::forget(fit);
+    shown
 }
 
 fn predict(flags: PredictFlags) -> Result<()> {

@@ -2,61 +2,63 @@
 //! state is kept.
 
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::plan::closed_form_memory;
 use crate::kernel::Real;
-use crate::moments::{Accumulator, Moments, Parts};
+use crate::moments::{Accumulator, Moments, Parts, Sums};
 use crate::pass::{Done, Merger, Pass, Task};
 use crate::runtime::budget::size_text;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::hash::fingerprint;
 use crate::settings::Goal;
+use crate::solve::elimination::FEW_LEVELS;
 use crate::source::{Batch, Source, folder_values};
-use crate::state::Cache;
-use crate::tally::Tally;
-use crate::terms::check_levels;
+use crate::state::{Cache, Total};
+use crate::tally::{Levels, Tally};
+use crate::terms::{blame_ids, check_levels};
 
 /// The least time between checkpoints, and the most of the run's time that they take.
 const CHECKPOINT_SECONDS: f64 = 30.0;
 const CHECKPOINT_SHARE: f64 = 1.0 / 40.0;
-/// No budget has room for 2 to this power of indicators.
-const INDICATOR_BITS: u32 = 24;
+/// While it is read, a unit takes up to this many times what the last one came to.
+const UNIT_MARGIN: f64 = 2.5;
+/// Storing moments takes this many times their memory again.
+const STORING_COPIES: usize = 3;
 
 pub struct Accumulate<'a, R> {
     pass: Pass<'a>,
     goal: Option<&'a Goal>,
     cache: Option<Cache<'a>>,
-    /// The most indicators that there is room for.
-    limit: usize,
+    /// The first files, whose total came from the state.
+    files_done: usize,
+    /// The memory that the merged moments hold.
+    held: AtomicUsize,
     precision: PhantomData<R>,
 }
 
 impl<'a, R: Real> Accumulate<'a, R> {
     /// With a goal, room is left for its solve.
-    pub fn new(pass: Pass<'a>, goal: Option<&'a Goal>, feature_limit: usize, cache: Option<Cache<'a>>) -> Result<Self> {
-        let need = |indicators| closed_form_memory::<R>(pass.encoding, indicators, goal);
+    pub fn new(pass: Pass<'a>, goal: Option<&'a Goal>, cache: Option<Cache<'a>>) -> Result<Self> {
         let dense = pass.encoding.shape().dense;
         let precision = if R::PRECISE { " in double-double" } else { "" };
-        pass.budget.reserve(need(0), &format!("accumulating {dense} features{precision}"))?;
-        // A binary search, from the highest bit down.
-        let mut limit = 0;
-        for step in (0..INDICATOR_BITS).rev().map(|bit| 1 << bit) {
-            if need(limit + step) <= pass.budget.free() {
-                limit += step;
-            }
-        }
-        let limit = limit.min(feature_limit.saturating_sub(dense).max(dense));
-        Ok(Self { pass, goal, cache, limit, precision: PhantomData })
+        let need = closed_form_memory::<R>(pass.encoding, 0, goal);
+        pass.budget.reserve(need, &format!("accumulating {dense} features{precision}"))?;
+        Ok(Self { pass, goal, cache, files_done: 0, held: 0.into(), precision: PhantomData })
     }
 
-    /// Fails unless there is room for this many indicators. The message names the term with the most in `tally`.
-    fn check_room(&self, indicators: usize, tally: &Tally) -> Result<()> {
-        if indicators <= self.limit {
+    /// Fails unless there is room for moments of this many bytes, and for the least that solving for the levels of
+    /// `tally` takes. The message names the term with the most.
+    fn check_room(&self, bytes: usize, tally: &Tally) -> Result<()> {
+        let Pass { encoding, budget, .. } = self.pass;
+        let indicators = tally.indicators();
+        let needed = bytes.max(closed_form_memory::<R>(encoding, indicators, self.goal));
+        if needed <= budget.free() {
             return Ok(());
         }
-        let Pass { encoding, budget, .. } = self.pass;
-        let needed = size_text(budget.needed_for(closed_form_memory::<R>(encoding, indicators, self.goal)));
+        // More are likely to follow, so the refusal names a budget with room for as many again.
+        let needed = size_text(budget.needed_for(2 * needed));
         let message = format!(
             "with {indicators} levels and gaps so far, the closed form needs a budget of {needed} or more; raise --memory"
         );
@@ -67,24 +69,55 @@ impl<'a, R: Real> Accumulate<'a, R> {
         Err(Error::new(ErrorKind::TooLarge, message).in_column(name))
     }
 
+    /// The cache, if the budget has room to store `moments` in it.
+    fn cache_for(&self, moments: &Moments<R>) -> Option<&Cache<'a>> {
+        let is_small = moments.tally.levels.total() <= FEW_LEVELS;
+        let has_room = || self.held.load(Relaxed) + STORING_COPIES * moments.bytes() <= self.pass.budget.free();
+        self.cache.as_ref().filter(|_| is_small || has_room())
+    }
+
     /// Accumulates every file. `sources` gets a hash of each file's moments, by which one that comes twice is known.
-    pub fn run(&self, sources: &mut Vec<u128>) -> Result<Moments<R>> {
+    pub fn run(mut self, sources: &mut Vec<u128>) -> Result<Moments<R>> {
+        let Pass { dataset, encoding, .. } = self.pass;
+        let recalled = self.cache.as_ref().and_then(|cache| cache.recall_total(&dataset.sources)).unwrap_or_default();
+        let Total { files, moments: total, digests } = recalled;
+        self.files_done = files;
+        self.held = total.bytes().into();
+        *sources = digests;
         let mut totals = Totals {
-            task: self,
-            total: Moments::default(),
+            task: &self,
+            total,
             file: Moments::default(),
             sources,
             unsaved: None,
             saved: Instant::now(),
             patience: CHECKPOINT_SECONDS,
-            source: 0,
+            source: files,
+            bytes_per_row: None,
         };
         let purpose = if R::PRECISE { "accumulating in double-double" } else { "accumulating" };
-        match self.pass.run(purpose, self, &mut totals) {
-            Err(error) if error.kind() == ErrorKind::Cancelled => totals.checkpoint().and(Err(error)),
-            outcome => outcome.map(|()| totals.total),
+        match self.pass.run(purpose, &self, &mut totals) {
+            Err(error) if error.kind() == ErrorKind::Cancelled => return totals.checkpoint().and(Err(error)),
+            Err(error) => {
+                let Totals { total, file, .. } = &totals;
+                let larger = if file.tally.rows > total.tally.rows { file } else { total };
+                return Err(blame_ids(encoding, &larger.tally, error));
+            }
+            Ok(()) => {}
         }
+        let Totals { mut total, sources, .. } = totals;
+        total.settle();
+        // With many levels, merging the files' moments takes about as long as reading the files.
+        let is_worth_keeping = dataset.sources.len() > files.max(1) && total.tally.levels.total() > FEW_LEVELS;
+        if let Some(cache) = self.cache_for(&total).filter(|_| is_worth_keeping) {
+            cache.keep_total(&dataset.sources, &total, sources)?;
+        }
+        Ok(total)
     }
+}
+
+fn bytes_of<R: Real>(parts: &Parts<R>, tally: &Tally) -> usize {
+    tally.bytes() + parts.values().map(Sums::bytes).sum::<usize>()
 }
 
 /// One unit's sums.
@@ -107,22 +140,28 @@ impl<R: Real> Task for Accumulate<'_, R> {
     }
 
     fn add(&self, unit: &mut UnitSums<R>, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        self.check_room(tally.indicators(), tally)?;
-        if let Some(accumulator) = &mut unit.accumulator {
-            accumulator.add(&mut batch.tile, tally);
+        let Some(accumulator) = &mut unit.accumulator else { return Ok(()) };
+        if tally.indicators() > 0 {
+            self.check_room(self.held.load(Relaxed) + bytes_of(&accumulator.parts, tally), tally)?;
         }
+        accumulator.add(&mut batch.tile, tally);
         Ok(())
     }
 
     fn end(&self, unit: &mut UnitSums<R>) {
         if let Some(accumulator) = unit.accumulator.take() {
             unit.parts = accumulator.parts;
+            unit.parts.values_mut().for_each(|part| part.indicators.settle());
         }
     }
 
     fn scratch(&self) -> usize {
         let encoding = self.pass.encoding;
         Accumulator::<R>::scratch_bytes(encoding.shape(), encoding.parts(), encoding.request.rows)
+    }
+
+    fn sources_done(&self) -> usize {
+        self.files_done
     }
 
     fn recall(&self, source: &Source) -> Option<Done<UnitSums<R>>> {
@@ -143,12 +182,19 @@ struct Totals<'a, R: Real> {
     patience: f64,
     /// The file's number.
     source: usize,
+    /// The memory of the latest unit's moments for each of its rows, beside the dense block.
+    bytes_per_row: Option<f64>,
 }
 
 impl<R: Real> Totals<'_, R> {
     fn save(&mut self, next: Option<usize>) -> Result<()> {
         let started = Instant::now();
-        if let (Some(cache), Some(file)) = (&self.task.cache, &self.task.pass.dataset.sources[self.source].file) {
+        if self.task.cache.is_some() {
+            self.file.settle();
+        }
+        if let (Some(cache), Some(file)) =
+            (self.task.cache_for(&self.file), &self.task.pass.dataset.sources[self.source].file)
+        {
             cache.keep(file, &self.file, next)?;
         }
         self.unsaved = None;
@@ -161,33 +207,51 @@ impl<R: Real> Totals<'_, R> {
         self.unsaved.map_or(Ok(()), |next| self.save(Some(next)))
     }
 
-    fn bytes_for(&self, indicators: usize) -> usize {
+    /// The memory of moments with no indicators.
+    fn dense_bytes(&self) -> usize {
         let encoding = self.task.pass.encoding;
-        encoding.parts() * Moments::<R>::part_bytes(encoding.shape(), indicators)
+        encoding.parts() * Moments::<R>::part_bytes(encoding.shape(), 0, 0)
+    }
+
+    /// Fails unless there is room to merge moments of `bytes` bytes, which may all be new, beside themselves.
+    fn check_merge(&self, bytes: usize) -> Result<()> {
+        let tally = if self.file.tally.indicators() > self.total.tally.indicators() {
+            &self.file.tally
+        } else {
+            &self.total.tally
+        };
+        if tally.indicators() == 0 { Ok(()) } else { self.task.check_room(self.held() + bytes, tally) }
     }
 }
 
 impl<R: Real> Merger<UnitSums<R>> for Totals<'_, R> {
     fn held(&self) -> usize {
-        let shape = self.task.pass.encoding.shape();
-        self.total.bytes(shape) + self.file.bytes(shape).max(self.bytes_for(0))
+        self.task.held.load(Relaxed).max(self.dense_bytes())
     }
 
     /// Until a unit has shown how many levels there are, the worst is assumed.
     fn result_bytes(&self, rows: u64) -> usize {
-        let categories = self.task.pass.encoding.shape().categories;
-        let known = self.total.tally.indicators().max(self.file.tally.indicators());
-        let guess = if known == 0 { (rows as usize).saturating_mul(categories) } else { known + known / 2 };
-        self.bytes_for(guess.min(self.task.limit))
+        let encoding = self.task.pass.encoding;
+        let parts = encoding.parts();
+        let levels = (rows as usize).saturating_mul(encoding.shape().categories);
+        let of_part = Moments::<R>::part_bytes(encoding.shape(), levels, (rows as usize).div_ceil(parts));
+        let worst = of_part.saturating_mul(parts).saturating_add(levels.saturating_mul(Levels::BYTES_EACH));
+        self.bytes_per_row
+            .map_or(worst, |bytes| self.dense_bytes().saturating_add((UNIT_MARGIN * bytes * rows as f64) as usize))
     }
 
     fn least_bytes(&self, _: u64) -> usize {
-        self.bytes_for(0)
+        self.dense_bytes()
     }
 
     fn merge(&mut self, source: &Source, done: Done<UnitSums<R>>) -> Result<()> {
-        self.task.check_room(self.file.tally.indicators_with(&done.tally), &done.tally)?;
-        self.file.merge(Moments { tally: done.tally, parts: done.part.parts });
+        let bytes = bytes_of(&done.part.parts, &done.tally).saturating_sub(self.dense_bytes());
+        if done.tally.rows > 0 {
+            self.bytes_per_row = Some(bytes as f64 / done.tally.rows as f64);
+        }
+        self.check_merge(2 * bytes)?;
+        self.file.append(Moments { tally: done.tally, parts: done.part.parts });
+        self.task.held.store(self.total.bytes() + self.file.bytes(), Relaxed);
         check_levels(self.task.pass.encoding, &self.file.tally, false).map_err(|error| source.blame(error))?;
         self.unsaved = done.next;
         if !done.is_recalled && self.saved.elapsed().as_secs_f64() > self.patience { self.checkpoint() } else { Ok(()) }
@@ -200,8 +264,11 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, R> {
         if let (Some(file), 1..) = (&source.file, self.file.tally.rows) {
             self.sources.push(fingerprint(&(folder_values(&file.name), self.file.digest())));
         }
-        self.task.check_room(self.total.tally.indicators_with(&self.file.tally), &self.file.tally)?;
-        self.total.merge(std::mem::take(&mut self.file));
+        if self.total.tally.rows > 0 {
+            self.check_merge(self.file.bytes().saturating_sub(self.dense_bytes()))?;
+        }
+        self.total.append(std::mem::take(&mut self.file));
+        self.task.held.store(self.total.bytes() + self.dense_bytes(), Relaxed);
         self.source += 1;
         check_levels(self.task.pass.encoding, &self.total.tally, false)
     }

@@ -1,19 +1,22 @@
 //! The closed form's run: accumulate the rows into moments, solve, and do both again if rounding would show.
 
+use std::cell::Cell;
+
 use super::accumulate::Accumulate;
 use super::design::{check_rows, with_design};
 use super::plan::Plan;
 use super::run::Run;
 use crate::kernel::{Double, Real};
-use crate::model::Solved;
+use crate::model::{Model, Solved};
 use crate::moments::{Moments, Precision};
 use crate::pass::{Each, Pass, Task};
+use crate::runtime::budget::{Budget, release_free_memory};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::monitor::Event;
 use crate::runtime::workers::Workers;
 use crate::settings::{Goal, Method, Rule, Settings, Solver};
-use crate::solve::leave_out::LeaveOut;
-use crate::solve::{Solution, closed};
+use crate::solve::leave_out::LeftOutErrors;
+use crate::solve::{Design, Solution, closed, elimination};
 use crate::source::Batch;
 use crate::source::blob::changed;
 use crate::tally::{Levels, Tally};
@@ -21,7 +24,7 @@ use crate::terms::Encoding;
 
 /// The second pass of leave-one-out.
 struct LeaveOutPass<'a> {
-    leave_out: &'a LeaveOut,
+    leave_out: &'a dyn LeftOutErrors,
     /// Those of the first pass.
     levels: &'a Levels,
     tile_rows: usize,
@@ -43,8 +46,12 @@ impl Task for LeaveOutPass<'_> {
     }
 
     fn add(&self, part: &mut LeftOut, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        self.levels.extend_places(&tally.levels, &mut part.places, |place| place.unwrap_or(usize::MAX));
-        if part.places.iter().any(|places| places.contains(&usize::MAX)) {
+        let is_changed = Cell::new(false);
+        self.levels.extend_places(&tally.levels, &mut part.places, |place| {
+            is_changed.set(is_changed.get() || place.is_none());
+            place.unwrap_or_default()
+        });
+        if is_changed.get() {
             return Err(changed());
         }
         self.leave_out.add(&mut batch.tile, &part.places, &mut part.errors);
@@ -91,30 +98,44 @@ impl Solving<'_> {
 
     fn solve_for<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> Result<Solution> {
         let Self { encoding, workers, .. } = *self;
-        let shape = encoding.shape();
-        let features = shape.dense + moments.tally.indicators();
-        let memory =
-            moments.bytes(shape).saturating_add(closed::memory::<R>(features + shape.targets, shape.targets, goal));
-        let budget = workers.budget.reserve(memory, &format!("the closed form, at {features} features,"))?;
-        with_design(encoding, &moments.tally, self.settings, |design| {
-            let prepared = workers.install(|| closed::Prepared::new(moments, design, goal))?;
-            let mut errors = Vec::new();
-            if let Some((leave_out, pass)) = workers.install(|| prepared.leave_out()).zip(self.pass) {
-                errors.resize(leave_out.sums(), 0.0);
-                let merge = |_, part: LeftOut| {
-                    f64::axpy(&mut errors, 1.0, &part.errors);
-                    Ok(())
-                };
-                let task = LeaveOutPass {
-                    leave_out: &leave_out,
-                    levels: &moments.tally.levels,
-                    tile_rows: encoding.request.rows,
-                };
-                Pass { budget, ..pass }.run("leaving each row out", &task, &mut Each { row_bytes: 0, merge })?;
+        let tally = &moments.tally;
+        let purpose = format!("the closed form, at {} features,", encoding.layout.feature_count(&tally.levels));
+        let budget = workers.budget.less(moments.bytes());
+        // The model is made once the solver's memory is free again.
+        budget.reserve(Model::bytes_to_make(encoding, tally), &purpose)?;
+        let mut passes = 0;
+        let mut leave_out = |errors: &dyn LeftOutErrors, budget| {
+            passes += 1;
+            self.leave_out(errors, &tally.levels, budget)
+        };
+        let solve = |design: &Design| {
+            if elimination::is_needed(design, goal) {
+                return elimination::solve(moments, design, goal, workers, budget, &mut leave_out);
             }
-            let solution = workers.install(|| prepared.solve(&errors, &workers.monitor))?;
-            Ok(Solution { passes: usize::from(!errors.is_empty()), ..solution })
-        })
+            let shape = design.shape;
+            let memory = closed::memory::<R>(shape.numbers() + tally.indicators(), shape.targets, goal);
+            let budget = budget.reserve(memory, &purpose)?;
+            let prepared = workers.install(|| closed::Prepared::new(moments, design, goal))?;
+            let errors =
+                workers.install(|| prepared.leave_out()).map(|errors| leave_out(&errors, budget)).transpose()?;
+            workers.install(|| prepared.solve(&errors.unwrap_or_default(), &workers.monitor))
+        };
+        let solution = with_design(encoding, tally, self.settings, solve)?;
+        release_free_memory();
+        Ok(Solution { passes, ..solution })
+    }
+
+    /// The sums of a pass of leave-one-out. `levels` are those of the first pass.
+    fn leave_out(&self, leave_out: &dyn LeftOutErrors, levels: &Levels, budget: Budget) -> Result<Vec<f64>> {
+        let pass = self.pass.expect("the plan refuses leave-one-out without rows");
+        let mut errors = vec![0.0; leave_out.sums()];
+        let merge = |_, part: LeftOut| {
+            f64::axpy(&mut errors, 1.0, &part.errors);
+            Ok(())
+        };
+        let task = LeaveOutPass { leave_out, levels, tile_rows: self.encoding.request.rows };
+        Pass { budget, ..pass }.run("leaving each row out", &task, &mut Each { row_bytes: 0, merge })?;
+        Ok(errors)
     }
 }
 
@@ -133,7 +154,7 @@ where
     let cache =
         state.map(|state| state.cache::<R>(&encoding.recipe, &dataset.meaning, &settings.reading)).transpose()?;
     sources.clear();
-    let moments = Accumulate::<R>::new(pass, Some(goal), plan.feature_limit, cache)?.run(sources)?;
+    let moments = Accumulate::<R>::new(pass, Some(goal), cache)?.run(sources)?;
     let solution = Solving { encoding, settings, workers, pass: Some(pass) }.solve(&moments, goal)?;
     if let (Some(state), 1..) = (state, solution.passes) {
         state.note_all_read();

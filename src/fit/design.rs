@@ -1,10 +1,10 @@
 //! What both kinds of run do between their pass and their solver.
 
 use crate::runtime::error::Result;
-use crate::settings::Settings;
+use crate::settings::{Interval, Settings};
 use crate::solve::{Design, Level};
 use crate::tally::{LevelId, Tally};
-use crate::terms::{self, Encoding};
+use crate::terms::{self, Encoding, Penalties};
 
 /// Fails unless a finished pass has left something to fit.
 pub fn check_rows(encoding: &Encoding, tally: &Tally) -> Result<()> {
@@ -16,15 +16,26 @@ pub fn check_rows(encoding: &Encoding, tally: &Tally) -> Result<()> {
 }
 
 /// Calls `solve` with what the solvers need to know of the features.
-pub fn with_design<T>(encoding: &Encoding, tally: &Tally, settings: &Settings, solve: impl FnOnce(&Design) -> T) -> T {
+pub fn with_design<T>(
+    encoding: &Encoding,
+    tally: &Tally,
+    settings: &Settings,
+    solve: impl FnOnce(&Design) -> Result<T>,
+) -> Result<T> {
     let layout = &encoding.layout;
+    let penalties = Penalties::new(layout, &settings.goal)?;
+    let features = layout.feature_count(&tally.levels);
     let mut standardised = vec![false; layout.shape.dense];
-    let mut groups = vec![None; layout.feature_count(&tally.levels)];
-    for feature in layout.features_with_values(tally) {
-        groups[feature.id] = Some(layout.group_of(feature.term) as u32);
-        if let Some(is_standardised) = standardised.get_mut(feature.id.0) {
-            *is_standardised = settings.standardizes && !layout.is_vector(feature.term);
-        }
+    let mut groups = vec![None; features];
+    let mut penalty_factors = vec![1.0; if penalties.has_factors() { features } else { 0 }];
+    let mut bounds = vec![Interval::ALL; if penalties.has_bounds() { features } else { 0 }];
+    for term in layout.terms_with_values(tally) {
+        let ids = layout.ids_of(term, &tally.levels);
+        let ids = || ids.iter().map(|id| id.0);
+        set_each(&mut groups, ids(), Some(layout.group_of(term) as u32));
+        set_each(&mut standardised, ids(), settings.standardizes && !layout.is_vector(term));
+        set_each(&mut penalty_factors, ids(), penalties.factor(&layout.terms[term]));
+        set_each(&mut bounds, ids(), penalties.bounds(&layout.terms[term]));
     }
     let level =
         |&level: &LevelId| Level { indicator: level.into(), is_everywhere: tally.levels.rows(level) == tally.rows };
@@ -32,10 +43,18 @@ pub fn with_design<T>(encoding: &Encoding, tally: &Tally, settings: &Settings, s
         shape: layout.shape,
         levels: tally.levels.in_order().iter().map(level).collect(),
         standardised,
-        penalty_factors: Vec::new(),
+        penalty_factors,
+        bounds,
+        lambda_groups: penalties.lambda_groups,
         groups,
         group_count: layout.group_count(),
         decay: tally.newest.zip(encoding.recipe.pass.half_life()),
         name: &|tile_column| encoding.name_in_tile(tile_column),
     })
+}
+
+/// Sets the entries of a term's features, if `values` reaches to them.
+fn set_each<T: Copy>(values: &mut [T], features: impl Iterator<Item = usize>, value: T) {
+    let count = values.len();
+    features.take_while(|&feature| feature < count).for_each(|feature| values[feature] = value);
 }

@@ -3,6 +3,8 @@
 mod accumulate;
 mod closed_form;
 mod design;
+mod hints;
+mod levels_ahead;
 mod open;
 mod pipeline;
 mod plan;
@@ -17,4 +19,4 @@ pub use pipeline::fit;
 pub use preview::{Preview, PreviewColumn, preview};
 pub use run::Fit;
 pub use scanned::scan;
-pub use summary::{Filled, Movement, Outcome, Summary, TargetSummary, Validation};
+pub use summary::{Elimination, Filled, Movement, Outcome, Summary, TargetSummary, Validation};

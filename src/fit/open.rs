@@ -8,7 +8,7 @@ use crate::settings::Settings;
 use crate::source::blob::Found;
 use crate::source::meaning::Conventions;
 use crate::source::{Dataset, Input};
-use crate::terms::{Choice, choose};
+use crate::terms::{Choice, Layout, Penalties, Storage, choose};
 
 pub enum Opened<'a> {
     Rows(Box<Dataset<'a>>, Box<Choice>),
@@ -30,6 +30,8 @@ pub fn open<'a>(input: &'a Input, files: Vec<Found>, settings: &Settings, worker
         let target = &choice.recipe.pass.targets[0];
         workers.monitor.tell(Event::Note(&format!("target: {target} (guessed; name another with --target)")));
     }
+    // A name that matches no feature is refused before any row is read.
+    Penalties::new(&Layout::new(choice.recipe.terms.clone(), 0, Storage::Sparse), &settings.goal)?;
     dataset.settle_times(choice.recipe.time_columns())?;
     Ok(Opened::Rows(dataset.into(), choice.into()))
 }

@@ -65,7 +65,7 @@ fn solve(run: &Run, sources: &mut Vec<u128>) -> Result<Solved> {
     let can_start_again = plan.encoding.shape().categories > 0 && run.planner.can_start_again();
     match closed_form::run(run, plan, sources) {
         Err(error) if error.kind() == ErrorKind::TooLarge && can_start_again => {
-            let reason = "the levels outgrew the closed form";
+            let reason = "the levels' moments outgrew the budget";
             run.workers.monitor.tell(Event::Note(&format!("{reason}; starting again with another solver")));
             let solved = stored::run(run, run.planner.stored(reason)?)?;
             Ok(Solved { passes: solved.passes + 1, ..solved })

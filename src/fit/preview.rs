@@ -3,12 +3,14 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::levels_ahead::{estimate_levels, pair_bytes};
 use super::open::{Opened, open};
 use super::plan::{InputFacts, Planner, closed_form_memory};
 use super::scanned::REASON;
 use crate::kernel::Double;
 use crate::pass::Pass;
 use crate::runtime::error::Result;
+use crate::runtime::words::counted;
 use crate::runtime::workers::Workers;
 use crate::scan::Scan;
 use crate::settings::{Options, Settings, Solver};
@@ -33,8 +35,10 @@ pub struct Preview {
     pub files: usize,
     /// The rows, where the formats tell them. For a large CSV file they are estimated.
     pub rows: Option<u64>,
-    /// The features, not counting levels, which only the pass finds.
+    /// The features, with the levels.
     pub features: usize,
+    /// The levels. They are counted in a small input, and estimated from the first rows of a large one.
+    pub levels: usize,
     /// The categorical columns.
     pub categories: usize,
     /// Every column of the input.
@@ -47,13 +51,14 @@ pub struct Preview {
     pub threads: usize,
     /// The memory budget.
     pub budget_bytes: usize,
-    /// What the solver needs of it, levels aside.
+    /// What the solver needs of it.
     pub solver_bytes: usize,
     /// What each thread that reads needs of it, going by the first unit.
     pub reader_bytes: usize,
 }
 
-/// Plans a fit as [`fit`](crate::fit) would, and reads no more than it takes to know the columns.
+/// Plans a fit as [`fit`](crate::fit) would, and reads no more than it takes to know the columns and to
+/// estimate their levels.
 pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
     let settings = &Settings::for_fit(options)?;
     let workers = options.resources.start_workers()?;
@@ -66,7 +71,20 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
     let plan = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, settings, workers.budget).plan()?;
     let request = &plan.encoding.request;
     dataset.check(request)?;
+    let pass = Pass { dataset: &dataset, encoding: &plan.encoding, workers: &workers, budget: workers.budget };
+    let levels_by_term = estimate_levels(pass)?;
+    let levels = levels_by_term.iter().sum();
+    let mut solver_bytes = plan.memory;
+    if plan.solver == Solver::ClosedForm {
+        let memory = if settings.is_precise { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
+        solver_bytes = memory(&plan.encoding, levels, Some(&settings.goal))
+            + pair_bytes(&levels_by_term, dataset.rows.unwrap_or(0));
+    }
     let mut roles = roles(&choice);
+    for ((_, factor), &levels) in plan.encoding.layout.categories().zip(&levels_by_term) {
+        let role = &mut roles[&choice.recipe.terms[factor.column()].name];
+        *role = format!("{role}, about {}", counted(levels as u64, "level"));
+    }
     roles.extend(settings.folds.column.iter().map(|name| (name, "fold".to_owned())));
     let shown =
         dataset.columns.iter().filter(|column| column.origin != Origin::Field || roles.contains_key(&column.name));
@@ -77,14 +95,15 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
     Ok(Preview {
         files: dataset.sources.len(),
         rows: dataset.rows,
-        features: plan.encoding.shape().first_indicator(),
+        features: plan.encoding.shape().first_indicator() + levels,
+        levels,
         categories: plan.encoding.shape().categories,
         columns: columns.collect(),
         solver: plan.solver,
         solver_reason: plan.reason,
         threads: workers.threads(),
         budget_bytes: workers.budget.total(),
-        solver_bytes: plan.memory,
+        solver_bytes,
         reader_bytes: dataset.unit_memory(request)? + Pass::tile_bytes::<f64>(&plan.encoding),
     })
 }
@@ -93,18 +112,22 @@ fn of_moments(scan: &Scan, files: usize, settings: &Settings, workers: &Workers)
     let goal = scan.goal(settings)?;
     let encoding = Encoding::new(scan.choice.recipe.clone(), Storage::Dense, usize::MAX);
     let memory = if scan.is_precise() { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
+    let found = &scan.moments.tally().levels;
+    let levels_by_term = Vec::from_iter(encoding.layout.categories().map(|(category, _)| found.count(category)));
+    let levels = found.total();
     let columns = roles(&scan.choice).into_iter().map(|(name, role)| PreviewColumn { name: name.clone(), role });
     Ok(Preview {
         files,
         rows: Some(scan.rows()),
-        features: encoding.shape().dense,
+        features: encoding.shape().dense + levels,
+        levels,
         categories: encoding.shape().categories,
         columns: columns.collect(),
         solver: Solver::ClosedForm,
         solver_reason: REASON.into(),
         threads: workers.threads(),
         budget_bytes: workers.budget.total(),
-        solver_bytes: memory(&encoding, 0, Some(&goal)),
+        solver_bytes: memory(&encoding, levels, Some(&goal)) + pair_bytes(&levels_by_term, scan.rows()),
         reader_bytes: 0,
     })
 }

@@ -37,9 +37,9 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
     let pass = Pass { dataset: &dataset, encoding: &encoding, workers, budget: workers.budget };
     let mut sources = Vec::new();
     let moments = if settings.is_precise {
-        Precision::Precise(Accumulate::new(pass, None, usize::MAX, None)?.run(&mut sources)?)
+        Precision::Precise(Accumulate::new(pass, None, None)?.run(&mut sources)?)
     } else {
-        Precision::Plain(Accumulate::new(pass, None, usize::MAX, None)?.run(&mut sources)?)
+        Precision::Plain(Accumulate::new(pass, None, None)?.run(&mut sources)?)
     };
     let choice = Choice { recipe: encoding.recipe, ..choice };
     Ok(Scan {

@@ -4,7 +4,7 @@ use super::design::{check_rows, with_design};
 use super::plan::Plan;
 use super::run::Run;
 use crate::kernel::Double;
-use crate::model::Solved;
+use crate::model::{Model, Solved};
 use crate::pass::{Done, Merger, Pass, Task};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
@@ -15,7 +15,7 @@ use crate::solve::store::{Chunk, Intake, Store};
 use crate::solve::{Design, Solution, dual};
 use crate::source::{Batch, Source};
 use crate::tally::Tally;
-use crate::terms::{Encoding, check_levels};
+use crate::terms::{Encoding, blame_ids, check_levels};
 
 /// What sorting a tile's entries takes, and what a row's level takes until it is placed.
 const SORTING_BYTES: usize = 2 << 20;
@@ -102,7 +102,9 @@ fn encode_rows(run: &Run, plan: &Plan) -> Result<Encoded> {
     if let Some(state) = run.state {
         state.note_all_read();
     }
-    run.pass(encoding).run("encoding", &encode, &mut gather)?;
+    run.pass(encoding)
+        .run("encoding", &encode, &mut gather)
+        .map_err(|error| blame_ids(encoding, &gather.tally, error))?;
     let Gather { tally, chunks, .. } = gather;
     check_rows(encoding, &tally)?;
     Ok(Encoded { intake, chunks, tally })
@@ -146,6 +148,7 @@ pub fn run(run: &Run, plan: Plan) -> Result<Solved> {
     let features = encoding.layout.feature_count(&tally.levels);
     let solver = planner.stored_solver(tally.rows, features);
     let goal = planner.goal(solver)?;
+    workers.budget.reserve(tally.bytes() + Model::bytes_to_make(&encoding, &tally), "making the model")?;
     let beside = tally.bytes() + Store::least_bytes(&chunks);
     let left = if solver == Solver::Dual {
         let memory = planner.dual_memory(tally.rows, features) + Store::sparse_bytes(&chunks);

@@ -2,12 +2,14 @@
 
 use std::time::Instant;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::hints::about_fit;
 use crate::model::{Influence, Model, Solved, Target};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::settings::Solver;
-use crate::solve::Fitted;
+use crate::solve::{Accuracy, Fitted, LevelMethod};
 use crate::source::PassedOver;
 use crate::tally::Skipped;
 use crate::terms::{Choice, SkippedColumn, hints};
@@ -27,6 +29,30 @@ pub enum Outcome {
     Rejected,
 }
 
+/// How a fit with many levels was solved, and how closely.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Elimination {
+    /// The column whose levels were eliminated, which is exact.
+    pub column: String,
+    /// Its levels.
+    pub levels: usize,
+    /// The levels of the other columns that were kept sparse.
+    pub other_levels: usize,
+    /// How those were solved for.
+    pub method: LevelMethod,
+    /// The steps of conjugate gradients.
+    pub steps: usize,
+    /// The largest residual of their equations, relative to the column that it is for.
+    pub residual: f64,
+    /// Where the degrees of freedom are estimated, their standard error.
+    pub df_error: Option<f64>,
+    /// The same for the log evidence.
+    pub evidence_error: Option<f64>,
+    /// Where the levels' standard errors are estimated, the typical relative error of one.
+    pub std_error_error: Option<f64>,
+}
+
 /// One target's part of a [`Summary`].
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -35,6 +61,9 @@ pub struct TargetSummary {
     pub name: String,
     /// The ridge penalty.
     pub lambda: f64,
+    /// Under `by-term`, that of each term.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub lambdas: IndexMap<String, f64>,
     /// The L1 penalty.
     pub l1: f64,
     /// `fixed`, or the method that chose the penalty.
@@ -59,6 +88,8 @@ pub struct TargetSummary {
     pub condition: Option<f64>,
     /// Gradient descent's bound on the objective's relative distance from the optimum.
     pub objective_gap: Option<f64>,
+    /// How it was solved, if levels were eliminated.
+    pub elimination: Option<Elimination>,
     /// The columns that matter most, or the features if there is only one column.
     pub important: Vec<Influence>,
 }
@@ -182,6 +213,17 @@ impl Summary {
         let condition = |lambda: f64| {
             ends.map(|(largest, least)| (largest + lambda) / (least + lambda)).filter(|ratio| ratio.is_finite())
         };
+        let elimination = |accuracy: Accuracy| Elimination {
+            column: encoding.layout.group_name(accuracy.group as usize).to_owned(),
+            levels: accuracy.eliminated,
+            other_levels: accuracy.remaining,
+            method: accuracy.method,
+            steps: accuracy.steps,
+            residual: accuracy.residual,
+            df_error: accuracy.df_error,
+            evidence_error: accuracy.evidence_error,
+            std_error_error: accuracy.deviation_error,
+        };
         let of_target = |(target, fitted): (&Target, &Fitted)| {
             let feature = |leading: &crate::model::Leading| Influence {
                 name: model.features[leading.feature].clone(),
@@ -192,6 +234,7 @@ impl Summary {
             TargetSummary {
                 name: target.name.clone(),
                 lambda: target.lambda,
+                lambdas: target.lambdas.clone(),
                 l1: target.l1,
                 selected_by: target.selected_by.clone(),
                 at_edge: fitted.pick.is_at_edge,
@@ -204,20 +247,19 @@ impl Summary {
                 nonzero: target.coefficients.iter().filter(|&&coefficient| coefficient != 0.0).count(),
                 condition: condition(target.lambda),
                 objective_gap: target.objective_gap,
+                elimination: fitted.accuracy.map(elimination),
                 important: match model.seen.len() {
                     1 => target.insight.features.iter().take(INFLUENCES).map(feature).collect(),
                     _ => target.insight.columns.iter().take(INFLUENCES).cloned().collect(),
                 },
             }
         };
-        let giveaway = |(target, fitted): (&Target, &Fitted)| {
-            let name = &encoding.recipe.terms.columns.get(fitted.giveaway? as usize)?.name;
-            Some(format!(
-                "{name} alone gives {} away; if it is not known at prediction time, --exclude {name}",
-                target.name
-            ))
-        };
         let pairs = || model.targets.iter().zip(&solution.targets);
+        let targets = Vec::from_iter(pairs().map(of_target));
+        let about_fits = pairs()
+            .zip(&targets)
+            .flat_map(|((target, fitted), own)| about_fit(solved, target, fitted, own.baseline_rmse));
+        let hints = about_fits.chain(hints(encoding, tally, &solution.means, &solution.spreads)).collect();
         let mut filled = Vec::new();
         for (column, missing) in encoding.recipe.terms.columns.iter().zip(encoding.layout.missing_by_column(tally)) {
             if !column.role.has_levels() && missing.values > 0 && missing.rows < tally.rows {
@@ -227,7 +269,7 @@ impl Summary {
         let has_converged = solution.targets.iter().all(|fitted| fitted.gap.is_none_or(|(_, is_met)| is_met));
         Self {
             outcome: if has_converged { Outcome::Fitted } else { Outcome::Unconverged },
-            targets: pairs().map(of_target).collect(),
+            targets,
             target_guessed: choice.is_guessed,
             rows: tally.rows,
             effective_rows: encoding.recipe.pass.half_life().map(|_| solution.sample.n),
@@ -247,7 +289,7 @@ impl Summary {
             input_bytes: 0,
             columns_skipped: model.training.columns_skipped.clone(),
             filled,
-            hints: pairs().filter_map(giveaway).chain(hints(encoding, tally)).collect(),
+            hints,
             notes: Vec::new(),
             validation: Vec::new(),
             movement: Vec::new(),

@@ -22,7 +22,20 @@ pub struct MomentsHeader {
     pub next: Option<usize>,
 }
 
-pub fn moments_entry<R: Real>(header: MomentsHeader, moments: &Moments<R>) -> impl Serialize {
+/// What comes before the merged moments of several files.
+#[derive(Serialize, Deserialize)]
+pub struct TotalHeader {
+    /// As for one file.
+    pub key: u128,
+    /// The number of the files, and what stands for their names and stamps.
+    pub files: usize,
+    pub stamp: u128,
+    pub window: Range<f64>,
+    /// A hash of each one's moments.
+    pub digests: Vec<u128>,
+}
+
+pub fn moments_entry<R: Real>(header: impl Serialize, moments: &Moments<R>) -> impl Serialize {
     (header, StoredMoments::of(moments))
 }
 

@@ -13,7 +13,7 @@ mod scan;
 mod terms;
 mod v1;
 
-pub use entry::{DescentEntry, ENTRY, MomentsHeader, moments_entry};
+pub use entry::{DescentEntry, ENTRY, MomentsHeader, TotalHeader, moments_entry};
 pub use envelope::Body;
 pub use scan::take_moments;
 pub use v1::entry_key as v1_entry_key;

@@ -179,6 +179,8 @@ fn check_parts(model: &Model) -> Result<()> {
         require(target.insight.features.iter().all(|leading| leading.feature < count))?;
         if let Some(intervals) = &target.intervals {
             require(intervals.factor.iter().chain([&intervals.centres]).all(|values| values.len() == count))?;
+            require([0, intervals.factor.len()].contains(&intervals.offsets.len()))?;
+            require(intervals.levels.iter().all(|levels| levels.is_valid(count)))?;
             require(intervals.freedom > 0.0 && target.noise_variance.is_some())?;
         }
     }
@@ -218,7 +220,7 @@ impl Model {
 
     /// Writes the model as JSON.
     pub fn write(&self, mut writer: impl Write) -> Result<()> {
-        let has_matrix = self.targets.iter().any(|target| target.covariance.is_some());
+        let has_matrix = self.targets.iter().any(|target| target.intervals.is_some());
         let written = match self.features.len().pow(if has_matrix { 2 } else { 1 }) <= READABLE {
             true => serde_json::to_writer_pretty(&mut writer, self),
             false => serde_json::to_writer(&mut writer, self),

@@ -16,6 +16,8 @@ use crate::terms::{Layout, Recipe, Storage};
 
 /// No count of rows is this large, so sums of counts cannot overflow.
 const MOST_ROWS: u64 = 1 << 56;
+/// The most memory that a stored pair takes while it is put in its table.
+const BYTES_PER_PAIR: usize = 64;
 /// A time over the shortest half-life is far below this.
 const LARGEST_EXPONENT: u64 = 1 << 60;
 
@@ -245,6 +247,7 @@ impl<'a, R: Real> StoredSums<'a, R> {
             sums.indicators.add_joint_weight(listed[row], listed[column], weight);
             column += 1;
         }
+        sums.indicators.settle();
         Ok(sums)
     }
 }
@@ -263,7 +266,12 @@ impl<'a, R: Real> StoredMoments<'a, R> {
         require(self.parts.iter().all(|&(key, _)| key < keys) && self.parts.is_sorted_by(|a, b| a.0 < b.0))?;
         require(self.parts.iter().map(|(_, part)| u128::from(part.rows)).sum::<u128>() == u128::from(tally.rows))?;
         // The joint weights are stored without their zeros, so they can be far larger than the file.
-        let bytes = Moments::<R>::part_bytes(layout.shape, listed.len()).saturating_mul(self.parts.len());
+        let bytes_of = |part: &StoredSums<R>| {
+            let pairs = part.joint_weights.len().saturating_mul(BYTES_PER_PAIR);
+            let with_missing = tally.missing.len().saturating_mul(listed.len() * size_of::<R>());
+            Moments::<R>::part_bytes(layout.shape, listed.len(), 0).saturating_add(pairs).saturating_add(with_missing)
+        };
+        let bytes = self.parts.iter().map(|(_, part)| bytes_of(part)).fold(0, usize::saturating_add);
         budget.reserve(bytes, "reading these moments")?;
         let parts = self.parts.into_iter().map(|(key, part)| Ok((Key(key), part.restored(&layout, &tally, &listed)?)));
         Ok(Moments { parts: parts.collect::<Result<_>>()?, tally })

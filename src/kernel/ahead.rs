@@ -22,6 +22,12 @@ pub fn prefetch(address: usize) {
     let _ = address;
 }
 
+/// Starts loading `values[index]`, which need not exist.
+#[inline(always)]
+pub fn prefetch_at<T>(values: &[T], index: usize) {
+    prefetch(values.as_ptr().wrapping_add(index).addr());
+}
+
 /// Starts loading every cache line that overlaps `addresses`.
 #[inline(always)]
 pub fn prefetch_all(addresses: Range<usize>) {
@@ -32,10 +38,10 @@ pub fn prefetch_all(addresses: Range<usize>) {
     }
 }
 
-/// The addresses that `bytes` occupies.
+/// The addresses that `values` occupy.
 #[inline(always)]
-pub fn addresses(bytes: &[u8]) -> Range<usize> {
-    let pointers = bytes.as_ptr_range();
+pub fn addresses<T>(values: &[T]) -> Range<usize> {
+    let pointers = values.as_ptr_range();
     pointers.start.addr()..pointers.end.addr()
 }
 

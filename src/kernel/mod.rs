@@ -45,12 +45,13 @@ mod gram;
 mod number;
 mod outer;
 mod real;
+mod sparse;
 #[cfg(test)]
 mod tests;
 mod transpose;
 mod triangle;
 
-pub use ahead::{Ahead, addresses, prefetch, prefetch_all};
+pub use ahead::{Ahead, addresses, prefetch, prefetch_all, prefetch_at};
 pub use bits::{PADDING, unpack};
 pub use block::{Block, LINE};
 pub use column::{Weights, all_finite, dot, widen_all};
@@ -58,6 +59,7 @@ pub use double::Double;
 pub use gram::Sign;
 pub use number::Number;
 pub use real::Real;
+pub use sparse::{SparseRows, row_starts};
 pub use transpose::{Element, transpose};
 pub use triangle::Triangle;
 

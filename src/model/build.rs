@@ -7,10 +7,11 @@ use crate::kernel::{Block, Real, Sign, Triangle, dot};
 use crate::moments::Precision;
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Settings, Solver};
-use crate::solve::{Fitted, Solution, leading};
+use crate::solve::variance::ManyLevels;
+use crate::solve::{Fitted, Pick, Posterior, Solution, leading};
 use crate::source::meaning::Conventions;
 use crate::tally::Tally;
-use crate::terms::{Choice, Encoding, NO_VALUES, Part, SkippedColumn};
+use crate::terms::{Choice, Encoding, NO_VALUES, Part, Penalties, SkippedColumn};
 
 /// The rows of a covariance's factor that are multiplied at a time.
 const BLOCK_ROWS: usize = 256;
@@ -51,15 +52,42 @@ fn covariance(factor: &[Vec<f64>], size: usize) -> Vec<Vec<f64>> {
     (0..size).map(|i| (0..size).map(|j| gram.get(i, j)).collect()).collect()
 }
 
-/// `order` has the solvers' number of each feature of the model, and `spreads` their standard deviations.
-fn target(
-    solved: &Solved,
-    name: &str,
-    fitted: &Fitted,
-    order: &[usize],
-    spreads: &[f64],
-    has_intercept: bool,
-) -> Target {
+/// What the targets' parts of a model share.
+struct Shared<'a> {
+    /// The solvers' number of each feature of the model, and their standard deviations.
+    order: &'a [usize],
+    spreads: &'a [f64],
+    /// The layout's number of each column of the model.
+    columns: Vec<usize>,
+    penalties: Penalties,
+}
+
+fn intervals(posterior: &Posterior, pick: &Pick, shared: &Shared) -> Intervals {
+    let ordered = |values: &[f64]| Vec::from_iter(shared.order.iter().map(|&j| values[j]));
+    let lambdas = pick.of_groups();
+    let mut penalties =
+        Vec::from_iter(shared.columns.iter().map(|&column| shared.penalties.of_column(column, &lambdas)));
+    if penalties.iter().all(|&penalty| penalty == pick.lambda) {
+        penalties.clear();
+    }
+    let levels = posterior.levels.as_ref().map(|levels| ManyLevels {
+        numbers: shared.order.iter().map(|&j| levels.numbers[j]).collect(),
+        covariance: levels.covariance.clone(),
+    });
+    Intervals {
+        freedom: posterior.freedom,
+        centre_variance: posterior.centre_variance,
+        unit_variance: posterior.unit_variance,
+        centres: ordered(&posterior.centres),
+        factor: posterior.factor.iter().map(|row| ordered(row)).collect(),
+        offsets: posterior.offsets.clone(),
+        levels,
+        penalties,
+    }
+}
+
+fn target(solved: &Solved, name: &str, fitted: &Fitted, shared: &Shared) -> Target {
+    let &Shared { order, spreads, .. } = shared;
     let solution = &solved.solution;
     let pick = &fitted.pick;
     let ordered = |values: &[f64]| Vec::from_iter(order.iter().map(|&j| values[j]));
@@ -86,18 +114,15 @@ fn target(
         lambdas: fitted.traces.lambdas.clone(),
         gcv: fitted.curve.clone(),
     };
-    let intervals = fitted.posterior.as_ref().map(|posterior| Intervals {
-        freedom: posterior.freedom,
-        centre_variance: posterior.centre_variance,
-        unit_variance: posterior.unit_variance,
-        centres: if has_intercept { ordered(&solution.means) } else { vec![0.0; order.len()] },
-        factor: posterior.factor.iter().map(|row| ordered(row)).collect(),
-    });
-    let covariance = intervals.as_ref().map(|intervals| covariance(&intervals.factor, order.len()));
+    let intervals = fitted.posterior.as_ref().map(|posterior| intervals(posterior, pick, shared));
+    let whole = intervals.as_ref().filter(|intervals| intervals.levels.is_none());
+    let covariance = whole.map(|intervals| covariance(&intervals.factor, order.len()));
+    let lambdas = shared.penalties.lambda_names.iter().zip(&pick.lambdas);
     let finite = |value: f64| Some(value).filter(|value| value.is_finite());
     Target {
         name: name.to_owned(),
         lambda: pick.lambda,
+        lambdas: lambdas.filter_map(|(name, &lambda)| Some((name.clone(), lambda?))).collect(),
         l1: pick.l1,
         selected_by: pick.by.clone(),
         intercept: fitted.intercept,
@@ -111,7 +136,7 @@ fn target(
         objective_gap: fitted.gap.and_then(|(gap, _)| finite(gap)),
         prior_precision: fitted.precisions.and_then(|(prior, _)| finite(prior)),
         noise_precision: fitted.precisions.and_then(|(_, noise)| finite(noise)),
-        std_errors: covariance.as_ref().map(|rows| rows.iter().enumerate().map(|(j, row)| row[j].sqrt()).collect()),
+        std_errors: fitted.posterior.as_ref().map(|posterior| ordered(&posterior.std_errors)),
         intercept_std_error: fitted.posterior.as_ref().map(|posterior| posterior.intercept_std_error),
         noise_variance: fitted.posterior.as_ref().map(|posterior| posterior.noise_variance),
         covariance,
@@ -126,6 +151,15 @@ fn is_finite(target: &Target) -> bool {
 }
 
 impl Model {
+    /// The memory that making a model takes for each level, beside its names and its coefficients.
+    const BYTES_PER_LEVEL: usize = 200;
+
+    /// The memory that making the levels' part of a model takes.
+    pub(crate) fn bytes_to_make(encoding: &Encoding, tally: &Tally) -> usize {
+        let coefficients = 2 * size_of::<f64>() * encoding.shape().targets;
+        tally.levels.total() * (Self::BYTES_PER_LEVEL + coefficients) + 3 * tally.levels.name_bytes()
+    }
+
     /// The model, and the standard deviation of each of its features. Columns that had no values are left out.
     pub(crate) fn new(
         solved: &Solved,
@@ -160,10 +194,12 @@ impl Model {
         let seen = seen.into_iter().zip(&is_empty).filter(|(_, is_empty)| !**is_empty).map(|(seen, _)| seen).collect();
 
         let spreads = Vec::from_iter(order.iter().map(|&feature| solution.spreads[feature]));
-        let has_intercept = settings.goal.intercept;
+        let columns = (0..is_empty.len()).filter(|&column| !is_empty[column]).collect();
+        let shared =
+            Shared { order: &order, spreads: &spreads, columns, penalties: Penalties::new(layout, &settings.goal)? };
         let mut targets = Vec::new();
         for (name, fitted) in pass.targets.iter().zip(&solution.targets) {
-            let target = target(solved, name, fitted, &order, &spreads, has_intercept);
+            let target = target(solved, name, fitted, &shared);
             if !is_finite(&target) {
                 return Err(
                     Error::input("its fit overflows float64; rescale the columns or the weights").in_column(name)
@@ -179,7 +215,7 @@ impl Model {
             terms: Arc::new(layout.terms.without(|column| is_empty[column.index()])),
             seen,
             means,
-            has_intercept,
+            has_intercept: settings.goal.intercept,
             standardized: settings.standardizes,
             weight: pass.weight.clone(),
             time_column: pass.clock.as_ref().map(|clock| clock.column.clone()),

@@ -96,9 +96,12 @@ impl Model {
 
     /// About the memory that it takes.
     pub(crate) fn bytes(&self) -> usize {
-        // A posterior has a covariance and its factor.
-        let matrices = 2 * self.targets.iter().filter(|target| target.covariance.is_some()).count();
-        let numbers = self.targets.len() + matrices * self.features.len();
-        self.features.len() * (NAME_BYTES + size_of::<f64>() * numbers)
+        let features = self.features.len();
+        let names = features + self.seen.iter().map(|seen| seen.levels.len()).sum::<usize>();
+        let numbers_of = |target: &Target| {
+            let covariance = target.covariance.as_ref().map_or(0, |_| features * features);
+            features + covariance + target.intervals.as_ref().map_or(0, |intervals| intervals.numbers())
+        };
+        names * NAME_BYTES + size_of::<f64>() * self.targets.iter().map(numbers_of).sum::<usize>()
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, RecordBatch};
-use faer::Mat;
 use ndarray::{Array2, ShapeBuilder};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
@@ -16,6 +15,7 @@ use crate::pass::{Each, Pass, Task};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::settings::Missing;
+use crate::solve::variance::Variances;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Batch, Dataset, Form, Input, Listing, PassedOver};
 use crate::tally::Tally;
@@ -68,8 +68,8 @@ struct Part {
 
 struct Predict<'a> {
     predictor: Predictor<'a>,
-    /// Each target's covariance factor, if deviations are wanted.
-    factors: Vec<Mat<f64>>,
+    /// Each target's posterior, if deviations are wanted.
+    posteriors: Vec<Variances>,
     /// The kept columns' names, and their arrays in the batch.
     kept: Vec<(String, usize)>,
     /// Each target's multiple of the deviation that makes the interval.
@@ -84,22 +84,13 @@ impl<'a> Predict<'a> {
                 "predict gives a row for every row, so --missing drop cannot apply; give mean or error",
             ));
         }
-        let factor = |target: &super::Target| {
-            let rows = &target
-                .intervals
-                .as_ref()
-                .ok_or_else(|| Error::options("intervals need a model with a posterior; fit again with --posterior"))?
-                .factor;
-            Ok(Mat::from_fn(rows.len(), model.features.len(), |i, j| rows[i][j]))
+        let predictor = Predictor::new(model, model.recipe(), scoring);
+        let posterior = |target: &super::Target| match &target.intervals {
+            Some(intervals) => Ok(predictor.variances(intervals)),
+            None => Err(Error::options("intervals need a model with a posterior; fit again with --posterior")),
         };
-        let factors = model.targets.iter().filter(|_| with_deviations).map(factor).collect::<Result<_>>()?;
-        Ok(Self {
-            predictor: Predictor::new(model, model.recipe(), scoring),
-            factors,
-            kept: Vec::new(),
-            widths: Vec::new(),
-            format: None,
-        })
+        let posteriors = model.targets.iter().filter(|_| with_deviations).map(posterior).collect::<Result<_>>()?;
+        Ok(Self { predictor, posteriors, kept: Vec::new(), widths: Vec::new(), format: None })
     }
 
     fn batch(&self, part: &mut Part) -> Result<RecordBatch> {
@@ -151,14 +142,14 @@ impl<'a> Predict<'a> {
         let mut rows = 0;
         let mut lacking = Vec::new();
         dataset.check(&predictor.encoding.request)?;
-        let factors: usize = self.factors.iter().map(|factor| 8 * factor.nrows() * factor.ncols()).sum();
-        let budget = workers.budget.reserve(predictor.bytes() + factors + held, "predicting with this model")?;
+        let posteriors: usize = self.posteriors.iter().map(Variances::bytes).sum();
+        let budget = workers.budget.reserve(predictor.bytes() + posteriors + held, "predicting with this model")?;
         let merge = |tally: Tally, part: Part| {
             rows += tally.rows;
             predictor.count_lacking(&tally, &mut lacking);
             if tally.rows > 0 { take(part) } else { Ok(()) }
         };
-        let numbers = predictor.model.targets.len() + 3 * self.factors.len();
+        let numbers = predictor.model.targets.len() + 3 * self.posteriors.len();
         let row_bytes =
             (16 * numbers + 32 * self.kept.len()) * if self.format == Some(TableFormat::Csv) { 3 } else { 1 };
         Pass { dataset, encoding: &predictor.encoding, workers, budget }.run(
@@ -176,7 +167,7 @@ impl Task for Predict<'_> {
 
     fn begin(&self) -> Part {
         Part {
-            columns: vec![Vec::new(); self.predictor.model.targets.len() + self.factors.len()],
+            columns: vec![Vec::new(); self.predictor.model.targets.len() + self.posteriors.len()],
             kept: vec![Vec::new(); self.kept.len()],
             ..Part::default()
         }
@@ -188,8 +179,8 @@ impl Task for Predict<'_> {
         for (target, to) in values.iter_mut().enumerate() {
             self.predictor.predict(&batch.tile, &part.levels, target, to);
         }
-        for (target, (to, factor)) in deviations.iter_mut().zip(&self.factors).enumerate() {
-            self.predictor.deviations(&batch.tile, &part.levels, target, factor, to);
+        for (target, (to, posterior)) in deviations.iter_mut().zip(&self.posteriors).enumerate() {
+            self.predictor.deviations(&batch.tile, &part.levels, target, posterior, to);
         }
         for (to, (_, array)) in part.kept.iter_mut().zip(&self.kept) {
             to.push(batch.arrays[*array].clone());
@@ -206,7 +197,11 @@ impl Task for Predict<'_> {
     }
 
     fn scratch(&self) -> usize {
-        self.factors.first().map_or(0, |factor| 16 * factor.ncols() * self.predictor.encoding.request.rows)
+        self.posteriors
+            .iter()
+            .map(|posterior| posterior.scratch(self.predictor.encoding.request.rows))
+            .max()
+            .unwrap_or(0)
     }
 }
 

@@ -1,14 +1,13 @@
 //! Applies a model to tiles, which the same encoder makes as in fitting.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, Par};
 use serde::Serialize;
 
-use super::{Model, Scoring};
+use super::{Intervals, Model, Scoring};
 use crate::kernel::Real;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::settings::{Missing, PassSettings, Reading};
+use crate::solve::variance::Variances;
 use crate::source::blob::Found;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Dataset, Input};
@@ -151,40 +150,46 @@ impl<'a> Predictor<'a> {
         }
     }
 
+    /// What [`deviations`](Self::deviations) needs of a posterior.
+    pub fn variances(&self, intervals: &Intervals) -> Variances {
+        Variances::new(&intervals.covariance(), self.encoding.shape(), |feature| self.places[feature] as usize)
+    }
+
     /// Appends the standard deviation of a new observation at each row, if there is a posterior. The formula is that of
-    /// [`Intervals`](super::Intervals).
-    pub fn deviations(&self, tile: &Tile, levels: &LevelFeatures, target: usize, factor: &Mat<f64>, to: &mut Vec<f64>) {
+    /// [`Intervals`].
+    pub fn deviations(
+        &self,
+        tile: &Tile,
+        levels: &LevelFeatures,
+        target: usize,
+        posterior: &Variances,
+        to: &mut Vec<f64>,
+    ) {
         let target = &self.model.targets[target];
         let Some((intervals, noise)) = target.intervals.as_ref().zip(target.noise_variance) else { return };
-        let (dense, sparse) = self.places.split_at(self.encoding.shape().dense);
-        let mut x = Mat::from_fn(tile.rows, self.places.len(), |_, place| -intervals.centres[place]);
-        for (column, &place) in dense.iter().enumerate() {
-            f64::axpy(x.col_as_slice_mut(place as usize), 1.0, tile.numbers.column(column));
-        }
-        for (row, feature, value) in tile.sparse.iter() {
-            x[(row, sparse[feature] as usize)] += value;
-        }
+        let mut variances =
+            posterior.of_rows(tile, |term, code| levels[term][code as usize].map(|place| place as usize));
+
         // A feature that training never saw has a coefficient of 0, which is as uncertain as the prior says.
-        let mut unseen_squares = vec![0.0; tile.rows];
-        for &(row, squares) in &tile.unseen_squares {
-            unseen_squares[row] += squares;
+        let layout = &self.encoding.layout;
+        let penalty_of = |column: usize| intervals.penalties.get(column).copied().unwrap_or(target.lambda);
+        let prior = |squares: f64, penalty: f64| match intervals.unit_variance * squares {
+            0.0 => 0.0,
+            scaled => scaled / penalty,
+        };
+        if !tile.unseen_squares.is_empty() {
+            // A tile does not say which vector an index is of, so the weakest of their penalties stands for all.
+            let vectors = layout.terms.each_column().filter(|(_, column)| matches!(column.role, Role::Vector { .. }));
+            let penalty = vectors.map(|(id, _)| penalty_of(id.index())).fold(f64::INFINITY, f64::min);
+            tile.unseen_squares.iter().for_each(|&(row, squares)| variances[row] += prior(squares, penalty));
         }
-        for (codes, levels) in tile.codes.iter().zip(levels) {
-            for (row, &code) in codes.iter().enumerate() {
-                match levels[code as usize] {
-                    Some(place) => x[(row, place as usize)] += 1.0,
-                    None => unseen_squares[row] += 1.0,
-                }
+        for ((_, factor), (codes, levels)) in layout.categories().zip(tile.codes.iter().zip(levels)) {
+            let unseen = prior(1.0, penalty_of(factor.column().index()));
+            for (variance, _) in variances.iter_mut().zip(codes).filter(|&(_, &code)| levels[code as usize].is_none()) {
+                *variance += unseen;
             }
         }
-        let mut turned = Mat::zeros(factor.nrows(), tile.rows);
-        matmul(&mut turned, Accum::Replace, factor, x.transpose(), 1.0, Par::Seq);
-        for (row, squares) in unseen_squares.into_iter().enumerate() {
-            let scaled = intervals.unit_variance * squares;
-            let unseen = if scaled == 0.0 { 0.0 } else { scaled / target.lambda };
-            let turned = turned.col_as_slice(row);
-            to.push((noise + intervals.centre_variance + unseen + f64::dot(turned, turned)).sqrt());
-        }
+        to.extend(variances.into_iter().map(|variance| (noise + intervals.centre_variance + variance).sqrt()));
     }
 
     /// Adds what a unit lacked to `columns`. Unseen levels are counted and forgotten, so that they cannot fill the memory.

@@ -1,8 +1,10 @@
 //! The fit of one target. The fields are the keys of the model's file, so none is renamed, and a new one is optional.
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::solve::PathPoint;
+use crate::solve::variance::{Covariance, ManyLevels};
 
 /// The fit of one target.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -10,8 +12,11 @@ use crate::solve::PathPoint;
 pub struct Target {
     /// The target's name.
     pub name: String,
-    /// The ridge penalty.
+    /// The ridge penalty. Under `by-term` it is the first of `lambdas`.
     pub lambda: f64,
+    /// Under `by-term`, the penalty of the plain numbers, as `(numbers)`, and that of each categorical column and list.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub lambdas: IndexMap<String, f64>,
     /// The L1 penalty.
     pub l1: f64,
     /// `fixed`, or the method that chose the penalty.
@@ -50,7 +55,7 @@ pub struct Target {
     /// With a posterior, the noise variance of a row of mean weight.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub noise_variance: Option<f64>,
-    /// With a posterior, the coefficients' covariance.
+    /// With a posterior, the coefficients' covariance, unless levels were eliminated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub covariance: Option<Vec<Vec<f64>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -69,8 +74,8 @@ impl Target {
     }
 }
 
-/// A prediction's variance is the noise's, plus `centre_variance`, plus ‖`factor`(φ − `centres`)‖², plus
-/// `unit_variance`/λ for each unseen level.
+/// A prediction's variance is the noise's, plus `centre_variance`, plus that of the [`Covariance`], plus
+/// `unit_variance` over the penalty for each unseen level.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Intervals {
     pub freedom: f64,
@@ -80,6 +85,26 @@ pub(crate) struct Intervals {
     pub unit_variance: f64,
     pub centres: Vec<f64>,
     pub factor: Vec<Vec<f64>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offsets: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub levels: Option<ManyLevels>,
+    /// The penalty on each of the model's columns, unless all have lambda.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub penalties: Vec<f64>,
+}
+
+impl Intervals {
+    pub fn covariance(&self) -> Covariance<'_> {
+        let Self { factor, offsets, centres, levels, unit_variance, .. } = self;
+        Covariance { factor, offsets, centres, levels: levels.as_ref(), unit_variance: *unit_variance }
+    }
+
+    /// The numbers that it holds.
+    pub fn numbers(&self) -> usize {
+        let of_levels = self.levels.as_ref().map_or(0, |levels| levels.covariance.bytes() / size_of::<f64>());
+        (self.factor.len() + 2) * self.centres.len() + of_levels
+    }
 }
 
 /// A column or a feature, with the standard deviation of its contribution to the prediction.

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use super::indicators::{Group, Indicator};
 use super::partitioned::{Key, Parts};
 use super::sums::Sums;
-use crate::kernel::{Block, LINE, Real, Weights, vectorised};
+use crate::kernel::{Block, LINE, Real, Weights, addresses, prefetch_all, vectorised};
 use crate::tally::{Category, Tally};
 use crate::tile::{Shape, Tile, power_of_two};
 
 /// A tile this many times heavier than all before it gets origins of its own.
 const OUTWEIGHS: f64 = 1024.0;
+/// A term's sums that take more than this are not in cache, and those of the next rows are prefetched.
+const CACHED_BYTES: usize = 1 << 18;
 /// Where all rows weigh the same, an origin is chosen among this many.
 const ORIGIN_CANDIDATES: usize = 16;
 
@@ -187,7 +189,7 @@ impl<R: Real> Sums<R> {
         }
         self.indicators.add_level_weights(&tile.codes, |row| weights.of(row).into());
 
-        // Rows are padded with zeros to whole vectors, which may overhang into the next level's sums.
+        // Rows are padded with zeros to whole vectors.
         let numbers = self.numbers();
         let width = numbers.next_multiple_of(LINE);
         let mut origins = Vec::from_iter((0..numbers).map(|column| R::from(self.origin(column))));
@@ -198,10 +200,18 @@ impl<R: Real> Sums<R> {
             if tile.codes.is_empty() && missing.iter().all(Vec::is_empty) {
                 continue;
             }
+            for (group, codes) in indicators.groups[1..].iter().zip(&tile.codes) {
+                if size_of_val(&group.sums[..]) > CACHED_BYTES {
+                    for &code in codes.iter().skip(first + LINE).take(LINE) {
+                        prefetch_all(addresses(&group.sums[code as usize * numbers..][..numbers]));
+                    }
+                }
+            }
             R::read_rows(&tile.numbers, first, numbers, shifted);
             for ((missing, shifted), row) in missing.iter_mut().zip(shifted.chunks_exact_mut(width)).zip(first..) {
                 let weight = R::from(weights.of(row));
                 update(shifted, &origins, |x, origin| (x - origin) * weight);
+                let shifted = &shifted[..numbers];
                 for (group, codes) in indicators.groups[1..].iter_mut().zip(&tile.codes) {
                     update(&mut group.sums[codes[row] as usize * numbers..], shifted, |sum, x| sum + x);
                 }
@@ -221,18 +231,29 @@ impl<R: Real> Sums<R> {
     }
 }
 
-/// Changes the start of `to` by the values of `with`, whose length is in whole vectors.
+/// Changes the start of `to` by the values of `with`, in vectors that get shorter towards the end. One that overhung into
+/// the next level's sums would stall the next load from those.
 #[inline(always)]
 fn update<R: Real>(to: &mut [R], with: &[R], change: impl Fn(R, R) -> R) {
-    let whole = to.len().min(with.len()) / LINE * LINE;
-    let (to, rest) = to.split_at_mut(whole);
-    for (to, with) in to.as_chunks_mut::<LINE>().0.iter_mut().zip(with.as_chunks::<LINE>().0) {
+    let rest = (&mut to[..with.len()], with);
+    let rest = update_in::<R, LINE>(rest, &change);
+    let rest = update_in::<R, 4>(rest, &change);
+    let rest = update_in::<R, 2>(rest, &change);
+    update_in::<R, 1>(rest, &change);
+}
+
+/// Changes as many vectors of `N` values as there are, and returns the values that are left.
+#[inline(always)]
+fn update_in<'a, R: Real, const N: usize>(
+    (to, with): (&'a mut [R], &'a [R]),
+    change: impl Fn(R, R) -> R,
+) -> (&'a mut [R], &'a [R]) {
+    let (to, to_rest) = to.as_chunks_mut::<N>();
+    let (with, with_rest) = with.as_chunks::<N>();
+    for (to, with) in to.iter_mut().zip(with) {
         *to = std::array::from_fn(|lane| change(to[lane], with[lane]));
         // This keeps each step one vector: the compiler may not vectorise across the steps.
         std::hint::black_box(());
     }
-    // The last level's sums have nothing after them to overhang into.
-    for (to, &with) in rest.iter_mut().zip(&with[whole..]) {
-        *to = change(*to, with);
-    }
+    (to_rest, with_rest)
 }

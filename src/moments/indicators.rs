@@ -7,9 +7,15 @@
 //! | indicators × dense | Σw(x − origin) over each indicator's rows |
 //! | indicators × indicators | Σw for each pair, in one [`PairTable`] for each two groups |
 
+use std::borrow::Cow;
+
 use super::pairs::PairTable;
-use crate::kernel::Real;
+use crate::kernel::{Real, addresses, prefetch_all, prefetch_at};
 use crate::tally::{Category, LevelId, Renumbering, Tally};
+use crate::tile::Shape;
+
+/// How far ahead a merge prefetches.
+const INDICATORS_AHEAD: usize = 8;
 
 /// A set of indicators that are numbered together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,9 +102,24 @@ impl<R: Real> Indicators<R> {
         1 + categories.saturating_mul(categories + 1) / 2
     }
 
-    /// The memory that its tables take beside their cells.
-    pub fn table_bytes(categories: usize) -> usize {
-        Self::table_count(categories).saturating_mul(size_of::<PairTable<R>>())
+    /// The most memory that the sums of `indicators` indicators take after `rows` rows.
+    pub fn most_bytes(shape: Shape, indicators: usize, rows: usize) -> usize {
+        let tables = Self::table_count(shape.categories);
+        let every_pair = indicators.saturating_mul(indicators).saturating_mul(size_of::<R>()) / 2;
+        let of_levels = tables - 1 - shape.categories;
+        let pairs = of_levels.saturating_mul(rows).saturating_mul(PairTable::<R>::BYTES_PER_ROW).min(every_pair);
+        let sums = indicators.saturating_mul((shape.numbers() + 1) * size_of::<R>());
+        tables.saturating_mul(size_of::<PairTable<R>>()).saturating_add(pairs).saturating_add(sums)
+    }
+
+    pub fn bytes(&self) -> usize {
+        let sums = self.groups.iter().map(|group| (group.weights.len() + group.sums.len()) * size_of::<R>());
+        sums.chain(self.tables.iter().map(PairTable::bytes)).sum()
+    }
+
+    /// The part of that which is in sparse tables.
+    pub fn sparse_bytes(&self) -> usize {
+        self.tables.iter().filter(|table| !table.is_dense()).map(PairTable::bytes).sum()
     }
 
     /// The two groups of each table, in the order of the tables.
@@ -123,8 +144,37 @@ impl<R: Real> Indicators<R> {
             sums.sums.resize(size * self.numbers, R::default());
         }
         for ((later, earlier), table) in self.group_pairs().zip(&mut self.tables) {
-            table.grow(self.groups[later.0].weights.len(), self.groups[earlier.0].weights.len());
+            let rows = self.groups[later.0].weights.len();
+            let columns = self.groups[earlier.0].weights.len();
+            if earlier == Group::MISSING {
+                // Imputing looks up its cells, and it is no larger than the indicators' sums.
+                table.grow_dense(rows, columns);
+            } else {
+                table.grow(rows, columns, tally.rows);
+            }
         }
+    }
+
+    /// Sums each pair's weights. Until then, [`pairs`](Self::pairs) may give a pair more than once.
+    pub fn settle(&mut self) {
+        self.tables.iter_mut().for_each(PairTable::settle);
+    }
+
+    /// Lets [`joint_weight`](Self::joint_weight) be asked of any two levels of the chosen terms.
+    pub fn make_dense(&mut self, is_chosen: impl Fn(Group) -> bool) {
+        for ((later, earlier), table) in self.group_pairs().zip(&mut self.tables) {
+            if is_chosen(later) && is_chosen(earlier) {
+                table.make_dense();
+            }
+        }
+    }
+
+    /// The codes of each two levels of the terms `a` and `b` that share a row, with their weight, in no fixed order.
+    pub fn pairs_of(&self, a: Group, b: Group) -> impl Iterator<Item = (u32, u32, R)> {
+        let entries = self.tables[table_of(a.max(b), a.min(b))].entries();
+        entries.map(
+            move |((later, earlier), weight)| if a > b { (later, earlier, weight) } else { (earlier, later, weight) },
+        )
     }
 
     /// Σw over the rows that have an indicator.
@@ -133,7 +183,7 @@ impl<R: Real> Indicators<R> {
         self.groups[indicator.group.0].weights[indicator.code as usize]
     }
 
-    /// Σw over the rows that have both.
+    /// Σw over the rows that have both. For levels of two terms, their table must have been made dense.
     #[inline]
     pub fn joint_weight(&self, a: Indicator, b: Indicator) -> R {
         let later = a.max(b);
@@ -206,20 +256,35 @@ impl<R: Real> Indicators<R> {
         }
     }
 
-    /// Adds the sums of `other`, whose indicators `renumbering` gives their codes here. With none, they have the same.
+    /// Adds the sums of `other`, which is settled. `renumbering` gives its indicators their codes here. With none, they
+    /// have the same.
     pub fn merge(&mut self, other: &Self, renumbering: Option<&Renumbering>) {
         let numbers = self.numbers;
-        let ours = |theirs: Indicator| match renumbering {
-            Some(renumbering) => {
-                Indicator { code: theirs.group.renumbering(renumbering)[theirs.code as usize], ..theirs }
-            }
-            None => theirs,
+        let codes_of = |(group, sums): (usize, &GroupSums<R>)| match renumbering {
+            Some(renumbering) => Cow::Borrowed(Group(group).renumbering(renumbering)),
+            None => (0..sums.weights.len() as u32).collect(),
         };
-        for theirs in other.all() {
-            let own = ours(theirs);
-            self.add_joint_weight(own, own, other.weight(theirs));
-            R::axpy(&mut self.sums_from_mut(own)[..numbers], 1.0.into(), other.sums(theirs));
+        let codes = Vec::from_iter(other.groups.iter().enumerate().map(codes_of));
+        for ((own, theirs), codes) in self.groups.iter_mut().zip(&other.groups).zip(&codes) {
+            for (k, (&weight, sums)) in theirs.weights.iter().zip(theirs.sums.chunks_exact(numbers)).enumerate() {
+                if let Some(&soon) = codes.get(k + INDICATORS_AHEAD) {
+                    prefetch_at(&own.weights, soon as usize);
+                    prefetch_all(addresses(&own.sums[soon as usize * numbers..][..numbers]));
+                }
+                let code = codes[k];
+                own.weights[code as usize] += weight;
+                for (sum, &more) in own.sums[code as usize * numbers..].iter_mut().zip(sums) {
+                    *sum += more;
+                }
+            }
         }
-        other.pairs().for_each(|(a, b, weight)| self.add_joint_weight(ours(a), ours(b), weight));
+        // The missing values' own table is a lower triangle, which a renumbering does not keep.
+        for ((row, column), weight) in other.tables[0].entries() {
+            let [a, b] = [row, column].map(|code| Indicator::missing(codes[Group::MISSING.0][code as usize]));
+            self.add_joint_weight(a, b, weight);
+        }
+        for (((later, earlier), own), theirs) in self.group_pairs().zip(&mut self.tables).zip(&other.tables).skip(1) {
+            own.merge(theirs, &codes[later.0], &codes[earlier.0]);
+        }
     }
 }

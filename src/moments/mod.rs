@@ -3,6 +3,7 @@
 
 mod accumulate;
 mod indicators;
+mod pair_list;
 mod pairs;
 mod partitioned;
 mod sums;

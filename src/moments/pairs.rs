@@ -1,140 +1,245 @@
 //! A table of weights for the pairs of two sets of indicators. It is dense while it is small or well filled, and else
 //! holds only the pairs that occur. Each cell is a sum in the order of the rows, so the form never changes a value.
 
-use std::collections::HashMap;
-
-use crate::kernel::{Real, prefetch};
+use super::pair_list::{Pair, PairList};
+use crate::kernel::{Real, prefetch_at};
 
 /// A table of up to this many cells is always dense.
+const TINY: usize = 1 << 12;
+/// So is one of up to this many, if it has no more than `CELLS_PER_ROW` for each row of the input.
 const SMALL: usize = 1 << 20;
-/// A larger one becomes dense once one cell in this many is filled, as a map then takes about as much memory.
-const DENSE_FROM_ONE_IN: usize = 8;
+const CELLS_PER_ROW: u64 = 16;
+/// A larger one becomes dense once one cell in this many is filled, as a list then takes about as much memory.
+const DENSE_FROM_ONE_IN: usize = 3;
 
-type Pair = (u32, u32);
+/// In a table of more cells than this, those that are added to are prefetched that far ahead.
+const CACHED_CELLS: usize = 1 << 12;
+const CELLS_AHEAD: usize = 24;
+const LINES_AHEAD: usize = 8;
+
+/// Every cell, in lines along the shorter side. More indicators on the longer side then only add lines.
+#[derive(Clone, Default)]
+struct Grid<R> {
+    /// Whether a line is a column of the table, not a row.
+    is_transposed: bool,
+    /// The cells of a line, which may be more than are in use.
+    width: usize,
+    values: Vec<R>,
+}
 
 #[derive(Clone)]
 enum Cells<R> {
-    /// Row after row, each `stride` long. It has room for more rows and columns than are in use.
-    Dense {
-        stride: usize,
-        values: Vec<R>,
-    },
-    Sparse(HashMap<Pair, R, foldhash::fast::RandomState>),
+    Dense(Grid<R>),
+    Sparse(PairList<R>),
 }
 
 #[derive(Clone)]
-pub struct PairTable<R>(Cells<R>);
+pub struct PairTable<R> {
+    rows: usize,
+    columns: usize,
+    cells: Cells<R>,
+}
 
-impl<R> Default for PairTable<R> {
+impl<R: Real> Default for PairTable<R> {
     fn default() -> Self {
-        Self(Cells::Dense { stride: 0, values: Vec::new() })
+        Self { rows: 0, columns: 0, cells: Cells::Dense(Grid::default()) }
     }
 }
 
-/// Room for `needed`, with a quarter more if it has grown, so that growing takes constant time for each cell.
-fn with_slack(present: usize, needed: usize) -> usize {
-    match present {
-        0 => needed,
-        _ if needed <= present => present,
-        _ => needed + needed / 4,
+impl<R: Real> Grid<R> {
+    /// Turns (row, column) into (line, place in the line), and back.
+    #[inline(always)]
+    fn oriented<T>(&self, (row, column): (T, T)) -> (T, T) {
+        if self.is_transposed { (column, row) } else { (row, column) }
+    }
+
+    #[inline(always)]
+    fn cell(&self, pair: Pair) -> usize {
+        let (line, place) = self.oriented(pair);
+        line as usize * self.width + place as usize
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (Pair, R)> {
+        let lines = self.values.chunks(self.width.max(1)).zip(0..);
+        lines.flat_map(move |(cells, line)| {
+            cells.iter().zip(0..).map(move |(&weight, place)| (self.oriented((line, place)), weight))
+        })
     }
 }
 
 impl<R: Real> PairTable<R> {
-    /// Makes room for this many rows and columns, in the form that suits them.
-    pub fn grow(&mut self, rows: usize, columns: usize) {
+    /// Makes room for this many rows and columns, in the form that suits them after `input_rows` rows of input.
+    pub fn grow(&mut self, rows: usize, columns: usize, input_rows: u64) {
         let cells = rows * columns;
-        match &self.0 {
-            _ if cells == 0 => {}
-            Cells::Dense { stride, values } => {
-                let height = values.len().checked_div(*stride).unwrap_or(0);
-                if rows <= height && columns <= *stride {
-                    return;
-                }
-                // The bar for staying dense is lower than that for becoming so, so that a table does not go back and forth.
-                if cells <= SMALL || 2 * DENSE_FROM_ONE_IN * self.filled() >= cells {
-                    self.make_dense(with_slack(height, rows), with_slack(*stride, columns));
-                } else {
-                    self.0 = Cells::Sparse(self.entries().collect());
+        let is_small = cells <= TINY || (cells <= SMALL && cells as u64 <= CELLS_PER_ROW.saturating_mul(input_rows));
+        let old_cells = self.rows * self.columns;
+        self.rows = rows;
+        self.columns = columns;
+        match &mut self.cells {
+            Cells::Sparse(list) => {
+                list.settle_if_due();
+                if is_small || DENSE_FROM_ONE_IN * list.distinct() >= cells {
+                    self.make_dense();
                 }
             }
-            Cells::Sparse(pairs) if DENSE_FROM_ONE_IN * pairs.len() >= cells => self.make_dense(rows, columns),
-            Cells::Sparse(_) => {}
+            // The filled cells are counted only as the size doubles. The bar for staying dense is lower than that for
+            // becoming so, so that a table does not go back and forth.
+            Cells::Dense(_) => {
+                let has_doubled = cells.checked_ilog2() > old_cells.checked_ilog2();
+                let bar = 2 * DENSE_FROM_ONE_IN * cells.checked_div(old_cells).unwrap_or(1).min(2);
+                if is_small || !has_doubled || bar * self.entries().count() >= cells {
+                    self.make_dense();
+                } else {
+                    let mut list = PairList::default();
+                    list.add_distinct(self.entries());
+                    self.cells = Cells::Sparse(list);
+                }
+            }
         }
     }
 
-    fn make_dense(&mut self, rows: usize, stride: usize) {
-        let mut values = vec![R::default(); rows * stride];
-        for ((row, column), weight) in self.entries() {
-            values[row as usize * stride + column as usize] = weight;
+    /// Makes room for this many rows and columns, in the dense form.
+    pub fn grow_dense(&mut self, rows: usize, columns: usize) {
+        self.rows = rows;
+        self.columns = columns;
+        self.make_dense();
+    }
+
+    pub fn make_dense(&mut self) {
+        let mut width = self.rows.min(self.columns);
+        if let Cells::Dense(grid) = &mut self.cells {
+            let (lines, needed) = grid.oriented((self.rows, self.columns));
+            if needed <= grid.width {
+                grid.values.resize(lines * grid.width, R::default());
+                return;
+            }
+            if !grid.values.is_empty() && width > grid.width {
+                // With a quarter to spare, growing takes constant time for each cell.
+                width += width / 4;
+            }
         }
-        self.0 = Cells::Dense { stride, values };
+        let values = vec![R::default(); self.rows.max(self.columns) * width];
+        let mut grid = Grid { is_transposed: self.columns > self.rows, width, values };
+        self.entries().for_each(|(pair, weight)| {
+            let cell = grid.cell(pair);
+            grid.values[cell] += weight;
+        });
+        self.cells = Cells::Dense(grid);
     }
 
-    fn filled(&self) -> usize {
-        self.entries().count()
+    /// Sums the weights of each pair, so that [`entries`](Self::entries) has it once.
+    pub fn settle(&mut self) {
+        if let Cells::Sparse(list) = &mut self.cells {
+            list.settle();
+        }
     }
 
-    #[cfg(test)]
     pub fn is_dense(&self) -> bool {
-        matches!(self.0, Cells::Dense { .. })
+        matches!(self.cells, Cells::Dense(_))
     }
 
+    /// A cell of a table that has been made dense.
     #[inline]
-    pub fn get(&self, (row, column): Pair) -> R {
-        match &self.0 {
-            Cells::Dense { stride, values } => values[row as usize * stride + column as usize],
-            Cells::Sparse(pairs) => pairs.get(&(row, column)).copied().unwrap_or_default(),
+    pub fn get(&self, pair: Pair) -> R {
+        match &self.cells {
+            Cells::Dense(grid) => grid.values[grid.cell(pair)],
+            Cells::Sparse(_) => unreachable!("a table is made dense before its cells are looked up"),
         }
     }
 
     #[inline]
-    pub fn add(&mut self, (row, column): Pair, weight: R) {
-        match &mut self.0 {
-            Cells::Dense { stride, values } => values[row as usize * *stride + column as usize] += weight,
-            Cells::Sparse(pairs) => *pairs.entry((row, column)).or_default() += weight,
+    pub fn add(&mut self, pair: Pair, weight: R) {
+        match &mut self.cells {
+            Cells::Dense(grid) => {
+                let cell = grid.cell(pair);
+                grid.values[cell] += weight;
+            }
+            Cells::Sparse(list) => list.add(pair, weight),
         }
     }
 
     /// Adds `weight(k)` to the cell (`rows[k]`, `columns[k]`), for each k.
     pub fn add_each(&mut self, rows: &[u32], columns: &[u32], weight: impl Fn(usize) -> R) {
-        match &mut self.0 {
-            Cells::Dense { stride, values } => {
-                let stride = *stride;
-                let cells = rows.iter().zip(columns).map(|(&row, &column)| row as usize * stride + column as usize);
-                for cell in cells.clone() {
-                    prefetch(values.as_ptr() as usize + cell * size_of::<R>());
+        match &mut self.cells {
+            Cells::Dense(grid) => {
+                let (lines, places) = grid.oriented((rows, columns));
+                let width = grid.width;
+                let cells = lines.iter().zip(places).map(|(&line, &place)| line as usize * width + place as usize);
+                let values = &mut grid.values[..];
+                if values.len() <= CACHED_CELLS {
+                    return cells.enumerate().for_each(|(k, cell)| values[cell] += weight(k));
                 }
+                let mut ahead = cells.clone().skip(CELLS_AHEAD);
                 for (k, cell) in cells.enumerate() {
+                    prefetch_at(values, ahead.next().unwrap_or(cell));
                     values[cell] += weight(k);
                 }
             }
-            Cells::Sparse(pairs) => {
+            Cells::Sparse(list) => {
                 for (k, (&row, &column)) in rows.iter().zip(columns).enumerate() {
-                    *pairs.entry((row, column)).or_default() += weight(k);
+                    list.add((row, column), weight(k));
                 }
             }
+        }
+    }
+
+    /// Adds a settled table. `rows` and `columns` give each of its own its number here.
+    pub fn merge(&mut self, other: &Self, rows: &[u32], columns: &[u32]) {
+        let (Cells::Dense(ours), Cells::Dense(theirs)) = (&mut self.cells, &other.cells) else {
+            let renumbered =
+                |((row, column), weight): (Pair, R)| ((rows[row as usize], columns[column as usize]), weight);
+            return self.add_distinct(other.entries().map(renumbered));
+        };
+        let (lines, places) = theirs.oriented((rows, columns));
+        let (line_step, place_step) =
+            if ours.is_transposed == theirs.is_transposed { (ours.width, 1) } else { (1, ours.width) };
+        for (k, (cells, &line)) in theirs.values.chunks(theirs.width.max(1)).zip(lines).enumerate() {
+            if let Some(&soon) = lines.get(k + LINES_AHEAD) {
+                prefetch_at(&ours.values, soon as usize * line_step);
+                prefetch_at(&ours.values, soon as usize * line_step + ours.width.saturating_sub(1));
+            }
+            for (&weight, &place) in cells.iter().zip(places) {
+                ours.values[line as usize * line_step + place as usize * place_step] += weight;
+            }
+        }
+    }
+
+    /// Adds weights to cells, of which none comes twice.
+    pub fn add_distinct(&mut self, entries: impl Iterator<Item = (Pair, R)>) {
+        match &mut self.cells {
+            Cells::Dense(grid) => entries.for_each(|(pair, weight)| {
+                let cell = grid.cell(pair);
+                grid.values[cell] += weight;
+            }),
+            Cells::Sparse(list) => list.add_distinct(entries),
         }
     }
 
     /// The pairs whose weight is not 0, in no fixed order.
     pub fn entries(&self) -> impl Iterator<Item = (Pair, R)> {
-        let (stride, values, pairs) = match &self.0 {
-            Cells::Dense { stride, values } => (*stride, &values[..], None),
-            Cells::Sparse(pairs) => (0, &[][..], Some(pairs.iter())),
+        let (grid, list) = match &self.cells {
+            Cells::Dense(grid) => (Some(grid), None),
+            Cells::Sparse(list) => (None, Some(list)),
         };
-        let rows = values.chunks(stride.max(1)).zip(0..);
-        let dense =
-            rows.flat_map(|(cells, row)| cells.iter().zip(0..).map(move |(&weight, column)| ((row, column), weight)));
-        let sparse = pairs.into_iter().flatten().map(|(&pair, &weight)| (pair, weight));
-        dense.chain(sparse).filter(|(_, weight)| weight.to_f64() != 0.0)
+        let all = grid.into_iter().flat_map(Grid::entries).chain(list.into_iter().flat_map(PairList::entries));
+        all.filter(|(_, weight)| weight.to_f64() != 0.0)
     }
 
     pub fn scale(&mut self, factor: R) {
-        let scale = |weight: &mut R| *weight = *weight * factor;
-        match &mut self.0 {
-            Cells::Dense { values, .. } => values.iter_mut().for_each(scale),
-            Cells::Sparse(pairs) => pairs.values_mut().for_each(scale),
+        match &mut self.cells {
+            Cells::Dense(grid) => grid.values.iter_mut().for_each(|weight| *weight = *weight * factor),
+            Cells::Sparse(list) => list.scale(factor),
         }
     }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + match &self.cells {
+                Cells::Dense(grid) => size_of_val(&grid.values[..]),
+                Cells::Sparse(list) => list.bytes(),
+            }
+    }
+
+    /// The most memory that a table takes for each row of the input, unless it is small.
+    pub const BYTES_PER_ROW: usize = 2 * size_of::<(Pair, R)>();
 }

@@ -6,12 +6,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::indicators::Indicators;
 use super::sums::Sums;
-use crate::kernel::{Double, Real, Triangle};
+use crate::kernel::{Double, Real};
 use crate::tally::Tally;
 use crate::tile::Shape;
-
-/// The origins, means and flags of the dense columns take no more than this many further rows of a triangle.
-const SPARE_ROWS: usize = 4;
 
 /// What the rows of one part have in common, which is their fold of cross-validation. It is 0 if there is one part.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,12 +25,21 @@ pub struct Moments<R: Real> {
 
 impl<R: Real> Moments<R> {
     pub fn merge(&mut self, other: Self) {
+        self.append(other);
+        self.settle();
+    }
+
+    /// Merges, but leaves the sparse tables to be settled before they are read. Many merges in a row are quicker so.
+    pub fn append(&mut self, other: Self) {
         let is_empty = self.parts.is_empty() && self.tally.indicators() == 0;
-        let renumbering = self.tally.merge(&other.tally);
         if is_empty {
+            self.tally.merge_rows(&other.tally);
+            self.tally.levels = other.tally.levels;
+            self.tally.missing = other.tally.missing;
             self.parts = other.parts;
             return;
         }
+        let renumbering = self.tally.merge(&other.tally);
         for (key, theirs) in other.parts {
             let ours = self.parts.entry(key).or_insert_with(|| theirs.empty_like());
             ours.grow(&self.tally);
@@ -41,14 +47,24 @@ impl<R: Real> Moments<R> {
         }
     }
 
-    /// The most memory that one part takes, which is when every pair of indicators occurs.
-    pub fn part_bytes(shape: Shape, indicators: usize) -> usize {
-        let columns = shape.numbers().saturating_add(indicators).saturating_add(SPARE_ROWS);
-        Triangle::<R>::bytes(columns).saturating_add(Indicators::<R>::table_bytes(shape.categories))
+    pub fn settle(&mut self) {
+        self.parts.values_mut().for_each(|part| part.indicators.settle());
     }
 
-    pub fn bytes(&self, shape: Shape) -> usize {
-        self.tally.bytes() + self.parts.len() * Self::part_bytes(shape, self.tally.indicators())
+    /// The most memory that one part takes with this many indicators, after `rows` rows.
+    pub fn part_bytes(shape: Shape, indicators: usize, rows: usize) -> usize {
+        Sums::<R>::dense_bytes(shape.numbers()).saturating_add(Indicators::<R>::most_bytes(shape, indicators, rows))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.tally.bytes() + self.parts.values().map(Sums::bytes).sum::<usize>()
+    }
+
+    /// The most memory that [`pooled`](Self::pooled) takes: the levels' sums of two parts, and the pairs of all twice.
+    pub fn pooled_bytes(&self) -> usize {
+        let largest = self.parts.values().map(Sums::bytes).max().unwrap_or(0);
+        let pairs: usize = self.parts.values().map(|part| part.indicators.sparse_bytes()).sum();
+        if self.parts.len() > 1 { 2 * (largest + pairs) } else { largest }
     }
 
     /// The sums of all parts but `left_out`, of which there must be one. Nothing is ever found by subtraction.
@@ -59,6 +75,7 @@ impl<R: Real> Moments<R> {
         for part in parts {
             total.merge(part, None);
         }
+        total.indicators.settle();
         total
     }
 

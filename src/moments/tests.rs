@@ -80,6 +80,7 @@ fn any_split_gives_the_imputed_comoments<R: Real>() {
         rows.retain(|row| Some(Key(row.key)) != left_out);
         let mut sums = moments.pooled(left_out);
         sums.impute_means();
+        sums.indicators.make_dense(|_| true);
 
         // The plain twin: explicit columns, less their mean, and 0 where they are missing.
         let centred = |value: &dyn Fn(&Row) -> f64| {
@@ -122,16 +123,30 @@ fn a_table_of_pairs_holds_the_same_weights_in_either_form() {
     let mut table = PairTable::<f64>::default();
     let mut expected = BTreeMap::new();
     let mut forms = Vec::new();
-    for (side, count) in [(10, 50), (300, 500), (1200, 1000), (1200, 300_000), (1200, 10), (9000, 10)] {
-        table.grow(side, side);
+    let steps =
+        [(10, 20, 50), (300, 200, 500), (300, 200, 9000), (1200, 1500, 900_000), (1200, 1500, 10), (9000, 1500, 10)];
+    let mut input_rows = 0;
+    for (height, width, count) in steps {
+        input_rows += count as u64;
+        table.grow(height, width, input_rows);
         forms.push(table.is_dense());
-        let [rows, columns] = [(); 2].map(|()| Vec::from_iter((0..count).map(|_| rng.u32(..side as u32))));
-        table.add_each(&rows, &columns, |k| 1.0 + k as f64);
+        let [rows, columns] = [height, width].map(|side| Vec::from_iter((0..count).map(|_| rng.u32(..side as u32))));
+        // These sums round, so the order of their terms shows.
+        let weight = |k: usize| 1.0 / (1 + k) as f64;
+        table.add_each(&rows, &columns, weight);
         for k in 0..count {
-            *expected.entry((rows[k], columns[k])).or_insert(0.0) += 1.0 + k as f64;
+            *expected.entry((rows[k], columns[k])).or_insert(0.0) += weight(k);
         }
+        let merged = [((0, 0), 0.1), ((height as u32 - 1, 0), 0.3)];
+        table.add_distinct(merged.into_iter());
+        for (pair, weight) in merged {
+            *expected.entry(pair).or_insert(0.0) += weight;
+        }
+        table.settle();
+        assert_eq!(table.entries().count(), expected.len());
         assert_eq!(BTreeMap::from_iter(table.entries()), expected);
-        assert!(expected.iter().all(|(&pair, &weight)| table.get(pair) == weight));
     }
-    assert_eq!(forms, [true, true, false, false, true, false]);
+    assert_eq!(forms, [true, false, true, false, true, false]);
+    table.make_dense();
+    assert!(expected.iter().all(|(&pair, &weight)| table.get(pair) == weight));
 }

@@ -10,6 +10,9 @@ const MIB_PER_GIB: usize = 1 << 10;
 /// The program's code, stacks and small allocations.
 const PROGRAM_BYTES: usize = 24 * MIB;
 
+/// Threads are taken to need one part in this many of a budget.
+const THREADS_SHARE: usize = 64;
+
 /// The memory that a machine is taken to have if it does not say.
 const UNKNOWN_MACHINE_BYTES: u64 = 2 << 30;
 
@@ -18,13 +21,15 @@ const UNKNOWN_MACHINE_BYTES: u64 = 2 << 30;
 pub struct Budget {
     total: usize,
     held: usize,
+    /// The part of that which the threads take.
+    threads: usize,
 }
 
 impl Budget {
     /// `bytes`, or half of what the machine or its container allows.
     pub fn new(bytes: Option<usize>) -> Self {
         let total = bytes.unwrap_or_else(|| (allowed_memory() / 2) as usize);
-        Self { total, held: PROGRAM_BYTES }
+        Self { total, held: PROGRAM_BYTES, threads: 0 }
     }
 
     pub fn total(self) -> usize {
@@ -33,6 +38,17 @@ impl Budget {
 
     pub fn free(self) -> usize {
         self.total.saturating_sub(self.held)
+    }
+
+    /// What is left once the threads have `bytes`.
+    pub fn with_threads(self, bytes: usize) -> Self {
+        Self { threads: bytes, ..self.less(bytes) }
+    }
+
+    /// What is free, with a fixed share set aside in place of what the threads take. A choice that changes the result
+    /// goes by this, so that the result does not depend on their number.
+    pub fn free_on_any_threads(self) -> usize {
+        (self.total - self.total / THREADS_SHARE).saturating_sub(self.held - self.threads)
     }
 
     /// The smallest budget with room for `bytes` more.

@@ -117,7 +117,10 @@ impl Spelled {
 
 /// The order of the first of `texts` that has a day past the twelfth.
 pub fn order_of<'a>(texts: impl IntoIterator<Item = &'a str>) -> Option<DateOrder> {
-    texts.into_iter().find_map(|text| Spelled::of(text).order())
+    // This spares the parsing of a million ids.
+    let may_have_order =
+        |text: &&str| text.starts_with(|c: char| c.is_ascii_digit()) && !text.bytes().all(|byte| byte.is_ascii_digit());
+    texts.into_iter().filter(may_have_order).find_map(|text| Spelled::of(text).order())
 }
 
 /// The time that `text` spells. Without an order, a date that reads two ways is an error.

@@ -75,7 +75,11 @@ pub fn listed(items: impl ExactSizeIterator<Item = String>, most: usize) -> Stri
 
 /// How a target's lambda was set, given its `selected_by`.
 pub fn how_chosen(by: &str) -> String {
-    if by == "fixed" { by.into() } else { format!("chosen by {by}") }
+    match by {
+        "fixed" => by.into(),
+        "by-term" => "chosen term by term".into(),
+        _ => format!("chosen by {by}"),
+    }
 }
 
 /// What a target's `held_out_rmse` is, given its `estimated_by`. It is "held-out" only where rows were held out.

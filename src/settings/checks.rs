@@ -1,5 +1,8 @@
 //! Refuses options that are out of range, or in conflict with each other.
 
+use std::ops::RangeInclusive;
+
+use super::by_column::{Bounds, PenaltyFactor};
 use super::goal::{Goal, Rule};
 use super::options::{L1, Method, Options, Window};
 use crate::runtime::error::{Error, Result};
@@ -7,6 +10,8 @@ use crate::runtime::error::{Error, Result};
 const MAX_DEGREE: u32 = 100;
 const MAX_FOLDS: u16 = 1000;
 const MAX_GRID: usize = 10_000;
+/// A factor of the penalty outside these would overflow when it is squared.
+const FACTORS: RangeInclusive<f64> = 1e-100..=1e100;
 const SHORTEST_HALF_LIFE: f64 = 1e-3;
 
 fn refuse_if(is_wrong: bool, message: &str) -> Result<()> {
@@ -96,10 +101,36 @@ fn check_penalty(options: &Options, goal: &Goal) -> Result<()> {
             grid.contains(&0.0) && goal.rule == Rule::By(Method::Evidence),
             "the evidence needs lambda > 0; take 0 out of --lambda-grid",
         )?;
+        refuse_if(goal.is_by(Method::ByTerm), "--lambda by-term searches for several lambdas; drop --lambda-grid")?;
     }
     if goal.l1.is_some() {
         refuse_if(!matches!(goal.rule, Rule::Fixed(_)), "--l1 goes alone, or with a number for --lambda")?;
         refuse_if(goal.posterior, "--posterior is that of ridge; drop it, or --l1")?;
     }
-    Ok(())
+    check_by_column(goal)
+}
+
+fn check_by_column(goal: &Goal) -> Result<()> {
+    if let Some(PenaltyFactor { columns, factor }) =
+        goal.penalty_factors.iter().find(|given| given.factor != 0.0 && !FACTORS.contains(&given.factor))
+    {
+        return Err(Error::options(format!(
+            "--penalty-factor gives '{columns}' the factor {factor}; give 0, or a positive number from 1e-100 to 1e100"
+        )));
+    }
+    let has_room =
+        |given: &Bounds| given.low <= given.high && given.low < f64::INFINITY && given.high > f64::NEG_INFINITY;
+    if let Some(Bounds { columns, low, high }) = goal.bounds.iter().find(|given| !has_room(given)) {
+        return Err(Error::options(format!(
+            "the bounds of '{columns}' cross: no coefficient is from {low} to {high}; give --bounds the lower one first"
+        )));
+    }
+    refuse_if(
+        goal.posterior && !goal.bounds.is_empty(),
+        "--posterior is that of a fit without bounds; drop it, or --bounds",
+    )?;
+    refuse_if(
+        goal.l1.is_some() && !(goal.bounds.is_empty() && goal.penalty_factors.is_empty()),
+        "--l1 cannot go with --penalty-factor or --bounds; drop one of them",
+    )
 }

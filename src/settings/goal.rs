@@ -1,5 +1,6 @@
 //! The objective that the options state, and how its penalty is chosen.
 
+use super::by_column::{Bounds, PenaltyFactor};
 use super::options::{L1, Lambda, Method, Penalty};
 use crate::runtime::error::{Error, Result};
 
@@ -20,6 +21,9 @@ pub struct Goal {
     /// The lambdas to choose among, ascending, if the user gave them.
     pub grid: Option<Vec<f64>>,
     pub l1: Option<L1>,
+    /// Of two that name one column, the later holds.
+    pub penalty_factors: Vec<PenaltyFactor>,
+    pub bounds: Vec<Bounds>,
     /// Whether either penalty is chosen by cross-validation.
     pub needs_folds: bool,
     pub intercept: bool,
@@ -52,6 +56,8 @@ impl Goal {
             rule,
             grid,
             l1: penalty.l1,
+            penalty_factors: penalty.penalty_factor.clone(),
+            bounds: penalty.bounds.clone(),
             needs_folds: rule == Rule::By(Method::Cv) || penalty.l1 == Some(L1::Cv),
             intercept: !penalty.no_intercept,
             posterior: penalty.posterior,

@@ -1,11 +1,13 @@
 //! Options as users give them, and the settings that they are resolved into, once, at the start of a run.
 
+mod by_column;
 mod checks;
 mod goal;
 mod options;
 mod pass;
 mod resolved;
 
+pub use by_column::{Bounds, Interval, PenaltyFactor};
 pub use checks::check_window;
 pub use goal::{Goal, Rule};
 pub(crate) use options::spelled;

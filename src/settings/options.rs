@@ -9,6 +9,7 @@ use std::str::FromStr;
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::by_column::{Bounds, PenaltyFactor};
 use crate::runtime::monitor::Monitor;
 use crate::runtime::time::{self, DateOrder};
 use crate::runtime::workers::Workers;
@@ -67,7 +68,7 @@ pub struct Columns {
     /// Hash a column's levels into this many buckets
     #[arg(long, value_name = "COL=BUCKETS")]
     pub hash: Vec<Hashed>,
-    /// The most levels that a column may have (default: 100000)
+    /// The most levels that a column may have (default: as many as --memory holds)
     #[arg(long, value_name = "N")]
     #[serde(skip)]
     pub max_levels: Option<usize>,
@@ -87,7 +88,7 @@ pub struct Columns {
 #[command(next_help_heading = "Penalty", about = None, long_about = None)]
 #[non_exhaustive]
 pub struct Penalty {
-    /// A number, or how to choose it: auto, gcv, cv, loo, evidence or holdout (default: auto)
+    /// A number, or how to choose it: auto, gcv, cv, loo, evidence, by-term or holdout (default: auto)
     #[arg(long, short, value_name = "VALUE|METHOD", allow_hyphen_values = true)]
     pub lambda: Option<Lambda>,
     /// The lambdas to choose among (default: the whole range that the data makes meaningful)
@@ -102,6 +103,12 @@ pub struct Penalty {
     /// An L1 penalty: alone the lasso, with a numeric --lambda the elastic net
     #[arg(long, value_name = "VALUE|cv", allow_hyphen_values = true)]
     pub l1: Option<L1>,
+    /// Multiply these columns' lambda by F; 0 leaves them unpenalised
+    #[arg(long, value_name = "COLS=F")]
+    pub penalty_factor: Vec<PenaltyFactor>,
+    /// Keep these columns' coefficients between LO and HI; either may be empty
+    #[arg(long, value_name = "COLS=LO:HI")]
+    pub bounds: Vec<Bounds>,
     /// Fit through the origin
     #[arg(long)]
     pub no_intercept: bool,
@@ -287,7 +294,7 @@ pub enum Solver {
     /// Pick by shape and memory budget
     #[default]
     Auto,
-    /// Exact, in one pass; memory grows as features squared
+    /// Exact, in one pass; memory grows as numeric features squared, and with the pairs of levels
     ClosedForm,
     /// Exact; memory grows as rows squared
     Dual,
@@ -311,6 +318,9 @@ pub enum Method {
     Evidence,
     /// The error on a seeded tenth of the rows.
     Holdout,
+    /// The marginal likelihood, with a lambda for each categorical column and each list, and one for the plain numbers.
+    #[value(alias = "by_term")]
+    ByTerm,
 }
 
 /// The ridge penalty.
@@ -354,7 +364,7 @@ impl FromStr for Lambda {
             return Ok(Self::Fixed(value));
         }
         let method = Method::from_str(text, true);
-        method.map(Self::By).map_err(|_| "give a number, or one of auto, gcv, cv, loo, evidence and holdout")
+        method.map(Self::By).map_err(|_| "give a number, or one of auto, gcv, cv, loo, evidence, by-term and holdout")
     }
 }
 

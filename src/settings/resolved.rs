@@ -9,7 +9,6 @@ use super::pass::{Clock, Flag, Folds, PassSettings, ReadingSettings, given_flags
 use crate::runtime::error::Result;
 
 const DEFAULT_FOLDS: u16 = 5;
-const DEFAULT_MAX_LEVELS: usize = 100_000;
 const DEFAULT_TOLERANCE: f64 = 1e-6;
 const DEFAULT_MAX_PASSES: usize = 1000;
 const DEFAULT_MAX_REGRESSION: f64 = 0.05;
@@ -71,7 +70,7 @@ impl Settings {
             folds: Folds { count: folding.folds.unwrap_or(DEFAULT_FOLDS), column: folding.fold_column.clone(), seed },
             scans_in_folds: goal.needs_folds || folding.folds.is_some() || folding.fold_column.is_some(),
             given_flags: given_flags(options),
-            max_levels: columns.max_levels.unwrap_or(DEFAULT_MAX_LEVELS),
+            max_levels: columns.max_levels.unwrap_or(usize::MAX),
             is_precise: folding.precise,
             goal,
             standardizes: !penalty.no_standardize,

@@ -1,4 +1,4 @@
-//! The closed form: every answer from the moments.
+//! The closed form by one spectrum, for a system that is small enough to be dense.
 //!
 //! The spectrum of the system gives each method's score at every lambda. The coefficients at the chosen one come from a
 //! Cholesky factorisation of G + λI, which keeps more digits.
@@ -6,9 +6,10 @@
 use super::cholesky::Cholesky;
 use super::explain::Groups;
 use super::leave_out::LeaveOut;
+use super::posterior::UnitPosterior;
 use super::spectrum::{GRID_POINTS, Side, Spectrum};
 use super::system::{System, imputed};
-use super::{Design, Fitted, Goal, Pick, Rule, Sample, Solution, Traces, folds, lasso, leading, posterior, would_show};
+use super::{Design, Fitted, Goal, Pick, Rule, Sample, Solution, Traces, folds, lasso, leading};
 use crate::kernel::{Real, Triangle};
 use crate::moments::{Moments, Sums, Variable};
 use crate::runtime::error::Result;
@@ -19,8 +20,6 @@ use crate::settings::{L1, Method};
 const PATH_COPIES: usize = 10;
 /// What a feature takes for each target, in vectors and in the result.
 const BYTES_PER_TARGET: usize = 96;
-/// Rounding hides in the noise while it moves the predictions by less than this share of the noise.
-const NOISE_SHARE: f64 = 1e-3;
 
 /// The memory that solving takes beside the moments, for this many features, the targets among them.
 pub fn memory<R: Real>(features: usize, targets: usize, goal: &Goal) -> usize {
@@ -66,8 +65,8 @@ struct Factored<R: Real> {
 
 impl<'a, R: Real> Prepared<'a, R> {
     pub fn new(moments: &'a Moments<R>, design: &'a Design<'a>, goal: &'a Goal) -> Result<Self> {
-        let sums = imputed(moments, None, design);
-        let sample = Sample::new(sums.rows, [sums.weight.to_f64(), sums.square_weight, sums.log_weight], design, goal);
+        let sums = imputed(moments, None, design, |_| true);
+        let sample = Sample::of(&sums, design, goal);
         let system = System::new(&sums, design, goal)?;
         let spectrum = Spectrum::new(Side::Features, &system.matrix, &system.rights, &system.totals, sample);
         let grid = spectrum.grid(goal);
@@ -102,16 +101,11 @@ impl<'a, R: Real> Prepared<'a, R> {
 
     /// A solution with no targets yet.
     fn solution(&self) -> Solution {
-        let variables = || (0..self.design.features()).map(|feature| self.design.variable(feature));
-        let spread = |x| (self.sums.comoment(x, x).to_f64().max(0.0) / self.sample.weight).sqrt();
         Solution {
-            means: variables().map(|x| self.sums.mean(x).high).collect(),
-            spreads: variables().map(spread).collect(),
-            sample: self.sample,
             eigenvalues: Some(self.spectrum.eigenvalues.clone()),
             live: self.system.live.len(),
             rank: Some(self.spectrum.eigenvalues.len()),
-            ..Solution::default()
+            ..Solution::of(&self.sums, self.design, self.sample)
         }
     }
 
@@ -140,16 +134,13 @@ impl<'a, R: Real> Prepared<'a, R> {
             (fitted.intercept, fitted.coefficients) = self.system.coefficients(target, &u);
             fitted.rss = self.system.rss(target, &u);
             self.spectrum.curves[target].describe(&mut fitted, self.goal, &self.grid);
-            solution.is_doubtful |= !R::PRECISE && self.is_doubtful(&fitted, &u, error);
-            if !R::PRECISE && fitted.is_rss_lost_in_rounding() {
-                fitted.precisions = None;
-            }
+            let shift = self.shift(&u, lambda);
+            solution.is_doubtful |= fitted.check_rounding::<R>(error, shift, self.goal, self.sample);
             if let Some(Factored { cholesky, .. }) = last.as_ref().filter(|_| self.goal.posterior) {
-                fitted.posterior = Some(posterior::of(cholesky, &self.system, self.design, &fitted, self.sample)?);
+                let posterior = UnitPosterior::of_system(cholesky, &self.system, self.design, lambda, self.sample);
+                fitted.posterior = Some(posterior.with_noise_of(&fitted, self.sample)?);
             }
-            fitted.influence = groups.influence(&fitted.coefficients);
-            fitted.is_constant = !self.sums.dense.varies[self.design.shape.dense + target];
-            fitted.giveaway = groups.giveaway(self.design.target_variable(target), self.sample.n);
+            groups.describe(&mut fitted, self.design.target_variable(target), self.sample.n);
             if self.goal.l1.is_none() {
                 fitted.traces = self.traces(target, leading(&fitted.coefficients, &solution.spreads));
             }
@@ -171,21 +162,12 @@ impl<'a, R: Real> Prepared<'a, R> {
         Factored { lambda, cholesky, error }
     }
 
-    /// Whether float64 rounding would show in this fit.
-    fn is_doubtful(&self, fitted: &Fitted, u: &[R], error: f64) -> bool {
+    /// Rounding G by ε‖G‖ moves the predictions by at most ε‖G‖‖u‖/√(least eigenvalue + λ).
+    fn shift(&self, u: &[R], lambda: f64) -> f64 {
         let eigenvalues = &self.spectrum.eigenvalues;
-        // Rounding G by ε‖G‖ moves the predictions by at most ε‖G‖‖u‖/√(least eigenvalue + λ).
-        let is_lost_in_noise = || {
-            let least = if eigenvalues.len() < u.len() { 0.0 } else { eigenvalues[u.len() - 1] };
-            let shift =
-                f64::EPSILON * eigenvalues[0] * R::dot(u, u).to_f64().sqrt() / (least + fitted.pick.lambda).sqrt();
-            shift < NOISE_SHARE * (fitted.rss / self.sample.n).sqrt()
-        };
-        // An exact fit needs next to no penalty, whatever its RSS is. That matters only to those who ask for α and β.
-        let needs_rss = self.goal.posterior || (self.goal.is_by(Method::Evidence) && !self.goal.is_auto);
-        let penalty = fitted.pick.lambda.max(fitted.pick.l1);
-        fitted.total > 0.0
-            && (would_show(error, penalty, is_lost_in_noise) || (needs_rss && fitted.is_rss_lost_in_rounding()))
+        let Some((largest, &least)) = eigenvalues.first().zip(eigenvalues.last()) else { return 0.0 };
+        let least = if eigenvalues.len() < u.len() { 0.0 } else { least };
+        f64::EPSILON * largest * R::dot(u, u).to_f64().sqrt() / (least + lambda).sqrt()
     }
 
     /// How the coefficients of some live features change with lambda.

@@ -4,7 +4,7 @@
 //! each sum runs over the eigenvalues.
 
 use super::{Fitted, Goal, PathPoint, Pick, Rule, Sample};
-use crate::runtime::error::{Error, Result};
+use crate::runtime::error::Result;
 use crate::settings::Method;
 
 const GOLDEN_SECTION_STEPS: usize = 40;
@@ -81,19 +81,21 @@ impl Curve {
         self.sample.gcv(self.rss(lambda), self.df(lambda))
     }
 
-    /// The β that makes the evidence greatest for this λ = α/β: (n − intercept)/(RSS + λ‖u‖²).
-    fn noise_precision(&self, lambda: f64) -> f64 {
-        let objective = self.unexplained + self.sum(|d, e| e * (lambda / (d + lambda)));
-        (self.sample.n - self.sample.intercept) / objective
+    /// RSS + λ‖u‖².
+    fn objective(&self, lambda: f64) -> f64 {
+        self.unexplained + self.sum(|d, e| e * (lambda / (d + lambda)))
     }
 
-    /// Minus the log evidence (marginal likelihood) at that β, with the intercept integrated out under a
-    /// flat prior: ½[(n − intercept)(1 + ln(2π/β)) + Σln(1 + d/λ) + intercept·ln Σw − Σln w].
+    /// The β that makes the evidence greatest for this λ = α/β.
+    fn noise_precision(&self, lambda: f64) -> f64 {
+        (self.sample.n - self.sample.intercept) / self.objective(lambda)
+    }
+
+    /// Minus the log evidence at that β. Its log determinant is Σln(1 + d/λ), and ln Σw for an intercept.
     fn evidence(&self, lambda: f64) -> f64 {
-        let Sample { n, weight, log_weight, intercept } = self.sample;
-        let fit = (n - intercept) * (1.0 + (std::f64::consts::TAU / self.noise_precision(lambda)).ln());
-        let log_determinant = self.sum(|d, _| (d / lambda).ln_1p());
-        0.5 * (fit + log_determinant + intercept * weight.ln() - log_weight)
+        let Sample { weight, intercept, .. } = self.sample;
+        let log_determinant = self.sum(|d, _| (d / lambda).ln_1p()) + intercept * weight.ln();
+        self.sample.evidence(self.objective(lambda), intercept, log_determinant)
     }
 
     /// A lambda far below what the noise calls for along any eigenvector. That is the noise's
@@ -132,10 +134,7 @@ impl Curve {
 
     fn pick_by_df(&self, df: f64) -> Result<Pick> {
         let rank = self.eigenvalues.len() as f64;
-        if df > rank {
-            let message = format!("--df {df} cannot be reached: the features have rank {rank}; give at most that");
-            return Err(Error::input(message));
-        }
+        Pick::check_df(df, rank)?;
         let lambda = if df == rank { 0.0 } else { self.lambda_for_df(df) };
         Ok(Pick::given(lambda, "df"))
     }
@@ -163,12 +162,7 @@ impl Curve {
     /// Adds to a fit what the curve knows of it.
     pub fn describe(&self, fitted: &mut Fitted, goal: &Goal, grid: &[f64]) {
         let lambda = fitted.pick.lambda;
-        let df = fitted.df.unwrap_or_else(|| self.df(lambda));
-        fitted.df = Some(df);
-        let estimate = self.sample.gcv(fitted.rss, df);
-        if fitted.pick.held_out.is_none() && estimate.is_finite() {
-            fitted.pick.held_out = Some(estimate);
-        }
+        fitted.note_df(fitted.df.unwrap_or_else(|| self.df(lambda)), self.sample);
         if goal.rule == Rule::By(Method::Evidence) {
             let noise_precision = self.noise_precision(lambda);
             fitted.precisions = Some((lambda * noise_precision, noise_precision));
@@ -177,13 +171,6 @@ impl Curve {
             fitted.curve = self.path(grid, Method::Gcv);
             fitted.curve.retain(|point| point.score.is_finite());
         }
-    }
-}
-
-impl Sample {
-    /// Generalised cross-validation: (RSS/Σw)/(1 − df/n)².
-    pub fn gcv(&self, rss: f64, df: f64) -> f64 {
-        if df < self.n { rss / self.weight / (1.0 - df / self.n).powi(2) } else { f64::INFINITY }
     }
 }
 

@@ -1,13 +1,15 @@
 //! What every solver knows of the features and of the rows.
 //!
 //! The objective is Σw(y − b − θᵀφ)² + λΣfⱼ(sⱼθⱼ)². The scale sⱼ is a feature's spread if it is standardised, and
-//! otherwise 1. The factor fⱼ is its own share of the penalty. The solvers need only the penalty scale sⱼ√fⱼ.
+//! otherwise 1. The factor fⱼ is its own share of the penalty. Where that is positive, the solvers need only the penalty
+//! scale sⱼ√fⱼ. Under `by-term`, λ too depends on the feature.
 
 use std::ops::RangeInclusive;
 
-use crate::moments::{Indicator, Variable};
+use crate::kernel::Real;
+use crate::moments::{Indicator, Sums, Variable};
 use crate::runtime::error::{Error, Result};
-use crate::settings::Goal;
+use crate::settings::{Goal, Interval};
 use crate::tile::{Shape, power_of_two};
 
 /// Outside these spreads, squaring a column would overflow or lose all its digits.
@@ -27,8 +29,12 @@ pub struct Design<'a> {
     pub levels: Vec<Level>,
     /// Whether each dense feature is standardised.
     pub standardised: Vec<bool>,
-    /// Each feature's factor f, which is positive. Empty if all are 1.
+    /// Each feature's factor f. Empty if all are 1. Only elimination is given a factor of 0, or bounds.
     pub penalty_factors: Vec<f64>,
+    /// The bounds on each feature's coefficient. Empty if there are none.
+    pub bounds: Vec<Interval>,
+    /// Under `by-term`, the number of the lambda that each of the groups below has. Empty if all have one.
+    pub lambda_groups: Vec<u32>,
     /// The group that each feature is reported in. One that takes no part, such as that of a column with no values,
     /// has none.
     pub groups: Vec<Option<u32>>,
@@ -71,7 +77,27 @@ impl Design<'_> {
     /// s√f for a feature with this spread. The penalty is λ times the square of this times its coefficient.
     pub(super) fn penalty_scale(&self, feature: usize, spread: f64) -> f64 {
         let scale = if self.is_standardised(feature) && spread > 0.0 { spread } else { 1.0 };
-        self.penalty_factors.get(feature).map_or(scale, |factor| scale * factor.sqrt())
+        self.penalty_factors.get(feature).filter(|&&factor| factor > 0.0).map_or(scale, |factor| scale * factor.sqrt())
+    }
+
+    pub(super) fn penalty_factor(&self, feature: usize) -> f64 {
+        self.penalty_factors.get(feature).copied().unwrap_or(1.0)
+    }
+
+    pub(super) fn lambda_count(&self) -> usize {
+        self.lambda_groups.iter().max().map_or(1, |&last| last as usize + 1)
+    }
+
+    /// The number of a feature's lambda.
+    pub(super) fn lambda_group(&self, feature: usize) -> usize {
+        self.groups[feature]
+            .and_then(|group| self.lambda_groups.get(group as usize))
+            .map_or(0, |&number| number as usize)
+    }
+
+    /// A feature's own of these lambdas, or 0 if it is not penalised.
+    pub(super) fn lambda_of(&self, feature: usize, lambdas: &[f64]) -> f64 {
+        if self.penalty_factor(feature) > 0.0 { lambdas[self.lambda_group(feature)] } else { 0.0 }
     }
 
     pub(super) fn weight_factor(&self, exponent: i64) -> f64 {
@@ -110,5 +136,22 @@ impl Sample {
         };
         // The rows count as n rows of equal weight.
         Self { n, weight, log_weight: n * (weight / n).ln(), intercept }
+    }
+
+    pub(super) fn of<R: Real>(sums: &Sums<R>, design: &Design, goal: &Goal) -> Self {
+        Self::new(sums.rows, [sums.weight.to_f64(), sums.square_weight, sums.log_weight], design, goal)
+    }
+
+    /// Generalised cross-validation: (RSS/Σw)/(1 − df/n)².
+    pub fn gcv(&self, rss: f64, df: f64) -> f64 {
+        if df < self.n { rss / self.weight / (1.0 - df / self.n).powi(2) } else { f64::INFINITY }
+    }
+
+    /// Minus the log evidence (marginal likelihood) at the best β, which is m/objective. The `unpenalised` coefficients
+    /// are integrated out under a flat prior, and m is n less their number:
+    /// ½[m(1 + ln(2π/β)) + ln det(ΦᵀWΦ + Λ) − ln det Λ − Σln w].
+    pub(super) fn evidence(&self, objective: f64, unpenalised: f64, log_determinant: f64) -> f64 {
+        let rows = self.n - unpenalised;
+        0.5 * (rows * (1.0 + (std::f64::consts::TAU * objective / rows).ln()) + log_determinant - self.log_weight)
     }
 }

@@ -1,6 +1,6 @@
 //! From the moments: how much each group of features matters to a fit, and whether one gives the target away.
 
-use super::Design;
+use super::{Design, Fitted};
 use crate::kernel::Real;
 use crate::moments::{Sums, Variable};
 
@@ -26,12 +26,19 @@ impl<'a, R: Real> Groups<'a, R> {
         Self { sums, members }
     }
 
+    /// Adds to the fit of the target `y` what the moments of `rows` rows say of it.
+    pub fn describe(&self, fitted: &mut Fitted, y: Variable, rows: f64) {
+        fitted.influence = self.influence(&fitted.coefficients);
+        fitted.is_constant = matches!(y, Variable::Dense(column) if !self.sums.dense.varies[column]);
+        fitted.giveaway = self.giveaway(y, rows);
+    }
+
     fn comoment(&self, a: Variable, b: Variable) -> f64 {
         self.sums.comoment(a, b).to_f64()
     }
 
     /// The variance of each group's contribution to the prediction: θᵀGθ/Σw over its features.
-    pub fn influence(&self, theta: &[f64]) -> Vec<f64> {
+    fn influence(&self, theta: &[f64]) -> Vec<f64> {
         let variance = |group: &Vec<(usize, Variable)>| {
             if let Some((_, Variable::Indicator(_))) = group.first() {
                 return self.variance_of_levels(group, theta);
@@ -48,10 +55,13 @@ impl<'a, R: Real> Groups<'a, R> {
     /// The same for the levels of one term, in linear time. Each row has one of them, so it is the variance of their
     /// coefficients, weighted by their shares of the rows.
     fn variance_of_levels(&self, levels: &[(usize, Variable)], theta: &[f64]) -> f64 {
-        let shares =
-            Vec::from_iter(levels.iter().map(|&(feature, level)| (self.sums.mean(level).high, theta[feature])));
-        let mean: f64 = shares.iter().map(|(share, coefficient)| share * coefficient).sum();
-        shares.iter().map(|(share, coefficient)| share * (coefficient - mean).powi(2)).sum()
+        let whole = self.sums.weight.to_f64();
+        let share_of = |&(feature, level): &(usize, Variable)| match level {
+            Variable::Indicator(level) => (self.sums.indicators.weight(level).to_f64() / whole, theta[feature]),
+            Variable::Dense(_) => unreachable!("a group of levels has no numbers"),
+        };
+        let mean: f64 = levels.iter().map(share_of).map(|(share, coefficient)| share * coefficient).sum();
+        levels.iter().map(share_of).map(|(share, coefficient)| share * (coefficient - mean).powi(2)).sum()
     }
 
     /// The sum of squares of `y` that a group explains: by its best single number, or by all its levels together.
@@ -71,7 +81,7 @@ impl<'a, R: Real> Groups<'a, R> {
     }
 
     /// The first group that alone predicts `y` all but perfectly, in `rows` rows.
-    pub fn giveaway(&self, y: Variable, rows: f64) -> Option<u32> {
+    fn giveaway(&self, y: Variable, rows: f64) -> Option<u32> {
         let gives_away = |group: &Vec<(usize, Variable)>| {
             rows > ROWS_PER_FEATURE * group.len() as f64
                 && self.explained(group, y) > (1.0 - GIVEAWAY) * self.comoment(y, y)

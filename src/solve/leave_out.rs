@@ -10,7 +10,22 @@ use super::system::System;
 use super::tridiagonal::Resolvent;
 use super::{Design, Sample};
 use crate::kernel::{Double, Real};
+use crate::runtime::budget::Budget;
+use crate::runtime::error::Result;
 use crate::tile::{Shape, Tile};
+
+/// Sums of squared leave-one-out errors, which take a pass over the rows.
+pub trait LeftOutErrors: Sync {
+    /// The number of the sums.
+    fn sums(&self) -> usize;
+    /// The memory that `add` takes.
+    fn scratch(&self, rows: usize) -> usize;
+    /// Adds a tile's weighted squared errors. `places` gives each of its levels, by term and code, its place among all.
+    fn add(&self, tile: &mut Tile, places: &[Vec<usize>], sums: &mut [f64]);
+}
+
+/// Makes that pass within a budget, and returns the sums.
+pub type LeftOutPass<'a> = &'a mut dyn FnMut(&dyn LeftOutErrors, Budget) -> Result<Vec<f64>>;
 
 pub struct LeaveOut {
     shape: Shape,
@@ -59,18 +74,19 @@ impl LeaveOut {
             decay: design.decay,
         }
     }
+}
 
-    /// The sums that `add` keeps: one for each target and lambda.
-    pub fn sums(&self) -> usize {
+/// There is a sum for each target and lambda.
+impl LeftOutErrors for LeaveOut {
+    fn sums(&self) -> usize {
         self.shape.targets * self.points
     }
 
-    pub fn scratch(&self, rows: usize) -> usize {
+    fn scratch(&self, rows: usize) -> usize {
         8 * rows * self.basis.nrows()
     }
 
-    /// Adds a tile's weighted squared errors. `places` gives each of its levels, by term and code, its place among all.
-    pub fn add(&self, tile: &mut Tile, places: &[Vec<usize>], sums: &mut [f64]) {
+    fn add(&self, tile: &mut Tile, places: &[Vec<usize>], sums: &mut [f64]) {
         let dense = self.shape.dense;
         let rows = tile.rows;
         tile.impute(|feature| self.means[feature]);

@@ -22,6 +22,8 @@ pub struct PathPoint {
 #[derive(Debug, Clone, Default)]
 pub struct Pick {
     pub lambda: f64,
+    /// Under `by-term`, the lambda of each group that has a penalised feature. `lambda` is the first of them.
+    pub lambdas: Vec<Option<f64>>,
     pub l1: f64,
     pub by: String,
     pub path: Vec<PathPoint>,
@@ -36,6 +38,22 @@ impl Pick {
         Self { lambda, by: by.into(), ..Self::default() }
     }
 
+    /// A lambda for each group of the design.
+    pub fn of_groups(&self) -> Vec<f64> {
+        if self.lambdas.is_empty() {
+            return vec![self.lambda];
+        }
+        self.lambdas.iter().map(|lambda| lambda.unwrap_or(self.lambda)).collect()
+    }
+
+    /// Fails unless features of this rank can have `df` degrees of freedom.
+    pub(super) fn check_df(df: f64, rank: f64) -> Result<()> {
+        if df <= rank {
+            return Ok(());
+        }
+        Err(Error::input(format!("--df {df} cannot be reached: the features have rank {rank}; give at most that")))
+    }
+
     /// The best of `path`, which ascends. Of equal scores the largest penalty wins.
     pub(super) fn best_of(mut path: Vec<PathPoint>, method: Method) -> Result<Self> {
         let largest = *path.last().ok_or_else(|| Error::options("the grid is empty; give --lambda-grid a value"))?;
@@ -45,7 +63,13 @@ impl Pick {
         let point = best.map_or(largest, |best| path[best]);
         let is_at_edge = path.len() > 1 && (best == Some(0) || best == Some(path.len() - 1));
         let held_out = (best.is_some() && method != Method::Evidence).then_some(point.score);
-        Ok(Self { lambda: point.lambda, l1: point.l1.unwrap_or(0.0), by: spelled(method), path, is_at_edge, held_out })
+        Ok(Self {
+            l1: point.l1.unwrap_or(0.0),
+            path,
+            is_at_edge,
+            held_out,
+            ..Self::given(point.lambda, &spelled(method))
+        })
     }
 
     pub(super) fn of_scores(grid: &[f64], scores: impl IntoIterator<Item = f64>, method: Method) -> Result<Self> {

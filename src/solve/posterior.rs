@@ -1,11 +1,13 @@
 //! The posterior of the coefficients, and the noise. With σ₁² the noise of a row of weight 1 and S the penalty scales,
 //! the covariance is σ₁²(ΦᵀWΦ + λS²)⁻¹. It is kept as a factor F, whose rows are those of σ₁L⁻¹S⁻¹ for the Cholesky
-//! factor L of the scaled system.
+//! factor L of the scaled system. Where levels are eliminated, F has the rows of the other features alone, and the levels
+//! have a part of their own.
 
 use rayon::prelude::*;
 
 use super::cholesky::Cholesky;
 use super::system::System;
+use super::variance::ManyLevels;
 use super::{Design, Fitted, Posterior, Sample};
 use crate::kernel::{Double, Real};
 use crate::runtime::error::{Error, Result};
@@ -13,63 +15,117 @@ use crate::runtime::error::{Error, Result};
 /// The least n − df, less an allowance for rounding.
 const LEAST_FREEDOM: f64 = 2.0 - 1e-9;
 
+/// The posterior for a noise of 1.
+#[derive(Clone, Default)]
+pub(super) struct UnitPosterior {
+    /// F, and each of its rows' entries for the prediction at the centres.
+    pub factor: Vec<Vec<f64>>,
+    pub offsets: Vec<f64>,
+    pub centres: Vec<f64>,
+    /// What the prediction at the centres has beside the offsets.
+    pub centre_variance: f64,
+    /// That of the intercept, which is the prediction where every feature is 0, and that of each coefficient.
+    pub intercept_variance: f64,
+    pub variances: Vec<f64>,
+    pub levels: Option<ManyLevels>,
+}
+
 /// A row of F.
-struct FactorRow {
+pub(super) struct FactorRow {
     entries: Vec<f64>,
-    /// What it adds to the variance of the intercept, which is the prediction where every feature is 0.
-    intercept_variance: f64,
+    offset: f64,
+    /// Its entry for the intercept.
+    at_zero: f64,
 }
 
 impl FactorRow {
-    /// `entries` are features, each with its entry over σ₁.
-    fn new<R: Real>(entries: impl Iterator<Item = (usize, R)>, sigma: f64, centres: &[Double]) -> Self {
+    /// `entries` are features, each with its entry.
+    pub fn new<R: Real>(entries: impl Iterator<Item = (usize, R)>, offset: R, centres: &[Double]) -> Self {
         let mut row = vec![0.0; centres.len()];
-        let mut at_zero = Double::default();
+        let mut at_zero = offset.widen();
         for (feature, value) in entries {
-            row[feature] = sigma * value.to_f64();
-            at_zero += value.widen() * centres[feature];
+            row[feature] = value.to_f64();
+            at_zero -= value.widen() * centres[feature];
         }
-        Self { entries: row, intercept_variance: (sigma * at_zero.high).powi(2) }
+        Self { entries: row, offset: offset.to_f64(), at_zero: at_zero.high }
     }
 }
 
-pub(super) fn of<R: Real>(
-    cholesky: &Cholesky<R>,
-    system: &System<R>,
-    design: &Design,
-    fitted: &Fitted,
-    sample: Sample,
-) -> Result<Posterior> {
-    let lambda = fitted.pick.lambda;
-    let freedom = sample.n - fitted.df.unwrap_or(0.0);
-    if freedom < LEAST_FREEDOM {
-        return Err(Error::input(format!(
-            "--posterior needs n − df of at least 2, and it is {freedom:.2}; raise --lambda, or give more rows"
-        )));
-    }
-    let unit_variance = fitted.precisions.map_or(fitted.rss / freedom, |(_, noise)| noise.recip());
-    let sigma = unit_variance.sqrt();
-    let centres = &system.centres.features;
-    let solved_row = |row: usize| {
-        let scaled = cholesky.inverse_factor_row(row).into_iter().zip(&system.inverse_scales);
-        let values = scaled.map(|(value, &inverse_scale)| value * inverse_scale.into());
-        FactorRow::new(system.live.iter().copied().zip(values), sigma, centres)
-    };
-    let mut rows: Vec<FactorRow> = (0..cholesky.rank).into_par_iter().map(solved_row).collect();
-    // A feature that never varies keeps its prior, unless it is standardised, and so has no scale.
-    for feature in (0..design.features()).filter(|feature| system.live.binary_search(feature).is_err()) {
-        if lambda > 0.0 && design.groups[feature].is_some() && !design.is_standardised(feature) {
-            let prior = (lambda.sqrt() * design.penalty_scale(feature, 0.0)).recip();
-            rows.push(FactorRow::new(std::iter::once((feature, R::from(prior))), sigma, centres));
+impl UnitPosterior {
+    /// A posterior with these rows. `idle` are the features that the solver left out, each with its lambda.
+    pub fn new(
+        mut rows: Vec<FactorRow>,
+        idle: impl Iterator<Item = (usize, f64)>,
+        design: &Design,
+        centres: &[Double],
+    ) -> Self {
+        // A feature that never varies keeps its prior, unless it is standardised, and so has no scale.
+        for (feature, lambda) in idle {
+            if lambda > 0.0 && design.groups[feature].is_some() && !design.is_standardised(feature) {
+                let prior = (lambda.sqrt() * design.penalty_scale(feature, 0.0)).recip();
+                rows.push(FactorRow::new(std::iter::once((feature, prior)), 0.0, centres));
+            }
+        }
+        let mut variances = vec![0.0; centres.len()];
+        for row in &rows {
+            variances.iter_mut().zip(&row.entries).for_each(|(variance, entry)| *variance += entry * entry);
+        }
+        Self {
+            offsets: rows.iter().map(|row| row.offset).collect(),
+            centres: centres.iter().map(|centre| centre.high).collect(),
+            centre_variance: 0.0,
+            intercept_variance: rows.iter().map(|row| row.at_zero.powi(2)).sum(),
+            variances,
+            levels: None,
+            factor: rows.into_iter().map(|row| row.entries).collect(),
         }
     }
-    let centre_variance = sample.intercept * unit_variance / sample.weight;
-    Ok(Posterior {
-        noise_variance: unit_variance * sample.n / sample.weight,
-        unit_variance,
-        freedom,
-        centre_variance,
-        intercept_std_error: (centre_variance + rows.iter().map(|row| row.intercept_variance).sum::<f64>()).sqrt(),
-        factor: rows.into_iter().map(|row| row.entries).collect(),
-    })
+
+    /// The posterior of a system that is factored whole, at one lambda.
+    pub fn of_system<R: Real>(
+        cholesky: &Cholesky<R>,
+        system: &System<R>,
+        design: &Design,
+        lambda: f64,
+        sample: Sample,
+    ) -> Self {
+        let centres = &system.centres.features;
+        let solved_row = |row: usize| {
+            let scaled = cholesky.inverse_factor_row(row).into_iter().zip(&system.inverse_scales);
+            let values = scaled.map(|(value, &inverse_scale)| value * inverse_scale.into());
+            FactorRow::new(system.live.iter().copied().zip(values), R::default(), centres)
+        };
+        let rows = (0..cholesky.rank).into_par_iter().map(solved_row).collect();
+        let idle = (0..design.features()).filter(|feature| system.live.binary_search(feature).is_err());
+        let mut posterior = Self::new(rows, idle.map(|feature| (feature, lambda)), design, centres);
+        posterior.offsets.clear();
+        posterior.centre_variance = sample.intercept / sample.weight;
+        posterior.intercept_variance += posterior.centre_variance;
+        posterior
+    }
+
+    /// The posterior at the noise of a fit.
+    pub fn with_noise_of(mut self, fitted: &Fitted, sample: Sample) -> Result<Posterior> {
+        let freedom = sample.n - fitted.df.unwrap_or(0.0);
+        if freedom < LEAST_FREEDOM {
+            return Err(Error::input(format!(
+                "--posterior needs n − df of at least 2, and it is {freedom:.2}; raise --lambda, or give more rows"
+            )));
+        }
+        let unit_variance = fitted.precisions.map_or(fitted.rss / freedom, |(_, noise)| noise.recip());
+        let sigma = unit_variance.sqrt();
+        self.factor.iter_mut().flatten().chain(&mut self.offsets).for_each(|entry| *entry *= sigma);
+        Ok(Posterior {
+            noise_variance: unit_variance * sample.n / sample.weight,
+            unit_variance,
+            freedom,
+            centre_variance: unit_variance * self.centre_variance,
+            intercept_std_error: sigma * self.intercept_variance.sqrt(),
+            std_errors: self.variances.iter().map(|variance| sigma * variance.sqrt()).collect(),
+            factor: self.factor,
+            offsets: self.offsets,
+            centres: self.centres,
+            levels: self.levels,
+        })
+    }
 }

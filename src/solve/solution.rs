@@ -1,18 +1,57 @@
 //! What every solver returns, and the steps towards it that they share.
 
-use super::design::Sample;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::design::{Design, Sample};
 use super::pick::{PathPoint, Pick};
-use crate::kernel::Double;
+use super::variance::ManyLevels;
+use crate::kernel::{Double, Real};
+use crate::moments::Sums;
+use crate::settings::{Goal, Method};
 
 /// The features whose coefficient paths are kept, and the points on each.
 pub const TRACED: usize = 12;
 pub(super) const TRACE_POINTS: usize = 40;
+const FEATURES_WORTH_A_THREAD: usize = 1 << 14;
 /// An RSS below this share of the total has lost most of its digits in float64.
 const LEAST_RSS_SHARE: f64 = 1e-12;
 /// The relative errors from rounding that are accepted: without a penalty, with one, and if they hide in the noise.
 const UNPENALISED_ERROR: f64 = 1e-11;
 const PENALISED_ERROR: f64 = 1e-7;
 const HIDDEN_ERROR: f64 = 1e-3;
+/// Rounding hides in the noise while it moves the predictions by less than this share of the noise.
+const NOISE_SHARE: f64 = 1e-3;
+
+/// How the levels were solved for, once those of the largest term had been eliminated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum LevelMethod {
+    /// By a dense Cholesky factorisation.
+    Dense,
+    /// By a sparse one.
+    Sparse,
+    /// By conjugate gradients, with estimated traces.
+    ConjugateGradients,
+}
+
+/// How a fit with eliminated levels was solved, and how closely.
+#[derive(Debug, Clone, Copy)]
+pub struct Accuracy {
+    /// The group of the eliminated term, its levels, and the other levels that were kept sparse.
+    pub group: u32,
+    pub eliminated: usize,
+    pub remaining: usize,
+    pub method: LevelMethod,
+    pub steps: usize,
+    pub residual: f64,
+    /// Where traces are estimated, the standard errors of the degrees of freedom and of the log evidence, and the
+    /// relative one of a level's standard error.
+    pub df_error: Option<f64>,
+    pub evidence_error: Option<f64>,
+    pub deviation_error: Option<f64>,
+}
 
 #[derive(Debug, Clone)]
 pub struct Posterior {
@@ -27,6 +66,11 @@ pub struct Posterior {
     pub intercept_std_error: f64,
     /// F, with FᵀF the covariance. A variance taken from it is a sum of squares, and so keeps its digits.
     pub factor: Vec<Vec<f64>>,
+    /// The other parts of a [`Covariance`](super::variance::Covariance).
+    pub offsets: Vec<f64>,
+    pub centres: Vec<f64>,
+    pub levels: Option<ManyLevels>,
+    pub std_errors: Vec<f64>,
 }
 
 /// How some coefficients change with lambda.
@@ -60,12 +104,41 @@ pub struct Fitted {
     /// GCV along the whole path, where no search gave a path.
     pub curve: Vec<PathPoint>,
     pub traces: Traces,
+    pub accuracy: Option<Accuracy>,
+    /// The dense features that unpenalised levels explain wholly.
+    pub absorbed: Vec<usize>,
 }
 
 impl Fitted {
     /// Whether the RSS, which is found by subtraction, has lost most of its digits in float64.
     pub(super) fn is_rss_lost_in_rounding(&self) -> bool {
         self.rss < LEAST_RSS_SHARE * self.total
+    }
+
+    /// Sets the degrees of freedom, and GCV's estimate of the error if no rows were held out.
+    pub(super) fn note_df(&mut self, df: f64, sample: Sample) {
+        self.df = Some(df);
+        let estimate = sample.gcv(self.rss, df);
+        if self.pick.held_out.is_none() && estimate.is_finite() {
+            self.pick.held_out = Some(estimate);
+        }
+    }
+
+    /// Whether rounding would show in a fit from moments, and drops the precisions if it spoils only those. `error` is
+    /// the relative error that float64 leaves, and `shift` how far that could move the predictions.
+    pub(super) fn check_rounding<R: Real>(&mut self, error: f64, shift: f64, goal: &Goal, sample: Sample) -> bool {
+        if R::PRECISE {
+            return false;
+        }
+        if self.is_rss_lost_in_rounding() {
+            self.precisions = None;
+        }
+        // An exact fit needs next to no penalty, whatever its RSS is. That matters only to those who ask for α and β.
+        let is_by_evidence = goal.is_by(Method::Evidence) || goal.is_by(Method::ByTerm);
+        let needs_rss = goal.posterior || (is_by_evidence && !goal.is_auto);
+        let is_lost_in_noise = || shift < NOISE_SHARE * (self.rss / sample.n).sqrt();
+        let shows = would_show(error, self.pick.lambda.max(self.pick.l1), is_lost_in_noise);
+        self.total > 0.0 && (shows || (needs_rss && self.is_rss_lost_in_rounding()))
     }
 }
 
@@ -85,6 +158,21 @@ pub struct Solution {
     pub is_doubtful: bool,
     /// Passes over stored rows.
     pub passes: usize,
+}
+
+impl Solution {
+    /// A solution of imputed sums, with no targets yet.
+    pub(super) fn of<R: Real>(sums: &Sums<R>, design: &Design, sample: Sample) -> Self {
+        let variables =
+            || (0..design.features()).into_par_iter().with_min_len(FEATURES_WORTH_A_THREAD).map(|j| design.variable(j));
+        let spread = |x| (sums.comoment(x, x).to_f64().max(0.0) / sample.weight).sqrt();
+        Self {
+            means: variables().map(|x| sums.mean(x).high).collect(),
+            spreads: variables().map(spread).collect(),
+            sample,
+            ..Self::default()
+        }
+    }
 }
 
 /// The features whose contributions spread the most.

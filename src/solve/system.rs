@@ -2,7 +2,7 @@
 
 use super::{Design, Goal, intercept};
 use crate::kernel::{Double, Real, Triangle};
-use crate::moments::{Key, Moments, Sums, Variable};
+use crate::moments::{Group, Key, Moments, Sums, Variable};
 use crate::runtime::error::Result;
 
 pub struct System<R> {
@@ -24,9 +24,16 @@ pub struct Centres {
     pub targets: Vec<Double>,
 }
 
-/// The sums of all parts but one, with their true weights, and with the mean imputed for missing values.
-pub(super) fn imputed<R: Real>(moments: &Moments<R>, left_out: Option<Key>, design: &Design) -> Sums<R> {
+/// The sums of all parts but one, with their true weights, and with the mean imputed for missing values. A system
+/// can be made of the levels of the terms that are `dense`.
+pub(super) fn imputed<R: Real>(
+    moments: &Moments<R>,
+    left_out: Option<Key>,
+    design: &Design,
+    dense: impl Fn(Group) -> bool,
+) -> Sums<R> {
     let mut sums = moments.pooled(left_out);
+    sums.indicators.make_dense(dense);
     sums.scale(design.weight_factor(sums.exponent));
     sums.impute_means();
     sums
@@ -35,6 +42,16 @@ pub(super) fn imputed<R: Real>(moments: &Moments<R>, left_out: Option<Key>, desi
 impl<R: Real> System<R> {
     /// The system of imputed sums.
     pub fn new(sums: &Sums<R>, design: &Design, goal: &Goal) -> Result<Self> {
+        Self::of_features(sums, design, goal, |_| true)
+    }
+
+    /// The system of the chosen features alone. The others are not centred.
+    pub fn of_features(
+        sums: &Sums<R>,
+        design: &Design,
+        goal: &Goal,
+        is_chosen: impl Fn(usize) -> bool,
+    ) -> Result<Self> {
         // The root mean square about the centre.
         let spread = |variable: Variable| {
             let variance = sums.comoment(variable, variable).to_f64() / sums.weight.to_f64();
@@ -51,12 +68,16 @@ impl<R: Real> System<R> {
             None => is_live_number(feature),
             Some(level) => sums.mean(design.variable(feature)).high > 0.0 && !(goal.intercept && level.is_everywhere),
         };
-        let live = Vec::from_iter((0..design.features()).filter(|&j| design.groups[j].is_some() && is_live(j)));
+        let live = Vec::from_iter(
+            (0..design.features()).filter(|&j| design.groups[j].is_some() && is_chosen(j) && is_live(j)),
+        );
         let inverse_scales =
             live.iter().map(|&j| design.penalty_scale(j, spread(design.variable(j))).recip()).collect();
         let centre = |variable| if goal.intercept { sums.mean(variable) } else { Double::default() };
         let centres = Centres {
-            features: (0..design.features()).map(|feature| centre(design.variable(feature))).collect(),
+            features: (0..design.features())
+                .map(|j| if is_chosen(j) { centre(design.variable(j)) } else { 0.0.into() })
+                .collect(),
             targets: (0..design.shape.targets).map(|target| centre(design.target_variable(target))).collect(),
         };
         Ok(Self::build(sums, design, live, inverse_scales, centres))

@@ -3,6 +3,7 @@
 use faer::Mat;
 
 use super::cholesky::samples::{assert_near, dense_solve, random};
+use super::leave_out::LeftOutErrors;
 use super::store::{Intake, Store};
 use super::*;
 use crate::kernel::Real;
@@ -44,6 +45,8 @@ fn design(tally: &Tally) -> Design<'static> {
         levels: levels.collect(),
         standardised: vec![true, false],
         penalty_factors: FACTORS.to_vec(),
+        bounds: Vec::new(),
+        lambda_groups: Vec::new(),
         groups: [0, 1, 2, 2, 2].map(Some).to_vec(),
         group_count: 3,
         decay: None,

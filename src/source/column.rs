@@ -70,6 +70,11 @@ impl Column {
         Self { name: name.into(), kind, origin, path: Box::default() }
     }
 
+    /// A column of which only the name matters.
+    pub fn named(name: &str) -> Self {
+        Self::new(name, Kind::Empty, Origin::Stored)
+    }
+
     /// Whether it is a feature unless it is excluded.
     pub fn is_default_feature(&self) -> bool {
         let usable = matches!(self.kind, Kind::Number | Kind::Text | Kind::List(Some(_)) | Kind::Vector(Some(_)));

@@ -45,7 +45,7 @@ mod zip;
 pub use batch::{Batch, Locate};
 pub use cast::{as_lists, as_numbers, as_text, strictly};
 pub use clutter::PassedOver;
-pub use column::{Column, Kind, MAX_WIDTH, Origin};
+pub use column::{Column, Extent, Kind, MAX_WIDTH, Origin};
 pub use dataset::Dataset;
 pub use file::Source;
 pub use find::{find, find_one};

@@ -19,13 +19,15 @@ use crate::terms::Recipe;
 /// Raised with each change to how rows are cut or summed, as a cached sum must have the very bits that a fresh one would.
 /// Earlier entries still open, and their files are read again. When it is raised, `Keys::v1` must go.
 const ARITHMETIC: u32 = 2;
+/// Moments that take more than this many times their file are not kept.
+pub(super) const MOST_TIMES_THE_FILE: u64 = 10;
 
 pub struct Cache<'a> {
-    state: &'a State,
-    variant: usize,
-    keys: Keys,
-    recipe: &'a Recipe,
-    window: Range<f64>,
+    pub(super) state: &'a State,
+    pub(super) variant: usize,
+    pub(super) keys: Keys,
+    pub(super) recipe: &'a Recipe,
+    pub(super) window: Range<f64>,
 }
 
 /// What stands for everything that shapes a file's moments, but the window and the file itself.
@@ -64,7 +66,7 @@ fn wait_out_tick(file: &Found) {
 }
 
 /// The part of a window that cuts rows from a file with these times, or nothing if it keeps none.
-fn cut(window: &Range<f64>, (earliest, latest): (f64, f64)) -> Option<[Option<f64>; 2]> {
+pub(super) fn cut(window: &Range<f64>, (earliest, latest): (f64, f64)) -> Option<[Option<f64>; 2]> {
     let bounds = [Some(window.start).filter(|&start| start > earliest), Some(window.end).filter(|&end| end <= latest)];
     (window.start <= latest && window.end > earliest).then_some(bounds)
 }
@@ -86,7 +88,7 @@ type Recalled<R> = (Moments<R>, Option<usize>);
 
 impl Cache<'_> {
     /// Folder names are part of the key, as they can be features.
-    fn key(file: &Found) -> u128 {
+    pub(super) fn key(file: &Found) -> u128 {
         fingerprint(&(&file.identity, Vec::from_iter(file.name.split('/').filter(|part| part.contains('=')))))
     }
 
@@ -148,6 +150,11 @@ impl Cache<'_> {
         file.check_unchanged()?;
         let header =
             MomentsHeader { key: self.keys.current, stamp: file.stamp.clone(), window: self.window.clone(), next };
-        self.state.store(Self::key(file), self.variant, &moments_entry(header, moments), file.size)
+        self.state.store(
+            Self::key(file),
+            self.variant,
+            &moments_entry(header, moments),
+            MOST_TIMES_THE_FILE * file.size,
+        )
     }
 }

@@ -16,6 +16,8 @@ const LOCK: &str = "ridge-stream.lock";
 const VARIANTS: usize = 4;
 /// Where an entry is written before it takes its name.
 const PENDING: u128 = 0;
+/// The key of the total of all the files. That of each file is a hash.
+pub(super) const TOTAL: u128 = 1;
 
 pub struct State {
     folder: PathBuf,
@@ -27,7 +29,7 @@ pub struct State {
 #[derive(Default)]
 pub(super) struct Account {
     /// The keys that are still wanted.
-    wanted: HashSet<u128>,
+    pub wanted: HashSet<u128>,
     /// The keys of files that were read, wholly or in part.
     pub read: HashSet<u128>,
     is_all_read: bool,
@@ -127,6 +129,7 @@ impl State {
         fs::read_dir(&self.folder)
             .and_then(|mut entries| entries.try_for_each(remove))
             .map_err(|error| failure(&self.folder, error))?;
-        Ok((if account.is_all_read { 0 } else { account.wanted.len() - account.read.len() }, account.notes))
+        let files = account.wanted.iter().filter(|&&key| key != TOTAL).count();
+        Ok((if account.is_all_read { 0 } else { files - account.read.len() }, account.notes))
     }
 }

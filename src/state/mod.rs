@@ -3,6 +3,8 @@
 mod cache;
 mod folder;
 mod journal;
+mod total;
 
 pub use cache::Cache;
 pub use folder::State;
+pub use total::Total;

@@ -93,12 +93,6 @@ impl Tally {
         self.levels.total() + self.missing.len()
     }
 
-    /// The number of those that it would have after merging `other`.
-    pub fn indicators_with(&self, other: &Self) -> usize {
-        let new_missing = other.missing.keys().filter(|feature| !self.missing.contains_key(*feature)).count();
-        self.indicators() + self.levels.lacking(&other.levels) + new_missing
-    }
-
     /// The rows in which a dense feature is missing.
     pub fn missing_rows(&self, feature: usize) -> u64 {
         self.missing.get(&feature).copied().unwrap_or(0)

@@ -1,9 +1,9 @@
 //! The levels of each categorical term, which are found as the rows go by.
 
-use indexmap::IndexSet;
+use super::names::Names;
 
-/// About the memory that a level takes beside its name.
-const LEVEL_BYTES: usize = 128;
+/// The names that a merge prefetches at a time.
+const PREFETCHED: u32 = 32;
 
 /// A categorical term, by its number among those.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,7 +19,7 @@ pub struct LevelId {
 #[derive(Debug, Clone, Default)]
 struct TermLevels {
     /// The empty name stands for a missing value.
-    names: IndexSet<String, foldhash::fast::RandomState>,
+    names: Names,
     rows: Vec<u64>,
     /// Each level's place in `Levels::order`.
     places: Vec<u32>,
@@ -31,17 +31,19 @@ pub struct Levels {
     /// The levels of all terms, as they appeared. The solvers take them in this order, which is known while the pass
     /// is still under way.
     order: Vec<LevelId>,
-    name_bytes: usize,
 }
 
 impl Levels {
+    /// The most memory that a level takes beside the text of its name.
+    pub const BYTES_EACH: usize = Names::BYTES_EACH + size_of::<LevelId>() + size_of::<u64>() + size_of::<u32>();
+
     /// The number of levels in all terms.
     pub fn total(&self) -> usize {
         self.order.len()
     }
 
     pub fn count(&self, category: Category) -> usize {
-        self.terms.get(category.0).map_or(0, |term| term.names.len())
+        self.terms.get(category.0).map_or(0, |term| term.names.count())
     }
 
     pub fn in_order(&self) -> &[LevelId] {
@@ -53,8 +55,9 @@ impl Levels {
         (0..self.count(category) as u32).map(move |code| LevelId { category, code })
     }
 
+    #[inline]
     pub fn name(&self, level: LevelId) -> &str {
-        &self.terms[level.category.0].names[level.code as usize]
+        self.terms[level.category.0].names.get(level.code)
     }
 
     /// The rows that have a level.
@@ -68,27 +71,22 @@ impl Levels {
     }
 
     pub fn find(&self, category: Category, name: &str) -> Option<LevelId> {
-        let code = self.terms.get(category.0)?.names.get_index_of(name)?;
-        Some(LevelId { category, code: code as u32 })
+        Some(LevelId { category, code: self.terms.get(category.0)?.names.find(name)? })
     }
 
     /// The level with this name, which is added if it is new.
     #[inline]
     pub fn intern(&mut self, category: Category, name: &str) -> LevelId {
-        self.find(category, name).unwrap_or_else(|| self.insert(category, name))
-    }
-
-    fn insert(&mut self, category: Category, name: &str) -> LevelId {
         if self.terms.len() <= category.0 {
             self.terms.resize_with(category.0 + 1, TermLevels::default);
         }
         let term = &mut self.terms[category.0];
-        let level = LevelId { category, code: term.names.len() as u32 };
-        term.names.insert(name.to_owned());
-        term.rows.push(0);
-        term.places.push(self.order.len() as u32);
-        self.order.push(level);
-        self.name_bytes += name.len();
+        let level = LevelId { category, code: term.names.intern(name) };
+        if level.code as usize == term.rows.len() {
+            term.rows.push(0);
+            term.places.push(self.order.len() as u32);
+            self.order.push(level);
+        }
         level
     }
 
@@ -109,8 +107,9 @@ impl Levels {
     pub fn extend_places<T>(&self, other: &Self, places: &mut Vec<Vec<T>>, of: impl Fn(Option<usize>) -> T) {
         places.resize_with(other.terms.len(), Vec::new);
         for (category, (term, places)) in other.terms.iter().zip(places).enumerate() {
-            for name in &term.names[places.len()..] {
-                places.push(of(self.find(Category(category), name).map(|level| self.place(level))));
+            for code in places.len()..term.names.count() {
+                let level = self.find(Category(category), term.names.get(code as u32));
+                places.push(of(level.map(|level| self.place(level))));
             }
         }
     }
@@ -119,19 +118,44 @@ impl Levels {
     pub(super) fn merge(&mut self, other: &Self) -> Vec<Vec<u32>> {
         let mut codes = vec![Vec::new(); other.terms.len()];
         for &theirs in &other.order {
+            if let Some(term) = self.terms.get(theirs.category.0).filter(|_| theirs.code % PREFETCHED == 0) {
+                let names = &other.terms[theirs.category.0].names;
+                let end = (theirs.code + PREFETCHED).min(names.count() as u32);
+                term.names.prefetch((theirs.code..end).map(|code| names.get(code)));
+            }
             let ours = self.intern(theirs.category, other.name(theirs));
-            self.add_rows(ours, other.rows(theirs));
             codes[theirs.category.0].push(ours.code);
+        }
+        for ((ours, theirs), codes) in self.terms.iter_mut().zip(&other.terms).zip(&codes) {
+            codes.iter().zip(&theirs.rows).for_each(|(&code, rows)| ours.rows[code as usize] += rows);
         }
         codes
     }
 
-    /// How many of the levels of `other` it does not have.
-    pub(super) fn lacking(&self, other: &Self) -> usize {
-        other.order.iter().filter(|&&level| self.find(level.category, other.name(level)).is_none()).count()
+    /// The levels of one term, sorted by name, with the missing one last.
+    pub fn sorted(&self, category: Category) -> Vec<LevelId> {
+        // Most names differ in their first eight bytes, which compare as one number.
+        let start_of = |name: &str| {
+            let mut start = [if name.is_empty() { u8::MAX } else { 0 }; 8];
+            start.iter_mut().zip(name.bytes()).for_each(|(to, byte)| *to = byte);
+            u64::from_be_bytes(start)
+        };
+        let name = |code: u32| self.name(LevelId { category, code });
+        let mut keys = Vec::from_iter(self.of(category).map(|level| (start_of(self.name(level)), level.code)));
+        keys.sort_unstable_by_key(|&(start, _)| start);
+        for tied in keys.chunk_by_mut(|a, b| a.0 == b.0) {
+            tied.sort_unstable_by_key(|&(_, code)| name(code));
+        }
+        keys.into_iter().map(|(_, code)| LevelId { category, code }).collect()
+    }
+
+    /// The length of all the names together.
+    pub fn name_bytes(&self) -> usize {
+        self.terms.iter().map(|term| term.names.text_bytes()).sum()
     }
 
     pub fn bytes(&self) -> usize {
-        self.total() * LEVEL_BYTES + self.name_bytes
+        self.total() * (Self::BYTES_EACH - Names::BYTES_EACH)
+            + self.terms.iter().map(|term| term.names.bytes()).sum::<usize>()
     }
 }

@@ -2,6 +2,7 @@
 
 mod counts;
 mod levels;
+mod names;
 mod periods;
 
 pub use counts::{Glance, Renumbering, Skipped, Tally};

@@ -2,7 +2,7 @@
 
 use super::encoding::Encoding;
 use super::term::{ColumnId, Factor, Role};
-use crate::runtime::error::{Error, Result};
+use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::tally::{Glance, Tally};
 use crate::tile::Tile;
 
@@ -19,6 +19,10 @@ const FEWEST_ROWS: u32 = 20;
 const COUNTER_RANGE: f64 = 1.2;
 /// Codes are scattered: their range is over this many times their number.
 const SCATTER: f64 = 50.0;
+/// Serial ids are at least this many, with this many rows each. Their mean is about √3 times their spread.
+const FEWEST_IDS: f64 = 200.0;
+const ROWS_PER_ID: f64 = 3.0;
+const EVEN_MEAN_OVER_SPREAD: std::ops::Range<f64> = 1.5..2.0;
 /// Text is taken for an id if, in this many rows or more, over this share of its values are distinct.
 const ID_ROWS: u64 = 1000;
 const ID_SHARE: f64 = 0.95;
@@ -66,6 +70,11 @@ pub fn check_levels(encoding: &Encoding, tally: &Tally, is_pass_over: bool) -> R
     Ok(())
 }
 
+/// If the memory ran out while a column was nearly all distinct, that column is the cause to name.
+pub fn blame_ids(encoding: &Encoding, tally: &Tally, error: Error) -> Error {
+    if error.kind() == ErrorKind::TooLarge { check_levels(encoding, tally, true).err().unwrap_or(error) } else { error }
+}
+
 /// The last word of a name such as `store_id` or `storeId`, in lower case.
 fn last_word(name: &str) -> String {
     let letters = name.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or(name);
@@ -86,8 +95,9 @@ fn is_amount(level: &str) -> bool {
     first_word.replace(',', "").parse::<f64>().is_ok()
 }
 
-pub fn hints(encoding: &Encoding, tally: &Tally) -> Vec<String> {
-    let mut hints = hints_about_numbers(encoding, tally);
+/// `means` and `spreads` are those of the features.
+pub fn hints(encoding: &Encoding, tally: &Tally, means: &[f64], spreads: &[f64]) -> Vec<String> {
+    let mut hints = hints_about_numbers(encoding, tally, means, spreads);
     for (category, factor) in encoding.layout.categories() {
         let column = &encoding.recipe.terms[factor.column()];
         if column.role != Role::Text {
@@ -110,7 +120,17 @@ pub fn hints(encoding: &Encoding, tally: &Tally) -> Vec<String> {
     hints
 }
 
-fn hints_about_numbers(encoding: &Encoding, tally: &Tally) -> Vec<String> {
+/// Whether whole numbers with this mean and spread look like ids from 1 to some large K, each in several of the `rows`.
+/// Those are spread evenly, with a mean of K/2 and a standard deviation of K/√12, and have no long tail.
+fn are_serial_ids(glance: &Glance, mean: f64, spread: f64, rows: u64) -> bool {
+    let count = 2.0 * mean;
+    glance.range < COUNTER_RANGE * count
+        && count >= FEWEST_IDS
+        && rows as f64 >= ROWS_PER_ID * count
+        && EVEN_MEAN_OVER_SPREAD.contains(&(mean / spread))
+}
+
+fn hints_about_numbers(encoding: &Encoding, tally: &Tally, means: &[f64], spreads: &[f64]) -> Vec<String> {
     let mut hints = Vec::new();
     let mut codes = Vec::new();
     for glance in tally.glances.iter().filter(|glance| glance.rows >= FEWEST_ROWS) {
@@ -118,9 +138,12 @@ fn hints_about_numbers(encoding: &Encoding, tally: &Tally) -> Vec<String> {
         let are_few = (3..=glance.rows / 10).contains(&glance.distinct);
         let are_scattered = are_few && glance.range > SCATTER * f64::from(glance.distinct);
         let is_named_as_codes = glance.distinct != 2 && CODE_WORDS.contains(&last_word(name).as_str());
-        if glance.counts_up {
+        let feature = encoding.tile_column(ColumnId(glance.column));
+        let are_ids =
+            feature < encoding.shape().dense && are_serial_ids(glance, means[feature], spreads[feature], tally.rows);
+        if glance.counts_up && !are_ids {
             hints.push(format!("{name} looks like a row counter; consider --exclude {name}"));
-        } else if are_scattered || is_named_as_codes {
+        } else if are_scattered || is_named_as_codes || are_ids {
             codes.push(name.as_str());
         }
     }

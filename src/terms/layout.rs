@@ -146,8 +146,7 @@ impl Layout {
             Place::Dense(features) => features.clone(),
             Place::Sparse(features) => self.shape.dense + features.start..self.shape.dense + features.end,
             &Place::Levels(category) => {
-                sorted.extend(levels.of(category).map(|level| (level, levels.place(level))));
-                sorted.sort_unstable_by_key(|&(level, _)| (levels.name(level).is_empty(), levels.name(level)));
+                sorted.extend(levels.sorted(category).into_iter().map(|level| (level, levels.place(level))));
                 0..0
             }
         };
@@ -175,8 +174,8 @@ impl Layout {
         match feature.part {
             Part::Whole => self.terms.name_of(term),
             Part::Element(index) => format!("{column}[{index}]"),
-            Part::Level(level) if levels.name(level).is_empty() => format!("{column}={MISSING_LEVEL}"),
-            Part::Level(level) => format!("{column}={}", levels.name(level)),
+            Part::Level(level) if levels.name(level).is_empty() => [column, "=", MISSING_LEVEL].concat(),
+            Part::Level(level) => [column, "=", levels.name(level)].concat(),
         }
     }
 
@@ -222,12 +221,26 @@ impl Layout {
         self.missing_by_column(tally).into_iter().map(|missing| missing.rows == tally.rows).collect()
     }
 
-    /// The features of a fit, in a model's order: all but those of the columns that had no values.
-    pub fn features_with_values<'a>(&'a self, tally: &'a Tally) -> impl Iterator<Item = Feature> + 'a {
+    /// The terms of a fit: all but those of the columns that had no values.
+    pub fn terms_with_values(&self, tally: &Tally) -> impl Iterator<Item = TermId> {
         let is_empty = self.empty_columns(tally);
         let has_values = move |term: &Term| !term.columns().any(|column| is_empty[column.index()]);
-        let terms = self.terms.each_term().filter(move |(_, term)| has_values(term));
-        terms.flat_map(|(term, _)| self.features_of(term, &tally.levels))
+        self.terms.each_term().filter(move |(_, term)| has_values(term)).map(|(id, _)| id)
+    }
+
+    /// Their features, in a model's order.
+    pub fn features_with_values<'a>(&'a self, tally: &'a Tally) -> impl Iterator<Item = Feature> + 'a {
+        self.terms_with_values(tally).flat_map(|term| self.features_of(term, &tally.levels))
+    }
+
+    /// The numbers of a term's features, in no particular order. This spares the sorting of its levels.
+    pub fn ids_of(&self, term: TermId, levels: &Levels) -> Vec<FeatureId> {
+        match *self.place(term) {
+            Place::Levels(category) => {
+                levels.of(category).map(|level| FeatureId(self.shape.first_indicator() + levels.place(level))).collect()
+            }
+            _ => self.features_of(term, levels).map(|feature| feature.id).collect(),
+        }
     }
 
     /// The summary says how much each group of terms matters. A column's terms are a group, numbered as the column is,

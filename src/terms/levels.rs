@@ -1,17 +1,18 @@
-//! Finds each row's level. The values of a dictionary are looked up once each.
+//! Finds each row's level. The values of a dictionary are looked up once each, and so are integers.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Int32Type};
+use arrow::datatypes::{DataType, Int32Type, Int64Type};
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::term::{Factor, Terms};
 use crate::runtime::error::{Error, Result};
 use crate::source::Locate;
-use crate::source::meaning::{Cell, Cells, Holder, KnownLevels, Meaning, Naming};
+use crate::source::meaning::{Cell, Cells, Holder, KnownLevels, Meaning, Naming, Stored};
 use crate::tally::Category;
 
 const UNKNOWN: u32 = u32::MAX;
@@ -51,12 +52,57 @@ impl<'a> Namer<'a> {
     }
 }
 
-/// Remembers the answers for the last dictionary seen.
+/// Remembers the answers for the last dictionary seen, and for integers.
 #[derive(Default)]
 pub struct Lookup {
     dictionary: Option<(ArrayRef, Cells)>,
     /// For each entry, and last for a null.
     known: Vec<u32>,
+    integers: IntegerAnswers,
+}
+
+/// The answers for integers. Ids mostly lie close together, and those that do are looked up by their place in a window.
+#[derive(Default)]
+struct IntegerAnswers {
+    /// Where the window starts, which is some way below the first integer.
+    first: Option<i64>,
+    window: Vec<u32>,
+    others: HashMap<i64, u32, foldhash::fast::RandomState>,
+    count: usize,
+}
+
+impl IntegerAnswers {
+    /// The window may be this long, and that much longer for each answer.
+    const LEAST_WINDOW: usize = 1 << 17;
+    const WINDOW_PER_ANSWER: usize = 8;
+
+    #[inline(always)]
+    fn place(&self, value: i64) -> usize {
+        value.wrapping_sub(self.first.unwrap_or(0)) as usize
+    }
+
+    #[inline(always)]
+    fn get_or_insert(&mut self, value: i64, answer: impl FnOnce() -> Result<u32>) -> Result<u32> {
+        match self.window.get(self.place(value)) {
+            Some(&known) if known != UNKNOWN => Ok(known),
+            _ => self.insert(value, answer),
+        }
+    }
+
+    fn insert(&mut self, value: i64, answer: impl FnOnce() -> Result<u32>) -> Result<u32> {
+        let known = self.others.get(&value).copied();
+        let answer = known.map_or_else(answer, Ok)?;
+        self.count += usize::from(known.is_none());
+        self.first.get_or_insert(value.saturating_sub(Self::LEAST_WINDOW as i64 / 2).max(value.min(0)));
+        let place = self.place(value);
+        if place < Self::LEAST_WINDOW + Self::WINDOW_PER_ANSWER * self.count {
+            self.window.resize(self.window.len().max(place + 1), UNKNOWN);
+            self.window[place] = answer;
+        } else if known.is_none() {
+            self.others.insert(value, answer);
+        }
+        Ok(answer)
+    }
 }
 
 impl Lookup {
@@ -72,6 +118,10 @@ impl Lookup {
         let failure = |row: u32, message: String| Error::input(message).at(locate(row as usize));
         to.clear();
         to.resize(rows.len(), 0);
+        if array.data_type().is_integer() && *array.data_type() != DataType::UInt64 {
+            return self
+                .map_integers(array, rows, to, |row, cell| answer(cell).map_err(|message| failure(row, message)));
+        }
         let Some(dictionary) = array.as_any_dictionary_opt() else {
             let cells = Cells::new(array, holder)?;
             for (to, &row) in to.iter_mut().zip(rows) {
@@ -105,6 +155,30 @@ impl Lookup {
             *to = *known;
         }
         self.dictionary = Some((values.clone(), cells));
+        Ok(())
+    }
+
+    /// An integer is spelled out only the first time that it comes.
+    fn map_integers(
+        &mut self,
+        array: &ArrayRef,
+        rows: &[u32],
+        to: &mut [u32],
+        mut answer: impl FnMut(u32, Cell) -> Result<u32>,
+    ) -> Result<()> {
+        let integers = arrow::compute::cast(array, &DataType::Int64)?;
+        let integers = integers.as_primitive::<Int64Type>();
+        let values = &integers.values()[..];
+        let nulls = integers.nulls().filter(|nulls| nulls.null_count() > 0);
+        for (to, &row) in to.iter_mut().zip(rows) {
+            if nulls.is_some_and(|nulls| nulls.is_null(row as usize)) {
+                *to = answer(row, Cell { text: "", stored: Stored::Exact })?;
+                continue;
+            }
+            let value = values[row as usize];
+            let spelled = || answer(row, Cell { text: itoa::Buffer::new().format(value), stored: Stored::Exact });
+            *to = self.integers.get_or_insert(value, spelled)?;
+        }
         Ok(())
     }
 }

@@ -13,6 +13,7 @@ mod hints;
 mod layout;
 mod levels;
 mod matching;
+mod penalties;
 mod rows;
 mod term;
 #[cfg(test)]
@@ -23,7 +24,8 @@ pub use choose::{Choice, NO_VALUES, SkippedColumn, TERM_OPTIONS, choose};
 pub use encoder::Encoder;
 pub use encoding::{Encoding, Recipe};
 pub use function::Function;
-pub use hints::{check_levels, hints};
+pub use hints::{blame_ids, check_levels, hints};
 pub use layout::{Feature, Layout, Part, Place, Storage};
 pub use matching::matching;
+pub use penalties::Penalties;
 pub use term::{ColumnId, Expression, Factor, Hashing, Role, Term, TermId, Terms};

@@ -140,19 +140,20 @@ fn auto_picks_by_shape_and_restarts_when_levels_outgrow_it() {
     let folder = Folder::new();
     folder.write("tall.svm", svmlight(2, 15_000, 50_000));
     folder.write("short.svm", svmlight(2, 300, 50_000));
-    folder.write(
-        "levels.csv",
-        format!("g,y\n{}", String::from_iter((0..60_000).map(|k| format!("u{},{}\n", k % 20_000, k % 20_000 % 5)))),
-    );
+    // Nearly every row brings each two of these columns a new pair.
+    let mut rng = fastrand::Rng::with_seed(0);
+    let mut row = || String::from_iter((0..16).map(|_| format!("u{},", rng.u32(..1000)))) + &format!("{}\n", rng.f64());
+    let header = String::from_iter((0..16).map(|j| format!("g{j},")));
+    folder.write("levels.csv", format!("{header}y\n{}", String::from_iter((0..60_000).map(|_| row()))));
     for (input, solver, method) in [
         ("tall.svm", "gradient", "holdout"),
         ("short.svm", "dual", "loo"),
-        ("levels.csv --memory 200M", "gradient", "holdout"),
+        ("levels.csv --memory 130M", "gradient", "holdout"),
     ] {
         let fit = folder.fit(&format!("-i {input}"));
         assert_eq!([&fit.model["solver"], fit.get("selected_by")], [solver, method]);
     }
-    folder.fails("-i levels.csv --memory 200M --solver closed-form", 1, &["'g'", "--hash g="]);
+    folder.fails("-i levels.csv --memory 130M --solver closed-form", 1, &["needs a budget of", "--hash g"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::lines::{Lines, MOST_NAMES, lines_skipped, r2_ending};
 use crate::runtime::budget::size_text;
 use crate::runtime::words::{count, counted, how_chosen, listed, number, shortened};
 use crate::settings::spelled;
-use crate::{Influence, Movement, Summary, TargetSummary, Validation};
+use crate::{Elimination, Influence, LevelMethod, Movement, Summary, TargetSummary, Validation};
 
 /// Past this many targets, each gets one line.
 const DETAILED_TARGETS: usize = 2;
@@ -64,6 +64,11 @@ fn add_fits(lines: &mut Lines, summary: &Summary) {
         let one_line =
             |target: &TargetSummary| format!("{}: lambda {}; {}", target.name, penalty(target), errors(target));
         lines.add_all("fits", summary.targets.iter().map(one_line));
+        let eliminations = summary.targets.iter().flat_map(|target| &target.elimination);
+        lines.add_all(
+            "solved",
+            eliminations.max_by(|a, b| a.residual.total_cmp(&b.residual)).into_iter().flat_map(elimination),
+        );
         return;
     }
     for target in &summary.targets {
@@ -71,6 +76,7 @@ fn add_fits(lines: &mut Lines, summary: &Summary) {
             lines.add("for", &target.name);
         }
         lines.add("lambda", penalty(target));
+        lines.add_all("solved", target.elimination.iter().flat_map(elimination));
         lines.add("error", errors(target));
         lines.add_all("matters", influence_bars(&target.important));
         if let Some(rank) = summary.rank
@@ -85,7 +91,9 @@ fn add_fits(lines: &mut Lines, summary: &Summary) {
 }
 
 fn penalty(target: &TargetSummary) -> String {
-    let mut parts = vec![number(target.lambda)];
+    let of_terms =
+        target.lambdas.iter().map(|(term, &lambda)| format!("{} for {}", number(lambda), shortened(term, NAME_WIDTH)));
+    let mut parts = vec![if target.lambdas.is_empty() { number(target.lambda) } else { listed(of_terms, MOST_NAMES) }];
     if target.l1 > 0.0 {
         parts.push(format!("l1 {} keeps {}", number(target.l1), counted(target.nonzero as u64, "feature")));
     }
@@ -95,6 +103,32 @@ fn penalty(target: &TargetSummary) -> String {
         parts.push(format!("{} degrees of freedom", number(df)));
     }
     parts.join(", ")
+}
+
+fn elimination(solved: &Elimination) -> Vec<String> {
+    let column = shortened(&solved.column, NAME_WIDTH);
+    let mut lines = vec![format!("the {} of {column} by exact elimination", counted(solved.levels as u64, "level"))];
+    if solved.other_levels > 0 {
+        let method = match solved.method {
+            LevelMethod::Dense => "a dense factorisation".to_owned(),
+            LevelMethod::Sparse => "a sparse factorisation".to_owned(),
+            LevelMethod::ConjugateGradients => {
+                format!("{} of conjugate gradients", counted(solved.steps as u64, "step"))
+            }
+        };
+        let others = count(solved.other_levels as u64);
+        lines.push(format!("{others} more by {method}, to a relative residual of {:.0e}", solved.residual));
+    }
+    if let Some(error) = solved.df_error {
+        let of_errors =
+            solved.std_error_error.map(|share| format!(", and a level's standard error to ±{:.0}%", 100.0 * share));
+        lines.push(format!(
+            "the degrees of freedom are estimated, to ±{}{}",
+            number(error),
+            of_errors.unwrap_or_default()
+        ));
+    }
+    lines
 }
 
 fn errors(target: &TargetSummary) -> String {
@@ -125,11 +159,13 @@ fn influence_bars(columns: &[Influence]) -> Vec<String> {
 }
 
 fn condition(target: &TargetSummary, summary: &Summary, rank: usize) -> String {
-    let shown = |condition: Option<f64>| condition.map_or("infinite".into(), number);
-    let with_lambda = shown(target.condition);
-    let without = shown(summary.condition);
-    let features = count(summary.features as u64);
-    format!("{with_lambda} with lambda, {without} without; rank {} of {features}", count(rank as u64))
+    let rank = format!("rank {} of {}", count(rank as u64), count(summary.features as u64));
+    // Dependent features, as the levels of any column are, have no condition number without lambda.
+    match (target.condition.map(number), summary.condition.map(number)) {
+        (Some(with), Some(without)) => format!("{with} with lambda, {without} without; {rank}"),
+        (Some(with), None) => format!("{with} with lambda; {rank}"),
+        (None, _) => rank,
+    }
 }
 
 fn skipped(summary: &Summary) -> Vec<String> {

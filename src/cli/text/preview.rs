@@ -2,7 +2,7 @@
 
 use super::lines::Lines;
 use crate::runtime::budget::size_text;
-use crate::runtime::words::counted;
+use crate::runtime::words::{count, counted};
 use crate::settings::spelled;
 use crate::{Preview, PreviewColumn};
 
@@ -27,9 +27,12 @@ fn data(preview: &Preview) -> String {
     if let Some(rows) = preview.rows {
         parts.push(format!("about {}", counted(rows, "row")));
     }
-    parts.push(counted(preview.features as u64, "feature"));
+    let features = counted(preview.features as u64, "feature");
     if preview.categories > 0 {
-        parts.push(format!("and the levels of {}", counted(preview.categories as u64, "column")));
+        let columns = counted(preview.categories as u64, "column");
+        parts.push(format!("about {features}, of which {} are the levels of {columns}", count(preview.levels as u64)));
+    } else {
+        parts.push(features);
     }
     parts.join(", ")
 }

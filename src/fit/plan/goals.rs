@@ -40,6 +40,9 @@ pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows) -> Result<Goal>
     };
     needs(goal.l1.is_some(), "--l1", &[ClosedForm])?;
     needs(goal.posterior, "--posterior", &[ClosedForm])?;
+    needs(!goal.bounds.is_empty(), "--bounds", &[ClosedForm])?;
+    needs(goal.penalty_factors.iter().any(|given| given.factor == 0.0), "a --penalty-factor of zero", &[ClosedForm])?;
+    needs(goal.is_by(Method::ByTerm), "--lambda by-term", &[ClosedForm])?;
     needs(goal.is_by(Method::Cv), "--lambda cv", &[ClosedForm])?;
     needs(goal.is_by(Method::Gcv), "--lambda gcv", EXACT)?;
     needs(goal.is_by(Method::Loo), "--lambda loo", EXACT)?;

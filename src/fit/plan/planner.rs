@@ -1,6 +1,7 @@
 //! The choice of a solver, from the input's shape, the settings and the budget.
 
 use super::goals::{Rows, goal_for};
+use super::time::is_gradient_quicker;
 use crate::kernel::{Double, Real};
 use crate::moments::Moments;
 use crate::pass::Pass;
@@ -8,21 +9,19 @@ use crate::runtime::budget::{Budget, size_text};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::settings::{Folds, Goal, Method, Rule, Settings, Solver};
 use crate::solve::store::Store;
-use crate::solve::{closed, dual, gradient};
-use crate::source::{Dataset, Kind, Request};
+use crate::solve::{closed, dual, elimination, gradient};
+use crate::source::{Column, Dataset, Extent, Kind, Request};
 use crate::terms::{Choice, Encoding, Recipe, Storage};
+use crate::tile::Shape;
 
-/// Past these sizes the cubic solve takes many minutes, and `auto` turns to another solver.
-const CLOSED_FORM_FEATURES: usize = 12_000;
+/// Past this many rows the dual's cubic solve takes many minutes.
 const DUAL_ROWS: u64 = 12_000;
-/// Below this many features the closed form is quick whatever the rows.
+/// Below this many features the closed form is quicker than the dual, however few the rows.
 const FEW_FEATURES: usize = 1000;
 /// Below this many, no other solver needs less memory.
 const VERY_FEW_FEATURES: usize = 250;
 /// Vectors that store less than this share of their elements are kept sparse.
 const SPARSE_BELOW: f64 = 0.25;
-/// The multiplications that `auto` will spend on the zeros of sparse vectors, for an exact answer.
-const SPARSE_WORK: f64 = 2e11;
 /// The rows that an input is taken to have if it does not say.
 const ASSUMED_ROWS: u64 = 1 << 20;
 /// One fold of this many is held out.
@@ -37,8 +36,6 @@ pub struct Plan {
     pub encoding: Encoding,
     /// The memory that the solver needs, as far as is known before the pass.
     pub memory: usize,
-    /// The most features that `auto` lets the closed form grow to.
-    pub feature_limit: usize,
 }
 
 /// Gives the memory that reading one unit takes.
@@ -48,19 +45,24 @@ type UnitMemory<'a> = Box<dyn Fn(&Request) -> Result<usize> + Sync + 'a>;
 pub struct InputFacts<'a> {
     pub rows: Option<u64>,
     pub is_replayable: bool,
-    /// Whether a vector that is used is mostly zeros.
-    pub is_sparse: bool,
+    /// The zeros in a row, of the vectors that are used and are mostly zeros.
+    pub zeros: f64,
     pub unit_memory: UnitMemory<'a>,
 }
 
 impl<'a> InputFacts<'a> {
     pub fn of(dataset: &'a Dataset, choice: &Choice) -> Self {
         let is_used = |name: &str| choice.recipe.terms.columns.iter().any(|column| column.name == name);
-        let is_sparse = |kind: &Kind| matches!(kind, Kind::Vector(Some(extent)) if extent.density < SPARSE_BELOW);
+        let zeros_of = |column: &Column| match column.kind {
+            Kind::Vector(Some(Extent { size, first, density })) if density < SPARSE_BELOW && is_used(&column.name) => {
+                (size - first) as f64 * (1.0 - density)
+            }
+            _ => 0.0,
+        };
         Self {
             rows: dataset.rows,
             is_replayable: dataset.is_replayable(),
-            is_sparse: dataset.columns.iter().any(|column| is_sparse(&column.kind) && is_used(&column.name)),
+            zeros: dataset.columns.iter().map(zeros_of).sum(),
             unit_memory: Box::new(|request| dataset.unit_memory(request)),
         }
     }
@@ -88,14 +90,20 @@ pub fn encoding_for_moments(recipe: &Recipe, settings: &Settings, is_in_folds: b
     encoding(recipe, settings, is_in_folds.then(|| settings.folds.clone()), Storage::Dense)
 }
 
-/// The memory for moments with this many indicators: for the pass, or for the solve if that needs more.
+/// The memory for moments with this many indicators, their pairs aside: for the pass, or for the solve if that needs more.
 pub fn closed_form_memory<R: Real>(encoding: &Encoding, indicators: usize, goal: Option<&Goal>) -> usize {
     let shape = encoding.shape();
-    let moments = Moments::<R>::part_bytes(shape, indicators).saturating_mul(encoding.parts());
-    let solve =
-        goal.map_or(0, |goal| closed::memory::<R>(shape.numbers().saturating_add(indicators), shape.targets, goal));
-    let pass = moments.saturating_mul(MOMENTS_IN_A_PASS).saturating_add(Pass::tile_bytes::<R>(encoding));
-    pass.max(moments.saturating_add(solve))
+    let moments_with = |indicators| Moments::<R>::part_bytes(shape, indicators, 0).saturating_mul(encoding.parts());
+    let moments = moments_with(indicators);
+    let solve = goal.map_or(0, |goal| {
+        if elimination::is_for_levels(indicators, shape, goal) {
+            elimination::memory::<R>(shape, indicators).saturating_add(moments_with(0))
+        } else {
+            closed::memory::<R>(shape.numbers().saturating_add(indicators), shape.targets, goal)
+        }
+    });
+    let copies = moments_with(0).saturating_mul(MOMENTS_IN_A_PASS - 1);
+    moments.saturating_add(solve.max(copies.saturating_add(Pass::tile_bytes::<R>(encoding))))
 }
 
 impl<'a> Planner<'a> {
@@ -160,19 +168,22 @@ impl<'a> Planner<'a> {
     }
 
     /// Why another solver is better than a closed form of this size, if one is.
-    fn why_not_closed_form(&self, features: usize, memory: usize) -> Option<String> {
+    fn why_not_closed_form(&self, shape: Shape, memory: usize) -> Option<String> {
+        let features = shape.dense;
         let rows = self.input.rows;
         let is_short = rows.is_some_and(|rows| rows < features as u64 && self.suits_dual(rows, features));
         let may_suit_dual = rows.map_or(self.allows(Solver::Dual), |rows| self.suits_dual(rows, features));
-        let work = rows.unwrap_or(ASSUMED_ROWS) as f64 * (features as f64).powi(2);
+        // Rows that suit the dual would go to it, and it is no quicker unless they are fewer than the features.
+        let is_slower = !(may_suit_dual && rows.is_some())
+            && is_gradient_quicker(shape, rows.unwrap_or(ASSUMED_ROWS), self.input.zeros);
         if !may_suit_dual && !self.allows(Solver::Gradient) {
             None
         } else if features > FEW_FEATURES && is_short {
             Some("there are fewer rows than features".into())
-        } else if features > CLOSED_FORM_FEATURES {
-            Some("there are too many features for the closed form".into())
-        } else if features > FEW_FEATURES && self.input.is_sparse && work > SPARSE_WORK {
-            Some("the rows are sparse".into())
+        } else if is_slower && self.input.zeros > 0.0 {
+            Some("the rows are sparse, so the closed form would be slower".into())
+        } else if is_slower {
+            Some("with so many features the closed form would be slower".into())
         } else if features > VERY_FEW_FEATURES && memory > self.budget.free() {
             Some(format!("the closed form would need a budget of {}", size_text(self.budget.needed_for(memory))))
         } else {
@@ -194,23 +205,21 @@ impl<'a> Planner<'a> {
         let features = encoding.shape().dense;
         let memory_of = if self.settings.is_precise { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
         let memory = memory_of(&encoding, 0, Some(goal));
-        if let Some(reason) = self.why_not_closed_form(features, memory) {
+        if let Some(reason) = self.why_not_closed_form(encoding.shape(), memory) {
             return self.stored(&reason);
         }
         // Leave-one-out reads the rows again while it holds the solution, and turns each tile as it goes.
         let later = Pass::tile_bytes::<f64>(&encoding).saturating_mul(2);
         self.check_room(memory, later, &encoding, &format!("the closed form, at {features} features,"))?;
-        let reason = if self.is_auto() { "exact, and features² fits the budget" } else { AS_ASKED };
-        let can_turn_to_gradient = self.allows(Solver::Gradient) && self.input.is_replayable;
-        let feature_limit = if can_turn_to_gradient { CLOSED_FORM_FEATURES } else { usize::MAX };
-        Ok(Plan { solver: Solver::ClosedForm, reason: reason.into(), encoding, memory, feature_limit })
+        let reason = if self.is_auto() { "exact, and its moments fit the budget" } else { AS_ASKED };
+        Ok(Plan { solver: Solver::ClosedForm, reason: reason.into(), encoding, memory })
     }
 
     /// A plan that stores the rows. Between its two solvers, the pass has the last word.
     pub fn stored(&self, reason: &str) -> Result<Plan> {
         let holds_rows_out = self.allows(Solver::Gradient) && matches!(self.settings.goal.rule, Rule::By(_));
         let folds = holds_rows_out.then(|| Folds { count: HOLDOUT_FOLDS, ..self.settings.folds.clone() });
-        let storage = if self.input.is_sparse { Storage::Sparse } else { Storage::Dense };
+        let storage = if self.input.zeros > 0.0 { Storage::Sparse } else { Storage::Dense };
         let encoding = encoding(self.recipe, self.settings, folds, storage);
         let shape = encoding.shape();
         let features = shape.first_indicator();
@@ -238,7 +247,7 @@ impl<'a> Planner<'a> {
         if self.recipe.pass.clock.is_none() && memory / 4 > self.budget.free() {
             self.check_room(memory, Store::READING_BYTES, &encoding, &self.dual_purpose(rows))?;
         }
-        Ok(Plan { solver, reason: reason.into(), encoding, memory, feature_limit: 0 })
+        Ok(Plan { solver, reason: reason.into(), encoding, memory })
     }
 
     /// The dual in a refusal, with what kept `auto` from the closed form.

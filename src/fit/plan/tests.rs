@@ -35,7 +35,7 @@ impl Case {
         let input = InputFacts {
             rows: self.rows,
             is_replayable: self.rows.is_some(),
-            is_sparse: self.is_sparse,
+            zeros: if self.is_sparse { 0.99 * self.features as f64 } else { 0.0 },
             unit_memory: Box::new(|_| Ok(0)),
         };
         Planner::new(input, &recipe, &Settings::for_fit(&self.options)?, Budget::new(Some(self.memory))).plan()
@@ -54,11 +54,14 @@ fn auto_goes_by_the_shape_and_the_budget() {
     case(1_000_000, 100).assert_plans(Solver::ClosedForm, "exact");
     case(50, 100).assert_plans(Solver::ClosedForm, "exact");
     case(500, 5000).assert_plans(Solver::Dual, "fewer rows than features");
-    case(1_000_000, 20_000).assert_plans(Solver::Gradient, "too many features");
+    case(1_000_000, 20_000).assert_plans(Solver::Gradient, "would be slower");
     case(1_000_000, 5000).assert_plans(Solver::ClosedForm, "exact");
+    // The features alone do not decide: few rows slow gradient descent, and a few sparse ones are quick for either.
+    case(40_000, 13_000).assert_plans(Solver::ClosedForm, "exact");
+    Case { is_sparse: true, ..case(20_000, 2000) }.assert_plans(Solver::ClosedForm, "exact");
     Case { is_sparse: true, ..case(1_000_000, 5000) }.assert_plans(Solver::Gradient, "sparse");
     Case { memory: GIB / 4, ..case(1_000_000, 5000) }.assert_plans(Solver::Gradient, "would need a budget");
-    Case { rows: None, ..case(0, 20_000) }.assert_plans(Solver::Gradient, "too many features");
+    Case { rows: None, ..case(0, 20_000) }.assert_plans(Solver::Gradient, "would be slower");
 }
 
 #[test]

@@ -32,7 +32,7 @@ impl Workers {
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::options(format!("--threads must be from 1 to {MAX_THREADS}")));
         }
-        let budget = Budget::new(memory).less(threads * THREAD_BYTES);
+        let budget = Budget::new(memory).with_threads(threads * THREAD_BYTES);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         let pool = pool.map_err(|error| Error::new(ErrorKind::Io, format!("{error}; lower --threads")))?;
         Ok(Self { pool, budget, monitor })

@@ -1,0 +1,132 @@
+//! The sparse form of a table of pairs: a list of the pairs that occur, with their weights.
+//!
+//! A new weight is only appended. Now and then a counting sort brings each pair's weights together, and they are summed
+//! in the order in which they came. Unlike a hash table, that reads memory in order, and takes 16 bytes a pair.
+
+use crate::kernel::Real;
+
+/// A row and a column.
+pub type Pair = (u32, u32);
+
+/// Fewer pending weights than this are not worth a sort.
+const FEWEST_PENDING: usize = 1 << 12;
+
+#[derive(Clone, Default)]
+pub struct PairList<R> {
+    /// No pair is here twice.
+    settled: Vec<(Pair, R)>,
+    /// Later weights, of pairs that may have come before.
+    pending: Vec<(Pair, R)>,
+    /// One more than the highest row and the highest column so far.
+    extent: Pair,
+}
+
+impl<R: Real> PairList<R> {
+    #[inline(always)]
+    fn extend_to(&mut self, (row, column): Pair) {
+        self.extent = (self.extent.0.max(row + 1), self.extent.1.max(column + 1));
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, pair: Pair, weight: R) {
+        self.extend_to(pair);
+        self.pending.push((pair, weight));
+    }
+
+    /// Adds weights to pairs, of which none comes twice. A pair with a new row or column is then known to be new.
+    pub fn add_distinct(&mut self, entries: impl Iterator<Item = (Pair, R)>) {
+        let (rows, columns) = self.extent;
+        entries.for_each(|(pair, weight)| {
+            self.extend_to(pair);
+            let is_new = pair.0 >= rows || pair.1 >= columns;
+            if is_new { &mut self.settled } else { &mut self.pending }.push((pair, weight));
+        });
+    }
+
+    /// Settles once that takes constant time for each pending weight.
+    pub fn settle_if_due(&mut self) {
+        let sides = (self.extent.0 + self.extent.1) as usize;
+        if self.pending.len() >= self.settled.len().max(sides).max(FEWEST_PENDING) {
+            self.settle();
+        }
+    }
+
+    /// Adds each pending weight to its pair.
+    pub fn settle(&mut self) {
+        if self.pending.is_empty() {
+            return;
+        }
+        let is_transposed = self.extent.1 > self.extent.0;
+        let oriented = |(row, column): Pair| {
+            if is_transposed { (column as usize, row as usize) } else { (row as usize, column as usize) }
+        };
+        let (lines, places) = oriented(self.extent);
+
+        // Only the lines that have a pending weight take part.
+        let mut counts = vec![0; lines];
+        for &(pair, _) in &self.pending {
+            counts[oriented(pair).0] += 1;
+        }
+        for &(pair, _) in &self.settled {
+            let count = &mut counts[oriented(pair).0];
+            *count += usize::from(*count > 0);
+        }
+        let mut next = Vec::with_capacity(lines);
+        let mut total = 0;
+        for count in &counts {
+            next.push(total);
+            total += count;
+        }
+        let mut sorted = vec![((0, 0), R::default()); total];
+        let mut put = |entry: (Pair, R)| {
+            let next = &mut next[oriented(entry.0).0];
+            sorted[*next] = entry;
+            *next += 1;
+        };
+        self.settled.retain(|&entry| {
+            let takes_part = counts[oriented(entry.0).0] > 0;
+            if takes_part {
+                put(entry);
+            }
+            !takes_part
+        });
+        std::mem::take(&mut self.pending).into_iter().for_each(put);
+
+        // For each place in a line, one more than where the last pair with that place went.
+        let mut ends = vec![0; places];
+        for line in sorted.chunk_by(|a, b| oriented(a.0).0 == oriented(b.0).0) {
+            let start = self.settled.len();
+            for &(pair, weight) in line {
+                let end = &mut ends[oriented(pair).1];
+                if *end > start {
+                    self.settled[*end - 1].1 += weight;
+                } else {
+                    self.settled.push((pair, weight));
+                    *end = self.settled.len();
+                }
+            }
+        }
+    }
+
+    /// At least this many different pairs have come.
+    pub fn distinct(&self) -> usize {
+        self.settled.len()
+    }
+
+    /// Unless the list is settled, a pair may come again with a later weight.
+    pub fn entries(&self) -> impl Iterator<Item = (Pair, R)> {
+        self.settled.iter().chain(&self.pending).copied()
+    }
+
+    pub fn scale(&mut self, factor: R) {
+        for (_, weight) in self.settled.iter_mut().chain(&mut self.pending) {
+            *weight = *weight * factor;
+        }
+    }
+
+    /// Its memory, with what settling may take.
+    pub fn bytes(&self) -> usize {
+        let copies = if self.pending.is_empty() { 1 } else { 2 };
+        copies * (size_of_val(&self.settled[..]) + size_of_val(&self.pending[..]))
+    }
+}

@@ -1,0 +1,132 @@
+//! Maximises the evidence over a lambda for each group of features. With one group this is `--lambda evidence`, and with
+//! one for each term it is a mixed model by restricted maximum likelihood (REML).
+//!
+//! At the optimum each group has λ = σ²·df/‖u‖², which is MacKay's fixed point. Its steps in ln λ are lengthened by the
+//! secant method, for each group on its own.
+
+use super::reduced::Estimate;
+use crate::runtime::error::Result;
+use crate::solve::Sample;
+
+const MOST_FITS: usize = 200;
+/// The longest step in ln λ.
+const LONGEST_STEP: f64 = 4.0;
+/// The secant shortens a step to no less than this share, and lengthens it by no more than that factor each time.
+const LEAST_GAIN: f64 = 0.2;
+const GAIN_GROWTH: f64 = 4.0;
+/// The search ends at steps below these: with one lambda, with several, and where the traces are only estimates.
+const TOLERANCE: f64 = 1e-5;
+const TOLERANCE_OF_SEVERAL: f64 = 1e-4;
+const TOLERANCE_OF_ESTIMATES: f64 = 3e-3;
+/// A group with fewer degrees of freedom than this has no effect left to shrink.
+const NEGLIGIBLE_DF: f64 = 1e-5;
+/// A lengthened step is taken back if it loses more log evidence than this.
+const MOST_LOSS: f64 = 0.5;
+
+pub struct Maximum {
+    pub lambdas: Vec<f64>,
+    pub estimate: Estimate,
+    /// Whether the first lambda is at an end of the range, or would go there.
+    pub is_at_edge: bool,
+}
+
+impl Estimate {
+    /// The β that makes the evidence greatest.
+    pub fn noise_precision(&self, sample: Sample) -> f64 {
+        (sample.n - self.freedom.unpenalised) / self.objective
+    }
+
+    /// Minus the log evidence.
+    pub fn evidence(&self, sample: Sample) -> f64 {
+        sample.evidence(self.objective, self.freedom.unpenalised, self.freedom.log_determinant)
+    }
+
+    /// The fixed point's step in ln λ for a group.
+    fn step(&self, group: usize, lambda: f64, sample: Sample) -> f64 {
+        let Some(df) = self.freedom.by_group[group] else { return 0.0 };
+        if df <= 0.0 || self.squares[group] <= 0.0 || sample.n <= self.freedom.unpenalised {
+            return LONGEST_STEP;
+        }
+        (df / (self.noise_precision(sample) * lambda * self.squares[group]))
+            .ln()
+            .clamp(-4.0 * LONGEST_STEP, 4.0 * LONGEST_STEP)
+    }
+}
+
+/// A point of the search, in ln λ.
+#[derive(Clone)]
+struct Point {
+    logarithms: Vec<f64>,
+    steps: Vec<f64>,
+    score: f64,
+}
+
+/// `range` has the least and the greatest lambda.
+pub fn maximise(
+    start: &[f64],
+    range: (f64, f64),
+    sample: Sample,
+    mut fit: impl FnMut(&[f64]) -> Result<Estimate>,
+) -> Result<Maximum> {
+    let lowest = range.0.ln();
+    let highest = range.1.ln();
+    let mut logarithms = Vec::from_iter(start.iter().map(|lambda| lambda.ln().clamp(lowest, highest)));
+    let mut gains = vec![1.0; start.len()];
+    let mut previous: Option<Point> = None;
+    let mut fits = 0;
+    loop {
+        let lambdas = Vec::from_iter(logarithms.iter().map(|logarithm| logarithm.exp()));
+        let estimate = fit(&lambdas)?;
+        fits += 1;
+        let steps = (0..lambdas.len()).map(|group| estimate.step(group, lambdas[group], sample)).collect();
+        let mut point = Point { logarithms, steps, score: estimate.evidence(sample) };
+        let score_error = estimate.accuracy.and_then(|accuracy| accuracy.evidence_error);
+        let mut is_taken_back = false;
+        if let Some(previous) = previous {
+            let is_worse = point.score > previous.score + MOST_LOSS + score_error.unwrap_or(0.0);
+            is_taken_back = is_worse && gains.iter().any(|&gain| gain > 1.0);
+            if is_taken_back {
+                gains.fill(1.0);
+                point = previous;
+            } else {
+                update_gains(&mut gains, &previous, &point);
+            }
+        }
+
+        let is_spent =
+            |group: usize| point.steps[group] > 0.0 && estimate.freedom.by_group[group] < Some(NEGLIGIBLE_DF);
+        let next = |group: usize| {
+            let step = if is_spent(group) && !is_taken_back { 0.0 } else { gains[group] * point.steps[group] };
+            (point.logarithms[group] + step.clamp(-LONGEST_STEP, LONGEST_STEP)).clamp(lowest, highest)
+        };
+        logarithms = (0..lambdas.len()).map(next).collect();
+        let tolerance = match score_error {
+            Some(_) => TOLERANCE_OF_ESTIMATES,
+            None if lambdas.len() > 1 => TOLERANCE_OF_SEVERAL,
+            None => TOLERANCE,
+        };
+        let has_converged = logarithms.iter().zip(&point.logarithms).all(|(to, from)| (to - from).abs() < tolerance);
+        if !is_taken_back && (has_converged || fits >= MOST_FITS) {
+            let is_at_edge = lowest < highest && (is_spent(0) || [lowest, highest].contains(&point.logarithms[0]));
+            return Ok(Maximum { lambdas, estimate, is_at_edge });
+        }
+        previous = Some(point);
+    }
+}
+
+/// Sets each group's gain to what would bring its step to 0, if that went on changing as it just has.
+fn update_gains(gains: &mut [f64], previous: &Point, point: &Point) {
+    for (group, gain) in gains.iter_mut().enumerate() {
+        let moved = point.logarithms[group] - previous.logarithms[group];
+        let slope = (previous.steps[group] - point.steps[group]) / moved;
+        let has_turned = previous.steps[group] * point.steps[group] < 0.0;
+        let most = GAIN_GROWTH * gain.max(1.0);
+        *gain = if slope > 0.0 && slope.is_finite() {
+            slope.recip().clamp(LEAST_GAIN, most)
+        } else if has_turned || moved == 0.0 {
+            1.0
+        } else {
+            most
+        };
+    }
+}

@@ -1,0 +1,153 @@
+//! Errors on rows that a fit has not seen: those of a fold, from its sums, and each row left out in turn, from a pass.
+
+use super::levels::LevelBlock;
+use super::problem::{Problem, Setup, features_of};
+use super::reduced::{Asked, Estimate};
+use crate::kernel::{Double, Real};
+use crate::moments::{Group, Moments, Sums, Variable};
+use crate::runtime::budget::Budget;
+use crate::runtime::error::Result;
+use crate::solve::Design;
+use crate::solve::design::weight_factor;
+use crate::solve::folds::each_fold;
+use crate::solve::leave_out::LeftOutErrors;
+use crate::solve::variance::{Covariance, Variances};
+use crate::tile::Tile;
+
+/// The imputed sums of a fold.
+struct Fold<'a, R: Real> {
+    sums: &'a Sums<R>,
+    block: LevelBlock<R>,
+    level_features: Vec<u32>,
+}
+
+impl<R: Real> Fold<'_, R> {
+    /// Σw(y − ŷ)². With r = y − θᵀx over the dense features, c its mean less the intercept, and a the sum of a row's
+    /// effects, that is Σw(r − its mean + c − a)².
+    fn squared_error(&self, estimate: &Estimate, design: &Design, target: usize) -> f64 {
+        let sums = self.sums;
+        let dense = design.shape.dense;
+        let mut of_r = Vec::from_iter(estimate.coefficients[..dense].iter().map(|&theta| R::from(-theta)));
+        of_r.extend((0..design.shape.targets).map(|other| R::from(f64::from(other == target))));
+        let mut mean = Double::from(-estimate.intercept);
+        for (column, factor) in of_r.iter().enumerate() {
+            mean += factor.widen() * sums.mean(Variable::Dense(column));
+        }
+        let mean = R::narrow(mean);
+        let shift = mean - R::dot(&of_r, &sums.dense.means);
+        let effects = Vec::from_iter(self.level_features.iter().map(|&j| R::from(estimate.coefficients[j as usize])));
+        let sum_of = |level| R::dot(&of_r, sums.indicators.sums(level)) + shift * sums.indicators.weight(level);
+        let shared = R::total(self.block.indicators().zip(&effects).map(|(level, &effect)| effect * sum_of(level)));
+        let own = R::dot(&of_r, &sums.dense.gram.times(&of_r)) + sums.weight * mean * mean;
+        (own - shared - shared + self.block.sum_of_squares(&effects)).to_f64().max(0.0)
+    }
+}
+
+/// A target's squared error at each lambda, pooled over the folds.
+pub fn cross_validate<R: Real>(
+    moments: &Moments<R>,
+    setup: Setup,
+    target: usize,
+    lambdas: &[f64],
+    budget: Budget,
+) -> Result<Vec<f64>> {
+    let design = setup.design;
+    // The training sums, a part on its way into them, and the fold's own.
+    let budget = budget.reserve(moments.pooled_bytes() * 2, "cross-validation")?;
+    let all_terms = Vec::from_iter((1..=design.shape.categories).map(Group));
+    let mut errors = vec![0.0; lambdas.len()];
+    let weight = each_fold(
+        moments,
+        design,
+        |group| !setup.sparse_terms.contains(&group),
+        |training, held_out| {
+            let (block, budget) = LevelBlock::new(&held_out, &all_terms, budget)?;
+            let fold = Fold { sums: &held_out, level_features: features_of(&block, design), block };
+            let mut problem = Problem::new(&training, setup, Asked::Coefficients, 1, budget)?;
+            for (error, &lambda) in errors.iter_mut().zip(lambdas) {
+                let estimates = problem.fit(&[lambda], target..target + 1, Asked::Coefficients)?;
+                *error += fold.squared_error(&estimates[0], design, target);
+            }
+            Ok(())
+        },
+    )?;
+    Ok(errors.into_iter().map(|error| error / weight).collect())
+}
+
+struct Candidate {
+    intercept: f64,
+    coefficients: Vec<f64>,
+    leverages: Variances,
+}
+
+/// Fits of one target, each of which gives a row's leave-one-out error as e/(1 − h).
+pub struct Candidates {
+    /// What is imputed for each dense feature.
+    means: Vec<f64>,
+    target_column: usize,
+    decay: Option<(f64, f64)>,
+    fits: Vec<Candidate>,
+}
+
+impl Candidates {
+    pub fn new<R: Real>(sums: &Sums<R>, design: &Design, target: usize) -> Self {
+        let means = (0..design.shape.dense).map(|j| sums.mean(Variable::Dense(j)).high).collect();
+        Self { means, target_column: design.shape.dense + target, decay: design.decay, fits: Vec::new() }
+    }
+
+    /// Adds a fit that has its leverages.
+    pub fn push(&mut self, estimate: Estimate, design: &Design) {
+        let posterior = estimate.posterior.unwrap_or_default();
+        let covariance = Covariance {
+            factor: &posterior.factor,
+            offsets: &posterior.offsets,
+            centres: &posterior.centres,
+            levels: posterior.levels.as_ref(),
+            unit_variance: 1.0,
+        };
+        let leverages = Variances::new(&covariance, design.shape, |feature| feature);
+        self.fits.push(Candidate { intercept: estimate.intercept, coefficients: estimate.coefficients, leverages });
+    }
+}
+
+impl LeftOutErrors for Candidates {
+    fn sums(&self) -> usize {
+        self.fits.len()
+    }
+
+    fn scratch(&self, rows: usize) -> usize {
+        self.fits.first().map_or(0, |fit| fit.leverages.scratch(rows))
+    }
+
+    fn add(&self, tile: &mut Tile, places: &[Vec<usize>], sums: &mut [f64]) {
+        let dense = self.means.len();
+        tile.impute(|feature| self.means[feature]);
+        let feature_of = |term: usize, code: u32| dense + places[term][code as usize];
+        let factor = weight_factor(self.decay, tile.weight_exponent);
+        for (fit, sum) in self.fits.iter().zip(sums) {
+            let mut residuals =
+                Vec::from_iter(tile.numbers.column(self.target_column)[..tile.rows].iter().map(|y| y - fit.intercept));
+            for (column, theta) in fit.coefficients[..dense].iter().enumerate() {
+                f64::axpy(&mut residuals, -theta, tile.numbers.column(column));
+            }
+            for (term, codes) in tile.codes.iter().enumerate() {
+                residuals
+                    .iter_mut()
+                    .zip(codes)
+                    .for_each(|(residual, &code)| *residual -= fit.coefficients[feature_of(term, code)]);
+            }
+            let variances = fit.leverages.of_rows(tile, |term, code| Some(feature_of(term, code)));
+            for (row, (residual, variance)) in residuals.into_iter().zip(variances).enumerate() {
+                let weight = tile.weight(row) * factor;
+                let left = 1.0 - weight * variance;
+                // A row that alone decides an unpenalised coefficient says nothing of lambda, and its error is 0/0.
+                if left.abs() > LEAST_LEFT {
+                    *sum += weight * (residual / left).powi(2);
+                }
+            }
+        }
+    }
+}
+
+/// A leverage nearer 1 than this is 1.
+const LEAST_LEFT: f64 = 1e-12;

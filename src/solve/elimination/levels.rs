@@ -1,0 +1,153 @@
+//! The block of ΦᵀWΦ that is levels by levels, for the terms that are kept sparse.
+//!
+//! The levels are numbered term by term. The first term has the most, and is the one that is eliminated. The levels of
+//! the other terms are *the rest*, and the columns of `pairs` number those from 0.
+
+use std::ops::Range;
+
+use crate::kernel::{Real, SparseRows, row_starts};
+use crate::moments::{Group, Indicator, Sums};
+use crate::runtime::budget::Budget;
+use crate::runtime::error::Result;
+
+/// The most stripes of rows that threads share, and the least entries in one: in all, and for each level of the rest.
+const MOST_STRIPES: usize = 8;
+const STRIPE_ENTRIES: usize = 100_000;
+const STRIPE_ENTRIES_PER_LEVEL: usize = 64;
+
+pub struct LevelTerm {
+    pub group: Group,
+    pub levels: Range<usize>,
+}
+
+pub struct LevelBlock<R> {
+    pub terms: Vec<LevelTerm>,
+    /// The diagonal: Σw for each level.
+    pub weights: Vec<R>,
+    /// The upper triangle: for each level, Σw with each level of a later term.
+    pub pairs: SparseRows<R>,
+    /// Runs of rows with about as many entries each. They depend on the data alone, and so do sums over them.
+    pub stripes: Vec<Range<usize>>,
+}
+
+impl<R: Real> LevelBlock<R> {
+    /// The block of the terms `groups`, and what it leaves of the budget.
+    pub fn new(sums: &Sums<R>, groups: &[Group], budget: Budget) -> Result<(Self, Budget)> {
+        let mut terms = Vec::new();
+        let mut weights = Vec::new();
+        for &group in groups {
+            let first = weights.len();
+            weights.extend_from_slice(&sums.indicators.groups[group.0].weights);
+            terms.push(LevelTerm { group, levels: first..weights.len() });
+        }
+        let eliminated = terms.first().map_or(0, |term| term.levels.end);
+        let term_pairs = || terms.iter().enumerate().flat_map(|(k, a)| terms[k + 1..].iter().map(move |b| (a, b)));
+        let entries = || {
+            term_pairs().flat_map(|(a, b)| {
+                let first_row = a.levels.start;
+                let first_column = (b.levels.start - eliminated) as u32;
+                let pairs = sums.indicators.pairs_of(a.group, b.group);
+                pairs.map(move |(row, column, weight)| (first_row + row as usize, first_column + column, weight))
+            })
+        };
+        let starts = row_starts(weights.len(), entries().map(|(row, _, _)| row));
+        let bytes = SparseRows::<R>::bytes(weights.len(), starts[weights.len()]) + size_of_val(&weights[..]);
+        let budget = budget.reserve(bytes, &format!("solving for {} levels", weights.len()))?;
+        let pairs = SparseRows::new(starts, entries());
+        // Each stripe adds to a copy of its own of a panel, so it must have enough entries to be worth that.
+        let worth_it = pairs.columns.len() / (STRIPE_ENTRIES + STRIPE_ENTRIES_PER_LEVEL * (weights.len() - eliminated));
+        let stripes = pairs.even_runs(1 << worth_it.clamp(1, MOST_STRIPES).ilog2());
+        Ok((Self { terms, weights, pairs, stripes }, budget))
+    }
+
+    /// The number of all its levels, of those that are eliminated, and of the rest.
+    pub fn size(&self) -> usize {
+        self.weights.len()
+    }
+
+    pub fn eliminated(&self) -> usize {
+        self.terms.first().map_or(0, |term| term.levels.end)
+    }
+
+    pub fn rest(&self) -> usize {
+        self.size() - self.eliminated()
+    }
+
+    /// The columns of a row of `pairs` that comes soon after `row`, for prefetching.
+    #[inline(always)]
+    pub fn upcoming(&self, row: usize) -> &[u32] {
+        const AHEAD: usize = 2;
+        self.pairs.row((row + AHEAD).min(self.size() - 1)).0
+    }
+
+    /// Each of its levels, in order.
+    pub fn indicators(&self) -> impl Iterator<Item = Indicator> {
+        let of_term = |term: &LevelTerm| {
+            let group = term.group;
+            (0..term.levels.len() as u32).map(move |code| Indicator { group, code })
+        };
+        self.terms.iter().flat_map(of_term)
+    }
+
+    /// Σw(the sum of a row's effects)², which is aᵀNa for this block N.
+    pub fn sum_of_squares(&self, effects: &[R]) -> R {
+        let rest = &effects[self.eliminated()..];
+        let of_level = |level: usize| {
+            let shared = R::total(self.pairs.entries(level).map(|(other, weight)| weight * rest[other]));
+            effects[level] * (self.weights[level] * effects[level] + shared + shared)
+        };
+        R::total((0..self.size()).map(of_level))
+    }
+
+    /// For each level of the rest, whether it is a reference: one whose effect can be fixed at 0 with no loss.
+    ///
+    /// Two unpenalised terms can trade a constant within each connected component of the graph of their pairs. So each
+    /// such term gets a reference in each of its components with one earlier term, the one that gives the most.
+    pub fn references(&self, is_unpenalised: impl Fn(usize) -> bool) -> Vec<bool> {
+        let mut is_reference = vec![false; self.rest()];
+        let unpenalised = Vec::from_iter((0..self.terms.len()).filter(|&k| is_unpenalised(k)).map(|k| &self.terms[k]));
+        for (place, term) in unpenalised.iter().enumerate() {
+            let partners = unpenalised[..place].iter().map(|partner| self.heaviest_of_components(term, partner));
+            for level in partners.max_by_key(Vec::len).unwrap_or_default() {
+                is_reference[term.levels.start - self.eliminated() + level] = true;
+            }
+        }
+        is_reference
+    }
+
+    /// The code of the heaviest level of `term` in each component that the levels of `partner` connect, by union-find.
+    fn heaviest_of_components(&self, term: &LevelTerm, partner: &LevelTerm) -> Vec<usize> {
+        let weights = &self.weights[term.levels.clone()];
+        let first = term.levels.start - self.eliminated();
+        let mut parents = Vec::from_iter(0..weights.len());
+        let mut components = parents.len();
+        for row in partner.levels.clone() {
+            let columns = self.pairs.row(row).0.iter().map(|&column| (column as usize).wrapping_sub(first));
+            let mut joined = None;
+            for level in columns.filter(|&level| level < weights.len()) {
+                let root = root_of(&mut parents, level);
+                let other = *joined.get_or_insert(root);
+                if other != root {
+                    let heavier = if weights[root].to_f64() > weights[other].to_f64() { root } else { other };
+                    parents[root] = heavier;
+                    parents[other] = heavier;
+                    joined = Some(heavier);
+                    components -= 1;
+                }
+            }
+            if components == 1 {
+                break;
+            }
+        }
+        (0..parents.len()).filter(|&level| parents[level] == level).collect()
+    }
+}
+
+/// The root of a node's tree. The path to it is halved on the way.
+fn root_of(parents: &mut [usize], mut node: usize) -> usize {
+    while parents[node] != node {
+        parents[node] = parents[parents[node]];
+        node = parents[node];
+    }
+    node
+}

@@ -1,0 +1,149 @@
+//! Panels: eight columns side by side, so that one walk over a sparse matrix serves all of them with vector
+//! instructions.
+
+use rayon::prelude::*;
+
+use crate::kernel::{Real, Triangle, prefetch_at, vectorised};
+
+pub const LANES: usize = 8;
+/// The rows of a panel that stay in the level 1 cache beside those of another.
+const CACHED_ROWS: usize = 128;
+/// A panel of this size stays in the level 2 cache.
+const CACHED_BYTES: usize = 1 << 18;
+
+/// Touching the fresh pages of this many rows is worth handing to another thread.
+const ROWS_WORTH_A_THREAD: usize = 1 << 16;
+
+/// One row of a panel.
+#[derive(Debug, Clone, Copy, Default)]
+#[repr(C, align(64))]
+pub struct Lanes<R>(pub [R; LANES]);
+
+pub type Panel<R> = Vec<Lanes<R>>;
+
+/// The same number in another precision.
+#[inline(always)]
+pub fn converted<From: Real, To: Real>(value: From) -> To {
+    To::narrow(value.widen())
+}
+
+impl<R: Real> Lanes<R> {
+    #[inline(always)]
+    pub fn from_fn(mut value: impl FnMut(usize) -> R) -> Self {
+        let mut lanes = Self::default();
+        for lane in 0..LANES {
+            lanes.0[lane] = value(lane);
+        }
+        lanes
+    }
+
+    #[inline(always)]
+    pub fn zip(&self, other: &Self, combine: impl Fn(R, R) -> R) -> Self {
+        Self::from_fn(|lane| combine(self.0[lane], other.0[lane]))
+    }
+
+    #[inline(always)]
+    pub fn scaled(&self, factor: R) -> Self {
+        Self::from_fn(|lane| factor * self.0[lane])
+    }
+
+    #[inline(always)]
+    pub fn add_scaled(&mut self, factor: R, other: &Self) {
+        *self = self.zip(other, |own, other| own + factor * other);
+    }
+
+    /// Adds the product of `a` and `b`, lane by lane.
+    #[inline(always)]
+    pub fn add_product(&mut self, a: &Self, b: &Self) {
+        *self = Self::from_fn(|lane| self.0[lane] + a.0[lane] * b.0[lane]);
+    }
+
+    #[inline(always)]
+    pub fn converted<To: Real>(&self) -> Lanes<To> {
+        Lanes::from_fn(|lane| converted(self.0[lane]))
+    }
+
+    /// Σaᵢbᵢ over the lanes.
+    #[inline(always)]
+    pub fn dot(&self, other: &Self) -> R {
+        R::total(self.zip(other, |a, b| a * b).0)
+    }
+}
+
+pub fn zeros<R: Real>(rows: usize) -> Panel<R> {
+    rayon::iter::repeat_n(Lanes::default(), rows).with_min_len(ROWS_WORTH_A_THREAD).collect()
+}
+
+/// Starts loading these rows of a panel, unless it is small enough to be in cache. Sparse products with a large one
+/// otherwise spend most of their time waiting for it.
+#[inline(always)]
+pub fn prefetch_rows<R>(rows: &[u32], panel: &[Lanes<R>]) {
+    if size_of_val(panel) > CACHED_BYTES {
+        rows.iter().for_each(|&row| prefetch_at(panel, row as usize));
+    }
+}
+
+/// Σ`values[k]`·x[`columns[k]`]: a sparse row times a panel.
+#[inline(always)]
+pub fn gather<V: Real, R: Real>(columns: &[u32], values: &[V], x: &[Lanes<R>]) -> Lanes<R> {
+    let mut sum = Lanes::default();
+    for (&column, &value) in columns.iter().zip(values) {
+        sum.add_scaled(converted(value), &x[column as usize]);
+    }
+    sum
+}
+
+/// Adds `values[k]`·x to `to[columns[k]]`, for each k.
+#[inline(always)]
+pub fn scatter<V: Real, R: Real>(columns: &[u32], values: &[V], x: &Lanes<R>, to: &mut [Lanes<R>]) {
+    for (&column, &value) in columns.iter().zip(values) {
+        to[column as usize].add_scaled(converted(value), x);
+    }
+}
+
+/// Subtracts the lower triangle of AᵀWB from `matrix`. A and B are panels side by side, and W is diagonal.
+pub fn subtract_product<R: Real>(
+    matrix: &mut Triangle<R>,
+    left: &[&[Lanes<R>]],
+    weight: impl Fn(usize) -> R + Sync,
+    right: &[&[Lanes<R>]],
+) {
+    matrix.rows_mut().par_chunks_mut(LANES).zip(left).enumerate().for_each(|(number, (out, left))| {
+        let mut totals = vec![[Lanes::<R>::default(); LANES]; number + 1];
+        vectorised!(for first in (0..left.len()).step_by(CACHED_ROWS) {
+            let rows = first..left.len().min(first + CACHED_ROWS);
+            for (totals, right) in totals.iter_mut().zip(right) {
+                let mut sums = [Lanes::<R>::default(); LANES];
+                for row in rows.clone() {
+                    let weighted = right[row].scaled(weight(row));
+                    for (sum, &value) in sums.iter_mut().zip(&left[row].0) {
+                        sum.add_scaled(value, &weighted);
+                    }
+                }
+                for (total, sum) in totals.iter_mut().zip(&sums) {
+                    *total = total.zip(sum, |a, b| a + b);
+                }
+            }
+        });
+        for (lane, row) in out.iter_mut().enumerate() {
+            for (column, entry) in row.iter_mut().enumerate() {
+                *entry -= totals[column / LANES][lane].0[column % LANES];
+            }
+        }
+    });
+}
+
+/// Adds to `to` the top rows of the panels, side by side, times the matrix whose rows are `by`.
+pub fn multiply<R: Real>(panels: &[Panel<R>], by: &[Lanes<R>], to: &mut [Lanes<R>]) {
+    to.par_chunks_mut(CACHED_ROWS).enumerate().for_each(|(chunk, to)| {
+        vectorised!(for (panel, by) in panels.iter().zip(by.chunks(LANES)) {
+            for (to, row) in to.iter_mut().zip(&panel[chunk * CACHED_ROWS..]) {
+                let mut sum = *to;
+                for (&value, by) in row.0.iter().zip(by) {
+                    sum.add_scaled(value, by);
+                }
+                *to = sum;
+            }
+        })
+    });
+}

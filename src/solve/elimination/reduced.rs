@@ -1,0 +1,450 @@
+//! The system that is left of the border once the levels are solved for, and all that follows from it.
+//!
+//! With C = G + Λ − ZᵀH⁻¹Z that system and FᵀF = C⁻¹, the inverse of the whole is H⁻¹ among the levels, plus the outer
+//! products of the rows of F, each continued over the levels as −H⁻¹Z times it. A solution is continued in the same way.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::inverse::Inverse;
+use super::levels::LevelBlock;
+use super::means::Means;
+use super::panel::{LANES, Lanes, Panel, multiply, zeros};
+use super::schur::Schur;
+use super::solver::{Solved, Wanted};
+use crate::kernel::{Real, Triangle};
+use crate::runtime::error::Result;
+use crate::runtime::monitor::Monitor;
+use crate::settings::Interval;
+use crate::solve::bounds::{Bounded, without};
+use crate::solve::cholesky::{Cholesky, Minuend, pivot_tolerance};
+use crate::solve::posterior::{FactorRow, UnitPosterior};
+use crate::solve::system::System;
+use crate::solve::variance::ManyLevels;
+use crate::solve::{Accuracy, Design, Goal, Sample, intercept};
+
+/// What the levels leave of a column of the border is rounding below this share of it, in float64.
+const LEAST_SHARE_LEFT: f64 = 1e-11;
+
+/// What is asked of a fit, beside its coefficients.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Asked {
+    /// Nothing.
+    Coefficients,
+    /// Its degrees of freedom and its evidence, as if there were no bounds. Searches go by these.
+    Scores,
+    /// The same within the bounds.
+    Everything,
+    /// The scores, and the variance of the prediction at each training row.
+    Leverages,
+    /// The scores, and the posterior.
+    Posterior,
+}
+
+impl Asked {
+    /// What that takes of the inverse of the levels' block. An unpenalised level has one degree of freedom or none.
+    pub fn of_inverse(self, are_levels_penalised: bool) -> Wanted {
+        match self {
+            Self::Scores | Self::Everything if are_levels_penalised => Wanted::Traces,
+            Self::Leverages | Self::Posterior => Wanted::Entries,
+            _ => Wanted::Nothing,
+        }
+    }
+}
+
+/// What is the same at any penalty, and for any target.
+pub struct Whole<'a, R: Real> {
+    pub design: &'a Design<'a>,
+    pub goal: &'a Goal,
+    pub monitor: &'a Monitor,
+    pub block: LevelBlock<R>,
+    /// The design's feature for each level of the block.
+    pub level_features: Vec<u32>,
+    /// The border's features.
+    pub system: System<R>,
+    pub sample: Sample,
+}
+
+impl<R: Real> Whole<'_, R> {
+    /// The border's columns before its targets.
+    pub fn width(&self) -> usize {
+        self.system.live.len() + usize::from(self.goal.intercept)
+    }
+}
+
+/// G and Z, with the columns of some targets.
+pub struct Border<R> {
+    pub targets: Range<usize>,
+    pub matrix: Triangle<R>,
+    pub panels: Vec<Panel<R>>,
+}
+
+/// The degrees of freedom of a fit, and the determinant of its evidence.
+#[derive(Debug, Clone, Default)]
+pub struct Freedom {
+    pub df: f64,
+    /// Those of the penalised features of each group that has any.
+    pub by_group: Vec<Option<f64>>,
+    /// Those of the features with no penalty, the intercept among them.
+    pub unpenalised: f64,
+    /// ln det(ΦᵀWΦ + Λ) − ln det Λ, where Λ has only the penalties that are not 0.
+    pub log_determinant: f64,
+}
+
+/// The fit of one target at one penalty.
+#[derive(Clone, Default)]
+pub struct Estimate {
+    pub intercept: f64,
+    pub coefficients: Vec<f64>,
+    /// The RSS, and the same with the penalty.
+    pub rss: f64,
+    pub objective: f64,
+    /// For each group, what its lambda multiplies in the penalty.
+    pub squares: Vec<f64>,
+    /// The relative error that float64 would leave, and how far that could move the predictions.
+    pub error: f64,
+    pub shift: f64,
+    /// The numbers that the levels explain wholly, and that so have no coefficient of their own.
+    pub absorbed: Vec<usize>,
+    pub freedom: Freedom,
+    pub accuracy: Option<Accuracy>,
+    pub(in crate::solve) posterior: Option<UnitPosterior>,
+}
+
+pub struct Reduced<'a, R: Real> {
+    whole: &'a Whole<'a, R>,
+    border: &'a Border<R>,
+    schur: &'a Schur<'a, R>,
+    solved: Solved<R>,
+    lambdas: &'a [f64],
+    /// C, and the targets' rows below it.
+    matrix: Triangle<R>,
+    /// For each column of C, its penalty, and its entry of the diagonal of G + Λ.
+    penalties: Vec<f64>,
+    diagonal: Vec<f64>,
+    /// Whether an unpenalised term stands in for the intercept.
+    has_fixed_effects: bool,
+}
+
+/// A vector over the border's columns, continued over the levels.
+struct Continued<'a, R> {
+    border: &'a [R],
+    levels: &'a [Lanes<R>],
+    lane: usize,
+    /// The prediction at the centres.
+    offset: R,
+}
+
+/// C's factorisation without the coefficients that are held, and what does not depend on the target.
+struct Analysed<R: Real> {
+    cholesky: Cholesky<R>,
+    common: Estimate,
+}
+
+impl<'a, R: Real> Reduced<'a, R> {
+    /// `matrix` is G − ZᵀH⁻¹Z.
+    pub fn new(
+        whole: &'a Whole<'a, R>,
+        border: &'a Border<R>,
+        schur: &'a Schur<'a, R>,
+        solved: Solved<R>,
+        mut matrix: Triangle<R>,
+        lambdas: &'a [f64],
+    ) -> Self {
+        let mut penalties = Vec::from_iter(whole.system.live.iter().map(|&j| whole.design.lambda_of(j, lambdas)));
+        penalties.resize(whole.width(), 0.0);
+        let mut diagonal = Vec::new();
+        for (j, &penalty) in penalties.iter().enumerate() {
+            *matrix.get_mut(j, j) += penalty.into();
+            diagonal.push(border.matrix.get(j, j).to_f64() + penalty);
+        }
+        let has_fixed_effects = whole.goal.intercept && schur.penalties.contains(&0.0);
+        if has_fixed_effects {
+            let intercept = whole.width() - 1;
+            (0..matrix.size()).for_each(|j| *matrix.get_mut(intercept, j) = R::default());
+        }
+        Self { whole, border, schur, solved, lambdas, matrix, penalties, diagonal, has_fixed_effects }
+    }
+
+    fn minuend(&self) -> Minuend<'_> {
+        let of_levels =
+            if self.whole.block.size() == 0 { 0.0 } else { LEAST_SHARE_LEFT.powi(1 + i32::from(R::PRECISE)) };
+        Minuend { diagonal: &self.diagonal, tolerance: pivot_tolerance::<R>(self.diagonal.len()).max(of_levels) }
+    }
+
+    /// Calls `visit` with each vector, continued over the levels. Its entry for a target is −1 in that target's solution.
+    fn continue_each(&self, vectors: &[Vec<R>], mut visit: impl FnMut(Continued<R>)) {
+        let block = &self.whole.block;
+        for vectors in vectors.chunks(LANES) {
+            let entry = |column: usize, lane: usize| vectors.get(lane).and_then(|vector| vector.get(column).copied());
+            let columns = 0..self.matrix.size();
+            let by =
+                Vec::from_iter(columns.map(|column| Lanes::from_fn(|lane| -entry(column, lane).unwrap_or_default())));
+            let mut levels = zeros(block.size());
+            let (eliminated, rest) = levels.split_at_mut(block.eliminated());
+            multiply(&self.border.panels, &by, eliminated);
+            multiply(&self.solved.solutions, &by, rest);
+            self.schur.back_substitute(&mut levels);
+
+            let intercept = Some(self.whole.width()).filter(|_| self.whole.goal.intercept);
+            let mut offsets = Lanes::from_fn(|lane| intercept.and_then(|end| entry(end - 1, lane)).unwrap_or_default());
+            for (term, &penalty) in block.terms.iter().zip(&self.schur.penalties) {
+                if self.has_fixed_effects && penalty == 0.0 {
+                    let mean = centre(&mut levels[term.levels.clone()], &block.weights[term.levels.clone()]);
+                    offsets = offsets.zip(&mean, |a, b| a + b);
+                }
+            }
+            for (lane, border) in vectors.iter().enumerate() {
+                visit(Continued { border, levels: &levels, lane, offset: offsets.0[lane] });
+            }
+        }
+    }
+
+    /// The features of a vector, each with its entry in the data's units.
+    fn entries<'b>(&'b self, vector: &'b Continued<R>) -> impl Iterator<Item = (usize, R)> + 'b {
+        let system = &self.whole.system;
+        let scaled = system.inverse_scales.iter().zip(vector.border).map(|(&inverse, &value)| value * inverse.into());
+        let levels = self.whole.level_features.iter().zip(vector.levels);
+        system.live.iter().copied().zip(scaled).chain(levels.map(|(&j, row)| (j as usize, row.0[vector.lane])))
+    }
+
+    fn analyse(&self, is_held: &[bool], asked: Asked, means: Option<&Means>) -> Analysed<R> {
+        let Whole { design, system, sample, block, .. } = self.whole;
+        let cholesky = Cholesky::of_difference(without(&self.matrix, is_held), &self.minuend()).with_null_space();
+        // Rounding can pass for a dependency, but not among levels, nor where the rows are too few.
+        let number_at =
+            |column: usize| system.live.get(column).copied().filter(|&j| design.level(j).is_none() && !is_held[column]);
+        let with_numbers =
+            Vec::from_iter(cholesky.dependencies().filter(|rows| rows.iter().any(|&j| number_at(j).is_some())));
+        let is_sound = with_numbers.is_empty() || (block.size() == 0 && cholesky.rank as f64 >= sample.n);
+        let mut common = Estimate {
+            error: if is_sound { f64::EPSILON * cholesky.condition() } else { f64::INFINITY },
+            absorbed: with_numbers
+                .iter()
+                .filter(|rows| rows.len() == 1)
+                .filter_map(|rows| number_at(rows[0]))
+                .collect(),
+            accuracy: self.accuracy(asked),
+            ..Estimate::default()
+        };
+        if asked != Asked::Coefficients {
+            self.add_inverse(&cholesky, is_held, asked, means, &mut common);
+        }
+        Analysed { cholesky, common }
+    }
+
+    fn accuracy(&self, asked: Asked) -> Option<Accuracy> {
+        let Whole { design, block, level_features, .. } = self.whole;
+        let estimated =
+            if let Some(Inverse::Estimated(estimated)) = &self.solved.inverse { Some(estimated) } else { None };
+        Some(Accuracy {
+            group: design.groups[*level_features.first()? as usize]?,
+            eliminated: block.eliminated(),
+            remaining: block.rest(),
+            method: self.solved.method,
+            steps: self.solved.steps,
+            residual: self.solved.residual,
+            df_error: estimated.map(|estimated| estimated.df_error(self.schur)),
+            evidence_error: estimated.map(|_| self.solved.pivots.log_determinant_error / 2.0),
+            deviation_error: estimated
+                .filter(|_| asked == Asked::Posterior)
+                .map(|estimated| estimated.deviation_error()),
+        })
+    }
+
+    /// Adds the degrees of freedom, Σ(1 − λⱼ·the inverse's entry j) over the independent features, and any posterior.
+    fn add_inverse(
+        &self,
+        cholesky: &Cholesky<R>,
+        is_held: &[bool],
+        asked: Asked,
+        means: Option<&Means>,
+        to: &mut Estimate,
+    ) {
+        let Whole { design, block, system, level_features, .. } = self.whole;
+        let keeps_rows = matches!(asked, Asked::Leverages | Asked::Posterior);
+        let is_needed =
+            keeps_rows || self.solved.inverse.is_some() || self.penalties.iter().any(|&penalty| penalty > 0.0);
+        let rank = if is_needed { cholesky.rank } else { 0 };
+        let factor: Vec<Vec<R>> = (0..rank).into_par_iter().map(|row| cholesky.inverse_factor_row(row)).collect();
+        let mut of_border = vec![0.0; self.penalties.len()];
+        for row in &factor {
+            of_border.iter_mut().zip(row).for_each(|(sum, entry)| *sum += entry.to_f64().powi(2));
+        }
+        let own = self.solved.inverse.as_ref().map(|inverse| inverse.diagonal(self.schur)).unwrap_or_default();
+        let mut of_levels = own.clone();
+        let mut rows = Vec::new();
+        if self.solved.inverse.is_some() {
+            self.continue_each(&factor, |row| {
+                of_levels
+                    .iter_mut()
+                    .zip(row.levels)
+                    .for_each(|(sum, entry)| *sum += entry.0[row.lane].to_f64().powi(2));
+                rows.extend(
+                    keeps_rows.then(|| FactorRow::new(self.entries(&row), row.offset, &system.centres.features)),
+                );
+            });
+        }
+
+        let eliminated = self.schur.eliminated_pivots();
+        let mut freedom = Freedom {
+            by_group: vec![None; self.lambdas.len()],
+            log_determinant: eliminated.log_determinant
+                + self.solved.pivots.log_determinant
+                + cholesky.log_determinant(),
+            ..Freedom::default()
+        };
+        let mut penalised = 0;
+        let mut add = |feature: usize, penalty: f64, variances: &[f64]| {
+            let df: f64 = variances.iter().map(|variance| 1.0 - penalty * variance).sum();
+            *freedom.by_group[design.lambda_group(feature)].get_or_insert(0.0) += df;
+            freedom.log_determinant -= variances.len() as f64 * penalty.ln();
+            penalised += variances.len();
+        };
+        for (term, &penalty) in block.terms.iter().zip(&self.schur.penalties).filter(|&(_, &penalty)| penalty > 0.0) {
+            add(level_features[term.levels.start] as usize, penalty, &of_levels[term.levels.clone()]);
+        }
+        for (j, &penalty) in self.penalties.iter().enumerate().filter(|&(j, &penalty)| penalty > 0.0 && !is_held[j]) {
+            add(system.live[j], penalty, &of_border[j..=j]);
+        }
+        let independent = block.size() - eliminated.dropped - self.solved.pivots.dropped + cholesky.rank;
+        freedom.unpenalised = independent as f64 - penalised as f64;
+        freedom.df = freedom.unpenalised + freedom.by_group.iter().flatten().sum::<f64>();
+        to.freedom = freedom;
+        to.posterior = keeps_rows.then(|| self.posterior(rows, own, means));
+    }
+
+    /// `own` is the diagonal of H⁻¹. With `means` the posterior is for a model, and without for the training rows alone.
+    fn posterior(&self, rows: Vec<FactorRow>, own: Vec<f64>, means: Option<&Means>) -> UnitPosterior {
+        let Whole { design, system, level_features, .. } = self.whole;
+        let mut numbers = vec![None; design.features()];
+        level_features.iter().zip(0..).for_each(|(&feature, number)| numbers[feature as usize] = Some(number));
+        let is_idle = |&j: &usize| means.is_some() && numbers[j].is_none() && system.live.binary_search(&j).is_err();
+        let idle = (0..design.features()).filter(is_idle).map(|j| (j, design.lambda_of(j, self.lambdas)));
+        let mut posterior = UnitPosterior::new(rows, idle, design, &system.centres.features);
+        if let Some(means) = means {
+            for ((&feature, own), change) in level_features.iter().zip(&own).zip(&means.levels) {
+                posterior.variances[feature as usize] += (own + change).max(0.0);
+            }
+            posterior.intercept_variance += means.intercept;
+        }
+        let inverse = self.solved.inverse.as_ref().filter(|_| !own.is_empty());
+        let covariance = inverse.map(|inverse| Arc::new(inverse.covariance(self.schur, own, means.is_some())));
+        posterior.levels = covariance.map(|covariance| ManyLevels { numbers, covariance });
+        posterior
+    }
+
+    /// The bounds on the border's scaled coefficients, if there are any.
+    fn bounds(&self) -> Option<Vec<Interval>> {
+        let Whole { design, system, .. } = self.whole;
+        let scaled = |(&j, &inverse): (&usize, &f64)| {
+            design.bounds.get(j).map(|bounds| Interval { low: bounds.low / inverse, high: bounds.high / inverse })
+        };
+        let mut bounds: Vec<Interval> =
+            system.live.iter().zip(&system.inverse_scales).map(scaled).collect::<Option<_>>()?;
+        bounds.resize(self.penalties.len(), Interval::ALL);
+        Some(bounds)
+    }
+
+    /// The fit of each of the border's targets.
+    pub fn estimates(&self, asked: Asked, means: Option<&Means>) -> Result<Vec<Estimate>> {
+        let width = self.penalties.len();
+        let none_held = vec![false; width];
+        let square = without(&self.matrix, &none_held);
+        let bounds = self.bounds().filter(|_| matches!(asked, Asked::Coefficients | Asked::Everything));
+        let unbounded = self.analyse(&none_held, if bounds.is_some() { Asked::Coefficients } else { asked }, means);
+        let minuend = self.minuend();
+        let mut estimates = Vec::new();
+        let mut solutions = Vec::new();
+        for column in width..self.matrix.size() {
+            let right = &self.matrix.row(column)[..width];
+            let mut u = unbounded.cholesky.solve(right);
+            let mut estimate = unbounded.common.clone();
+            if let Some(bounds) = &bounds {
+                let bounded = Bounded { matrix: &square, minuend: &minuend, right, bounds };
+                u = bounded.solve(u, self.whole.monitor)?;
+                estimate = self.analyse(&bounded.held(&u), asked, None).common;
+            }
+            let mut slope = square.times(&u);
+            R::axpy(&mut slope, (-1.0).into(), right);
+            let objective = self.matrix.get(column, column) - R::dot(&u, right) + R::dot(&u, &slope);
+            estimates.push((estimate, objective));
+            u.resize(column, R::default());
+            u.push((-1.0).into());
+            solutions.push(u);
+        }
+        let mut unfinished = estimates.into_iter().zip(self.border.targets.clone());
+        let mut finished = Vec::new();
+        self.continue_each(&solutions, |solution| {
+            let Some(((estimate, objective), target)) = unfinished.next() else { return };
+            finished.push(self.finish(estimate, objective, target, &solution, bounds.is_some()));
+        });
+        Ok(finished)
+    }
+
+    fn finish(
+        &self,
+        estimate: Estimate,
+        objective: R,
+        target: usize,
+        solution: &Continued<R>,
+        is_bounded: bool,
+    ) -> Estimate {
+        let Whole { design, block, system, level_features, .. } = self.whole;
+        let mut squares = vec![R::default(); self.lambdas.len()];
+        for (&j, &u) in system.live.iter().zip(solution.border).filter(|&(&j, _)| design.penalty_factor(j) > 0.0) {
+            squares[design.lambda_group(j)] += u * u;
+        }
+        for term in &block.terms {
+            let feature = level_features[term.levels.start] as usize;
+            let effects = solution.levels[term.levels.clone()].iter().map(|row| row.0[solution.lane]);
+            squares[design.lambda_group(feature)] +=
+                R::total(effects.map(|a| a * a)) * design.penalty_factor(feature).into();
+        }
+        let penalty = R::total(squares.iter().zip(self.lambdas).map(|(&square, &lambda)| square * lambda.into()));
+
+        let mut coefficients = vec![0.0; design.features()];
+        // Adding 0 turns -0 into 0.
+        self.entries(solution).for_each(|(j, value)| coefficients[j] = value.to_f64() + 0.0);
+        let mut terms =
+            Vec::from_iter(self.entries(solution).take(system.live.len()).map(|(j, value)| (j, value.widen())));
+        for (j, bounds) in design.bounds.iter().enumerate().filter(|_| is_bounded) {
+            // Scaling back can round past a bound. A feature that never varies takes the value nearest 0.
+            let within = coefficients[j].clamp(bounds.low, bounds.high);
+            let is_near = |bound: f64| (within - bound).abs() <= 4.0 * f64::EPSILON * within.abs();
+            coefficients[j] = [bounds.low, bounds.high].into_iter().find(|&bound| is_near(bound)).unwrap_or(within);
+            if *bounds != Interval::ALL && system.live.binary_search(&j).is_err() {
+                terms.push((j, within.into()));
+            }
+        }
+        let terms = terms.into_iter().map(|(j, coefficient)| (coefficient, system.centres.features[j]));
+        // Rounding C by ε of its minuend moves the predictions by at most ε·√κ·‖u‖, with u in the minuend's scales.
+        let size: f64 = solution.border.iter().zip(&self.diagonal).map(|(u, entry)| u.to_f64().powi(2) * entry).sum();
+        Estimate {
+            intercept: intercept(system.centres.targets[target] + solution.offset.widen(), terms),
+            coefficients,
+            rss: (objective - penalty).to_f64().max(0.0),
+            objective: objective.to_f64().max(0.0),
+            squares: squares.into_iter().map(R::to_f64).collect(),
+            shift: (f64::EPSILON * estimate.error * size).sqrt(),
+            ..estimate
+        }
+    }
+}
+
+/// Moves the effects of a term's levels to a mean of 0, and returns the mean. A level with no rows has no part in it.
+fn centre<R: Real>(effects: &mut [Lanes<R>], weights: &[R]) -> Lanes<R> {
+    let mut sum = Lanes::default();
+    let mut count = 0.0;
+    for (effect, _) in effects.iter().zip(weights).filter(|(_, weight)| weight.to_f64() > 0.0) {
+        sum = sum.zip(effect, |a, b| a + b);
+        count += 1.0;
+    }
+    let mean = sum.scaled(R::from(1.0) / count.into());
+    for (effect, _) in effects.iter_mut().zip(weights).filter(|(_, weight)| weight.to_f64() > 0.0) {
+        *effect = effect.zip(&mean, |a, b| a - b);
+    }
+    mean
+}

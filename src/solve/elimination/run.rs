@@ -1,0 +1,158 @@
+//! When elimination is used, which terms it keeps sparse, and its run from moments to a solution.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use super::choose::{Chooser, Chosen};
+use super::problem::{Problem, Setup};
+use super::reduced::{Asked, Estimate, Whole};
+use super::solver::DENSE_LEVELS;
+use crate::kernel::Real;
+use crate::moments::{Group, Moments, Sums};
+use crate::runtime::budget::Budget;
+use crate::runtime::error::Result;
+use crate::runtime::workers::Workers;
+use crate::settings::{Goal, Interval, Method, Rule};
+use crate::solve::explain::Groups;
+use crate::solve::leave_out::LeftOutPass;
+use crate::solve::system::imputed;
+use crate::solve::{Design, Fitted, Pick, Solution};
+use crate::tile::Shape;
+
+/// Up to this many levels, the spectrum of the whole system takes a moment, and gives every lambda at once.
+pub const FEW_LEVELS: usize = 1000;
+/// Each penalised term that is kept sparse slows conjugate gradients by a tiny eigenvalue, and an estimated trace is too
+/// rough to give a small one a lambda of its own. So where the rest is large, terms of up to this many levels join the
+/// border, up to that many levels in all.
+const SMALL_TERM: usize = 32;
+const MOST_IN_BORDER: usize = 128;
+
+/// Whether this many levels are to be eliminated. The lasso needs them dense.
+pub fn is_for_levels(levels: usize, shape: Shape, goal: &Goal) -> bool {
+    levels > FEW_LEVELS.max(shape.dense) && goal.l1.is_none()
+}
+
+/// Whether a fit is solved here, and not by the spectrum.
+pub fn is_needed(design: &Design, goal: &Goal) -> bool {
+    let is_special = goal.is_by(Method::ByTerm) || design.penalty_factors.contains(&0.0) || !design.bounds.is_empty();
+    is_special || is_for_levels(design.levels.len(), design.shape, goal)
+}
+
+/// The least memory that solving for this many levels takes, their pairs not counted.
+pub fn memory<R: Real>(shape: Shape, levels: usize) -> usize {
+    Problem::<R>::least_bytes(shape.numbers().saturating_add(1), levels, shape.targets)
+}
+
+/// The terms that are kept sparse, with the most levels first.
+fn sparse_terms(design: &Design, goal: &Goal) -> Vec<Group> {
+    let is_by_term = goal.is_by(Method::ByTerm);
+    // A few levels are better in the border, where they get their whole covariance, and least norm if they are
+    // unpenalised. The many fits of `by-term` are quicker with them sparse.
+    let needs_border = goal.posterior || design.penalty_factors.contains(&0.0);
+    if !is_for_levels(design.levels.len(), design.shape, goal) && (!is_by_term || needs_border) {
+        return Vec::new();
+    }
+    let mut sizes = vec![0; design.shape.categories + 1];
+    for (level, feature) in design.levels.iter().zip(design.shape.first_indicator()..) {
+        let is_bounded = design.bounds.get(feature).is_some_and(|&bounds| bounds != Interval::ALL);
+        sizes[level.indicator.group.0] += usize::from(!is_bounded && !level.is_everywhere);
+    }
+    let mut terms = Vec::from_iter((0..sizes.len()).filter(|&group| sizes[group] > 0).map(Group));
+    terms.sort_by_key(|group| Reverse(sizes[group.0]));
+    if !goal.allows_zero() && terms.iter().skip(1).map(|group| sizes[group.0]).sum::<usize>() > DENSE_LEVELS {
+        let mut in_border = 0;
+        let mut is_moved = |group: &mut Group| {
+            in_border += sizes[group.0];
+            sizes[group.0] <= SMALL_TERM && in_border <= MOST_IN_BORDER
+        };
+        while terms.pop_if(&mut is_moved).is_some() {}
+    }
+    terms
+}
+
+/// Solves moments. `budget` is what they leave, and `pass` reads their rows again for leave-one-out.
+pub fn solve<R: Real>(
+    moments: &Moments<R>,
+    design: &Design,
+    goal: &Goal,
+    workers: &Workers,
+    budget: Budget,
+    pass: LeftOutPass,
+) -> Result<Solution> {
+    let sparse_terms = &sparse_terms(design, goal);
+    solve_as(
+        moments,
+        Setup { design, goal, sparse_terms, forced: None, monitor: &workers.monitor },
+        workers,
+        budget,
+        pass,
+    )
+}
+
+pub(super) fn solve_as<R: Real>(
+    moments: &Moments<R>,
+    setup: Setup,
+    workers: &Workers,
+    mut budget: Budget,
+    pass: LeftOutPass,
+) -> Result<Solution> {
+    let Setup { design, goal, sparse_terms, .. } = setup;
+    // The moments can be most of the memory, so they are copied only if they must be changed.
+    let is_ready = moments.parts.len() == 1
+        && moments.tally.missing.is_empty()
+        && design.decay.is_none()
+        && design.shape.categories <= sparse_terms.len() + 1;
+    let sums = match moments.parts.values().next().filter(|_| is_ready) {
+        Some(only) => Cow::Borrowed(only),
+        None => {
+            budget = budget.reserve(moments.pooled_bytes(), "imputing and pooling the moments")?;
+            Cow::Owned(imputed(moments, None, design, |group| !sparse_terms.contains(&group)))
+        }
+    };
+    let sums = &*sums;
+    let last = if goal.posterior { Asked::Posterior } else { Asked::Everything };
+    let most = if goal.is_by(Method::Loo) { Asked::Leverages } else { last };
+    let targets = design.shape.targets;
+    let at_once = if matches!(goal.rule, Rule::Fixed(_)) { targets } else { 1 };
+    let mut problem = workers.install(|| Problem::new(sums, setup, most, at_once, budget))?;
+
+    let mut fits = Vec::new();
+    for target in (0..targets).step_by(at_once) {
+        let mut chooser = Chooser { problem: &mut problem, moments, sums, setup, workers, pass: &mut *pass, target };
+        let Chosen { pick, estimate } = chooser.choose()?;
+        let estimates = match estimate.filter(|_| !goal.posterior && design.bounds.is_empty()) {
+            Some(estimate) => vec![estimate],
+            None => workers.install(|| problem.fit(&pick.of_groups(), target..target + at_once, last))?,
+        };
+        fits.extend(estimates.into_iter().map(|estimate| (pick.clone(), estimate)));
+    }
+    let whole = problem.into_whole();
+    workers.install(|| solution(whole, sums, fits))
+}
+
+fn solution<R: Real>(whole: Whole<R>, sums: &Sums<R>, fits: Vec<(Pick, Estimate)>) -> Result<Solution> {
+    let Whole { design, goal, block, level_features, system, sample, .. } = whole;
+    drop(block);
+    let live = Vec::from_iter(system.live.iter().copied().chain(level_features.iter().map(|&j| j as usize)));
+    let groups = Groups::new(sums, design, &live);
+    let mut solution = Solution { live: live.len(), ..Solution::of(sums, design, sample) };
+    for (target, (pick, estimate)) in fits.into_iter().enumerate() {
+        let noise_precision = estimate.noise_precision(sample);
+        let Estimate { intercept, coefficients, rss, error, shift, absorbed, freedom, accuracy, posterior, .. } =
+            estimate;
+        let total = system.totals[target].to_f64();
+        let mut fitted = Fitted { intercept, coefficients, rss, total, absorbed, accuracy, pick, ..Fitted::default() };
+        fitted.note_df(freedom.df, sample);
+        if goal.is_by(Method::Evidence) || goal.is_by(Method::ByTerm) {
+            fitted.precisions = Some((fitted.pick.lambda * noise_precision, noise_precision));
+        }
+        if fitted.pick.lambda == 0.0 && design.bounds.is_empty() {
+            solution.rank = Some((freedom.df - sample.intercept) as usize);
+        }
+        solution.is_doubtful |= fitted.check_rounding::<R>(error, shift, goal, sample);
+        fitted.posterior = posterior.map(|posterior| posterior.with_noise_of(&fitted, sample)).transpose()?;
+        groups.describe(&mut fitted, design.target_variable(target), sample.n);
+        solution.targets.push(fitted);
+    }
+    Ok(solution)
+}

@@ -1,0 +1,340 @@
+//! Solves the Schur complement by the method that should be quickest: a dense factorisation while it is small, and else
+//! conjugate gradients, or a factorisation after all where those stall.
+//!
+//! The times here are rough, and fixed. They choose the method, so they must not depend on the machine or the threads.
+
+use rayon::prelude::*;
+
+use super::dense::DenseFactor;
+use super::inverse::Inverse;
+use super::iterative::{Iteration, Patience, Stalled};
+use super::levels::LevelBlock;
+use super::panel::{LANES, Lanes, Panel, zeros};
+use super::schur::{Neighbours, Pivots, Schur};
+use super::sparse::{Analysis, ENTRY_BYTES, SparseFactor, SparseMatrix};
+use crate::kernel::Real;
+use crate::runtime::budget::Budget;
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::monitor::{Event, Monitor};
+use crate::solve::LevelMethod;
+
+/// Up to this many levels are factored densely, and up to that many where each one's variance is wanted.
+pub const DENSE_LEVELS: usize = 2000;
+const DENSE_LEVELS_FOR_VARIANCES: usize = 5000;
+/// Conjugate gradients stop at this residual, relative to the norm of the column that a right side comes from.
+const TOLERANCE: f64 = 1e-11;
+/// No solution with a larger relative residual is accepted.
+const LARGEST_RESIDUAL: f64 = 1e-5;
+/// A factor with no more than `LITTLE_FILL` entries for each level is tried as soon as conjugate gradients look slow, and
+/// any other only once they have been slow for a good while.
+const FIRST_PATIENCE: Patience = Patience { judged_from: 8, foreseen: 120 };
+const SECOND_PATIENCE: Patience = Patience { judged_from: 300, foreseen: 600 };
+const LITTLE_FILL: usize = 64;
+/// The panels that are iterated on at once, and the copies of a panel that an iteration holds beside its stripes'.
+const PANELS_AT_ONCE: usize = 4;
+const ITERATION_COPIES: usize = 4;
+/// The error of an estimated trace falls with the levels times the probes, which is kept to about this.
+const LEVELS_TIMES_PROBES: usize = 1 << 16;
+const MOST_TRACE_PROBES: usize = 32;
+/// The probes that estimate single entries of the inverse.
+const ENTRY_PROBES: usize = 64;
+
+const SECONDS_PER_ITERATED_ENTRY: f64 = 2e-9;
+const SECONDS_PER_DENSE_CUBE: f64 = 1.5e-11;
+const SECONDS_PER_SPARSE_ENTRY: f64 = 2e-7;
+const SECONDS_PER_SPARSE_MULTIPLICATION: f64 = 4e-9;
+
+/// How much of the inverse is wanted, beside the solutions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wanted {
+    Nothing,
+    /// Nothing either, but the solutions must be those with the references fixed at 0.
+    References,
+    Traces,
+    Entries,
+}
+
+/// Right sides for S. Each lane comes from a column with this sum of squares.
+pub struct Rights<R> {
+    pub panel: Panel<R>,
+    pub squares: Lanes<f64>,
+    /// Solutions at a penalty nearby, if there are any to start from.
+    pub start: Option<Panel<R>>,
+}
+
+pub struct Solved<R> {
+    pub solutions: Vec<Panel<R>>,
+    pub residuals: Vec<Panel<R>>,
+    pub inverse: Option<Inverse>,
+    pub pivots: Pivots,
+    pub method: LevelMethod,
+    pub steps: usize,
+    /// The largest relative residual.
+    pub residual: f64,
+}
+
+enum Method {
+    Dense,
+    Sparse(Analysis),
+    Iterative(Patience),
+}
+
+pub struct LevelSolver<'a> {
+    method: Method,
+    stalls: usize,
+    /// The memory that a factorisation may take.
+    room: usize,
+    monitor: &'a Monitor,
+}
+
+/// The memory of a panel with a row for each level of the rest.
+fn panel_bytes<R: Real>(block: &LevelBlock<R>) -> usize {
+    block.rest() * size_of::<Lanes<R>>()
+}
+
+fn neighbour_bytes<R: Real>(block: &LevelBlock<R>) -> usize {
+    Neighbours::bytes(block.rest(), block.pairs.starts[block.eliminated()])
+}
+
+impl<'a> LevelSolver<'a> {
+    /// The memory that conjugate gradients take, which is the least of any method.
+    pub fn least_bytes<R: Real>(block: &LevelBlock<R>, panels: usize, wanted: Wanted) -> usize {
+        let probes = probe_panels(block, wanted);
+        let iterations = PANELS_AT_ONCE.min(panels.max(probes)) * (ITERATION_COPIES + block.stripes.len());
+        panel_bytes(block) * (iterations + 2 * probes)
+    }
+
+    /// `wanted` is the most that will be asked. `forced` is for the tests, which hold each method equal to the others.
+    pub fn new<R: Real>(
+        block: &LevelBlock<R>,
+        wanted: Wanted,
+        forced: Option<LevelMethod>,
+        budget: Budget,
+        monitor: &'a Monitor,
+    ) -> Self {
+        // The panel of the levels' effects is not made until the neighbours have been dropped.
+        let of_neighbours = neighbour_bytes(block).saturating_sub(block.size() * size_of::<Lanes<R>>());
+        let room = budget.free_on_any_threads().saturating_sub(of_neighbours);
+        let most_dense = if wanted == Wanted::Entries { DENSE_LEVELS_FOR_VARIANCES } else { DENSE_LEVELS };
+        let is_small = block.rest() <= most_dense && DenseFactor::bytes(block.rest()) <= room;
+        let method = match forced {
+            None if is_small => Method::Dense,
+            None => Method::Iterative(FIRST_PATIENCE),
+            Some(LevelMethod::Dense) => Method::Dense,
+            Some(LevelMethod::ConjugateGradients) => Method::Iterative(Patience::ENDLESS),
+            Some(LevelMethod::Sparse) => {
+                let schur = Schur::new(block, vec![1.0; block.terms.len()]);
+                Method::Sparse(sparse(&schur, usize::MAX, f64::INFINITY).expect("there is no limit").0)
+            }
+        };
+        Self { method, stalls: 0, room, monitor }
+    }
+
+    /// About the seconds that one solve takes.
+    pub fn seconds<R: Real>(&self, block: &LevelBlock<R>) -> f64 {
+        let entries = (block.pairs.columns.len() + block.size()) as f64;
+        match self.method {
+            Method::Dense => dense_seconds(block) + 10.0 * entries * SECONDS_PER_ITERATED_ENTRY,
+            _ => FIRST_PATIENCE.foreseen as f64 * entries * SECONDS_PER_ITERATED_ENTRY,
+        }
+    }
+
+    pub fn solve<R: Real>(&mut self, schur: &Schur<R>, rights: &[Rights<R>], wanted: Wanted) -> Result<Solved<R>> {
+        let wants_inverse = matches!(wanted, Wanted::Traces | Wanted::Entries);
+        let mut formed = None;
+        let solved = loop {
+            self.monitor.check()?;
+            let attempt = match &self.method {
+                Method::Dense => {
+                    let factor = DenseFactor::new(schur)?;
+                    let solved = refine(schur, rights, LevelMethod::Dense, |right, _| Ok((factor.solve(right), 0)));
+                    let pivots = factor.pivots();
+                    let inverse = wants_inverse.then(|| Inverse::Dense(factor.inverse()));
+                    solved.map(|solved| Solved { pivots, inverse, ..solved })
+                }
+                Method::Sparse(analysis) => {
+                    let matrix = formed.take().or_else(|| SparseMatrix::new(schur, usize::MAX));
+                    let factor = SparseFactor::new(matrix.expect("it was formed before"), analysis)?;
+                    let solved = refine(schur, rights, LevelMethod::Sparse, |right, _| Ok((factor.solve(right), 0)));
+                    let pivots = factor.pivots();
+                    let inverse = wants_inverse.then(|| Inverse::Selected(factor.inverse()));
+                    solved.map(|solved| Solved { pivots, inverse, ..solved })
+                }
+                &Method::Iterative(patience) => iterate(schur, rights, wanted, patience, self.monitor),
+            };
+            match attempt {
+                Ok(solved) => break solved,
+                Err(stalled) => {
+                    self.monitor.check()?;
+                    let panels = rights.len() + probe_panels(schur.block, wanted);
+                    formed = self.change_method(schur, stalled.steps, panels)?;
+                }
+            }
+        };
+        if solved.residual <= LARGEST_RESIDUAL { Ok(solved) } else { Err(not_converged()) }
+    }
+
+    /// After a stall that foresaw `steps` steps on `panels` panels, takes a factorisation if one is quicker, and else more
+    /// patience. Returns the sparse matrix, if it has formed one that is to be factored.
+    ///
+    /// An early rate of convergence can mislead, so at the first stall only a factor with little fill is considered. At
+    /// the third, any factorisation that fits is better than none.
+    fn change_method<R: Real>(
+        &mut self,
+        schur: &Schur<R>,
+        steps: usize,
+        panels: usize,
+    ) -> Result<Option<SparseMatrix>> {
+        let block = schur.block;
+        let step_seconds = (panels * (block.pairs.columns.len() + block.size())) as f64 * SECONDS_PER_ITERATED_ENTRY;
+        self.stalls += 1;
+        let (iterating, room) = match self.stalls {
+            1 => (
+                steps.min(SECOND_PATIENCE.foreseen) as f64 * step_seconds,
+                self.room.min(LITTLE_FILL * ENTRY_BYTES * block.rest()),
+            ),
+            2 => (steps as f64 * step_seconds, self.room),
+            _ => (f64::INFINITY, self.room),
+        };
+        let dense = if DenseFactor::bytes(block.rest()) <= self.room { dense_seconds(block) } else { f64::INFINITY };
+        if let Some((analysis, matrix)) = sparse(schur, room, iterating.min(dense)) {
+            self.method = Method::Sparse(analysis);
+            return Ok(Some(matrix));
+        }
+        self.method = match self.stalls {
+            1 => Method::Iterative(SECOND_PATIENCE),
+            _ if dense < iterating => Method::Dense,
+            2 => {
+                self.monitor.tell(Event::Note(
+                    "the levels are weakly linked, which is slow; more --memory may let them be factored",
+                ));
+                Method::Iterative(Patience::ENDLESS)
+            }
+            _ => return Err(not_converged()),
+        };
+        Ok(None)
+    }
+}
+
+fn not_converged() -> Error {
+    let message = "the levels are so weakly linked that their effects did not converge; raise --lambda, or raise \
+                   --memory so that they can be factored";
+    Error::new(ErrorKind::NotConverged, message)
+}
+
+fn dense_seconds<R: Real>(block: &LevelBlock<R>) -> f64 {
+    (block.rest() as f64).powi(3) * SECONDS_PER_DENSE_CUBE
+}
+
+/// The sparse factorisation with its matrix, unless it would take more memory or time than this.
+fn sparse<R: Real>(schur: &Schur<R>, room: usize, seconds: f64) -> Option<(Analysis, SparseMatrix)> {
+    let most_entries = (room / ENTRY_BYTES).min((seconds / SECONDS_PER_SPARSE_ENTRY) as usize);
+    if most_entries < schur.block.rest() {
+        return None;
+    }
+    let matrix = SparseMatrix::new(schur, most_entries)?;
+    let analysis = Analysis::new(&matrix, room / ENTRY_BYTES, seconds / SECONDS_PER_SPARSE_MULTIPLICATION)?;
+    Some((analysis, matrix))
+}
+
+fn probe_panels<R: Real>(block: &LevelBlock<R>, wanted: Wanted) -> usize {
+    match wanted {
+        Wanted::Nothing | Wanted::References => 0,
+        Wanted::Traces => (LEVELS_TIMES_PROBES / block.rest().max(1)).clamp(1, MOST_TRACE_PROBES).div_ceil(LANES),
+        Wanted::Entries => ENTRY_PROBES / LANES,
+    }
+}
+
+/// Maps a few panels at a time, in parallel. Of several that stall, the first is told, whichever thread ran it.
+fn map_panels<T: Send>(count: usize, work: impl Fn(usize) -> Result<T, Stalled> + Sync) -> Result<Vec<T>, Stalled> {
+    let mut done = Vec::with_capacity(count);
+    for first in (0..count).step_by(PANELS_AT_ONCE) {
+        let results: Vec<_> = (first..count.min(first + PANELS_AT_ONCE)).into_par_iter().map(&work).collect();
+        for result in results {
+            done.push(result?);
+        }
+    }
+    Ok(done)
+}
+
+fn iterate<R: Real>(
+    schur: &Schur<R>,
+    rights: &[Rights<R>],
+    wanted: Wanted,
+    patience: Patience,
+    monitor: &Monitor,
+) -> Result<Solved<R>, Stalled> {
+    let iteration = Iteration::new(schur, wanted != Wanted::Nothing, patience, monitor);
+    let mut solved = refine(schur, rights, LevelMethod::ConjugateGradients, |right, enough| {
+        let converged = iteration.solve(right, enough)?;
+        let steps = converged.steps();
+        Ok((converged.solution, steps))
+    })?;
+    solved.pivots.dropped = iteration.dropped();
+    let probes = map_panels(probe_panels(schur.block, wanted), |panel| iteration.probe(panel as u64))?;
+    if !probes.is_empty() {
+        let inverse = iteration.estimates(probes);
+        solved.pivots = inverse.pivots(solved.pivots.dropped);
+        solved.inverse = Some(Inverse::Estimated(inverse));
+    }
+    Ok(solved)
+}
+
+/// Solves each panel by `solve`, which works in float64. In double-double, one round of iterative refinement on the
+/// residual then doubles the digits.
+fn refine<R: Real>(
+    schur: &Schur<R>,
+    rights: &[Rights<R>],
+    method: LevelMethod,
+    solve: impl Fn(&[Lanes<f64>], &Lanes<f64>) -> Result<(Panel<f64>, usize), Stalled> + Sync,
+) -> Result<Solved<R>, Stalled> {
+    let panels = map_panels(rights.len(), |panel| {
+        let Rights { panel: right, squares, start } = &rights[panel];
+        let residual_of = |solution: &[Lanes<R>]| {
+            let mut residual = schur.multiply(solution);
+            residual.iter_mut().zip(right).for_each(|(product, right)| *product = right.zip(product, |a, b| a - b));
+            residual
+        };
+        let (mut solution, mut residual) = match start.as_ref().filter(|_| method == LevelMethod::ConjugateGradients) {
+            Some(start) => (start.clone(), residual_of(start)),
+            None => (zeros(right.len()), right.clone()),
+        };
+        let mut enough = *squares;
+        let mut steps = 0;
+        for _ in 0..=usize::from(R::PRECISE) {
+            enough = enough.scaled(TOLERANCE.powi(2));
+            let (change, taken) = solve(&Vec::from_iter(residual.iter().map(Lanes::converted)), &enough)?;
+            for (solution, change) in solution.iter_mut().zip(&change) {
+                *solution = solution.zip(&change.converted(), |a, b| a + b);
+            }
+            residual = residual_of(&solution);
+            steps += taken;
+        }
+        Ok((solution, residual, steps))
+    })?;
+
+    let scales = schur.scales();
+    let mut solved = Solved {
+        solutions: Vec::new(),
+        residuals: Vec::new(),
+        inverse: None,
+        pivots: Pivots::default(),
+        method,
+        steps: 0,
+        residual: 0.0,
+    };
+    for ((solution, residual, steps), rights) in panels.into_iter().zip(rights) {
+        let mut squares = Lanes::default();
+        for (residual, &scale) in residual.iter().zip(&scales) {
+            let scaled = residual.converted::<f64>().scaled(scale);
+            squares.add_product(&scaled, &scaled);
+        }
+        for (square, whole) in squares.0.into_iter().zip(rights.squares.0).filter(|&(_, whole)| whole > 0.0) {
+            solved.residual = std::cmp::max_by(solved.residual, (square / whole).sqrt().abs(), f64::total_cmp);
+        }
+        solved.steps = solved.steps.max(steps);
+        solved.solutions.push(solution);
+        solved.residuals.push(residual);
+    }
+    Ok(solved)
+}

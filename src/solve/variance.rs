@@ -1,0 +1,155 @@
+//! The variance of a row's prediction, from a posterior. Prediction intervals need it, and so does leave-one-out, where
+//! it is the leverage.
+//!
+//! It is ‖F(φ − centres) + offsets‖², plus, where levels were eliminated, the noise times the sum of the entries of
+//! [`LevelCovariance`] over the row's levels.
+
+use std::sync::Arc;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, Par};
+use serde::{Deserialize, Serialize};
+
+use crate::kernel::{Real, SparseRows, Triangle};
+use crate::tile::{Shape, Tile};
+
+/// The covariance of the levels' effects if all other coefficients were known, for a noise of 1. The levels are numbered
+/// term by term, with the eliminated term first, and the columns of `pairs` number the others from 0.
+///
+/// The fields are keys of the model's file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LevelCovariance {
+    pub eliminated: usize,
+    pub variances: Vec<f64>,
+    /// For each level, its covariance with each later one that it shared a row with. Any other is taken for 0.
+    pub pairs: SparseRows<f64>,
+    /// The whole covariance of the levels that were not eliminated, if it is known. An eliminated level's row of `pairs`
+    /// then holds how its effect moves with each of theirs, from which every covariance follows.
+    pub rest: Option<Triangle<f64>>,
+}
+
+impl LevelCovariance {
+    fn get(&self, a: usize, b: usize) -> f64 {
+        let earlier = a.min(b);
+        let Some(later) = a.max(b).checked_sub(self.eliminated) else { return 0.0 };
+        match (&self.rest, earlier.checked_sub(self.eliminated)) {
+            (None, _) => self.pairs.get(earlier, later).unwrap_or(0.0),
+            (Some(rest), Some(earlier)) => rest.get(earlier, later),
+            (Some(rest), None) => {
+                self.pairs.entries(earlier).map(|(other, moves)| moves * rest.get(other, later)).sum()
+            }
+        }
+    }
+
+    /// The variance of the sum of some levels' effects. An estimate of it can be negative.
+    fn of_sum(&self, levels: &[usize]) -> f64 {
+        let with_earlier = |k: usize| levels[..k].iter().map(|&other| self.get(other, levels[k])).sum::<f64>();
+        (0..levels.len()).map(|k| self.variances[levels[k]] + 2.0 * with_earlier(k)).sum::<f64>().max(0.0)
+    }
+
+    pub fn bytes(&self) -> usize {
+        let rest = self.rest.as_ref().map_or(0, |rest| size_of_val(rest.values()));
+        size_of_val(&self.variances[..])
+            + SparseRows::<f64>::bytes(self.variances.len(), self.pairs.values.len())
+            + rest
+    }
+}
+
+/// The levels' own part of a posterior.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ManyLevels {
+    /// Each feature's number in `covariance`, if it has one.
+    pub numbers: Vec<Option<u32>>,
+    pub covariance: Arc<LevelCovariance>,
+}
+
+impl ManyLevels {
+    /// Whether its parts line up, for this many features. One from a stored file is checked by this.
+    pub fn is_valid(&self, features: usize) -> bool {
+        let LevelCovariance { eliminated, variances, pairs, rest } = &*self.covariance;
+        let Some(others) = variances.len().checked_sub(*eliminated) else { return false };
+        self.numbers.len() == features
+            && self.numbers.iter().flatten().all(|&number| (number as usize) < variances.len())
+            && pairs.is_valid(variances.len(), others)
+            && rest.iter().all(|rest| rest.size() == others && rest.values().len() == others * (others + 1) / 2)
+    }
+}
+
+/// A posterior's parts, with an entry for each feature in its owner's order.
+pub struct Covariance<'a> {
+    pub factor: &'a [Vec<f64>],
+    /// Empty if all are 0.
+    pub offsets: &'a [f64],
+    pub centres: &'a [f64],
+    pub levels: Option<&'a ManyLevels>,
+    /// The noise of a row of weight 1.
+    pub unit_variance: f64,
+}
+
+pub struct Variances {
+    shape: Shape,
+    /// F, with its columns in the solvers' order.
+    factor: Mat<f64>,
+    /// The column of each feature, by its place in its owner's order.
+    columns: Vec<u32>,
+    /// The centres of the dense features. Those of the others, which are never expanded, are in `base` with the offsets.
+    centres: Vec<f64>,
+    base: Vec<f64>,
+    levels: Option<ManyLevels>,
+    unit_variance: f64,
+}
+
+impl Variances {
+    /// `place_of` gives a feature's place in its owner's order, from its number in the solvers'.
+    pub fn new(covariance: &Covariance, shape: Shape, place_of: impl Fn(usize) -> usize) -> Self {
+        let &Covariance { factor, offsets, centres, levels, unit_variance } = covariance;
+        let features = centres.len();
+        let factor = Mat::from_fn(factor.len(), features, |row, feature| factor[row][place_of(feature)]);
+        let mut base = offsets.to_vec();
+        base.resize(factor.nrows(), 0.0);
+        let mut columns = vec![0; features];
+        for feature in 0..features {
+            columns[place_of(feature)] = feature as u32;
+            if feature >= shape.dense && centres[place_of(feature)] != 0.0 {
+                f64::axpy(&mut base, -centres[place_of(feature)], factor.col_as_slice(feature));
+            }
+        }
+        let centres = (0..shape.dense).map(|feature| centres[place_of(feature)]).collect();
+        Self { shape, factor, columns, centres, base, levels: levels.cloned(), unit_variance }
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<f64>() * (self.factor.col_stride() as usize + 2) * self.factor.ncols()
+    }
+
+    /// The memory that [`of_rows`](Self::of_rows) takes.
+    pub fn scratch(&self, rows: usize) -> usize {
+        size_of::<f64>() * rows * (self.factor.nrows() + self.shape.dense)
+    }
+
+    /// The variance for each row of a tile, whose missing values are imputed. `place_of` gives a level's place in its
+    /// owner's order, from its term and its code. A level that has none adds nothing.
+    pub fn of_rows(&self, tile: &Tile, place_of: impl Fn(usize, u32) -> Option<usize>) -> Vec<f64> {
+        let dense = self.shape.dense;
+        let centred = Mat::from_fn(tile.rows, dense, |row, j| tile.numbers.column(j)[row] - self.centres[j]);
+        let mut turned = Mat::from_fn(self.base.len(), tile.rows, |i, _| self.base[i]);
+        matmul(&mut turned, Accum::Add, self.factor.subcols(0, dense), centred.transpose(), 1.0, Par::Seq);
+        for (row, feature, value) in tile.sparse.iter() {
+            f64::axpy(turned.col_as_slice_mut(row), value, self.factor.col_as_slice(dense + feature));
+        }
+        let mut numbers = Vec::new();
+        let of_row = |row: usize| {
+            let turned = turned.col_as_slice_mut(row);
+            numbers.clear();
+            for place in tile.codes.iter().enumerate().filter_map(|(term, codes)| place_of(term, codes[row])) {
+                f64::axpy(turned, 1.0, self.factor.col_as_slice(self.columns[place] as usize));
+                numbers.extend(
+                    self.levels.as_ref().and_then(|levels| levels.numbers[place]).map(|number| number as usize),
+                );
+            }
+            let of_levels = self.levels.as_ref().map_or(0.0, |levels| levels.covariance.of_sum(&numbers));
+            f64::dot(turned, turned) + self.unit_variance * of_levels
+        };
+        (0..tile.rows).map(of_row).collect()
+    }
+}

@@ -1,0 +1,65 @@
+//! The merged moments of all the files of the last run. Files merge in order, so if those are still the first files, a
+//! run that goes on from their total gets the very bits that merging them again would give.
+
+use super::cache::{Cache, MOST_TIMES_THE_FILE, cut};
+use super::folder::TOTAL;
+use crate::format::{Body, TotalHeader, moments_entry, take_moments};
+use crate::kernel::Real;
+use crate::moments::Moments;
+use crate::runtime::budget::Budget;
+use crate::runtime::error::Result;
+use crate::runtime::hash::fingerprint;
+use crate::source::Source;
+use crate::source::blob::Found;
+
+#[derive(Default)]
+pub struct Total<R: Real> {
+    /// It has the first this many files.
+    pub files: usize,
+    pub moments: Moments<R>,
+    /// A hash of the moments of each of them that has rows.
+    pub digests: Vec<u128>,
+}
+
+fn files_of<'a>(sources: &'a [Source]) -> Option<Vec<&'a Found>> {
+    sources.iter().map(|source| source.file.as_ref()).collect()
+}
+
+/// Stands for these files, as they are now, in this order.
+fn stamp_of(files: &[&Found]) -> u128 {
+    fingerprint(&Vec::from_iter(files.iter().map(|file| (Cache::key(file), &file.stamp))))
+}
+
+impl Cache<'_> {
+    /// The stored total, if its files are the first of `sources`, and are unchanged.
+    pub fn recall_total<R: Real>(&self, sources: &[Source]) -> Option<Total<R>> {
+        let files = files_of(sources)?;
+        let read = |body: &mut Body| {
+            let header: TotalHeader = body.take()?;
+            if header.key != self.keys.current || files.get(..header.files).map(stamp_of) != Some(header.stamp) {
+                return Ok(None);
+            }
+            // The pass makes room for the moments before it merges more into them.
+            let moments = take_moments(body, self.recipe, Budget::new(Some(usize::MAX)))?;
+            let is_cut_alike = |times| cut(&self.window, times) == cut(&header.window, times);
+            let has_same_rows = header.window == self.window || moments.tally.times.is_some_and(is_cut_alike);
+            Ok(has_same_rows.then_some(Total { files: header.files, moments, digests: header.digests }))
+        };
+        let total = self.state.load(TOTAL, self.variant, "the total of the files", read).flatten()?;
+        self.state.account().wanted.extend(files[..total.files].iter().map(|file| Self::key(file)));
+        Some(total)
+    }
+
+    pub fn keep_total<R: Real>(&self, sources: &[Source], moments: &Moments<R>, digests: &[u128]) -> Result<()> {
+        let Some(files) = files_of(sources) else { return Ok(()) };
+        let header = TotalHeader {
+            key: self.keys.current,
+            files: files.len(),
+            stamp: stamp_of(&files),
+            window: self.window.clone(),
+            digests: digests.to_vec(),
+        };
+        let limit = MOST_TIMES_THE_FILE * files.iter().map(|file| file.size).sum::<u64>();
+        self.state.store(TOTAL, self.variant, &moments_entry(header, moments), limit)
+    }
+}
