@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from compare import warm
+from compare import OPTIONS, PEERS, warm
 from workloads import WORKLOADS, dense, ensure
 
 # The first pattern that a symbol matches names its stage.
@@ -183,7 +183,7 @@ class Bench:
 
     def stages(self) -> None:
         """Where the time goes, by `perf`. Build with RUSTFLAGS=-Csymbol-mangling-version=v0, to name the kernels."""
-        for name in WORKLOADS:
+        for name in (name for name in WORKLOADS if PEERS[name][0] not in OPTIONS):
             record, shares = str(self.data / "perf.data"), Counter[str]()
             self.model.unlink(missing_ok=True)
             subprocess.check_output(

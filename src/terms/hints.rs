@@ -3,7 +3,7 @@
 use super::encoding::Encoding;
 use super::term::{ColumnId, Factor, Role};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::tally::{Glance, Tally};
+use crate::tally::{Category, Glance, Tally};
 use crate::tile::Tile;
 
 /// The last word in the name of a column of codes.
@@ -47,32 +47,48 @@ fn glance_at(column: ColumnId, values: &[f64]) -> Option<Glance> {
     Some(Glance { column: column.0, rows: values.len() as u32, distinct: distinct.len() as u32, range, counts_up })
 }
 
+/// Whether a categorical term is text that is nearly all distinct.
+fn is_id(encoding: &Encoding, tally: &Tally, category: Category, factor: &Factor) -> bool {
+    matches!(factor, &Factor::Levels(column) if encoding.recipe.terms[column].role == Role::Text)
+        && tally.rows >= ID_ROWS
+        && tally.levels.count(category) as f64 > ID_SHARE * tally.rows as f64
+}
+
+fn remedy(name: &str) -> String {
+    format!("give --exclude {name}, or --hash {name}=BUCKETS")
+}
+
 /// Fails if a column has too many levels. Whether one is nearly all distinct is known only once
 /// the pass is over: the first thousand rows of a million customers' orders are, too.
 pub fn check_levels(encoding: &Encoding, tally: &Tally, is_pass_over: bool) -> Result<()> {
     for (category, factor) in encoding.layout.categories() {
         let &Factor::Levels(column) = factor else { continue };
-        let column = &encoding.recipe.terms[column];
         let levels = tally.levels.count(category);
-        let rows = tally.rows;
-        let is_nearly_all_distinct = rows >= ID_ROWS && levels as f64 > ID_SHARE * rows as f64;
         let fault = if levels > encoding.max_levels {
             format!("it has more than {} levels (--max-levels)", encoding.max_levels)
-        } else if is_pass_over && column.role == Role::Text && is_nearly_all_distinct {
-            format!("it has {levels} distinct values in {rows} rows")
+        } else if is_pass_over && is_id(encoding, tally, category, factor) {
+            format!("it has {levels} distinct values in {} rows", tally.rows)
         } else {
             continue;
         };
-        let name = &column.name;
-        let message = format!("{fault}, as an ID would; give --exclude {name}, or --hash {name}=BUCKETS");
-        return Err(Error::input(message).in_column(name));
+        let name = &encoding.recipe.terms[column].name;
+        return Err(Error::input(format!("{fault}, as an ID would; {}", remedy(name))).in_column(name));
     }
     Ok(())
 }
 
 /// If the memory ran out while a column was nearly all distinct, that column is the cause to name.
 pub fn blame_ids(encoding: &Encoding, tally: &Tally, error: Error) -> Error {
-    if error.kind() == ErrorKind::TooLarge { check_levels(encoding, tally, true).err().unwrap_or(error) } else { error }
+    let mut ids = encoding.layout.categories().filter(|&(category, factor)| is_id(encoding, tally, category, factor));
+    let Some((category, factor)) = ids.next().filter(|_| error.kind() == ErrorKind::TooLarge) else { return error };
+    let name = &encoding.recipe.terms[factor.column()].name;
+    let message = format!(
+        "the memory budget ran out at {} distinct values in {} rows, as an ID would have; {}, or raise --memory if its values repeat later",
+        tally.levels.count(category),
+        tally.rows,
+        remedy(name)
+    );
+    Error::input(message).in_column(name)
 }
 
 /// The last word of a name such as `store_id` or `storeId`, in lower case.
