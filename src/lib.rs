@@ -27,6 +27,7 @@
 
 #![warn(missing_docs)]
 
+mod auto;
 pub mod cli;
 mod export;
 mod fit;
@@ -61,7 +62,7 @@ pub use runtime::time::DateOrder;
 pub use scan::Scan;
 pub use settings::{
     Bounds, Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, PenaltyFactor, Reading,
-    Resources, Retraining, Solver, Solving, TextEncoding, Window,
+    Resources, Retraining, Solver, Solving, TextEncoding, Transform, Window,
 };
 pub use solve::{LevelMethod, PathPoint};
 #[cfg(fuzzing)]

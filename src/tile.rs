@@ -30,8 +30,10 @@ pub struct Shape {
     pub dense: usize,
     /// Targets, which follow the dense features.
     pub targets: usize,
-    /// Categorical terms.
+    /// Categories: sets of features of which each row has exactly one, such as the levels of a column.
     pub categories: usize,
+    /// Whether the features of any category have other values than 0 and 1.
+    pub has_values: bool,
     /// Features that are stored sparsely.
     pub sparse: usize,
 }
@@ -86,8 +88,9 @@ pub struct Tile {
     /// Dense features and targets, then any columns that only the encoder uses. NaN is a missing value.
     pub numbers: Block,
     pub missing: Vec<MissingValues>,
-    /// For each categorical term, each row's level by its number in that term.
+    /// For each category, each row's level by its number there, and its value. The values are empty where all are 1.
     pub codes: Vec<Vec<u32>>,
+    pub values: Vec<Vec<f64>>,
     pub sparse: Entries,
     /// The rows whose vectors have indices that the model does not know, each with the sum of those values' squares.
     pub unseen_squares: Vec<(usize, f64)>,
@@ -115,6 +118,17 @@ impl Tile {
         self.weights.get(row).copied().unwrap_or(1.0)
     }
 
+    /// The values of a category's rows, or none if all are 1.
+    #[inline(always)]
+    pub fn values_of(&self, category: usize) -> &[f64] {
+        self.values.get(category).map_or(&[], Vec::as_slice)
+    }
+
+    #[inline(always)]
+    pub fn value(&self, category: usize, row: usize) -> f64 {
+        self.values_of(category).get(row).copied().unwrap_or(1.0)
+    }
+
     /// Copies each list of rows, which ascend, to its own tile.
     pub fn split(&self, shares: &mut [(&[u32], &mut Self)]) {
         let columns = shares.first().map_or(0, |(_, share)| share.numbers.columns());
@@ -138,6 +152,10 @@ impl Tile {
         }
         to.codes.resize_with(self.codes.len(), Vec::new);
         for (from, to) in self.codes.iter().zip(&mut to.codes) {
+            copy_rows(from, rows, to);
+        }
+        to.values.resize_with(self.values.len(), Vec::new);
+        for (from, to) in self.values.iter().zip(&mut to.values) {
             copy_rows(from, rows, to);
         }
         copy_rows(&self.weights, rows, &mut to.weights);

@@ -87,6 +87,8 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     encoding: str | None = None
     penalty_factor: Mapping[str, float] | Columns = None
     bounds: Mapping[str, tuple[float | None, float | None] | str] | Columns = None
+    formula: str | None = None
+    like: Path | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -118,6 +120,9 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         data, keywords = self._training_data(X, y, sample_weight, target)
         if earlier is not None:
             keywords["precise"] = earlier.is_precise()
+            if self.formula is not None:
+                # The first rows have settled the terms and their knots.
+                keywords |= {"formula": earlier.pinned_formula(), "features": None}
         scan = _native.scan(data, flags(keywords))
         if earlier is not None:
             # Some calls may have weights and others none. They are counts only if all were.
@@ -180,6 +185,11 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self._shaped(np.array([target[1] for target in self._model.targets()]))
 
     @property
+    def formula_(self) -> str | None:
+        """The formula, as it was given or chosen."""
+        return self._model.formula()
+
+    @property
     def summary_(self) -> Any:
         """What `--json` prints. A loaded model has none."""
         return json.loads(self._solution()[1])
@@ -203,7 +213,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if self._solved is None:
             assert self._scan is not None
             # The options that shape a pass have done their work, and may have differed from call to call.
-            self._solved = self._scan.solve(flags(self._keywords | {"target": None, "weight": None}))
+            self._solved = self._scan.solve(flags(self._keywords | dict.fromkeys(("target", "weight", "formula", "like"))))
         return self._solved
 
     @property

@@ -31,6 +31,8 @@ OPTIONS = {
     "frequency_weights": Option("--frequency-weights", "switch"),
     "posterior": Option("--posterior", "switch"),
     "target": Option("--target", "list"),
+    "formula": Option("--formula", words=("auto",)),
+    "like": Option("--like"),
     "features": Option("--features", "list"),
     "exclude": Option("--exclude", "list"),
     "weight": Option("--weight"),

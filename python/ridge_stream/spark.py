@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,8 @@ __all__ = ["fit", "predict"]
 MAX_FEATURES = 20_000
 _TOO_WIDE = "this is too wide for the closed form, which is all that runs on Spark; fit it on one machine with Ridge()"
 _SAMPLE_ROWS = 64
+_FORMULA_ROWS = 131_072
+_FORMULA_VALUES = 2_600_000
 
 
 def _quoted(name: str) -> str:
@@ -35,7 +38,12 @@ def _with_plain_names(data: DataFrame) -> DataFrame:
     return data.toDF(*(f"c{j}" for j in range(len(data.columns))))
 
 
-def _fold(data: Data, options: list[str]) -> bytes:
+def _fold(data: Data, options: list[str], like: _native.Model | None) -> bytes:
+    if like is not None:
+        # The driver's file may be out of an executor's reach.
+        with tempfile.TemporaryDirectory() as folder:
+            like.save(f"{folder}/like.json")
+            return _fold(data, [*options, f"--like={folder}/like.json"], None)
     try:
         scan = _native.scan(data, options)
     except MemoryError as error:
@@ -67,12 +75,15 @@ def _plan(sample: Data, keywords: dict[str, Any]) -> tuple[dict[str, Any], list[
         plan = json.loads(_native.preview(sample, flags(keywords | {"solver": "closed-form"})))
     except MemoryError as error:
         raise ValueError(f"{_TOO_WIDE} ({error})") from None
-    if plan["features"] > MAX_FEATURES:
-        raise ValueError(f"with {plan['features']} features {_TOO_WIDE}")
+    if (numbers := plan["features"] - plan["levels"]) > MAX_FEATURES:
+        raise ValueError(f"with {numbers} features {_TOO_WIDE}")
     roles = {column["name"]: column["role"] for column in plan["columns"]}
     targets = keywords["target"] or [name for name, role in roles.items() if role.startswith("target")]
+    keywords = keywords | {"target": targets}
+    if keywords["formula"] is not None:
+        keywords |= {"formula": plan["pinned_formula"], "features": None}
     if isinstance(sample, Paths):
-        return keywords | {"target": targets}, [], {}
+        return keywords, [], {}
     # A list that is null throughout the sample may have values further on.
     features = [name for name, role in roles.items() if role.startswith(("feature", "skipped: no values"))]
     used = [name for name, role in roles.items() if name in features or not role.startswith(("skipped", "left out"))]
@@ -85,7 +96,19 @@ def _plan(sample: Data, keywords: dict[str, Any]) -> tuple[dict[str, Any], list[
     stored = sample.stream.column_names if isinstance(sample, Table) else []
     fields = [name for name in used if name not in stored]
     needed = [name for name in stored if name in used or any(field.startswith(f"{name}.") for field in fields)]
-    return keywords | {"target": targets, "features": features or None, "exclude": None}, needed, skipped
+    if keywords["like"] is not None:
+        return keywords, stored if keywords["exclude"] else needed, skipped
+    return keywords | {"features": None if keywords["formula"] else features or None, "exclude": None}, needed, skipped
+
+
+def _sample_of(data: DataFrame, estimator: "Ridge") -> Table:
+    """The rows that the driver plans with. A formula's knots and terms need some from all over the frame."""
+    if estimator.formula is None:
+        rows = data.limit(_SAMPLE_ROWS)
+    else:
+        wanted = min(_FORMULA_ROWS, max(_SAMPLE_ROWS, _FORMULA_VALUES // len(data.columns)))
+        rows = data.sample(fraction=min(1.0, wanted / max(data.count(), 1)), seed=estimator.seed or 0)
+    return Table(rows.toArrow(), in_memory=True)
 
 
 def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
@@ -94,20 +117,21 @@ def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
 
     estimator, paths = Ridge(target=target, **options), as_paths(data)
     session = SparkSession.active() if paths else data.sparkSession
-    sample = paths or Table(data.limit(_SAMPLE_ROWS).toArrow(), in_memory=True)
+    sample = paths or _sample_of(data, estimator)
     keywords, used, skipped = _plan(sample, estimator.get_params())
     threads = estimator.threads or int(session.conf.get("spark.task.cpus", "1") or 1)
-    folding = flags(keywords | {"threads": threads})
+    folding = flags(keywords | {"threads": threads, "like": None})
+    like = None if estimator.like is None else _native.Model.load(estimator.like)
 
     def fold_files(names: Iterable[str]) -> Iterator[bytes]:
         if names := list(names):
-            yield _fold(Paths(names), folding)
+            yield _fold(Paths(names), folding, like)
 
     def fold_batches(batches: Iterable[Any]) -> Iterator[Any]:
         rest = (batch.rename_columns(used) for batch in batches if batch.num_rows)
         if (first := next(rest, None)) is not None:
             reader = pyarrow.RecordBatchReader.from_batches(first.schema, itertools.chain([first], rest))
-            yield pyarrow.record_batch({"moments": [_fold(Table(reader), folding)]})
+            yield pyarrow.record_batch({"moments": [_fold(Table(reader), folding, like)]})
 
     if paths:
         names, context = _absolute(_native.files(paths, folding)), session.sparkContext

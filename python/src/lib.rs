@@ -93,6 +93,10 @@ impl Model {
         &self.0.features
     }
 
+    fn formula(&self) -> Option<&str> {
+        self.0.formula.as_deref()
+    }
+
     fn columns(&self) -> Vec<&str> {
         self.0.columns().collect()
     }
@@ -147,6 +151,10 @@ impl Scan {
 
     fn to_bytes(&self) -> PyResult<Vec<u8>> {
         self.0.to_bytes().map_err(raised)
+    }
+
+    fn pinned_formula(&self) -> Option<String> {
+        self.0.pinned_formula()
     }
 
     fn is_precise(&self) -> bool {

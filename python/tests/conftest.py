@@ -72,3 +72,16 @@ def mixed(rows=3000, seed=0):
     frame["w"] = rng.uniform(0.5, 2, rows)
     frame.loc[rng.random(rows) < 0.1, "a"] = np.nan
     return frame
+
+
+def timed_rows(rows=2000, gaps=True):
+    """Numbers, levels and times in New York, over two winters and a leap day."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=rows), "b": rng.uniform(0.5, 5, rows), "k": rng.integers(0, 3, rows)})
+    frame["city"] = rng.choice(np.array(["Oslo", "O'Brien", "a\x1fb", *[None] * gaps]), rows)
+    seconds = pd.to_timedelta(rng.integers(0, 500 * 86400, rows), unit="s")
+    frame["t"] = (pd.Timestamp("2023-10-01", tz="UTC") + seconds).tz_convert("America/New_York")
+    signal = np.sin(2 * frame.a) + (frame.city == "Oslo") * frame.b / 3 + (frame.t.dt.hour > 17)
+    frame["y"] = np.exp(signal / 2 + rng.normal(0, 0.1, rows))
+    frame.loc[rng.random(rows) < 0.1 * gaps, "a"] = np.nan
+    return frame

@@ -91,3 +91,11 @@ def test_many_levels_travel_as_sparse_moments(spark):
     pq.write_table(pa.table({"user": user, "item": item, "x": x, "y": x + np.sin(user) + np.cos(item)}), "t.parquet")
     model = fit(spark.read.parquet(os.path.abspath("t.parquet")).repartition(4), categorical="user,item", alpha=2)
     assert_same(model, command_fit("-i", "t.parquet", "--categorical", "user,item", "-l", 2))
+
+
+def test_the_driver_fixes_the_knots_and_a_model_can_give_them(rows):
+    formula = "y ~ a + city:s(b, 4)"
+    expected = command_fit("-i", "d", "--formula", formula, "-l", 2)
+    for source in (rows, "d"):
+        assert_same(fit(source, alpha=2, formula=formula), expected)
+        assert_same(fit(source, alpha=2, like="ridge-model.json"), expected)

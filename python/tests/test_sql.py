@@ -20,13 +20,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import sqlglot
-from conftest import command_fit, command_predict, mixed, run
+from conftest import command_fit, command_predict, mixed, run, timed_rows
 from pyspark.errors import PySparkException
 from ridge_stream import Ridge
 
 FAILURES = (duckdb.Error, sqlite3.Error, psycopg.Error, PySparkException)
 POSTGRES_TYPES = {"double": "float8", "float": "real", "int64": "bigint", "bool": "boolean", "date32[day]": "date"}
 POSTGRES_TYPES |= {"decimal128(5, 2)": "numeric(5, 2)", "timestamp[us]": "timestamp"}
+POSTGRES_TYPES |= {"timestamp[us, tz=America/New_York]": "timestamptz"}
 
 
 def quoted(name):
@@ -228,3 +229,21 @@ def test_the_dialects_that_are_not_run_parse_with_their_names_and_levels_intact(
     texts = {literal.this for literal in query.find_all(sqlglot.exp.Literal)}
     texts |= {bytes.fromhex(literal.this).decode() for literal in query.find_all(sqlglot.exp.HexString)}
     assert "O'Brien" in texts and any(text.startswith("\\'); DROP TABLE t; -- ") for text in texts)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "log(y) ~ s(a, 5) + city:s(b, 3) + s(a, 3):s(b, 3) + a:C(k) + missing(a) + missing(city) + I(b^a / (1 - b))",
+        "sqrt(y) ~ s(t, 4) + year(t) + yearday(t) + month(t) + weekday(t):hour(t) + date(t) + log1p(clip(a, 0, 1))",
+    ],
+)
+def test_a_formula_gives_the_same_in_sql(score, formula):
+    rows = timed_rows(600)
+    rows.t = rows.t.dt.as_unit("us")
+    rows[:400].to_parquet("t.parquet")
+    command_fit("-i", "t.parquet", "--formula", formula, "-l", 1)
+    rows.loc[590:, ["b", "t", "k"]] = None
+    rows.to_parquet("all.parquet")
+    expected = command_predict("-i", "all.parquet").to_numpy()
+    np.testing.assert_allclose(score(pq.read_table("all.parquet")), expected, rtol=1e-9)

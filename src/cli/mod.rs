@@ -37,7 +37,8 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
     let Err(error) = panics::own_code(|| commands::execute(command)) else { return 0 };
     let code = exit_code(error.kind());
     if code != 0 {
-        writeln!(std::io::stderr(), "error: {}", printable(&error.to_string())).ok();
+        let lines = Vec::from_iter(error.lines().iter().map(|line| printable(line)));
+        writeln!(std::io::stderr(), "error: {}", lines.join("\n")).ok();
     }
     code
 }

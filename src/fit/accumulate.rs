@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::plan::closed_form_memory;
+use crate::auto::Glimpse;
 use crate::kernel::Real;
 use crate::moments::{Accumulator, Moments, Parts, Sums};
 use crate::pass::{Done, Merger, Pass, Task};
@@ -16,7 +17,7 @@ use crate::settings::Goal;
 use crate::solve::elimination::FEW_LEVELS;
 use crate::source::{Batch, Source, folder_values};
 use crate::state::{Cache, Total};
-use crate::tally::{Levels, Tally};
+use crate::tally::{Category, Levels, Tally};
 use crate::terms::{blame_ids, check_levels};
 
 /// The least time between checkpoints, and the most of the run's time that they take.
@@ -62,11 +63,18 @@ impl<'a, R: Real> Accumulate<'a, R> {
         let message = format!(
             "with {indicators} levels and gaps so far, the closed form needs a budget of {needed} or more; raise --memory"
         );
-        let widest = encoding.layout.categories().max_by_key(|&(category, _)| tally.levels.count(category));
-        let Some((_, factor)) = widest else { return Err(Error::new(ErrorKind::TooLarge, message)) };
-        let name = &encoding.recipe.terms[factor.column()].name;
-        let message = format!("{message}, or give --exclude {name} or --hash {name}=BUCKETS");
-        Err(Error::new(ErrorKind::TooLarge, message).in_column(name))
+        let layout = &encoding.layout;
+        let widest = (0..layout.shape.categories).map(Category).max_by_key(|&category| tally.levels.count(category));
+        let Some(term) = widest.map(|category| &layout.terms[layout.term_of(category)]) else {
+            return Err(Error::new(ErrorKind::TooLarge, message));
+        };
+        let name = layout.terms.name_of(term);
+        let remedy = if term.is_plain() {
+            format!("give --exclude {name} or --hash {name}=BUCKETS")
+        } else {
+            "take this term out of the formula".into()
+        };
+        Err(Error::new(ErrorKind::TooLarge, format!("{message}, or {remedy}")).in_column(&name))
     }
 
     /// The cache, if the budget has room to store `moments` in it.
@@ -77,7 +85,7 @@ impl<'a, R: Real> Accumulate<'a, R> {
     }
 
     /// Accumulates every file. `sources` gets a hash of each file's moments, by which one that comes twice is known.
-    pub fn run(mut self, sources: &mut Vec<u128>) -> Result<Moments<R>> {
+    pub fn run(mut self, sources: &mut Vec<u128>) -> Result<(Moments<R>, Option<Glimpse>)> {
         let Pass { dataset, encoding, .. } = self.pass;
         let recalled = self.cache.as_ref().and_then(|cache| cache.recall_total(&dataset.sources)).unwrap_or_default();
         let Total { files, moments: total, digests } = recalled;
@@ -94,6 +102,7 @@ impl<'a, R: Real> Accumulate<'a, R> {
             patience: CHECKPOINT_SECONDS,
             source: files,
             bytes_per_row: None,
+            glimpse: None,
         };
         let purpose = if R::PRECISE { "accumulating in double-double" } else { "accumulating" };
         match self.pass.run(purpose, &self, &mut totals) {
@@ -105,14 +114,14 @@ impl<'a, R: Real> Accumulate<'a, R> {
             }
             Ok(()) => {}
         }
-        let Totals { mut total, sources, .. } = totals;
+        let Totals { mut total, sources, glimpse, .. } = totals;
         total.settle();
         // With many levels, merging the files' moments takes about as long as reading the files.
         let is_worth_keeping = dataset.sources.len() > files.max(1) && total.tally.levels.total() > FEW_LEVELS;
         if let Some(cache) = self.cache_for(&total).filter(|_| is_worth_keeping) {
             cache.keep_total(&dataset.sources, &total, sources)?;
         }
-        Ok(total)
+        Ok((total, glimpse))
     }
 }
 
@@ -126,6 +135,9 @@ pub struct UnitSums<R: Real> {
     /// Holds the sums until the unit ends.
     accumulator: Option<Box<Accumulator<R>>>,
     parts: Parts<R>,
+    /// Whether its first tile is to be kept, and then that.
+    wants_glimpse: bool,
+    glimpse: Option<Glimpse>,
 }
 
 impl<R: Real> Task for Accumulate<'_, R> {
@@ -136,13 +148,21 @@ impl<R: Real> Task for Accumulate<'_, R> {
     fn begin(&self) -> UnitSums<R> {
         let encoding = self.pass.encoding;
         let accumulator = Accumulator::new(encoding.shape(), encoding.parts(), encoding.request.rows);
-        UnitSums { accumulator: Some(Box::new(accumulator)), parts: Parts::new() }
+        UnitSums { accumulator: Some(Box::new(accumulator)), ..UnitSums::default() }
+    }
+
+    fn begin_unit(&self, source: usize, unit: usize) -> UnitSums<R> {
+        let is_plain_fit = self.goal.is_some() && !self.pass.encoding.recipe.terms.is_formula;
+        UnitSums { wants_glimpse: is_plain_fit && (source, unit) == (0, 0), ..self.begin() }
     }
 
     fn add(&self, unit: &mut UnitSums<R>, batch: &mut Batch, tally: &Tally) -> Result<()> {
         let Some(accumulator) = &mut unit.accumulator else { return Ok(()) };
         if tally.indicators() > 0 {
             self.check_room(self.held.load(Relaxed) + bytes_of(&accumulator.parts, tally), tally)?;
+        }
+        if std::mem::take(&mut unit.wants_glimpse) {
+            unit.glimpse = Glimpse::of(&batch.tile, tally, self.pass.encoding.shape());
         }
         accumulator.add(&mut batch.tile, tally);
         Ok(())
@@ -166,7 +186,7 @@ impl<R: Real> Task for Accumulate<'_, R> {
 
     fn recall(&self, source: &Source) -> Option<Done<UnitSums<R>>> {
         let (Moments { tally, parts }, next) = self.cache.as_ref()?.recall(source)?;
-        Some(Done { tally, part: UnitSums { accumulator: None, parts }, next, is_recalled: true })
+        Some(Done { tally, part: UnitSums { parts, ..UnitSums::default() }, next, is_recalled: true })
     }
 }
 
@@ -184,6 +204,7 @@ struct Totals<'a, R: Real> {
     source: usize,
     /// The memory of the latest unit's moments for each of its rows, beside the dense block.
     bytes_per_row: Option<f64>,
+    glimpse: Option<Glimpse>,
 }
 
 impl<R: Real> Totals<'_, R> {
@@ -250,6 +271,7 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, R> {
             self.bytes_per_row = Some(bytes as f64 / done.tally.rows as f64);
         }
         self.check_merge(2 * bytes)?;
+        self.glimpse = self.glimpse.take().or(done.part.glimpse);
         self.file.append(Moments { tally: done.tally, parts: done.part.parts });
         self.task.held.store(self.total.bytes() + self.file.bytes(), Relaxed);
         check_levels(self.task.pass.encoding, &self.file.tally, false).map_err(|error| source.blame(error))?;

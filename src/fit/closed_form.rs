@@ -6,6 +6,7 @@ use super::accumulate::Accumulate;
 use super::design::{check_rows, with_design};
 use super::plan::Plan;
 use super::run::Run;
+use crate::auto::Glimpse;
 use crate::kernel::{Double, Real};
 use crate::model::{Model, Solved};
 use crate::moments::{Moments, Precision};
@@ -77,7 +78,7 @@ impl Solving<'_> {
         self.check(&moments.tally, goal)?;
         let solution = self.solve_for(moments, goal)?;
         let can_read_again = self.pass.is_some_and(|pass| pass.dataset.is_replayable());
-        if solution.is_doubtful && goal.is_auto && !can_read_again {
+        if solution.is_doubtful && goal.is_auto && goal.is_by(Method::Evidence) && !can_read_again {
             // Rounding shows at the evidence's lambda and cannot be mended. It may not show at GCV's.
             return self.solve_for(moments, &Goal { rule: Rule::By(Method::Gcv), ..goal.clone() });
         }
@@ -120,7 +121,7 @@ impl Solving<'_> {
                 workers.install(|| prepared.leave_out()).map(|errors| leave_out(&errors, budget)).transpose()?;
             workers.install(|| prepared.solve(&errors.unwrap_or_default(), &workers.monitor))
         };
-        let solution = with_design(encoding, tally, self.settings, solve)?;
+        let solution = with_design(encoding, tally, self.settings, &moments.mean_squares(), solve)?;
         release_free_memory();
         Ok(Solution { passes, ..solution })
     }
@@ -143,23 +144,35 @@ pub fn too_rounded() -> Error {
     Error::input("float64 rounding would show in this fit, and its rows cannot be read again; use --precise")
 }
 
-fn once<R: Real>(run: &Run, plan: &Plan, sources: &mut Vec<u128>) -> Result<(Precision, Solution)>
+/// Whether the first rows show that `--formula auto` would pay. A run that this would slow by over 2% is not asked.
+fn suggests_formula(glimpse: Option<Glimpse>, run: &Run, solution: &Solution, tally: &Tally) -> bool {
+    const MOST_SHARE: f64 = 0.02;
+    const FEWEST_ROWS: u64 = 10_000;
+    let is_cheap = |glimpse: &Glimpse| {
+        tally.rows >= FEWEST_ROWS && glimpse.seconds() < MOST_SHARE * run.started.elapsed().as_secs_f64()
+    };
+    glimpse
+        .filter(is_cheap)
+        .is_some_and(|glimpse| glimpse.shows_structure(&solution.targets[0], &solution.means, &tally.levels))
+}
+
+fn once<R: Real>(run: &Run, plan: &Plan, sources: &mut Vec<u128>) -> Result<(Precision, Solution, Option<Glimpse>)>
 where
     Precision: From<Moments<R>>,
 {
-    let Run { dataset, settings, workers, state, planner } = *run;
+    let Run { dataset, settings, workers, state, planner, .. } = *run;
     let encoding = &plan.encoding;
     let goal = planner.goal(Solver::ClosedForm)?;
     let pass = run.pass(encoding);
     let cache =
         state.map(|state| state.cache::<R>(&encoding.recipe, &dataset.meaning, &settings.reading)).transpose()?;
     sources.clear();
-    let moments = Accumulate::<R>::new(pass, Some(goal), cache)?.run(sources)?;
+    let (moments, glimpse) = Accumulate::<R>::new(pass, Some(goal), cache)?.run(sources)?;
     let solution = Solving { encoding, settings, workers, pass: Some(pass) }.solve(&moments, goal)?;
     if let (Some(state), 1..) = (state, solution.passes) {
         state.note_all_read();
     }
-    Ok((moments.into(), solution))
+    Ok((moments.into(), solution, glimpse))
 }
 
 /// `sources` gets a hash of each file's moments.
@@ -167,13 +180,15 @@ pub fn run(run: &Run, plan: Plan, sources: &mut Vec<u128>) -> Result<Solved> {
     let mut is_precise = run.settings.is_precise;
     let mut passes = 0;
     loop {
-        let (moments, solution) =
+        let (moments, solution, glimpse) =
             if is_precise { once::<Double>(run, &plan, sources)? } else { once::<f64>(run, &plan, sources)? };
         passes += 1 + solution.passes;
         if !solution.is_doubtful {
             let tally = moments.tally().clone();
             let Plan { encoding, solver, reason, .. } = plan;
             return Ok(Solved {
+                suggests_formula: suggests_formula(glimpse, run, &solution, &tally),
+                mean_squares: moments.mean_squares(),
                 encoding,
                 tally,
                 solution,

@@ -3,7 +3,7 @@
 use crate::runtime::error::Result;
 use crate::settings::{Interval, Settings};
 use crate::solve::{Design, Level};
-use crate::tally::{LevelId, Tally};
+use crate::tally::{Category, LevelId, Tally};
 use crate::terms::{self, Encoding, Penalties};
 
 /// Fails unless a finished pass has left something to fit.
@@ -20,25 +20,36 @@ pub fn with_design<T>(
     encoding: &Encoding,
     tally: &Tally,
     settings: &Settings,
+    mean_squares: &[f64],
     solve: impl FnOnce(&Design) -> Result<T>,
 ) -> Result<T> {
     let layout = &encoding.layout;
-    let penalties = Penalties::new(layout, &settings.goal)?;
+    let penalties = Penalties::new(layout, settings, mean_squares)?;
     let features = layout.feature_count(&tally.levels);
     let mut standardised = vec![false; layout.shape.dense];
     let mut groups = vec![None; features];
     let mut penalty_factors = vec![1.0; if penalties.has_factors() { features } else { 0 }];
     let mut bounds = vec![Interval::ALL; if penalties.has_bounds() { features } else { 0 }];
     for term in layout.terms_with_values(tally) {
-        let ids = layout.ids_of(term, &tally.levels);
-        let ids = || ids.iter().map(|id| id.0);
-        set_each(&mut groups, ids(), Some(layout.group_of(term) as u32));
-        set_each(&mut standardised, ids(), settings.standardizes && !layout.is_vector(term));
-        set_each(&mut penalty_factors, ids(), penalties.factor(&layout.terms[term]));
-        set_each(&mut bounds, ids(), penalties.bounds(&layout.terms[term]));
+        let levels = layout.level_numbers_of(term, &tally.levels);
+        let all = || layout.numbers_of(term).chain(levels.iter().copied());
+        set_each(&mut groups, all(), Some(layout.group_of(term) as u32));
+        set_each(&mut standardised, layout.numbers_of(term), settings.standardizes && layout.is_standardised(term));
+        set_each(&mut penalty_factors, layout.numbers_of(term), penalties.factor(&layout.terms[term]));
+        set_each(&mut penalty_factors, levels.iter().copied(), penalties.level_factor(layout, term));
+        set_each(&mut bounds, all(), penalties.bounds(&layout.terms[term]));
     }
-    let level =
-        |&level: &LevelId| Level { indicator: level.into(), is_everywhere: tally.levels.rows(level) == tally.rows };
+    let has_values = Vec::from_iter(
+        (0..layout.shape.categories).map(|own| layout.terms[layout.term_of(Category(own))].has_values()),
+    );
+    let level = |&level: &LevelId| {
+        let has_values = has_values[level.category.0];
+        Level {
+            indicator: level.into(),
+            is_everywhere: !has_values && tally.levels.rows(level) == tally.rows,
+            has_values,
+        }
+    };
     solve(&Design {
         shape: layout.shape,
         levels: tally.levels.in_order().iter().map(level).collect(),
@@ -46,6 +57,7 @@ pub fn with_design<T>(
         penalty_factors,
         bounds,
         lambda_groups: penalties.lambda_groups,
+        is_rough: layout.terms.has_curves_or_crosses(),
         groups,
         group_count: layout.group_count(),
         decay: tally.newest.zip(encoding.recipe.pass.half_life()),

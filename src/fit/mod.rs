@@ -5,6 +5,7 @@ mod closed_form;
 mod design;
 mod hints;
 mod levels_ahead;
+mod like;
 mod open;
 mod pipeline;
 mod plan;

@@ -1,37 +1,145 @@
-//! The first step of a fit, a scan and a dry run: open the input, and give its columns their roles.
+//! The first step of a fit, a scan and a dry run: open the input, give its columns their roles, and settle the terms.
 
+use std::sync::Arc;
+
+use super::like;
+use crate::auto::{Sampler, choose_terms, pin_knots};
 use crate::runtime::error::{ErrorKind, Result};
 use crate::runtime::monitor::Event;
 use crate::runtime::workers::Workers;
 use crate::scan::Scan;
 use crate::settings::Settings;
+use crate::settings::formula::{Formula, quoted};
 use crate::source::blob::Found;
 use crate::source::meaning::Conventions;
-use crate::source::{Dataset, Input};
-use crate::terms::{Choice, Layout, Penalties, Storage, choose};
+use crate::source::{Column, Dataset, Input, Kind, Names, Origin};
+use crate::terms::{Choice, Expression, Layout, Penalties, Storage, Writer, choose, left_side, matching};
 
 pub enum Opened<'a> {
-    Rows(Box<Dataset<'a>>, Box<Choice>),
+    /// With the settings as the formula, or the model of `--like`, has left them.
+    Rows(Box<Dataset<'a>>, Box<Choice>, Box<Settings>),
     /// The input is `.moments` files, and this is all of them.
     Moments(Box<Scan>),
 }
 
-pub fn open<'a>(input: &'a Input, files: Vec<Found>, settings: &Settings, workers: &Workers) -> Result<Opened<'a>> {
-    if Scan::is_among(&files)? {
-        return Ok(Opened::Moments(Scan::load_all(&files, workers.budget)?.into()));
+/// An input whose terms are being settled.
+struct Opening<'a, 'b> {
+    dataset: Dataset<'a>,
+    settings: &'b Settings,
+    workers: &'b Workers,
+}
+
+impl Opening<'_, '_> {
+    /// The columns and the terms. The input is then ready to be read for them.
+    fn choose(&mut self, writer: Writer) -> Result<Choice> {
+        let dataset = &mut self.dataset;
+        let mut choice = choose(&dataset.columns, self.settings, writer, self.workers.budget).map_err(|error| {
+            match error.kind() {
+                ErrorKind::Input => dataset.sources[0].blame(error),
+                _ => error,
+            }
+        })?;
+        dataset.settle_times(choice.recipe.time_columns())?;
+        if let Writer::Formula(_) = writer {
+            let mut with_calendar = std::collections::BTreeSet::new();
+            choice.recipe.terms.walk_expressions(|part| {
+                with_calendar.extend(if let Expression::Calendar(_, column) = part {
+                    Some(column.index())
+                } else {
+                    None
+                });
+            });
+            for place in with_calendar {
+                let column = &mut Arc::make_mut(&mut choice.recipe.terms).columns[place];
+                column.zone = dataset.zone_of(&column.name)?;
+            }
+        }
+        Ok(choice)
     }
-    let mut dataset = Dataset::open(input, files, &settings.reading, &Conventions::default(), workers)?;
-    dataset.check_reading(&settings.reading)?;
-    let choice = choose(&dataset.columns, settings, workers.budget).map_err(|error| match error.kind() {
-        ErrorKind::Input => dataset.sources[0].blame(error),
-        _ => error,
-    })?;
+
+    fn sampler<'c>(&'c self, pass: &'c crate::settings::PassSettings) -> Sampler<'c> {
+        Sampler { dataset: &self.dataset, pass, seed: self.settings.seed, workers: self.workers }
+    }
+
+    fn of_formula(&mut self, formula: &Formula) -> Result<Choice> {
+        let mut choice = self.choose(Writer::Formula(formula))?;
+        pin_knots(Arc::make_mut(&mut choice.recipe.terms), self.sampler(&choice.recipe.pass))?;
+        Ok(choice)
+    }
+
+    /// The times that `auto` may use, although `.` does not stand for them.
+    fn times_beside(&self, plain: &Choice) -> Result<Vec<String>> {
+        let columns = &self.dataset.columns;
+        let options = &self.settings.columns;
+        let excluded = matching(columns, &options.exclude, "--exclude")?;
+        let is_clock =
+            |column: &Column| plain.recipe.pass.clock.as_ref().is_some_and(|clock| clock.column == column.name);
+        let is_time = |column: &Column| matches!(column.kind, Kind::Time { .. }) && column.origin == Origin::Stored;
+        let is_fold = |column: &Column| {
+            self.settings.folds.column.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&column.name))
+        };
+        let is_plain = |column: &Column| plain.recipe.terms.columns.iter().any(|own| own.name == column.name);
+        let times = columns.iter().enumerate().filter(|&(place, column)| {
+            let is_free = options.features.is_empty() && !excluded.contains(&place) && !is_fold(column);
+            (is_clock(column) || is_time(column)) && is_free && !is_plain(column)
+        });
+        Ok(times.map(|(_, column)| column.name.clone()).collect())
+    }
+
+    /// Searches for the terms, and then goes on as if the user had written them.
+    fn of_auto(&mut self, auto: &Formula) -> Result<Choice> {
+        let plain =
+            self.choose(Writer::Formula(&Formula::parse(&format!("{} .", &auto.text[..auto.right.span.start]))?))?;
+        let left = left_side(&plain.recipe.pass.targets, plain.recipe.pass.transform);
+        let with = |terms: Vec<String>| Formula::parse(&[vec![format!("{left} ~ .")], terms].concat().join(" + "));
+        let times = self.times_beside(&plain)?;
+        // Asking for a part of each time has it read as one, in its zone.
+        let parts = times.iter().map(|name| format!("year({})", quoted(name)));
+        let offered = self.choose(Writer::Formula(&with(parts.collect())?))?.recipe;
+        let chosen = choose_terms(&offered.terms, &times, self.sampler(&offered.pass))?;
+        let mut choice = self.of_formula(&with(chosen)?)?;
+        for column in choice.skipped.iter_mut().filter(|column| times.contains(&column.name)) {
+            column.reason = "a date, of which no part was found to help".into();
+        }
+        Ok(Choice { is_guessed: plain.is_guessed, ..choice })
+    }
+}
+
+pub fn open<'a>(input: &'a Input, files: Vec<Found>, given: &Settings, workers: &Workers) -> Result<Opened<'a>> {
+    let model = like::model_of(given, workers.budget)?;
+    if Scan::is_among(&files)? {
+        let scan = Scan::load_all(&files, workers.budget)?;
+        model.iter().try_for_each(|model| like::check_scan(model, &scan))?;
+        return Ok(Opened::Moments(scan.into()));
+    }
+    let mut settings = given.clone();
+    model.iter().for_each(|model| like::read_as(model, &mut settings));
+    let date_orders = model.as_ref().map(|model| model.reading.date_orders.clone()).unwrap_or_default();
+    let dataset = Dataset::open(
+        input,
+        files,
+        &settings.reading,
+        &Conventions { date_orders, ..Conventions::default() },
+        workers,
+    )?;
+    dataset.check_reading(&given.reading)?;
+    let weight = model.as_ref().and_then(|model| model.weight.clone());
+    settings.pass.weight =
+        settings.pass.weight.or(weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()));
+
+    let mut opening = Opening { dataset, settings: &settings, workers };
+    let choice = match (model.map(|model| like::terms_of(&model)), &settings.formula) {
+        (Some(like), _) => opening.choose(Writer::Like(&like))?,
+        (None, Some(formula)) if formula.is_auto() => opening.of_auto(formula)?,
+        (None, Some(formula)) => opening.of_formula(formula)?,
+        (None, None) => opening.choose(Writer::Options)?,
+    };
     if choice.is_guessed {
         let target = &choice.recipe.pass.targets[0];
         workers.monitor.tell(Event::Note(&format!("target: {target} (guessed; name another with --target)")));
     }
-    // A name that matches no feature is refused before any row is read.
-    Penalties::new(&Layout::new(choice.recipe.terms.clone(), 0, Storage::Sparse), &settings.goal)?;
-    dataset.settle_times(choice.recipe.time_columns())?;
-    Ok(Opened::Rows(dataset.into(), choice.into()))
+    let applied = choice.applied_to(&settings);
+    // A name that matches no feature is refused before the rows are fitted.
+    Penalties::new(&Layout::new(choice.recipe.terms.clone(), 0, Storage::Sparse), &applied, &[])?;
+    Ok(Opened::Rows(opening.dataset.into(), choice.into(), applied.into()))
 }

@@ -41,10 +41,12 @@ pub(crate) fn attempt(
     let bytes = listing.files.iter().map(|file| file.size).sum();
     let mut fit = match open(input, listing.files, settings, workers)? {
         Opened::Moments(scan) => scan.solve_with(settings, workers)?,
-        Opened::Rows(dataset, choice) => {
+        Opened::Rows(dataset, choice, settings) => {
+            let settings = &*settings;
             let planner = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, settings, workers.budget);
             let mut sources = Vec::new();
-            let solved = solve(&Run { dataset: &dataset, settings, planner: &planner, workers, state }, &mut sources)?;
+            let solved =
+                solve(&Run { dataset: &dataset, settings, planner: &planner, workers, state, started }, &mut sources)?;
             Fit::new(solved, &choice, &dataset.meaning.conventions(), sources, settings)?
         }
     };

@@ -15,6 +15,7 @@ use crate::runtime::workers::Workers;
 use crate::scan::Scan;
 use crate::settings::{Options, Settings, Solver};
 use crate::source::{Input, Origin};
+use crate::tally::Category;
 use crate::terms::{Choice, Encoding, Recipe, Storage};
 
 /// A column, and what a fit would make of it.
@@ -41,6 +42,10 @@ pub struct Preview {
     pub levels: usize,
     /// The categorical columns.
     pub categories: usize,
+    /// The formula, as it was given or chosen.
+    pub formula: Option<String>,
+    /// The same with every term and knot written out, so that it gives the same terms on any rows.
+    pub pinned_formula: Option<String>,
     /// Every column of the input.
     pub columns: Vec<PreviewColumn>,
     /// The solver that would start.
@@ -58,16 +63,17 @@ pub struct Preview {
 }
 
 /// Plans a fit as [`fit`](crate::fit) would, and reads no more than it takes to know the columns and to
-/// estimate their levels.
+/// estimate their levels. A formula that needs a sample has it drawn.
 pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
     let settings = &Settings::for_fit(options)?;
     let workers = options.resources.start_workers()?;
     let files = input.list_for_training(options)?.files;
     let file_count = files.len();
-    let (dataset, choice) = match open(input, files, settings, &workers)? {
-        Opened::Rows(dataset, choice) => (dataset, choice),
+    let (dataset, choice, settings) = match open(input, files, settings, &workers)? {
+        Opened::Rows(dataset, choice, settings) => (dataset, choice, settings),
         Opened::Moments(scan) => return of_moments(&scan, file_count, settings, &workers),
     };
+    let settings = &*settings;
     let plan = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, settings, workers.budget).plan()?;
     let request = &plan.encoding.request;
     dataset.check(request)?;
@@ -81,7 +87,8 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
             + pair_bytes(&levels_by_term, dataset.rows.unwrap_or(0));
     }
     let mut roles = roles(&choice);
-    for ((_, factor), &levels) in plan.encoding.layout.categories().zip(&levels_by_term) {
+    for (category, factor) in plan.encoding.layout.categories() {
+        let levels = levels_by_term[category.0];
         let role = &mut roles[&choice.recipe.terms[factor.column()].name];
         *role = format!("{role}, about {}", counted(levels as u64, "level"));
     }
@@ -98,6 +105,8 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
         features: plan.encoding.shape().first_indicator() + levels,
         levels,
         categories: plan.encoding.shape().categories,
+        formula: choice.formula.clone(),
+        pinned_formula: choice.pinned_formula(),
         columns: columns.collect(),
         solver: plan.solver,
         solver_reason: plan.reason,
@@ -113,7 +122,8 @@ fn of_moments(scan: &Scan, files: usize, settings: &Settings, workers: &Workers)
     let encoding = Encoding::new(scan.choice.recipe.clone(), Storage::Dense, usize::MAX);
     let memory = if scan.is_precise() { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
     let found = &scan.moments.tally().levels;
-    let levels_by_term = Vec::from_iter(encoding.layout.categories().map(|(category, _)| found.count(category)));
+    let levels_by_term =
+        Vec::from_iter((0..encoding.shape().categories).map(|category| found.count(Category(category))));
     let levels = found.total();
     let columns = roles(&scan.choice).into_iter().map(|(name, role)| PreviewColumn { name: name.clone(), role });
     Ok(Preview {
@@ -122,6 +132,8 @@ fn of_moments(scan: &Scan, files: usize, settings: &Settings, workers: &Workers)
         features: encoding.shape().dense + levels,
         levels,
         categories: encoding.shape().categories,
+        formula: scan.choice.formula.clone(),
+        pinned_formula: scan.pinned_formula(),
         columns: columns.collect(),
         solver: Solver::ClosedForm,
         solver_reason: REASON.into(),
@@ -137,8 +149,10 @@ fn roles(choice: &Choice) -> IndexMap<&String, String> {
     let Recipe { terms, pass } = &choice.recipe;
     let target = if choice.is_guessed { "target (guessed)" } else { "target" };
     let mut roles = IndexMap::new();
-    for factor in terms.terms.iter().flat_map(|term| &term.factors) {
-        roles.entry(&terms[factor.column()].name).or_insert_with(|| format!("feature: {}", terms.describe(factor)));
+    for (id, column) in terms.each_column() {
+        let kind =
+            if column.role.has_levels() { terms.describe(&terms.level_factor(id)) } else { column.role.describe() };
+        roles.insert(&column.name, format!("feature: {kind}"));
     }
     roles.extend(pass.targets.iter().map(|name| (name, target.to_owned())));
     roles.extend(pass.weight.iter().map(|name| (name, "weight".to_owned())));

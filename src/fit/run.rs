@@ -1,5 +1,7 @@
 //! What a run works with, and what it ends in.
 
+use std::time::Instant;
+
 use super::plan::Planner;
 use super::summary::Summary;
 use crate::model::{Model, Solved};
@@ -20,6 +22,7 @@ pub struct Run<'a> {
     pub planner: &'a Planner<'a>,
     pub workers: &'a Workers,
     pub state: Option<&'a State>,
+    pub started: Instant,
 }
 
 impl<'a> Run<'a> {

@@ -25,21 +25,21 @@ pub(super) const REASON: &str = "the input is moments";
 pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
     let settings = &Settings::for_scan(options)?;
     let workers = &options.resources.start_workers()?;
-    let (dataset, choice) = match open(input, input.list_for_training(options)?.files, settings, workers)? {
-        Opened::Rows(dataset, choice) => (dataset, *choice),
+    let (dataset, choice, settings) = match open(input, input.list_for_training(options)?.files, settings, workers)? {
+        Opened::Rows(dataset, choice, settings) => (dataset, *choice, settings),
         Opened::Moments(scan) => {
             scan.check_flags(settings)?;
             return Ok(*scan);
         }
     };
-    let encoding = encoding_for_moments(&choice.recipe, settings, settings.scans_in_folds);
+    let encoding = encoding_for_moments(&choice.recipe, &settings, settings.scans_in_folds);
     dataset.check(&encoding.request)?;
     let pass = Pass { dataset: &dataset, encoding: &encoding, workers, budget: workers.budget };
     let mut sources = Vec::new();
     let moments = if settings.is_precise {
-        Precision::Precise(Accumulate::new(pass, None, None)?.run(&mut sources)?)
+        Precision::Precise(Accumulate::new(pass, None, None)?.run(&mut sources)?.0)
     } else {
-        Precision::Plain(Accumulate::new(pass, None, None)?.run(&mut sources)?)
+        Precision::Plain(Accumulate::new(pass, None, None)?.run(&mut sources)?.0)
     };
     let choice = Choice { recipe: encoding.recipe, ..choice };
     Ok(Scan {
@@ -63,7 +63,7 @@ impl Scan {
     /// The objective that the options state, or the reason why these moments cannot honour them.
     pub(super) fn goal(&self, settings: &Settings) -> Result<Goal> {
         let solver = if settings.solver == Solver::Auto { Solver::ClosedForm } else { settings.solver };
-        let goal = goal_for(solver, settings, Rows::Moments)?;
+        let goal = goal_for(solver, &self.choice.applied_to(settings), Rows::Moments, false)?;
         self.check_flags(settings)?;
         if goal.needs_folds && self.choice.recipe.pass.folds.is_none() {
             return Err(Error::options(
@@ -75,6 +75,7 @@ impl Scan {
 
     pub(super) fn solve_with(&self, settings: &Settings, workers: &Workers) -> Result<Fit> {
         let goal = self.goal(settings)?;
+        let settings = &self.choice.applied_to(settings);
         let encoding = Encoding::new(self.choice.recipe.clone(), Storage::Dense, settings.max_levels);
         let solving = Solving { encoding: &encoding, settings, workers, pass: None };
         let solution = match &self.moments {
@@ -93,6 +94,8 @@ impl Scan {
             passes: 0,
             is_precise: self.is_precise(),
             moments: None,
+            mean_squares: self.moments.mean_squares(),
+            suggests_formula: false,
         };
         Fit::new(solved, &self.choice, &self.conventions, Vec::new(), settings)
     }

@@ -168,7 +168,19 @@ pub fn run(run: &Run, plan: Plan) -> Result<Solved> {
         let journal = journal.as_ref().map(|journal| journal as &dyn Journal);
         Ok((gradient::solve(&store, design, goal, limits, journal)?, false))
     };
-    let (solution, is_precise) = with_design(&encoding, &tally, settings, |design| workers.install(|| solve(design)))?;
+    let (solution, is_precise) =
+        with_design(&encoding, &tally, settings, &[], |design| workers.install(|| solve(design)))?;
     crate::runtime::budget::release_free_memory();
-    Ok(Solved { passes: 1 + solution.passes, encoding, tally, solution, solver, reason, is_precise, moments: None })
+    Ok(Solved {
+        passes: 1 + solution.passes,
+        encoding,
+        tally,
+        solution,
+        solver,
+        reason,
+        is_precise,
+        moments: None,
+        mean_squares: Vec::new(),
+        suggests_formula: false,
+    })
 }

@@ -5,10 +5,10 @@ use std::time::Instant;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::hints::about_fit;
+use super::hints::{TRY_A_FORMULA, about_fit};
 use crate::model::{Influence, Model, Solved, Target};
 use crate::runtime::error::{Error, ErrorKind};
-use crate::settings::Solver;
+use crate::settings::{Solver, Transform};
 use crate::solve::{Accuracy, Fitted, LevelMethod};
 use crate::source::PassedOver;
 use crate::tally::Skipped;
@@ -33,7 +33,7 @@ pub enum Outcome {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Elimination {
-    /// The column whose levels were eliminated, which is exact.
+    /// The column or the cross whose levels were eliminated, which is exact.
     pub column: String,
     /// Its levels.
     pub levels: usize,
@@ -149,6 +149,10 @@ pub struct Summary {
     pub targets: Vec<TargetSummary>,
     /// Whether the target was guessed from its name or its place.
     pub target_guessed: bool,
+    /// The formula, as it was given or chosen.
+    pub formula: Option<String>,
+    /// The function that the targets were fitted under. Their errors in `targets` are on that scale.
+    pub transform: Option<Transform>,
     /// The rows used.
     pub rows: u64,
     /// Under `--half-life`, the number of equal rows that they are worth: (Σw)²/Σw².
@@ -214,7 +218,7 @@ impl Summary {
             ends.map(|(largest, least)| (largest + lambda) / (least + lambda)).filter(|ratio| ratio.is_finite())
         };
         let elimination = |accuracy: Accuracy| Elimination {
-            column: encoding.layout.group_name(accuracy.group as usize).to_owned(),
+            column: encoding.layout.group_name(accuracy.group as usize),
             levels: accuracy.eliminated,
             other_levels: accuracy.remaining,
             method: accuracy.method,
@@ -249,7 +253,9 @@ impl Summary {
                 objective_gap: target.objective_gap,
                 elimination: fitted.accuracy.map(elimination),
                 important: match model.seen.len() {
-                    1 => target.insight.features.iter().take(INFLUENCES).map(feature).collect(),
+                    1 if !model.terms.is_formula => {
+                        target.insight.features.iter().take(INFLUENCES).map(feature).collect()
+                    }
                     _ => target.insight.columns.iter().take(INFLUENCES).cloned().collect(),
                 },
             }
@@ -259,7 +265,9 @@ impl Summary {
         let about_fits = pairs()
             .zip(&targets)
             .flat_map(|((target, fitted), own)| about_fit(solved, target, fitted, own.baseline_rmse));
-        let hints = about_fits.chain(hints(encoding, tally, &solution.means, &solution.spreads)).collect();
+        let about_columns = hints(encoding, tally, &solution.means, &solution.spreads);
+        let hints =
+            about_fits.chain(about_columns).chain(solved.suggests_formula.then(|| TRY_A_FORMULA.into())).collect();
         let mut filled = Vec::new();
         for (column, missing) in encoding.recipe.terms.columns.iter().zip(encoding.layout.missing_by_column(tally)) {
             if !column.role.has_levels() && missing.values > 0 && missing.rows < tally.rows {
@@ -271,6 +279,8 @@ impl Summary {
             outcome: if has_converged { Outcome::Fitted } else { Outcome::Unconverged },
             targets,
             target_guessed: choice.is_guessed,
+            formula: model.formula.clone(),
+            transform: model.transform,
             rows: tally.rows,
             effective_rows: encoding.recipe.pass.half_life().map(|_| solution.sample.n),
             lines_skipped: tally.lines_left_out,

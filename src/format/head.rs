@@ -9,7 +9,7 @@ use super::terms::{StoredTerms, require};
 use crate::moments::Precision;
 use crate::runtime::error::Result;
 use crate::scan::Scan;
-use crate::settings::{Clock, Flag, Folds, Missing, PassSettings, ReadingSettings};
+use crate::settings::{Clock, Flag, Folds, Missing, PassSettings, ReadingSettings, Transform};
 use crate::source::meaning::Conventions;
 use crate::terms::{Choice, Recipe, SkippedColumn};
 
@@ -39,7 +39,11 @@ pub struct StoredFolds {
 #[derive(Serialize, Deserialize)]
 pub struct ScanHead {
     pub terms: StoredTerms,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub formula: Option<String>,
     pub targets: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transform: Option<Transform>,
     pub weight: Option<String>,
     pub missing: StoredMissing,
     pub clock: Option<StoredClock>,
@@ -90,10 +94,12 @@ pub fn reading_of(flags: &[Flag]) -> ReadingSettings {
 
 impl ScanHead {
     pub fn of(scan: &Scan) -> Self {
-        let Choice { recipe: Recipe { terms, pass }, skipped, is_guessed } = &scan.choice;
+        let Choice { recipe: Recipe { terms, pass }, skipped, is_guessed, formula } = &scan.choice;
         Self {
             terms: StoredTerms::of(terms),
+            formula: formula.clone(),
             targets: pass.targets.clone(),
+            transform: pass.transform,
             weight: pass.weight.clone(),
             missing: pass.missing.into(),
             clock: pass
@@ -119,6 +125,7 @@ impl ScanHead {
         };
         let pass = PassSettings {
             targets: self.targets,
+            transform: self.transform,
             weight: self.weight,
             missing: match self.missing {
                 StoredMissing::Mean => Missing::Mean,
@@ -134,7 +141,7 @@ impl ScanHead {
         let recipe = Recipe { terms: self.terms.restored()?.into(), pass };
         let moments = moments_for(&recipe)?;
         let skipped = self.skipped.into_iter().map(|(name, reason)| SkippedColumn { name, reason }).collect();
-        let choice = Choice { recipe, skipped, is_guessed: self.is_guessed };
+        let choice = Choice { recipe, skipped, is_guessed: self.is_guessed, formula: self.formula };
         Ok(Scan { choice, flags: self.flags, sources: self.sources, moments, conventions: self.conventions })
     }
 }

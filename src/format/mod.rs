@@ -15,5 +15,6 @@ mod v1;
 
 pub use entry::{DescentEntry, ENTRY, MomentsHeader, TotalHeader, moments_entry};
 pub use envelope::Body;
+pub use head::reading_of;
 pub use scan::take_moments;
 pub use v1::entry_key as v1_entry_key;

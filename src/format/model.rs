@@ -13,7 +13,7 @@ use crate::model::{Model, Seen, Target, Training};
 use crate::output::{Output, check_not_data};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::settings::{Reading, Solver};
+use crate::settings::{Flag, Reading, Solver, Transform};
 use crate::source::blob::Found;
 use crate::source::meaning::Conventions;
 use crate::tally::Skipped;
@@ -37,6 +37,10 @@ struct StoredModel<'a> {
     version: u64,
     rows: u64,
     solver: Solver,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    formula: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    transform: Option<Transform>,
     features: Cow<'a, [String]>,
     targets: Cow<'a, [Target]>,
     columns: Vec<ModelColumn<'a>>,
@@ -44,6 +48,12 @@ struct StoredModel<'a> {
     interactions: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     terms: Option<Vec<Vec<StoredFactor>>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    formula_terms: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    cells: Cow<'a, [Vec<String>]>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    level_rows: Cow<'a, [u64]>,
     fills: Cow<'a, [f64]>,
     has_intercept: bool,
     standardized: bool,
@@ -62,6 +72,8 @@ struct ModelColumn<'a> {
     role: StoredRole,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     hashes_spelling: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    zone: Option<String>,
     missing: u64,
     #[serde(default, skip_serializing_if = "<[String]>::is_empty")]
     levels: Cow<'a, [String]>,
@@ -73,37 +85,46 @@ struct StoredTraining {
     columns_skipped: Vec<SkippedColumn>,
     rank: Option<usize>,
     spectrum: Vec<(usize, f64)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    options: Vec<Flag>,
 }
 
 impl<'a> StoredModel<'a> {
     fn of(model: &'a Model) -> Self {
-        let StoredTerms { columns, degree, interactions, terms } = StoredTerms::of(&model.terms);
-        let column = |(StoredColumn { name, role, hashes_spelling }, seen): (StoredColumn, &'a Seen)| ModelColumn {
-            name,
-            role,
-            hashes_spelling,
-            missing: seen.missing,
-            levels: Cow::Borrowed(&seen.levels),
-        };
-        let Training { rows_skipped, columns_skipped, rank, spectrum } = model.training.clone();
+        let StoredTerms { columns, degree, interactions, terms, formula_terms } = StoredTerms::of(&model.terms);
+        let column =
+            |(StoredColumn { name, role, hashes_spelling, zone }, seen): (StoredColumn, &'a Seen)| ModelColumn {
+                name,
+                role,
+                hashes_spelling,
+                zone,
+                missing: seen.missing,
+                levels: Cow::Borrowed(&seen.levels),
+            };
+        let Training { rows_skipped, columns_skipped, rank, spectrum, options } = model.training.clone();
         Self {
             format: FORMAT.into(),
             version: VERSION,
             rows: model.rows,
             solver: model.solver,
+            formula: model.formula.clone(),
+            transform: model.transform,
             features: Cow::Borrowed(&model.features),
             targets: Cow::Borrowed(&model.targets),
             columns: columns.into_iter().zip(&model.seen).map(column).collect(),
             degree,
             interactions,
             terms,
+            formula_terms,
+            cells: Cow::Borrowed(&model.cells),
+            level_rows: Cow::Borrowed(&model.level_rows),
             fills: Cow::Borrowed(&model.means),
             has_intercept: model.has_intercept,
             standardized: model.standardized,
             weight: model.weight.clone(),
             time_column: model.time_column.clone(),
             reading: model.reading.clone(),
-            training: StoredTraining { rows_skipped, columns_skipped, rank, spectrum },
+            training: StoredTraining { rows_skipped, columns_skipped, rank, spectrum, options },
             demo: model.demo,
         }
     }
@@ -115,30 +136,35 @@ impl<'a> StoredModel<'a> {
             degree: self.degree,
             interactions: self.interactions,
             terms: self.terms,
+            formula_terms: self.formula_terms,
         };
         let mut seen = Vec::new();
-        for ModelColumn { name, role, hashes_spelling, missing, levels } in self.columns {
-            terms.columns.push(StoredColumn { name, role, hashes_spelling });
+        for ModelColumn { name, role, hashes_spelling, zone, missing, levels } in self.columns {
+            terms.columns.push(StoredColumn { name, role, hashes_spelling, zone });
             seen.push(Seen { missing, levels: levels.into_owned() });
         }
         if self.version == 1 {
             terms.migrate_from_v1();
         }
-        let StoredTraining { rows_skipped, columns_skipped, rank, spectrum } = self.training;
+        let StoredTraining { rows_skipped, columns_skipped, rank, spectrum, options } = self.training;
         let model = Model {
             rows: self.rows,
             solver: self.solver,
+            formula: self.formula,
+            transform: self.transform,
             features: self.features.into_owned(),
             targets: self.targets.into_owned(),
             terms: Arc::new(terms.restored()?),
             seen,
+            cells: self.cells.into_owned(),
+            level_rows: self.level_rows.into_owned(),
             means: self.fills.into_owned(),
             has_intercept: self.has_intercept,
             standardized: self.standardized,
             weight: self.weight,
             time_column: self.time_column,
             reading: self.reading,
-            training: Training { rows_skipped, columns_skipped, rank, spectrum },
+            training: Training { rows_skipped, columns_skipped, rank, spectrum, options },
             demo: self.demo,
         };
         check_parts(&model)?;
@@ -172,6 +198,12 @@ fn check_parts(model: &Model) -> Result<()> {
         require(HashSet::<_>::from_iter(names).len() == names.len())?;
         levels += names.len();
     }
+    require(layout.cell_categories().count() == model.cells.len())?;
+    for ((_, term), cells) in layout.cell_categories().zip(&model.cells) {
+        require(cells.is_sorted_by(|a, b| a < b) && cells.iter().all(|cell| layout.terms[term].can_have_cell(cell)))?;
+        levels += cells.len();
+    }
+    require([0, levels].contains(&model.level_rows.len()))?;
     require(layout.shape.dense == model.means.len() && layout.shape.first_indicator().saturating_add(levels) == count)?;
     require(!model.targets.is_empty())?;
     for target in &model.targets {

@@ -12,7 +12,7 @@ use crate::moments::{DenseSums, Group, Indicator, Key, Moments, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::tally::{Category, Glance, Period, Periods, Skipped, Tally};
-use crate::terms::{Layout, Recipe, Storage};
+use crate::terms::{GAP_CELL, Layout, Recipe, Storage};
 
 /// No count of rows is this large, so sums of counts cannot overflow.
 const MOST_ROWS: u64 = 1 << 56;
@@ -73,7 +73,8 @@ pub struct StoredSums<'a, R: Real> {
     means: Cow<'a, [R]>,
     varies: Cow<'a, [bool]>,
     gram: Cow<'a, Triangle<R>>,
-    /// For each indicator, the sum of each dense column over its rows.
+    /// For each indicator, the sum of each dense column over its rows. If any category has values, the weighted sum
+    /// of the squares of each indicator's follows all of those.
     indicator_sums: Vec<R>,
     /// It has the first this many of the tally's indicators.
     indicators: usize,
@@ -155,6 +156,8 @@ impl<'a> StoredTally<'a> {
             match of {
                 IndicatorOf::Category(category) => {
                     require((category as usize) < layout.shape.categories)?;
+                    let term = &layout.terms[layout.term_of(Category(category as usize))];
+                    require(!term.has_cells() || name == GAP_CELL || term.can_have_cell(&name))?;
                     let level = tally.levels.intern(Category(category as usize), &name);
                     tally.levels.add_rows(level, rows);
                     listed.push(level.into());
@@ -179,12 +182,17 @@ impl<'a, R: Real> StoredSums<'a, R> {
         let position = |a: usize, b: usize| a.max(b) * (a.max(b) + 1) / 2 + a.min(b);
         let numbers = sums.numbers();
         let mut indicator_sums = vec![R::default(); tally.indicators() * numbers];
+        let mut squares = vec![R::default(); if sums.indicators.has_values { tally.indicators() } else { 0 }];
         let mut joint_weights = Vec::new();
         for indicator in sums.indicators.all() {
             let own = place(indicator);
             indicator_sums[own * numbers..][..numbers].copy_from_slice(sums.indicators.sums(indicator));
             joint_weights.push((position(own, own), sums.indicators.weight(indicator)));
+            if let Some(square) = squares.get_mut(own) {
+                *square = sums.indicators.joint_weight(indicator, indicator);
+            }
         }
+        indicator_sums.extend(squares);
         joint_weights.extend(sums.indicators.pairs().map(|(a, b, weight)| (position(place(a), place(b)), weight)));
         joint_weights.retain(|(_, weight)| weight.to_f64() != 0.0);
         joint_weights.sort_unstable_by_key(|&(position, _)| position);
@@ -215,7 +223,7 @@ impl<'a, R: Real> StoredSums<'a, R> {
         require([self.origins.len(), self.means.len(), self.varies.len(), self.gram.size()] == [numbers; 4])?;
         require(self.gram.values().len() == numbers * (numbers + 1) / 2)?;
         let listed = listed.get(..self.indicators).ok_or_else(inconsistent)?;
-        require(self.indicator_sums.len() == numbers * listed.len())?;
+        require(self.indicator_sums.len() == (numbers + usize::from(layout.shape.has_values)) * listed.len())?;
         require(self.exponent.unsigned_abs() < LARGEST_EXPONENT && self.rows > 0 && self.weight.to_f64() > 0.0)?;
         let dense = DenseSums {
             origins: self.origins.into_owned(),
@@ -223,7 +231,7 @@ impl<'a, R: Real> StoredSums<'a, R> {
             varies: self.varies.into_owned(),
             gram: self.gram.into_owned(),
         };
-        let mut sums = Sums::with_dense(dense, layout.shape.categories);
+        let mut sums = Sums::with_dense(dense, layout.shape);
         sums.rows = self.rows;
         sums.weight = self.weight;
         sums.exponent = self.exponent;
@@ -232,6 +240,9 @@ impl<'a, R: Real> StoredSums<'a, R> {
         sums.grow(tally);
         for (&indicator, stored) in listed.iter().zip(self.indicator_sums.chunks(numbers)) {
             sums.indicators.sums_from_mut(indicator)[..numbers].copy_from_slice(stored);
+        }
+        for (&indicator, &square) in listed.iter().zip(&self.indicator_sums[numbers * listed.len()..]) {
+            sums.indicators.set_square(indicator, square);
         }
         let mut row = 0;
         let mut column = 0usize;

@@ -1,11 +1,14 @@
 //! Terms as they are stored, in the same JSON keys in a model and in a `.moments` file.
 //!
 //! The terms that `degree` and `interactions` imply are not listed, as they can be very many. Version 1 has no others.
+//! A formula's terms are listed as their text, with their knots.
 
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::error::{Error, Result};
-use crate::terms::{ColumnId, Expression, Factor, Function, Hashing, Role, Term, Terms};
+use crate::settings::formula::{self, Formula};
+use crate::source::Column;
+use crate::terms::{Candidate, ColumnId, Expression, Factor, Function, Hashing, Role, Scope, Term, Terms, terms_of};
 
 /// More terms than any machine could fit a model to.
 const MOST_TERMS: usize = 1 << 22;
@@ -33,6 +36,8 @@ pub struct StoredColumn {
     /// Whether a hashed column's values are hashed as they are spelled, as they all are in version 1.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hashes_spelling: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
 }
 
 /// A column by its number, with these functions applied to it in turn.
@@ -51,6 +56,8 @@ pub struct StoredTerms {
     /// Each term's factors, unless the keys above imply them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub terms: Option<Vec<Vec<StoredFactor>>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub formula_terms: Option<Vec<String>>,
 }
 
 pub fn inconsistent() -> Error {
@@ -118,15 +125,25 @@ impl StoredTerms {
                 Role::Text => StoredRole::Text,
                 Role::Category => StoredRole::Category,
             };
-            columns.push(StoredColumn { name: column.name.clone(), role, hashes_spelling: false });
+            columns.push(StoredColumn {
+                name: column.name.clone(),
+                role,
+                hashes_spelling: false,
+                zone: column.zone.clone(),
+            });
         }
-        for factor in terms.terms.iter().flat_map(|term| &term.factors) {
+        for factor in terms.factors() {
             if let &Factor::Buckets { column, count, hashing } = factor {
                 columns[column.index()].role = StoredRole::Hashed { buckets: count };
                 columns[column.index()].hashes_spelling = hashing == Hashing::BySpelling;
             }
         }
-        let mut stored = Self { columns, degree: terms.degree(), interactions: terms.has_products(), terms: None };
+        let mut stored = Self { columns, degree: 1, interactions: false, terms: None, formula_terms: None };
+        if terms.is_formula {
+            return Self { formula_terms: Some(terms.pinned()), ..stored };
+        }
+        stored.degree = terms.degree();
+        stored.interactions = terms.has_products();
         if !stored.implied().is_ok_and(|implied| implied == *terms) {
             let factors = |term: &Term| term.factors.iter().map(StoredFactor::of).collect();
             stored.terms = Some(terms.terms.iter().map(factors).collect());
@@ -178,10 +195,30 @@ impl StoredTerms {
         Ok(terms)
     }
 
+    fn spelled(&self, spelled: &[String]) -> Result<Terms> {
+        let columns = Vec::from_iter(self.columns.iter().map(|column| Column::named(&column.name)));
+        let candidate = |column: &StoredColumn| {
+            let buckets = match column.factor(ColumnId(0)) {
+                Factor::Buckets { count, hashing, .. } => Some((count, hashing)),
+                _ => None,
+            };
+            Candidate { role: Some(column.role()), buckets, is_in_dot: false, is_taken: false }
+        };
+        let scope = Scope::new(&columns, self.columns.iter().map(candidate).collect());
+        // Spelling a term out can add a few brackets.
+        let formula =
+            Formula::parse_nested(&[&["1".to_owned()], spelled].concat().join(" + "), 2 * formula::MOST_NESTED);
+        let (mut terms, _) = formula.and_then(|formula| terms_of(&formula, &scope)).map_err(|_| inconsistent())?;
+        require(terms.terms.len() == spelled.len() && terms.columns.len() == self.columns.len())?;
+        terms.columns.iter_mut().zip(&self.columns).for_each(|(column, stored)| column.zone.clone_from(&stored.zone));
+        Ok(terms)
+    }
+
     pub fn restored(&self) -> Result<Terms> {
-        let terms = match &self.terms {
-            None => self.implied()?,
-            Some(listed) => self.listed(listed)?,
+        let terms = match (&self.formula_terms, &self.terms) {
+            (Some(spelled), _) => self.spelled(spelled)?,
+            (None, Some(listed)) => self.listed(listed)?,
+            (None, None) => self.implied()?,
         };
         require(terms.are_valid())?;
         Ok(terms)

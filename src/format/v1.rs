@@ -72,8 +72,9 @@ struct Part<R: Real> {
 pub(super) fn take_head(body: &mut Body) -> Result<ScanHead> {
     let Head { recipe, skipped, is_guessed, flags, sources, is_precise } = body.take()?;
     let Recipe { columns, targets, weight, degree, interactions, missing, clock, folds } = recipe;
-    let columns = columns.into_iter().map(|(name, role)| StoredColumn { name, role, hashes_spelling: true });
-    let terms = StoredTerms { columns: columns.collect(), degree, interactions, terms: None };
+    let columns =
+        columns.into_iter().map(|(name, role)| StoredColumn { name, role, hashes_spelling: true, zone: None });
+    let terms = StoredTerms { columns: columns.collect(), degree, interactions, terms: None, formula_terms: None };
     let clock = clock.map(|Clock { column, window, half_life }| StoredClock::new(column, &window, half_life));
     // It stored no conventions but the options themselves.
     let reading = reading_of(&flags);
@@ -85,7 +86,9 @@ pub(super) fn take_head(body: &mut Body) -> Result<ScanHead> {
     };
     Ok(ScanHead {
         terms,
+        formula: None,
         targets,
+        transform: None,
         weight,
         missing,
         clock,
@@ -111,11 +114,11 @@ pub(super) fn take_moments<R: Real>(body: &mut Body) -> Result<StoredMoments<'st
 /// The key that a state entry of version 1 has for this recipe, if that version made the same moments with it. `stamps`
 /// are those of the target file, and `isa` names the vector instructions.
 pub fn entry_key(recipe: &crate::terms::Recipe, stamps: &[&String], isa: &str) -> Option<u128> {
-    let StoredTerms { columns, degree, interactions, terms } = StoredTerms::of(&recipe.terms);
+    let StoredTerms { columns, degree, interactions, terms, formula_terms } = StoredTerms::of(&recipe.terms);
     let pass = &recipe.pass;
     let reading = &pass.reading;
     let is_hashed = |column: &StoredColumn| matches!(column.role, StoredRole::Hashed { .. });
-    if terms.is_some() || columns.iter().any(is_hashed) || reading.encoding.is_some() {
+    if terms.is_some() || formula_terms.is_some() || columns.iter().any(is_hashed) || reading.encoding.is_some() {
         return None;
     }
     let recipe = Recipe {

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use crate::model::Target;
+use crate::model::{Model, Target};
 
 /// The cells along each side of the grid, and the bars of the residuals.
 pub const CELLS: usize = 48;
 /// The grid covers this many of the target's standard deviations on each side of its mean.
 const GRID_REACH: f64 = 4.0;
+const TRANSFORMED_GRID_REACH: f64 = 2.5;
 /// The bars cover this many times the model's RMSE on each side of 0.
 const BARS_REACH: f64 = 5.0;
 /// The least relative width of a range, so that a constant target or a perfect fit still has one.
@@ -40,12 +41,15 @@ fn add_counts(totals: &mut [u64], counts: &[u64]) {
 }
 
 impl Bins {
-    pub fn new(target: &Target) -> Self {
+    pub fn new(model: &Model, target: &Target) -> Self {
         let mean = target.insight.mean;
         let spread = target.baseline_rmse.max(LEAST_WIDTH * mean.abs()).max(f64::MIN_POSITIVE);
         let error = target.held_out_rmse.unwrap_or(target.rmse).max(LEAST_WIDTH * spread);
+        let error = error * model.transform.map_or(1.0, |transform| transform.inverse_slope(mean));
+        // The inverse of a logarithm would leave most of a wide grid empty.
+        let reach = spread * if model.transform.is_some() { TRANSFORMED_GRID_REACH } else { GRID_REACH };
         Self {
-            values: (mean - GRID_REACH * spread)..(mean + GRID_REACH * spread),
+            values: model.untransformed(mean - reach)..model.untransformed(mean + reach),
             residuals: (-BARS_REACH * error)..(BARS_REACH * error),
             grid: vec![0; CELLS * CELLS],
             bars: vec![0; CELLS],

@@ -1,17 +1,19 @@
 //! Makes a model from a solution: features in their public order, under their names.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Influence, Insight, Intervals, Leading, Model, Seen, Target, Training};
 use crate::kernel::{Block, Real, Sign, Triangle, dot};
 use crate::moments::Precision;
 use crate::runtime::error::{Error, Result};
-use crate::settings::{Settings, Solver};
+use crate::settings::{PassSettings, Settings, Solver};
 use crate::solve::variance::ManyLevels;
 use crate::solve::{Fitted, Pick, Posterior, Solution, leading};
 use crate::source::meaning::Conventions;
 use crate::tally::Tally;
-use crate::terms::{Choice, Encoding, NO_VALUES, Part, Penalties, SkippedColumn};
+use crate::terms::{Choice, Encoding, Layout, NO_VALUES, Part, Penalties, SkippedColumn, TermId, cell_parts};
 
 /// The rows of a covariance's factor that are multiplied at a time.
 const BLOCK_ROWS: usize = 256;
@@ -29,6 +31,10 @@ pub struct Solved {
     pub passes: usize,
     pub is_precise: bool,
     pub moments: Option<Precision>,
+    /// The mean square of each category's values, if any has values.
+    pub mean_squares: Vec<f64>,
+    /// Whether some rows showed that curves or crosses would pay.
+    pub suggests_formula: bool,
 }
 
 fn thinned(eigenvalues: &[f64]) -> Vec<(usize, f64)> {
@@ -57,8 +63,11 @@ struct Shared<'a> {
     /// The solvers' number of each feature of the model, and their standard deviations.
     order: &'a [usize],
     spreads: &'a [f64],
-    /// The layout's number of each column of the model.
-    columns: Vec<usize>,
+    layout: &'a Layout,
+    /// The first term of each of the model's groups.
+    groups: Vec<TermId>,
+    /// The gap feature of each term that was never missing, with the places of that term's cells.
+    unused_gaps: Vec<(usize, Range<usize>)>,
     penalties: Penalties,
 }
 
@@ -66,7 +75,7 @@ fn intervals(posterior: &Posterior, pick: &Pick, shared: &Shared) -> Intervals {
     let ordered = |values: &[f64]| Vec::from_iter(shared.order.iter().map(|&j| values[j]));
     let lambdas = pick.of_groups();
     let mut penalties =
-        Vec::from_iter(shared.columns.iter().map(|&column| shared.penalties.of_column(column, &lambdas)));
+        Vec::from_iter(shared.groups.iter().map(|&term| shared.penalties.of_term(shared.layout, term, &lambdas)));
     if penalties.iter().all(|&penalty| penalty == pick.lambda) {
         penalties.clear();
     }
@@ -91,12 +100,16 @@ fn target(solved: &Solved, name: &str, fitted: &Fitted, shared: &Shared) -> Targ
     let solution = &solved.solution;
     let pick = &fitted.pick;
     let ordered = |values: &[f64]| Vec::from_iter(order.iter().map(|&j| values[j]));
-    let coefficients = ordered(&fitted.coefficients);
+    let mut coefficients = ordered(&fitted.coefficients);
+    // Where training never saw a term missing, a row that lacks it gets its mean effect, as it would from imputation.
+    for (gap, cells) in &shared.unused_gaps {
+        coefficients[*gap] = cells.clone().map(|cell| coefficients[cell] * solution.means[order[cell]]).sum();
+    }
     let weight = solution.sample.weight;
     let mut groups = Vec::from_iter((0..fitted.influence.len()).filter(|&group| fitted.influence[group] > 0.0));
     groups.sort_by(|&a, &b| fitted.influence[b].total_cmp(&fitted.influence[a]));
     let influence = |&group: &usize| Influence {
-        name: solved.encoding.layout.group_name(group).to_owned(),
+        name: solved.encoding.layout.group_name(group),
         spread: fitted.influence[group].sqrt(),
     };
     let path_of = |feature: usize| {
@@ -145,6 +158,22 @@ fn target(solved: &Solved, name: &str, fitted: &Fitted, shared: &Shared) -> Targ
     }
 }
 
+/// Gives each categorical column that is only in crosses the levels that its cells have.
+fn add_crossed_levels(layout: &Layout, cells: &[Vec<String>], seen: &mut [Seen]) {
+    let mut crossed = vec![BTreeSet::new(); if layout.terms.is_formula { seen.len() } else { 0 }];
+    for (category, term) in layout.cell_categories() {
+        for (place, factor) in layout.terms[term].cell_factors().enumerate() {
+            if factor.is_categorical() && seen[factor.column().index()].levels.is_empty() {
+                let parts = cells[category.0].iter().filter_map(|cell| cell_parts(cell).nth(place));
+                crossed[factor.column().index()].extend(parts);
+            }
+        }
+    }
+    for (seen, levels) in seen.iter_mut().zip(crossed) {
+        seen.levels.extend(levels.into_iter().map(String::from));
+    }
+}
+
 fn is_finite(target: &Target) -> bool {
     let scalars = [target.intercept, target.rmse, target.lambda, target.baseline_rmse, target.insight.mean];
     target.coefficients.iter().chain(&scalars).chain(target.std_errors.iter().flatten()).all(|x| x.is_finite())
@@ -175,28 +204,52 @@ impl Model {
         let mut order = Vec::new();
         let mut features = Vec::new();
         let mut means = Vec::new();
-        for feature in layout.features_with_values(tally) {
-            order.push(feature.id.0);
-            features.push(layout.name(feature, &tally.levels));
-            if let Part::Level(level) = feature.part {
-                let column = layout.terms[feature.term].factors[0].column();
-                seen[column.index()].levels.push(tally.levels.name(level).to_owned());
-            } else if !layout.is_vector(feature.term) {
-                means.push(solution.means[feature.id]);
+        let mut level_rows = Vec::new();
+        let mut cells = vec![Vec::new(); layout.shape.categories];
+        let mut unused_gaps = Vec::new();
+        let kept = Vec::from_iter(layout.terms_with_values(tally));
+        for &term in &kept {
+            let first = order.len();
+            let own = &layout.terms[term];
+            for feature in layout.features_of(term, &tally.levels) {
+                if feature.part == Part::Gap && solution.means[feature.id] == 0.0 {
+                    unused_gaps.push((order.len(), first..order.len()));
+                }
+                order.push(feature.id.0);
+                features.push(layout.name(feature, &tally.levels));
+                if let Part::Level(level) = feature.part {
+                    let names = if own.is_plain() {
+                        &mut seen[own.factors[0].column().index()].levels
+                    } else {
+                        &mut cells[level.category.0]
+                    };
+                    names.push(tally.levels.name(level).to_owned());
+                    level_rows.push(tally.levels.rows(level));
+                } else if !layout.is_vector(term) {
+                    means.push(solution.means[feature.id]);
+                }
             }
         }
+        add_crossed_levels(layout, &cells, &mut seen);
+        let kept_cells = layout.cell_categories().filter(|(_, term)| kept.binary_search(term).is_ok());
+        let cells = kept_cells.map(|(category, _)| std::mem::take(&mut cells[category.0])).collect();
 
         let is_empty = layout.empty_columns(tally);
         let mut columns_skipped = choice.skipped.clone();
         for (_, column) in layout.terms.each_column().filter(|(id, _)| is_empty[id.index()]) {
             columns_skipped.push(SkippedColumn { name: column.name.clone(), reason: NO_VALUES.into() });
         }
-        let seen = seen.into_iter().zip(&is_empty).filter(|(_, is_empty)| !**is_empty).map(|(seen, _)| seen).collect();
+        let terms = layout.terms.without(|column| is_empty[column.index()]);
+        let mut kept_columns = terms.columns.iter().peekable();
+        let seen =
+            layout.terms.columns.iter().zip(seen).filter(|(column, _)| kept_columns.next_if_eq(column).is_some());
+        let seen = seen.map(|(_, seen)| seen).collect();
 
         let spreads = Vec::from_iter(order.iter().map(|&feature| solution.spreads[feature]));
-        let columns = (0..is_empty.len()).filter(|&column| !is_empty[column]).collect();
-        let shared =
-            Shared { order: &order, spreads: &spreads, columns, penalties: Penalties::new(layout, &settings.goal)? };
+        let mut groups = kept;
+        groups.dedup_by_key(|term| layout.group_of(*term));
+        let penalties = Penalties::new(layout, settings, &solved.mean_squares)?;
+        let shared = Shared { order: &order, spreads: &spreads, layout, groups, unused_gaps, penalties };
         let mut targets = Vec::new();
         for (name, fitted) in pass.targets.iter().zip(&solution.targets) {
             let target = target(solved, name, fitted, &shared);
@@ -207,13 +260,19 @@ impl Model {
             }
             targets.push(target);
         }
+        let defaults = PassSettings::default().flags();
+        let options = pass.flags().into_iter();
         let model = Self {
             rows: tally.rows,
             solver: solved.solver,
+            formula: choice.formula.clone(),
+            transform: pass.transform,
             features,
             targets,
-            terms: Arc::new(layout.terms.without(|column| is_empty[column.index()])),
+            terms: Arc::new(terms),
             seen,
+            cells,
+            level_rows,
             means,
             has_intercept: settings.goal.intercept,
             standardized: settings.standardizes,
@@ -225,6 +284,12 @@ impl Model {
                 columns_skipped,
                 rank: solution.rank,
                 spectrum: thinned(solution.eigenvalues.as_deref().unwrap_or_default()),
+                options: options
+                    .filter(|(name, value)| {
+                        Training::KEPT_OPTIONS.contains(&name.as_str())
+                            && !defaults.contains(&(name.clone(), value.clone()))
+                    })
+                    .collect(),
             },
             demo: false,
         };

@@ -117,6 +117,7 @@ impl Task for Evaluate<'_> {
             let actual = &tile.numbers.column(self.predictor.encoding.shape().dense + target)[..tile.rows];
             let mut predicted = Vec::new();
             self.predictor.predict(tile, &part.levels, target, &mut predicted);
+            self.predictor.model.untransform(&mut predicted, &mut []);
             errors.merge(Errors::of(actual, &predicted, |row| tile.weight(row)));
             if let Some(bins) = part.bins.get_mut(target) {
                 bins.add(actual, &predicted);
@@ -125,7 +126,7 @@ impl Task for Evaluate<'_> {
         Ok(())
     }
 
-    fn known_levels(&self) -> &[KnownLevels<'_>] {
+    fn known_levels(&self) -> &[Option<KnownLevels<'_>>] {
         &self.predictor.known_levels
     }
 

@@ -1,12 +1,13 @@
 //! The model: its terms, what training saw of their columns, and a fit for each target.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::target::Target;
-use crate::settings::Solver;
+use crate::settings::{Flag, Solver, Transform};
 use crate::source::meaning::{Conventions, KnownLevels};
 use crate::tally::{Levels, Skipped};
-use crate::terms::{Factor, Layout, SkippedColumn, Storage, Terms};
+use crate::terms::{Factor, Layout, SkippedColumn, Storage, TermId, Terms};
 
 /// About the memory that a feature's name takes.
 const NAME_BYTES: usize = 64;
@@ -19,6 +20,10 @@ pub struct Model {
     pub rows: u64,
     /// The solver that fitted it.
     pub solver: Solver,
+    /// The formula that wrote its terms, as it was given or chosen.
+    pub formula: Option<String>,
+    /// The function that the targets were fitted under. Coefficients and training errors are on that scale.
+    pub transform: Option<Transform>,
     /// The features' names.
     pub features: Vec<String>,
     /// One fit for each target.
@@ -26,6 +31,10 @@ pub struct Model {
     pub(crate) terms: Arc<Terms>,
     /// For each column of the terms.
     pub(crate) seen: Vec<Seen>,
+    /// The names of the cells of each category that has any, in the order of their features.
+    pub(crate) cells: Vec<Vec<String>>,
+    /// The training rows of each level and cell, in the same order. Version 1 has none.
+    pub(crate) level_rows: Vec<u64>,
     /// The training mean of each feature that is neither a level nor part of a vector. It is imputed for missing values.
     pub(crate) means: Vec<f64>,
     pub(crate) has_intercept: bool,
@@ -55,6 +64,12 @@ pub(crate) struct Training {
     pub rank: Option<usize>,
     /// Some of the eigenvalues, each with its place counted from 1.
     pub spectrum: Vec<(usize, f64)>,
+    /// Those of [`Self::KEPT_OPTIONS`] that were given. Only `--like` uses them.
+    pub options: Vec<Flag>,
+}
+
+impl Training {
+    pub const KEPT_OPTIONS: [&str; 3] = ["--delimiter", "--encoding", "--missing"];
 }
 
 impl Model {
@@ -91,13 +106,46 @@ impl Model {
                 levels.intern(category, name);
             }
         }
+        for ((category, _), cells) in layout.cell_categories().zip(&self.cells) {
+            for name in cells {
+                levels.intern(category, name);
+            }
+        }
         levels
+    }
+
+    /// Each term, with the places of its features.
+    pub(crate) fn features_by_term(&self, layout: &Layout) -> Vec<(TermId, Range<usize>)> {
+        let mut counts = Vec::from_iter(self.terms.each_term().map(|(term, _)| layout.numbers_of(term).len()));
+        for (category, factor) in layout.categories() {
+            counts[layout.term_of(category).index()] += self.level_names(factor).len();
+        }
+        for ((_, term), cells) in layout.cell_categories().zip(&self.cells) {
+            counts[term.index()] += cells.len();
+        }
+        let mut next = 0;
+        let places = counts.into_iter().map(|count| {
+            next += count;
+            next - count..next
+        });
+        (0..).map(TermId).zip(places).collect()
+    }
+
+    /// The names of a term's cells, in the order of their features.
+    pub(crate) fn cells_of<'a>(&'a self, layout: &'a Layout, term: TermId) -> impl Iterator<Item = &'a String> {
+        layout.cell_categories().zip(&self.cells).filter(move |((_, own), _)| *own == term).flat_map(|(_, cells)| cells)
+    }
+
+    /// A value of the scale that was fitted, on the targets' own.
+    pub(crate) fn untransformed(&self, value: f64) -> f64 {
+        self.transform.map_or(value, |transform| transform.inverse(value))
     }
 
     /// About the memory that it takes.
     pub(crate) fn bytes(&self) -> usize {
         let features = self.features.len();
         let names = features + self.seen.iter().map(|seen| seen.levels.len()).sum::<usize>();
+        let names = names + self.cells.iter().map(Vec::len).sum::<usize>();
         let numbers_of = |target: &Target| {
             let covariance = target.covariance.as_ref().map_or(0, |_| features * features);
             features + covariance + target.intervals.as_ref().map_or(0, |intervals| intervals.numbers())

@@ -103,27 +103,24 @@ impl<'a> Predict<'a> {
                 true,
             ));
         }
+        let model = self.predictor.model;
         for (k, target) in targets.iter().enumerate() {
-            let name = self.predictor.model.prediction_name(target);
-            let values = Float64Array::from(std::mem::take(&mut part.columns[k]));
-            let mut add = |suffix: &str, values: Float64Array| {
-                columns.push((format!("{name}{suffix}"), Arc::new(values) as ArrayRef, false))
+            let name = model.prediction_name(target);
+            let mut values = std::mem::take(&mut part.columns[k]);
+            let mut deviations = part.columns.get_mut(targets.len() + k).map(std::mem::take).unwrap_or_default();
+            let end = |width: f64| {
+                Vec::from_iter(
+                    values
+                        .iter()
+                        .zip(&deviations)
+                        .map(|(value, deviation)| model.untransformed(value + width * deviation)),
+                )
             };
-            add("", values.clone());
-            if let Some(width) = self.widths.get(k) {
-                let deviations = &part.columns[targets.len() + k];
-                let end = |sign: f64| {
-                    Float64Array::from_iter_values(
-                        values
-                            .values()
-                            .iter()
-                            .zip(deviations)
-                            .map(|(value, deviation)| value + sign * width * deviation),
-                    )
-                };
-                add("_std", deviations.clone().into());
-                add("_lower", end(-1.0));
-                add("_upper", end(1.0));
+            let ends = self.widths.get(k).map(|&width| [("_lower", end(-width)), ("_upper", end(width))]);
+            model.untransform(&mut values, &mut deviations);
+            let of_interval = ends.map(|[lower, upper]| [("_std", deviations), lower, upper]);
+            for (suffix, values) in std::iter::once(("", values)).chain(of_interval.into_iter().flatten()) {
+                columns.push((format!("{name}{suffix}"), Arc::new(Float64Array::from(values)) as ArrayRef, false));
             }
         }
         part.columns.clear();
@@ -192,7 +189,7 @@ impl Task for Predict<'_> {
         part.piece = self.format.map(|format| self.batch(part).and_then(|batch| format.piece(batch)));
     }
 
-    fn known_levels(&self) -> &[KnownLevels<'_>] {
+    fn known_levels(&self) -> &[Option<KnownLevels<'_>>] {
         &self.predictor.known_levels
     }
 
@@ -206,6 +203,16 @@ impl Task for Predict<'_> {
 }
 
 impl Model {
+    /// Puts predictions on the targets' own scale, and any deviations too, by the delta method.
+    pub(super) fn untransform(&self, values: &mut [f64], deviations: &mut [f64]) {
+        let Some(transform) = self.transform else { return };
+        deviations
+            .iter_mut()
+            .zip(&*values)
+            .for_each(|(deviation, &value)| *deviation *= transform.inverse_slope(value));
+        values.iter_mut().for_each(|value| *value = transform.inverse(*value));
+    }
+
     /// A prediction for each row and each target. Columns are matched by name.
     pub fn predict(&self, input: &Input) -> Result<Array2<f64>> {
         Ok(self.predict_with(input, &Scoring::default(), false)?.values)
@@ -225,7 +232,10 @@ impl Model {
         let matrix = |columns: &[Vec<f64>]| {
             Array2::from_shape_vec((account.rows as usize, columns.len()).f(), columns.concat()).map_err(Error::input)
         };
-        let (values, deviations) = columns.split_at(self.targets.len());
+        let (values, deviations) = columns.split_at_mut(self.targets.len());
+        for (k, values) in values.iter_mut().enumerate() {
+            self.untransform(values, deviations.get_mut(k).map_or(&mut [], Vec::as_mut_slice));
+        }
         Ok(Predictions {
             values: matrix(values)?,
             deviations: with_deviations.then(|| matrix(deviations)).transpose()?,

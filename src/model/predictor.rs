@@ -1,5 +1,8 @@
 //! Applies a model to tiles, which the same encoder makes as in fitting.
 
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
+
 use serde::Serialize;
 
 use super::{Intervals, Model, Scoring};
@@ -11,8 +14,8 @@ use crate::solve::variance::Variances;
 use crate::source::blob::Found;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Dataset, Input};
-use crate::tally::{Levels, Tally};
-use crate::terms::{Encoding, Place, Recipe, Role, Storage};
+use crate::tally::{Category, Levels, Tally};
+use crate::terms::{ColumnId, Encoding, Factor, Place, Recipe, Role, Storage, cell_parts};
 use crate::tile::Tile;
 
 /// From this many rows on, a column with no value in any is taken for a fault upstream.
@@ -51,8 +54,10 @@ pub struct Predictor<'a> {
     pub encoding: Encoding,
     /// The model's levels.
     levels: Levels,
-    /// The same, for finding the level of a value.
-    pub known_levels: Vec<KnownLevels<'a>>,
+    /// Those of each categorical column, for finding the level of a value.
+    pub known_levels: Vec<Option<KnownLevels<'a>>>,
+    /// By a category of cells and the place of one of its factors: that factor's column and levels, unless it is a term too.
+    crossed_levels: BTreeMap<(Category, usize), (ColumnId, HashSet<Cow<'a, str>>)>,
     /// For each feature in the encoder's order, its place in the model.
     places: Vec<u32>,
     /// The dense features that were real times in training.
@@ -89,21 +94,34 @@ impl<'a> Predictor<'a> {
         let targets = model.targets.iter().map(|target| &target.name);
         encoding.request.other_names = targets.chain(&model.weight).chain(&model.time_column).cloned().collect();
         let layout = &encoding.layout;
-        let known_levels = layout.categories().map(|(_, factor)| model.known_levels(factor)).collect();
+        let mut known_levels = Vec::from_iter(layout.terms.columns.iter().map(|_| None));
+        for factor in layout.terms.factors().filter(|factor| factor.is_categorical()) {
+            known_levels[factor.column().index()].get_or_insert_with(|| model.known_levels(factor));
+        }
+        let mut crossed_levels = BTreeMap::new();
+        for ((category, term), cells) in layout.cell_categories().zip(&model.cells) {
+            for (place, factor) in layout.terms[term].cell_factors().enumerate() {
+                if !matches!(factor, Factor::Curve(_)) && layout.categories().all(|(_, plain)| plain != factor) {
+                    let known = cells.iter().filter_map(|cell| cell_parts(cell).nth(place)).collect();
+                    crossed_levels.insert((category, place), (factor.column(), known));
+                }
+            }
+        }
         let levels = model.levels(layout);
         let mut places = vec![0; model.features.len()];
         for (feature, place) in layout.features(&levels).zip(0..) {
             places[feature.id] = place;
         }
         let mut times = Vec::new();
-        for (id, term) in layout.terms.each_term().filter(|(_, term)| !term.is_computed()) {
+        for (id, term) in layout.terms.each_term().filter(|(_, term)| term.is_plain()) {
             if let (Role::Time, Place::Dense(features)) =
                 (layout.terms[term.factors[0].column()].role, layout.place(id))
             {
                 times.extend(features.clone().filter(|&feature| model.means[feature] > REAL_TIMES));
             }
         }
-        Self { model, encoding, levels, known_levels, places, times, is_strict: scoring.missing != Some(Missing::Mean) }
+        let is_strict = scoring.missing != Some(Missing::Mean);
+        Self { model, encoding, levels, known_levels, crossed_levels, places, times, is_strict }
     }
 
     pub fn bytes(&self) -> usize {
@@ -129,7 +147,7 @@ impl<'a> Predictor<'a> {
         Ok(())
     }
 
-    /// Appends a target's predictions for a prepared tile.
+    /// Appends a target's predictions for a prepared tile, on the scale that was fitted.
     pub fn predict(&self, tile: &Tile, levels: &LevelFeatures, target: usize, to: &mut Vec<f64>) {
         let target = &self.model.targets[target];
         let theta = |place: u32| target.coefficients[place as usize];
@@ -143,9 +161,9 @@ impl<'a> Predictor<'a> {
         for (row, feature, x) in tile.sparse.iter() {
             to[row] += x * theta(sparse[feature]);
         }
-        for (codes, levels) in tile.codes.iter().zip(levels) {
-            for (to, &code) in to.iter_mut().zip(codes) {
-                *to += levels[code as usize].map_or(0.0, theta);
+        for (category, (codes, levels)) in tile.codes.iter().zip(levels).enumerate() {
+            for (row, (to, &code)) in to.iter_mut().zip(codes).enumerate() {
+                *to += tile.value(category, row) * levels[code as usize].map_or(0.0, theta);
             }
         }
     }
@@ -172,21 +190,21 @@ impl<'a> Predictor<'a> {
 
         // A feature that training never saw has a coefficient of 0, which is as uncertain as the prior says.
         let layout = &self.encoding.layout;
-        let penalty_of = |column: usize| intervals.penalties.get(column).copied().unwrap_or(target.lambda);
+        let penalty_of = |term| intervals.penalties.get(layout.group_of(term)).copied().unwrap_or(target.lambda);
         let prior = |squares: f64, penalty: f64| match intervals.unit_variance * squares {
             0.0 => 0.0,
             scaled => scaled / penalty,
         };
         if !tile.unseen_squares.is_empty() {
             // A tile does not say which vector an index is of, so the weakest of their penalties stands for all.
-            let vectors = layout.terms.each_column().filter(|(_, column)| matches!(column.role, Role::Vector { .. }));
-            let penalty = vectors.map(|(id, _)| penalty_of(id.index())).fold(f64::INFINITY, f64::min);
+            let vectors = layout.terms.each_term().map(|(term, _)| term).filter(|&term| layout.is_vector(term));
+            let penalty = vectors.map(penalty_of).fold(f64::INFINITY, f64::min);
             tile.unseen_squares.iter().for_each(|&(row, squares)| variances[row] += prior(squares, penalty));
         }
-        for ((_, factor), (codes, levels)) in layout.categories().zip(tile.codes.iter().zip(levels)) {
-            let unseen = prior(1.0, penalty_of(factor.column().index()));
-            for (variance, _) in variances.iter_mut().zip(codes).filter(|&(_, &code)| levels[code as usize].is_none()) {
-                *variance += unseen;
+        for (category, (codes, levels)) in tile.codes.iter().zip(levels).enumerate() {
+            let penalty = penalty_of(layout.term_of(Category(category)));
+            for (row, _) in codes.iter().enumerate().filter(|&(_, &code)| levels[code as usize].is_none()) {
+                variances[row] += prior(tile.value(category, row).powi(2), penalty);
             }
         }
         to.extend(variances.into_iter().map(|variance| (noise + intervals.centre_variance + variance).sqrt()));
@@ -211,9 +229,24 @@ impl<'a> Predictor<'a> {
                 .filter(|&level| self.levels.find(category, tally.levels.name(level)).is_none());
             columns[factor.column().index()].unseen += unseen.map(|level| tally.levels.rows(level)).sum::<u64>();
         }
+        for (column, rows) in self.unseen_in_cells(tally) {
+            columns[column.index()].unseen += rows;
+        }
         for (&term, count) in &tally.unseen_indices {
             columns[terms.terms[term].factors[0].column().index()].unseen += count;
         }
+    }
+
+    /// The rows with an unseen level, for each column that has levels only in cells. A new pair of known levels is not one.
+    fn unseen_in_cells(&self, tally: &Tally) -> BTreeMap<ColumnId, u64> {
+        let mut counts = BTreeMap::new();
+        for (&(category, place), (column, known)) in &self.crossed_levels {
+            let is_unseen = |cell: &str| cell_parts(cell).nth(place).is_some_and(|part| !known.contains(&part));
+            let unseen = tally.levels.of(category).filter(|&cell| is_unseen(tally.levels.name(cell)));
+            let count = counts.entry(*column).or_default();
+            *count = unseen.map(|cell| tally.levels.rows(cell)).sum::<u64>().max(*count);
+        }
+        counts
     }
 
     /// The columns that lacked anything in `rows` rows, or an error if one lacked everything.

@@ -14,7 +14,7 @@ pub struct Target {
     pub name: String,
     /// The ridge penalty. Under `by-term` it is the first of `lambdas`.
     pub lambda: f64,
-    /// Under `by-term`, the penalty of the plain numbers, as `(numbers)`, and that of each categorical column and list.
+    /// Under `by-term`, the penalty of the plain numbers, as `(numbers)`, and that of each other term.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub lambdas: IndexMap<String, f64>,
     /// The L1 penalty.
@@ -89,7 +89,7 @@ pub(crate) struct Intervals {
     pub offsets: Vec<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub levels: Option<ManyLevels>,
-    /// The penalty on each of the model's columns, unless all have lambda.
+    /// The penalty on each of the model's groups of terms, unless all have lambda.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub penalties: Vec<f64>,
 }

@@ -187,7 +187,7 @@ impl<R: Real> Sums<R> {
                 missing[row as usize].push(Indicator::missing(column.indicator));
             }
         }
-        self.indicators.add_level_weights(&tile.codes, |row| weights.of(row).into());
+        self.indicators.add_level_weights(tile, |row| weights.of(row).into());
 
         // Rows are padded with zeros to whole vectors.
         let numbers = self.numbers();
@@ -196,6 +196,7 @@ impl<R: Real> Sums<R> {
         origins.resize(width, R::default());
         shifted.resize(LINE * width, R::default());
         let indicators = &mut self.indicators;
+        let has_values = indicators.has_values;
         vectorised!(for (missing, first) in missing[..tile.rows].chunks_mut(LINE).zip((0..).step_by(LINE)) {
             if tile.codes.is_empty() && missing.iter().all(Vec::is_empty) {
                 continue;
@@ -212,14 +213,20 @@ impl<R: Real> Sums<R> {
                 let weight = R::from(weights.of(row));
                 update(shifted, &origins, |x, origin| (x - origin) * weight);
                 let shifted = &shifted[..numbers];
-                for (group, codes) in indicators.groups[1..].iter_mut().zip(&tile.codes) {
-                    update(&mut group.sums[codes[row] as usize * numbers..], shifted, |sum, x| sum + x);
+                for (category, (group, codes)) in indicators.groups[1..].iter_mut().zip(&tile.codes).enumerate() {
+                    let sums = &mut group.sums[codes[row] as usize * numbers..];
+                    if has_values {
+                        let value = R::from(tile.value(category, row));
+                        update(sums, shifted, |sum, x| sum + value * x);
+                    } else {
+                        update(sums, shifted, |sum, x| sum + x);
+                    }
                 }
                 for (place, &own) in missing.iter().enumerate() {
                     update(indicators.sums_from_mut(own), shifted, |sum, x| sum + x);
                     for (category, codes) in tile.codes.iter().enumerate() {
                         let level = Indicator { group: Group::of_levels(Category(category)), code: codes[row] };
-                        indicators.add_joint_weight(own, level, weight);
+                        indicators.add_joint_weight(own, level, weight * tile.value(category, row).into());
                     }
                     for &other in &missing[..=place] {
                         indicators.add_joint_weight(own, other, weight);

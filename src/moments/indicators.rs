@@ -1,5 +1,6 @@
 //! The sums of the 0/1 columns: the levels of each categorical term, and the rows in which a dense feature is missing.
-//! No such column is ever expanded.
+//! No such column is ever expanded. The cells of a cross are kept in the same way. Those can have other values than 1,
+//! and each sum below is then multiplied by them.
 //!
 //! | Block | Holds |
 //! | --- | --- |
@@ -12,7 +13,7 @@ use std::borrow::Cow;
 use super::pairs::PairTable;
 use crate::kernel::{Real, addresses, prefetch_all, prefetch_at};
 use crate::tally::{Category, LevelId, Renumbering, Tally};
-use crate::tile::Shape;
+use crate::tile::{Shape, Tile};
 
 /// How far ahead a merge prefetches.
 const INDICATORS_AHEAD: usize = 8;
@@ -74,6 +75,8 @@ impl From<LevelId> for Indicator {
 pub struct GroupSums<R> {
     /// Σw over each one's rows.
     pub weights: Vec<R>,
+    /// Σw times the square of its value. Empty unless some category has values, as it is otherwise the same.
+    pub squares: Vec<R>,
     /// For each one in turn, Σw(x − origin) of every dense column.
     pub sums: Vec<R>,
 }
@@ -82,6 +85,7 @@ pub struct GroupSums<R> {
 pub struct Indicators<R> {
     /// The number of dense columns.
     numbers: usize,
+    pub has_values: bool,
     pub groups: Vec<GroupSums<R>>,
     /// A table for each group with each group before it, and one for the missing values with each other.
     tables: Vec<PairTable<R>>,
@@ -93,9 +97,13 @@ fn table_of(later: Group, earlier: Group) -> usize {
 }
 
 impl<R: Real> Indicators<R> {
-    pub fn new(numbers: usize, categories: usize) -> Self {
-        let tables = Self::table_count(categories);
-        Self { numbers, groups: vec![GroupSums::default(); categories + 1], tables: vec![PairTable::default(); tables] }
+    pub fn new(shape: Shape) -> Self {
+        Self {
+            numbers: shape.numbers(),
+            has_values: shape.has_values,
+            groups: vec![GroupSums::default(); shape.categories + 1],
+            tables: vec![PairTable::default(); Self::table_count(shape.categories)],
+        }
     }
 
     fn table_count(categories: usize) -> usize {
@@ -108,12 +116,15 @@ impl<R: Real> Indicators<R> {
         let every_pair = indicators.saturating_mul(indicators).saturating_mul(size_of::<R>()) / 2;
         let of_levels = tables - 1 - shape.categories;
         let pairs = of_levels.saturating_mul(rows).saturating_mul(PairTable::<R>::BYTES_PER_ROW).min(every_pair);
-        let sums = indicators.saturating_mul((shape.numbers() + 1) * size_of::<R>());
+        let sums = indicators.saturating_mul((shape.numbers() + 1 + usize::from(shape.has_values)) * size_of::<R>());
         tables.saturating_mul(size_of::<PairTable<R>>()).saturating_add(pairs).saturating_add(sums)
     }
 
     pub fn bytes(&self) -> usize {
-        let sums = self.groups.iter().map(|group| (group.weights.len() + group.sums.len()) * size_of::<R>());
+        let sums = self
+            .groups
+            .iter()
+            .map(|group| (group.weights.len() + group.squares.len() + group.sums.len()) * size_of::<R>());
         sums.chain(self.tables.iter().map(PairTable::bytes)).sum()
     }
 
@@ -141,6 +152,7 @@ impl<R: Real> Indicators<R> {
         for (group, sums) in self.groups.iter_mut().enumerate() {
             let size = Group(group).size(tally);
             sums.weights.resize(size, R::default());
+            sums.squares.resize(if self.has_values { size } else { 0 }, R::default());
             sums.sums.resize(size * self.numbers, R::default());
         }
         for ((later, earlier), table) in self.group_pairs().zip(&mut self.tables) {
@@ -183,17 +195,31 @@ impl<R: Real> Indicators<R> {
         self.groups[indicator.group.0].weights[indicator.code as usize]
     }
 
+    /// A group's own diagonal of ΦᵀWΦ.
+    #[inline]
+    pub fn squares(&self, group: Group) -> &[R] {
+        let sums = &self.groups[group.0];
+        if self.has_values && group != Group::MISSING { &sums.squares } else { &sums.weights }
+    }
+
     /// Σw over the rows that have both. For levels of two terms, their table must have been made dense.
     #[inline]
     pub fn joint_weight(&self, a: Indicator, b: Indicator) -> R {
         let later = a.max(b);
         let earlier = a.min(b);
         if a == b {
-            self.weight(a)
+            self.squares(a.group)[a.code as usize]
         } else if a.group == b.group && a.group != Group::MISSING {
             R::default()
         } else {
             self.tables[table_of(later.group, earlier.group)].get((later.code, earlier.code))
+        }
+    }
+
+    /// Sets an indicator's entry of the diagonal, where that is kept apart from its weight.
+    pub fn set_square(&mut self, indicator: Indicator, square: R) {
+        if let Some(own) = self.groups[indicator.group.0].squares.get_mut(indicator.code as usize) {
+            *own = square;
         }
     }
 
@@ -211,15 +237,35 @@ impl<R: Real> Indicators<R> {
 
     /// Adds each row's weight to its level of each term, and to each pair of those. One pair of terms at a time keeps
     /// to one table, and can prefetch from it.
-    pub fn add_level_weights(&mut self, codes: &[Vec<u32>], weight: impl Fn(usize) -> R) {
-        for (category, own) in codes.iter().enumerate() {
-            let group = Group::of_levels(Category(category));
-            let weights = &mut self.groups[group.0].weights;
-            for (row, &code) in own.iter().enumerate() {
-                weights[code as usize] += weight(row);
+    pub fn add_level_weights(&mut self, tile: &Tile, weight: impl Fn(usize) -> R) {
+        for category in 0..tile.codes.len() {
+            match tile.values_of(category) {
+                [] => self.add_category(tile, category, &weight),
+                values => {
+                    let weighted =
+                        Vec::from_iter(values.iter().enumerate().map(|(row, &value)| weight(row) * value.into()));
+                    self.add_category(tile, category, |row| weighted[row]);
+                }
             }
-            for (earlier, theirs) in codes[..category].iter().enumerate() {
-                self.tables[table_of(group, Group::of_levels(Category(earlier)))].add_each(own, theirs, &weight);
+        }
+    }
+
+    /// Adds one category to its own sums and to its pairs with each earlier one. `weighted` is a row's weight times its value.
+    fn add_category(&mut self, tile: &Tile, category: usize, weighted: impl Fn(usize) -> R) {
+        let group = Group::of_levels(Category(category));
+        let own = &tile.codes[category];
+        let GroupSums { weights, squares, .. } = &mut self.groups[group.0];
+        for (row, &code) in own.iter().enumerate() {
+            weights[code as usize] += weighted(row);
+        }
+        for (row, &code) in own.iter().enumerate().take_while(|_| self.has_values) {
+            squares[code as usize] += weighted(row) * tile.value(category, row).into();
+        }
+        for (earlier, theirs) in tile.codes[..category].iter().enumerate() {
+            let table = &mut self.tables[table_of(group, Group::of_levels(Category(earlier)))];
+            match tile.values_of(earlier) {
+                [] => table.add_each(own, theirs, &weighted),
+                values => table.add_each(own, theirs, |row| weighted(row) * values[row].into()),
             }
         }
     }
@@ -247,7 +293,7 @@ impl<R: Real> Indicators<R> {
 
     pub fn scale(&mut self, factor: R) {
         for group in &mut self.groups {
-            for sum in group.weights.iter_mut().chain(&mut group.sums) {
+            for sum in group.weights.iter_mut().chain(&mut group.squares).chain(&mut group.sums) {
                 *sum = *sum * factor;
             }
         }
@@ -277,6 +323,7 @@ impl<R: Real> Indicators<R> {
                     *sum += more;
                 }
             }
+            codes.iter().zip(&theirs.squares).for_each(|(&code, &square)| own.squares[code as usize] += square);
         }
         // The missing values' own table is a lower triangle, which a renumbering does not keep.
         for ((row, column), weight) in other.tables[0].entries() {

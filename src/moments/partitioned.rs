@@ -8,7 +8,7 @@ use super::indicators::Indicators;
 use super::sums::Sums;
 use crate::kernel::{Double, Real};
 use crate::tally::Tally;
-use crate::tile::Shape;
+use crate::tile::{Shape, power_of_two};
 
 /// What the rows of one part have in common, which is their fold of cross-validation. It is 0 if there is one part.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,6 +79,22 @@ impl<R: Real> Moments<R> {
         total
     }
 
+    /// The weighted mean square of each category's values. Empty if none has values.
+    pub fn mean_squares(&self) -> Vec<f64> {
+        let newest = self.parts.values().map(|part| part.exponent).max().unwrap_or(0);
+        let mut squares = Vec::new();
+        let mut weight = 0.0;
+        for part in self.parts.values().filter(|part| part.indicators.has_values) {
+            let factor = power_of_two((part.exponent - newest) as f64);
+            weight += factor * part.weight.to_f64();
+            squares.resize(part.categories(), 0.0);
+            for (total, group) in squares.iter_mut().zip(&part.indicators.groups[1..]) {
+                *total += factor * R::total(group.squares.iter().copied()).to_f64();
+            }
+        }
+        squares.into_iter().map(|square| square / weight).collect()
+    }
+
     /// A hash that is the same for the same rows in the same order, and as good as never for other rows.
     pub fn digest(&self) -> u128 {
         let mut hasher = Xxh3::new();
@@ -119,6 +135,13 @@ impl Precision {
         match self {
             Self::Plain(moments) => &moments.tally,
             Self::Precise(moments) => &moments.tally,
+        }
+    }
+
+    pub fn mean_squares(&self) -> Vec<f64> {
+        match self {
+            Self::Plain(moments) => moments.mean_squares(),
+            Self::Precise(moments) => moments.mean_squares(),
         }
     }
 }

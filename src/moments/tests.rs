@@ -10,7 +10,7 @@ use crate::kernel::{Double, Real};
 use crate::tally::{Category, Tally};
 use crate::tile::{MissingValues, Shape, Tile};
 
-const SHAPE: Shape = Shape { dense: 3, targets: 1, categories: 2, sparse: 0 };
+const SHAPE: Shape = Shape { dense: 3, targets: 1, categories: 2, has_values: false, sparse: 0 };
 const OFFSET: f64 = 1e9;
 
 #[derive(Clone, Copy)]

@@ -50,13 +50,15 @@ struct Details {
     file: Option<String>,
     place: Option<Place>,
     column: Option<String>,
+    /// Lines that follow the message, such as a formula with a caret under its fault.
+    shown: Vec<String>,
 }
 
 impl Error {
     /// An error of the given kind, not yet tied to a file or a column.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Details { kind, message, file: None, place: None, column: None }))
+        Self(Box::new(Details { kind, message, file: None, place: None, column: None, shown: Vec::new() }))
     }
 
     pub(crate) fn input(message: impl fmt::Display) -> Self {
@@ -89,6 +91,25 @@ impl Error {
         self
     }
 
+    pub(crate) fn showing(mut self, lines: impl Into<Vec<String>>) -> Self {
+        self.0.shown = lines.into();
+        self
+    }
+
+    /// The lines of its text. One of them may hold a line break from the user's data.
+    pub(crate) fn lines(&self) -> Vec<String> {
+        let mut context = Vec::from_iter(self.file().map(str::to_owned));
+        context.extend(self.place().map(|place| match place {
+            Place::Row(row) => format!("row {row}"),
+            Place::Line(line) => format!("line {line}"),
+        }));
+        context.extend(self.column().map(|column| format!("column '{column}'")));
+        let colon = if context.is_empty() { "" } else { ": " };
+        let mut lines = vec![format!("{}{colon}{}", context.join(", "), self.0.message)];
+        lines.extend(self.0.shown.iter().map(|line| format!("    {line}")));
+        lines
+    }
+
     /// What kind of failure this is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -112,22 +133,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut context = Vec::new();
-        if let Some(file) = self.file() {
-            context.push(file.to_owned());
-        }
-        match self.place() {
-            Some(Place::Row(row)) => context.push(format!("row {row}")),
-            Some(Place::Line(line)) => context.push(format!("line {line}")),
-            None => {}
-        }
-        if let Some(column) = self.column() {
-            context.push(format!("column '{column}'"));
-        }
-        if !context.is_empty() {
-            write!(f, "{}: ", context.join(", "))?;
-        }
-        f.write_str(&self.0.message)
+        f.write_str(&self.lines().join("\n"))
     }
 }
 

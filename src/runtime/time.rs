@@ -17,8 +17,8 @@ pub enum DateOrder {
 }
 
 const MINUTE: f64 = 60.0;
-const HOUR: f64 = 60.0 * MINUTE;
-const DAY: f64 = 24.0 * HOUR;
+pub const HOUR: f64 = 60.0 * MINUTE;
+pub const DAY: f64 = 24.0 * HOUR;
 
 /// The shortest and the longest text that is tried as a time.
 const LENGTHS: RangeInclusive<usize> = 6..=48;

@@ -26,14 +26,19 @@ fn may_lack(choice: &Choice, name: &str, role: Role) -> bool {
 
 /// The columns of both, with no terms yet.
 fn joint_columns(ours: &Choice, theirs: &Choice) -> Result<Terms> {
-    fn roles(choice: &Choice) -> IndexMap<&String, Role> {
-        choice.recipe.terms.columns.iter().map(|column| (&column.name, column.role)).collect()
+    fn columns(choice: &Choice) -> IndexMap<&String, (Role, &Option<String>)> {
+        choice.recipe.terms.columns.iter().map(|column| (&column.name, (column.role, &column.zone))).collect()
     }
-    let our_roles = roles(ours);
-    let their_roles = roles(theirs);
-    let mut joint = Terms::default();
+    let our_roles = columns(ours);
+    let their_roles = columns(theirs);
+    let mut joint = Terms { is_formula: ours.recipe.terms.is_formula, ..Terms::default() };
     for &name in our_roles.keys().chain(their_roles.keys().filter(|name| !our_roles.contains_key(*name))) {
-        let role = match (our_roles.get(name).copied(), their_roles.get(name).copied()) {
+        let sides = [&our_roles, &their_roles].map(|columns| columns.get(name).copied());
+        let zones = Vec::from_iter(sides.iter().flatten().map(|&(_, zone)| zone));
+        if zones.first() != zones.last() {
+            return Err(differs(&format!("the time zone of '{name}'")));
+        }
+        let role = match sides.map(|side| side.map(|(role, _)| role)).into() {
             (Some(Role::Vector { size, first }), Some(Role::Vector { size: their_size, first: their_first })) => {
                 Role::Vector { size: size.max(their_size), first: first.min(their_first) }
             }
@@ -42,7 +47,8 @@ fn joint_columns(ours: &Choice, theirs: &Choice) -> Result<Terms> {
             (None, Some(role)) if may_lack(ours, name, role) => role,
             _ => return Err(differs(&format!("the column '{name}'"))),
         };
-        joint.add_column(name.clone(), role);
+        let id = joint.add_column(name.clone(), role);
+        joint.columns[id.index()].zone.clone_from(zones[0]);
     }
     Ok(joint)
 }
@@ -51,19 +57,30 @@ fn joint_columns(ours: &Choice, theirs: &Choice) -> Result<Terms> {
 /// whose columns it has.
 fn add_joint_terms(joint: &mut Terms, sides: [&Terms; 2], has_interactions: bool) -> Result<()> {
     let has_numbers = |side: &&Terms| side.columns.iter().any(|column| column.role.is_scalar());
-    if sides.iter().all(has_numbers) && sides[0].degree() != sides[1].degree() {
+    if sides[0].is_formula != sides[1].is_formula {
+        return Err(differs("--formula"));
+    }
+    if !joint.is_formula && sides.iter().all(has_numbers) && sides[0].degree() != sides[1].degree() {
         return Err(differs("--degree"));
     }
     let numbers = sides.map(|side| column_numbers(side, joint));
     let renumbered = |side: usize| -> IndexSet<Term> {
-        sides[side].terms.iter().map(|term| term.renumbered(|column| numbers[side][column.index()])).collect()
+        sides[side].terms.iter().map(|term| joint.adopted(term, &numbers[side])).collect()
     };
     let terms = [renumbered(0), renumbered(1)];
     for side in 0..2 {
         let columns = HashSet::<_>::from_iter(numbers[side].iter().copied());
         let mut lacking = terms[1 - side].difference(&terms[side]);
-        if let Some(term) = lacking.find(|term| term.columns().all(|column| columns.contains(&column))) {
-            return Err(differs(&format!("the term '{}', which {TERM_OPTIONS} sets", joint.name_of(term))));
+        let must_have =
+            |term: &&Term| (joint.is_formula && !term.is_plain()) || term.columns().all(|own| columns.contains(&own));
+        if let Some(term) = lacking.find(must_have) {
+            let name = joint.name_of(term);
+            if terms[side].iter().any(|own| joint.name_of(own) == name) && term.curves().next().is_some() {
+                return Err(Error::input(format!(
+                    "the scans have different knots for '{name}'; list the knots in the formula, or scan each with --like"
+                )));
+            }
+            return Err(differs(&format!("the term '{name}', which {TERM_OPTIONS} sets")));
         }
     }
     let mut all: IndexSet<Term> = terms[0].union(&terms[1]).cloned().collect();
@@ -72,7 +89,9 @@ fn add_joint_terms(joint: &mut Terms, sides: [&Terms; 2], has_interactions: bool
         all.extend(joint.products());
     }
     joint.terms = all.into_iter().collect();
-    joint.terms.sort_by_cached_key(|term| (term.factors.len(), Vec::from_iter(term.columns())));
+    if !joint.is_formula {
+        joint.terms.sort_by_cached_key(|term| (term.factors.len(), Vec::from_iter(term.columns())));
+    }
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::kernel::Real;
 use crate::moments::{Indicator, Moments, Origin};
 use crate::tally::{Category, Glance, LevelId, Levels, Tally};
-use crate::terms::{ColumnId, Feature, Layout, Part, Place, Storage, TermId, Terms};
+use crate::terms::{ColumnId, Feature, Layout, Part, Storage, TermId, Terms};
 
 /// The number that each column of `from` has in `to`, which has them all.
 pub(super) fn column_numbers(from: &Terms, to: &Terms) -> Vec<ColumnId> {
@@ -27,11 +27,10 @@ impl Moves {
     fn between(from: &Layout, to: &Layout) -> Self {
         let columns = column_numbers(&from.terms, &to.terms);
         let by_term = HashMap::<_, _>::from_iter(to.terms.each_term().map(|(id, term)| (term, id)));
-        let terms = Vec::from_iter(
-            from.terms.terms.iter().map(|term| by_term[&term.renumbered(|column| columns[column.index()])]),
-        );
-        let key =
-            |term: TermId, feature: Feature| (term.0, if let Part::Element(index) = feature.part { index } else { 0 });
+        let terms = Vec::from_iter(from.terms.terms.iter().map(|term| by_term[&to.terms.adopted(term, &columns)]));
+        let key = |term: TermId, feature: Feature| {
+            (term.0, if let Part::Element(index) | Part::Ramp(index) = feature.part { index } else { 0 })
+        };
         let no_levels = Levels::default();
         let old_features =
             from.features(&no_levels).map(|feature| (key(terms[feature.term.index()], feature), feature.id.0));
@@ -51,9 +50,7 @@ impl Moves {
             });
         }
         origins.extend((from.shape.dense..from.shape.numbers()).map(Origin::Column));
-        let category =
-            |&term: &TermId| if let &Place::Levels(category) = to.place(term) { Some(category) } else { None };
-        Self { columns, features, categories: terms.iter().filter_map(category).collect(), origins }
+        Self { columns, features, categories: terms.iter().flat_map(|&term| to.categories_of(term)).collect(), origins }
     }
 
     /// The tally under the new numbers. Every indicator keeps its code.
@@ -103,7 +100,7 @@ pub(super) fn restate<R: Real>(moments: Moments<R>, from: &Arc<Terms>, to: &Arc<
     let mut tally = moves.tally(&moments.tally);
     let lacking = if tally.rows > 0 { add_lacking(&mut tally, &moves, categories) } else { Vec::new() };
     let parts = moments.parts.into_iter().map(|(key, sums)| {
-        (key, sums.restated(&moves.origins, categories, |old| moves.indicator(old), &lacking, &tally))
+        (key, sums.restated(&moves.origins, to.shape, |old| moves.indicator(old), &lacking, &tally))
     });
     Moments { parts: parts.collect(), tally }
 }

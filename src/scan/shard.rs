@@ -51,6 +51,11 @@ impl Scan {
         &self.choice.recipe.pass.targets
     }
 
+    /// Its formula with every term and knot written out, if it has one. Other rows that are scanned with that merge with it.
+    pub fn pinned_formula(&self) -> Option<String> {
+        self.choice.pinned_formula()
+    }
+
     /// The columns that it does not use although nothing excluded them.
     pub fn columns_skipped(&self) -> &[SkippedColumn] {
         &self.choice.skipped

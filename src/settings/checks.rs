@@ -41,6 +41,16 @@ pub fn check_window(window: &Window, has_column: bool) -> Result<()> {
 pub(super) fn check_pass(options: &Options) -> Result<()> {
     let columns = &options.columns;
     check_window(&options.window, options.window.time_column.is_some())?;
+    let writes_terms = columns.degree.is_some() || columns.interactions;
+    refuse_if(
+        columns.formula.is_some() && writes_terms,
+        "--degree and --interactions cannot go with --formula; write poly(x, 2) or a:b in it",
+    )?;
+    let names_features = !(columns.features.is_empty() && columns.categorical.is_empty() && columns.hash.is_empty());
+    refuse_if(
+        columns.like.is_some() && (columns.formula.is_some() || writes_terms || names_features),
+        "--like gives the terms; drop it, or --formula, --features, --categorical, --hash, --degree and --interactions",
+    )?;
     let degree = columns.degree.unwrap_or(1);
     refuse_if(!(1..=MAX_DEGREE).contains(&degree), "--degree must be from 1 to 100")?;
     refuse_if(columns.max_levels == Some(0), "--max-levels must be at least 1")?;

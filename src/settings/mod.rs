@@ -2,10 +2,12 @@
 
 mod by_column;
 mod checks;
+pub mod formula;
 mod goal;
 mod options;
 mod pass;
 mod resolved;
+mod transform;
 
 pub use by_column::{Bounds, Interval, PenaltyFactor};
 pub use checks::check_window;
@@ -17,3 +19,4 @@ pub use options::{
 };
 pub use pass::{Clock, Flag, Folds, PassSettings, ReadingSettings};
 pub use resolved::Settings;
+pub use transform::Transform;

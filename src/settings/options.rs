@@ -53,6 +53,13 @@ pub struct Columns {
     /// The columns to predict (default: the one named y, target or label)
     #[arg(long, short, value_name = "COLS")]
     pub target: Vec<String>,
+    /// The terms, such as 'log(y) ~ . + s(x) + a:b', or auto to have curves and crosses chosen
+    #[arg(long, value_name = "TEXT|auto", allow_hyphen_values = true)]
+    pub formula: Option<String>,
+    /// Take the target, the terms, their knots and the reading options from this model
+    #[arg(long, value_name = "MODEL")]
+    #[serde(skip)]
+    pub like: Option<PathBuf>,
     /// The columns to predict from, as names or * patterns (default: all other usable ones)
     #[arg(long, value_name = "COLS")]
     pub features: Vec<String>,
@@ -134,7 +141,7 @@ pub struct Folding {
     /// Keep rows with one value of this column in one fold
     #[arg(long, value_name = "COL")]
     pub fold_column: Option<String>,
-    /// Seeds the folds, the holdout and the mini-batches (default: 0)
+    /// Seeds the folds, the holdout, the mini-batches and the sample for a formula (default: 0)
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// Sum and solve in double-double from the start
@@ -318,7 +325,8 @@ pub enum Method {
     Evidence,
     /// The error on a seeded tenth of the rows.
     Holdout,
-    /// The marginal likelihood, with a lambda for each categorical column and each list, and one for the plain numbers.
+    /// The marginal likelihood, with a lambda for each categorical column, list, curve and cross, and one for the plain
+    /// numbers.
     #[value(alias = "by_term")]
     ByTerm,
 }

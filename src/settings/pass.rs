@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::options::{Decimal, Missing, Options, Reading, TextEncoding, Window, spelled};
+use super::transform::Transform;
 use crate::runtime::time::DateOrder;
 
 /// An option as the command spells it, and its value as text.
@@ -49,7 +50,7 @@ pub struct ReadingSettings {
 }
 
 impl ReadingSettings {
-    pub(super) fn new(reading: &Reading) -> Self {
+    pub fn new(reading: &Reading) -> Self {
         let Reading { delimiter, encoding, decimal, date_order, na_values, target_file: _, instance_credentials: _ } =
             reading.clone();
         Self { delimiter, encoding, decimal, date_order, na_values }
@@ -60,6 +61,7 @@ impl ReadingSettings {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PassSettings {
     pub targets: Vec<String>,
+    pub transform: Option<Transform>,
     pub weight: Option<String>,
     pub missing: Missing,
     pub clock: Option<Clock>,
@@ -78,12 +80,13 @@ impl PassSettings {
         fn text(value: Option<impl ToString>) -> String {
             value.map(|value| value.to_string()).unwrap_or_default()
         }
-        let Self { targets, weight, missing, clock, folds, reading } = self;
+        let Self { targets, transform, weight, missing, clock, folds, reading } = self;
         let ReadingSettings { delimiter, encoding, decimal, date_order, na_values } = reading;
         let clock = clock.as_ref();
         let folds = folds.as_ref();
         let flags = [
             ("--target", targets.join(",")),
+            ("--formula", text(transform.map(Transform::name))),
             ("--weight", text(weight.as_ref())),
             ("--missing", spelled(*missing)),
             ("--time-column", text(clock.map(|clock| &clock.column))),

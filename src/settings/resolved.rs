@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use super::checks::{check_fit, check_pass};
-use super::goal::Goal;
-use super::options::{Columns, Options, Reading, Solver};
+use super::formula::Formula;
+use super::goal::{Goal, Rule};
+use super::options::{Columns, Method, Options, Reading, Solver};
 use super::pass::{Clock, Flag, Folds, PassSettings, ReadingSettings, given_flags};
 use crate::runtime::error::Result;
 
@@ -17,6 +18,7 @@ const DEFAULT_MAX_REGRESSION: f64 = 0.05;
 pub struct Settings {
     /// The names and patterns that choose the columns, which only the input's own columns can resolve.
     pub columns: Columns,
+    pub formula: Option<Formula>,
     /// What shapes the pass. Its targets and its folds are set once the columns and the solver are known.
     pub pass: PassSettings,
     /// The folds, for a pass that needs them.
@@ -50,6 +52,13 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Makes `by-term` the method if none was given, and nothing that was given stands in its way.
+    pub fn prefer_by_term(&mut self) {
+        if self.goal.is_auto && self.goal.grid.is_none() && matches!(self.solver, Solver::Auto | Solver::ClosedForm) {
+            self.goal.rule = Rule::By(Method::ByTerm);
+        }
+    }
+
     /// A scan stops at the moments, so it may have folds with no method that uses them.
     pub fn for_scan(options: &Options) -> Result<Self> {
         check_pass(options)?;
@@ -58,6 +67,7 @@ impl Settings {
         let seed = folding.seed.unwrap_or(0);
         let pass = PassSettings {
             targets: Vec::new(),
+            transform: None,
             weight: columns.weight.clone(),
             missing: columns.missing.unwrap_or_default(),
             clock: window.time_column.clone().map(|column| Clock::new(column, window)),
@@ -66,6 +76,7 @@ impl Settings {
         };
         Ok(Self {
             columns: columns.clone(),
+            formula: columns.formula.as_deref().map(Formula::parse).transpose()?,
             pass,
             folds: Folds { count: folding.folds.unwrap_or(DEFAULT_FOLDS), column: folding.fold_column.clone(), seed },
             scans_in_folds: goal.needs_folds || folding.folds.is_some() || folding.fold_column.is_some(),

@@ -19,8 +19,10 @@ const SPREADS: RangeInclusive<f64> = 1e-140..=1e140;
 #[derive(Debug, Clone, Copy)]
 pub struct Level {
     pub indicator: Indicator,
-    /// Whether every row has it.
+    /// Whether it is 1 in every row.
     pub is_everywhere: bool,
+    /// Whether it has other values than 0 and 1.
+    pub has_values: bool,
 }
 
 /// The features, in the solvers' order: the dense ones, the sparse ones, and then the levels.
@@ -35,6 +37,8 @@ pub struct Design<'a> {
     pub bounds: Vec<Interval>,
     /// Under `by-term`, the number of the lambda that each of the groups below has. Empty if all have one.
     pub lambda_groups: Vec<u32>,
+    /// Whether those lambdas need only be good enough to predict with, as those of curves and crosses do.
+    pub is_rough: bool,
     /// The group that each feature is reported in. One that takes no part, such as that of a column with no values,
     /// has none.
     pub groups: Vec<Option<u32>>,

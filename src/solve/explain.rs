@@ -1,8 +1,10 @@
 //! From the moments: how much each group of features matters to a fit, and whether one gives the target away.
 
+use std::collections::BTreeMap;
+
 use super::{Design, Fitted};
 use crate::kernel::Real;
-use crate::moments::{Sums, Variable};
+use crate::moments::{Group, Indicator, Sums, Variable};
 
 /// A group gives the target away when it alone leaves less than this share of its variance.
 const GIVEAWAY: f64 = 1e-3;
@@ -40,7 +42,7 @@ impl<'a, R: Real> Groups<'a, R> {
     /// The variance of each group's contribution to the prediction: θᵀGθ/Σw over its features.
     fn influence(&self, theta: &[f64]) -> Vec<f64> {
         let variance = |group: &Vec<(usize, Variable)>| {
-            if let Some((_, Variable::Indicator(_))) = group.first() {
+            if group.iter().any(|(_, x)| matches!(x, Variable::Indicator(_))) {
                 return self.variance_of_levels(group, theta);
             }
             let mut total = 0.0;
@@ -52,16 +54,41 @@ impl<'a, R: Real> Groups<'a, R> {
         self.members.iter().map(variance).collect()
     }
 
-    /// The same for the levels of one term, in linear time. Each row has one of them, so it is the variance of their
-    /// coefficients, weighted by their shares of the rows.
-    fn variance_of_levels(&self, levels: &[(usize, Variable)], theta: &[f64]) -> f64 {
+    /// The same for the levels or the cells of one term, in the time that their pairs take.
+    fn variance_of_levels(&self, features: &[(usize, Variable)], theta: &[f64]) -> f64 {
+        let indicators = &self.sums.indicators;
+        let mut coefficients = BTreeMap::<Group, Vec<f64>>::new();
+        let mut sum = 0.0;
+        let mut square = 0.0;
+        for &(feature, variable) in features {
+            let Variable::Indicator(level @ Indicator { group, code }) = variable else { continue };
+            let own = coefficients.entry(group).or_insert_with(|| vec![0.0; indicators.squares(group).len()]);
+            own[code as usize] = theta[feature];
+            sum += theta[feature] * indicators.weight(level).to_f64();
+            square += theta[feature].powi(2) * indicators.joint_weight(level, level).to_f64();
+        }
+        for (&a, of_a) in &coefficients {
+            for (&b, of_b) in coefficients.range(..a) {
+                // They are sorted, as their own order depends on how the moments were merged.
+                let mut pairs = Vec::from_iter(indicators.pairs_of(a, b));
+                pairs.sort_unstable_by_key(|&(i, j, _)| (i, j));
+                square += 2.0
+                    * pairs
+                        .iter()
+                        .map(|&(i, j, weight)| of_a[i as usize] * of_b[j as usize] * weight.to_f64())
+                        .sum::<f64>();
+            }
+        }
         let whole = self.sums.weight.to_f64();
-        let share_of = |&(feature, level): &(usize, Variable)| match level {
-            Variable::Indicator(level) => (self.sums.indicators.weight(level).to_f64() / whole, theta[feature]),
-            Variable::Dense(_) => unreachable!("a group of levels has no numbers"),
-        };
-        let mean: f64 = levels.iter().map(share_of).map(|(share, coefficient)| share * coefficient).sum();
-        levels.iter().map(share_of).map(|(share, coefficient)| share * (coefficient - mean).powi(2)).sum()
+        (square / whole - (sum / whole).powi(2)).max(0.0)
+    }
+
+    /// Whether all its levels are of one category.
+    fn are_disjoint(&self, features: &[(usize, Variable)]) -> bool {
+        let mut groups =
+            features.iter().filter_map(|(_, x)| if let Variable::Indicator(own) = x { Some(own.group) } else { None });
+        let first = groups.next();
+        groups.all(|group| Some(group) == first)
     }
 
     /// The sum of squares of `y` that a group explains: by its best single number, or by all its levels together.
@@ -73,11 +100,12 @@ impl<'a, R: Real> Groups<'a, R> {
             match x {
                 Variable::Dense(_) => by_number = by_number.max(with_target * (with_target / self.comoment(x, x))),
                 Variable::Indicator(level) => {
-                    by_levels += with_target.powi(2) / self.sums.indicators.weight(level).to_f64()
+                    by_levels += with_target.powi(2) / self.sums.indicators.joint_weight(level, level).to_f64()
                 }
             }
         }
-        by_number.max(by_levels)
+        // The cells of a curve overlap, so their shares would count twice.
+        if self.are_disjoint(group) { by_number.max(by_levels) } else { by_number }
     }
 
     /// The first group that alone predicts `y` all but perfectly, in `rows` rows.

@@ -103,8 +103,8 @@ impl LeftOutErrors for LeaveOut {
         let mut forms = Vec::new();
         for row in 0..rows {
             let t = rotated.col_as_slice_mut(row);
-            for (codes, places) in tile.codes.iter().zip(places) {
-                f64::axpy(t, 1.0, self.basis.col_as_slice(dense + places[codes[row] as usize]));
+            for (term, (codes, places)) in tile.codes.iter().zip(places).enumerate() {
+                f64::axpy(t, tile.value(term, row), self.basis.col_as_slice(dense + places[codes[row] as usize]));
             }
             self.resolvent.forms(t, &mut forms);
             let (leverages, predictions) = forms.split_at(self.points);

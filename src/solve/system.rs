@@ -1,6 +1,6 @@
 //! The normal equations of some sums: imputed, centred, and scaled so that the penalty is λ‖u‖².
 
-use super::{Design, Goal, intercept};
+use super::{Design, Goal, Level, intercept};
 use crate::kernel::{Double, Real, Triangle};
 use crate::moments::{Group, Key, Moments, Sums, Variable};
 use crate::runtime::error::Result;
@@ -66,7 +66,9 @@ impl<R: Real> System<R> {
         }
         let is_live = |feature: usize| match design.level(feature) {
             None => is_live_number(feature),
-            Some(level) => sums.mean(design.variable(feature)).high > 0.0 && !(goal.intercept && level.is_everywhere),
+            Some(Level { indicator, is_everywhere, .. }) => {
+                sums.indicators.joint_weight(indicator, indicator).to_f64() > 0.0 && !(goal.intercept && is_everywhere)
+            }
         };
         let live = Vec::from_iter(
             (0..design.features()).filter(|&j| design.groups[j].is_some() && is_chosen(j) && is_live(j)),

@@ -14,7 +14,7 @@ use crate::tally::{Category, Tally};
 use crate::tile::{Shape, Tile};
 
 const ROWS: usize = 30;
-const SHAPE: Shape = Shape { dense: 2, targets: 1, categories: 1, sparse: 0 };
+const SHAPE: Shape = Shape { dense: 2, targets: 1, categories: 1, has_values: false, sparse: 0 };
 const LEVELS: usize = 3;
 const FACTORS: [f64; 5] = [0.25, 9.0, 4.0, 1.0, 0.01];
 const LAMBDA: f64 = 2.0;
@@ -39,13 +39,18 @@ fn tile_and_tally() -> (Tile, Tally) {
 }
 
 fn design(tally: &Tally) -> Design<'static> {
-    let levels = tally.levels.in_order().iter().map(|&level| Level { indicator: level.into(), is_everywhere: false });
+    let levels = tally.levels.in_order().iter().map(|&level| Level {
+        indicator: level.into(),
+        is_everywhere: false,
+        has_values: false,
+    });
     Design {
         shape: SHAPE,
         levels: levels.collect(),
         standardised: vec![true, false],
         penalty_factors: FACTORS.to_vec(),
         bounds: Vec::new(),
+        is_rough: false,
         lambda_groups: Vec::new(),
         groups: [0, 1, 2, 2, 2].map(Some).to_vec(),
         group_count: 3,

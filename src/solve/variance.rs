@@ -41,10 +41,13 @@ impl LevelCovariance {
         }
     }
 
-    /// The variance of the sum of some levels' effects. An estimate of it can be negative.
-    fn of_sum(&self, levels: &[usize]) -> f64 {
-        let with_earlier = |k: usize| levels[..k].iter().map(|&other| self.get(other, levels[k])).sum::<f64>();
-        (0..levels.len()).map(|k| self.variances[levels[k]] + 2.0 * with_earlier(k)).sum::<f64>().max(0.0)
+    /// The variance of the sum of some levels' effects, each times its value. An estimate of it can be negative.
+    fn of_sum(&self, levels: &[(usize, f64)]) -> f64 {
+        let of_level = |(k, &(level, value)): (usize, &(usize, f64))| {
+            let with_earlier: f64 = levels[..k].iter().map(|&(other, theirs)| theirs * self.get(other, level)).sum();
+            value * (value * self.variances[level] + 2.0 * with_earlier)
+        };
+        levels.iter().enumerate().map(of_level).sum::<f64>().max(0.0)
     }
 
     pub fn bytes(&self) -> usize {
@@ -141,11 +144,12 @@ impl Variances {
         let of_row = |row: usize| {
             let turned = turned.col_as_slice_mut(row);
             numbers.clear();
-            for place in tile.codes.iter().enumerate().filter_map(|(term, codes)| place_of(term, codes[row])) {
-                f64::axpy(turned, 1.0, self.factor.col_as_slice(self.columns[place] as usize));
-                numbers.extend(
-                    self.levels.as_ref().and_then(|levels| levels.numbers[place]).map(|number| number as usize),
-                );
+            for (term, codes) in tile.codes.iter().enumerate() {
+                let Some(place) = place_of(term, codes[row]) else { continue };
+                let value = tile.value(term, row);
+                f64::axpy(turned, value, self.factor.col_as_slice(self.columns[place] as usize));
+                let number = self.levels.as_ref().and_then(|levels| levels.numbers[place]);
+                numbers.extend(number.map(|number| (number as usize, value)));
             }
             let of_levels = self.levels.as_ref().map_or(0.0, |levels| levels.covariance.of_sum(&numbers));
             f64::dot(turned, turned) + self.unit_variance * of_levels

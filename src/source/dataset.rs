@@ -11,7 +11,7 @@ use super::cast::has_no_values;
 use super::column::{Column, Extent, Kind, check_columns};
 use super::file::{Source, blame};
 use super::input::{Data, Input};
-use super::meaning::{Conventions, Meaning, TimeClues, TimeStyle};
+use super::meaning::{Conventions, Meaning, TimeClues, TimeStyle, Zone};
 use super::names::Names;
 use super::open::Opener;
 use super::opened::{Opened, take_once};
@@ -181,6 +181,7 @@ impl<'a> Dataset<'a> {
     /// Learns how these columns write their times, so that all rows of a column are read in one way.
     pub fn settle_times<'b>(&mut self, names: impl IntoIterator<Item = &'b String>) -> Result<()> {
         let mut meaning = (*self.meaning).clone();
+        meaning.times.clear();
         for name in names {
             meaning.times.insert(name.clone(), self.time_style(name)?);
         }
@@ -225,6 +226,21 @@ impl<'a> Dataset<'a> {
         let of_other_columns = || self.sources.iter().find_map(|source| source.table.date_order());
         let order = meaning.given_order.or(found.order).or(remembered);
         Ok(TimeStyle { order: order.or_else(|| clues.needs_order().then(of_other_columns).flatten()), ..found })
+    }
+
+    /// The time zone that the column `name` has in the first file that has rows.
+    pub fn zone_of(&self, name: &str) -> Result<Option<String>> {
+        let mut found = None;
+        for source in self.sources.iter().filter(|source| matches!(source.kind_of(name), Some(Kind::Time { .. }))) {
+            source.peek(name, |values, _| {
+                found = Some(Zone::name_in(values));
+                Ok(ControlFlow::Break(()))
+            })?;
+            if found.is_some() {
+                break;
+            }
+        }
+        Ok(found.flatten())
     }
 
     pub fn is_replayable(&self) -> bool {

@@ -1,5 +1,5 @@
-//! Gives each column of the input its role, and writes the terms that the options ask for. `--categorical`, `--hash`
-//! and `--interactions` become terms here, and `--degree` in `function.rs`.
+//! Gives each column of the input its role, and writes the terms that the options ask for. `--categorical`, `--hash`,
+//! `--degree` and `--interactions` become terms here. A formula, or the model of `--like`, may write them instead.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -7,18 +7,21 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::encoding::Recipe;
+use super::formula::{Candidate, Scope, targets_of, terms_of};
 use super::function::Function;
 use super::matching::{fields_of, matching, single};
+use super::spelling::left_side;
 use super::term::{Factor, Hashing, Role, Term, Terms};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
-use crate::settings::{Columns, PassSettings, Settings};
-use crate::source::{Column, Kind, Origin};
+use crate::settings::formula::Formula;
+use crate::settings::{Columns, PassSettings, Settings, Transform};
+use crate::source::{Column, Kind, Names, Origin};
 
 /// Why an empty column is skipped.
 pub const NO_VALUES: &str = "no values";
 /// The options that write terms, for messages.
-pub const TERM_OPTIONS: &str = "--features, --exclude, --categorical, --hash, --degree or --interactions";
+pub const TERM_OPTIONS: &str = "--formula, --features, --exclude, --categorical, --hash, --degree or --interactions";
 const USUAL_TARGETS: [&str; 3] = ["y", "target", "label"];
 /// The most numeric columns that are listed when no target is found.
 const MOST_LISTED: usize = 40;
@@ -39,6 +42,50 @@ pub struct Choice {
     pub skipped: Vec<SkippedColumn>,
     /// Whether the target was guessed from its name or its place.
     pub is_guessed: bool,
+    /// The formula that wrote the terms, as it was given or chosen.
+    pub formula: Option<String>,
+}
+
+impl Choice {
+    fn has_intercept(&self) -> bool {
+        self.formula.as_deref().and_then(|text| Formula::parse(text).ok()).is_none_or(|own| own.has_intercept())
+    }
+
+    /// The settings with what the formula says of the objective.
+    pub fn applied_to(&self, settings: &Settings) -> Settings {
+        let mut settings = settings.clone();
+        settings.goal.intercept &= self.has_intercept();
+        if self.recipe.terms.has_curves_or_crosses() {
+            settings.prefer_by_term();
+        }
+        settings
+    }
+
+    /// Its formula with every term and every knot written out, so that it gives the same terms on any rows.
+    pub fn pinned_formula(&self) -> Option<String> {
+        let Recipe { terms, pass } = &self.recipe;
+        let mut summands = self.formula.as_ref().map(|_| terms.pinned())?;
+        if summands.is_empty() || !self.has_intercept() {
+            summands.push(u8::from(self.has_intercept()).to_string());
+        }
+        Some(format!("{} ~ {}", left_side(&pass.targets, pass.transform), summands.join(" + ")))
+    }
+}
+
+/// What `--like` takes from a model.
+pub struct Like {
+    pub terms: Arc<Terms>,
+    pub targets: Vec<String>,
+    pub transform: Option<Transform>,
+    pub formula: Option<String>,
+}
+
+/// What writes the terms.
+#[derive(Clone, Copy)]
+pub enum Writer<'a> {
+    Options,
+    Formula(&'a Formula),
+    Like(&'a Like),
 }
 
 /// What the options say of one column.
@@ -50,15 +97,29 @@ struct Wish {
     is_in_features: bool,
     is_categorical: bool,
     buckets: Option<u32>,
-    functions: Vec<(Function, &'static str)>,
 }
 
-/// The recipe has no folds yet: those depend on the solver.
-pub fn choose(columns: &[Column], settings: &Settings, budget: Budget) -> Result<Choice> {
+impl Wish {
+    fn is_wanted(&self, column: &Column, takes_all: bool) -> bool {
+        self.is_in_features || (takes_all && (column.is_default_feature() || self.is_categorical))
+    }
+}
+
+/// The recipe has no folds yet: those depend on the solver. A formula's curves may have no knots yet.
+pub fn choose(columns: &[Column], settings: &Settings, writer: Writer, budget: Budget) -> Result<Choice> {
     let options = &settings.columns;
-    let (targets, is_guessed) = match &options.target[..] {
-        [] => guess_targets(columns)?,
-        named => (matching(columns, named, "--target")?, false),
+    let (written, transform) = written_targets(columns, writer)?;
+    let named = matching(columns, &options.target, "--target")?;
+    let (targets, is_guessed) = match (written.is_empty(), named.is_empty()) {
+        (true, true) => guess_targets(columns)?,
+        (true, false) => (named, false),
+        (false, _) if named.is_empty() || named == written => (written, false),
+        (false, _) => {
+            let [written, named] = [written[0], named[0]].map(|column| &columns[column].name);
+            return Err(Error::options(format!(
+                "the terms are for the target '{written}', and --target gives '{named}'; make them agree"
+            )));
+        }
     };
     let weight = single(columns, settings.pass.weight.as_ref(), "--weight")?;
     let time = single(columns, settings.pass.clock.as_ref().map(|clock| &clock.column), "--time-column")?;
@@ -69,19 +130,97 @@ pub fn choose(columns: &[Column], settings: &Settings, budget: Budget) -> Result
     for &column in targets.iter().chain(&weight).chain(&time).chain(&fold) {
         wishes[column].is_taken = true;
     }
-    let (terms, skipped) = write_terms(columns, &wishes, options, budget)?;
+    let (terms, skipped, formula) = match writer {
+        Writer::Options => {
+            let (terms, skipped) = write_terms(columns, &wishes, options, budget)?;
+            (terms, skipped, None)
+        }
+        Writer::Formula(formula) => {
+            let (terms, skipped) = terms_of_formula(formula, columns, &wishes, options, time)?;
+            (terms, skipped, Some(formula.text.trim().to_owned()))
+        }
+        Writer::Like(like) => (terms_like(like, columns, &wishes, time)?, Vec::new(), like.formula.clone()),
+    };
 
     // The options may spell a name in another letter case.
     let name = |column: usize| columns[column].name.clone();
     let mut pass = PassSettings {
         targets: targets.into_iter().map(name).collect(),
+        transform,
         weight: weight.map(name),
         ..settings.pass.clone()
     };
     if let (Some(clock), Some(time)) = (&mut pass.clock, time) {
         clock.column = name(time);
     }
-    Ok(Choice { recipe: Recipe { terms: Arc::new(terms), pass }, skipped, is_guessed })
+    Ok(Choice { recipe: Recipe { terms: Arc::new(terms), pass }, skipped, is_guessed, formula })
+}
+
+/// The targets that the writer of the terms names, and their transform.
+fn written_targets(columns: &[Column], writer: Writer) -> Result<(Vec<usize>, Option<Transform>)> {
+    match writer {
+        Writer::Like(like) => Ok((matching(columns, &like.targets, "--like")?, like.transform)),
+        Writer::Formula(formula @ Formula { left: Some(left), .. }) => {
+            let (names, transform) = targets_of(formula, left)?;
+            let scope = Scope::new(columns, Vec::new());
+            let mut targets = indexmap::IndexSet::new();
+            for name in names {
+                targets.extend(scope.column(formula, name)?.map(|column| column.index()));
+            }
+            Ok((targets.into_iter().collect(), transform))
+        }
+        _ => Ok((Vec::new(), None)),
+    }
+}
+
+/// `.` stands for the columns that a fit without a formula would use. The `time` column is not one, but may be named.
+fn terms_of_formula(
+    formula: &Formula,
+    columns: &[Column],
+    wishes: &[Wish],
+    options: &Columns,
+    time: Option<usize>,
+) -> Result<(Terms, Vec<SkippedColumn>)> {
+    let takes_all = options.features.is_empty();
+    let is_free = |wish: &Wish| !wish.is_excluded && !wish.is_taken;
+    let candidate = |(place, (column, wish)): (usize, (&Column, &Wish))| {
+        let role = role_of(column, wish.is_categorical);
+        Candidate {
+            role,
+            buckets: wish.buckets.map(|count| (count, Hashing::ByValue)),
+            is_in_dot: role.is_some() && is_free(wish) && wish.is_wanted(column, takes_all),
+            is_taken: wish.is_taken && Some(place) != time,
+        }
+    };
+    let candidates = Vec::from_iter(columns.iter().zip(wishes).enumerate().map(candidate));
+    let (terms, has_dot) = terms_of(formula, &Scope::new(columns, candidates.clone()))?;
+    if !has_dot && !takes_all {
+        return Err(Error::options("--features says what the . of a formula stands for, and this has none; drop it"));
+    }
+    let used = HashSet::<_>::from_iter(terms.columns.iter().map(|column| &column.name));
+    let mut skipped = Vec::new();
+    for ((column, wish), candidate) in columns.iter().zip(wishes).zip(candidates) {
+        let is_used = used.contains(&column.name);
+        if is_used && wish.is_excluded {
+            return Err(Error::options("the formula names it, and so does --exclude; drop one").in_column(&column.name));
+        }
+        if has_dot && takes_all && is_free(wish) && !is_used && !candidate.is_in_dot && column.origin != Origin::Field {
+            let reason = why_unused(column).replace("--features", "the formula");
+            skipped.push(SkippedColumn { name: column.name.clone(), reason });
+        }
+    }
+    Ok((terms, skipped))
+}
+
+/// A model's terms, without those of any column that is excluded.
+fn terms_like(like: &Like, columns: &[Column], wishes: &[Wish], time: Option<usize>) -> Result<Terms> {
+    let names = Names::of(columns);
+    let places = Vec::from_iter(like.terms.columns.iter().map(|column| names.find(&column.name)));
+    if let Some(&taken) = places.iter().flatten().find(|&&place| wishes[place].is_taken && Some(place) != time) {
+        let message = "the model of --like has it as a feature, so it cannot be the weight or the fold";
+        return Err(Error::options(message).in_column(&columns[taken].name));
+    }
+    Ok(like.terms.without(|column| places[column.index()].is_some_and(|place| wishes[place].is_excluded)))
 }
 
 /// The targets if none is named, and whether they are a guess.
@@ -145,12 +284,6 @@ fn wishes(columns: &[Column], options: &Columns) -> Result<Vec<Wish>> {
             wishes[column].buckets = Some(hashed.buckets);
         }
     }
-    for requested in Function::requested(options) {
-        let Some(named) = requested.columns else { continue };
-        for column in matching(columns, named, requested.option)? {
-            wishes[column].functions.push((requested.function, requested.option));
-        }
-    }
     Ok(wishes)
 }
 
@@ -162,7 +295,7 @@ fn spelled_names(options: &Columns) -> HashSet<&str> {
     items.flat_map(|item| item.split(',').map(str::trim).chain([item.as_str()])).collect()
 }
 
-/// Each column's own term is followed by its functions, and the products come last.
+/// Each column's own term is followed by its powers, and the products come last.
 fn write_terms(
     columns: &[Column],
     wishes: &[Wish],
@@ -171,18 +304,12 @@ fn write_terms(
 ) -> Result<(Terms, Vec<SkippedColumn>)> {
     let spelled = spelled_names(options);
     let takes_all = options.features.is_empty();
-    let of_every_number = Function::requested(options).into_iter().filter(|requested| requested.columns.is_none());
-    let of_every_number = Vec::from_iter(of_every_number.map(|requested| requested.function));
     let mut terms = Terms::default();
     let mut skipped = Vec::new();
     for (column, wish) in columns.iter().zip(wishes).filter(|(_, wish)| !wish.is_excluded) {
         let is_spelled = spelled.contains(column.name.as_str());
-        let is_wanted = wish.is_in_features || (takes_all && (column.is_default_feature() || wish.is_categorical));
+        let is_wanted = wish.is_wanted(column, takes_all);
         let role = role_of(column, wish.is_categorical).filter(|_| is_wanted && !wish.is_taken);
-        if let Some((_, option)) = wish.functions.first().filter(|_| !role.is_some_and(Role::is_scalar)) {
-            let message = format!("{option} needs a numeric feature, and this is not one; name another");
-            return Err(Error::options(message).in_column(&column.name));
-        }
         if let Some(role) = role {
             let id = terms.add_column(column.name.clone(), role);
             terms.terms.push(Term::single(match wish.buckets {
@@ -190,9 +317,8 @@ fn write_terms(
                 None => Factor::plain(id, role),
             }));
             if role.is_scalar() {
-                let functions =
-                    of_every_number.iter().copied().chain(wish.functions.iter().map(|&(function, _)| function));
-                terms.terms.extend(functions.map(|function| Term::applied(function, id)));
+                let powers = (2..=options.degree.unwrap_or(1)).map(Function::Power);
+                terms.terms.extend(powers.map(|power| Term::applied(power, id)));
                 check_room(terms.terms.len(), budget)?;
             }
         } else if wish.is_taken {

@@ -1,8 +1,9 @@
 //! Turns a batch of decoded columns into a tile: reads its times, drops the rows that are not used, and adds the
-//! computed terms, the weights, the vectors, the levels and the folds.
+//! computed terms, the weights, the vectors, the levels, the cells and the folds.
 
 use std::ops::Range;
 
+use super::cell_encoder::CellEncoder;
 use super::encoding::Encoding;
 use super::evaluate::{compute_terms, find_missing};
 use super::folds::{RandomFolds, fold_of_value};
@@ -14,7 +15,7 @@ use super::term::TermId;
 use super::vectors::Vectors;
 use crate::kernel::Double;
 use crate::runtime::error::Result;
-use crate::source::meaning::{Cell, KnownLevels, Meaning, Naming};
+use crate::source::meaning::{Cell, KnownLevels, Meaning, Naming, to_wall_clock};
 use crate::source::{Batch, Form, Locate};
 use crate::tally::Tally;
 use crate::tile::{Tile, power_of_two};
@@ -28,20 +29,27 @@ pub struct Encoder<'a> {
     kept: Vec<u32>,
     /// One for each array of the batch.
     lookups: Vec<Lookup>,
+    cells: CellEncoder,
     /// The unit's place in its file.
     unit: usize,
     random_folds: Option<RandomFolds>,
 }
 
 impl<'a> Encoder<'a> {
-    /// `known` has a model's levels for each of its categorical terms, if the rows are to be scored.
-    pub fn new(encoding: &'a Encoding, meaning: &'a Meaning, known: &'a [KnownLevels<'a>], unit: usize) -> Self {
+    /// `known` has a model's levels for each of its categorical columns, if the rows are to be scored.
+    pub fn new(
+        encoding: &'a Encoding,
+        meaning: &'a Meaning,
+        known: &'a [Option<KnownLevels<'a>>],
+        unit: usize,
+    ) -> Self {
         Self {
             encoding,
             namer: Namer { terms: &encoding.recipe.terms, meaning, known },
             tally: Tally::default(),
             kept: Vec::new(),
             lookups: (0..encoding.request.arrays).map(|_| Lookup::default()).collect(),
+            cells: CellEncoder::default(),
             unit,
             random_folds: None,
         }
@@ -60,20 +68,18 @@ impl<'a> Encoder<'a> {
         if tile.rows == 0 {
             return Ok(());
         }
-        if tile.numbers.is_precise() {
-            compute_terms::<Double>(encoding, tile);
-        } else {
-            compute_terms::<f64>(encoding, tile);
-        }
+        self.mark_missing_levels(batch, locate)?;
+        let tile = &mut batch.tile;
+        let compute = if tile.numbers.is_precise() { compute_terms::<Double> } else { compute_terms::<f64> };
+        compute(encoding, tile).map_err(|bad| bad.located(&self.kept, locate))?;
         self.add_weights(tile);
         tile.sparse.clear();
         tile.unseen_squares.clear();
         for &term in &encoding.vectors {
             self.add_vectors(term, batch, locate)?;
         }
-        find_missing(encoding, &mut batch.tile, &mut self.tally)
-            .map_err(|bad| bad.error.at(locate(self.kept[bad.row] as usize)))?;
         self.add_levels(batch, locate)?;
+        find_missing(encoding, &mut batch.tile, &mut self.tally).map_err(|bad| bad.located(&self.kept, locate))?;
         self.add_folds(batch, locate)?;
         if self.tally.rows == 0 {
             self.tally.glances = hints::glance(encoding, &batch.tile);
@@ -89,6 +95,24 @@ impl<'a> Encoder<'a> {
                 .meaning
                 .put_times(&time.name, &batch.arrays[time.array], batch.holders[time.array], locate, seconds)
                 .map_err(|error| error.in_column(&time.name))?;
+            if let Some((id, &derived)) = time.column.and_then(|id| self.encoding.derived.get_key_value(&id)) {
+                let mut times = seconds.to_vec();
+                to_wall_clock(&batch.arrays[time.array], self.namer.terms[*id].zone.as_deref(), &mut times)
+                    .map_err(|error| error.in_column(&time.name))?;
+                batch.tile.numbers.column_mut(derived)[..times.len()].copy_from_slice(&times);
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes `missing(column)` for each categorical column of which a term has that.
+    fn mark_missing_levels(&self, batch: &mut Batch, locate: Locate) -> Result<()> {
+        let terms = self.namer.terms;
+        for (&column, &derived) in self.encoding.derived.iter().filter(|(column, _)| terms[**column].role.has_levels())
+        {
+            let flags =
+                self.namer.are_missing(column, batch.values(self.encoding.array(column)), &self.kept, locate)?;
+            batch.tile.numbers.column_mut(derived).iter_mut().zip(flags).for_each(|(to, flag)| *to = flag.into());
         }
         Ok(())
     }
@@ -189,19 +213,24 @@ impl<'a> Encoder<'a> {
         let encoding = self.encoding;
         let namer = self.namer;
         batch.tile.codes.resize_with(encoding.shape().categories, Vec::new);
+        batch.tile.values.resize_with(encoding.shape().categories, Vec::new);
         for (category, factor) in encoding.layout.categories() {
             let array = encoding.array(factor.column());
             let codes = &mut batch.tile.codes[category.0];
             let tally = &mut self.tally;
             let code_of = |cell: Cell| {
                 tally.has_respelled_hashes = tally.has_respelled_hashes || namer.is_respelled(factor, cell);
-                Ok(tally.levels.intern(category, &namer.name(category, factor, cell)?).code)
+                Ok(tally.levels.intern(category, &namer.name(factor, cell)?).code)
             };
             self.lookups[array]
                 .map((&batch.arrays[array], batch.holders[array]), &self.kept, locate, codes, code_of)
                 .map_err(|error| error.in_column(&namer.terms[factor.column()].name))?;
             self.tally.levels.count_rows(category, codes);
         }
+        self.cells.read(encoding, namer, batch, &self.kept, locate)?;
+        self.cells
+            .write(encoding, &mut batch.tile, &mut self.tally.levels)
+            .map_err(|bad| bad.located(&self.kept, locate))?;
         hints::check_levels(encoding, &self.tally, false)
     }
 

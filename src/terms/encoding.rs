@@ -1,10 +1,14 @@
 //! What a pass asks of each file, and where in the batch each column arrives.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
+
+use super::expression::{ColumnId, Expression};
 use super::layout::{Layout, Place, Storage};
-use super::term::{ColumnId, Role, TermId, Terms};
+use super::term::{Factor, Role, TermId, Terms};
 use crate::settings::PassSettings;
 use crate::source::{Form, Request};
 use crate::tally::Levels;
@@ -40,6 +44,14 @@ pub(super) struct TimeArrival {
     pub name: String,
     pub array: usize,
     pub tile_column: usize,
+    /// Its number among the columns of the terms, unless it is the time column of the pass.
+    pub column: Option<ColumnId>,
+}
+
+/// A term that has cells, with each of its factors by its place among those of all such terms.
+pub(super) struct CellTerm {
+    pub id: TermId,
+    pub factors: Vec<usize>,
 }
 
 pub struct Encoding {
@@ -53,6 +65,11 @@ pub struct Encoding {
     /// The terms whose values are computed, and those that are vectors.
     pub(super) computed: Vec<TermId>,
     pub(super) vectors: Vec<TermId>,
+    pub(super) cell_terms: Vec<CellTerm>,
+    pub(super) cell_factors: Vec<Factor>,
+    /// The tile's column for what expressions need of a column beside its values: of a time, the wall-clock time, and of
+    /// a categorical column, whether it is missing.
+    pub(super) derived: BTreeMap<ColumnId, usize>,
     /// The tile's columns for the weight and the time, and the batch's array for the fold column.
     pub(super) weight: Option<usize>,
     pub(super) time: Option<usize>,
@@ -84,13 +101,13 @@ impl Asking {
         self.request.columns.push((name.to_owned(), Form::Number(tile_column)));
     }
 
-    fn time(&mut self, name: &str, tile_column: usize) {
+    fn time(&mut self, name: &str, tile_column: usize, column: Option<ColumnId>) {
         let array = self.array(name, Form::Raw);
-        self.times.push(TimeArrival { name: name.to_owned(), array, tile_column });
+        self.times.push(TimeArrival { name: name.to_owned(), array, tile_column, column });
     }
 
     /// Asks for a column of the terms. `own` is where its features are, if it is a dense term as it is.
-    fn column(&mut self, name: &str, role: Role, own: Option<Range<usize>>) -> Arrival {
+    fn column(&mut self, id: ColumnId, name: &str, role: Role, own: Option<Range<usize>>) -> Arrival {
         match role {
             Role::Text | Role::Category => Arrival::Array(self.array(name, Form::Levels)),
             Role::Vector { .. } => Arrival::Array(self.array(name, Form::Raw)),
@@ -102,7 +119,7 @@ impl Asking {
             Role::Number | Role::Duration | Role::Time => {
                 let tile_column = own.map_or_else(|| self.spare_tile_column(), |features| features.start);
                 if role == Role::Time {
-                    self.time(name, tile_column);
+                    self.time(name, tile_column, Some(id));
                 } else {
                     self.number(name, tile_column);
                 }
@@ -120,15 +137,21 @@ impl Encoding {
 
         // A column that is a term as it is, is decoded straight to its features.
         let mut own_features = vec![None; terms.columns.len()];
-        for (id, term) in terms.each_term().filter(|(_, term)| !term.is_computed()) {
+        for (id, term) in terms.each_term().filter(|(_, term)| term.is_plain()) {
             if let Place::Dense(features) = layout.place(id) {
                 own_features[term.factors[0].column().index()] = Some(features.clone());
             }
         }
         let mut asking = Asking { request: Request::default(), times: Vec::new() };
         asking.request.numbers = shape.numbers();
-        let columns = terms.columns.iter().zip(own_features);
-        let arrivals = columns.map(|(column, own)| asking.column(&column.name, column.role, own)).collect();
+        let columns = terms.each_column().zip(own_features);
+        let arrivals = columns.map(|((id, column), own)| asking.column(id, &column.name, column.role, own)).collect();
+        let mut derived = BTreeMap::new();
+        terms.walk_expressions(|part| {
+            if let Expression::Calendar(_, column) | Expression::NoLevel(column) = *part {
+                derived.entry(column).or_insert_with(|| asking.spare_tile_column());
+            }
+        });
 
         for (offset, name) in pass.targets.iter().enumerate() {
             asking.number(name, shape.dense.saturating_add(offset));
@@ -140,7 +163,7 @@ impl Encoding {
         });
         let time = pass.clock.as_ref().map(|clock| {
             let tile_column = asking.spare_tile_column();
-            asking.time(&clock.column, tile_column);
+            asking.time(&clock.column, tile_column, None);
             tile_column
         });
         let fold_column = pass.folds.as_ref().and_then(|folds| folds.column.as_ref());
@@ -151,9 +174,32 @@ impl Encoding {
         request.window = windowed.map(|clock| (clock.column.clone(), clock.window.clone()));
         request.is_every_row = pass.targets.is_empty();
         request.rows = tile::rows_for(request.numbers, pass.folds.is_some());
-        let computed = terms.each_term().filter(|(_, term)| term.is_computed()).map(|(id, _)| id).collect();
+        let computed = terms.each_term().filter(|(_, term)| !term.is_plain() && !term.has_cells());
+        let computed = computed.map(|(id, _)| id).collect();
+        let mut factors = IndexSet::new();
+        let mut cell_terms = Vec::new();
+        for (id, term) in terms.each_term().filter(|(_, term)| term.has_cells()) {
+            cell_terms
+                .push(CellTerm { id, factors: term.factors.iter().map(|own| factors.insert_full(own).0).collect() });
+        }
+        let cell_factors = factors.into_iter().cloned().collect();
         let vectors = terms.each_term().map(|(id, _)| id).filter(|&id| layout.is_vector(id)).collect();
-        Self { recipe, layout, request, max_levels, arrivals, times, computed, vectors, weight, time, fold }
+        Self {
+            recipe,
+            layout,
+            request,
+            max_levels,
+            arrivals,
+            times,
+            computed,
+            vectors,
+            cell_terms,
+            cell_factors,
+            derived,
+            weight,
+            time,
+            fold,
+        }
     }
 
     pub fn shape(&self) -> Shape {

@@ -1,36 +1,178 @@
-//! Computes the terms that are functions or products of columns, and finds the values that are missing or not finite.
+//! Computes the terms that are numbers or curves, and finds the values that are missing or not finite.
 
+use super::curve::ramp;
 use super::encoding::Encoding;
+use super::expression::Expression;
+use super::function::Function;
 use super::layout::Place;
-use super::term::{Expression, Term};
+use super::term::{Factor, Term};
 use crate::kernel::{Block, Real, vectorised};
 use crate::runtime::error::Error;
+use crate::settings::formula::Operator;
+use crate::source::Locate;
 use crate::tally::Tally;
 use crate::tile::{MissingValues, Tile};
 
 const INFINITE: &str = "the value is infinite; correct it, or make it null to have it treated as missing";
-const OVERFLOWS: &str = "this product overflows float64; rescale its columns";
 
-/// Writes every computed term to its column of the tile. It is missing wherever any of its columns is.
-pub(super) fn compute_terms<R: Real>(encoding: &Encoding, tile: &mut Tile) {
+/// A value of a tile that cannot be used.
+pub(super) struct BadValue {
+    row: usize,
+    error: Error,
+}
+
+impl BadValue {
+    fn new(row: usize, message: impl std::fmt::Display, name: &str) -> Self {
+        Self { row, error: Error::input(message).in_column(name) }
+    }
+
+    pub fn overflow(row: usize, term: &str) -> Self {
+        Self::new(row, "this product overflows float64; rescale its columns", term)
+    }
+
+    /// The error, at its place in the file. `kept` has the batch's row for each of the tile's.
+    pub fn located(self, kept: &[u32], locate: Locate) -> Error {
+        self.error.at(locate(kept[self.row] as usize))
+    }
+}
+
+/// The first row that has no finite result, although none of its arguments is missing.
+fn first_fault<R: Real>(results: &[R], arguments: &[&[R]]) -> Option<usize> {
+    let is_finite = |result: &R| result.to_f64().is_finite();
+    if vectorised!(results.iter().fold(true, |all, result| all & is_finite(result))) {
+        return None;
+    }
+    let is_given = |row: usize| arguments.iter().all(|argument| !argument[row].to_f64().is_nan());
+    (0..results.len()).find(|&row| !is_finite(&results[row]) && is_given(row))
+}
+
+fn applied<R: Real>(function: Function, arguments: &[R], name: impl Fn() -> String) -> Result<Vec<R>, BadValue> {
+    let results = vectorised!(function.apply(arguments));
+    match first_fault(&results, &[arguments]) {
+        Some(row) => Err(BadValue::new(row, function.why_not_finite(arguments[row].to_f64()), &name())),
+        None => Ok(results),
+    }
+}
+
+fn combined<R: Real>(operator: Operator, left: &[R], right: &[R]) -> Vec<R> {
+    let pairs = left.iter().zip(right);
+    // Unlike `powf`, this keeps a missing value missing.
+    let power = |a: f64, b: f64| if a.is_nan() || b.is_nan() { f64::NAN } else { a.powf(b) };
+    match operator {
+        Operator::Plus => pairs.map(|(&a, &b)| a + b).collect(),
+        Operator::Minus => pairs.map(|(&a, &b)| a - b).collect(),
+        Operator::Times | Operator::Colon => vectorised!(pairs.map(|(&a, &b)| a * b).collect()),
+        Operator::Over => pairs.map(|(&a, &b)| a / b).collect(),
+        Operator::Power => pairs.map(|(a, b)| power(a.to_f64(), b.to_f64()).into()).collect(),
+    }
+}
+
+/// Evaluates expressions in the rows of a tile. Each value is finite, or NaN where it is missing.
+pub(super) struct Evaluator<'a> {
+    encoding: &'a Encoding,
+    numbers: &'a Block,
+    rows: usize,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(encoding: &'a Encoding, tile: &'a Tile) -> Self {
+        Self { encoding, numbers: &tile.numbers, rows: tile.rows }
+    }
+
+    pub fn evaluate<R: Real>(&self, expression: &Expression) -> Result<Vec<R>, BadValue> {
+        let terms = &self.encoding.layout.terms;
+        let in_tile = |tile_column: usize| self.numbers.column(tile_column)[..self.rows].iter().copied();
+        match expression {
+            Expression::Constant(value) => Ok(vec![value.0.into(); self.rows]),
+            &Expression::Column(column) => {
+                let own = self.encoding.tile_column(column);
+                if !self.numbers.is_finite(own, self.rows)
+                    && let Some(row) = in_tile(own).position(f64::is_infinite)
+                {
+                    return Err(BadValue::new(row, INFINITE, &terms[column].name));
+                }
+                Ok(in_tile(own).map(R::from).collect())
+            }
+            Expression::NoLevel(column) => Ok(in_tile(self.encoding.derived[column]).map(R::from).collect()),
+            Expression::Calendar(part, column) => {
+                Ok(in_tile(self.encoding.derived[column]).map(|seconds| part.of(seconds).into()).collect())
+            }
+            Expression::Apply(function, argument) => {
+                let about = if matches!(function, Function::Power(_)) { expression } else { argument };
+                applied(*function, &self.evaluate(argument)?, || terms.name_of_expression(about))
+            }
+            Expression::Combine(operator, operands) => {
+                let left = self.evaluate::<R>(&operands[0])?;
+                let right = self.evaluate::<R>(&operands[1])?;
+                let results = combined(*operator, &left, &right);
+                let Some(row) = first_fault(&results, &[&left, &right]) else { return Ok(results) };
+                let [left, right] = [left[row], right[row]].map(R::to_f64);
+                let message =
+                    format!("{left} {} {right} is not a finite number; correct it, or use clip", operator.symbol());
+                Err(BadValue::new(row, message, &terms.name_of_expression(expression)))
+            }
+        }
+    }
+
+    /// The value of a term whose factors are all numbers.
+    pub fn product<R: Real>(&self, term: &Term) -> Result<Vec<R>, BadValue> {
+        let mut factors = term.expressions().map(|expression| self.evaluate::<R>(expression));
+        let mut product = factors.next().expect("a term has a factor")?;
+        for factor in factors {
+            let factor = factor?;
+            let next = combined(Operator::Times, &product, &factor);
+            if let Some(row) = first_fault(&next, &[&product, &factor]) {
+                return Err(BadValue::overflow(row, &self.encoding.layout.terms.name_of(term)));
+            }
+            product = next;
+        }
+        Ok(product)
+    }
+}
+
+/// Writes every computed term to its columns of the tile, and puts the targets on the scale that is fitted.
+pub(super) fn compute_terms<R: Real>(encoding: &Encoding, tile: &mut Tile) -> Result<(), BadValue> {
     if R::PRECISE {
         // Sources write only the first word of each value.
         for column in 0..tile.numbers.columns() {
             tile.numbers.words_mut(column).1.fill(0.0);
         }
     }
-    let mut values = Vec::<R>::new();
     for &id in &encoding.computed {
         let term = &encoding.layout.terms[id];
         let Place::Dense(features) = encoding.layout.place(id) else { unreachable!("only numbers are computed") };
-        match columns_of_plain_product(encoding, term).filter(|columns| columns.iter().all(|&j| j < features.start)) {
-            Some(columns) => R::multiply_columns(&mut tile.numbers, tile.rows, columns, features.start),
-            None => vectorised!({
-                evaluate_term(encoding, term, &tile.numbers, tile.rows, &mut values);
-                R::set_column(&mut tile.numbers, features.start, values.iter().copied());
-            }),
+        if let Some(Factor::Curve(curve)) = term.only_factor() {
+            let arguments = Evaluator::new(encoding, tile).evaluate::<f64>(&curve.argument)?;
+            for (feature, ends) in features.clone().zip(curve.knots().windows(2)) {
+                let ramps = tile.numbers.column_mut(feature).iter_mut().zip(&arguments);
+                let (low, high) = (ends[0], ends[1]);
+                vectorised!(ramps.for_each(|(to, &x)| *to = ramp(x, low, high)));
+            }
+            continue;
+        }
+        let in_place =
+            columns_of_plain_product(encoding, term).filter(|columns| columns.iter().all(|&j| j < features.start));
+        if let Some(columns) = in_place {
+            R::multiply_columns(&mut tile.numbers, tile.rows, columns, features.start);
+        }
+        // Only the plain evaluation tells a missing value from a fault.
+        if in_place.is_some() && tile.numbers.is_finite(features.start, tile.rows) {
+            tile.numbers.note_finite(features.clone(), true);
+        } else {
+            let values = Evaluator::new(encoding, tile).product::<R>(term)?;
+            R::set_column(&mut tile.numbers, features.start, values.into_iter());
         }
     }
+    let Some(transform) = encoding.recipe.pass.transform else { return Ok(()) };
+    for (name, column) in encoding.recipe.pass.targets.iter().zip(encoding.shape().dense..) {
+        let values = &mut tile.numbers.column_mut(column)[..tile.rows];
+        if let Some(row) = values.iter().position(|value| value.is_infinite()) {
+            return Err(BadValue::new(row, INFINITE, name));
+        }
+        let transformed = applied(transform.into(), values, || name.clone())?;
+        values.copy_from_slice(&transformed);
+    }
+    Ok(())
 }
 
 /// The tile's columns of a product of two columns as they are, which is computed in place.
@@ -44,43 +186,7 @@ fn columns_of_plain_product(encoding: &Encoding, term: &Term) -> Option<[usize; 
     }
 }
 
-/// Sets `product` to the value of a term in each row.
-#[inline(always)]
-pub(super) fn evaluate_term<R: Real>(
-    encoding: &Encoding,
-    term: &Term,
-    numbers: &Block,
-    rows: usize,
-    product: &mut Vec<R>,
-) {
-    let mut factor = Vec::new();
-    for (place, expression) in term.expressions().enumerate() {
-        let values = if place == 0 { &mut *product } else { &mut factor };
-        values.clear();
-        values.extend(numbers.column(encoding.tile_column(expression.column()))[..rows].iter().map(|&x| R::from(x)));
-        apply_functions(expression, values);
-        for (product, &value) in product.iter_mut().zip(&factor) {
-            *product = *product * value;
-        }
-    }
-}
-
-/// Turns the values of an expression's column into those of the expression.
-fn apply_functions<R: Real>(expression: &Expression, values: &mut [R]) {
-    if let Expression::Apply(function, argument) = expression {
-        apply_functions(argument, values);
-        vectorised!(function.apply(values));
-    }
-}
-
-/// A value of a tile that cannot be used.
-pub(super) struct BadValue {
-    pub row: usize,
-    pub error: Error,
-}
-
-/// Lists the tile's missing values, and counts them. Infinity is an error, and so is a computed term that has no
-/// finite value although its columns do.
+/// Lists the tile's missing values, and counts them. Infinity is an error.
 pub(super) fn find_missing(encoding: &Encoding, tile: &mut Tile, tally: &mut Tally) -> Result<(), BadValue> {
     tile.missing.clear();
     for feature in 0..encoding.shape().numbers() {
@@ -89,41 +195,11 @@ pub(super) fn find_missing(encoding: &Encoding, tile: &mut Tile, tally: &mut Tal
         }
         let values = tile.numbers.column(feature);
         let rows = Vec::from_iter((0..tile.rows as u32).filter(|&row| !values[row as usize].is_finite()));
-        let term = computed_term_at(encoding, feature);
-        for row in rows.iter().map(|&row| row as usize) {
-            let message = match term {
-                Some(term) => why_not_computed(encoding, term, &tile.numbers, row),
-                None => values[row].is_infinite().then_some(INFINITE),
-            };
-            if let Some(message) = message {
-                return Err(BadValue { row, error: Error::input(message).in_column(&encoding.name_in_tile(feature)) });
-            }
+        if let Some(&row) = rows.iter().find(|&&row| values[row as usize].is_infinite()) {
+            return Err(BadValue::new(row as usize, INFINITE, &encoding.name_in_tile(feature)));
         }
         let indicator = tally.add_missing(feature, rows.len() as u64);
         tile.missing.push(MissingValues { feature, indicator, rows });
     }
     Ok(())
-}
-
-fn computed_term_at(encoding: &Encoding, feature: usize) -> Option<&Term> {
-    let first_feature = |&id: &_| match encoding.layout.place(id) {
-        Place::Dense(features) => features.start,
-        _ => unreachable!("only numbers are computed"),
-    };
-    let place = encoding.computed.binary_search_by_key(&feature, first_feature).ok()?;
-    Some(&encoding.layout.terms[encoding.computed[place]])
-}
-
-/// Why a term has no finite value in a row. There is no fault if one of its columns is missing there.
-fn why_not_computed(encoding: &Encoding, term: &Term, numbers: &Block, row: usize) -> Option<&'static str> {
-    let inputs = || term.columns().map(|column| numbers.column(encoding.tile_column(column))[row]);
-    if inputs().any(f64::is_infinite) {
-        Some(INFINITE)
-    } else if inputs().any(f64::is_nan) {
-        None
-    } else if let Some(Expression::Apply(function, _)) = term.expressions().next().filter(|_| term.factors.len() == 1) {
-        Some(function.why_not_finite())
-    } else {
-        Some(OVERFLOWS)
-    }
 }

@@ -1,7 +1,8 @@
 //! Notices columns that are probably not what they are being taken for.
 
 use super::encoding::Encoding;
-use super::term::{ColumnId, Factor, Role};
+use super::expression::ColumnId;
+use super::term::{Factor, Role};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::tally::{Category, Glance, Tally};
 use crate::tile::Tile;
@@ -31,6 +32,8 @@ const ID_SHARE: f64 = 0.95;
 pub(super) fn glance(encoding: &Encoding, tile: &Tile) -> Vec<Glance> {
     let scalars = encoding.recipe.terms.each_column().filter(|(_, column)| column.role.is_scalar());
     let numbers = scalars.take(GLANCED_COLUMNS).filter(|(_, column)| column.role == Role::Number);
+    // A formula has said how its columns are to be taken.
+    let numbers = numbers.filter(|_| !encoding.recipe.terms.is_formula);
     numbers.filter_map(|(id, _)| glance_at(id, &tile.numbers.column(encoding.tile_column(id))[..tile.rows])).collect()
 }
 
@@ -73,6 +76,11 @@ pub fn check_levels(encoding: &Encoding, tally: &Tally, is_pass_over: bool) -> R
         };
         let name = &encoding.recipe.terms[column].name;
         return Err(Error::input(format!("{fault}, as an ID would; {}", remedy(name))).in_column(name));
+    }
+    let layout = &encoding.layout;
+    if let Some((_, term)) = layout.cell_categories().find(|&(own, _)| tally.levels.count(own) > encoding.max_levels) {
+        let message = format!("it has more than {} levels (--max-levels); cross fewer", encoding.max_levels);
+        return Err(Error::input(message).in_column(&layout.terms.name_of(&layout.terms[term])));
     }
     Ok(())
 }

@@ -7,6 +7,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::cells::{GAP_CELL, cell_parts};
+use super::expression::ColumnId;
 use super::term::{Factor, Role, Term, TermId, Terms};
 use crate::source::meaning::MISSING_LEVEL;
 use crate::tally::{Category, LevelId, Levels, Tally};
@@ -44,6 +46,11 @@ pub enum Place {
     /// These of the sparse features.
     Sparse(Range<usize>),
     Levels(Category),
+    /// The levels of these categories, and the dense feature for the rows in which a number is missing.
+    Cells {
+        categories: Range<usize>,
+        gap: Option<usize>,
+    },
 }
 
 /// Which of a term's features one is.
@@ -53,7 +60,12 @@ pub enum Part {
     Whole,
     /// The element with this index in its list or vector.
     Element(usize),
+    /// The ramp of a curve from the knot with this number to the next.
+    Ramp(usize),
+    /// A level, or a cell.
     Level(LevelId),
+    /// The indicator of the rows in which the cells of its term are missing.
+    Gap,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -94,8 +106,19 @@ impl Layout {
         let mut places = Vec::with_capacity(terms.terms.len());
         let mut categories = Vec::new();
         for (id, term) in terms.each_term() {
+            if term.has_cells() {
+                let first = categories.len();
+                categories.resize(first + (1 << term.curves().count()), id);
+                let gap = term.has_values().then(|| take(&mut shape.dense, 1).start);
+                shape.has_values |= gap.is_some();
+                places.push(Place::Cells { categories: first..categories.len(), gap });
+                continue;
+            }
             places.push(match term.only_factor() {
-                None | Some(Factor::Number(_)) => Place::Dense(take(&mut shape.dense, 1)),
+                None | Some(Factor::Number(_) | Factor::Codes(_)) => Place::Dense(take(&mut shape.dense, 1)),
+                Some(Factor::Curve(curve)) => {
+                    Place::Dense(take(&mut shape.dense, curve.knots().len().saturating_sub(1)))
+                }
                 Some(&Factor::Elements(column)) => {
                     let role = terms[column].role;
                     if matches!(role, Role::Vector { .. }) && storage == Storage::Sparse {
@@ -118,15 +141,39 @@ impl Layout {
         &self.places[term.index()]
     }
 
-    /// Each categorical term's number among those, and its factor.
+    /// Each categorical column that is a term as it is: its category, and its factor.
     pub fn categories(&self) -> impl Iterator<Item = (Category, &Factor)> {
-        let factors = self.categories.iter().map(|&term| &self.terms[term].factors[0]);
-        (0..).map(Category).zip(factors)
+        let terms = (0..).map(Category).zip(self.categories.iter().map(|&term| &self.terms[term]));
+        terms.filter(|(_, term)| term.is_plain()).map(|(category, term)| (category, &term.factors[0]))
     }
 
-    /// Whether a term is a Spark or svmlight vector. Those are never standardised, and have no missing values.
+    /// The other categories, which are of cells, each with its term.
+    pub fn cell_categories(&self) -> impl Iterator<Item = (Category, TermId)> {
+        (0..).map(Category).zip(self.categories.iter().copied()).filter(|&(_, term)| self.terms[term].has_cells())
+    }
+
+    pub fn term_of(&self, category: Category) -> TermId {
+        self.categories[category.0]
+    }
+
+    pub fn categories_of(&self, term: TermId) -> impl Iterator<Item = Category> + use<> {
+        let numbers = match self.place(term) {
+            Place::Levels(category) => category.0..category.0 + 1,
+            Place::Cells { categories, .. } => categories.clone(),
+            Place::Dense(_) | Place::Sparse(_) => 0..0,
+        };
+        numbers.map(Category)
+    }
+
+    /// Whether a term is a Spark or svmlight vector. Those have no missing values.
     pub fn is_vector(&self, term: TermId) -> bool {
-        self.terms[term].columns().any(|column| matches!(self.terms[column].role, Role::Vector { .. }))
+        let is_vector = |column: ColumnId| matches!(self.terms[column].role, Role::Vector { .. });
+        matches!(self.terms[term].only_factor(), Some(&Factor::Elements(column)) if is_vector(column))
+    }
+
+    /// Whether a term's dense features are standardised, unless the options forbid it. Ramps run from 0 to 1 as it is.
+    pub fn is_standardised(&self, term: TermId) -> bool {
+        !self.is_vector(term) && !matches!(self.terms[term].only_factor(), Some(Factor::Curve(_)))
     }
 
     /// The number of features, given the levels that were found.
@@ -139,50 +186,63 @@ impl Layout {
         self.terms.each_term().flat_map(move |(term, _)| self.features_of(term, levels))
     }
 
-    /// A term's features. Levels are sorted by name, with the missing one last.
+    /// A term's features. Levels are sorted by name, with the missing one last, and so are the cells of each category.
     pub fn features_of(&self, term: TermId, levels: &Levels) -> impl Iterator<Item = Feature> + use<> {
+        let own = &self.terms[term];
         let mut sorted = Vec::new();
-        let numbered = match self.place(term) {
-            Place::Dense(features) => features.clone(),
-            Place::Sparse(features) => self.shape.dense + features.start..self.shape.dense + features.end,
-            &Place::Levels(category) => {
-                sorted.extend(levels.sorted(category).into_iter().map(|level| (level, levels.place(level))));
-                0..0
-            }
-        };
-        let first_element = match self.terms[term].only_factor() {
-            Some(&Factor::Elements(column)) => Some(self.terms[column].role.elements().start),
-            _ => None,
-        };
-        let numbers = numbered.enumerate().map(move |(offset, number)| {
-            let part = first_element.map_or(Part::Whole, |first| Part::Element(first + offset));
-            Feature { id: FeatureId(number), term, part }
-        });
+        for category in self.categories_of(term) {
+            let gap_cell = levels.find(category, GAP_CELL).filter(|_| own.has_cells());
+            let features = levels.sorted(category).into_iter().filter(|&level| Some(level) != gap_cell);
+            sorted.extend(features.map(|level| (level, levels.place(level))));
+        }
         let first_level = self.shape.first_indicator();
         let indicators = sorted.into_iter().map(move |(level, place)| Feature {
             id: FeatureId(first_level + place),
             term,
             part: Part::Level(level),
         });
-        numbers.chain(indicators)
+        let (first, part): (usize, fn(usize) -> Part) = match own.only_factor() {
+            Some(&Factor::Elements(column)) => (self.terms[column].role.elements().start, Part::Element),
+            Some(Factor::Curve(_)) => (0, Part::Ramp),
+            _ if own.has_cells() => (0, |_| Part::Gap),
+            _ => (0, |_| Part::Whole),
+        };
+        let numbers = self.numbers_of(term).zip(first..);
+        indicators.chain(numbers.map(move |(number, index)| Feature { id: FeatureId(number), term, part: part(index) }))
     }
 
-    /// A feature's name, such as `x^2`, `embedding[3]` or `city=Oslo`.
+    /// The numbers of those of a term's features that are not levels.
+    pub fn numbers_of(&self, term: TermId) -> Range<usize> {
+        match self.place(term) {
+            Place::Dense(features) => features.clone(),
+            Place::Sparse(features) => self.shape.dense + features.start..self.shape.dense + features.end,
+            &Place::Cells { gap: Some(gap), .. } => gap..gap + 1,
+            Place::Levels(_) | Place::Cells { .. } => 0..0,
+        }
+    }
+
+    /// A feature's name, such as `x^2`, `embedding[3]`, `city=Oslo` or `s(area)[50..80]`.
     pub fn name(&self, feature: Feature, levels: &Levels) -> String {
         let term = &self.terms[feature.term];
-        let column = &self.terms[term.factors[0].column()].name;
+        let column = || &self.terms[term.factors[0].column()].name;
         match feature.part {
             Part::Whole => self.terms.name_of(term),
-            Part::Element(index) => format!("{column}[{index}]"),
-            Part::Level(level) if levels.name(level).is_empty() => [column, "=", MISSING_LEVEL].concat(),
-            Part::Level(level) => [column, "=", levels.name(level)].concat(),
+            Part::Gap => format!("missing({})", self.terms.name_of(term)),
+            Part::Element(index) => format!("{}[{index}]", column()),
+            Part::Ramp(knot) => {
+                let knots = term.curves().next().map(|curve| curve.knots()).unwrap_or_default();
+                format!("{}[{}..{}]", self.terms.name_of(term), knots[knot], knots[knot + 1])
+            }
+            Part::Level(level) if term.has_cells() => self.terms.name_of_cell(term, levels.name(level)),
+            Part::Level(level) if levels.name(level).is_empty() => [column(), "=", MISSING_LEVEL].concat(),
+            Part::Level(level) => [column(), "=", levels.name(level)].concat(),
         }
     }
 
     /// The dense feature that is in this column of a tile. This searches, and is for messages.
     pub fn dense_feature(&self, tile_column: usize) -> Option<Feature> {
-        let holds_it = |place: &Place| matches!(place, Place::Dense(features) if features.contains(&tile_column));
-        let term = TermId(self.places.iter().position(holds_it)? as u32);
+        let mut terms = self.terms.each_term().filter(|_| tile_column < self.shape.dense);
+        let (term, _) = terms.find(|&(term, _)| self.numbers_of(term).contains(&tile_column))?;
         self.features_of(term, &Levels::default()).find(|feature| feature.id.0 == tile_column)
     }
 
@@ -191,8 +251,8 @@ impl Layout {
     pub fn missing_by_column(&self, tally: &Tally) -> Vec<MissingCount> {
         let mut counts: Vec<Option<MissingCount>> = vec![None; self.terms.columns.len()];
         for (id, term) in self.terms.each_term() {
-            let own = self.missing_in(id, tally);
             for column in term.columns() {
+                let Some(own) = self.missing_in(id, column, tally) else { continue };
                 let count = &mut counts[column.index()];
                 if count.is_none_or(|known| own.rows < known.rows) {
                     *count = Some(own);
@@ -202,18 +262,31 @@ impl Layout {
         counts.into_iter().map(Option::unwrap_or_default).collect()
     }
 
-    fn missing_in(&self, term: TermId, tally: &Tally) -> MissingCount {
-        match self.place(term) {
-            Place::Dense(features) if !tally.missing.is_empty() && !self.is_vector(term) => {
+    /// How often a term was missing, if it is wherever `column` is.
+    fn missing_in(&self, id: TermId, column: ColumnId, tally: &Tally) -> Option<MissingCount> {
+        let term = &self.terms[id];
+        let needs_it =
+            |factor: &Factor| factor.expression().map_or_else(|| factor.column() == column, |own| own.needs(column));
+        term.factors.iter().any(needs_it).then_some(())?;
+        let levels = &tally.levels;
+        let rows = match self.place(id) {
+            Place::Dense(features) if !tally.missing.is_empty() && !self.is_vector(id) => {
                 let counts = || features.clone().map(|feature| tally.missing_rows(feature));
-                MissingCount { rows: counts().min().unwrap_or(0), values: counts().sum() }
+                let rows = counts().min().unwrap_or(0);
+                return Some(MissingCount { rows, values: if term.is_plain() { counts().sum() } else { rows } });
             }
-            &Place::Levels(category) => {
-                let rows = tally.levels.find(category, "").map_or(0, |level| tally.levels.rows(level));
-                MissingCount { rows, values: rows }
+            Place::Dense(_) | Place::Sparse(_) => 0,
+            &Place::Levels(category) => levels.find(category, "").map_or(0, |level| levels.rows(level)),
+            Place::Cells { categories, .. } => {
+                let lacks_it = |cell: &str| {
+                    cell == GAP_CELL
+                        || term.cell_factors().zip(cell_parts(cell)).any(|(own, part)| part.is_empty() && needs_it(own))
+                };
+                let cells = levels.of(Category(categories.start));
+                cells.filter(|&cell| lacks_it(levels.name(cell))).map(|cell| levels.rows(cell)).sum()
             }
-            Place::Dense(_) | Place::Sparse(_) => MissingCount::default(),
-        }
+        };
+        Some(MissingCount { rows, values: rows })
     }
 
     /// For each column, whether it had no value in any row. Only the pass shows that, and a model leaves it out.
@@ -228,32 +301,39 @@ impl Layout {
         self.terms.each_term().filter(move |(_, term)| has_values(term)).map(|(id, _)| id)
     }
 
-    /// Their features, in a model's order.
-    pub fn features_with_values<'a>(&'a self, tally: &'a Tally) -> impl Iterator<Item = Feature> + 'a {
-        self.terms_with_values(tally).flat_map(|term| self.features_of(term, &tally.levels))
+    /// The numbers of a term's levels or cells, in no particular order. This spares their sorting.
+    pub fn level_numbers_of(&self, term: TermId, levels: &Levels) -> Vec<usize> {
+        let own = self.categories_of(term).flat_map(|category| levels.of(category));
+        own.map(|level| self.shape.first_indicator() + levels.place(level)).collect()
     }
 
-    /// The numbers of a term's features, in no particular order. This spares the sorting of its levels.
-    pub fn ids_of(&self, term: TermId, levels: &Levels) -> Vec<FeatureId> {
-        match *self.place(term) {
-            Place::Levels(category) => {
-                levels.of(category).map(|level| FeatureId(self.shape.first_indicator() + levels.place(level))).collect()
-            }
-            _ => self.features_of(term, levels).map(|feature| feature.id).collect(),
-        }
-    }
-
-    /// The summary says how much each group of terms matters. A column's terms are a group, numbered as the column is,
-    /// and all products together are the last.
+    /// The summary says how much each group of terms matters. Each term of a formula is a group. Without one, a column's
+    /// terms are a group, numbered as the column is, and all products together are the last.
     pub fn group_of(&self, term: TermId) -> usize {
+        if self.terms.is_formula {
+            return term.index();
+        }
         self.terms[term].only_factor().map_or(self.terms.columns.len(), |factor| factor.column().index())
     }
 
     pub fn group_count(&self) -> usize {
-        self.terms.columns.len() + usize::from(self.terms.has_products())
+        let terms = &self.terms;
+        if terms.is_formula { terms.terms.len() } else { terms.columns.len() + usize::from(terms.has_products()) }
     }
 
-    pub fn group_name(&self, group: usize) -> &str {
-        self.terms.columns.get(group).map_or("(interactions)", |column| &column.name)
+    pub fn group_name(&self, group: usize) -> String {
+        if self.terms.is_formula {
+            return self.terms.name_of(&self.terms.terms[group]);
+        }
+        self.terms.columns.get(group).map_or("(interactions)", |column| &column.name).to_owned()
+    }
+
+    /// The column that a group is made of, if there is just one.
+    pub fn column_of_group(&self, group: usize) -> Option<&str> {
+        let terms = &self.terms;
+        let columns =
+            if terms.is_formula { terms.terms[group].columns().collect() } else { vec![ColumnId(group as u32)] };
+        let [column] = columns[..] else { return None };
+        Some(&terms.columns.get(column.index())?.name)
     }
 }

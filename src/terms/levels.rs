@@ -9,11 +9,11 @@ use arrow::datatypes::{DataType, Int32Type, Int64Type};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::expression::ColumnId;
 use super::term::{Factor, Terms};
 use crate::runtime::error::{Error, Result};
 use crate::source::Locate;
 use crate::source::meaning::{Cell, Cells, Holder, KnownLevels, Meaning, Naming, Stored};
-use crate::tally::Category;
 
 const UNKNOWN: u32 = u32::MAX;
 
@@ -22,18 +22,20 @@ const UNKNOWN: u32 = u32::MAX;
 pub(super) struct Namer<'a> {
     pub terms: &'a Terms,
     pub meaning: &'a Meaning,
-    /// In scoring, the model's levels for each categorical term. In training there are none.
-    pub known: &'a [KnownLevels<'a>],
+    /// In scoring, the model's levels for each column that has any. In training there are none.
+    pub known: &'a [Option<KnownLevels<'a>>],
 }
 
 impl<'a> Namer<'a> {
     /// The name is empty for a missing value, and is `#` and a number for a bucket.
     #[inline]
-    pub fn name<'b>(self, category: Category, factor: &Factor, cell: Cell<'b>) -> Result<Cow<'b, str>, String>
+    pub fn name<'b>(self, factor: &Factor, cell: Cell<'b>) -> Result<Cow<'b, str>, String>
     where
         'a: 'b,
     {
-        if let (Factor::Levels(_), Some(known)) = (factor, self.known.get(category.0)) {
+        if let Factor::Levels(column) = factor
+            && let Some(Some(known)) = self.known.get(column.index())
+        {
             return known.resolve(cell, self.meaning);
         }
         let name = self.meaning.level_name(cell, self.terms.naming(factor));
@@ -43,6 +45,22 @@ impl<'a> Namer<'a> {
             }
             _ => name,
         })
+    }
+
+    /// For each of `rows` of a categorical column, 1 if its value is missing, and else 0.
+    pub fn are_missing(
+        self,
+        column: ColumnId,
+        values: (&ArrayRef, Holder),
+        rows: &[u32],
+        locate: Locate,
+    ) -> Result<Vec<u32>> {
+        let factor = self.terms.level_factor(column);
+        let mut flags = Vec::new();
+        Lookup::default()
+            .map(values, rows, locate, &mut flags, |cell| Ok(self.name(&factor, cell)?.is_empty().into()))
+            .map_err(|error| error.in_column(&self.terms[column].name))?;
+        Ok(flags)
     }
 
     /// Whether hashing the value of `cell` differs from hashing its spelling.

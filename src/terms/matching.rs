@@ -8,11 +8,15 @@ use crate::source::{Column, Kind, Names, Origin};
 /// The columns that are searched for the name nearest to a wrong one.
 const MOST_COMPARED: usize = 100_000;
 
+/// The one of `names` that `wrong` is most likely a slip for.
+pub(super) fn nearest<'a>(names: impl Iterator<Item = &'a str>, wrong: &str) -> Option<&'a str> {
+    let lower = wrong.to_lowercase();
+    names.take(MOST_COMPARED).min_by_key(|name| strsim::damerau_levenshtein(&lower, &name.to_lowercase()))
+}
+
 fn unknown(columns: &[Column], name: &str, option: &str) -> Error {
-    let lower = name.to_lowercase();
-    let distance = |column: &&Column| strsim::damerau_levenshtein(&lower, &column.name.to_lowercase());
-    let nearest = columns.iter().take(MOST_COMPARED).min_by_key(distance);
-    let nearest = nearest.map(|column| format!("; the nearest is '{}'", column.name)).unwrap_or_default();
+    let nearest = nearest(columns.iter().map(|column| column.name.as_str()), name);
+    let nearest = nearest.map(|name| format!("; the nearest is '{name}'")).unwrap_or_default();
     Error::input(format!("no column matches '{name}' of {option}{nearest}"))
 }
 

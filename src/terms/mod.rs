@@ -3,11 +3,18 @@
 //!
 //! To add a function of one column, such as a logarithm, see `function.rs`.
 
+mod calendar;
+mod cell_encoder;
+mod cells;
 mod choose;
+mod curve;
 mod encoder;
 mod encoding;
 mod evaluate;
+mod exact;
+mod expression;
 mod folds;
+mod formula;
 mod function;
 mod hints;
 mod layout;
@@ -15,17 +22,25 @@ mod levels;
 mod matching;
 mod penalties;
 mod rows;
+mod spelling;
 mod term;
 #[cfg(test)]
 mod tests;
 mod vectors;
 
-pub use choose::{Choice, NO_VALUES, SkippedColumn, TERM_OPTIONS, choose};
+pub use calendar::CalendarPart;
+pub use cells::{GAP_CELL, cell_parts, knot_of};
+pub use choose::{Choice, Like, NO_VALUES, SkippedColumn, TERM_OPTIONS, Writer, choose};
+pub use curve::{Curve, KNOTS_ALONE, KNOTS_IN_A_CROSS, Knots, are_knots_valid, between_knots, place_knots};
 pub use encoder::Encoder;
 pub use encoding::{Encoding, Recipe};
+pub use exact::Exact;
+pub use expression::{ColumnId, Expression};
+pub use formula::{Candidate, Scope, terms_of};
 pub use function::Function;
 pub use hints::{blame_ids, check_levels, hints};
 pub use layout::{Feature, Layout, Part, Place, Storage};
 pub use matching::matching;
 pub use penalties::Penalties;
-pub use term::{ColumnId, Expression, Factor, Hashing, Role, Term, TermId, Terms};
+pub use spelling::left_side;
+pub use term::{Factor, Hashing, Role, Term, TermId, Terms};

@@ -2,9 +2,9 @@
 
 use super::layout::Layout;
 use super::matching::matching;
-use super::term::{Term, Terms};
+use super::term::{Factor, Term, TermId, Terms};
 use crate::runtime::error::Result;
-use crate::settings::{Goal, Interval, Method};
+use crate::settings::{Interval, Method, Settings};
 use crate::source::Column;
 
 /// The name of the lambda that the plain numbers share.
@@ -14,6 +14,8 @@ pub struct Penalties {
     /// For each column of the terms. Each is empty if no column has its own.
     factors: Vec<f64>,
     bounds: Vec<Interval>,
+    /// For each term, what the penalty on its cells is multiplied by to standardise them. Empty if all are 1.
+    cell_scales: Vec<f64>,
     /// Under `by-term`, the name of each lambda, and the number of the lambda of each of the layout's groups.
     pub lambda_names: Vec<String>,
     pub lambda_groups: Vec<u32>,
@@ -41,29 +43,53 @@ fn by_column<'a, T: Copy + PartialEq>(
 }
 
 impl Penalties {
-    pub fn new(layout: &Layout, goal: &Goal) -> Result<Self> {
+    /// `mean_squares` has the mean square of each category's values, if any has values and the pass is over.
+    pub fn new(layout: &Layout, settings: &Settings, mean_squares: &[f64]) -> Result<Self> {
+        let goal = &settings.goal;
         let terms = &layout.terms;
         let factors = goal.penalty_factors.iter().map(|given| (&given.columns, given.factor));
         let bounds = goal.bounds.iter().map(|given| (&given.columns, Interval { low: given.low, high: given.high }));
         let mut penalties = Self {
             factors: by_column(terms, factors, 1.0, "--penalty-factor")?,
             bounds: by_column(terms, bounds, Interval::ALL, "--bounds")?,
+            cell_scales: Vec::new(),
             lambda_names: Vec::new(),
             lambda_groups: Vec::new(),
         };
         if goal.is_by(Method::ByTerm) {
             penalties.lambda_names.push(NUMBERS.into());
-            for group in 0..layout.group_count() {
-                let own = terms.columns.get(group).filter(|column| !column.role.is_scalar());
-                penalties.lambda_groups.push(own.map_or(0, |_| penalties.lambda_names.len() as u32));
-                penalties.lambda_names.extend(own.map(|column| column.name.clone()));
+            penalties.lambda_groups = vec![0; layout.group_count()];
+            let has_its_own = |term: &Term| match term.only_factor() {
+                Some(factor) => !matches!(factor, Factor::Number(_)),
+                None => terms.is_formula,
+            };
+            for (id, _) in terms.each_term().filter(|(_, term)| has_its_own(term)) {
+                penalties.lambda_groups[layout.group_of(id)] = penalties.lambda_names.len() as u32;
+                penalties.lambda_names.push(layout.group_name(layout.group_of(id)));
             }
+        }
+        if settings.standardizes {
+            penalties.standardise_cells(layout, mean_squares);
         }
         Ok(penalties)
     }
 
+    /// Makes the penalty on cells that hold a number independent of its unit, as it is for a standardised feature. It is
+    /// multiplied by the mean square of the term.
+    fn standardise_cells(&mut self, layout: &Layout, mean_squares: &[f64]) {
+        for (id, _) in
+            layout.terms.each_term().filter(|(_, term)| term.has_cells() && term.expressions().next().is_some())
+        {
+            let mean_square: f64 = layout.categories_of(id).filter_map(|own| mean_squares.get(own.0)).sum();
+            if mean_square > 0.0 {
+                self.cell_scales.resize(layout.terms.terms.len(), 1.0);
+                self.cell_scales[id.index()] = mean_square;
+            }
+        }
+    }
+
     pub fn has_factors(&self) -> bool {
-        !self.factors.is_empty()
+        !(self.factors.is_empty() && self.cell_scales.is_empty())
     }
 
     pub fn has_bounds(&self) -> bool {
@@ -77,13 +103,18 @@ impl Penalties {
 
     /// A column's bounds hold for its own features, and not for those that are computed from it.
     pub fn bounds(&self, term: &Term) -> Interval {
-        let own = term.only_factor().filter(|_| !term.is_computed());
+        let own = term.only_factor().filter(|_| term.is_plain());
         own.and_then(|factor| self.bounds.get(factor.column().index())).copied().unwrap_or(Interval::ALL)
     }
 
-    /// The penalty on a column's features, given a lambda for each group.
-    pub fn of_column(&self, column: usize, lambdas: &[f64]) -> f64 {
-        lambdas[self.lambda_groups.get(column).map_or(0, |&group| group as usize)]
-            * self.factors.get(column).unwrap_or(&1.0)
+    /// The factor of a term's levels or cells.
+    pub fn level_factor(&self, layout: &Layout, term: TermId) -> f64 {
+        self.factor(&layout.terms[term]) * self.cell_scales.get(term.index()).unwrap_or(&1.0)
+    }
+
+    /// The penalty on a term's levels or sparse features, given each lambda.
+    pub fn of_term(&self, layout: &Layout, term: TermId, lambdas: &[f64]) -> f64 {
+        let lambda = self.lambda_groups.get(layout.group_of(term)).map_or(0, |&lambda| lambda as usize);
+        lambdas.get(lambda).unwrap_or(&0.0) * self.level_factor(layout, term)
     }
 }

@@ -2,8 +2,9 @@
 //! `--missing drop` with every column.
 
 use super::encoding::{Arrival, Encoding};
-use super::levels::{Lookup, Namer};
-use super::term::{ColumnId, Role};
+use super::expression::ColumnId;
+use super::levels::Namer;
+use super::term::Role;
 use super::vectors::Vectors;
 use crate::runtime::error::{Error, Result};
 use crate::settings::Missing;
@@ -121,14 +122,7 @@ impl RowFilter<'_> {
                 Ok(those(&|row| vectors.is_missing(row)))
             }
             (&Arrival::Array(array), _) => {
-                let mut categories = self.encoding.layout.categories();
-                let Some((category, factor)) = categories.find(|(_, factor)| factor.column() == column) else {
-                    return Ok(Vec::new());
-                };
-                let mut flags = Vec::new();
-                Lookup::default().map(batch.values(array), self.kept, self.locate, &mut flags, |cell| {
-                    Ok(self.namer.name(category, factor, cell)?.is_empty().into())
-                })?;
+                let flags = self.namer.are_missing(column, batch.values(array), self.kept, self.locate)?;
                 Ok(self.kept.iter().zip(flags).filter(|&(_, flag)| flag == 1).map(|(&row, _)| row).collect())
             }
         }

@@ -1,29 +1,24 @@
-//! Terms. A term is a product of factors, and a factor is an expression of a column that gives numbers or levels.
+//! Terms. A term is a product of factors, and a factor gives numbers, levels or a curve.
 //!
-//! `x` is a term of one factor, and so are `x^2` and `city`. `a*b` has two. The options that users write terms with are
-//! turned into these in `choose.rs`.
+//! `x` is a term of one factor, and so are `x^2`, `city` and `s(x)`. `a:b` has two. The options that users write terms
+//! with are turned into these in `choose.rs`, and a formula in `formula.rs`.
 
 use std::ops::Index;
 
 use serde::Serialize;
 
+use super::curve::{Curve, are_knots_valid};
+use super::expression::{ColumnId, Expression};
 use super::function::Function;
 use crate::source::MAX_WIDTH;
 use crate::source::meaning::Naming;
 
-/// A column, by its number among those that the terms use.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct ColumnId(pub u32);
+/// The most curves in one cross. Each doubles the features that a row has.
+pub const MOST_CURVES: usize = 3;
 
 /// A term, by its number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TermId(pub u32);
-
-impl ColumnId {
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
 
 impl TermId {
     pub fn index(self) -> usize {
@@ -88,29 +83,8 @@ impl Role {
 pub struct Column {
     pub name: String,
     pub role: Role,
-}
-
-/// One number for each row.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
-pub enum Expression {
-    Column(ColumnId),
-    Apply(Function, Box<Expression>),
-}
-
-impl Expression {
-    pub fn column(&self) -> ColumnId {
-        match self {
-            Self::Column(column) => *column,
-            Self::Apply(_, argument) => argument.column(),
-        }
-    }
-
-    fn column_mut(&mut self) -> &mut ColumnId {
-        match self {
-            Self::Column(column) => column,
-            Self::Apply(_, argument) => argument.column_mut(),
-        }
-    }
+    /// For a time whose calendar parts are used, the zone that it had in training.
+    pub zone: Option<String>,
 }
 
 /// What of a value is hashed.
@@ -135,6 +109,9 @@ pub enum Factor {
         count: u32,
         hashing: Hashing,
     },
+    /// An indicator for each value of an expression.
+    Codes(Expression),
+    Curve(Curve),
 }
 
 impl Factor {
@@ -147,17 +124,42 @@ impl Factor {
         }
     }
 
-    pub fn column(&self) -> ColumnId {
+    /// What it is computed from, unless it takes a column's levels or elements.
+    pub fn expression(&self) -> Option<&Expression> {
         match self {
-            Self::Number(expression) => expression.column(),
-            Self::Elements(column) | Self::Levels(column) | Self::Buckets { column, .. } => *column,
+            Self::Number(expression) | Self::Codes(expression) => Some(expression),
+            Self::Curve(curve) => Some(&curve.argument),
+            Self::Elements(_) | Self::Levels(_) | Self::Buckets { .. } => None,
         }
     }
 
-    fn column_mut(&mut self) -> &mut ColumnId {
+    pub fn columns(&self) -> Vec<ColumnId> {
         match self {
-            Self::Number(expression) => expression.column_mut(),
-            Self::Elements(column) | Self::Levels(column) | Self::Buckets { column, .. } => column,
+            Self::Elements(column) | Self::Levels(column) | Self::Buckets { column, .. } => vec![*column],
+            _ => self.expression().map(Expression::columns).unwrap_or_default(),
+        }
+    }
+
+    /// Its first column. Only arithmetic has more.
+    pub fn column(&self) -> ColumnId {
+        match self {
+            Self::Number(Expression::Column(column)) | Self::Levels(column) => *column,
+            _ => self.columns()[0],
+        }
+    }
+
+    /// Whether it gives the levels or the buckets of a categorical column.
+    pub fn is_categorical(&self) -> bool {
+        matches!(self, Self::Levels(_) | Self::Buckets { .. })
+    }
+
+    pub fn renumber(&mut self, number_of: &impl Fn(ColumnId) -> ColumnId) {
+        match self {
+            Self::Number(expression) | Self::Codes(expression) => expression.renumber(number_of),
+            Self::Curve(curve) => curve.argument.renumber(number_of),
+            Self::Elements(column) | Self::Levels(column) | Self::Buckets { column, .. } => {
+                *column = number_of(*column)
+            }
         }
     }
 }
@@ -174,7 +176,7 @@ impl Term {
 
     /// A function of a numeric column.
     pub fn applied(function: Function, column: ColumnId) -> Self {
-        Self::single(Factor::Number(Expression::Apply(function, Box::new(Expression::Column(column)))))
+        Self::single(Factor::Number(Expression::Column(column).applied(function)))
     }
 
     /// The product of two numeric columns.
@@ -188,7 +190,7 @@ impl Term {
     }
 
     pub fn columns(&self) -> impl Iterator<Item = ColumnId> {
-        self.factors.iter().map(Factor::column)
+        self.factors.iter().flat_map(Factor::columns)
     }
 
     /// The expressions of those of its factors that are numbers.
@@ -198,18 +200,39 @@ impl Term {
             .filter_map(|factor| if let Factor::Number(expression) = factor { Some(expression) } else { None })
     }
 
-    /// Whether its values must be computed, as it is not a column as it is.
-    pub fn is_computed(&self) -> bool {
-        matches!(self.only_factor(), None | Some(Factor::Number(Expression::Apply(..))))
+    pub fn curves(&self) -> impl Iterator<Item = &Curve> {
+        self.factors.iter().filter_map(|factor| if let Factor::Curve(curve) = factor { Some(curve) } else { None })
     }
 
-    /// The same term of the same columns under other numbers, with its factors in the order of those.
+    /// Whether it is a column as it is.
+    pub fn is_plain(&self) -> bool {
+        self.only_factor().is_some_and(|factor| {
+            matches!(factor, Factor::Number(Expression::Column(_))) || factor.expression().is_none()
+        })
+    }
+
+    /// Whether its features are cells, as `cells.rs` describes them.
+    pub fn has_cells(&self) -> bool {
+        match self.only_factor() {
+            Some(factor) => matches!(factor, Factor::Codes(_)),
+            None => self.expressions().count() < self.factors.len(),
+        }
+    }
+
+    /// Whether it has cells, and those have other values than 0 and 1.
+    pub fn has_values(&self) -> bool {
+        self.has_cells() && self.factors.iter().any(|factor| matches!(factor, Factor::Number(_) | Factor::Curve(_)))
+    }
+
+    /// The factors whose levels or knots make up a cell.
+    pub fn cell_factors(&self) -> impl Iterator<Item = &Factor> {
+        self.factors.iter().filter(|factor| !matches!(factor, Factor::Number(_)))
+    }
+
+    /// The same term of the same columns under other numbers.
     pub fn renumbered(&self, number_of: impl Fn(ColumnId) -> ColumnId) -> Self {
         let mut factors = self.factors.clone();
-        for factor in &mut factors {
-            *factor.column_mut() = number_of(factor.column());
-        }
-        factors.sort_by_key(Factor::column);
+        factors.iter_mut().for_each(|factor| factor.renumber(&number_of));
         Self { factors }
     }
 }
@@ -219,6 +242,8 @@ impl Term {
 pub struct Terms {
     pub columns: Vec<Column>,
     pub terms: Vec<Term>,
+    /// Whether a formula wrote them. They are then named, grouped and stored as a formula's.
+    pub is_formula: bool,
 }
 
 impl Index<ColumnId> for Terms {
@@ -249,24 +274,37 @@ impl Terms {
 
     /// Adds a column, which no term uses yet.
     pub fn add_column(&mut self, name: String, role: Role) -> ColumnId {
-        self.columns.push(Column { name, role });
+        self.columns.push(Column { name, role, zone: None });
         ColumnId(self.columns.len() as u32 - 1)
     }
 
-    /// A term's name, such as `x`, `x^2` or `a*b`.
-    pub fn name_of(&self, term: &Term) -> String {
-        let name = |factor: &Factor| match factor {
-            Factor::Number(expression) => self.name_of_expression(expression),
-            _ => self[factor.column()].name.clone(),
-        };
-        Vec::from_iter(term.factors.iter().map(name)).join("*")
+    /// A term of other terms as it would be among these. `numbers` gives each of their columns its number here. Only a
+    /// formula says in what order the factors are.
+    pub fn adopted(&self, term: &Term, numbers: &[ColumnId]) -> Term {
+        let mut term = term.renumbered(|column| numbers[column.index()]);
+        if !self.is_formula {
+            term.factors.sort_by_key(Factor::column);
+        }
+        term
     }
 
-    fn name_of_expression(&self, expression: &Expression) -> String {
-        match expression {
-            Expression::Column(column) => self[*column].name.clone(),
-            Expression::Apply(function, argument) => function.name(&self.name_of_expression(argument)),
-        }
+    pub fn factors(&self) -> impl Iterator<Item = &Factor> {
+        self.terms.iter().flat_map(|term| &term.factors)
+    }
+
+    /// Calls `visit` with every part of every expression.
+    pub fn walk_expressions<'a>(&'a self, mut visit: impl FnMut(&'a Expression)) {
+        self.factors().filter_map(Factor::expression).for_each(|expression| expression.walk(&mut visit));
+    }
+
+    /// The factor that says how a categorical column's values are named.
+    pub fn level_factor(&self, column: ColumnId) -> Factor {
+        let is_its = |factor: &&Factor| factor.is_categorical() && factor.column() == column;
+        self.factors().find(is_its).cloned().unwrap_or(Factor::Levels(column))
+    }
+
+    pub fn has_curves_or_crosses(&self) -> bool {
+        self.is_formula && self.terms.iter().any(|term| term.factors.len() > 1 || term.curves().next().is_some())
     }
 
     /// What a factor is, in words.
@@ -308,56 +346,66 @@ impl Terms {
         self.terms.iter().any(|term| term.factors.len() > 1)
     }
 
-    /// The same without some columns, or any term that uses one of them.
+    /// The same without any term that uses a dropped column, and without the columns that no term then uses.
     pub fn without(&self, is_dropped: impl Fn(ColumnId) -> bool) -> Self {
-        let mut kept = Self::default();
+        let terms = Vec::from_iter(self.terms.iter().filter(|term| !term.columns().any(&is_dropped)));
+        let mut is_used = vec![false; self.columns.len()];
+        terms.iter().flat_map(|term| term.columns()).for_each(|column| is_used[column.index()] = true);
+        let mut kept = Self { is_formula: self.is_formula, ..Self::default() };
         let mut numbers = Vec::new();
-        for (id, column) in self.each_column() {
+        for (column, is_used) in self.columns.iter().zip(is_used) {
             numbers.push(ColumnId(kept.columns.len() as u32));
-            if !is_dropped(id) {
-                kept.columns.push(column.clone());
-            }
+            kept.columns.extend(is_used.then(|| column.clone()));
         }
-        let terms = self.terms.iter().filter(|term| !term.columns().any(&is_dropped));
-        kept.terms = terms.map(|term| term.renumbered(|column| numbers[column.index()])).collect();
+        kept.terms = terms.into_iter().map(|term| term.renumbered(|column| numbers[column.index()])).collect();
         kept
     }
 
-    /// Whether the encoder can make every term. Only numbers can be multiplied so far, and a column that is not a
-    /// single number is the whole of one term. Terms from a stored file are checked by this.
+    /// Whether the encoder can make every term. Terms from a stored file are checked by this.
     pub fn are_valid(&self) -> bool {
-        let mut uses = vec![0usize; self.columns.len()];
+        let mut is_used = vec![false; self.columns.len()];
+        let mut is_plain = vec![false; self.columns.len()];
         for term in &self.terms {
-            let are_numbers = term.expressions().count() == term.factors.len();
-            if term.factors.is_empty() || !(are_numbers || term.factors.len() == 1) {
+            let crosses_list =
+                term.has_cells() && term.factors.iter().any(|factor| matches!(factor, Factor::Elements(_)));
+            let is_sound = !term.factors.is_empty() && !crosses_list && term.curves().count() <= MOST_CURVES;
+            if !is_sound || (term.has_cells() && !self.is_formula) || !term.factors.iter().all(|own| suits(own, self)) {
                 return false;
             }
-            for factor in &term.factors {
-                if !self.columns.get(factor.column().index()).is_some_and(|column| suits(factor, column.role)) {
-                    return false;
-                }
-                uses[factor.column().index()] += 1;
+            if term.is_plain() && std::mem::replace(&mut is_plain[term.factors[0].column().index()], true) {
+                return false;
             }
+            term.columns().for_each(|column| is_used[column.index()] = true);
         }
-        let is_used_rightly = |(column, &uses): (&Column, &usize)| uses == 1 || (uses > 1 && column.role.is_scalar());
         let names = std::collections::HashSet::<_>::from_iter(self.columns.iter().map(|column| &column.name));
-        names.len() == self.columns.len() && self.columns.iter().zip(&uses).all(is_used_rightly)
+        names.len() == self.columns.len() && !is_used.contains(&false)
     }
 }
 
-fn suits(factor: &Factor, role: Role) -> bool {
-    fn is_valid(expression: &Expression) -> bool {
-        match expression {
-            Expression::Column(_) => true,
-            Expression::Apply(function, argument) => function.is_valid() && is_valid(argument),
+fn suits(factor: &Factor, terms: &Terms) -> bool {
+    let role_of = |column: &ColumnId| terms.columns.get(column.index()).map(|column| column.role);
+    let mut is_valid = !factor.columns().is_empty();
+    if let Some(expression) = factor.expression() {
+        expression.walk(&mut |part| {
+            is_valid &= match part {
+                Expression::Column(column) => role_of(column).is_some_and(Role::is_scalar),
+                Expression::Calendar(_, column) => role_of(column) == Some(Role::Time),
+                Expression::NoLevel(column) => role_of(column).is_some_and(Role::has_levels),
+                Expression::Apply(function, _) => function.is_valid(),
+                Expression::Constant(_) | Expression::Combine(..) => true,
+            }
+        });
+    }
+    is_valid
+        && match factor {
+            Factor::Number(_) | Factor::Codes(_) => true,
+            Factor::Curve(curve) => are_knots_valid(curve.knots()),
+            Factor::Elements(column) => match role_of(column) {
+                Some(Role::List { width }) => width <= MAX_WIDTH,
+                Some(Role::Vector { size, first }) => first <= size && size <= MAX_WIDTH,
+                _ => false,
+            },
+            Factor::Levels(column) => role_of(column).is_some_and(Role::has_levels),
+            Factor::Buckets { column, count, .. } => role_of(column).is_some_and(Role::has_levels) && *count > 0,
         }
-    }
-    match (factor, role) {
-        (Factor::Number(expression), _) => role.is_scalar() && is_valid(expression),
-        (Factor::Elements(_), Role::List { width }) => width <= MAX_WIDTH,
-        (Factor::Elements(_), Role::Vector { size, first }) => first <= size && size <= MAX_WIDTH,
-        (Factor::Elements(_), _) => false,
-        (Factor::Levels(_), _) => role.has_levels(),
-        (Factor::Buckets { count, .. }, _) => role.has_levels() && *count > 0,
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::evaluate::{compute_terms, evaluate_term};
+use super::evaluate::{Evaluator, compute_terms};
 use super::*;
 use crate::kernel::{Double, Real};
 use crate::tally::{Category, Levels};
@@ -72,10 +72,9 @@ fn check_computed_terms<R: Real>() {
     let [a, b] = [(); 2].map(|()| Vec::from_iter((0..ROWS).map(|_| rng.f64() * 100.0)));
     tile.numbers.column_mut(0)[..ROWS].copy_from_slice(&a);
     tile.numbers.column_mut(2)[..ROWS].copy_from_slice(&b);
-    compute_terms::<R>(&encoding, &mut tile);
+    assert!(compute_terms::<R>(&encoding, &mut tile).is_ok());
 
-    let mut plain = Vec::<R>::new();
-    evaluate_term(&encoding, &Term::product(ColumnId(0), ColumnId(3)), &tile.numbers, ROWS, &mut plain);
+    let plain = Evaluator::new(&encoding, &tile).product::<R>(&Term::product(ColumnId(0), ColumnId(3))).ok().unwrap();
     for row in 0..ROWS {
         assert_eq!(tile.numbers.get::<R>(row, 5).widen(), plain[row].widen());
         assert_eq!(plain[row].to_f64(), a[row] * b[row]);

@@ -6,6 +6,7 @@ mod choosing;
 mod commands;
 mod csv;
 mod formats;
+mod formulas;
 mod many_levels;
 mod oracle;
 mod outputs;

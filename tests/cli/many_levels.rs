@@ -221,7 +221,11 @@ fn a_key_is_limited_by_the_budget_alone_and_an_id_is_refused() {
     for memory in ["4G", "80M"] {
         folder.fails(&format!("-i t.parquet --exclude key --memory {memory}"), 1, &["'id'", "as an ID would"]);
     }
-    folder.fails("-i t.parquet --exclude key --categorical id -l 0 --memory 80M", 1, &["needs a budget of", "--memory"]);
+    folder.fails(
+        "-i t.parquet --exclude key --categorical id -l 0 --memory 80M",
+        1,
+        &["needs a budget of", "--memory"],
+    );
 }
 
 #[test]

@@ -18,6 +18,7 @@ const BAR_WIDTH: usize = 20;
 pub fn summary(summary: &Summary) -> Vec<String> {
     let mut lines = Lines::default();
     lines.add("target", targets(summary));
+    lines.add("formula", summary.formula.as_deref().unwrap_or_default());
     lines.add("data", data(summary));
     lines.add("solver", solver(summary));
     add_fits(&mut lines, summary);
@@ -37,7 +38,10 @@ pub fn summary(summary: &Summary) -> Vec<String> {
 
 fn targets(summary: &Summary) -> String {
     let names = listed(summary.targets.iter().map(|target| target.name.clone()), MOST_NAMES);
-    if summary.target_guessed { format!("{names} (guessed)") } else { names }
+    let guessed = if summary.target_guessed { " (guessed)" } else { "" };
+    let scale =
+        summary.transform.map(|transform| format!("; its training errors below are on the {} scale", transform.name()));
+    format!("{names}{guessed}{}", scale.unwrap_or_default())
 }
 
 fn data(summary: &Summary) -> String {

@@ -13,6 +13,7 @@ const LONGEST_RUN: usize = 40;
 
 pub fn preview(preview: &Preview) -> Vec<String> {
     let mut lines = Lines::default();
+    lines.add("formula", preview.formula.as_deref().unwrap_or_default());
     lines.add("data", data(preview));
     lines.add("solver", format!("{} ({})", spelled(preview.solver), preview.solver_reason));
     lines.add("memory", memory(preview));

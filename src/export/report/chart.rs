@@ -122,6 +122,17 @@ impl Chart {
             &format!("<rect x='{x:.1}' y='{y:.1}' width='{width:.1}' height='{height:.1}' opacity='{opacity:.2}'/>");
     }
 
+    /// A thin bar that stands on the x axis, and takes `share` of the height. Pointing at it shows `label`.
+    pub fn foot_bar(&mut self, x: f64, share: f64, label: &str) {
+        let x = self.pixel_x(x) - 1.5;
+        let height = (BOTTOM - TOP) * share.max(0.0);
+        let y = BOTTOM - height;
+        let label = escape(label);
+        self.body += &format!(
+            "<rect x='{x:.1}' y='{y:.1}' width='3' height='{height:.1}' opacity='0.35'><title>{label}</title></rect>"
+        );
+    }
+
     /// The chart's markup. A screen reader says `description`.
     pub fn finish(self, description: &str) -> String {
         let description = escape(description);

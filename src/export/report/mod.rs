@@ -3,15 +3,16 @@
 
 mod axis;
 mod chart;
+mod effects;
 mod html;
 mod penalty;
 mod residuals;
 mod tables;
 
-use self::html::name;
+use self::html::{escape, name};
 use crate::model::{Bins, Evaluation, Model, Scoring};
 use crate::runtime::error::Result;
-use crate::runtime::words::{counted, listed};
+use crate::runtime::words::{counted, listed, shortened};
 use crate::settings::spelled;
 use crate::source::Input;
 
@@ -19,6 +20,9 @@ use crate::source::Input;
 const TARGETS: usize = 10;
 /// The most targets that the title names.
 const TARGETS_IN_TITLE: usize = 3;
+
+/// The most characters of the formula that are shown.
+const FORMULA_WIDTH: usize = 2000;
 
 const STYLE: &str = include_str!("style.css");
 const METADATA: &str = "<meta charset='utf-8'><meta name='viewport' content='width=device-width,initial-scale=1'>\
@@ -28,7 +32,7 @@ const METADATA: &str = "<meta charset='utf-8'><meta name='viewport' content='wid
 impl Model {
     /// The report as a page of HTML. With an input, it adds predicted against actual, and the residuals.
     pub fn report(&self, input: Option<&Input>, scoring: &Scoring) -> Result<String> {
-        let mut bins: Vec<Bins> = self.targets.iter().take(TARGETS).map(Bins::new).collect();
+        let mut bins: Vec<Bins> = self.targets.iter().take(TARGETS).map(|target| Bins::new(self, target)).collect();
         let evaluation = match input {
             Some(input) => Some(self.evaluate_into(input, scoring, Some(&mut bins))?),
             None => None,
@@ -52,6 +56,7 @@ fn target_section(model: &Model, index: usize, bins: &Bins, evaluation: Option<&
     cards.extend(penalty::error_curve(target));
     cards += &tables::leading_coefficients(model, target);
     cards.extend(penalty::coefficient_paths(model, target));
+    cards += &effects::cards(model, target);
     if let (Some(evaluation), Some(scores)) = (evaluation, scores) {
         cards += &residuals::predicted_against_actual(bins, scores, evaluation.rows);
         cards += &residuals::histogram(bins, scores, evaluation.rows);
@@ -72,6 +77,12 @@ fn introduction(model: &Model) -> String {
     let columns = counted(model.seen.len() as u64, "column");
     let solver = spelled(model.solver);
     let mut text = format!("{rows}; {features} from {columns}; fitted by ridge-stream's {solver} solver.");
+    if let Some(formula) = &model.formula {
+        text += &format!(" The formula is <code>{}</code>.", escape(&shortened(formula, FORMULA_WIDTH)));
+    }
+    if let Some(transform) = model.transform {
+        text += &format!(" Coefficients and training errors are on the {} scale.", transform.name());
+    }
     if model.targets.len() > TARGETS {
         text += &format!(" The first {TARGETS} targets are shown.");
     }

@@ -2,6 +2,7 @@
 
 use super::axis::Axis;
 use super::chart::{Chart, Point};
+use super::effects::rare_levels;
 use super::html::{card, escape, name};
 use crate::model::{Leading, Model, Target};
 use crate::runtime::words::{count, number};
@@ -57,7 +58,9 @@ fn scaled_path(leading: &Leading) -> impl Iterator<Item = f64> {
 }
 
 pub fn coefficient_paths(model: &Model, target: &Target) -> Option<String> {
-    let with_paths = target.insight.features.iter().filter(|leading| !leading.path.is_empty());
+    let is_rare = rare_levels(model);
+    let with_paths =
+        target.insight.features.iter().filter(|leading| !leading.path.is_empty() && !is_rare(leading.feature));
     let drawn: Vec<&Leading> = with_paths.take(PATHS).collect();
     if drawn.is_empty() {
         return None;

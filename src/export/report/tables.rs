@@ -1,5 +1,6 @@
 //! The parts of the report that are figures and tables.
 
+use super::effects::rare_levels;
 use super::html::{bar, card, escape, name, table};
 use crate::model::{Evaluation, Model, Scores, Target, quantile};
 use crate::runtime::words::{count, counted, estimate_label, how_chosen, number};
@@ -69,7 +70,8 @@ pub fn leading_coefficients(model: &Model, target: &Target) -> String {
     };
     let mut rows = Vec::new();
     // The last row is the intercept's.
-    for leading in target.insight.features.iter().take(ROWS - 1) {
+    let is_rare = rare_levels(model);
+    for leading in target.insight.features.iter().filter(|leading| !is_rare(leading.feature)).take(ROWS - 1) {
         let feature = leading.feature;
         let std_error = target.std_errors.as_ref().map(|errors| errors[feature]);
         rows.push(row(name(&model.features[feature]), target.coefficients[feature], std_error));

@@ -128,6 +128,25 @@ impl Dialect {
         }
     }
 
+    /// The same for a column of times. Spark would leave out the offset of a timestamp that has a zone.
+    pub(super) fn time_to_text(self, column: &str) -> String {
+        let text = self.to_text(column);
+        if self != Spark {
+            return text;
+        }
+        let with_offset = format!("date_format({column}, 'yyyy-MM-dd HH:mm:ss.SSSSSSxxx')");
+        format!("CASE WHEN typeof({column}) = 'timestamp' THEN {with_offset} ELSE {text} END")
+    }
+
+    /// What ends a subquery so that its expressions are not copied into each place that uses them, step after step.
+    pub(super) fn fence(self) -> &'static str {
+        match self {
+            DuckDb | Sqlite | MySql => " LIMIT 4000000000000000000 OFFSET 0",
+            PostgreSql => " OFFSET 0",
+            Spark | BigQuery | Snowflake => "",
+        }
+    }
+
     pub(super) fn trim(self, text: &str) -> String {
         match self {
             PostgreSql | Spark => format!("BTRIM({text}, {})", self.string(PADDING)),

@@ -150,20 +150,22 @@ impl<'a> Levels<'a> {
         let spellings = Spellings::of(names, column.role, &probe).map_err(|error| error.in_column(&column.name))?;
         let dialect = query.dialect;
         let source = query.column(&column.name)?;
-        let text = query.select(dialect.to_text(&source));
+        let text = query.select(dialect.to_text(&source)).to_string();
         let bare = dialect.trim(&dialect.to_text(&source));
-        let trimmed = query.select(bare.clone());
-        let is_text = query.select(dialect.is_text(&source));
+        let trimmed = query.select(bare.clone()).to_string();
+        let is_text = query.select(dialect.is_text(&source)).to_string();
         let needs_number =
             spellings.largest_number.is_some() || !spellings.numbers.is_empty() || !meaning.missing_numbers.is_empty();
         let number = needs_number.then(|| {
             let has_comma = meaning.decimal() == Some(Decimal::Comma);
             let spelled = if has_comma { format!("REPLACE({bare}, ',', '.')") } else { bare };
             let stored = dialect.stored_number(&source);
-            query.select(format!(
-                "CASE WHEN ABS({stored}) < 1e308 THEN {stored} ELSE {} END",
-                dialect.number_in(&spelled)
-            ))
+            query
+                .select(format!(
+                    "CASE WHEN ABS({stored}) < 1e308 THEN {stored} ELSE {} END",
+                    dialect.number_in(&spelled)
+                ))
+                .to_string()
         });
 
         let mut first = vec![(format!("{text} IS NULL"), Outcome::Missing)];
@@ -216,22 +218,29 @@ impl<'a> Levels<'a> {
     /// The column's contribution to a prediction, given a coefficient for each of its levels.
     pub fn effect(&self, coefficients: &[f64]) -> String {
         let missing = self.names.iter().position(String::is_empty).map_or(0.0, |level| coefficients[level]);
-        let case = |(when, outcome): (&String, &Outcome)| {
-            let then = match *outcome {
-                Outcome::Level(level) => literal(coefficients[level]),
-                Outcome::Missing => literal(missing),
-                Outcome::Unseen => literal(0.0),
-                Outcome::Unsure => self.failure.clone(),
-            };
-            format!("\n      WHEN {when} THEN {then}")
+        let value_of = |outcome: Outcome| match outcome {
+            Outcome::Level(level) => literal(coefficients[level]),
+            Outcome::Missing => literal(missing),
+            Outcome::Unseen => literal(0.0),
+            Outcome::Unsure => self.failure.clone(),
         };
+        self.cases(value_of)
+    }
+
+    /// 1 where the value is missing, and else 0.
+    pub fn is_missing(&self) -> String {
+        self.cases(|outcome| literal(f64::from(outcome == Outcome::Missing)))
+    }
+
+    fn cases(&self, value_of: impl Fn(Outcome) -> String) -> String {
+        let case = |(when, outcome): (&String, &Outcome)| format!("\n      WHEN {when} THEN {}", value_of(*outcome));
         let conditions =
             |cases: &[(String, Outcome)]| String::from_iter(cases.iter().map(|(when, outcome)| case((when, outcome))));
         let mut sql = format!("CASE{}", conditions(&self.first));
         for (expression, cases) in &self.lookups {
             sql += &format!("\n      ELSE CASE {expression}{}", String::from_iter(cases.iter().map(case)));
         }
-        sql += &format!("\n      ELSE CASE{}\n      ELSE {}", conditions(&self.last), self.failure);
+        sql += &format!("\n      ELSE CASE{}\n      ELSE {}", conditions(&self.last), value_of(Outcome::Unsure));
         sql + &" END".repeat(self.lookups.len() + 2)
     }
 }

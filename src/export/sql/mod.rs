@@ -1,25 +1,24 @@
 //! A model as SQL that scores rows where they live. It gives what `predict` gives, or fails.
 //!
 //! An inner `SELECT` reads each column as `predict` would, whatever its type, and the outer one adds up the terms.
+//! What a formula computes on the way is in steps between the two.
 
 mod dialect;
 mod levels;
 mod query;
+mod terms;
+mod times;
 
 use std::collections::HashMap;
 
 pub use self::dialect::Dialect;
 use self::dialect::literal;
-use self::levels::Levels;
 use self::query::Query;
-use crate::model::{Model, Target};
+use self::terms::{TermWriter, sum};
+use crate::model::Model;
 use crate::runtime::error::{Error, Result};
-use crate::settings::{Reading, spelled};
+use crate::settings::{Reading, Transform, spelled};
 use crate::source::meaning::Meaning;
-use crate::terms::{Expression, Factor, Place, Role};
-
-/// Databases limit how deep an expression goes, so long sums are bracketed in groups of this size.
-const GROUP: usize = 16;
 
 /// How a model is written as SQL.
 #[derive(Debug, Clone)]
@@ -38,13 +37,6 @@ impl SqlOptions {
     pub fn new(table: impl Into<String>) -> Self {
         Self { table: table.into(), dialect: Dialect::default(), keep: Vec::new() }
     }
-}
-
-/// A term as the outer query uses it.
-enum TermSql<'a> {
-    /// A double, with the training mean where it is missing.
-    Number(String),
-    Levels(Levels<'a>),
 }
 
 /// Fails if the database would take two of these names for one.
@@ -78,92 +70,36 @@ impl Model {
         check_distinct(options.keep.iter().chain(&predictions), dialect)?;
 
         let meaning = Meaning::new(&Reading::default(), &self.reading);
-        let mut query = Query { dialect, selected: Vec::new() };
+        let mut query = Query::new(dialect);
         let mut results = Vec::new();
         for name in &options.keep {
             results.push(format!("{} AS {}", query.select(query.column(name)?), dialect.name(name)?));
         }
-        let terms = self.terms_in_sql(&mut query, &meaning)?;
+        let layout = self.layout();
+        let mut writer = TermWriter::new(self, &meaning, &mut query);
+        let mut terms = Vec::new();
+        for (term, features) in self.features_by_term(&layout) {
+            terms.push((writer.term(&layout, term)?, features));
+        }
         for (target, name) in self.targets.iter().zip(predictions) {
             let name = if self.targets.len() == 1 { name } else { dialect.name(&name)? };
-            results.push(format!("{} AS {name}", sum_of_terms(target, &terms, dialect)));
-        }
-        if query.selected.is_empty() {
-            query.select("1".into());
+            let mut summands = vec![dialect.to_double(&literal(target.intercept))];
+            summands.extend(
+                terms.iter().flat_map(|(term, features)| term.summands(&target.coefficients[features.clone()])),
+            );
+            let fitted = sum(summands);
+            let prediction = match self.transform {
+                None => fitted,
+                Some(Transform::Log) => format!("EXP({fitted})"),
+                Some(Transform::Log1p) => format!("EXP({fitted}) - 1e0"),
+                Some(Transform::Sqrt) => {
+                    let root = query.derive_last(fitted);
+                    format!("CASE WHEN {root} < 0 THEN 0e0 ELSE {root} * {root} END")
+                }
+            };
+            results.push(format!("{prediction} AS {name}"));
         }
         let table = options.table.split('.').map(|part| dialect.name(part)).collect::<Result<Vec<_>>>()?;
-        Ok(format!(
-            "SELECT\n  {}\nFROM (\n  SELECT\n    {}\n  FROM {} AS source\n) AS inputs;\n",
-            results.join(",\n  "),
-            query.selected.join(",\n    "),
-            table.join(".")
-        ))
+        Ok(query.finish(&results, &table.join(".")))
     }
-
-    /// Each term in SQL. What they need of the table is added to `query`.
-    fn terms_in_sql(&self, query: &mut Query, meaning: &Meaning) -> Result<Vec<TermSql<'_>>> {
-        let layout = self.layout();
-        // Each numeric column is read once, when a term first needs it.
-        let mut numbers: Vec<Option<String>> = vec![None; self.terms.columns.len()];
-        let mut terms = Vec::new();
-        for (id, term) in self.terms.each_term() {
-            let mut factors = Vec::new();
-            for factor in &term.factors {
-                let column = &self.terms[factor.column()];
-                match factor {
-                    Factor::Number(expression) if column.role == Role::Number => {
-                        let number = match &mut numbers[factor.column().index()] {
-                            Some(number) => number,
-                            unread => unread.insert(query.number(&column.name, meaning)?),
-                        };
-                        factors.push(expression_in_sql(expression, number, &column.name, query.dialect));
-                    }
-                    Factor::Levels(_) => terms.push(TermSql::Levels(Levels::new(self, factor, meaning, query)?)),
-                    _ => {
-                        let kind = self.terms.describe(factor);
-                        let message = format!("portable SQL cannot express a {kind}; export CSV, or fit without it");
-                        return Err(Error::input(message).in_column(&column.name));
-                    }
-                }
-            }
-            if let Place::Dense(features) = layout.place(id) {
-                let mean = literal(self.means[features.start]);
-                terms.push(TermSql::Number(format!("COALESCE({}, {mean})", factors.join(" * "))));
-            }
-        }
-        Ok(terms)
-    }
-}
-
-/// An expression of the column `name`, which is `number` in the outer query.
-fn expression_in_sql(expression: &Expression, number: &str, name: &str, dialect: Dialect) -> String {
-    let Expression::Apply(function, argument) = expression else { return number.to_owned() };
-    let argument = expression_in_sql(argument, number, name, dialect);
-    let value = function.sql(&argument);
-    let Some(is_undefined) = function.sql_is_undefined(&argument) else { return format!("({value})") };
-    let message = format!("{} is not defined for this value", function.name(name));
-    format!("CASE WHEN {is_undefined} THEN {} ELSE {value} END", dialect.fail(&message, &dialect.to_text(number)))
-}
-
-fn sum_of_terms(target: &Target, terms: &[TermSql], dialect: Dialect) -> String {
-    let mut summands = vec![dialect.to_double(&literal(target.intercept))];
-    let mut coefficients = &target.coefficients[..];
-    for term in terms {
-        match term {
-            TermSql::Number(value) => {
-                if coefficients[0] != 0.0 {
-                    summands.push(format!("{} * {value}", literal(coefficients[0])));
-                }
-                coefficients = &coefficients[1..];
-            }
-            TermSql::Levels(levels) => {
-                summands.push(levels.effect(coefficients));
-                coefficients = &coefficients[levels.names.len()..];
-            }
-        }
-    }
-    while summands.len() > GROUP {
-        summands = summands.chunks(GROUP).map(|group| format!("({})", group.join("\n    + "))).collect();
-    }
-    summands.join("\n    + ")
 }

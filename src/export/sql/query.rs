@@ -1,4 +1,4 @@
-//! The inner `SELECT`, which reads each column as `predict` would, whatever its type.
+//! The nested `SELECT`s. The innermost reads each column as `predict` would, whatever its type.
 
 use super::dialect::{Dialect, literal};
 use crate::runtime::error::Result;
@@ -6,22 +6,78 @@ use crate::settings::Decimal;
 use crate::source::meaning::Meaning;
 use crate::source::meaning::numbers::MISSING_WORDS;
 
+/// A value that the steps after its own can use.
+#[derive(Clone)]
+pub(super) struct Selected {
+    text: String,
+    step: usize,
+}
+
+impl Selected {
+    /// An expression that is repeated wherever it is used.
+    pub fn inline<const N: usize>(expression: String, uses: [&Self; N]) -> Self {
+        Self { text: format!("({expression})"), step: uses.iter().map(|used| used.step).max().unwrap_or(0) }
+    }
+}
+
+impl std::fmt::Display for Selected {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
 pub(super) struct Query {
     pub dialect: Dialect,
-    pub selected: Vec<String>,
+    /// What each `SELECT` adds, from the innermost outwards.
+    steps: Vec<Vec<String>>,
+    count: usize,
 }
 
 impl Query {
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, steps: vec![Vec::new()], count: 0 }
+    }
+
+    fn add(&mut self, expression: String, step: usize) -> Selected {
+        self.count += 1;
+        let text = format!("v{}", self.count);
+        self.steps.resize_with(self.steps.len().max(step + 1), Vec::new);
+        self.steps[step].push(format!("{expression} AS {text}"));
+        Selected { text, step }
+    }
+
+    /// Selects an expression of the innermost step's values, and of those in `uses` or before them.
+    pub fn derive<const N: usize>(&mut self, expression: String, uses: [&Selected; N]) -> Selected {
+        self.add(expression, 1 + uses.iter().map(|used| used.step).max().unwrap_or(0))
+    }
+
+    /// Selects an expression of any values so far.
+    pub fn derive_last(&mut self, expression: String) -> Selected {
+        self.add(expression, self.steps.len())
+    }
+
+    /// The whole query, which selects `results` from `table`.
+    pub fn finish(mut self, results: &[String], table: &str) -> String {
+        if self.steps[0].is_empty() {
+            self.select("1".into());
+        }
+        let fence = if self.steps.len() > 1 { self.dialect.fence() } else { "" };
+        let mut inner =
+            format!("(\n  SELECT\n    {}\n  FROM {table} AS source{fence}\n) AS inputs", self.steps[0].join(",\n    "));
+        for (number, step) in self.steps.iter().enumerate().skip(1) {
+            inner = format!("(\n  SELECT *,\n    {}\n  FROM {inner}{fence}\n) AS step{number}", step.join(",\n    "));
+        }
+        format!("SELECT\n  {}\nFROM {inner};\n", results.join(",\n  "))
+    }
+
     /// A column of the table. SQLite takes a quoted name that it does not know for a string, unless it is qualified.
     pub fn column(&self, name: &str) -> Result<String> {
         Ok(format!("source.{}", self.dialect.name(name)?))
     }
 
-    /// Selects `expression`, and returns the outer query's name for it.
-    pub fn select(&mut self, expression: String) -> String {
-        let alias = format!("v{}", self.selected.len() + 1);
-        self.selected.push(format!("{expression} AS {alias}"));
-        alias
+    /// Selects an expression of the table's columns.
+    pub fn select(&mut self, expression: String) -> Selected {
+        self.add(expression, 0)
     }
 
     pub fn is_missing_word(&self, trimmed: &str) -> String {
@@ -42,7 +98,7 @@ impl Query {
     }
 
     /// A numeric column as a double that is null where it is missing. NaN and infinity are judged by their text.
-    pub fn number(&mut self, name: &str, meaning: &Meaning) -> Result<String> {
+    pub fn number(&mut self, name: &str, meaning: &Meaning) -> Result<Selected> {
         let dialect = self.dialect;
         let column = self.column(name)?;
         let stored = dialect.stored_number(&column);
@@ -69,8 +125,10 @@ impl Query {
             format!("  {}) END", dialect.fail(&format!("this value of {name} is not a finite number"), &text)),
         ];
         let number = self.select(cases.join("\n      "));
-        Ok(match Self::is_declared_number(&number, meaning) {
-            Some(is_declared) => format!("CASE WHEN {is_declared} THEN NULL ELSE {number} END"),
+        Ok(match Self::is_declared_number(&number.text, meaning) {
+            Some(is_declared) => {
+                Selected::inline(format!("CASE WHEN {is_declared} THEN NULL ELSE {number} END"), [&number])
+            }
             None => number,
         })
     }

@@ -16,10 +16,11 @@ pub enum Rows {
     Moments,
 }
 
-/// The objective for `solver`, or the reason why it cannot honour the options on these rows.
-pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows) -> Result<Goal> {
+/// The objective for `solver`, or the reason why it cannot honour the options on these rows. `has_values` says
+/// whether any term has cells with other values than 0 and 1.
+pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows, has_values: bool) -> Result<Goal> {
     let mut goal = settings.goal.clone();
-    if goal.is_auto {
+    if goal.is_by(Method::Auto) {
         goal.rule = Rule::By(match solver {
             Dual => Method::Loo,
             Gradient => Method::Holdout,
@@ -38,6 +39,7 @@ pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows) -> Result<Goal>
             spelled(solver)
         )))
     };
+    needs(has_values, "a cross of levels with a number, or one with a curve", &[ClosedForm])?;
     needs(goal.l1.is_some(), "--l1", &[ClosedForm])?;
     needs(goal.posterior, "--posterior", &[ClosedForm])?;
     needs(!goal.bounds.is_empty(), "--bounds", &[ClosedForm])?;

@@ -115,7 +115,9 @@ impl<R: Real> Chooser<'_, '_, R> {
     fn by_term(&mut self) -> Result<Chosen> {
         let start = vec![self.start(); self.setup.design.lambda_count()];
         let sample = self.problem.whole.sample;
-        let found = maximise(&start, self.problem.range(), sample, |lambdas| self.fit(lambdas, Asked::Scores))?;
+        let is_rough = self.setup.design.is_rough;
+        let found =
+            maximise(&start, self.problem.range(), is_rough, sample, |lambdas| self.fit(lambdas, Asked::Scores))?;
         let of_groups = found.lambdas.iter().zip(&found.estimate.freedom.by_group);
         let lambdas = Vec::from_iter(of_groups.map(|(&lambda, df)| df.map(|_| lambda)));
         let first = lambdas.iter().flatten().next().copied().unwrap_or(0.0);
@@ -130,7 +132,7 @@ impl<R: Real> Chooser<'_, '_, R> {
         let mut start = self.start();
         let mut is_surveyed = self.problem.seconds() > CHEAP_SECONDS;
         let found = loop {
-            let found = maximise(&[start], range, sample, |lambdas| {
+            let found = maximise(&[start], range, false, sample, |lambdas| {
                 let estimate = self.fit(lambdas, Asked::Scores)?;
                 path.push(PathPoint { lambda: lambdas[0], l1: None, score: estimate.evidence(sample) });
                 Ok(estimate)

@@ -20,6 +20,9 @@ const TOLERANCE_OF_SEVERAL: f64 = 1e-4;
 const TOLERANCE_OF_ESTIMATES: f64 = 3e-3;
 /// A group with fewer degrees of freedom than this has no effect left to shrink.
 const NEGLIGIBLE_DF: f64 = 1e-5;
+/// A rough search ends at a gain in log evidence below this, or below that for each row, which is 0.01% of the RMSE.
+const ROUGH_GAIN: f64 = 0.1;
+const ROUGH_GAIN_PER_ROW: f64 = 1e-4;
 /// A lengthened step is taken back if it loses more log evidence than this.
 const MOST_LOSS: f64 = 0.5;
 
@@ -61,10 +64,11 @@ struct Point {
     score: f64,
 }
 
-/// `range` has the least and the greatest lambda.
+/// `range` has the least and the greatest lambda. A rough search ends once the evidence has all but stopped rising.
 pub fn maximise(
     start: &[f64],
     range: (f64, f64),
+    is_rough: bool,
     sample: Sample,
     mut fit: impl FnMut(&[f64]) -> Result<Estimate>,
 ) -> Result<Maximum> {
@@ -82,9 +86,12 @@ pub fn maximise(
         let mut point = Point { logarithms, steps, score: estimate.evidence(sample) };
         let score_error = estimate.accuracy.and_then(|accuracy| accuracy.evidence_error);
         let mut is_taken_back = false;
+        let mut has_levelled_off = false;
         if let Some(previous) = previous {
             let is_worse = point.score > previous.score + MOST_LOSS + score_error.unwrap_or(0.0);
             is_taken_back = is_worse && gains.iter().any(|&gain| gain > 1.0);
+            let gain = previous.score - point.score;
+            has_levelled_off = is_rough && gain.abs() < ROUGH_GAIN.max(ROUGH_GAIN_PER_ROW * sample.n);
             if is_taken_back {
                 gains.fill(1.0);
                 point = previous;
@@ -106,7 +113,7 @@ pub fn maximise(
             None => TOLERANCE,
         };
         let has_converged = logarithms.iter().zip(&point.logarithms).all(|(to, from)| (to - from).abs() < tolerance);
-        if !is_taken_back && (has_converged || fits >= MOST_FITS) {
+        if !is_taken_back && (has_converged || has_levelled_off || fits >= MOST_FITS) {
             let is_at_edge = lowest < highest && (is_spent(0) || [lowest, highest].contains(&point.logarithms[0]));
             return Ok(Maximum { lambdas, estimate, is_at_edge });
         }

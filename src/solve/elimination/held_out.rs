@@ -61,7 +61,7 @@ pub fn cross_validate<R: Real>(
         design,
         |group| !setup.sparse_terms.contains(&group),
         |training, held_out| {
-            let (block, budget) = LevelBlock::new(&held_out, &all_terms, budget)?;
+            let (block, budget) = LevelBlock::new(&held_out, design, &all_terms, budget)?;
             let fold = Fold { sums: &held_out, level_features: features_of(&block, design), block };
             let mut problem = Problem::new(&training, setup, Asked::Coefficients, 1, budget)?;
             for (error, &lambda) in errors.iter_mut().zip(lambdas) {
@@ -131,10 +131,9 @@ impl LeftOutErrors for Candidates {
                 f64::axpy(&mut residuals, -theta, tile.numbers.column(column));
             }
             for (term, codes) in tile.codes.iter().enumerate() {
-                residuals
-                    .iter_mut()
-                    .zip(codes)
-                    .for_each(|(residual, &code)| *residual -= fit.coefficients[feature_of(term, code)]);
+                for (row, (residual, &code)) in residuals.iter_mut().zip(codes).enumerate() {
+                    *residual -= tile.value(term, row) * fit.coefficients[feature_of(term, code)];
+                }
             }
             let variances = fit.leverages.of_rows(tile, |term, code| Some(feature_of(term, code)));
             for (row, (residual, variance)) in residuals.into_iter().zip(variances).enumerate() {

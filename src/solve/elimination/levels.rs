@@ -9,6 +9,7 @@ use crate::kernel::{Real, SparseRows, row_starts};
 use crate::moments::{Group, Indicator, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
+use crate::solve::Design;
 
 /// The most stripes of rows that threads share, and the least entries in one: in all, and for each level of the rest.
 const MOST_STRIPES: usize = 8;
@@ -18,6 +19,8 @@ const STRIPE_ENTRIES_PER_LEVEL: usize = 64;
 pub struct LevelTerm {
     pub group: Group,
     pub levels: Range<usize>,
+    /// Whether its levels add up to 1 in every row, so that they can stand in for the intercept.
+    pub is_partition: bool,
 }
 
 pub struct LevelBlock<R> {
@@ -32,13 +35,15 @@ pub struct LevelBlock<R> {
 
 impl<R: Real> LevelBlock<R> {
     /// The block of the terms `groups`, and what it leaves of the budget.
-    pub fn new(sums: &Sums<R>, groups: &[Group], budget: Budget) -> Result<(Self, Budget)> {
+    pub fn new(sums: &Sums<R>, design: &Design, groups: &[Group], budget: Budget) -> Result<(Self, Budget)> {
+        let mut has_values = vec![false; design.shape.categories + 1];
+        design.levels.iter().for_each(|level| has_values[level.indicator.group.0] = level.has_values);
         let mut terms = Vec::new();
         let mut weights = Vec::new();
         for &group in groups {
             let first = weights.len();
-            weights.extend_from_slice(&sums.indicators.groups[group.0].weights);
-            terms.push(LevelTerm { group, levels: first..weights.len() });
+            weights.extend_from_slice(sums.indicators.squares(group));
+            terms.push(LevelTerm { group, levels: first..weights.len(), is_partition: !has_values[group.0] });
         }
         let eliminated = terms.first().map_or(0, |term| term.levels.end);
         let term_pairs = || terms.iter().enumerate().flat_map(|(k, a)| terms[k + 1..].iter().map(move |b| (a, b)));

@@ -19,9 +19,7 @@ pub struct Means {
 impl Means {
     pub fn new<R: Real>(solver: &mut LevelSolver, schur: &Schur<R>, has_intercept: bool) -> Result<Self> {
         let block = schur.block;
-        let terms = block.terms.iter().zip(&schur.penalties);
-        let centred =
-            Vec::from_iter(terms.filter(|&(_, &penalty)| has_intercept && penalty == 0.0).map(|(term, _)| term));
+        let centred = Vec::from_iter(schur.fixed_effects().filter(|_| has_intercept));
         let mut means = Self { levels: vec![0.0; block.size()], intercept: 0.0 };
         for terms in centred.chunks(LANES) {
             let mut panel = zeros::<R>(block.size());

@@ -82,7 +82,7 @@ impl<'a, R: Real> Problem<'a, R> {
     /// The problem of imputed sums. It will be asked for no more than `most`, for up to `targets` targets at once.
     pub fn new(sums: &'a Sums<R>, setup: Setup<'a>, most: Asked, targets: usize, budget: Budget) -> Result<Self> {
         let Setup { design, goal, sparse_terms, forced, monitor } = setup;
-        let (block, budget) = LevelBlock::new(sums, sparse_terms, budget)?;
+        let (block, budget) = LevelBlock::new(sums, design, sparse_terms, budget)?;
         let wanted = most.of_inverse(true);
         let width = design.features() - block.size() + 1 + targets;
         let bytes =

@@ -160,7 +160,7 @@ impl<'a, R: Real> Reduced<'a, R> {
             *matrix.get_mut(j, j) += penalty.into();
             diagonal.push(border.matrix.get(j, j).to_f64() + penalty);
         }
-        let has_fixed_effects = whole.goal.intercept && schur.penalties.contains(&0.0);
+        let has_fixed_effects = whole.goal.intercept && schur.fixed_effects().next().is_some();
         if has_fixed_effects {
             let intercept = whole.width() - 1;
             (0..matrix.size()).for_each(|j| *matrix.get_mut(intercept, j) = R::default());
@@ -190,11 +190,9 @@ impl<'a, R: Real> Reduced<'a, R> {
 
             let intercept = Some(self.whole.width()).filter(|_| self.whole.goal.intercept);
             let mut offsets = Lanes::from_fn(|lane| intercept.and_then(|end| entry(end - 1, lane)).unwrap_or_default());
-            for (term, &penalty) in block.terms.iter().zip(&self.schur.penalties) {
-                if self.has_fixed_effects && penalty == 0.0 {
-                    let mean = centre(&mut levels[term.levels.clone()], &block.weights[term.levels.clone()]);
-                    offsets = offsets.zip(&mean, |a, b| a + b);
-                }
+            for term in self.schur.fixed_effects().filter(|_| self.has_fixed_effects) {
+                let mean = centre(&mut levels[term.levels.clone()], &block.weights[term.levels.clone()]);
+                offsets = offsets.zip(&mean, |a, b| a + b);
             }
             for (lane, border) in vectors.iter().enumerate() {
                 visit(Continued { border, levels: &levels, lane, offset: offsets.0[lane] });

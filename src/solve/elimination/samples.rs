@@ -17,7 +17,7 @@ use crate::tally::{Category, Tally};
 use crate::tile::{MissingValues, Shape, Tile};
 
 pub const NUMBERS: usize = 3;
-pub const SHAPE: Shape = Shape { dense: NUMBERS, targets: 2, categories: 3, sparse: 0 };
+pub const SHAPE: Shape = Shape { dense: NUMBERS, targets: 2, categories: 3, has_values: false, sparse: 0 };
 pub const METHODS: [LevelMethod; 3] = [LevelMethod::Dense, LevelMethod::Sparse, LevelMethod::ConjugateGradients];
 /// The terms by their sizes, as a fit orders them.
 pub const ALL_TERMS: [Group; 3] = [Group(2), Group(1), Group(3)];
@@ -92,10 +92,14 @@ impl Table {
         let levels = self.tally.levels.in_order();
         Design {
             shape: SHAPE,
-            levels: levels.iter().map(|&level| Level { indicator: level.into(), is_everywhere: false }).collect(),
+            levels: levels
+                .iter()
+                .map(|&level| Level { indicator: level.into(), is_everywhere: false, has_values: false })
+                .collect(),
             standardised: vec![true; NUMBERS],
             penalty_factors: Vec::new(),
             bounds: Vec::new(),
+            is_rough: false,
             lambda_groups: Vec::new(),
             groups: (0..NUMBERS)
                 .chain(levels.iter().map(|level| NUMBERS + level.category.0))

@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::levels::LevelBlock;
+use super::levels::{LevelBlock, LevelTerm};
 use super::panel::{Lanes, Panel, converted, gather, prefetch_rows, scatter, zeros};
 use crate::kernel::{Real, SparseRows, addresses, prefetch_all, prefetch_at, row_starts, vectorised};
 
@@ -57,8 +57,14 @@ impl<'a, R: Real> Schur<'a, R> {
                 diagonal.extend(penalised);
             }
         }
-        let references = block.references(|term| penalties[term] == 0.0);
+        let references = block.references(|term| penalties[term] == 0.0 && block.terms[term].is_partition);
         Self { block, penalties, inverses, diagonal, references }
+    }
+
+    /// The terms that are unpenalised, and so stand in for the intercept.
+    pub fn fixed_effects(&self) -> impl Iterator<Item = &'a LevelTerm> {
+        let terms = self.block.terms.iter().zip(&self.penalties);
+        terms.filter(|&(term, &penalty)| term.is_partition && penalty == 0.0).map(|(term, _)| term)
     }
 
     /// The sum of what `add` makes of each stripe of the block's rows, which it is given as eliminated ones and others.

@@ -8,6 +8,7 @@ pub mod numbers;
 mod precision;
 mod rules;
 mod times;
+mod wall_clock;
 
 pub use self::holder::Holder;
 pub use self::known::{KnownLevels, Value};
@@ -15,3 +16,4 @@ pub use self::levels::{Cell, Cells, MISSING_LEVEL, Naming, Stored};
 pub use self::precision::{EXACT_IN_DOUBLE, EXACT_IN_SINGLE, widened_from_single};
 pub use self::rules::{Conventions, Meaning, TimeStyle};
 pub use self::times::TimeClues;
+pub use self::wall_clock::{Zone, to_wall_clock};

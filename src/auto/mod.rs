@@ -1,0 +1,29 @@
+//! What a formula leaves to the data: the knots of its curves, and under `auto` its terms. Both come from a seeded sample
+//! of bounded size, drawn from the whole input.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `sample` | Draws the sample |
+//! | `knots` | Places knots |
+//! | `variables` | What terms can be made of, and in which forms |
+//! | `backfit`, with `features` and `band` | Fits one term at a time to the sample, with each row held out once |
+//! | `screen` | A quick measure of what a set of cells would explain |
+//! | `cost` | What a term would cost the fit of all rows |
+//! | `search` | Chooses the terms |
+//! | `glimpse` | Tells from a plain fit's first rows whether a search would pay |
+
+mod backfit;
+mod band;
+mod cost;
+mod features;
+mod glimpse;
+mod knots;
+mod sample;
+mod screen;
+mod search;
+mod variables;
+
+pub use glimpse::Glimpse;
+pub use knots::pin_knots;
+pub use sample::Sampler;
+pub use search::choose_terms;

@@ -1,0 +1,62 @@
+//! A quick measure of how much of some residuals a set of cells would explain, from the sum of the residuals in each.
+
+use super::features::Axis;
+
+/// A residual counts as no more than this many standard deviations, so that a few outliers cannot pass for structure.
+const MOST_DEVIATIONS: f64 = 4.0;
+/// The variances of the cells' effects that are tried, relative to the noise.
+const RATIOS: [f64; 6] = [3e-4, 2e-3, 0.01, 0.05, 0.25, 1.5];
+
+/// Weighted residuals in standard deviations, and their weights.
+pub struct Screen {
+    rows: Vec<[f32; 2]>,
+}
+
+impl Screen {
+    pub fn new(residuals: &[f64], weights: &[f64]) -> Self {
+        let rows = || residuals.iter().zip(weights);
+        let count: f64 = weights.iter().sum();
+        let mean = rows().map(|(residual, weight)| weight * residual).sum::<f64>() / count;
+        let spread = (rows().map(|(residual, weight)| weight * (residual - mean).powi(2)).sum::<f64>() / count).sqrt();
+        let row = |(&residual, &weight): (&f64, &f64)| {
+            let deviations = if spread > 0.0 { (residual - mean) / spread } else { 0.0 };
+            [(weight * deviations.clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS)) as f32, weight as f32]
+        };
+        Self { rows: rows().map(row).collect() }
+    }
+
+    /// Twice the log evidence for a random effect in each of `count` cells, at the best of a few variances r. With s a
+    /// cell's sum and n its weight, that is Σ s²r/(1 + nr) − ln(1 + nr). Divided by the rows, it is about the share of
+    /// the residuals' variance that the cells would explain.
+    pub fn evidence(&self, cells: impl Iterator<Item = usize>, count: usize) -> f64 {
+        let mut sums = vec![[0f32; 2]; count];
+        for (cell, [residual, weight]) in cells.zip(&self.rows) {
+            sums[cell][0] += residual;
+            sums[cell][1] += weight;
+        }
+        sums.retain(|&[_, weight]| weight > 0.0);
+        let at_ratio = |ratio: f64| {
+            // One logarithm serves a few cells, as their product cannot overflow.
+            let of_cells = |cells: &[[f32; 2]]| {
+                let mut explained = 0.0;
+                let mut product = 1.0;
+                for &[sum, weight] in cells {
+                    let factor = 1.0 + f64::from(weight) * ratio;
+                    explained += f64::from(sum).powi(2) * ratio / factor;
+                    product *= factor;
+                }
+                explained - product.ln()
+            };
+            sums.chunks(32).map(of_cells).sum::<f64>()
+        };
+        RATIOS.into_iter().map(at_ratio).fold(0.0, f64::max)
+    }
+
+    /// The same for the pairs of two sets of levels.
+    pub fn evidence_of_pair(&self, a: &Axis, b: &Axis) -> f64 {
+        self.evidence(
+            a.codes.iter().zip(&b.codes).map(|(&own, &other)| own as usize * b.size + other as usize),
+            a.size * b.size,
+        )
+    }
+}

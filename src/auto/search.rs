@@ -1,0 +1,322 @@
+//! `--formula auto`: adds curves, parts of the calendar and crosses to the plain columns, the most useful first.
+//!
+//! A term is kept if it lowers the error on held-out rows by more than chance would, given how many were tried, and by
+//! enough to pay for the time that it adds to the fit of all rows.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::backfit::{Block, Residuals, standardised};
+use super::cost::Size;
+use super::features::{Cells, Features};
+use super::sample::{Sample, Sampler};
+use super::screen::Screen;
+use super::variables::{CROSSED, Form, Variable, sampled_terms, variables_of};
+use crate::runtime::error::Result;
+use crate::runtime::monitor::Monitor;
+use crate::terms::{Expression, Factor, Term, Terms};
+
+/// With fewer rows than this, nothing is searched for.
+const FEWEST_ROWS: usize = 40;
+/// The most rounds of each stage, and the crosses that a round tries.
+const MOST_ROUNDS: usize = 8;
+const TRIED_IN_A_ROUND: usize = 12;
+/// The passes over all terms at the start, and after each round.
+const FIRST_SWEEPS: usize = 4;
+const SWEEPS: usize = 2;
+/// Ranking the crosses looks at no more than this many pairs times rows, and at no pair with more cells than that.
+const MOST_SCREENED: usize = 100_000_000;
+const MOST_CELLS: usize = 200_000;
+/// A term must lower the squared error by this share. Beyond that, one that adds the allowed time must lower it by that.
+const LEAST_GAIN: f64 = 0.001;
+const PRICE_OF_TIME: f64 = 0.05;
+/// The time that is allowed: in any case, and for each value of the input.
+const ALLOWED_SECONDS: f64 = 0.3;
+const ALLOWED_SECONDS_PER_VALUE: f64 = 1e-6;
+/// A term's gain must be this many of its standard errors.
+const LEAST_STANDARD_ERRORS: f64 = 1.0;
+/// The terms may take this share of the memory budget.
+const MEMORY_SHARE: f64 = 0.5;
+/// What is left of a target that is fitted to this share of its variance is rounding.
+const EXACT_FIT: f64 = 1e-9;
+
+fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+}
+
+/// One or two variables, by their numbers.
+type Subject = Vec<usize>;
+
+/// A term that could be added.
+struct Proposal {
+    subject: Subject,
+    term: Term,
+    block: Block,
+    size: Size,
+    /// What it takes off the held-out sum of squares.
+    gain: f64,
+}
+
+struct Search<'a> {
+    variables: Vec<Variable<'a>>,
+    residuals: Residuals<'a>,
+    blocks: Vec<Block>,
+    size: Size,
+    chosen: Vec<Term>,
+    /// The subjects that have a term, and the crosses that were tried in vain.
+    done: HashSet<Subject>,
+    /// The held-out sum of squares.
+    error: f64,
+    population: f64,
+    allowed_seconds: f64,
+    allowed_bytes: f64,
+    monitor: &'a Monitor,
+}
+
+fn sum_of_squares(residuals: &[f64], weights: &[f64]) -> f64 {
+    residuals.iter().zip(weights).map(|(residual, weight)| weight * residual * residual).sum()
+}
+
+impl<'a> Search<'a> {
+    fn rows(&self) -> f64 {
+        self.residuals.weights.len() as f64
+    }
+
+    fn sweep(&mut self, times: usize) -> Result<()> {
+        for _ in 0..times {
+            for block in &mut self.blocks {
+                self.monitor.check()?;
+                block.apply(block.refit(&self.residuals), &mut self.residuals);
+            }
+        }
+        self.error = sum_of_squares(&self.residuals.held_out(), self.residuals.weights);
+        Ok(())
+    }
+
+    /// The share of the error that a term with this gain removes, less the price of its time.
+    fn worth(&self, gain: f64, size: &Size) -> f64 {
+        let before = self.size.cost(self.population);
+        let after = self.size.with(size).cost(self.population);
+        if after.bytes > self.allowed_bytes.max(before.bytes * (1.0 + MEMORY_SHARE)) {
+            return f64::NEG_INFINITY;
+        }
+        gain / self.error
+            - knob("LG", LEAST_GAIN)
+            - knob("PT", PRICE_OF_TIME) * (after.seconds - before.seconds) / self.allowed_seconds
+    }
+
+    fn proposal(&self, subject: &Subject, forms: &[&Arc<Form>]) -> Option<Proposal> {
+        let axes =
+            Vec::from_iter(subject.iter().zip(forms).map(|(&variable, form)| self.variables[variable].axis(form)));
+        let cells = Cells::new(&axes);
+        let is_smooth = axes.len() == 1 && axes[0].is_curve();
+        let size = match &forms[0].factor {
+            _ if is_smooth => Size { dense: cells.count - 1, categories: Vec::new() },
+            Factor::Number(_) => Size { dense: 1, categories: Vec::new() },
+            _ => Size {
+                dense: usize::from(cells.categories() > 1),
+                categories: vec![cells.count.div_ceil(cells.categories()); cells.categories()],
+            },
+        };
+        if axes.len() > 1 && (cells.count as f64 > self.rows() / 2.0 || self.worth(self.error, &size) < 0.0) {
+            return None;
+        }
+        let block = Block::new(Features::Cells(cells), is_smooth, self.residuals.weights);
+        let term = Term { factors: forms.iter().map(|form| form.factor.clone()).collect() };
+        Some(Proposal { subject: subject.clone(), term, gain: block.refit(&self.residuals).gain, block, size })
+    }
+
+    /// The term that is worth the most of those that a subject can have.
+    fn best_proposal(&self, subject: &Subject) -> Option<Proposal> {
+        let first = &self.variables[subject[0]];
+        let mut choices = match subject[..] {
+            [_, second] => {
+                Vec::from_iter((0..CROSSED.len()).map(|k| vec![&first.crossed[k], &self.variables[second].crossed[k]]))
+            }
+            _ => first.alone.iter().map(|form| vec![form]).collect(),
+        };
+        choices.dedup_by(|a, b| a.iter().zip(b).all(|(a, b)| Arc::ptr_eq(a, b)));
+        let proposals = choices.iter().filter_map(|forms| self.proposal(subject, forms));
+        let valued = proposals.map(|proposal| (self.worth(proposal.gain, &proposal.size), proposal));
+        valued.filter(|(worth, _)| *worth > 0.0).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, proposal)| proposal)
+    }
+
+    /// The least gain, in variances of the noise, that chance does not give the best of `tried` terms. As in the
+    /// Benjamini–Hochberg procedure, it falls with each term that has been found.
+    fn bar(&self, tried: usize) -> f64 {
+        let found = self.chosen.len() as f64;
+        let of_chance = knob("BA", 2.0) * (tried as f64 / (found + 1.0)).max(1.0).ln() + knob("BC", 4.0);
+        of_chance * (1.0 + 1.0 / (found + 1.0))
+    }
+
+    /// Adds a term, if the held-out rows still agree after those that were added since it was proposed.
+    fn try_to_add(&mut self, proposal: Proposal, tried: usize) -> bool {
+        let Proposal { subject, term, mut block, size, .. } = proposal;
+        let refit = block.refit(&self.residuals);
+        let gain = refit.gain;
+        if gain * self.rows() < self.bar(tried) * self.error || self.worth(gain, &size) <= 0.0 {
+            return false;
+        }
+        let before = self.residuals.held_out();
+        block.apply(refit, &mut self.residuals);
+        let rows = before.iter().zip(self.residuals.held_out()).zip(self.residuals.weights);
+        let variance: f64 =
+            rows.map(|((old, new), weight)| (weight * (old * old - new * new) - gain / self.rows()).powi(2)).sum();
+        if gain < knob("SE", LEAST_STANDARD_ERRORS) * variance.sqrt() {
+            block.remove(&mut self.residuals);
+            return false;
+        }
+        if knob("V", 0.0) > 0.0 {
+            eprintln!(
+                "{:?} gain {:.4} size {} {:?} cost {:.2}",
+                subject,
+                gain / self.error,
+                size.dense,
+                size.categories,
+                self.size.with(&size).cost(self.population).seconds
+            );
+        }
+        self.error -= gain;
+        self.size = self.size.with(&size);
+        self.blocks.push(block);
+        self.chosen.push(term);
+        self.done.insert(subject);
+        true
+    }
+
+    /// Tries a term for each of `subjects`, which are the best of `tried`, and returns whether any was added.
+    fn round(&mut self, subjects: &[Subject], tried: usize) -> Result<bool> {
+        if self.error <= EXACT_FIT * self.rows() {
+            return Ok(false);
+        }
+        let mut proposals: Vec<_> = subjects.par_iter().filter_map(|subject| self.best_proposal(subject)).collect();
+        proposals.sort_by(|a, b| self.worth(b.gain, &b.size).total_cmp(&self.worth(a.gain, &a.size)));
+        let mut has_added = false;
+        for proposal in proposals {
+            has_added |= self.try_to_add(proposal, tried);
+        }
+        self.sweep(if has_added { SWEEPS } else { 0 })?;
+        Ok(has_added)
+    }
+
+    /// The crosses that look most promising, and how many there were to choose from.
+    fn promising_crosses(&self, is_open: impl Fn(&Variable) -> bool) -> (Vec<Subject>, usize) {
+        let open = self.variables.iter().enumerate().filter(|(_, variable)| is_open(variable));
+        let open = Vec::from_iter(open.filter_map(|(number, own)| Some((number, own.source, &**own.coarse.as_ref()?))));
+        let mut pairs = Vec::new();
+        for (place, &(first, source, a)) in open.iter().enumerate() {
+            let others =
+                open[place + 1..].iter().filter(|&&(_, other, b)| other != source && a.size * b.size <= MOST_CELLS);
+            pairs.extend(others.map(|&(second, _, b)| (vec![first, second], a, b)));
+        }
+        pairs.retain(|(subject, ..)| !self.done.contains(subject));
+        let rows = (MOST_SCREENED / pairs.len().max(1)).min(self.residuals.weights.len());
+        let screen = Screen::new(&self.residuals.held_out()[..rows], &self.residuals.weights[..rows]);
+        let ranked = pairs.par_iter().filter_map(|(subject, a, b)| {
+            let evidence = screen.evidence_of_pair(a, b);
+            let size = Size { dense: 0, categories: vec![(a.size * b.size).min(rows) / 2] };
+            (evidence > self.bar(pairs.len()) / 2.0)
+                .then(|| (self.worth(evidence / rows as f64 * self.error, &size), subject))
+        });
+        let mut ranked: Vec<_> = ranked.filter(|&(worth, _)| worth > -LEAST_GAIN).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        (ranked.into_iter().take(TRIED_IN_A_ROUND).map(|(_, subject)| subject.clone()).collect(), pairs.len())
+    }
+
+    /// Adds terms of the variables that are open, until a round adds none.
+    fn stage(&mut self, is_open: impl Fn(&Variable) -> bool) -> Result<()> {
+        for _ in 0..MOST_ROUNDS {
+            let open = (0..self.variables.len()).filter(|&variable| is_open(&self.variables[variable]));
+            let singles =
+                Vec::from_iter(open.map(|variable| vec![variable]).filter(|subject| !self.done.contains(subject)));
+            let has_added_single = self.round(&singles, singles.len())?;
+            let (crosses, tried) = self.promising_crosses(&is_open);
+            let has_added_cross = self.round(&crosses, tried)?;
+            self.done.extend(crosses);
+            if !has_added_single && !has_added_cross {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts from the plain fit: the numbers that `is_plain` as straight lines, and the categorical columns.
+    fn start(&mut self, sample: &Sample, is_plain: impl Fn(usize) -> bool) -> Result<()> {
+        let weights = self.residuals.weights;
+        let numbers = (0..sample.columns.len()).filter(|&source| is_plain(source));
+        let mut lines = Vec::from_iter(numbers.map(|source| standardised(&sample.columns[source])));
+        self.size.dense = lines.len();
+        lines.push(vec![1.0; weights.len()]);
+        self.blocks.push(Block::new(Features::Numbers(lines), false, weights));
+        for (number, variable) in self.variables.iter().enumerate().filter(|(_, variable)| variable.is_given) {
+            let cells = Cells::new(&[variable.axis(&variable.alone[0])]);
+            self.size.categories.push(cells.count);
+            self.blocks.push(Block::new(Features::Cells(cells), false, weights));
+            self.done.insert(vec![number]);
+        }
+        self.sweep(FIRST_SWEEPS)
+    }
+}
+
+/// The terms to add to a plain fit, as a formula writes them. `columns` has each column that may be used.
+/// The plain fit has all of those but the times that are `only_offered`.
+pub fn choose_terms(columns: &Terms, only_offered: &[String], sampler: Sampler) -> Result<Vec<String>> {
+    let terms = sampled_terms(columns);
+    let sample = &sampler.draw(terms.clone(), "--formula auto")?;
+    if sample.target.len() < FEWEST_ROWS {
+        return Ok(Vec::new());
+    }
+    let factor_of = |source: usize| &terms.terms[source].factors[0];
+    let is_plain = |source: usize| matches!(factor_of(source), &Factor::Number(Expression::Column(column)) if !only_offered.contains(&terms[column].name));
+    // A time column says that the model is for later rows, whose dates will all be new.
+    let has_dates = sampler.pass.clock.is_none();
+    let workers = sampler.workers;
+    let population = sample.population as f64;
+    let chosen = workers.install(|| -> Result<_> {
+        let of_source =
+            |source: usize| variables_of(source, factor_of(source), &sample.columns[source], &terms, has_dates);
+        let mut search = Search {
+            variables: (0..sample.columns.len()).into_par_iter().flat_map_iter(of_source).collect(),
+            residuals: Residuals::new(sample),
+            blocks: Vec::new(),
+            size: Size::default(),
+            chosen: Vec::new(),
+            done: HashSet::new(),
+            error: 0.0,
+            population,
+            allowed_seconds: ALLOWED_SECONDS + ALLOWED_SECONDS_PER_VALUE * population * terms.columns.len() as f64,
+            allowed_bytes: MEMORY_SHARE * workers.budget.free_on_any_threads() as f64,
+            monitor: &workers.monitor,
+        };
+        let t0 = std::time::Instant::now();
+        search.start(sample, is_plain)?;
+        search.stage(|variable| !variable.is_late)?;
+        if search.variables.iter().any(|variable| variable.is_late) {
+            search.stage(|_| true)?;
+        }
+        if knob("V", 0.0) > 0.0 {
+            eprintln!("search {:?} rmse {}", t0.elapsed(), (search.error / search.rows()).sqrt());
+        }
+        Ok(search.chosen)
+    })?;
+    let mut chosen = Terms { terms: chosen, ..terms };
+    chosen.terms.sort_by_key(|term| term.factors.len());
+    if knob("CLIP", 0.0) > 0.0 {
+        let mut more = Vec::new();
+        for term in &chosen.terms {
+            if let Some(Factor::Curve(c)) = term.only_factor()
+                && let Expression::Column(col) = c.argument
+                && !only_offered.contains(&chosen[col].name)
+            {
+                let t = sampled_terms(columns);
+                let source = t.terms.iter().position(|t| t.factors[0] == Factor::Number(c.argument.clone())).unwrap();
+                let k = crate::terms::place_knots(&super::sample::sorted(&sample.columns[source]), 2);
+                more.push(Term::applied(crate::terms::Function::Clip(k[0], k[1]), col));
+            }
+        }
+        chosen.terms.extend(more);
+    }
+    Ok(chosen.pinned())
+}

@@ -1,0 +1,288 @@
+//! The terms of a model in SQL.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use super::dialect::literal;
+use super::levels::Levels;
+use super::query::{Query, Selected};
+use super::times::TimeSql;
+use crate::model::Model;
+use crate::runtime::error::{Error, Result};
+use crate::settings::formula::Operator;
+use crate::source::meaning::Meaning;
+use crate::terms::{ColumnId, Exact, Expression, Factor, Layout, Role, TermId, cell_parts, knot_of};
+
+/// Databases limit how deep an expression goes, so long sums are bracketed in groups of this size.
+const GROUP: usize = 16;
+/// What stands for the level of a missing number.
+const NO_CODE: f64 = -1e308;
+
+pub(super) fn sum(mut summands: Vec<String>) -> String {
+    while summands.len() > GROUP {
+        summands = summands.chunks(GROUP).map(|group| format!("({})", group.join("\n    + "))).collect();
+    }
+    summands.join("\n    + ")
+}
+
+/// One cell of a term: the literal for each of its levels, and the product of its hats.
+struct Cell {
+    levels: Vec<String>,
+    hats: String,
+}
+
+pub(super) struct Cells {
+    /// What each of the levels' literals is compared with.
+    keys: Vec<String>,
+    cells: Vec<Cell>,
+    /// The product of the term's numbers, and the condition under which the term is missing.
+    numbers: String,
+    is_gap: Option<String>,
+}
+
+/// A term as the outer query uses it.
+pub(super) enum TermSql<'a> {
+    /// A double for each feature, with the training mean where it is missing.
+    Numbers(Vec<String>),
+    Levels(Levels<'a>),
+    Cells(Cells),
+}
+
+impl Cells {
+    /// The effect of `cells`, which agree in their first `depth` levels. Each level is looked up in turn.
+    fn lookup(&self, cells: &[(&Cell, f64)], depth: usize) -> String {
+        let Some(key) = self.keys.get(depth).filter(|_| !cells.is_empty()) else {
+            let products = cells.iter().map(|(cell, coefficient)| format!("{}{}", literal(*coefficient), cell.hats));
+            return if cells.is_empty() { literal(0.0) } else { sum(products.collect()) };
+        };
+        let mut by_level = IndexMap::<_, Vec<_>>::new();
+        cells.iter().for_each(|&own| by_level.entry(&own.0.levels[depth]).or_default().push(own));
+        let cases = by_level
+            .iter()
+            .map(|(level, cells)| format!("\n      WHEN {level} THEN {}", self.lookup(cells, depth + 1)));
+        format!("CASE {key}{} ELSE 0e0 END", String::from_iter(cases))
+    }
+}
+
+impl TermSql<'_> {
+    /// What it adds to a prediction, given a coefficient for each of its features.
+    pub fn summands(&self, coefficients: &[f64]) -> Vec<String> {
+        match self {
+            Self::Numbers(values) => {
+                let used = values.iter().zip(coefficients).filter(|(_, coefficient)| **coefficient != 0.0);
+                used.map(|(value, &coefficient)| format!("{} * {value}", literal(coefficient))).collect()
+            }
+            Self::Levels(levels) => vec![levels.effect(coefficients)],
+            Self::Cells(own) => {
+                let cells = Vec::from_iter(own.cells.iter().zip(coefficients.iter().copied()));
+                let effect = format!("({}){}", own.lookup(&cells, 0), own.numbers);
+                vec![match &own.is_gap {
+                    Some(is_gap) => {
+                        format!("CASE WHEN {is_gap} THEN {} ELSE {effect} END", literal(coefficients[cells.len()]))
+                    }
+                    None => effect,
+                }]
+            }
+        }
+    }
+}
+
+/// Writes terms, and adds to the query what they need. Each column and each expression is worked out once.
+pub(super) struct TermWriter<'a, 'b> {
+    model: &'a Model,
+    meaning: &'b Meaning,
+    query: &'b mut Query,
+    expressions: HashMap<Expression, Selected>,
+    times: HashMap<ColumnId, TimeSql>,
+    /// For a factor of a cross, the number of each row's level, or the hat of each knot.
+    in_crosses: HashMap<&'a Factor, Vec<Selected>>,
+}
+
+fn ramp(x: &Selected, Exact(low): Exact, Exact(high): Exact) -> String {
+    let [width, low, high] = [high - low, low, high].map(literal);
+    format!("CASE WHEN {x} <= {low} THEN 0e0 WHEN {x} >= {high} THEN 1e0 ELSE ({x} - {low}) / {width} END")
+}
+
+impl<'a, 'b> TermWriter<'a, 'b> {
+    pub fn new(model: &'a Model, meaning: &'b Meaning, query: &'b mut Query) -> Self {
+        Self { model, meaning, query, expressions: HashMap::new(), times: HashMap::new(), in_crosses: HashMap::new() }
+    }
+
+    fn cannot_express(&self, kind: &str, column: ColumnId) -> Error {
+        Error::input(format!("portable SQL cannot express a {kind}; export CSV, or fit without it"))
+            .in_column(&self.model.terms[column].name)
+    }
+
+    fn time(&mut self, id: ColumnId) -> Result<TimeSql> {
+        if !self.times.contains_key(&id) {
+            let column = &self.model.terms[id];
+            self.times.insert(id, TimeSql::new(&column.name, column.zone.as_deref(), self.meaning, self.query)?);
+        }
+        Ok(self.times[&id].clone())
+    }
+
+    fn levels(&mut self, factor: &Factor) -> Result<Levels<'a>> {
+        match factor {
+            Factor::Levels(_) => Levels::new(self.model, factor, self.meaning, self.query),
+            _ => Err(self.cannot_express(&self.model.terms.describe(factor), factor.column())),
+        }
+    }
+
+    /// `value`, unless `is_undefined` holds, which fails the query as it would fail a prediction.
+    fn guarded(
+        &self,
+        expression: &Expression,
+        value: String,
+        is_undefined: Option<String>,
+        argument: &Selected,
+    ) -> String {
+        let Some(is_undefined) = is_undefined else { return value };
+        let dialect = self.query.dialect;
+        let message = format!("{} is not defined for this value", self.model.terms.name_of_expression(expression));
+        format!(
+            "CASE WHEN {is_undefined} THEN {} ELSE {value} END",
+            dialect.fail(&message, &dialect.to_text(&argument.to_string()))
+        )
+    }
+
+    /// A double, which is null where it is missing.
+    fn expression(&mut self, expression: &Expression) -> Result<Selected> {
+        if let Some(known) = self.expressions.get(expression) {
+            return Ok(known.clone());
+        }
+        let terms = &self.model.terms;
+        let selected = match expression {
+            &Expression::Column(column) => match terms[column].role {
+                Role::Number => self.query.number(&terms[column].name, self.meaning)?,
+                Role::Time => self.time(column)?.instant,
+                role => return Err(self.cannot_express(&role.describe(), column)),
+            },
+            Expression::Constant(value) => Selected::inline(self.query.dialect.to_double(&literal(value.0)), []),
+            &Expression::Calendar(part, column) => self.time(column)?.part(part, self.query),
+            &Expression::NoLevel(column) => {
+                let is_missing = self.levels(&terms.level_factor(column))?.is_missing();
+                self.query.derive(is_missing, [])
+            }
+            Expression::Apply(function, argument) => {
+                let argument = self.expression(argument)?;
+                let text = argument.to_string();
+                let value = self.guarded(expression, function.sql(&text), function.sql_is_undefined(&text), &argument);
+                // Powers alone need no step of their own, however many there are.
+                if terms.is_formula {
+                    self.query.derive(value, [&argument])
+                } else {
+                    Selected::inline(value, [&argument])
+                }
+            }
+            Expression::Combine(operator, operands) => {
+                let a = self.expression(&operands[0])?;
+                let b = self.expression(&operands[1])?;
+                match operator {
+                    Operator::Over => {
+                        let value = self.guarded(
+                            expression,
+                            format!("{a} / {b}"),
+                            Some(format!("{b} = 0 AND {a} IS NOT NULL")),
+                            &b,
+                        );
+                        self.query.derive(value, [&a, &b])
+                    }
+                    Operator::Power => {
+                        let is_undefined = format!("({a} < 0 AND {b} <> FLOOR({b})) OR ({a} = 0 AND {b} < 0)");
+                        self.query.derive(
+                            self.guarded(expression, format!("POWER({a}, {b})"), Some(is_undefined), &a),
+                            [&a, &b],
+                        )
+                    }
+                    _ => Selected::inline(format!("{a} {} {b}", operator.symbol()), [&a, &b]),
+                }
+            }
+        };
+        self.expressions.insert(expression.clone(), selected.clone());
+        Ok(selected)
+    }
+
+    fn in_cross(&mut self, factor: &'a Factor) -> Result<Vec<Selected>> {
+        if let Some(known) = self.in_crosses.get(factor) {
+            return Ok(known.clone());
+        }
+        let selected = match factor {
+            Factor::Curve(curve) => {
+                let x = self.expression(&curve.argument)?;
+                let knots = curve.knots();
+                let rising = |knot: usize| {
+                    if knot == 0 {
+                        literal(1.0)
+                    } else {
+                        knots.get(knot).map_or(literal(0.0), |&own| ramp(&x, knots[knot - 1], own))
+                    }
+                };
+                (0..knots.len())
+                    .map(|knot| self.query.derive(format!("{} - {}", rising(knot), rising(knot + 1)), [&x]))
+                    .collect()
+            }
+            Factor::Codes(codes) => {
+                let code = self.expression(codes)?;
+                vec![Selected::inline(format!("COALESCE({code}, {})", literal(NO_CODE)), [&code])]
+            }
+            _ => {
+                let levels = self.levels(factor)?;
+                let numbers = Vec::from_iter((1..=levels.names.len()).map(|number| number as f64));
+                vec![self.query.derive(levels.effect(&numbers), [])]
+            }
+        };
+        self.in_crosses.insert(factor, selected.clone());
+        Ok(selected)
+    }
+
+    fn cells(&mut self, layout: &Layout, id: TermId) -> Result<Cells> {
+        let model = self.model;
+        let term = &model.terms[id];
+        let mut cells =
+            Vec::from_iter(model.cells_of(layout, id).map(|_| Cell { levels: Vec::new(), hats: String::new() }));
+        let mut keys = Vec::new();
+        for (place, factor) in term.cell_factors().enumerate() {
+            let selected = self.in_cross(factor)?;
+            let names = if factor.is_categorical() { model.level_names(factor) } else { &[] };
+            let numbers = HashMap::<_, _>::from_iter(names.iter().map(String::as_str).zip(1..));
+            for (cell, name) in cells.iter_mut().zip(model.cells_of(layout, id)) {
+                let part = cell_parts(name).nth(place).unwrap_or_default();
+                match factor {
+                    Factor::Curve(_) => cell.hats += &format!(" * {}", selected[knot_of(&part).unwrap_or(0)]),
+                    Factor::Codes(codes) => cell.levels.push(literal(codes.value_of(&part).unwrap_or(NO_CODE))),
+                    _ => cell.levels.push(numbers.get(&*part).unwrap_or(&-1).to_string()),
+                }
+            }
+            keys.extend((!matches!(factor, Factor::Curve(_))).then(|| selected[0].to_string()));
+        }
+        let mut numbers = String::new();
+        for expression in term.expressions() {
+            numbers += &format!(" * {}", self.expression(expression)?);
+        }
+        let mut gaps = Vec::new();
+        for expression in term.expressions().chain(term.curves().map(|curve| &curve.argument)) {
+            gaps.push(format!("{} IS NULL", self.expression(expression)?));
+        }
+        Ok(Cells { keys, cells, numbers, is_gap: (!gaps.is_empty()).then(|| gaps.join(" OR ")) })
+    }
+
+    pub fn term(&mut self, layout: &Layout, id: TermId) -> Result<TermSql<'a>> {
+        let model = self.model;
+        let term = &model.terms[id];
+        let values = match term.only_factor() {
+            _ if term.has_cells() => return Ok(TermSql::Cells(self.cells(layout, id)?)),
+            Some(Factor::Curve(curve)) => {
+                let x = self.expression(&curve.argument)?;
+                curve.knots().windows(2).map(|ends| ramp(&x, ends[0], ends[1])).collect()
+            }
+            Some(factor) if factor.expression().is_none() => return Ok(TermSql::Levels(self.levels(factor)?)),
+            _ => {
+                let factors = term.expressions().map(|expression| Ok(self.expression(expression)?.to_string()));
+                vec![factors.collect::<Result<Vec<_>>>()?.join(" * ")]
+            }
+        };
+        let imputed = |(value, &mean): (String, &f64)| format!("COALESCE({value}, {})", literal(mean));
+        Ok(TermSql::Numbers(values.into_iter().zip(&model.means[layout.numbers_of(id)]).map(imputed).collect()))
+    }
+}

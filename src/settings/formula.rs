@@ -1,0 +1,313 @@
+//! The syntax of a formula, such as `log(price) ~ . - id + town:s(year)`. What it means is in `terms/formula.rs`.
+//!
+//! From the loosest to the tightest, the operators are `~`, then `+` and `-`, then `*` and `/`, then `:`, then a leading
+//! `-`, and then `^`. Terms and arithmetic share this one grammar.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::runtime::error::{Error, Result};
+
+/// The deepest that brackets, signs and powers may nest in what a user writes.
+pub const MOST_NESTED: usize = 32;
+/// The characters that an error shows on each side of its place.
+const SHOWN_AROUND: usize = 50;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]
+pub enum Operator {
+    Plus,
+    Minus,
+    Times,
+    Over,
+    Colon,
+    Power,
+}
+
+impl Operator {
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Plus => "+",
+            Self::Minus => "-",
+            Self::Times => "*",
+            Self::Over => "/",
+            Self::Colon => ":",
+            Self::Power => "^",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Syntax {
+    Name(String),
+    Number(f64),
+    Dot,
+    /// A function and its arguments.
+    Call(String, Vec<Node>),
+    /// An argument with its name, as in `k=5`.
+    Keyword(String, Box<Node>),
+    List(Vec<Node>),
+    Negated(Box<Node>),
+    /// Operators of one precedence, which apply from left to right.
+    Chain(Box<Node>, Vec<(Operator, Node)>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub syntax: Syntax,
+    /// Its bytes in the text.
+    pub span: Range<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Formula {
+    pub text: String,
+    /// What stands before `~`, if anything does.
+    pub left: Option<Node>,
+    pub right: Node,
+}
+
+/// An error in `text`, shown with carets under `span`.
+fn error_in(text: &str, span: &Range<usize>, message: impl std::fmt::Display) -> Error {
+    let blank = |character: char| if character.is_control() { ' ' } else { character };
+    let mut before = Vec::from_iter(text[..span.start].chars().rev().take(SHOWN_AROUND).map(blank));
+    before.reverse();
+    let after = String::from_iter(text[span.start..].chars().take(SHOWN_AROUND).map(blank));
+    let carets = "^".repeat(text[span.clone()].chars().take(SHOWN_AROUND).count().max(1));
+    let lines = [format!("{}{after}", String::from_iter(&before)), format!("{}{carets}", " ".repeat(before.len()))];
+    Error::options(format!("in the formula, {message}")).showing(lines)
+}
+
+fn starts_name(character: char) -> bool {
+    character.is_alphabetic() || character == '_'
+}
+
+fn continues_name(character: char) -> bool {
+    character.is_alphanumeric() || matches!(character, '_' | '.')
+}
+
+/// A column's name as a formula has it: in backticks, unless it is a plain word.
+pub fn quoted(name: &str) -> Cow<'_, str> {
+    if name.starts_with(starts_name) && name.chars().all(continues_name) && name != "auto" {
+        return name.into();
+    }
+    format!("`{}`", name.replace('`', "``")).into()
+}
+
+impl Formula {
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_nested(text, MOST_NESTED)
+    }
+
+    pub fn parse_nested(text: &str, most_nested: usize) -> Result<Self> {
+        let mut parser = Parser { text, at: 0, depth: 0, most_nested };
+        let mut left = None;
+        let has_no_left = parser.take("~");
+        let mut right = parser.sum()?;
+        if !has_no_left && parser.take("~") {
+            left = Some(std::mem::replace(&mut right, parser.sum()?));
+        }
+        match parser.peek() {
+            None => Ok(Self { text: text.to_owned(), left, right }),
+            Some(')' | ']' | '}') => Err(parser.error("this bracket closes nothing")),
+            Some('~') => Err(parser.error("only one ~ is allowed")),
+            Some(_) => Err(parser.error("an operator such as + is needed here; put an odd name in `backticks`")),
+        }
+    }
+
+    pub fn error(&self, node: &Node, message: impl std::fmt::Display) -> Error {
+        error_in(&self.text, &node.span, message)
+    }
+
+    /// Whether the terms are left to us.
+    pub fn is_auto(&self) -> bool {
+        self.text[self.right.span.clone()].eq_ignore_ascii_case("auto")
+    }
+
+    /// Whether it keeps the intercept, which `- 1` and `+ 0` take away.
+    pub fn has_intercept(&self) -> bool {
+        self.right.says_of_intercept().unwrap_or(true)
+    }
+}
+
+impl Node {
+    /// Whether it keeps the intercept, if it speaks of that. The last word holds.
+    fn says_of_intercept(&self) -> Option<bool> {
+        match &self.syntax {
+            Syntax::Number(number) => Some(*number != 0.0),
+            Syntax::Negated(inner) => inner.says_of_intercept().map(|keeps| !keeps),
+            Syntax::Chain(first, rest) if matches!(rest[0].0, Operator::Plus | Operator::Minus) => {
+                let said = |(operator, node): &(Operator, Node)| {
+                    node.says_of_intercept().map(|keeps| keeps == (*operator == Operator::Plus))
+                };
+                rest.iter().rev().find_map(said).or_else(|| first.says_of_intercept())
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A recursive descent parser.
+struct Parser<'a> {
+    text: &'a str,
+    at: usize,
+    depth: usize,
+    most_nested: usize,
+}
+
+impl<'a> Parser<'a> {
+    /// The text that is left, without the spaces at its start.
+    fn rest(&self) -> &'a str {
+        self.text[self.at..].trim_start()
+    }
+
+    fn start(&self) -> usize {
+        self.text.len() - self.rest().len()
+    }
+
+    fn peek(&self) -> Option<char> {
+        self.rest().chars().next()
+    }
+
+    fn advance(&mut self, bytes: usize) -> &'a str {
+        let start = self.start();
+        self.at = start + bytes;
+        &self.text[start..self.at]
+    }
+
+    fn take(&mut self, token: &str) -> bool {
+        let is_next = self.rest().starts_with(token);
+        if is_next {
+            self.advance(token.len());
+        }
+        is_next
+    }
+
+    /// An error at the next character.
+    fn error(&self, message: &str) -> Error {
+        error_in(self.text, &(self.start()..self.start() + self.peek().map_or(0, char::len_utf8)), message)
+    }
+
+    fn node(&self, start: usize, syntax: Syntax) -> Node {
+        Node { syntax, span: start..self.at }
+    }
+
+    fn chain(&mut self, operators: &[Operator], operand: fn(&mut Self) -> Result<Node>) -> Result<Node> {
+        let start = self.start();
+        let first = operand(self)?;
+        let mut rest = Vec::new();
+        while let Some(&operator) = operators.iter().find(|operator| self.take(operator.symbol())) {
+            rest.push((operator, operand(self)?));
+        }
+        Ok(if rest.is_empty() { first } else { self.node(start, Syntax::Chain(first.into(), rest)) })
+    }
+
+    fn sum(&mut self) -> Result<Node> {
+        self.chain(&[Operator::Plus, Operator::Minus], Self::product)
+    }
+
+    fn product(&mut self) -> Result<Node> {
+        self.chain(&[Operator::Times, Operator::Over], Self::cross)
+    }
+
+    fn cross(&mut self) -> Result<Node> {
+        self.chain(&[Operator::Colon], Self::signed)
+    }
+
+    /// Every recursion passes through here, so this is where the depth is limited.
+    fn signed(&mut self) -> Result<Node> {
+        if self.depth > self.most_nested {
+            return Err(self.error(&format!("this is nested more than {} deep; simplify it", self.most_nested)));
+        }
+        self.depth += 1;
+        let start = self.start();
+        let node = if self.take("-") {
+            let inner = self.signed()?;
+            self.node(start, Syntax::Negated(inner.into()))
+        } else {
+            self.power()?
+        };
+        self.depth -= 1;
+        Ok(node)
+    }
+
+    fn power(&mut self) -> Result<Node> {
+        let start = self.start();
+        let base = self.atom()?;
+        if !(self.take("^") || self.take("**")) {
+            return Ok(base);
+        }
+        let exponent = self.signed()?;
+        Ok(self.node(start, Syntax::Chain(base.into(), vec![(Operator::Power, exponent)])))
+    }
+
+    fn close(&mut self, bracket: &str) -> Result<()> {
+        if self.take(bracket) { Ok(()) } else { Err(self.error(&format!("a {bracket} is needed here"))) }
+    }
+
+    fn atom(&mut self) -> Result<Node> {
+        let start = self.start();
+        let rest = self.rest();
+        let syntax = if self.take("(") {
+            let inner = self.sum()?;
+            self.close(")")?;
+            return Ok(inner);
+        } else if self.take("[") {
+            Syntax::List(self.arguments("]")?)
+        } else if self.take("{") {
+            Syntax::Call("I".into(), self.arguments("}")?)
+        } else if rest.starts_with('`') {
+            Syntax::Name(self.quoted_name()?)
+        } else if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) {
+            Syntax::Number(self.number()?)
+        } else if self.take(".") {
+            Syntax::Dot
+        } else if rest.starts_with(starts_name) {
+            let name = self.advance(rest.find(|c| !continues_name(c)).unwrap_or(rest.len())).to_owned();
+            if self.take("(") { Syntax::Call(name, self.arguments(")")?) } else { Syntax::Name(name) }
+        } else {
+            return Err(self.error("a column, a function or a bracket is needed here"));
+        };
+        Ok(self.node(start, syntax))
+    }
+
+    /// In backticks, two backticks stand for one.
+    fn quoted_name(&mut self) -> Result<String> {
+        let mut parts = Vec::new();
+        loop {
+            let length = self.rest()[1..].find('`').ok_or_else(|| self.error("this backtick is never closed"))?;
+            parts.push(&self.advance(length + 2)[1..=length]);
+            if !self.text[self.at..].starts_with('`') {
+                return Ok(parts.join("`"));
+            }
+        }
+    }
+
+    fn number(&mut self) -> Result<f64> {
+        let parsed = fast_float2::parse_partial::<f64, _>(self.rest()).ok();
+        match parsed.filter(|&(_, length)| !self.rest()[length..].starts_with(continues_name)) {
+            Some((number, length)) if number.is_finite() => {
+                self.advance(length);
+                Ok(number)
+            }
+            _ => Err(self.error("this is not a finite number; put a name that starts with a digit in `backticks`")),
+        }
+    }
+
+    fn arguments(&mut self, closing: &str) -> Result<Vec<Node>> {
+        let mut arguments = Vec::new();
+        while !self.take(closing) {
+            if !arguments.is_empty() && !self.take(",") {
+                return Err(self.error(&format!("a comma or a {closing} is needed here")));
+            }
+            let mut argument = self.sum()?;
+            if let Syntax::Name(keyword) = &argument.syntax
+                && self.take("=")
+            {
+                let value = self.sum()?;
+                argument = self.node(argument.span.start, Syntax::Keyword(keyword.clone(), value.into()));
+            }
+            arguments.push(argument);
+        }
+        Ok(arguments)
+    }
+}

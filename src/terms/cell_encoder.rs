@@ -1,0 +1,214 @@
+//! Finds each row's cells, and their values.
+
+use std::collections::HashMap;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+use super::cells::{GAP_CELL, knot_part, push_part};
+use super::curve::between_knots;
+use super::encoding::{CellTerm, Encoding};
+use super::evaluate::{BadValue, Evaluator};
+use super::layout::Place;
+use super::levels::{Lookup, Namer};
+use super::term::Factor;
+use crate::runtime::error::Result;
+use crate::source::{Batch, Locate};
+use crate::tally::{Category, Levels};
+use crate::tile::Tile;
+
+const UNKNOWN: u32 = u32::MAX;
+
+/// One factor in the rows of a tile. It is worked out once, however many terms have it.
+#[derive(Default)]
+struct FactorRows {
+    /// Each row's level, or the knot on its left.
+    codes: Vec<u32>,
+    /// Each row's number, or the hat of the knot on its right. NaN if it is missing.
+    values: Vec<f64>,
+    /// The unit's levels so far, by their codes: as names, or as the bits of numbers.
+    names: IndexSet<String, RandomState>,
+    numbers: IndexSet<u64, RandomState>,
+    lookup: Lookup,
+}
+
+/// The combinations of codes that one term has met in the unit, which are numbered as they come.
+#[derive(Default)]
+struct Combinations {
+    /// For each factor after the first: from the combination of the earlier ones and its code, to the next combination.
+    steps: Vec<HashMap<u64, u32, RandomState>>,
+    /// For each combination, its cell in each of the term's categories.
+    cells: Vec<u32>,
+}
+
+#[derive(Default)]
+pub(super) struct CellEncoder {
+    factors: Vec<FactorRows>,
+    terms: Vec<Combinations>,
+}
+
+/// The knot whose hat a category has, of the two around a row. `curve` counts the term's curves.
+#[inline(always)]
+fn knot_in(category: usize, curve: usize, left: u32) -> u32 {
+    left + (((category >> curve) as u32 ^ left) & 1)
+}
+
+impl FactorRows {
+    fn set_numbers(&mut self, factor: &Factor, numbers: Vec<f64>) {
+        self.values = numbers;
+        self.codes.clear();
+        match factor {
+            Factor::Curve(curve) => {
+                let knots = curve.knots();
+                self.codes.extend(self.values.iter_mut().map(|value| {
+                    let (left, share) = between_knots(*value, knots);
+                    *value = share;
+                    left as u32
+                }));
+            }
+            Factor::Codes(_) => {
+                // Every NaN is one level, and so are 0 and -0.
+                let bits =
+                    self.values.drain(..).map(|value| if value.is_nan() { f64::NAN } else { value + 0.0 }.to_bits());
+                self.codes.extend(bits.map(|bits| self.numbers.insert_full(bits).0 as u32));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Combinations {
+    /// Each row's combination of the codes of these factors.
+    fn find<'a>(&mut self, mut factors: impl Iterator<Item = &'a FactorRows>) -> Vec<u32> {
+        let mut combinations = factors.next().map(|first| first.codes.clone()).unwrap_or_default();
+        for (place, factor) in factors.enumerate() {
+            self.steps.resize_with(self.steps.len().max(place + 1), HashMap::default);
+            let step = &mut self.steps[place];
+            for (combination, &code) in combinations.iter_mut().zip(&factor.codes) {
+                let next = step.len() as u32;
+                *combination = *step.entry(u64::from(*combination) << 32 | u64::from(code)).or_insert(next);
+            }
+        }
+        combinations
+    }
+}
+
+/// A term's factors, each with its rows.
+type Factors<'a> = [(&'a Factor, &'a FactorRows)];
+
+fn cell_name(factors: &Factors, row: usize, category: usize) -> String {
+    let mut name = String::new();
+    let mut curves = 0..;
+    for (factor, rows) in factors {
+        match factor {
+            Factor::Number(_) => {}
+            Factor::Curve(_) => {
+                let knot = knot_in(category, curves.next().unwrap_or(0), rows.codes[row]);
+                push_part(&mut name, &knot_part(knot as usize));
+            }
+            Factor::Codes(codes) => {
+                push_part(&mut name, &codes.level_name(f64::from_bits(rows.numbers[rows.codes[row] as usize])));
+            }
+            _ => push_part(&mut name, &rows.names[rows.codes[row] as usize]),
+        }
+    }
+    name
+}
+
+/// The value of each row's cell in one category, which is NaN where a factor is missing.
+fn cell_values(factors: &Factors, category: usize, to: &mut [f64]) {
+    let mut curves = 0..;
+    for (factor, rows) in factors {
+        match factor {
+            Factor::Number(_) => to.iter_mut().zip(&rows.values).for_each(|(to, value)| *to *= value),
+            Factor::Curve(_) => {
+                let curve = curves.next().unwrap_or(0);
+                for ((to, &share), &left) in to.iter_mut().zip(&rows.values).zip(&rows.codes) {
+                    *to *= if knot_in(category, curve, left) == left { 1.0 - share } else { share };
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl CellEncoder {
+    /// Works out every factor of the cells for the `kept` rows of a batch, which are those of its tile.
+    pub fn read(
+        &mut self,
+        encoding: &Encoding,
+        namer: Namer,
+        batch: &Batch,
+        kept: &[u32],
+        locate: Locate,
+    ) -> Result<()> {
+        self.factors.resize_with(encoding.cell_factors.len(), FactorRows::default);
+        for (factor, rows) in encoding.cell_factors.iter().zip(&mut self.factors) {
+            if let Some(expression) = factor.expression() {
+                let numbers = Evaluator::new(encoding, &batch.tile).evaluate::<f64>(expression);
+                rows.set_numbers(factor, numbers.map_err(|bad| bad.located(kept, locate))?);
+                continue;
+            }
+            let FactorRows { codes, names, lookup, .. } = rows;
+            let column = factor.column();
+            lookup
+                .map(batch.values(encoding.array(column)), kept, locate, codes, |cell| {
+                    let name = namer.name(factor, cell)?;
+                    Ok(names.get_index_of(&*name).unwrap_or_else(|| names.insert_full(name.into_owned()).0) as u32)
+                })
+                .map_err(|error| error.in_column(&namer.terms[column].name))?;
+        }
+        Ok(())
+    }
+
+    /// Writes the cells of the rows that were just read to their tile, and counts them in `levels`.
+    pub fn write(&mut self, encoding: &Encoding, tile: &mut Tile, levels: &mut Levels) -> Result<(), BadValue> {
+        self.terms.resize_with(encoding.cell_terms.len(), Combinations::default);
+        for (CellTerm { id, factors }, combinations) in encoding.cell_terms.iter().zip(&mut self.terms) {
+            let Place::Cells { categories, gap } = encoding.layout.place(*id) else { unreachable!("it has cells") };
+            let factors = Vec::from_iter(factors.iter().map(|&own| (&encoding.cell_factors[own], &self.factors[own])));
+            let mut gaps = Vec::new();
+            if let Some(gap) = *gap {
+                for (place, values) in tile.values[categories.clone()].iter_mut().enumerate() {
+                    values.clear();
+                    values.resize(tile.rows, 1.0);
+                    cell_values(&factors, place, values);
+                    if let Some(row) = values.iter().position(|value| value.is_infinite()) {
+                        return Err(BadValue::overflow(
+                            row,
+                            &encoding.layout.terms.name_of(&encoding.layout.terms[*id]),
+                        ));
+                    }
+                }
+                gaps.extend((0..tile.rows).filter(|&row| tile.values[categories.start][row].is_nan()));
+                let is_gap = tile.numbers.column_mut(gap);
+                is_gap.fill(0.0);
+                gaps.iter().for_each(|&row| is_gap[row] = 1.0);
+            }
+
+            let keyed = factors.iter().filter(|(factor, _)| !matches!(factor, Factor::Number(_)));
+            let of_rows = combinations.find(keyed.map(|&(_, rows)| rows));
+            let count = of_rows.iter().max().map_or(0, |&last| last as usize + 1);
+            combinations.cells.resize(combinations.cells.len().max(count * categories.len()), UNKNOWN);
+            for (place, category) in categories.clone().map(Category).enumerate() {
+                let mut gaps = gaps.iter().copied().peekable();
+                let values = &mut tile.values[category.0];
+                let codes = &mut tile.codes[category.0];
+                codes.clear();
+                codes.extend(of_rows.iter().enumerate().map(|(row, &combination)| {
+                    if gaps.next_if_eq(&row).is_some() {
+                        values[row] = 0.0;
+                        return levels.intern(category, GAP_CELL).code;
+                    }
+                    let cell = &mut combinations.cells[combination as usize * categories.len() + place];
+                    if *cell == UNKNOWN {
+                        *cell = levels.intern(category, &cell_name(&factors, row, place)).code;
+                    }
+                    *cell
+                }));
+                levels.count_rows(category, codes);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! Cells: the features of a cross that has levels or curves in it, and of the levels of an expression.
+//!
+//! A cell is one level or one knot of each such factor. Its value in a row is the product of the row's hats and numbers.
+//! A row has two hats of each curve, one at an even knot and one at an odd knot. So a term with c curves is 2ᶜ
+//! *categories*, and a row is in exactly one cell of each. That makes a category's own block of ΦᵀΦ diagonal, just as that
+//! of a column's levels is, and the moments and the solvers treat the two alike.
+//!
+//! A row in which a number or a curve's argument is missing has 0 in every cell, and 1 in the term's *gap* feature.
+
+use std::borrow::Cow;
+
+use super::term::{Factor, Term, Terms};
+use crate::source::meaning::MISSING_LEVEL;
+
+/// The name of the cell that the rows with a gap are counted in. It is not a feature.
+pub const GAP_CELL: &str = "";
+/// In a cell's name each part ends with the first of these. The second escapes either inside a part.
+const END: char = '\u{1f}';
+const ESCAPE: char = '\u{1e}';
+const ESCAPED: [(char, &str); 2] = [(ESCAPE, "\u{1e}0"), (END, "\u{1e}1")];
+
+/// Adds the name of a level, or a [`knot_part`], to the name of a cell.
+pub(super) fn push_part(cell: &mut String, part: &str) {
+    if part.contains([END, ESCAPE]) {
+        *cell += &ESCAPED.iter().fold(part.to_owned(), |part, &(plain, escaped)| part.replace(plain, escaped));
+    } else {
+        *cell += part;
+    }
+    cell.push(END);
+}
+
+/// The parts of a cell's name, one for each of its term's [`cell_factors`](Term::cell_factors).
+pub fn cell_parts(cell: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    cell.split_terminator(END).map(|part| match part.contains(ESCAPE) {
+        true => ESCAPED
+            .iter()
+            .rev()
+            .fold(part.to_owned(), |part, &(plain, escaped)| part.replace(escaped, &plain.to_string()))
+            .into(),
+        false => part.into(),
+    })
+}
+
+/// A knot's number, with leading zeros so that cells sort by it.
+pub(super) fn knot_part(knot: usize) -> String {
+    format!("{knot:03}")
+}
+
+pub fn knot_of(part: &str) -> Option<usize> {
+    part.parse().ok()
+}
+
+impl Term {
+    /// Whether it can have a cell of this name. One from a stored file is checked by this.
+    pub fn can_have_cell(&self, cell: &str) -> bool {
+        let suits = |(factor, part): (&Factor, Cow<str>)| match factor {
+            Factor::Curve(curve) => knot_of(&part).is_some_and(|knot| knot < curve.knots().len()),
+            Factor::Codes(codes) => part.is_empty() || codes.value_of(&part).is_some(),
+            _ => true,
+        };
+        cell_parts(cell).count() == self.cell_factors().count() && self.cell_factors().zip(cell_parts(cell)).all(suits)
+    }
+}
+
+impl Terms {
+    /// A cell as a feature's name, such as `town=Oslo:s(year)[1990]`.
+    pub(super) fn name_of_cell(&self, term: &Term, cell: &str) -> String {
+        let mut parts = cell_parts(cell);
+        let of_factor = |factor: &Factor| {
+            let name = self.name_of_factor(factor);
+            if matches!(factor, Factor::Number(_)) {
+                return name;
+            }
+            let part = parts.next().unwrap_or_default();
+            match factor {
+                Factor::Curve(curve) => format!("{name}[{}]", curve.knots()[knot_of(&part).unwrap_or(0)]),
+                _ => format!("{name}={}", if part.is_empty() { MISSING_LEVEL } else { &part }),
+            }
+        };
+        Vec::from_iter(term.factors.iter().map(of_factor)).join(":")
+    }
+}

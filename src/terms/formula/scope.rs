@@ -1,0 +1,97 @@
+//! The columns that a formula can name, and the role that its use of each gives it.
+
+use crate::runtime::error::Result;
+use crate::settings::formula::{Formula, Node, Syntax, quoted};
+use crate::source::{Column, Names};
+use crate::terms::expression::{ColumnId, Expression};
+use crate::terms::matching::nearest;
+use crate::terms::term::{Factor, Hashing, Role, Term, Terms};
+
+/// What the input and the options say of one column.
+#[derive(Clone)]
+pub struct Candidate {
+    /// How it is read if it is named alone, unless it cannot be.
+    pub role: Option<Role>,
+    pub buckets: Option<(u32, Hashing)>,
+    /// Whether `.` stands for it.
+    pub is_in_dot: bool,
+    /// Whether it is the target, the weight or the fold.
+    pub is_taken: bool,
+}
+
+/// While a formula is read, a column's number is its place among `columns`.
+pub struct Scope<'a> {
+    columns: &'a [Column],
+    names: Names<'a>,
+    candidates: Vec<Candidate>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(columns: &'a [Column], candidates: Vec<Candidate>) -> Self {
+        Self { columns, names: Names::of(columns), candidates }
+    }
+
+    /// The column that `node` names, if it is a name.
+    pub fn column(&self, formula: &Formula, node: &Node) -> Result<Option<ColumnId>> {
+        let Syntax::Name(name) = &node.syntax else { return Ok(None) };
+        if let Some(place) = self.names.find(name) {
+            return Ok(Some(ColumnId(place as u32)));
+        }
+        let nearest = nearest(self.columns.iter().map(|column| column.name.as_str()), name);
+        let nearest = nearest.map(|name| format!("; the nearest is {}", quoted(name))).unwrap_or_default();
+        Err(formula.error(node, format!("no column is named '{name}'{nearest}")))
+    }
+
+    pub(super) fn role(&self, column: ColumnId) -> Option<Role> {
+        self.candidates[column.index()].role
+    }
+
+    pub(super) fn name(&self, column: ColumnId) -> &str {
+        &self.columns[column.index()].name
+    }
+
+    /// The factor that a column gives as it is. One with no role of its own is taken for a number.
+    pub(super) fn plain(&self, column: ColumnId) -> Factor {
+        match self.candidates[column.index()].buckets {
+            Some((count, hashing)) => Factor::Buckets { column, count, hashing },
+            None => Factor::plain(column, self.role(column).unwrap_or(Role::Number)),
+        }
+    }
+
+    pub(super) fn dot(&self) -> impl Iterator<Item = Factor> {
+        let ids = (0..).map(ColumnId).zip(&self.candidates);
+        ids.filter(|(_, candidate)| candidate.is_in_dot).map(|(id, _)| self.plain(id))
+    }
+
+    pub(super) fn why_barred(&self, column: ColumnId) -> Option<String> {
+        let name = self.name(column);
+        let reason = || format!("'{name}' is the target, the weight or the fold, and so cannot be in a term");
+        self.candidates[column.index()].is_taken.then(reason)
+    }
+
+    /// The terms with just the columns that they use. A column that is only ever under `C` is read as codes, whatever
+    /// its type. If it is also needed as a number or a time, its levels are made from that.
+    pub(super) fn with_roles(&self, terms: Vec<Term>) -> Terms {
+        let mut all = Terms { terms, is_formula: true, ..Terms::default() };
+        let mut roles = vec![None; self.columns.len()];
+        all.walk_expressions(|part| match *part {
+            Expression::Calendar(_, column) => roles[column.index()] = Some(Role::Time),
+            Expression::Column(column) => {
+                roles[column.index()].get_or_insert(self.role(column).unwrap_or(Role::Number));
+            }
+            _ => {}
+        });
+        for factor in all.terms.iter_mut().flat_map(|term| &mut term.factors) {
+            if let Factor::Levels(column) = *factor
+                && roles[column.index()].is_some()
+            {
+                *factor = Factor::Codes(Expression::Column(column));
+            }
+        }
+        for ((column, candidate), role) in self.columns.iter().zip(&self.candidates).zip(roles) {
+            let own = candidate.role.filter(|role| !role.is_scalar());
+            all.add_column(column.name.clone(), role.or(own).unwrap_or(Role::Category));
+        }
+        all.without(|_| false)
+    }
+}
