@@ -94,6 +94,12 @@ impl Block {
         self.power = refit.power;
     }
 
+    /// One column of a block of numbers, and its coefficient.
+    pub fn line(&self, number: usize) -> (&[f64], Folds) {
+        let Features::Numbers(columns) = &self.features else { unreachable!("only numbers have lines") };
+        (&columns[number], self.coefficients[number])
+    }
+
     /// Takes the block out of the model.
     pub fn remove(mut self, model: &mut Residuals) {
         let coefficients = vec![Folds::default(); self.features.count()];

@@ -11,7 +11,7 @@ const PAIR_IN_LIST: f64 = 3e-8;
 const LARGEST_GRID: f64 = 1e6;
 /// The fits that finding the lambdas takes. For each: the cube of what is not eliminated, each two pairs of an eliminated
 /// level, and each level and pair with the dense features.
-const FITS: f64 = 10.0;
+const FITS: f64 = 6.0;
 const CUBE: f64 = 2e-11;
 const PAIR_PRODUCT: f64 = 1e-9;
 const BORDER_PRODUCT: f64 = 2.5e-10;

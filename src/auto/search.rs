@@ -10,13 +10,13 @@ use rayon::prelude::*;
 
 use super::backfit::{Block, Residuals, standardised};
 use super::cost::Size;
-use super::features::{Cells, Features};
-use super::sample::{Sample, Sampler};
+use super::features::{Cells, Features, folds};
+use super::sample::{Sample, Sampler, sorted};
 use super::screen::Screen;
 use super::variables::{CROSSED, Form, Variable, sampled_terms, variables_of};
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Monitor;
-use crate::terms::{Expression, Factor, Term, Terms};
+use crate::terms::{Curve, Expression, Factor, Knots, Term, Terms, place_knots};
 
 /// With fewer rows than this, nothing is searched for.
 const FEWEST_ROWS: usize = 40;
@@ -31,20 +31,21 @@ const MOST_SCREENED: usize = 100_000_000;
 const MOST_CELLS: usize = 200_000;
 /// A term must lower the squared error by this share. Beyond that, one that adds the allowed time must lower it by that.
 const LEAST_GAIN: f64 = 0.001;
-const PRICE_OF_TIME: f64 = 0.05;
+const PRICE_OF_TIME: f64 = 0.035;
 /// The time that is allowed: in any case, and for each value of the input.
 const ALLOWED_SECONDS: f64 = 0.3;
 const ALLOWED_SECONDS_PER_VALUE: f64 = 1e-6;
-/// A term's gain must be this many of its standard errors.
+/// A term's gain must be this many variances of the noise, and more where many were tried.
+const LEAST_BAR: f64 = 4.0;
+/// It must also be this many of its standard errors.
 const LEAST_STANDARD_ERRORS: f64 = 1.0;
 /// The terms may take this share of the memory budget.
 const MEMORY_SHARE: f64 = 0.5;
+/// A line goes on beyond the knots if this many rows lie there, and it explains that share of what a flat curve leaves.
+const FEWEST_IN_TAILS: usize = 10;
+const TAIL_SHARE: f64 = 0.6;
 /// What is left of a target that is fitted to this share of its variance is rounding.
 const EXACT_FIT: f64 = 1e-9;
-
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
 
 /// One or two variables, by their numbers.
 type Subject = Vec<usize>;
@@ -103,8 +104,8 @@ impl<'a> Search<'a> {
             return f64::NEG_INFINITY;
         }
         gain / self.error
-            - knob("LG", LEAST_GAIN)
-            - knob("PT", PRICE_OF_TIME) * (after.seconds - before.seconds) / self.allowed_seconds
+            - LEAST_GAIN
+            - PRICE_OF_TIME * (after.seconds - before.seconds) / self.allowed_seconds
     }
 
     fn proposal(&self, subject: &Subject, forms: &[&Arc<Form>]) -> Option<Proposal> {
@@ -147,7 +148,7 @@ impl<'a> Search<'a> {
     /// Benjamini–Hochberg procedure, it falls with each term that has been found.
     fn bar(&self, tried: usize) -> f64 {
         let found = self.chosen.len() as f64;
-        let of_chance = knob("BA", 2.0) * (tried as f64 / (found + 1.0)).max(1.0).ln() + knob("BC", 4.0);
+        let of_chance = 2.0 * (tried as f64 / (found + 1.0)).max(1.0).ln() + LEAST_BAR;
         of_chance * (1.0 + 1.0 / (found + 1.0))
     }
 
@@ -164,19 +165,9 @@ impl<'a> Search<'a> {
         let rows = before.iter().zip(self.residuals.held_out()).zip(self.residuals.weights);
         let variance: f64 =
             rows.map(|((old, new), weight)| (weight * (old * old - new * new) - gain / self.rows()).powi(2)).sum();
-        if gain < knob("SE", LEAST_STANDARD_ERRORS) * variance.sqrt() {
+        if gain < LEAST_STANDARD_ERRORS * variance.sqrt() {
             block.remove(&mut self.residuals);
             return false;
-        }
-        if knob("V", 0.0) > 0.0 {
-            eprintln!(
-                "{:?} gain {:.4} size {} {:?} cost {:.2}",
-                subject,
-                gain / self.error,
-                size.dense,
-                size.categories,
-                self.size.with(&size).cost(self.population).seconds
-            );
         }
         self.error -= gain;
         self.size = self.size.with(&size);
@@ -242,11 +233,10 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// Starts from the plain fit: the numbers that `is_plain` as straight lines, and the categorical columns.
-    fn start(&mut self, sample: &Sample, is_plain: impl Fn(usize) -> bool) -> Result<()> {
+    /// Starts from the plain fit: these `numbers` as straight lines, and the categorical columns.
+    fn start(&mut self, sample: &Sample, numbers: &[usize]) -> Result<()> {
         let weights = self.residuals.weights;
-        let numbers = (0..sample.columns.len()).filter(|&source| is_plain(source));
-        let mut lines = Vec::from_iter(numbers.map(|source| standardised(&sample.columns[source])));
+        let mut lines = Vec::from_iter(numbers.iter().map(|&source| standardised(&sample.columns[source])));
         self.size.dense = lines.len();
         lines.push(vec![1.0; weights.len()]);
         self.blocks.push(Block::new(Features::Numbers(lines), false, weights));
@@ -257,6 +247,47 @@ impl<'a> Search<'a> {
             self.done.insert(vec![number]);
         }
         self.sweep(FIRST_SWEEPS)
+    }
+
+    /// Whether the rows beyond the outer knots of a column go on along its straight line, which is the one numbered `line`.
+    fn do_tails_follow(&self, line: usize) -> bool {
+        let (values, slopes) = self.blocks[0].line(line);
+        let ends = place_knots(&sorted(values), 2);
+        let residuals = self.residuals.held_out();
+        let mut rows = 0;
+        // The sums of squares and products of the distance beyond the knots, and of what a flat curve would leave.
+        let [mut of_distance, mut product, mut of_flat] = [0.0; 3];
+        for (fold, row) in folds(values.len()).flat_map(|(fold, rows)| rows.map(move |row| (fold, row))) {
+            let distance = values[row] - values[row].clamp(ends[0].0, ends[1].0);
+            if distance != 0.0 {
+                let flat = residuals[row] + slopes.0[fold] * distance;
+                let weight = self.residuals.weights[row];
+                rows += 1;
+                of_distance += weight * distance * distance;
+                product += weight * distance * flat;
+                of_flat += weight * flat * flat;
+            }
+        }
+        let explained = product * product / of_distance;
+        rows >= FEWEST_IN_TAILS && explained > TAIL_SHARE * of_flat && explained > LEAST_GAIN * self.error
+    }
+
+    /// A column that is in a curve loses its straight line, so that a stray value cannot wreck a prediction. It keeps the
+    /// line only if the sample's own outlying rows follow that.
+    fn settle_line(&mut self, line: usize, factor: &Factor) {
+        let Factor::Number(argument) = factor else { return };
+        let has_curve = |term: &Term| term.curves().any(|curve| curve.argument == *argument);
+        if !self.chosen.iter().any(has_curve) {
+            return;
+        }
+        let stands_alone = self.chosen.iter().any(|term| term.factors.len() == 1 && has_curve(term));
+        match (self.do_tails_follow(line), stands_alone) {
+            (true, true) => self.chosen.push(Term::single(factor.clone())),
+            (false, false) => self
+                .chosen
+                .push(Term::single(Factor::Curve(Curve { argument: argument.clone(), knots: Knots::Count(2) }))),
+            _ => {}
+        }
     }
 }
 
@@ -270,13 +301,13 @@ pub fn choose_terms(columns: &Terms, only_offered: &[String], sampler: Sampler) 
     }
     let factor_of = |source: usize| &terms.terms[source].factors[0];
     let is_plain = |source: usize| matches!(factor_of(source), &Factor::Number(Expression::Column(column)) if !only_offered.contains(&terms[column].name));
+    let numbers = Vec::from_iter((0..sample.columns.len()).filter(|&source| is_plain(source)));
     // A time column says that the model is for later rows, whose dates will all be new.
     let has_dates = sampler.pass.clock.is_none();
     let workers = sampler.workers;
     let population = sample.population as f64;
     let chosen = workers.install(|| -> Result<_> {
-        let of_source =
-            |source: usize| variables_of(source, factor_of(source), &sample.columns[source], &terms, has_dates);
+        let of_source = |source: usize| variables_of(source, &terms, sample, has_dates);
         let mut search = Search {
             variables: (0..sample.columns.len()).into_par_iter().flat_map_iter(of_source).collect(),
             residuals: Residuals::new(sample),
@@ -290,33 +321,17 @@ pub fn choose_terms(columns: &Terms, only_offered: &[String], sampler: Sampler) 
             allowed_bytes: MEMORY_SHARE * workers.budget.free_on_any_threads() as f64,
             monitor: &workers.monitor,
         };
-        let t0 = std::time::Instant::now();
-        search.start(sample, is_plain)?;
+        search.start(sample, &numbers)?;
         search.stage(|variable| !variable.is_late)?;
         if search.variables.iter().any(|variable| variable.is_late) {
             search.stage(|_| true)?;
         }
-        if knob("V", 0.0) > 0.0 {
-            eprintln!("search {:?} rmse {}", t0.elapsed(), (search.error / search.rows()).sqrt());
+        for (line, &source) in numbers.iter().enumerate() {
+            search.settle_line(line, factor_of(source));
         }
         Ok(search.chosen)
     })?;
     let mut chosen = Terms { terms: chosen, ..terms };
     chosen.terms.sort_by_key(|term| term.factors.len());
-    if knob("CLIP", 0.0) > 0.0 {
-        let mut more = Vec::new();
-        for term in &chosen.terms {
-            if let Some(Factor::Curve(c)) = term.only_factor()
-                && let Expression::Column(col) = c.argument
-                && !only_offered.contains(&chosen[col].name)
-            {
-                let t = sampled_terms(columns);
-                let source = t.terms.iter().position(|t| t.factors[0] == Factor::Number(c.argument.clone())).unwrap();
-                let k = crate::terms::place_knots(&super::sample::sorted(&sample.columns[source]), 2);
-                more.push(Term::applied(crate::terms::Function::Clip(k[0], k[1]), col));
-            }
-        }
-        chosen.terms.extend(more);
-    }
     Ok(chosen.pinned())
 }

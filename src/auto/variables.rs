@@ -3,10 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use super::features::Axis;
-use super::sample::sorted;
+use super::sample::{Sample, sorted};
+use crate::runtime::time::YEAR;
 use crate::terms::{
-    CalendarPart, Curve, Exact, Expression, Factor, Function, KNOTS_ALONE, KNOTS_IN_A_CROSS, Knots, Role, Term, Terms,
-    are_knots_valid, place_knots,
+    CalendarPart, ColumnId, Curve, Exact, Expression, Factor, Function, KNOTS_ALONE, KNOTS_IN_A_CROSS, Knots, Role,
+    Term, Terms, are_knots_valid, place_knots,
 };
 
 /// The knots that are tried for a curve that stands alone, and for one in a cross.
@@ -16,6 +17,9 @@ pub const CROSSED: [usize; 4] = [2, 4, 7, 12];
 const MOST_NUMBERS: usize = 400;
 /// Whole numbers are tried as levels if each has this many rows on average.
 const ROWS_PER_LEVEL: usize = 3;
+
+/// Each day of the year is tried as a level if the times span more years than this.
+const FEWEST_YEARS: f64 = 2.0;
 
 /// A variable as one factor.
 pub struct Form {
@@ -126,13 +130,9 @@ pub fn sampled_terms(plain: &Terms) -> Terms {
 }
 
 /// The variables that one column of the sample gives. With `has_dates`, each day may be a level.
-pub fn variables_of<'a>(
-    source: usize,
-    factor: &Factor,
-    values: &'a [f64],
-    terms: &Terms,
-    has_dates: bool,
-) -> Vec<Variable<'a>> {
+pub fn variables_of<'a>(source: usize, terms: &Terms, sample: &'a Sample, has_dates: bool) -> Vec<Variable<'a>> {
+    let factor = &terms.terms[source].factors[0];
+    let values = &sample.columns[source];
     let Factor::Number(number) = factor else {
         return vec![Variable::of_levels(source, values, factor.clone(), false)];
     };
@@ -149,10 +149,17 @@ pub fn variables_of<'a>(
     }
     let repeats = distinct * ROWS_PER_LEVEL <= values.len();
     let may_be_ids = || distinct > KNOTS_ALONE && repeats && sorted.iter().all(|value| value.fract() == 0.0);
+    let span_of = |column: ColumnId| {
+        let own = terms.terms.iter().position(|term| term.factors[0] == Factor::plain(column, Role::Time));
+        let times = || own.iter().flat_map(|&own| &sample.columns[own]).copied();
+        times().fold(f64::NEG_INFINITY, f64::max) - times().fold(f64::INFINITY, f64::min)
+    };
     // Whether it is a curve, whether it is levels, and whether those are late.
     let (is_curve, is_levels, is_late) = match *number {
         Expression::Calendar(CalendarPart::Hour, _) => (true, true, false),
-        Expression::Calendar(CalendarPart::Yearday, _) => (true, repeats, true),
+        Expression::Calendar(CalendarPart::Yearday, column) => {
+            (true, repeats && span_of(column) > FEWEST_YEARS * YEAR, true)
+        }
         Expression::Calendar(CalendarPart::Date, _) => (false, repeats && has_dates, true),
         Expression::Calendar(..) => (false, true, false),
         _ => (true, terms[factor.column()].role == Role::Number && may_be_ids(), true),

@@ -19,6 +19,7 @@ pub enum DateOrder {
 const MINUTE: f64 = 60.0;
 pub const HOUR: f64 = 60.0 * MINUTE;
 pub const DAY: f64 = 24.0 * HOUR;
+pub const YEAR: f64 = 365.25 * DAY;
 
 /// The shortest and the longest text that is tried as a time.
 const LENGTHS: RangeInclusive<usize> = 6..=48;
@@ -212,7 +213,7 @@ fn seconds_in(unit: &str) -> Option<f64> {
         "h" | "hour" | "hours" => Some(HOUR),
         "d" | "day" | "days" => Some(DAY),
         "w" | "week" | "weeks" => Some(7.0 * DAY),
-        "y" | "year" | "years" => Some(365.25 * DAY),
+        "y" | "year" | "years" => Some(YEAR),
         _ => None,
     }
 }

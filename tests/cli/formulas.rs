@@ -7,7 +7,8 @@ fn rows(seed: u64, count: usize, is_planted: bool) -> arrow::array::RecordBatch 
     let mut rng = fastrand::Rng::with_seed(seed);
     let x = [(); 6].map(|()| Vec::from_iter((0..count).map(|_| normal(&mut rng))));
     let towns = Vec::from_iter((0..count).map(|_| rng.u8(..5)));
-    let planted = |row: usize| (2.0 * x[0][row]).sin() + x[1][row] * x[2][row] + (f64::from(towns[row]) - 2.0) * x[3][row] / 2.0;
+    let planted =
+        |row: usize| (2.0 * x[0][row]).sin() + x[1][row] * x[2][row] + (f64::from(towns[row]) - 2.0) * x[3][row] / 2.0;
     let y = numbers((0..count).map(|row| if is_planted { planted(row) } else { 0.0 } + normal(&mut rng) / 2.0));
     let columns = x.iter().enumerate().map(|(j, values)| (format!("x{j}"), numbers(values.iter().copied())));
     batch(columns.chain([("town".into(), texts(towns.iter().map(|town| format!("t{town}")))), ("y".into(), y)]))
@@ -118,7 +119,8 @@ fn bad_formulas_and_values_are_refused() {
 
 #[test]
 fn the_report_draws_curves_and_does_not_lead_with_a_level_of_one_row() {
-    let lines = (0..400).map(|k| format!("{},{},{}\n", k % 20, ["a", "b"][k % 7 % 2], (k % 20usize).pow(2) / 50 + k % 7 % 2 + k % 3));
+    let lines = (0..400)
+        .map(|k| format!("{},{},{}\n", k % 20, ["a", "b"][k % 7 % 2], (k % 20usize).pow(2) / 50 + k % 7 % 2 + k % 3));
     let folder = Folder::with(&format!("x,g,y\n3,lone,900\n{}", String::from_iter(lines)));
     folder.fit("-i t.csv --formula y~s(x)+g -l 0.1 --posterior");
     folder.ok("report -o r.html");

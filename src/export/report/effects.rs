@@ -7,7 +7,7 @@ use super::chart::{Chart, Point};
 use super::html::{card, name, table};
 use crate::kernel::dot;
 use crate::model::{Model, Target, quantile};
-use crate::runtime::time;
+use crate::runtime::time::YEAR;
 use crate::runtime::words::{count, counted, number};
 use crate::terms::{Curve, Expression, Layout, Role, TermId};
 
@@ -18,7 +18,6 @@ const LEVELS: usize = 24;
 pub const FEW_ROWS: u64 = 5;
 /// The share of a chart's height that the tallest bar of rows takes.
 const BAR_HEIGHT: f64 = 0.2;
-const YEAR: f64 = 365.2425 * time::DAY;
 const ROUGH: &str = " It takes the other terms as known; fit with --posterior for the exact one.";
 
 struct Effects<'a> {

@@ -95,7 +95,7 @@ impl<'a, R: Real> Problem<'a, R> {
             |feature: usize| design.level(feature).is_none_or(|level| !is_sparse[level.indicator.group.0]);
         let system = System::of_features(sums, design, goal, is_in_border)?;
         let sample = Sample::of(sums, design, goal);
-        let solver = LevelSolver::new(&block, wanted, forced, budget, monitor);
+        let solver = LevelSolver::new(&block, width.div_ceil(LANES), wanted, forced, budget, monitor);
         let level_features = features_of(&block, design);
         let whole = Whole { design, goal, monitor, block, level_features, system, sample };
         Ok(Self { whole, sums, solver, border: None, starts: Vec::new(), budget })

@@ -18,7 +18,8 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::monitor::{Event, Monitor};
 use crate::solve::LevelMethod;
 
-/// Up to this many levels are factored densely, and up to that many where each one's variance is wanted.
+/// Up to this many levels are factored densely, and up to that many where each one's variance is wanted, or where
+/// iterating on all the right sides would take longer.
 pub const DENSE_LEVELS: usize = 2000;
 const DENSE_LEVELS_FOR_VARIANCES: usize = 5000;
 /// Conjugate gradients stop at this residual, relative to the norm of the column that a right side comes from.
@@ -107,6 +108,7 @@ impl<'a> LevelSolver<'a> {
     /// `wanted` is the most that will be asked. `forced` is for the tests, which hold each method equal to the others.
     pub fn new<R: Real>(
         block: &LevelBlock<R>,
+        panels: usize,
         wanted: Wanted,
         forced: Option<LevelMethod>,
         budget: Budget,
@@ -116,7 +118,10 @@ impl<'a> LevelSolver<'a> {
         let of_neighbours = neighbour_bytes(block).saturating_sub(block.size() * size_of::<Lanes<R>>());
         let room = budget.free_on_any_threads().saturating_sub(of_neighbours);
         let most_dense = if wanted == Wanted::Entries { DENSE_LEVELS_FOR_VARIANCES } else { DENSE_LEVELS };
-        let is_small = block.rest() <= most_dense && DenseFactor::bytes(block.rest()) <= room;
+        let iterating = FIRST_PATIENCE.foreseen as f64 * step_seconds(block, panels + probe_panels(block, wanted));
+        let is_quicker = block.rest() <= most_dense
+            || (block.rest() <= DENSE_LEVELS_FOR_VARIANCES && dense_seconds(block) < iterating);
+        let is_small = is_quicker && DenseFactor::bytes(block.rest()) <= room;
         let method = match forced {
             None if is_small => Method::Dense,
             None => Method::Iterative(FIRST_PATIENCE),
@@ -186,7 +191,7 @@ impl<'a> LevelSolver<'a> {
         panels: usize,
     ) -> Result<Option<SparseMatrix>> {
         let block = schur.block;
-        let step_seconds = (panels * (block.pairs.columns.len() + block.size())) as f64 * SECONDS_PER_ITERATED_ENTRY;
+        let step_seconds = step_seconds(block, panels);
         self.stalls += 1;
         let (iterating, room) = match self.stalls {
             1 => (
@@ -220,6 +225,10 @@ fn not_converged() -> Error {
     let message = "the levels are so weakly linked that their effects did not converge; raise --lambda, or raise \
                    --memory so that they can be factored";
     Error::new(ErrorKind::NotConverged, message)
+}
+
+fn step_seconds<R: Real>(block: &LevelBlock<R>, panels: usize) -> f64 {
+    (panels * (block.pairs.columns.len() + block.size())) as f64 * SECONDS_PER_ITERATED_ENTRY
 }
 
 fn dense_seconds<R: Real>(block: &LevelBlock<R>) -> f64 {

@@ -43,7 +43,10 @@ fn the_operators_are_those_of_wilkinson_and_rogers() {
         ("poly(a - 1, degree=3)", "I(a - 1) + I((a - 1)^2) + I((a - 1)^3)"),
         ("I(-a**2 / (b*2) - (a - b)) + np.log(Sepal.Length)", "I(-a^2 / (b * 2) - (a - b)) + log(Sepal.Length)"),
         ("weekday(t):hour(t) + I(hour(t)) + C(year(t))", "weekday(t):hour(t) + I(hour(t)) + C(year(t))"),
-        ("C(a) + C(b) + b + missing(g) + clip(`odd ``name```, upper=3)", "C(a) + C(I(b)) + b + missing(g) + clip(`odd ``name```, -inf, 3)"),
+        (
+            "C(a) + C(b) + b + missing(g) + clip(`odd ``name```, upper=3)",
+            "C(a) + C(I(b)) + b + missing(g) + clip(`odd ``name```, -inf, 3)",
+        ),
     ] {
         assert_eq!(terms(text).unwrap().pinned().join(" + "), expected, "{text}");
     }
@@ -51,7 +54,9 @@ fn the_operators_are_those_of_wilkinson_and_rogers() {
 
 #[test]
 fn the_last_word_on_the_intercept_holds() {
-    for (text, expected) in [("a", true), ("a - 1", false), ("0 + a", false), ("-1 + a", false), ("a - 1 + 1", true), ("I(a - 1)", true)] {
+    for (text, expected) in
+        [("a", true), ("a - 1", false), ("0 + a", false), ("-1 + a", false), ("a - 1 + 1", true), ("I(a - 1)", true)]
+    {
         assert_eq!(Formula::parse(text).unwrap().has_intercept(), expected, "{text}");
     }
 }
@@ -110,7 +115,9 @@ fn no_text_panics_and_all_terms_read_back_from_their_spelling() {
             }
         }
         assert!(found.are_valid(), "{text}");
-        let role = |name: &str, role| found.columns.iter().find(|column| column.name == name).map_or(role, |column| column.role);
+        let role = |name: &str, role| {
+            found.columns.iter().find(|column| column.name == name).map_or(role, |column| column.role)
+        };
         assert_eq!(resolved(&[vec!["1".into()], found.pinned()].concat().join(" + "), role).unwrap(), found, "{text}");
         accepted += 1;
     }
