@@ -51,10 +51,13 @@ mod tile;
 
 pub use export::{Dialect, Format, SqlOptions};
 pub use fit::{
-    Elimination, Filled, Fit, Movement, Outcome, Preview, PreviewColumn, Summary, TargetSummary, Validation, fit,
-    preview, scan,
+    Elimination, Filled, Fit, Lacking, Movement, Outcome, Preview, PreviewColumn, Summary, TargetSummary, Validation,
+    fit, preview, scan,
 };
-pub use model::{ColumnGaps, Evaluation, Influence, Model, Predicted, Predictions, Scores, Scoring, Target};
+pub use model::{
+    BacktestPeriod, ColumnGaps, Evaluation, Influence, Model, Predicted, Predictions, Scores, Scoring, Shift,
+    ShiftKind, Target,
+};
 pub use retrain::retrain;
 pub use runtime::error::{Error, ErrorKind, Place, Result};
 pub use runtime::monitor::{Event, Monitor};
@@ -62,7 +65,7 @@ pub use runtime::time::DateOrder;
 pub use scan::Scan;
 pub use settings::{
     Bounds, Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, PenaltyFactor, Reading,
-    Resources, Retraining, Solver, Solving, TextEncoding, Transform, Window,
+    Rename, Resources, Retraining, Solver, Solving, TextEncoding, Transform, Window,
 };
 pub use solve::{LevelMethod, PathPoint};
 #[cfg(fuzzing)]

@@ -2,6 +2,7 @@
 //! the encoder completes it, and the solvers consume it.
 
 use crate::kernel::{Block, Real};
+use crate::settings::PassSettings;
 
 /// The most values in a tile, unless it has only the fewest rows.
 const MOST_VALUES: usize = 1 << 21;
@@ -9,12 +10,36 @@ const FEWEST_ROWS: usize = 7;
 /// Weights are never scaled by less than 2 to this power, so that none becomes 0.
 const LEAST_EXPONENT: f64 = -400.0;
 
+/// How the rows of a tile go to the parts of the moments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Parting {
+    Whole,
+    /// Evenly, to this many.
+    Even(usize),
+    /// To any number of them, in any shares.
+    Many,
+}
+
+impl Parting {
+    /// Beyond this many folds, an even share of the usual tile would be too few rows.
+    const FEW_FOLDS: u16 = 20;
+
+    pub fn of(pass: &PassSettings) -> Self {
+        match &pass.folds {
+            Some(folds) if folds.count <= Self::FEW_FOLDS => Self::Even(folds.count.into()),
+            None if pass.period().is_none() => Self::Whole,
+            _ => Self::Many,
+        }
+    }
+}
+
 /// The rows of a tile with `columns` dense columns. It depends on nothing about the machine, so
 /// that sums are taken in the same order on every run.
-pub fn rows_for(columns: usize, is_partitioned: bool) -> usize {
+pub fn rows_for(columns: usize, parting: Parting) -> usize {
     let rows = match columns {
         // Each part gets only a share of the rows, and a few columns stay in cache at any height.
-        _ if is_partitioned || columns < 32 => 1024,
+        _ if parting == Parting::Many => 8192,
+        _ if parting != Parting::Whole || columns < 32 => 1024,
         // Such a tile and the input of the next one fit in the level 2 cache together.
         ..192 => 384,
         _ => 512,
@@ -97,7 +122,7 @@ pub struct Tile {
     /// Each row's weight, divided by 2^`weight_exponent`. Empty if all are 1.
     pub weights: Vec<f64>,
     pub weight_exponent: i64,
-    /// The part of the moments that each row goes to, which is its fold. Empty if there is only one part.
+    /// The part of the moments that each row goes to, which is its fold or its period. Empty if there is only one part.
     pub keys: Vec<u32>,
 }
 

@@ -27,6 +27,7 @@ _PREDICTING = (
     "decimal",
     "date_order",
     "na_values",
+    "rename",
     "instance_credentials",
     "threads",
     "memory",
@@ -89,6 +90,8 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     bounds: Mapping[str, tuple[float | None, float | None] | str] | Columns = None
     formula: str | None = None
     like: Path | None = None
+    rename: Mapping[str, str] | Columns = None
+    backtest: str | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -213,7 +216,9 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if self._solved is None:
             assert self._scan is not None
             # The options that shape a pass have done their work, and may have differed from call to call.
-            self._solved = self._scan.solve(flags(self._keywords | dict.fromkeys(("target", "weight", "formula", "like"))))
+            self._solved = self._scan.solve(
+                flags(self._keywords | dict.fromkeys(("target", "weight", "formula", "like")))
+            )
         return self._solved
 
     @property

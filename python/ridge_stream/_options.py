@@ -19,7 +19,7 @@ class Option(NamedTuple):
 
 
 OPTIONS = {
-    "alpha": Option("--lambda", words=("auto", "gcv", "cv", "loo", "evidence", "by-term", "holdout")),
+    "alpha": Option("--lambda", words=("auto", "gcv", "cv", "loo", "evidence", "by-term", "forward", "holdout")),
     "alpha_grid": Option("--lambda-grid", "list"),
     "df": Option("--df"),
     "max_norm": Option("--max-norm"),
@@ -54,6 +54,8 @@ OPTIONS = {
     "since": Option("--since"),
     "until": Option("--until"),
     "half_life": Option("--half-life"),
+    "backtest": Option("--backtest"),
+    "rename": Option("--rename", "list"),
     "state": Option("--state"),
     "target_file": Option("--target-file"),
     "delimiter": Option("--delimiter", words=("tab",)),

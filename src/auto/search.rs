@@ -103,9 +103,7 @@ impl<'a> Search<'a> {
         if after.bytes > self.allowed_bytes.max(before.bytes * (1.0 + MEMORY_SHARE)) {
             return f64::NEG_INFINITY;
         }
-        gain / self.error
-            - LEAST_GAIN
-            - PRICE_OF_TIME * (after.seconds - before.seconds) / self.allowed_seconds
+        gain / self.error - LEAST_GAIN - PRICE_OF_TIME * (after.seconds - before.seconds) / self.allowed_seconds
     }
 
     fn proposal(&self, subject: &Subject, forms: &[&Arc<Form>]) -> Option<Proposal> {

@@ -80,7 +80,7 @@ pub struct Period {
 
 impl From<Period> for Window {
     fn from(Period { time_column, since, until }: Period) -> Self {
-        Self { time_column, since, until, half_life: None }
+        Self { time_column, since, until, half_life: None, backtest: None }
     }
 }
 

@@ -2,23 +2,26 @@
 //! state is kept.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::plan::closed_form_memory;
 use crate::auto::Glimpse;
 use crate::kernel::Real;
+use crate::model::Watch;
 use crate::moments::{Accumulator, Moments, Parts, Sums};
 use crate::pass::{Done, Merger, Pass, Task};
 use crate::runtime::budget::size_text;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::hash::fingerprint;
-use crate::settings::Goal;
+use crate::scan::restate;
+use crate::settings::{Goal, Reading, Rename};
 use crate::solve::elimination::FEW_LEVELS;
 use crate::source::{Batch, Source, folder_values};
-use crate::state::{Cache, Total};
-use crate::tally::{Category, Levels, Tally};
-use crate::terms::{blame_ids, check_levels};
+use crate::state::{Cache, State, Total};
+use crate::tally::{Levels, Tally};
+use crate::terms::{Encoding, Recipe, Storage, blame_ids, blame_widest, check_levels};
 
 /// The least time between checkpoints, and the most of the run's time that they take.
 const CHECKPOINT_SECONDS: f64 = 30.0;
@@ -28,25 +31,65 @@ const UNIT_MARGIN: f64 = 2.5;
 /// Storing moments takes this many times their memory again.
 const STORING_COPIES: usize = 3;
 
-pub struct Accumulate<'a, R> {
+/// Accumulates every file. With a goal, room is left for its solve. `watch` sees each file's tally.
+pub fn accumulate<R: Real>(
+    pass: Pass,
+    goal: Option<&Goal>,
+    state: Option<(&State, &Reading)>,
+    watch: &mut Watch,
+) -> Result<(Total<R>, Option<Glimpse>)> {
+    let Pass { dataset, encoding, .. } = pass;
+    let precision = if R::PRECISE { " in double-double" } else { "" };
+    let need = closed_form_memory::<R>(encoding, 0, goal);
+    pass.budget.reserve(need, &format!("accumulating {} features{precision}", encoding.shape().dense))?;
+    let cache_of = |recipe: &Recipe, renamed: &[Rename]| {
+        state.map(|(state, reading)| state.cache::<R>(recipe, renamed, &dataset.meaning, reading)).transpose()
+    };
+    let whole = Accumulate::<R>::new(pass, goal, cache_of(&encoding.recipe, &[])?, 0..0);
+    let recalled = whole.cache.as_ref().and_then(|cache| cache.recall_total(&dataset.sources));
+    let mut total =
+        recalled.filter(|total| watch.knows(&total.survey, encoding, &total.moments.tally)).unwrap_or_default();
+    let recalled_files = total.files;
+    watch.start_again();
+    watch.survey = std::mem::take(&mut total.survey);
+    watch.names = dataset.sources[..recalled_files].iter().map(|source| source.name().to_owned()).collect();
+
+    let mut glimpse = None;
+    // Files that lack a column are accumulated without it, so that their moments stay the same when it comes or goes.
+    for alike in dataset.sources[recalled_files..].chunk_by(|a, b| a.lacking == b.lacking && a.renamed == b.renamed) {
+        let recipe = encoding.recipe.without(&alike[0].lacking);
+        let own = (!alike[0].lacking.is_empty()).then(|| Encoding::new(recipe, Storage::Dense, encoding.max_levels));
+        let own = own.as_ref().unwrap_or(encoding);
+        let cache = cache_of(&own.recipe, &alike[0].renamed)?;
+        let task = Accumulate::new(Pass { encoding: own, ..pass }, goal, cache, total.files..total.files + alike.len());
+        let seen = task.run(encoding, &mut total, watch)?;
+        glimpse = glimpse.or(seen.filter(|_| alike[0].lacking.is_empty()));
+    }
+    total.moments.settle();
+    total.survey = watch.survey.clone();
+    whole.held.store(total.moments.bytes(), Relaxed);
+    // With many levels, merging the files' moments takes about as long as reading the files.
+    let is_worth_keeping = total.files > recalled_files.max(1) && total.moments.tally.levels.total() > FEW_LEVELS;
+    if let Some(cache) = whole.cache_for(&total.moments).filter(|_| is_worth_keeping) {
+        cache.keep_total(&dataset.sources, &total)?;
+    }
+    Ok((total, glimpse))
+}
+
+/// The task for a run of files that have the same columns.
+struct Accumulate<'a, R> {
     pass: Pass<'a>,
     goal: Option<&'a Goal>,
     cache: Option<Cache<'a>>,
-    /// The first files, whose total came from the state.
-    files_done: usize,
+    files: Range<usize>,
     /// The memory that the merged moments hold.
     held: AtomicUsize,
     precision: PhantomData<R>,
 }
 
 impl<'a, R: Real> Accumulate<'a, R> {
-    /// With a goal, room is left for its solve.
-    pub fn new(pass: Pass<'a>, goal: Option<&'a Goal>, cache: Option<Cache<'a>>) -> Result<Self> {
-        let dense = pass.encoding.shape().dense;
-        let precision = if R::PRECISE { " in double-double" } else { "" };
-        let need = closed_form_memory::<R>(pass.encoding, 0, goal);
-        pass.budget.reserve(need, &format!("accumulating {dense} features{precision}"))?;
-        Ok(Self { pass, goal, cache, files_done: 0, held: 0.into(), precision: PhantomData })
+    fn new(pass: Pass<'a>, goal: Option<&'a Goal>, cache: Option<Cache<'a>>, files: Range<usize>) -> Self {
+        Self { pass, goal, cache, files, held: 0.into(), precision: PhantomData }
     }
 
     /// Fails unless there is room for moments of this many bytes, and for the least that solving for the levels of
@@ -63,18 +106,12 @@ impl<'a, R: Real> Accumulate<'a, R> {
         let message = format!(
             "with {indicators} levels and gaps so far, the closed form needs a budget of {needed} or more; raise --memory"
         );
-        let layout = &encoding.layout;
-        let widest = (0..layout.shape.categories).map(Category).max_by_key(|&category| tally.levels.count(category));
-        let Some(term) = widest.map(|category| &layout.terms[layout.term_of(category)]) else {
+        if indicators == 0 {
+            let message =
+                format!("the moments of the periods so far need a budget of {needed} or more; raise --memory");
             return Err(Error::new(ErrorKind::TooLarge, message));
-        };
-        let name = layout.terms.name_of(term);
-        let remedy = if term.is_plain() {
-            format!("give --exclude {name} or --hash {name}=BUCKETS")
-        } else {
-            "take this term out of the formula".into()
-        };
-        Err(Error::new(ErrorKind::TooLarge, format!("{message}, or {remedy}")).in_column(&name))
+        }
+        Err(blame_widest(encoding, tally, Error::new(ErrorKind::TooLarge, message)))
     }
 
     /// The cache, if the budget has room to store `moments` in it.
@@ -84,44 +121,30 @@ impl<'a, R: Real> Accumulate<'a, R> {
         self.cache.as_ref().filter(|_| is_small || has_room())
     }
 
-    /// Accumulates every file. `sources` gets a hash of each file's moments, by which one that comes twice is known.
-    pub fn run(mut self, sources: &mut Vec<u128>) -> Result<(Moments<R>, Option<Glimpse>)> {
-        let Pass { dataset, encoding, .. } = self.pass;
-        let recalled = self.cache.as_ref().and_then(|cache| cache.recall_total(&dataset.sources)).unwrap_or_default();
-        let Total { files, moments: total, digests } = recalled;
-        self.files_done = files;
-        self.held = total.bytes().into();
-        *sources = digests;
+    /// Adds its files to `total`, whose terms are those of `whole`.
+    fn run(&self, whole: &Encoding, total: &mut Total<R>, watch: &mut Watch) -> Result<Option<Glimpse>> {
+        self.held.store(total.moments.bytes(), Relaxed);
         let mut totals = Totals {
-            task: &self,
+            task: self,
+            whole,
             total,
+            watch,
             file: Moments::default(),
-            sources,
             unsaved: None,
             saved: Instant::now(),
             patience: CHECKPOINT_SECONDS,
-            source: files,
             bytes_per_row: None,
             glimpse: None,
         };
         let purpose = if R::PRECISE { "accumulating in double-double" } else { "accumulating" };
-        match self.pass.run(purpose, &self, &mut totals) {
-            Err(error) if error.kind() == ErrorKind::Cancelled => return totals.checkpoint().and(Err(error)),
-            Err(error) => {
-                let Totals { total, file, .. } = &totals;
-                let larger = if file.tally.rows > total.tally.rows { file } else { total };
-                return Err(blame_ids(encoding, &larger.tally, error));
+        match self.pass.run(purpose, self, &mut totals) {
+            Err(error) if error.kind() == ErrorKind::Cancelled => totals.checkpoint().and(Err(error)),
+            Err(error) if totals.file.tally.rows > totals.total.moments.tally.rows => {
+                Err(blame_ids(self.pass.encoding, &totals.file.tally, error))
             }
-            Ok(()) => {}
+            Err(error) => Err(blame_ids(whole, &totals.total.moments.tally, error)),
+            Ok(()) => Ok(totals.glimpse),
         }
-        let Totals { mut total, sources, glimpse, .. } = totals;
-        total.settle();
-        // With many levels, merging the files' moments takes about as long as reading the files.
-        let is_worth_keeping = dataset.sources.len() > files.max(1) && total.tally.levels.total() > FEW_LEVELS;
-        if let Some(cache) = self.cache_for(&total).filter(|_| is_worth_keeping) {
-            cache.keep_total(&dataset.sources, &total, sources)?;
-        }
-        Ok((total, glimpse))
     }
 }
 
@@ -147,7 +170,7 @@ impl<R: Real> Task for Accumulate<'_, R> {
 
     fn begin(&self) -> UnitSums<R> {
         let encoding = self.pass.encoding;
-        let accumulator = Accumulator::new(encoding.shape(), encoding.parts(), encoding.request.rows);
+        let accumulator = Accumulator::new(encoding.shape(), encoding.parting(), encoding.request.rows);
         UnitSums { accumulator: Some(Box::new(accumulator)), ..UnitSums::default() }
     }
 
@@ -158,7 +181,7 @@ impl<R: Real> Task for Accumulate<'_, R> {
 
     fn add(&self, unit: &mut UnitSums<R>, batch: &mut Batch, tally: &Tally) -> Result<()> {
         let Some(accumulator) = &mut unit.accumulator else { return Ok(()) };
-        if tally.indicators() > 0 {
+        if tally.indicators() > 0 || accumulator.parts.len() > self.pass.encoding.parts() {
             self.check_room(self.held.load(Relaxed) + bytes_of(&accumulator.parts, tally), tally)?;
         }
         if std::mem::take(&mut unit.wants_glimpse) {
@@ -177,11 +200,11 @@ impl<R: Real> Task for Accumulate<'_, R> {
 
     fn scratch(&self) -> usize {
         let encoding = self.pass.encoding;
-        Accumulator::<R>::scratch_bytes(encoding.shape(), encoding.parts(), encoding.request.rows)
+        Accumulator::<R>::scratch_bytes(encoding.shape(), encoding.parting(), encoding.request.rows)
     }
 
-    fn sources_done(&self) -> usize {
-        self.files_done
+    fn sources(&self, _: usize) -> Range<usize> {
+        self.files.clone()
     }
 
     fn recall(&self, source: &Source) -> Option<Done<UnitSums<R>>> {
@@ -190,31 +213,30 @@ impl<R: Real> Task for Accumulate<'_, R> {
     }
 }
 
-struct Totals<'a, R: Real> {
+struct Totals<'a, 'b, R: Real> {
     task: &'a Accumulate<'a, R>,
-    total: Moments<R>,
+    whole: &'a Encoding,
+    total: &'a mut Total<R>,
+    watch: &'a mut Watch<'b>,
     file: Moments<R>,
-    sources: &'a mut Vec<u128>,
     /// The file's next unit, if some before it are not yet in the state.
     unsaved: Option<usize>,
     saved: Instant,
     /// The seconds from then to the next checkpoint.
     patience: f64,
-    /// The file's number.
-    source: usize,
     /// The memory of the latest unit's moments for each of its rows, beside the dense block.
     bytes_per_row: Option<f64>,
     glimpse: Option<Glimpse>,
 }
 
-impl<R: Real> Totals<'_, R> {
+impl<R: Real> Totals<'_, '_, R> {
     fn save(&mut self, next: Option<usize>) -> Result<()> {
         let started = Instant::now();
         if self.task.cache.is_some() {
             self.file.settle();
         }
         if let (Some(cache), Some(file)) =
-            (self.task.cache_for(&self.file), &self.task.pass.dataset.sources[self.source].file)
+            (self.task.cache_for(&self.file), &self.task.pass.dataset.sources[self.total.files].file)
         {
             cache.keep(file, &self.file, next)?;
         }
@@ -236,16 +258,16 @@ impl<R: Real> Totals<'_, R> {
 
     /// Fails unless there is room to merge moments of `bytes` bytes, which may all be new, beside themselves.
     fn check_merge(&self, bytes: usize) -> Result<()> {
-        let tally = if self.file.tally.indicators() > self.total.tally.indicators() {
-            &self.file.tally
-        } else {
-            &self.total.tally
-        };
-        if tally.indicators() == 0 { Ok(()) } else { self.task.check_room(self.held() + bytes, tally) }
+        let total = &self.total.moments.tally;
+        let is_same = std::ptr::eq(self.whole, self.task.pass.encoding);
+        let tally =
+            if self.file.tally.indicators() > total.indicators() || !is_same { &self.file.tally } else { total };
+        let grows = tally.indicators() > 0 || self.whole.recipe.pass.period().is_some();
+        if grows { self.task.check_room(self.held() + bytes, tally) } else { Ok(()) }
     }
 }
 
-impl<R: Real> Merger<UnitSums<R>> for Totals<'_, R> {
+impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
     fn held(&self) -> usize {
         self.task.held.load(Relaxed).max(self.dense_bytes())
     }
@@ -273,7 +295,7 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, R> {
         self.check_merge(2 * bytes)?;
         self.glimpse = self.glimpse.take().or(done.part.glimpse);
         self.file.append(Moments { tally: done.tally, parts: done.part.parts });
-        self.task.held.store(self.total.bytes() + self.file.bytes(), Relaxed);
+        self.task.held.store(self.total.moments.bytes() + self.file.bytes(), Relaxed);
         check_levels(self.task.pass.encoding, &self.file.tally, false).map_err(|error| source.blame(error))?;
         self.unsaved = done.next;
         if !done.is_recalled && self.saved.elapsed().as_secs_f64() > self.patience { self.checkpoint() } else { Ok(()) }
@@ -284,14 +306,20 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, R> {
             self.save(None)?;
         }
         if let (Some(file), 1..) = (&source.file, self.file.tally.rows) {
-            self.sources.push(fingerprint(&(folder_values(&file.name), self.file.digest())));
+            self.total.digests.push(fingerprint(&(folder_values(&file.name), self.file.digest())));
         }
-        if self.total.tally.rows > 0 {
+        if self.total.moments.tally.rows > 0 {
             self.check_merge(self.file.bytes().saturating_sub(self.dense_bytes()))?;
         }
-        self.total.append(std::mem::take(&mut self.file));
-        self.task.held.store(self.total.bytes() + self.dense_bytes(), Relaxed);
-        self.source += 1;
-        check_levels(self.task.pass.encoding, &self.total.tally, false)
+        let own = &self.task.pass.encoding.recipe.terms;
+        if !source.lacking.is_empty() {
+            self.file.settle();
+        }
+        let file = restate(std::mem::take(&mut self.file), own, &self.whole.recipe.terms, self.whole.shape().targets);
+        self.watch.see(self.whole, source, &file.tally);
+        self.total.moments.append(file);
+        self.task.held.store(self.total.moments.bytes() + self.dense_bytes(), Relaxed);
+        self.total.files += 1;
+        check_levels(self.whole, &self.total.moments.tally, false)
     }
 }

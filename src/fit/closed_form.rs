@@ -1,144 +1,18 @@
 //! The closed form's run: accumulate the rows into moments, solve, and do both again if rounding would show.
 
-use std::cell::Cell;
-
-use super::accumulate::Accumulate;
-use super::design::{check_rows, with_design};
+use super::accumulate::accumulate;
 use super::plan::Plan;
 use super::run::Run;
+use super::solving::Solving;
 use crate::auto::Glimpse;
 use crate::kernel::{Double, Real};
-use crate::model::{Model, Solved};
+use crate::model::{BacktestPeriod, Solved, Watch};
 use crate::moments::{Moments, Precision};
-use crate::pass::{Each, Pass, Task};
-use crate::runtime::budget::{Budget, release_free_memory};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::monitor::Event;
-use crate::runtime::workers::Workers;
-use crate::settings::{Goal, Method, Rule, Settings, Solver};
-use crate::solve::leave_out::LeftOutErrors;
-use crate::solve::{Design, Solution, closed, elimination};
-use crate::source::Batch;
-use crate::source::blob::changed;
-use crate::tally::{Levels, Tally};
-use crate::terms::Encoding;
-
-/// The second pass of leave-one-out.
-struct LeaveOutPass<'a> {
-    leave_out: &'a dyn LeftOutErrors,
-    /// Those of the first pass.
-    levels: &'a Levels,
-    tile_rows: usize,
-}
-
-struct LeftOut {
-    /// The sums of squared errors.
-    errors: Vec<f64>,
-    /// The place of each of the unit's levels among those of the first pass, by term and code.
-    places: Vec<Vec<usize>>,
-}
-
-impl Task for LeaveOutPass<'_> {
-    type Precision = f64;
-    type Part = LeftOut;
-
-    fn begin(&self) -> LeftOut {
-        LeftOut { errors: vec![0.0; self.leave_out.sums()], places: Vec::new() }
-    }
-
-    fn add(&self, part: &mut LeftOut, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        let is_changed = Cell::new(false);
-        self.levels.extend_places(&tally.levels, &mut part.places, |place| {
-            is_changed.set(is_changed.get() || place.is_none());
-            place.unwrap_or_default()
-        });
-        if is_changed.get() {
-            return Err(changed());
-        }
-        self.leave_out.add(&mut batch.tile, &part.places, &mut part.errors);
-        Ok(())
-    }
-
-    fn scratch(&self) -> usize {
-        self.leave_out.scratch(self.tile_rows)
-    }
-}
-
-/// What solving moments takes.
-pub struct Solving<'a> {
-    pub encoding: &'a Encoding,
-    pub settings: &'a Settings,
-    pub workers: &'a Workers,
-    /// A pass over the moments' rows, if they are at hand. Leave-one-out needs it.
-    pub pass: Option<Pass<'a>>,
-}
-
-impl Solving<'_> {
-    pub fn solve<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> Result<Solution> {
-        self.check(&moments.tally, goal)?;
-        let solution = self.solve_for(moments, goal)?;
-        let can_read_again = self.pass.is_some_and(|pass| pass.dataset.is_replayable());
-        if solution.is_doubtful && goal.is_auto && goal.is_by(Method::Evidence) && !can_read_again {
-            // Rounding shows at the evidence's lambda and cannot be mended. It may not show at GCV's.
-            return self.solve_for(moments, &Goal { rule: Rule::By(Method::Gcv), ..goal.clone() });
-        }
-        Ok(solution)
-    }
-
-    fn check(&self, tally: &Tally, goal: &Goal) -> Result<()> {
-        check_rows(self.encoding, tally)?;
-        let rows = tally.rows;
-        let folds = self.encoding.parts();
-        if goal.needs_folds && rows < folds as u64 {
-            return Err(Error::input(format!(
-                "there are fewer rows ({rows}) than folds ({folds}); lower --folds, or give a number for --lambda"
-            )));
-        }
-        Ok(())
-    }
-
-    fn solve_for<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> Result<Solution> {
-        let Self { encoding, workers, .. } = *self;
-        let tally = &moments.tally;
-        let purpose = format!("the closed form, at {} features,", encoding.layout.feature_count(&tally.levels));
-        let budget = workers.budget.less(moments.bytes());
-        // The model is made once the solver's memory is free again.
-        budget.reserve(Model::bytes_to_make(encoding, tally), &purpose)?;
-        let mut passes = 0;
-        let mut leave_out = |errors: &dyn LeftOutErrors, budget| {
-            passes += 1;
-            self.leave_out(errors, &tally.levels, budget)
-        };
-        let solve = |design: &Design| {
-            if elimination::is_needed(design, goal) {
-                return elimination::solve(moments, design, goal, workers, budget, &mut leave_out);
-            }
-            let shape = design.shape;
-            let memory = closed::memory::<R>(shape.numbers() + tally.indicators(), shape.targets, goal);
-            let budget = budget.reserve(memory, &purpose)?;
-            let prepared = workers.install(|| closed::Prepared::new(moments, design, goal))?;
-            let errors =
-                workers.install(|| prepared.leave_out()).map(|errors| leave_out(&errors, budget)).transpose()?;
-            workers.install(|| prepared.solve(&errors.unwrap_or_default(), &workers.monitor))
-        };
-        let solution = with_design(encoding, tally, self.settings, &moments.mean_squares(), solve)?;
-        release_free_memory();
-        Ok(Solution { passes, ..solution })
-    }
-
-    /// The sums of a pass of leave-one-out. `levels` are those of the first pass.
-    fn leave_out(&self, leave_out: &dyn LeftOutErrors, levels: &Levels, budget: Budget) -> Result<Vec<f64>> {
-        let pass = self.pass.expect("the plan refuses leave-one-out without rows");
-        let mut errors = vec![0.0; leave_out.sums()];
-        let merge = |_, part: LeftOut| {
-            f64::axpy(&mut errors, 1.0, &part.errors);
-            Ok(())
-        };
-        let task = LeaveOutPass { leave_out, levels, tile_rows: self.encoding.request.rows };
-        Pass { budget, ..pass }.run("leaving each row out", &task, &mut Each { row_bytes: 0, merge })?;
-        Ok(errors)
-    }
-}
+use crate::settings::Solver;
+use crate::solve::Solution;
+use crate::tally::Tally;
 
 pub fn too_rounded() -> Error {
     Error::input("float64 rounding would show in this fit, and its rows cannot be read again; use --precise")
@@ -156,32 +30,40 @@ fn suggests_formula(glimpse: Option<Glimpse>, run: &Run, solution: &Solution, ta
         .is_some_and(|glimpse| glimpse.shows_structure(&solution.targets[0], &solution.means, &tally.levels))
 }
 
-fn once<R: Real>(run: &Run, plan: &Plan, sources: &mut Vec<u128>) -> Result<(Precision, Solution, Option<Glimpse>)>
+/// What one pass and its solve give.
+struct Attempt {
+    moments: Precision,
+    solution: Solution,
+    backtest: Vec<BacktestPeriod>,
+    glimpse: Option<Glimpse>,
+}
+
+fn once<R: Real>(run: &Run, plan: &Plan, sources: &mut Vec<u128>, watch: &mut Watch) -> Result<Attempt>
 where
     Precision: From<Moments<R>>,
 {
-    let Run { dataset, settings, workers, state, planner, .. } = *run;
+    let Run { settings, workers, state, planner, .. } = *run;
     let encoding = &plan.encoding;
     let goal = planner.goal(Solver::ClosedForm)?;
     let pass = run.pass(encoding);
-    let cache =
-        state.map(|state| state.cache::<R>(&encoding.recipe, &dataset.meaning, &settings.reading)).transpose()?;
-    sources.clear();
-    let (moments, glimpse) = Accumulate::<R>::new(pass, Some(goal), cache)?.run(sources)?;
-    let solution = Solving { encoding, settings, workers, pass: Some(pass) }.solve(&moments, goal)?;
+    let (total, glimpse) = accumulate::<R>(pass, Some(goal), state.map(|state| (state, &settings.reading)), watch)?;
+    *sources = total.digests;
+    let solving = Solving { encoding, settings, workers, pass: Some(pass) };
+    let solution = solving.solve(&total.moments, goal)?;
     if let (Some(state), 1..) = (state, solution.passes) {
         state.note_all_read();
     }
-    Ok((moments.into(), solution, glimpse))
+    let backtest = if solution.is_doubtful { Vec::new() } else { solving.backtest(&total.moments, goal, &solution)? };
+    Ok(Attempt { moments: total.moments.into(), solution, backtest, glimpse })
 }
 
-/// `sources` gets a hash of each file's moments.
-pub fn run(run: &Run, plan: Plan, sources: &mut Vec<u128>) -> Result<Solved> {
+/// `sources` gets a hash of each file's moments, and `watch` sees each file.
+pub fn run(run: &Run, plan: Plan, sources: &mut Vec<u128>, watch: &mut Watch) -> Result<Solved> {
     let mut is_precise = run.settings.is_precise;
     let mut passes = 0;
     loop {
-        let (moments, solution, glimpse) =
-            if is_precise { once::<Double>(run, &plan, sources)? } else { once::<f64>(run, &plan, sources)? };
+        let attempt = if is_precise { once::<Double> } else { once::<f64> };
+        let Attempt { moments, solution, backtest, glimpse } = attempt(run, &plan, sources, watch)?;
         passes += 1 + solution.passes;
         if !solution.is_doubtful {
             let tally = moments.tally().clone();
@@ -189,6 +71,7 @@ pub fn run(run: &Run, plan: Plan, sources: &mut Vec<u128>) -> Result<Solved> {
             return Ok(Solved {
                 suggests_formula: suggests_formula(glimpse, run, &solution, &tally),
                 mean_squares: moments.mean_squares(),
+                backtest,
                 encoding,
                 tally,
                 solution,

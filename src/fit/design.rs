@@ -1,7 +1,7 @@
 //! What both kinds of run do between their pass and their solver.
 
 use crate::runtime::error::Result;
-use crate::settings::{Interval, Settings};
+use crate::settings::{Goal, Interval, Method, Settings};
 use crate::solve::{Design, Level};
 use crate::tally::{Category, LevelId, Tally};
 use crate::terms::{self, Encoding, Penalties};
@@ -20,6 +20,7 @@ pub fn with_design<T>(
     encoding: &Encoding,
     tally: &Tally,
     settings: &Settings,
+    goal: &Goal,
     mean_squares: &[f64],
     solve: impl FnOnce(&Design) -> Result<T>,
 ) -> Result<T> {
@@ -57,6 +58,7 @@ pub fn with_design<T>(
         penalty_factors,
         bounds,
         lambda_groups: penalties.lambda_groups,
+        is_forward: goal.is_by(Method::Forward),
         is_rough: layout.terms.has_curves_or_crosses(),
         groups,
         group_count: layout.group_count(),

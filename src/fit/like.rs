@@ -13,7 +13,7 @@ pub(super) fn model_of(settings: &Settings, budget: Budget) -> Result<Option<Mod
     let read = |path: &std::path::PathBuf| {
         Model::read(&Model::locate(&path.display().to_string(), &settings.reading)?, budget)
     };
-    settings.columns.like.as_ref().map(read).transpose()
+    Ok(settings.columns.like.as_ref().map(read).transpose()?.map(|model| model.renamed(&settings.reading.rename)))
 }
 
 pub(super) fn terms_of(model: &Model) -> Like {

@@ -1,6 +1,8 @@
 //! A fit from end to end: open the input, plan, make the pass, solve, and give an account of it.
 
 mod accumulate;
+mod backtest;
+mod changes;
 mod closed_form;
 mod design;
 mod hints;
@@ -12,9 +14,11 @@ mod plan;
 mod preview;
 mod run;
 mod scanned;
+mod solving;
 mod stored;
 mod summary;
 
+pub use changes::Lacking;
 pub(crate) use pipeline::attempt;
 pub use pipeline::fit;
 pub use preview::{Preview, PreviewColumn, preview};

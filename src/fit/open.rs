@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::like;
+use super::{changes, like};
 use crate::auto::{Sampler, choose_terms, pin_knots};
 use crate::runtime::error::{ErrorKind, Result};
 use crate::runtime::monitor::Event;
@@ -13,7 +13,7 @@ use crate::settings::formula::{Formula, quoted};
 use crate::source::blob::Found;
 use crate::source::meaning::Conventions;
 use crate::source::{Column, Dataset, Input, Kind, Names, Origin};
-use crate::terms::{Choice, Expression, Layout, Penalties, Storage, Writer, choose, left_side, matching};
+use crate::terms::{Choice, Expression, Layout, Penalties, Storage, Writer, choose, excluded, left_side};
 
 pub enum Opened<'a> {
     /// With the settings as the formula, or the model of `--like`, has left them.
@@ -40,6 +40,7 @@ impl Opening<'_, '_> {
             }
         })?;
         dataset.settle_times(choice.recipe.time_columns())?;
+        changes::allow(dataset, &choice.recipe, self.settings)?;
         if let Writer::Formula(_) = writer {
             let mut with_calendar = std::collections::BTreeSet::new();
             choice.recipe.terms.walk_expressions(|part| {
@@ -68,10 +69,9 @@ impl Opening<'_, '_> {
     }
 
     /// The times that `auto` may use, although `.` does not stand for them.
-    fn times_beside(&self, plain: &Choice) -> Result<Vec<String>> {
+    fn times_beside(&self, plain: &Choice) -> Vec<String> {
         let columns = &self.dataset.columns;
         let options = &self.settings.columns;
-        let excluded = matching(columns, &options.exclude, "--exclude")?;
         let is_clock =
             |column: &Column| plain.recipe.pass.clock.as_ref().is_some_and(|clock| clock.column == column.name);
         let is_time = |column: &Column| matches!(column.kind, Kind::Time { .. }) && column.origin == Origin::Stored;
@@ -79,11 +79,12 @@ impl Opening<'_, '_> {
             self.settings.folds.column.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&column.name))
         };
         let is_plain = |column: &Column| plain.recipe.terms.columns.iter().any(|own| own.name == column.name);
-        let times = columns.iter().enumerate().filter(|&(place, column)| {
-            let is_free = options.features.is_empty() && !excluded.contains(&place) && !is_fold(column);
+        let times = columns.iter().filter(|&column| {
+            let is_free =
+                options.features.is_empty() && !self.settings.excluded.contains(&column.name) && !is_fold(column);
             (is_clock(column) || is_time(column)) && is_free && !is_plain(column)
         });
-        Ok(times.map(|(_, column)| column.name.clone()).collect())
+        times.map(|column| column.name.clone()).collect()
     }
 
     /// Searches for the terms, and then goes on as if the user had written them.
@@ -92,7 +93,7 @@ impl Opening<'_, '_> {
             self.choose(Writer::Formula(&Formula::parse(&format!("{} .", &auto.text[..auto.right.span.start]))?))?;
         let left = left_side(&plain.recipe.pass.targets, plain.recipe.pass.transform);
         let with = |terms: Vec<String>| Formula::parse(&[vec![format!("{left} ~ .")], terms].concat().join(" + "));
-        let times = self.times_beside(&plain)?;
+        let times = self.times_beside(&plain);
         // Asking for a part of each time has it read as one, in its zone.
         let parts = times.iter().map(|name| format!("year({})", quoted(name)));
         let offered = self.choose(Writer::Formula(&with(parts.collect())?))?.recipe;
@@ -126,6 +127,10 @@ pub fn open<'a>(input: &'a Input, files: Vec<Found>, given: &Settings, workers: 
     let weight = model.as_ref().and_then(|model| model.weight.clone());
     settings.pass.weight =
         settings.pass.weight.or(weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()));
+
+    settings.former_columns.extend(model.iter().flat_map(|model| model.known_columns()));
+    settings.excluded = excluded(&dataset.columns, &settings.former_columns, &settings.columns.exclude)
+        .map_err(|error| dataset.sources[0].blame(error))?;
 
     let mut opening = Opening { dataset, settings: &settings, workers };
     let choice = match (model.map(|model| like::terms_of(&model)), &settings.formula) {

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use super::open::{Opened, open};
 use super::plan::{InputFacts, Planner};
-use super::run::{Fit, Run};
-use super::{closed_form, stored};
-use crate::model::Solved;
+use super::run::{Fit, Run, Trail};
+use super::{changes, closed_form, stored};
+use crate::model::{Reference, Solved, Watch};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::monitor::Event;
 use crate::runtime::workers::Workers;
@@ -24,17 +24,18 @@ pub fn fit(input: &Input, options: &Options) -> Result<Fit> {
     }
     let state = settings.state.as_deref().map(State::open).transpose()?;
     let listing = input.list_for_training(options)?;
-    let fit = attempt(input, listing, &settings, &options.resources.start_workers()?, state.as_ref())?;
+    let fit = attempt(input, listing, &settings, &options.resources.start_workers()?, state.as_ref(), None)?;
     fit.summary.failure().map_or(Ok(fit), Err)
 }
 
-/// The pipeline, whatever its outcome.
+/// The pipeline, whatever its outcome. Each file is held against the `published` model, if there is one.
 pub(crate) fn attempt(
     input: &Input,
     listing: Listing,
     settings: &Settings,
     workers: &Workers,
     state: Option<&State>,
+    published: Option<&Reference>,
 ) -> Result<Fit> {
     let started = Instant::now();
     let files = listing.files.len();
@@ -45,9 +46,18 @@ pub(crate) fn attempt(
             let settings = &*settings;
             let planner = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, settings, workers.budget);
             let mut sources = Vec::new();
-            let solved =
-                solve(&Run { dataset: &dataset, settings, planner: &planner, workers, state, started }, &mut sources)?;
-            Fit::new(solved, &choice, &dataset.meaning.conventions(), sources, settings)?
+            let mut watch = Watch::new(published, settings);
+            let solved = solve(
+                &Run { dataset: &dataset, settings, planner: &planner, workers, state, started },
+                &mut sources,
+                &mut watch,
+            )?;
+            let recipe = solved.encoding.recipe.clone();
+            let mut fit = Fit::new(solved, &choice, &dataset.meaning.conventions(), sources, &watch.survey, settings)?;
+            fit.summary.columns_lacking = changes::lacking(&dataset, &recipe);
+            fit.summary.shifts = watch.shifts;
+            fit.trail = Some(Trail { settings: settings.clone(), recipe, survey: watch.survey, names: watch.names });
+            fit
         }
     };
     fit.summary.files_passed_over = listing.passed_over;
@@ -58,18 +68,18 @@ pub(crate) fn attempt(
 }
 
 /// Plans the run, and makes it: rows are accumulated for the closed form, or stored for the other solvers.
-fn solve(run: &Run, sources: &mut Vec<u128>) -> Result<Solved> {
+fn solve(run: &Run, sources: &mut Vec<u128>, watch: &mut Watch) -> Result<Solved> {
     let plan = run.planner.plan()?;
     run.dataset.check(&plan.encoding.request)?;
     if plan.solver != Solver::ClosedForm {
-        return stored::run(run, plan);
+        return stored::run(run, plan, watch);
     }
     let can_start_again = plan.encoding.shape().categories > 0 && run.planner.can_start_again();
-    match closed_form::run(run, plan, sources) {
+    match closed_form::run(run, plan, sources, watch) {
         Err(error) if error.kind() == ErrorKind::TooLarge && can_start_again => {
             let reason = "the levels' moments outgrew the budget";
             run.workers.monitor.tell(Event::Note(&format!("{reason}; starting again with another solver")));
-            let solved = stored::run(run, run.planner.stored(reason)?)?;
+            let solved = stored::run(run, run.planner.stored(reason)?, watch)?;
             Ok(Solved { passes: solved.passes + 1, ..solved })
         }
         solved => solved,

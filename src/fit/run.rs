@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::plan::Planner;
 use super::summary::Summary;
-use crate::model::{Model, Solved};
+use crate::model::{Model, Solved, Survey};
 use crate::pass::Pass;
 use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
@@ -13,7 +13,7 @@ use crate::settings::Settings;
 use crate::source::Dataset;
 use crate::source::meaning::Conventions;
 use crate::state::State;
-use crate::terms::{Choice, Encoding};
+use crate::terms::{Choice, Encoding, Recipe};
 
 /// A fit to rows, while it is under way.
 pub struct Run<'a> {
@@ -31,6 +31,15 @@ impl<'a> Run<'a> {
     }
 }
 
+/// How the training files were read, and what was seen of them.
+#[derive(Debug, Clone)]
+pub(crate) struct Trail {
+    pub settings: Settings,
+    pub recipe: Recipe,
+    pub survey: Survey,
+    pub names: Vec<String>,
+}
+
 /// A fitted model, and the account of its run.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -43,6 +52,8 @@ pub struct Fit {
     pub scan: Option<Scan>,
     /// Each feature's standard deviation.
     pub(crate) spreads: Vec<f64>,
+    /// What the quality gate goes on from, if the input was rows.
+    pub(crate) trail: Option<Trail>,
 }
 
 impl Fit {
@@ -52,9 +63,10 @@ impl Fit {
         choice: &Choice,
         conventions: &Conventions,
         sources: Vec<u128>,
+        survey: &Survey,
         settings: &Settings,
     ) -> Result<Self> {
-        let (model, spreads) = Model::new(&solved, choice, conventions, settings)?;
+        let (model, spreads) = Model::new(&solved, choice, conventions, survey, settings)?;
         let summary = Summary::new(&solved, &model, choice);
         let scan = solved.moments.map(|moments| Scan {
             choice: Choice { recipe: solved.encoding.recipe, ..choice.clone() },
@@ -63,6 +75,6 @@ impl Fit {
             moments,
             conventions: conventions.clone(),
         });
-        Ok(Self { model, summary, scan, spreads })
+        Ok(Self { model, summary, scan, spreads, trail: None })
     }
 }

@@ -2,12 +2,13 @@
 
 use std::time::Instant;
 
-use super::accumulate::Accumulate;
-use super::closed_form::{Solving, too_rounded};
+use super::accumulate::accumulate;
+use super::closed_form::too_rounded;
 use super::open::{Opened, open};
 use super::plan::{Rows, encoding_for_moments, goal_for};
 use super::run::Fit;
-use crate::model::Solved;
+use super::solving::Solving;
+use crate::model::{Solved, Survey, Watch};
 use crate::moments::Precision;
 use crate::pass::Pass;
 use crate::runtime::error::{Error, Result};
@@ -35,11 +36,11 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
     let encoding = encoding_for_moments(&choice.recipe, &settings, settings.scans_in_folds);
     dataset.check(&encoding.request)?;
     let pass = Pass { dataset: &dataset, encoding: &encoding, workers, budget: workers.budget };
-    let mut sources = Vec::new();
-    let moments = if settings.is_precise {
-        Precision::Precise(Accumulate::new(pass, None, None)?.run(&mut sources)?.0)
+    let watch = &mut Watch::new(None, &settings);
+    let (moments, sources) = if settings.is_precise {
+        accumulate(pass, None, None, watch).map(|(total, _)| (Precision::Precise(total.moments), total.digests))?
     } else {
-        Precision::Plain(Accumulate::new(pass, None, None)?.run(&mut sources)?.0)
+        accumulate(pass, None, None, watch).map(|(total, _)| (Precision::Plain(total.moments), total.digests))?
     };
     let choice = Choice { recipe: encoding.recipe, ..choice };
     Ok(Scan {
@@ -63,7 +64,8 @@ impl Scan {
     /// The objective that the options state, or the reason why these moments cannot honour them.
     pub(super) fn goal(&self, settings: &Settings) -> Result<Goal> {
         let solver = if settings.solver == Solver::Auto { Solver::ClosedForm } else { settings.solver };
-        let goal = goal_for(solver, &self.choice.applied_to(settings), Rows::Moments, false)?;
+        let applied = Settings { pass: self.choice.recipe.pass.clone(), ..self.choice.applied_to(settings) };
+        let goal = goal_for(solver, &applied, Rows::Moments, false)?;
         self.check_flags(settings)?;
         if goal.needs_folds && self.choice.recipe.pass.folds.is_none() {
             return Err(Error::options(
@@ -85,6 +87,10 @@ impl Scan {
         if solution.is_doubtful {
             return Err(too_rounded());
         }
+        let backtest = match &self.moments {
+            Precision::Plain(moments) => solving.backtest(moments, &goal, &solution)?,
+            Precision::Precise(moments) => solving.backtest(moments, &goal, &solution)?,
+        };
         let solved = Solved {
             encoding,
             tally: self.moments.tally().clone(),
@@ -96,7 +102,8 @@ impl Scan {
             moments: None,
             mean_squares: self.moments.mean_squares(),
             suggests_formula: false,
+            backtest,
         };
-        Fit::new(solved, &self.choice, &self.conventions, Vec::new(), settings)
+        Fit::new(solved, &self.choice, &self.conventions, Vec::new(), &Survey::default(), settings)
     }
 }

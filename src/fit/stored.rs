@@ -4,7 +4,7 @@ use super::design::{check_rows, with_design};
 use super::plan::Plan;
 use super::run::Run;
 use crate::kernel::Double;
-use crate::model::{Model, Solved};
+use crate::model::{Model, Solved, Watch};
 use crate::pass::{Done, Merger, Pass, Task};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
@@ -52,7 +52,10 @@ impl Task for Encode<'_> {
     }
 }
 
-struct Gather<'a> {
+struct Gather<'a, 'b> {
+    watch: &'a mut Watch<'b>,
+    /// The tally of the present file.
+    file: Tally,
     encode: &'a Encode<'a>,
     /// The memory that the intake may fill.
     room: usize,
@@ -60,9 +63,9 @@ struct Gather<'a> {
     chunks: Vec<Chunk>,
 }
 
-impl Merger<Vec<Chunk>> for Gather<'_> {
+impl Merger<Vec<Chunk>> for Gather<'_, '_> {
     fn held(&self) -> usize {
-        self.room + self.tally.bytes() + 2 * size_of_val(&self.chunks[..])
+        self.room + self.tally.bytes() + self.file.bytes() + 2 * size_of_val(&self.chunks[..])
     }
 
     fn result_bytes(&self, rows: u64) -> usize {
@@ -71,6 +74,7 @@ impl Merger<Vec<Chunk>> for Gather<'_> {
 
     fn merge(&mut self, source: &Source, mut done: Done<Vec<Chunk>>) -> Result<()> {
         self.tally.merge(&done.tally);
+        self.file.merge(&done.tally);
         check_levels(self.encode.encoding, &self.tally, false).map_err(|error| source.blame(error))?;
         let mut places = Vec::new();
         self.tally.levels.extend_places(&done.tally.levels, &mut places, |place| place.expect("it was just merged"));
@@ -78,6 +82,11 @@ impl Merger<Vec<Chunk>> for Gather<'_> {
             self.encode.intake.renumber(chunk, &places)?;
         }
         self.chunks.append(&mut done.part);
+        Ok(())
+    }
+
+    fn close(&mut self, source: &Source, _: bool) -> Result<()> {
+        self.watch.see(self.encode.encoding, source, &std::mem::take(&mut self.file));
         Ok(())
     }
 }
@@ -89,7 +98,7 @@ struct Encoded {
     tally: Tally,
 }
 
-fn encode_rows(run: &Run, plan: &Plan) -> Result<Encoded> {
+fn encode_rows(run: &Run, plan: &Plan, watch: &mut Watch) -> Result<Encoded> {
     let encoding = &plan.encoding;
     let free = run.workers.budget.free();
     // Rows stay in half of what two readers leave, and in no more than the solver will.
@@ -98,7 +107,9 @@ fn encode_rows(run: &Run, plan: &Plan) -> Result<Encoded> {
     let room = (free.saturating_sub(2 * reader) / 2).min(free.saturating_sub(plan.memory));
     let intake = Intake::new(encoding.shape(), room, run.settings.temp_dir.as_deref())?;
     let encode = Encode { intake: &intake, encoding };
-    let mut gather = Gather { encode: &encode, room, tally: Tally::default(), chunks: Vec::new() };
+    watch.start_again();
+    let mut gather =
+        Gather { watch, file: Tally::default(), encode: &encode, room, tally: Tally::default(), chunks: Vec::new() };
     if let Some(state) = run.state {
         state.note_all_read();
     }
@@ -140,9 +151,9 @@ fn solve_dual(
     Ok((dual::solve::<Double>(store, design, goal)?, true))
 }
 
-pub fn run(run: &Run, plan: Plan) -> Result<Solved> {
+pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
     let Run { settings, planner, workers, state, .. } = *run;
-    let Encoded { intake, chunks, tally } = encode_rows(run, &plan)?;
+    let Encoded { intake, chunks, tally } = encode_rows(run, &plan, watch)?;
     let Plan { encoding, reason, .. } = plan;
     let shape = encoding.shape();
     let features = encoding.layout.feature_count(&tally.levels);
@@ -169,7 +180,7 @@ pub fn run(run: &Run, plan: Plan) -> Result<Solved> {
         Ok((gradient::solve(&store, design, goal, limits, journal)?, false))
     };
     let (solution, is_precise) =
-        with_design(&encoding, &tally, settings, &[], |design| workers.install(|| solve(design)))?;
+        with_design(&encoding, &tally, settings, goal, &[], |design| workers.install(|| solve(design)))?;
     crate::runtime::budget::release_free_memory();
     Ok(Solved {
         passes: 1 + solution.passes,
@@ -182,5 +193,6 @@ pub fn run(run: &Run, plan: Plan) -> Result<Solved> {
         moments: None,
         mean_squares: Vec::new(),
         suggests_formula: false,
+        backtest: Vec::new(),
     })
 }

@@ -5,8 +5,9 @@ use std::time::Instant;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::changes::Lacking;
 use super::hints::{TRY_A_FORMULA, about_fit};
-use crate::model::{Influence, Model, Solved, Target};
+use crate::model::{BacktestPeriod, Influence, Model, Shift, Solved, Target};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::settings::{Solver, Transform};
 use crate::solve::{Accuracy, Fitted, LevelMethod};
@@ -76,7 +77,7 @@ pub struct TargetSummary {
     pub r2: Option<f64>,
     /// An estimate of the RMSE on new rows.
     pub held_out_rmse: Option<f64>,
-    /// How that was found: on rows that were held out by `cv`, `loo` or `holdout`, or from the training error by `gcv`.
+    /// How that was found: on rows that were held out by `cv`, `loo`, `holdout` or `forward`, or from the training error by `gcv`.
     pub estimated_by: String,
     /// The same for the mean alone.
     pub baseline_rmse: f64,
@@ -116,8 +117,16 @@ pub struct Validation {
     pub rmse: f64,
     /// The old model's, if there is one with this target.
     pub previous_rmse: Option<f64>,
-    /// Whether the new one is within `--max-regression` of that.
+    /// The least RMSE on these very rows of any model that was published, if the rows were used before.
+    pub best_rmse: Option<f64>,
+    /// The RMSE of always predicting the training mean.
+    pub mean_rmse: f64,
+    /// The old model's columns that it could not find or read in these rows, and took as missing.
+    pub previous_lacked: Vec<String>,
+    /// Whether the new model's error is good enough.
     pub passed: bool,
+    /// Why it is not.
+    pub refusal: Option<String>,
 }
 
 /// How one target's fit differs from the model that it replaces.
@@ -187,6 +196,8 @@ pub struct Summary {
     pub input_bytes: u64,
     /// The columns that could not be features.
     pub columns_skipped: Vec<SkippedColumn>,
+    /// The features that some files lack.
+    pub columns_lacking: Vec<Lacking>,
     /// The columns that had gaps.
     pub filled: Vec<Filled>,
     /// Columns that may not be what they were taken for.
@@ -195,6 +206,13 @@ pub struct Summary {
     pub notes: Vec<String>,
     /// The errors on the validation rows.
     pub validation: Vec<Validation>,
+    /// How the new files and the validation rows differ from those of the model at the output.
+    pub shifts: Vec<Shift>,
+    /// Whether `--force` published a model that the gate would have refused.
+    pub forced: bool,
+    /// Under `--backtest`, the error in each period.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub backtest: Vec<BacktestPeriod>,
     /// How the model differs from the one at its output.
     pub movement: Vec<Movement>,
     /// Where the model was written.
@@ -302,6 +320,10 @@ impl Summary {
             hints,
             notes: Vec::new(),
             validation: Vec::new(),
+            shifts: Vec::new(),
+            forced: false,
+            backtest: solved.backtest.clone(),
+            columns_lacking: Vec::new(),
             movement: Vec::new(),
             saved_as: None,
             seconds: 0.0,
@@ -323,6 +345,13 @@ impl Summary {
         self.peak_memory_bytes = crate::runtime::budget::peak_memory();
     }
 
+    /// What the quality gate holds against the model.
+    pub(crate) fn objections(&self) -> Vec<String> {
+        let of_errors =
+            self.validation.iter().filter_map(|own| Some(format!("{} {}", own.target, own.refusal.as_ref()?)));
+        self.shifts.iter().filter(|shift| shift.gross).map(|shift| shift.description.clone()).chain(of_errors).collect()
+    }
+
     /// Why the model must not be used, if there is a reason.
     pub fn failure(&self) -> Option<Error> {
         let saved = self
@@ -339,9 +368,10 @@ impl Summary {
             }
             Outcome::Rejected => {
                 let message = format!(
-                    "the quality gate refused the model, as it is worse on the validation rows{saved}; check the new data"
+                    "the quality gate refused the model{saved}; check the new data, or give --force if it is as it should be"
                 );
-                Some(Error::new(ErrorKind::Rejected, message))
+                let objections = Vec::from_iter(self.objections().into_iter().take(INFLUENCES));
+                Some(Error::new(ErrorKind::Rejected, message).showing(objections))
             }
         }
     }

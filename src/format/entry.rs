@@ -5,16 +5,28 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Envelope;
-use super::moments::StoredMoments;
+use super::moments::{StoredMoments, StoredNotes};
+use super::terms::StoredTerms;
 use crate::kernel::Real;
 use crate::moments::Moments;
+use crate::runtime::error::{Error, Result};
+use crate::terms::Terms;
 
 pub const ENTRY: Envelope = Envelope { magic: b"\x89RSSTAT\n", version: 2 };
 
-/// What comes before one file's moments.
+/// Terms as an entry holds them.
+pub fn terms_to_text(terms: &Terms) -> Result<String> {
+    serde_json::to_string(&StoredTerms::of(terms)).map_err(Error::input)
+}
+
+pub fn terms_from_text(text: &str) -> Result<Terms> {
+    serde_json::from_str::<StoredTerms>(text).map_err(Error::damaged)?.restored()
+}
+
+/// What comes before one file's moments. After version 1, their terms follow it.
 #[derive(Serialize, Deserialize)]
 pub struct MomentsHeader {
-    /// Stands for all that shapes the moments, but the window and the file.
+    /// Stands for all that shapes the moments, but their terms, the window and the file.
     pub key: u128,
     pub stamp: String,
     pub window: Range<f64>,
@@ -22,10 +34,10 @@ pub struct MomentsHeader {
     pub next: Option<usize>,
 }
 
-/// What comes before the merged moments of several files.
+/// What comes before the merged moments of several files. The survey of the files follows it.
 #[derive(Serialize, Deserialize)]
 pub struct TotalHeader {
-    /// As for one file.
+    /// As for one file, and for the terms too.
     pub key: u128,
     /// The number of the files, and what stands for their names and stamps.
     pub files: usize,
@@ -35,8 +47,8 @@ pub struct TotalHeader {
     pub digests: Vec<u128>,
 }
 
-pub fn moments_entry<R: Real>(header: impl Serialize, moments: &Moments<R>) -> impl Serialize {
-    (header, StoredMoments::of(moments))
+pub fn with_moments<R: Real>(header: impl Serialize, moments: &Moments<R>) -> impl Serialize {
+    (header, StoredMoments::of(moments), StoredNotes::of(&moments.tally))
 }
 
 /// Gradient descent's progress on one target.

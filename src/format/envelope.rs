@@ -19,6 +19,10 @@ pub struct Body<'a> {
 }
 
 impl Body<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
     pub fn take<T: DeserializeOwned>(&mut self) -> Result<T> {
         let (value, rest) = postcard::take_from_bytes(self.rest).map_err(Error::damaged)?;
         self.rest = rest;

@@ -27,6 +27,8 @@ pub struct StoredClock {
     since: Option<f64>,
     until: Option<f64>,
     half_life: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    period: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -68,9 +70,9 @@ impl From<Missing> for StoredMissing {
 }
 
 impl StoredClock {
-    pub fn new(column: String, window: &Range<f64>, half_life: Option<f64>) -> Self {
+    pub fn new(column: String, window: &Range<f64>, half_life: Option<f64>, period: Option<f64>) -> Self {
         let bound = |time: f64| time.is_finite().then_some(time);
-        Self { column, since: bound(window.start), until: bound(window.end), half_life }
+        Self { column, since: bound(window.start), until: bound(window.end), half_life, period }
     }
 }
 
@@ -105,7 +107,7 @@ impl ScanHead {
             clock: pass
                 .clock
                 .as_ref()
-                .map(|clock| StoredClock::new(clock.column.clone(), &clock.window, clock.half_life)),
+                .map(|clock| StoredClock::new(clock.column.clone(), &clock.window, clock.half_life, clock.period)),
             folds: pass.folds.as_ref().map(StoredFolds::of),
             skipped: skipped.iter().map(|column| (column.name.clone(), column.reason.clone())).collect(),
             is_guessed: *is_guessed,
@@ -118,10 +120,11 @@ impl ScanHead {
 
     /// The scan that has this head, and the moments that `moments_for` gives for its recipe.
     pub fn restored(self, moments_for: impl FnOnce(&Recipe) -> Result<Precision>) -> Result<Scan> {
-        let clock = |StoredClock { column, since, until, half_life }| Clock {
+        let clock = |StoredClock { column, since, until, half_life, period }| Clock {
             column,
             window: since.unwrap_or(f64::NEG_INFINITY)..until.unwrap_or(f64::INFINITY),
             half_life,
+            period,
         };
         let pass = PassSettings {
             targets: self.targets,
@@ -137,7 +140,7 @@ impl ScanHead {
             reading: reading_of(&self.flags),
         };
         require(!pass.targets.is_empty() && pass.folds.as_ref().is_none_or(|folds| folds.count >= 2))?;
-        require(pass.half_life().is_none_or(|span| span > 0.0 && span.is_finite()))?;
+        require(pass.half_life().into_iter().chain(pass.period()).all(|span| span > 0.0 && span.is_finite()))?;
         let recipe = Recipe { terms: self.terms.restored()?.into(), pass };
         let moments = moments_for(&recipe)?;
         let skipped = self.skipped.into_iter().map(|(name, reason)| SkippedColumn { name, reason }).collect();

@@ -13,7 +13,7 @@ mod scan;
 mod terms;
 mod v1;
 
-pub use entry::{DescentEntry, ENTRY, MomentsHeader, TotalHeader, moments_entry};
+pub use entry::{DescentEntry, ENTRY, MomentsHeader, TotalHeader, terms_from_text, terms_to_text, with_moments};
 pub use envelope::Body;
 pub use head::reading_of;
 pub use scan::take_moments;

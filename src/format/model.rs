@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::terms::{StoredColumn, StoredFactor, StoredRole, StoredTerms, require};
-use crate::model::{Model, Seen, Target, Training};
+use crate::model::{GateRecord, Model, Profile, Seen, Target, Training};
 use crate::output::{Output, check_not_data};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, ErrorKind, Result};
@@ -62,6 +62,10 @@ struct StoredModel<'a> {
     #[serde(default, skip_serializing_if = "Conventions::is_empty")]
     reading: Conventions,
     training: StoredTraining,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    profile: Option<Cow<'a, Profile>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    gate: Option<GateRecord>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     demo: bool,
 }
@@ -125,6 +129,8 @@ impl<'a> StoredModel<'a> {
             time_column: model.time_column.clone(),
             reading: model.reading.clone(),
             training: StoredTraining { rows_skipped, columns_skipped, rank, spectrum, options },
+            profile: model.profile.as_ref().map(Cow::Borrowed),
+            gate: model.gate.clone(),
             demo: model.demo,
         }
     }
@@ -165,6 +171,8 @@ impl<'a> StoredModel<'a> {
             time_column: self.time_column,
             reading: self.reading,
             training: Training { rows_skipped, columns_skipped, rank, spectrum, options },
+            profile: self.profile.map(Cow::into_owned),
+            gate: self.gate,
             demo: self.demo,
         };
         check_parts(&model)?;

@@ -11,7 +11,7 @@ use crate::kernel::{Real, Triangle};
 use crate::moments::{DenseSums, Group, Indicator, Key, Moments, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
-use crate::tally::{Category, Glance, Period, Periods, Skipped, Tally};
+use crate::tally::{Category, Glance, Period, Periods, Skipped, Spread, Tally};
 use crate::terms::{GAP_CELL, Layout, Recipe, Storage};
 
 /// No count of rows is this large, so sums of counts cannot overflow.
@@ -88,6 +88,29 @@ pub struct StoredMoments<'a, R: Real> {
     pub tally: StoredTally<'a>,
     /// Each with its key.
     pub parts: Vec<(u32, StoredSums<'a, R>)>,
+}
+
+/// What follows the moments, unless they are of version 1.
+#[derive(Default, Serialize, Deserialize)]
+pub struct StoredNotes {
+    spreads: Vec<Spread>,
+    target_digest: u64,
+    newest_by_period: Vec<(u32, f64)>,
+}
+
+impl StoredNotes {
+    pub fn of(tally: &Tally) -> Self {
+        let newest_by_period = tally.newest_by_period.iter().map(|(&period, &time)| (period, time)).collect();
+        Self { spreads: tally.spreads.clone(), target_digest: tally.target_digest, newest_by_period }
+    }
+
+    pub fn restore(self, tally: &mut Tally) -> Result<()> {
+        require(self.spreads.iter().all(|spread| spread.present <= spread.rows && spread.rows < MOST_ROWS))?;
+        tally.spreads = self.spreads;
+        tally.target_digest = self.target_digest;
+        tally.newest_by_period = self.newest_by_period.into_iter().collect();
+        Ok(())
+    }
 }
 
 impl<'a> StoredTally<'a> {
@@ -274,7 +297,10 @@ impl<'a, R: Real> StoredMoments<'a, R> {
         let layout = Layout::new(recipe.terms.clone(), recipe.pass.targets.len(), Storage::Dense);
         let (tally, listed) = self.tally.restored(&layout)?;
         let keys = recipe.pass.folds.as_ref().map_or(1, |folds| folds.count.into());
-        require(self.parts.iter().all(|&(key, _)| key < keys) && self.parts.is_sorted_by(|a, b| a.0 < b.0))?;
+        require(
+            self.parts.iter().all(|&(key, _)| key < keys || recipe.pass.period().is_some())
+                && self.parts.is_sorted_by(|a, b| a.0 < b.0),
+        )?;
         require(self.parts.iter().map(|(_, part)| u128::from(part.rows)).sum::<u128>() == u128::from(tally.rows))?;
         // The joint weights are stored without their zeros, so they can be far larger than the file.
         let bytes_of = |part: &StoredSums<R>| {

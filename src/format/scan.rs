@@ -1,8 +1,9 @@
 //! `.moments` files. Version 2 holds a head as JSON text, which can gain optional keys, and then the moments.
 
+use super::entry::with_moments;
 use super::envelope::{Body, Envelope};
 use super::head::ScanHead;
-use super::moments::StoredMoments;
+use super::moments::StoredNotes;
 use super::v1;
 use crate::kernel::Real;
 use crate::moments::{Moments, Precision};
@@ -19,7 +20,13 @@ const COPIES: usize = 3;
 /// Reads the next values of `body` as moments that were made with `recipe`.
 pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -> Result<Moments<R>> {
     let stored = if body.version == 1 { v1::take_moments(body)? } else { body.take()? };
-    stored.restored(recipe, budget)
+    let mut moments = stored.restored(recipe, budget)?;
+    if body.version == 1 {
+        moments.tally.spreads = v1::spreads_of(&moments, recipe);
+    } else if !body.is_empty() {
+        body.take::<StoredNotes>()?.restore(&mut moments.tally)?;
+    }
+    Ok(moments)
 }
 
 impl Scan {
@@ -30,8 +37,8 @@ impl Scan {
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let head = serde_json::to_string(&ScanHead::of(self)).map_err(Error::input)?;
         match &self.moments {
-            Precision::Plain(moments) => FORMAT.seal(&(head, StoredMoments::of(moments))),
-            Precision::Precise(moments) => FORMAT.seal(&(head, StoredMoments::of(moments))),
+            Precision::Plain(moments) => FORMAT.seal(&with_moments(head, moments)),
+            Precision::Precise(moments) => FORMAT.seal(&with_moments(head, moments)),
         }
     }
 

@@ -10,10 +10,14 @@ use super::head::{ScanHead, StoredClock, StoredFolds, StoredMissing, reading_of}
 use super::moments::{StoredGlance, StoredIndicator, StoredMoments, StoredSums, StoredTally};
 use super::terms::{StoredColumn, StoredRole, StoredTerms};
 use crate::kernel::Real;
+use crate::moments::{Moments, Variable};
 use crate::runtime::error::Result;
 use crate::runtime::hash::fingerprint;
 use crate::settings::{Flag, spelled};
 use crate::source::meaning::Conventions;
+use crate::tally::Spread;
+use crate::terms::{Layout, PROFILED, Storage};
+use crate::tile::Parting;
 
 /// The number that stood for its way of cutting and summing rows.
 const ARITHMETIC: u32 = 2;
@@ -75,7 +79,7 @@ pub(super) fn take_head(body: &mut Body) -> Result<ScanHead> {
     let columns =
         columns.into_iter().map(|(name, role)| StoredColumn { name, role, hashes_spelling: true, zone: None });
     let terms = StoredTerms { columns: columns.collect(), degree, interactions, terms: None, formula_terms: None };
-    let clock = clock.map(|Clock { column, window, half_life }| StoredClock::new(column, &window, half_life));
+    let clock = clock.map(|Clock { column, window, half_life }| StoredClock::new(column, &window, half_life, None));
     // It stored no conventions but the options themselves.
     let reading = reading_of(&flags);
     let conventions = Conventions {
@@ -118,7 +122,12 @@ pub fn entry_key(recipe: &crate::terms::Recipe, stamps: &[&String], isa: &str) -
     let pass = &recipe.pass;
     let reading = &pass.reading;
     let is_hashed = |column: &StoredColumn| matches!(column.role, StoredRole::Hashed { .. });
-    if terms.is_some() || formula_terms.is_some() || columns.iter().any(is_hashed) || reading.encoding.is_some() {
+    if terms.is_some()
+        || formula_terms.is_some()
+        || columns.iter().any(is_hashed)
+        || reading.encoding.is_some()
+        || Parting::of(pass) == Parting::Many
+    {
         return None;
     }
     let recipe = Recipe {
@@ -138,4 +147,25 @@ pub fn entry_key(recipe: &crate::terms::Recipe, stamps: &[&String], isa: &str) -
     let decimal = reading.decimal.map(spelled);
     let date_order = reading.date_order.map(spelled);
     Some(fingerprint(&(recipe, stamps, reading.delimiter, decimal, date_order, &reading.na_values, isa, ARITHMETIC)))
+}
+
+/// The spreads of the targets and the columns, which version 1 did not keep, from its moments.
+pub(super) fn spreads_of<R: Real>(moments: &Moments<R>, recipe: &crate::terms::Recipe) -> Vec<Spread> {
+    if moments.parts.is_empty() {
+        return Vec::new();
+    }
+    let layout = Layout::new(recipe.terms.clone(), recipe.pass.targets.len(), Storage::Dense);
+    let mut sums = moments.pooled(None);
+    sums.impute_means();
+    let rows = moments.tally.rows;
+    let spread_of = |column: usize| {
+        let x = Variable::Dense(column);
+        let squares = sums.comoment(x, x).to_f64().max(0.0) * rows as f64 / sums.weight.to_f64();
+        Spread { rows, present: rows - moments.tally.missing_rows(column), mean: sums.mean(x).high, squares }
+    };
+    let mut of_columns = vec![Spread::default(); layout.terms.columns.len()];
+    for (id, term) in layout.terms.each_term().filter(|&(id, term)| term.is_plain() && !layout.is_vector(id)) {
+        of_columns[term.factors[0].column().index()] = layout.numbers_of(id).next().map(spread_of).unwrap_or_default();
+    }
+    (layout.shape.dense..layout.shape.numbers()).map(spread_of).chain(of_columns).take(PROFILED).collect()
 }

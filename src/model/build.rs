@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Influence, Insight, Intervals, Leading, Model, Seen, Target, Training};
+use super::{BacktestPeriod, Influence, Insight, Intervals, Leading, Model, Seen, Survey, Target, Training};
 use crate::kernel::{Block, Real, Sign, Triangle, dot};
 use crate::moments::Precision;
 use crate::runtime::error::{Error, Result};
@@ -35,6 +35,7 @@ pub struct Solved {
     pub mean_squares: Vec<f64>,
     /// Whether some rows showed that curves or crosses would pay.
     pub suggests_formula: bool,
+    pub backtest: Vec<BacktestPeriod>,
 }
 
 fn thinned(eigenvalues: &[f64]) -> Vec<(usize, f64)> {
@@ -126,6 +127,7 @@ fn target(solved: &Solved, name: &str, fitted: &Fitted, shared: &Shared) -> Targ
         features: leading(&coefficients, spreads).into_iter().map(lead).collect(),
         lambdas: fitted.traces.lambdas.clone(),
         gcv: fitted.curve.clone(),
+        backtest: solved.backtest.iter().filter(|period| period.target == name).cloned().collect(),
     };
     let intervals = fitted.posterior.as_ref().map(|posterior| intervals(posterior, pick, shared));
     let whole = intervals.as_ref().filter(|intervals| intervals.levels.is_none());
@@ -194,6 +196,7 @@ impl Model {
         solved: &Solved,
         choice: &Choice,
         conventions: &Conventions,
+        survey: &Survey,
         settings: &Settings,
     ) -> Result<(Self, Vec<f64>)> {
         let Solved { encoding, tally, solution, .. } = solved;
@@ -291,6 +294,8 @@ impl Model {
                     })
                     .collect(),
             },
+            profile: Some(survey.profile(encoding, tally)),
+            gate: None,
             demo: false,
         };
         Ok((model, spreads))

@@ -1,5 +1,7 @@
 //! A model's errors on some rows, and their histograms for the report, in one streaming pass.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::bins::Bins;
@@ -8,10 +10,11 @@ use super::{Model, Scoring};
 use crate::pass::{Each, Pass, Task};
 use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
-use crate::settings::{Clock, check_window};
+use crate::settings::{Clock, Transform, check_window};
 use crate::source::meaning::KnownLevels;
 use crate::source::{Batch, Input, Listing, Names, PassedOver};
 use crate::tally::Tally;
+use crate::terms::Function;
 
 /// One target's errors. They are weighted if the rows have the model's weight column.
 #[derive(Debug, Clone, Serialize)]
@@ -25,6 +28,11 @@ pub struct Scores {
     pub mae: f64,
     /// R², uncentred for a model without an intercept. A constant target has none.
     pub r2: Option<f64>,
+    /// The RMSE on the scale that was fitted, and that of always predicting the training mean.
+    #[serde(skip)]
+    pub(crate) fitted_rmse: f64,
+    #[serde(skip)]
+    pub(crate) mean_rmse: f64,
 }
 
 /// A model's errors on some rows.
@@ -43,6 +51,9 @@ pub struct Evaluation {
     pub lines_skipped: u64,
     /// What lay among the input's files, and was not read.
     pub files_passed_over: Vec<PassedOver>,
+    /// The columns that the quality gate let the model go without.
+    #[serde(skip)]
+    pub(crate) lacking: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -50,6 +61,8 @@ struct Errors {
     weight: f64,
     squared: f64,
     absolute: f64,
+    /// The squared error on the scale that was fitted.
+    fitted: f64,
     /// The target's mean, and its sum of squares about that.
     mean: f64,
     spread: f64,
@@ -65,6 +78,7 @@ impl Errors {
         Self {
             weight: total,
             squared: sum(&|y, p| (y - p).powi(2)),
+            fitted: 0.0,
             absolute: sum(&|y, p| (y - p).abs()),
             mean,
             spread: sum(&|y, _| (y - mean).powi(2)),
@@ -80,6 +94,7 @@ impl Errors {
             self.weight += other.weight;
             self.squared += other.squared;
             self.absolute += other.absolute;
+            self.fitted += other.fitted;
         }
     }
 }
@@ -117,8 +132,21 @@ impl Task for Evaluate<'_> {
             let actual = &tile.numbers.column(self.predictor.encoding.shape().dense + target)[..tile.rows];
             let mut predicted = Vec::new();
             self.predictor.predict(tile, &part.levels, target, &mut predicted);
-            self.predictor.model.untransform(&mut predicted, &mut []);
-            errors.merge(Errors::of(actual, &predicted, |row| tile.weight(row)));
+            let model = self.predictor.model;
+            // A value that the transform does not take counts for nothing on its scale.
+            let on_its_scale = |transform: Transform| {
+                let errors =
+                    Function::from(transform).apply(actual).into_iter().zip(&predicted).map(|(y, p)| (y - p).powi(2));
+                errors
+                    .enumerate()
+                    .filter(|(_, error)| error.is_finite())
+                    .map(|(row, error)| tile.weight(row) * error)
+                    .sum()
+            };
+            let fitted = model.transform.map(on_its_scale);
+            model.untransform(&mut predicted, &mut []);
+            let own = Errors::of(actual, &predicted, |row| tile.weight(row));
+            errors.merge(Errors { fitted: fitted.unwrap_or(own.squared), ..own });
             if let Some(bins) = part.bins.get_mut(target) {
                 bins.add(actual, &predicted);
             }
@@ -166,9 +194,15 @@ impl Model {
         recipe.pass.targets = self.targets.iter().map(|target| target.name.clone()).collect();
         if window.since.is_some() || window.until.is_some() {
             let column = window.time_column.clone().or(self.time_column.clone());
-            recipe.pass.clock = column.map(|column| Clock { half_life: None, ..Clock::new(column, window) });
+            recipe.pass.clock =
+                column.map(|column| Clock { half_life: None, period: None, ..Clock::new(column, window) });
         }
-        let dataset = &self.open(input, listing.files, &recipe, &scoring.reading, workers)?;
+        let mut dataset = self.open(input, listing.files, &recipe, &scoring.reading, workers)?;
+        if let Some(unreadable) = &scoring.goes_without {
+            dataset.allow_lacking(self.terms.columns_that_can_be_missing());
+            dataset.sources.iter_mut().for_each(|source| unreadable.iter().for_each(|name| source.go_without(name)));
+        }
+        let dataset = &dataset;
         recipe.pass.weight = weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()).cloned();
         let task = Evaluate {
             predictor: Predictor::new(self, recipe, scoring),
@@ -203,6 +237,10 @@ impl Model {
             Scores {
                 name: target.name.clone(),
                 rmse: (errors.squared / errors.weight).sqrt(),
+                fitted_rmse: (errors.fitted / errors.weight).sqrt(),
+                mean_rmse: (errors.spread / errors.weight
+                    + (errors.mean - self.untransformed(target.insight.mean)).powi(2))
+                .sqrt(),
                 mae: errors.absolute / errors.weight,
                 r2,
             }
@@ -214,6 +252,7 @@ impl Model {
             rows_skipped: total.skipped.total(),
             targets,
             columns,
+            lacking: BTreeSet::from_iter(dataset.sources.iter().flat_map(|source| source.lacking.iter().cloned())),
             lines_skipped: total.lines_left_out,
             files_passed_over: listing.passed_over,
         })

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::profile::{GateRecord, Profile};
 use super::target::Target;
-use crate::settings::{Flag, Solver, Transform};
+use crate::settings::{Flag, Rename, Solver, Transform};
 use crate::source::meaning::{Conventions, KnownLevels};
 use crate::tally::{Levels, Skipped};
 use crate::terms::{Factor, Layout, SkippedColumn, Storage, TermId, Terms};
@@ -43,6 +44,10 @@ pub struct Model {
     pub(crate) time_column: Option<String>,
     pub(crate) reading: Conventions,
     pub(crate) training: Training,
+    /// Version 1 has none.
+    pub(crate) profile: Option<Profile>,
+    /// Only a model that was published behind a gate has one.
+    pub(crate) gate: Option<GateRecord>,
     /// Whether `demo` wrote it, and so may replace it.
     pub(crate) demo: bool,
 }
@@ -76,6 +81,27 @@ impl Model {
     /// The columns that it predicts from.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.terms.columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// The columns that it uses, and those that were excluded from it behind a gate.
+    pub(crate) fn known_columns(&self) -> impl Iterator<Item = String> {
+        self.columns().map(str::to_owned).chain(self.gate.iter().flat_map(|gate| gate.excluded.clone()))
+    }
+
+    /// The same model for input that is read with these renames. A column keeps its name if the model has the new one too.
+    pub(crate) fn renamed(mut self, renames: &[Rename]) -> Self {
+        let renames =
+            Vec::from_iter(renames.iter().filter(|rename| self.columns().all(|name| name != rename.new)).cloned());
+        if !renames.is_empty() {
+            let columns = Arc::make_mut(&mut self.terms).columns.iter_mut().map(|column| &mut column.name);
+            let targets = self.targets.iter_mut().map(|target| &mut target.name);
+            let profiled =
+                self.profile.iter_mut().flat_map(|profile| &mut profile.columns).map(|column| &mut column.name);
+            for name in columns.chain(targets).chain(profiled).chain(&mut self.weight).chain(&mut self.time_column) {
+                *name = Rename::apply(&renames, name).to_owned();
+            }
+        }
+        self
     }
 
     /// The name of the output column that holds a target's predictions.
@@ -129,6 +155,16 @@ impl Model {
             next - count..next
         });
         (0..).map(TermId).zip(places).collect()
+    }
+
+    /// The same, each with the training rows of those of its features that are levels or cells.
+    pub(crate) fn terms_with_rows(&self, layout: &Layout) -> Vec<(TermId, Range<usize>, &[u64])> {
+        let mut rest = &self.level_rows[..];
+        let with_rows = |(term, features): (TermId, Range<usize>)| {
+            let levels = features.len() - layout.numbers_of(term).len();
+            (term, features, rest.split_off(..levels).unwrap_or_default())
+        };
+        self.features_by_term(layout).into_iter().map(with_rows).collect()
     }
 
     /// The names of a term's cells, in the order of their features.

@@ -2,20 +2,25 @@
 
 mod bins;
 mod build;
+mod drift;
 mod evaluate;
 mod fitted;
 mod predict;
 mod predictor;
+mod profile;
 mod scoring;
 mod target;
 
 pub use bins::{Bins, CELLS};
 pub use build::Solved;
+pub(crate) use drift::{Reference, Watch};
+pub use drift::{Shift, ShiftKind};
 pub use evaluate::{Evaluation, Scores};
 pub use fitted::Model;
 pub(crate) use fitted::{Seen, Training};
 pub use predict::{Predicted, Predictions, quantile};
 pub use predictor::ColumnGaps;
+pub(crate) use profile::{GateRecord, Profile, Survey};
 pub use scoring::Scoring;
-pub use target::{Influence, Target};
+pub use target::{BacktestPeriod, Influence, Target};
 pub(crate) use target::{Insight, Intervals, Leading};

@@ -15,6 +15,9 @@ pub struct Scoring {
     /// The rows to score, by their time. Predicting takes every row.
     #[arg(skip)]
     pub window: Window,
+    /// Set by the quality gate. The model then takes these columns as missing, and any that a file lacks.
+    #[arg(skip)]
+    pub(crate) goes_without: Option<Vec<String>>,
     /// How files are read.
     #[command(flatten)]
     pub reading: Reading,

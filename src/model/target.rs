@@ -64,11 +64,11 @@ pub struct Target {
 }
 
 impl Target {
-    /// How `held_out_rmse` was found: on rows that were held out by `cv`, `loo` or `holdout`, or else from the
+    /// How `held_out_rmse` was found: on rows that were held out by `cv`, `loo`, `holdout` or `forward`, or else from the
     /// training error by `gcv`.
     pub fn estimated_by(&self) -> &str {
         match self.selected_by.as_str() {
-            method @ ("cv" | "loo" | "holdout") => method,
+            method @ ("cv" | "loo" | "holdout" | "forward") => method,
             _ => "gcv",
         }
     }
@@ -127,6 +127,24 @@ pub(crate) struct Insight {
     pub lambdas: Vec<f64>,
     /// GCV along the path, where lambda was not searched for.
     pub gcv: Vec<PathPoint>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backtest: Vec<BacktestPeriod>,
+}
+
+/// One target's error in one period, under a fit to all the rows before that. It is on the scale that was fitted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BacktestPeriod {
+    /// When the period starts, in ISO 8601 and UTC.
+    pub start: String,
+    /// The target's name.
+    pub target: String,
+    /// The rows of the period.
+    pub rows: u64,
+    /// The error on them.
+    pub rmse: f64,
+    /// That of the mean of the earlier rows.
+    pub baseline_rmse: f64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,13 +1,11 @@
 //! Accumulates tiles into sums.
 
-use std::collections::BTreeMap;
-
 use super::indicators::{Group, Indicator};
 use super::partitioned::{Key, Parts};
 use super::sums::Sums;
-use crate::kernel::{Block, LINE, Real, Weights, addresses, prefetch_all, vectorised};
+use crate::kernel::{Block, LINE, Real, Weights, addresses, prefetch_all, row_starts, vectorised};
 use crate::tally::{Category, Tally};
-use crate::tile::{Shape, Tile, power_of_two};
+use crate::tile::{Parting, Shape, Tile, power_of_two};
 
 /// A tile this many times heavier than all before it gets origins of its own.
 const OUTWEIGHS: f64 = 1024.0;
@@ -21,11 +19,10 @@ pub struct Accumulator<R: Real> {
     pub parts: Parts<R>,
     shape: Shape,
     scratch: Scratch<R>,
-    /// The rows of the present tile that have each key.
-    members: Vec<Vec<u32>>,
-    /// A tile for each key's rows, which are copied there up to `share_rows` at a time.
-    shares: BTreeMap<Key, Tile>,
+    /// The tiles that the rows of one part each are copied to, `share_rows` at a time. There are up to `most_shares`.
+    shares: Vec<Tile>,
     share_rows: usize,
+    most_shares: usize,
 }
 
 #[derive(Default)]
@@ -36,30 +33,45 @@ struct Scratch<R> {
     missing: Vec<Vec<Indicator>>,
 }
 
-/// Room for one part's share of a tile. Random folds differ from an even share by less than two rows.
-fn share_rows(parts: usize, tile_rows: usize) -> usize {
-    tile_rows.div_ceil(parts) + 2
+/// The rows of a share, and the most shares that are filled at once. Random folds differ from an even share by less than
+/// two rows.
+fn share_shape(parting: Parting, tile_rows: usize) -> (usize, usize) {
+    const ROWS: usize = 256;
+    match parting {
+        Parting::Whole => (0, 0),
+        Parting::Even(parts) => (tile_rows.div_ceil(parts) + 2, parts),
+        Parting::Many => (ROWS.min(tile_rows), 2 * tile_rows.div_ceil(ROWS)),
+    }
+}
+
+/// The rows of a tile in the order of their keys, and in their own order within each key.
+fn by_key(keys: &[u32]) -> Vec<u32> {
+    let least = keys.iter().copied().min().unwrap_or(0);
+    let range = keys.iter().map(|key| (key - least) as usize + 1).max().unwrap_or(0);
+    let mut rows = Vec::from_iter(0..keys.len() as u32);
+    if range > 4 * keys.len() {
+        rows.sort_by_key(|&row| keys[row as usize]);
+        return rows;
+    }
+    let mut next = row_starts(range, keys.iter().map(|key| (key - least) as usize));
+    for (key, row) in keys.iter().zip(0..) {
+        let next = &mut next[(key - least) as usize];
+        rows[*next] = row;
+        *next += 1;
+    }
+    rows
 }
 
 impl<R: Real> Accumulator<R> {
-    /// `parts` is the number of keys that are expected.
-    pub fn new(shape: Shape, parts: usize, tile_rows: usize) -> Self {
-        Self {
-            parts: Parts::new(),
-            shape,
-            scratch: Scratch::default(),
-            members: Vec::new(),
-            shares: BTreeMap::new(),
-            share_rows: share_rows(parts, tile_rows),
-        }
+    pub fn new(shape: Shape, parting: Parting, tile_rows: usize) -> Self {
+        let (share_rows, most_shares) = share_shape(parting, tile_rows);
+        Self { parts: Parts::new(), shape, scratch: Scratch::default(), shares: Vec::new(), share_rows, most_shares }
     }
 
     /// The memory that an accumulator takes beside its sums.
-    pub fn scratch_bytes(shape: Shape, parts: usize, tile_rows: usize) -> usize {
-        if parts == 1 {
-            return 0;
-        }
-        Block::bytes::<R>(share_rows(parts, tile_rows), shape.numbers()).saturating_mul(parts)
+    pub fn scratch_bytes(shape: Shape, parting: Parting, tile_rows: usize) -> usize {
+        let (share_rows, most_shares) = share_shape(parting, tile_rows);
+        Block::bytes::<R>(share_rows, shape.numbers()).saturating_mul(most_shares)
     }
 
     /// Adds a tile, whose numbers are overwritten. `tally` has every indicator of the unit so far.
@@ -68,41 +80,22 @@ impl<R: Real> Accumulator<R> {
             let sums = self.parts.entry(Key::default()).or_insert_with(|| Sums::new(self.shape));
             return sums.add(tile, tally, &mut self.scratch);
         }
-        self.members.iter_mut().for_each(Vec::clear);
-        self.members
-            .resize_with(self.members.len().max(tile.keys.iter().max().map_or(0, |&key| key as usize + 1)), Vec::new);
-        for (&key, row) in tile.keys.iter().zip(0..) {
-            self.members[key as usize].push(row);
-        }
-        for (_, key) in self.members.iter().zip(0..).filter(|(rows, _)| !rows.is_empty()) {
-            self.parts.entry(Key(key)).or_insert_with(|| Sums::new(self.shape));
-            self.shares.entry(Key(key)).or_insert_with(|| Tile::new::<R>(self.share_rows, self.shape.numbers()));
-        }
-        // A fold column can give one part more than its share, which then takes several rounds.
-        let most_rows = self.members.iter().map(Vec::len).max().unwrap_or(0);
-        for first in (0..most_rows).step_by(self.share_rows) {
-            self.add_shares(tile, first, tally);
-        }
-    }
-
-    /// Adds to each part a share of its rows of the tile, from its row number `first` on.
-    fn add_shares(&mut self, tile: &mut Tile, first: usize, tally: &Tally) {
-        let mut shares = Vec::new();
-        let mut parts = Vec::new();
-        for ((key, share), part) in self.shares.iter_mut().zip(self.parts.values_mut()) {
-            let rows = self.members[key.0 as usize].get(first..).unwrap_or_default();
-            if !rows.is_empty() {
-                shares.push((&rows[..rows.len().min(self.share_rows)], share));
-                parts.push(part);
+        let rows = by_key(&tile.keys);
+        let of_parts = rows.chunk_by(|&a, &b| tile.keys[a as usize] == tile.keys[b as usize]);
+        let pieces = Vec::from_iter(of_parts.flat_map(|rows| rows.chunks(self.share_rows)));
+        let mut pieces_left = pieces.len();
+        for pieces in pieces.chunks(self.most_shares) {
+            let new_share = || Tile::new::<R>(self.share_rows, self.shape.numbers());
+            self.shares.resize_with(self.shares.len().max(pieces.len()), new_share);
+            let mut shares = Vec::from_iter(pieces.iter().copied().zip(&mut self.shares));
+            tile.split(&mut shares);
+            for (rows, share) in shares {
+                // Each share's Gram update prefetches its part of the next tile's input.
+                tile.numbers.ahead.give(pieces_left, &mut share.numbers.ahead);
+                pieces_left -= 1;
+                let part = self.parts.entry(Key(tile.keys[rows[0] as usize])).or_insert_with(|| Sums::new(self.shape));
+                part.add(share, tally, &mut self.scratch);
             }
-        }
-        tile.split(&mut shares);
-        let mut shares_left = shares.len();
-        for ((_, share), part) in shares.into_iter().zip(parts) {
-            // Each share's Gram update prefetches its part of the next tile's input.
-            tile.numbers.ahead.give(shares_left, &mut share.numbers.ahead);
-            part.add(share, tally, &mut self.scratch);
-            shares_left -= 1;
         }
     }
 }

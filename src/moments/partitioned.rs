@@ -7,10 +7,11 @@ use xxhash_rust::xxh3::Xxh3;
 use super::indicators::Indicators;
 use super::sums::Sums;
 use crate::kernel::{Double, Real};
+use crate::runtime::error::{Error, Result};
 use crate::tally::Tally;
 use crate::tile::{Shape, power_of_two};
 
-/// What the rows of one part have in common, which is their fold of cross-validation. It is 0 if there is one part.
+/// What the rows of one part have in common, which is their fold of cross-validation or their period. It is 0 if there is one part.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key(pub u32);
 
@@ -77,6 +78,24 @@ impl<R: Real> Moments<R> {
         }
         total.indicators.settle();
         total
+    }
+
+    /// Calls `visit` for each part but the first: with its key, its sums, the sums of all the parts before it, and the time of
+    /// the newest row in those.
+    pub fn each_prefix(&self, mut visit: impl FnMut(Key, &Sums<R>, &Sums<R>, Option<f64>) -> Result<()>) -> Result<()> {
+        let mut parts = self.parts.iter();
+        let Some((mut last, first)) = parts.next().filter(|_| self.parts.len() > 1) else {
+            return Err(Error::input("all rows are in one period; give --backtest a shorter span"));
+        };
+        let mut earlier = first.clone();
+        earlier.grow(&self.tally);
+        for (key, part) in parts {
+            visit(*key, part, &earlier, self.tally.newest_by_period.get(&last.0).copied())?;
+            earlier.merge(part.clone(), None);
+            earlier.indicators.settle();
+            last = key;
+        }
+        Ok(())
     }
 
     /// The weighted mean square of each category's values. Empty if none has values.

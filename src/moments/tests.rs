@@ -34,7 +34,7 @@ fn rows(rng: &mut Rng) -> Vec<Row> {
 }
 
 fn accumulate<R: Real>(rows: &[Row], rng: &mut Rng) -> Moments<R> {
-    let mut accumulator = Accumulator::<R>::new(SHAPE, 8, 64);
+    let mut accumulator = Accumulator::<R>::new(SHAPE, crate::tile::Parting::Even(8), 64);
     let mut tally = Tally::default();
     for rows in rows.chunks(rng.usize(1..=64)) {
         let mut tile = Tile::new::<R>(64, 4);

@@ -1,73 +1,48 @@
-//! Compares a new model with the one that it would replace.
+//! The quality gate: holds a new model to a floor and to the one that it would replace, on the validation rows.
 
-use std::collections::HashMap;
-
-use crate::fit::{Fit, Movement, Validation};
-use crate::model::{Evaluation, Model, Scoring, Target};
+use crate::fit::{Fit, Validation};
+use crate::model::{Evaluation, GateRecord, Model, Scores, Scoring, Target};
 use crate::runtime::budget::Budget;
-use crate::runtime::error::{Error, Result};
+use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::words::{counted, number};
 use crate::runtime::workers::Workers;
-use crate::settings::{Reading, Settings};
+use crate::settings::{Missing, Reading, Settings};
 use crate::source::blob::Found;
 use crate::source::{Input, Listing, find_one};
 
 /// Two perfect fits differ by rounding alone, which is no regression. This share of the baseline RMSE allows for it.
 const ROUNDING: f64 = 1e-11;
+/// The error that a perfect fit estimates for itself is taken to be this share of the baseline.
+const LEAST_ESTIMATE: f64 = 1e-6;
+/// A model's error may be this many times its own estimate.
+const MOST_TIMES_THE_ESTIMATE: f64 = 5.0;
+const FEWEST_ROWS: u64 = 30;
 /// Without a gate, a larger model is not read just to say how its successor differs.
 const CHEAP_BYTES: u64 = 8 << 20;
 
-/// The model at `output`. With a gate, one that cannot be read is an error.
+/// The model at `output`. With a gate, one that cannot be read is an error, unless the gate is to be forced.
 pub(super) fn previous(output: &str, settings: &Settings, budget: Budget) -> Result<Option<Model>> {
-    let file = find_one(output, &settings.reading);
     let has_gate = !settings.validation.is_empty();
-    if has_gate {
-        let Some(file) = file? else { return Ok(None) };
-        return Ok(Some(Model::read(&file, budget)?));
-    }
-    match file {
-        Ok(Some(file)) if file.size <= CHEAP_BYTES => Ok(Model::read(&file, budget).ok()),
-        _ => Ok(None),
-    }
+    let read = || {
+        let file = find_one(output, &settings.reading)?.filter(|file| has_gate || file.size <= CHEAP_BYTES);
+        Ok(file
+            .map(|file| Model::read(&file, budget))
+            .transpose()?
+            .map(|model| model.renamed(&settings.reading.rename)))
+    };
+    if has_gate && !settings.is_forced { read() } else { Ok(read().unwrap_or(None)) }
 }
 
-/// Scores both models on the validation `files`, and says for each target whether the new one may replace the old.
-pub(super) fn judge(
-    new: &Model,
-    old: Option<&Model>,
-    files: Vec<Found>,
-    settings: &Settings,
-    workers: &Workers,
-) -> Result<Vec<Validation>> {
-    if files.is_empty() {
-        return Ok(Vec::new());
-    }
-    let input = Input::paths(&settings.validation);
-    let reading = Reading { target_file: None, ..settings.reading.clone() };
-    let scoring = Scoring { reading, ..Scoring::default() };
-    // Both are scored on the same rows with the same weights, those of the new model. Each reads them as it would in use.
-    let score = |model: &Model| {
-        let listing = Listing { files: files.clone(), ..Listing::default() };
-        model.evaluate_on(&input, listing, new.weight.as_ref(), &scoring, workers, None)
-    };
-    let new_scores = score(new)?;
-    let old_scores = old.map(score).transpose()?;
-    if let Some(old_scores) = &old_scores {
-        check_comparable(old_scores, &new_scores)?;
-    }
-    let limit = 1.0 + settings.max_regression;
-    let mut verdicts = Vec::new();
-    for (scores, target) in new_scores.targets.iter().zip(&new.targets) {
-        let previous_rmse = old_scores.as_ref().and_then(|old_scores| rmse_of(old_scores, &scores.name));
-        let passed = previous_rmse.is_none_or(|old| scores.rmse <= limit * old + ROUNDING * target.baseline_rmse);
-        verdicts.push(Validation {
-            target: scores.name.clone(),
-            rows: new_scores.rows,
-            rmse: scores.rmse,
-            previous_rmse,
-            passed,
-        });
-    }
-    Ok(verdicts)
+/// The validation rows.
+pub(super) struct Gate<'a> {
+    pub files: Vec<Found>,
+    pub settings: &'a Settings,
+    pub workers: &'a Workers,
+}
+
+fn too_few_rows(rows: u64) -> Error {
+    let rows = counted(rows, "usable row");
+    Error::input(format!("--validate has {rows}, and the gate needs {FEWEST_ROWS} or more; name more files"))
 }
 
 /// The RMSE of the target called `name`. If none is called exactly that, case is ignored.
@@ -78,59 +53,100 @@ fn rmse_of(evaluation: &Evaluation, name: &str) -> Option<f64> {
     Some(exact.or_else(in_any_case)?.rmse)
 }
 
-/// Fails if the models have no target in common.
-fn check_comparable(old: &Evaluation, new: &Evaluation) -> Result<()> {
-    if new.targets.iter().any(|target| rmse_of(old, &target.name).is_some()) {
-        return Ok(());
+impl Gate<'_> {
+    pub fn input(&self) -> (Input<'static>, Reading) {
+        (Input::paths(&self.settings.validation), Reading { target_file: None, ..self.settings.reading.clone() })
     }
-    Err(Error::input(
-        "the model at --output has other targets, so the gate cannot compare; move it away, or give another --output",
-    ))
-}
 
-/// How far the coefficients have moved, for each target that the old model also has.
-pub(super) fn movement(old: &Model, fit: &Fit) -> Vec<Movement> {
-    let old_index: HashMap<&String, usize, foldhash::fast::RandomState> = old.features.iter().zip(0..).collect();
-    let old_indices: Vec<Option<usize>> = fit.model.features.iter().map(|name| old_index.get(name).copied()).collect();
-    let shared = old_indices.iter().flatten().count();
-    let mut movements = Vec::new();
-    for target in &fit.model.targets {
-        let Some(earlier) = old.targets.iter().find(|earlier| earlier.name == target.name) else { continue };
-        let old_coefficient = |feature: usize| old_indices[feature].map_or(0.0, |index| earlier.coefficients[index]);
-        let shift = Shift::measure(target, old_coefficient, fit);
-        let largest = shift.largest.map(|feature| {
-            let name = fit.model.features[feature].clone();
-            (name, old_coefficient(feature), target.coefficients[feature])
-        });
-        movements.push(Movement {
-            target: target.name.clone(),
-            previous_lambda: earlier.lambda,
-            change: shift.relative,
-            largest,
-            features_added: old_indices.len() - shared,
-            features_removed: old.features.len().saturating_sub(shared),
-        });
+    pub fn check_rows(rows: u64) -> Result<()> {
+        if rows < FEWEST_ROWS { Err(too_few_rows(rows)) } else { Ok(()) }
     }
-    movements
-}
 
-/// The change in a target's coefficients θ, each scaled by its feature's spread s so that units do not matter.
-struct Shift {
-    /// ‖s(θ_new − θ_old)‖ / ‖sθ_old‖, unless that divides a change by 0.
-    relative: Option<f64>,
-    /// The feature that moved most, if any moved.
-    largest: Option<usize>,
-}
+    /// A model's errors. Each model reads the rows as it would in use, but goes without the columns that they lack, and
+    /// without those `unreadable`. Both have the weights of the `new` one.
+    fn score(&self, model: &Model, new: &Model, unreadable: &[String]) -> Result<Evaluation> {
+        let (input, reading) = self.input();
+        let goes_without = Some(unreadable.to_vec());
+        let scoring = Scoring { reading, missing: Some(Missing::Mean), goes_without, ..Scoring::default() };
+        let listing = Listing { files: self.files.clone(), ..Listing::default() };
+        model.evaluate_on(&input, listing, new.weight.as_ref(), &scoring, self.workers, None)
+    }
 
-impl Shift {
-    fn measure(target: &Target, old_coefficient: impl Fn(usize) -> f64, fit: &Fit) -> Self {
-        let features = 0..fit.model.features.len();
-        let squared_shift = |j: usize| ((target.coefficients[j] - old_coefficient(j)) * fit.spreads[j]).powi(2);
-        let squared_size = |j: usize| (old_coefficient(j) * fit.spreads[j]).powi(2);
-        let moved: f64 = features.clone().map(squared_shift).sum();
-        let size: f64 = features.clone().map(squared_size).sum();
-        let relative = if moved == 0.0 { Some(0.0) } else { (size > 0.0).then(|| (moved / size).sqrt()) };
-        let largest = features.max_by(|&a, &b| squared_shift(a).total_cmp(&squared_shift(b)));
-        Self { relative, largest: largest.filter(|&j| squared_shift(j) > 0.0) }
+    /// The old model's errors. A column that has changed so that it can no longer read it is as good as gone.
+    fn score_old(&self, old: &Model, new: &Model) -> Result<Evaluation> {
+        let mut unreadable = Vec::new();
+        let scores = loop {
+            let error = match self.score(old, new, &unreadable) {
+                Ok(scores) => break scores,
+                Err(error) => error,
+            };
+            let is_to_blame =
+                |name: &&str| old.columns().any(|own| own == *name) && unreadable.iter().all(|own| own != name);
+            match error.column().filter(is_to_blame) {
+                Some(name) if error.kind() == ErrorKind::Input => unreadable.push(name.to_owned()),
+                _ => return Err(error),
+            }
+        };
+        if new.targets.iter().any(|target| rmse_of(&scores, &target.name).is_some()) {
+            return Ok(scores);
+        }
+        Err(Error::input(
+            "the model at --output has other targets, so the gate cannot compare; give --force, or another --output",
+        ))
+    }
+
+    /// Why a target's error is not good enough, if it is not.
+    fn refusal(&self, target: &Target, scores: &Scores, previous: Option<f64>, best: Option<f64>) -> Option<String> {
+        let rounding = ROUNDING * scores.mean_rmse;
+        let is_worse =
+            |other: f64| scores.rmse.is_nan() || scores.rmse > (1.0 + self.settings.max_regression) * other + rounding;
+        let rivals = [
+            (previous, "the old model's"),
+            (best, "the best published"),
+            (Some(scores.mean_rmse), "the training mean's"),
+        ];
+        if let Some((other, name)) =
+            rivals.into_iter().find_map(|(other, name)| Some((other.filter(|&other| is_worse(other))?, name)))
+        {
+            return Some(format!(
+                "is worse on the validation rows: its RMSE is {}, and {name} is {}",
+                number(scores.rmse),
+                number(other)
+            ));
+        }
+        let estimate = target.held_out_rmse.unwrap_or(target.rmse).max(LEAST_ESTIMATE * target.baseline_rmse);
+        (scores.fitted_rmse > MOST_TIMES_THE_ESTIMATE * estimate + rounding).then(|| {
+            let [found, estimate] = [scores.fitted_rmse, estimate].map(number);
+            format!("has an RMSE of {found} on the validation rows, which is over {MOST_TIMES_THE_ESTIMATE} times the model's own estimate of {estimate}")
+        })
+    }
+
+    /// Scores both models, and says for each target whether the new one may replace the old. `record` is the old
+    /// model's, if it is of these same rows.
+    pub fn judge(&self, fit: &Fit, old: Option<&Model>, record: Option<&GateRecord>) -> Result<Vec<Validation>> {
+        let new = &fit.model;
+        let new_scores = self.score(new, new, &[])?;
+        Self::check_rows(new_scores.rows)?;
+        let old_scores = match old.map(|old| self.score_old(old, new)).transpose() {
+            Err(error) if self.settings.is_forced && error.kind() == ErrorKind::Input => None,
+            scores => scores?,
+        };
+        let verdict = |(scores, target): (&Scores, &Target)| {
+            let previous_rmse = old_scores.as_ref().and_then(|old_scores| rmse_of(old_scores, &scores.name));
+            let best_rmse = record.and_then(|record| record.best_rmse.get(&scores.name).copied());
+            let refusal = self.refusal(target, scores, previous_rmse, best_rmse);
+            Validation {
+                target: scores.name.clone(),
+                rows: new_scores.rows,
+                rmse: scores.rmse,
+                previous_rmse,
+                best_rmse,
+                mean_rmse: scores.mean_rmse,
+                previous_lacked: old_scores.iter().flat_map(|own| own.lacking.iter().cloned()).collect(),
+                passed: refusal.is_none(),
+                refusal,
+            }
+        };
+        Ok(new_scores.targets.iter().zip(&new.targets).map(verdict).collect())
     }
 }

@@ -1,18 +1,25 @@
 //! Unattended retraining: a fit, the quality gate, and publishing a model only when it has earned it.
 
 mod gate;
+mod movement;
+mod watching;
 
+use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
 
+use self::gate::Gate;
 use crate::fit::Outcome;
 use crate::fit::{self, Fit};
-use crate::model::Model;
+use crate::model::{GateRecord, Model, Reference, ShiftKind};
 use crate::output::{Output, check_not_data, check_not_input};
 use crate::runtime::error::Result;
-use crate::settings::{Options, Settings};
-use crate::source::Input;
+use crate::settings::{Options, Reading, Settings};
+use crate::source::{Input, find_one};
 use crate::state::State;
+
+/// Without a gate, the old model may take one part in this many of the budget.
+const MOST_SHARE_UNGATED: usize = 50;
 
 /// Fits a model and publishes it at `output`, which may be an `s3://` address.
 ///
@@ -22,30 +29,84 @@ pub fn retrain(input: &Input, options: &Options, output: impl AsRef<Path>) -> Re
     publish(input, options, &output.as_ref().display().to_string(), |_| ())
 }
 
+/// Puts a fit to the gate, which may refuse it. The model then holds what the next gate must know.
+fn submit(fit: &mut Fit, gate: &Gate, old: Option<&Model>, published: Option<&Reference>) -> Result<()> {
+    let (mut shifts, rows) = gate.watch(fit, published)?;
+    let record = old.and_then(|old| old.gate.as_ref()).filter(|record| record.rows == rows);
+    let mut accepted = Vec::new();
+    for shift in shifts.iter_mut().filter(|shift| shift.gross) {
+        // Rows that an earlier gate has seen can be older than a column, or can since have joined the training files.
+        let is_known = |record: &GateRecord| {
+            matches!(shift.kind, ShiftKind::Vanished | ShiftKind::Copy) || record.accepted.contains(&shift.column)
+        };
+        shift.gross = !record.is_some_and(is_known);
+        accepted.push(shift.column.clone());
+    }
+    fit.summary.shifts.extend(shifts);
+    fit.summary.validation = gate.judge(fit, old, record)?;
+
+    let is_forced = gate.settings.is_forced;
+    let is_refused = !fit.summary.objections().is_empty();
+    fit.summary.forced = is_refused && is_forced;
+    if is_refused && !is_forced {
+        fit.summary.outcome = Outcome::Rejected;
+    }
+    let best_rmse = fit.summary.validation.iter().map(|own| {
+        let best = own.best_rmse.filter(|_| !is_forced);
+        (own.target.clone(), best.map_or(own.rmse, |best| best.min(own.rmse)))
+    });
+    let best_rmse = best_rmse.filter(|(_, best)| best.is_finite()).collect();
+    let excluded = fit.trail.as_ref().map(|trail| trail.settings.excluded.clone()).unwrap_or_default();
+    fit.model.gate = Some(GateRecord { rows, best_rmse, accepted, excluded });
+    Ok(())
+}
+
+/// Copies the file at `output`, if there is one, to `<output>.previous`.
+fn keep_previous(output: &str, reading: &Reading) -> Result<()> {
+    const PIECE_BYTES: u64 = 4 << 20;
+    let Some(file) = find_one(output, reading)? else { return Ok(()) };
+    let contents = file.open()?;
+    Output::create_like(&format!("{output}.previous"), output, reading)?.finish(|writer| {
+        for start in (0..file.size).step_by(PIECE_BYTES as usize) {
+            writer.write_all(&contents.bytes(start..file.size.min(start + PIECE_BYTES))?)?;
+        }
+        Ok(())
+    })
+}
+
 /// As [`retrain`], with a last word on the model before it is saved.
 pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: impl FnOnce(&mut Model)) -> Result<Fit> {
     let started = Instant::now();
-    let settings = &Settings::for_fit(options)?;
-    let reading = &settings.reading;
+    let mut settings = Settings::for_fit(options)?;
+    let reading = &options.reading;
     let state = settings.state.as_deref().map(State::open).transpose()?;
-    let workers = options.resources.start_workers()?;
+    let mut workers = options.resources.start_workers()?;
     let listing = input.list_for_training(options)?;
     let held_out = crate::source::find(&settings.validation, reading)?.files;
     check_not_input(output, listing.files.iter().chain(&held_out), reading)?;
     check_not_data(output, Model::START, reading)?;
     // Whatever would keep the model from being saved or judged is found before the work is done.
     let destination = Output::create(output, reading)?;
-    if !held_out.is_empty() {
-        gate::previous(output, settings, workers.budget)?;
-    }
-    let mut fit = fit::attempt(input, listing, settings, &workers, state.as_ref())?;
+    let has_gate = !held_out.is_empty();
+    let mut old = gate::previous(output, &settings, workers.budget)?;
+    // A look at the old model must not cost a run without a gate the memory that it needs.
+    old.take_if(|old| !has_gate && old.bytes() > workers.budget.free() / MOST_SHARE_UNGATED);
+    workers.budget = workers.budget.less(old.as_ref().map_or(0, |old| 2 * old.bytes()));
+    settings.former_columns.extend(old.iter().flat_map(Model::known_columns));
+    let published = old.as_ref().and_then(Reference::new);
+
+    let mut fit = fit::attempt(input, listing, &settings, &workers, state.as_ref(), published.as_ref())?;
     amend(&mut fit.model);
+    let is_of_target =
+        |old: &Model| old.targets.iter().any(|own| fit.model.targets.iter().any(|new| new.name == own.name));
+    if !old.as_ref().is_some_and(is_of_target) {
+        fit.summary.shifts.clear();
+    }
     if fit.summary.outcome == Outcome::Fitted {
-        let previous = gate::previous(output, settings, workers.budget.reserve(fit.model.bytes(), "the model")?)?;
-        fit.summary.movement = previous.iter().flat_map(|previous| gate::movement(previous, &fit)).collect();
-        fit.summary.validation = gate::judge(&fit.model, previous.as_ref(), held_out, settings, &workers)?;
-        if fit.summary.validation.iter().any(|validation| !validation.passed) {
-            fit.summary.outcome = Outcome::Rejected;
+        fit.summary.movement = old.iter().flat_map(|old| movement::movement(old, &fit)).collect();
+        if has_gate {
+            let gate = Gate { files: held_out, settings: &settings, workers: &workers };
+            submit(&mut fit, &gate, old.as_ref(), published.as_ref())?;
         }
     }
     let suffix = match fit.summary.outcome {
@@ -55,6 +116,9 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
     };
     let name = format!("{output}{suffix}");
     workers.monitor.check()?;
+    if has_gate && suffix.is_empty() {
+        keep_previous(output, reading)?;
+    }
     let destination = if suffix.is_empty() { destination } else { Output::create_like(&name, output, reading)? };
     destination.finish(|writer| fit.model.write(writer))?;
     fit.summary.saved_as = Some(name);

@@ -5,4 +5,5 @@ mod merge;
 mod restate;
 mod shard;
 
+pub use restate::{has_all_of, restate};
 pub use shard::Scan;

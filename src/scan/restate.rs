@@ -1,47 +1,65 @@
-//! Restates moments for terms that have all of theirs, in any order, and perhaps more.
+//! Restates moments for other terms. Columns are matched by name. A term that is new is missing in every row, and one that
+//! is gone is dropped.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::kernel::Real;
 use crate::moments::{Indicator, Moments, Origin};
-use crate::tally::{Category, Glance, LevelId, Levels, Tally};
-use crate::terms::{ColumnId, Feature, Layout, Part, Storage, TermId, Terms};
+use crate::tally::{Category, Glance, LevelId, Levels, Spread, Tally};
+use crate::terms::{ColumnId, Feature, Layout, PROFILED, Part, Storage, TermId, Terms};
 
-/// The number that each column of `from` has in `to`, which has them all.
+/// The number of a column that the other terms lack.
+const NO_COLUMN: ColumnId = ColumnId(u32::MAX);
+
+/// The number that each column of `from` has in `to`.
 pub(super) fn column_numbers(from: &Terms, to: &Terms) -> Vec<ColumnId> {
     let by_name = HashMap::<_, _>::from_iter(to.each_column().map(|(id, column)| (&column.name, id)));
-    from.columns.iter().map(|column| by_name[&column.name]).collect()
+    from.columns.iter().map(|column| by_name.get(&column.name).copied().unwrap_or(NO_COLUMN)).collect()
 }
 
-/// Where the old columns, dense features and categorical terms are among the new ones.
+/// The number that each term of `from` has in `to`, if it is there.
+fn term_numbers(from: &Terms, to: &Terms) -> Vec<Option<TermId>> {
+    let columns = column_numbers(from, to);
+    let by_term = HashMap::<_, _>::from_iter(to.each_term().map(|(id, term)| (term, id)));
+    from.terms.iter().map(|term| by_term.get(&to.adopted(term, &columns)).copied()).collect()
+}
+
+/// Whether `whole` has every term of `part`, with its columns read in the same way.
+pub fn has_all_of(whole: &Terms, part: &Terms) -> bool {
+    let is_alike = |(column, id): (_, ColumnId)| whole.columns.get(id.index()) == Some(column);
+    whole.is_formula == part.is_formula
+        && part.columns.iter().zip(column_numbers(part, whole)).all(is_alike)
+        && term_numbers(part, whole).iter().all(Option::is_some)
+}
+
+/// Where the old columns, dense features and categories are among the new ones.
 struct Moves {
     columns: Vec<ColumnId>,
-    features: Vec<usize>,
-    categories: Vec<Category>,
+    features: Vec<Option<usize>>,
+    categories: Vec<Option<Category>>,
     /// The other way round: where each new dense feature and target comes from.
     origins: Vec<Origin>,
 }
 
 impl Moves {
     fn between(from: &Layout, to: &Layout) -> Self {
-        let columns = column_numbers(&from.terms, &to.terms);
-        let by_term = HashMap::<_, _>::from_iter(to.terms.each_term().map(|(id, term)| (term, id)));
-        let terms = Vec::from_iter(from.terms.terms.iter().map(|term| by_term[&to.terms.adopted(term, &columns)]));
+        let terms = term_numbers(&from.terms, &to.terms);
         let key = |term: TermId, feature: Feature| {
             (term.0, if let Part::Element(index) | Part::Ramp(index) = feature.part { index } else { 0 })
         };
         let no_levels = Levels::default();
-        let old_features =
-            from.features(&no_levels).map(|feature| (key(terms[feature.term.index()], feature), feature.id.0));
+        let old_features = from
+            .features(&no_levels)
+            .filter_map(|feature| Some((key(terms[feature.term.index()]?, feature), feature.id.0)));
         let old_features = HashMap::<_, _>::from_iter(old_features);
 
-        let mut features = vec![0; from.shape.dense];
+        let mut features = vec![None; from.shape.dense];
         let mut origins = Vec::new();
         for feature in to.features(&no_levels) {
             origins.push(match old_features.get(&key(feature.term, feature)) {
                 Some(&old) => {
-                    features[old] = feature.id.0;
+                    features[old] = Some(feature.id.0);
                     Origin::Column(old)
                 }
                 // An index that a shard never saw is 0 in all its rows. Any other column that it lacks is missing.
@@ -50,27 +68,44 @@ impl Moves {
             });
         }
         origins.extend((from.shape.dense..from.shape.numbers()).map(Origin::Column));
-        Self { columns, features, categories: terms.iter().flat_map(|&term| to.categories_of(term)).collect(), origins }
+        let mut categories = vec![None; from.shape.categories];
+        for ((old, _), new) in from.terms.each_term().zip(terms) {
+            for (old, new) in from.categories_of(old).zip(new.into_iter().flat_map(|new| to.categories_of(new))) {
+                categories[old.0] = Some(new);
+            }
+        }
+        Self { columns: column_numbers(&from.terms, &to.terms), features, categories, origins }
     }
 
-    /// The tally under the new numbers. Every indicator keeps its code.
-    fn tally(&self, old: &Tally) -> Tally {
+    /// The tally under the new numbers, and the new code of each indicator of missing values. Every level keeps its code.
+    fn tally(&self, old: &Tally, to: &Layout) -> (Tally, Vec<Option<u32>>) {
         let glance = |glance: &Glance| Glance { column: self.columns[glance.column as usize].0, ..*glance };
         let mut tally = Tally::default();
         tally.merge_rows(old);
-        tally.glances = old.glances.iter().map(glance).collect();
-        for (&feature, &rows) in &old.missing {
-            tally.add_missing(self.features[feature], rows);
+        tally.glances = old.glances.iter().map(glance).filter(|glance| glance.column != NO_COLUMN.0).collect();
+        if let Some(first) = old.spreads.first() {
+            let targets = to.shape.targets;
+            tally.spreads.truncate(targets);
+            let new =
+                to.terms.columns.iter().map(|column| {
+                    if column.role.has_levels() { Spread::default() } else { Spread::missing(first.rows) }
+                });
+            tally.spreads.extend(new.take(PROFILED.saturating_sub(targets)));
+            for (spread, column) in old.spreads.iter().skip(targets).zip(&self.columns) {
+                tally.spreads.get_mut(targets + column.index()).into_iter().for_each(|own| *own = *spread);
+            }
         }
+        let missing = old
+            .missing
+            .iter()
+            .map(|(&feature, &rows)| Some(tally.add_missing(self.features[feature]?, rows)))
+            .collect();
         for &level in old.levels.in_order() {
-            let moved = tally.levels.intern(self.categories[level.category.0], old.levels.name(level));
+            let Some(category) = self.categories[level.category.0] else { continue };
+            let moved = tally.levels.intern(category, old.levels.name(level));
             tally.levels.add_rows(moved, old.levels.rows(level));
         }
-        tally
-    }
-
-    fn indicator(&self, old: Indicator) -> Indicator {
-        old.level().map_or(old, |level| LevelId { category: self.categories[level.category.0], ..level }.into())
+        (tally, missing)
     }
 }
 
@@ -82,7 +117,7 @@ fn add_lacking(tally: &mut Tally, moves: &Moves, categories: usize) -> Vec<Indic
             lacking.push(Indicator::missing(tally.add_missing(feature, tally.rows)));
         }
     }
-    for category in (0..categories).map(Category).filter(|category| !moves.categories.contains(category)) {
+    for category in (0..categories).map(Category).filter(|&category| !moves.categories.contains(&Some(category))) {
         let level = tally.levels.intern(category, "");
         tally.levels.add_rows(level, tally.rows);
         lacking.push(level.into());
@@ -90,17 +125,21 @@ fn add_lacking(tally: &mut Tally, moves: &Moves, categories: usize) -> Vec<Indic
     lacking
 }
 
-pub(super) fn restate<R: Real>(moments: Moments<R>, from: &Arc<Terms>, to: &Arc<Terms>, targets: usize) -> Moments<R> {
-    if from == to {
+pub fn restate<R: Real>(moments: Moments<R>, from: &Arc<Terms>, to: &Arc<Terms>, targets: usize) -> Moments<R> {
+    if Arc::ptr_eq(from, to) || from == to {
         return moments;
     }
     let [from, to] = [from, to].map(|terms| Layout::new(terms.clone(), targets, Storage::Dense));
     let moves = Moves::between(&from, &to);
-    let categories = to.shape.categories;
-    let mut tally = moves.tally(&moments.tally);
-    let lacking = if tally.rows > 0 { add_lacking(&mut tally, &moves, categories) } else { Vec::new() };
-    let parts = moments.parts.into_iter().map(|(key, sums)| {
-        (key, sums.restated(&moves.origins, to.shape, |old| moves.indicator(old), &lacking, &tally))
-    });
+    let (mut tally, missing) = moves.tally(&moments.tally, &to);
+    let lacking = if tally.rows > 0 { add_lacking(&mut tally, &moves, to.shape.categories) } else { Vec::new() };
+    let renumber = |old: Indicator| match old.level() {
+        Some(level) => Some(LevelId { category: moves.categories[level.category.0]?, ..level }.into()),
+        None => missing[old.code as usize].map(Indicator::missing),
+    };
+    let parts = moments
+        .parts
+        .into_iter()
+        .map(|(key, sums)| (key, sums.restated(&moves.origins, to.shape, renumber, &lacking, &tally)));
     Moments { parts: parts.collect(), tally }
 }

@@ -1,4 +1,4 @@
-//! The options that give some columns a value of their own: a factor of the penalty, or bounds.
+//! The options that give some columns a value of their own: a factor of the penalty, bounds, or another name.
 
 use std::str::FromStr;
 
@@ -54,5 +54,34 @@ impl FromStr for Bounds {
             low: side(low.trim(), f64::NEG_INFINITY)?,
             high: side(high.trim(), f64::INFINITY)?,
         })
+    }
+}
+
+/// A column that is read under another name. It is parsed from `OLD=NEW`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Rename {
+    /// Its name in the files.
+    pub old: String,
+    /// The name that it is read as.
+    pub new: String,
+}
+
+impl FromStr for Rename {
+    type Err = &'static str;
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once('=').map(|(old, new)| (old.trim(), new.trim())) {
+            Some((old, new)) if !old.is_empty() && !new.is_empty() => Ok(Self { old: old.into(), new: new.into() }),
+            _ => Err("give a column's name in the files and the name to read it as, such as amount=price"),
+        }
+    }
+}
+
+impl Rename {
+    /// What `name` is read as. As everywhere, the letter case of a name does not matter.
+    pub(crate) fn apply<'a>(renames: &'a [Self], name: &'a str) -> &'a str {
+        renames
+            .iter()
+            .find(|rename| rename.old.to_lowercase() == name.to_lowercase())
+            .map_or(name, |rename| &rename.new)
     }
 }

@@ -31,6 +31,9 @@ fn is_not_positive(value: f64) -> bool {
 pub fn check_window(window: &Window, has_column: bool) -> Result<()> {
     let is_timed = window.since.is_some() || window.until.is_some() || window.half_life.is_some();
     refuse_if(is_timed && !has_column, "--since, --until and --half-life need --time-column")?;
+    refuse_if(window.backtest.is_some() && !has_column, "--backtest needs --time-column")?;
+    let is_bad_period = window.backtest.is_some_and(|span| is_not_positive(span) || span < 1.0);
+    refuse_if(is_bad_period, "--backtest must be a span of a second or more, such as 1w")?;
     let is_empty = window.since.zip(window.until).is_some_and(|(since, until)| since >= until);
     refuse_if(is_empty, "the window is empty: --since must be before --until")?;
     let is_too_short = window.half_life.is_some_and(|span| is_not_zero_or_more(span) || span < SHORTEST_HALF_LIFE);
@@ -55,6 +58,11 @@ pub(super) fn check_pass(options: &Options) -> Result<()> {
     refuse_if(!(1..=MAX_DEGREE).contains(&degree), "--degree must be from 1 to 100")?;
     refuse_if(columns.max_levels == Some(0), "--max-levels must be at least 1")?;
     refuse_if(columns.hash.iter().any(|hashed| hashed.buckets == 0), "--hash needs at least 1 bucket")?;
+    let has_folds = options.folding.folds.is_some() || options.folding.fold_column.is_some();
+    refuse_if(
+        options.window.backtest.is_some() && has_folds,
+        "--backtest keeps the rows by period, not by fold; drop one",
+    )?;
     let has_bad_folds = options.folding.folds.is_some_and(|folds| !(2..=MAX_FOLDS).contains(&folds));
     refuse_if(has_bad_folds, "--folds must be from 2 to 1000")
 }
@@ -75,7 +83,13 @@ pub(super) fn check_fit(options: &Options, goal: &Goal) -> Result<()> {
     )?;
     refuse_if(options.solving.max_passes == Some(0), "--max-passes must be at least 1")?;
 
+    refuse_if(
+        options.window.backtest.is_some() && (goal.needs_folds || goal.is_by(Method::Loo)),
+        "--backtest cannot go with cv or loo; give --lambda forward, which chooses by the backtest's own error",
+    )?;
+
     let gate = &options.retraining;
+    refuse_if(gate.force && gate.validate.is_empty(), "--force goes with --validate")?;
     refuse_if(
         gate.max_regression.is_some_and(is_not_zero_or_more),
         "--max-regression must be a fraction of 0 or more, such as 0.05",

@@ -32,6 +32,8 @@ pub struct Goal {
     pub counts_weights: bool,
     /// Whether the user left the method to us. The plan then puts its solver's own in `rule`.
     pub is_auto: bool,
+    /// Whether only the coefficients are wanted, and nothing for the summary or the report.
+    pub is_bare: bool,
 }
 
 impl Goal {
@@ -62,12 +64,18 @@ impl Goal {
             intercept: !penalty.no_intercept,
             posterior: penalty.posterior,
             counts_weights: penalty.frequency_weights,
+            is_bare: false,
             is_auto: rule == Rule::By(Method::Auto),
         })
     }
 
     pub fn is_by(&self, method: Method) -> bool {
         self.rule == Rule::By(method)
+    }
+
+    /// Whether each penalty is scored on some parts of the moments, by a fit to others.
+    pub fn holds_parts_out(&self) -> bool {
+        self.needs_folds || self.is_by(Method::Forward)
     }
 
     /// Whether lambda is 0, or may be chosen to be.

@@ -9,7 +9,7 @@ mod pass;
 mod resolved;
 mod transform;
 
-pub use by_column::{Bounds, Interval, PenaltyFactor};
+pub use by_column::{Bounds, Interval, PenaltyFactor, Rename};
 pub use checks::check_window;
 pub use goal::{Goal, Rule};
 pub(crate) use options::spelled;

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::by_column::{Bounds, PenaltyFactor};
+use super::by_column::{Bounds, PenaltyFactor, Rename};
 use crate::runtime::monitor::Monitor;
 use crate::runtime::time::{self, DateOrder};
 use crate::runtime::workers::Workers;
@@ -95,7 +95,7 @@ pub struct Columns {
 #[command(next_help_heading = "Penalty", about = None, long_about = None)]
 #[non_exhaustive]
 pub struct Penalty {
-    /// A number, or how to choose it: auto, gcv, cv, loo, evidence, by-term or holdout (default: auto)
+    /// A number, or how to choose it: auto, gcv, cv, loo, evidence, by-term, forward or holdout (default: auto)
     #[arg(long, short, value_name = "VALUE|METHOD", allow_hyphen_values = true)]
     pub lambda: Option<Lambda>,
     /// The lambdas to choose among (default: the whole range that the data makes meaningful)
@@ -185,6 +185,9 @@ pub struct Window {
     /// Halve a row's weight for each such span before the newest row, such as 30d or 12h
     #[arg(long, value_name = "SPAN", value_parser = time::span)]
     pub half_life: Option<f64>,
+    /// Score each period of this length, such as 1w, by a fit to all the rows before it
+    #[arg(long, value_name = "SPAN", value_parser = time::span)]
+    pub backtest: Option<f64>,
 }
 
 /// The cache and the quality gate.
@@ -201,6 +204,9 @@ pub struct Retraining {
     /// How much worse its RMSE there may be, as a fraction (default: 0.05)
     #[arg(long, value_name = "FRACTION", allow_hyphen_values = true)]
     pub max_regression: Option<f64>,
+    /// Publish even if the gate refuses the model, and count from its score from now on
+    #[arg(long)]
+    pub force: bool,
 }
 
 /// How files are read.
@@ -227,6 +233,10 @@ pub struct Reading {
     /// More words or numbers that stand for a missing value, in any format
     #[arg(long, value_name = "WORDS", value_delimiter = ',', allow_hyphen_values = true)]
     pub na_values: Vec<String>,
+    /// Read the column OLD as NEW, in every file that has it
+    #[arg(long, value_name = "OLD=NEW")]
+    #[serde(skip)]
+    pub rename: Vec<Rename>,
     /// Let S3 credentials come from the instance metadata service
     #[arg(long)]
     #[serde(skip)]
@@ -329,6 +339,8 @@ pub enum Method {
     /// numbers.
     #[value(alias = "by_term")]
     ByTerm,
+    /// The error of the backtest, over all its periods.
+    Forward,
 }
 
 /// The ridge penalty.
@@ -372,7 +384,9 @@ impl FromStr for Lambda {
             return Ok(Self::Fixed(value));
         }
         let method = Method::from_str(text, true);
-        method.map(Self::By).map_err(|_| "give a number, or one of auto, gcv, cv, loo, evidence, by-term and holdout")
+        method
+            .map(Self::By)
+            .map_err(|_| "give a number, or one of auto, gcv, cv, loo, evidence, by-term, forward and holdout")
     }
 }
 

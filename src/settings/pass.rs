@@ -26,12 +26,14 @@ pub struct Clock {
     pub column: String,
     pub window: Range<f64>,
     pub half_life: Option<f64>,
+    /// Under `--backtest`, the length of a period. The moments then have a part for each.
+    pub period: Option<f64>,
 }
 
 impl Clock {
     pub fn new(column: String, window: &Window) -> Self {
         let range = window.since.unwrap_or(f64::NEG_INFINITY)..window.until.unwrap_or(f64::INFINITY);
-        Self { column, window: range, half_life: window.half_life }
+        Self { column, window: range, half_life: window.half_life, period: window.backtest }
     }
 
     pub fn has_window(&self) -> bool {
@@ -51,8 +53,16 @@ pub struct ReadingSettings {
 
 impl ReadingSettings {
     pub fn new(reading: &Reading) -> Self {
-        let Reading { delimiter, encoding, decimal, date_order, na_values, target_file: _, instance_credentials: _ } =
-            reading.clone();
+        let Reading {
+            delimiter,
+            encoding,
+            decimal,
+            date_order,
+            na_values,
+            target_file: _,
+            rename: _,
+            instance_credentials: _,
+        } = reading.clone();
         Self { delimiter, encoding, decimal, date_order, na_values }
     }
 }
@@ -70,6 +80,10 @@ pub struct PassSettings {
 }
 
 impl PassSettings {
+    pub fn period(&self) -> Option<f64> {
+        self.clock.as_ref()?.period
+    }
+
     pub fn half_life(&self) -> Option<f64> {
         self.clock.as_ref()?.half_life
     }
@@ -93,6 +107,7 @@ impl PassSettings {
             ("--since", text(clock.map(|clock| clock.window.start))),
             ("--until", text(clock.map(|clock| clock.window.end))),
             ("--half-life", text(self.half_life())),
+            ("--backtest", text(self.period())),
             ("--folds", text(folds.map(|folds| folds.count))),
             ("--fold-column", text(folds.and_then(|folds| folds.column.as_ref()))),
             ("--seed", folds.map_or(0, |folds| folds.seed).to_string()),

@@ -42,6 +42,11 @@ pub struct Settings {
     /// The paths of the rows on which the quality gate scores models. Without any there is no gate.
     pub validation: Vec<String>,
     pub max_regression: f64,
+    pub is_forced: bool,
+    /// The columns that an earlier model used or excluded. `--exclude` may name one although no file has it any more.
+    pub former_columns: Vec<String>,
+    /// The columns that `--exclude` names, once the input is open.
+    pub excluded: Vec<String>,
     pub reading: Reading,
 }
 
@@ -93,6 +98,9 @@ impl Settings {
             state: retraining.state.clone(),
             validation: retraining.validate.clone(),
             max_regression: retraining.max_regression.unwrap_or(DEFAULT_MAX_REGRESSION),
+            is_forced: retraining.force,
+            former_columns: Vec::new(),
+            excluded: Vec::new(),
             reading: reading.clone(),
         })
     }

@@ -25,7 +25,7 @@ const BYTES_PER_TARGET: usize = 96;
 pub fn memory<R: Real>(features: usize, targets: usize, goal: &Goal) -> usize {
     let is_leaving_out = goal.is_by(Method::Loo);
     // The sums, the system and its factor are in the sums' precision. The spectrum takes two triangles of float64.
-    let (own_triangles, plain_triangles) = if goal.needs_folds {
+    let (own_triangles, plain_triangles) = if goal.holds_parts_out() {
         (7, 5)
     } else if goal.posterior {
         (3, 8)
@@ -89,7 +89,9 @@ impl<'a, R: Real> Prepared<'a, R> {
             (Rule::Fixed(lambda), Some(L1::Fixed(l1))) => {
                 Ok(vec![Pick { l1, ..Pick::given(lambda, "fixed") }; design.shape.targets])
             }
-            (Rule::By(Method::Cv), _) => folds::choose_lambda(moments, design, goal, grid, *sample, monitor),
+            (Rule::By(Method::Cv | Method::Forward), _) => {
+                folds::choose_lambda(moments, design, goal, grid, *sample, monitor)
+            }
             (Rule::By(Method::Loo), _) => {
                 let pick =
                     |errors: &[f64]| Pick::of_scores(grid, errors.iter().map(|sum| sum / sample.weight), Method::Loo);

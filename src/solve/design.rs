@@ -37,6 +37,8 @@ pub struct Design<'a> {
     pub bounds: Vec<Interval>,
     /// Under `by-term`, the number of the lambda that each of the groups below has. Empty if all have one.
     pub lambda_groups: Vec<u32>,
+    /// Whether a part that is held out is scored by a fit to the parts before it, and not to all the others.
+    pub is_forward: bool,
     /// Whether those lambdas need only be good enough to predict with, as those of curves and crosses do.
     pub is_rough: bool,
     /// The group that each feature is reported in. One that takes no part, such as that of a column with no values,

@@ -1,5 +1,6 @@
 //! The normal equations of some sums: imputed, centred, and scaled so that the penalty is λ‖u‖².
 
+use super::design::weight_factor;
 use super::{Design, Goal, Level, intercept};
 use crate::kernel::{Double, Real, Triangle};
 use crate::moments::{Group, Key, Moments, Sums, Variable};
@@ -32,9 +33,17 @@ pub(super) fn imputed<R: Real>(
     design: &Design,
     dense: impl Fn(Group) -> bool,
 ) -> Sums<R> {
-    let mut sums = moments.pooled(left_out);
+    finished(moments.pooled(left_out), design.decay, dense)
+}
+
+/// The same for any sums. `decay` has the time at which a row has its whole weight, and the half-life.
+pub(super) fn finished<R: Real>(
+    mut sums: Sums<R>,
+    decay: Option<(f64, f64)>,
+    dense: impl Fn(Group) -> bool,
+) -> Sums<R> {
     sums.indicators.make_dense(dense);
-    sums.scale(design.weight_factor(sums.exponent));
+    sums.scale(weight_factor(decay, sums.exponent));
     sums.impute_means();
     sums
 }

@@ -50,6 +50,7 @@ fn design(tally: &Tally) -> Design<'static> {
         standardised: vec![true, false],
         penalty_factors: FACTORS.to_vec(),
         bounds: Vec::new(),
+        is_forward: false,
         is_rough: false,
         lambda_groups: Vec::new(),
         groups: [0, 1, 2, 2, 2].map(Some).to_vec(),
@@ -99,7 +100,7 @@ fn assert_optimal(solution: &Solution, tolerance: f64) {
 
 fn moments() -> Moments<f64> {
     let (mut tile, tally) = tile_and_tally();
-    let mut accumulator = Accumulator::new(SHAPE, 1, ROWS);
+    let mut accumulator = Accumulator::new(SHAPE, crate::tile::Parting::Even(1), ROWS);
     accumulator.add(&mut tile, &tally);
     Moments { tally, parts: accumulator.parts }
 }

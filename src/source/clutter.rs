@@ -22,7 +22,7 @@ const UNFINISHED_EXTENSIONS: [&str; 8] =
     ["_copying_", "crdownload", "download", "filepart", "inprogress", "partial", "temp", "tmp"];
 const DATA_EXTENSIONS: [&str; 13] =
     ["arrow", "arrows", "csv", "dat", "feather", "ipc", "libsvm", "moments", "npy", "parquet", "svm", "tsv", "txt"];
-const OTHER_EXTENSIONS: [&str; 20] = [
+const OTHER_EXTENSIONS: [&str; 21] = [
     "crc",
     "entry",
     "html",
@@ -35,6 +35,7 @@ const OTHER_EXTENSIONS: [&str; 20] = [
     "pdf",
     "png",
     "py",
+    "previous",
     "rejected",
     "sh",
     "sha256",

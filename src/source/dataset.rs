@@ -20,7 +20,7 @@ use super::request::Request;
 use super::{arrays, matrix};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
-use crate::settings::Reading;
+use crate::settings::{Reading, Rename};
 
 /// The files that are opened at once, when none of them has to be sampled.
 const OPENED_TOGETHER: usize = 16;
@@ -34,6 +34,7 @@ pub struct Dataset<'a> {
     pub meaning: Arc<Meaning>,
     /// The columns whose kind differs from file to file.
     disputed: BTreeSet<usize>,
+    renames: Vec<Rename>,
 }
 
 impl<'a> Dataset<'a> {
@@ -46,8 +47,14 @@ impl<'a> Dataset<'a> {
         workers: &Workers,
     ) -> Result<Self> {
         let meaning = Arc::new(Meaning::new(reading, remembered));
-        let mut dataset =
-            Self { sources: Vec::new(), columns: Vec::new(), rows: Some(0), meaning, disputed: BTreeSet::new() };
+        let mut dataset = Self {
+            sources: Vec::new(),
+            columns: Vec::new(),
+            rows: Some(0),
+            meaning,
+            disputed: BTreeSet::new(),
+            renames: reading.rename.clone(),
+        };
         match &input.0 {
             Data::Paths(_) => dataset.survey(files, reading, workers)?,
             Data::Arrays(views) => dataset.add(None, matrix::of_views(views)?)?,
@@ -89,11 +96,20 @@ impl<'a> Dataset<'a> {
     fn add(&mut self, file: Option<Found>, mut opened: Opened<'a>) -> Result<()> {
         check_columns(opened.columns.len())?;
         self.rows = self.rows.zip(opened.rows).map(|(a, b)| a.saturating_add(b));
-        let constants = match &file {
+        let mut constants = match &file {
             Some(Found { in_table: Some(in_table), .. }) => in_table.restate(&mut opened.columns),
             Some(file) => folder_values(&file.name).into_iter().map(Constant::of_folder).collect(),
             None => Vec::new(),
         };
+        let mut renamed = Vec::new();
+        let names = opened.columns.iter_mut().map(|column| &mut column.name);
+        for name in names.chain(constants.iter_mut().map(|constant| &mut constant.name)) {
+            let new = Rename::apply(&self.renames, name);
+            if new != name {
+                let new = new.to_owned();
+                renamed.push(Rename { old: std::mem::replace(name, new.clone()), new });
+            }
+        }
         let same = self.sources.last().map(|last| last.columns.clone()).filter(|last| **last == opened.columns);
         let columns = match same {
             Some(columns) => columns,
@@ -103,7 +119,16 @@ impl<'a> Dataset<'a> {
             }
         };
         let meaning = self.meaning.clone();
-        self.sources.push(Source { file, table: opened.table, columns, constants, twins: Arc::default(), meaning });
+        self.sources.push(Source {
+            file,
+            table: opened.table,
+            columns,
+            constants,
+            twins: Arc::default(),
+            meaning,
+            lacking: Arc::default(),
+            renamed,
+        });
         Ok(())
     }
 
@@ -243,6 +268,16 @@ impl<'a> Dataset<'a> {
         Ok(found.flatten())
     }
 
+    /// Has each file that lacks any of these columns read it as missing.
+    pub fn allow_lacking<'b>(&mut self, names: impl Iterator<Item = &'b String> + Clone) {
+        for alike in self.sources.chunk_by_mut(|a, b| a.is_like(b)) {
+            let has = alike[0].finder();
+            let lacking =
+                Arc::new(Vec::from_iter(BTreeSet::from_iter(names.clone().filter(move |name| !has(name)).cloned())));
+            alike.iter_mut().for_each(|source| source.lacking = lacking.clone());
+        }
+    }
+
     pub fn is_replayable(&self) -> bool {
         self.sources.iter().all(|source| source.table.is_replayable())
     }
@@ -267,7 +302,10 @@ impl<'a> Dataset<'a> {
     /// Fails if a file lacks a column of `request`.
     pub fn check(&self, request: &Request) -> Result<()> {
         let are_alike = |a: &Source, b: &Source| {
-            Arc::ptr_eq(&a.columns, &b.columns) && a.constants.is_empty() && b.constants.is_empty()
+            Arc::ptr_eq(&a.columns, &b.columns)
+                && a.constants.is_empty()
+                && b.constants.is_empty()
+                && a.lacking == b.lacking
         };
         for alike in self.sources.chunk_by(are_alike) {
             alike[0].select(request).map_err(|error| alike[0].blame(error))?;

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, new_null_array};
+use arrow::datatypes::DataType;
 
 use super::batch::Batch;
 use super::blob::Found;
@@ -17,7 +18,8 @@ use super::request::{Form, Request};
 use super::selection::{Selection, Wanted, Window};
 use super::tables::without_rows;
 use super::unit::Units;
-use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::error::{Error, ErrorKind, Place, Result};
+use crate::settings::Rename;
 
 /// The rows that are looked at together ahead of the pass.
 const PEEKED_ROWS: usize = 1024;
@@ -30,6 +32,10 @@ pub struct Source<'a> {
     /// The names that the whole input has in more than one letter case.
     pub(super) twins: Arc<HashSet<String>>,
     pub(super) meaning: Arc<Meaning>,
+    /// The columns that it lacks, and that are read as missing in all its rows. They are sorted.
+    pub lacking: Arc<Vec<String>>,
+    /// Those of `--rename` that applied to it, with the old names as it spells them.
+    pub renamed: Vec<Rename>,
 }
 
 /// Names `file` in `error`, or reports that it changed if that is the cause.
@@ -53,6 +59,46 @@ impl Source<'_> {
     fn constant(&self, name: &str) -> Option<&Constant> {
         let in_any_case = || self.constants.iter().find(|constant| constant.name.eq_ignore_ascii_case(name));
         self.constants.iter().find(|constant| constant.name == name).or_else(in_any_case)
+    }
+
+    /// Has a column read as missing in all its rows, whether it is there or not.
+    pub fn go_without(&mut self, name: &str) {
+        if let Err(place) = self.lacking.binary_search_by(|own| own.as_str().cmp(name)) {
+            Arc::make_mut(&mut self.lacking).insert(place, name.to_owned());
+        }
+    }
+
+    /// Its name in a message.
+    pub fn name(&self) -> &str {
+        self.file.as_ref().map_or("the input", |file| &file.name)
+    }
+
+    /// Whether it is known to have the same columns as `other`, under the same names.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let names = |source: &'_ Self| Vec::from_iter(source.constants.iter().map(|constant| constant.name.clone()));
+        Arc::ptr_eq(&self.columns, &other.columns) && self.renamed == other.renamed && names(self) == names(other)
+    }
+
+    /// Says whether it has a column, in any letter case that the whole input leaves no doubt about.
+    pub fn finder(&self) -> impl Fn(&str) -> bool {
+        let names = Names::of(&self.columns);
+        move |name| {
+            let is_it = |own: &str| own == name || !self.twins.contains(own);
+            names.find(name).is_some_and(|j| is_it(&self.columns[j].name))
+                || self.constant(name).is_some_and(|own| is_it(&own.name))
+        }
+    }
+
+    /// Whether none of its rows has a time in `window`. This reads the column `name` until one has.
+    pub fn is_outside(&self, name: &str, window: &std::ops::Range<f64>) -> Result<bool> {
+        let mut is_outside = self.table.is_replayable();
+        self.peek(name, |values, holder| {
+            let mut times = vec![0.0; values.len()];
+            self.meaning.put_times(name, values, holder, &|row| Place::Row(row as u64 + 1), &mut times)?;
+            is_outside &= !times.iter().any(|time| window.contains(time));
+            Ok(if is_outside { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })?;
+        Ok(is_outside)
     }
 
     /// What the column `name` holds in this file.
@@ -91,7 +137,11 @@ impl Source<'_> {
         };
         let mut supply = Supply::default();
         for (name, form) in &request.columns {
-            if let Some(j) = stored(name) {
+            if self.lacking.binary_search(name).is_ok() {
+                let nulls =
+                    Constant { name: name.clone(), value: new_null_array(&DataType::Utf8, 1), holder: Holder::Typed };
+                supply.add(&nulls, *form, &self.meaning)?;
+            } else if let Some(j) = stored(name) {
                 selection.columns.push(wanted(j, *form));
             } else if let Some(constant) = self.constant(name).filter(|constant| may_stand_for(&constant.name, name)) {
                 supply.add(constant, *form, &self.meaning).map_err(|error| error.in_column(name))?;

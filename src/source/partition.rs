@@ -83,6 +83,7 @@ impl Supply {
     pub fn add(&mut self, constant: &Constant, form: Form, meaning: &Meaning) -> Result<()> {
         let mut number = [f64::NAN];
         match form {
+            Form::Number(_) if constant.value.is_null(0) => {}
             Form::Number(_) => put_numbers(&constant.value, constant.holder, meaning, &|_| Place::Row(1), &mut number)?,
             Form::List { .. } if !has_no_values(&constant.value) => {
                 return Err(Error::input("a folder's name cannot hold a list"));

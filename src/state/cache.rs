@@ -1,20 +1,22 @@
-//! Each file's moments, kept from run to run. An entry is used only if reading the file again would give the same bits.
+//! Each file's moments, kept from run to run. An entry is used only if reading the file again would give the same sums.
 
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 use super::State;
-use crate::format::{Body, MomentsHeader, moments_entry, take_moments, v1_entry_key};
+use crate::format::{Body, MomentsHeader, take_moments, terms_from_text, terms_to_text, v1_entry_key, with_moments};
 use crate::kernel::{Isa, Real};
 use crate::moments::Moments;
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::hash::fingerprint;
-use crate::settings::Reading;
+use crate::scan::{has_all_of, restate};
+use crate::settings::{Missing, Reading, Rename};
 use crate::source::blob::Found;
-use crate::source::meaning::Meaning;
+use crate::source::meaning::{Meaning, TimeStyle};
 use crate::source::{Source, find, folder_values};
 use crate::terms::Recipe;
+use crate::tile::Parting;
 
 /// Raised with each change to how rows are cut or summed, as a cached sum must have the very bits that a fresh one would.
 /// Earlier entries still open, and their files are read again. When it is raised, `Keys::v1` must go.
@@ -26,13 +28,16 @@ pub struct Cache<'a> {
     pub(super) state: &'a State,
     pub(super) variant: usize,
     pub(super) keys: Keys,
-    pub(super) recipe: &'a Recipe,
+    /// The recipe, with each column under the name that the files give it.
+    pub(super) recipe: Recipe,
     pub(super) window: Range<f64>,
 }
 
 /// What stands for everything that shapes a file's moments, but the window and the file itself.
 pub(super) struct Keys {
+    /// That of all but the terms, which an entry holds in full. It can then serve any that are among its own.
     pub current: u128,
+    pub terms: String,
     /// That of a version 1 entry, if one can have the same moments.
     v1: Option<u128>,
 }
@@ -48,8 +53,10 @@ impl Keys {
             clock.window = 0.0..0.0;
         }
         let isa = Isa::best().name();
+        let styles = Vec::from_iter(meaning.times.iter().filter(|(_, style)| **style != TimeStyle::default()));
         Ok(Self {
-            current: fingerprint(&(&*recipe.terms, pass.flags(), &meaning.times, &stamps, isa, ARITHMETIC)),
+            current: fingerprint(&(pass.flags(), styles, &stamps, isa, ARITHMETIC)),
+            terms: terms_to_text(&recipe.terms)?,
             v1: v1_entry_key(recipe, &stamps, isa).filter(|_| meaning.times.is_empty()),
         })
     }
@@ -72,13 +79,22 @@ pub(super) fn cut(window: &Range<f64>, (earliest, latest): (f64, f64)) -> Option
 }
 
 impl State {
-    pub fn cache<'a, R: Real>(&'a self, recipe: &'a Recipe, meaning: &Meaning, reading: &Reading) -> Result<Cache<'a>> {
+    /// The cache for files in which the columns of `renamed` have their old names.
+    pub fn cache<R: Real>(
+        &self,
+        recipe: &Recipe,
+        renamed: &[Rename],
+        meaning: &Meaning,
+        reading: &Reading,
+    ) -> Result<Cache<'_>> {
+        let backwards = Vec::from_iter(renamed.iter().map(|own| Rename { old: own.new.clone(), new: own.old.clone() }));
+        let recipe = recipe.renamed(&backwards);
         Ok(Cache {
             state: self,
-            variant: usize::from(R::PRECISE) + 2 * usize::from(recipe.pass.folds.is_some()),
-            keys: Keys::new(recipe, meaning, reading)?,
-            recipe,
+            variant: usize::from(R::PRECISE) + 2 * usize::from(Parting::of(&recipe.pass) != Parting::Whole),
+            keys: Keys::new(&recipe, meaning, reading)?,
             window: recipe.pass.clock.as_ref().map_or(0.0..0.0, |clock| clock.window.clone()),
+            recipe,
         })
     }
 }
@@ -130,8 +146,20 @@ impl Cache<'_> {
             if Some(header.key) != self.key_for(body.version, source, file) || header.stamp != file.stamp {
                 return Ok(None);
             }
+            let mut stored = self.recipe.clone();
+            if let Some(text) =
+                (body.version > 1).then(|| body.take::<String>()).transpose()?.filter(|text| *text != self.keys.terms)
+            {
+                stored.terms = terms_from_text(&text)?.into();
+                // Unless gaps are filled, the columns decide which rows there are.
+                let has_same_rows = stored.pass.missing == Missing::Mean && header.next.is_none();
+                if !has_same_rows || !has_all_of(&stored.terms, &self.recipe.terms) {
+                    return Ok(None);
+                }
+            }
             // The pass makes room for the moments before it merges them.
-            let moments = take_moments(body, self.recipe, Budget::new(Some(usize::MAX)))?;
+            let moments = take_moments(body, &stored, Budget::new(Some(usize::MAX)))?;
+            let moments = restate(moments, &stored.terms, &self.recipe.terms, stored.pass.targets.len());
             Ok(self.in_window(&header, moments))
         };
         let recalled = self.state.load(Self::key(file), self.variant, &file.name, read).flatten();
@@ -153,7 +181,7 @@ impl Cache<'_> {
         self.state.store(
             Self::key(file),
             self.variant,
-            &moments_entry(header, moments),
+            &with_moments((header, &self.keys.terms), moments),
             MOST_TIMES_THE_FILE * file.size,
         )
     }

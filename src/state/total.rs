@@ -3,8 +3,9 @@
 
 use super::cache::{Cache, MOST_TIMES_THE_FILE, cut};
 use super::folder::TOTAL;
-use crate::format::{Body, TotalHeader, moments_entry, take_moments};
+use crate::format::{Body, TotalHeader, take_moments, with_moments};
 use crate::kernel::Real;
+use crate::model::Survey;
 use crate::moments::Moments;
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
@@ -19,6 +20,7 @@ pub struct Total<R: Real> {
     pub moments: Moments<R>,
     /// A hash of the moments of each of them that has rows.
     pub digests: Vec<u128>,
+    pub survey: Survey,
 }
 
 fn files_of<'a>(sources: &'a [Source]) -> Option<Vec<&'a Found>> {
@@ -31,35 +33,47 @@ fn stamp_of(files: &[&Found]) -> u128 {
 }
 
 impl Cache<'_> {
+    /// Stands for how the first so many `sources` are read.
+    fn total_key(&self, sources: &[Source], files: usize) -> u128 {
+        let renames = sources
+            .iter()
+            .take(files)
+            .map(|source| Vec::from_iter(source.renamed.iter().map(|own| (&own.old, &own.new))));
+        fingerprint(&(self.keys.current, &self.keys.terms, Vec::from_iter(renames)))
+    }
+
     /// The stored total, if its files are the first of `sources`, and are unchanged.
     pub fn recall_total<R: Real>(&self, sources: &[Source]) -> Option<Total<R>> {
         let files = files_of(sources)?;
         let read = |body: &mut Body| {
             let header: TotalHeader = body.take()?;
-            if header.key != self.keys.current || files.get(..header.files).map(stamp_of) != Some(header.stamp) {
+            if header.key != self.total_key(sources, header.files)
+                || files.get(..header.files).map(stamp_of) != Some(header.stamp)
+            {
                 return Ok(None);
             }
+            let survey = body.take()?;
             // The pass makes room for the moments before it merges more into them.
-            let moments = take_moments(body, self.recipe, Budget::new(Some(usize::MAX)))?;
+            let moments = take_moments(body, &self.recipe, Budget::new(Some(usize::MAX)))?;
             let is_cut_alike = |times| cut(&self.window, times) == cut(&header.window, times);
             let has_same_rows = header.window == self.window || moments.tally.times.is_some_and(is_cut_alike);
-            Ok(has_same_rows.then_some(Total { files: header.files, moments, digests: header.digests }))
+            Ok(has_same_rows.then_some(Total { files: header.files, moments, digests: header.digests, survey }))
         };
         let total = self.state.load(TOTAL, self.variant, "the total of the files", read).flatten()?;
         self.state.account().wanted.extend(files[..total.files].iter().map(|file| Self::key(file)));
         Some(total)
     }
 
-    pub fn keep_total<R: Real>(&self, sources: &[Source], moments: &Moments<R>, digests: &[u128]) -> Result<()> {
+    pub fn keep_total<R: Real>(&self, sources: &[Source], total: &Total<R>) -> Result<()> {
         let Some(files) = files_of(sources) else { return Ok(()) };
         let header = TotalHeader {
-            key: self.keys.current,
+            key: self.total_key(sources, files.len()),
             files: files.len(),
             stamp: stamp_of(&files),
             window: self.window.clone(),
-            digests: digests.to_vec(),
+            digests: total.digests.clone(),
         };
         let limit = MOST_TIMES_THE_FILE * files.iter().map(|file| file.size).sum::<u64>();
-        self.state.store(TOTAL, self.variant, &moments_entry(header, moments), limit)
+        self.state.store(TOTAL, self.variant, &with_moments((header, &total.survey), &total.moments), limit)
     }
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::levels::Levels;
 use super::periods::Periods;
+use super::spread::Spread;
 use crate::runtime::error::Error;
 use crate::runtime::time;
 use crate::runtime::words::counted;
@@ -78,6 +80,12 @@ pub struct Tally {
     /// Under `--half-life`, when the rows are.
     pub periods: Periods,
     pub glances: Vec<Glance>,
+    /// In training, the spread of each target and then of each column, as far as `PROFILED`.
+    pub spreads: Vec<Spread>,
+    /// A hash of the first target's values, in their order. It is 0 if that is not known.
+    pub target_digest: u64,
+    /// Under `--backtest`, the time of the newest row in each period.
+    pub newest_by_period: BTreeMap<u32, f64>,
 }
 
 /// The numbers that one tally's levels and missing values have in another.
@@ -115,6 +123,21 @@ impl Tally {
         self.newest = Some(self.newest.map_or(time, |newest| newest.max(time)));
     }
 
+    pub fn note_targets(&mut self, digest: u64) {
+        if digest != 0 {
+            self.target_digest = if self.target_digest == 0 {
+                digest
+            } else {
+                xxh3_64(bytemuck::bytes_of(&[self.target_digest, digest]))
+            };
+        }
+    }
+
+    pub fn note_period(&mut self, period: u32, time: f64) {
+        let newest = self.newest_by_period.entry(period).or_insert(time);
+        *newest = newest.max(time);
+    }
+
     /// Adds the rows of `other`, but none of its levels or missing values.
     pub fn merge_rows(&mut self, other: &Self) {
         if self.rows < FEW_ROWS && other.rows > self.rows {
@@ -127,6 +150,10 @@ impl Tally {
         self.lines_left_out += other.lines_left_out;
         self.has_respelled_hashes |= other.has_respelled_hashes;
         self.periods.merge(&other.periods);
+        self.spreads.resize(self.spreads.len().max(other.spreads.len()), Spread::default());
+        self.spreads.iter_mut().zip(&other.spreads).for_each(|(own, theirs)| own.merge(theirs));
+        self.note_targets(other.target_digest);
+        other.newest_by_period.iter().for_each(|(&period, &time)| self.note_period(period, time));
         if let Some(time) = other.newest {
             self.note_newest(time);
         }

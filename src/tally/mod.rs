@@ -4,7 +4,9 @@ mod counts;
 mod levels;
 mod names;
 mod periods;
+mod spread;
 
 pub use counts::{Glance, Renumbering, Skipped, Tally};
 pub use levels::{Category, LevelId, Levels};
 pub use periods::{Period, Periods};
+pub use spread::Spread;

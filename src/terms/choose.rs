@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::encoding::Recipe;
+use super::expression::ColumnId;
 use super::formula::{Candidate, Scope, targets_of, terms_of};
 use super::function::Function;
 use super::matching::{fields_of, matching, single};
@@ -126,7 +127,7 @@ pub fn choose(columns: &[Column], settings: &Settings, writer: Writer, budget: B
     let fold = single(columns, settings.folds.column.as_ref(), "--fold-column")?;
     check_targets(columns, &targets, weight, time)?;
 
-    let mut wishes = wishes(columns, options)?;
+    let mut wishes = wishes(columns, options, &settings.excluded)?;
     for &column in targets.iter().chain(&weight).chain(&time).chain(&fold) {
         wishes[column].is_taken = true;
     }
@@ -139,7 +140,9 @@ pub fn choose(columns: &[Column], settings: &Settings, writer: Writer, budget: B
             let (terms, skipped) = terms_of_formula(formula, columns, &wishes, options, time)?;
             (terms, skipped, Some(formula.text.trim().to_owned()))
         }
-        Writer::Like(like) => (terms_like(like, columns, &wishes, time)?, Vec::new(), like.formula.clone()),
+        Writer::Like(like) => {
+            (terms_like(like, columns, &wishes, &settings.excluded, time)?, Vec::new(), like.formula.clone())
+        }
     };
 
     // The options may spell a name in another letter case.
@@ -213,14 +216,24 @@ fn terms_of_formula(
 }
 
 /// A model's terms, without those of any column that is excluded.
-fn terms_like(like: &Like, columns: &[Column], wishes: &[Wish], time: Option<usize>) -> Result<Terms> {
+fn terms_like(
+    like: &Like,
+    columns: &[Column],
+    wishes: &[Wish],
+    excluded: &[String],
+    time: Option<usize>,
+) -> Result<Terms> {
     let names = Names::of(columns);
     let places = Vec::from_iter(like.terms.columns.iter().map(|column| names.find(&column.name)));
     if let Some(&taken) = places.iter().flatten().find(|&&place| wishes[place].is_taken && Some(place) != time) {
         let message = "the model of --like has it as a feature, so it cannot be the weight or the fold";
         return Err(Error::options(message).in_column(&columns[taken].name));
     }
-    Ok(like.terms.without(|column| places[column.index()].is_some_and(|place| wishes[place].is_excluded)))
+    let is_excluded = |column: ColumnId| match places[column.index()] {
+        Some(place) => wishes[place].is_excluded,
+        None => excluded.contains(&like.terms[column].name),
+    };
+    Ok(like.terms.without(is_excluded))
 }
 
 /// The targets if none is named, and whether they are a guess.
@@ -260,7 +273,7 @@ fn check_targets(columns: &[Column], targets: &[usize], weight: Option<usize>, t
     Ok(())
 }
 
-fn wishes(columns: &[Column], options: &Columns) -> Result<Vec<Wish>> {
+fn wishes(columns: &[Column], options: &Columns, excluded: &[String]) -> Result<Vec<Wish>> {
     let mut wishes = vec![Wish::default(); columns.len()];
     for column in matching(columns, &options.features, "--features")? {
         // A struct stands for the numbers in it.
@@ -270,7 +283,8 @@ fn wishes(columns: &[Column], options: &Columns) -> Result<Vec<Wish>> {
             wishes[field].is_in_features = true;
         }
     }
-    for column in matching(columns, &options.exclude, "--exclude")? {
+    let names = Names::of(if excluded.is_empty() { &[] } else { columns });
+    for column in excluded.iter().filter_map(|name| names.exact(name)) {
         for excluded in fields_of(columns, column).into_iter().chain([column]) {
             wishes[excluded].is_excluded = true;
         }

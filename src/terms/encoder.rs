@@ -10,7 +10,9 @@ use super::folds::{RandomFolds, fold_of_value};
 use super::hints;
 use super::layout::Place;
 use super::levels::{Lookup, Namer};
+use super::periods::find_periods;
 use super::rows::RowFilter;
+use super::spreads::note_spreads;
 use super::term::TermId;
 use super::vectors::Vectors;
 use crate::kernel::Double;
@@ -32,6 +34,7 @@ pub struct Encoder<'a> {
     cells: CellEncoder,
     /// The unit's place in its file.
     unit: usize,
+    tiles: usize,
     random_folds: Option<RandomFolds>,
 }
 
@@ -51,6 +54,7 @@ impl<'a> Encoder<'a> {
             lookups: (0..encoding.request.arrays).map(|_| Lookup::default()).collect(),
             cells: CellEncoder::default(),
             unit,
+            tiles: 0,
             random_folds: None,
         }
     }
@@ -68,6 +72,10 @@ impl<'a> Encoder<'a> {
         if tile.rows == 0 {
             return Ok(());
         }
+        if encoding.shape().targets > 0 && self.namer.known.is_empty() {
+            note_spreads(encoding, tile, self.tiles, &mut self.tally);
+            self.tiles += 1;
+        }
         self.mark_missing_levels(batch, locate)?;
         let tile = &mut batch.tile;
         let compute = if tile.numbers.is_precise() { compute_terms::<Double> } else { compute_terms::<f64> };
@@ -80,7 +88,7 @@ impl<'a> Encoder<'a> {
         }
         self.add_levels(batch, locate)?;
         find_missing(encoding, &mut batch.tile, &mut self.tally).map_err(|bad| bad.located(&self.kept, locate))?;
-        self.add_folds(batch, locate)?;
+        self.add_keys(batch, locate)?;
         if self.tally.rows == 0 {
             self.tally.glances = hints::glance(encoding, &batch.tile);
         }
@@ -234,7 +242,12 @@ impl<'a> Encoder<'a> {
         hints::check_levels(encoding, &self.tally, false)
     }
 
-    fn add_folds(&mut self, batch: &mut Batch, locate: Locate) -> Result<()> {
+    /// Gives each row the key of its part of the moments.
+    fn add_keys(&mut self, batch: &mut Batch, locate: Locate) -> Result<()> {
+        if let Some((span, column)) = self.encoding.recipe.pass.period().zip(self.encoding.time) {
+            let Tile { numbers, keys, rows, .. } = &mut batch.tile;
+            return find_periods(&numbers.column(column)[..*rows], span, keys, &mut self.tally);
+        }
         let Some(folds) = &self.encoding.recipe.pass.folds else { return Ok(()) };
         let tile = &mut batch.tile;
         if let (Some(array), Some(column)) = (self.encoding.fold, &folds.column) {

@@ -9,10 +9,10 @@ use indexmap::IndexSet;
 use super::expression::{ColumnId, Expression};
 use super::layout::{Layout, Place, Storage};
 use super::term::{Factor, Role, TermId, Terms};
-use crate::settings::PassSettings;
+use crate::settings::{Missing, PassSettings, Rename};
 use crate::source::{Form, Request};
 use crate::tally::Levels;
-use crate::tile::{self, Shape};
+use crate::tile::{self, Parting, Shape};
 
 /// Everything that decides which moments come from given rows. It keys the state's cache, and guards merges.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -22,6 +22,38 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// The same for columns that have other names.
+    pub fn renamed(&self, renames: &[Rename]) -> Self {
+        let mut recipe = self.clone();
+        if !renames.is_empty() {
+            let pass = &mut recipe.pass;
+            let names = Arc::make_mut(&mut recipe.terms).columns.iter_mut().map(|column| &mut column.name);
+            let names = names
+                .chain(&mut pass.targets)
+                .chain(&mut pass.weight)
+                .chain(pass.clock.as_mut().map(|clock| &mut clock.column));
+            names.for_each(|name| *name = Rename::apply(renames, name).to_owned());
+        }
+        recipe
+    }
+
+    /// The same for files that lack some columns, which are sorted. A column is left out if its terms are then simply
+    /// missing, so that the moments of a file do not change when later files gain one.
+    pub fn without(&self, lacking: &[String]) -> Self {
+        if lacking.is_empty() || self.pass.missing != Missing::Mean {
+            return self.clone();
+        }
+        let mut is_dropped =
+            Vec::from_iter(self.terms.columns.iter().map(|column| lacking.binary_search(&column.name).is_ok()));
+        for term in self.terms.terms.iter().filter(|term| !term.is_plain()) {
+            for column in term.columns() {
+                let needs_it = term.factors.iter().filter_map(Factor::expression).any(|own| own.needs(column));
+                is_dropped[column.index()] &= needs_it && !term.has_cells();
+            }
+        }
+        Self { terms: self.terms.without(|column| is_dropped[column.index()]).into(), pass: self.pass.clone() }
+    }
+
     /// The columns that are read as times.
     pub fn time_columns(&self) -> impl Iterator<Item = &String> {
         let features = self.terms.columns.iter().filter(|column| column.role == Role::Time);
@@ -173,7 +205,7 @@ impl Encoding {
         let windowed = pass.clock.as_ref().filter(|clock| clock.has_window());
         request.window = windowed.map(|clock| (clock.column.clone(), clock.window.clone()));
         request.is_every_row = pass.targets.is_empty();
-        request.rows = tile::rows_for(request.numbers, pass.folds.is_some());
+        request.rows = tile::rows_for(request.numbers, Parting::of(pass));
         let computed = terms.each_term().filter(|(_, term)| !term.is_plain() && !term.has_cells());
         let computed = computed.map(|(id, _)| id).collect();
         let mut factors = IndexSet::new();
@@ -206,7 +238,11 @@ impl Encoding {
         self.layout.shape
     }
 
-    /// The most parts that its moments can have.
+    pub fn parting(&self) -> Parting {
+        Parting::of(&self.recipe.pass)
+    }
+
+    /// The parts that its moments are known to have.
     pub fn parts(&self) -> usize {
         self.recipe.pass.folds.as_ref().map_or(1, |folds| folds.count.into())
     }

@@ -61,7 +61,7 @@ impl Function {
     ///
     /// `R` is `f64`, or double-double under `--precise`, which only powers make use of.
     #[inline(always)]
-    pub(super) fn apply<R: Real>(self, arguments: &[R]) -> Vec<R> {
+    pub fn apply<R: Real>(self, arguments: &[R]) -> Vec<R> {
         fn each<R: Real>(arguments: &[R], function: impl Fn(f64) -> f64) -> Vec<R> {
             arguments.iter().map(|x| function(x.to_f64()).into()).collect()
         }

@@ -2,6 +2,7 @@
 
 use super::encoding::Encoding;
 use super::expression::ColumnId;
+use super::periods::check_periods;
 use super::term::{Factor, Role};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::tally::{Category, Glance, Tally};
@@ -61,9 +62,10 @@ fn remedy(name: &str) -> String {
     format!("give --exclude {name}, or --hash {name}=BUCKETS")
 }
 
-/// Fails if a column has too many levels. Whether one is nearly all distinct is known only once
+/// Fails if there are too many periods, or a column has too many levels. Whether one is nearly all distinct is known only once
 /// the pass is over: the first thousand rows of a million customers' orders are, too.
 pub fn check_levels(encoding: &Encoding, tally: &Tally, is_pass_over: bool) -> Result<()> {
+    check_periods(tally)?;
     for (category, factor) in encoding.layout.categories() {
         let &Factor::Levels(column) = factor else { continue };
         let levels = tally.levels.count(category);
@@ -83,6 +85,19 @@ pub fn check_levels(encoding: &Encoding, tally: &Tally, is_pass_over: bool) -> R
         return Err(Error::input(message).in_column(&layout.terms.name_of(&layout.terms[term])));
     }
     Ok(())
+}
+
+/// Adds to a refusal for want of memory the term that has the most levels, and how to do without it.
+pub fn blame_widest(encoding: &Encoding, tally: &Tally, error: Error) -> Error {
+    let layout = &encoding.layout;
+    let widest = (0..layout.shape.categories).map(Category).max_by_key(|&category| tally.levels.count(category));
+    let Some(term) = widest.map(|category| &layout.terms[layout.term_of(category)]) else { return error };
+    let name = layout.terms.name_of(term);
+    let remedy = match term.is_plain() {
+        true => format!("give --exclude {name} or --hash {name}=BUCKETS"),
+        false => "take this term out of the formula".into(),
+    };
+    Error::new(error.kind(), format!("{error}, or {remedy}")).in_column(&name)
 }
 
 /// If the memory ran out while a column was nearly all distinct, that column is the cause to name.

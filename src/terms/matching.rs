@@ -56,6 +56,17 @@ pub fn matching(columns: &[Column], list: &[String], option: &str) -> Result<Vec
     Ok(found.into_iter().collect())
 }
 
+/// The names that `--exclude` matches, among `columns` and the `former` ones, which the input need not have any more.
+pub fn excluded(columns: &[Column], former: &[String], list: &[String]) -> Result<Vec<String>> {
+    if list.is_empty() {
+        return Ok(Vec::new());
+    }
+    let names = Names::of(columns);
+    let gone = IndexSet::<_>::from_iter(former.iter().filter(|name| names.find(name).is_none()));
+    let all = Vec::from_iter(columns.iter().cloned().chain(gone.into_iter().map(|name| Column::named(name))));
+    Ok(matching(&all, list, "--exclude")?.into_iter().map(|place| all[place].name.clone()).collect())
+}
+
 /// The numbers inside the column `parent`, if it is a struct.
 pub(super) fn fields_of(columns: &[Column], parent: usize) -> Vec<usize> {
     if columns[parent].kind != Kind::Struct {

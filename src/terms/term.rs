@@ -303,6 +303,11 @@ impl Terms {
         self.factors().find(is_its).cloned().unwrap_or(Factor::Levels(column))
     }
 
+    /// The names of all its columns but the vectors.
+    pub fn columns_that_can_be_missing(&self) -> impl Iterator<Item = &String> + Clone {
+        self.columns.iter().filter(|column| !matches!(column.role, Role::Vector { .. })).map(|column| &column.name)
+    }
+
     pub fn has_curves_or_crosses(&self) -> bool {
         self.is_formula && self.terms.iter().any(|term| term.factors.len() > 1 || term.curves().next().is_some())
     }

@@ -45,7 +45,7 @@ fn unknown_names_and_paths_get_a_way_forward() {
     folder.fails("-i other.csv", 1, &["--target", "price, size"]);
     folder.fails("-i other.csv -t prize", 1, &["'prize'", "'price'"]);
     folder.fails("-i t.csv --exclude z*", 1, &["'z*'"]);
-    folder.fails("-i t.csv other.csv -t y", 1, &["other.csv", "'x'", "lacks"]);
+    folder.fails("-i t.csv other.csv -t y", 1, &["other.csv", "'y'", "lacks"]);
     folder.fails("-i nowhere.parquet", 1, &["nowhere.parquet"]);
     folder.fails("-i *.parquet", 1, &["no data files"]);
     folder.fails("-i t.csv -o no/folder/m.json", 1, &["no/folder/m.json"]);

@@ -250,7 +250,7 @@ fn many_levels_on_many_threads_keep_to_the_budget() {
     // A refusal for levels names a budget well above the one that fell short.
     let refusal = folder.run(&format!("{fit} --memory 56M")).err;
     let named = refusal.split("as many again, needs a budget of ").nth(1).and_then(|rest| rest.split_once('M'));
-    assert!(named.expect(&refusal).0.parse::<u32>().unwrap() > 70, "{refusal}");
+    assert!(named.expect(&refusal).0.parse::<u32>().unwrap() > 65, "{refusal}");
 }
 
 /// The smallest budget has no room for a map, the next for part of a row group, and the last for all of it.

@@ -1,5 +1,6 @@
 //! Tests of the real binary, each in a fresh folder. They share one test program, which links once.
 
+mod backtest;
 mod bad_input;
 mod cases;
 mod choosing;
@@ -8,6 +9,7 @@ mod csv;
 mod formats;
 mod formulas;
 mod many_levels;
+mod nights;
 mod oracle;
 mod outputs;
 mod penalties;

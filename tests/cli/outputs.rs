@@ -43,7 +43,7 @@ fn no_model_replaces_a_data_file() {
 #[test]
 fn a_refused_model_is_as_private_as_the_published_one() {
     let folder = Folder::with(T);
-    folder.write("held.csv", T);
+    folder.write("held.csv", many_of_t());
     folder.ok("-i t.csv -l 0");
     std::fs::set_permissions(folder.path(MODEL), PermissionsExt::from_mode(0o600)).unwrap();
     folder.fails("-i t.csv -l 100 --validate held.csv", 4, &["refused"]);

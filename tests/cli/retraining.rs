@@ -258,12 +258,8 @@ fn the_nightly_script_publishes_good_days_and_stops_a_bad_one() {
         folder.parquet(&format!("d/{name}.parquet"), &timed(&table(&rows), |_| today - age * DAY));
     };
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/retrain.sh");
-    let night = || {
-        folder.shell(&format!(
-            "DATA=d VALIDATE=d/clean.parquet MODEL=m.json TIME_COLUMN=t WINDOW_DAYS=30 {script} --target y"
-        ))
-    };
-    [("clean", 0, 1.0), ("ancient", 90, 60.0), ("a", 4, 1.0), ("b", 3, 1.0)]
+    let night = || folder.shell(&format!("DATA=d MODEL=m.json TIME_COLUMN=t WINDOW_DAYS=30 {script} --target y"));
+    [("today", 0, 1.0), ("ancient", 90, 60.0), ("a", 4, 1.0), ("b", 3, 1.0)]
         .into_iter()
         .for_each(|(name, age, factor)| write(name, age, factor));
     assert!(night().ok().contains("1,000 rows"));
@@ -274,6 +270,8 @@ fn the_nightly_script_publishes_good_days_and_stops_a_bad_one() {
     write("seconds", 1, 60.0);
     night().failed(4, &["quality gate", "m.json.rejected"]);
     assert!(folder.read("m.json") == published && folder.path("m.json.rejected").exists());
+    folder.shell(&format!("MODEL=m.json {script} rollback")).ok();
+    assert!(folder.read("m.json") != published && folder.read("m.json") == folder.read("m.json.previous"));
 }
 
 #[test]
@@ -301,11 +299,11 @@ fn shards_merge_although_one_saw_less() {
 
 #[test]
 fn a_renamed_target_does_not_slip_past_the_gate() {
-    let folder = Folder::with(T);
+    let folder = Folder::with(&many_of_t());
     folder.ok("-i t.csv");
     folder.write("bad.csv", "x,Y\n1,9\n2,5\n3,1\n");
     folder.fails("-i bad.csv --validate t.csv", 4, &["quality gate"]);
-    folder.write("v.csv", "x,y,z\n1,3,0\n");
+    folder.write("v.csv", format!("x,y,z\n{}", "1,3,0\n".repeat(30)));
     folder.write("z.csv", "x,z\n1,9\n2,5\n");
     folder.fails("-i z.csv -t z --validate v.csv", 1, &["other targets"]);
 }

@@ -22,6 +22,11 @@ pub const MODEL: &str = "ridge-model.json";
 /// x = 1..5, y = 2x + 1.
 pub const T: &str = "x,y\n1,3\n2,5\n3,7\n4,9\n5,11\n";
 
+/// The rows of [`T`], often enough for the quality gate.
+pub fn many_of_t() -> String {
+    format!("{T}{}", T["x,y\n".len()..].repeat(6))
+}
+
 pub struct Folder(tempfile::TempDir);
 
 pub struct Run {

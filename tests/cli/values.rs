@@ -82,7 +82,7 @@ fn a_declared_value_is_missing_in_float32_and_among_levels() {
 #[test]
 fn the_gate_reads_the_rows_as_each_model_would() {
     let folder = Folder::with(T);
-    folder.write("held.csv", format!("{T}-9999,7\n"));
+    folder.write("held.csv", many_of_t() + "-9999,7\n");
     folder.ok("-i t.csv -l 0 --na-values=-9999");
     folder.fails("-i t.csv -l 0 --validate held.csv", 4, &["refused"]);
     let gate = &folder.json("-i t.csv -l 0 --validate held.csv --na-values=-9999")["validation"][0];
@@ -187,7 +187,7 @@ fn one_column_never_stands_for_two_names() {
     folder.ok("-i t.csv");
     folder.write("new.csv", "t,y\n1,1\n");
     folder.fails("predict -i new.csv -o p.csv", 1, &["'T'", "lacks"]);
-    folder.fails("-i t.csv new.csv --features T", 1, &["new.csv", "'T'", "lacks"]);
+    assert_eq!(folder.json("-i t.csv new.csv --features T")["filled"], json!([{"name": "T", "values": 1}]));
     folder.ok("-i t.csv --target t --features T");
     folder.fails("predict -i new.csv -o p.csv", 1, &["'T'", "lacks"]);
 }

@@ -6,7 +6,7 @@ use super::lines::{Lines, MOST_NAMES, lines_skipped, r2_ending};
 use crate::runtime::budget::size_text;
 use crate::runtime::words::{count, counted, how_chosen, listed, number, shortened};
 use crate::settings::spelled;
-use crate::{Elimination, Influence, LevelMethod, Movement, Summary, TargetSummary, Validation};
+use crate::{BacktestPeriod, Elimination, Influence, LevelMethod, Movement, Summary, TargetSummary, Validation};
 
 /// Past this many targets, each gets one line.
 const DETAILED_TARGETS: usize = 2;
@@ -24,11 +24,25 @@ pub fn summary(summary: &Summary) -> Vec<String> {
     add_fits(&mut lines, summary);
     lines.add_all("skipped", skipped(summary));
     lines.add_passed_over(&summary.files_passed_over);
+    lines.add(
+        "lacking",
+        listed(
+            summary
+                .columns_lacking
+                .iter()
+                .map(|own| format!("{} (in {})", own.name, counted(own.files as u64, "file"))),
+            MOST_NAMES,
+        ),
+    );
     lines.add("filled", filled(summary));
     lines.add_all("hint", summary.hints.iter().cloned());
     lines.add_all("state", summary.notes.iter().cloned());
     lines.add_all("moved", summary.movement.iter().map(moved));
-    lines.add_all("gate", summary.validation.iter().map(verdict));
+    lines.add_all("backtest", backtest(summary));
+    let shifts = |is_gross: bool| summary.shifts.iter().filter(move |shift| shift.gross == is_gross);
+    lines.add_all("DRIFT", shifts(true).map(|shift| shift.description.clone()));
+    lines.add_all("shift", shifts(false).map(|shift| shift.description.clone()));
+    lines.add_all("gate", summary.validation.iter().map(verdict).chain(gate_notes(summary)));
     lines.add("time", time(summary));
     if let Some(file) = &summary.saved_as {
         lines.add("model", file);
@@ -211,7 +225,45 @@ fn verdict(validation: &Validation) -> String {
     };
     let rows = counted(validation.rows, "row");
     let verdict = if validation.passed { "passed" } else { "REFUSED" };
+    let is_better = |&best: &f64| validation.previous_rmse.is_none_or(|previous| best < previous);
+    let best = validation.best_rmse.filter(is_better).map(|best| format!(" and the best published {}", number(best)));
+    let before = before + &best.unwrap_or_default();
     format!("{}: RMSE {} against {before}, on {rows}: {verdict}", validation.target, number(validation.rmse))
+}
+
+fn gate_notes(summary: &Summary) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some(first) = summary.validation.first().filter(|first| !first.previous_lacked.is_empty()) {
+        let names = listed(first.previous_lacked.iter().cloned(), MOST_NAMES);
+        notes.push(format!("the old model no longer finds {names}, and was scored with that as missing"));
+    }
+    notes.extend(summary.forced.then(|| "FORCED: published in spite of the gate, as --force says".to_owned()));
+    notes
+}
+
+/// Each target's error over all the periods, and in the worst.
+fn backtest(summary: &Summary) -> Vec<String> {
+    let of_target = |target: &TargetSummary| {
+        let periods = Vec::from_iter(summary.backtest.iter().filter(|period| period.target == target.name));
+        let worst = periods.iter().max_by(|a, b| a.rmse.total_cmp(&b.rmse))?;
+        let pooled = |error: fn(&BacktestPeriod) -> f64| {
+            let rows: u64 = periods.iter().map(|period| period.rows).sum();
+            number(
+                (periods.iter().map(|period| period.rows as f64 * error(period).powi(2)).sum::<f64>() / rows as f64)
+                    .sqrt(),
+            )
+        };
+        Some(format!(
+            "{}: RMSE {} over {} (the mean alone: {}); at worst {}, from {}",
+            target.name,
+            pooled(|period| period.rmse),
+            counted(periods.len() as u64, "period"),
+            pooled(|period| period.baseline_rmse),
+            number(worst.rmse),
+            worst.start
+        ))
+    };
+    summary.targets.iter().filter_map(of_target).collect()
 }
 
 fn time(summary: &Summary) -> String {

@@ -9,7 +9,7 @@ use crate::kernel::dot;
 use crate::model::{Model, Target, quantile};
 use crate::runtime::time::YEAR;
 use crate::runtime::words::{count, counted, number};
-use crate::terms::{Curve, Expression, Layout, Role, TermId};
+use crate::terms::{Curve, Expression, Role, TermId};
 
 /// The most terms that are shown for a model, and the most levels of each.
 const TERMS: usize = 30;
@@ -105,19 +105,9 @@ impl Effects<'_> {
     }
 }
 
-/// Each term with the places of its features, and with the training rows of those that are levels or cells.
-pub fn terms_with_rows<'a>(model: &'a Model, layout: &Layout) -> Vec<(TermId, Range<usize>, &'a [u64])> {
-    let mut rest = &model.level_rows[..];
-    let with_rows = |(term, features): (TermId, Range<usize>)| {
-        let levels = features.len() - layout.numbers_of(term).len();
-        (term, features, rest.split_off(..levels).unwrap_or_default())
-    };
-    model.features_by_term(layout).into_iter().map(with_rows).collect()
-}
-
 /// Whether a feature is a level that rests on only a few rows.
 pub fn rare_levels(model: &Model) -> impl Fn(usize) -> bool {
-    let terms = terms_with_rows(model, &model.layout());
+    let terms = model.terms_with_rows(&model.layout());
     move |feature| {
         let (_, features, rows) = &terms[terms.partition_point(|(_, features, _)| features.end <= feature)];
         rows.get(feature - features.start).is_some_and(|&rows| rows < FEW_ROWS)
@@ -130,7 +120,7 @@ pub fn cards(model: &Model, target: &Target) -> String {
     let reach =
         quantile(0.95, target.intervals.as_ref().map_or(model.rows.max(2) as f64, |intervals| intervals.freedom));
     let effects = Effects { model, target, reach };
-    let mut terms = terms_with_rows(model, &layout);
+    let mut terms = model.terms_with_rows(&layout);
     terms.retain(|(term, _, rows)| {
         !rows.is_empty() || (!model.terms[*term].has_cells() && model.terms[*term].curves().count() == 1)
     });

@@ -2,6 +2,7 @@
 //! grow with the features or the rows.
 
 mod axis;
+mod backtest;
 mod chart;
 mod effects;
 mod html;
@@ -54,6 +55,7 @@ fn target_section(model: &Model, index: usize, bins: &Bins, evaluation: Option<&
     let mut cards = String::new();
     cards.extend(tables::columns_that_matter(target));
     cards.extend(penalty::error_curve(target));
+    cards.extend(backtest::chart(target));
     cards += &tables::leading_coefficients(model, target);
     cards.extend(penalty::coefficient_paths(model, target));
     cards += &effects::cards(model, target);

@@ -45,6 +45,7 @@ pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows, has_values: boo
     needs(!goal.bounds.is_empty(), "--bounds", &[ClosedForm])?;
     needs(goal.penalty_factors.iter().any(|given| given.factor == 0.0), "a --penalty-factor of zero", &[ClosedForm])?;
     needs(goal.is_by(Method::ByTerm), "--lambda by-term", &[ClosedForm])?;
+    needs(settings.pass.period().is_some(), "--backtest", &[ClosedForm])?;
     needs(goal.is_by(Method::Cv), "--lambda cv", &[ClosedForm])?;
     needs(goal.is_by(Method::Gcv), "--lambda gcv", EXACT)?;
     needs(goal.is_by(Method::Loo), "--lambda loo", EXACT)?;
@@ -56,6 +57,9 @@ pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows, has_values: boo
     needs(settings.is_precise, "--precise", EXACT)?;
     needs(rows == Rows::Moments, "moments as its input", &[ClosedForm])?;
 
+    if goal.is_by(Method::Forward) && settings.pass.period().is_none() {
+        return Err(Error::options("--lambda forward needs --time-column and --backtest, such as --backtest 1w"));
+    }
     if rows != Rows::Replayable && solver == ClosedForm && goal.is_by(Method::Loo) {
         return Err(Error::options(
             "--lambda loo reads the rows twice, and this input cannot be; name files of rows, or give --lambda evidence or --lambda gcv",

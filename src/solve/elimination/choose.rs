@@ -85,7 +85,7 @@ impl<R: Real> Chooser<'_, '_, R> {
         };
         match method {
             Method::Loo => self.leave_out(lambdas),
-            Method::Cv => {
+            Method::Cv | Method::Forward => {
                 let Self { moments, setup, target, .. } = *self;
                 let budget = self.problem.budget;
                 self.workers.install(|| cross_validate(moments, setup, target, lambdas, budget))

@@ -7,11 +7,12 @@ use crate::kernel::{Double, Real};
 use crate::moments::{Group, Moments, Sums, Variable};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
-use crate::solve::Design;
 use crate::solve::design::weight_factor;
 use crate::solve::folds::each_fold;
 use crate::solve::leave_out::LeftOutErrors;
 use crate::solve::variance::{Covariance, Variances};
+use crate::solve::{Design, Fitted};
+use crate::tally::Tally;
 use crate::tile::Tile;
 
 /// The imputed sums of a fold.
@@ -21,26 +22,56 @@ struct Fold<'a, R: Real> {
     level_features: Vec<u32>,
 }
 
-impl<R: Real> Fold<'_, R> {
+impl<'a, R: Real> Fold<'a, R> {
+    /// The fold, and what it leaves of the budget.
+    fn new(sums: &'a Sums<R>, design: &Design, budget: Budget) -> Result<(Self, Budget)> {
+        let all_terms = Vec::from_iter((1..=design.shape.categories).map(Group));
+        let (block, budget) = LevelBlock::new(sums, design, &all_terms, budget)?;
+        Ok((Self { sums, level_features: features_of(&block, design), block }, budget))
+    }
+
     /// Σw(y − ŷ)². With r = y − θᵀx over the dense features, c its mean less the intercept, and a the sum of a row's
     /// effects, that is Σw(r − its mean + c − a)².
-    fn squared_error(&self, estimate: &Estimate, design: &Design, target: usize) -> f64 {
+    fn squared_error(&self, intercept: f64, coefficients: &[f64], design: &Design, target: usize) -> f64 {
         let sums = self.sums;
         let dense = design.shape.dense;
-        let mut of_r = Vec::from_iter(estimate.coefficients[..dense].iter().map(|&theta| R::from(-theta)));
+        let mut of_r = Vec::from_iter(coefficients[..dense].iter().map(|&theta| R::from(-theta)));
         of_r.extend((0..design.shape.targets).map(|other| R::from(f64::from(other == target))));
-        let mut mean = Double::from(-estimate.intercept);
+        let mut mean = Double::from(-intercept);
         for (column, factor) in of_r.iter().enumerate() {
             mean += factor.widen() * sums.mean(Variable::Dense(column));
         }
         let mean = R::narrow(mean);
         let shift = mean - R::dot(&of_r, &sums.dense.means);
-        let effects = Vec::from_iter(self.level_features.iter().map(|&j| R::from(estimate.coefficients[j as usize])));
+        let effects = Vec::from_iter(self.level_features.iter().map(|&j| R::from(coefficients[j as usize])));
         let sum_of = |level| R::dot(&of_r, sums.indicators.sums(level)) + shift * sums.indicators.weight(level);
         let shared = R::total(self.block.indicators().zip(&effects).map(|(level, &effect)| effect * sum_of(level)));
         let own = R::dot(&of_r, &sums.dense.gram.times(&of_r)) + sums.weight * mean * mean;
         (own - shared - shared + self.block.sum_of_squares(&effects)).to_f64().max(0.0)
     }
+}
+
+/// For each target's fit, its RMSE on the rows of `part`, and that of its mean prediction. `means` are those of the
+/// features in training.
+pub fn errors_on<'a, R: Real>(
+    part: &Sums<R>,
+    tally: &Tally,
+    design: &Design,
+    means: &[f64],
+    fits: impl Iterator<Item = &'a Fitted>,
+    budget: Budget,
+) -> Result<Vec<[f64; 2]>> {
+    let mut sums = part.clone();
+    sums.grow(tally);
+    means[..design.shape.dense].iter().enumerate().for_each(|(column, &mean)| sums.impute(column, mean.into()));
+    let (fold, _) = Fold::new(&sums, design, budget)?;
+    let errors_of = |(target, fitted): (usize, &Fitted)| {
+        let mean = fitted.intercept + f64::dot(&fitted.coefficients, means);
+        let of_fit = fold.squared_error(fitted.intercept, &fitted.coefficients, design, target);
+        let of_mean = fold.squared_error(mean, &vec![0.0; means.len()], design, target);
+        [of_fit, of_mean].map(|error| (error / sums.weight.to_f64()).sqrt())
+    };
+    Ok(fits.enumerate().map(errors_of).collect())
 }
 
 /// A target's squared error at each lambda, pooled over the folds.
@@ -54,19 +85,17 @@ pub fn cross_validate<R: Real>(
     let design = setup.design;
     // The training sums, a part on its way into them, and the fold's own.
     let budget = budget.reserve(moments.pooled_bytes() * 2, "cross-validation")?;
-    let all_terms = Vec::from_iter((1..=design.shape.categories).map(Group));
     let mut errors = vec![0.0; lambdas.len()];
     let weight = each_fold(
         moments,
         design,
         |group| !setup.sparse_terms.contains(&group),
         |training, held_out| {
-            let (block, budget) = LevelBlock::new(&held_out, design, &all_terms, budget)?;
-            let fold = Fold { sums: &held_out, level_features: features_of(&block, design), block };
+            let (fold, budget) = Fold::new(&held_out, design, budget)?;
             let mut problem = Problem::new(&training, setup, Asked::Coefficients, 1, budget)?;
             for (error, &lambda) in errors.iter_mut().zip(lambdas) {
                 let estimates = problem.fit(&[lambda], target..target + 1, Asked::Coefficients)?;
-                *error += fold.squared_error(&estimates[0], design, target);
+                *error += fold.squared_error(estimates[0].intercept, &estimates[0].coefficients, design, target);
             }
             Ok(())
         },

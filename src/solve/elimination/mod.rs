@@ -34,4 +34,5 @@ mod sparse;
 #[cfg(test)]
 mod tests;
 
+pub use held_out::errors_on;
 pub use run::{FEW_LEVELS, is_for_levels, is_needed, memory, solve};

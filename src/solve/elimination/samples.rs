@@ -82,7 +82,7 @@ impl Table {
         let mut tile = self.tile::<R>();
         let parts = if goal.needs_folds { FOLDS } else { 1 };
         tile.keys = (0..ROWS).filter(|_| goal.needs_folds).map(|row| (row % FOLDS) as u32).collect();
-        let mut accumulator = Accumulator::new(SHAPE, parts, ROWS);
+        let mut accumulator = Accumulator::new(SHAPE, crate::tile::Parting::Even(parts), ROWS);
         accumulator.add(&mut tile, &self.tally);
         Moments { tally: self.tally.clone(), parts: accumulator.parts }
     }
@@ -99,6 +99,7 @@ impl Table {
             standardised: vec![true; NUMBERS],
             penalty_factors: Vec::new(),
             bounds: Vec::new(),
+            is_forward: false,
             is_rough: false,
             lambda_groups: Vec::new(),
             groups: (0..NUMBERS)
