@@ -21,10 +21,16 @@ if [[ ${1:-} == rollback ]]; then
 fi
 : "${DATA:?name the training files}" "${TIME_COLUMN:?name the time column}"
 
-# The newest file is tonight's validation set, and joins the training rows tomorrow.
+ridge_stream=${RIDGE_STREAM:-ridge-stream}
+
+# The newest file with 30 rows or more is tonight's validation set, and joins the training rows tomorrow.
 if [[ -z ${VALIDATE:-} ]]; then
     files=("${DATA%/}"/[!_]*)
-    VALIDATE=${files[${#files[@]} - 1]}
+    for ((k = ${#files[@]} - 1; k >= 0; k--)); do
+        VALIDATE=${files[k]}
+        preview=$("$ridge_stream" --input "$VALIDATE" ${LIKE:+--like "$LIKE"} "$@" --dry-run --json 2>&1 || true)
+        [[ $preview =~ \"rows\":\ [12]?[0-9], || $preview =~ no\ (rows|usable\ feature) ]] || break
+    done
 fi
 
 # The window moves by whole days, so that it cuts as few files as it can. GNU and BSD date differ.
@@ -32,7 +38,7 @@ start=$(($(date +%s) - ${WINDOW_DAYS:-365} * 86400))
 since=$(date -u -d "@$start" +%F 2>/dev/null || date -u -r "$start" +%F)
 
 status=0
-"${RIDGE_STREAM:-ridge-stream}" --input "$DATA" --output "$MODEL" --state "${STATE:-$MODEL.state}" \
+"$ridge_stream" --input "$DATA" --output "$MODEL" --state "${STATE:-$MODEL.state}" \
     --time-column "$TIME_COLUMN" --since "$since" ${HALF_LIFE:+--half-life "$HALF_LIFE"} ${LIKE:+--like "$LIKE"} \
     --validate "$VALIDATE" --max-regression "${MAX_REGRESSION:-0.05}" "$@" || status=$?
 

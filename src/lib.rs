@@ -64,12 +64,12 @@ pub use runtime::monitor::{Event, Monitor};
 pub use runtime::time::DateOrder;
 pub use scan::Scan;
 pub use settings::{
-    Bounds, Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, PenaltyFactor, Reading,
-    Rename, Resources, Retraining, Solver, Solving, TextEncoding, Transform, Window,
+    Arithmetic, Bounds, Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty,
+    PenaltyFactor, Reading, Rename, Resources, Retraining, Solver, Solving, TextEncoding, Transform, Window,
 };
 pub use solve::{LevelMethod, PathPoint};
 #[cfg(fuzzing)]
 pub use source::check_verbatim_page;
-pub use source::{Input, Number, PassedOver};
+pub use source::{Input, Number, PassedOver, SparseView};
 pub use tally::Skipped;
 pub use terms::SkippedColumn;

@@ -69,6 +69,11 @@ impl Shape {
         self.dense.saturating_add(self.targets)
     }
 
+    /// The columns that every other is multiplied by: the dense features, and the first target.
+    pub fn head(&self) -> usize {
+        self.dense.saturating_add(self.targets.min(1))
+    }
+
     /// The number of the first level among the features. The solvers number the dense features, then the sparse
     /// ones, and then the levels.
     pub fn first_indicator(&self) -> usize {

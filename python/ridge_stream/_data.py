@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 class Paths(NamedTuple):
@@ -29,6 +30,17 @@ class Table(NamedTuple):
 
 
 Data = Paths | Arrays | Table
+
+
+def is_plain_array(data: Any, dimensions: tuple[int, ...] = (2,)) -> bool:
+    """Whether it is an array that the library reads as it is, and whose values it checks as it reads them."""
+    return (
+        type(data) is np.ndarray
+        and data.ndim in dimensions
+        and data.dtype in _FLOATS
+        and data.size > 0
+        and data.flags.aligned
+    )
 
 
 def as_paths(data: Any) -> Paths | None:

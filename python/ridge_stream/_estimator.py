@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from . import _native
-from ._data import Arrays, Data, Floats, Table, as_paths, as_table, sparse_table
+from ._data import Arrays, Data, Floats, Table, as_paths, as_table, is_plain_array, sparse_table
 from ._options import flags
 from ._warnings import warn_of_skipped, warn_of_unseen
 
@@ -92,6 +92,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     like: Path | None = None
     rename: Mapping[str, str] | Columns = None
     backtest: str | None = None
+    precision: str | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -111,7 +112,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         data, keywords = self._training_data(X, y, sample_weight, target)
         model, summary, scan = _native.fit(data, flags(keywords))
         self._scan, self._keywords = scan, keywords
-        self._solved: tuple[_native.Model, str] | None = (model, summary)
+        self._solved: tuple[_native.Model, _native.Summary] | None = (model, summary)
         warn_of_skipped(*self._skipped())
         return self
 
@@ -145,6 +146,12 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """A prediction for each row. With `return_std`, also the deviation of a new observation about it."""
         model = self._model
+        if not return_std and self._is_as_in_training(X) and getattr(X, "format", None) == "csr":
+            kinds = zip((X.indptr, X.indices, X.data), (np.int64, np.int32, np.float64), strict=True)
+            starts, indices, entries = (np.ascontiguousarray(part, kind) for part, kind in kinds)
+            products = model.predict_sparse(X.shape[1], (starts, indices, entries), self._scoring_flags())
+            if products is not None:
+                return self._shaped(products.T).T
         values, deviations, unseen = model.predict(self._scoring_data(X, model), self._scoring_flags(), return_std)
         warn_of_unseen(unseen)
         return (
@@ -158,7 +165,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     @classmethod
     def load(cls, path: Path) -> "Ridge":
         """Reads the command line's model file."""
-        return cls()._adopt(_native.Model.load(path), "null", None)
+        return cls()._adopt(_native.Model.load(path), _native.Summary("null"), None)
 
     @property
     def coef_(self) -> Floats:
@@ -173,7 +180,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def feature_names_(self) -> list[str]:
         """The features. A column of plain numbers keeps its place even if it had no values."""
         names = self._model.features()
-        given = list(vars(self).get("feature_names_in_", vars(self).get("_columns", [])))
+        given = self._column_names()
         if names != self._model.columns() or len(given) <= len(names):
             return names
         empty = {name for name, reason in self._skipped()[0].items() if reason == "no values"}
@@ -195,24 +202,36 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     @property
     def summary_(self) -> Any:
         """What `--json` prints. A loaded model has none."""
-        return json.loads(self._solution()[1])
+        return json.loads(self._solution()[1].json())
 
     def _skipped(self) -> tuple[dict[str, str], int]:
         """The reason for each column that was skipped, and the number of lines that were."""
+        if self._solution()[1].skipped_nothing():
+            return {}, 0
         summary = self.summary_
         return {column["name"]: column["reason"] for column in summary["columns_skipped"]}, summary["lines_skipped"]
 
+    def _params(self) -> dict[str, Any]:
+        """As `get_params`, which takes longer than a small fit as it inspects the class."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__} if type(self) is Ridge else self.get_params()
+
+    def _column_names(self) -> list[str]:
+        """Those of the frame or the array that was fitted, if it was either."""
+        count = self.n_features_in_ if "_is_of_array" in vars(self) else 0
+        return list(vars(self).get("feature_names_in_", (f"x{j}" for j in range(count))))
+
     def _forget(self) -> None:
-        for name in ("_scan", "_solved", "_keywords", "_columns", "_is_matrix", "n_features_in_", "feature_names_in_"):
+        for name in ("_scan", "_solved", "_keywords", "_is_of_array", "_is_matrix", "n_features_in_", "feature_names_in_"):
             if name in vars(self):
                 delattr(self, name)
 
-    def _adopt(self, model: _native.Model, summary: str, scan: _native.Scan | None) -> "Ridge":
+    def _adopt(self, model: _native.Model, summary: _native.Summary, scan: _native.Scan | None) -> "Ridge":
         self._scan, self._keywords, self._solved = scan, self.get_params(), (model, summary)
         return self
 
-    def _solution(self) -> tuple[_native.Model, str]:
-        check_is_fitted(self)
+    def _solution(self) -> tuple[_native.Model, _native.Summary]:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         if self._solved is None:
             assert self._scan is not None
             # The options that shape a pass have done their work, and may have differed from call to call.
@@ -233,7 +252,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return flags({name: getattr(self, name) for name in _PREDICTING} | {"missing": missing})
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any, target: Columns) -> tuple[Data, dict[str, Any]]:
-        keywords = self.get_params() | ({} if target is None else {"target": target})
+        keywords = self._params() | ({} if target is None else {"target": target})
         is_first, paths, table = not self.__sklearn_is_fitted__(), as_paths(X), as_table(X)
         if isinstance(y, str):
             y, keywords["target"] = None, y
@@ -245,12 +264,15 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return paths, keywords
         weights = None if sample_weight is None else _checked_weights(sample_weight, keywords)
         if table is None:
-            X, y = validate_data(self, X, y, reset=is_first, multi_output=True, y_numeric=True, **_MATRIX)
+            if is_first and is_plain_array(X) and is_plain_array(y, (1, 2)) and len(X) == len(y) and np.isfinite(y.sum()):
+                self.n_features_in_ = X.shape[1]
+            else:
+                X, y = validate_data(self, X, y, reset=is_first, multi_output=True, y_numeric=True, **_MATRIX)
             self._is_matrix, targets = y.ndim == 2, np.asarray(y, np.float64).reshape(len(y), -1)
             if weights is not None and len(weights) != len(y):
                 raise ValueError(f"sample_weight has {len(weights)} values for {len(y)} rows")
             if not scipy.sparse.issparse(X):
-                self._columns = [f"x{j}" for j in range(X.shape[1])]
+                self._is_of_array = True
                 weight = {} if weights is None else {"weight": "weight"}
                 return Arrays(np.require(X, requirements="A"), targets, weights), keywords | weight
             table, taken = sparse_table(X), ["x"]
@@ -274,9 +296,16 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
             names = ["y"] if len(columns) == 1 else [f"y{k}" for k in range(len(columns))]
         return [(_unused(name, taken), column) for name, column in zip(names, columns, strict=True)]
 
+    def _is_as_in_training(self, X: Any) -> bool:
+        """Whether it is a matrix of floats, with as many columns as the matrix that was fitted."""
+        is_matrix = is_plain_array(X) or (scipy.sparse.issparse(X) and X.dtype.kind == "f" and X.shape[0] > 0)
+        return is_matrix and "feature_names_in_" not in vars(self) and X.shape[1:] == (vars(self).get("n_features_in_"),)
+
     def _scoring_data(self, X: Any, model: _native.Model) -> Data:
+        is_vector = model.is_of_vector()
+        if is_plain_array(X) and self._is_as_in_training(X) and not is_vector:
+            return Arrays(X)
         columns, paths, table = model.columns(), as_paths(X), as_table(X)
-        is_vector = columns == ["x"] and model.features()[:1] == ["x[0]"]
         # Tables are matched by name. Anything else goes by position, as does a frame after a fit to a matrix.
         is_positional = "n_features_in_" in vars(self) and "feature_names_in_" not in vars(self)
         if paths is not None:
@@ -287,7 +316,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if is_vector:
             return sparse_table(scipy.sparse.csr_matrix(X))
         X = X.toarray() if scipy.sparse.issparse(X) else np.require(X, requirements="A")
-        names = list(vars(self).get("feature_names_in_", vars(self).get("_columns", columns)))
+        names = self._column_names() or columns
         if len(names) != X.shape[1]:
             raise ValueError(f"X has {X.shape[1]} columns, but the model was fitted to {len(names)}")
         if names == [f"x{j}" for j in range(len(names))]:

@@ -46,6 +46,7 @@ OPTIONS = {
     "fold_column": Option("--fold-column"),
     "seed": Option("--seed"),
     "precise": Option("--precise", "switch"),
+    "precision": Option("--precision", words=("single", "double")),
     "solver": Option("--solver", words=("auto", "closed-form", "dual", "gradient")),
     "tolerance": Option("--tolerance"),
     "max_passes": Option("--max-passes"),
@@ -79,16 +80,14 @@ _NAME_COLUMNS = ("target", "features", "exclude", "categorical", "weight", "fold
 
 def flags(keywords: Mapping[str, Any]) -> list[str]:
     """The command's flags for these keywords."""
-    return [flag for keyword, value in keywords.items() for flag in _flags_of(keyword, value)]
+    return [flag for keyword, value in keywords.items() if value is not None for flag in _flags_of(keyword, value)]
 
 
 def _flags_of(keyword: str, value: Any) -> list[str]:
     # The library refuses a keyword that is not in the table, such as one that a subclass added.
-    option = OPTIONS.get(keyword, Option("--" + keyword.replace("_", "-")))
+    option = OPTIONS.get(keyword) or Option("--" + keyword.replace("_", "-"))
     if option.kind == "negated":
         return [] if value else [option.flag]
-    if value is None:
-        return []
     if isinstance(value, bool | np.bool_):
         return [option.flag] if value else []
     if isinstance(value, Mapping):

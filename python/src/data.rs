@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ffi_stream::RecordBatchStreamReader;
 use numpy::ndarray::ArrayView2;
-use numpy::{PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -18,15 +18,15 @@ use crate::errors::raised;
 
 #[derive(FromPyObject)]
 pub enum Matrix<'py> {
-    Single(PyReadonlyArray2<'py, f32>),
     Double(PyReadonlyArray2<'py, f64>),
+    Single(PyReadonlyArray2<'py, f32>),
 }
 
 /// Each variant mirrors a class of `ridge_stream._data`.
 #[derive(FromPyObject)]
 pub enum Data<'py> {
-    Paths { paths: Vec<PathBuf> },
     Arrays { x: Matrix<'py>, y: Option<PyReadonlyArray2<'py, f64>>, weights: Option<PyReadonlyArray1<'py, f64>> },
+    Paths { paths: Vec<PathBuf> },
     Table { stream: Bound<'py, PyAny>, extra: Vec<(String, PyReadonlyArray1<'py, f64>)>, in_memory: bool },
 }
 
@@ -98,6 +98,15 @@ impl RecordBatchReader for Widened {
 }
 
 impl Data<'_> {
+    /// The values of an array. Other data may have any number.
+    pub fn values(&self) -> usize {
+        match self {
+            Self::Arrays { x: Matrix::Single(x), y, .. } => x.len() + y.as_ref().map_or(0, |y| y.len()),
+            Self::Arrays { x: Matrix::Double(x), y, .. } => x.len() + y.as_ref().map_or(0, |y| y.len()),
+            _ => usize::MAX,
+        }
+    }
+
     pub fn input(&self) -> PyResult<Input<'_>> {
         match self {
             Self::Paths { paths } => Ok(Input::paths(paths)),

@@ -4,15 +4,16 @@
 mod data;
 mod errors;
 
+use std::cell::RefCell;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use numpy::{IntoPyArray, PyArray1, PyArray2};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use ridge_stream::{Monitor, Options, Scoring};
+use ridge_stream::{Monitor, Options, Scoring, SparseView};
 
 use self::data::Data;
 use self::errors::raised;
@@ -20,13 +21,47 @@ use self::errors::raised;
 /// How often a running call looks for Ctrl-C.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Runs `work` on another thread, without the GIL. This one watches for Ctrl-C, and cancels it.
+/// A prediction of fewer products than this, or a fit to fewer values than that, ends before anyone presses Ctrl-C.
+const BRIEF_PRODUCTS: usize = 1 << 28;
+const BRIEF_VALUES: usize = 1 << 14;
+
+/// The options that `flags` give. The last few are remembered, as parsing them takes longer than a small fit does.
+fn options(flags: Vec<String>) -> PyResult<Options> {
+    const REMEMBERED: usize = 8;
+    thread_local!(static PARSED: RefCell<Vec<(Vec<String>, Options)>> = RefCell::default());
+    let known =
+        PARSED.with_borrow(|parsed| parsed.iter().find(|(own, _)| *own == flags).map(|(_, options)| options.clone()));
+    if let Some(mut options) = known {
+        options.resources.monitor = Monitor::default();
+        return Ok(options);
+    }
+    let options = ridge_stream::cli::options(flags.clone()).map_err(raised)?;
+    PARSED.with_borrow_mut(|parsed| {
+        parsed.truncate(REMEMBERED - 1);
+        parsed.insert(0, (flags, options.clone()));
+    });
+    Ok(options)
+}
+
+fn scoring(options: &Options) -> Scoring {
+    let mut scoring = Scoring::default();
+    scoring.missing = options.columns.missing;
+    scoring.reading = options.reading.clone();
+    scoring.resources = options.resources.clone();
+    scoring
+}
+
+/// Runs `work` on another thread, without the GIL. This one watches for Ctrl-C, and cancels it, unless it `is_brief`.
 fn interruptibly<T: Send>(
     py: Python,
     flags: Vec<String>,
+    is_brief: bool,
     work: impl FnOnce(&Options) -> ridge_stream::Result<T> + Send,
 ) -> PyResult<T> {
-    let options = &ridge_stream::cli::options(flags).map_err(raised)?;
+    let options = &options(flags)?;
+    if is_brief {
+        return py.detach(|| work(options)).map_err(raised);
+    }
     py.detach(|| {
         std::thread::scope(|scope| {
             // Nothing is ever sent. The channel closes when the work ends, even by a panic.
@@ -112,6 +147,29 @@ impl Model {
             .collect()
     }
 
+    /// The predictions for a CSR matrix, unless it needs more than a product.
+    fn predict_sparse<'py>(
+        &self,
+        py: Python<'py>,
+        columns: usize,
+        parts: (PyReadonlyArray1<i64>, PyReadonlyArray1<i32>, PyReadonlyArray1<f64>),
+        flags: Vec<String>,
+    ) -> PyResult<Option<Matrix<'py>>> {
+        let x = SparseView {
+            columns,
+            starts: parts.0.as_slice()?,
+            indices: parts.1.as_slice()?,
+            values: parts.2.as_slice()?,
+        };
+        let is_brief = x.values.len() * self.0.targets.len() < BRIEF_PRODUCTS;
+        let values = interruptibly(py, flags, is_brief, |options| self.0.predict_sparse(x, &scoring(options)))?;
+        Ok(values.map(|values| values.into_pyarray(py)))
+    }
+
+    fn is_of_vector(&self) -> bool {
+        self.0.columns().eq(["x"]) && self.0.features.first().is_some_and(|first| first == "x[0]")
+    }
+
     /// The predictions, their deviations, and the number of unseen values in each column that has any.
     fn predict<'py>(
         &self,
@@ -121,17 +179,39 @@ impl Model {
         with_deviations: bool,
     ) -> PyResult<(Matrix<'py>, Option<Matrix<'py>>, Unseen)> {
         let input = data.input()?;
-        let predictions = interruptibly(py, flags, |options| {
-            let mut scoring = Scoring::default();
-            scoring.missing = options.columns.missing;
-            scoring.reading = options.reading.clone();
-            scoring.resources = options.resources.clone();
-            self.0.predict_with(&input, &scoring, with_deviations)
+        let is_brief = data.values().saturating_mul(self.0.targets.len()) < BRIEF_PRODUCTS && !with_deviations;
+        let predictions = interruptibly(py, flags, is_brief, |options| {
+            self.0.predict_with(&input, &scoring(options), with_deviations)
         })?;
         let deviations = predictions.deviations.map(|deviations| deviations.into_pyarray(py));
         let with_unseen = predictions.account.columns.into_iter().filter(|column| column.unseen > 0);
         let unseen = with_unseen.map(|column| (column.name, column.unseen)).collect();
         Ok((predictions.values.into_pyarray(py), deviations, unseen))
+    }
+}
+
+/// A fit's summary, or after unpickling its JSON.
+#[pyclass(frozen, module = "ridge_stream._native")]
+struct Summary(Result<Box<ridge_stream::Summary>, String>);
+
+#[pymethods]
+impl Summary {
+    #[new]
+    fn new(json: String) -> Self {
+        Self(Err(json))
+    }
+
+    fn __getnewargs__(&self) -> PyResult<(String,)> {
+        self.json().map(|json| (json,))
+    }
+
+    fn json(&self) -> PyResult<String> {
+        self.0.as_ref().map_or_else(|text| Ok(text.clone()), |summary| json(serde_json::to_string(summary)))
+    }
+
+    /// Whether it is known that no column and no line was skipped.
+    fn skipped_nothing(&self) -> bool {
+        self.0.as_ref().is_ok_and(|summary| summary.columns_skipped.is_empty() && summary.lines_skipped == 0)
     }
 }
 
@@ -177,36 +257,36 @@ impl Scan {
         py.detach(|| self.0.merge(other.0.clone())).map_err(raised)
     }
 
-    fn solve(&self, py: Python, flags: Vec<String>) -> PyResult<(Model, String)> {
-        let fit = interruptibly(py, flags, |options| self.0.solve(options))?;
-        Ok((Model(fit.model), json(serde_json::to_string(&fit.summary))?))
+    fn solve(&self, py: Python, flags: Vec<String>) -> PyResult<(Model, Summary)> {
+        let fit = interruptibly(py, flags, false, |options| self.0.solve(options))?;
+        Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary)))))
     }
 }
 
 #[pyfunction]
-fn fit(py: Python, data: Data, flags: Vec<String>) -> PyResult<(Model, String, Option<Scan>)> {
+fn fit(py: Python, data: Data, flags: Vec<String>) -> PyResult<(Model, Summary, Option<Scan>)> {
     let input = data.input()?;
-    let fit = interruptibly(py, flags, |options| ridge_stream::fit(&input, options))?;
-    Ok((Model(fit.model), json(serde_json::to_string(&fit.summary))?, fit.scan.map(Scan)))
+    let fit = interruptibly(py, flags, data.values() < BRIEF_VALUES, |options| ridge_stream::fit(&input, options))?;
+    Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary))), fit.scan.map(Scan)))
 }
 
 #[pyfunction]
 fn scan(py: Python, data: Data, flags: Vec<String>) -> PyResult<Scan> {
     let input = data.input()?;
-    interruptibly(py, flags, |options| ridge_stream::scan(&input, options)).map(Scan)
+    interruptibly(py, flags, data.values() < BRIEF_VALUES, |options| ridge_stream::scan(&input, options)).map(Scan)
 }
 
 #[pyfunction]
 fn preview(py: Python, data: Data, flags: Vec<String>) -> PyResult<String> {
     let input = data.input()?;
-    let preview = interruptibly(py, flags, |options| ridge_stream::preview(&input, options))?;
+    let preview = interruptibly(py, flags, false, |options| ridge_stream::preview(&input, options))?;
     json(serde_json::to_string(&preview))
 }
 
 #[pyfunction]
 fn files(py: Python, data: Data, flags: Vec<String>) -> PyResult<Vec<String>> {
     let input = data.input()?;
-    interruptibly(py, flags, |options| input.file_names(&options.reading))
+    interruptibly(py, flags, false, |options| input.file_names(&options.reading))
 }
 
 #[pyfunction]
@@ -217,5 +297,5 @@ fn run(py: Python, arguments: Vec<OsString>) -> u8 {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Model, Scan, files, fit, preview, run, scan};
+    use super::{Model, Scan, Summary, files, fit, preview, run, scan};
 }

@@ -170,7 +170,10 @@ impl<R: Real> Task for Accumulate<'_, R> {
 
     fn begin(&self) -> UnitSums<R> {
         let encoding = self.pass.encoding;
-        let accumulator = Accumulator::new(encoding.shape(), encoding.parting(), encoding.request.rows);
+        let mut accumulator = Accumulator::new(encoding.shape(), encoding.parting(), encoding.request.rows);
+        if encoding.recipe.pass.is_single {
+            accumulator.use_single_precision();
+        }
         UnitSums { accumulator: Some(Box::new(accumulator)), ..UnitSums::default() }
     }
 
@@ -200,7 +203,8 @@ impl<R: Real> Task for Accumulate<'_, R> {
 
     fn scratch(&self) -> usize {
         let encoding = self.pass.encoding;
-        Accumulator::<R>::scratch_bytes(encoding.shape(), encoding.parting(), encoding.request.rows)
+        let of_single = if encoding.recipe.pass.is_single { Pass::tile_bytes::<R>(encoding) } else { 0 };
+        Accumulator::<R>::scratch_bytes(encoding.shape(), encoding.parting(), encoding.request.rows) + of_single
     }
 
     fn sources(&self, _: usize) -> Range<usize> {

@@ -14,6 +14,9 @@ use crate::settings::Solver;
 use crate::solve::Solution;
 use crate::tally::Tally;
 
+/// The relative error of moments whose products were taken in float32. Each tile's is about this, and some of that averages out.
+const SINGLE_ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
+
 pub fn too_rounded() -> Error {
     Error::input("float64 rounding would show in this fit, and its rows cannot be read again; use --precise")
 }
@@ -49,6 +52,11 @@ where
     let (total, glimpse) = accumulate::<R>(pass, Some(goal), state.map(|state| (state, &settings.reading)), watch)?;
     *sources = total.digests;
     let solving = Solving { encoding, settings, workers, pass: Some(pass) };
+    let mut goal = goal.clone();
+    if encoding.recipe.pass.is_single {
+        goal.rounding = SINGLE_ROUNDING;
+    }
+    let goal = &goal;
     let solution = solving.solve(&total.moments, goal)?;
     if let (Some(state), 1..) = (state, solution.passes) {
         state.note_all_read();
@@ -58,7 +66,7 @@ where
 }
 
 /// `sources` gets a hash of each file's moments, and `watch` sees each file.
-pub fn run(run: &Run, plan: Plan, sources: &mut Vec<u128>, watch: &mut Watch) -> Result<Solved> {
+pub fn run(run: &Run, mut plan: Plan, sources: &mut Vec<u128>, watch: &mut Watch) -> Result<Solved> {
     let mut is_precise = run.settings.is_precise;
     let mut passes = 0;
     loop {
@@ -82,12 +90,17 @@ pub fn run(run: &Run, plan: Plan, sources: &mut Vec<u128>, watch: &mut Watch) ->
                 moments: Some(moments),
             });
         }
+        let was_single = std::mem::take(&mut plan.encoding.recipe.pass.is_single);
         if !run.dataset.is_replayable() {
-            return Err(too_rounded());
+            let of_single =
+                "float32 rounding would show in this fit, and its rows cannot be read again; drop --precision";
+            return Err(if was_single { Error::input(of_single) } else { too_rounded() });
         }
-        run.workers
-            .monitor
-            .tell(Event::Note("float64 rounding would show in this fit; reading again in double-double"));
-        is_precise = true;
+        run.workers.monitor.tell(Event::Note(if was_single {
+            "float32 rounding would show in this fit; reading again in float64"
+        } else {
+            "float64 rounding would show in this fit; reading again in double-double"
+        }));
+        is_precise = !was_single;
     }
 }

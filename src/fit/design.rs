@@ -60,11 +60,22 @@ pub fn with_design<T>(
         lambda_groups: penalties.lambda_groups,
         is_forward: goal.is_by(Method::Forward),
         is_rough: layout.terms.has_curves_or_crosses(),
+        varying_share: varying_share(encoding, tally),
         groups,
         group_count: layout.group_count(),
         decay: tally.newest.zip(encoding.recipe.pass.half_life()),
         name: &|tile_column| encoding.name_in_tile(tile_column),
     })
+}
+
+/// See [`Design::varying_share`].
+fn varying_share(encoding: &Encoding, tally: &Tally) -> f64 {
+    let terms = &encoding.recipe.terms;
+    let crosses = terms.terms.iter().filter(|term| terms.is_formula && term.factors.len() > 1);
+    let columns = crosses.flat_map(|term| term.expressions()).flat_map(|number| number.columns());
+    let spreads = columns.filter_map(|column| tally.spreads.get(encoding.shape().targets + column.index()));
+    let shares = spreads.map(|spread| 1.0 / (1.0 + (spread.mean / spread.deviation()).powi(2)));
+    shares.filter(|&share| share > 0.0).fold(1.0, f64::min)
 }
 
 /// Sets the entries of a term's features, if `values` reaches to them.

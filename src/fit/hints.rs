@@ -28,7 +28,7 @@ pub fn about_fit(solved: &Solved, target: &Target, fitted: &Fitted, baseline: f6
     let error = target.held_out_rmse.unwrap_or(target.rmse);
     if baseline > 0.0 && !fitted.is_constant && error > NO_BETTER * baseline {
         hints.push(format!(
-            "the model of {} is no better than the mean, to within 1% (RMSE {} against {}); check its features",
+            "the model of {} is no better than the mean, or by under 1% (RMSE {} against {}); check its features",
             target.name,
             number(error),
             number(baseline)

@@ -13,6 +13,7 @@ use crate::runtime::workers::Workers;
 use crate::settings::{Options, Settings, Solver};
 use crate::source::{Input, Listing};
 use crate::state::State;
+use crate::terms::Choice;
 
 /// Fits a model. Nothing is written, unless the options name a state folder.
 ///
@@ -42,28 +43,44 @@ pub(crate) fn attempt(
     let bytes = listing.files.iter().map(|file| file.size).sum();
     let mut fit = match open(input, listing.files, settings, workers)? {
         Opened::Moments(scan) => scan.solve_with(settings, workers)?,
-        Opened::Rows(dataset, choice, settings) => {
-            let settings = &*settings;
-            let planner = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, settings, workers.budget);
-            let mut sources = Vec::new();
-            let mut watch = Watch::new(published, settings);
-            let solved = solve(
-                &Run { dataset: &dataset, settings, planner: &planner, workers, state, started },
-                &mut sources,
-                &mut watch,
-            )?;
-            let recipe = solved.encoding.recipe.clone();
-            let mut fit = Fit::new(solved, &choice, &dataset.meaning.conventions(), sources, &watch.survey, settings)?;
-            fit.summary.columns_lacking = changes::lacking(&dataset, &recipe);
-            fit.summary.shifts = watch.shifts;
-            fit.trail = Some(Trail { settings: settings.clone(), recipe, survey: watch.survey, names: watch.names });
-            fit
+        Opened::Rows(dataset, mut choice, settings) => {
+            let fit_to = |choice: &Choice| {
+                let planner = Planner::new(InputFacts::of(&dataset, choice), &choice.recipe, &settings, workers.budget);
+                let run = Run { dataset: &dataset, settings: &settings, planner: &planner, workers, state, started };
+                fit_rows(&run, choice, published)
+            };
+            let fit = fit_to(&choice)?;
+            match fit.model.terms_to_refit(&choice.recipe.terms).filter(|_| dataset.is_replayable()) {
+                Some(terms) => {
+                    workers.monitor.tell(Event::Note("a crossed number has gaps; reading again with its mean in them"));
+                    let passes = fit.summary.passes;
+                    drop(fit);
+                    choice.recipe.terms = terms;
+                    let mut fit = fit_to(&choice)?;
+                    fit.summary.passes += passes;
+                    fit
+                }
+                None => fit,
+            }
         }
     };
     fit.summary.files_passed_over = listing.passed_over;
     let (reused, notes) = state.map(State::finish).transpose()?.unwrap_or_default();
     fit.summary.note_run(files - reused, reused, bytes, started);
     fit.summary.notes.extend(notes);
+    Ok(fit)
+}
+
+fn fit_rows(run: &Run, choice: &Choice, published: Option<&Reference>) -> Result<Fit> {
+    let Run { dataset, settings, .. } = *run;
+    let mut sources = Vec::new();
+    let mut watch = Watch::new(published, settings);
+    let solved = solve(run, &mut sources, &mut watch)?;
+    let recipe = solved.encoding.recipe.clone();
+    let mut fit = Fit::new(solved, choice, &dataset.meaning.conventions(), sources, &watch.survey, settings)?;
+    fit.summary.columns_lacking = changes::lacking(dataset, &recipe);
+    fit.summary.shifts = watch.shifts;
+    fit.trail = Some(Trail { settings: settings.clone(), recipe, survey: watch.survey, names: watch.names });
     Ok(fit)
 }
 

@@ -48,7 +48,7 @@ pub struct Fit {
     pub model: Model,
     /// What the run read, chose and noticed.
     pub summary: Summary,
-    /// The moments of the rows, if the closed form was used. More rows can be merged in.
+    /// The moments of the rows, if the closed form was used, and not in single precision. More rows can be merged in.
     pub scan: Option<Scan>,
     /// Each feature's standard deviation.
     pub(crate) spreads: Vec<f64>,
@@ -68,7 +68,8 @@ impl Fit {
     ) -> Result<Self> {
         let (model, spreads) = Model::new(&solved, choice, conventions, survey, settings)?;
         let summary = Summary::new(&solved, &model, choice);
-        let scan = solved.moments.map(|moments| Scan {
+        let exact_moments = solved.moments.filter(|_| !solved.encoding.recipe.pass.is_single);
+        let scan = exact_moments.map(|moments| Scan {
             choice: Choice { recipe: solved.encoding.recipe, ..choice.clone() },
             flags: settings.given_flags.clone(),
             sources,

@@ -7,7 +7,7 @@ use crate::kernel::Real;
 use crate::model::Model;
 use crate::moments::Moments;
 use crate::pass::{Each, Pass, Task};
-use crate::runtime::budget::{Budget, release_free_memory};
+use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::settings::{Goal, Method, Rule, Settings};
@@ -73,7 +73,7 @@ impl Solving<'_> {
         self.check(&moments.tally, goal)?;
         let solution = self.solve_for(moments, goal)?;
         let can_read_again = self.pass.is_some_and(|pass| pass.dataset.is_replayable());
-        release_free_memory();
+        self.workers.budget.release_free_memory();
         if solution.is_doubtful && goal.is_auto && goal.is_by(Method::Evidence) && !can_read_again {
             // Rounding shows at the evidence's lambda and cannot be mended. It may not show at GCV's.
             return self.solve_for(moments, &Goal { rule: Rule::By(Method::Gcv), ..goal.clone() });
@@ -110,7 +110,7 @@ impl Solving<'_> {
                 return elimination::solve(moments, design, goal, workers, budget, &mut leave_out);
             }
             let shape = design.shape;
-            let memory = closed::memory::<R>(shape.numbers() + tally.indicators(), shape.targets, goal);
+            let memory = closed::memory::<R>(shape.head() + tally.indicators(), shape.targets, goal);
             let budget = budget.reserve(memory, &purpose)?;
             let prepared = workers.install(|| closed::Prepared::new(moments, design, goal))?;
             let errors =

@@ -89,6 +89,9 @@ pub struct TargetSummary {
     pub condition: Option<f64>,
     /// Gradient descent's bound on the objective's relative distance from the optimum.
     pub objective_gap: Option<f64>,
+    /// If the products were taken in float32, an estimate of the relative error that this left in the coefficients.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rounding_error: Option<f64>,
     /// How it was solved, if levels were eliminated.
     pub elimination: Option<Elimination>,
     /// The columns that matter most, or the features if there is only one column.
@@ -269,6 +272,7 @@ impl Summary {
                 nonzero: target.coefficients.iter().filter(|&&coefficient| coefficient != 0.0).count(),
                 condition: condition(target.lambda),
                 objective_gap: target.objective_gap,
+                rounding_error: fitted.rounding_error,
                 elimination: fitted.accuracy.map(elimination),
                 important: match model.seen.len() {
                     1 if !model.terms.is_formula => {

@@ -129,6 +129,7 @@ impl ScanHead {
         let pass = PassSettings {
             targets: self.targets,
             transform: self.transform,
+            is_single: false,
             weight: self.weight,
             missing: match self.missing {
                 StoredMissing::Mean => Missing::Mean,

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::terms::{inconsistent, require};
-use crate::kernel::{Real, Triangle};
+use crate::kernel::{Real, Trapezoid};
 use crate::moments::{DenseSums, Group, Indicator, Key, Moments, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
@@ -72,7 +72,8 @@ pub struct StoredSums<'a, R: Real> {
     origins: Cow<'a, [f64]>,
     means: Cow<'a, [R]>,
     varies: Cow<'a, [bool]>,
-    gram: Cow<'a, Triangle<R>>,
+    /// Its size and its entries, row by row. Version 1 has the whole lower triangle.
+    gram: (usize, Cow<'a, [R]>),
     /// For each indicator, the sum of each dense column over its rows. If any category has values, the weighted sum
     /// of the squares of each indicator's follows all of those.
     indicator_sums: Vec<R>,
@@ -234,7 +235,7 @@ impl<'a, R: Real> StoredSums<'a, R> {
             origins: Cow::Borrowed(&sums.dense.origins),
             means: Cow::Borrowed(&sums.dense.means),
             varies: Cow::Borrowed(&sums.dense.varies),
-            gram: Cow::Borrowed(&sums.dense.gram),
+            gram: (sums.numbers(), Cow::Borrowed(sums.dense.gram.values())),
             indicator_sums,
             indicators: tally.indicators(),
             joint_weights,
@@ -243,8 +244,7 @@ impl<'a, R: Real> StoredSums<'a, R> {
 
     fn restored(self, layout: &Layout, tally: &Tally, listed: &[Indicator]) -> Result<Sums<R>> {
         let numbers = layout.shape.numbers();
-        require([self.origins.len(), self.means.len(), self.varies.len(), self.gram.size()] == [numbers; 4])?;
-        require(self.gram.values().len() == numbers * (numbers + 1) / 2)?;
+        require([self.origins.len(), self.means.len(), self.varies.len(), self.gram.0] == [numbers; 4])?;
         let listed = listed.get(..self.indicators).ok_or_else(inconsistent)?;
         require(self.indicator_sums.len() == (numbers + usize::from(layout.shape.has_values)) * listed.len())?;
         require(self.exponent.unsigned_abs() < LARGEST_EXPONENT && self.rows > 0 && self.weight.to_f64() > 0.0)?;
@@ -252,7 +252,8 @@ impl<'a, R: Real> StoredSums<'a, R> {
             origins: self.origins.into_owned(),
             means: self.means.into_owned(),
             varies: self.varies.into_owned(),
-            gram: self.gram.into_owned(),
+            gram: Trapezoid::from_values(numbers, layout.shape.head(), self.gram.1.into_owned())
+                .ok_or_else(inconsistent)?,
         };
         let mut sums = Sums::with_dense(dense, layout.shape);
         sums.rows = self.rows;

@@ -155,7 +155,7 @@ pub(super) fn spreads_of<R: Real>(moments: &Moments<R>, recipe: &crate::terms::R
         return Vec::new();
     }
     let layout = Layout::new(recipe.terms.clone(), recipe.pass.targets.len(), Storage::Dense);
-    let mut sums = moments.pooled(None);
+    let mut sums = moments.pooled();
     sums.impute_means();
     let rows = moments.tally.rows;
     let spread_of = |column: usize| {

@@ -42,7 +42,7 @@ pub struct Centred<R> {
 
 /// Σ term(aᵢ, bᵢ), in an order that does not depend on the instruction set.
 #[inline(always)]
-fn sum_of(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+fn sum_of<A: Copy>(a: &[A], b: &[f64], term: impl Fn(A, f64) -> f64) -> f64 {
     let length = a.len().min(b.len());
     let (a, a_tail) = a[..length].as_chunks::<SUMS>();
     let (b, b_tail) = b[..length].as_chunks::<SUMS>();
@@ -64,7 +64,13 @@ fn sum_of(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
 
 /// Σaᵢbᵢ, over the length of the shorter slice.
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    vectorised!(sum_of(a, b, |a, b| a * b))
+    vectorised!(dot_with(a, b))
+}
+
+/// The same for numbers of either width, to be inlined into vectorised code.
+#[inline(always)]
+pub fn dot_with<A: Copy + Into<f64>>(a: &[A], b: &[f64]) -> f64 {
+    sum_of(a, b, |a, b| a.into() * b)
 }
 
 /// The exponent field of a float64, and its lowest bit.

@@ -31,8 +31,8 @@ const PREFETCHES: usize = 2;
 /// With more columns than this, tall rectangles go along the rows of the result and not down its columns.
 const ROW_ORDER_ABOVE: usize = 24;
 
-/// The symmetric rank-k update G ← G ± BᵀB: `out[i][j]` ±= column i · column j, for j ≤ i.
-/// Each column is first passed to `finish`, in order.
+/// The symmetric rank-k update G ← G ± BᵀB: `out[i][j]` ±= column i · column j, for j ≤ i, as far as
+/// the rows of `out` reach. None is shorter than the one before it. Each column is first passed to `finish`, in order.
 pub(super) fn update<R: Real>(
     isa: Isa,
     block: &mut Block,
@@ -112,11 +112,12 @@ impl Panel<'_> {
         let end = self.first + out.len();
         // The rectangle's longer side stays in the level 1 cache while the other streams past.
         let is_in_row_order = I > J && end > ROW_ORDER_ABOVE;
+        let width = out[out.len() - 1].len();
         let mut i = self.first;
         let mut j = 0;
         // The stretches that should have been prefetched by now and are not, in fixed point.
         let mut due = 0;
-        while i.max(j) < end {
+        while i < end && j < width {
             due += self.pace * I * J;
             // With nothing to fetch, it asks for a column that it reads anyway.
             let own_column = self.block.values()[j * self.block.stride() + self.rows.start..].as_ptr().addr();
@@ -136,7 +137,7 @@ impl Panel<'_> {
                 _ => self.rectangle::<S, R, I, J>(simd, i, j, out, fetched),
             }
             if is_in_row_order {
-                if j + J < end.min(i + I) {
+                if j + J < width.min(i + I) {
                     j += J;
                 } else {
                     i += I;

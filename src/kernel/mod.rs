@@ -46,16 +46,18 @@ mod lanes;
 mod number;
 mod outer;
 mod real;
+mod single;
 mod sparse;
 #[cfg(test)]
 mod tests;
 mod transpose;
+mod trapezoid;
 mod triangle;
 
 pub use ahead::{Ahead, addresses, prefetch, prefetch_all, prefetch_at};
 pub use bits::{PADDING, unpack};
 pub use block::{Block, LINE};
-pub use column::{Weights, all_finite, dot, widen_all};
+pub use column::{Weights, all_finite, dot, dot_with, widen_all};
 pub use double::Double;
 pub use gram::Sign;
 pub use lanes::{LANES, Lanes, converted};
@@ -63,6 +65,7 @@ pub use number::Number;
 pub use real::Real;
 pub use sparse::{SparseRows, row_starts};
 pub use transpose::{Element, transpose};
+pub use trapezoid::Trapezoid;
 pub use triangle::Triangle;
 
 use std::sync::LazyLock;

@@ -46,7 +46,7 @@ pub(super) fn update<R: Real>(
 /// Updates the band of the result that starts at row `first`.
 #[inline(always)]
 fn multiply<S: Simd, R: Real>(simd: S, groups: &[&[f64]], first: usize, sign: f64, out: &mut [&mut [R]]) {
-    for j in (0..(first + out.len()).div_ceil(LINE)).step_by(GROUPS) {
+    for j in (0..out[out.len() - 1].len().div_ceil(LINE)).step_by(GROUPS) {
         // Each rectangle fetches its share of the groups that come next.
         let mut next = groups.get(j + GROUPS).unwrap_or(&groups[0]).as_ptr() as usize;
         for (out, i) in out.chunks_mut(LINE).zip(first / LINE..).filter(|(_, i)| *i >= j) {

@@ -121,9 +121,4 @@ impl<R: Real> Triangle<R> {
         let mut out: Vec<_> = self.rows_mut().into_iter().skip(first).map(|row| &mut row[first..]).collect();
         gram::update(isa, block, rows, sign, &mut out, |_, _| {});
     }
-
-    /// Calls `finish` on each column of `block`, and adds BᵀB. A finished column is packed while it is still in cache.
-    pub fn add_finished_gram(&mut self, block: &mut Block, rows: usize, finish: impl FnMut(&mut Block, usize)) {
-        gram::update(Isa::best(), block, rows, Sign::Plus, &mut self.rows_mut(), finish);
-    }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Model;
 use super::profile::{ColumnProfile, FEWEST_VALUES, Observed, Profile, Survey, digest_of, observe};
 use crate::runtime::words::number;
-use crate::settings::Settings;
+use crate::settings::{Rename, Settings};
 use crate::source::Source;
 use crate::tally::{Category, Tally};
 use crate::terms::{Encoding, Role};
@@ -30,6 +30,10 @@ const STEADY_SPREAD: f64 = 0.5;
 /// The share of rows with a new level that is gross. A rise by that share, in those or in missing values, is listed.
 const NEARLY_ALL: f64 = 0.9;
 const LISTED_SHARE: f64 = 0.3;
+/// A column is empty if it has this share of the values that the emptiest earlier file had.
+const NEXT_TO_NONE: f64 = 0.02;
+/// A column whose spread within some file is below this share of the whole follows the files, as a day's number does.
+const WITHIN_A_FILE: f64 = 0.1;
 /// Copies are usual if the training files had this many.
 const USUAL_COPIES: usize = 2;
 /// The most shifts that are kept of each gravity.
@@ -114,15 +118,16 @@ fn may_be_constant(usual: &ColumnProfile, value: f64, rows: f64, files: u64, tra
     // By Cantelli's inequality, at least this share of the training rows had another value.
     let share = 1.0 / (1.0 + (usual.spread / (value - usual.centre)).powi(2));
     let is_at_centre = share * training_rows < EXPECTED_ROWS;
-    usual.spread == 0.0 || !(is_steady || is_at_centre || share * rows >= EXPECTED_ROWS)
+    let follows_files = usual.among_files.spreads.is_some_and(|[least, _]| least < WITHIN_A_FILE * usual.spread);
+    usual.spread == 0.0 || follows_files || !(is_steady || is_at_centre || share * rows >= EXPECTED_ROWS)
 }
 
 /// How far a number's mean or spread lies outside those of the earlier files. The more those varied, the more it may.
-fn judge_scale(own: &Observed, usual: &ColumnProfile) -> Option<Finding> {
+fn judge_scale(own: &Observed, usual: &ColumnProfile, files: u64) -> Option<Finding> {
     let [least, greatest] = usual.among_files.spreads.unwrap_or([usual.spread; 2]);
     let [lowest, highest] = usual.among_files.centres.unwrap_or([usual.centre; 2]);
-    // A column with one value in each file, such as the day of the month, can go anywhere.
-    if greatest == 0.0 {
+    // A column with one value in most files, such as the month, can go anywhere.
+    if greatest == 0.0 || 10 * usual.among_files.constant >= 9 * files {
         return None;
     }
     let (mean, spread) = (own.spread.mean, own.spread.deviation());
@@ -208,7 +213,8 @@ impl<'a> Reference<'a> {
         let usual = *self.columns.get(own.name)?;
         let missing = own.spread.share_missing();
         let most_missing = usual.among_files.most_missing.max(usual.missing);
-        let is_emptied = own.spread.present == 0 && own.spread.rows as f64 * (1.0 - most_missing) >= EXPECTED_ROWS;
+        let is_empty = own.spread.present == 0 || 1.0 - missing <= NEXT_TO_NONE * (1.0 - most_missing);
+        let is_emptied = is_empty && own.spread.rows as f64 * (1.0 - most_missing) >= EXPECTED_ROWS;
         let is_sparser = own.spread.rows >= FEWEST_VALUES && missing > most_missing + LISTED_SHARE;
         let of_missing =
             Finding { kind: ShiftKind::Missing, found: missing, usual: usual.missing, is_gross: is_emptied };
@@ -227,9 +233,9 @@ impl<'a> Reference<'a> {
                     is_gross,
                 })
             }
-            None => judge_scale(own, usual),
+            None => judge_scale(own, usual, self.profile.files),
         };
-        of_values.or((is_emptied || is_sparser).then_some(of_missing))
+        of_values.filter(|_| !is_emptied).or((is_emptied || is_sparser).then_some(of_missing))
     }
 }
 
@@ -259,8 +265,14 @@ impl<'a> Watch<'a> {
     }
 
     fn note(&mut self, source: &Source, column: &str, mut finding: Finding, is_number: bool, ending: &str) {
-        let is_renamed = self.settings.reading.rename.iter().any(|rename| rename.old == column || rename.new == column);
-        finding.is_gross &= !is_renamed;
+        // A rename excuses a column once. It has to stay in the options for as long as the files have both names.
+        let record = self.reference.and_then(|reference| reference.model.gate.as_ref());
+        let is_new = |rename: &&Rename| record.is_none_or(|record| !record.renamed.contains(&rename.old));
+        let mut renames = self.settings.reading.rename.iter().filter(is_new);
+        let is_renamed = renames.any(|rename| rename.old == column || rename.new == column);
+        let was_forced =
+            record.is_some_and(|record| record.was_forced && record.accepted.iter().any(|own| own == column));
+        finding.is_gross &= !(is_renamed || was_forced);
         let Finding { kind, found, usual, is_gross } = finding;
         if self.shifts.iter().filter(|shift| shift.gross == is_gross).count() < MOST_SHIFTS {
             let description = format!("in {}, {column} {}{ending}", source.name(), finding.describe(is_number));
@@ -309,8 +321,11 @@ impl<'a> Watch<'a> {
         }
         // What a moving window leaves of an old file need not be like the whole of it.
         let start = encoding.recipe.pass.clock.as_ref().map(|clock| clock.window.start);
-        let is_cut = start.zip(tally.times).is_some_and(|(start, (earliest, _))| earliest < start);
-        let Some(reference) = self.reference.filter(|_| !is_cut) else { return };
+        let Some(reference) = self.reference else { return };
+        let is_old = |latest: f64| reference.profile.latest.is_none_or(|known| latest <= known);
+        if start.zip(tally.times).is_some_and(|(start, (earliest, latest))| earliest < start && is_old(latest)) {
+            return;
+        }
         let target = &encoding.recipe.pass.targets[0];
         if tally.rows == 0 {
             let emptied = |is_gross| Finding { kind: ShiftKind::Missing, found: 1.0, usual: 0.0, is_gross };

@@ -128,15 +128,15 @@ impl Task for Evaluate<'_> {
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
         let tile = &mut batch.tile;
         self.predictor.prepare(tile, tally, &mut part.levels)?;
+        let mut predictions = self.predictor.predict(tile, &part.levels);
         for (target, errors) in part.errors.iter_mut().enumerate() {
             let actual = &tile.numbers.column(self.predictor.encoding.shape().dense + target)[..tile.rows];
-            let mut predicted = Vec::new();
-            self.predictor.predict(tile, &part.levels, target, &mut predicted);
+            let predicted = predictions.col_as_slice_mut(target);
             let model = self.predictor.model;
             // A value that the transform does not take counts for nothing on its scale.
             let on_its_scale = |transform: Transform| {
                 let errors =
-                    Function::from(transform).apply(actual).into_iter().zip(&predicted).map(|(y, p)| (y - p).powi(2));
+                    Function::from(transform).apply(actual).into_iter().zip(&*predicted).map(|(y, p)| (y - p).powi(2));
                 errors
                     .enumerate()
                     .filter(|(_, error)| error.is_finite())
@@ -144,11 +144,11 @@ impl Task for Evaluate<'_> {
                     .sum()
             };
             let fitted = model.transform.map(on_its_scale);
-            model.untransform(&mut predicted, &mut []);
-            let own = Errors::of(actual, &predicted, |row| tile.weight(row));
+            model.untransform(predicted, &mut []);
+            let own = Errors::of(actual, predicted, |row| tile.weight(row));
             errors.merge(Errors { fitted: fitted.unwrap_or(own.squared), ..own });
             if let Some(bins) = part.bins.get_mut(target) {
-                bins.add(actual, &predicted);
+                bins.add(actual, predicted);
             }
         }
         Ok(())
@@ -159,7 +159,7 @@ impl Task for Evaluate<'_> {
     }
 
     fn scratch(&self) -> usize {
-        0
+        self.predictor.scratch()
     }
 }
 

@@ -2,9 +2,11 @@
 
 mod bins;
 mod build;
+mod crosses;
 mod drift;
 mod evaluate;
 mod fitted;
+mod in_place;
 mod predict;
 mod predictor;
 mod profile;

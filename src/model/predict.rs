@@ -173,8 +173,9 @@ impl Task for Predict<'_> {
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
         self.predictor.prepare(&mut batch.tile, tally, &mut part.levels)?;
         let (values, deviations) = part.columns.split_at_mut(self.predictor.model.targets.len());
+        let predictions = self.predictor.predict(&batch.tile, &part.levels);
         for (target, to) in values.iter_mut().enumerate() {
-            self.predictor.predict(&batch.tile, &part.levels, target, to);
+            to.extend_from_slice(predictions.col_as_slice(target));
         }
         for (target, (to, posterior)) in deviations.iter_mut().zip(&self.posteriors).enumerate() {
             self.predictor.deviations(&batch.tile, &part.levels, target, posterior, to);
@@ -199,6 +200,7 @@ impl Task for Predict<'_> {
             .map(|posterior| posterior.scratch(self.predictor.encoding.request.rows))
             .max()
             .unwrap_or(0)
+            + self.predictor.scratch()
     }
 }
 
@@ -220,6 +222,10 @@ impl Model {
 
     /// As [`predict`](Self::predict), with options, and with deviations if the model has a posterior.
     pub fn predict_with(&self, input: &Input, scoring: &Scoring, with_deviations: bool) -> Result<Predictions> {
+        if !with_deviations && let Some(values) = self.predict_in_place(input, scoring)? {
+            let account = Predicted { rows: values.nrows() as u64, columns: Vec::new(), files_passed_over: Vec::new() };
+            return Ok(Predictions { values, deviations: None, account });
+        }
         let task = Predict::new(self, scoring, with_deviations)?;
         let workers = scoring.resources.start_workers()?;
         let Listing { files, passed_over } = input.list(&scoring.reading)?;

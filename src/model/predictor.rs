@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatRef, Par};
 use serde::Serialize;
 
-use super::{Intervals, Model, Scoring};
+use super::{Intervals, Model, Scoring, Target};
 use crate::kernel::Real;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
@@ -18,6 +20,8 @@ use crate::tally::{Category, Levels, Tally};
 use crate::terms::{ColumnId, Encoding, Factor, Place, Recipe, Role, Storage, cell_parts};
 use crate::tile::Tile;
 
+/// From this many targets on, they are predicted by one matrix product.
+pub(super) const MANY_TARGETS: usize = 4;
 /// From this many rows on, a column with no value in any is taken for a fault upstream.
 const EMPTY_ROWS: u64 = 1000;
 /// As seconds, these are the first days of 1970. They are what a spreadsheet's day numbers, years and yyyymm come to.
@@ -60,6 +64,8 @@ pub struct Predictor<'a> {
     crossed_levels: BTreeMap<(Category, usize), (ColumnId, HashSet<Cow<'a, str>>)>,
     /// For each feature in the encoder's order, its place in the model.
     places: Vec<u32>,
+    /// With many targets, a column for each of the coefficients of the dense features.
+    dense_coefficients: Option<Mat<f64>>,
     /// The dense features that were real times in training.
     times: Vec<usize>,
     is_strict: bool,
@@ -90,6 +96,9 @@ impl<'a> Predictor<'a> {
     /// `recipe` is the model's own, with any targets, weight and window.
     pub fn new(model: &'a Model, mut recipe: Recipe, scoring: &Scoring) -> Self {
         recipe.pass.missing = scoring.missing.unwrap_or_default();
+        if recipe.pass.missing == Missing::Mean {
+            recipe.terms = model.terms_to_predict_with().unwrap_or(recipe.terms);
+        }
         let mut encoding = Encoding::new(recipe, Storage::Sparse, usize::MAX);
         let targets = model.targets.iter().map(|target| &target.name);
         encoding.request.other_names = targets.chain(&model.weight).chain(&model.time_column).cloned().collect();
@@ -121,12 +130,17 @@ impl<'a> Predictor<'a> {
             }
         }
         let is_strict = scoring.missing != Some(Missing::Mean);
-        Self { model, encoding, levels, known_levels, crossed_levels, places, times, is_strict }
+        let dense_coefficients = (model.targets.len() >= MANY_TARGETS).then(|| {
+            let coefficient = |feature: usize, k: usize| model.targets[k].coefficients[places[feature] as usize];
+            Mat::from_fn(layout.shape.dense, model.targets.len(), coefficient)
+        });
+        Self { model, encoding, levels, known_levels, crossed_levels, places, dense_coefficients, times, is_strict }
     }
 
     pub fn bytes(&self) -> usize {
         self.model.bytes()
             + size_of_val(&self.places[..])
+            + self.dense_coefficients.as_ref().map_or(0, |own| size_of::<f64>() * own.nrows() * own.ncols())
             + self.levels.bytes()
             + KnownLevels::BYTES_PER_LEVEL * self.levels.total()
     }
@@ -147,16 +161,29 @@ impl<'a> Predictor<'a> {
         Ok(())
     }
 
-    /// Appends a target's predictions for a prepared tile, on the scale that was fitted.
-    pub fn predict(&self, tile: &Tile, levels: &LevelFeatures, target: usize, to: &mut Vec<f64>) {
-        let target = &self.model.targets[target];
+    /// The predictions for a prepared tile, on the scale that was fitted: a column for each target.
+    pub fn predict(&self, tile: &Tile, levels: &LevelFeatures) -> Mat<f64> {
+        let targets = &self.model.targets;
+        let mut predictions = Mat::from_fn(tile.rows, targets.len(), |_, target| targets[target].intercept);
+        if let Some(coefficients) = &self.dense_coefficients {
+            let (values, stride) = (tile.numbers.values(), tile.numbers.stride());
+            let features = MatRef::from_column_major_slice_with_stride(values, tile.rows, coefficients.nrows(), stride);
+            matmul(&mut predictions, Accum::Add, features, coefficients, 1.0, Par::Seq);
+        }
+        for (k, target) in targets.iter().enumerate() {
+            self.add_effects(tile, levels, target, predictions.col_as_slice_mut(k));
+        }
+        predictions
+    }
+
+    /// Adds to a target's predictions all that the product with `dense_coefficients` does not.
+    fn add_effects(&self, tile: &Tile, levels: &LevelFeatures, target: &Target, to: &mut [f64]) {
         let theta = |place: u32| target.coefficients[place as usize];
         let (dense, sparse) = self.places.split_at(self.encoding.shape().dense);
-        let start = to.len();
-        to.resize(start + tile.rows, target.intercept);
-        let to = &mut to[start..];
-        for (column, &place) in dense.iter().enumerate() {
-            f64::axpy(to, theta(place), tile.numbers.column(column));
+        if self.dense_coefficients.is_none() {
+            for (column, &place) in dense.iter().enumerate() {
+                f64::axpy(to, theta(place), tile.numbers.column(column));
+            }
         }
         for (row, feature, x) in tile.sparse.iter() {
             to[row] += x * theta(sparse[feature]);
@@ -166,6 +193,11 @@ impl<'a> Predictor<'a> {
                 *to += tile.value(category, row) * levels[code as usize].map_or(0.0, theta);
             }
         }
+    }
+
+    /// The memory that predicting one tile takes.
+    pub fn scratch(&self) -> usize {
+        size_of::<f64>() * self.encoding.request.rows * self.model.targets.len()
     }
 
     /// What [`deviations`](Self::deviations) needs of a posterior.

@@ -24,6 +24,9 @@ pub(crate) struct Profile {
     /// A hash of the targets of each file that was a copy of another.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub copies: Vec<u64>,
+    /// The latest value of the time column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latest: Option<f64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -54,12 +57,17 @@ pub(crate) struct Variation {
 /// What a gate knew when it published the model. The fields are keys of the model's file.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct GateRecord {
-    /// Stands for the validation rows.
+    /// Stand for the validation rows, and for the names of their files.
     pub rows: u64,
+    pub files: u64,
     /// The least RMSE on those rows of any model that was published, for each target.
     pub best_rmse: IndexMap<String, f64>,
     /// The columns in which those rows had a gross shift that was accepted.
     pub accepted: Vec<String>,
+    /// Whether it took `--force` to accept them. Those rows are likely to be among the next run's training files.
+    pub was_forced: bool,
+    /// The old names that `--rename` gave.
+    pub renamed: Vec<String>,
     /// The columns that `--exclude` named.
     pub excluded: Vec<String>,
 }
@@ -186,6 +194,11 @@ impl Survey {
             }
         };
         let with_values = observed.iter().zip(&survey.columns).filter(|(own, _)| own.spread.present > 0);
-        Profile { files: survey.files, columns: with_values.map(of_column).collect(), copies: survey.copies }
+        Profile {
+            files: survey.files,
+            columns: with_values.map(of_column).collect(),
+            copies: survey.copies,
+            latest: total.times.map(|(_, latest)| latest).filter(|latest| latest.is_finite()),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use super::indicators::{Group, Indicator};
 use super::partitioned::{Key, Parts};
 use super::sums::Sums;
-use crate::kernel::{Block, LINE, Real, Weights, addresses, prefetch_all, row_starts, vectorised};
+use crate::kernel::{Block, Isa, LINE, Real, Weights, addresses, prefetch_all, row_starts, vectorised};
 use crate::tally::{Category, Tally};
 use crate::tile::{Parting, Shape, Tile, power_of_two};
 
@@ -31,6 +31,8 @@ struct Scratch<R> {
     shifted: Vec<R>,
     /// For each row of the tile, the indicators of its missing values.
     missing: Vec<Vec<Indicator>>,
+    /// In single precision, the tile in float32.
+    singles: Option<Vec<f32>>,
 }
 
 /// The rows of a share, and the most shares that are filled at once. Random folds differ from an even share by less than
@@ -66,6 +68,11 @@ impl<R: Real> Accumulator<R> {
     pub fn new(shape: Shape, parting: Parting, tile_rows: usize) -> Self {
         let (share_rows, most_shares) = share_shape(parting, tile_rows);
         Self { parts: Parts::new(), shape, scratch: Scratch::default(), shares: Vec::new(), share_rows, most_shares }
+    }
+
+    /// Makes it multiply the dense columns in float32.
+    pub fn use_single_precision(&mut self) {
+        self.scratch.singles = Some(Vec::new());
     }
 
     /// The memory that an accumulator takes beside its sums.
@@ -146,7 +153,7 @@ impl<R: Real> Sums<R> {
         if !tile.codes.is_empty() || !tile.missing.is_empty() {
             self.add_indicators(tile, &weights, scratch);
         }
-        self.add_dense(tile, &weights);
+        self.add_dense(tile, &weights, scratch.singles.as_mut());
         self.rows += rows as u64;
         self.weight += weights.total;
         self.square_weight += if row_weights.is_empty() { rows as f64 } else { f64::dot(&row_weights, &row_weights) };
@@ -156,12 +163,12 @@ impl<R: Real> Sums<R> {
 
     /// The tile is centred on its own mean, and merged by the same formula as any sums are. The term √(W₁W₂/W)·δ goes
     /// in the tile's spare row, so that one Gram update adds both.
-    fn add_dense(&mut self, tile: &mut Tile, weights: &Weights<R>) {
+    fn add_dense(&mut self, tile: &mut Tile, weights: &Weights<R>, singles: Option<&mut Vec<f32>>) {
         let rows = tile.rows;
         let share = weights.total / (self.weight + weights.total);
         let root = (self.weight * share).sqrt();
         let mut gram = std::mem::take(&mut self.dense.gram);
-        gram.add_finished_gram(&mut tile.numbers, rows + 1, |block, column| {
+        gram.add_gram(Isa::best(), &mut tile.numbers, rows + 1, singles, |block, column| {
             let centred = R::centre(block, column, rows, self.origin(column), weights);
             let apart = centred.mean - self.dense.means[column];
             block.set(rows, column, root * apart);
@@ -173,7 +180,7 @@ impl<R: Real> Sums<R> {
 
     /// Adds each row's w(x − origin) to the sums of its levels and of its missing values, and its weight to their pairs.
     fn add_indicators(&mut self, tile: &Tile, weights: &Weights<R>, scratch: &mut Scratch<R>) {
-        let Scratch { shifted, missing } = scratch;
+        let Scratch { shifted, missing, .. } = scratch;
         missing.resize_with(missing.len().max(tile.rows), Vec::new);
         for column in &tile.missing {
             for &row in &column.rows {

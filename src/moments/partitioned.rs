@@ -54,7 +54,8 @@ impl<R: Real> Moments<R> {
 
     /// The most memory that one part takes with this many indicators, after `rows` rows.
     pub fn part_bytes(shape: Shape, indicators: usize, rows: usize) -> usize {
-        Sums::<R>::dense_bytes(shape.numbers()).saturating_add(Indicators::<R>::most_bytes(shape, indicators, rows))
+        Sums::<R>::dense_bytes(shape.numbers(), shape.head())
+            .saturating_add(Indicators::<R>::most_bytes(shape, indicators, rows))
     }
 
     pub fn bytes(&self) -> usize {
@@ -68,16 +69,35 @@ impl<R: Real> Moments<R> {
         if self.parts.len() > 1 { 2 * (largest + pairs) } else { largest }
     }
 
-    /// The sums of all parts but `left_out`, of which there must be one. Nothing is ever found by subtraction.
-    pub fn pooled(&self, left_out: Option<Key>) -> Sums<R> {
-        let mut parts = self.parts.iter().filter(|(key, _)| Some(**key) != left_out).map(|(_, part)| part.clone());
-        let mut total = parts.next().expect("moments are solved only if they have rows");
+    /// The sums of all parts, of which there must be one.
+    pub fn pooled(&self) -> Sums<R> {
+        self.merged(self.parts.values()).expect("moments are solved only if they have rows")
+    }
+
+    fn merged<'a>(&self, mut parts: impl Iterator<Item = &'a Sums<R>>) -> Option<Sums<R>> {
+        let mut total = parts.next()?.clone();
         total.grow(&self.tally);
-        for part in parts {
-            total.merge(part, None);
-        }
+        parts.for_each(|part| total.merge(part.clone(), None));
         total.indicators.settle();
-        total
+        Some(total)
+    }
+
+    /// Calls `visit` with each part, and the sums of all the others. Nothing is ever found by subtraction.
+    pub fn each_left_out(&self, mut visit: impl FnMut(&Sums<R>, Sums<R>) -> Result<()>) -> Result<()> {
+        /// The parts outside a run of this many are merged once for all of them.
+        const RUN: usize = 32;
+        let parts = Vec::from_iter(self.parts.values());
+        for (number, run) in parts.chunks(RUN).enumerate() {
+            let outside = parts.iter().enumerate().filter(|(place, _)| place / RUN != number);
+            let outside = self.merged(outside.map(|(_, &part)| part));
+            for (left_out, part) in run.iter().enumerate() {
+                let inside = run.iter().enumerate().filter(|&(place, _)| place != left_out).map(|(_, &part)| part);
+                let others = self.merged(outside.iter().chain(inside));
+                let alone = || Error::input("all rows are in one fold; give a --fold-column with more values");
+                visit(part, others.ok_or_else(alone)?)?;
+            }
+        }
+        Ok(())
     }
 
     /// Calls `visit` for each part but the first: with its key, its sums, the sums of all the parts before it, and the time of

@@ -14,6 +14,7 @@ use crate::fit::{self, Fit};
 use crate::model::{GateRecord, Model, Reference, ShiftKind};
 use crate::output::{Output, check_not_data, check_not_input};
 use crate::runtime::error::Result;
+use crate::runtime::hash::fingerprint;
 use crate::settings::{Options, Reading, Settings};
 use crate::source::{Input, find_one};
 use crate::state::State;
@@ -33,15 +34,23 @@ pub fn retrain(input: &Input, options: &Options, output: impl AsRef<Path>) -> Re
 fn submit(fit: &mut Fit, gate: &Gate, old: Option<&Model>, published: Option<&Reference>) -> Result<()> {
     let (mut shifts, rows) = gate.watch(fit, published)?;
     let record = old.and_then(|old| old.gate.as_ref()).filter(|record| record.rows == rows);
-    let mut accepted = Vec::new();
+    let names = Vec::from_iter(gate.files.iter().map(|file| file.name.rsplit('/').next()));
+    let files = fingerprint(&names) as u64;
+    let mut accepted =
+        Vec::from_iter(fit.summary.shifts.iter().filter(|shift| shift.gross).map(|shift| shift.column.clone()));
+    // What was accepted of these very rows stays so.
+    accepted.extend(record.iter().filter(|record| record.files == files).flat_map(|record| record.accepted.clone()));
     for shift in shifts.iter_mut().filter(|shift| shift.gross) {
         // Rows that an earlier gate has seen can be older than a column, or can since have joined the training files.
         let is_known = |record: &GateRecord| {
-            matches!(shift.kind, ShiftKind::Vanished | ShiftKind::Copy) || record.accepted.contains(&shift.column)
+            let is_expected = matches!(shift.kind, ShiftKind::Vanished | ShiftKind::Copy);
+            record.files == files && (is_expected || record.accepted.contains(&shift.column))
         };
         shift.gross = !record.is_some_and(is_known);
         accepted.push(shift.column.clone());
     }
+    accepted.sort();
+    accepted.dedup();
     fit.summary.shifts.extend(shifts);
     fit.summary.validation = gate.judge(fit, old, record)?;
 
@@ -56,8 +65,10 @@ fn submit(fit: &mut Fit, gate: &Gate, old: Option<&Model>, published: Option<&Re
         (own.target.clone(), best.map_or(own.rmse, |best| best.min(own.rmse)))
     });
     let best_rmse = best_rmse.filter(|(_, best)| best.is_finite()).collect();
+    let renamed = gate.settings.reading.rename.iter().map(|rename| rename.old.clone()).collect();
     let excluded = fit.trail.as_ref().map(|trail| trail.settings.excluded.clone()).unwrap_or_default();
-    fit.model.gate = Some(GateRecord { rows, best_rmse, accepted, excluded });
+    fit.model.gate =
+        Some(GateRecord { rows, files, best_rmse, accepted, was_forced: fit.summary.forced, renamed, excluded });
     Ok(())
 }
 
@@ -116,7 +127,9 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
     };
     let name = format!("{output}{suffix}");
     workers.monitor.check()?;
-    if has_gate && suffix.is_empty() {
+    // Running a night twice must not cost the way back.
+    let is_repeated = old.as_ref() == Some(&fit.model) && find_one(&format!("{output}.previous"), reading)?.is_some();
+    if has_gate && suffix.is_empty() && !is_repeated {
         keep_previous(output, reading)?;
     }
     let destination = if suffix.is_empty() { destination } else { Output::create_like(&name, output, reading)? };

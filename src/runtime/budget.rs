@@ -1,5 +1,9 @@
 //! The memory budget: what a run may hold, and the refusal when a job needs more.
 
+use std::path::Path;
+use std::sync::LazyLock;
+
+use rustix::process::{Resource, getrlimit};
 use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
 
 use crate::runtime::error::{Error, ErrorKind, Result};
@@ -28,7 +32,8 @@ pub struct Budget {
 impl Budget {
     /// `bytes`, or half of what the machine or its container allows.
     pub fn new(bytes: Option<usize>) -> Self {
-        let total = bytes.unwrap_or_else(|| (allowed_memory() / 2) as usize);
+        static ALLOWED: LazyLock<u64> = LazyLock::new(allowed_memory);
+        let total = bytes.unwrap_or_else(|| (*ALLOWED / 2) as usize);
         Self { total, held: PROGRAM_BYTES, threads: 0 }
     }
 
@@ -49,6 +54,15 @@ impl Budget {
     /// goes by this, so that the result does not depend on their number.
     pub fn free_on_any_threads(self) -> usize {
         (self.total - self.total / THREADS_SHARE).saturating_sub(self.held - self.threads)
+    }
+
+    /// Calls [`release_free_memory`], unless the process has only ever held a small share of the budget. Taking that
+    /// memory again costs time.
+    pub fn release_free_memory(self) {
+        const SMALL_SHARE: u64 = 8;
+        if usage(libc::RUSAGE_SELF).ru_maxrss as u64 * KIB > self.total as u64 / SMALL_SHARE {
+            release_free_memory();
+        }
     }
 
     /// The smallest budget with room for `bytes` more.
@@ -74,14 +88,24 @@ impl Budget {
     }
 }
 
-/// The machine's memory in bytes, or its container's limit if that is lower.
+/// The machine's memory in bytes, or the least limit that is set for the process.
 fn allowed_memory() -> u64 {
     let only_ram = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
     let Ok(mut system) = System::new_with_specifics(only_ram) else {
         return UNKNOWN_MACHINE_BYTES;
     };
-    let container = container_limit(&mut system).unwrap_or(u64::MAX);
-    container.min(system.total_memory())
+    let group = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let throttled = throttling_limit(Path::new("/sys/fs/cgroup"), &group);
+    let limits =
+        [container_limit(&mut system), throttled, getrlimit(Resource::As).current, getrlimit(Resource::Data).current];
+    limits.into_iter().flatten().fold(system.total_memory(), u64::min)
+}
+
+/// The least `memory.high` of a process's control group and of those above it. `groups` is the process's list of them.
+fn throttling_limit(root: &Path, groups: &str) -> Option<u64> {
+    let group = Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/"))?);
+    let limit_of = |group| std::fs::read_to_string(root.join(group).join("memory.high")).ok()?.trim().parse().ok();
+    group.ancestors().filter_map(limit_of).min()
 }
 
 fn container_limit(system: &mut System) -> Option<u64> {
@@ -128,5 +152,21 @@ pub fn release_free_memory() {
     // SAFETY: it takes no pointer, and changes no memory that is in use.
     unsafe {
         libc::malloc_trim(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_limit_of_a_group_and_its_parents_holds() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(root.path().join("a/b/c")).unwrap();
+        for (group, limit) in [("a", "3000\n"), ("a/b", "2000\n"), ("a/b/c", "max\n")] {
+            std::fs::write(root.path().join(group).join("memory.high"), limit).unwrap();
+        }
+        assert_eq!(throttling_limit(root.path(), "1:cpu:/\n0::/a/b/c\n"), Some(2000));
+        assert_eq!(throttling_limit(root.path(), "0::/\n"), None);
     }
 }

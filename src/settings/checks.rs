@@ -54,6 +54,10 @@ pub(super) fn check_pass(options: &Options) -> Result<()> {
         columns.like.is_some() && (columns.formula.is_some() || writes_terms || names_features),
         "--like gives the terms; drop it, or --formula, --features, --categorical, --hash, --degree and --interactions",
     )?;
+    refuse_if(
+        options.folding.precise && options.solving.precision.is_some(),
+        "--precise and --precision each set the precision; give one of them",
+    )?;
     let degree = columns.degree.unwrap_or(1);
     refuse_if(!(1..=MAX_DEGREE).contains(&degree), "--degree must be from 1 to 100")?;
     refuse_if(columns.max_levels == Some(0), "--max-levels must be at least 1")?;

@@ -34,6 +34,8 @@ pub struct Goal {
     pub is_auto: bool,
     /// Whether only the coefficients are wanted, and nothing for the summary or the report.
     pub is_bare: bool,
+    /// The relative error of the moments.
+    pub rounding: f64,
 }
 
 impl Goal {
@@ -65,6 +67,7 @@ impl Goal {
             posterior: penalty.posterior,
             counts_weights: penalty.frequency_weights,
             is_bare: false,
+            rounding: f64::EPSILON,
             is_auto: rule == Rule::By(Method::Auto),
         })
     }

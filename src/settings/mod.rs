@@ -14,8 +14,8 @@ pub use checks::check_window;
 pub use goal::{Goal, Rule};
 pub(crate) use options::spelled;
 pub use options::{
-    Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources, Retraining,
-    Solver, Solving, TextEncoding, Window,
+    Arithmetic, Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources,
+    Retraining, Solver, Solving, TextEncoding, Window,
 };
 pub use pass::{Clock, Flag, Folds, PassSettings, ReadingSettings};
 pub use resolved::Settings;

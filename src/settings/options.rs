@@ -157,6 +157,9 @@ pub struct Solving {
     /// The solver (default: auto)
     #[arg(long, value_name = "NAME")]
     pub solver: Option<Solver>,
+    /// single multiplies wide rows in float32, which is quicker, unless rounding would show (default: double)
+    #[arg(long, value_name = "NAME")]
+    pub precision: Option<Arithmetic>,
     /// Gradient descent stops once proved this near the optimum, relatively (default: 1e-6)
     #[arg(long, value_name = "GAP", allow_hyphen_values = true)]
     pub tolerance: Option<f64>,
@@ -277,6 +280,16 @@ pub enum Missing {
     Drop,
     /// Stop the run
     Error,
+}
+
+/// The precision in which the closed form multiplies the rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[non_exhaustive]
+pub enum Arithmetic {
+    /// Products in float32, and sums in float64.
+    Single,
+    /// Both in float64.
+    Double,
 }
 
 /// The mark between a number's whole part and its fraction.

@@ -76,6 +76,8 @@ pub struct PassSettings {
     pub missing: Missing,
     pub clock: Option<Clock>,
     pub folds: Option<Folds>,
+    /// Whether the dense columns are multiplied in float32.
+    pub is_single: bool,
     pub reading: ReadingSettings,
 }
 
@@ -94,7 +96,7 @@ impl PassSettings {
         fn text(value: Option<impl ToString>) -> String {
             value.map(|value| value.to_string()).unwrap_or_default()
         }
-        let Self { targets, transform, weight, missing, clock, folds, reading } = self;
+        let Self { targets, transform, weight, missing, clock, folds, is_single, reading } = self;
         let ReadingSettings { delimiter, encoding, decimal, date_order, na_values } = reading;
         let clock = clock.as_ref();
         let folds = folds.as_ref();
@@ -117,7 +119,8 @@ impl PassSettings {
             ("--date-order", text(date_order.map(spelled))),
             ("--na-values", na_values.join(",")),
         ];
-        flags.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+        let precision = is_single.then(|| ("--precision", "single".to_owned()));
+        flags.into_iter().chain(precision).map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
     /// The first flag in which it differs from `other`.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::checks::{check_fit, check_pass};
 use super::formula::Formula;
 use super::goal::{Goal, Rule};
-use super::options::{Columns, Method, Options, Reading, Solver};
+use super::options::{Arithmetic, Columns, Method, Options, Reading, Solver};
 use super::pass::{Clock, Flag, Folds, PassSettings, ReadingSettings, given_flags};
 use crate::runtime::error::Result;
 
@@ -29,6 +29,7 @@ pub struct Settings {
     pub given_flags: Vec<Flag>,
     pub max_levels: usize,
     pub is_precise: bool,
+    pub allows_single: bool,
 
     pub goal: Goal,
     pub standardizes: bool,
@@ -77,6 +78,7 @@ impl Settings {
             missing: columns.missing.unwrap_or_default(),
             clock: window.time_column.clone().map(|column| Clock::new(column, window)),
             folds: None,
+            is_single: false,
             reading: ReadingSettings::new(reading),
         };
         Ok(Self {
@@ -88,6 +90,7 @@ impl Settings {
             given_flags: given_flags(options),
             max_levels: columns.max_levels.unwrap_or(usize::MAX),
             is_precise: folding.precise,
+            allows_single: solving.precision == Some(Arithmetic::Single),
             goal,
             standardizes: !penalty.no_standardize,
             solver: solving.solver.unwrap_or_default(),

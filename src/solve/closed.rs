@@ -1,7 +1,10 @@
 //! The closed form by one spectrum, for a system that is small enough to be dense.
 //!
 //! The spectrum of the system gives each method's score at every lambda. The coefficients at the chosen one come from a
-//! Cholesky factorisation of G + λI, which keeps more digits.
+//! Cholesky factorisation of G + λI, which keeps more digits. A given lambda needs no spectrum, so it gets one, for the
+//! summary and the report, only where that is cheap.
+
+use rayon::prelude::*;
 
 use super::cholesky::Cholesky;
 use super::explain::Groups;
@@ -9,7 +12,7 @@ use super::leave_out::LeaveOut;
 use super::posterior::UnitPosterior;
 use super::spectrum::{GRID_POINTS, Side, Spectrum};
 use super::system::{System, imputed};
-use super::{Design, Fitted, Goal, Pick, Rule, Sample, Solution, Traces, folds, lasso, leading};
+use super::{Design, Fitted, Goal, Pick, Rule, Sample, Solution, Traces, folds, lasso, leading, together};
 use crate::kernel::{Real, Triangle};
 use crate::moments::{Moments, Sums, Variable};
 use crate::runtime::error::Result;
@@ -20,8 +23,24 @@ use crate::settings::{L1, Method};
 const PATH_COPIES: usize = 10;
 /// What a feature takes for each target, in vectors and in the result.
 const BYTES_PER_TARGET: usize = 96;
+/// What a target takes beside that, mostly in the scores of its search.
+const BYTES_OF_A_TARGET: usize = 16 << 10;
+/// A target's posterior takes this many square matrices: its factor in the solution and in the model, and its covariance.
+const POSTERIOR_SQUARES: usize = 3;
 
-/// The memory that solving takes beside the moments, for this many features, the targets among them.
+/// The work of a spectrum, in products of a pass: this times features³, and that times features² for each target.
+const SPECTRUM_WORK: f64 = 8.0;
+const TARGET_WORK: f64 = 200.0;
+/// It is cheap if it is less than this, or than that share of the pass.
+const CHEAP_WORK: f64 = 3e8;
+const CHEAP_SHARE: f64 = 0.05;
+/// The first this many targets get paths of their coefficients.
+const TRACED_TARGETS: usize = 16;
+/// With more different lambdas than this, the spectrum gives the solutions where the condition number is below that.
+const MOST_FACTORISATIONS: usize = 8;
+const WELL_CONDITIONED: f64 = 1e5;
+
+/// The memory that solving takes beside the moments, for this many features and targets.
 pub fn memory<R: Real>(features: usize, targets: usize, goal: &Goal) -> usize {
     let is_leaving_out = goal.is_by(Method::Loo);
     // The sums, the system and its factor are in the sums' precision. The spectrum takes two triangles of float64.
@@ -35,12 +54,15 @@ pub fn memory<R: Real>(features: usize, targets: usize, goal: &Goal) -> usize {
         (3, 2)
     };
     let path_copies = PATH_COPIES + if is_leaving_out { targets } else { 0 };
+    let of_posteriors = if goal.posterior { POSTERIOR_SQUARES * targets.saturating_mul(features) } else { 0 };
     let points = goal.grid.as_ref().map_or(0, Vec::len).max(GRID_POINTS);
-    let per_feature = size_of::<f64>() * path_copies * points + BYTES_PER_TARGET * targets;
+    let per_feature =
+        size_of::<f64>() * path_copies * points + BYTES_PER_TARGET * targets + size_of::<f64>() * of_posteriors;
     Triangle::<R>::bytes(features)
         .saturating_mul(own_triangles)
         .saturating_add(Triangle::<f64>::bytes(features).saturating_mul(plain_triangles))
-        .saturating_add(features.saturating_mul(per_feature))
+        .saturating_add((features + 1).saturating_mul(per_feature))
+        .saturating_add(targets.saturating_mul(BYTES_OF_A_TARGET))
 }
 
 /// A system and its spectrum, ready to be solved at any penalty.
@@ -50,26 +72,37 @@ pub struct Prepared<'a, R: Real> {
     goal: &'a Goal,
     sums: Sums<R>,
     system: System<R>,
-    spectrum: Spectrum,
+    spectrum: Option<Spectrum>,
     sample: Sample,
     grid: Vec<f64>,
 }
 
-/// The factorisation at one lambda. Targets with the same lambda share it.
-struct Factored<R: Real> {
-    lambda: f64,
-    cholesky: Cholesky<R>,
-    /// The relative error that float64 would leave in a solution.
+/// One target's solution of the scaled system.
+#[derive(Clone, Default)]
+struct Solved<R> {
+    u: Vec<R>,
+    /// The relative error that float64 would leave in it.
     error: f64,
+    /// Its degrees of freedom without the intercept's, unless the spectrum gives them.
+    df: Option<f64>,
+    posterior: Option<UnitPosterior>,
+}
+
+fn is_spectrum_cheap(features: usize, targets: usize, rows: u64) -> bool {
+    let [features, targets, rows] = [features as f64, targets as f64, rows as f64];
+    let work = features.powi(2) * (SPECTRUM_WORK * features + TARGET_WORK * targets);
+    work <= CHEAP_WORK.max(CHEAP_SHARE * rows * features * (features + 2.0 * targets))
 }
 
 impl<'a, R: Real> Prepared<'a, R> {
     pub fn new(moments: &'a Moments<R>, design: &'a Design<'a>, goal: &'a Goal) -> Result<Self> {
-        let sums = imputed(moments, None, design, |_| true);
+        let sums = imputed(moments, design, |_| true);
         let sample = Sample::of(&sums, design, goal);
         let system = System::new(&sums, design, goal)?;
-        let spectrum = Spectrum::new(Side::Features, &system.matrix, &system.rights, &system.totals, sample);
-        let grid = spectrum.grid(goal);
+        let is_wanted = !goal.is_bare && is_spectrum_cheap(system.live.len(), design.shape.targets, sums.rows);
+        let spectrum = (is_wanted || !matches!(goal.rule, Rule::Fixed(_)))
+            .then(|| Spectrum::new(Side::Features, &system.matrix, &system.rights, &system.totals, sample));
+        let grid = spectrum.as_ref().map(|spectrum| spectrum.grid(goal)).unwrap_or_default();
         Ok(Self { moments, design, goal, sums, system, spectrum, sample, grid })
     }
 
@@ -79,14 +112,15 @@ impl<'a, R: Real> Prepared<'a, R> {
             return None;
         }
         let means = (0..self.design.shape.dense).map(|j| self.sums.mean(Variable::Dense(j)).high).collect();
-        Some(LeaveOut::new(&self.system, &self.spectrum, &self.grid, means, self.design, self.sample))
+        Some(LeaveOut::new(&self.system, self.spectrum.as_ref()?, &self.grid, means, self.design, self.sample))
     }
 
     fn picks(&self, left_out_errors: &[f64], monitor: &Monitor) -> Result<Vec<Pick>> {
         let Self { moments, design, goal, system, grid, sample, .. } = self;
         match (goal.rule, goal.l1) {
             (Rule::Fixed(lambda), Some(L1::Cv)) => folds::choose_l1(moments, system, design, goal, lambda, monitor),
-            (Rule::Fixed(lambda), Some(L1::Fixed(l1))) => {
+            (Rule::Fixed(lambda), l1) => {
+                let l1 = if let Some(L1::Fixed(l1)) = l1 { l1 } else { 0.0 };
                 Ok(vec![Pick { l1, ..Pick::given(lambda, "fixed") }; design.shape.targets])
             }
             (Rule::By(Method::Cv | Method::Forward), _) => {
@@ -97,62 +131,111 @@ impl<'a, R: Real> Prepared<'a, R> {
                     |errors: &[f64]| Pick::of_scores(grid, errors.iter().map(|sum| sum / sample.weight), Method::Loo);
                 left_out_errors.chunks(grid.len()).map(pick).collect()
             }
-            _ => self.spectrum.curves.iter().map(|curve| curve.pick(goal, grid)).collect(),
-        }
-    }
-
-    /// A solution with no targets yet.
-    fn solution(&self) -> Solution {
-        Solution {
-            eigenvalues: Some(self.spectrum.eigenvalues.clone()),
-            live: self.system.live.len(),
-            rank: Some(self.spectrum.eigenvalues.len()),
-            ..Solution::of(&self.sums, self.design, self.sample)
+            _ => {
+                let curves = self.spectrum.par_iter().flat_map(|spectrum| &spectrum.curves);
+                let picks: Vec<_> = curves.map(|curve| curve.pick(goal, grid)).collect();
+                picks.into_iter().collect()
+            }
         }
     }
 
     pub fn solve(&self, left_out_errors: &[f64], monitor: &Monitor) -> Result<Solution> {
-        let mut solution = self.solution();
-        let groups = Groups::new(&self.sums, self.design, &self.system.live);
-        let mut last: Option<Factored<R>> = None;
-        for (target, pick) in self.picks(left_out_errors, monitor)?.into_iter().enumerate() {
-            monitor.check()?;
-            let lambda = pick.lambda;
-            let mut fitted = Fitted { total: self.system.totals[target].to_f64(), pick, ..Fitted::default() };
-            let (u, error) = if fitted.pick.l1 > 0.0 {
-                let sparse = lasso::solve(&self.system, target, &fitted.pick, monitor)?;
-                fitted.df = Some(self.sample.intercept + sparse.df);
-                (sparse.u, sparse.error)
-            } else {
-                // The old factor is dropped first, so that only one is ever in memory.
-                last.take_if(|factored| factored.lambda != lambda);
-                let Factored { cholesky, error, .. } = last.get_or_insert_with(|| self.factor(lambda));
-                if lambda == 0.0 {
-                    solution.rank = Some(cholesky.rank);
-                    fitted.df = Some(self.sample.intercept + cholesky.rank as f64);
+        let Self { design, goal, system, sample, .. } = self;
+        let eigenvalues = self.spectrum.as_ref().map(|spectrum| spectrum.eigenvalues.clone());
+        let mut solution = Solution {
+            rank: eigenvalues.as_ref().map(Vec::len),
+            eigenvalues,
+            live: system.live.len(),
+            ..Solution::of(&self.sums, design, *sample)
+        };
+        let picks = self.picks(left_out_errors, monitor)?;
+        let solved = self.solve_all(&picks, &mut solution.rank, monitor)?;
+        let products = together::products(&system.matrix, &Vec::from_iter(solved.iter().map(|own| &own.u[..])));
+        let groups = Groups::new(&self.sums, design, &system.live);
+        let finish = |(target, ((pick, solved), product)): (usize, ((Pick, Solved<R>), Vec<R>))| {
+            let mut fitted = Fitted { total: system.totals[target].to_f64(), pick, ..Fitted::default() };
+            (fitted.intercept, fitted.coefficients) = system.coefficients(target, &solved.u);
+            fitted.rss = system.rss_given(target, &solved.u, product);
+            if let Some(df) = solved.df {
+                fitted.note_df(sample.intercept + df, *sample);
+            }
+            if let Some(spectrum) = &self.spectrum {
+                spectrum.curves[target].describe(&mut fitted, goal, &self.grid);
+                if goal.l1.is_none() && !goal.is_bare && target < TRACED_TARGETS {
+                    fitted.traces = self.traces(spectrum, target, leading(&fitted.coefficients, &solution.spreads));
                 }
-                (cholesky.solve(&self.system.rights[target]), *error)
-            };
-            (fitted.intercept, fitted.coefficients) = self.system.coefficients(target, &u);
-            fitted.rss = self.system.rss(target, &u);
-            self.spectrum.curves[target].describe(&mut fitted, self.goal, &self.grid);
-            let shift = self.shift(&u, lambda);
-            solution.is_doubtful |= fitted.check_rounding::<R>(error, shift, self.goal, self.sample);
-            if let Some(Factored { cholesky, .. }) = last.as_ref().filter(|_| self.goal.posterior) {
-                let posterior = UnitPosterior::of_system(cholesky, &self.system, self.design, lambda, self.sample);
-                fitted.posterior = Some(posterior.with_noise_of(&fitted, self.sample)?);
             }
-            groups.describe(&mut fitted, self.design.target_variable(target), self.sample.n);
-            if self.goal.l1.is_none() {
-                fitted.traces = self.traces(target, leading(&fitted.coefficients, &solution.spreads));
-            }
+            let shift = self.shift(&solved.u, fitted.pick.lambda, solved.error);
+            let is_doubtful = fitted.check_rounding::<R>(solved.error, shift, goal, *sample);
+            fitted.posterior = solved.posterior.map(|own| own.with_noise_of(&fitted, *sample)).transpose()?;
+            groups.describe(&mut fitted, design.target_variable(target), sample.n);
+            Ok((fitted, is_doubtful))
+        };
+        let finished: Vec<Result<_>> =
+            picks.into_par_iter().zip(solved).zip(products).enumerate().map(finish).collect();
+        for result in finished {
+            let (fitted, is_doubtful) = result?;
+            solution.is_doubtful |= is_doubtful;
             solution.targets.push(fitted);
         }
         Ok(solution)
     }
 
-    fn factor(&self, lambda: f64) -> Factored<R> {
-        let cholesky = Cholesky::new(self.system.matrix.clone(), lambda);
+    /// Solves for each target at its pick. Targets with the same lambda share a factorisation, and one at 0 sets `rank`.
+    fn solve_all(&self, picks: &[Pick], rank: &mut Option<usize>, monitor: &Monitor) -> Result<Vec<Solved<R>>> {
+        let Self { design, goal, system, sample, .. } = self;
+        let mut solved = vec![Solved::default(); picks.len()];
+        let mut of_ridge = Vec::new();
+        for (target, pick) in picks.iter().enumerate() {
+            if pick.l1 > 0.0 {
+                monitor.check()?;
+                let sparse = lasso::solve(system, target, pick, monitor)?;
+                solved[target] = Solved { u: sparse.u, error: sparse.error, df: Some(sparse.df), posterior: None };
+            } else {
+                of_ridge.push(target);
+            }
+        }
+        of_ridge.sort_by(|&a, &b| picks[a].lambda.total_cmp(&picks[b].lambda));
+        let by_lambda = |&a: &usize, &b: &usize| picks[a].lambda == picks[b].lambda;
+        if let Some(spectrum) = &self.spectrum
+            && !(R::PRECISE || goal.posterior)
+            && of_ridge.chunk_by(by_lambda).count() > MOST_FACTORISATIONS
+        {
+            let condition = |target: usize| spectrum.condition(picks[target].lambda);
+            let first = of_ridge.partition_point(|&own| picks[own].lambda == 0.0 || condition(own) > WELL_CONDITIONED);
+            let easy = Vec::from_iter(of_ridge.drain(first..).map(|target| (target, picks[target].lambda)));
+            let solutions = spectrum.solution_of_each(&easy);
+            for (k, &(target, _)) in easy.iter().enumerate() {
+                solved[target].u = solutions.col_as_slice(k).iter().map(|&value| value.into()).collect();
+                solved[target].error = f64::EPSILON * condition(target);
+            }
+        }
+        for targets in of_ridge.chunk_by(by_lambda) {
+            monitor.check()?;
+            let lambda = picks[targets[0]].lambda;
+            let cholesky = Cholesky::new(system.matrix.clone(), lambda);
+            let error = self.error_of(&cholesky, lambda);
+            // The degrees of freedom are the trace of G(G + λI)⁻¹, which is I − λ(G + λI)⁻¹.
+            let df = if lambda == 0.0 {
+                *rank = Some(cholesky.rank);
+                Some(cholesky.rank as f64)
+            } else {
+                let is_unknown = self.spectrum.is_none() && !goal.is_bare;
+                is_unknown.then(|| (cholesky.rank as f64 - lambda * cholesky.inverse_trace()).max(0.0))
+            };
+            let posterior =
+                goal.posterior.then(|| UnitPosterior::of_system(&cholesky, system, design, lambda, *sample));
+            let rights = Vec::from_iter(targets.iter().map(|&target| &system.rights[target][..]));
+            let posteriors = std::iter::repeat_n(posterior, targets.len());
+            for ((&target, u), posterior) in targets.iter().zip(cholesky.solve_all(&rights)).zip(posteriors) {
+                solved[target] = Solved { u, error, df, posterior };
+            }
+        }
+        Ok(solved)
+    }
+
+    /// The relative error that float64 would leave in a solution.
+    fn error_of(&self, cholesky: &Cholesky<R>, lambda: f64) -> f64 {
         // Rounding can pass for a dependency, but not among levels, nor where the rows are too few.
         let is_level = |i: &usize| self.design.level(self.system.live[*i]).is_some();
         let is_certain = || {
@@ -160,22 +243,24 @@ impl<'a, R: Real> Prepared<'a, R> {
                 || cholesky.dependencies().all(|rows| rows.iter().all(is_level))
         };
         let is_sound = !cholesky.is_singular() || (lambda == 0.0 && is_certain());
-        let error = if is_sound { f64::EPSILON * cholesky.condition() } else { f64::INFINITY };
-        Factored { lambda, cholesky, error }
+        if is_sound { f64::EPSILON * cholesky.condition() } else { f64::INFINITY }
     }
 
-    /// Rounding G by ε‖G‖ moves the predictions by at most ε‖G‖‖u‖/√(least eigenvalue + λ).
-    fn shift(&self, u: &[R], lambda: f64) -> f64 {
-        let eigenvalues = &self.spectrum.eigenvalues;
-        let Some((largest, &least)) = eigenvalues.first().zip(eigenvalues.last()) else { return 0.0 };
-        let least = if eigenvalues.len() < u.len() { 0.0 } else { least };
-        f64::EPSILON * largest * R::dot(u, u).to_f64().sqrt() / (least + lambda).sqrt()
+    /// Rounding G by ε‖G‖ moves the predictions by at most ε‖G‖‖u‖/√(least eigenvalue + λ). Without a spectrum, the
+    /// equilibrated matrix stands in for G. With κ its condition number, that gives ε‖u‖√(κ‖G‖), and ‖G‖ is at most its size.
+    fn shift(&self, u: &[R], lambda: f64, error: f64) -> f64 {
+        let Some(spectrum) = &self.spectrum else {
+            let weighted = |i: usize| (self.system.matrix.get(i, i).to_f64() + lambda) * u[i].to_f64().powi(2);
+            return (f64::EPSILON * error * u.len() as f64 * (0..u.len()).map(weighted).sum::<f64>()).sqrt();
+        };
+        let (largest, least) = spectrum.ends();
+        f64::EPSILON * largest * R::dot(u, u).to_f64().sqrt() / (least + lambda).max(f64::MIN_POSITIVE).sqrt()
     }
 
     /// How the coefficients of some live features change with lambda.
-    fn traces(&self, target: usize, features: Vec<usize>) -> Traces {
-        let lambdas = self.spectrum.trace_grid();
-        let solutions = self.spectrum.solutions(target, &lambdas);
+    fn traces(&self, spectrum: &Spectrum, target: usize, features: Vec<usize>) -> Traces {
+        let lambdas = spectrum.trace_grid();
+        let solutions = spectrum.solutions(target, &lambdas);
         let trace = |feature: usize| {
             let row = self.system.live.partition_point(|&other| other < feature);
             (feature, solutions.row(row).iter().map(|u| u * self.system.inverse_scales[row]).collect())

@@ -93,8 +93,15 @@ impl Curve {
 
     /// Minus the log evidence at that β. Its log determinant is Σln(1 + d/λ), and ln Σw for an intercept.
     fn evidence(&self, lambda: f64) -> f64 {
+        /// One logarithm serves for the product of this many terms, unless that overflows.
+        const FACTORS: usize = 8;
         let Sample { weight, intercept, .. } = self.sample;
-        let log_determinant = self.sum(|d, _| (d / lambda).ln_1p()) + intercept * weight.ln();
+        let log_of = |eigenvalues: &[f64]| {
+            let terms = eigenvalues.iter().map(|d| 1.0 + d / lambda);
+            let product: f64 = terms.clone().product();
+            if product.is_finite() { product.ln() } else { terms.map(f64::ln).sum() }
+        };
+        let log_determinant = self.eigenvalues.chunks(FACTORS).map(log_of).sum::<f64>() + intercept * weight.ln();
         self.sample.evidence(self.objective(lambda), intercept, log_determinant)
     }
 
@@ -154,9 +161,10 @@ impl Curve {
             return Ok(pick);
         }
         let refined = refine(|lambda| self.score(lambda, method), grid[best - 1], grid[best + 1]);
-        let mut grid = grid.to_vec();
-        grid.insert(grid.partition_point(|&lambda| lambda < refined), refined);
-        Pick::best_of(self.path(&grid, method), method)
+        let mut path = pick.path;
+        let place = path.partition_point(|point| point.lambda < refined);
+        path.splice(place..place, self.path(&[refined], method));
+        Pick::best_of(path, method)
     }
 
     /// Adds to a fit what the curve knows of it.

@@ -41,6 +41,9 @@ pub struct Design<'a> {
     pub is_forward: bool,
     /// Whether those lambdas need only be good enough to predict with, as those of curves and crosses do.
     pub is_rough: bool,
+    /// The least share of a crossed number's mean square that is its variance. A cross of a number far from 0 is nearly a
+    /// multiple of its other factors, and only lambdas that are smaller by this share show what it adds.
+    pub varying_share: f64,
     /// The group that each feature is reported in. One that takes no part, such as that of a column with no values,
     /// has none.
     pub groups: Vec<Option<u32>>,

@@ -23,6 +23,11 @@ const HIDDEN_ERROR: f64 = 1e-3;
 /// Rounding hides in the noise while it moves the predictions by less than this share of the noise.
 const NOISE_SHARE: f64 = 1e-3;
 
+/// In single precision: the relative error that is accepted in the coefficients and in the RSS, and the share of the
+/// predictions' statistical error that the bound on their rounding may reach.
+const SINGLE_ERROR: f64 = 1e-2;
+const SINGLE_SHARE: f64 = 0.1;
+
 /// How the levels were solved for, once those of the largest term had been eliminated.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -107,6 +112,8 @@ pub struct Fitted {
     pub accuracy: Option<Accuracy>,
     /// The dense features that unpenalised levels explain wholly.
     pub absorbed: Vec<usize>,
+    /// In single precision, the relative error that rounding may have left in the coefficients.
+    pub rounding_error: Option<f64>,
 }
 
 impl Fitted {
@@ -129,6 +136,14 @@ impl Fitted {
     pub(super) fn check_rounding<R: Real>(&mut self, error: f64, shift: f64, goal: &Goal, sample: Sample) -> bool {
         if R::PRECISE {
             return false;
+        }
+        if goal.rounding > f64::EPSILON {
+            let [error, shift] = [error, shift].map(|of_float64| of_float64 * goal.rounding / f64::EPSILON);
+            self.rounding_error = Some(error);
+            // The predictions' own statistical error is the noise times √df.
+            let statistical = (self.rss / sample.n * self.df.unwrap_or(1.0)).sqrt();
+            let keeps_rss = goal.rounding * self.total <= SINGLE_ERROR * self.rss;
+            return !(keeps_rss && error <= SINGLE_ERROR && shift <= SINGLE_SHARE * statistical);
         }
         if self.is_rss_lost_in_rounding() {
             self.precisions = None;

@@ -3,7 +3,7 @@
 use super::design::weight_factor;
 use super::{Design, Goal, Level, intercept};
 use crate::kernel::{Double, Real, Triangle};
-use crate::moments::{Group, Key, Moments, Sums, Variable};
+use crate::moments::{Group, Moments, Sums, Variable};
 use crate::runtime::error::Result;
 
 pub struct System<R> {
@@ -25,15 +25,10 @@ pub struct Centres {
     pub targets: Vec<Double>,
 }
 
-/// The sums of all parts but one, with their true weights, and with the mean imputed for missing values. A system
+/// The sums of all parts, with their true weights, and with the mean imputed for missing values. A system
 /// can be made of the levels of the terms that are `dense`.
-pub(super) fn imputed<R: Real>(
-    moments: &Moments<R>,
-    left_out: Option<Key>,
-    design: &Design,
-    dense: impl Fn(Group) -> bool,
-) -> Sums<R> {
-    finished(moments.pooled(left_out), design.decay, dense)
+pub(super) fn imputed<R: Real>(moments: &Moments<R>, design: &Design, dense: impl Fn(Group) -> bool) -> Sums<R> {
+    finished(moments.pooled(), design.decay, dense)
 }
 
 /// The same for any sums. `decay` has the time at which a row has its whole weight, and the half-life.
@@ -134,8 +129,13 @@ impl<R: Real> System<R> {
 
     /// Σw(y − ŷ)² for a target at `u`, which is yᵀy − uᵀb + uᵀ(Gu − b).
     pub fn rss(&self, target: usize, u: &[R]) -> f64 {
+        self.rss_given(target, u, self.matrix.times(u))
+    }
+
+    /// The same, given Gu.
+    pub fn rss_given(&self, target: usize, u: &[R], product: Vec<R>) -> f64 {
         let right = &self.rights[target];
-        let mut slope = self.matrix.times(u);
+        let mut slope = product;
         R::axpy(&mut slope, (-1.0).into(), right);
         (self.totals[target] - R::dot(u, right) + R::dot(u, &slope)).to_f64().max(0.0)
     }

@@ -52,6 +52,7 @@ fn design(tally: &Tally) -> Design<'static> {
         bounds: Vec::new(),
         is_forward: false,
         is_rough: false,
+        varying_share: 1.0,
         lambda_groups: Vec::new(),
         groups: [0, 1, 2, 2, 2].map(Some).to_vec(),
         group_count: 3,

@@ -63,6 +63,14 @@ impl<'a> Input<'a> {
         Self(Data::Stream(Mutex::new(Some(Box::new(reader)))))
     }
 
+    /// Its matrix, if it is only that.
+    pub(crate) fn only_matrix(&self) -> Option<&View<'a>> {
+        match &self.0 {
+            Data::Arrays(views) if views.len() == 1 => Some(&views[0].1),
+            _ => None,
+        }
+    }
+
     /// The names of the files that it stands for, in the order in which they are read.
     pub fn file_names(&self, reading: &Reading) -> Result<Vec<String>> {
         Ok(self.list(reading)?.files.into_iter().map(|file| file.name).collect())

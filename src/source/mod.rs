@@ -36,6 +36,7 @@ mod request;
 #[cfg_attr(not(feature = "s3"), path = "no_s3/mod.rs")]
 pub mod s3;
 mod selection;
+mod sparse_view;
 mod svmlight;
 mod tables;
 mod text;
@@ -52,11 +53,12 @@ pub use find::{find, find_one};
 pub use input::Input;
 pub use listing::Listing;
 pub use mapped::exit_if_cut;
-pub use matrix::Number;
+pub use matrix::{Number, View};
 pub use names::Names;
 pub use open::holds_rows;
 pub use partition::folder_values;
 pub use request::{Form, Request};
+pub use sparse_view::SparseView;
 pub use unit::Unit;
 
 #[cfg(fuzzing)]

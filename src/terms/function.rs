@@ -26,6 +26,8 @@ pub enum Function {
     Clip(Exact, Exact),
     /// 1 where x is missing, and else 0.
     Missing,
+    /// x, or this where it is missing.
+    Impute(Exact),
 }
 
 impl From<Transform> for Function {
@@ -48,6 +50,7 @@ impl Function {
         match self {
             Self::Power(power) => format!("{argument}^{power}"),
             Self::Negative => format!("-{argument}"),
+            Self::Impute(value) => format!("impute({argument}, {value})"),
             Self::Clip(low, high) => format!("clip({argument}, {low}, {high})"),
             _ => {
                 let named = Self::NAMED.iter().find(|(_, function)| *function == self);
@@ -80,6 +83,9 @@ impl Function {
             Self::Log1p => each(arguments, f64::ln_1p),
             Self::Sqrt => each(arguments, f64::sqrt),
             Self::Clip(low, high) => each(arguments, |x| x.clamp(low.0, high.0)),
+            Self::Impute(value) => {
+                arguments.iter().map(|&x| if x.to_f64().is_nan() { value.0.into() } else { x }).collect()
+            }
             Self::Missing => each(arguments, |x| x.is_nan().into()),
         }
     }
@@ -110,6 +116,7 @@ impl Function {
                 let [low, high] = [low.max(f64::MIN), high.min(f64::MAX)];
                 format!("CASE WHEN {x} < {low:e} THEN {low:e} WHEN {x} > {high:e} THEN {high:e} ELSE {x} END")
             }
+            Self::Impute(Exact(value)) => format!("COALESCE({x}, {value:e})"),
             Self::Missing => format!("CASE WHEN {x} IS NULL THEN 1e0 ELSE 0e0 END"),
         }
     }
@@ -130,6 +137,7 @@ impl Function {
         match self {
             Self::Power(power) => (2..=MOST_POWER).contains(&power),
             Self::Clip(low, high) => low.0 < high.0,
+            Self::Impute(value) => value.0.is_finite(),
             _ => true,
         }
     }

@@ -59,7 +59,7 @@ fn is_id(encoding: &Encoding, tally: &Tally, category: Category, factor: &Factor
 }
 
 fn remedy(name: &str) -> String {
-    format!("give --exclude {name}, or --hash {name}=BUCKETS")
+    format!("give --exclude {name}, or --hash {name}=BUCKETS, or --categorical {name} to keep every level")
 }
 
 /// Fails if there are too many periods, or a column has too many levels. Whether one is nearly all distinct is known only once

@@ -3,7 +3,7 @@
 use super::layout::Layout;
 use super::matching::matching;
 use super::term::{Factor, Term, TermId, Terms};
-use crate::runtime::error::Result;
+use crate::runtime::error::{Error, Result};
 use crate::settings::{Interval, Method, Settings};
 use crate::source::Column;
 
@@ -56,6 +56,19 @@ impl Penalties {
             lambda_names: Vec::new(),
             lambda_groups: Vec::new(),
         };
+        for (id, column) in terms
+            .each_column()
+            .filter(|(id, _)| penalties.bounds.get(id.index()).is_some_and(|&own| own != Interval::ALL))
+        {
+            let its_terms = || terms.terms.iter().filter(|term| term.columns().any(|own| own == id));
+            if !its_terms().any(Term::is_plain)
+                || its_terms().any(|term| term.curves().any(|curve| curve.argument.needs(id)))
+            {
+                let message = "--bounds holds only a column's own coefficient, and the formula has a curve or a function \
+                               in its place; write the column as it is, or drop the bound";
+                return Err(Error::options(message).in_column(&column.name));
+            }
+        }
         if goal.is_by(Method::ByTerm) {
             penalties.lambda_names.push(NUMBERS.into());
             penalties.lambda_groups = vec![0; layout.group_count()];

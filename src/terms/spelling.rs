@@ -85,6 +85,10 @@ impl Speller<'_> {
         let is_levels =
             |expression: &Expression| matches!(expression, Expression::Calendar(part, _) if part.is_levels());
         match factor {
+            // A cross has one name, whether or not its training rows had gaps.
+            Factor::Number(Expression::Apply(Function::Impute(_), number)) if !self.is_pinned => {
+                self.factor(&Factor::Number((**number).clone()))
+            }
             Factor::Number(power @ Expression::Apply(Function::Power(_), _)) if !self.is_pinned => bare(power),
             Factor::Number(number) if binding(number) < Binding::Atom || is_levels(number) => {
                 format!("I({})", bare(number))

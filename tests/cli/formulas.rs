@@ -130,3 +130,31 @@ fn the_report_draws_curves_and_does_not_lead_with_a_level_of_one_row() {
     assert!(levels.find("g=lone") > levels.find("g=a").max(levels.find("g=b")));
     assert_eq!(page.matches("g=lone").count(), 1);
 }
+
+/// Sales that follow the year, with a slope for each town. The first `gaps` rows lack the year.
+fn sales(gaps: usize) -> String {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let row = |row: usize| {
+        let (year, town, size) = (rng.i32(2000..=2010), rng.i32(0..3), rng.f64());
+        let y =
+            f64::from(100 + 10 * town + (year - 2005) * (town - 1)) + size * f64::from(year - 2000) + normal(&mut rng);
+        format!("{},t{town},{size},{y}\n", if row < gaps { String::new() } else { year.to_string() })
+    };
+    "year,town,size,y\n".to_owned() + &String::from_iter((0..3000).map(row))
+}
+
+#[test]
+fn a_number_far_from_zero_is_crossed_well_with_or_without_gaps() {
+    let folder = Folder::new();
+    folder.write("new.csv", "year,town,size,y\n,t0,0.5,102.5\n,t2,0,120\n2005,t1,1,115\n");
+    for gaps in [0, 3] {
+        folder.write("t.csv", sales(gaps));
+        for lambda in ["", "-l 0"] {
+            let fit = folder.fit(&format!("-i t.csv --formula y~year*town+year*size {lambda}"));
+            assert!(float(&fit.summary["targets"][0]["rmse"]) < 1.05, "{gaps} {lambda}");
+            assert!(float(&folder.json("evaluate -i new.csv")["targets"][0]["rmse"]) < 0.5, "{gaps} {lambda}");
+        }
+    }
+    folder.fails("-i t.csv --formula y~month(year)", 1, &["'year'", "needs a date"]);
+    folder.fails("-i t.csv --formula y~s(size) --bounds size=:0", 2, &["'size'", "--bounds"]);
+}

@@ -249,3 +249,48 @@ fn forty_kills_leave_the_model_and_the_previous_one_whole() {
         }
     }
 }
+
+/// A folder with a model published on days 1 to 5, and the options for a night.
+fn published(options: &str) -> (Folder, impl Fn(u64) -> String) {
+    let folder = Folder::new();
+    let night = move |day: u64| format!("-i days --validate days/{day:02}.parquet --max-regression 0.5 {options}");
+    for day in 1..=6 {
+        deliver(&folder, day, trips(day, 300));
+        if day > 4 {
+            folder.ok(&night(day));
+        }
+    }
+    (folder, night)
+}
+
+fn in_seconds(day: u64) -> Columns {
+    let mut columns = trips(day, 300);
+    columns["load"] = times(&columns["load"], 60.0);
+    columns
+}
+
+#[test]
+fn a_standing_rename_excuses_nothing_and_one_force_is_enough() {
+    let (folder, night) = published("--rename cargo=load");
+    deliver(&folder, 7, in_seconds(7));
+    folder.fails(&night(7), 4, &["07.parquet, load has a mean"]);
+    folder.ok(&format!("{} --force", night(7)));
+    for day in 8..=10 {
+        deliver(&folder, day, in_seconds(day));
+        folder.ok(&night(day));
+    }
+}
+
+#[test]
+fn a_day_that_comes_twice_or_all_but_empty_is_refused_at_once() {
+    let (folder, night) = published("");
+    let before = folder.read(&format!("{MODEL}.previous"));
+    folder.ok(&night(6));
+    assert!(folder.read(&format!("{MODEL}.previous")) == before);
+    deliver(&folder, 7, trips(6, 300));
+    folder.fails(&night(7), 4, &["07.parquet, y is a copy"]);
+    let mut columns = trips(7, 300);
+    columns["load"] = numbers((0..300).map(|row| if row < 2 { 5.0 } else { f64::NAN }));
+    deliver(&folder, 7, columns);
+    folder.fails(&night(7), 4, &["07.parquet, load is missing in 99%"]);
+}

@@ -73,7 +73,10 @@ fn data(summary: &Summary) -> String {
 
 fn solver(summary: &Summary) -> String {
     let passes = counted(summary.passes as u64, "pass");
-    let precision = if summary.precise { ", in double-double" } else { "" };
+    let precision = match summary.targets.iter().filter_map(|target| target.rounding_error).reduce(f64::max) {
+        Some(error) => format!(", in single precision, with a relative error of up to about {error:.0e}"),
+        None => if summary.precise { ", in double-double" } else { "" }.to_owned(),
+    };
     format!("{} ({}); {passes}{precision}", spelled(summary.solver), summary.solver_reason)
 }
 
@@ -130,6 +133,8 @@ fn elimination(solved: &Elimination) -> Vec<String> {
         let method = match solved.method {
             LevelMethod::Dense => "a dense factorisation".to_owned(),
             LevelMethod::Sparse => "a sparse factorisation".to_owned(),
+            // The last solve of a search can start from a solution that is already good enough.
+            LevelMethod::ConjugateGradients if solved.steps == 0 => "conjugate gradients".to_owned(),
             LevelMethod::ConjugateGradients => {
                 format!("{} of conjugate gradients", counted(solved.steps as u64, "step"))
             }
@@ -139,7 +144,7 @@ fn elimination(solved: &Elimination) -> Vec<String> {
     }
     if let Some(error) = solved.df_error {
         let of_errors =
-            solved.std_error_error.map(|share| format!(", and a level's standard error to ±{:.0}%", 100.0 * share));
+            solved.std_error_error.map(|share| format!(", and a level's standard error to ±{:.1}%", 100.0 * share));
         lines.push(format!(
             "the degrees of freedom are estimated, to ±{}{}",
             number(error),
@@ -235,7 +240,12 @@ fn gate_notes(summary: &Summary) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some(first) = summary.validation.first().filter(|first| !first.previous_lacked.is_empty()) {
         let names = listed(first.previous_lacked.iter().cloned(), MOST_NAMES);
-        notes.push(format!("the old model no longer finds {names}, and was scored with that as missing"));
+        notes
+            .push(format!("the old model no longer finds or cannot read {names}, and was scored with that as missing"));
+    }
+    let has_gross = summary.shifts.iter().any(|shift| shift.gross);
+    if has_gross && !summary.forced && !summary.validation.is_empty() {
+        notes.push("REFUSED for a gross shift, whatever the errors are".into());
     }
     notes.extend(summary.forced.then(|| "FORCED: published in spite of the gate, as --force says".to_owned()));
     notes

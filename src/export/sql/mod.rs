@@ -59,6 +59,9 @@ impl Model {
 
     /// As [`to_sql`](Self::to_sql), for any database, and with other columns beside the prediction.
     pub fn to_sql_with(&self, options: &SqlOptions) -> Result<String> {
+        if let Some(terms) = self.terms_to_predict_with() {
+            return Self { terms, ..self.clone() }.to_sql_with(options);
+        }
         let dialect = options.dialect;
         let predictions = Vec::from_iter(self.targets.iter().map(|target| self.prediction_name(target)));
         if let Some(name) = options.keep.iter().find(|name| predictions.contains(name)) {

@@ -1,4 +1,4 @@
-//! The nested `SELECT`s. The innermost reads each column as `predict` would, whatever its type.
+//! The chain of `SELECT`s. The innermost reads each column as `predict` would, whatever its type.
 
 use super::dialect::{Dialect, literal};
 use crate::runtime::error::Result;
@@ -62,12 +62,15 @@ impl Query {
             self.select("1".into());
         }
         let fence = if self.steps.len() > 1 { self.dialect.fence() } else { "" };
-        let mut inner =
-            format!("(\n  SELECT\n    {}\n  FROM {table} AS source{fence}\n) AS inputs", self.steps[0].join(",\n    "));
-        for (number, step) in self.steps.iter().enumerate().skip(1) {
-            inner = format!("(\n  SELECT *,\n    {}\n  FROM {inner}{fence}\n) AS step{number}", step.join(",\n    "));
+        let mut inner = format!("  SELECT\n    {}\n  FROM {table} AS source{fence}", self.steps[0].join(",\n    "));
+        // The steps are named and not nested, as SQLite's parser has a short stack.
+        let mut named = Vec::new();
+        for (number, step) in self.steps[1..].iter().enumerate() {
+            named.push(format!("ridge_step{number} AS (\n{inner}\n)"));
+            inner = format!("  SELECT *,\n    {}\n  FROM ridge_step{number}{fence}", step.join(",\n    "));
         }
-        format!("SELECT\n  {}\nFROM {inner};\n", results.join(",\n  "))
+        let with = if named.is_empty() { String::new() } else { format!("WITH {}\n", named.join(", ")) };
+        format!("SELECT\n  {}\nFROM (\n{with}{inner}\n) AS inputs;\n", results.join(",\n  "))
     }
 
     /// A column of the table. SQLite takes a quoted name that it does not know for a string, unless it is qualified.

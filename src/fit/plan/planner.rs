@@ -28,6 +28,8 @@ const ASSUMED_ROWS: u64 = 1 << 20;
 const HOLDOUT_FOLDS: u16 = 10;
 /// A pass holds the moments of the total, of one file and of one unit.
 const MOMENTS_IN_A_PASS: usize = 3;
+/// With fewer dense features than this, single precision saves no time.
+const FEWEST_FOR_SINGLE: usize = 128;
 const AS_ASKED: &str = "as asked";
 
 pub struct Plan {
@@ -99,7 +101,7 @@ pub fn closed_form_memory<R: Real>(encoding: &Encoding, indicators: usize, goal:
         if elimination::is_for_levels(indicators, shape, goal) {
             elimination::memory::<R>(shape, indicators).saturating_add(moments_with(0))
         } else {
-            closed::memory::<R>(shape.numbers().saturating_add(indicators), shape.targets, goal)
+            closed::memory::<R>(shape.head().saturating_add(indicators), shape.targets, goal)
         }
     });
     let copies = moments_with(0).saturating_mul(MOMENTS_IN_A_PASS - 1);
@@ -202,8 +204,9 @@ impl<'a> Planner<'a> {
             return self.stored(if self.is_auto() { "the closed form cannot honour the options" } else { AS_ASKED });
         }
         let goal = self.goal(Solver::ClosedForm)?;
-        let encoding = encoding_for_moments(self.recipe, self.settings, goal.needs_folds);
+        let mut encoding = encoding_for_moments(self.recipe, self.settings, goal.needs_folds);
         let features = encoding.shape().dense;
+        encoding.recipe.pass.is_single = self.settings.allows_single && features >= FEWEST_FOR_SINGLE;
         let memory_of = if self.settings.is_precise { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
         let memory = memory_of(&encoding, 0, Some(goal));
         if let Some(reason) = self.why_not_closed_form(encoding.shape(), memory) {

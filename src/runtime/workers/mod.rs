@@ -5,7 +5,9 @@ mod job;
 mod queue;
 mod schedule;
 
-use std::sync::mpsc;
+use std::sync::{Arc, LazyLock, Mutex, mpsc};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 pub use self::job::{Collector, Halt, Job, Need};
 use self::queue::Queue;
@@ -19,8 +21,29 @@ const MAX_THREADS: usize = 4096;
 /// A worker's stack and allocator arena.
 const THREAD_BYTES: usize = 256 << 10;
 
+/// The threads of the last run that ended, and their process. A program that makes many small calls starts them once.
+static IDLE: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
+
+fn take_idle_pool(threads: usize) -> Option<Arc<ThreadPool>> {
+    let (process, pool) = IDLE.try_lock().ok()?.take()?;
+    if process != std::process::id() {
+        // A forked process does not have those threads, so it can neither use nor stop them.
+        std::mem::forget(pool);
+        return None;
+    }
+    (pool.current_num_threads() == threads).then_some(pool)
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        if let Ok(mut idle) = IDLE.try_lock() {
+            idle.get_or_insert_with(|| (std::process::id(), self.pool.clone()));
+        }
+    }
+}
+
 pub struct Workers {
-    pool: rayon::ThreadPool,
+    pool: Arc<ThreadPool>,
     pub budget: Budget,
     pub monitor: Monitor,
 }
@@ -28,12 +51,14 @@ pub struct Workers {
 impl Workers {
     /// Without `threads` there is one for each core, and without `memory` the budget is half of what the machine allows.
     pub fn new(threads: Option<usize>, memory: Option<usize>, monitor: Monitor) -> Result<Self> {
-        let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let threads = threads.unwrap_or_else(|| *CORES);
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::options(format!("--threads must be from 1 to {MAX_THREADS}")));
         }
         let budget = Budget::new(memory).with_threads(threads * THREAD_BYTES);
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        let pool = take_idle_pool(threads)
+            .map_or_else(|| ThreadPoolBuilder::new().num_threads(threads).build().map(Arc::new), Ok);
         let pool = pool.map_err(|error| Error::new(ErrorKind::Io, format!("{error}; lower --threads")))?;
         Ok(Self { pool, budget, monitor })
     }

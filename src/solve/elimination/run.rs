@@ -106,7 +106,7 @@ pub(super) fn solve_as<R: Real>(
         Some(only) => Cow::Borrowed(only),
         None => {
             budget = budget.reserve(moments.pooled_bytes(), "imputing and pooling the moments")?;
-            Cow::Owned(imputed(moments, None, design, |group| !sparse_terms.contains(&group)))
+            Cow::Owned(imputed(moments, design, |group| !sparse_terms.contains(&group)))
         }
     };
     let sums = &*sums;

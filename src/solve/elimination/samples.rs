@@ -101,6 +101,7 @@ impl Table {
             bounds: Vec::new(),
             is_forward: false,
             is_rough: false,
+            varying_share: 1.0,
             lambda_groups: Vec::new(),
             groups: (0..NUMBERS)
                 .chain(levels.iter().map(|level| NUMBERS + level.category.0))

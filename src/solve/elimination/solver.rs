@@ -83,6 +83,7 @@ enum Method {
 pub struct LevelSolver<'a> {
     method: Method,
     stalls: usize,
+    is_forced: bool,
     /// The memory that a factorisation may take.
     room: usize,
     monitor: &'a Monitor,
@@ -132,7 +133,7 @@ impl<'a> LevelSolver<'a> {
                 Method::Sparse(sparse(&schur, usize::MAX, f64::INFINITY).expect("there is no limit").0)
             }
         };
-        Self { method, stalls: 0, room, monitor }
+        Self { method, stalls: 0, is_forced: forced.is_some(), room, monitor }
     }
 
     /// About the seconds that one solve takes.
@@ -147,6 +148,17 @@ impl<'a> LevelSolver<'a> {
     pub fn solve<R: Real>(&mut self, schur: &Schur<R>, rights: &[Rights<R>], wanted: Wanted) -> Result<Solved<R>> {
         let wants_inverse = matches!(wanted, Wanted::Traces | Wanted::Entries);
         let mut formed = None;
+        // Without a penalty the inverse is far from diagonal, and probes cannot estimate its entries.
+        let is_unpenalised = schur.penalties.contains(&0.0);
+        if wanted == Wanted::Entries && is_unpenalised && !self.is_forced && matches!(self.method, Method::Iterative(_))
+        {
+            self.stalls = 2;
+            formed = self.change_method(schur, 0, 0).map_err(|_| {
+                let message = "the standard errors of unpenalised levels need a factorisation, which does not fit the \
+                               budget; raise --memory, or give the levels a penalty";
+                Error::new(ErrorKind::TooLarge, message)
+            })?;
+        }
         let solved = loop {
             self.monitor.check()?;
             let attempt = match &self.method {

@@ -2,6 +2,7 @@
 
 mod header;
 mod labels;
+mod plain;
 mod records;
 mod sniff;
 mod split;
@@ -13,6 +14,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::StringBuilder;
 
+use self::plain::PlainLines;
 use self::records::Records;
 use self::sniff::Dialect;
 use self::totals::{Footer, Totals};
@@ -20,7 +22,7 @@ use super::batch::{Batch, Sink};
 use super::breaks::Breaks;
 use super::column::{Kind, Origin};
 use super::excerpt::utf8;
-use super::meaning::numbers::is_number;
+use super::meaning::numbers::{is_number, trim};
 use super::meaning::{Holder, Meaning};
 use super::opened::{Opened, STREAM_HEAD, Table, take_once};
 use super::request::Form;
@@ -40,6 +42,9 @@ const SAMPLE_LINES: usize = 32;
 const BLOCK_BYTES_PER_COLUMN: usize = 16 << 10;
 const MIN_BLOCK: usize = 4 << 20;
 const MAX_BLOCK: usize = 32 << 20;
+
+/// After this many lines in a row that are not plain, the rest of a block is not tried.
+const MOST_MISSES: usize = 32;
 
 const NUL: &str = "it has a NUL byte, which text never has";
 
@@ -227,6 +232,18 @@ fn check_first_cell_is_no_number(selection: &Selection) -> Result<()> {
     Err(Error::input("this line starts with '# ', and may be a comment or a row; remove the line, or the '# '"))
 }
 
+/// Adds a cell, with its padding, to the array that `form` names.
+#[inline]
+fn put_text(cell: &[u8], form: Form, texts: &mut [StringBuilder]) -> Result<()> {
+    match form {
+        Form::Levels(to) => utf8(cell).map(|text| texts[to].append_value(text)),
+        Form::Raw(to) => utf8(trim(cell)).map(|text| texts[to].append_option((!text.is_empty()).then_some(text))),
+        _ => Err(Error::input(
+            "a CSV file cannot hold the lists that are needed here; give the rows as Parquet or Arrow",
+        )),
+    }
+}
+
 impl Dialect {
     fn read(&self, block: &TextBlock, selection: &Selection, batch: &mut Batch, sink: Sink) -> Result<()> {
         let mut records = Records::new(&block.bytes, self.syntax_of(block));
@@ -235,10 +252,31 @@ impl Dialect {
         let mut offsets = Vec::with_capacity(selection.rows);
         let stride = batch.tile.numbers.stride();
         let meaning = &*selection.meaning;
+        let mut plain = PlainLines::new(self, selection);
+        let of_text = Vec::from_iter(selection.columns.iter().filter(|wanted| !matches!(wanted.form, Form::Number(_))));
+        let mut misses = 0;
         loop {
             offsets.clear();
             let numbers = batch.tile.numbers.values_mut();
-            while offsets.len() < selection.rows && records.advance() {
+            while offsets.len() < selection.rows {
+                if let Some(lines) = plain.as_mut().filter(|_| misses < MOST_MISSES) {
+                    let start = records.end_of_line();
+                    let row = numbers.get_mut(offsets.len()..).unwrap_or_default();
+                    if let Some(line_break) = lines.read(&block.bytes, start, row, stride) {
+                        for &&Wanted { column: j, form, .. } in &of_text {
+                            put_text(&block.bytes[lines.cells[j].clone()], form, &mut texts)
+                                .map_err(|error| error.in_column(&self.columns[j].name).at(block.place(start)))?;
+                        }
+                        records.end = line_break + 1;
+                        offsets.push(start);
+                        misses = 0;
+                        continue;
+                    }
+                    misses += 1;
+                }
+                if !records.advance() {
+                    break;
+                }
                 if records.padded_cell(0).starts_with(b"#") && self.is_comment(&records) {
                     if !(selection.is_every_row && self.is_row_after_first_cell(&records, meaning)) {
                         batch.lines_left_out += 1;
@@ -253,12 +291,7 @@ impl Dialect {
                             .number_in_csv(records.cell(j), self.decimals[j])
                             .map(|number| numbers[to * stride + offsets.len()] = number)
                             .map_err(Error::input),
-                        Form::Levels(to) => utf8(records.padded_cell(j)).map(|text| texts[to].append_value(text)),
-                        Form::Raw(to) => utf8(records.cell(j))
-                            .map(|text| texts[to].append_option((!text.is_empty()).then_some(text))),
-                        Form::List { .. } => Err(Error::input(
-                            "a CSV file cannot hold the lists that are needed here; give the rows as Parquet or Arrow",
-                        )),
+                        _ => put_text(records.padded_cell(j), form, &mut texts),
                     };
                     stored.map_err(|error| error.in_column(&self.columns[j].name).at(block.place(records.start)))?;
                 }

@@ -1,5 +1,5 @@
 //! The fast decoder: PLAIN and dictionary pages of floats and integers, straight to a tile's
-//! column. Its plain twin is the Arrow reader.
+//! column. Lists of one length are read as their values, one after another. Its plain twin is the Arrow reader.
 
 use std::ops::Range;
 
@@ -114,15 +114,18 @@ enum Values {
 pub struct Decoder<'a> {
     chunk: &'a Chunk,
     pages: std::slice::Iter<'a, Page>,
-    /// Rows to pass over before the first that is wanted.
+    /// Values to pass over before the first that is wanted.
     skip: usize,
     dictionary: Dictionary<'a>,
     page: Contents<'a>,
-    /// The rows left in the page.
+    /// The values left in the page.
     left: usize,
     /// A copy of the page's definition levels, and the place in them if the column is optional.
     level_bytes: Contents<'a>,
     levels: Option<Hybrid>,
+    /// For lists, the place in the repetition levels, which are in that copy too, and that of the next value in its list.
+    repetitions: Option<Hybrid>,
+    place_in_list: usize,
     values: Values,
 }
 
@@ -132,17 +135,22 @@ impl<'a> Decoder<'a> {
         let is_known = |page: &Page| match page.kind {
             PageKind::Dictionary => matches!(page.encoding, PLAIN | PLAIN_DICTIONARY),
             PageKind::V1 if chunk.is_optional() && page.level_encoding != RLE => false,
+            PageKind::V1 if chunk.max_repetition > 0 && page.repetition_encoding != RLE => false,
             PageKind::V1 | PageKind::V2 => matches!(page.encoding, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY),
             PageKind::Other => false,
         };
         matches!(chunk.physical, Type::DOUBLE | Type::FLOAT | Type::INT32 | Type::INT64)
-            && chunk.max_repetition == 0
-            && matches!(chunk.max_definition, 0 | 1)
+            && matches!(
+                (chunk.max_repetition, chunk.max_definition, chunk.width),
+                (0, 0 | 1, _) | (1, 1..=3, Some(2..))
+            )
             && chunk.pages.iter().all(|page| is_known(page) && matches!(page.codec, UNCOMPRESSED | SNAPPY | ZSTD))
     }
 
     /// Where in the file the verbatim pages are that these rows need, each with its padding.
     pub fn verbatim(chunk: &Chunk, rows: Range<usize>) -> impl Iterator<Item = Range<u64>> {
+        let width = chunk.width.unwrap_or(1);
+        let rows = rows.start * width..rows.end * width;
         let mut needed = Vec::new();
         let mut dictionary = None;
         let mut end = 0;
@@ -169,7 +177,9 @@ impl<'a> Decoder<'a> {
         Self {
             chunk,
             pages: chunk.pages.iter(),
-            skip: first,
+            skip: first * chunk.width.unwrap_or(1),
+            repetitions: None,
+            place_in_list: 0,
             dictionary: Dictionary { contents: Contents::new(buffers.dictionary), ..Dictionary::default() },
             page: Contents::new(buffers.page),
             left: 0,
@@ -218,12 +228,16 @@ impl<'a> Decoder<'a> {
             self.open_dictionary(loader)?;
         }
         self.page.open(loader, page)?;
-        let levels = self.definition_levels(loader, page)?;
+        let repetitions = self.levels_at(loader, page, 0, self.chunk.max_repetition, page.repetition_bytes)?;
+        let levels = self.levels_at(loader, page, repetitions.end, self.chunk.max_definition, page.definition_bytes)?;
         if levels.end > page.size {
             return Err(overrun());
         }
-        self.level_bytes.set(self.page.get(loader, levels.clone())?);
-        self.levels = if self.chunk.is_optional() { Some(Hybrid::new(0..levels.len(), 1)?) } else { None };
+        self.level_bytes.set(self.page.get(loader, 0..levels.end)?);
+        let hybrid =
+            |bytes, highest: i16| (highest > 0).then(|| Hybrid::new(bytes, highest.ilog2() as u8 + 1)).transpose();
+        self.repetitions = hybrid(repetitions, self.chunk.max_repetition)?;
+        self.levels = hybrid(levels.clone(), self.chunk.max_definition)?;
         let values = levels.end..page.size;
         self.values = if page.encoding != PLAIN && !values.is_empty() {
             let width = self.page.get(loader, values.start..values.start + 1)?[0];
@@ -247,17 +261,26 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    /// Where the definition levels are in the page that has just been opened.
-    fn definition_levels(&mut self, loader: &mut Loader<'a>, page: &Page) -> Result<Range<usize>> {
-        if page.kind == PageKind::V1 && self.chunk.is_optional() {
-            let prefix = self.page.get(loader, 0..LEVEL_PREFIX)?.first_chunk().ok_or_else(overrun)?;
-            Ok(LEVEL_PREFIX..LEVEL_PREFIX + u32::from_le_bytes(*prefix) as usize)
+    /// Where one kind of levels is in the page that has just been opened, given where it starts, its highest level, and
+    /// the length that the header of a V2 page gives it.
+    fn levels_at(
+        &mut self,
+        loader: &mut Loader<'a>,
+        page: &Page,
+        start: usize,
+        highest: i16,
+        length: usize,
+    ) -> Result<Range<usize>> {
+        if page.kind == PageKind::V1 && highest > 0 {
+            let first = start + LEVEL_PREFIX;
+            let prefix = self.page.get(loader, start..first)?.first_chunk().ok_or_else(overrun)?;
+            Ok(first..first + u32::from_le_bytes(*prefix) as usize)
         } else {
-            Ok(page.repetition_bytes..page.level_bytes())
+            Ok(start..start + length)
         }
     }
 
-    /// Fills `to` with the next rows, and NaN for each null. Returns true only if all are finite.
+    /// Fills `to` with the next values, and NaN for each null. Returns true only if all are finite.
     pub fn read(&mut self, shared: &mut Shared<'a>, to: &mut [f64]) -> Result<bool> {
         let mut done = 0;
         let mut is_finite = true;
@@ -270,6 +293,7 @@ impl<'a> Decoder<'a> {
             if self.skip > 0 {
                 count = count.min(self.skip);
             }
+            self.check_lengths(shared, count)?;
             is_finite &= self.read_in_page(shared, &mut to[done..done + count])?;
             self.left -= count;
             if self.skip > 0 { self.skip -= count } else { done += count }
@@ -277,20 +301,37 @@ impl<'a> Decoder<'a> {
         Ok(is_finite)
     }
 
+    /// Fails unless the next `count` values start a list just where lists of one length would.
+    fn check_lengths(&mut self, shared: &mut Shared<'a>, count: usize) -> Result<()> {
+        let (Some(repetitions), Some(width)) = (&mut self.repetitions, self.chunk.width) else { return Ok(()) };
+        shared.levels.resize(count, 0);
+        repetitions.read(&mut self.level_bytes, &mut shared.loader, &mut shared.levels)?;
+        // The values that are passed over end at the start of a list.
+        let first = if self.skip > 0 { (width - self.skip % width) % width } else { self.place_in_list };
+        self.place_in_list = if self.skip > 0 { 0 } else { (first + count) % width };
+        // A list starts at the level 0, and goes on at 1.
+        for level in shared.levels.iter_mut().skip((width - first) % width).step_by(width) {
+            *level ^= 1;
+        }
+        let are_all_one = vectorised!(shared.levels.iter().fold(1, |all, level| all & level)) == 1;
+        if are_all_one { Ok(()) } else { Err(Error::input("its lists differ in length; give all one length")) }
+    }
+
     fn read_in_page(&mut self, shared: &mut Shared<'a>, to: &mut [f64]) -> Result<bool> {
         let Some(levels) = &mut self.levels else { return self.read_values(shared, to) };
         let contents = &mut self.level_bytes;
-        if levels.skip_ones(contents, &mut shared.loader, to.len())? {
+        let highest = self.chunk.max_definition as u32;
+        if levels.skip_run(contents, &mut shared.loader, highest, to.len())? {
             return self.read_values(shared, to);
         }
         shared.levels.resize(to.len(), 0);
         levels.read(contents, &mut shared.loader, &mut shared.levels)?;
-        let mut present = vectorised!(shared.levels.iter().filter(|&&level| level != 0).count());
+        let mut present = vectorised!(shared.levels.iter().filter(|&&level| level == highest).count());
         let is_finite = self.read_values(shared, &mut to[..present])? && present == to.len();
         // From the end, each stretch of values moves up past the nulls before it.
         let mut end = to.len();
         while present < end {
-            let null = shared.levels[..end].iter().rposition(|&level| level == 0).unwrap_or(0);
+            let null = shared.levels[..end].iter().rposition(|&level| level != highest).unwrap_or(0);
             let stretch = end - null - 1;
             to.copy_within(present - stretch..present, null + 1);
             to[null] = f64::NAN;

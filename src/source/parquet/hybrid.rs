@@ -92,15 +92,16 @@ impl Hybrid {
         count * self.width / 8
     }
 
-    /// Passes `count` levels if they are all 1 and in one run.
-    pub fn skip_ones<'a>(
+    /// Passes `count` levels if they are all `level` and in one run.
+    pub fn skip_run<'a>(
         &mut self,
         contents: &mut Contents<'a>,
         loader: &mut Loader<'a>,
+        level: u32,
         count: usize,
     ) -> Result<bool> {
         self.begin_run(contents, loader)?;
-        let is_run = self.repeated == Some(1) && self.left >= count;
+        let is_run = self.repeated == Some(level) && self.left >= count;
         if is_run {
             self.left -= count;
         }

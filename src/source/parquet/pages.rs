@@ -34,6 +34,7 @@ const V2_HEADER: i64 = 8;
 const NUM_VALUES: i64 = 1;
 const ENCODING: i64 = 2;
 const DEFINITION_ENCODING: i64 = 3;
+const REPETITION_ENCODING: i64 = 4;
 // `DataPageHeaderV2`, which also has `NUM_VALUES`.
 const V2_ENCODING: i64 = 4;
 const DEFINITION_BYTES: i64 = 5;
@@ -62,6 +63,7 @@ pub struct Page {
     pub values: usize,
     pub encoding: i64,
     pub level_encoding: i64,
+    pub repetition_encoding: i64,
     /// In a V2 page, the bytes of repetition and of definition levels.
     pub repetition_bytes: usize,
     pub definition_bytes: usize,
@@ -79,6 +81,7 @@ impl Page {
             values: 0,
             encoding: 0,
             level_encoding: 0,
+            repetition_encoding: 0,
             repetition_bytes: 0,
             definition_bytes: 0,
             codec,
@@ -121,6 +124,7 @@ impl Page {
                 (_, NUM_VALUES) => self.values = thrift.count()?,
                 (V1_HEADER | DICTIONARY_HEADER, ENCODING) => self.encoding = thrift.integer()?,
                 (V1_HEADER, DEFINITION_ENCODING) => self.level_encoding = thrift.integer()?,
+                (V1_HEADER, REPETITION_ENCODING) => self.repetition_encoding = thrift.integer()?,
                 (V2_HEADER, V2_ENCODING) => self.encoding = thrift.integer()?,
                 (V2_HEADER, DEFINITION_BYTES) => self.definition_bytes = thrift.count()?,
                 (V2_HEADER, REPETITION_BYTES) => self.repetition_bytes = thrift.count()?,
@@ -153,6 +157,8 @@ pub struct Chunk {
     /// The highest repetition and definition levels.
     pub max_repetition: i16,
     pub max_definition: i16,
+    /// The values in each row, nulls and empty lists counted, if the rows could all have as many.
+    pub width: Option<usize>,
 }
 
 /// Where a column chunk is in its file.
@@ -184,7 +190,8 @@ impl Chunk {
         if at > extent.end || values < rows || (max_repetition == 0 && values != rows) {
             return Err(Error::damaged("a column's pages do not add up to its row group"));
         }
-        Ok(Self { pages, extent, physical: column.column_type(), max_repetition, max_definition })
+        let width = values.checked_div(rows).filter(|width| width * rows == values).map(|width| width as usize);
+        Ok(Self { pages, extent, physical: column.column_type(), max_repetition, max_definition, width })
     }
 
     /// Whether its values may be null.

@@ -9,7 +9,7 @@ use super::contents::Loader;
 use super::decode::{Buffers, Decoder, Shared};
 use super::piece::Piece;
 use super::reader::{Chunks, Reader, next_batch};
-use crate::kernel::{Block, prefetch_all};
+use crate::kernel::{Block, LINE, prefetch_all, transpose};
 use crate::runtime::error::{Error, Place, Result};
 use crate::source::batch::{Batch, Sink};
 use crate::source::blob::Blob;
@@ -67,8 +67,39 @@ fn room_to_map(reader: &Reader, piece: &Piece, batch: &Batch) -> usize {
 struct FastColumn<'a> {
     /// Its place in the selection, and in the tile.
     selected: usize,
-    in_tile: usize,
+    in_tile: Range<usize>,
     decoder: Decoder<'a>,
+}
+
+impl<'a> FastColumn<'a> {
+    /// Decodes `rows` lists to the tile, by way of `buffer`. Returns true only if all their values are finite.
+    fn read_lists(
+        &mut self,
+        shared: &mut Shared<'a>,
+        buffer: &mut Vec<f64>,
+        rows: usize,
+        tile: &mut Block,
+    ) -> Result<bool> {
+        /// The values that are decoded at once, which stay in cache until they are transposed.
+        const VALUES: usize = 1 << 14;
+        let width = self.in_tile.len();
+        let stride = tile.stride();
+        let step = (VALUES / width).max(1).next_multiple_of(LINE);
+        let mut is_finite = true;
+        for first in (0..rows).step_by(step) {
+            let count = step.min(rows - first);
+            buffer.resize(count * width, 0.0);
+            is_finite &= self.decoder.read(shared, buffer)?;
+            transpose(
+                buffer,
+                width,
+                (count, width),
+                &mut tile.values_mut()[self.in_tile.start * stride + first..],
+                stride,
+            );
+        }
+        Ok(is_finite)
+    }
 }
 
 /// The columns that are decoded straight from their pages.
@@ -76,6 +107,8 @@ struct FastColumns<'a> {
     reader: &'a Reader,
     columns: Vec<FastColumn<'a>>,
     shared: Shared<'a>,
+    /// A few rows of a list, on their way to the tile.
+    list_rows: Vec<f64>,
 }
 
 impl<'a> FastColumns<'a> {
@@ -92,7 +125,7 @@ impl<'a> FastColumns<'a> {
                 columns.push(FastColumn { selected, in_tile, decoder: Decoder::new(&leaves[0], first_row, buffers) });
             }
         }
-        Self { reader, columns, shared }
+        Self { reader, columns, shared, list_rows: Vec::new() }
     }
 
     /// Decodes the next `rows` rows of each column to its column of the tile.
@@ -105,9 +138,12 @@ impl<'a> FastColumns<'a> {
                 }
             }
             let column = &mut self.columns[at];
-            let read = column.decoder.read(&mut self.shared, &mut tile.column_mut(column.in_tile)[..rows]);
+            let read = match column.in_tile.len() {
+                1 => column.decoder.read(&mut self.shared, &mut tile.column_mut(column.in_tile.start)[..rows]),
+                _ => column.read_lists(&mut self.shared, &mut self.list_rows, rows, tile),
+            };
             let is_finite = read.map_err(|error| error.in_column(self.reader.name(column.selected)))?;
-            tile.note_finite(column.in_tile..column.in_tile + 1, is_finite);
+            tile.note_finite(column.in_tile.clone(), is_finite);
             if tile.looks_ahead() && column.decoder.is_in_place() {
                 for addresses in column.decoder.upcoming(rows) {
                     tile.ahead.push(addresses);

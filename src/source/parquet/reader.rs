@@ -99,13 +99,20 @@ impl Reader {
         rows.clamp(1, MAX_BATCH_ROWS).next_multiple_of(self.selection.rows)
     }
 
-    /// The tile's column for the selected column `k`, if its pages can be decoded straight to it.
-    pub fn fast_column(&self, k: usize, chunks: &Chunks) -> Option<usize> {
-        use DataType::{Float32, Float64, Int8, Int16, Int32, Int64};
-        let Wanted { column: j, form: Form::Number(to), .. } = self.selection.columns[k] else { return None };
-        let is_plain =
-            matches!(self.footer.schema().field(j).data_type(), Float32 | Float64 | Int8 | Int16 | Int32 | Int64);
-        (is_plain && chunks[k].iter().all(Decoder::can_read)).then_some(to)
+    /// The tile's columns for the selected column `k`, if its pages can be decoded straight to them.
+    pub fn fast_column(&self, k: usize, chunks: &Chunks) -> Option<Range<usize>> {
+        use DataType::{FixedSizeList, Float32, Float64, Int8, Int16, Int32, Int64, LargeList, List};
+        let Wanted { column: j, form, .. } = self.selection.columns[k];
+        let (kind, columns) = match (form, self.footer.schema().field(j).data_type()) {
+            (Form::Number(to), kind) => (kind, to..to + 1),
+            (Form::List { first, width }, List(item) | LargeList(item) | FixedSizeList(item, _)) => {
+                (item.data_type(), first..first + width)
+            }
+            _ => return None,
+        };
+        let can_read = |chunk: &Chunk| Decoder::can_read(chunk) && chunk.width == Some(columns.len());
+        (matches!(kind, Float32 | Float64 | Int8 | Int16 | Int32 | Int64) && chunks[k].iter().all(can_read))
+            .then_some(columns)
     }
 
     /// The Arrow reader over the selected columns `chosen`.

@@ -14,7 +14,8 @@ use crate::terms::matching::nearest;
 use crate::terms::term::{Factor, Role};
 
 /// The functions that are neither [`Function::NAMED`] nor parts of the calendar, each as it is used.
-const OTHERS: [(&str, &str); 5] = [
+const OTHERS: [(&str, &str); 6] = [
+    ("impute", "impute(x, 0)"),
     ("I", "I(a / b)"),
     ("C", "C(x)"),
     ("clip", "clip(x, 0, 100)"),
@@ -197,6 +198,10 @@ impl Scope<'_> {
             ("I", [argument], ..) => self.expression(formula, argument, parts),
             ("clip", [argument, bounds @ ..], ..) if (1..=2).contains(&bounds.len()) => {
                 Ok(self.expression(formula, argument, parts)?.applied(clip(formula, node, bounds)?))
+            }
+            ("impute", [argument, value], ..) if constant(formula, value)?.is_finite() => {
+                let function = Function::Impute(Exact(constant(formula, value)?));
+                Ok(self.expression(formula, argument, parts)?.applied(function))
             }
             (_, [argument], Some(function), _) => match self.column(formula, argument)? {
                 Some(column) if function == Function::Missing && self.role(column).is_some_and(Role::has_levels) => {
