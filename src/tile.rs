@@ -6,6 +6,8 @@ use crate::settings::PassSettings;
 
 /// The most values in a tile, unless it has only the fewest rows.
 const MOST_VALUES: usize = 1 << 21;
+/// A tile with more columns than this is taken to have no Gram matrix.
+pub const MAX_GRAM_COLUMNS: usize = 16_384;
 const FEWEST_ROWS: usize = 7;
 /// Weights are never scaled by less than 2 to this power, so that none becomes 0.
 const LEAST_EXPONENT: f64 = -400.0;
@@ -44,7 +46,9 @@ pub fn rows_for(columns: usize, parting: Parting) -> usize {
         ..192 => 384,
         _ => 512,
     };
-    let rows_that_fit = MOST_VALUES / columns.max(1) / 8 * 8;
+    // So many columns are not multiplied by each other, and gain nothing from a tall tile.
+    let most_values = if columns > MAX_GRAM_COLUMNS { MOST_VALUES / 4 } else { MOST_VALUES };
+    let rows_that_fit = most_values / columns.max(1) / 8 * 8;
     rows_that_fit.clamp(FEWEST_ROWS, rows)
 }
 

@@ -181,7 +181,7 @@ pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
     };
     let (solution, is_precise) =
         with_design(&encoding, &tally, settings, goal, &[], |design| workers.install(|| solve(design)))?;
-    crate::runtime::budget::release_free_memory();
+    workers.budget.release_free_memory();
     Ok(Solved {
         passes: 1 + solution.passes,
         encoding,

@@ -8,7 +8,7 @@ use super::{Ahead, Double, Number, all_finite};
 /// The values in a cache line, and in the widest vector register.
 pub const LINE: usize = 8;
 /// A block of this many columns is wide. Narrower ones are not worth sharing between threads, or packing.
-pub(super) const WIDE: usize = 192;
+pub const WIDE: usize = 192;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]

@@ -56,7 +56,7 @@ mod triangle;
 
 pub use ahead::{Ahead, addresses, prefetch, prefetch_all, prefetch_at};
 pub use bits::{PADDING, unpack};
-pub use block::{Block, LINE};
+pub use block::{Block, LINE, WIDE};
 pub use column::{Weights, all_finite, dot, dot_with, widen_all};
 pub use double::Double;
 pub use gram::Sign;

@@ -19,7 +19,7 @@ use crate::settings::Method;
 
 /// The features in one Gram update.
 const BLOCK: usize = 256;
-/// The bytes of dense columns that are read at once.
+/// The bytes of dense columns that are read at once from a spill file.
 const READ_BYTES: usize = 32 << 20;
 /// The targets and the lambdas whose leave-one-out errors are found together, in the memory of a block.
 const TARGETS_AT_ONCE: usize = 3;
@@ -139,7 +139,7 @@ fn add_dense_features<R: Real>(
     let dense = store.space.dense;
     let mut block = Block::new::<R>(BLOCK, rows);
     let mut values = Vec::new();
-    let blocks_per_read = (READ_BYTES / size_of::<f64>() / rows / BLOCK).max(1);
+    let blocks_per_read = if store.has_spilled() { (READ_BYTES / size_of::<f64>() / rows / BLOCK).max(1) } else { 1 };
     let width = blocks_per_read * BLOCK;
     let inverse_scale = |j: usize| if statistics.takes_part(j) { statistics.scales[j].recip() } else { 0.0 };
     for first in (0..dense).step_by(width) {
@@ -368,9 +368,17 @@ impl<'a, R: Real> Dual<'a, R> {
             .collect())
     }
 
-    /// The values of up to [`TRACED`] features in each row. They are X times those features' unit vectors.
+    /// The values of up to [`TRACED`] features in each row. Sparse ones are X times those features' unit vectors.
     fn read_features(&self, features: &[usize]) -> Result<Vec<[f64; TRACED]>> {
         let space = self.store.space;
+        if features.iter().all(|&feature| feature < space.dense) {
+            let of_row = |numbers: &[f64]| std::array::from_fn(|lane| features.get(lane).map_or(0.0, |&j| numbers[j]));
+            let mut rows = Vec::new();
+            self.store.read(&self.statistics.chunks, |views| {
+                rows.extend(per_row(views, |view, row| of_row(view.numbers(row))).into_iter().flatten());
+            })?;
+            return Ok(rows);
+        }
         let mut unit_vectors = vec![[0.0; TRACED]; space.size()];
         for (lane, &feature) in features.iter().enumerate() {
             unit_vectors[space.position(feature)][lane] = 1.0;

@@ -16,7 +16,7 @@ use super::opened::{Opened, Table};
 use super::request::Form;
 use super::selection::{Selection, Wanted};
 use super::unit::{Unit, Units, unit_rows};
-use crate::kernel::{Element, addresses, transpose};
+use crate::kernel::{Element, addresses, transpose, vectorised};
 use crate::runtime::error::{Error, Place, Result};
 use crate::settings::Reading;
 
@@ -261,6 +261,10 @@ fn put_view<T: Element>(
         return transpose(&all[first..], view.ncols(), (rows.len(), columns.len()), to, stride);
     }
     for (to, column) in to.chunks_mut(stride).zip(view.slice(s![rows, columns]).columns()) {
+        if let Some(values) = column.as_slice() {
+            vectorised!(to.iter_mut().zip(values).for_each(|(to, &value)| *to = value.into()));
+            continue;
+        }
         for (to, &value) in to.iter_mut().zip(column) {
             *to = value.into();
         }
@@ -342,7 +346,7 @@ impl Table for Matrices<'_> {
         let runs = Arc::new(self.runs(&selection)?);
         let tile_rows = selection.rows;
         let row_bytes = self.parts.iter().map(Matrix::row_bytes).sum::<usize>().max(1);
-        let unit_rows = unit_rows(row_bytes, &selection);
+        let unit_rows = unit_rows(self.rows, row_bytes, &selection);
         let slab_bytes = if self.parts.iter().any(Matrix::is_fortran) { FORTRAN_SLAB } else { SLAB };
         let slab_rows = (slab_bytes / row_bytes).max(1).next_multiple_of(tile_rows);
         let unit = move |(number, start): (usize, usize)| {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::shelf::{Array, Shelf};
 use super::view::{Entries, Stripes, View, span};
 use super::{STRIPES, Space};
-use crate::kernel::{Double, transpose};
+use crate::kernel::{Double, LINE, transpose};
 use crate::runtime::error::Result;
 use crate::tile::{Shape, Tile};
 
@@ -137,8 +137,10 @@ pub(super) fn cut(tile: &Tile, shape: Shape, shelf: &Shelf, chunks: &mut Vec<Chu
     let values_per_row = numbers + shape.categories + tile.sparse.rows.len() / (ENTRIES_PER_VALUE * tile.rows);
     let most_rows = (VALUES / values_per_row).max(1);
     let is_sorted = tile.sparse.rows.is_sorted();
-    let mut by_row = vec![0.0; tile.rows * numbers];
-    transpose(tile.numbers.values(), tile.numbers.stride(), (numbers, tile.rows), &mut by_row, numbers);
+    // The tile is turned a few rows at a time, so that they are still in cache when they are copied.
+    let band_rows = most_rows.next_multiple_of(LINE).min(tile.rows);
+    let mut band = vec![0.0; band_rows * numbers];
+    let mut in_band = 0..0;
 
     let is_in_first_fold = |row: usize| tile.keys.get(row) == Some(&0);
     for is_held_out in [false, true] {
@@ -155,7 +157,12 @@ pub(super) fn cut(tile: &Tile, shape: Shape, shelf: &Shelf, chunks: &mut Vec<Chu
             };
             let mut dense = Vec::with_capacity(rows.len() * numbers);
             for &row in rows {
-                dense.extend_from_slice(&by_row[row * numbers..][..numbers]);
+                if !in_band.contains(&row) {
+                    in_band = row..tile.rows.min(row + band_rows);
+                    let from = tile.numbers.values().get(row..).unwrap_or_default();
+                    transpose(from, tile.numbers.stride(), (numbers, in_band.len()), &mut band, numbers);
+                }
+                dense.extend_from_slice(&band[(row - in_band.start) * numbers..][..numbers]);
             }
             let weights = rows.iter().filter_map(|&row| tile.weights.get(row).copied()).collect();
             let codes = rows.iter().flat_map(|&row| tile.codes.iter().map(move |codes| codes[row])).collect();

@@ -101,8 +101,14 @@ impl Store {
             }
             chunk.evict(&self.shelf)?;
         }
-        release_free_memory();
+        if self.has_spilled() {
+            release_free_memory();
+        }
         Ok(())
+    }
+
+    pub fn has_spilled(&self) -> bool {
+        self.shelf.has_spilled()
     }
 
     /// The index of every chunk.

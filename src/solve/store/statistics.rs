@@ -224,6 +224,17 @@ impl Statistics {
         if groups == 0 {
             return Ok(Vec::new());
         }
+        let mut variances = vec![0.0; groups];
+        let grouped =
+            || design.groups.iter().enumerate().filter_map(|(feature, group)| Some((feature, (*group)? as usize)));
+        if grouped().is_sorted_by(|(_, a), (_, b)| a < b) {
+            // Each column has one feature, whose variance is known.
+            let spreads = self.solution(store).spreads;
+            for (feature, group) in grouped() {
+                variances[group] = (theta[store.space.position(feature)] * spreads[feature]).powi(2);
+            }
+            return Ok(variances);
+        }
         let mut terms = vec![Term::default(); store.space.size()];
         let mut constants = vec![0.0; groups];
         for (feature, &group) in design.groups.iter().enumerate() {
@@ -234,7 +245,6 @@ impl Statistics {
                 constants[term.group] -= term.coefficient * self.means()[position];
             }
         }
-        let mut variances = vec![0.0; groups];
         store.read(&self.chunks, |views| {
             let by_view: Vec<Vec<f64>> =
                 views.par_iter().map(|view| squared_contributions(view, &terms, &constants)).collect();

@@ -23,6 +23,17 @@ enum Step {
     Text,
 }
 
+/// The number that starts at `at` with a digit or a minus and a digit, and where it ends. The sign is taken without a
+/// branch, which would be mispredicted for every other number.
+#[inline(always)]
+fn plain_number(text: &[u8], at: usize) -> Option<(f64, usize)> {
+    let is_negative = *text.get(at)? == b'-';
+    let digits = at + usize::from(is_negative);
+    text.get(digits).filter(|first| first.is_ascii_digit())?;
+    let (size, length) = fast_float2::parse_partial::<f64, _>(&text[digits..]).ok()?;
+    Some((f64::from_bits(size.to_bits() | u64::from(is_negative) << 63), digits + length))
+}
+
 pub struct PlainLines<'a> {
     steps: Vec<Step>,
     delimiter: u8,
@@ -69,10 +80,8 @@ impl<'a> PlainLines<'a> {
         for (column, step) in self.steps.iter().enumerate() {
             let end = match *step {
                 Step::Number { to, decimal, may_be_plain } => {
-                    let (number, end) = match fast_float2::parse_partial(&text[at..]) {
-                        Ok((number, length)) if may_be_plain && text.get(at + length).is_some_and(ends_cell) => {
-                            (number, at + length)
-                        }
+                    let (number, end) = match plain_number(text, at) {
+                        Some((number, end)) if may_be_plain && text.get(end).is_some_and(ends_cell) => (number, end),
                         _ => {
                             let end = end_of_cell(at)?;
                             (self.meaning.number_in_csv(trim(&text[at..end]), decimal).ok()?, end)
