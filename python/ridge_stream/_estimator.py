@@ -213,7 +213,11 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _params(self) -> dict[str, Any]:
         """As `get_params`, which takes longer than a small fit as it inspects the class."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__} if type(self) is Ridge else self.get_params()
+        return (
+            {name: getattr(self, name) for name in self.__dataclass_fields__}
+            if type(self) is Ridge
+            else self.get_params()
+        )
 
     def _column_names(self) -> list[str]:
         """Those of the frame or the array that was fitted, if it was either."""
@@ -221,7 +225,15 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return list(vars(self).get("feature_names_in_", (f"x{j}" for j in range(count))))
 
     def _forget(self) -> None:
-        for name in ("_scan", "_solved", "_keywords", "_is_of_array", "_is_matrix", "n_features_in_", "feature_names_in_"):
+        for name in (
+            "_scan",
+            "_solved",
+            "_keywords",
+            "_is_of_array",
+            "_is_matrix",
+            "n_features_in_",
+            "feature_names_in_",
+        ):
             if name in vars(self):
                 delattr(self, name)
 
@@ -264,7 +276,13 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return paths, keywords
         weights = None if sample_weight is None else _checked_weights(sample_weight, keywords)
         if table is None:
-            if is_first and is_plain_array(X) and is_plain_array(y, (1, 2)) and len(X) == len(y) and np.isfinite(y.sum()):
+            if (
+                is_first
+                and is_plain_array(X)
+                and is_plain_array(y, (1, 2))
+                and len(X) == len(y)
+                and np.isfinite(y.sum())
+            ):
                 self.n_features_in_ = X.shape[1]
             else:
                 X, y = validate_data(self, X, y, reset=is_first, multi_output=True, y_numeric=True, **_MATRIX)
@@ -299,7 +317,9 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _is_as_in_training(self, X: Any) -> bool:
         """Whether it is a matrix of floats, with as many columns as the matrix that was fitted."""
         is_matrix = is_plain_array(X) or (scipy.sparse.issparse(X) and X.dtype.kind == "f" and X.shape[0] > 0)
-        return is_matrix and "feature_names_in_" not in vars(self) and X.shape[1:] == (vars(self).get("n_features_in_"),)
+        return (
+            is_matrix and "feature_names_in_" not in vars(self) and X.shape[1:] == (vars(self).get("n_features_in_"),)
+        )
 
     def _scoring_data(self, X: Any, model: _native.Model) -> Data:
         is_vector = model.is_of_vector()

@@ -1,4 +1,4 @@
-//! Progress on stderr: a bar on a terminal, and a plain line every ten seconds in a log.
+//! Progress on stderr: a bar on a terminal, and in a log a plain line after a second and then every ten.
 
 use std::io::{IsTerminal, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,9 +10,10 @@ use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
 use crate::runtime::words::{count, number, printable};
 use crate::{Event, Monitor, Resources};
 
+const FIRST_LOG: Duration = Duration::from_secs(1);
 const LOG_EVERY: Duration = Duration::from_secs(10);
 const REDRAW_EVERY: Duration = Duration::from_millis(200);
-const BAR: &str = "{prefix} [{bar:30}] {percent}%  {msg}  {binary_bytes_per_sec}  {eta} left";
+const BAR: &str = "{spinner} {prefix} [{bar:30}] {percent}%  {msg}  {binary_bytes_per_sec}  {eta} left";
 const SPINNER: &str = "{spinner} {prefix}  {msg}  {elapsed}";
 
 /// Dropping it clears the display.
@@ -49,7 +50,8 @@ fn log_line(bar: &ProgressBar) -> String {
 
 /// Writes a line at intervals, until `ended` closes.
 fn write_log(bar: &ProgressBar, ended: &Receiver<()>) {
-    while ended.recv_timeout(LOG_EVERY) == Err(RecvTimeoutError::Timeout) {
+    let mut wait = FIRST_LOG;
+    while ended.recv_timeout(std::mem::replace(&mut wait, LOG_EVERY)) == Err(RecvTimeoutError::Timeout) {
         writeln!(std::io::stderr(), "{}", log_line(bar)).ok();
     }
 }

@@ -44,6 +44,7 @@ pub(crate) fn attempt(
     let mut fit = match open(input, listing.files, settings, workers)? {
         Opened::Moments(scan) => scan.solve_with(settings, workers)?,
         Opened::Rows(dataset, mut choice, settings) => {
+            let workers = &workers.less(dataset.bytes());
             let fit_to = |choice: &Choice| {
                 let planner = Planner::new(InputFacts::of(&dataset, choice), &choice.recipe, &settings, workers.budget);
                 let run = Run { dataset: &dataset, settings: &settings, planner: &planner, workers, state, started };

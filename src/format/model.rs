@@ -23,6 +23,10 @@ const FORMAT: &str = "ridge-stream-model";
 const VERSION: u64 = 2;
 /// A model with more features than this is written without indentation.
 const READABLE: usize = 2000;
+/// Reading a model takes this many times the size of its file. Predicting with it takes up to that many, and those bytes.
+const READING_COPIES: usize = 4;
+const USING_COPIES: usize = 12;
+const USING_BYTES: usize = 64 << 20;
 
 /// The keys that every version has.
 #[derive(Deserialize)]
@@ -43,6 +47,8 @@ struct StoredModel<'a> {
     transform: Option<Transform>,
     features: Cow<'a, [String]>,
     targets: Cow<'a, [Target]>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    shared_factor: Cow<'a, [Vec<f64>]>,
     columns: Vec<ModelColumn<'a>>,
     degree: u32,
     interactions: bool,
@@ -115,6 +121,7 @@ impl<'a> StoredModel<'a> {
             transform: model.transform,
             features: Cow::Borrowed(&model.features),
             targets: Cow::Borrowed(&model.targets),
+            shared_factor: Cow::Borrowed(&model.shared_factor),
             columns: columns.into_iter().zip(&model.seen).map(column).collect(),
             degree,
             interactions,
@@ -172,6 +179,7 @@ impl<'a> StoredModel<'a> {
             reading: self.reading,
             training: Training { rows_skipped, columns_skipped, rank, spectrum, options },
             profile: self.profile.map(Cow::into_owned),
+            shared_factor: self.shared_factor.into_owned(),
             gate: self.gate,
             demo: self.demo,
         };
@@ -213,13 +221,14 @@ fn check_parts(model: &Model) -> Result<()> {
     }
     require([0, levels].contains(&model.level_rows.len()))?;
     require(layout.shape.dense == model.means.len() && layout.shape.first_indicator().saturating_add(levels) == count)?;
-    require(!model.targets.is_empty())?;
+    require(!model.targets.is_empty() && model.shared_factor.iter().all(|row| row.len() == count))?;
     for target in &model.targets {
         require(target.std_errors.iter().chain([&target.coefficients]).all(|values| values.len() == count))?;
         require(target.insight.features.iter().all(|leading| leading.feature < count))?;
         if let Some(intervals) = &target.intervals {
             require(intervals.factor.iter().chain([&intervals.centres]).all(|values| values.len() == count))?;
             require([0, intervals.factor.len()].contains(&intervals.offsets.len()))?;
+            require([0, model.shared_factor.len()].contains(&intervals.row_scales.len()))?;
             require(intervals.levels.iter().all(|levels| levels.is_valid(count)))?;
             require(intervals.freedom > 0.0 && target.noise_variance.is_some())?;
         }
@@ -291,7 +300,11 @@ impl Model {
 
     pub(crate) fn read(file: &Found, budget: Budget) -> Result<Self> {
         let read = || {
-            budget.reserve((file.size as usize).saturating_mul(4), "reading this model")?;
+            let size = file.size as usize;
+            if size.saturating_mul(READING_COPIES) > budget.free() {
+                // The refusal names a budget with room to use the model too.
+                budget.reserve(size.saturating_mul(USING_COPIES).saturating_add(USING_BYTES), "using this model")?;
+            }
             Self::from_json(&file.open()?.bytes(0..file.size)?)
         };
         read().map_err(|error| error.in_file(&file.name))

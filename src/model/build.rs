@@ -90,6 +90,7 @@ fn intervals(posterior: &Posterior, pick: &Pick, shared: &Shared) -> Intervals {
         unit_variance: posterior.unit_variance,
         centres: ordered(&posterior.centres),
         factor: posterior.factor.iter().map(|row| ordered(row)).collect(),
+        row_scales: posterior.row_scales.clone(),
         offsets: posterior.offsets.clone(),
         levels,
         penalties,
@@ -130,7 +131,7 @@ fn target(solved: &Solved, name: &str, fitted: &Fitted, shared: &Shared) -> Targ
         backtest: solved.backtest.iter().filter(|period| period.target == name).cloned().collect(),
     };
     let intervals = fitted.posterior.as_ref().map(|posterior| intervals(posterior, pick, shared));
-    let whole = intervals.as_ref().filter(|intervals| intervals.levels.is_none());
+    let whole = intervals.as_ref().filter(|intervals| intervals.levels.is_none() && intervals.row_scales.is_empty());
     let covariance = whole.map(|intervals| covariance(&intervals.factor, order.len()));
     let lambdas = shared.penalties.lambda_names.iter().zip(&pick.lambdas);
     let finite = |value: f64| Some(value).filter(|value| value.is_finite());
@@ -272,6 +273,7 @@ impl Model {
             transform: pass.transform,
             features,
             targets,
+            shared_factor: solution.shared_factor.iter().map(|row| order.iter().map(|&j| row[j]).collect()).collect(),
             terms: Arc::new(terms),
             seen,
             cells,

@@ -29,6 +29,8 @@ pub struct Model {
     pub features: Vec<String>,
     /// One fit for each target.
     pub targets: Vec<Target>,
+    /// What the posteriors of many targets share. See the `row_scales` of their intervals.
+    pub(crate) shared_factor: Vec<Vec<f64>>,
     pub(crate) terms: Arc<Terms>,
     /// For each column of the terms.
     pub(crate) seen: Vec<Seen>,
@@ -186,6 +188,8 @@ impl Model {
             let covariance = target.covariance.as_ref().map_or(0, |_| features * features);
             features + covariance + target.intervals.as_ref().map_or(0, |intervals| intervals.numbers())
         };
-        names * NAME_BYTES + size_of::<f64>() * self.targets.iter().map(numbers_of).sum::<usize>()
+        names * NAME_BYTES
+            + size_of::<f64>()
+                * (self.shared_factor.len() * features + self.targets.iter().map(numbers_of).sum::<usize>())
     }
 }

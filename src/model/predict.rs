@@ -9,16 +9,23 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::predictor::{ColumnGaps, LevelFeatures, Predictor};
 use super::{Model, Scoring};
+use crate::output::kept::Kept;
 use crate::output::table::{Piece, Table, TableFormat};
 use crate::output::{Output, check_not_input};
-use crate::pass::{Each, Pass, Task};
+use crate::pass::{Done, Merger, Pass, Task};
+use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::settings::Missing;
 use crate::solve::variance::Variances;
 use crate::source::meaning::KnownLevels;
-use crate::source::{Batch, Dataset, Form, Input, Listing, PassedOver};
+use crate::source::{Batch, Dataset, Form, Input, Listing, PassedOver, Source};
 use crate::tally::Tally;
+
+/// The most bytes of kept columns that are spelled out at once.
+const KEPT_BYTES: usize = 1 << 20;
+/// Room for this many bytes of each kept column is set aside for every row.
+const NARROW_BYTES: usize = 32;
 
 /// What was predicted.
 #[derive(Debug, Clone, Serialize)]
@@ -62,8 +69,48 @@ struct Part {
     levels: LevelFeatures,
     /// For each target, then again for each target's deviations.
     columns: Vec<Vec<f64>>,
-    kept: Vec<Vec<ArrayRef>>,
+    kept: Vec<Kept>,
+    /// The rows that have been taken out to be written.
+    taken: usize,
+    /// Those that the worker made ready. The others are too large to be held in that form.
     piece: Option<Result<Piece>>,
+}
+
+impl Part {
+    fn rows_left(&self) -> usize {
+        self.columns[0].len().saturating_sub(self.taken)
+    }
+
+    fn kept_bytes(&self) -> usize {
+        self.kept.iter().map(|kept| kept.bytes).sum()
+    }
+}
+
+/// Hands on the parts, and learns from each how much memory the next will take.
+struct Handover<F> {
+    /// The bytes of a row's numbers, and those of its kept columns once a part has shown them.
+    row_bytes: usize,
+    kept_bytes: Option<usize>,
+    take: F,
+}
+
+impl<F: FnMut(Tally, Part) -> Result<()>> Merger<Part> for Handover<F> {
+    fn held(&self) -> usize {
+        0
+    }
+
+    fn result_bytes(&self, rows: u64) -> usize {
+        self.kept_bytes.map_or(usize::MAX, |kept| (self.row_bytes + 2 * kept).saturating_mul(rows as usize))
+    }
+
+    fn least_bytes(&self, rows: u64) -> usize {
+        self.row_bytes.saturating_mul(rows as usize)
+    }
+
+    fn merge(&mut self, _: &Source, done: Done<Part>) -> Result<()> {
+        self.kept_bytes = self.kept_bytes.max(done.part.kept_bytes().checked_div(done.tally.rows as usize));
+        (self.take)(done.tally, done.part)
+    }
 }
 
 struct Predict<'a> {
@@ -75,6 +122,7 @@ struct Predict<'a> {
     /// Each target's multiple of the deviation that makes the interval.
     widths: Vec<f64>,
     format: Option<TableFormat>,
+    budget: Budget,
 }
 
 impl<'a> Predict<'a> {
@@ -89,25 +137,38 @@ impl<'a> Predict<'a> {
             Some(intervals) => Ok(predictor.variances(intervals)),
             None => Err(Error::options("intervals need a model with a posterior; fit again with --posterior")),
         };
+        let budget = Budget::new(scoring.resources.memory).less(predictor.bytes());
+        let factors = if with_deviations { model.targets.len() * model.shared_factor.len() } else { 0 };
+        if factors > 0 {
+            budget.reserve(size_of::<f64>() * factors * model.features.len(), "the intervals of all these targets")?;
+        }
         let posteriors = model.targets.iter().filter(|_| with_deviations).map(posterior).collect::<Result<_>>()?;
-        Ok(Self { predictor, posteriors, kept: Vec::new(), widths: Vec::new(), format: None })
+        Ok(Self { predictor, posteriors, kept: Vec::new(), widths: Vec::new(), format: None, budget })
     }
 
+    /// Takes the next rows of a part: all if their kept columns are narrow, and else up to [`KEPT_BYTES`] of those.
     fn batch(&self, part: &mut Part) -> Result<RecordBatch> {
         let targets = &self.predictor.model.targets;
+        let row_bytes: usize = part.kept.iter().map(|kept| kept.row_bytes).sum();
+        let most_rows =
+            if row_bytes <= NARROW_BYTES * part.kept.len() { usize::MAX } else { KEPT_BYTES.div_ceil(row_bytes) };
+        let rows = part.taken..part.taken + part.rows_left().min(most_rows);
+        part.taken = rows.end;
         let mut columns = Vec::new();
-        for ((name, _), arrays) in self.kept.iter().zip(std::mem::take(&mut part.kept)) {
-            columns.push((
-                name.clone(),
-                crate::output::table::joined(&arrays).map_err(|error| error.in_column(name))?,
-                true,
-            ));
+        for ((name, _), kept) in self.kept.iter().zip(&mut part.kept) {
+            columns.push((name.clone(), kept.take(rows.len()).map_err(|error| error.in_column(name))?, true));
         }
+        let is_whole = rows.start == 0 && part.rows_left() == 0;
+        let mut take = |column: usize| match part.columns.get_mut(column) {
+            Some(values) if is_whole => std::mem::take(values),
+            Some(values) => values[rows.clone()].to_vec(),
+            None => Vec::new(),
+        };
         let model = self.predictor.model;
         for (k, target) in targets.iter().enumerate() {
             let name = model.prediction_name(target);
-            let mut values = std::mem::take(&mut part.columns[k]);
-            let mut deviations = part.columns.get_mut(targets.len() + k).map(std::mem::take).unwrap_or_default();
+            let mut values = take(k);
+            let mut deviations = take(targets.len() + k);
             let end = |width: f64| {
                 Vec::from_iter(
                     values
@@ -123,7 +184,6 @@ impl<'a> Predict<'a> {
                 columns.push((format!("{name}{suffix}"), Arc::new(Float64Array::from(values)) as ArrayRef, false));
             }
         }
-        part.columns.clear();
         Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
     }
 
@@ -140,19 +200,21 @@ impl<'a> Predict<'a> {
         let mut lacking = Vec::new();
         dataset.check(&predictor.encoding.request)?;
         let posteriors: usize = self.posteriors.iter().map(Variances::bytes).sum();
-        let budget = workers.budget.reserve(predictor.bytes() + posteriors + held, "predicting with this model")?;
+        // If it is refused, that is by the pass, which knows what reading takes too.
+        let budget = workers.budget.less(predictor.bytes() + posteriors + held + dataset.bytes());
         let merge = |tally: Tally, part: Part| {
             rows += tally.rows;
             predictor.count_lacking(&tally, &mut lacking);
             if tally.rows > 0 { take(part) } else { Ok(()) }
         };
         let numbers = predictor.model.targets.len() + 3 * self.posteriors.len();
-        let row_bytes =
-            (16 * numbers + 32 * self.kept.len()) * if self.format == Some(TableFormat::Csv) { 3 } else { 1 };
+        let copies = if self.format == Some(TableFormat::Csv) { 3 } else { 1 };
+        let row_bytes = copies * (16 * numbers + NARROW_BYTES * self.kept.len());
+        let kept_bytes = self.kept.is_empty().then_some(0);
         Pass { dataset, encoding: &predictor.encoding, workers, budget }.run(
             "predicting",
             self,
-            &mut Each { row_bytes, merge },
+            &mut Handover { row_bytes, kept_bytes, take: merge },
         )?;
         Ok(Predicted { rows, columns: predictor.check_lacking(lacking, rows)?, files_passed_over })
     }
@@ -165,7 +227,7 @@ impl Task for Predict<'_> {
     fn begin(&self) -> Part {
         Part {
             columns: vec![Vec::new(); self.predictor.model.targets.len() + self.posteriors.len()],
-            kept: vec![Vec::new(); self.kept.len()],
+            kept: vec![Kept::default(); self.kept.len()],
             ..Part::default()
         }
     }
@@ -181,7 +243,11 @@ impl Task for Predict<'_> {
             self.predictor.deviations(&batch.tile, &part.levels, target, posterior, to);
         }
         for (to, (_, array)) in part.kept.iter_mut().zip(&self.kept) {
-            to.push(batch.arrays[*array].clone());
+            to.push(batch.arrays[*array].clone())?;
+        }
+        if part.kept_bytes() > self.budget.free() / 2 {
+            self.budget
+                .reserve(4 * part.kept_bytes(), "the kept columns of one row group, as far as they are read,")?;
         }
         Ok(())
     }
@@ -201,6 +267,7 @@ impl Task for Predict<'_> {
             .max()
             .unwrap_or(0)
             + self.predictor.scratch()
+            + if self.kept.is_empty() { 0 } else { 4 * KEPT_BYTES }
     }
 }
 
@@ -288,8 +355,14 @@ impl Model {
         }
         Output::create(output, reading)?.finish(|writer| {
             let mut table = Table::new(writer);
-            let predicted = task.run(&dataset, passed_over, &workers, Table::BYTES, |part| {
-                part.piece.into_iter().try_for_each(|piece| table.add(piece?))
+            let held = if format == TableFormat::Parquet { Table::BYTES } else { 0 };
+            let predicted = task.run(&dataset, passed_over, &workers, held, |mut part| {
+                part.piece.take().into_iter().try_for_each(|piece| table.add(piece?))?;
+                while part.rows_left() > 0 {
+                    workers.monitor.check()?;
+                    table.add(format.piece(task.batch(&mut part)?)?)?;
+                }
+                Ok(())
             })?;
             if predicted.rows == 0 {
                 table.add(format.piece(task.batch(&mut task.begin())?)?)?;

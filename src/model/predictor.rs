@@ -202,7 +202,8 @@ impl<'a> Predictor<'a> {
 
     /// What [`deviations`](Self::deviations) needs of a posterior.
     pub fn variances(&self, intervals: &Intervals) -> Variances {
-        Variances::new(&intervals.covariance(), self.encoding.shape(), |feature| self.places[feature] as usize)
+        let factor = intervals.factor(&self.model.shared_factor);
+        Variances::new(&intervals.covariance(&factor), self.encoding.shape(), |feature| self.places[feature] as usize)
     }
 
     /// Appends the standard deviation of a new observation at each row, if there is a posterior. The formula is that of

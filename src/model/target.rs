@@ -1,5 +1,7 @@
 //! The fit of one target. The fields are the keys of the model's file, so none is renamed, and a new one is optional.
 
+use std::borrow::Cow;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -55,7 +57,7 @@ pub struct Target {
     /// With a posterior, the noise variance of a row of mean weight.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub noise_variance: Option<f64>,
-    /// With a posterior, the coefficients' covariance, unless levels were eliminated.
+    /// With a posterior, the coefficients' covariance, unless levels were eliminated, or many targets share one factor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub covariance: Option<Vec<Vec<f64>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -85,6 +87,9 @@ pub(crate) struct Intervals {
     pub unit_variance: f64,
     pub centres: Vec<f64>,
     pub factor: Vec<Vec<f64>>,
+    /// If there is no factor, what each row of the model's shared one is multiplied by to give it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub row_scales: Vec<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offsets: Vec<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -95,15 +100,24 @@ pub(crate) struct Intervals {
 }
 
 impl Intervals {
-    pub fn covariance(&self) -> Covariance<'_> {
-        let Self { factor, offsets, centres, levels, unit_variance, .. } = self;
+    /// Its factor, given the model's shared one.
+    pub fn factor(&self, shared: &[Vec<f64>]) -> Cow<'_, [Vec<f64>]> {
+        if self.row_scales.is_empty() {
+            return Cow::Borrowed(&self.factor);
+        }
+        let scaled = |(row, scale): (&Vec<f64>, &f64)| row.iter().map(|entry| entry * scale).collect();
+        shared.iter().zip(&self.row_scales).map(scaled).collect()
+    }
+
+    pub fn covariance<'a>(&'a self, factor: &'a [Vec<f64>]) -> Covariance<'a> {
+        let Self { offsets, centres, levels, unit_variance, .. } = self;
         Covariance { factor, offsets, centres, levels: levels.as_ref(), unit_variance: *unit_variance }
     }
 
     /// The numbers that it holds.
     pub fn numbers(&self) -> usize {
         let of_levels = self.levels.as_ref().map_or(0, |levels| levels.covariance.bytes() / size_of::<f64>());
-        (self.factor.len() + 2) * self.centres.len() + of_levels
+        (self.factor.len() + 3) * self.centres.len() + of_levels
     }
 }
 

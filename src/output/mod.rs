@@ -1,6 +1,7 @@
 //! Writing results: files that appear whole or not at all, and tables as Parquet or CSV.
 
 mod file;
+pub mod kept;
 mod overwrite;
 pub mod table;
 

@@ -4,8 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
-use arrow::compute::concat;
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::datatypes::{Field, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -25,20 +24,6 @@ pub enum TableFormat {
 pub enum Piece {
     Batch(RecordBatch),
     Text(SchemaRef, Vec<u8>),
-}
-
-/// The arrays as one, with dictionaries spelled out.
-pub fn joined(arrays: &[ArrayRef]) -> Result<ArrayRef> {
-    let plain = |array: &ArrayRef| match array.data_type() {
-        DataType::Dictionary(_, values) => strictly(array, values),
-        _ => Ok(array.clone()),
-    };
-    if arrays.is_empty() {
-        return Ok(arrow::array::new_empty_array(&DataType::Utf8));
-    }
-    let arrays = arrays.iter().map(plain).collect::<Result<Vec<_>>>()?;
-    let borrowed: Vec<&dyn Array> = arrays.iter().map(|array| array.as_ref()).collect();
-    Ok(concat(&borrowed)?)
 }
 
 /// Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text.

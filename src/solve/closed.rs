@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::cholesky::Cholesky;
 use super::explain::Groups;
 use super::leave_out::LeaveOut;
-use super::posterior::UnitPosterior;
+use super::posterior::{SharedPosterior, UnitPosterior};
 use super::spectrum::{GRID_POINTS, Side, Spectrum};
 use super::system::{System, imputed};
 use super::{Design, Fitted, Goal, Pick, Rule, Sample, Solution, Traces, folds, lasso, leading, together};
@@ -22,7 +22,7 @@ use crate::settings::{L1, Method};
 /// The copies of the solutions along the grid that are held at once.
 const PATH_COPIES: usize = 10;
 /// What a feature takes for each target, in vectors and in the result.
-const BYTES_PER_TARGET: usize = 96;
+const BYTES_PER_TARGET: usize = 128;
 /// What a target takes beside that, mostly in the scores of its search.
 const BYTES_OF_A_TARGET: usize = 16 << 10;
 /// A target's posterior takes this many square matrices: its factor in the solution and in the model, and its covariance.
@@ -40,6 +40,14 @@ const TRACED_TARGETS: usize = 16;
 const MOST_FACTORISATIONS: usize = 8;
 const WELL_CONDITIONED: f64 = 1e5;
 
+/// Whether the targets' posteriors are kept as one factor, because each one's own matrices would be large together.
+fn shares_posterior<R: Real>(features: usize, targets: usize, goal: &Goal) -> bool {
+    const FEW_NUMBERS: usize = 1 << 20;
+    let is_large = targets > 2 && targets.saturating_mul(features.saturating_pow(2)) > FEW_NUMBERS;
+    let is_penalised = !goal.allows_zero() && matches!(goal.rule, Rule::Fixed(_) | Rule::By(_));
+    goal.posterior && is_large && is_penalised && !R::PRECISE
+}
+
 /// The memory that solving takes beside the moments, for this many features and targets.
 pub fn memory<R: Real>(features: usize, targets: usize, goal: &Goal) -> usize {
     let is_leaving_out = goal.is_by(Method::Loo);
@@ -54,7 +62,11 @@ pub fn memory<R: Real>(features: usize, targets: usize, goal: &Goal) -> usize {
         (3, 2)
     };
     let path_copies = PATH_COPIES + if is_leaving_out { targets } else { 0 };
-    let of_posteriors = if goal.posterior { POSTERIOR_SQUARES * targets.saturating_mul(features) } else { 0 };
+    let of_posteriors = if goal.posterior && !shares_posterior::<R>(features, targets, goal) {
+        POSTERIOR_SQUARES * targets.saturating_mul(features)
+    } else {
+        0
+    };
     let points = goal.grid.as_ref().map_or(0, Vec::len).max(GRID_POINTS);
     let per_feature =
         size_of::<f64>() * path_copies * points + BYTES_PER_TARGET * targets + size_of::<f64>() * of_posteriors;
@@ -149,7 +161,9 @@ impl<'a, R: Real> Prepared<'a, R> {
             ..Solution::of(&self.sums, design, *sample)
         };
         let picks = self.picks(left_out_errors, monitor)?;
-        let solved = self.solve_all(&picks, &mut solution.rank, monitor)?;
+        let is_shared = shares_posterior::<R>(design.features() + 1, picks.len(), goal);
+        let shared = is_shared.then(|| SharedPosterior::new(system, design)).transpose()?;
+        let solved = self.solve_all(&picks, goal.posterior && !is_shared, &mut solution.rank, monitor)?;
         let products = together::products(&system.matrix, &Vec::from_iter(solved.iter().map(|own| &own.u[..])));
         let groups = Groups::new(&self.sums, design, &system.live);
         let finish = |(target, ((pick, solved), product)): (usize, ((Pick, Solved<R>), Vec<R>))| {
@@ -167,7 +181,8 @@ impl<'a, R: Real> Prepared<'a, R> {
             }
             let shift = self.shift(&solved.u, fitted.pick.lambda, solved.error);
             let is_doubtful = fitted.check_rounding::<R>(solved.error, shift, goal, *sample);
-            fitted.posterior = solved.posterior.map(|own| own.with_noise_of(&fitted, *sample)).transpose()?;
+            let posterior = solved.posterior.or_else(|| Some(shared.as_ref()?.at(fitted.pick.lambda, system, *sample)));
+            fitted.posterior = posterior.map(|own| own.with_noise_of(&fitted, *sample)).transpose()?;
             groups.describe(&mut fitted, design.target_variable(target), sample.n);
             Ok((fitted, is_doubtful))
         };
@@ -178,11 +193,18 @@ impl<'a, R: Real> Prepared<'a, R> {
             solution.is_doubtful |= is_doubtful;
             solution.targets.push(fitted);
         }
+        solution.shared_factor = shared.map(SharedPosterior::into_factor).unwrap_or_default();
         Ok(solution)
     }
 
     /// Solves for each target at its pick. Targets with the same lambda share a factorisation, and one at 0 sets `rank`.
-    fn solve_all(&self, picks: &[Pick], rank: &mut Option<usize>, monitor: &Monitor) -> Result<Vec<Solved<R>>> {
+    fn solve_all(
+        &self,
+        picks: &[Pick],
+        with_posteriors: bool,
+        rank: &mut Option<usize>,
+        monitor: &Monitor,
+    ) -> Result<Vec<Solved<R>>> {
         let Self { design, goal, system, sample, .. } = self;
         let mut solved = vec![Solved::default(); picks.len()];
         let mut of_ridge = Vec::new();
@@ -198,7 +220,7 @@ impl<'a, R: Real> Prepared<'a, R> {
         of_ridge.sort_by(|&a, &b| picks[a].lambda.total_cmp(&picks[b].lambda));
         let by_lambda = |&a: &usize, &b: &usize| picks[a].lambda == picks[b].lambda;
         if let Some(spectrum) = &self.spectrum
-            && !(R::PRECISE || goal.posterior)
+            && !(R::PRECISE || with_posteriors)
             && of_ridge.chunk_by(by_lambda).count() > MOST_FACTORISATIONS
         {
             let condition = |target: usize| spectrum.condition(picks[target].lambda);
@@ -224,7 +246,7 @@ impl<'a, R: Real> Prepared<'a, R> {
                 is_unknown.then(|| (cholesky.rank as f64 - lambda * cholesky.inverse_trace()).max(0.0))
             };
             let posterior =
-                goal.posterior.then(|| UnitPosterior::of_system(&cholesky, system, design, lambda, *sample));
+                with_posteriors.then(|| UnitPosterior::of_system(&cholesky, system, design, lambda, *sample));
             let rights = Vec::from_iter(targets.iter().map(|&target| &system.rights[target][..]));
             let posteriors = std::iter::repeat_n(posterior, targets.len());
             for ((&target, u), posterior) in targets.iter().zip(cholesky.solve_all(&rights)).zip(posteriors) {

@@ -9,7 +9,7 @@ use super::spectrum::Spectrum;
 use super::system::System;
 use super::tridiagonal::Resolvent;
 use super::{Design, Sample};
-use crate::kernel::{Double, Real};
+use crate::kernel::{Double, Real, vectorised};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::tile::{Shape, Tile};
@@ -36,6 +36,8 @@ pub struct LeaveOut {
     /// For each feature, Qᵀ times its scaled unit vector; and last, for minus the indicators' means.
     basis: Mat<f64>,
     resolvent: Resolvent,
+    /// (T + λ)⁻¹Qᵀb, as a column for each target and lambda.
+    solutions: Mat<f64>,
     points: usize,
     /// The intercept's share of the leverage, for a row of weight 1.
     base: f64,
@@ -63,12 +65,20 @@ impl LeaveOut {
                 0.0
             }
         };
+        let mut solutions = Mat::zeros(system.live.len(), shape.targets * grid.len());
+        for target in 0..shape.targets {
+            let resolvent = spectrum.resolvent(grid, target..target + 1);
+            for lane in 0..grid.len() {
+                resolvent.back_substitute(lane, solutions.col_as_slice_mut(target * grid.len() + lane));
+            }
+        }
         Self {
             shape,
             means,
             centres: [&system.centres.features[..shape.dense], &system.centres.targets].concat(),
             basis: spectrum.tridiagonal.rotate(features + 1, entry),
-            resolvent: spectrum.resolvent(grid, 0..shape.targets),
+            resolvent: spectrum.resolvent(grid, 0..0),
+            solutions,
             points: grid.len(),
             base: sample.intercept / sample.weight,
             decay: design.decay,
@@ -83,7 +93,7 @@ impl LeftOutErrors for LeaveOut {
     }
 
     fn scratch(&self, rows: usize) -> usize {
-        8 * rows * self.basis.nrows()
+        size_of::<f64>() * rows * (self.basis.nrows() + 2 * self.points)
     }
 
     fn add(&self, tile: &mut Tile, places: &[Vec<usize>], sums: &mut [f64]) {
@@ -101,20 +111,29 @@ impl LeftOutErrors for LeaveOut {
 
         let factor = weight_factor(self.decay, tile.weight_exponent);
         let mut forms = Vec::new();
+        // √w/(1 − h), for each row and lambda.
+        let mut inflations = Mat::zeros(rows, self.points);
         for row in 0..rows {
             let t = rotated.col_as_slice_mut(row);
             for (term, (codes, places)) in tile.codes.iter().zip(places).enumerate() {
                 f64::axpy(t, tile.value(term, row), self.basis.col_as_slice(dense + places[codes[row] as usize]));
             }
             self.resolvent.forms(t, &mut forms);
-            let (leverages, predictions) = forms.split_at(self.points);
             let weight = tile.weight(row) * factor;
-            let by_target = sums.chunks_mut(self.points).zip(predictions.chunks(self.points));
-            for (target, (sums, predictions)) in by_target.enumerate() {
-                let y = tile.numbers.column(dense + target)[row];
-                for ((sum, prediction), leverage) in sums.iter_mut().zip(predictions).zip(leverages) {
-                    *sum += weight * ((y - prediction) / (1.0 - weight * (self.base + leverage))).powi(2);
-                }
+            for (lane, leverage) in forms[..self.points].iter().enumerate() {
+                inflations[(row, lane)] = weight.sqrt() / (1.0 - weight * (self.base + leverage));
+            }
+        }
+        let mut errors = Mat::zeros(rows, self.points);
+        for (target, sums) in sums.chunks_mut(self.points).enumerate() {
+            let solutions = self.solutions.subcols(target * self.points, self.points);
+            matmul(&mut errors, Accum::Replace, rotated.transpose(), solutions, 1.0, Par::Seq);
+            let y = tile.numbers.column(dense + target);
+            for (lane, sum) in sums.iter_mut().enumerate() {
+                let errors = errors.col_as_slice_mut(lane);
+                let pairs = errors.iter_mut().zip(y).zip(inflations.col_as_slice(lane));
+                vectorised!(pairs.for_each(|((predicted, y), inflation)| *predicted = (y - *predicted) * inflation));
+                *sum += f64::dot(errors, errors);
             }
         }
     }

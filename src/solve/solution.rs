@@ -71,6 +71,8 @@ pub struct Posterior {
     pub intercept_std_error: f64,
     /// F, with FᵀF the covariance. A variance taken from it is a sum of squares, and so keeps its digits.
     pub factor: Vec<Vec<f64>>,
+    /// If there is no F, what each row of the solution's shared factor is multiplied by to give it.
+    pub row_scales: Vec<f64>,
     /// The other parts of a [`Covariance`](super::variance::Covariance).
     pub offsets: Vec<f64>,
     pub centres: Vec<f64>,
@@ -171,6 +173,8 @@ pub struct Solution {
     pub rank: Option<usize>,
     /// Whether float64 rounding would show in the result.
     pub is_doubtful: bool,
+    /// See [`Posterior::row_scales`].
+    pub shared_factor: Vec<Vec<f64>>,
     /// Passes over stored rows.
     pub passes: usize,
 }

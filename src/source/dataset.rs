@@ -24,6 +24,12 @@ use crate::settings::{Reading, Rename};
 
 /// The files that are opened at once, when none of them has to be sampled.
 const OPENED_TOGETHER: usize = 16;
+/// What is kept of each file and each column, by all that reads them, with names of the usual length.
+const FILE_BYTES: usize = 1500;
+const COLUMN_BYTES: usize = 1500;
+/// Fewer files than this are never what a budget is refused for. A refusal for more leaves those bytes to read them.
+const MANY_FILES: usize = 2000;
+const READING_BYTES: usize = 64 << 20;
 
 pub struct Dataset<'a> {
     pub sources: Vec<Source<'a>>,
@@ -73,6 +79,11 @@ impl<'a> Dataset<'a> {
     fn survey(&mut self, files: Vec<Found>, reading: &Reading, workers: &Workers) -> Result<()> {
         if reading.target_file.is_some() && files.len() > 1 {
             return Err(Error::options("--target-file goes with one .npy input, and there are several"));
+        }
+        if files.len() >= MANY_FILES && FILE_BYTES * files.len() > workers.budget.free() {
+            workers
+                .budget
+                .reserve(FILE_BYTES * files.len() + READING_BYTES, &format!("opening {} files", files.len()))?;
         }
         let meaning = self.meaning.clone();
         let mut rest = &files[..];
@@ -290,6 +301,14 @@ impl<'a> Dataset<'a> {
             return Err(Error::options(message));
         }
         Ok(())
+    }
+
+    /// About the memory that it holds while it is read.
+    pub fn bytes(&self) -> usize {
+        let metadata = self.sources.iter().map(|source| source.table.metadata_bytes()).max().unwrap_or(0);
+        let files = self.sources.iter().filter(|source| source.file.is_some()).count();
+        // One file's metadata is read while the last units of the one before are.
+        FILE_BYTES * files + COLUMN_BYTES * self.columns.len() + metadata * files.min(2)
     }
 
     /// The memory that reading the first unit takes. A stream cannot be asked.

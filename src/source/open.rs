@@ -89,7 +89,7 @@ impl Opener<'_> {
         }
         let text = |compression| TextFile { file: file.clone(), compression, encoding: self.reading.encoding };
         match magic {
-            Some(Magic::Parquet) => parquet::open(file, self.is_sampled),
+            Some(Magic::Parquet) => parquet::open(file, self.is_sampled, self.budget),
             Some(Magic::Npy) => matrix::open(file, self.reading),
             Some(Magic::ArrowFile) => ipc::open_file(file, self.budget),
             Some(Magic::ArrowStream) => ipc::open_stream(file, pipe, self.budget),
@@ -105,7 +105,7 @@ impl Opener<'_> {
             None if is_named(&file.name, &["moments"]) => {
                 Err(Error::input("moments hold no rows, and go only with other .moments files in a fit"))
             }
-            None if head.starts_with(b"PAR1") => parquet::open(file, self.is_sampled),
+            None if head.starts_with(b"PAR1") => parquet::open(file, self.is_sampled, self.budget),
             None if is_named(&file.name, &BINARY_EXTENSIONS) => {
                 Err(Error::damaged("it does not start as its format does"))
             }

@@ -20,6 +20,11 @@ pub(super) trait Table: Send + Sync {
         self.units(selection)
     }
 
+    /// The memory that its metadata takes while it is read.
+    fn metadata_bytes(&self) -> usize {
+        0
+    }
+
     fn is_csv(&self) -> bool {
         false
     }

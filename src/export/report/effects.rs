@@ -51,9 +51,12 @@ impl Effects<'_> {
             let share = knot.checked_sub(1).map_or(1.0, |before| means[before]) - means.get(knot).unwrap_or(&0.0);
             rows.push(share * self.model.rows as f64);
             let error = match &self.target.intervals {
-                Some(own) => {
-                    own.factor.iter().map(|row| dot(&row[features.clone()], &centred).powi(2)).sum::<f64>().sqrt()
-                }
+                Some(own) => own
+                    .factor(&self.model.shared_factor)
+                    .iter()
+                    .map(|row| dot(&row[features.clone()], &centred).powi(2))
+                    .sum::<f64>()
+                    .sqrt(),
                 None => self.rough_error(rows[knot]),
             };
             let effect = dot(&self.target.coefficients[features.clone()], &centred);

@@ -36,7 +36,9 @@ fn take_idle_pool(threads: usize) -> Option<Arc<ThreadPool>> {
 
 impl Drop for Workers {
     fn drop(&mut self) {
-        if let Ok(mut idle) = IDLE.try_lock() {
+        if Arc::strong_count(&self.pool) == 1
+            && let Ok(mut idle) = IDLE.try_lock()
+        {
             idle.get_or_insert_with(|| (std::process::id(), self.pool.clone()));
         }
     }
@@ -61,6 +63,11 @@ impl Workers {
             .map_or_else(|| ThreadPoolBuilder::new().num_threads(threads).build().map(Arc::new), Ok);
         let pool = pool.map_err(|error| Error::new(ErrorKind::Io, format!("{error}; lower --threads")))?;
         Ok(Self { pool, budget, monitor })
+    }
+
+    /// The same threads, with `bytes` of the budget set aside.
+    pub fn less(&self, bytes: usize) -> Self {
+        Self { pool: self.pool.clone(), budget: self.budget.less(bytes), monitor: self.monitor.clone() }
     }
 
     pub fn threads(&self) -> usize {

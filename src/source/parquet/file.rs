@@ -5,9 +5,10 @@ use std::sync::Mutex;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::file::metadata::ParquetStatisticsPolicy;
 
-use super::footer::{footer, total_rows};
+use super::footer::{footer, footer_length, total_rows};
 use super::reader::Reader;
 use super::units::units_of;
+use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::source::arrays;
 use crate::source::blob::{Blob, Found};
@@ -19,9 +20,19 @@ use crate::source::unit::Units;
 
 /// The rows of a column that are decoded together to learn its kind.
 const SAMPLE_ROWS: usize = 256;
+/// Parsing a footer takes this many times its length. Below those bytes, that is never what a budget is refused for.
+const PARSED_FOOTER: usize = 7;
+const SMALL_FOOTER: usize = 8 << 20;
+/// The refusal names a budget that is likely to hold the columns that it describes too, and a reader of them.
+const WITH_ITS_COLUMNS: usize = 8;
+const READING_BYTES: usize = 64 << 20;
 
-pub(in crate::source) fn open(file: &Found, is_sampled: bool) -> Result<Opened<'static>> {
+pub(in crate::source) fn open(file: &Found, is_sampled: bool, budget: Budget) -> Result<Opened<'static>> {
     let blob = file.open()?;
+    let metadata_bytes = footer_length(&blob)? as usize * PARSED_FOOTER;
+    if metadata_bytes > budget.free().max(SMALL_FOOTER) {
+        budget.reserve(WITH_ITS_COLUMNS * metadata_bytes + READING_BYTES, "its metadata")?;
+    }
     let footer = footer(&blob, ParquetStatisticsPolicy::SkipAll)?;
     let mut columns = arrays::describe(footer.schema());
     for (j, column) in columns.iter_mut().enumerate() {
@@ -31,7 +42,8 @@ pub(in crate::source) fn open(file: &Found, is_sampled: bool) -> Result<Opened<'
         }
     }
     let rows = total_rows(footer.metadata());
-    let table = Box::new(ParquetFile { file: file.clone(), footer: Mutex::new(is_sampled.then_some(footer)) });
+    let table =
+        Box::new(ParquetFile { file: file.clone(), metadata_bytes, footer: Mutex::new(is_sampled.then_some(footer)) });
     Ok(Opened { table, columns, rows: Some(rows) })
 }
 
@@ -60,11 +72,16 @@ fn refine_kind(kind: &mut Kind, column: usize, blob: &Blob, footer: &ArrowReader
 /// The footer is read again for each pass, so that thousands of files take no memory.
 struct ParquetFile {
     file: Found,
+    metadata_bytes: usize,
     /// The footer of a file that was sampled, which is about to be read.
     footer: Mutex<Option<ArrowReaderMetadata>>,
 }
 
 impl Table for ParquetFile {
+    fn metadata_bytes(&self) -> usize {
+        self.metadata_bytes
+    }
+
     fn units(&self, selection: Selection) -> Result<Units<'_>> {
         let blob = self.file.open()?;
         let kept = self.footer.lock().ok().and_then(|mut kept| kept.take());

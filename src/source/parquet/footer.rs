@@ -20,13 +20,18 @@ const TAIL_BYTES: u64 = 8;
 /// The id of the field `encryption_algorithm` of `FileMetaData`.
 const ENCRYPTION: i64 = 8;
 
-pub fn footer(blob: &Blob, statistics: ParquetStatisticsPolicy) -> Result<ArrowReaderMetadata> {
+pub fn footer_length(blob: &Blob) -> Result<u64> {
     let tail = blob.bytes(blob.size.saturating_sub(TAIL_BYTES)..blob.size)?;
     let length = match tail[..] {
         [a, b, c, d, b'P', b'A', b'R', b'1'] => u64::from(u32::from_le_bytes([a, b, c, d])),
         [.., b'P', b'A', b'R', b'E'] => return Err(encrypted()),
         _ => return Err(Error::damaged("it does not end as a Parquet file does")),
     };
+    Ok(length.min(blob.size))
+}
+
+pub fn footer(blob: &Blob, statistics: ParquetStatisticsPolicy) -> Result<ArrowReaderMetadata> {
+    let length = footer_length(blob)?;
     let end = blob.size - TAIL_BYTES;
     let bytes = blob.bytes(end.saturating_sub(length)..end)?;
     check_footer(&bytes)?;

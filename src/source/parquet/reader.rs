@@ -46,12 +46,16 @@ impl Reader {
         let roots: Vec<usize> = (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
         let of_root = |j| roots.partition_point(|&root| root < j)..roots.partition_point(|&root| root <= j);
         let leaves = selection.columns.iter().map(|wanted| of_root(wanted.column)).collect();
-        // Text comes as dictionaries, so that each level is looked up once.
-        let levels = selection.columns.iter().filter(|wanted| matches!(wanted.form, Form::Levels(_)));
+        // Text comes as dictionaries, so that each level is looked up once, and a long value that is kept is held once.
+        let is_kept = |wanted: &Wanted| selection.is_every_row && matches!(wanted.form, Form::Raw(_));
+        let levels =
+            selection.columns.iter().filter(|wanted| matches!(wanted.form, Form::Levels(_)) || is_kept(wanted));
         let levels = Selection::projection(levels.map(|wanted| wanted.column));
         let footer = with_types(footer, |j, kind| {
             let is_wanted = cast::is_text(kind) && levels.binary_search(&j).is_ok();
-            is_wanted.then(|| DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8)))
+            let values =
+                if *kind == DataType::LargeUtf8 && selection.is_every_row { kind.clone() } else { DataType::Utf8 };
+            is_wanted.then(|| DataType::Dictionary(Box::new(DataType::Int32), Box::new(values)))
         });
         Self { blob, footer, selection, leaves, small_in_a_row: 0.into() }
     }
