@@ -65,6 +65,9 @@ def cells(*factors, times=None):
 def designs(rows):
     time = rows.t.dt
     a_hats, b_hats, city = hats(rows.a, A_KNOTS), hats(rows.b, B_KNOTS), levels(rows.city)
+    # A crossed number takes its mean in its gaps, rounded to a power of two near an eighth of its spread.
+    step = 2 ** np.floor(np.log2(rows.a.std(ddof=0) / 8))
+    filled = rows.a.fillna(np.round(rows.a.mean() / step) * step)
     a, b = f"s(a, {A_KNOTS})", f"s(b, {B_KNOTS})"
     return {
         f"{a} + s(log(b), [0, 1])": [curve(rows.a, A_KNOTS), curve(np.log(rows.b), [0, 1])],
@@ -80,8 +83,8 @@ def designs(rows):
             cells(levels(time.day_of_week), levels(time.hour)),
         ],
         f"date(t) + city:{a}": [cells(levels(time.date)), cells(city, a_hats)],
-        f"{a}:{b} + a:city + b": [cells(a_hats, b_hats), cells(city, times=rows.a), number(rows.b)],
-        f"{b}:a:C(k):city + k": [cells(b_hats, levels(rows.k), city, times=rows.a), number(rows.k)],
+        f"{a}:{b} + a:city + b": [cells(a_hats, b_hats), cells(city, times=filled), number(rows.b)],
+        f"{b}:a:C(k):city + k": [cells(b_hats, levels(rows.k), city, times=filled), number(rows.k)],
         # This one has enough cells to be solved by elimination.
         f"date(t):{b} + city:{a}": [cells(levels(time.date), b_hats), cells(city, a_hats)],
     }

@@ -124,13 +124,14 @@ fn report(flags: ReportFlags) -> Result<()> {
 }
 
 fn export(flags: ExportFlags) -> Result<()> {
-    let ExportFlags { model, format, output, table, dialect, keep, instance_credentials } = flags;
+    let ExportFlags { model, format, output, table, dialect, keep, memory, instance_credentials } = flags;
     let has_sql_flags = table.is_some() || dialect.is_some() || !keep.is_empty();
     if has_sql_flags && format != Format::Sql {
         return Err(Error::options("--table, --dialect and --keep go with --format sql"));
     }
     let reading = Reading { instance_credentials, ..Reading::default() };
-    let scoring = Scoring { reading, ..Scoring::default() };
+    let mut scoring = Scoring { reading, ..Scoring::default() };
+    scoring.resources.memory = memory;
     let model = load_model(&model, &output, &scoring)?;
     let table = table.unwrap_or(DEFAULT_SQL_TABLE.into());
     match format {

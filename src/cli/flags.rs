@@ -175,6 +175,9 @@ pub struct ExportFlags {
     /// Columns for the SQL to select beside the prediction, such as ids
     #[arg(long, value_name = "COLS", value_delimiter = ',')]
     pub keep: Vec<String>,
+    /// The memory budget, such as 512M or 4G (default: half of what the machine allows)
+    #[arg(long, value_name = "SIZE", value_parser = crate::settings::size)]
+    pub memory: Option<usize>,
     /// Let S3 credentials come from the instance metadata service
     #[arg(long)]
     pub instance_credentials: bool,

@@ -12,11 +12,11 @@ mod transform;
 pub use by_column::{Bounds, Interval, PenaltyFactor, Rename};
 pub use checks::check_window;
 pub use goal::{Goal, Rule};
-pub(crate) use options::spelled;
 pub use options::{
     Arithmetic, Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources,
     Retraining, Solver, Solving, TextEncoding, Window,
 };
+pub(crate) use options::{size, spelled};
 pub use pass::{Clock, Flag, Folds, PassSettings, ReadingSettings};
 pub use resolved::Settings;
 pub use transform::Transform;

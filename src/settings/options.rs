@@ -448,7 +448,7 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
 }
 
 /// The bytes in a size such as `512M`, `4GiB` or `1.5g`. Each unit is 1,024 of the one before.
-fn size(text: &str) -> Result<usize, &'static str> {
+pub(crate) fn size(text: &str) -> Result<usize, &'static str> {
     let text = text.trim().to_ascii_uppercase();
     let mut number = text.strip_suffix("IB").or(text.strip_suffix('B')).unwrap_or(&text);
     let mut unit_bytes = 1.0;

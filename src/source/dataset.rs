@@ -27,9 +27,11 @@ const OPENED_TOGETHER: usize = 16;
 /// What is kept of each file and each column, by all that reads them, with names of the usual length.
 const FILE_BYTES: usize = 1500;
 const COLUMN_BYTES: usize = 1500;
-/// Fewer files than this are never what a budget is refused for. A refusal for more leaves those bytes to read them.
-const MANY_FILES: usize = 2000;
+/// Fewer files or columns than this are never what a budget is refused for. A refusal for more names a budget with
+/// those bytes to read them, and that many times what the columns take.
+const MANY: usize = 2000;
 const READING_BYTES: usize = 64 << 20;
+const WITH_THEIR_READERS: usize = 4;
 
 pub struct Dataset<'a> {
     pub sources: Vec<Source<'a>>,
@@ -80,7 +82,7 @@ impl<'a> Dataset<'a> {
         if reading.target_file.is_some() && files.len() > 1 {
             return Err(Error::options("--target-file goes with one .npy input, and there are several"));
         }
-        if files.len() >= MANY_FILES && FILE_BYTES * files.len() > workers.budget.free() {
+        if files.len() >= MANY && FILE_BYTES * files.len() > workers.budget.free() {
             workers
                 .budget
                 .reserve(FILE_BYTES * files.len() + READING_BYTES, &format!("opening {} files", files.len()))?;
@@ -98,7 +100,13 @@ impl<'a> Dataset<'a> {
             let opener = Opener { reading, meaning: &meaning, budget: workers.budget, is_sampled };
             let open = |file: &Found| opener.open(file).map_err(|error| blame(file, error));
             for (file, opened) in some.iter().zip(workers.install(|| some.par_iter().map(open).collect::<Vec<_>>())) {
-                self.add(Some(file.clone()), opened?).map_err(|error| error.in_file(&file.name))?;
+                let opened = opened?;
+                let bytes = COLUMN_BYTES * opened.columns.len() + opened.table.metadata_bytes();
+                if opened.columns.len() >= MANY && bytes > workers.budget.free() {
+                    let purpose = format!("a table of {} columns", opened.columns.len());
+                    workers.budget.reserve(WITH_THEIR_READERS * bytes + READING_BYTES, &purpose)?;
+                }
+                self.add(Some(file.clone()), opened).map_err(|error| error.in_file(&file.name))?;
             }
         }
         Ok(())

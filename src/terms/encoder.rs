@@ -16,7 +16,7 @@ use super::spreads::note_spreads;
 use super::term::TermId;
 use super::vectors::Vectors;
 use crate::kernel::Double;
-use crate::runtime::error::Result;
+use crate::runtime::error::{Error, Result};
 use crate::source::meaning::{Cell, KnownLevels, Meaning, Naming, to_wall_clock};
 use crate::source::{Batch, Form, Locate};
 use crate::tally::Tally;
@@ -36,6 +36,13 @@ pub struct Encoder<'a> {
     unit: usize,
     tiles: usize,
     random_folds: Option<RandomFolds>,
+}
+
+/// Whether some values that were read as seconds since 1970 are more likely years, or other small numbers.
+fn are_plain_numbers(seconds: &[f64]) -> bool {
+    const LEAST_TIME: f64 = 1e6;
+    let present = || seconds.iter().filter(|time| !time.is_nan());
+    present().all(|time| time.abs() < LEAST_TIME) && present().any(|time| time % 60.0 != 0.0)
 }
 
 impl<'a> Encoder<'a> {
@@ -104,6 +111,10 @@ impl<'a> Encoder<'a> {
                 .put_times(&time.name, &batch.arrays[time.array], batch.holders[time.array], locate, seconds)
                 .map_err(|error| error.in_column(&time.name))?;
             if let Some((id, &derived)) = time.column.and_then(|id| self.encoding.derived.get_key_value(&id)) {
+                if !batch.arrays[time.array].data_type().is_temporal() && are_plain_numbers(seconds) {
+                    let message = "a part of the calendar needs a date or a time, and these are small numbers";
+                    return Err(Error::input(message).in_column(&time.name));
+                }
                 let mut times = seconds.to_vec();
                 to_wall_clock(&batch.arrays[time.array], self.namer.terms[*id].zone.as_deref(), &mut times)
                     .map_err(|error| error.in_column(&time.name))?;

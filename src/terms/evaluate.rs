@@ -5,7 +5,7 @@ use super::encoding::Encoding;
 use super::expression::Expression;
 use super::function::Function;
 use super::layout::Place;
-use super::term::{Factor, Role, Term};
+use super::term::{Factor, Term};
 use crate::kernel::{Block, Real, vectorised};
 use crate::runtime::error::Error;
 use crate::settings::formula::Operator;
@@ -13,8 +13,6 @@ use crate::source::Locate;
 use crate::tally::Tally;
 use crate::tile::{MissingValues, Tile};
 
-/// A smaller number is not taken for the seconds since 1970.
-const LEAST_TIME: f64 = 1e6;
 const INFINITE: &str = "the value is infinite; correct it, or make it null to have it treated as missing";
 
 /// A value of a tile that cannot be used.
@@ -97,14 +95,7 @@ impl<'a> Evaluator<'a> {
             }
             Expression::NoLevel(column) => Ok(in_tile(self.encoding.derived[column]).map(R::from).collect()),
             Expression::Calendar(part, column) => {
-                let times = || in_tile(self.encoding.derived[column]);
-                if terms[*column].role == Role::Number
-                    && let Some((row, number)) = times().enumerate().find(|(_, seconds)| seconds.abs() < LEAST_TIME)
-                {
-                    let message = format!("{} needs a date or a time, and {number} is neither", part.name());
-                    return Err(BadValue::new(row, message, &terms[*column].name));
-                }
-                Ok(times().map(|seconds| part.of(seconds).into()).collect())
+                Ok(in_tile(self.encoding.derived[column]).map(|seconds| part.of(seconds).into()).collect())
             }
             Expression::Apply(function, argument) => {
                 let about = if matches!(function, Function::Power(_)) { expression } else { argument };
