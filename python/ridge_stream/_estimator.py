@@ -158,6 +158,15 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self._shaped(values.T).T if deviations is None else (self._shaped(values.T).T, self._shaped(deviations.T).T)
         )
 
+    def explain(self, X: Any) -> Any:
+        """A pandas frame with a `baseline` and an `effect_<term>` column for each term, which add up to the prediction."""
+        import pandas
+
+        model = self._model
+        columns, unseen = model.explain(self._scoring_data(X, model), self._scoring_flags())
+        warn_of_unseen(unseen)
+        return pandas.DataFrame(dict(columns), index=X.index if isinstance(X, pandas.DataFrame) else None)
+
     def save(self, path: Path) -> None:
         """Writes the command line's model file."""
         self._model.save(path)

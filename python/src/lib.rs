@@ -97,7 +97,12 @@ fn json(text: serde_json::Result<String>) -> PyResult<String> {
 }
 
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
+type Named<'py> = (String, Bound<'py, PyArray1<f64>>);
 type Unseen = Vec<(String, u64)>;
+
+fn unseen(account: ridge_stream::Predicted) -> Unseen {
+    account.columns.into_iter().filter(|column| column.unseen > 0).map(|column| (column.name, column.unseen)).collect()
+}
 
 #[pyclass(frozen, module = "ridge_stream._native")]
 struct Model(ridge_stream::Model);
@@ -166,6 +171,18 @@ impl Model {
         Ok(values.map(|values| values.into_pyarray(py)))
     }
 
+    /// The columns of an explanation with their names, and the number of unseen values in each column that has any.
+    fn explain<'py>(&self, py: Python<'py>, data: Data, flags: Vec<String>) -> PyResult<(Vec<Named<'py>>, Unseen)> {
+        let input = data.input()?;
+        let predictions = interruptibly(py, flags, false, |options| {
+            let mut scoring = scoring(options);
+            scoring.explain = true;
+            self.0.predict_with(&input, &scoring, false)
+        })?;
+        let effects = predictions.effects.into_iter().map(|(name, values)| (name, values.into_pyarray(py)));
+        Ok((effects.collect(), unseen(predictions.account)))
+    }
+
     fn is_of_vector(&self) -> bool {
         self.0.columns().eq(["x"]) && self.0.features.first().is_some_and(|first| first == "x[0]")
     }
@@ -184,9 +201,7 @@ impl Model {
             self.0.predict_with(&input, &scoring(options), with_deviations)
         })?;
         let deviations = predictions.deviations.map(|deviations| deviations.into_pyarray(py));
-        let with_unseen = predictions.account.columns.into_iter().filter(|column| column.unseen > 0);
-        let unseen = with_unseen.map(|column| (column.name, column.unseen)).collect();
-        Ok((predictions.values.into_pyarray(py), deviations, unseen))
+        Ok((predictions.values.into_pyarray(py), deviations, unseen(predictions.account)))
     }
 }
 

@@ -59,7 +59,8 @@ fn fit(flags: FitFlags) -> Result<()> {
 }
 
 fn predict(flags: PredictFlags) -> Result<()> {
-    let PredictFlags { using, input, output, keep, interval, mut scoring } = flags;
+    let PredictFlags { using, input, output, keep, interval, explain, mut scoring } = flags;
+    scoring.explain = explain;
     let model = load_model(&using.model, &output, &scoring)?;
     let progress = Progress::start(using.printing.quiet, &mut scoring.resources);
     let predicted = model.predict_to(&Input::paths(input), &output, &keep, interval, &scoring)?;

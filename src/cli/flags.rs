@@ -100,6 +100,9 @@ pub struct PredictFlags {
     /// Add a prediction interval of this probability, such as 0.95; the model needs --posterior
     #[arg(long, value_name = "LEVEL", allow_hyphen_values = true)]
     pub interval: Option<f64>,
+    /// Add a baseline and an effect for each term, which add up to the prediction
+    #[arg(long)]
+    pub explain: bool,
     #[command(flatten)]
     pub scoring: Scoring,
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::explain::has_means;
 use super::{BacktestPeriod, Influence, Insight, Intervals, Leading, Model, Seen, Survey, Target, Training};
 use crate::kernel::{Block, Real, Sign, Triangle, dot};
 use crate::moments::Precision;
@@ -69,6 +70,8 @@ struct Shared<'a> {
     groups: Vec<TermId>,
     /// The gap feature of each term that was never missing, with the places of that term's cells.
     unused_gaps: Vec<(usize, Range<usize>)>,
+    /// The places of the features of each term whose mean effect is kept.
+    without_means: Vec<Range<usize>>,
     penalties: Penalties,
 }
 
@@ -124,6 +127,11 @@ fn target(solved: &Solved, name: &str, fitted: &Fitted, shared: &Shared) -> Targ
     };
     let insight = Insight {
         mean: fitted.intercept + dot(&fitted.coefficients, &solution.means),
+        mean_effects: shared
+            .without_means
+            .iter()
+            .map(|places| places.clone().map(|place| coefficients[place] * solution.means[order[place]]).sum())
+            .collect(),
         columns: groups.iter().take(COLUMNS).map(influence).collect(),
         features: leading(&coefficients, spreads).into_iter().map(lead).collect(),
         lambdas: fitted.traces.lambdas.clone(),
@@ -211,6 +219,7 @@ impl Model {
         let mut level_rows = Vec::new();
         let mut cells = vec![Vec::new(); layout.shape.categories];
         let mut unused_gaps = Vec::new();
+        let mut without_means = Vec::new();
         let kept = Vec::from_iter(layout.terms_with_values(tally));
         for &term in &kept {
             let first = order.len();
@@ -233,6 +242,7 @@ impl Model {
                     means.push(solution.means[feature.id]);
                 }
             }
+            without_means.extend((!has_means(layout, term)).then_some(first..order.len()));
         }
         add_crossed_levels(layout, &cells, &mut seen);
         let kept_cells = layout.cell_categories().filter(|(_, term)| kept.binary_search(term).is_ok());
@@ -253,7 +263,7 @@ impl Model {
         let mut groups = kept;
         groups.dedup_by_key(|term| layout.group_of(*term));
         let penalties = Penalties::new(layout, settings, &solved.mean_squares)?;
-        let shared = Shared { order: &order, spreads: &spreads, layout, groups, unused_gaps, penalties };
+        let shared = Shared { order: &order, spreads: &spreads, layout, groups, unused_gaps, without_means, penalties };
         let mut targets = Vec::new();
         for (name, fitted) in pass.targets.iter().zip(&solution.targets) {
             let target = target(solved, name, fitted, &shared);

@@ -5,6 +5,7 @@ mod build;
 mod crosses;
 mod drift;
 mod evaluate;
+mod explain;
 mod fitted;
 mod in_place;
 mod predict;

@@ -7,6 +7,7 @@ use ndarray::{Array2, ShapeBuilder};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use super::explain::Explainer;
 use super::predictor::{ColumnGaps, LevelFeatures, Predictor};
 use super::{Model, Scoring};
 use crate::output::kept::Kept;
@@ -47,6 +48,8 @@ pub struct Predictions {
     pub values: Array2<f64>,
     /// If asked for, the standard deviation of a new observation about each.
     pub deviations: Option<Array2<f64>>,
+    /// If the scoring asked to `explain`, each target's `baseline` and `effect_<term>` columns, with their names.
+    pub effects: Vec<(String, Vec<f64>)>,
     /// What was filled or unseen.
     pub account: Predicted,
 }
@@ -67,7 +70,7 @@ pub fn quantile(level: f64, freedom: f64) -> f64 {
 #[derive(Default)]
 struct Part {
     levels: LevelFeatures,
-    /// For each target, then again for each target's deviations.
+    /// For each target, then again for each target's deviations, and then those of an explanation.
     columns: Vec<Vec<f64>>,
     kept: Vec<Kept>,
     /// The rows that have been taken out to be written.
@@ -117,6 +120,7 @@ struct Predict<'a> {
     predictor: Predictor<'a>,
     /// Each target's posterior, if deviations are wanted.
     posteriors: Vec<Variances>,
+    explainer: Option<Explainer>,
     /// The kept columns' names, and their arrays in the batch.
     kept: Vec<(String, usize)>,
     /// Each target's multiple of the deviation that makes the interval.
@@ -143,7 +147,8 @@ impl<'a> Predict<'a> {
             budget.reserve(size_of::<f64>() * factors * model.features.len(), "the intervals of all these targets")?;
         }
         let posteriors = model.targets.iter().filter(|_| with_deviations).map(posterior).collect::<Result<_>>()?;
-        Ok(Self { predictor, posteriors, kept: Vec::new(), widths: Vec::new(), format: None, budget })
+        let explainer = scoring.explain.then(|| Explainer::new(&predictor)).transpose()?;
+        Ok(Self { predictor, posteriors, explainer, kept: Vec::new(), widths: Vec::new(), format: None, budget })
     }
 
     /// Takes the next rows of a part: all if their kept columns are narrow, and else up to [`KEPT_BYTES`] of those.
@@ -168,7 +173,7 @@ impl<'a> Predict<'a> {
         for (k, target) in targets.iter().enumerate() {
             let name = model.prediction_name(target);
             let mut values = take(k);
-            let mut deviations = take(targets.len() + k);
+            let mut deviations = if self.posteriors.is_empty() { Vec::new() } else { take(targets.len() + k) };
             let end = |width: f64| {
                 Vec::from_iter(
                     values
@@ -184,7 +189,19 @@ impl<'a> Predict<'a> {
                 columns.push((format!("{name}{suffix}"), Arc::new(Float64Array::from(values)) as ArrayRef, false));
             }
         }
+        for (column, name) in (self.first_effect()..self.columns()).zip(model.effect_names()) {
+            columns.push((name, Arc::new(Float64Array::from(take(column))), false));
+        }
         Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
+    }
+
+    /// Where an explanation starts among the columns of a part.
+    fn first_effect(&self) -> usize {
+        self.predictor.model.targets.len() + self.posteriors.len()
+    }
+
+    fn columns(&self) -> usize {
+        self.first_effect() + self.explainer.as_ref().map_or(0, Explainer::columns)
     }
 
     fn run(
@@ -207,7 +224,7 @@ impl<'a> Predict<'a> {
             predictor.count_lacking(&tally, &mut lacking);
             if tally.rows > 0 { take(part) } else { Ok(()) }
         };
-        let numbers = predictor.model.targets.len() + 3 * self.posteriors.len();
+        let numbers = self.columns() + 2 * self.posteriors.len();
         let copies = if self.format == Some(TableFormat::Csv) { 3 } else { 1 };
         let row_bytes = copies * (16 * numbers + NARROW_BYTES * self.kept.len());
         let kept_bytes = self.kept.is_empty().then_some(0);
@@ -226,7 +243,7 @@ impl Task for Predict<'_> {
 
     fn begin(&self) -> Part {
         Part {
-            columns: vec![Vec::new(); self.predictor.model.targets.len() + self.posteriors.len()],
+            columns: vec![Vec::new(); self.columns()],
             kept: vec![Kept::default(); self.kept.len()],
             ..Part::default()
         }
@@ -234,6 +251,9 @@ impl Task for Predict<'_> {
 
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
         self.predictor.prepare(&mut batch.tile, tally, &mut part.levels)?;
+        if let Some(explainer) = &self.explainer {
+            explainer.add(&self.predictor, &batch.tile, &part.levels, &mut part.columns[self.first_effect()..]);
+        }
         let (values, deviations) = part.columns.split_at_mut(self.predictor.model.targets.len());
         let predictions = self.predictor.predict(&batch.tile, &part.levels);
         for (target, to) in values.iter_mut().enumerate() {
@@ -289,9 +309,11 @@ impl Model {
 
     /// As [`predict`](Self::predict), with options, and with deviations if the model has a posterior.
     pub fn predict_with(&self, input: &Input, scoring: &Scoring, with_deviations: bool) -> Result<Predictions> {
-        if !with_deviations && let Some(values) = self.predict_in_place(input, scoring)? {
+        if !(with_deviations || scoring.explain)
+            && let Some(values) = self.predict_in_place(input, scoring)?
+        {
             let account = Predicted { rows: values.nrows() as u64, columns: Vec::new(), files_passed_over: Vec::new() };
-            return Ok(Predictions { values, deviations: None, account });
+            return Ok(Predictions { values, deviations: None, effects: Vec::new(), account });
         }
         let task = Predict::new(self, scoring, with_deviations)?;
         let workers = scoring.resources.start_workers()?;
@@ -305,6 +327,11 @@ impl Model {
         let matrix = |columns: &[Vec<f64>]| {
             Array2::from_shape_vec((account.rows as usize, columns.len()).f(), columns.concat()).map_err(Error::input)
         };
+        let effects = columns
+            .drain(task.first_effect()..)
+            .zip(self.effect_names())
+            .map(|(values, name)| (name, values))
+            .collect();
         let (values, deviations) = columns.split_at_mut(self.targets.len());
         for (k, values) in values.iter_mut().enumerate() {
             self.untransform(values, deviations.get_mut(k).map_or(&mut [], Vec::as_mut_slice));
@@ -312,6 +339,7 @@ impl Model {
         Ok(Predictions {
             values: matrix(values)?,
             deviations: with_deviations.then(|| matrix(deviations)).transpose()?,
+            effects,
             account,
         })
     }

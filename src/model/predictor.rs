@@ -63,7 +63,7 @@ pub struct Predictor<'a> {
     /// By a category of cells and the place of one of its factors: that factor's column and levels, unless it is a term too.
     crossed_levels: BTreeMap<(Category, usize), (ColumnId, HashSet<Cow<'a, str>>)>,
     /// For each feature in the encoder's order, its place in the model.
-    places: Vec<u32>,
+    pub places: Vec<u32>,
     /// With many targets, a column for each of the coefficients of the dense features.
     dense_coefficients: Option<Mat<f64>>,
     /// The dense features that were real times in training.
@@ -188,10 +188,15 @@ impl<'a> Predictor<'a> {
         for (row, feature, x) in tile.sparse.iter() {
             to[row] += x * theta(sparse[feature]);
         }
-        for (category, (codes, levels)) in tile.codes.iter().zip(levels).enumerate() {
-            for (row, (to, &code)) in to.iter_mut().zip(codes).enumerate() {
-                *to += tile.value(category, row) * levels[code as usize].map_or(0.0, theta);
-            }
+        (0..tile.codes.len()).for_each(|category| Self::add_levels(tile, levels, category, target, to));
+    }
+
+    /// Adds the effect of each row's level in one category.
+    pub fn add_levels(tile: &Tile, levels: &LevelFeatures, category: usize, target: &Target, to: &mut [f64]) {
+        let Some(levels) = levels.get(category) else { return };
+        for (row, (to, &code)) in to.iter_mut().zip(&tile.codes[category]).enumerate() {
+            *to += tile.value(category, row)
+                * levels[code as usize].map_or(0.0, |place| target.coefficients[place as usize]);
         }
     }
 

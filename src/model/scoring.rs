@@ -15,6 +15,9 @@ pub struct Scoring {
     /// The rows to score, by their time. Predicting takes every row.
     #[arg(skip)]
     pub window: Window,
+    /// Whether predictions come with a baseline and an effect for each term, which add up to them on the fitted scale.
+    #[arg(skip)]
+    pub explain: bool,
     /// Set by the quality gate. The model then takes these columns as missing, and any that a file lacks.
     #[arg(skip)]
     pub(crate) goes_without: Option<Vec<String>>,

@@ -136,6 +136,9 @@ pub struct Influence {
 pub(crate) struct Insight {
     /// The mean prediction.
     pub mean: f64,
+    /// The mean contribution of each term of levels, of cells or of a vector. Version 1 has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mean_effects: Vec<f64>,
     pub columns: Vec<Influence>,
     pub features: Vec<Leading>,
     pub lambdas: Vec<f64>,

@@ -230,7 +230,7 @@ impl<I: Iterator<Item = Result<RecordBatch>>> Cutter<I> {
             && let Some(batch) = self.next_batch()?
         {
             let row_bytes = row_bytes_of(&batch);
-            let wanted = unit_rows(usize::MAX, row_bytes.max(tile_row_bytes), &selection);
+            let wanted = unit_rows(row_bytes.max(tile_row_bytes), &selection);
             let taken = batch.num_rows().min(wanted);
             pieces.push(self.take(&batch, taken));
             rows += taken;

@@ -16,7 +16,7 @@ use super::opened::{Opened, Table};
 use super::request::Form;
 use super::selection::{Selection, Wanted};
 use super::unit::{Unit, Units, unit_rows};
-use crate::kernel::{Element, addresses, transpose, vectorised};
+use crate::kernel::{Element, WIDE, addresses, transpose, vectorised};
 use crate::runtime::error::{Error, Place, Result};
 use crate::settings::Reading;
 
@@ -24,6 +24,9 @@ use crate::settings::Reading;
 const SLAB: usize = 8 << 20;
 /// The same for a file that is stored column after column, of which each column takes a read of its own.
 const FORTRAN_SLAB: usize = 4 * SLAB;
+/// An array in memory is cut into this many units or more, but into none of less than those bytes.
+const FEWEST_UNITS: usize = 8;
+const LEAST_UNIT_BYTES: usize = 1 << 20;
 /// The names of the matrices of features and of targets, with which the names of their columns start.
 const FEATURES: &str = "x";
 const TARGETS: &str = "y";
@@ -346,7 +349,12 @@ impl Table for Matrices<'_> {
         let runs = Arc::new(self.runs(&selection)?);
         let tile_rows = selection.rows;
         let row_bytes = self.parts.iter().map(Matrix::row_bytes).sum::<usize>().max(1);
-        let unit_rows = unit_rows(self.rows, row_bytes, &selection);
+        let mut unit_rows = unit_rows(row_bytes, &selection);
+        // Threads cannot share the Gram update of a narrow tile, so a small array is cut for them all the same.
+        if selection.numbers < WIDE && matches!(self.parts[0].storage, Storage::View(_)) {
+            let share = (self.rows / FEWEST_UNITS).max(LEAST_UNIT_BYTES / row_bytes).max(1);
+            unit_rows = unit_rows.min(share.next_multiple_of(tile_rows));
+        }
         let slab_bytes = if self.parts.iter().any(Matrix::is_fortran) { FORTRAN_SLAB } else { SLAB };
         let slab_rows = (slab_bytes / row_bytes).max(1).next_multiple_of(tile_rows);
         let unit = move |(number, start): (usize, usize)| {

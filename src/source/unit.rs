@@ -2,7 +2,6 @@
 
 use super::batch::{Batch, Sink};
 use super::selection::Selection;
-use crate::kernel::WIDE;
 use crate::runtime::error::Result;
 use crate::tile::MAX_GRAM_COLUMNS;
 
@@ -11,9 +10,6 @@ const TARGET_BYTES: usize = 32 << 20;
 const MAX_ROWS: usize = 1 << 20;
 /// A unit with a Gram matrix needs this many rows to be worth its merge.
 pub(super) const MIN_GRAM_ROWS: usize = 4096;
-/// An input of less than this many units is still cut into as many, but into none of less than those bytes.
-const FEWEST_UNITS: usize = 8;
-const LEAST_BYTES: usize = 1 << 20;
 
 type Reader<'a> = Box<dyn FnOnce(&mut Batch, Sink) -> Result<()> + Send + 'a>;
 
@@ -45,12 +41,10 @@ impl<'a> Unit<'a> {
 
 pub type Units<'a> = Box<dyn Iterator<Item = Result<Unit<'a>>> + 'a>;
 
-/// The rows of a unit, of `all_rows` that take `row_bytes` each, when the format allows any cut: enough to
+/// The rows of a unit whose rows take `row_bytes` each, when the format allows any cut: enough to
 /// make its merge cheap, and few enough to keep every core busy.
-pub(super) fn unit_rows(all_rows: usize, row_bytes: usize, selection: &Selection) -> usize {
-    let bytes = (all_rows.saturating_mul(row_bytes) / FEWEST_UNITS).clamp(LEAST_BYTES, TARGET_BYTES);
-    let rows = (bytes / row_bytes.max(1)).clamp(1, MAX_ROWS);
-    // Threads cannot share the Gram update of a narrower tile, and its merge costs little.
-    let gram_rows = if (WIDE..=MAX_GRAM_COLUMNS).contains(&selection.numbers) { MIN_GRAM_ROWS } else { 1 };
+pub(super) fn unit_rows(row_bytes: usize, selection: &Selection) -> usize {
+    let rows = (TARGET_BYTES / row_bytes.max(1)).clamp(1, MAX_ROWS);
+    let gram_rows = if selection.numbers <= MAX_GRAM_COLUMNS { MIN_GRAM_ROWS } else { 1 };
     rows.max(gram_rows).next_multiple_of(selection.rows)
 }

@@ -185,7 +185,7 @@ impl<'a> Cutter<'a> {
         let mut rows = 0;
         while let Some(&block) = self.blocks.first() {
             let measure = Measure::of(&reader.blob, &reader.file.schema, &block, &self.projection)?;
-            let wanted = unit_rows(usize::MAX, measure.per_row(measure.whole + measure.mapped), &reader.selection);
+            let wanted = unit_rows(measure.per_row(measure.whole + measure.mapped), &reader.selection);
             let left = measure.rows - self.rows_taken;
             // Only a mapped batch can be read in part.
             let takes_rest = measure.is_compressed || reader.blob.is_remote() || left < 2 * wanted;
