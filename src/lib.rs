@@ -59,6 +59,7 @@ pub use model::{
     ShiftKind, Target,
 };
 pub use retrain::retrain;
+pub use runtime::allocator::HugePages;
 pub use runtime::error::{Error, ErrorKind, Place, Result};
 pub use runtime::monitor::{Event, Monitor};
 pub use runtime::time::DateOrder;

@@ -159,7 +159,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         )
 
     def explain(self, X: Any) -> Any:
-        """A pandas frame with a `baseline` and an `effect_<term>` column for each term, which add up to the prediction."""
+        """A pandas frame of a `baseline` and each term's `effect_<term>`, which add up to the prediction."""
         import pandas
 
         model = self._model

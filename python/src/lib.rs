@@ -18,6 +18,9 @@ use ridge_stream::{Monitor, Options, Scoring, SparseView};
 use self::data::Data;
 use self::errors::raised;
 
+#[global_allocator]
+static ALLOCATOR: ridge_stream::HugePages = ridge_stream::HugePages;
+
 /// How often a running call looks for Ctrl-C.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 

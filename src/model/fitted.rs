@@ -12,6 +12,8 @@ use crate::terms::{Factor, Layout, SkippedColumn, Storage, TermId, Terms};
 
 /// About the memory that a feature's name takes.
 const NAME_BYTES: usize = 64;
+/// The same for a column, with its terms and their layout.
+const COLUMN_BYTES: usize = 700;
 
 /// A fitted model.
 #[derive(Debug, Clone, PartialEq)]
@@ -188,7 +190,7 @@ impl Model {
             let covariance = target.covariance.as_ref().map_or(0, |_| features * features);
             features + covariance + target.intervals.as_ref().map_or(0, |intervals| intervals.numbers())
         };
-        names * NAME_BYTES
+        self.seen.len() * COLUMN_BYTES + names * NAME_BYTES
             + size_of::<f64>()
                 * (self.shared_factor.len() * features + self.targets.iter().map(numbers_of).sum::<usize>())
     }

@@ -9,7 +9,6 @@ use rayon::prelude::*;
 use super::predictor::MANY_TARGETS;
 use super::{Model, Scoring};
 use crate::kernel::{Element, all_finite, dot_with, vectorised};
-use crate::runtime::budget::prefer_huge_pages;
 use crate::runtime::error::Result;
 use crate::settings::Missing;
 use crate::source::{Input, SparseView, View};
@@ -126,7 +125,6 @@ impl Model {
     ) -> Result<Option<Array2<f64>>> {
         let targets = self.targets.len();
         let mut predictions = vec![0.0; rows * targets];
-        prefer_huge_pages(&mut predictions);
         let monitor = &scoring.resources.monitor;
         let fill = |(block, to): (usize, &mut [f64])| {
             write(block * block_rows, to);

@@ -53,6 +53,9 @@ pub struct Lacking {
 /// The model's feature for each level of one unit, by term and code. An unseen level has none.
 pub type LevelFeatures = Vec<Vec<Option<u32>>>;
 
+/// A column in a cross, with the levels that training saw of it.
+type CrossedColumn<'a> = (ColumnId, HashSet<Cow<'a, str>>);
+
 pub struct Predictor<'a> {
     pub model: &'a Model,
     pub encoding: Encoding,
@@ -61,7 +64,7 @@ pub struct Predictor<'a> {
     /// Those of each categorical column, for finding the level of a value.
     pub known_levels: Vec<Option<KnownLevels<'a>>>,
     /// By a category of cells and the place of one of its factors: that factor's column and levels, unless it is a term too.
-    crossed_levels: BTreeMap<(Category, usize), (ColumnId, HashSet<Cow<'a, str>>)>,
+    crossed_levels: BTreeMap<(Category, usize), CrossedColumn<'a>>,
     /// For each feature in the encoder's order, its place in the model.
     pub places: Vec<u32>,
     /// With many targets, a column for each of the coefficients of the dense features.
@@ -86,7 +89,7 @@ impl Model {
         reading: &Reading,
         workers: &Workers,
     ) -> Result<Dataset<'a>> {
-        let mut dataset = Dataset::open(input, files, reading, &self.reading, workers)?;
+        let mut dataset = Dataset::open(input, files, reading, &self.reading, &workers.less(self.bytes()))?;
         dataset.settle_times(recipe.time_columns())?;
         Ok(dataset)
     }

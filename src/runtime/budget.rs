@@ -146,21 +146,6 @@ pub fn usage(who: libc::c_int) -> libc::rusage {
     }
 }
 
-/// Asks for huge pages for a large array that is about to be filled, as NumPy does. That takes far fewer page faults.
-pub fn prefer_huge_pages(values: &mut [f64]) {
-    const HUGE_PAGE: usize = 2 * MIB;
-    let start = values.as_mut_ptr().align_offset(HUGE_PAGE);
-    let aligned = values.get_mut(start..).unwrap_or_default();
-    let bytes = size_of_val(aligned) / HUGE_PAGE * HUGE_PAGE;
-    if bytes > 0 {
-        #[cfg(target_os = "linux")]
-        // SAFETY: the range lies within `values`, and this advice changes none of its contents.
-        unsafe {
-            libc::madvise(aligned.as_mut_ptr().cast(), bytes, libc::MADV_HUGEPAGE);
-        }
-    }
-}
-
 /// Hands freed memory back to the system, so that the next stage of a run starts from what is in use.
 pub fn release_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -1,5 +1,6 @@
 //! What any long-running program needs: errors, a memory budget, worker threads, progress, dates, and numbers as text.
 
+pub mod allocator;
 pub mod budget;
 pub mod error;
 pub mod hash;

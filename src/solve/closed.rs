@@ -166,7 +166,7 @@ impl<'a, R: Real> Prepared<'a, R> {
         let solved = self.solve_all(&picks, goal.posterior && !is_shared, &mut solution.rank, monitor)?;
         let products = together::products(&system.matrix, &Vec::from_iter(solved.iter().map(|own| &own.u[..])));
         let groups = Groups::new(&self.sums, design, &system.live);
-        let finish = |(target, ((pick, solved), product)): (usize, ((Pick, Solved<R>), Vec<R>))| {
+        let finish = |(target, pick, solved, product): (usize, Pick, Solved<R>, Vec<R>)| {
             let mut fitted = Fitted { total: system.totals[target].to_f64(), pick, ..Fitted::default() };
             (fitted.intercept, fitted.coefficients) = system.coefficients(target, &solved.u);
             fitted.rss = system.rss_given(target, &solved.u, product);
@@ -187,7 +187,7 @@ impl<'a, R: Real> Prepared<'a, R> {
             Ok((fitted, is_doubtful))
         };
         let finished: Vec<Result<_>> =
-            picks.into_par_iter().zip(solved).zip(products).enumerate().map(finish).collect();
+            (0..picks.len(), picks, solved, products).into_par_iter().map(finish).collect();
         for result in finished {
             let (fitted, is_doubtful) = result?;
             solution.is_doubtful |= is_doubtful;

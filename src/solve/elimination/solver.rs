@@ -76,7 +76,7 @@ pub struct Solved<R> {
 
 enum Method {
     Dense,
-    Sparse(Analysis),
+    Sparse(Box<Analysis>),
     Iterative(Patience),
 }
 
@@ -130,7 +130,7 @@ impl<'a> LevelSolver<'a> {
             Some(LevelMethod::ConjugateGradients) => Method::Iterative(Patience::ENDLESS),
             Some(LevelMethod::Sparse) => {
                 let schur = Schur::new(block, vec![1.0; block.terms.len()]);
-                Method::Sparse(sparse(&schur, usize::MAX, f64::INFINITY).expect("there is no limit").0)
+                Method::Sparse(sparse(&schur, usize::MAX, f64::INFINITY).expect("there is no limit").0.into())
             }
         };
         Self { method, stalls: 0, is_forced: forced.is_some(), room, monitor }
@@ -215,7 +215,7 @@ impl<'a> LevelSolver<'a> {
         };
         let dense = if DenseFactor::bytes(block.rest()) <= self.room { dense_seconds(block) } else { f64::INFINITY };
         if let Some((analysis, matrix)) = sparse(schur, room, iterating.min(dense)) {
-            self.method = Method::Sparse(analysis);
+            self.method = Method::Sparse(analysis.into());
             return Ok(Some(matrix));
         }
         self.method = match self.stalls {
