@@ -43,6 +43,10 @@ def is_plain_array(data: Any, dimensions: tuple[int, ...] = (2,)) -> bool:
     )
 
 
+def is_frame_of_floats(data: Any) -> bool:
+    return hasattr(data, "iloc") and data.ndim == 2 and all(kind in _FLOATS for kind in set(data.dtypes))
+
+
 def as_paths(data: Any) -> Paths | None:
     items = data if isinstance(data, list | tuple) else [data]
     if items and all(isinstance(item, str | os.PathLike) for item in items):

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from . import _native
-from ._data import Arrays, Data, Floats, Table, as_paths, as_table, is_plain_array, sparse_table
+from ._data import Arrays, Data, Floats, Table, as_paths, as_table, is_frame_of_floats, is_plain_array, sparse_table
 from ._options import flags
 from ._warnings import warn_of_skipped, warn_of_unseen
 
@@ -146,12 +146,8 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """A prediction for each row. With `return_std`, also the deviation of a new observation about it."""
         model = self._model
-        if not return_std and self._is_as_in_training(X) and getattr(X, "format", None) == "csr":
-            kinds = zip((X.indptr, X.indices, X.data), (np.int64, np.int32, np.float64), strict=True)
-            starts, indices, entries = (np.ascontiguousarray(part, kind) for part, kind in kinds)
-            products = model.predict_sparse(X.shape[1], (starts, indices, entries), self._scoring_flags())
-            if products is not None:
-                return self._shaped(products.T).T
+        if not return_std and (products := self._product(X, model)) is not None:
+            return self._shaped(products.T).T
         values, deviations, unseen = model.predict(self._scoring_data(X, model), self._scoring_flags(), return_std)
         warn_of_unseen(unseen)
         return (
@@ -273,7 +269,7 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return flags({name: getattr(self, name) for name in _PREDICTING} | {"missing": missing})
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any, target: Columns) -> tuple[Data, dict[str, Any]]:
-        keywords = self._params() | ({} if target is None else {"target": target})
+        keywords: dict[str, Any] = self._params() | ({} if target is None else {"target": target})
         is_first, paths, table = not self.__sklearn_is_fitted__(), as_paths(X), as_table(X)
         if isinstance(y, str):
             y, keywords["target"] = None, y
@@ -309,7 +305,8 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         else:
             taken = []
         extra = [] if y is None else self._target_columns(y, taken)
-        keywords |= {"target": [name for name, _ in extra]} if extra else {}
+        if extra:
+            keywords["target"] = [name for name, _ in extra]
         if weights is not None:
             keywords["weight"] = _unused("sample_weight", taken)
             extra.append((keywords["weight"], weights))
@@ -322,6 +319,16 @@ class Ridge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if len(names) != len(columns) or not all(isinstance(name, str) and name for name in names):
             names = ["y"] if len(columns) == 1 else [f"y{k}" for k in range(len(columns))]
         return [(_unused(name, taken), column) for name, column in zip(names, columns, strict=True)]
+
+    def _product(self, X: Any, model: _native.Model) -> Floats | None:
+        """The predictions for a CSR matrix or a pandas frame of floats, if they take no more than a product."""
+        if scipy.sparse.issparse(X) and X.format == "csr" and self._is_as_in_training(X):
+            kinds = zip((X.indptr, X.indices, X.data), (np.int64, np.int32, np.float64), strict=True)
+            starts, indices, entries = (np.ascontiguousarray(part, kind) for part, kind in kinds)
+            return model.predict_sparse(X.shape[1], (starts, indices, entries), self._scoring_flags())
+        if is_frame_of_floats(X) and list(X.columns) == model.columns() and is_plain_array(values := X.to_numpy()):
+            return model.predict_by_position(Arrays(values), self._scoring_flags())
+        return None
 
     def _is_as_in_training(self, X: Any) -> bool:
         """Whether it is a matrix of floats, with as many columns as the matrix that was fitted."""

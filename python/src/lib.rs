@@ -155,6 +155,20 @@ impl Model {
             .collect()
     }
 
+    /// The predictions for an array of the model's columns, unless it needs more than a product.
+    fn predict_by_position<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data,
+        flags: Vec<String>,
+    ) -> PyResult<Option<Matrix<'py>>> {
+        let input = data.input()?;
+        let is_brief = data.values().saturating_mul(self.0.targets.len()) < BRIEF_PRODUCTS;
+        let values =
+            interruptibly(py, flags, is_brief, |options| self.0.predict_by_position(&input, &scoring(options)))?;
+        Ok(values.map(|values| values.into_pyarray(py)))
+    }
+
     /// The predictions for a CSR matrix, unless it needs more than a product.
     fn predict_sparse<'py>(
         &self,

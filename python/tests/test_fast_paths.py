@@ -74,6 +74,14 @@ def test_arrays_are_predicted_as_tables_are(shape):
             call(gapped)
 
 
+def test_a_frame_of_floats_is_predicted_by_name():
+    x, y = problem(300, 4, 1)
+    frame = pd.DataFrame(x, columns=list("dcba"))
+    model = Ridge(alpha=1.0).fit(frame, y[:, 0])
+    for rows in [frame, frame[list("abcd")], frame.assign(c=frame.c.where(frame.index > 0))]:
+        np.testing.assert_allclose(model.predict(rows), model.predict(pa.table(rows)), rtol=0, atol=1e-11)
+
+
 def test_sparse_rows_are_predicted_by_a_product():
     x = scipy.sparse.random_array((9000, 800), density=0.05, format="csr", rng=np.random.default_rng(0))
     model = Ridge(alpha=1.0).fit(x, x.sum(1))

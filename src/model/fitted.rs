@@ -190,7 +190,8 @@ impl Model {
             let covariance = target.covariance.as_ref().map_or(0, |_| features * features);
             features + covariance + target.intervals.as_ref().map_or(0, |intervals| intervals.numbers())
         };
-        self.seen.len() * COLUMN_BYTES + names * NAME_BYTES
+        self.seen.len() * COLUMN_BYTES
+            + names * NAME_BYTES
             + size_of::<f64>()
                 * (self.shared_factor.len() * features + self.targets.iter().map(numbers_of).sum::<usize>())
     }

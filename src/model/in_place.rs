@@ -12,7 +12,7 @@ use crate::kernel::{Element, all_finite, dot_with, vectorised};
 use crate::runtime::error::Result;
 use crate::settings::Missing;
 use crate::source::{Input, SparseView, View};
-use crate::terms::Role;
+use crate::terms::{Role, Term};
 
 /// A job of fewer products than this is done before other threads could start.
 const FEW_PRODUCTS: usize = 1 << 18;
@@ -26,6 +26,14 @@ type Writer<'a> = dyn Fn(usize, &mut [f64]) + Sync + 'a;
 impl Model {
     /// The predictions, if the input is a matrix whose columns are the model's features and whose values are all finite.
     pub(super) fn predict_in_place(&self, input: &Input, scoring: &Scoring) -> Result<Option<Array2<f64>>> {
+        let mut digits = itoa::Buffer::new();
+        let is_of_matrix = self.columns().enumerate().all(|(j, name)| name.strip_prefix('x') == Some(digits.format(j)));
+        if is_of_matrix { self.predict_by_position(input, scoring) } else { Ok(None) }
+    }
+
+    /// The predictions for a matrix that holds the model's [`columns`](Self::columns) in their order, whatever their
+    /// names. There are none unless each is a feature as it is, and every value is finite.
+    pub fn predict_by_position(&self, input: &Input, scoring: &Scoring) -> Result<Option<Array2<f64>>> {
         let has_missing_words = !(scoring.reading.na_values.is_empty() && self.reading.na_values.is_empty());
         if has_missing_words || !scoring.reading.rename.is_empty() || scoring.missing == Some(Missing::Drop) {
             return Ok(None);
@@ -54,22 +62,18 @@ impl Model {
         self.in_blocks(x.rows(), BLOCK_ROWS, x.values.len(), scoring, &write)
     }
 
-    /// Whether its features are just the columns `x0`, `x1` and so on, in their order.
-    fn is_of_matrix(&self, columns: usize) -> bool {
-        let mut digits = itoa::Buffer::new();
+    /// Whether its features are just its columns, of which there are this many.
+    fn has_plain_numbers(&self, columns: usize) -> bool {
+        let is_itself = |(j, term): (usize, &Term)| term.is_plain() && term.factors[0].column().index() == j;
         self.features.len() == columns
-            && self.terms.columns.len() == columns
             && self.terms.terms.len() == columns
-            && self.terms.columns.iter().zip(&self.features).enumerate().all(|(j, (column, feature))| {
-                column.role == Role::Number
-                    && column.name == *feature
-                    && feature.strip_prefix('x') == Some(digits.format(j))
-            })
+            && self.terms.terms.iter().enumerate().all(is_itself)
+            && self.terms.columns.iter().all(|column| column.role == Role::Number)
     }
 
     fn predict_matrix<T: Element + Sync>(&self, x: ArrayView2<T>, scoring: &Scoring) -> Result<Option<Array2<f64>>> {
         let (rows, columns) = x.dim();
-        if !self.is_of_matrix(columns) {
+        if !self.has_plain_numbers(columns) {
             return Ok(None);
         }
         let targets = &self.targets;

@@ -186,8 +186,7 @@ impl<'a, R: Real> Prepared<'a, R> {
             groups.describe(&mut fitted, design.target_variable(target), sample.n);
             Ok((fitted, is_doubtful))
         };
-        let finished: Vec<Result<_>> =
-            (0..picks.len(), picks, solved, products).into_par_iter().map(finish).collect();
+        let finished: Vec<Result<_>> = (0..picks.len(), picks, solved, products).into_par_iter().map(finish).collect();
         for result in finished {
             let (fitted, is_doubtful) = result?;
             solution.is_doubtful |= is_doubtful;
