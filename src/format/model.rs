@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::terms::{StoredColumn, StoredFactor, StoredRole, StoredTerms, require};
 use crate::model::{GateRecord, Model, Profile, Seen, Target, Training};
 use crate::output::{Output, check_not_data};
-use crate::runtime::budget::Budget;
+use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::settings::{Flag, Reading, Solver, Transform};
 use crate::source::blob::Found;
@@ -23,10 +23,9 @@ const FORMAT: &str = "ridge-stream-model";
 const VERSION: u64 = 2;
 /// A model with more features than this is written without indentation.
 const READABLE: usize = 2000;
-/// Reading a model takes this many times the size of its file. Predicting with it takes up to that many, and those bytes.
+/// Reading a model takes this many times the size of its file. Predicting with it takes up to that many.
 const READING_COPIES: usize = 4;
 const USING_COPIES: usize = 12;
-const USING_BYTES: usize = 64 << 20;
 
 /// The keys that every version has.
 #[derive(Deserialize)]
@@ -301,10 +300,8 @@ impl Model {
     pub(crate) fn read(file: &Found, budget: Budget) -> Result<Self> {
         let read = || {
             let size = file.size as usize;
-            if size.saturating_mul(READING_COPIES) > budget.free() {
-                // The refusal names a budget with room to use the model too.
-                budget.reserve(size.saturating_mul(USING_COPIES).saturating_add(USING_BYTES), "using this model")?;
-            }
+            let to_use = size.saturating_mul(USING_COPIES).saturating_add(ROOM_TO_READ);
+            budget.check(size.saturating_mul(READING_COPIES), to_use, "using this model")?;
             Self::from_json(&file.open()?.bytes(0..file.size)?)
         };
         read().map_err(|error| error.in_file(&file.name))

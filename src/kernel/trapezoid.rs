@@ -2,7 +2,7 @@
 //! the features and the targets, as no answer needs the product of one target with another.
 
 use super::gram::{self, Sign};
-use super::triangle::offset;
+use super::triangle::{offset, written_zeros};
 use super::{Block, Isa, Real, dot, single};
 
 /// The first `head` rows are a packed triangle. Each later row has `head` entries, and then its diagonal one.
@@ -21,10 +21,7 @@ impl<R: Real> Trapezoid<R> {
     }
 
     pub fn zeros(size: usize, head: usize) -> Self {
-        // Hiding the zero from the compiler makes it write every page. Pages that the allocator
-        // leaves untouched would fault twice, as each sum is read and then written.
-        let zero = std::hint::black_box(R::default());
-        Self { size, head, values: std::iter::repeat_n(zero, Self::entries(size, head)).collect() }
+        Self { size, head, values: written_zeros(Self::entries(size, head)) }
     }
 
     /// Calls `entry(i, j)` for each j ≤ i that is kept.

@@ -23,12 +23,15 @@ fn position(i: usize, j: usize) -> usize {
     offset(i.max(j)) + i.min(j)
 }
 
+/// Hiding the zero from the compiler makes it write every page. Pages that the allocator leaves untouched would fault
+/// twice, as each sum is read and then written.
+pub(super) fn written_zeros<R: Real>(count: usize) -> Vec<R> {
+    std::iter::repeat_n(std::hint::black_box(R::default()), count).collect()
+}
+
 impl<R: Real> Triangle<R> {
     pub fn zeros(size: usize) -> Self {
-        // Hiding the zero from the compiler makes it write every page. Pages that the allocator
-        // leaves untouched would fault twice, as each sum is read and then written.
-        let zero = std::hint::black_box(R::default());
-        Self { size, values: std::iter::repeat_n(zero, offset(size)).collect() }
+        Self { size, values: written_zeros(offset(size)) }
     }
 
     /// Calls `entry(i, j)` for each j ≤ i, row by row.

@@ -38,15 +38,16 @@ fn submit(fit: &mut Fit, gate: &Gate, old: Option<&Model>, published: Option<&Re
     let files = fingerprint(&names) as u64;
     let mut accepted =
         Vec::from_iter(fit.summary.shifts.iter().filter(|shift| shift.gross).map(|shift| shift.column.clone()));
-    // What was accepted of these very rows stays so.
-    accepted.extend(record.iter().filter(|record| record.files == files).flat_map(|record| record.accepted.clone()));
+    // What was accepted of these very rows, in files of these names, stays so.
+    let of_same_files = record.filter(|record| record.files == files);
+    accepted.extend(of_same_files.iter().flat_map(|record| record.accepted.clone()));
     for shift in shifts.iter_mut().filter(|shift| shift.gross) {
         // Rows that an earlier gate has seen can be older than a column, or can since have joined the training files.
         let is_known = |record: &GateRecord| {
             let is_expected = matches!(shift.kind, ShiftKind::Vanished | ShiftKind::Copy);
-            record.files == files && (is_expected || record.accepted.contains(&shift.column))
+            is_expected || record.accepted.contains(&shift.column)
         };
-        shift.gross = !record.is_some_and(is_known);
+        shift.gross = !of_same_files.is_some_and(is_known);
         accepted.push(shift.column.clone());
     }
     accepted.sort();
@@ -127,10 +128,13 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
     };
     let name = format!("{output}{suffix}");
     workers.monitor.check()?;
-    // Running a night twice must not cost the way back.
-    let is_repeated = old.as_ref() == Some(&fit.model) && find_one(&format!("{output}.previous"), reading)?.is_some();
-    if has_gate && suffix.is_empty() && !is_repeated {
-        keep_previous(output, reading)?;
+    if has_gate && suffix.is_empty() {
+        // Running a night twice must not cost the way back.
+        let is_repeated =
+            old.as_ref() == Some(&fit.model) && find_one(&format!("{output}.previous"), reading)?.is_some();
+        if !is_repeated {
+            keep_previous(output, reading)?;
+        }
     }
     let destination = if suffix.is_empty() { destination } else { Output::create_like(&name, output, reading)? };
     destination.finish(|writer| fit.model.write(writer))?;

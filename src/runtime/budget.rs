@@ -14,6 +14,9 @@ const MIB_PER_GIB: usize = 1 << 10;
 /// The program's code, stacks and small allocations.
 const PROGRAM_BYTES: usize = 24 * MIB;
 
+/// What a refusal leaves for reading the rows, if it comes before that is known.
+pub const ROOM_TO_READ: usize = 64 * MIB;
+
 /// Threads are taken to need one part in this many of a budget.
 const THREADS_SHARE: usize = 64;
 
@@ -73,6 +76,12 @@ impl Budget {
     /// What is left, if anything, once `bytes` are set aside.
     pub fn less(self, bytes: usize) -> Self {
         Self { held: self.needed_for(bytes), ..self }
+    }
+
+    /// Fails unless there is room for `bytes`. The refusal names a budget with room for `with_the_rest`, so that the next
+    /// run is not refused a stage further on.
+    pub fn check(self, bytes: usize, with_the_rest: usize, purpose: &str) -> Result<()> {
+        if bytes > self.free() { self.reserve(with_the_rest, purpose).map(drop) } else { Ok(()) }
     }
 
     /// What is left once `bytes` are set aside for `purpose`.

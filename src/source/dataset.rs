@@ -18,6 +18,7 @@ use super::opened::{Opened, take_once};
 use super::partition::{Constant, folder_values};
 use super::request::Request;
 use super::{arrays, matrix};
+use crate::runtime::budget::ROOM_TO_READ;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::settings::{Reading, Rename};
@@ -27,10 +28,9 @@ const OPENED_TOGETHER: usize = 16;
 /// What is kept of each file and each column, by all that reads them, with names of the usual length.
 const FILE_BYTES: usize = 1500;
 const COLUMN_BYTES: usize = 1500;
-/// Fewer files or columns than this are never what a budget is refused for. A refusal for more names a budget with
-/// those bytes to read them, and that many times what the columns take.
+/// Fewer files or columns than this are never what a budget is refused for.
 const MANY: usize = 2000;
-const READING_BYTES: usize = 64 << 20;
+/// With their readers, columns take this many times as much.
 const WITH_THEIR_READERS: usize = 4;
 
 pub struct Dataset<'a> {
@@ -82,10 +82,9 @@ impl<'a> Dataset<'a> {
         if reading.target_file.is_some() && files.len() > 1 {
             return Err(Error::options("--target-file goes with one .npy input, and there are several"));
         }
-        if files.len() >= MANY && FILE_BYTES * files.len() > workers.budget.free() {
-            workers
-                .budget
-                .reserve(FILE_BYTES * files.len() + READING_BYTES, &format!("opening {} files", files.len()))?;
+        if files.len() >= MANY {
+            let bytes = FILE_BYTES * files.len();
+            workers.budget.check(bytes, bytes + ROOM_TO_READ, &format!("opening {} files", files.len()))?;
         }
         let meaning = self.meaning.clone();
         let mut rest = &files[..];
@@ -101,10 +100,10 @@ impl<'a> Dataset<'a> {
             let open = |file: &Found| opener.open(file).map_err(|error| blame(file, error));
             for (file, opened) in some.iter().zip(workers.install(|| some.par_iter().map(open).collect::<Vec<_>>())) {
                 let opened = opened?;
-                let bytes = COLUMN_BYTES * opened.columns.len() + opened.table.metadata_bytes();
-                if opened.columns.len() >= MANY && bytes > workers.budget.free() {
+                if opened.columns.len() >= MANY {
+                    let bytes = COLUMN_BYTES * opened.columns.len() + opened.table.metadata_bytes();
                     let purpose = format!("a table of {} columns", opened.columns.len());
-                    workers.budget.reserve(WITH_THEIR_READERS * bytes + READING_BYTES, &purpose)?;
+                    workers.budget.check(bytes, WITH_THEIR_READERS * bytes + ROOM_TO_READ, &purpose)?;
                 }
                 self.add(Some(file.clone()), opened).map_err(|error| error.in_file(&file.name))?;
             }

@@ -8,7 +8,7 @@ use parquet::file::metadata::ParquetStatisticsPolicy;
 use super::footer::{footer, footer_length, total_rows};
 use super::reader::Reader;
 use super::units::units_of;
-use crate::runtime::budget::Budget;
+use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::Result;
 use crate::source::arrays;
 use crate::source::blob::{Blob, Found};
@@ -23,15 +23,14 @@ const SAMPLE_ROWS: usize = 256;
 /// Parsing a footer takes this many times its length. Below those bytes, that is never what a budget is refused for.
 const PARSED_FOOTER: usize = 7;
 const SMALL_FOOTER: usize = 8 << 20;
-/// The refusal names a budget that is likely to hold the columns that it describes too, and a reader of them.
+/// The refusal names a budget that is likely to hold the columns that it describes too.
 const WITH_ITS_COLUMNS: usize = 8;
-const READING_BYTES: usize = 64 << 20;
 
 pub(in crate::source) fn open(file: &Found, is_sampled: bool, budget: Budget) -> Result<Opened<'static>> {
     let blob = file.open()?;
     let metadata_bytes = footer_length(&blob)? as usize * PARSED_FOOTER;
-    if metadata_bytes > budget.free().max(SMALL_FOOTER) {
-        budget.reserve(WITH_ITS_COLUMNS * metadata_bytes + READING_BYTES, "its metadata")?;
+    if metadata_bytes > SMALL_FOOTER {
+        budget.check(metadata_bytes, WITH_ITS_COLUMNS * metadata_bytes + ROOM_TO_READ, "its metadata")?;
     }
     let footer = footer(&blob, ParquetStatisticsPolicy::SkipAll)?;
     let mut columns = arrays::describe(footer.schema());
