@@ -51,12 +51,12 @@ mod tile;
 
 pub use export::{Dialect, Format, SqlOptions};
 pub use fit::{
-    Elimination, Filled, Fit, Lacking, Movement, Outcome, Preview, PreviewColumn, Summary, TargetSummary, Validation,
-    fit, preview, scan,
+    Accuracies, Elimination, Filled, Fit, Lacking, Movement, Outcome, Preview, PreviewColumn, Summary, TargetSummary,
+    Validation, fit, preview, scan,
 };
 pub use model::{
-    BacktestPeriod, ColumnGaps, Evaluation, Influence, Model, Predicted, Predictions, Scores, Scoring, Shift,
-    ShiftKind, Target,
+    BacktestPeriod, ClassCounts, ColumnGaps, Confusion, Evaluation, Group, GroupError, GroupErrors, GroupSummary,
+    GroupTarget, Influence, Model, Predicted, Predictions, Scores, Scoring, Shift, ShiftKind, Target,
 };
 pub use retrain::retrain;
 pub use runtime::allocator::HugePages;

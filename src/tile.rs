@@ -133,6 +133,8 @@ pub struct Tile {
     pub weight_exponent: i64,
     /// The part of the moments that each row goes to, which is its fold or its period. Empty if there is only one part.
     pub keys: Vec<u32>,
+    /// Under `--by`, each row's group, by its number in the tally.
+    pub groups: Vec<u32>,
 }
 
 /// Replaces `to` with the chosen rows of `from`. An empty list stays empty.

@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ._classifier import RidgeClassifier
     from ._estimator import Ridge
 
-__all__ = ["Ridge"]
+__all__ = ["Ridge", "RidgeClassifier"]
 
 
 def __getattr__(name: str) -> Any:
@@ -14,4 +15,8 @@ def __getattr__(name: str) -> Any:
         from ._estimator import Ridge
 
         return Ridge
+    if name == "RidgeClassifier":
+        from ._classifier import RidgeClassifier
+
+        return RidgeClassifier
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -31,6 +31,8 @@ OPTIONS = {
     "frequency_weights": Option("--frequency-weights", "switch"),
     "posterior": Option("--posterior", "switch"),
     "target": Option("--target", "list"),
+    "by": Option("--by", "list"),
+    "min_group_rows": Option("--min-group-rows"),
     "formula": Option("--formula", words=("auto",)),
     "like": Option("--like"),
     "features": Option("--features", "list"),

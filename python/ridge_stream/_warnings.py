@@ -24,7 +24,12 @@ def warn_of_skipped(columns: Mapping[str, str], lines: int) -> None:
         warnings.warn(f"lines of totals or comments were skipped: {lines}", stacklevel=_USERS_CALL)
 
 
-def warn_of_unseen(counts: Sequence[tuple[str, int]]) -> None:
+def warn_of_unseen(unseen: tuple[Sequence[tuple[str, int]], int]) -> None:
+    """`unseen` has the number of unseen values in each column, and that of the rows that got the pooled model."""
+    counts, pooled = unseen
+    if pooled:
+        message = f"rows got the pooled model, as their group is unseen or was too small: {pooled}"
+        warnings.warn(message, stacklevel=_USERS_CALL)
     if counts:
         columns = _listed([f"{count} in {name!r}" for name, count in counts])
         warnings.warn(f"values with a level unseen in training contribute 0: {columns}", stacklevel=_USERS_CALL)

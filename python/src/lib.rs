@@ -101,10 +101,13 @@ fn json(text: serde_json::Result<String>) -> PyResult<String> {
 
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 type Named<'py> = (String, Bound<'py, PyArray1<f64>>);
-type Unseen = Vec<(String, u64)>;
+type Fitted<'py> = (f64, f64, Bound<'py, PyArray1<f64>>);
+/// The number of unseen values in each column that has any, and the rows that got the pooled model.
+type Unseen = (Vec<(String, u64)>, u64);
 
 fn unseen(account: ridge_stream::Predicted) -> Unseen {
-    account.columns.into_iter().filter(|column| column.unseen > 0).map(|column| (column.name, column.unseen)).collect()
+    let columns = account.columns.into_iter().filter(|column| column.unseen > 0);
+    (columns.map(|column| (column.name, column.unseen)).collect(), account.rows_pooled.unwrap_or(0))
 }
 
 #[pyclass(frozen, module = "ridge_stream._native")]
@@ -142,6 +145,28 @@ impl Model {
 
     fn columns(&self) -> Vec<&str> {
         self.0.columns().collect()
+    }
+
+    /// If it has classes, their names, and what type of value those spell.
+    fn classes(&self) -> Option<(Vec<&str>, String)> {
+        let kind = self.0.classes()?.data_type().to_string();
+        Some((self.0.targets.iter().map(|target| &*target.name).collect(), kind))
+    }
+
+    fn with_classes(&self, names: Vec<String>, are_text: bool) -> PyResult<Self> {
+        let mut model = self.0.clone();
+        model.rename_classes(names, are_text).map_err(raised)?;
+        Ok(Self(model))
+    }
+
+    /// Each group's values and rows, and for each target its lambda, its intercept and every feature's coefficient.
+    fn groups<'py>(&self, py: Python<'py>) -> Vec<(&[String], u64, Vec<Fitted<'py>>)> {
+        let fitted = |group: &ridge_stream::Group, target: usize| {
+            let coefficients = (0..self.0.features.len()).map(|feature| group.coefficient(target, feature));
+            (group.targets[target].lambda, group.targets[target].intercept, PyArray1::from_iter(py, coefficients))
+        };
+        let all = |group| (0..self.0.targets.len()).map(|target| fitted(group, target)).collect();
+        self.0.groups().iter().map(|group| (&group.values[..], group.rows, all(group))).collect()
     }
 
     /// Each target's name, lambda, intercept and coefficients.
@@ -188,7 +213,7 @@ impl Model {
         Ok(values.map(|values| values.into_pyarray(py)))
     }
 
-    /// The columns of an explanation with their names, and the number of unseen values in each column that has any.
+    /// The columns of an explanation with their names, and what training never saw.
     fn explain<'py>(&self, py: Python<'py>, data: Data, flags: Vec<String>) -> PyResult<(Vec<Named<'py>>, Unseen)> {
         let input = data.input()?;
         let predictions = interruptibly(py, flags, false, |options| {
@@ -204,7 +229,7 @@ impl Model {
         self.0.columns().eq(["x"]) && self.0.features.first().is_some_and(|first| first == "x[0]")
     }
 
-    /// The predictions, their deviations, and the number of unseen values in each column that has any.
+    /// The predictions, their deviations, and what training never saw.
     fn predict<'py>(
         &self,
         py: Python<'py>,

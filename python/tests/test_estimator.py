@@ -113,7 +113,7 @@ def test_deviations_and_the_model_file_are_the_commands():
 
 def test_the_keywords_are_the_commands_options():
     flags = set(re.findall(r"^ +(?:-\w, )?--([\w-]+)", run("fit", "--help").stdout, re.MULTILINE))
-    own = {"input", "output", "dry-run", "json", "quiet", "help", "validate", "max-regression", "force"}
+    own = {"input", "output", "dry-run", "json", "quiet", "help", "validate", "max-regression", "force", "classes"}
     renamed = {
         "lambda": "alpha",
         "lambda-grid": "alpha_grid",

@@ -22,8 +22,10 @@ mod sample;
 mod screen;
 mod search;
 mod variables;
+mod vocabulary;
 
 pub use glimpse::Glimpse;
 pub use knots::pin_knots;
 pub use sample::Sampler;
 pub use search::choose_terms;
+pub use vocabulary::pin_words;

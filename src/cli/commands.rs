@@ -59,8 +59,9 @@ fn fit(flags: FitFlags) -> Result<()> {
 }
 
 fn predict(flags: PredictFlags) -> Result<()> {
-    let PredictFlags { using, input, output, keep, interval, explain, mut scoring } = flags;
+    let PredictFlags { using, input, output, keep, interval, explain, scores, mut scoring } = flags;
     scoring.explain = explain;
+    scoring.scores = scores;
     let model = load_model(&using.model, &output, &scoring)?;
     let progress = Progress::start(using.printing.quiet, &mut scoring.resources);
     let predicted = model.predict_to(&Input::paths(input), &output, &keep, interval, &scoring)?;

@@ -103,6 +103,9 @@ pub struct PredictFlags {
     /// Add a baseline and an effect for each term, which add up to the prediction
     #[arg(long)]
     pub explain: bool,
+    /// Add each class's score to its label; the scores are not probabilities
+    #[arg(long)]
+    pub scores: bool,
     #[command(flatten)]
     pub scoring: Scoring,
 }

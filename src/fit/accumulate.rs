@@ -10,7 +10,7 @@ use super::plan::closed_form_memory;
 use crate::auto::Glimpse;
 use crate::kernel::Real;
 use crate::model::Watch;
-use crate::moments::{Accumulator, Moments, Parts, Sums};
+use crate::moments::{Accumulator, HeldRows, Moments, Parts, Sums};
 use crate::pass::{Done, Merger, Pass, Task};
 use crate::runtime::budget::size_text;
 use crate::runtime::error::{Error, ErrorKind, Result};
@@ -65,11 +65,14 @@ pub fn accumulate<R: Real>(
         let seen = task.run(encoding, &mut total, watch)?;
         glimpse = glimpse.or(seen.filter(|_| alike[0].lacking.is_empty()));
     }
+    whole.add_held(&mut total.moments, 0)?;
     total.moments.settle();
     total.survey = watch.survey.clone();
     whole.held.store(total.moments.bytes(), Relaxed);
     // With many levels, merging the files' moments takes about as long as reading the files.
-    let is_worth_keeping = total.files > recalled_files.max(1) && total.moments.tally.levels.total() > FEW_LEVELS;
+    let is_worth_keeping = total.files > recalled_files.max(1)
+        && total.moments.tally.levels.total() > FEW_LEVELS
+        && total.moments.groups.is_empty();
     if let Some(cache) = whole.cache_for(&total.moments).filter(|_| is_worth_keeping) {
         cache.keep_total(&dataset.sources, &total)?;
     }
@@ -106,6 +109,10 @@ impl<'a, R: Real> Accumulate<'a, R> {
         let message = format!(
             "with {indicators} levels and gaps so far, the closed form needs a budget of {needed} or more; raise --memory"
         );
+        if tally.groups.total() > 0 {
+            let message = format!("the moments of the groups so far need a budget of {needed} or more; raise --memory");
+            return Err(blame_widest(encoding, tally, Error::new(ErrorKind::TooLarge, message)));
+        }
         if indicators == 0 {
             let message =
                 format!("the moments of the periods so far need a budget of {needed} or more; raise --memory");
@@ -114,9 +121,21 @@ impl<'a, R: Real> Accumulate<'a, R> {
         Err(blame_widest(encoding, tally, Error::new(ErrorKind::TooLarge, message)))
     }
 
+    /// Adds the rows that `moments` hold to their groups, if there is room for that beside `others` bytes.
+    fn add_held(&self, moments: &mut Moments<R>, others: usize) -> Result<()> {
+        if moments.held.is_empty() {
+            return Ok(());
+        }
+        let Pass { encoding, workers, .. } = self.pass;
+        let more = moments.bytes_of_new_groups(&moments.tally, encoding.shape(), encoding.parts());
+        self.check_room(others + moments.bytes() + more, &moments.tally)?;
+        workers.install(|| moments.add_held(encoding.shape()));
+        Ok(())
+    }
+
     /// The cache, if the budget has room to store `moments` in it.
     fn cache_for(&self, moments: &Moments<R>) -> Option<&Cache<'a>> {
-        let is_small = moments.tally.levels.total() <= FEW_LEVELS;
+        let is_small = moments.tally.levels.total() <= FEW_LEVELS && moments.tally.groups.total() == 0;
         let has_room = || self.held.load(Relaxed) + STORING_COPIES * moments.bytes() <= self.pass.budget.free();
         self.cache.as_ref().filter(|_| is_small || has_room())
     }
@@ -157,7 +176,10 @@ fn bytes_of<R: Real>(parts: &Parts<R>, tally: &Tally) -> usize {
 pub struct UnitSums<R: Real> {
     /// Holds the sums until the unit ends.
     accumulator: Option<Box<Accumulator<R>>>,
-    parts: Parts<R>,
+    /// Its tally is kept by the encoder until the unit ends.
+    moments: Moments<R>,
+    /// The memory of its groups' moments.
+    group_bytes: usize,
     /// Whether its first tile is to be kept, and then that.
     wants_glimpse: bool,
     glimpse: Option<Glimpse>,
@@ -178,14 +200,30 @@ impl<R: Real> Task for Accumulate<'_, R> {
     }
 
     fn begin_unit(&self, source: usize, unit: usize) -> UnitSums<R> {
-        let is_plain_fit = self.goal.is_some() && !self.pass.encoding.recipe.terms.is_formula;
+        let Recipe { terms, pass } = &self.pass.encoding.recipe;
+        let is_plain_fit = self.goal.is_some() && !terms.is_formula && pass.key_columns().next().is_none();
         UnitSums { wants_glimpse: is_plain_fit && (source, unit) == (0, 0), ..self.begin() }
     }
 
     fn add(&self, unit: &mut UnitSums<R>, batch: &mut Batch, tally: &Tally) -> Result<()> {
         let Some(accumulator) = &mut unit.accumulator else { return Ok(()) };
-        if tally.indicators() > 0 || accumulator.parts.len() > self.pass.encoding.parts() {
-            self.check_room(self.held.load(Relaxed) + bytes_of(&accumulator.parts, tally), tally)?;
+        let encoding = self.pass.encoding;
+        let has_groups = !encoding.recipe.pass.by.is_empty();
+        if has_groups {
+            let time = encoding.time.filter(|_| encoding.recipe.pass.half_life().is_some());
+            unit.moments.held.push(HeldRows::new::<R>(&batch.tile, encoding.shape(), time));
+        }
+        if has_groups || tally.indicators() > 0 || accumulator.parts.len() > encoding.parts() {
+            let mut own = bytes_of(&accumulator.parts, tally) + unit.group_bytes + unit.moments.held_bytes();
+            let is_due = unit.moments.holds_enough(tally);
+            if is_due {
+                own += unit.moments.bytes_of_new_groups(tally, encoding.shape(), encoding.parts());
+            }
+            self.check_room(self.held.load(Relaxed) + own, tally)?;
+            if is_due {
+                unit.moments.add_held_of(tally, encoding.shape());
+                unit.group_bytes = unit.moments.group_bytes();
+            }
         }
         if std::mem::take(&mut unit.wants_glimpse) {
             unit.glimpse = Glimpse::of(&batch.tile, tally, self.pass.encoding.shape());
@@ -196,8 +234,8 @@ impl<R: Real> Task for Accumulate<'_, R> {
 
     fn end(&self, unit: &mut UnitSums<R>) {
         if let Some(accumulator) = unit.accumulator.take() {
-            unit.parts = accumulator.parts;
-            unit.parts.values_mut().for_each(|part| part.indicators.settle());
+            unit.moments.parts = accumulator.parts;
+            unit.moments.settle();
         }
     }
 
@@ -212,8 +250,9 @@ impl<R: Real> Task for Accumulate<'_, R> {
     }
 
     fn recall(&self, source: &Source) -> Option<Done<UnitSums<R>>> {
-        let (Moments { tally, parts }, next) = self.cache.as_ref()?.recall(source)?;
-        Some(Done { tally, part: UnitSums { parts, ..UnitSums::default() }, next, is_recalled: true })
+        let (mut moments, next) = self.cache.as_ref()?.recall(source)?;
+        let tally = std::mem::take(&mut moments.tally);
+        Some(Done { tally, part: UnitSums { moments, ..UnitSums::default() }, next, is_recalled: true })
     }
 }
 
@@ -266,7 +305,7 @@ impl<R: Real> Totals<'_, '_, R> {
         let is_same = std::ptr::eq(self.whole, self.task.pass.encoding);
         let tally =
             if self.file.tally.indicators() > total.indicators() || !is_same { &self.file.tally } else { total };
-        let grows = tally.indicators() > 0 || self.whole.recipe.pass.period().is_some();
+        let grows = tally.indicators() + tally.groups.total() > 0 || self.whole.recipe.pass.period().is_some();
         if grows { self.task.check_room(self.held() + bytes, tally) } else { Ok(()) }
     }
 }
@@ -282,7 +321,10 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
         let parts = encoding.parts();
         let levels = (rows as usize).saturating_mul(encoding.shape().categories);
         let of_part = Moments::<R>::part_bytes(encoding.shape(), levels, (rows as usize).div_ceil(parts));
-        let worst = of_part.saturating_mul(parts).saturating_add(levels.saturating_mul(Levels::BYTES_EACH));
+        let of_groups =
+            if encoding.recipe.pass.by.is_empty() { 0 } else { 2 * HeldRows::row_bytes::<R>(encoding.shape()) };
+        let of_rows = levels.saturating_mul(Levels::BYTES_EACH).saturating_add(of_groups.saturating_mul(rows as usize));
+        let worst = of_part.saturating_mul(parts).saturating_add(of_rows);
         self.bytes_per_row
             .map_or(worst, |bytes| self.dense_bytes().saturating_add((UNIT_MARGIN * bytes * rows as f64) as usize))
     }
@@ -292,13 +334,17 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
     }
 
     fn merge(&mut self, source: &Source, done: Done<UnitSums<R>>) -> Result<()> {
-        let bytes = bytes_of(&done.part.parts, &done.tally).saturating_sub(self.dense_bytes());
-        if done.tally.rows > 0 {
-            self.bytes_per_row = Some(bytes as f64 / done.tally.rows as f64);
+        let moments = Moments { tally: done.tally, ..done.part.moments };
+        let bytes = moments.bytes().saturating_sub(self.dense_bytes());
+        if moments.tally.rows > 0 {
+            self.bytes_per_row = Some(bytes as f64 / moments.tally.rows as f64);
         }
         self.check_merge(2 * bytes)?;
         self.glimpse = self.glimpse.take().or(done.part.glimpse);
-        self.file.append(Moments { tally: done.tally, parts: done.part.parts });
+        self.file.append(moments);
+        if self.file.holds_enough(&self.file.tally) {
+            self.task.add_held(&mut self.file, self.total.moments.bytes())?;
+        }
         self.task.held.store(self.total.moments.bytes() + self.file.bytes(), Relaxed);
         check_levels(self.task.pass.encoding, &self.file.tally, false).map_err(|error| source.blame(error))?;
         self.unsaved = done.next;
@@ -319,9 +365,13 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
         if !source.lacking.is_empty() {
             self.file.settle();
         }
-        let file = restate(std::mem::take(&mut self.file), own, &self.whole.recipe.terms, self.whole.shape().targets);
+        let file = restate(std::mem::take(&mut self.file), own, &self.whole.recipe.terms, &self.whole.recipe.pass);
         self.watch.see(self.whole, source, &file.tally);
         self.total.moments.append(file);
+        if self.total.moments.holds_enough(&self.total.moments.tally) {
+            Accumulate::new(Pass { encoding: self.whole, ..self.task.pass }, self.task.goal, None, 0..0)
+                .add_held(&mut self.total.moments, 0)?;
+        }
         self.task.held.store(self.total.moments.bytes() + self.dense_bytes(), Relaxed);
         self.total.files += 1;
         check_levels(self.whole, &self.total.moments.tally, false)

@@ -1,12 +1,13 @@
 //! The closed form's run: accumulate the rows into moments, solve, and do both again if rounding would show.
 
 use super::accumulate::accumulate;
+use super::answer::Answer;
 use super::plan::Plan;
 use super::run::Run;
 use super::solving::Solving;
 use crate::auto::Glimpse;
 use crate::kernel::{Double, Real};
-use crate::model::{BacktestPeriod, Solved, Watch};
+use crate::model::{Solved, Watch};
 use crate::moments::{Moments, Precision};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::monitor::Event;
@@ -36,8 +37,7 @@ fn suggests_formula(glimpse: Option<Glimpse>, run: &Run, solution: &Solution, ta
 /// What one pass and its solve give.
 struct Attempt {
     moments: Precision,
-    solution: Solution,
-    backtest: Vec<BacktestPeriod>,
+    answer: Answer,
     glimpse: Option<Glimpse>,
 }
 
@@ -56,13 +56,11 @@ where
     if encoding.recipe.pass.is_single {
         goal.rounding = SINGLE_ROUNDING;
     }
-    let goal = &goal;
-    let solution = solving.solve(&total.moments, goal)?;
-    if let (Some(state), 1..) = (state, solution.passes) {
+    let answer = solving.answer(&total.moments, &goal)?;
+    if let (Some(state), 1..) = (state, answer.solution.passes) {
         state.note_all_read();
     }
-    let backtest = if solution.is_doubtful { Vec::new() } else { solving.backtest(&total.moments, goal, &solution)? };
-    Ok(Attempt { moments: total.moments.into(), solution, backtest, glimpse })
+    Ok(Attempt { moments: total.moments.into(), answer, glimpse })
 }
 
 /// `sources` gets a hash of each file's moments, and `watch` sees each file.
@@ -71,24 +69,12 @@ pub fn run(run: &Run, mut plan: Plan, sources: &mut Vec<u128>, watch: &mut Watch
     let mut passes = 0;
     loop {
         let attempt = if is_precise { once::<Double> } else { once::<f64> };
-        let Attempt { moments, solution, backtest, glimpse } = attempt(run, &plan, sources, watch)?;
-        passes += 1 + solution.passes;
-        if !solution.is_doubtful {
-            let tally = moments.tally().clone();
-            let Plan { encoding, solver, reason, .. } = plan;
-            return Ok(Solved {
-                suggests_formula: suggests_formula(glimpse, run, &solution, &tally),
-                mean_squares: moments.mean_squares(),
-                backtest,
-                encoding,
-                tally,
-                solution,
-                solver,
-                reason,
-                passes,
-                is_precise,
-                moments: Some(moments),
-            });
+        let Attempt { moments, answer, glimpse } = attempt(run, &plan, sources, watch)?;
+        passes += 1 + answer.solution.passes;
+        if !answer.solution.is_doubtful {
+            let solved = answer.solved(plan.encoding, plan.reason, is_precise);
+            let suggests_formula = suggests_formula(glimpse, run, &solved.solution, &solved.tally);
+            return Ok(Solved { suggests_formula, passes, moments: Some(moments), ..solved });
         }
         let was_single = std::mem::take(&mut plan.encoding.recipe.pass.is_single);
         if !run.dataset.is_replayable() {

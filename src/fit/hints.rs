@@ -18,7 +18,7 @@ pub fn about_fit(solved: &Solved, target: &Target, fitted: &Fitted, baseline: f6
     if let Some(name) = fitted.giveaway.and_then(|group| encoding.layout.column_of_group(group as usize)) {
         hints.push(format!(
             "{name} alone gives {} away; if it is not known at prediction time, --exclude {name}",
-            target.name
+            solved.classes.as_ref().map_or(&target.name, |classes| &classes.target)
         ));
     }
     if !fitted.absorbed.is_empty() {
@@ -26,7 +26,8 @@ pub fn about_fit(solved: &Solved, target: &Target, fitted: &Fitted, baseline: f6
         hints.push(format!("the levels' effects explain all of {names}, and so leave it a coefficient of 0"));
     }
     let error = target.held_out_rmse.unwrap_or(target.rmse);
-    if baseline > 0.0 && !fitted.is_constant && error > NO_BETTER * baseline {
+    let is_whole_model = solved.classes.is_none() && solved.groups.is_empty();
+    if is_whole_model && baseline > 0.0 && !fitted.is_constant && error > NO_BETTER * baseline {
         hints.push(format!(
             "the model of {} is no better than the mean, or by under 1% (RMSE {} against {}); check its features",
             target.name,

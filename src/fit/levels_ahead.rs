@@ -12,7 +12,7 @@ const GROWTH_FROM: f64 = 0.85;
 /// The levels of each categorical term: counted if the sample is the whole input, and else estimated by Heaps' law.
 /// That has them grow as a power of the rows, which is 1 while every row has new ones, and 0 once none has.
 pub fn estimate_levels(pass: Pass) -> Result<Vec<usize>> {
-    let categories = pass.encoding.shape().categories;
+    let categories = pass.encoding.layout.term_categories().count();
     if categories == 0 {
         return Ok(Vec::new());
     }

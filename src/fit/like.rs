@@ -19,9 +19,17 @@ pub(super) fn model_of(settings: &Settings, budget: Budget) -> Result<Option<Mod
 pub(super) fn terms_of(model: &Model) -> Like {
     Like {
         terms: model.terms.clone(),
-        targets: model.targets.iter().map(|target| target.name.clone()).collect(),
+        targets: model.target_columns(),
         transform: model.transform,
         formula: model.formula.clone(),
+    }
+}
+
+/// Has the rows sorted into classes if those of `model` were, and into its groups unless the options name others.
+pub(super) fn sort_as(model: &Model, settings: &mut Settings) {
+    settings.columns.classes |= model.label.is_some();
+    if settings.columns.by.is_empty() {
+        settings.columns.by = model.by().map(|column| column.name.clone()).collect();
     }
 }
 

@@ -1,10 +1,13 @@
 //! A fit from end to end: open the input, plan, make the pass, solve, and give an account of it.
 
 mod accumulate;
+mod answer;
 mod backtest;
 mod changes;
+mod classes;
 mod closed_form;
 mod design;
+mod groups;
 mod hints;
 mod levels_ahead;
 mod like;
@@ -24,4 +27,4 @@ pub use pipeline::fit;
 pub use preview::{Preview, PreviewColumn, preview};
 pub use run::Fit;
 pub use scanned::scan;
-pub use summary::{Elimination, Filled, Movement, Outcome, Summary, TargetSummary, Validation};
+pub use summary::{Accuracies, Elimination, Filled, Movement, Outcome, Summary, TargetSummary, Validation};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{changes, like};
-use crate::auto::{Sampler, choose_terms, pin_knots};
+use super::{changes, classes, like};
+use crate::auto::{Sampler, choose_terms, pin_knots, pin_words};
 use crate::runtime::error::{ErrorKind, Result};
 use crate::runtime::monitor::Event;
 use crate::runtime::workers::Workers;
@@ -39,6 +39,7 @@ impl Opening<'_, '_> {
                 _ => error,
             }
         })?;
+        classes::settle_label(&mut choice.recipe, dataset, self.settings)?;
         dataset.settle_times(choice.recipe.time_columns())?;
         changes::allow(dataset, &choice.recipe, self.settings)?;
         if let Writer::Formula(_) = writer {
@@ -65,6 +66,7 @@ impl Opening<'_, '_> {
     fn of_formula(&mut self, formula: &Formula) -> Result<Choice> {
         let mut choice = self.choose(Writer::Formula(formula))?;
         pin_knots(Arc::make_mut(&mut choice.recipe.terms), self.sampler(&choice.recipe.pass))?;
+        pin_words(Arc::make_mut(&mut choice.recipe.terms), self.sampler(&choice.recipe.pass))?;
         Ok(choice)
     }
 
@@ -80,8 +82,10 @@ impl Opening<'_, '_> {
         };
         let is_plain = |column: &Column| plain.recipe.terms.columns.iter().any(|own| own.name == column.name);
         let times = columns.iter().filter(|&column| {
-            let is_free =
-                options.features.is_empty() && !self.settings.excluded.contains(&column.name) && !is_fold(column);
+            let is_free = options.features.is_empty()
+                && !self.settings.excluded.contains(&column.name)
+                && !is_fold(column)
+                && plain.recipe.pass.by.iter().all(|own| own.name != column.name);
             (is_clock(column) || is_time(column)) && is_free && !is_plain(column)
         });
         times.map(|column| column.name.clone()).collect()
@@ -124,6 +128,7 @@ pub fn open<'a>(input: &'a Input, files: Vec<Found>, given: &Settings, workers: 
         workers,
     )?;
     dataset.check_reading(&given.reading)?;
+    model.iter().for_each(|model| like::sort_as(model, &mut settings));
     let weight = model.as_ref().and_then(|model| model.weight.clone());
     settings.pass.weight =
         settings.pass.weight.or(weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()));

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use super::open::{Opened, open};
-use super::plan::{InputFacts, Planner};
+use super::plan::{InputFacts, Plan, Planner};
 use super::run::{Fit, Run, Trail};
-use super::{changes, closed_form, stored};
+use super::{changes, classes, closed_form, stored};
 use crate::model::{Reference, Solved, Watch};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::monitor::Event;
@@ -13,7 +13,7 @@ use crate::runtime::workers::Workers;
 use crate::settings::{Options, Settings, Solver};
 use crate::source::{Input, Listing};
 use crate::state::State;
-use crate::terms::Choice;
+use crate::terms::{Choice, blame_classes};
 
 /// Fits a model. Nothing is written, unless the options name a state folder.
 ///
@@ -76,8 +76,8 @@ fn fit_rows(run: &Run, choice: &Choice, published: Option<&Reference>) -> Result
     let Run { dataset, settings, .. } = *run;
     let mut sources = Vec::new();
     let mut watch = Watch::new(published, settings);
-    let solved = solve(run, &mut sources, &mut watch)?;
-    let recipe = solved.encoding.recipe.clone();
+    let solved = solve(run, choice, &mut sources, &mut watch)?;
+    let recipe = solved.encoding.recipe.with_classes(Vec::new());
     let mut fit = Fit::new(solved, choice, &dataset.meaning.conventions(), sources, &watch.survey, settings)?;
     fit.summary.columns_lacking = changes::lacking(dataset, &recipe);
     fit.summary.shifts = watch.shifts;
@@ -86,20 +86,36 @@ fn fit_rows(run: &Run, choice: &Choice, published: Option<&Reference>) -> Result
 }
 
 /// Plans the run, and makes it: rows are accumulated for the closed form, or stored for the other solvers.
-fn solve(run: &Run, sources: &mut Vec<u128>, watch: &mut Watch) -> Result<Solved> {
+fn solve(run: &Run, choice: &Choice, sources: &mut Vec<u128>, watch: &mut Watch) -> Result<Solved> {
     let plan = run.planner.plan()?;
     run.dataset.check(&plan.encoding.request)?;
     if plan.solver != Solver::ClosedForm {
-        return stored::run(run, plan, watch);
+        return solve_stored(run, choice, plan, watch);
     }
     let can_start_again = plan.encoding.shape().categories > 0 && run.planner.can_start_again();
     match closed_form::run(run, plan, sources, watch) {
         Err(error) if error.kind() == ErrorKind::TooLarge && can_start_again => {
             let reason = "the levels' moments outgrew the budget";
             run.workers.monitor.tell(Event::Note(&format!("{reason}; starting again with another solver")));
-            let solved = stored::run(run, run.planner.stored(reason)?, watch)?;
+            let solved = solve_stored(run, choice, run.planner.stored(reason)?, watch)?;
             Ok(Solved { passes: solved.passes + 1, ..solved })
         }
         solved => solved,
     }
+}
+
+/// Stored rows hold a target for each class, so the classes are found first, and the plan is made again for them.
+fn solve_stored(run: &Run, choice: &Choice, plan: Plan, watch: &mut Watch) -> Result<Solved> {
+    if choice.recipe.pass.label.is_none() {
+        return stored::run(run, plan, watch);
+    }
+    let classes = classes::count_classes(&choice.recipe, run.dataset, run.settings, run.workers)?;
+    let recipe = choice.recipe.with_classes(classes.names());
+    let mut settings = run.settings.clone();
+    settings.goal.leading_class = Some(classes.commonest());
+    let planner = Planner::new(InputFacts::of(run.dataset, choice), &recipe, &settings, run.workers.budget);
+    let run = &Run { settings: &settings, planner: &planner, ..*run };
+    let solved = planner.stored(&plan.reason).and_then(|plan| stored::run(run, plan, watch));
+    let solved = solved.map_err(|error| blame_classes(&classes.target, classes.rows.len(), error))?;
+    Ok(Solved { passes: solved.passes + 1, classes: Some(classes), ..solved })
 }

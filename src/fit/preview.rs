@@ -15,7 +15,6 @@ use crate::runtime::workers::Workers;
 use crate::scan::Scan;
 use crate::settings::{Options, Settings, Solver};
 use crate::source::{Input, Origin};
-use crate::tally::Category;
 use crate::terms::{Choice, Encoding, Recipe, Storage};
 
 /// A column, and what a fit would make of it.
@@ -104,7 +103,7 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
         rows: dataset.rows,
         features: plan.encoding.shape().first_indicator() + levels,
         levels,
-        categories: plan.encoding.shape().categories,
+        categories: levels_by_term.len(),
         formula: choice.formula.clone(),
         pinned_formula: choice.pinned_formula(),
         columns: columns.collect(),
@@ -122,16 +121,15 @@ fn of_moments(scan: &Scan, files: usize, settings: &Settings, workers: &Workers)
     let encoding = Encoding::new(scan.choice.recipe.clone(), Storage::Dense, usize::MAX);
     let memory = if scan.is_precise() { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
     let found = &scan.moments.tally().levels;
-    let levels_by_term =
-        Vec::from_iter((0..encoding.shape().categories).map(|category| found.count(Category(category))));
-    let levels = found.total();
+    let levels_by_term = Vec::from_iter(encoding.layout.term_categories().map(|category| found.count(category)));
+    let levels = levels_by_term.iter().sum();
     let columns = roles(&scan.choice).into_iter().map(|(name, role)| PreviewColumn { name: name.clone(), role });
     Ok(Preview {
         files,
         rows: Some(scan.rows()),
         features: encoding.shape().dense + levels,
         levels,
-        categories: encoding.shape().categories,
+        categories: levels_by_term.len(),
         formula: scan.choice.formula.clone(),
         pinned_formula: scan.pinned_formula(),
         columns: columns.collect(),
@@ -148,13 +146,15 @@ fn of_moments(scan: &Scan, files: usize, settings: &Settings, workers: &Workers)
 fn roles(choice: &Choice) -> IndexMap<&String, String> {
     let Recipe { terms, pass } = &choice.recipe;
     let target = if choice.is_guessed { "target (guessed)" } else { "target" };
+    let labels = if pass.label.is_some() { ": class labels" } else { "" };
     let mut roles = IndexMap::new();
     for (id, column) in terms.each_column() {
         let kind =
             if column.role.has_levels() { terms.describe(&terms.level_factor(id)) } else { column.role.describe() };
         roles.insert(&column.name, format!("feature: {kind}"));
     }
-    roles.extend(pass.targets.iter().map(|name| (name, target.to_owned())));
+    roles.extend(pass.targets.iter().map(|name| (name, format!("{target}{labels}"))));
+    roles.extend(pass.by.iter().map(|column| (&column.name, "groups".to_owned())));
     roles.extend(pass.weight.iter().map(|name| (name, "weight".to_owned())));
     roles.extend(pass.clock.iter().map(|clock| (&clock.column, "time".to_owned())));
     roles.extend(choice.skipped.iter().map(|column| (&column.name, format!("skipped: {}", column.reason))));

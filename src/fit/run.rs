@@ -70,7 +70,7 @@ impl Fit {
         let summary = Summary::new(&solved, &model, choice);
         let exact_moments = solved.moments.filter(|_| !solved.encoding.recipe.pass.is_single);
         let scan = exact_moments.map(|moments| Scan {
-            choice: Choice { recipe: solved.encoding.recipe, ..choice.clone() },
+            choice: Choice { recipe: solved.encoding.recipe.with_classes(Vec::new()), ..choice.clone() },
             flags: settings.given_flags.clone(),
             sources,
             moments,

@@ -8,7 +8,7 @@ use super::open::{Opened, open};
 use super::plan::{Rows, encoding_for_moments, goal_for};
 use super::run::Fit;
 use super::solving::Solving;
-use crate::model::{Solved, Survey, Watch};
+use crate::model::{Survey, Watch};
 use crate::moments::Precision;
 use crate::pass::Pass;
 use crate::runtime::error::{Error, Result};
@@ -80,30 +80,14 @@ impl Scan {
         let settings = &self.choice.applied_to(settings);
         let encoding = Encoding::new(self.choice.recipe.clone(), Storage::Dense, settings.max_levels);
         let solving = Solving { encoding: &encoding, settings, workers, pass: None };
-        let solution = match &self.moments {
-            Precision::Plain(moments) => solving.solve(moments, &goal)?,
-            Precision::Precise(moments) => solving.solve(moments, &goal)?,
+        let answer = match &self.moments {
+            Precision::Plain(moments) => solving.answer(moments, &goal)?,
+            Precision::Precise(moments) => solving.answer(moments, &goal)?,
         };
-        if solution.is_doubtful {
+        if answer.solution.is_doubtful {
             return Err(too_rounded());
         }
-        let backtest = match &self.moments {
-            Precision::Plain(moments) => solving.backtest(moments, &goal, &solution)?,
-            Precision::Precise(moments) => solving.backtest(moments, &goal, &solution)?,
-        };
-        let solved = Solved {
-            encoding,
-            tally: self.moments.tally().clone(),
-            solution,
-            solver: Solver::ClosedForm,
-            reason: REASON.into(),
-            passes: 0,
-            is_precise: self.is_precise(),
-            moments: None,
-            mean_squares: self.moments.mean_squares(),
-            suggests_formula: false,
-            backtest,
-        };
+        let solved = answer.solved(encoding, REASON.into(), self.is_precise());
         Fit::new(solved, &self.choice, &self.conventions, Vec::new(), &Survey::default(), settings)
     }
 }

@@ -70,10 +70,17 @@ pub struct Solving<'a> {
 
 impl Solving<'_> {
     pub fn solve<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> Result<Solution> {
-        self.check(&moments.tally, goal)?;
+        check_rows(self.encoding, &moments.tally)?;
+        let solution = self.solve_checked(moments, goal);
+        self.workers.budget.release_free_memory();
+        solution
+    }
+
+    /// The same for rows that are known to be fit for it.
+    pub(super) fn solve_checked<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> Result<Solution> {
+        self.check_folds(moments.tally.rows, goal)?;
         let solution = self.solve_for(moments, goal)?;
         let can_read_again = self.pass.is_some_and(|pass| pass.dataset.is_replayable());
-        self.workers.budget.release_free_memory();
         if solution.is_doubtful && goal.is_auto && goal.is_by(Method::Evidence) && !can_read_again {
             // Rounding shows at the evidence's lambda and cannot be mended. It may not show at GCV's.
             return self.solve_for(moments, &Goal { rule: Rule::By(Method::Gcv), ..goal.clone() });
@@ -81,9 +88,7 @@ impl Solving<'_> {
         Ok(solution)
     }
 
-    fn check(&self, tally: &Tally, goal: &Goal) -> Result<()> {
-        check_rows(self.encoding, tally)?;
-        let rows = tally.rows;
+    fn check_folds(&self, rows: u64, goal: &Goal) -> Result<()> {
         let folds = self.encoding.parts();
         if goal.needs_folds && rows < folds as u64 {
             return Err(Error::input(format!(

@@ -194,5 +194,7 @@ pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
         mean_squares: Vec::new(),
         suggests_formula: false,
         backtest: Vec::new(),
+        classes: None,
+        groups: Vec::new(),
     })
 }

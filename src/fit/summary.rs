@@ -2,12 +2,12 @@
 
 use std::time::Instant;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::changes::Lacking;
 use super::hints::{TRY_A_FORMULA, about_fit};
-use crate::model::{BacktestPeriod, Influence, Model, Shift, Solved, Target};
+use crate::model::{BacktestPeriod, ClassCounts, GroupSummary, Influence, Model, Shift, Solved, Target};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::settings::{Solver, Transform};
 use crate::solve::{Accuracy, Fitted, LevelMethod};
@@ -116,7 +116,10 @@ pub struct Validation {
     pub target: String,
     /// The rows scored.
     pub rows: u64,
-    /// The new model's RMSE.
+    /// For classes, the accuracies, which stand in place of the errors below.
+    #[serde(flatten)]
+    pub accuracies: Option<Accuracies>,
+    /// The new model's RMSE. For classes it is NaN.
     pub rmse: f64,
     /// The old model's, if there is one with this target.
     pub previous_rmse: Option<f64>,
@@ -130,6 +133,20 @@ pub struct Validation {
     pub passed: bool,
     /// Why it is not.
     pub refusal: Option<String>,
+}
+
+/// The shares of the validation rows' labels that are right.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Accuracies {
+    /// The new model's.
+    pub accuracy: f64,
+    /// The old model's, if there is one.
+    pub previous_accuracy: Option<f64>,
+    /// The highest on these very rows of any model that was published, if the rows were used before.
+    pub best_accuracy: Option<f64>,
+    /// That of always giving the class that was the commonest in training.
+    pub baseline_accuracy: f64,
 }
 
 /// How one target's fit differs from the model that it replaces.
@@ -157,8 +174,14 @@ pub struct Movement {
 pub struct Summary {
     /// How it ended.
     pub outcome: Outcome,
-    /// Each target's fit.
+    /// Each target's fit, or each class's. Under `--by` they are those of the pooled model.
     pub targets: Vec<TargetSummary>,
+    /// The classes, if the target holds labels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub classes: Option<ClassCounts>,
+    /// Under `--by`, the groups.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups: Option<GroupSummary>,
     /// Whether the target was guessed from its name or its place.
     pub target_guessed: bool,
     /// The formula, as it was given or chosen.
@@ -288,7 +311,7 @@ impl Summary {
             .zip(&targets)
             .flat_map(|((target, fitted), own)| about_fit(solved, target, fitted, own.baseline_rmse));
         let about_columns = hints(encoding, tally, &solution.means, &solution.spreads);
-        let hints =
+        let hints: IndexSet<String> =
             about_fits.chain(about_columns).chain(solved.suggests_formula.then(|| TRY_A_FORMULA.into())).collect();
         let mut filled = Vec::new();
         for (column, missing) in encoding.recipe.terms.columns.iter().zip(encoding.layout.missing_by_column(tally)) {
@@ -300,6 +323,8 @@ impl Summary {
         Self {
             outcome: if has_converged { Outcome::Fitted } else { Outcome::Unconverged },
             targets,
+            classes: solved.classes.clone(),
+            groups: model.group_summary(),
             target_guessed: choice.is_guessed,
             formula: model.formula.clone(),
             transform: model.transform,
@@ -321,7 +346,7 @@ impl Summary {
             input_bytes: 0,
             columns_skipped: model.training.columns_skipped.clone(),
             filled,
-            hints,
+            hints: hints.into_iter().collect(),
             notes: Vec::new(),
             validation: Vec::new(),
             shifts: Vec::new(),

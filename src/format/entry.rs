@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Envelope;
+use super::groups::StoredGroups;
 use super::moments::{StoredMoments, StoredNotes};
 use super::terms::StoredTerms;
 use crate::kernel::Real;
@@ -48,7 +49,7 @@ pub struct TotalHeader {
 }
 
 pub fn with_moments<R: Real>(header: impl Serialize, moments: &Moments<R>) -> impl Serialize {
-    (header, StoredMoments::of(moments), StoredNotes::of(&moments.tally))
+    (header, StoredMoments::of(moments), StoredNotes::of(&moments.tally), StoredGroups::of(moments))
 }
 
 /// Gradient descent's progress on one target.

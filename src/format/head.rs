@@ -9,7 +9,7 @@ use super::terms::{StoredTerms, require};
 use crate::moments::Precision;
 use crate::runtime::error::Result;
 use crate::scan::Scan;
-use crate::settings::{Clock, Flag, Folds, Missing, PassSettings, ReadingSettings, Transform};
+use crate::settings::{Clock, Flag, Folds, KeyColumn, Missing, PassSettings, ReadingSettings, Transform};
 use crate::source::meaning::Conventions;
 use crate::terms::{Choice, Recipe, SkippedColumn};
 
@@ -44,6 +44,10 @@ pub struct ScanHead {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub formula: Option<String>,
     pub targets: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<KeyColumn>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by: Vec<KeyColumn>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transform: Option<Transform>,
     pub weight: Option<String>,
@@ -101,6 +105,8 @@ impl ScanHead {
             terms: StoredTerms::of(terms),
             formula: formula.clone(),
             targets: pass.targets.clone(),
+            label: pass.label.clone(),
+            by: pass.by.clone(),
             transform: pass.transform,
             weight: pass.weight.clone(),
             missing: pass.missing.into(),
@@ -128,6 +134,9 @@ impl ScanHead {
         };
         let pass = PassSettings {
             targets: self.targets,
+            label: self.label,
+            classes: Vec::new(),
+            by: self.by,
             transform: self.transform,
             is_single: false,
             weight: self.weight,
@@ -142,6 +151,7 @@ impl ScanHead {
         };
         require(!pass.targets.is_empty() && pass.folds.as_ref().is_none_or(|folds| folds.count >= 2))?;
         require(pass.half_life().into_iter().chain(pass.period()).all(|span| span > 0.0 && span.is_finite()))?;
+        require(pass.label.iter().all(|label| pass.targets == [label.name.as_str()]))?;
         let recipe = Recipe { terms: self.terms.restored()?.into(), pass };
         let moments = moments_for(&recipe)?;
         let skipped = self.skipped.into_iter().map(|(name, reason)| SkippedColumn { name, reason }).collect();

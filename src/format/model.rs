@@ -9,11 +9,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::terms::{StoredColumn, StoredFactor, StoredRole, StoredTerms, require};
-use crate::model::{GateRecord, Model, Profile, Seen, Target, Training};
+use crate::model::{GateRecord, Groups, Model, Profile, Seen, Target, Training};
 use crate::output::{Output, check_not_data};
 use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::settings::{Flag, Reading, Solver, Transform};
+use crate::settings::{Flag, KeyColumn, Reading, Solver, Transform};
 use crate::source::blob::Found;
 use crate::source::meaning::Conventions;
 use crate::tally::Skipped;
@@ -21,7 +21,7 @@ use crate::terms::SkippedColumn;
 
 const FORMAT: &str = "ridge-stream-model";
 const VERSION: u64 = 2;
-/// A model with more features than this is written without indentation.
+/// A model with more coefficients than this is written without indentation.
 const READABLE: usize = 2000;
 /// Reading a model takes this many times the size of its file. Predicting with it takes up to that many.
 const READING_COPIES: usize = 4;
@@ -46,6 +46,10 @@ struct StoredModel<'a> {
     transform: Option<Transform>,
     features: Cow<'a, [String]>,
     targets: Cow<'a, [Target]>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    label: Option<KeyColumn>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    groups: Option<Cow<'a, Groups>>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     shared_factor: Cow<'a, [Vec<f64>]>,
     columns: Vec<ModelColumn<'a>>,
@@ -83,6 +87,8 @@ struct ModelColumn<'a> {
     hashes_spelling: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     zone: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    words: Vec<String>,
     missing: u64,
     #[serde(default, skip_serializing_if = "<[String]>::is_empty")]
     levels: Cow<'a, [String]>,
@@ -102,11 +108,12 @@ impl<'a> StoredModel<'a> {
     fn of(model: &'a Model) -> Self {
         let StoredTerms { columns, degree, interactions, terms, formula_terms } = StoredTerms::of(&model.terms);
         let column =
-            |(StoredColumn { name, role, hashes_spelling, zone }, seen): (StoredColumn, &'a Seen)| ModelColumn {
+            |(StoredColumn { name, role, hashes_spelling, zone, words }, seen): (StoredColumn, &'a Seen)| ModelColumn {
                 name,
                 role,
                 hashes_spelling,
                 zone,
+                words,
                 missing: seen.missing,
                 levels: Cow::Borrowed(&seen.levels),
             };
@@ -120,6 +127,8 @@ impl<'a> StoredModel<'a> {
             transform: model.transform,
             features: Cow::Borrowed(&model.features),
             targets: Cow::Borrowed(&model.targets),
+            label: model.label.clone(),
+            groups: model.groups.as_ref().map(Cow::Borrowed),
             shared_factor: Cow::Borrowed(&model.shared_factor),
             columns: columns.into_iter().zip(&model.seen).map(column).collect(),
             degree,
@@ -151,8 +160,8 @@ impl<'a> StoredModel<'a> {
             formula_terms: self.formula_terms,
         };
         let mut seen = Vec::new();
-        for ModelColumn { name, role, hashes_spelling, zone, missing, levels } in self.columns {
-            terms.columns.push(StoredColumn { name, role, hashes_spelling, zone });
+        for ModelColumn { name, role, hashes_spelling, zone, words, missing, levels } in self.columns {
+            terms.columns.push(StoredColumn { name, role, hashes_spelling, zone, words });
             seen.push(Seen { missing, levels: levels.into_owned() });
         }
         if self.version == 1 {
@@ -166,6 +175,8 @@ impl<'a> StoredModel<'a> {
             transform: self.transform,
             features: self.features.into_owned(),
             targets: self.targets.into_owned(),
+            label: self.label,
+            groups: self.groups.map(Cow::into_owned),
             terms: Arc::new(terms.restored()?),
             seen,
             cells: self.cells.into_owned(),
@@ -232,6 +243,23 @@ fn check_parts(model: &Model) -> Result<()> {
             require(intervals.freedom > 0.0 && target.noise_variance.is_some())?;
         }
     }
+    let names = HashSet::<_>::from_iter(model.targets.iter().map(|target| &target.name));
+    require(model.label.is_none() || names.len() == model.targets.len())?;
+    model.groups.iter().try_for_each(|groups| check_groups(groups, model))
+}
+
+fn check_groups(groups: &Groups, model: &Model) -> Result<()> {
+    require(!groups.by.is_empty() && groups.by.len() == groups.levels.len())?;
+    require(model.targets.iter().all(|target| target.intervals.is_none()))?;
+    require(groups.fits.iter().map(|group| u128::from(group.rows)).sum::<u128>() <= model.rows.into())?;
+    for group in &groups.fits {
+        let count = group.features.as_ref().map_or(model.features.len(), Vec::len);
+        require(group.values.len() == groups.by.len() && group.fills.len() == model.means.len())?;
+        require(group.features.iter().all(|places| places.is_sorted_by(|a, b| a < b)))?;
+        require(group.features.iter().flatten().all(|&place| (place as usize) < model.features.len()))?;
+        require(group.targets.len() == model.targets.len())?;
+        require(group.targets.iter().all(|target| target.coefficients.len() == count))?;
+    }
     Ok(())
 }
 
@@ -269,7 +297,8 @@ impl Model {
     /// Writes the model as JSON.
     pub fn write(&self, mut writer: impl Write) -> Result<()> {
         let has_matrix = self.targets.iter().any(|target| target.intervals.is_some());
-        let written = match self.features.len().pow(if has_matrix { 2 } else { 1 }) <= READABLE {
+        let fits = (1 + self.groups().len()) * if self.label.is_some() { self.targets.len() } else { 1 };
+        let written = match fits * self.features.len().pow(if has_matrix { 2 } else { 1 }) <= READABLE {
             true => serde_json::to_writer_pretty(&mut writer, self),
             false => serde_json::to_writer(&mut writer, self),
         };

@@ -11,8 +11,9 @@ use crate::kernel::{Real, Trapezoid};
 use crate::moments::{DenseSums, Group, Indicator, Key, Moments, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
+use crate::settings::PassSettings;
 use crate::tally::{Category, Glance, Period, Periods, Skipped, Spread, Tally};
-use crate::terms::{GAP_CELL, Layout, Recipe, Storage};
+use crate::terms::{GAP_CELL, Layout};
 
 /// No count of rows is this large, so sums of counts cannot overflow.
 const MOST_ROWS: u64 = 1 << 56;
@@ -180,8 +181,10 @@ impl<'a> StoredTally<'a> {
             match of {
                 IndicatorOf::Category(category) => {
                     require((category as usize) < layout.shape.categories)?;
-                    let term = &layout.terms[layout.term_of(Category(category as usize))];
-                    require(!term.has_cells() || name == GAP_CELL || term.can_have_cell(&name))?;
+                    if layout.label != Some(Category(category as usize)) {
+                        let term = &layout.terms[layout.term_of(Category(category as usize))];
+                        require(!term.has_cells() || name == GAP_CELL || term.can_have_cell(&name))?;
+                    }
                     let level = tally.levels.intern(Category(category as usize), &name);
                     tally.levels.add_rows(level, rows);
                     listed.push(level.into());
@@ -293,13 +296,12 @@ impl<'a, R: Real> StoredMoments<'a, R> {
         Self { tally: StoredTally::of(&moments.tally), parts: parts.collect() }
     }
 
-    /// The moments, if they are such as `recipe` makes.
-    pub fn restored(self, recipe: &Recipe, budget: Budget) -> Result<Moments<R>> {
-        let layout = Layout::new(recipe.terms.clone(), recipe.pass.targets.len(), Storage::Dense);
-        let (tally, listed) = self.tally.restored(&layout)?;
-        let keys = recipe.pass.folds.as_ref().map_or(1, |folds| folds.count.into());
+    /// The moments, if they are such as a pass makes.
+    pub fn restored(self, layout: &Layout, pass: &PassSettings, budget: Budget) -> Result<Moments<R>> {
+        let (tally, listed) = self.tally.restored(layout)?;
+        let keys = pass.folds.as_ref().map_or(1, |folds| folds.count.into());
         require(
-            self.parts.iter().all(|&(key, _)| key < keys || recipe.pass.period().is_some())
+            self.parts.iter().all(|&(key, _)| key < keys || pass.period().is_some())
                 && self.parts.is_sorted_by(|a, b| a.0 < b.0),
         )?;
         require(self.parts.iter().map(|(_, part)| u128::from(part.rows)).sum::<u128>() == u128::from(tally.rows))?;
@@ -311,7 +313,7 @@ impl<'a, R: Real> StoredMoments<'a, R> {
         };
         let bytes = self.parts.iter().map(|(_, part)| bytes_of(part)).fold(0, usize::saturating_add);
         budget.reserve(bytes, "reading these moments")?;
-        let parts = self.parts.into_iter().map(|(key, part)| Ok((Key(key), part.restored(&layout, &tally, &listed)?)));
-        Ok(Moments { parts: parts.collect::<Result<_>>()?, tally })
+        let parts = self.parts.into_iter().map(|(key, part)| Ok((Key(key), part.restored(layout, &tally, &listed)?)));
+        Ok(Moments { parts: parts.collect::<Result<_>>()?, tally, ..Moments::default() })
     }
 }

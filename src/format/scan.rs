@@ -2,6 +2,7 @@
 
 use super::entry::with_moments;
 use super::envelope::{Body, Envelope};
+use super::groups::StoredGroups;
 use super::head::ScanHead;
 use super::moments::StoredNotes;
 use super::v1;
@@ -20,11 +21,14 @@ const COPIES: usize = 3;
 /// Reads the next values of `body` as moments that were made with `recipe`.
 pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -> Result<Moments<R>> {
     let stored = if body.version == 1 { v1::take_moments(body)? } else { body.take()? };
-    let mut moments = stored.restored(recipe, budget)?;
+    let mut moments = stored.restored(&recipe.layout(), &recipe.pass, budget)?;
     if body.version == 1 {
         moments.tally.spreads = v1::spreads_of(&moments, recipe);
     } else if !body.is_empty() {
         body.take::<StoredNotes>()?.restore(&mut moments.tally)?;
+    }
+    if !recipe.pass.by.is_empty() {
+        body.take::<StoredGroups<R>>()?.restore(&mut moments, recipe, budget)?;
     }
     Ok(moments)
 }

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::runtime::error::{Error, Result};
 use crate::settings::formula::{self, Formula};
 use crate::source::Column;
-use crate::terms::{Candidate, ColumnId, Expression, Factor, Function, Hashing, Role, Scope, Term, Terms, terms_of};
+use crate::terms::{
+    Candidate, ColumnId, Expression, Factor, Function, Hashing, Role, Scope, Term, Terms, Vocabulary, terms_of,
+};
 
 /// More terms than any machine could fit a model to.
 const MOST_TERMS: usize = 1 << 22;
@@ -27,6 +29,7 @@ pub enum StoredRole {
     Category,
     Hashed { buckets: u32 },
     Duration,
+    Words,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -38,6 +41,8 @@ pub struct StoredColumn {
     pub hashes_spelling: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub words: Vec<String>,
 }
 
 /// A column by its number, with these functions applied to it in turn.
@@ -76,6 +81,7 @@ impl StoredColumn {
             StoredRole::Duration => Role::Duration,
             StoredRole::List { width } => Role::List { width },
             StoredRole::Vector { size, first } => Role::Vector { size, first },
+            StoredRole::Words => Role::Words { size: self.words.len() },
             StoredRole::Text => Role::Text,
             StoredRole::Category | StoredRole::Hashed { .. } => Role::Category,
         }
@@ -122,6 +128,7 @@ impl StoredTerms {
                 Role::Duration => StoredRole::Duration,
                 Role::List { width } => StoredRole::List { width },
                 Role::Vector { size, first } => StoredRole::Vector { size, first },
+                Role::Words { .. } => StoredRole::Words,
                 Role::Text => StoredRole::Text,
                 Role::Category => StoredRole::Category,
             };
@@ -130,6 +137,7 @@ impl StoredTerms {
                 role,
                 hashes_spelling: false,
                 zone: column.zone.clone(),
+                words: column.words.iter().flat_map(|own| own.words()).map(str::to_owned).collect(),
             });
         }
         for factor in terms.factors() {
@@ -210,7 +218,13 @@ impl StoredTerms {
             Formula::parse_nested(&[&["1".to_owned()], spelled].concat().join(" + "), 2 * formula::MOST_NESTED);
         let (mut terms, _) = formula.and_then(|formula| terms_of(&formula, &scope)).map_err(|_| inconsistent())?;
         require(terms.terms.len() == spelled.len() && terms.columns.len() == self.columns.len())?;
-        terms.columns.iter_mut().zip(&self.columns).for_each(|(column, stored)| column.zone.clone_from(&stored.zone));
+        for (column, stored) in terms.columns.iter_mut().zip(&self.columns) {
+            column.zone.clone_from(&stored.zone);
+            if matches!(column.role, Role::Words { .. }) {
+                column.role = stored.role();
+                column.words = Some(Vocabulary::new(stored.words.iter().map(String::as_str)).into());
+            }
+        }
         Ok(terms)
     }
 

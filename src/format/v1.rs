@@ -76,8 +76,13 @@ struct Part<R: Real> {
 pub(super) fn take_head(body: &mut Body) -> Result<ScanHead> {
     let Head { recipe, skipped, is_guessed, flags, sources, is_precise } = body.take()?;
     let Recipe { columns, targets, weight, degree, interactions, missing, clock, folds } = recipe;
-    let columns =
-        columns.into_iter().map(|(name, role)| StoredColumn { name, role, hashes_spelling: true, zone: None });
+    let columns = columns.into_iter().map(|(name, role)| StoredColumn {
+        name,
+        role,
+        hashes_spelling: true,
+        zone: None,
+        words: Vec::new(),
+    });
     let terms = StoredTerms { columns: columns.collect(), degree, interactions, terms: None, formula_terms: None };
     let clock = clock.map(|Clock { column, window, half_life }| StoredClock::new(column, &window, half_life, None));
     // It stored no conventions but the options themselves.
@@ -89,6 +94,8 @@ pub(super) fn take_head(body: &mut Body) -> Result<ScanHead> {
         ..Conventions::default()
     };
     Ok(ScanHead {
+        label: None,
+        by: Vec::new(),
         terms,
         formula: None,
         targets,

@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::build_groups::{GroupSolution, Places};
 use super::explain::has_means;
-use super::{BacktestPeriod, Influence, Insight, Intervals, Leading, Model, Seen, Survey, Target, Training};
+use super::{
+    BacktestPeriod, ClassCounts, Influence, Insight, Intervals, Leading, Model, Seen, Survey, Target, Training,
+};
 use crate::kernel::{Block, Real, Sign, Triangle, dot};
 use crate::moments::Precision;
 use crate::runtime::error::{Error, Result};
@@ -37,6 +40,8 @@ pub struct Solved {
     /// Whether some rows showed that curves or crosses would pay.
     pub suggests_formula: bool,
     pub backtest: Vec<BacktestPeriod>,
+    pub classes: Option<ClassCounts>,
+    pub groups: Vec<GroupSolution>,
 }
 
 fn thinned(eigenvalues: &[f64]) -> Vec<(usize, f64)> {
@@ -68,8 +73,8 @@ struct Shared<'a> {
     layout: &'a Layout,
     /// The first term of each of the model's groups.
     groups: Vec<TermId>,
-    /// The gap feature of each term that was never missing, with the places of that term's cells.
-    unused_gaps: Vec<(usize, Range<usize>)>,
+    /// The gap feature of each term that has one, with the places of that term's cells.
+    gaps: Vec<(usize, Range<usize>)>,
     /// The places of the features of each term whose mean effect is kept.
     without_means: Vec<Range<usize>>,
     penalties: Penalties,
@@ -107,7 +112,7 @@ fn target(solved: &Solved, name: &str, fitted: &Fitted, shared: &Shared) -> Targ
     let ordered = |values: &[f64]| Vec::from_iter(order.iter().map(|&j| values[j]));
     let mut coefficients = ordered(&fitted.coefficients);
     // Where training never saw a term missing, a row that lacks it gets its mean effect, as it would from imputation.
-    for (gap, cells) in &shared.unused_gaps {
+    for (gap, cells) in shared.gaps.iter().filter(|(gap, _)| solution.means[order[*gap]] == 0.0) {
         coefficients[*gap] = cells.clone().map(|cell| coefficients[cell] * solution.means[order[cell]]).sum();
     }
     let weight = solution.sample.weight;
@@ -215,18 +220,18 @@ impl Model {
         let mut seen = Vec::from_iter(missing.iter().map(|missing| Seen { missing: missing.rows, levels: Vec::new() }));
         let mut order = Vec::new();
         let mut features = Vec::new();
-        let mut means = Vec::new();
+        let mut with_means = Vec::new();
         let mut level_rows = Vec::new();
         let mut cells = vec![Vec::new(); layout.shape.categories];
-        let mut unused_gaps = Vec::new();
+        let mut gaps = Vec::new();
         let mut without_means = Vec::new();
         let kept = Vec::from_iter(layout.terms_with_values(tally));
         for &term in &kept {
             let first = order.len();
             let own = &layout.terms[term];
             for feature in layout.features_of(term, &tally.levels) {
-                if feature.part == Part::Gap && solution.means[feature.id] == 0.0 {
-                    unused_gaps.push((order.len(), first..order.len()));
+                if feature.part == Part::Gap {
+                    gaps.push((order.len(), first..order.len()));
                 }
                 order.push(feature.id.0);
                 features.push(layout.name(feature, &tally.levels));
@@ -239,7 +244,7 @@ impl Model {
                     names.push(tally.levels.name(level).to_owned());
                     level_rows.push(tally.levels.rows(level));
                 } else if !layout.is_vector(term) {
-                    means.push(solution.means[feature.id]);
+                    with_means.push(feature.id.0);
                 }
             }
             without_means.extend((!has_means(layout, term)).then_some(first..order.len()));
@@ -263,9 +268,9 @@ impl Model {
         let mut groups = kept;
         groups.dedup_by_key(|term| layout.group_of(*term));
         let penalties = Penalties::new(layout, settings, &solved.mean_squares)?;
-        let shared = Shared { order: &order, spreads: &spreads, layout, groups, unused_gaps, without_means, penalties };
+        let shared = Shared { order: &order, spreads: &spreads, layout, groups, gaps, without_means, penalties };
         let mut targets = Vec::new();
-        for (name, fitted) in pass.targets.iter().zip(&solution.targets) {
+        for (name, fitted) in pass.fitted_targets().iter().zip(&solution.targets) {
             let target = target(solved, name, fitted, &shared);
             if !is_finite(&target) {
                 return Err(
@@ -274,6 +279,10 @@ impl Model {
             }
             targets.push(target);
         }
+        let places =
+            Places { order: &order, with_means: &with_means, gaps: &shared.gaps, without_means: &shared.without_means };
+        let groups =
+            (!pass.by.is_empty()).then(|| places.groups(&pass.by, &solved.groups, tally, settings.fewest_group_rows()));
         let defaults = PassSettings::default().flags();
         let options = pass.flags().into_iter();
         let model = Self {
@@ -288,7 +297,9 @@ impl Model {
             seen,
             cells,
             level_rows,
-            means,
+            means: with_means.iter().map(|&feature| solution.means[feature]).collect(),
+            label: pass.label.clone(),
+            groups: groups.transpose()?,
             has_intercept: settings.goal.intercept,
             standardized: settings.standardizes,
             weight: pass.weight.clone(),

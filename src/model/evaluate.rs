@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::bins::Bins;
-use super::predictor::{ColumnGaps, LevelFeatures, Predictor};
+use super::classes::Confusion;
+use super::groups::GroupErrors;
+use super::hits::{GroupLosses, Hits, Marker};
+use super::predictor::{ColumnGaps, Predictor, UnitCodes};
 use super::{Model, Scoring};
 use crate::pass::{Each, Pass, Task};
 use crate::runtime::error::Result;
@@ -43,8 +46,23 @@ pub struct Evaluation {
     pub rows: u64,
     /// The rows that lacked a target, or had weight 0.
     pub rows_skipped: u64,
-    /// Each target's errors.
+    /// Each target's errors. A model of classes has none.
     pub targets: Vec<Scores>,
+    /// For classes, the share of the labels that are right. It is weighted if the rows have the model's weight column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accuracy: Option<f64>,
+    /// The same for always giving the class that was the commonest in training.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline_accuracy: Option<f64>,
+    /// For classes, the rows by their actual label, and then by the predicted one.
+    #[serde(skip_serializing_if = "Confusion::is_empty")]
+    pub confusion: Confusion,
+    /// Under `--by`, the rows that got the pooled model, as their group has none of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows_pooled: Option<u64>,
+    /// Under `--by`, how the errors of each target, or of the labels, spread among the groups.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<GroupErrors>,
     /// The columns that had values filled or levels unseen.
     pub columns: Vec<ColumnGaps>,
     /// The lines of CSV files that were left out as they are not data: totals and comments.
@@ -101,15 +119,18 @@ impl Errors {
 
 struct Evaluate<'a> {
     predictor: Predictor<'a>,
+    marker: Option<Marker<'a>>,
     /// Empty histograms, if any are wanted.
     bins: Vec<Bins>,
 }
 
 /// The scores of one unit.
 struct Part {
-    levels: LevelFeatures,
-    /// For each target.
+    codes: UnitCodes,
+    /// For each target of numbers.
     errors: Vec<Errors>,
+    hits: Hits,
+    losses: GroupLosses,
     bins: Vec<Bins>,
 }
 
@@ -119,16 +140,22 @@ impl Task for Evaluate<'_> {
 
     fn begin(&self) -> Part {
         Part {
-            levels: Vec::new(),
-            errors: vec![Errors::default(); self.predictor.model.targets.len()],
+            codes: UnitCodes::default(),
+            hits: Hits::default(),
+            losses: GroupLosses::default(),
+            errors: vec![Errors::default(); if self.marker.is_some() { 0 } else { self.predictor.model.targets.len() }],
             bins: self.bins.clone(),
         }
     }
 
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
         let tile = &mut batch.tile;
-        self.predictor.prepare(tile, tally, &mut part.levels)?;
-        let mut predictions = self.predictor.predict(tile, &part.levels);
+        self.predictor.prepare(tile, tally, &mut part.codes)?;
+        let mut predictions = self.predictor.predict(tile, &part.codes);
+        if let Some(marker) = &self.marker {
+            let misses = marker.mark(tile, tally, &predictions, &mut part.hits);
+            part.losses.add(0, tile, |row| misses[row]);
+        }
         for (target, errors) in part.errors.iter_mut().enumerate() {
             let actual = &tile.numbers.column(self.predictor.encoding.shape().dense + target)[..tile.rows];
             let predicted = predictions.col_as_slice_mut(target);
@@ -147,6 +174,7 @@ impl Task for Evaluate<'_> {
             model.untransform(predicted, &mut []);
             let own = Errors::of(actual, predicted, |row| tile.weight(row));
             errors.merge(Errors { fitted: fitted.unwrap_or(own.squared), ..own });
+            part.losses.add(target, tile, |row| (actual[row] - predicted[row]).powi(2));
             if let Some(bins) = part.bins.get_mut(target) {
                 bins.add(actual, predicted);
             }
@@ -190,8 +218,7 @@ impl Model {
         mut bins: Option<&mut Vec<Bins>>,
     ) -> Result<Evaluation> {
         let window = &scoring.window;
-        let mut recipe = self.recipe();
-        recipe.pass.targets = self.targets.iter().map(|target| target.name.clone()).collect();
+        let mut recipe = self.recipe_with_targets();
         if window.since.is_some() || window.until.is_some() {
             let column = window.time_column.clone().or(self.time_column.clone());
             recipe.pass.clock =
@@ -204,8 +231,11 @@ impl Model {
         }
         let dataset = &dataset;
         recipe.pass.weight = weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()).cloned();
+        let classes = Vec::from_iter(self.targets.iter().map(|target| target.name.clone()));
+        let predictor = Predictor::new(self, &classes, recipe, scoring);
         let task = Evaluate {
-            predictor: Predictor::new(self, recipe, scoring),
+            marker: predictor.encoding.layout.label.map(|label| Marker::new(self, label)),
+            predictor,
             bins: bins.as_deref().cloned().unwrap_or_default(),
         };
         let encoding = &task.predictor.encoding;
@@ -213,11 +243,15 @@ impl Model {
         dataset.check(&encoding.request)?;
 
         let mut total = Tally::default();
-        let mut totals = task.begin().errors;
+        let Part { errors: mut totals, mut hits, mut losses, .. } = task.begin();
+        let mut rows_pooled = task.predictor.pooled_rows(&total);
         let mut lacking = Vec::new();
         let merge = |tally: Tally, part: Part| {
             task.predictor.count_lacking(&tally, &mut lacking);
             total.merge_rows(&tally);
+            hits.merge(part.hits);
+            losses.merge(part.losses);
+            rows_pooled = rows_pooled.zip(task.predictor.pooled_rows(&tally)).map(|(before, more)| before + more);
             for (total, errors) in totals.iter_mut().zip(part.errors) {
                 total.merge(errors);
             }
@@ -251,6 +285,11 @@ impl Model {
             rows: total.rows,
             rows_skipped: total.skipped.total(),
             targets,
+            accuracy: self.label.as_ref().map(|_| hits.right / hits.weight),
+            baseline_accuracy: self.label.as_ref().map(|_| hits.commonest / hits.weight),
+            confusion: self.confusion(hits.pairs),
+            rows_pooled,
+            groups: losses.spreads(self),
             columns,
             lacking: BTreeSet::from_iter(dataset.sources.iter().flat_map(|source| source.lacking.iter().cloned())),
             lines_skipped: total.lines_left_out,

@@ -1,9 +1,8 @@
 //! Splits each prediction into a baseline and an effect for each term. An effect is the term's contribution less its mean
 //! over the training rows, so the baseline is the mean prediction there.
 
-use super::predictor::{LevelFeatures, Predictor};
-use super::{Model, Target};
-use crate::kernel::{Real, dot};
+use super::Model;
+use super::predictor::{Predictor, UnitCodes};
 use crate::runtime::error::{Error, Result};
 use crate::terms::{Layout, Place, TermId};
 use crate::tile::Tile;
@@ -14,8 +13,10 @@ pub(super) fn has_means(layout: &Layout, term: TermId) -> bool {
 }
 
 pub(super) struct Explainer {
-    /// For each target, the training mean of each term's contribution.
+    /// For each target, and in that for each group and last for the pooled model: the baseline, and the training mean of
+    /// each term's contribution.
     centres: Vec<Vec<f64>>,
+    width: usize,
     /// The term of each sparse feature.
     sparse_terms: Vec<u32>,
 }
@@ -36,16 +37,29 @@ impl Explainer {
         let model = predictor.model;
         let layout = &predictor.encoding.layout;
         let terms = model.features_by_term(layout);
-        let centres_of = |target: &Target| {
-            let mut stored = target.insight.mean_effects.iter().copied();
-            let centre = |(term, features): &(TermId, std::ops::Range<usize>)| match has_means(layout, *term) {
-                true => Some(dot(&target.coefficients[features.clone()], &model.means[layout.numbers_of(*term)])),
-                false => stored.next(),
-            };
-            let centres: Option<Vec<f64>> = terms.iter().map(centre).collect();
-            centres.ok_or_else(|| {
-                Error::input("this model does not hold its levels' mean effects; fit it again for --explain")
-            })
+        let centres_of = |k: usize| {
+            let pooled = &model.targets[k];
+            let mut centres = Vec::new();
+            for group in model.groups().iter().map(Some).chain([None]) {
+                let theta = |place: usize| group.map_or(pooled.coefficients[place], |own| own.coefficient(k, place));
+                let (intercept, means, stored) = match group {
+                    Some(own) => (own.targets[k].intercept, &own.fills, &own.targets[k].mean_effects),
+                    None => (pooled.intercept, &model.means, &pooled.insight.mean_effects),
+                };
+                let mut stored = stored.iter().copied();
+                let centre = |(term, features): &(TermId, std::ops::Range<usize>)| match has_means(layout, *term) {
+                    true => Some(
+                        features.clone().zip(&means[layout.numbers_of(*term)]).map(|(j, mean)| theta(j) * mean).sum(),
+                    ),
+                    false => stored.next(),
+                };
+                let own: Vec<f64> = terms.iter().map(centre).collect::<Option<_>>().ok_or_else(|| {
+                    Error::input("this model does not hold its levels' mean effects; fit it again for --explain")
+                })?;
+                centres.push(intercept + own.iter().sum::<f64>());
+                centres.extend(own);
+            }
+            Ok(centres)
         };
         let mut sparse_terms = vec![0; layout.shape.sparse];
         for (term, _) in &terms {
@@ -53,35 +67,41 @@ impl Explainer {
                 sparse_terms[features.clone()].fill(term.index() as u32);
             }
         }
-        Ok(Self { centres: model.targets.iter().map(centres_of).collect::<Result<_>>()?, sparse_terms })
+        Ok(Self {
+            centres: (0..model.targets.len()).map(centres_of).collect::<Result<_>>()?,
+            width: 1 + terms.len(),
+            sparse_terms,
+        })
     }
 
     pub fn columns(&self) -> usize {
-        self.centres.iter().map(|centres| 1 + centres.len()).sum()
+        self.centres.len() * self.width
     }
 
     /// Appends the rows of a prepared tile to the columns that [`Model::effect_names`] names.
-    pub fn add(&self, predictor: &Predictor, tile: &Tile, levels: &LevelFeatures, columns: &mut [Vec<f64>]) {
+    pub fn add(&self, predictor: &Predictor, tile: &Tile, codes: &UnitCodes, columns: &mut [Vec<f64>]) {
         let layout = &predictor.encoding.layout;
         let start = columns[0].len();
-        let by_target = columns.chunks_mut(1 + layout.terms.terms.len()).zip(&self.centres);
-        for ((columns, centres), target) in by_target.zip(&predictor.model.targets) {
-            let theta = |feature: usize| target.coefficients[predictor.places[feature] as usize];
-            columns[0].resize(start + tile.rows, target.intercept + centres.iter().sum::<f64>());
+        for (target, (columns, centres)) in columns.chunks_mut(self.width).zip(&self.centres).enumerate() {
+            for (place, column) in columns.iter_mut().enumerate() {
+                let first_value = |centre: f64| if place == 0 { centre } else { 0.0 - centre };
+                column
+                    .extend(tile.groups.iter().map(|&group| first_value(centres[group as usize * self.width + place])));
+                column.resize(start + tile.rows, first_value(centres[place]));
+            }
             let effects = &mut columns[1..];
-            for (((term, _), effects), centre) in layout.terms.each_term().zip(&mut *effects).zip(centres) {
-                effects.resize(start + tile.rows, 0.0 - centre);
+            for ((term, _), effects) in layout.terms.each_term().zip(&mut *effects) {
                 let effects = &mut effects[start..];
                 for feature in layout.numbers_of(term).take_while(|&feature| feature < layout.shape.dense) {
-                    f64::axpy(effects, theta(feature), tile.numbers.column(feature));
+                    predictor.add_dense(tile, target, feature, effects);
                 }
-                for category in layout.categories_of(term) {
-                    Predictor::add_levels(tile, levels, category.0, target, effects);
-                }
+                layout
+                    .categories_of(term)
+                    .for_each(|category| predictor.add_levels(tile, codes, category, target, effects));
             }
-            for (row, feature, x) in tile.sparse.iter() {
-                effects[self.sparse_terms[feature] as usize][start + row] += x * theta(layout.shape.dense + feature);
-            }
+            predictor.each_sparse_effect(tile, target, |row, feature, effect| {
+                effects[self.sparse_terms[feature] as usize][start + row] += effect;
+            });
         }
     }
 }

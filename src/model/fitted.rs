@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::groups::{Group, Groups};
 use super::profile::{GateRecord, Profile};
 use super::target::Target;
-use crate::settings::{Flag, Rename, Solver, Transform};
+use crate::settings::{Flag, KeyColumn, Rename, Solver, Transform};
 use crate::source::meaning::{Conventions, KnownLevels};
 use crate::tally::{Levels, Skipped};
 use crate::terms::{Factor, Layout, SkippedColumn, Storage, TermId, Terms};
@@ -29,8 +30,11 @@ pub struct Model {
     pub transform: Option<Transform>,
     /// The features' names.
     pub features: Vec<String>,
-    /// One fit for each target.
+    /// One fit for each target, or for each class. Under `--by` they are those of the pooled model.
     pub targets: Vec<Target>,
+    /// The column of the labels, if its targets are classes.
+    pub(crate) label: Option<KeyColumn>,
+    pub(crate) groups: Option<Groups>,
     /// What the posteriors of many targets share. See the `row_scales` of their intervals.
     pub(crate) shared_factor: Vec<Vec<f64>>,
     pub(crate) terms: Arc<Terms>,
@@ -98,7 +102,10 @@ impl Model {
             Vec::from_iter(renames.iter().filter(|rename| self.columns().all(|name| name != rename.new)).cloned());
         if !renames.is_empty() {
             let columns = Arc::make_mut(&mut self.terms).columns.iter_mut().map(|column| &mut column.name);
-            let targets = self.targets.iter_mut().map(|target| &mut target.name);
+            let targets = self.targets.iter_mut().filter(|_| self.label.is_none()).map(|target| &mut target.name);
+            let mut targets = Vec::from_iter(targets);
+            let by = self.groups.iter_mut().flat_map(|groups| &mut groups.by);
+            targets.extend(self.label.iter_mut().chain(by).map(|column| &mut column.name));
             let profiled =
                 self.profile.iter_mut().flat_map(|profile| &mut profile.columns).map(|column| &mut column.name);
             for name in columns.chain(targets).chain(profiled).chain(&mut self.weight).chain(&mut self.time_column) {
@@ -108,9 +115,21 @@ impl Model {
         self
     }
 
+    /// The columns that it was fitted to: its targets, or its labels.
+    pub(crate) fn target_columns(&self) -> Vec<String> {
+        match &self.label {
+            Some(label) => vec![label.name.clone()],
+            None => self.targets.iter().map(|target| target.name.clone()).collect(),
+        }
+    }
+
     /// The name of the output column that holds a target's predictions.
     pub(crate) fn prediction_name(&self, target: &Target) -> String {
-        if self.targets.len() == 1 { "prediction".to_owned() } else { format!("prediction_{}", target.name) }
+        match self.label {
+            Some(_) => format!("score_{}", target.name),
+            None if self.targets.len() == 1 => "prediction".to_owned(),
+            None => format!("prediction_{}", target.name),
+        }
     }
 
     /// The layout of its features. The dense ones are those that have [`means`](Self::means).
@@ -185,12 +204,14 @@ impl Model {
     pub(crate) fn bytes(&self) -> usize {
         let features = self.features.len();
         let names = features + self.seen.iter().map(|seen| seen.levels.len()).sum::<usize>();
-        let names = names + self.cells.iter().map(Vec::len).sum::<usize>();
+        let words = self.terms.columns.iter().flat_map(|column| &column.words).map(|words| words.size());
+        let names = names + words.sum::<usize>() + self.cells.iter().map(Vec::len).sum::<usize>();
         let numbers_of = |target: &Target| {
             let covariance = target.covariance.as_ref().map_or(0, |_| features * features);
             features + covariance + target.intervals.as_ref().map_or(0, |intervals| intervals.numbers())
         };
         self.seen.len() * COLUMN_BYTES
+            + self.groups().iter().map(Group::bytes).sum::<usize>()
             + names * NAME_BYTES
             + size_of::<f64>()
                 * (self.shared_factor.len() * features + self.targets.iter().map(numbers_of).sum::<usize>())

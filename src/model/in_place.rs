@@ -35,7 +35,11 @@ impl Model {
     /// names. There are none unless each is a feature as it is, and every value is finite.
     pub fn predict_by_position(&self, input: &Input, scoring: &Scoring) -> Result<Option<Array2<f64>>> {
         let has_missing_words = !(scoring.reading.na_values.is_empty() && self.reading.na_values.is_empty());
-        if has_missing_words || !scoring.reading.rename.is_empty() || scoring.missing == Some(Missing::Drop) {
+        if has_missing_words
+            || self.groups.is_some()
+            || !scoring.reading.rename.is_empty()
+            || scoring.missing == Some(Missing::Drop)
+        {
             return Ok(None);
         }
         match input.only_matrix() {
@@ -49,7 +53,7 @@ impl Model {
     /// matrix has another width, or a value that is not finite; [`predict`](Self::predict) deals with those.
     pub fn predict_sparse(&self, x: SparseView, scoring: &Scoring) -> Result<Option<Array2<f64>>> {
         let is_of_vector = matches!(&self.terms.columns[..], [only] if matches!(only.role, Role::Vector { .. }));
-        if !is_of_vector || self.features.len() != x.columns || self.features[0] != "x[0]" {
+        if !is_of_vector || self.groups.is_some() || self.features.len() != x.columns || self.features[0] != "x[0]" {
             return Ok(None);
         }
         let write = |first: usize, to: &mut [f64]| {

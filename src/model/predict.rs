@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, RecordBatch};
+use arrow::array::{ArrayRef, Float64Array, RecordBatch, UInt32Array};
 use ndarray::{Array2, ShapeBuilder};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use super::classes::best_classes;
 use super::explain::Explainer;
-use super::predictor::{ColumnGaps, LevelFeatures, Predictor};
+use super::predictor::{ColumnGaps, Predictor, UnitCodes};
 use super::{Model, Scoring};
 use crate::output::kept::Kept;
 use crate::output::table::{Piece, Table, TableFormat};
@@ -34,6 +35,9 @@ const NARROW_BYTES: usize = 32;
 pub struct Predicted {
     /// The rows.
     pub rows: u64,
+    /// Under `--by`, the rows that got the pooled model, as their group has none of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows_pooled: Option<u64>,
     /// The columns that had values filled or levels unseen.
     pub columns: Vec<ColumnGaps>,
     /// What lay among the input's files, and was not read.
@@ -44,7 +48,7 @@ pub struct Predicted {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Predictions {
-    /// The predictions.
+    /// The predictions. For classes they are scores, of which the highest gives the label: see [`Model::classes`].
     pub values: Array2<f64>,
     /// If asked for, the standard deviation of a new observation about each.
     pub deviations: Option<Array2<f64>>,
@@ -69,7 +73,10 @@ pub fn quantile(level: f64, freedom: f64) -> f64 {
 
 #[derive(Default)]
 struct Part {
-    levels: LevelFeatures,
+    codes: UnitCodes,
+    rows: usize,
+    /// The number of each row's class, if labels are written.
+    classes: Vec<u32>,
     /// For each target, then again for each target's deviations, and then those of an explanation.
     columns: Vec<Vec<f64>>,
     kept: Vec<Kept>,
@@ -81,7 +88,7 @@ struct Part {
 
 impl Part {
     fn rows_left(&self) -> usize {
-        self.columns[0].len().saturating_sub(self.taken)
+        self.rows - self.taken
     }
 
     fn kept_bytes(&self) -> usize {
@@ -118,6 +125,9 @@ impl<F: FnMut(Tally, Part) -> Result<()>> Merger<Part> for Handover<F> {
 
 struct Predict<'a> {
     predictor: Predictor<'a>,
+    /// The labels of the classes, if they are written, and the number of targets whose values are wanted.
+    labels: Option<ArrayRef>,
+    targets: usize,
     /// Each target's posterior, if deviations are wanted.
     posteriors: Vec<Variances>,
     explainer: Option<Explainer>,
@@ -136,7 +146,17 @@ impl<'a> Predict<'a> {
                 "predict gives a row for every row, so --missing drop cannot apply; give mean or error",
             ));
         }
-        let predictor = Predictor::new(model, model.recipe(), scoring);
+        if model.label.is_some() && with_deviations {
+            return Err(Error::options(
+                "--interval is for a target of numbers, and this model predicts class labels; drop it",
+            ));
+        }
+        if model.label.is_none() && scoring.scores {
+            return Err(Error::options(
+                "--scores is for a model of class labels, and this one predicts numbers; drop it",
+            ));
+        }
+        let predictor = Predictor::new(model, &[], model.recipe(), scoring);
         let posterior = |target: &super::Target| match &target.intervals {
             Some(intervals) => Ok(predictor.variances(intervals)),
             None => Err(Error::options("intervals need a model with a posterior; fit again with --posterior")),
@@ -148,12 +168,22 @@ impl<'a> Predict<'a> {
         }
         let posteriors = model.targets.iter().filter(|_| with_deviations).map(posterior).collect::<Result<_>>()?;
         let explainer = scoring.explain.then(|| Explainer::new(&predictor)).transpose()?;
-        Ok(Self { predictor, posteriors, explainer, kept: Vec::new(), widths: Vec::new(), format: None, budget })
+        Ok(Self {
+            predictor,
+            labels: None,
+            targets: model.targets.len(),
+            posteriors,
+            explainer,
+            kept: Vec::new(),
+            widths: Vec::new(),
+            format: None,
+            budget,
+        })
     }
 
     /// Takes the next rows of a part: all if their kept columns are narrow, and else up to [`KEPT_BYTES`] of those.
     fn batch(&self, part: &mut Part) -> Result<RecordBatch> {
-        let targets = &self.predictor.model.targets;
+        let targets = &self.predictor.model.targets[..self.targets];
         let row_bytes: usize = part.kept.iter().map(|kept| kept.row_bytes).sum();
         let most_rows =
             if row_bytes <= NARROW_BYTES * part.kept.len() { usize::MAX } else { KEPT_BYTES.div_ceil(row_bytes) };
@@ -162,6 +192,10 @@ impl<'a> Predict<'a> {
         let mut columns = Vec::new();
         for ((name, _), kept) in self.kept.iter().zip(&mut part.kept) {
             columns.push((name.clone(), kept.take(rows.len()).map_err(|error| error.in_column(name))?, true));
+        }
+        if let Some(labels) = &self.labels {
+            let classes = UInt32Array::from(part.classes[rows.clone()].to_vec());
+            columns.push(("prediction".into(), arrow::compute::take(labels, &classes, None)?, true));
         }
         let is_whole = rows.start == 0 && part.rows_left() == 0;
         let mut take = |column: usize| match part.columns.get_mut(column) {
@@ -197,7 +231,7 @@ impl<'a> Predict<'a> {
 
     /// Where an explanation starts among the columns of a part.
     fn first_effect(&self) -> usize {
-        self.predictor.model.targets.len() + self.posteriors.len()
+        self.targets + self.posteriors.len()
     }
 
     fn columns(&self) -> usize {
@@ -214,6 +248,7 @@ impl<'a> Predict<'a> {
     ) -> Result<Predicted> {
         let predictor = &self.predictor;
         let mut rows = 0;
+        let mut rows_pooled = predictor.pooled_rows(&Tally::default());
         let mut lacking = Vec::new();
         dataset.check(&predictor.encoding.request)?;
         let posteriors: usize = self.posteriors.iter().map(Variances::bytes).sum();
@@ -221,19 +256,20 @@ impl<'a> Predict<'a> {
         let budget = workers.budget.less(predictor.bytes() + posteriors + held + dataset.bytes());
         let merge = |tally: Tally, part: Part| {
             rows += tally.rows;
+            rows_pooled = rows_pooled.zip(predictor.pooled_rows(&tally)).map(|(before, more)| before + more);
             predictor.count_lacking(&tally, &mut lacking);
             if tally.rows > 0 { take(part) } else { Ok(()) }
         };
         let numbers = self.columns() + 2 * self.posteriors.len();
         let copies = if self.format == Some(TableFormat::Csv) { 3 } else { 1 };
-        let row_bytes = copies * (16 * numbers + NARROW_BYTES * self.kept.len());
+        let row_bytes = copies * (16 * numbers + NARROW_BYTES * (self.kept.len() + self.labels.iter().len()));
         let kept_bytes = self.kept.is_empty().then_some(0);
         Pass { dataset, encoding: &predictor.encoding, workers, budget }.run(
             "predicting",
             self,
             &mut Handover { row_bytes, kept_bytes, take: merge },
         )?;
-        Ok(Predicted { rows, columns: predictor.check_lacking(lacking, rows)?, files_passed_over })
+        Ok(Predicted { rows, rows_pooled, columns: predictor.check_lacking(lacking, rows)?, files_passed_over })
     }
 }
 
@@ -250,17 +286,21 @@ impl Task for Predict<'_> {
     }
 
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        self.predictor.prepare(&mut batch.tile, tally, &mut part.levels)?;
+        self.predictor.prepare(&mut batch.tile, tally, &mut part.codes)?;
         if let Some(explainer) = &self.explainer {
-            explainer.add(&self.predictor, &batch.tile, &part.levels, &mut part.columns[self.first_effect()..]);
+            explainer.add(&self.predictor, &batch.tile, &part.codes, &mut part.columns[self.first_effect()..]);
         }
-        let (values, deviations) = part.columns.split_at_mut(self.predictor.model.targets.len());
-        let predictions = self.predictor.predict(&batch.tile, &part.levels);
+        let (values, deviations) = part.columns.split_at_mut(self.targets);
+        let predictions = self.predictor.predict(&batch.tile, &part.codes);
+        part.rows += batch.tile.rows;
+        if self.labels.is_some() {
+            part.classes.extend(best_classes(&predictions));
+        }
         for (target, to) in values.iter_mut().enumerate() {
             to.extend_from_slice(predictions.col_as_slice(target));
         }
         for (target, (to, posterior)) in deviations.iter_mut().zip(&self.posteriors).enumerate() {
-            self.predictor.deviations(&batch.tile, &part.levels, target, posterior, to);
+            self.predictor.deviations(&batch.tile, &part.codes, target, posterior, to);
         }
         for (to, (_, array)) in part.kept.iter_mut().zip(&self.kept) {
             to.push(batch.arrays[*array].clone())?;
@@ -302,7 +342,7 @@ impl Model {
         values.iter_mut().for_each(|value| *value = transform.inverse(*value));
     }
 
-    /// A prediction for each row and each target. Columns are matched by name.
+    /// A prediction for each row and each target, or a score for each class. Columns are matched by name.
     pub fn predict(&self, input: &Input) -> Result<Array2<f64>> {
         Ok(self.predict_with(input, &Scoring::default(), false)?.values)
     }
@@ -312,7 +352,12 @@ impl Model {
         if !(with_deviations || scoring.explain)
             && let Some(values) = self.predict_in_place(input, scoring)?
         {
-            let account = Predicted { rows: values.nrows() as u64, columns: Vec::new(), files_passed_over: Vec::new() };
+            let account = Predicted {
+                rows: values.nrows() as u64,
+                rows_pooled: None,
+                columns: Vec::new(),
+                files_passed_over: Vec::new(),
+            };
             return Ok(Predictions { values, deviations: None, effects: Vec::new(), account });
         }
         let task = Predict::new(self, scoring, with_deviations)?;
@@ -359,7 +404,14 @@ impl Model {
         }
         let format = TableFormat::of(output)?;
         let reading = &scoring.reading;
-        let mut task = Predict { format: Some(format), ..Predict::new(self, scoring, interval.is_some())? };
+        let mut task = Predict {
+            format: Some(format),
+            labels: self.classes(),
+            ..Predict::new(self, scoring, interval.is_some())?
+        };
+        if task.labels.is_some() && !scoring.scores {
+            task.targets = 0;
+        }
         task.widths = self
             .targets
             .iter()

@@ -7,7 +7,8 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 use serde::Serialize;
 
-use super::{Intervals, Model, Scoring, Target};
+use super::router::Router;
+use super::{Intervals, Model, Scoring};
 use crate::kernel::Real;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
@@ -17,7 +18,7 @@ use crate::source::blob::Found;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Dataset, Input};
 use crate::tally::{Category, Levels, Tally};
-use crate::terms::{ColumnId, Encoding, Factor, Place, Recipe, Role, Storage, cell_parts};
+use crate::terms::{ColumnId, Encoding, Factor, Place, Recipe, Role, Storage, cell_parts, naming_of};
 use crate::tile::Tile;
 
 /// From this many targets on, they are predicted by one matrix product.
@@ -50,8 +51,13 @@ pub struct Lacking {
     empty_rows: u64,
 }
 
-/// The model's feature for each level of one unit, by term and code. An unseen level has none.
-pub type LevelFeatures = Vec<Vec<Option<u32>>>;
+/// What the codes of one unit stand for in the model.
+#[derive(Default)]
+pub struct UnitCodes {
+    /// The feature of each level, by term and code. An unseen level has none.
+    levels: Vec<Vec<Option<u32>>>,
+    groups: Vec<u32>,
+}
 
 /// A column in a cross, with the levels that training saw of it.
 type CrossedColumn<'a> = (ColumnId, HashSet<Cow<'a, str>>);
@@ -69,6 +75,7 @@ pub struct Predictor<'a> {
     pub places: Vec<u32>,
     /// With many targets, a column for each of the coefficients of the dense features.
     dense_coefficients: Option<Mat<f64>>,
+    pub router: Option<Router<'a>>,
     /// The dense features that were real times in training.
     times: Vec<usize>,
     is_strict: bool,
@@ -77,7 +84,18 @@ pub struct Predictor<'a> {
 impl Model {
     /// The recipe of a pass that makes its features, and nothing else.
     pub(crate) fn recipe(&self) -> Recipe {
-        Recipe { terms: self.terms.clone(), pass: PassSettings::default() }
+        Recipe {
+            terms: self.terms.clone(),
+            pass: PassSettings { by: self.by().cloned().collect(), ..PassSettings::default() },
+        }
+    }
+
+    /// The same with its targets, or its labels.
+    pub(crate) fn recipe_with_targets(&self) -> Recipe {
+        let mut recipe = self.recipe();
+        recipe.pass.targets = self.target_columns();
+        recipe.pass.label.clone_from(&self.label);
+        recipe
     }
 
     /// Opens rows to be scored, so that they are read as the training rows were.
@@ -96,19 +114,25 @@ impl Model {
 }
 
 impl<'a> Predictor<'a> {
-    /// `recipe` is the model's own, with any targets, weight and window.
-    pub fn new(model: &'a Model, mut recipe: Recipe, scoring: &Scoring) -> Self {
+    /// `recipe` is the model's own, with any targets, weight and window. If it has a label, `classes` are the model's.
+    pub fn new(model: &'a Model, classes: &'a [String], mut recipe: Recipe, scoring: &Scoring) -> Self {
         recipe.pass.missing = scoring.missing.unwrap_or_default();
         if recipe.pass.missing == Missing::Mean {
             recipe.terms = model.terms_to_predict_with().unwrap_or(recipe.terms);
         }
         let mut encoding = Encoding::new(recipe, Storage::Sparse, usize::MAX);
-        let targets = model.targets.iter().map(|target| &target.name);
-        encoding.request.other_names = targets.chain(&model.weight).chain(&model.time_column).cloned().collect();
+        encoding.request.other_names =
+            model.target_columns().iter().chain(&model.weight).chain(&model.time_column).cloned().collect();
         let layout = &encoding.layout;
         let mut known_levels = Vec::from_iter(layout.terms.columns.iter().map(|_| None));
         for factor in layout.terms.factors().filter(|factor| factor.is_categorical()) {
             known_levels[factor.column().index()].get_or_insert_with(|| model.known_levels(factor));
+        }
+        let known =
+            |names: &'a [String], column| Some(KnownLevels::new(names, naming_of(column), model.reading.date_order));
+        known_levels.extend(encoding.recipe.pass.label.iter().map(|label| known(classes, label)));
+        if let Some(groups) = &model.groups {
+            known_levels.extend(groups.levels.iter().zip(&groups.by).map(|(names, column)| known(names, column)));
         }
         let mut crossed_levels = BTreeMap::new();
         for ((category, term), cells) in layout.cell_categories().zip(&model.cells) {
@@ -133,23 +157,36 @@ impl<'a> Predictor<'a> {
             }
         }
         let is_strict = scoring.missing != Some(Missing::Mean);
-        let dense_coefficients = (model.targets.len() >= MANY_TARGETS).then(|| {
+        let router = Router::new(model, &places[..layout.shape.dense]);
+        let dense_coefficients = (model.targets.len() >= MANY_TARGETS && router.is_none()).then(|| {
             let coefficient = |feature: usize, k: usize| model.targets[k].coefficients[places[feature] as usize];
             Mat::from_fn(layout.shape.dense, model.targets.len(), coefficient)
         });
-        Self { model, encoding, levels, known_levels, crossed_levels, places, dense_coefficients, times, is_strict }
+        Self {
+            model,
+            encoding,
+            levels,
+            known_levels,
+            crossed_levels,
+            places,
+            dense_coefficients,
+            router,
+            times,
+            is_strict,
+        }
     }
 
     pub fn bytes(&self) -> usize {
         self.model.bytes()
             + size_of_val(&self.places[..])
             + self.dense_coefficients.as_ref().map_or(0, |own| size_of::<f64>() * own.nrows() * own.ncols())
+            + self.router.as_ref().map_or(0, Router::bytes)
             + self.levels.bytes()
             + KnownLevels::BYTES_PER_LEVEL * self.levels.total()
     }
 
-    /// Imputes a tile's missing values, and extends `levels` to those that are new in `tally`.
-    pub fn prepare(&self, tile: &mut Tile, tally: &Tally, levels: &mut LevelFeatures) -> Result<()> {
+    /// Imputes a tile's missing values, and extends `codes` to those that are new in `tally`.
+    pub fn prepare(&self, tile: &mut Tile, tally: &Tally, codes: &mut UnitCodes) -> Result<()> {
         for &feature in &self.times {
             if let Some(number) = tile.numbers.column(feature)[..tile.rows].iter().find(|x| NOT_TIMES.contains(x)) {
                 let message = format!(
@@ -159,47 +196,80 @@ impl<'a> Predictor<'a> {
             }
         }
         let level_places = &self.places[self.encoding.shape().first_indicator()..];
-        self.levels.extend_places(&tally.levels, levels, |place| Some(level_places[place?]));
-        tile.impute(|feature| self.model.means[feature]);
+        self.levels.extend_places(&tally.levels, &mut codes.levels, |place| Some(level_places[place?]));
+        match &self.router {
+            Some(router) => router.prepare(tile, tally, &mut codes.groups),
+            None => tile.impute(|feature| self.model.means[feature]),
+        }
         Ok(())
     }
 
     /// The predictions for a prepared tile, on the scale that was fitted: a column for each target.
-    pub fn predict(&self, tile: &Tile, levels: &LevelFeatures) -> Mat<f64> {
+    pub fn predict(&self, tile: &Tile, codes: &UnitCodes) -> Mat<f64> {
         let targets = &self.model.targets;
-        let mut predictions = Mat::from_fn(tile.rows, targets.len(), |_, target| targets[target].intercept);
+        let mut predictions = match &self.router {
+            Some(router) => {
+                Mat::from_fn(tile.rows, targets.len(), |row, target| router.intercept(tile.groups[row], target))
+            }
+            None => Mat::from_fn(tile.rows, targets.len(), |_, target| targets[target].intercept),
+        };
         if let Some(coefficients) = &self.dense_coefficients {
             let (values, stride) = (tile.numbers.values(), tile.numbers.stride());
             let features = MatRef::from_column_major_slice_with_stride(values, tile.rows, coefficients.nrows(), stride);
             matmul(&mut predictions, Accum::Add, features, coefficients, 1.0, Par::Seq);
         }
-        for (k, target) in targets.iter().enumerate() {
-            self.add_effects(tile, levels, target, predictions.col_as_slice_mut(k));
+        for target in 0..targets.len() {
+            let to = predictions.col_as_slice_mut(target);
+            if self.dense_coefficients.is_none() {
+                (0..self.encoding.shape().dense).for_each(|feature| self.add_dense(tile, target, feature, to));
+            }
+            self.each_sparse_effect(tile, target, |row, _, effect| to[row] += effect);
+            self.encoding.layout.term_categories().for_each(|own| self.add_levels(tile, codes, own, target, to));
         }
         predictions
     }
 
-    /// Adds to a target's predictions all that the product with `dense_coefficients` does not.
-    fn add_effects(&self, tile: &Tile, levels: &LevelFeatures, target: &Target, to: &mut [f64]) {
-        let theta = |place: u32| target.coefficients[place as usize];
-        let (dense, sparse) = self.places.split_at(self.encoding.shape().dense);
-        if self.dense_coefficients.is_none() {
-            for (column, &place) in dense.iter().enumerate() {
-                f64::axpy(to, theta(place), tile.numbers.column(column));
+    /// Adds the effect of one dense feature on a target.
+    pub fn add_dense(&self, tile: &Tile, target: usize, feature: usize, to: &mut [f64]) {
+        match &self.router {
+            Some(router) => router.add_dense(tile, target, feature, to),
+            None => {
+                let theta = self.model.targets[target].coefficients[self.places[feature] as usize];
+                f64::axpy(to, theta, tile.numbers.column(feature));
             }
         }
+    }
+
+    /// Calls `visit` with the row, the sparse feature and the effect of each stored entry.
+    pub fn each_sparse_effect(&self, tile: &Tile, target: usize, mut visit: impl FnMut(usize, usize, f64)) {
+        let places = &self.places[self.encoding.shape().dense..];
+        let coefficients = &self.model.targets[target].coefficients;
         for (row, feature, x) in tile.sparse.iter() {
-            to[row] += x * theta(sparse[feature]);
+            let theta = match &self.router {
+                Some(router) => router.coefficient(tile.groups[row], target, places[feature]),
+                None => coefficients[places[feature] as usize],
+            };
+            visit(row, feature, x * theta);
         }
-        (0..tile.codes.len()).for_each(|category| Self::add_levels(tile, levels, category, target, to));
     }
 
     /// Adds the effect of each row's level in one category.
-    pub fn add_levels(tile: &Tile, levels: &LevelFeatures, category: usize, target: &Target, to: &mut [f64]) {
-        let Some(levels) = levels.get(category) else { return };
+    pub fn add_levels(
+        &self,
+        tile: &Tile,
+        codes: &UnitCodes,
+        Category(category): Category,
+        target: usize,
+        to: &mut [f64],
+    ) {
+        let Some(places) = codes.levels.get(category) else { return };
+        let coefficients = &self.model.targets[target].coefficients;
         for (row, (to, &code)) in to.iter_mut().zip(&tile.codes[category]).enumerate() {
-            *to += tile.value(category, row)
-                * levels[code as usize].map_or(0.0, |place| target.coefficients[place as usize]);
+            let theta = |place: u32| match &self.router {
+                Some(router) => router.coefficient(tile.groups[row], target, place),
+                None => coefficients[place as usize],
+            };
+            *to += tile.value(category, row) * places[code as usize].map_or(0.0, theta);
         }
     }
 
@@ -219,7 +289,7 @@ impl<'a> Predictor<'a> {
     pub fn deviations(
         &self,
         tile: &Tile,
-        levels: &LevelFeatures,
+        UnitCodes { levels, .. }: &UnitCodes,
         target: usize,
         posterior: &Variances,
         to: &mut Vec<f64>,
@@ -276,6 +346,11 @@ impl<'a> Predictor<'a> {
         for (&term, count) in &tally.unseen_indices {
             columns[terms.terms[term].factors[0].column().index()].unseen += count;
         }
+    }
+
+    /// Under `--by`, the rows of a tally that get the pooled model.
+    pub fn pooled_rows(&self, tally: &Tally) -> Option<u64> {
+        self.router.as_ref().map(|router| router.pooled_rows(tally))
     }
 
     /// The rows with an unseen level, for each column that has levels only in cells. A new pair of known levels is not one.

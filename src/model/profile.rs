@@ -62,6 +62,9 @@ pub(crate) struct GateRecord {
     pub files: u64,
     /// The least RMSE on those rows of any model that was published, for each target.
     pub best_rmse: IndexMap<String, f64>,
+    /// For classes, the highest accuracy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_accuracy: Option<f64>,
     /// The columns in which those rows had a gross shift that was accepted.
     pub accepted: Vec<String>,
     /// Whether it took `--force` to accept them. Those rows are likely to be among the next run's training files.
@@ -75,7 +78,7 @@ pub(crate) struct GateRecord {
 /// A target or a column in the rows of a tally.
 pub(super) struct Observed<'a> {
     pub name: &'a str,
-    /// A target has none.
+    /// A target of numbers has none.
     pub role: Option<Role>,
     /// For levels, only its counts are set.
     pub spread: Spread,
@@ -98,7 +101,8 @@ impl Observed<'_> {
 pub(super) fn observe<'a>(encoding: &'a Encoding, tally: &Tally) -> Vec<Observed<'a>> {
     let targets = &encoding.recipe.pass.targets;
     let columns = encoding.recipe.terms.columns.iter().map(|column| (&column.name, Some(column.role)));
-    let names = targets.iter().map(|name| (name, None)).chain(columns).take(PROFILED);
+    let of_targets = encoding.recipe.pass.label.as_ref().map(|_| Role::Category);
+    let names = targets.iter().map(|name| (name, of_targets)).chain(columns).take(PROFILED);
     let spreads = tally.spreads.iter().copied().chain(std::iter::repeat(Spread::default()));
     let mut all = Vec::from_iter(names.zip(spreads).map(|((name, role), spread)| Observed {
         name,
@@ -107,6 +111,9 @@ pub(super) fn observe<'a>(encoding: &'a Encoding, tally: &Tally) -> Vec<Observed
         category: None,
         levels: 0,
     }));
+    if let Some(label) = all.first_mut().filter(|_| of_targets.is_some()) {
+        label.spread = Spread { rows: tally.rows, present: tally.rows, ..Spread::default() };
+    }
     for (category, factor) in encoding.layout.categories() {
         let Some(own) = all.get_mut(targets.len() + factor.column().index()) else { break };
         let missing = tally.levels.find(category, "");

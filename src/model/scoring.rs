@@ -18,6 +18,9 @@ pub struct Scoring {
     /// Whether predictions come with a baseline and an effect for each term, which add up to them on the fitted scale.
     #[arg(skip)]
     pub explain: bool,
+    /// Whether a file of predicted labels has each class's score too.
+    #[arg(skip)]
+    pub scores: bool,
     /// Set by the quality gate. The model then takes these columns as missing, and any that a file lacks.
     #[arg(skip)]
     pub(crate) goes_without: Option<Vec<String>>,

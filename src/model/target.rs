@@ -131,6 +131,21 @@ pub struct Influence {
     pub spread: f64,
 }
 
+impl Influence {
+    /// What matters most to some classes together: the root mean square of each spread. There are as many as the longest
+    /// of `lists` has.
+    pub(crate) fn over_all<'a>(lists: impl Iterator<Item = &'a [Self]> + Clone) -> Vec<Self> {
+        let classes = lists.clone().count() as f64;
+        let mut squares = IndexMap::<&String, f64>::new();
+        for own in lists.clone().flatten() {
+            *squares.entry(&own.name).or_default() += own.spread.powi(2) / classes;
+        }
+        squares.sort_by(|_, a, _, b| b.total_cmp(a));
+        squares.truncate(lists.map(<[Self]>::len).max().unwrap_or(0));
+        squares.into_iter().map(|(name, square)| Self { name: name.clone(), spread: square.sqrt() }).collect()
+    }
+}
+
 /// What the report draws.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Insight {

@@ -2,6 +2,9 @@
 //! into the moments of their rows together. Nothing here knows of lambda or of files.
 
 mod accumulate;
+mod classes;
+mod groups;
+mod held;
 mod indicators;
 mod pair_list;
 mod pairs;
@@ -11,6 +14,7 @@ mod sums;
 mod tests;
 
 pub use accumulate::Accumulator;
+pub use held::HeldRows;
 pub use indicators::{Group, Indicator};
 pub use partitioned::{Key, Moments, Parts, Precision};
 pub use sums::{DenseSums, Origin, Sums, Variable};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::held::{HeldRows, Record};
 use super::indicators::Indicators;
 use super::sums::Sums;
 use crate::kernel::{Double, Real};
@@ -22,9 +23,15 @@ pub type Parts<R> = BTreeMap<Key, Sums<R>>;
 pub struct Moments<R: Real> {
     pub tally: Tally,
     pub parts: Parts<R>,
+    /// Under `--by`, the moments of each of the tally's groups, without the rows that are still held.
+    pub groups: Vec<Self>,
+    pub held: Vec<HeldRows>,
 }
 
 impl<R: Real> Moments<R> {
+    /// What the moments of a group take beside their sums and their levels.
+    pub(super) const GROUP_BYTES: usize = 2 * size_of::<Self>() + 3000;
+
     pub fn merge(&mut self, other: Self) {
         self.append(other);
         self.settle();
@@ -37,10 +44,25 @@ impl<R: Real> Moments<R> {
             self.tally.merge_rows(&other.tally);
             self.tally.levels = other.tally.levels;
             self.tally.missing = other.tally.missing;
+            self.tally.groups = other.tally.groups;
             self.parts = other.parts;
+            self.groups = other.groups;
+            self.held = other.held;
             return;
         }
         let renumbering = self.tally.merge(&other.tally);
+        if let Some(shape) = other.parts.values().next().map(Sums::shape) {
+            for mut rows in other.held {
+                rows.renumber(&renumbering, Record::of::<R>(shape));
+                self.held.push(rows);
+            }
+        }
+        if !other.groups.is_empty() {
+            self.groups.resize_with(self.tally.groups.total(), Self::default);
+        }
+        for (theirs, &group) in other.groups.into_iter().zip(&renumbering.groups) {
+            self.groups[group as usize].append(theirs);
+        }
         for (key, theirs) in other.parts {
             let ours = self.parts.entry(key).or_insert_with(|| theirs.empty_like());
             ours.grow(&self.tally);
@@ -50,6 +72,7 @@ impl<R: Real> Moments<R> {
 
     pub fn settle(&mut self) {
         self.parts.values_mut().for_each(|part| part.indicators.settle());
+        self.groups.iter_mut().for_each(Self::settle);
     }
 
     /// The most memory that one part takes with this many indicators, after `rows` rows.
@@ -59,7 +82,19 @@ impl<R: Real> Moments<R> {
     }
 
     pub fn bytes(&self) -> usize {
-        self.tally.bytes() + self.parts.values().map(Sums::bytes).sum::<usize>()
+        self.tally.bytes()
+            + self.parts.values().map(Sums::bytes).sum::<usize>()
+            + self.group_bytes()
+            + self.held_bytes()
+    }
+
+    /// The part of that which the groups' moments take.
+    pub fn group_bytes(&self) -> usize {
+        self.groups.iter().map(|group| Self::GROUP_BYTES + group.bytes()).sum()
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.held.iter().map(HeldRows::bytes).sum()
     }
 
     /// The most memory that [`pooled`](Self::pooled) takes: the levels' sums of two parts, and the pairs of all twice.
@@ -152,9 +187,11 @@ impl<R: Real> Moments<R> {
                 add(&group.sums);
             }
         }
-        for &level in self.tally.levels.in_order() {
-            hasher.update(self.tally.levels.name(level).as_bytes());
-            hasher.update(&[0xff]);
+        for levels in [&self.tally.levels, &self.tally.groups] {
+            for &level in levels.in_order() {
+                hasher.update(levels.name(level).as_bytes());
+                hasher.update(&[0xff]);
+            }
         }
         let (earliest, latest) = self.tally.times.unwrap_or_default();
         hasher.update(bytemuck::cast_slice(&[earliest, latest]));
@@ -174,13 +211,6 @@ impl Precision {
         match self {
             Self::Plain(moments) => &moments.tally,
             Self::Precise(moments) => &moments.tally,
-        }
-    }
-
-    pub fn mean_squares(&self) -> Vec<f64> {
-        match self {
-            Self::Plain(moments) => moments.mean_squares(),
-            Self::Precise(moments) => moments.mean_squares(),
         }
     }
 }

@@ -56,7 +56,7 @@ fn accumulate<R: Real>(rows: &[Row], rng: &mut Rng) -> Moments<R> {
         }
         accumulator.add(&mut tile, &tally);
     }
-    Moments { tally, parts: accumulator.parts }
+    Moments { tally, parts: accumulator.parts, ..Moments::default() }
 }
 
 fn accumulate_in_pieces<R: Real>(rows: &[Row], rng: &mut Rng) -> Moments<R> {

@@ -1,12 +1,12 @@
 //! The quality gate: holds a new model to a floor and to the one that it would replace, on the validation rows.
 
-use crate::fit::{Fit, Validation};
+use crate::fit::{Accuracies, Fit, Validation};
 use crate::model::{Evaluation, GateRecord, Model, Scores, Scoring, Target};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::runtime::words::{counted, number};
+use crate::runtime::words::{counted, number, percent};
 use crate::runtime::workers::Workers;
-use crate::settings::{Missing, Reading, Settings};
+use crate::settings::{KeyColumn, Missing, Reading, Settings};
 use crate::source::blob::Found;
 use crate::source::{Input, Listing, find_one};
 
@@ -87,7 +87,10 @@ impl Gate<'_> {
                 _ => return Err(error),
             }
         };
-        if new.targets.iter().any(|target| rmse_of(&scores, &target.name).is_some()) {
+        let has_same_labels = |(old, new): (&KeyColumn, &KeyColumn)| old.name.to_lowercase() == new.name.to_lowercase();
+        let has_a_target =
+            new.label.is_none() && new.targets.iter().any(|target| rmse_of(&scores, &target.name).is_some());
+        if has_a_target || old.label.as_ref().zip(new.label.as_ref()).is_some_and(has_same_labels) {
             return Ok(scores);
         }
         Err(Error::input(
@@ -121,6 +124,19 @@ impl Gate<'_> {
         })
     }
 
+    /// Why a model's labels are not good enough, if they are not.
+    fn refusal_of_labels(&self, own: &Accuracies) -> Option<String> {
+        let rivals = [
+            (own.previous_accuracy, "the old model's"),
+            (own.best_accuracy, "the best published"),
+            (Some(own.baseline_accuracy), "the commonest class's"),
+        ];
+        let is_worse = |other: &f64| own.accuracy + ROUNDING < (1.0 - self.settings.max_regression) * other;
+        let (other, name) = rivals.into_iter().find_map(|(other, name)| Some((other.filter(is_worse)?, name)))?;
+        let [accuracy, other] = [own.accuracy, other].map(percent);
+        Some(format!("is worse on the validation rows: its accuracy is {accuracy}, and {name} is {other}"))
+    }
+
     /// Scores both models, and says for each target whether the new one may replace the old. `record` is the old
     /// model's, if it is of these same rows.
     pub fn judge(&self, fit: &Fit, old: Option<&Model>, record: Option<&GateRecord>) -> Result<Vec<Validation>> {
@@ -131,6 +147,28 @@ impl Gate<'_> {
             Err(error) if self.settings.is_forced && error.kind() == ErrorKind::Input => None,
             scores => scores?,
         };
+        let previous_lacked = Vec::from_iter(old_scores.iter().flat_map(|own| own.lacking.iter().cloned()));
+        if let (Some(label), Some(accuracy)) = (&new.label, new_scores.accuracy) {
+            let accuracies = Accuracies {
+                accuracy,
+                previous_accuracy: old_scores.and_then(|own| own.accuracy),
+                best_accuracy: record.and_then(|record| record.best_accuracy),
+                baseline_accuracy: new_scores.baseline_accuracy.unwrap_or(0.0),
+            };
+            let refusal = self.refusal_of_labels(&accuracies);
+            return Ok(vec![Validation {
+                target: label.name.clone(),
+                rows: new_scores.rows,
+                accuracies: Some(accuracies),
+                rmse: f64::NAN,
+                previous_rmse: None,
+                best_rmse: None,
+                mean_rmse: f64::NAN,
+                previous_lacked,
+                passed: refusal.is_none(),
+                refusal,
+            }]);
+        }
         let verdict = |(scores, target): (&Scores, &Target)| {
             let previous_rmse = old_scores.as_ref().and_then(|old_scores| rmse_of(old_scores, &scores.name));
             let best_rmse = record.and_then(|record| record.best_rmse.get(&scores.name).copied());
@@ -138,11 +176,12 @@ impl Gate<'_> {
             Validation {
                 target: scores.name.clone(),
                 rows: new_scores.rows,
+                accuracies: None,
                 rmse: scores.rmse,
                 previous_rmse,
                 best_rmse,
                 mean_rmse: scores.mean_rmse,
-                previous_lacked: old_scores.iter().flat_map(|own| own.lacking.iter().cloned()).collect(),
+                previous_lacked: previous_lacked.clone(),
                 passed: refusal.is_none(),
                 refusal,
             }

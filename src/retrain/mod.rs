@@ -66,10 +66,20 @@ fn submit(fit: &mut Fit, gate: &Gate, old: Option<&Model>, published: Option<&Re
         (own.target.clone(), best.map_or(own.rmse, |best| best.min(own.rmse)))
     });
     let best_rmse = best_rmse.filter(|(_, best)| best.is_finite()).collect();
+    let accuracies = fit.summary.validation.iter().find_map(|own| own.accuracies.as_ref());
+    let best_accuracy = accuracies.map(|own| own.accuracy.max(own.best_accuracy.filter(|_| !is_forced).unwrap_or(0.0)));
     let renamed = gate.settings.reading.rename.iter().map(|rename| rename.old.clone()).collect();
     let excluded = fit.trail.as_ref().map(|trail| trail.settings.excluded.clone()).unwrap_or_default();
-    fit.model.gate =
-        Some(GateRecord { rows, files, best_rmse, accepted, was_forced: fit.summary.forced, renamed, excluded });
+    fit.model.gate = Some(GateRecord {
+        rows,
+        files,
+        best_rmse,
+        best_accuracy,
+        accepted,
+        was_forced: fit.summary.forced,
+        renamed,
+        excluded,
+    });
     Ok(())
 }
 
@@ -109,8 +119,8 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
 
     let mut fit = fit::attempt(input, listing, &settings, &workers, state.as_ref(), published.as_ref())?;
     amend(&mut fit.model);
-    let is_of_target =
-        |old: &Model| old.targets.iter().any(|own| fit.model.targets.iter().any(|new| new.name == own.name));
+    let targets = fit.model.target_columns();
+    let is_of_target = |old: &Model| old.target_columns().iter().any(|own| targets.contains(own));
     if !old.as_ref().is_some_and(is_of_target) {
         fit.summary.shifts.clear();
     }

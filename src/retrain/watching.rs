@@ -3,30 +3,11 @@
 use super::gate::Gate;
 use crate::fit::Fit;
 use crate::model::{Reference, Shift, Watch};
-use crate::pass::{Done, Merger, Pass, Task};
+use crate::pass::{Count, Done, Merger, Pass};
 use crate::runtime::error::Result;
-use crate::settings::{Missing, PassSettings};
-use crate::source::{Batch, Source};
+use crate::source::Source;
 use crate::tally::Tally;
 use crate::terms::{Encoding, Recipe, Storage};
-
-/// A pass that leaves only its tallies.
-struct Count;
-
-impl Task for Count {
-    type Precision = f64;
-    type Part = ();
-
-    fn begin(&self) {}
-
-    fn add(&self, (): &mut (), _: &mut Batch, _: &Tally) -> Result<()> {
-        Ok(())
-    }
-
-    fn scratch(&self) -> usize {
-        0
-    }
-}
 
 struct Files<'a> {
     encoding: &'a Encoding,
@@ -61,10 +42,8 @@ impl Gate<'_> {
     pub fn watch(&self, fit: &Fit, published: Option<&Reference>) -> Result<(Vec<Shift>, u64)> {
         let model = &fit.model;
         let trail = fit.trail.as_ref();
-        let targets = model.targets.iter().map(|target| target.name.clone()).collect();
         let terms = trail.map_or(&model.terms, |trail| &trail.recipe.terms).clone();
-        let recipe =
-            Recipe { terms, pass: PassSettings { targets, missing: Missing::Mean, ..PassSettings::default() } };
+        let recipe = Recipe { terms, ..model.recipe_with_targets() };
         let (input, reading) = self.input();
         let mut dataset = model.open(&input, self.files.clone(), &recipe, &reading, self.workers)?;
         dataset.allow_lacking(recipe.terms.columns_that_can_be_missing());
@@ -78,7 +57,7 @@ impl Gate<'_> {
         }
         let mut files = Files { encoding, watch, file: Tally::default(), all: Tally::default() };
         let pass = Pass { dataset: &dataset, encoding, workers: self.workers, budget: self.workers.budget };
-        pass.run("checking the validation rows", &Count, &mut files)?;
+        pass.run("checking the validation rows", &Count::default(), &mut files)?;
         Self::check_rows(files.all.rows)?;
         Ok((files.watch.shifts, files.all.target_digest))
     }

@@ -43,6 +43,11 @@ pub fn number(value: f64) -> String {
     }
 }
 
+/// A share as a percentage, to four significant digits.
+pub fn percent(share: f64) -> String {
+    number(100.0 * share) + "%"
+}
+
 /// Text with its control characters spelled out, so that none acts on a terminal or turns a line around.
 pub fn printable(text: &str) -> String {
     let mut shown = String::new();

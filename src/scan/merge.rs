@@ -11,7 +11,7 @@ use super::restate::{column_numbers, restate};
 use crate::kernel::Real;
 use crate::moments::{Moments, Precision};
 use crate::runtime::error::{Error, Result};
-use crate::settings::Missing;
+use crate::settings::{Missing, PassSettings};
 use crate::terms::{Choice, Factor, Hashing, NO_VALUES, Role, TERM_OPTIONS, Term, Terms};
 
 fn differs(what: &str) -> Error {
@@ -20,7 +20,7 @@ fn differs(what: &str) -> Error {
 
 /// Whether a scan may lack a column that another has, which it may only if it found no values there.
 fn may_lack(choice: &Choice, name: &str, role: Role) -> bool {
-    let is_imputed = choice.recipe.pass.missing == Missing::Mean && !matches!(role, Role::Vector { .. });
+    let is_imputed = choice.recipe.pass.missing == Missing::Mean && !role.is_sparse();
     is_imputed && choice.skipped.iter().any(|column| column.name == name && column.reason == NO_VALUES)
 }
 
@@ -31,12 +31,20 @@ fn joint_columns(ours: &Choice, theirs: &Choice) -> Result<Terms> {
     }
     let our_roles = columns(ours);
     let their_roles = columns(theirs);
+    let [our_words, their_words] = [ours, theirs].map(|side| {
+        let columns = side.recipe.terms.columns.iter();
+        IndexMap::<_, _>::from_iter(columns.filter_map(|column| Some((&column.name, column.words.clone()?))))
+    });
     let mut joint = Terms { is_formula: ours.recipe.terms.is_formula, ..Terms::default() };
     for &name in our_roles.keys().chain(their_roles.keys().filter(|name| !our_roles.contains_key(*name))) {
         let sides = [&our_roles, &their_roles].map(|columns| columns.get(name).copied());
         let zones = Vec::from_iter(sides.iter().flatten().map(|&(_, zone)| zone));
         if zones.first() != zones.last() {
             return Err(differs(&format!("the time zone of '{name}'")));
+        }
+        let words = [&our_words, &their_words].map(|side| side.get(name).cloned());
+        if words[0] != words[1] {
+            return Err(Error::input("the scans have different words; scan each with --like").in_column(name));
         }
         let role = match sides.map(|side| side.map(|(role, _)| role)).into() {
             (Some(Role::Vector { size, first }), Some(Role::Vector { size: their_size, first: their_first })) => {
@@ -49,6 +57,7 @@ fn joint_columns(ours: &Choice, theirs: &Choice) -> Result<Terms> {
         };
         let id = joint.add_column(name.clone(), role);
         joint.columns[id.index()].zone.clone_from(zones[0]);
+        joint.columns[id.index()].words.clone_from(&words[0]);
     }
     Ok(joint)
 }
@@ -156,17 +165,15 @@ impl Scan {
             total: &mut Moments<R>,
             more: Moments<R>,
             [ours, theirs, joint]: [&Arc<Terms>; 3],
-            targets: usize,
+            pass: &PassSettings,
         ) {
-            *total = restate(std::mem::take(total), ours, joint, targets);
-            total.merge(restate(more, theirs, joint, targets));
+            *total = restate(std::mem::take(total), ours, joint, pass);
+            total.merge(restate(more, theirs, joint, pass));
         }
-        let targets = self.targets().len();
+        let pass = &self.choice.recipe.pass;
         match (&mut self.moments, other.moments) {
-            (Precision::Plain(total), Precision::Plain(more)) => join(total, more, [&ours, &theirs, &joint], targets),
-            (Precision::Precise(total), Precision::Precise(more)) => {
-                join(total, more, [&ours, &theirs, &joint], targets)
-            }
+            (Precision::Plain(total), Precision::Plain(more)) => join(total, more, [&ours, &theirs, &joint], pass),
+            (Precision::Precise(total), Precision::Precise(more)) => join(total, more, [&ours, &theirs, &joint], pass),
             _ => return Err(differs("--precise")),
         }
         self.choice.skipped.retain(|skipped| joint.columns.iter().all(|column| column.name != skipped.name));

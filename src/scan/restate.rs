@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::kernel::Real;
 use crate::moments::{Indicator, Moments, Origin};
+use crate::settings::PassSettings;
 use crate::tally::{Category, Glance, LevelId, Levels, Spread, Tally};
 use crate::terms::{ColumnId, Feature, Layout, PROFILED, Part, Storage, TermId, Terms};
 
@@ -74,6 +75,7 @@ impl Moves {
                 categories[old.0] = Some(new);
             }
         }
+        from.label.into_iter().for_each(|label| categories[label.0] = to.label);
         Self { columns: column_numbers(&from.terms, &to.terms), features, categories, origins }
     }
 
@@ -82,6 +84,7 @@ impl Moves {
         let glance = |glance: &Glance| Glance { column: self.columns[glance.column as usize].0, ..*glance };
         let mut tally = Tally::default();
         tally.merge_rows(old);
+        tally.groups = old.groups.clone();
         tally.glances = old.glances.iter().map(glance).filter(|glance| glance.column != NO_COLUMN.0).collect();
         if let Some(first) = old.spreads.first() {
             let targets = to.shape.targets;
@@ -125,14 +128,24 @@ fn add_lacking(tally: &mut Tally, moves: &Moves, categories: usize) -> Vec<Indic
     lacking
 }
 
-pub fn restate<R: Real>(moments: Moments<R>, from: &Arc<Terms>, to: &Arc<Terms>, targets: usize) -> Moments<R> {
+pub fn restate<R: Real>(
+    mut moments: Moments<R>,
+    from: &Arc<Terms>,
+    to: &Arc<Terms>,
+    pass: &PassSettings,
+) -> Moments<R> {
     if Arc::ptr_eq(from, to) || from == to {
         return moments;
     }
-    let [from, to] = [from, to].map(|terms| Layout::new(terms.clone(), targets, Storage::Dense));
-    let moves = Moves::between(&from, &to);
-    let (mut tally, missing) = moves.tally(&moments.tally, &to);
-    let lacking = if tally.rows > 0 { add_lacking(&mut tally, &moves, to.shape.categories) } else { Vec::new() };
+    let [from, to] = [from, to].map(|terms| Layout::of_pass(terms.clone(), pass, Storage::Dense));
+    moments.add_held(from.shape);
+    moments.settle();
+    restated(moments, &Moves::between(&from, &to), &to)
+}
+
+fn restated<R: Real>(moments: Moments<R>, moves: &Moves, to: &Layout) -> Moments<R> {
+    let (mut tally, missing) = moves.tally(&moments.tally, to);
+    let lacking = if tally.rows > 0 { add_lacking(&mut tally, moves, to.shape.categories) } else { Vec::new() };
     let renumber = |old: Indicator| match old.level() {
         Some(level) => Some(LevelId { category: moves.categories[level.category.0]?, ..level }.into()),
         None => missing[old.code as usize].map(Indicator::missing),
@@ -141,5 +154,6 @@ pub fn restate<R: Real>(moments: Moments<R>, from: &Arc<Terms>, to: &Arc<Terms>,
         .parts
         .into_iter()
         .map(|(key, sums)| (key, sums.restated(&moves.origins, to.shape, renumber, &lacking, &tally)));
-    Moments { parts: parts.collect(), tally }
+    let groups = moments.groups.into_iter().map(|group| restated(group, moves, to)).collect();
+    Moments { parts: parts.collect(), tally, groups, held: Vec::new() }
 }

@@ -85,6 +85,7 @@ pub(super) fn check_fit(options: &Options, goal: &Goal) -> Result<()> {
         goal.counts_weights && options.window.half_life.is_some(),
         "decayed weights are not counts; drop --frequency-weights, or --half-life",
     )?;
+    refuse_if(options.solving.min_group_rows == Some(0), "--min-group-rows must be at least 1")?;
     refuse_if(options.solving.max_passes == Some(0), "--max-passes must be at least 1")?;
 
     refuse_if(

@@ -32,8 +32,10 @@ pub struct Goal {
     pub counts_weights: bool,
     /// Whether the user left the method to us. The plan then puts its solver's own in `rule`.
     pub is_auto: bool,
-    /// Whether only the coefficients are wanted, and nothing for the summary or the report.
+    /// Whether only the coefficients and the errors are wanted, and nothing that the report draws.
     pub is_bare: bool,
+    /// For classes, which all get one penalty: the target by which it is chosen where targets are fitted one at a time.
+    pub leading_class: Option<usize>,
     /// The relative error of the moments.
     pub rounding: f64,
 }
@@ -67,6 +69,7 @@ impl Goal {
             posterior: penalty.posterior,
             counts_weights: penalty.frequency_weights,
             is_bare: false,
+            leading_class: None,
             rounding: f64::EPSILON,
             is_auto: rule == Rule::By(Method::Auto),
         })

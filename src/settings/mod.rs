@@ -17,6 +17,6 @@ pub use options::{
     Retraining, Solver, Solving, TextEncoding, Window,
 };
 pub(crate) use options::{size, spelled};
-pub use pass::{Clock, Flag, Folds, PassSettings, ReadingSettings};
+pub use pass::{Clock, Flag, Folds, KeyColumn, PassSettings, ReadingSettings};
 pub use resolved::Settings;
 pub use transform::Transform;

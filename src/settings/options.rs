@@ -53,6 +53,12 @@ pub struct Columns {
     /// The columns to predict (default: the one named y, target or label)
     #[arg(long, short, value_name = "COLS")]
     pub target: Vec<String>,
+    /// Take the target's values as class labels, though they are numbers or booleans
+    #[arg(long)]
+    pub classes: bool,
+    /// Fit one model for each value of these columns, and a pooled one for any other rows
+    #[arg(long, value_name = "COLS")]
+    pub by: Vec<String>,
     /// The terms, such as 'log(y) ~ . + s(x) + a:b', or auto to have curves and crosses chosen
     #[arg(long, value_name = "TEXT|auto", allow_hyphen_values = true)]
     pub formula: Option<String>,
@@ -166,6 +172,9 @@ pub struct Solving {
     /// Gradient descent gives up after this many passes (default: 1000)
     #[arg(long, value_name = "N")]
     pub max_passes: Option<usize>,
+    /// Under --by, a group with fewer rows than this gets the pooled model (default: 10)
+    #[arg(long, value_name = "N")]
+    pub min_group_rows: Option<u64>,
     /// Where encoded rows go when they outgrow --memory (default: the system's temp folder)
     #[arg(long, value_name = "DIR")]
     pub temp_dir: Option<PathBuf>,
@@ -204,7 +213,7 @@ pub struct Retraining {
     /// Rows on which the new model must not be worse than the one that it replaces
     #[arg(long, value_name = "PATH", num_args = 1..)]
     pub validate: Vec<String>,
-    /// How much worse its RMSE there may be, as a fraction (default: 0.05)
+    /// How much worse its RMSE or its accuracy there may be, as a fraction (default: 0.05)
     #[arg(long, value_name = "FRACTION", allow_hyphen_values = true)]
     pub max_regression: Option<f64>,
     /// Publish even if the gate refuses the model, and count from its score from now on

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::options::{Decimal, Missing, Options, Reading, TextEncoding, Window, spelled};
@@ -41,6 +41,14 @@ impl Clock {
     }
 }
 
+/// A column whose values sort the rows: into groups, or into classes. The fields are stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct KeyColumn {
+    pub name: String,
+    /// Whether its values are words, and not codes of any type.
+    pub is_text: bool,
+}
+
 /// The options of [`Reading`] that decide what a file's values are.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ReadingSettings {
@@ -71,6 +79,12 @@ impl ReadingSettings {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PassSettings {
     pub targets: Vec<String>,
+    /// The one target, if its values are class labels.
+    pub label: Option<KeyColumn>,
+    /// The classes, once they are known. A tile then has a target for each, which is 1 in its rows and else -1. Until then
+    /// the label is a tile's last category.
+    pub classes: Vec<String>,
+    pub by: Vec<KeyColumn>,
     pub transform: Option<Transform>,
     pub weight: Option<String>,
     pub missing: Missing,
@@ -82,6 +96,16 @@ pub struct PassSettings {
 }
 
 impl PassSettings {
+    /// The names of the targets in a tile.
+    pub fn fitted_targets(&self) -> &[String] {
+        if self.classes.is_empty() { &self.targets } else { &self.classes }
+    }
+
+    /// The label, and then the columns of the groups.
+    pub fn key_columns(&self) -> impl Iterator<Item = &KeyColumn> {
+        self.label.iter().chain(&self.by)
+    }
+
     pub fn period(&self) -> Option<f64> {
         self.clock.as_ref()?.period
     }
@@ -96,7 +120,8 @@ impl PassSettings {
         fn text(value: Option<impl ToString>) -> String {
             value.map(|value| value.to_string()).unwrap_or_default()
         }
-        let Self { targets, transform, weight, missing, clock, folds, is_single, reading } = self;
+        let Self { targets, label, classes: _, by, transform, weight, missing, clock, folds, is_single, reading } =
+            self;
         let ReadingSettings { delimiter, encoding, decimal, date_order, na_values } = reading;
         let clock = clock.as_ref();
         let folds = folds.as_ref();
@@ -119,14 +144,23 @@ impl PassSettings {
             ("--date-order", text(date_order.map(spelled))),
             ("--na-values", na_values.join(",")),
         ];
-        let precision = is_single.then(|| ("--precision", "single".to_owned()));
-        flags.into_iter().chain(precision).map(|(name, value)| (name.to_owned(), value)).collect()
+        // These are listed only if they are set, so that the keys of cached moments stay as they were without them.
+        let of_words = self.key_columns().filter(|column| column.is_text).map(|column| column.name.as_str());
+        let others = [
+            ("--precision", text(is_single.then_some("single"))),
+            ("--classes", text(label.as_ref().map(|_| true))),
+            ("--by", Vec::from_iter(by.iter().map(|column| column.name.as_str())).join(",")),
+            ("the type of the classes or the groups", Vec::from_iter(of_words).join(",")),
+        ];
+        let others = others.into_iter().filter(|(_, value)| !value.is_empty());
+        flags.into_iter().chain(others).map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
     /// The first flag in which it differs from `other`.
     pub fn first_difference(&self, other: &Self) -> Option<String> {
-        let mut pairs = self.flags().into_iter().zip(other.flags());
-        pairs.find(|(ours, theirs)| ours != theirs).map(|((name, _), _)| name)
+        let (ours, theirs) = (self.flags(), other.flags());
+        let is_shared = |flag: &&Flag| ours.contains(flag) && theirs.contains(flag);
+        ours.iter().chain(&theirs).find(|flag| !is_shared(flag)).map(|(name, _)| name.clone())
     }
 }
 

@@ -10,6 +10,7 @@ use super::pass::{Clock, Flag, Folds, PassSettings, ReadingSettings, given_flags
 use crate::runtime::error::Result;
 
 const DEFAULT_FOLDS: u16 = 5;
+const DEFAULT_MIN_GROUP_ROWS: u64 = 10;
 const DEFAULT_TOLERANCE: f64 = 1e-6;
 const DEFAULT_MAX_PASSES: usize = 1000;
 const DEFAULT_MAX_REGRESSION: f64 = 0.05;
@@ -28,6 +29,7 @@ pub struct Settings {
     /// The options that shape the pass, as they were given. Stored moments are checked against them.
     pub given_flags: Vec<Flag>,
     pub max_levels: usize,
+    pub min_group_rows: Option<u64>,
     pub is_precise: bool,
     pub allows_single: bool,
 
@@ -58,6 +60,11 @@ impl Settings {
         Ok(settings)
     }
 
+    /// The fewest rows with which a group gets a model of its own.
+    pub fn fewest_group_rows(&self) -> u64 {
+        self.min_group_rows.unwrap_or(DEFAULT_MIN_GROUP_ROWS)
+    }
+
     /// Makes `by-term` the method if none was given, and nothing that was given stands in its way.
     pub fn prefer_by_term(&mut self) {
         if self.goal.is_auto && self.goal.grid.is_none() && matches!(self.solver, Solver::Auto | Solver::ClosedForm) {
@@ -73,6 +80,9 @@ impl Settings {
         let seed = folding.seed.unwrap_or(0);
         let pass = PassSettings {
             targets: Vec::new(),
+            label: None,
+            classes: Vec::new(),
+            by: Vec::new(),
             transform: None,
             weight: columns.weight.clone(),
             missing: columns.missing.unwrap_or_default(),
@@ -89,6 +99,7 @@ impl Settings {
             scans_in_folds: goal.needs_folds || folding.folds.is_some() || folding.fold_column.is_some(),
             given_flags: given_flags(options),
             max_levels: columns.max_levels.unwrap_or(usize::MAX),
+            min_group_rows: solving.min_group_rows,
             is_precise: folding.precise,
             allows_single: solving.precision == Some(Arithmetic::Single),
             goal,

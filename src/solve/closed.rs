@@ -7,6 +7,7 @@
 use rayon::prelude::*;
 
 use super::cholesky::Cholesky;
+use super::curve::Curve;
 use super::explain::Groups;
 use super::leave_out::LeaveOut;
 use super::posterior::{SharedPosterior, UnitPosterior};
@@ -139,15 +140,10 @@ impl<'a, R: Real> Prepared<'a, R> {
                 folds::choose_lambda(moments, design, goal, grid, *sample, monitor)
             }
             (Rule::By(Method::Loo), _) => {
-                let pick =
-                    |errors: &[f64]| Pick::of_scores(grid, errors.iter().map(|sum| sum / sample.weight), Method::Loo);
-                left_out_errors.chunks(grid.len()).map(pick).collect()
+                let scores = |errors: &[f64]| errors.iter().map(|sum| sum / sample.weight).collect();
+                Pick::of_each(grid, left_out_errors.chunks(grid.len()).map(scores).collect(), Method::Loo, goal)
             }
-            _ => {
-                let curves = self.spectrum.par_iter().flat_map(|spectrum| &spectrum.curves);
-                let picks: Vec<_> = curves.map(|curve| curve.pick(goal, grid)).collect();
-                picks.into_iter().collect()
-            }
+            _ => Curve::pick_all(self.spectrum.as_ref().map_or(&[], |spectrum| &spectrum.curves), goal, grid),
         }
     }
 
@@ -183,7 +179,9 @@ impl<'a, R: Real> Prepared<'a, R> {
             let is_doubtful = fitted.check_rounding::<R>(solved.error, shift, goal, *sample);
             let posterior = solved.posterior.or_else(|| Some(shared.as_ref()?.at(fitted.pick.lambda, system, *sample)));
             fitted.posterior = posterior.map(|own| own.with_noise_of(&fitted, *sample)).transpose()?;
-            groups.describe(&mut fitted, design.target_variable(target), sample.n);
+            if !goal.is_bare {
+                groups.describe(&mut fitted, design.target_variable(target), sample.n);
+            }
             Ok((fitted, is_doubtful))
         };
         let finished: Vec<Result<_>> = (0..picks.len(), picks, solved, products).into_par_iter().map(finish).collect();
@@ -204,7 +202,7 @@ impl<'a, R: Real> Prepared<'a, R> {
         rank: &mut Option<usize>,
         monitor: &Monitor,
     ) -> Result<Vec<Solved<R>>> {
-        let Self { design, goal, system, sample, .. } = self;
+        let Self { design, system, sample, .. } = self;
         let mut solved = vec![Solved::default(); picks.len()];
         let mut of_ridge = Vec::new();
         for (target, pick) in picks.iter().enumerate() {
@@ -241,8 +239,7 @@ impl<'a, R: Real> Prepared<'a, R> {
                 *rank = Some(cholesky.rank);
                 Some(cholesky.rank as f64)
             } else {
-                let is_unknown = self.spectrum.is_none() && !goal.is_bare;
-                is_unknown.then(|| (cholesky.rank as f64 - lambda * cholesky.inverse_trace()).max(0.0))
+                self.spectrum.is_none().then(|| (cholesky.rank as f64 - lambda * cholesky.inverse_trace()).max(0.0))
             };
             let posterior =
                 with_posteriors.then(|| UnitPosterior::of_system(&cholesky, system, design, lambda, *sample));

@@ -3,7 +3,10 @@
 //! In the formulas, d is an eigenvalue, e is the sum of squares that its eigenvector explains, and
 //! each sum runs over the eigenvalues.
 
+use rayon::prelude::*;
+
 use super::{Fitted, Goal, PathPoint, Pick, Rule, Sample};
+use crate::kernel::Real;
 use crate::runtime::error::Result;
 use crate::settings::Method;
 
@@ -13,6 +16,7 @@ const HARMLESS_SHARE: f64 = 1e-2;
 /// The search for a number of degrees of freedom aims this share below it, to be clear of rounding.
 const DF_MARGIN: f64 = 1e-13;
 
+#[derive(Clone)]
 pub struct Curve {
     pub eigenvalues: Vec<f64>,
     /// The part of the target's sum of squares that each eigenvector explains.
@@ -57,6 +61,20 @@ fn refine(score: impl Fn(f64) -> f64, low: f64, high: f64) -> f64 {
 }
 
 impl Curve {
+    /// The choice for each of some targets of one system. Classes share that of their sums of squares together.
+    pub fn pick_all(curves: &[Self], goal: &Goal, grid: &[f64]) -> Result<Vec<Pick>> {
+        if goal.leading_class.is_none() {
+            let picks: Vec<_> = curves.par_iter().map(|curve| curve.pick(goal, grid)).collect();
+            return picks.into_iter().collect();
+        }
+        let mut mean = Self { explained: vec![0.0; curves[0].explained.len()], unexplained: 0.0, ..curves[0].clone() };
+        for curve in curves {
+            f64::axpy(&mut mean.explained, 1.0 / curves.len() as f64, &curve.explained);
+            mean.unexplained += curve.unexplained / curves.len() as f64;
+        }
+        Ok(mean.pick(goal, grid)?.shared_by(curves.len()))
+    }
+
     /// Σ term(d, e).
     fn sum(&self, term: impl Fn(f64, f64) -> f64) -> f64 {
         self.eigenvalues.iter().zip(&self.explained).map(|(&d, &e)| term(d, e)).sum()
@@ -130,7 +148,7 @@ impl Curve {
     }
 
     /// The choice by any rule that needs no other rows than these.
-    pub fn pick(&self, goal: &Goal, grid: &[f64]) -> Result<Pick> {
+    fn pick(&self, goal: &Goal, grid: &[f64]) -> Result<Pick> {
         match goal.rule {
             Rule::Fixed(lambda) => Ok(Pick::given(lambda, "fixed")),
             Rule::Df(df) => self.pick_by_df(df),
@@ -175,7 +193,7 @@ impl Curve {
             let noise_precision = self.noise_precision(lambda);
             fitted.precisions = Some((lambda * noise_precision, noise_precision));
         }
-        if fitted.pick.path.is_empty() && goal.l1.is_none() {
+        if fitted.pick.path.is_empty() && goal.l1.is_none() && goal.leading_class.is_none() && !goal.is_bare {
             fitted.curve = self.path(grid, Method::Gcv);
             fitted.curve.retain(|point| point.score.is_finite());
         }

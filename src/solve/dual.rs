@@ -9,6 +9,7 @@ use faer::Mat;
 use rayon::prelude::*;
 
 use super::cholesky::Cholesky;
+use super::curve::Curve;
 use super::spectrum::{Side, Spectrum};
 use super::store::products::{Columns, gather, per_row, scatter};
 use super::store::{STRIPES, Statistics, Store};
@@ -275,7 +276,7 @@ impl<'a, R: Real> Dual<'a, R> {
     }
 
     /// Chooses each target's lambda by leave-one-out cross-validation.
-    fn leave_one_out(&self, grid: &[f64]) -> Result<Vec<Pick>> {
+    fn leave_one_out(&self, grid: &[f64], goal: &Goal) -> Result<Vec<Pick>> {
         let targets = self.rights.len();
         let rows = self.root_weights.len();
         let basis = self.spectrum.tridiagonal.rotate(rows, |i, row| self.reflection.entry(i, row));
@@ -289,7 +290,7 @@ impl<'a, R: Real> Dual<'a, R> {
                 }
             }
         }
-        scores.into_iter().map(|scores| Pick::of_scores(grid, scores, Method::Loo)).collect()
+        Pick::of_each(grid, scores, Method::Loo, goal)
     }
 
     /// The mean squared left-out error for each target, and within that for each lambda. With
@@ -312,10 +313,9 @@ impl<'a, R: Real> Dual<'a, R> {
         means
     }
 
-    /// Solves (K + λI)α = y by a Cholesky factorisation. The residuals are Kα − y.
-    fn solve_at(&self, target: usize, lambda: f64) -> Result<Solved> {
+    /// Solves (K + λI)α = y by its Cholesky factorisation. The residuals are Kα − y.
+    fn solve_at(&self, target: usize, lambda: f64, cholesky: &Cholesky<R>) -> Result<Solved> {
         let right = &self.rights[target];
-        let cholesky = Cholesky::new(self.matrix.clone(), lambda);
         let alpha = cholesky.solve(&cholesky.in_range(right));
         let mut residuals = self.matrix.times(&alpha);
         // The norm of the scaled coefficients is √(αᵀKα).
@@ -418,15 +418,20 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
     let spectrum = &dual.spectrum;
     let grid = spectrum.grid(goal);
     let picks = if goal.rule == Rule::By(Method::Loo) {
-        dual.leave_one_out(&grid)?
+        dual.leave_one_out(&grid, goal)?
     } else {
-        spectrum.curves.iter().map(|curve| curve.pick(goal, &grid)).collect::<Result<_>>()?
+        Curve::pick_all(&spectrum.curves, goal, &grid)?
     };
     let mut solution = statistics.solution(store);
     solution.eigenvalues = Some(spectrum.eigenvalues.clone());
     solution.rank = Some(spectrum.eigenvalues.len());
+    // Targets in a row that have one lambda share a factorisation.
+    let mut factored = None;
     for (target, pick) in picks.into_iter().enumerate() {
-        let solved = dual.solve_at(target, pick.lambda)?;
+        factored.take_if(|(lambda, _)| *lambda != pick.lambda);
+        let (_, cholesky) =
+            factored.get_or_insert_with(|| (pick.lambda, Cholesky::new(dual.matrix.clone(), pick.lambda)));
+        let solved = dual.solve_at(target, pick.lambda, cholesky)?;
         solution.is_doubtful |= solved.is_doubtful;
         let mut fitted = Fitted {
             pick,
@@ -442,7 +447,9 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
             solution.rank = Some(solved.rank);
             fitted.df = Some(statistics.sample.intercept + solved.rank as f64);
         }
-        fitted.traces = dual.traces(target, &leading(&fitted.coefficients, &solution.spreads))?;
+        if goal.leading_class.is_none() {
+            fitted.traces = dual.traces(target, &leading(&fitted.coefficients, &solution.spreads))?;
+        }
         spectrum.curves[target].describe(&mut fitted, goal, &grid);
         solution.targets.push(fitted);
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::error::{Error, Result};
-use crate::settings::{Method, spelled};
+use crate::settings::{Goal, Method, spelled};
 
 /// One point of a search.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,24 @@ pub struct Pick {
 impl Pick {
     pub(super) fn given(lambda: f64, by: &str) -> Self {
         Self { lambda, by: by.into(), ..Self::default() }
+    }
+
+    /// The same choice for each of so many classes. The first keeps the search. Its estimate is of no one class.
+    pub(super) fn shared_by(mut self, classes: usize) -> Vec<Self> {
+        self.held_out = None;
+        let path = std::mem::take(&mut self.path);
+        let mut picks = vec![self; classes];
+        picks[0].path = path;
+        picks
+    }
+
+    /// The choice for each target, from its scores along `grid`. Classes share that of their mean score.
+    pub(super) fn of_each(grid: &[f64], scores: Vec<Vec<f64>>, method: Method, goal: &Goal) -> Result<Vec<Self>> {
+        if goal.leading_class.is_none() {
+            return scores.into_iter().map(|scores| Self::of_scores(grid, scores, method)).collect();
+        }
+        let mean = |point: usize| scores.iter().map(|scores| scores[point]).sum::<f64>() / scores.len() as f64;
+        Ok(Self::of_scores(grid, (0..grid.len()).map(mean), method)?.shared_by(scores.len()))
     }
 
     /// A lambda for each group of the design.

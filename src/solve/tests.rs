@@ -103,7 +103,7 @@ fn moments() -> Moments<f64> {
     let (mut tile, tally) = tile_and_tally();
     let mut accumulator = Accumulator::new(SHAPE, crate::tile::Parting::Even(1), ROWS);
     accumulator.add(&mut tile, &tally);
-    Moments { tally, parts: accumulator.parts }
+    Moments { tally, parts: accumulator.parts, ..Moments::default() }
 }
 
 fn store() -> (Store, Design<'static>) {

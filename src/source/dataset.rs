@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::blob::Found;
-use super::cast::has_no_values;
+use super::cast::{as_text, has_no_values, plain};
 use super::column::{Column, Extent, Kind, check_columns};
 use super::file::{Source, blame};
 use super::input::{Data, Input};
@@ -269,6 +269,25 @@ impl<'a> Dataset<'a> {
         let of_other_columns = || self.sources.iter().find_map(|source| source.table.date_order());
         let order = meaning.given_order.or(found.order).or(remembered);
         Ok(TimeStyle { order: order.or_else(|| clues.needs_order().then(of_other_columns).flatten()), ..found })
+    }
+
+    /// Some of the first values of the text column `name` that are not missing, each with whether it spells a number.
+    pub fn first_texts(&self, name: &str) -> Result<Vec<(String, bool)>> {
+        const ENOUGH: usize = 1000;
+        let mut found = Vec::new();
+        for source in self.sources.iter().filter(|source| source.kind_of(name) == Some(Kind::Text)) {
+            source.peek(name, |values, holder| {
+                for text in as_text(&plain(values)?)?.iter().flatten() {
+                    let number = self.meaning.number_in_text(text, holder).ok();
+                    found.extend(number.is_none_or(|number| !number.is_nan()).then(|| (text.into(), number.is_some())));
+                }
+                Ok(if found.len() < ENOUGH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+            })?;
+            if found.len() >= ENOUGH {
+                break;
+            }
+        }
+        Ok(found)
     }
 
     /// The time zone that the column `name` has in the first file that has rows.

@@ -44,7 +44,7 @@ mod unit;
 mod zip;
 
 pub use batch::{Batch, Locate};
-pub use cast::{as_lists, as_numbers, as_text, strictly};
+pub use cast::{as_lists, as_numbers, as_text, plain, strictly};
 pub use clutter::PassedOver;
 pub use column::{Column, Extent, Kind, MAX_WIDTH, Origin};
 pub use dataset::Dataset;

@@ -57,7 +57,8 @@ impl Keys {
         Ok(Self {
             current: fingerprint(&(pass.flags(), styles, &stamps, isa, ARITHMETIC)),
             terms: terms_to_text(&recipe.terms)?,
-            v1: v1_entry_key(recipe, &stamps, isa).filter(|_| meaning.times.is_empty()),
+            v1: v1_entry_key(recipe, &stamps, isa)
+                .filter(|_| meaning.times.is_empty() && pass.key_columns().next().is_none()),
         })
     }
 }
@@ -159,7 +160,7 @@ impl Cache<'_> {
             }
             // The pass makes room for the moments before it merges them.
             let moments = take_moments(body, &stored, Budget::new(Some(usize::MAX)))?;
-            let moments = restate(moments, &stored.terms, &self.recipe.terms, stored.pass.targets.len());
+            let moments = restate(moments, &stored.terms, &self.recipe.terms, &stored.pass);
             Ok(self.in_window(&header, moments))
         };
         let recalled = self.state.load(Self::key(file), self.variant, &file.name, read).flatten();

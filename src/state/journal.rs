@@ -47,7 +47,7 @@ impl State {
         let key = Keys::new(recipe, &dataset.meaning, &settings.reading)?.current;
         let objective = (settings.goal.intercept, settings.standardizes, &settings.goal.grid);
         let job = fingerprint(&(key, recipe.pass.flags(), stamps, objective));
-        let targets = recipe.pass.targets.clone();
+        let targets = recipe.pass.fitted_targets().to_vec();
         let limit = files().map(|file| file.size).sum::<u64>() / targets.len() as u64;
         Ok(Kept { state: self, targets, job, names, limit, due: Mutex::new(Instant::now()) })
     }

@@ -6,9 +6,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::levels::Levels;
+use super::levels::{Category, Levels};
 use super::periods::Periods;
 use super::spread::Spread;
+use super::words::WordCounts;
 use crate::runtime::error::Error;
 use crate::runtime::time;
 use crate::runtime::words::counted;
@@ -67,10 +68,14 @@ pub struct Tally {
     /// The lines of CSV files that were left out as they are not data.
     pub lines_left_out: u64,
     pub levels: Levels,
+    /// Under `--by`, the groups, as the levels of the one category [`Self::GROUPS`].
+    pub groups: Levels,
     /// Each dense feature that has had a missing value, as they appeared, and in how many rows.
     pub missing: IndexMap<usize, u64, foldhash::fast::RandomState>,
     /// In scoring, the indices that the model does not know, by the number of their vector's term.
     pub unseen_indices: BTreeMap<usize, u64>,
+    /// The words of each column that has no vocabulary yet, by its number. They are neither merged nor stored.
+    pub words: BTreeMap<usize, WordCounts>,
     /// Whether any hashed value went to another bucket than its spelling alone would have.
     pub has_respelled_hashes: bool,
     /// The time of the newest row used.
@@ -80,6 +85,8 @@ pub struct Tally {
     /// Under `--half-life`, when the rows are.
     pub periods: Periods,
     pub glances: Vec<Glance>,
+    /// Whether the first target had a few whole values in the first tile of each unit. It is not stored.
+    pub has_few_targets: Option<bool>,
     /// In training, the spread of each target and then of each column, as far as `PROFILED`.
     pub spreads: Vec<Spread>,
     /// A hash of the first target's values, in their order. It is 0 if that is not known.
@@ -93,9 +100,12 @@ pub struct Renumbering {
     /// For each categorical term, by code.
     pub levels: Vec<Vec<u32>>,
     pub missing: Vec<u32>,
+    pub groups: Vec<u32>,
 }
 
 impl Tally {
+    pub const GROUPS: Category = Category(0);
+
     /// The number of 0/1 columns that it has found: levels, and features with missing values.
     pub fn indicators(&self) -> usize {
         self.levels.total() + self.missing.len()
@@ -144,6 +154,7 @@ impl Tally {
             self.glances.clone_from(&other.glances);
         }
         self.rows += other.rows;
+        self.has_few_targets = self.has_few_targets.into_iter().chain(other.has_few_targets).min();
         self.skipped.missing_target += other.skipped.missing_target;
         self.skipped.missing_feature += other.skipped.missing_feature;
         self.skipped.zero_weight += other.skipped.zero_weight;
@@ -166,7 +177,8 @@ impl Tally {
     pub fn merge(&mut self, other: &Self) -> Renumbering {
         self.merge_rows(other);
         let missing = other.missing.iter().map(|(&feature, &rows)| self.add_missing(feature, rows)).collect();
-        Renumbering { levels: self.levels.merge(&other.levels), missing }
+        let groups = self.groups.merge(&other.groups).pop().unwrap_or_default();
+        Renumbering { levels: self.levels.merge(&other.levels), missing, groups }
     }
 
     /// Why no row was used.
@@ -186,6 +198,6 @@ impl Tally {
     }
 
     pub fn bytes(&self) -> usize {
-        self.levels.bytes() + self.missing.len() * MISSING_BYTES
+        self.levels.bytes() + self.groups.bytes() + self.missing.len() * MISSING_BYTES
     }
 }

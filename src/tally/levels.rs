@@ -132,6 +132,15 @@ impl Levels {
         codes
     }
 
+    /// Drops the terms from `category` on.
+    pub fn truncate(&mut self, category: Category) {
+        self.terms.truncate(category.0);
+        self.order.retain(|level| level.category < category);
+        for (level, place) in self.order.iter().zip(0..) {
+            self.terms[level.category.0].places[level.code as usize] = place;
+        }
+    }
+
     /// The levels of one term, sorted by name, with the missing one last.
     pub fn sorted(&self, category: Category) -> Vec<LevelId> {
         // Most names differ in their first eight bytes, which compare as one number.

@@ -5,8 +5,11 @@ mod levels;
 mod names;
 mod periods;
 mod spread;
+mod words;
 
 pub use counts::{Glance, Renumbering, Skipped, Tally};
 pub use levels::{Category, LevelId, Levels};
+pub use names::Names;
 pub use periods::{Period, Periods};
 pub use spread::Spread;
+pub use words::WordCounts;

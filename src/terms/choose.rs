@@ -16,7 +16,7 @@ use super::term::{Factor, Hashing, Role, Term, Terms};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::settings::formula::Formula;
-use crate::settings::{Columns, PassSettings, Settings, Transform};
+use crate::settings::{Columns, KeyColumn, PassSettings, Settings, Transform};
 use crate::source::{Column, Kind, Names, Origin};
 
 /// Why an empty column is skipped.
@@ -56,6 +56,8 @@ impl Choice {
     pub fn applied_to(&self, settings: &Settings) -> Settings {
         let mut settings = settings.clone();
         settings.goal.intercept &= self.has_intercept();
+        settings.pass.label.clone_from(&self.recipe.pass.label);
+        settings.pass.by.clone_from(&self.recipe.pass.by);
         if self.recipe.terms.has_curves_or_crosses() {
             settings.prefer_by_term();
         }
@@ -92,7 +94,7 @@ pub enum Writer<'a> {
 /// What the options say of one column.
 #[derive(Clone, Default)]
 struct Wish {
-    /// It is the target, the weight, the time or the fold column.
+    /// It is the target, the weight, the time, the fold or a column of the groups.
     is_taken: bool,
     is_excluded: bool,
     is_in_features: bool,
@@ -127,8 +129,10 @@ pub fn choose(columns: &[Column], settings: &Settings, writer: Writer, budget: B
     let fold = single(columns, settings.folds.column.as_ref(), "--fold-column")?;
     check_targets(columns, &targets, weight, time)?;
 
+    let by = matching(columns, &options.by, "--by")?;
+    check_groups(columns, &by, targets.iter().chain(&weight).chain(&time).chain(&fold))?;
     let mut wishes = wishes(columns, options, &settings.excluded)?;
-    for &column in targets.iter().chain(&weight).chain(&time).chain(&fold) {
+    for &column in targets.iter().chain(&weight).chain(&time).chain(&fold).chain(&by) {
         wishes[column].is_taken = true;
     }
     let (terms, skipped, formula) = match writer {
@@ -151,6 +155,7 @@ pub fn choose(columns: &[Column], settings: &Settings, writer: Writer, budget: B
         targets: targets.into_iter().map(name).collect(),
         transform,
         weight: weight.map(name),
+        by: by.into_iter().map(|column| key_column(&columns[column])).collect(),
         ..settings.pass.clone()
     };
     if let (Some(clock), Some(time)) = (&mut pass.clock, time) {
@@ -226,7 +231,8 @@ fn terms_like(
     let names = Names::of(columns);
     let places = Vec::from_iter(like.terms.columns.iter().map(|column| names.find(&column.name)));
     if let Some(&taken) = places.iter().flatten().find(|&&place| wishes[place].is_taken && Some(place) != time) {
-        let message = "the model of --like has it as a feature, so it cannot be the weight or the fold";
+        let message =
+            "the model of --like has it as a feature, so it cannot be the weight, the fold or a column of --by";
         return Err(Error::options(message).in_column(&columns[taken].name));
     }
     let is_excluded = |column: ColumnId| match places[column.index()] {
@@ -271,6 +277,23 @@ fn check_targets(columns: &[Column], targets: &[usize], weight: Option<usize>, t
         return Err(Error::options(message).in_column(&columns[j].name));
     }
     Ok(())
+}
+
+fn check_groups<'a>(columns: &[Column], by: &[usize], mut taken: impl Iterator<Item = &'a usize>) -> Result<()> {
+    if let Some(&j) = taken.find(|j| by.contains(j)) {
+        let message = "a column of --by cannot also be the target, the weight, the time or the fold; name another";
+        return Err(Error::options(message).in_column(&columns[j].name));
+    }
+    match by.iter().map(|&j| &columns[j]).find(|column| role_of(column, true).is_none()) {
+        Some(column) => {
+            Err(Error::input("its type cannot name groups; give --by another column").in_column(&column.name))
+        }
+        None => Ok(()),
+    }
+}
+
+pub fn key_column(column: &Column) -> KeyColumn {
+    KeyColumn { name: column.name.clone(), is_text: column.kind == Kind::Text }
 }
 
 fn wishes(columns: &[Column], options: &Columns, excluded: &[String]) -> Result<Vec<Wish>> {
@@ -337,7 +360,8 @@ fn write_terms(
             }
         } else if wish.is_taken {
             if is_spelled {
-                let message = "it is the target, the weight, the time or the fold, and so cannot be a feature";
+                let message =
+                    "it is the target, the weight, the time, the fold or a column of --by, and so cannot be a feature";
                 return Err(Error::options(message).in_column(&column.name));
             }
         } else if is_wanted && is_spelled && !matches!(column.kind, Kind::List(None) | Kind::Vector(None)) {

@@ -1,5 +1,5 @@
 //! Turns a batch of decoded columns into a tile: reads its times, drops the rows that are not used, and adds the
-//! computed terms, the weights, the vectors, the levels, the cells and the folds.
+//! computed terms, the weights, the vectors, the levels, the cells, the classes, the groups and the folds.
 
 use std::ops::Range;
 
@@ -8,13 +8,15 @@ use super::encoding::Encoding;
 use super::evaluate::{compute_terms, find_missing};
 use super::folds::{RandomFolds, fold_of_value};
 use super::hints;
+use super::keys::KeyEncoder;
 use super::layout::Place;
 use super::levels::{Lookup, Namer};
 use super::periods::find_periods;
 use super::rows::RowFilter;
 use super::spreads::note_spreads;
-use super::term::TermId;
+use super::term::{Factor, TermId};
 use super::vectors::Vectors;
+use super::word_encoder::WordEncoder;
 use crate::kernel::Double;
 use crate::runtime::error::{Error, Result};
 use crate::source::meaning::{Cell, KnownLevels, Meaning, Naming, to_wall_clock};
@@ -32,6 +34,8 @@ pub struct Encoder<'a> {
     /// One for each array of the batch.
     lookups: Vec<Lookup>,
     cells: CellEncoder,
+    words: WordEncoder,
+    keys: KeyEncoder<'a>,
     /// The unit's place in its file.
     unit: usize,
     tiles: usize,
@@ -46,20 +50,23 @@ fn are_plain_numbers(seconds: &[f64]) -> bool {
 }
 
 impl<'a> Encoder<'a> {
-    /// `known` has a model's levels for each of its categorical columns, if the rows are to be scored.
+    /// `known` has a model's levels for each of its categorical columns, and then for each key column, if the rows are to be scored.
     pub fn new(
         encoding: &'a Encoding,
         meaning: &'a Meaning,
         known: &'a [Option<KnownLevels<'a>>],
         unit: usize,
     ) -> Self {
+        let namer = Namer { terms: &encoding.recipe.terms, meaning, known };
         Self {
             encoding,
-            namer: Namer { terms: &encoding.recipe.terms, meaning, known },
+            namer,
+            keys: KeyEncoder::new(encoding, namer),
             tally: Tally::default(),
             kept: Vec::new(),
             lookups: (0..encoding.request.arrays).map(|_| Lookup::default()).collect(),
             cells: CellEncoder::default(),
+            words: WordEncoder::default(),
             unit,
             tiles: 0,
             random_folds: None,
@@ -70,6 +77,7 @@ impl<'a> Encoder<'a> {
         let encoding = self.encoding;
         self.read_times(batch, locate)?;
         self.blank_declared_missing(&mut batch.tile);
+        self.keys.read_label(batch, locate)?;
         RowFilter { encoding, namer: self.namer, locate, tally: &mut self.tally, kept: &mut self.kept }.run(batch)?;
         let tile = &mut batch.tile;
         if self.kept.len() < tile.rows {
@@ -91,13 +99,21 @@ impl<'a> Encoder<'a> {
         tile.sparse.clear();
         tile.unseen_squares.clear();
         for &term in &encoding.vectors {
-            self.add_vectors(term, batch, locate)?;
+            match encoding.layout.terms[term].factors[0] {
+                Factor::Words { .. } => {
+                    self.words.add((encoding, self.namer.meaning), term, batch, &self.kept, &mut self.tally)?
+                }
+                _ => self.add_vectors(term, batch, locate)?,
+            }
         }
         self.add_levels(batch, locate)?;
+        self.keys.write_classes(&mut batch.tile, &self.kept, &mut self.tally)?;
+        self.keys.write_groups(batch, &self.kept, locate, &mut self.tally)?;
         find_missing(encoding, &mut batch.tile, &mut self.tally).map_err(|bad| bad.located(&self.kept, locate))?;
         self.add_keys(batch, locate)?;
         if self.tally.rows == 0 {
             self.tally.glances = hints::glance(encoding, &batch.tile);
+            self.tally.has_few_targets = hints::has_few_targets(encoding, &batch.tile);
         }
         self.tally.rows += batch.tile.rows as u64;
         Ok(())
@@ -267,7 +283,7 @@ impl<'a> Encoder<'a> {
                 .map((&batch.arrays[array], batch.holders[array]), &self.kept, locate, &mut tile.keys, fold_of)
                 .map_err(|error| error.in_column(column));
         }
-        let first_target = tile.numbers.column(self.encoding.shape().dense)[0];
+        let first_target = tile.numbers.column(self.encoding.first_target)[0];
         let random = self.random_folds.get_or_insert_with(|| RandomFolds::new(folds, self.unit, first_target));
         tile.keys.clear();
         tile.keys.extend((0..tile.rows).map(|_| random.next_fold()));

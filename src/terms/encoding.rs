@@ -30,6 +30,7 @@ impl Recipe {
             let names = Arc::make_mut(&mut recipe.terms).columns.iter_mut().map(|column| &mut column.name);
             let names = names
                 .chain(&mut pass.targets)
+                .chain(pass.label.iter_mut().chain(&mut pass.by).map(|column| &mut column.name))
                 .chain(&mut pass.weight)
                 .chain(pass.clock.as_mut().map(|clock| &mut clock.column));
             names.for_each(|name| *name = Rename::apply(renames, name).to_owned());
@@ -52,6 +53,16 @@ impl Recipe {
             }
         }
         Self { terms: self.terms.without(|column| is_dropped[column.index()]).into(), pass: self.pass.clone() }
+    }
+
+    /// That of its moments.
+    pub fn layout(&self) -> Layout {
+        Layout::of_pass(self.terms.clone(), &self.pass, Storage::Dense)
+    }
+
+    /// The same with these classes known, or with none.
+    pub fn with_classes(&self, classes: Vec<String>) -> Self {
+        Self { terms: self.terms.clone(), pass: PassSettings { classes, ..self.pass.clone() } }
     }
 
     /// The columns that are read as times.
@@ -104,8 +115,12 @@ pub struct Encoding {
     pub(super) derived: BTreeMap<ColumnId, usize>,
     /// The tile's columns for the weight and the time, and the batch's array for the fold column.
     pub(super) weight: Option<usize>,
-    pub(super) time: Option<usize>,
+    pub time: Option<usize>,
     pub(super) fold: Option<usize>,
+    /// The batch's array for each of the pass's key columns.
+    pub(super) keys: Vec<usize>,
+    /// The tile's column for the first target as it is read. For a label it holds a number that stands for the class.
+    pub(super) first_target: usize,
 }
 
 /// A request while it is being made.
@@ -142,7 +157,7 @@ impl Asking {
     fn column(&mut self, id: ColumnId, name: &str, role: Role, own: Option<Range<usize>>) -> Arrival {
         match role {
             Role::Text | Role::Category => Arrival::Array(self.array(name, Form::Levels)),
-            Role::Vector { .. } => Arrival::Array(self.array(name, Form::Raw)),
+            Role::Vector { .. } | Role::Words { .. } => Arrival::Array(self.array(name, Form::Raw)),
             Role::List { width } => {
                 let features = own.unwrap_or_default();
                 self.request.columns.push((name.to_owned(), Form::List { first: features.start, width }));
@@ -164,7 +179,7 @@ impl Asking {
 impl Encoding {
     pub fn new(recipe: Recipe, storage: Storage, max_levels: usize) -> Self {
         let Recipe { terms, pass } = &recipe;
-        let layout = Layout::new(terms.clone(), pass.targets.len(), storage);
+        let layout = Layout::of_pass(terms.clone(), pass, storage);
         let shape = layout.shape;
 
         // A column that is a term as it is, is decoded straight to its features.
@@ -185,9 +200,11 @@ impl Encoding {
             }
         });
 
-        for (offset, name) in pass.targets.iter().enumerate() {
+        for (offset, name) in pass.targets.iter().enumerate().filter(|_| pass.label.is_none()) {
             asking.number(name, shape.dense.saturating_add(offset));
         }
+        let first_target = if pass.classes.is_empty() { shape.dense } else { asking.spare_tile_column() };
+        let keys = pass.key_columns().map(|column| asking.array(&column.name, Form::Levels)).collect();
         let weight = pass.weight.as_ref().map(|name| {
             let tile_column = asking.spare_tile_column();
             asking.number(name, tile_column);
@@ -231,6 +248,8 @@ impl Encoding {
             weight,
             time,
             fold,
+            keys,
+            first_target,
         }
     }
 
@@ -245,6 +264,11 @@ impl Encoding {
     /// The parts that its moments are known to have.
     pub fn parts(&self) -> usize {
         self.recipe.pass.folds.as_ref().map_or(1, |folds| folds.count.into())
+    }
+
+    /// The tile's columns for the targets as they are read.
+    pub(super) fn target_columns(&self) -> Range<usize> {
+        self.first_target..self.first_target + self.recipe.pass.targets.len()
     }
 
     /// The tile's column that holds a numeric column.
@@ -267,7 +291,7 @@ impl Encoding {
     pub fn name_in_tile(&self, tile_column: usize) -> String {
         match self.layout.dense_feature(tile_column) {
             Some(feature) => self.layout.name(feature, &Levels::default()),
-            None => self.recipe.pass.targets[tile_column - self.shape().dense].clone(),
+            None => self.recipe.pass.fitted_targets()[tile_column - self.shape().dense].clone(),
         }
     }
 }

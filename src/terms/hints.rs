@@ -5,6 +5,8 @@ use super::expression::ColumnId;
 use super::periods::check_periods;
 use super::term::{Factor, Role};
 use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::words::counted;
+use crate::settings::formula::quoted;
 use crate::tally::{Category, Glance, Tally};
 use crate::tile::Tile;
 
@@ -13,6 +15,9 @@ const CODE_WORDS: [&str; 17] = [
     "id", "code", "zip", "zipcode", "postcode", "type", "category", "class", "group", "region", "store", "month",
     "weekday", "dow", "flight", "sku", "key",
 ];
+/// The same for a column of class labels, and a number of classes that is always few.
+const LABEL_WORDS: [&str; 3] = ["label", "labels", "class"];
+const FEW_CLASSES: u32 = 10;
 /// Only this many of the first numeric columns are looked at.
 const GLANCED_COLUMNS: usize = 256;
 /// Fewer rows than this give no hint.
@@ -38,6 +43,16 @@ pub(super) fn glance(encoding: &Encoding, tile: &Tile) -> Vec<Glance> {
     numbers.filter_map(|(id, _)| glance_at(id, &tile.numbers.column(encoding.tile_column(id))[..tile.rows])).collect()
 }
 
+/// Whether the target has a few whole values in a tile, if it is named as class labels are.
+pub(super) fn has_few_targets(encoding: &Encoding, tile: &Tile) -> Option<bool> {
+    let pass = &encoding.recipe.pass;
+    let [name] = &pass.targets[..] else { return None };
+    let may_be_label = pass.label.is_none() && LABEL_WORDS.contains(&last_word(name).as_str());
+    let are_few = |glance: Glance| glance.distinct <= FEW_CLASSES.max(glance.rows / 4);
+    may_be_label
+        .then(|| glance_at(ColumnId(0), &tile.numbers.column(encoding.first_target)[..tile.rows]).is_some_and(are_few))
+}
+
 fn glance_at(column: ColumnId, values: &[f64]) -> Option<Glance> {
     let present = || values.iter().filter(|value| !value.is_nan());
     if present().any(|value| value.fract() != 0.0) {
@@ -58,8 +73,10 @@ fn is_id(encoding: &Encoding, tally: &Tally, category: Category, factor: &Factor
         && tally.levels.count(category) as f64 > ID_SHARE * tally.rows as f64
 }
 
+/// What to do about text that is nearly all distinct. Buckets would only scatter it at random.
 fn remedy(name: &str) -> String {
-    format!("give --exclude {name}, or --hash {name}=BUCKETS, or --categorical {name} to keep every level")
+    let words = format!("--formula '. + words({})' if it is free text", quoted(name));
+    format!("give --exclude {name}, or {words}, or --categorical {name} to keep every level")
 }
 
 /// Fails if there are too many periods, or a column has too many levels. Whether one is nearly all distinct is known only once
@@ -69,15 +86,18 @@ pub fn check_levels(encoding: &Encoding, tally: &Tally, is_pass_over: bool) -> R
     for (category, factor) in encoding.layout.categories() {
         let &Factor::Levels(column) = factor else { continue };
         let levels = tally.levels.count(category);
-        let fault = if levels > encoding.max_levels {
-            format!("it has more than {} levels (--max-levels)", encoding.max_levels)
+        let name = &encoding.recipe.terms[column].name;
+        let message = if levels > encoding.max_levels {
+            let most = encoding.max_levels;
+            format!(
+                "it has more than {most} levels (--max-levels), as an ID would; give --exclude {name}, or --hash {name}=BUCKETS"
+            )
         } else if is_pass_over && is_id(encoding, tally, category, factor) {
-            format!("it has {levels} distinct values in {} rows", tally.rows)
+            format!("it has {levels} distinct values in {} rows, as an ID would; {}", tally.rows, remedy(name))
         } else {
             continue;
         };
-        let name = &encoding.recipe.terms[column].name;
-        return Err(Error::input(format!("{fault}, as an ID would; {}", remedy(name))).in_column(name));
+        return Err(Error::input(message).in_column(name));
     }
     let layout = &encoding.layout;
     if let Some((_, term)) = layout.cell_categories().find(|&(own, _)| tally.levels.count(own) > encoding.max_levels) {
@@ -87,10 +107,28 @@ pub fn check_levels(encoding: &Encoding, tally: &Tally, is_pass_over: bool) -> R
     Ok(())
 }
 
+/// Adds the number of the classes to a refusal for want of memory.
+pub fn blame_classes(label: &str, classes: usize, error: Error) -> Error {
+    if error.kind() != ErrorKind::TooLarge {
+        return error;
+    }
+    Error::new(error.kind(), format!("{error}, or fit fewer than {}", counted(classes as u64, "class")))
+        .in_column(label)
+}
+
 /// Adds to a refusal for want of memory the term that has the most levels, and how to do without it.
 pub fn blame_widest(encoding: &Encoding, tally: &Tally, error: Error) -> Error {
     let layout = &encoding.layout;
+    let pass = &encoding.recipe.pass;
+    if let Some(column) = pass.by.first().filter(|_| tally.groups.total() > 1) {
+        let groups = counted(tally.groups.total() as u64, "group");
+        return Error::new(error.kind(), format!("{error}, or give --by columns that make fewer than {groups}"))
+            .in_column(&column.name);
+    }
     let widest = (0..layout.shape.categories).map(Category).max_by_key(|&category| tally.levels.count(category));
+    if let Some(label) = widest.filter(|_| widest == layout.label) {
+        return blame_classes(&pass.targets[0], tally.levels.count(label), error);
+    }
     let Some(term) = widest.map(|category| &layout.terms[layout.term_of(category)]) else { return error };
     let name = layout.terms.name_of(term);
     let remedy = match term.is_plain() {
@@ -129,7 +167,7 @@ fn last_word(name: &str) -> String {
 }
 
 /// Whether a level starts with a number, as "1,200 kg" and "5%" do.
-fn is_amount(level: &str) -> bool {
+pub fn is_amount(level: &str) -> bool {
     let first_word = level.split(|c: char| c.is_whitespace() || c == '%').next().unwrap_or_default();
     first_word.replace(',', "").parse::<f64>().is_ok()
 }
@@ -137,6 +175,10 @@ fn is_amount(level: &str) -> bool {
 /// `means` and `spreads` are those of the features.
 pub fn hints(encoding: &Encoding, tally: &Tally, means: &[f64], spreads: &[f64]) -> Vec<String> {
     let mut hints = hints_about_numbers(encoding, tally, means, spreads);
+    if tally.has_few_targets == Some(true) {
+        let name = &encoding.recipe.pass.targets[0];
+        hints.push(format!("{name} has a few whole values; if they are class labels, give --classes"));
+    }
     for (category, factor) in encoding.layout.categories() {
         let column = &encoding.recipe.terms[factor.column()];
         if column.role != Role::Text {
@@ -153,7 +195,7 @@ pub fn hints(encoding: &Encoding, tally: &Tally, means: &[f64], spreads: &[f64])
         }
         let rows = tally.rows;
         if rows >= FEWEST_ROWS.into() && 2 * levels as u64 > rows {
-            hints.push(format!("{name} is mostly unique ({levels} levels in {rows} rows); consider --exclude {name}"));
+            hints.push(format!("{name} is mostly unique ({levels} levels in {rows} rows); consider --exclude {name}, or words({}) in a formula", quoted(name)));
         }
     }
     hints

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use super::cells::{GAP_CELL, cell_parts};
 use super::expression::ColumnId;
-use super::term::{Factor, Role, Term, TermId, Terms};
+use super::term::{Factor, Term, TermId, Terms};
+use crate::settings::PassSettings;
 use crate::source::meaning::MISSING_LEVEL;
 use crate::tally::{Category, LevelId, Levels, Tally};
 use crate::tile::Shape;
@@ -91,6 +92,8 @@ pub struct Layout {
     places: Vec<Place>,
     /// The term of each category.
     categories: Vec<TermId>,
+    /// The category that follows those, if there are classes and they are not known yet.
+    pub label: Option<Category>,
 }
 
 /// Takes the next `count` numbers.
@@ -119,9 +122,9 @@ impl Layout {
                 Some(Factor::Curve(curve)) => {
                     Place::Dense(take(&mut shape.dense, curve.knots().len().saturating_sub(1)))
                 }
-                Some(&Factor::Elements(column)) => {
+                Some(&Factor::Elements(column) | &Factor::Words { column, .. }) => {
                     let role = terms[column].role;
-                    if matches!(role, Role::Vector { .. }) && storage == Storage::Sparse {
+                    if role.is_sparse() && storage == Storage::Sparse {
                         Place::Sparse(take(&mut shape.sparse, role.elements().len()))
                     } else {
                         Place::Dense(take(&mut shape.dense, role.elements().len()))
@@ -134,7 +137,22 @@ impl Layout {
             });
         }
         shape.categories = categories.len();
-        Self { terms, shape, places, categories }
+        Self { terms, shape, places, categories, label: None }
+    }
+
+    /// That of the tiles of a pass with these settings.
+    pub fn of_pass(terms: Arc<Terms>, pass: &PassSettings, storage: Storage) -> Self {
+        let mut layout = Self::new(terms, pass.fitted_targets().len(), storage);
+        if pass.label.is_some() && pass.classes.is_empty() {
+            layout.label = Some(Category(layout.shape.categories));
+            layout.shape.categories += 1;
+        }
+        layout
+    }
+
+    /// The categories of the terms.
+    pub fn term_categories(&self) -> impl Iterator<Item = Category> + use<> {
+        (0..self.categories.len()).map(Category)
     }
 
     pub fn place(&self, term: TermId) -> &Place {
@@ -165,10 +183,11 @@ impl Layout {
         numbers.map(Category)
     }
 
-    /// Whether a term is a Spark or svmlight vector. Those have no missing values.
+    /// Whether a term is a Spark or svmlight vector, or the words of a text. Those have no missing values.
     pub fn is_vector(&self, term: TermId) -> bool {
-        let is_vector = |column: ColumnId| matches!(self.terms[column].role, Role::Vector { .. });
-        matches!(self.terms[term].only_factor(), Some(&Factor::Elements(column)) if is_vector(column))
+        self.terms[term]
+            .only_factor()
+            .is_some_and(|factor| factor.has_elements() && self.terms[factor.column()].role.is_sparse())
     }
 
     /// Whether a term's dense features are standardised, unless the options forbid it. Ramps run from 0 to 1 as it is.
@@ -202,7 +221,7 @@ impl Layout {
             part: Part::Level(level),
         });
         let (first, part): (usize, fn(usize) -> Part) = match own.only_factor() {
-            Some(&Factor::Elements(column)) => (self.terms[column].role.elements().start, Part::Element),
+            Some(factor) if factor.has_elements() => (self.terms[factor.column()].role.elements().start, Part::Element),
             Some(Factor::Curve(_)) => (0, Part::Ramp),
             _ if own.has_cells() => (0, |_| Part::Gap),
             _ => (0, |_| Part::Whole),
@@ -228,7 +247,10 @@ impl Layout {
         match feature.part {
             Part::Whole => self.terms.name_of(term),
             Part::Gap => format!("missing({})", self.terms.name_of(term)),
-            Part::Element(index) => format!("{}[{index}]", column()),
+            Part::Element(index) => match &self.terms[term.factors[0].column()].words {
+                Some(words) => ["words(", column(), ")[", words.word(index), "]"].concat(),
+                None => format!("{}[{index}]", column()),
+            },
             Part::Ramp(knot) => {
                 let knots = term.curves().next().map(|curve| curve.knots()).unwrap_or_default();
                 format!("{}[{}..{}]", self.terms.name_of(term), knots[knot], knots[knot + 1])

@@ -6,6 +6,7 @@ use super::expression::ColumnId;
 use super::levels::Namer;
 use super::term::Role;
 use super::vectors::Vectors;
+use super::word_encoder::Texts;
 use crate::runtime::error::{Error, Result};
 use crate::settings::Missing;
 use crate::source::{Batch, Locate};
@@ -80,8 +81,7 @@ impl RowFilter<'_> {
     }
 
     fn keep_with_targets(&mut self, tile: &Tile) {
-        let shape = self.encoding.shape();
-        for column in shape.dense..shape.numbers() {
+        for column in self.encoding.target_columns() {
             if !tile.numbers.is_finite(column, tile.rows) {
                 let target = tile.numbers.column(column);
                 self.tally.skipped.missing_target += self.keep(|row| !target[row].is_nan());
@@ -120,6 +120,10 @@ impl RowFilter<'_> {
             (&Arrival::Array(array), role @ Role::Vector { .. }) => {
                 let vectors = Vectors::new(&batch.arrays[array], role.elements())?;
                 Ok(those(&|row| vectors.is_missing(row)))
+            }
+            (&Arrival::Array(array), Role::Words { .. }) => {
+                let texts = Texts::new(&batch.arrays[array], self.namer.meaning)?;
+                Ok(those(&|row| texts.get(row).is_none()))
             }
             (&Arrival::Array(array), _) => {
                 let flags = self.namer.are_missing(column, batch.values(array), self.kept, self.locate)?;

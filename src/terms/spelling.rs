@@ -99,6 +99,9 @@ impl Speller<'_> {
             Factor::Codes(column @ Expression::Column(_)) if self.is_pinned => format!("C(I({}))", bare(column)),
             Factor::Codes(codes) => format!("C({})", bare(codes)),
             Factor::Curve(curve) => self.curve(curve),
+            Factor::Words { column, has_pairs } => {
+                format!("words({}{})", self.column(*column), if *has_pairs { ", pairs" } else { "" })
+            }
             Factor::Levels(column) if self.is_pinned && self.terms[*column].role == Role::Category => {
                 format!("C({})", self.column(*column))
             }

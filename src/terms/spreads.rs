@@ -14,9 +14,9 @@ const ONE_IN: usize = 32;
 
 /// `number` counts the unit's tiles. A list is judged by its first element, and a column of levels by those.
 pub(super) fn note_spreads(encoding: &Encoding, tile: &Tile, number: usize, tally: &mut Tally) {
-    let shape = encoding.shape();
+    let targets = encoding.target_columns();
     let values = |tile_column: usize| &tile.numbers.column(tile_column)[..tile.rows];
-    tally.note_targets(xxh3_64(bytemuck::cast_slice(values(shape.dense))));
+    tally.note_targets(xxh3_64(bytemuck::cast_slice(values(targets.start))));
     if tally.rows >= FIRST_ROWS && !number.is_multiple_of(ONE_IN) {
         return;
     }
@@ -24,10 +24,8 @@ pub(super) fn note_spreads(encoding: &Encoding, tile: &Tile, number: usize, tall
         Arrival::Numbers(tile_columns) => tile_columns.clone().next(),
         Arrival::Array(_) => None,
     });
-    tally.spreads.resize(PROFILED.min(shape.targets + encoding.arrivals.len()), Spread::default());
-    for (spread, tile_column) in
-        tally.spreads.iter_mut().zip((shape.dense..shape.numbers()).map(Some).chain(of_columns))
-    {
+    tally.spreads.resize(PROFILED.min(targets.len() + encoding.arrivals.len()), Spread::default());
+    for (spread, tile_column) in tally.spreads.iter_mut().zip(targets.map(Some).chain(of_columns)) {
         tile_column.into_iter().for_each(|own| spread.merge(&Spread::of(values(own))));
     }
 }

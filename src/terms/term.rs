@@ -4,12 +4,14 @@
 //! with are turned into these in `choose.rs`, and a formula in `formula.rs`.
 
 use std::ops::Index;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::curve::{Curve, are_knots_valid};
 use super::expression::{ColumnId, Expression};
 use super::function::Function;
+use super::words::Vocabulary;
 use crate::source::MAX_WIDTH;
 use crate::source::meaning::Naming;
 
@@ -42,7 +44,11 @@ pub enum Role {
         size: usize,
         first: usize,
     },
-    /// Words: text, or a dictionary.
+    /// Free text, with an element for each word of its vocabulary.
+    Words {
+        size: usize,
+    },
+    /// Levels that are words: text, or a dictionary.
     Text,
     /// Codes, of any type.
     Category,
@@ -57,11 +63,17 @@ impl Role {
         matches!(self, Self::Text | Self::Category)
     }
 
+    /// Whether its elements are mostly 0, and never missing.
+    pub fn is_sparse(self) -> bool {
+        matches!(self, Self::Vector { .. } | Self::Words { .. })
+    }
+
     /// The indices of a list's or a vector's elements.
     pub fn elements(self) -> std::ops::Range<usize> {
         match self {
             Self::List { width } => 0..width,
             Self::Vector { size, first } => first..size,
+            Self::Words { size } => 0..size,
             _ => 0..0,
         }
     }
@@ -73,6 +85,7 @@ impl Role {
             Self::Duration => "duration, in seconds".into(),
             Self::List { width } => format!("list of {width} numbers"),
             Self::Vector { .. } => format!("vector of {} numbers", self.elements().len()),
+            Self::Words { size } => format!("text of {size} different words"),
             Self::Text | Self::Category => "category".into(),
         }
     }
@@ -85,6 +98,8 @@ pub struct Column {
     pub role: Role,
     /// For a time whose calendar parts are used, the zone that it had in training.
     pub zone: Option<String>,
+    /// For free text, its vocabulary, once that is known.
+    pub words: Option<Arc<Vocabulary>>,
 }
 
 /// What of a value is hashed.
@@ -101,6 +116,11 @@ pub enum Factor {
     Number(Expression),
     /// A number for each element of a list or a vector.
     Elements(ColumnId),
+    /// The count of each word of a text, and perhaps of each two words in a row.
+    Words {
+        column: ColumnId,
+        has_pairs: bool,
+    },
     /// An indicator for each value.
     Levels(ColumnId),
     /// An indicator for each of the buckets that the values are hashed into.
@@ -120,6 +140,7 @@ impl Factor {
         match role {
             Role::Number | Role::Time | Role::Duration => Self::Number(Expression::Column(column)),
             Role::List { .. } | Role::Vector { .. } => Self::Elements(column),
+            Role::Words { .. } => Self::Words { column, has_pairs: false },
             Role::Text | Role::Category => Self::Levels(column),
         }
     }
@@ -129,13 +150,16 @@ impl Factor {
         match self {
             Self::Number(expression) | Self::Codes(expression) => Some(expression),
             Self::Curve(curve) => Some(&curve.argument),
-            Self::Elements(_) | Self::Levels(_) | Self::Buckets { .. } => None,
+            Self::Elements(_) | Self::Words { .. } | Self::Levels(_) | Self::Buckets { .. } => None,
         }
     }
 
     pub fn columns(&self) -> Vec<ColumnId> {
         match self {
-            Self::Elements(column) | Self::Levels(column) | Self::Buckets { column, .. } => vec![*column],
+            Self::Elements(column)
+            | Self::Words { column, .. }
+            | Self::Levels(column)
+            | Self::Buckets { column, .. } => vec![*column],
             _ => self.expression().map(Expression::columns).unwrap_or_default(),
         }
     }
@@ -148,6 +172,11 @@ impl Factor {
         }
     }
 
+    /// Whether it gives a number for each element of a list or a vector, or for each word.
+    pub fn has_elements(&self) -> bool {
+        matches!(self, Self::Elements(_) | Self::Words { .. })
+    }
+
     /// Whether it gives the levels or the buckets of a categorical column.
     pub fn is_categorical(&self) -> bool {
         matches!(self, Self::Levels(_) | Self::Buckets { .. })
@@ -157,9 +186,10 @@ impl Factor {
         match self {
             Self::Number(expression) | Self::Codes(expression) => expression.renumber(number_of),
             Self::Curve(curve) => curve.argument.renumber(number_of),
-            Self::Elements(column) | Self::Levels(column) | Self::Buckets { column, .. } => {
-                *column = number_of(*column)
-            }
+            Self::Elements(column)
+            | Self::Words { column, .. }
+            | Self::Levels(column)
+            | Self::Buckets { column, .. } => *column = number_of(*column),
         }
     }
 }
@@ -274,7 +304,7 @@ impl Terms {
 
     /// Adds a column, which no term uses yet.
     pub fn add_column(&mut self, name: String, role: Role) -> ColumnId {
-        self.columns.push(Column { name, role, zone: None });
+        self.columns.push(Column { name, role, zone: None, words: None });
         ColumnId(self.columns.len() as u32 - 1)
     }
 
@@ -303,9 +333,9 @@ impl Terms {
         self.factors().find(is_its).cloned().unwrap_or(Factor::Levels(column))
     }
 
-    /// The names of all its columns but the vectors.
+    /// The names of all its columns but the vectors and the free text.
     pub fn columns_that_can_be_missing(&self) -> impl Iterator<Item = &String> + Clone {
-        self.columns.iter().filter(|column| !matches!(column.role, Role::Vector { .. })).map(|column| &column.name)
+        self.columns.iter().filter(|column| !column.role.is_sparse()).map(|column| &column.name)
     }
 
     pub fn has_curves_or_crosses(&self) -> bool {
@@ -371,8 +401,7 @@ impl Terms {
         let mut is_used = vec![false; self.columns.len()];
         let mut is_plain = vec![false; self.columns.len()];
         for term in &self.terms {
-            let crosses_list =
-                term.has_cells() && term.factors.iter().any(|factor| matches!(factor, Factor::Elements(_)));
+            let crosses_list = term.factors.len() > 1 && term.factors.iter().any(Factor::has_elements);
             let is_sound = !term.factors.is_empty() && !crosses_list && term.curves().count() <= MOST_CURVES;
             if !is_sound || (term.has_cells() && !self.is_formula) || !term.factors.iter().all(|own| suits(own, self)) {
                 return false;
@@ -410,6 +439,9 @@ fn suits(factor: &Factor, terms: &Terms) -> bool {
                 Some(Role::Vector { size, first }) => first <= size && size <= MAX_WIDTH,
                 _ => false,
             },
+            Factor::Words { column, .. } => terms.columns.get(column.index()).is_some_and(|own| {
+                own.words.as_ref().is_some_and(|words| own.role == Role::Words { size: words.size() })
+            }),
             Factor::Levels(column) => role_of(column).is_some_and(Role::has_levels),
             Factor::Buckets { column, count, .. } => role_of(column).is_some_and(Role::has_levels) && *count > 0,
         }

@@ -3,8 +3,9 @@
 use indicatif::HumanBytes;
 
 use super::lines::{Lines, MOST_NAMES, lines_skipped, r2_ending};
+use super::sorted;
 use crate::runtime::budget::size_text;
-use crate::runtime::words::{count, counted, how_chosen, listed, number, shortened};
+use crate::runtime::words::{count, counted, how_chosen, listed, number, percent, shortened};
 use crate::settings::spelled;
 use crate::{BacktestPeriod, Elimination, Influence, LevelMethod, Movement, Summary, TargetSummary, Validation};
 
@@ -18,9 +19,14 @@ const BAR_WIDTH: usize = 20;
 pub fn summary(summary: &Summary) -> Vec<String> {
     let mut lines = Lines::default();
     lines.add("target", targets(summary));
+    lines.add_all("classes", summary.classes.iter().map(sorted::classes));
     lines.add("formula", summary.formula.as_deref().unwrap_or_default());
     lines.add("data", data(summary));
     lines.add("solver", solver(summary));
+    if let Some(groups) = &summary.groups {
+        sorted::add_groups(&mut lines, groups);
+        lines.add("pooled", "the model of all the rows follows");
+    }
     add_fits(&mut lines, summary);
     lines.add_all("skipped", skipped(summary));
     lines.add_passed_over(&summary.files_passed_over);
@@ -52,6 +58,7 @@ pub fn summary(summary: &Summary) -> Vec<String> {
 
 fn targets(summary: &Summary) -> String {
     let names = listed(summary.targets.iter().map(|target| target.name.clone()), MOST_NAMES);
+    let names = summary.classes.as_ref().map_or(names, |classes| classes.target.clone());
     let guessed = if summary.target_guessed { " (guessed)" } else { "" };
     let scale =
         summary.transform.map(|transform| format!("; its training errors below are on the {} scale", transform.name()));
@@ -81,6 +88,17 @@ fn solver(summary: &Summary) -> String {
 }
 
 fn add_fits(lines: &mut Lines, summary: &Summary) {
+    if summary.classes.is_some() {
+        let first = &summary.targets[0];
+        lines.add("lambda", penalty(first));
+        lines.add_all("solved", first.elimination.iter().flat_map(elimination));
+        lines.add_all(
+            "matters",
+            influence_bars(&Influence::over_all(summary.targets.iter().map(|own| &own.important[..]))),
+        );
+        lines.add("accuracy", "`evaluate` gives it, on rows that have labels");
+        return;
+    }
     if summary.targets.len() > DETAILED_TARGETS {
         let one_line =
             |target: &TargetSummary| format!("{}: lambda {}; {}", target.name, penalty(target), errors(target));
@@ -224,16 +242,26 @@ fn moved(movement: &Movement) -> String {
 }
 
 fn verdict(validation: &Validation) -> String {
-    let before = match validation.previous_rmse {
-        Some(rmse) => format!("the old model's {}", number(rmse)),
+    let (measure, own, previous, best) = match &validation.accuracies {
+        Some(own) => {
+            let best = own.best_accuracy.filter(|&best| own.previous_accuracy.is_none_or(|previous| best > previous));
+            ("accuracy", percent(own.accuracy), own.previous_accuracy.map(percent), best.map(percent))
+        }
+        None => {
+            let best =
+                validation.best_rmse.filter(|&best| validation.previous_rmse.is_none_or(|previous| best < previous));
+            ("RMSE", number(validation.rmse), validation.previous_rmse.map(number), best.map(number))
+        }
+    };
+    let before = match previous {
+        Some(previous) => format!("the old model's {previous}"),
         None => "no earlier fit".into(),
     };
     let rows = counted(validation.rows, "row");
     let verdict = if validation.passed { "passed" } else { "REFUSED" };
-    let is_better = |&best: &f64| validation.previous_rmse.is_none_or(|previous| best < previous);
-    let best = validation.best_rmse.filter(is_better).map(|best| format!(" and the best published {}", number(best)));
+    let best = best.map(|best| format!(" and the best published {best}"));
     let before = before + &best.unwrap_or_default();
-    format!("{}: RMSE {} against {before}, on {rows}: {verdict}", validation.target, number(validation.rmse))
+    format!("{}: {measure} {own} against {before}, on {rows}: {verdict}", validation.target)
 }
 
 fn gate_notes(summary: &Summary) -> Vec<String> {

@@ -4,6 +4,7 @@ mod fit;
 mod lines;
 mod preview;
 mod rows;
+mod sorted;
 
 pub use fit::summary;
 pub use preview::preview;

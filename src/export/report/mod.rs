@@ -8,12 +8,13 @@ mod effects;
 mod html;
 mod penalty;
 mod residuals;
+mod sorted;
 mod tables;
 
 use self::html::{escape, name};
-use crate::model::{Bins, Evaluation, Model, Scoring};
+use crate::model::{Bins, Evaluation, GroupErrors, Influence, Model, Scoring};
 use crate::runtime::error::Result;
-use crate::runtime::words::{counted, listed, shortened};
+use crate::runtime::words::{counted, listed, number, percent, shortened};
 use crate::settings::spelled;
 use crate::source::Input;
 
@@ -33,12 +34,18 @@ const METADATA: &str = "<meta charset='utf-8'><meta name='viewport' content='wid
 impl Model {
     /// The report as a page of HTML. With an input, it adds predicted against actual, and the residuals.
     pub fn report(&self, input: Option<&Input>, scoring: &Scoring) -> Result<String> {
-        let mut bins: Vec<Bins> = self.targets.iter().take(TARGETS).map(|target| Bins::new(self, target)).collect();
+        let mut bins: Vec<Bins> = self
+            .targets
+            .iter()
+            .take(TARGETS)
+            .filter(|_| self.label.is_none())
+            .map(|target| Bins::new(self, target))
+            .collect();
         let evaluation = match input {
             Some(input) => Some(self.evaluate_into(input, scoring, Some(&mut bins))?),
             None => None,
         };
-        let mut body = String::new();
+        let mut body = self.label.as_ref().map(|_| class_section(self, evaluation.as_ref())).unwrap_or_default();
         for (index, bins) in bins.iter().enumerate() {
             body += &target_section(self, index, bins, evaluation.as_ref());
         }
@@ -53,7 +60,14 @@ fn target_section(model: &Model, index: usize, bins: &Bins, evaluation: Option<&
 
     // A card is left out if the model lacks what it would show.
     let mut cards = String::new();
-    cards.extend(tables::columns_that_matter(target));
+    let is_its = |errors: &&GroupErrors| errors.target == target.name;
+    let of_training = model.group_summary().map(|groups| groups.errors).unwrap_or_default();
+    if let Some(errors) = evaluation.and_then(|own| own.groups.iter().find(is_its)) {
+        cards += &sorted::group_cards(errors, "The RMSE of each group's model on the given rows", number);
+    } else if let Some(errors) = of_training.iter().find(is_its) {
+        cards += &sorted::group_cards(errors, "The RMSE that each group's fit estimates for new rows", number);
+    }
+    cards.extend(tables::columns_that_matter(&target.insight.columns, &name(&target.name)));
     cards.extend(penalty::error_curve(target));
     cards.extend(backtest::chart(target));
     cards += &tables::leading_coefficients(model, target);
@@ -73,6 +87,21 @@ fn target_section(model: &Model, index: usize, bins: &Bins, evaluation: Option<&
     format!("{heading}{}<div class='cards'>{cards}</div>", tables::figures(target, scores))
 }
 
+/// The figures and the cards of a model of classes.
+fn class_section(model: &Model, evaluation: Option<&Evaluation>) -> String {
+    let mut cards = String::new();
+    if let Some(evaluation) = evaluation {
+        cards += &sorted::confusion(&evaluation.confusion);
+        let measure = "The share of wrong labels among the given rows";
+        cards.extend(evaluation.groups.iter().map(|errors| sorted::group_cards(errors, measure, percent)));
+    }
+    cards += &sorted::classes(model);
+    let columns = Influence::over_all(model.targets.iter().map(|target| &target.insight.columns[..]));
+    cards.extend(tables::columns_that_matter(&columns, "the scores"));
+    cards += &tables::skipped_and_filled(model, evaluation);
+    format!("{}<div class='cards'>{cards}</div>", tables::figures_of_classes(model, evaluation))
+}
+
 fn introduction(model: &Model) -> String {
     let rows = counted(model.rows, "row");
     let features = counted(model.features.len() as u64, "feature");
@@ -85,14 +114,15 @@ fn introduction(model: &Model) -> String {
     if let Some(transform) = model.transform {
         text += &format!(" Coefficients and training errors are on the {} scale.", transform.name());
     }
-    if model.targets.len() > TARGETS {
+    text.extend(sorted::about_groups(model));
+    if model.targets.len() > TARGETS && model.label.is_none() {
         text += &format!(" The first {TARGETS} targets are shown.");
     }
     text
 }
 
 fn page(model: &Model, body: &str) -> String {
-    let names = model.targets.iter().map(|target| name(&target.name));
+    let names = model.target_columns().into_iter().map(|column| name(&column));
     let title = format!("Ridge model of {}", listed(names, TARGETS_IN_TITLE));
     let introduction = introduction(model);
     format!(

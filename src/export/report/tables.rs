@@ -2,8 +2,8 @@
 
 use super::effects::rare_levels;
 use super::html::{bar, card, escape, name, table};
-use crate::model::{Evaluation, Model, Scores, Target, quantile};
-use crate::runtime::words::{count, counted, estimate_label, how_chosen, number};
+use crate::model::{Evaluation, Influence, Model, Scores, Target, quantile};
+use crate::runtime::words::{count, counted, estimate_label, how_chosen, number, percent};
 
 /// The most rows in a table of columns or coefficients.
 const ROWS: usize = 12;
@@ -43,17 +43,29 @@ pub fn figures(target: &Target, scores: Option<&Scores>) -> String {
     format!("<div class='figures'>{html}</div>")
 }
 
-pub fn columns_that_matter(target: &Target) -> Option<String> {
-    let largest_spread = target.insight.columns.first()?.spread;
+/// The same for a model of classes.
+pub fn figures_of_classes(model: &Model, evaluation: Option<&Evaluation>) -> String {
+    let mut html = String::new();
+    if let Some((accuracy, baseline)) = evaluation.and_then(|own| own.accuracy.zip(own.baseline_accuracy)) {
+        html += &figure(&percent(accuracy), "accuracy on the given rows");
+        html += &figure(&percent(baseline), "accuracy of the commonest class alone");
+    }
+    html += &figure(&count(model.targets.len() as u64), "classes");
+    let first = &model.targets[0];
+    html += &figure(&number(first.lambda), &format!("λ, {}", escape(&how_chosen(&first.selected_by))));
+    format!("<div class='figures'>{html}</div>")
+}
+
+/// `unit` is markup that says what the spreads are of.
+pub fn columns_that_matter(columns: &[Influence], unit: &str) -> Option<String> {
+    let largest_spread = columns.first()?.spread;
     let mut rows = Vec::new();
-    for column in target.insight.columns.iter().take(ROWS) {
+    for column in columns.iter().take(ROWS) {
         let percent = 100.0 * column.spread / largest_spread;
         rows.push(vec![name(&column.name), bar(percent), format!("±{}", number(column.spread))]);
     }
-    let caption = format!(
-        "How far each moves the prediction: the standard deviation of its contribution, in units of {}.",
-        name(&target.name)
-    );
+    let caption =
+        format!("How far each moves the prediction: the standard deviation of its contribution, in units of {unit}.");
     Some(card("Columns that matter", &caption, &table(&["column", "", "spread"], &rows)))
 }
 
@@ -92,6 +104,9 @@ pub fn skipped_and_filled(model: &Model, evaluation: Option<&Evaluation>) -> Str
     const TITLE: &str = "Skipped and filled";
     let mut rows = lacking_in_training(model);
     if let Some(evaluation) = evaluation {
+        if let Some(pooled) = evaluation.rows_pooled.filter(|&rows| rows > 0) {
+            rows.push(vec![format!("{} of the given rows", count(pooled)), "got the pooled model".into()]);
+        }
         for column in &evaluation.columns {
             let text =
                 format!("in the given rows, {} filled and {} unseen", count(column.filled), count(column.unseen));

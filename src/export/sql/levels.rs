@@ -144,12 +144,30 @@ impl<'a> Levels<'a> {
     /// Adds to `query` what the cases need to know of each row.
     pub fn new(model: &'a Model, factor: &Factor, meaning: &Meaning, query: &mut Query) -> Result<Self> {
         let column = &model.terms[factor.column()];
-        let names = model.level_names(factor);
+        Self::of_column(
+            &column.name,
+            column.role,
+            model.level_names(factor),
+            model.known_levels(factor),
+            meaning,
+            query,
+        )
+    }
+
+    /// The same for the column `name`, whose levels are `names`.
+    pub fn of_column(
+        name: &str,
+        role: Role,
+        names: &'a [String],
+        known: KnownLevels,
+        meaning: &Meaning,
+        query: &mut Query,
+    ) -> Result<Self> {
         let numbers = names.iter().map(String::as_str).zip(0..).collect();
-        let probe = Probe { known: model.known_levels(factor), meaning, numbers };
-        let spellings = Spellings::of(names, column.role, &probe).map_err(|error| error.in_column(&column.name))?;
+        let probe = Probe { known, meaning, numbers };
+        let spellings = Spellings::of(names, role, &probe).map_err(|error| error.in_column(name))?;
         let dialect = query.dialect;
-        let source = query.column(&column.name)?;
+        let source = query.column(name)?;
         let text = query.select(dialect.to_text(&source)).to_string();
         let bare = dialect.trim(&dialect.to_text(&source));
         let trimmed = query.select(bare.clone()).to_string();
@@ -190,7 +208,7 @@ impl<'a> Levels<'a> {
                 last.push((format!("ABS({number}) >= {} AND {is_float}", literal(EXACT_IN_DOUBLE)), Outcome::Unsure));
             }
             last.push((format!("{number} IS NOT NULL"), Outcome::Unseen));
-            if column.role == Role::Category {
+            if role == Role::Category {
                 let without_commas = dialect.number_in(&format!("REPLACE({trimmed}, ',', '')"));
                 last.push((format!("{without_commas} IS NOT NULL"), Outcome::Unsure));
             }
@@ -211,7 +229,7 @@ impl<'a> Levels<'a> {
         let numbers = spellings.numbers.into_iter().map(|(bits, outcome)| (literal(f64::from_bits(bits)), outcome));
         lookups.extend(number.map(|number| (number, numbers.collect())));
         lookups.retain(|(_, cases)| !cases.is_empty());
-        let failure = dialect.fail(&format!("cannot tell which level of {} this is", column.name), &text);
+        let failure = dialect.fail(&format!("cannot tell which level of {name} this is"), &text);
         Ok(Self { names, first, lookups, last, failure })
     }
 
@@ -225,6 +243,11 @@ impl<'a> Levels<'a> {
             Outcome::Unsure => self.failure.clone(),
         };
         self.cases(value_of)
+    }
+
+    /// The number of each row's level, from 1. It is 0 for an unseen one.
+    pub fn number(&self) -> String {
+        self.effect(&Vec::from_iter((1..=self.names.len()).map(|number| number as f64)))
     }
 
     /// 1 where the value is missing, and else 0.

@@ -6,6 +6,7 @@
 mod dialect;
 mod levels;
 mod query;
+mod sorted;
 mod terms;
 mod times;
 
@@ -15,7 +16,7 @@ pub use self::dialect::Dialect;
 use self::dialect::literal;
 use self::query::Query;
 use self::terms::{TermWriter, sum};
-use crate::model::Model;
+use crate::model::{Group, Model};
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Reading, Transform, spelled};
 use crate::source::meaning::Meaning;
@@ -63,13 +64,17 @@ impl Model {
             return Self { terms, ..self.clone() }.to_sql_with(options);
         }
         let dialect = options.dialect;
-        let predictions = Vec::from_iter(self.targets.iter().map(|target| self.prediction_name(target)));
+        let predictions = match self.label {
+            Some(_) => vec!["prediction".to_owned()],
+            None => self.targets.iter().map(|target| self.prediction_name(target)).collect(),
+        };
         if let Some(name) = options.keep.iter().find(|name| predictions.contains(name)) {
             return Err(
                 Error::options("the output has a column of this name already; leave it out of --keep").in_column(name)
             );
         }
-        check_distinct(self.terms.columns.iter().map(|column| &column.name), dialect)?;
+        let by = self.by().map(|column| &column.name);
+        check_distinct(self.terms.columns.iter().map(|column| &column.name).chain(by), dialect)?;
         check_distinct(options.keep.iter().chain(&predictions), dialect)?;
 
         let meaning = Meaning::new(&Reading::default(), &self.reading);
@@ -82,15 +87,36 @@ impl Model {
         let mut writer = TermWriter::new(self, &meaning, &mut query);
         let mut terms = Vec::new();
         for (term, features) in self.features_by_term(&layout) {
-            terms.push((writer.term(&layout, term)?, features));
+            terms.push((writer.term(&layout, term)?, features, layout.numbers_of(term)));
         }
-        for (target, name) in self.targets.iter().zip(predictions) {
-            let name = if self.targets.len() == 1 { name } else { dialect.name(&name)? };
-            let mut summands = vec![dialect.to_double(&literal(target.intercept))];
-            summands.extend(
-                terms.iter().flat_map(|(term, features)| term.summands(&target.coefficients[features.clone()])),
-            );
-            let fitted = sum(summands);
+        let groups = self.groups.as_ref().filter(|groups| !groups.fits.is_empty());
+        let number = groups.map(|groups| sorted::group_number(self, groups, &meaning, &mut query)).transpose()?;
+        // One target's prediction by the model of one group, or by the pooled one.
+        let fitted_by = |target: usize, group: Option<&Group>| {
+            let pooled = &self.targets[target];
+            let intercept = group.map_or(pooled.intercept, |own| own.targets[target].intercept);
+            let means = group.map_or(&self.means, |own| &own.fills);
+            let theta = |place: usize| group.map_or(pooled.coefficients[place], |own| own.coefficient(target, place));
+            let mut summands = vec![dialect.to_double(&literal(intercept))];
+            for (term, features, numbers) in &terms {
+                summands.extend(term.summands(&Vec::from_iter(features.clone().map(theta)), &means[numbers.clone()]));
+            }
+            sum(summands)
+        };
+        let fitted = |target: usize| {
+            let Some(number) = &number else { return fitted_by(target, None) };
+            let case =
+                |(group, own): (&Group, usize)| format!("\n  WHEN {own} THEN {}", fitted_by(target, Some(group)));
+            let cases = String::from_iter(self.groups().iter().zip(1..).map(case));
+            format!("CASE {number}{cases}\n  ELSE {} END", fitted_by(target, None))
+        };
+        let mut fitted = Vec::from_iter((0..self.targets.len()).map(fitted));
+        if self.label.is_some() {
+            fitted = vec![sorted::best_label(self, fitted, &mut query)?];
+        }
+        let is_alone = predictions.len() == 1;
+        for (fitted, name) in fitted.into_iter().zip(predictions) {
+            let name = if is_alone { name } else { dialect.name(&name)? };
             let prediction = match self.transform {
                 None => fitted,
                 Some(Transform::Log) => format!("EXP({fitted})"),

@@ -43,13 +43,19 @@ pub(super) struct Cells {
 
 /// A term as the outer query uses it.
 pub(super) enum TermSql<'a> {
-    /// A double for each feature, with the training mean where it is missing.
+    /// A double for each feature, which is null where it is missing.
     Numbers(Vec<String>),
     Levels(Levels<'a>),
     Cells(Cells),
 }
 
 impl Cells {
+    /// Cells with no values: each has a literal for each of `keys`.
+    pub fn of_levels(keys: Vec<String>, cells: impl Iterator<Item = Vec<String>>) -> Self {
+        let cells = cells.map(|levels| Cell { levels, hats: String::new() }).collect();
+        Self { keys, cells, numbers: String::new(), is_gap: None }
+    }
+
     /// The effect of `cells`, which agree in their first `depth` levels. Each level is looked up in turn.
     fn lookup(&self, cells: &[(&Cell, f64)], depth: usize) -> String {
         let Some(key) = self.keys.get(depth).filter(|_| !cells.is_empty()) else {
@@ -66,20 +72,25 @@ impl Cells {
 }
 
 impl TermSql<'_> {
-    /// What it adds to a prediction, given a coefficient for each of its features.
-    pub fn summands(&self, coefficients: &[f64]) -> Vec<String> {
+    /// What it adds to a prediction, given a coefficient for each of its features, and the mean of each that is a number.
+    pub fn summands(&self, coefficients: &[f64], means: &[f64]) -> Vec<String> {
         match self {
             Self::Numbers(values) => {
-                let used = values.iter().zip(coefficients).filter(|(_, coefficient)| **coefficient != 0.0);
-                used.map(|(value, &coefficient)| format!("{} * {value}", literal(coefficient))).collect()
+                let used = values.iter().zip(means).zip(coefficients).filter(|(_, coefficient)| **coefficient != 0.0);
+                used.map(|((value, &mean), &theta)| {
+                    format!("{} * COALESCE({value}, {})", literal(theta), literal(mean))
+                })
+                .collect()
             }
             Self::Levels(levels) => vec![levels.effect(coefficients)],
             Self::Cells(own) => {
-                let cells = Vec::from_iter(own.cells.iter().zip(coefficients.iter().copied()));
+                let cells = Vec::from_iter(
+                    own.cells.iter().zip(coefficients.iter().copied()).filter(|&(_, theta)| theta != 0.0),
+                );
                 let effect = format!("({}){}", own.lookup(&cells, 0), own.numbers);
                 vec![match &own.is_gap {
                     Some(is_gap) => {
-                        format!("CASE WHEN {is_gap} THEN {} ELSE {effect} END", literal(coefficients[cells.len()]))
+                        format!("CASE WHEN {is_gap} THEN {} ELSE {effect} END", literal(coefficients[own.cells.len()]))
                     }
                     None => effect,
                 }]
@@ -227,9 +238,8 @@ impl<'a, 'b> TermWriter<'a, 'b> {
                 vec![Selected::inline(format!("COALESCE({code}, {})", literal(NO_CODE)), [&code])]
             }
             _ => {
-                let levels = self.levels(factor)?;
-                let numbers = Vec::from_iter((1..=levels.names.len()).map(|number| number as f64));
-                vec![self.query.derive(levels.effect(&numbers), [])]
+                let number = self.levels(factor)?.number();
+                vec![self.query.derive(number, [])]
             }
         };
         self.in_crosses.insert(factor, selected.clone());
@@ -276,13 +286,18 @@ impl<'a, 'b> TermWriter<'a, 'b> {
                 let x = self.expression(&curve.argument)?;
                 curve.knots().windows(2).map(|ends| ramp(&x, ends[0], ends[1])).collect()
             }
+            // Each group has effects of its own, so the level is worked out once for all of them.
+            Some(factor) if factor.expression().is_none() && model.groups.is_some() => {
+                let key = self.in_cross(factor)?[0].to_string();
+                let levels = (1..=model.level_names(factor).len()).map(|number| vec![number.to_string()]);
+                return Ok(TermSql::Cells(Cells::of_levels(vec![key], levels)));
+            }
             Some(factor) if factor.expression().is_none() => return Ok(TermSql::Levels(self.levels(factor)?)),
             _ => {
                 let factors = term.expressions().map(|expression| Ok(self.expression(expression)?.to_string()));
                 vec![factors.collect::<Result<Vec<_>>>()?.join(" * ")]
             }
         };
-        let imputed = |(value, &mean): (String, &f64)| format!("COALESCE({value}, {})", literal(mean));
-        Ok(TermSql::Numbers(values.into_iter().zip(&model.means[layout.numbers_of(id)]).map(imputed).collect()))
+        Ok(TermSql::Numbers(values))
     }
 }

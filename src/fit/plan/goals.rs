@@ -16,9 +16,30 @@ pub enum Rows {
     Moments,
 }
 
+/// Refuses the options that make no sense for classes, or that groups cannot have.
+fn check_keys(settings: &Settings) -> Result<()> {
+    let Settings { goal, pass, .. } = settings;
+    let given =
+        |options: &[(bool, &'static str)]| options.iter().find(|(is_given, _)| *is_given).map(|&(_, name)| name);
+    let (posterior, backtest) = ((goal.posterior, "--posterior"), (pass.period().is_some(), "--backtest"));
+    let of_numbers = [posterior, backtest, (!goal.bounds.is_empty(), "--bounds")];
+    if let (Some(label), Some(option)) = (&pass.label, given(&of_numbers)) {
+        let message = format!("{option} is for a target of numbers, and this one holds class labels; drop it");
+        return Err(Error::options(message).in_column(&label.name));
+    }
+    if pass.by.is_empty() && settings.min_group_rows.is_some() {
+        return Err(Error::options("--min-group-rows goes with --by"));
+    }
+    match given(&[posterior, backtest, (goal.is_by(Method::Loo), "--lambda loo")]).filter(|_| !pass.by.is_empty()) {
+        Some(option) => Err(Error::options(format!("{option} cannot go with --by; drop one of them"))),
+        None => Ok(()),
+    }
+}
+
 /// The objective for `solver`, or the reason why it cannot honour the options on these rows. `has_values` says
 /// whether any term has cells with other values than 0 and 1.
 pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows, has_values: bool) -> Result<Goal> {
+    check_keys(settings)?;
     let mut goal = settings.goal.clone();
     if goal.is_by(Method::Auto) {
         goal.rule = Rule::By(match solver {
@@ -40,6 +61,12 @@ pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows, has_values: boo
         )))
     };
     needs(has_values, "a cross of levels with a number, or one with a curve", &[ClosedForm])?;
+    needs(!settings.pass.by.is_empty(), "--by", &[ClosedForm])?;
+    needs(
+        settings.pass.label.is_some() && rows == Rows::Once,
+        "classes in rows that are read only once",
+        &[ClosedForm],
+    )?;
     needs(goal.l1.is_some(), "--l1", &[ClosedForm])?;
     needs(goal.posterior, "--posterior", &[ClosedForm])?;
     needs(!goal.bounds.is_empty(), "--bounds", &[ClosedForm])?;

@@ -1,7 +1,7 @@
 //! The choice of a solver, from the input's shape, the settings and the budget.
 
 use super::goals::{Rows, goal_for};
-use super::time::is_gradient_quicker;
+use super::time::{is_gradient_quicker, is_gradient_quicker_than_dual};
 use crate::kernel::{Double, Real};
 use crate::moments::Moments;
 use crate::pass::Pass;
@@ -22,6 +22,8 @@ const FEW_FEATURES: usize = 1000;
 const VERY_FEW_FEATURES: usize = 250;
 /// Vectors that store less than this share of their elements are kept sparse.
 const SPARSE_BELOW: f64 = 0.25;
+/// The different words that a text is taken to have.
+const WORDS_IN_A_ROW: f64 = 50.0;
 /// The rows that an input is taken to have if it does not say.
 const ASSUMED_ROWS: u64 = 1 << 20;
 /// One fold of this many is held out.
@@ -61,10 +63,13 @@ impl<'a> InputFacts<'a> {
             }
             _ => 0.0,
         };
+        let vocabularies =
+            choice.recipe.terms.columns.iter().flat_map(|column| &column.words).map(|words| words.size() as f64);
+        let vocabularies = vocabularies.filter(|size| WORDS_IN_A_ROW < SPARSE_BELOW * size);
         Self {
             rows: dataset.rows,
             is_replayable: dataset.is_replayable(),
-            zeros: dataset.columns.iter().map(zeros_of).sum(),
+            zeros: dataset.columns.iter().map(zeros_of).chain(vocabularies.map(|size| size - WORDS_IN_A_ROW)).sum(),
             unit_memory: Box::new(|request| dataset.unit_memory(request)),
         }
     }
@@ -152,12 +157,19 @@ impl<'a> Planner<'a> {
 
     pub fn dual_memory(&self, rows: u64, features: usize) -> usize {
         let memory = if self.settings.is_precise { dual::memory::<Double> } else { dual::memory::<f64> };
-        memory(rows as usize, features, self.recipe.pass.targets.len())
+        memory(rows as usize, features, self.recipe.pass.fitted_targets().len())
     }
 
     /// Whether `auto` takes the dual over gradient descent for stored rows of this shape.
     fn suits_dual(&self, rows: u64, features: usize) -> bool {
-        self.allows(Solver::Dual) && rows <= DUAL_ROWS && self.dual_memory(rows, features) <= self.budget.free()
+        let is_slower = || {
+            let stored = (features as f64 - self.input.zeros) * self.recipe.pass.fitted_targets().len() as f64;
+            self.input.zeros > 0.0 && self.allows(Solver::Gradient) && is_gradient_quicker_than_dual(rows, stored)
+        };
+        self.allows(Solver::Dual)
+            && rows <= DUAL_ROWS
+            && self.dual_memory(rows, features) <= self.budget.free()
+            && !is_slower()
     }
 
     /// Fails unless there is room for `bytes`. The size that a refusal names has room for reading too,

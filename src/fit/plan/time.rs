@@ -37,3 +37,9 @@ pub fn is_gradient_quicker(shape: Shape, rows: u64, zeros: f64) -> bool {
     let gradient = PASSES * rows * (of_numbers + terms * SPARSE_VALUE) * shape.targets as f64;
     closed_form > A_MOMENT.max(EXACTNESS * gradient)
 }
+
+/// The same against the dual, for sparse rows. Gradient descent reads `stored` values of each, for all targets together.
+pub fn is_gradient_quicker_than_dual(rows: u64, stored: f64) -> bool {
+    let rows = rows as f64;
+    rows.powi(3) * SPECTRUM > A_MOMENT.max(EXACTNESS * PASSES * rows * stored * SPARSE_VALUE)
+}

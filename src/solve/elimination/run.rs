@@ -113,18 +113,20 @@ pub(super) fn solve_as<R: Real>(
     let last = if goal.posterior { Asked::Posterior } else { Asked::Everything };
     let most = if goal.is_by(Method::Loo) { Asked::Leverages } else { last };
     let targets = design.shape.targets;
-    let at_once = if matches!(goal.rule, Rule::Fixed(_)) { targets } else { 1 };
+    let at_once = if matches!(goal.rule, Rule::Fixed(_)) || goal.leading_class.is_some() { targets } else { 1 };
     let mut problem = workers.install(|| Problem::new(sums, setup, most, at_once, budget))?;
 
     let mut fits = Vec::new();
-    for target in (0..targets).step_by(at_once) {
+    for first in (0..targets).step_by(at_once) {
+        let target = goal.leading_class.unwrap_or(first);
         let mut chooser = Chooser { problem: &mut problem, moments, sums, setup, workers, pass: &mut *pass, target };
         let Chosen { pick, estimate } = chooser.choose()?;
-        let estimates = match estimate.filter(|_| !goal.posterior && design.bounds.is_empty()) {
+        let estimates = match estimate.filter(|_| at_once == 1 && !goal.posterior && design.bounds.is_empty()) {
             Some(estimate) => vec![estimate],
-            None => workers.install(|| problem.fit(&pick.of_groups(), target..target + at_once, last))?,
+            None => workers.install(|| problem.fit(&pick.of_groups(), first..first + at_once, last))?,
         };
-        fits.extend(estimates.into_iter().map(|estimate| (pick.clone(), estimate)));
+        let picks = if goal.leading_class.is_some() { pick.shared_by(at_once) } else { vec![pick; at_once] };
+        fits.extend(picks.into_iter().zip(estimates));
     }
     let whole = problem.into_whole();
     workers.install(|| solution(whole, sums, fits))

@@ -84,7 +84,7 @@ impl Table {
         tile.keys = (0..ROWS).filter(|_| goal.needs_folds).map(|row| (row % FOLDS) as u32).collect();
         let mut accumulator = Accumulator::new(SHAPE, crate::tile::Parting::Even(parts), ROWS);
         accumulator.add(&mut tile, &self.tally);
-        Moments { tally: self.tally.clone(), parts: accumulator.parts }
+        Moments { tally: self.tally.clone(), parts: accumulator.parts, ..Moments::default() }
     }
 
     /// The numbers are the groups 0 to 2, and the terms 3 to 5.

@@ -48,12 +48,16 @@ pub fn solve(
     let space = store.space;
     let all = Statistics::new(store, store.all_chunks(), design, goal)?;
     let mut solution = all.solution(store);
-    for target in 0..design.shape.targets {
+    let first = goal.leading_class.unwrap_or(0);
+    for target in (first..design.shape.targets).chain(0..first) {
+        let leader = solution.targets.first().filter(|_| goal.leading_class.is_some());
         let recalled = journal.and_then(|journal| journal.recall(target)).unwrap_or_default();
         let mut run = Run::new(store, limits, journal, target, &recalled.scores);
         let mut theta = space.by_position(&recalled.coefficients);
         let pick = if let Rule::Fixed(lambda) = goal.rule {
             Pick::given(lambda, "fixed")
+        } else if let Some(leader) = leader {
+            Pick::given(leader.pick.lambda, &leader.pick.by)
         } else {
             let training = training_statistics(store, &all, design, goal)?;
             // A fit that has seen the held-out rows must not start the search.
@@ -66,6 +70,10 @@ pub fn solve(
             found.pick
         };
         drop(recalled);
+        if let Some(leader) = leader.filter(|_| design.shape.targets == 2) {
+            // The target of one class is minus that of the other.
+            theta = space.by_position(&leader.coefficients).into_iter().map(|coefficient| 0.0 - coefficient).collect();
+        }
         let outcome = run.descend(&all, pick.lambda, &mut theta, Stage::Final)?;
         solution.passes += run.passes;
         // A search that ran out of passes while it was still gaining has not found its lambda.
@@ -88,5 +96,6 @@ pub fn solve(
             ..Fitted::default()
         });
     }
+    solution.targets.rotate_right(first);
     Ok(solution)
 }

@@ -8,13 +8,14 @@ use crate::settings::formula::{Formula, Node, Operator, Syntax};
 use crate::terms::calendar::CalendarPart;
 use crate::terms::curve::{Curve, Knots, MOST_KNOTS, are_knots_valid};
 use crate::terms::exact::Exact;
-use crate::terms::expression::Expression;
+use crate::terms::expression::{ColumnId, Expression};
 use crate::terms::function::{Function, MOST_POWER};
 use crate::terms::matching::nearest;
 use crate::terms::term::{Factor, Role};
 
 /// The functions that are neither [`Function::NAMED`] nor parts of the calendar, each as it is used.
-const OTHERS: [(&str, &str); 6] = [
+const OTHERS: [(&str, &str); 7] = [
+    ("words", "words(text) or words(text, pairs)"),
     ("impute", "impute(x, 0)"),
     ("I", "I(a / b)"),
     ("C", "C(x)"),
@@ -56,6 +57,19 @@ fn value_of(argument: &Node) -> &Node {
 
 fn has_keyword(argument: &Node, wanted: &str) -> bool {
     matches!(&argument.syntax, Syntax::Keyword(keyword, _) if keyword == wanted)
+}
+
+/// What the second argument of `words` says, if it is `pairs`, `pairs=true`, `pairs=false`, or the most words in a row.
+fn asks_for_pairs(argument: &Node) -> Option<bool> {
+    match &argument.syntax {
+        Syntax::Name(name) if name == "pairs" => Some(true),
+        Syntax::Number(length @ (1.0 | 2.0)) => Some(*length == 2.0),
+        Syntax::Keyword(keyword, value) if keyword == "pairs" => match &value.syntax {
+            Syntax::Name(truth) => truth.to_lowercase().parse().ok(),
+            _ => None,
+        },
+        _ => None,
+    }
 }
 
 fn constant(formula: &Formula, node: &Node) -> Result<f64> {
@@ -117,7 +131,18 @@ impl Scope<'_> {
                 let powers = (2..=degree).map(|power| base.clone().applied(Function::Power(power)));
                 return Ok(std::iter::once(base.clone()).chain(powers).map(Factor::Number).collect());
             }
-            ("s" | "C" | "poly", _) => return Err(unknown_function(formula, node, bare(function))),
+            ("words", [argument, pairs @ ..]) if pairs.len() <= 1 => {
+                let is_text = |column: &ColumnId| {
+                    matches!(self.role(*column), Some(Role::Text | Role::Category | Role::Words { .. }))
+                };
+                let column = self.column(formula, argument)?.filter(is_text);
+                let has_pairs = pairs.first().map_or(Some(false), asks_for_pairs);
+                Factor::Words {
+                    column: column.ok_or_else(|| formula.error(argument, "words needs a column of text"))?,
+                    has_pairs: has_pairs.ok_or_else(|| unknown_function(formula, node, "words"))?,
+                }
+            }
+            ("s" | "C" | "poly" | "words", _) => return Err(unknown_function(formula, node, bare(function))),
             _ => match of_columns(node)? {
                 levels @ Expression::Calendar(part, _) if part.is_levels() && function != "I" => Factor::Codes(levels),
                 number => Factor::Number(number),
@@ -215,7 +240,9 @@ impl Scope<'_> {
                 }
                 _ => Err(formula.error(argument, format!("{name} needs a column of dates or times"))),
             },
-            ("s" | "C" | "poly", ..) => Err(formula.error(node, format!("{name} cannot be inside another function"))),
+            ("s" | "C" | "poly" | "words", ..) => {
+                Err(formula.error(node, format!("{name} cannot be inside another function")))
+            }
             _ => Err(unknown_function(formula, node, name)),
         }
     }

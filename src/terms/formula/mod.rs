@@ -141,8 +141,8 @@ impl<'a> Expander<'a, '_> {
 
     fn check(&self, term: &Written) -> Result<()> {
         let count = |is_counted: fn(&&Factor) -> bool| term.factors.iter().filter(is_counted).count();
-        if term.factors.len() > 1 && count(|factor| matches!(factor, Factor::Elements(_))) > 0 {
-            return Err(self.formula.error(term.node, "a list or a vector cannot be crossed; use it alone"));
+        if term.factors.len() > 1 && count(|factor| factor.has_elements()) > 0 {
+            return Err(self.formula.error(term.node, "a list, a vector or words cannot be crossed; use it alone"));
         }
         if count(|factor| matches!(factor, Factor::Curve(_))) > MOST_CURVES {
             return Err(self.formula.error(term.node, format!("a cross can have at most {MOST_CURVES} curves")));
@@ -164,9 +164,17 @@ pub fn terms_of(formula: &Formula, scope: &Scope) -> Result<(Terms, bool)> {
         }
         _ => false,
     };
+    let factors = || set.values().flat_map(|term| &term.factors);
+    let of_words = Vec::from_iter(factors().filter(|factor| matches!(factor, Factor::Words { .. })));
+    let rivals_words =
+        |factor: &Factor| of_words.iter().any(|&words| words != factor && factor.columns().contains(&words.column()));
     let mut terms = Vec::new();
     for term in set.values().filter(|term| !is_left_to_curve(term)) {
-        expander.check(term)?;
+        match term.factors.iter().any(rivals_words) {
+            true if term.is_from_dot => continue,
+            true => return Err(formula.error(term.node, "a column under words cannot be in another term; keep one")),
+            false => expander.check(term)?,
+        }
         terms.push(Term { factors: term.factors.clone().into() });
     }
     Ok((scope.with_roles(terms), expander.has_dot))

@@ -65,7 +65,8 @@ impl<'a> Scope<'a> {
 
     pub(super) fn why_barred(&self, column: ColumnId) -> Option<String> {
         let name = self.name(column);
-        let reason = || format!("'{name}' is the target, the weight or the fold, and so cannot be in a term");
+        let reason =
+            || format!("'{name}' is the target, the weight, the fold or a column of --by, and so cannot be in a term");
         self.candidates[column.index()].is_taken.then(reason)
     }
 
@@ -82,6 +83,9 @@ impl<'a> Scope<'a> {
             _ => {}
         });
         for factor in all.terms.iter_mut().flat_map(|term| &mut term.factors) {
+            if let Factor::Words { column, .. } = *factor {
+                roles[column.index()] = Some(Role::Words { size: 0 });
+            }
             if let Factor::Levels(column) = *factor
                 && roles[column.index()].is_some()
             {

@@ -1,0 +1,370 @@
+"""What the two scikit-learn estimators share: their keywords, the way to the library, and the fitted attributes."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from . import _native
+from ._data import Arrays, Data, Floats, Table, as_paths, as_table, is_frame_of_floats, is_plain_array, sparse_table
+from ._options import flags
+from ._warnings import warn_of_skipped, warn_of_unseen
+
+if TYPE_CHECKING:
+    from typing import Self
+
+Columns = str | Sequence[str] | None
+Path = str | os.PathLike[str]
+
+_MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+_PREDICTING = (
+    "delimiter",
+    "encoding",
+    "decimal",
+    "date_order",
+    "na_values",
+    "rename",
+    "instance_credentials",
+    "threads",
+    "memory",
+)
+
+
+@dataclass(eq=False, repr=False)
+class Estimator(BaseEstimator):
+    alpha: float | str = "auto"
+    alpha_grid: Sequence[float] | None = None
+    df: float | None = None
+    max_norm: float | None = None
+    l1: float | str | None = None
+    fit_intercept: bool = True
+    standardize: bool = True
+    frequency_weights: bool = False
+    posterior: bool = False
+    target: Columns = None
+    features: Columns = None
+    exclude: Columns = None
+    weight: str | None = None
+    categorical: Columns = None
+    hash: Mapping[str, int] | Columns = None
+    max_levels: int | None = None
+    missing: str | None = None
+    degree: int | None = None
+    interactions: bool = False
+    folds: int | None = None
+    fold_column: str | None = None
+    seed: int | None = None
+    precise: bool = False
+    solver: str = "auto"
+    tolerance: float | None = None
+    max_passes: int | None = None
+    temp_dir: Path | None = None
+    time_column: str | None = None
+    since: str | date | None = None
+    until: str | date | None = None
+    half_life: str | None = None
+    state: Path | None = None
+    target_file: Path | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    na_values: Columns = None
+    instance_credentials: bool = False
+    threads: int | None = None
+    memory: int | str | None = None
+    encoding: str | None = None
+    penalty_factor: Mapping[str, float] | Columns = None
+    bounds: Mapping[str, tuple[float | None, float | None] | str] | Columns = None
+    formula: str | None = None
+    like: Path | None = None
+    rename: Mapping[str, str] | Columns = None
+    backtest: str | None = None
+    precision: str | None = None
+    by: Columns = None
+    min_group_rows: int | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "error"
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_scan" in vars(self)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, target: Columns = None) -> "Self":
+        """Fits to `X` and `y`, or to paths or a table that hold the `target` themselves.
+
+        As in scikit-learn, a `sample_weight` of whole numbers stands for repeated rows.
+        """
+        self._forget()
+        data, keywords = self._training_data(X, y, sample_weight, target)
+        model, summary, scan = _native.fit(data, flags(keywords))
+        self._check(model)
+        self._scan, self._keywords = scan, keywords
+        self._solved: tuple[_native.Model, _native.Summary] | None = (model, summary)
+        warn_of_skipped(*self._skipped())
+        return self
+
+    def _predictions(self, X: Any, with_deviations: bool) -> tuple[Floats, Floats | None, "_native.Unseen"]:
+        """A column for each target or class, the same of deviations, and what training never saw."""
+        model = self._model
+        if not with_deviations and (products := self._product(X, model)) is not None:
+            return products, None, ([], 0)
+        return model.predict(self._scoring_data(X, model), self._scoring_flags(), with_deviations)
+
+    def explain(self, X: Any) -> Any:
+        """A pandas frame of a `baseline` and each term's `effect_<term>`, which add up to the prediction."""
+        import pandas
+
+        model = self._model
+        columns, unseen = model.explain(self._scoring_data(X, model), self._scoring_flags())
+        warn_of_unseen(unseen)
+        return pandas.DataFrame(dict(columns), index=X.index if isinstance(X, pandas.DataFrame) else None)
+
+    def save(self, path: Path) -> None:
+        """Writes the command line's model file."""
+        self._model.save(path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Self":
+        """Reads the command line's model file."""
+        return cls()._adopt(_native.Model.load(path), _native.Summary("null"), None)
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients, in the data's own units: a row for each target if there are several."""
+        return self._lined_up(np.array([target[3] for target in self._model.targets()]))
+
+    def _lined_up(self, found: Floats) -> Floats:
+        """The model's coefficients, with a place for each of `feature_names_`."""
+        names = self._model.features()
+        if (every := self.feature_names_) != names:
+            by_name = dict(zip(names, found.T, strict=True))
+            found = np.array([by_name.get(name, np.zeros(len(found))) for name in every]).T
+        return self._shaped(found)  # type: ignore[no-any-return]
+
+    @property
+    def feature_names_(self) -> list[str]:
+        """The features. A column of plain numbers keeps its place even if it had no values."""
+        names = self._model.features()
+        given = self._column_names()
+        if names != self._model.columns() or len(given) <= len(names):
+            return names
+        empty = {name for name, reason in self._skipped()[0].items() if reason == "no values"}
+        return given if [name for name in given if name not in empty] == names else names
+
+    @property
+    def intercept_(self) -> Any:
+        return self._shaped(np.array([target[2] for target in self._model.targets()]))
+
+    @property
+    def alpha_(self) -> Any:
+        return self._shaped(np.array([target[1] for target in self._model.targets()]))
+
+    @property
+    def groups_(self) -> dict[Any, dict[str, Any]]:
+        """Under `by`, the `rows`, `alpha`, `intercept` and `coef` of each group that has a model of its own.
+
+        A key is the group's value as text, or a tuple of those. A missing value is None.
+        """
+        groups = {}
+        for values, rows, targets in self._model.groups():
+            key = tuple(value or None for value in values)
+            alpha, intercept, coef = (np.array(part) for part in zip(*targets, strict=True))
+            fit = {"alpha": self._shaped(alpha), "intercept": self._shaped(intercept), "coef": self._lined_up(coef)}
+            groups[key if len(key) > 1 else key[0]] = {"rows": rows} | fit
+        return groups
+
+    @property
+    def formula_(self) -> str | None:
+        """The formula, as it was given or chosen."""
+        return self._model.formula()
+
+    @property
+    def summary_(self) -> Any:
+        """What `--json` prints. A loaded model has none."""
+        return json.loads(self._solution()[1].json())
+
+    def _skipped(self) -> tuple[dict[str, str], int]:
+        """The reason for each column that was skipped, and the number of lines that were."""
+        if self._solution()[1].skipped_nothing():
+            return {}, 0
+        summary = self.summary_
+        return {column["name"]: column["reason"] for column in summary["columns_skipped"]}, summary["lines_skipped"]
+
+    def _params(self) -> dict[str, Any]:
+        """As `get_params`, which takes longer than a small fit as it inspects the class."""
+        return (
+            {name: getattr(self, name) for name in self.__dataclass_fields__}
+            if type(self).__module__.startswith("ridge_stream.")
+            else self.get_params()
+        )
+
+    def _column_names(self) -> list[str]:
+        """Those of the frame or the array that was fitted, if it was either."""
+        count = self.n_features_in_ if "_is_of_array" in vars(self) else 0
+        return list(vars(self).get("feature_names_in_", (f"x{j}" for j in range(count))))
+
+    def _check(self, model: _native.Model) -> None:
+        """Fails if the model is of the other estimator's kind."""
+        raise NotImplementedError
+
+    def _forget(self) -> None:
+        for name in (
+            "_scan",
+            "_solved",
+            "_keywords",
+            "_is_of_array",
+            "_is_matrix",
+            "_labels",
+            "n_features_in_",
+            "feature_names_in_",
+        ):
+            if name in vars(self):
+                delattr(self, name)
+
+    def _adopt(self, model: _native.Model, summary: _native.Summary, scan: _native.Scan | None) -> "Self":
+        self._check(model)
+        self._scan, self._keywords, self._solved = scan, self.get_params(), (model, summary)
+        return self
+
+    def _solution(self) -> tuple[_native.Model, _native.Summary]:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if self._solved is None:
+            assert self._scan is not None
+            # The options that shape a pass have done their work, and may have differed from call to call.
+            solved = self._scan.solve(flags(self._keywords | dict.fromkeys(("target", "weight", "formula", "like"))))
+            self._check(solved[0])
+            self._solved = solved
+        return self._solved
+
+    @property
+    def _model(self) -> _native.Model:
+        return self._solution()[0]
+
+    def _shaped(self, by_target: Floats) -> Any:
+        return by_target if len(by_target) > 1 or vars(self).get("_is_matrix") else by_target[0]
+
+    def _scoring_flags(self) -> list[str]:
+        missing = None if self.missing == "drop" else self.missing
+        return flags({name: getattr(self, name) for name in _PREDICTING} | {"missing": missing})
+
+    def _training_data(self, X: Any, y: Any, sample_weight: Any, target: Columns) -> tuple[Data, dict[str, Any]]:
+        keywords: dict[str, Any] = self._params() | ({} if target is None else {"target": target})
+        is_first, paths, table = not self.__sklearn_is_fitted__(), as_paths(X), as_table(X)
+        if isinstance(y, str):
+            y, keywords["target"] = None, y
+        if y is not None and keywords["target"] is not None:
+            raise ValueError("give y or target, not both")
+        if paths is not None:
+            if y is not None or sample_weight is not None:
+                raise ValueError("files hold their own target and weights; name them with target= and weight=")
+            return paths, keywords
+        weights = None if sample_weight is None else _checked_weights(sample_weight, keywords)
+        if table is None:
+            if (
+                is_first
+                and is_plain_array(X)
+                and is_plain_array(y, (1, 2))
+                and len(X) == len(y)
+                and np.isfinite(y.sum())
+            ):
+                self.n_features_in_ = X.shape[1]
+            else:
+                X, y = validate_data(self, X, y, reset=is_first, multi_output=True, y_numeric=True, **_MATRIX)
+            self._is_matrix, targets = y.ndim == 2, np.asarray(y, np.float64).reshape(len(y), -1)
+            if weights is not None and len(weights) != len(y):
+                raise ValueError(f"sample_weight has {len(weights)} values for {len(y)} rows")
+            if not scipy.sparse.issparse(X):
+                self._is_of_array = True
+                weight = {} if weights is None else {"weight": "weight"}
+                return Arrays(np.require(X, requirements="A"), targets, weights), keywords | weight
+            table, taken = sparse_table(X), ["x"]
+        elif y is not None and table.in_memory:
+            validate_data(self, X, reset=is_first, skip_check_array=True)
+            taken = list(getattr(X, "column_names", None) or X.columns)
+        else:
+            taken = []
+        extra = [] if y is None else self._target_columns(y, taken)
+        if extra:
+            keywords["target"] = [name for name, _ in extra]
+        if weights is not None:
+            keywords["weight"] = _unused("sample_weight", taken)
+            extra.append((keywords["weight"], weights))
+        return table._replace(extra=extra), keywords
+
+    def _target_names(self, y: Any) -> list[Any]:
+        return list(getattr(y, "columns", [getattr(y, "name", None)]))
+
+    def _target_columns(self, y: Any, taken: list[str]) -> list[tuple[str, Floats]]:
+        values = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite="allow-nan", input_name="y")
+        self._is_matrix, columns = values.ndim == 2, values.reshape(len(values), -1).T
+        names = self._target_names(y)
+        if len(names) != len(columns) or not all(isinstance(name, str) and name for name in names):
+            names = ["y"] if len(columns) == 1 else [f"y{k}" for k in range(len(columns))]
+        return [(_unused(name, taken), column) for name, column in zip(names, columns, strict=True)]
+
+    def _product(self, X: Any, model: _native.Model) -> Floats | None:
+        """The predictions for a CSR matrix or a pandas frame of floats, if they take no more than a product."""
+        if scipy.sparse.issparse(X) and X.format == "csr" and self._is_as_in_training(X):
+            kinds = zip((X.indptr, X.indices, X.data), (np.int64, np.int32, np.float64), strict=True)
+            starts, indices, entries = (np.ascontiguousarray(part, kind) for part, kind in kinds)
+            return model.predict_sparse(X.shape[1], (starts, indices, entries), self._scoring_flags())
+        if is_frame_of_floats(X) and list(X.columns) == model.columns() and is_plain_array(values := X.to_numpy()):
+            return model.predict_by_position(Arrays(values), self._scoring_flags())
+        return None
+
+    def _is_as_in_training(self, X: Any) -> bool:
+        """Whether it is a matrix of floats, with as many columns as the matrix that was fitted."""
+        is_matrix = is_plain_array(X) or (scipy.sparse.issparse(X) and X.dtype.kind == "f" and X.shape[0] > 0)
+        return (
+            is_matrix and "feature_names_in_" not in vars(self) and X.shape[1:] == (vars(self).get("n_features_in_"),)
+        )
+
+    def _scoring_data(self, X: Any, model: _native.Model) -> Data:
+        is_vector = model.is_of_vector()
+        if is_plain_array(X) and self._is_as_in_training(X) and not is_vector:
+            return Arrays(X)
+        columns, paths, table = model.columns(), as_paths(X), as_table(X)
+        # Tables are matched by name. Anything else goes by position, as does a frame after a fit to a matrix.
+        is_positional = "n_features_in_" in vars(self) and "feature_names_in_" not in vars(self)
+        if paths is not None:
+            return paths
+        if table is not None and not (is_positional and hasattr(X, "iloc")):
+            return table
+        X = validate_data(self, X, reset=False, **_MATRIX)
+        if is_vector:
+            return sparse_table(scipy.sparse.csr_matrix(X))
+        X = X.toarray() if scipy.sparse.issparse(X) else np.require(X, requirements="A")
+        names = self._column_names() or columns
+        if len(names) != X.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} columns, but the model was fitted to {len(names)}")
+        if names == [f"x{j}" for j in range(len(names))]:
+            return Arrays(X)
+        import pyarrow
+
+        return Table(pyarrow.table(dict(zip(names, X.T, strict=True))), in_memory=True)
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def _checked_weights(sample_weight: Any, keywords: dict[str, Any]) -> Floats:
+    """Checks the weights, and notes in `keywords` whether they are counts."""
+    weights: Floats = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.ndim != 1 or keywords["weight"] is not None:
+        raise ValueError("sample_weight must be one-dimensional, and cannot go with weight=")
+    if not weights.any():
+        raise ValueError("every sample weight is zero")
+    keywords["frequency_weights"] |= keywords["half_life"] is None and bool((weights == weights.round()).all())
+    return weights

@@ -1,0 +1,113 @@
+"""The scikit-learn classifier."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, check_consistent_length, column_or_1d
+
+from . import _native
+from ._base import Columns, Estimator
+from ._data import Floats
+from ._warnings import warn_of_unseen
+
+if TYPE_CHECKING:
+    from typing import Self
+
+# How the name of a class is read, by the Arrow type of the labels.
+_READERS: dict[str, Callable[[str], Any]] = {"Boolean": "true".__eq__, "Int64": int, "Float64": float}
+
+
+def _name_of(label: Any) -> str:
+    """A label as the library spells it."""
+    if isinstance(label, bool):
+        return str(label).lower()
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+@dataclass(eq=False, repr=False)
+class RidgeClassifier(ClassifierMixin, Estimator):
+    """A ridge fit of one target for each class, which is 1 in its rows and else -1. The highest score gives the label.
+
+    It takes the data and the keywords that `Ridge` does. All classes share one `alpha_`. `class_weight` is
+    scikit-learn's, and needs `y`. A fit also sets `classes_`.
+    """
+
+    class_weight: Mapping[Any, float] | str | None = None
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, target: Columns = None) -> "Self":
+        """Fits to `X` and the labels `y`, or to paths or a table that hold the `target` themselves."""
+        if y is None or isinstance(y, str):
+            if self.class_weight is not None:
+                raise ValueError("class_weight needs y; give that, or a column of weights with weight=")
+            return super().fit(X, y, sample_weight, target=target)
+        given = column_or_1d(y, warn=True)
+        assert_all_finite(given, input_name="y")
+        check_classification_targets(given)
+        labels, codes = np.unique(given, return_inverse=True)
+        if self.class_weight is not None:
+            check_consistent_length(given, sample_weight)
+            sample_weight = compute_sample_weight(self.class_weight, given) * (
+                1 if sample_weight is None else sample_weight
+            )
+        if len(labels) == 1:
+            raise ValueError(f"y has only one class, {labels[0]!r}, and a fit needs two or more")
+        self._target_name = getattr(y, "name", None)
+        super().fit(X, codes.astype(np.float64), sample_weight, target=target)
+        model, summary = self._solution()
+        # A class whose rows all have weight 0 is not in the model.
+        self._labels: NDArray[Any] = labels[[int(name) for name, *_ in model.targets()]]
+        names = [_name_of(label) for label in self._labels.tolist()]
+        self._solved = model.with_classes(names, labels.dtype.kind in "OSU"), summary
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """Each class's score, or with two classes that of the second. The scores are not probabilities."""
+        scores, _, unseen = self._predictions(X, False)
+        warn_of_unseen(unseen)
+        return scores[:, 1] if scores.shape[1] == 2 else scores
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """A label for each row."""
+        scores, _, unseen = self._predictions(X, False)
+        warn_of_unseen(unseen)
+        return self.classes_[scores.argmax(axis=1)]
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, in the order of the scores."""
+        names, kind = self._model.classes() or ([], "")
+        return self._labels if "_labels" in vars(self) else np.array([_READERS.get(kind, str)(name) for name in names])
+
+    @property
+    def alpha_(self) -> Any:
+        return self._model.targets()[0][1]
+
+    @property
+    def summary_(self) -> Any:
+        """What `--json` prints. A loaded model has none."""
+        summary = super().summary_
+        if summary is not None:
+            names = [name for name, *_ in self._model.targets()]
+            summary["classes"]["rows"] = dict(zip(names, summary["classes"]["rows"].values(), strict=True))
+            summary["targets"] = [own | {"name": name} for own, name in zip(summary["targets"], names, strict=True)]
+        return summary
+
+    def _target_names(self, y: Any) -> list[Any]:
+        return [self._target_name]
+
+    def _params(self) -> dict[str, Any]:
+        return super()._params() | {"classes": True, "class_weight": None}
+
+    def _shaped(self, by_target: Floats) -> Any:
+        """With two classes the first is minus the second, and is left out."""
+        return by_target[1] if len(by_target) == 2 else by_target
+
+    def _check(self, model: _native.Model) -> None:
+        if model.classes() is None:
+            raise ValueError("this model predicts numbers, not class labels; use Ridge")

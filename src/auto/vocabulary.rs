@@ -1,0 +1,51 @@
+//! Finds the vocabulary of each `words` term, by a pass that reads only those columns.
+
+use std::sync::Arc;
+
+use super::sample::Sampler;
+use crate::pass::{Count, Each, Pass};
+use crate::runtime::error::{Error, Result};
+use crate::tally::{Tally, WordCounts};
+use crate::terms::{Encoding, Recipe, Role, Storage, Terms, Vocabulary};
+
+/// The most words and pairs of a column that are features. Each must also have this much of the budget, for the counts of
+/// the units under way, and then for the solver and the model.
+const MOST_WORDS: usize = 500_000;
+const BYTES_PER_WORD: usize = 2000;
+
+/// Gives each column of words the commonest of them.
+pub fn pin_words(terms: &mut Terms, Sampler { dataset, pass, workers, .. }: Sampler) -> Result<()> {
+    let of_words = terms.without(|column| !matches!(terms[column].role, Role::Words { .. }));
+    let Some(first) = of_words.columns.first() else { return Ok(()) };
+    if !dataset.is_replayable() {
+        let message = "finding its words takes a pass of its own, and this input can be read only once; save it to a file, \
+                       or give --like with a model of such rows";
+        return Err(Error::options(message).in_column(&first.name));
+    }
+    let columns = of_words.columns.len();
+    let most = MOST_WORDS.min(workers.budget.free_on_any_threads() / BYTES_PER_WORD / columns);
+    let encoding = &Encoding::new(Recipe { terms: of_words.into(), pass: pass.clone() }, Storage::Sparse, most);
+    dataset.check(&encoding.request)?;
+
+    let mut totals = vec![WordCounts::default(); columns];
+    let merge = |tally: Tally, ()| {
+        tally.words.iter().for_each(|(&column, counts)| totals[column].merge(counts, most));
+        Ok(())
+    };
+    // The total, a unit that is merged into it, and one on each thread may each have twice the words that are kept.
+    let counts_bytes = 2 * most * columns * WordCounts::BYTES_EACH;
+    let budget = workers.budget.reserve(3 * counts_bytes, "finding the words")?;
+    let task = Count { scratch: counts_bytes };
+    Pass { dataset, encoding, workers, budget }.run("finding the words", &task, &mut Each { row_bytes: 0, merge })?;
+
+    let columns = terms.columns.iter_mut().filter(|column| matches!(column.role, Role::Words { .. }));
+    for (column, counts) in columns.zip(totals) {
+        let vocabulary = Vocabulary::new(counts.sorted(most));
+        if vocabulary.size() == 0 {
+            return Err(Error::input("it has no words; take it out of the formula").in_column(&column.name));
+        }
+        column.role = Role::Words { size: vocabulary.size() };
+        column.words = Some(Arc::new(vocabulary));
+    }
+    Ok(())
+}

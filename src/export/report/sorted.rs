@@ -1,0 +1,84 @@
+//! The parts of the report about groups and about classes.
+
+use super::html::{bar, card, name, table};
+use crate::model::{Confusion, GroupErrors, Model};
+use crate::runtime::words::{count, counted, percent, shortened};
+
+/// The most classes in a table.
+const CLASSES: usize = 12;
+/// The most characters of a class's name at the top of a column.
+const HEADING_WIDTH: usize = 8;
+
+/// What the introduction says of a model's groups.
+pub fn about_groups(model: &Model) -> Option<String> {
+    let groups = model.group_summary()?;
+    Some(format!(
+        " It has a model for each of {} by {}. Any other group gets the pooled model, as do the {} that had under {}. \
+         The figures of training and the coefficients are those of the pooled model.",
+        counted(groups.fitted as u64, "group"),
+        name(&groups.by.join(", ")),
+        count(groups.pooled),
+        counted(groups.min_rows, "row"),
+    ))
+}
+
+/// How the errors spread among the groups, and the worst groups. `measure` says what an error is, and `shown` spells it.
+pub fn group_cards(errors: &GroupErrors, measure: &str, shown: fn(f64) -> String) -> String {
+    let greatest = errors.quartiles[4].max(f64::MIN_POSITIVE);
+    let row = |label: String, error: f64| vec![label, bar(100.0 * error / greatest), shown(error)];
+    let labels = ["the best group", "lower quartile", "median", "upper quartile", "the worst group"];
+    let spread =
+        Vec::from_iter(labels.into_iter().zip(errors.quartiles).map(|(label, error)| row(label.into(), error)));
+    let worst = errors.worst.iter().map(|own| [row(name(&own.group), own.error), vec![count(own.rows)]].concat());
+    let caption = format!("{measure}. Over the rows of all the groups it is {}.", shown(errors.overall));
+    card("Errors among the groups", &caption, &table(&[], &spread))
+        + &card(
+            "The worst groups",
+            &format!("{measure}."),
+            &table(&["group", "", "error", "rows"], &Vec::from_iter(worst)),
+        )
+}
+
+/// The classes with the most weight in training.
+pub fn classes(model: &Model) -> String {
+    // A class's target is 1 in its rows, and else -1.
+    let mut shares = Vec::from_iter(model.targets.iter().map(|own| (own, (own.insight.mean + 1.0) / 2.0)));
+    shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let rows = shares.iter().take(CLASSES).map(|&(own, share)| {
+        let raises = |feature: &usize| own.coefficients[*feature] > 0.0;
+        let leading = own.insight.features.iter().map(|leading| leading.feature).find(raises);
+        vec![name(&own.name), percent(share), leading.map(|feature| name(&model.features[feature])).unwrap_or_default()]
+    });
+    let caption =
+        "The largest, each with its share of the training rows and the feature that raises its score the most.";
+    card("Classes", caption, &table(&["class", "share", "feature"], &Vec::from_iter(rows)))
+}
+
+pub fn confusion(confusion: &Confusion) -> String {
+    let rows_of = |class: &String| confusion.get(class).map_or(0, |row| row.values().sum::<u64>());
+    let mut shown =
+        indexmap::IndexSet::<_>::from_iter(confusion.keys().chain(confusion.values().flat_map(|row| row.keys())));
+    let has_others = shown.len() > CLASSES;
+    if has_others {
+        shown.sort_by(|a, b| rows_of(b).cmp(&rows_of(a)));
+        shown.truncate(CLASSES);
+    }
+    let mut rows = Vec::new();
+    for (actual, row) in shown.iter().filter_map(|&actual| confusion.get_key_value(actual)) {
+        let counts = Vec::from_iter(shown.iter().map(|&given| row.get(given).copied().unwrap_or(0)));
+        let others = has_others.then(|| rows_of(actual) - counts.iter().sum::<u64>());
+        let cell = |(column, rows): (usize, u64)| match shown.get_index(column) == Some(&actual) {
+            true => format!("<b>{}</b>", count(rows)),
+            false => count(rows),
+        };
+        rows.push(
+            std::iter::once(name(actual)).chain(counts.into_iter().chain(others).enumerate().map(cell)).collect(),
+        );
+    }
+    let headings = Vec::from_iter(shown.iter().map(|own| name(&shortened(own, HEADING_WIDTH))));
+    let headings = std::iter::once("").chain(headings.iter().map(String::as_str)).chain(has_others.then_some("others"));
+    let which = if has_others { format!(" The {CLASSES} largest classes are shown.") } else { String::new() };
+    let caption =
+        format!("The given rows, by their actual label down the side and the predicted one along the top.{which}");
+    card("Confusion table", &caption, &format!("<div class='wide'>{}</div>", table(&Vec::from_iter(headings), &rows)))
+}

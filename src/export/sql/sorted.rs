@@ -1,0 +1,57 @@
+//! Groups and classes in SQL: which group a row is in, and which class has the highest score.
+
+use std::collections::HashMap;
+
+use arrow::array::Array;
+use arrow::datatypes::DataType;
+
+use super::dialect::Dialect;
+use super::levels::Levels;
+use super::query::{Query, Selected};
+use super::terms::{Cells, TermSql};
+use crate::model::{Groups, Model};
+use crate::runtime::error::Result;
+use crate::source::meaning::{KnownLevels, Meaning};
+use crate::terms::{Role, naming_of};
+
+/// The number of each row's group, from 1. It is 0 if the group has no model of its own.
+pub(super) fn group_number(model: &Model, groups: &Groups, meaning: &Meaning, query: &mut Query) -> Result<Selected> {
+    let mut keys = Vec::new();
+    let mut cells = vec![Vec::new(); groups.fits.len()];
+    for (place, (column, names)) in groups.by.iter().zip(&groups.levels).enumerate() {
+        let role = if column.is_text { Role::Text } else { Role::Category };
+        let known = KnownLevels::new(names, naming_of(column), model.reading.date_order);
+        let number = Levels::of_column(&column.name, role, names, known, meaning, query)?.number();
+        keys.push(query.derive(number, []).to_string());
+        let numbers = HashMap::<_, _>::from_iter(names.iter().zip(1..));
+        for (cell, group) in cells.iter_mut().zip(&groups.fits) {
+            cell.push(numbers.get(&group.values[place]).unwrap_or(&-1).to_string());
+        }
+    }
+    let numbers = Vec::from_iter((1..=cells.len()).map(|number| number as f64));
+    let lookup = TermSql::Cells(Cells::of_levels(keys, cells.into_iter())).summands(&numbers, &[]).concat();
+    Ok(query.derive_last(lookup))
+}
+
+/// The label of the class with the highest of `scores`. The classes meet in pairs, round by round, as databases differ in
+/// how they spell the greatest of many values. Of equal scores the first wins.
+pub(super) fn best_label(model: &Model, scores: Vec<String>, query: &mut Query) -> Result<String> {
+    let is_text = model.classes().is_none_or(|labels| *labels.data_type() == DataType::Utf8);
+    let last = query.derive_last("0".into());
+    let mut rivals = Vec::new();
+    for (score, target) in scores.into_iter().zip(&model.targets) {
+        Dialect::check_text(&target.name)?;
+        let label = if is_text { query.dialect.string(&target.name) } else { target.name.to_uppercase() };
+        rivals.push((query.derive(score, [&last]), Selected::inline(label, [])));
+    }
+    while rivals.len() > 1 {
+        let winner = |pair: &[(Selected, Selected)]| {
+            let [(a, label_a), (b, label_b)] = pair else { return pair[0].clone() };
+            let mut of_higher =
+                |first, second| query.derive(format!("CASE WHEN {a} >= {b} THEN {first} ELSE {second} END"), [a, b]);
+            (of_higher(a, b), of_higher(label_a, label_b))
+        };
+        rivals = rivals.chunks(2).map(winner).collect();
+    }
+    Ok(rivals[0].1.to_string())
+}

@@ -1,0 +1,85 @@
+//! All that is solved from the moments of a run: the fit of each target or class, the backtest, and the groups' fits.
+
+use super::classes::classes_of;
+use super::design::check_rows;
+use super::plan::closed_form_memory;
+use super::solving::Solving;
+use crate::kernel::Real;
+use crate::model::{BacktestPeriod, ClassCounts, GroupSolution, Solved};
+use crate::moments::Moments;
+use crate::pass::Pass;
+use crate::runtime::error::Result;
+use crate::runtime::words::counted;
+use crate::settings::{Goal, Solver};
+use crate::solve::Solution;
+use crate::tally::Tally;
+use crate::terms::{Encoding, Storage};
+
+pub struct Answer {
+    /// If it is doubtful, the parts below may be lacking.
+    pub solution: Solution,
+    backtest: Vec<BacktestPeriod>,
+    groups: Vec<GroupSolution>,
+    tally: Tally,
+    mean_squares: Vec<f64>,
+    /// The classes, and the encoding that has a target for each.
+    classes: Option<(ClassCounts, Encoding)>,
+}
+
+impl Answer {
+    /// `encoding` is that of the pass.
+    pub fn solved(self, encoding: Encoding, reason: String, is_precise: bool) -> Solved {
+        let Self { solution, backtest, groups, tally, mean_squares, classes } = self;
+        let (classes, with_classes) = classes.unzip();
+        Solved {
+            encoding: with_classes.unwrap_or(encoding),
+            tally,
+            solution,
+            solver: Solver::ClosedForm,
+            reason,
+            passes: 0,
+            is_precise,
+            moments: None,
+            mean_squares,
+            suggests_formula: false,
+            backtest,
+            classes,
+            groups,
+        }
+    }
+}
+
+impl Solving<'_> {
+    pub fn answer<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> Result<Answer> {
+        if self.encoding.layout.label.is_none() {
+            return self.answer_for_targets(moments, &moments.groups, goal);
+        }
+        check_rows(self.encoding, &moments.tally)?;
+        let classes = classes_of(self.encoding, &moments.tally, self.settings)?;
+        let names = classes.names();
+        let encoding = Encoding::new(self.encoding.recipe.with_classes(names.clone()), Storage::Dense, usize::MAX);
+        let goal = &Goal { leading_class: Some(classes.commonest()), ..goal.clone() };
+
+        let workers = &self.workers.less(moments.bytes());
+        let memory = closed_form_memory::<R>(&encoding, moments.tally.indicators() - names.len(), Some(goal));
+        let purpose = format!("fitting {}", counted(names.len() as u64, "class"));
+        workers.budget.reserve(memory, &purpose).map_err(|error| error.in_column(&classes.target))?;
+        let pass = self.pass.map(|pass| Pass { encoding: &encoding, ..pass });
+        let solving = Solving { encoding: &encoding, settings: self.settings, workers, pass };
+        let answer =
+            solving.answer_for_targets(&moments.with_classes(&names, encoding.shape()), &moments.groups, goal)?;
+        Ok(Answer { classes: Some((classes, encoding)), ..answer })
+    }
+
+    fn answer_for_targets<R: Real>(&self, moments: &Moments<R>, groups: &[Moments<R>], goal: &Goal) -> Result<Answer> {
+        let mut solution = self.solve(moments, goal)?;
+        let (mut backtest, mut solved) = (Vec::new(), Vec::new());
+        if !solution.is_doubtful {
+            backtest = self.backtest(moments, goal, &solution)?;
+            solved = self.solve_groups(moments, groups, goal)?;
+            solution.is_doubtful = solved.iter().any(|group| group.solution.is_doubtful);
+        }
+        let (tally, mean_squares) = (moments.tally.clone(), moments.mean_squares());
+        Ok(Answer { solution, backtest, groups: solved, tally, mean_squares, classes: None })
+    }
+}

@@ -1,0 +1,90 @@
+//! Class labels: whether the target holds them, and which classes there are.
+
+use crate::model::ClassCounts;
+use crate::pass::{Count, Each, Pass};
+use crate::runtime::error::{Error, Result};
+use crate::runtime::words::{count, counted};
+use crate::runtime::workers::Workers;
+use crate::settings::Settings;
+use crate::source::{Dataset, Kind, Names};
+use crate::tally::{LevelId, Tally};
+use crate::terms::{Encoding, Recipe, Storage, is_amount, key_column};
+
+/// Under `--classes`, fewer rows than this may be mostly of different classes.
+const FEW_ROWS: u64 = 100;
+
+/// Whether a text column holds words, and not mostly numbers or amounts such as $1,200.
+fn holds_words(dataset: &Dataset, name: &str) -> Result<bool> {
+    let texts = dataset.first_texts(name)?;
+    let is_word = |(text, is_number): &&(String, bool)| {
+        !is_number && !is_amount(text.trim_matches(|character: char| !character.is_alphanumeric()))
+    };
+    Ok(2 * texts.iter().filter(is_word).count() > texts.len())
+}
+
+/// Makes the target the recipe's label, if it holds words or the options say so.
+pub(super) fn settle_label(recipe: &mut Recipe, dataset: &Dataset, settings: &Settings) -> Result<()> {
+    let is_asked = settings.columns.classes;
+    let [name] = &recipe.pass.targets[..] else {
+        return if is_asked { Err(Error::options("--classes goes with one target; name only one")) } else { Ok(()) };
+    };
+    let Some(column) = Names::of(&dataset.columns).find(name).map(|place| &dataset.columns[place]) else {
+        return Ok(());
+    };
+    if !(is_asked || (column.kind == Kind::Text && holds_words(dataset, name)?)) {
+        return Ok(());
+    }
+    if let Some(transform) = recipe.pass.transform {
+        let message = format!("class labels have no {}; take that out of the formula", transform.name());
+        return Err(Error::options(message).in_column(name));
+    }
+    recipe.pass.label = Some(key_column(column));
+    Ok(())
+}
+
+/// The classes of a finished pass that kept the label as a category. They are sorted, as numbers if all are such.
+pub(super) fn classes_of(encoding: &Encoding, tally: &Tally, settings: &Settings) -> Result<ClassCounts> {
+    let levels = &tally.levels;
+    let mut sorted = encoding.layout.label.map(|label| levels.sorted(label)).unwrap_or_default();
+    let number = |level: &LevelId| levels.name(*level).parse::<f64>().ok();
+    if sorted.iter().all(|level| number(level).is_some()) {
+        sorted.sort_by(|a, b| number(a).unwrap_or(0.0).total_cmp(&number(b).unwrap_or(0.0)));
+    }
+    let target = &encoding.recipe.pass.targets[0];
+    let classes = sorted.len() as u64;
+    if let [only] = sorted[..] {
+        let message =
+            format!("it has only one class, '{}', and a fit needs two or more; add other rows", levels.name(only));
+        return Err(Error::input(message).in_column(target));
+    }
+    if 2 * classes > tally.rows && (tally.rows >= FEW_ROWS || !settings.columns.classes) {
+        let message = format!(
+            "it has {} distinct values in {}, too many for class labels; a target must hold numbers or classes, so name another",
+            count(classes),
+            counted(tally.rows, "row")
+        );
+        return Err(Error::input(message).in_column(target));
+    }
+    let rows = sorted.into_iter().map(|level| (levels.name(level).to_owned(), levels.rows(level))).collect();
+    Ok(ClassCounts { target: target.clone(), rows })
+}
+
+/// Finds the classes by a pass that reads no feature.
+pub(super) fn count_classes(
+    recipe: &Recipe,
+    dataset: &Dataset,
+    settings: &Settings,
+    workers: &Workers,
+) -> Result<ClassCounts> {
+    let recipe = Recipe { terms: Default::default(), pass: recipe.pass.clone() };
+    let encoding = &Encoding::new(recipe, Storage::Dense, usize::MAX);
+    let mut total = Tally::default();
+    let merge = |tally: Tally, ()| {
+        total.merge(&tally);
+        Ok(())
+    };
+    let pass = Pass { dataset, encoding, workers, budget: workers.budget };
+    pass.run("finding the classes", &Count::default(), &mut Each { row_bytes: 0, merge })?;
+    super::design::check_rows(encoding, &total)?;
+    classes_of(encoding, &total, settings)
+}

@@ -1,0 +1,104 @@
+//! A model of class labels. It has a target for each class, whose value is the class's score, and the highest score wins.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray};
+use faer::Mat;
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::Model;
+use crate::kernel::vectorised;
+use crate::runtime::error::{Error, Result};
+
+/// What a confusion table calls the labels that training never saw.
+const UNSEEN: &str = "(unseen)";
+
+/// The classes of a fit.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ClassCounts {
+    /// The column of the labels.
+    pub target: String,
+    /// The training rows of each class, in the order of the model's targets.
+    pub rows: IndexMap<String, u64>,
+}
+
+impl ClassCounts {
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.rows.keys().cloned().collect()
+    }
+
+    /// The number of the class with the most rows.
+    pub(crate) fn commonest(&self) -> usize {
+        (0..self.rows.len()).rev().max_by_key(|&class| self.rows[class]).unwrap_or(0)
+    }
+}
+
+/// For each class that some rows had, the rows that were given each label.
+pub type Confusion = IndexMap<String, IndexMap<String, u64>>;
+
+/// The number of the class with the highest score in each row. Of equal scores the first wins.
+pub(super) fn best_classes(scores: &Mat<f64>) -> Vec<u32> {
+    let mut best = vec![0.0; scores.nrows()];
+    let mut highest = scores.col_as_slice(0).to_vec();
+    vectorised!(for class in 1..scores.ncols() {
+        for ((best, highest), &score) in best.iter_mut().zip(&mut highest).zip(scores.col_as_slice(class)) {
+            *best = if score > *highest { class as f64 } else { *best };
+            *highest = if score > *highest { score } else { *highest };
+        }
+    });
+    best.into_iter().map(|class| class as u32).collect()
+}
+
+/// The values that some names spell, if each is the only spelling of its value.
+fn spelled<T: std::str::FromStr + ToString>(names: &[&str]) -> Option<Vec<T>> {
+    names.iter().map(|name| name.parse::<T>().ok().filter(|value| value.to_string() == *name)).collect()
+}
+
+impl Model {
+    /// If it predicts class labels, those of its classes, in the order of its targets. They are booleans, integers,
+    /// floats or text, as they were in training.
+    pub fn classes(&self) -> Option<ArrayRef> {
+        let names = Vec::from_iter(self.targets.iter().map(|target| target.name.as_str()));
+        let booleans = || Some(Arc::new(BooleanArray::from(spelled::<bool>(&names)?)) as ArrayRef);
+        let integers = || Some(Arc::new(Int64Array::from(spelled::<i64>(&names)?)) as ArrayRef);
+        let floats = || {
+            let is_fraction = |number: &f64| number.fract() != 0.0;
+            let numbers = spelled::<f64>(&names).filter(|numbers| numbers.iter().any(is_fraction))?;
+            Some(Arc::new(Float64Array::from(numbers)) as ArrayRef)
+        };
+        let typed = if self.label.as_ref()?.is_text { None } else { booleans().or_else(integers).or_else(floats) };
+        Some(typed.unwrap_or_else(|| Arc::new(StringArray::from(names))))
+    }
+
+    /// Gives its classes other names, in their order. It is for labels that were fitted as numbers that stand for them.
+    pub fn rename_classes(&mut self, names: Vec<String>, are_text: bool) -> Result<()> {
+        let is_one_each = std::collections::HashSet::<_>::from_iter(&names).len() == self.targets.len();
+        let Some(label) = self.label.as_mut().filter(|_| is_one_each && names.len() == self.targets.len()) else {
+            return Err(Error::options("the model must have classes, and each must get a name of its own"));
+        };
+        label.is_text = are_text;
+        self.targets.iter_mut().zip(names).for_each(|(target, name)| target.name = name);
+        Ok(())
+    }
+
+    /// The number of the class that had the most weight in training.
+    pub(super) fn commonest_class(&self) -> usize {
+        let mean_score = |class: &usize| self.targets[*class].insight.mean;
+        (0..self.targets.len()).rev().max_by(|a, b| mean_score(a).total_cmp(&mean_score(b))).unwrap_or(0)
+    }
+
+    /// The table for the rows of each pair of an actual and a predicted class. An unseen label follows the classes.
+    pub(super) fn confusion(&self, pairs: HashMap<(u32, u32), u64, foldhash::fast::RandomState>) -> Confusion {
+        let name = |class: u32| self.targets.get(class as usize).map_or(UNSEEN, |target| &target.name).to_owned();
+        let mut pairs = Vec::from_iter(pairs);
+        pairs.sort_unstable();
+        let mut confusion = Confusion::new();
+        for ((actual, predicted), rows) in pairs {
+            *confusion.entry(name(actual)).or_default().entry(name(predicted)).or_default() += rows;
+        }
+        confusion
+    }
+}

@@ -1,0 +1,179 @@
+//! Adds held rows to the moments of their groups. Each group numbers its own levels, so it takes only the memory that a
+//! separate fit of its rows would. When rows are added depends only on the data.
+
+use std::collections::HashMap;
+
+use foldhash::fast::RandomState;
+use rayon::prelude::*;
+
+use super::accumulate::Accumulator;
+use super::held::{HeldRows, Record};
+use super::partitioned::Moments;
+use crate::kernel::{Real, addresses, prefetch_all, row_starts, transpose};
+use crate::tally::{Category, LevelId, Levels, Tally};
+use crate::tile::{MissingValues, Parting, Shape, Tile, power_of_two, rows_for};
+
+/// Rows are held until there are this many for each group.
+const ROWS_PER_GROUP: usize = 96;
+/// The groups are shared among threads in this many runs, if there are that many rows.
+const RUNS: usize = 32;
+const ROWS_WORTH_SHARING: usize = 1 << 15;
+/// How far ahead the rows of a group are prefetched.
+const ROWS_AHEAD: usize = 12;
+
+/// A held row: the number of its tile, and its own number there.
+type Place = (u32, u32);
+
+/// Makes tiles of held rows, for one group after another.
+struct Gatherer<'a, R: Real> {
+    held: &'a [HeldRows],
+    /// Those that the rows' codes are of.
+    levels: &'a Levels,
+    shape: Shape,
+    accumulator: Accumulator<R>,
+    tile: Tile,
+    words: Vec<f64>,
+    /// The present group's code for each category and code that it has met.
+    codes: HashMap<(usize, u32), u32, RandomState>,
+}
+
+impl<R: Real> Gatherer<'_, R> {
+    /// Fills the tile with the first `rows` of `places`, and counts them in their group's `tally`.
+    fn gather(&mut self, places: &[Place], rows: usize, tally: &mut Tally) {
+        let Self { held, shape, tile, words, .. } = self;
+        let Record { codes, values, width } = Record::of::<R>(*shape);
+        let words_of = |&(number, row): &Place| &held[number as usize].words[row as usize * width..][..width];
+        words.clear();
+        for (row, place) in places[..rows].iter().enumerate() {
+            places.get(row + ROWS_AHEAD).into_iter().for_each(|soon| prefetch_all(addresses(words_of(soon))));
+            words.extend_from_slice(words_of(place));
+        }
+        tile.rows = rows;
+        tally.rows += rows as u64;
+
+        let (numbers, stride) = (shape.numbers(), tile.numbers.stride());
+        let is_whole = transpose(words, width, (rows, numbers), tile.numbers.values_mut(), stride);
+        for column in (0..numbers).filter(|_| R::PRECISE) {
+            let lows = words.iter().skip(numbers + column).step_by(width);
+            tile.numbers.words_mut(column).1.iter_mut().zip(lows).for_each(|(to, &low)| *to = low);
+        }
+        tile.missing.clear();
+        for feature in (0..shape.dense).filter(|_| !is_whole) {
+            let column = tile.numbers.column(feature);
+            let rows = Vec::from_iter((0..rows as u32).filter(|&row| column[row as usize].is_nan()));
+            if !rows.is_empty() {
+                tile.missing.push(MissingValues {
+                    feature,
+                    indicator: tally.add_missing(feature, rows.len() as u64),
+                    rows,
+                });
+            }
+        }
+
+        tile.codes.resize_with(shape.categories, Vec::new);
+        tile.values.resize_with(shape.categories, Vec::new);
+        for category in (0..shape.categories).map(Category) {
+            let own_code = |words: &[f64]| {
+                let code = words[codes + category.0] as u32;
+                let intern = || tally.levels.intern(category, self.levels.name(LevelId { category, code })).code;
+                *self.codes.entry((category.0, code)).or_insert_with(intern)
+            };
+            tile.codes[category.0] = words.chunks_exact(width).map(own_code).collect();
+            tally.levels.count_rows(category, &tile.codes[category.0]);
+            tile.values[category.0].clear();
+            tile.values[category.0]
+                .extend(words.chunks_exact(width).filter_map(|words| words.get(values + category.0)));
+        }
+        self.gather_weights_and_folds(&places[..rows], tally);
+    }
+
+    fn gather_weights_and_folds(&mut self, places: &[Place], tally: &mut Tally) {
+        let Self { held, tile, .. } = self;
+        let rows = || places.iter().map(|&(number, row)| (&held[number as usize], row as usize));
+        tile.weights.clear();
+        if held.first().is_some_and(|first| !first.weights.is_empty()) {
+            let exponent = rows().map(|(own, _)| own.weight_exponent).max().unwrap_or(0);
+            let weight_of = |(own, row): (&HeldRows, usize)| match own.weight_exponent - exponent {
+                0 => own.weights.get(row).copied().unwrap_or(1.0),
+                below => own.weights.get(row).unwrap_or(&1.0) * power_of_two(below as f64),
+            };
+            tile.weight_exponent = exponent;
+            tile.weights.extend(rows().map(weight_of));
+            rows().filter_map(|(own, row)| own.times.get(row)).for_each(|&time| tally.note_newest(time));
+        }
+        tile.keys.clear();
+        if held.first().is_some_and(|first| !first.folds.is_empty()) {
+            tile.keys.extend(rows().map(|(own, row)| own.folds.get(row).copied().unwrap_or(0)));
+        }
+    }
+
+    /// Adds the first `rows` of `places` to `group`.
+    fn add(&mut self, places: &[Place], rows: usize, tile_rows: usize, group: &mut Moments<R>) {
+        self.codes.clear();
+        std::mem::swap(&mut self.accumulator.parts, &mut group.parts);
+        for first in (0..rows).step_by(tile_rows) {
+            self.gather(&places[first..], tile_rows.min(rows - first), &mut group.tally);
+            self.accumulator.add(&mut self.tile, &group.tally);
+        }
+        std::mem::swap(&mut self.accumulator.parts, &mut group.parts);
+    }
+}
+
+impl<R: Real> Moments<R> {
+    /// Whether enough rows are held to be added to their groups.
+    pub fn holds_enough(&self, tally: &Tally) -> bool {
+        self.held.iter().map(HeldRows::rows).sum::<usize>() > ROWS_PER_GROUP * tally.groups.total()
+    }
+
+    /// The most memory that the groups' moments can grow by when the held rows are added, their levels aside.
+    pub fn bytes_of_new_groups(&self, tally: &Tally, shape: Shape, folds: usize) -> usize {
+        let new = tally.groups.total().saturating_sub(self.groups.len());
+        new.saturating_mul(Self::GROUP_BYTES + folds * Self::part_bytes(shape, 0, 0))
+    }
+
+    /// Adds the held rows to their groups. `shape` is that of the rows.
+    pub fn add_held(&mut self, shape: Shape) {
+        let tally = std::mem::take(&mut self.tally);
+        self.add_held_of(&tally, shape);
+        self.tally = tally;
+    }
+
+    /// The same while their `tally` is kept elsewhere.
+    pub fn add_held_of(&mut self, tally: &Tally, shape: Shape) {
+        let held = &std::mem::take(&mut self.held);
+        let Some(first) = held.first() else { return };
+        let count = tally.groups.total();
+        self.groups.resize_with(count, Self::default);
+
+        // A counting sort, which keeps the order of each group's rows.
+        let starts = row_starts(count, held.iter().flat_map(|own| &own.groups).map(|&group| group as usize));
+        let mut next = starts.clone();
+        let mut places = vec![(0, 0); starts[count]];
+        for (own, number) in held.iter().zip(0..) {
+            for (&group, row) in own.groups.iter().zip(0..) {
+                places[next[group as usize]] = (number, row);
+                next[group as usize] += 1;
+            }
+        }
+
+        let parting = if first.folds.is_empty() { Parting::Whole } else { Parting::Many };
+        let longest = starts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(0);
+        let tile_rows = rows_for(shape.numbers(), Parting::Whole).min(longest).max(1);
+        let run = if places.len() < ROWS_WORTH_SHARING { count } else { count.div_ceil(RUNS) };
+        let levels = &tally.levels;
+        self.groups.par_chunks_mut(run).enumerate().for_each(|(number, groups)| {
+            let mut gatherer = Gatherer {
+                held,
+                levels,
+                shape,
+                accumulator: Accumulator::new(shape, parting, tile_rows),
+                tile: Tile::new::<R>(tile_rows, shape.numbers()),
+                words: Vec::new(),
+                codes: HashMap::default(),
+            };
+            for (group, ends) in groups.iter_mut().zip(starts[number * run..].windows(2)) {
+                gatherer.add(&places[ends[0]..], ends[1] - ends[0], tile_rows, group);
+            }
+        });
+    }
+}

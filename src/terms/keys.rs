@@ -1,0 +1,170 @@
+//! Reads the columns that sort the rows: the label of each row's class, and the columns of its group.
+
+use std::collections::HashMap;
+
+use foldhash::fast::RandomState;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::cells::push_part;
+use super::encoding::Encoding;
+use super::levels::{Lookup, Namer};
+use crate::runtime::error::{Error, Result};
+use crate::settings::KeyColumn;
+use crate::source::blob::changed;
+use crate::source::meaning::{Cell, MISSING_LEVEL, Naming};
+use crate::source::{Batch, Locate};
+use crate::tally::{Names, Tally};
+use crate::tile::Tile;
+
+const MOST_CLASSES: usize = 100_000;
+const UNKNOWN: u32 = u32::MAX;
+
+pub fn naming_of(column: &KeyColumn) -> Naming {
+    if column.is_text { Naming::Words } else { Naming::Codes }
+}
+
+/// The name in a tally of the group with these values. [`cell_parts`](super::cell_parts) gives them back.
+pub fn group_name(values: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut name = String::new();
+    values.into_iter().for_each(|value| push_part(&mut name, value.as_ref()));
+    name
+}
+
+/// A group as people read it.
+pub fn shown_group(values: &[String]) -> String {
+    Vec::from_iter(values.iter().map(|value| if value.is_empty() { MISSING_LEVEL } else { value })).join(", ")
+}
+
+/// One key column in the rows of a tile.
+#[derive(Default)]
+struct KeyRows {
+    lookup: Lookup,
+    /// The unit's values so far, and each row's number among them.
+    names: Names,
+    codes: Vec<u32>,
+}
+
+/// The key columns of one unit.
+pub(super) struct KeyEncoder<'a> {
+    encoding: &'a Encoding,
+    namer: Namer<'a>,
+    columns: Vec<KeyRows>,
+    /// For each value of the label: the number that stands for it, and its class.
+    stand_ins: Vec<f64>,
+    classes: Vec<u32>,
+    /// For each column of the groups after the first: from the combination so far and its value, to the next combination.
+    steps: Vec<HashMap<(u32, u32), u32, RandomState>>,
+}
+
+/// A number from 0 to 1 that is as good as never the same for two classes. A missing label has none.
+fn stand_in(class: &str) -> f64 {
+    let bits = xxh3_64(class.as_bytes()) >> (u64::BITS - f64::MANTISSA_DIGITS);
+    if class.is_empty() { f64::NAN } else { bits as f64 * (f64::EPSILON / 2.0) }
+}
+
+impl<'a> KeyEncoder<'a> {
+    pub fn new(encoding: &'a Encoding, namer: Namer<'a>) -> Self {
+        Self {
+            encoding,
+            namer,
+            columns: encoding.keys.iter().map(|_| KeyRows::default()).collect(),
+            stand_ins: Vec::new(),
+            classes: Vec::new(),
+            steps: vec![HashMap::default(); encoding.recipe.pass.by.len().saturating_sub(1)],
+        }
+    }
+
+    /// Reads some `rows` of the key column with this number.
+    fn read(&mut self, place: usize, column: &KeyColumn, batch: &Batch, rows: &[u32], locate: Locate) -> Result<()> {
+        let Namer { terms, meaning, known } = self.namer;
+        let known = known.get(terms.columns.len() + place).and_then(Option::as_ref);
+        let KeyRows { lookup, names, codes } = &mut self.columns[place];
+        let code_of = |cell: Cell| {
+            Ok(names.intern(&match known {
+                Some(known) => known.resolve(cell, meaning)?,
+                None => meaning.level_name(cell, naming_of(column)),
+            }))
+        };
+        let values = batch.values(self.encoding.keys[place]);
+        lookup.map(values, rows, locate, codes, code_of).map_err(|error| error.in_column(&column.name))
+    }
+
+    /// Reads the label of every row of a batch, if there is one. Its stand-in goes where a target would be.
+    pub fn read_label(&mut self, batch: &mut Batch, locate: Locate) -> Result<()> {
+        let Some(label) = &self.encoding.recipe.pass.label else { return Ok(()) };
+        self.read(0, label, batch, &Vec::from_iter(0..batch.tile.rows as u32), locate)?;
+        let KeyRows { names, codes, .. } = &self.columns[0];
+        if names.count() > MOST_CLASSES + 1 {
+            let message =
+                format!("it has more than {MOST_CLASSES} distinct values, too many for classes; name another target");
+            return Err(Error::input(message).in_column(&label.name));
+        }
+        self.stand_ins.extend((self.stand_ins.len()..names.count()).map(|code| stand_in(names.get(code as u32))));
+        self.classes.resize(names.count(), UNKNOWN);
+        let column = batch.tile.numbers.column_mut(self.encoding.first_target);
+        column.iter_mut().zip(codes).for_each(|(to, &code)| *to = self.stand_ins[code as usize]);
+        Ok(())
+    }
+
+    /// Writes the classes of the `kept` rows of the batch to their tile: as a category, or as a target for each.
+    pub fn write_classes(&mut self, tile: &mut Tile, kept: &[u32], tally: &mut Tally) -> Result<()> {
+        let pass = &self.encoding.recipe.pass;
+        let Some(KeyRows { names, codes, .. }) = self.columns.first().filter(|_| pass.label.is_some()) else {
+            return Ok(());
+        };
+        let label = self.encoding.layout.label;
+        let mut classes = Vec::with_capacity(kept.len());
+        for code in kept.iter().map(|&row| codes[row as usize]) {
+            let class = &mut self.classes[code as usize];
+            if *class == UNKNOWN {
+                *class = match label {
+                    Some(category) => tally.levels.intern(category, names.get(code)).code,
+                    None => pass.classes.iter().position(|own| own == names.get(code)).ok_or_else(changed)? as u32,
+                };
+            }
+            classes.push(*class);
+        }
+        if let Some(category) = label {
+            tally.levels.count_rows(category, &classes);
+            tile.codes.resize_with(category.0 + 1, Vec::new);
+            tile.codes[category.0] = classes;
+            return Ok(());
+        }
+        let shape = self.encoding.shape();
+        (shape.dense..shape.numbers()).for_each(|column| tile.numbers.column_mut(column)[..kept.len()].fill(-1.0));
+        for (row, class) in classes.into_iter().enumerate() {
+            tile.numbers.column_mut(shape.dense + class as usize)[row] = 1.0;
+        }
+        Ok(())
+    }
+
+    /// Gives the tile the group of each of the `kept` rows of its batch.
+    pub fn write_groups(&mut self, batch: &mut Batch, kept: &[u32], locate: Locate, tally: &mut Tally) -> Result<()> {
+        let by = &self.encoding.recipe.pass.by;
+        let first = self.columns.len() - by.len();
+        for (place, column) in (first..).zip(by) {
+            self.read(place, column, batch, kept, locate)?;
+        }
+        let columns = &self.columns[first..];
+        let Some((outer, inner)) = columns.split_first() else { return Ok(()) };
+        let groups = &mut batch.tile.groups;
+        groups.clone_from(&outer.codes);
+        for (step, column) in self.steps.iter_mut().zip(inner) {
+            for (group, &code) in groups.iter_mut().zip(&column.codes) {
+                let next = step.len() as u32;
+                *group = *step.entry((*group, code)).or_insert(next);
+            }
+        }
+        // Combinations are numbered as they come, and so are the tally's groups.
+        let mut next = tally.groups.total() as u32;
+        for (row, &group) in groups.iter().enumerate() {
+            if group == next {
+                let values = columns.iter().map(|column| column.names.get(column.codes[row]));
+                tally.groups.intern(Tally::GROUPS, &group_name(values));
+                next += 1;
+            }
+        }
+        tally.groups.count_rows(Tally::GROUPS, groups);
+        Ok(())
+    }
+}
