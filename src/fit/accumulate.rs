@@ -28,6 +28,10 @@ const CHECKPOINT_SECONDS: f64 = 30.0;
 const CHECKPOINT_SHARE: f64 = 1.0 / 40.0;
 /// While it is read, a unit takes up to this many times what the last one came to.
 const UNIT_MARGIN: f64 = 2.5;
+/// Under `--by`, rows are held until there are this many for each group. A unit waits for more, as its own moments of
+/// each group cost a merge too.
+const ROWS_HELD: usize = 64;
+const ROWS_IN_A_UNIT: usize = 128;
 /// Storing moments takes this many times their memory again.
 const STORING_COPIES: usize = 3;
 
@@ -65,14 +69,14 @@ pub fn accumulate<R: Real>(
         let seen = task.run(encoding, &mut total, watch)?;
         glimpse = glimpse.or(seen.filter(|_| alike[0].lacking.is_empty()));
     }
-    whole.add_held(&mut total.moments, 0)?;
+    whole.sum_held(&mut total.moments, encoding, 0, 0)?;
     total.moments.settle();
     total.survey = watch.survey.clone();
     whole.held.store(total.moments.bytes(), Relaxed);
     // With many levels, merging the files' moments takes about as long as reading the files.
     let is_worth_keeping = total.files > recalled_files.max(1)
         && total.moments.tally.levels.total() > FEW_LEVELS
-        && total.moments.groups.is_empty();
+        && total.moments.tally.groups.total() == 0;
     if let Some(cache) = whole.cache_for(&total.moments).filter(|_| is_worth_keeping) {
         cache.keep_total(&dataset.sources, &total)?;
     }
@@ -121,16 +125,21 @@ impl<'a, R: Real> Accumulate<'a, R> {
         Err(blame_widest(encoding, tally, Error::new(ErrorKind::TooLarge, message)))
     }
 
-    /// Adds the rows that `moments` hold to their groups, if there is room for that beside `others` bytes.
-    fn add_held(&self, moments: &mut Moments<R>, others: usize) -> Result<()> {
+    /// Sums the rows that `moments` hold for their groups, if there is room for that beside `others` bytes. They are of
+    /// `encoding`. See [`Moments::sum_held`].
+    fn sum_held(&self, moments: &mut Moments<R>, encoding: &Encoding, patience: usize, others: usize) -> Result<()> {
         if moments.held.is_empty() {
             return Ok(());
         }
-        let Pass { encoding, workers, .. } = self.pass;
-        let more = moments.bytes_of_new_groups(&moments.tally, encoding.shape(), encoding.parts());
-        self.check_room(others + moments.bytes() + more, &moments.tally)?;
-        workers.install(|| moments.add_held(encoding.shape()));
-        Ok(())
+        let bytes = others + moments.bytes();
+        let tally = std::mem::take(&mut moments.tally);
+        let check = |more: usize| self.check_room(bytes + more, &tally);
+        let summed = self
+            .pass
+            .workers
+            .install(|| moments.sum_held((&tally, encoding.shape(), encoding.parts()), patience, check));
+        moments.tally = tally;
+        summed
     }
 
     /// The cache, if the budget has room to store `moments` in it.
@@ -214,14 +223,11 @@ impl<R: Real> Task for Accumulate<'_, R> {
             unit.moments.held.push(HeldRows::new::<R>(&batch.tile, encoding.shape(), time));
         }
         if has_groups || tally.indicators() > 0 || accumulator.parts.len() > encoding.parts() {
-            let mut own = bytes_of(&accumulator.parts, tally) + unit.group_bytes + unit.moments.held_bytes();
-            let is_due = unit.moments.holds_enough(tally);
-            if is_due {
-                own += unit.moments.bytes_of_new_groups(tally, encoding.shape(), encoding.parts());
-            }
-            self.check_room(self.held.load(Relaxed) + own, tally)?;
-            if is_due {
-                unit.moments.add_held_of(tally, encoding.shape());
+            let own = bytes_of(&accumulator.parts, tally) + unit.group_bytes + unit.moments.held_bytes();
+            let check = |more: usize| self.check_room(self.held.load(Relaxed) + own + more, tally);
+            check(0)?;
+            unit.moments.sum_held((tally, encoding.shape(), encoding.parts()), ROWS_IN_A_UNIT, check)?;
+            if unit.moments.held.is_empty() {
                 unit.group_bytes = unit.moments.group_bytes();
             }
         }
@@ -342,9 +348,7 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
         self.check_merge(2 * bytes)?;
         self.glimpse = self.glimpse.take().or(done.part.glimpse);
         self.file.append(moments);
-        if self.file.holds_enough(&self.file.tally) {
-            self.task.add_held(&mut self.file, self.total.moments.bytes())?;
-        }
+        self.task.sum_held(&mut self.file, self.task.pass.encoding, ROWS_HELD, self.total.moments.bytes())?;
         self.task.held.store(self.total.moments.bytes() + self.file.bytes(), Relaxed);
         check_levels(self.task.pass.encoding, &self.file.tally, false).map_err(|error| source.blame(error))?;
         self.unsaved = done.next;
@@ -368,10 +372,7 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
         let file = restate(std::mem::take(&mut self.file), own, &self.whole.recipe.terms, &self.whole.recipe.pass);
         self.watch.see(self.whole, source, &file.tally);
         self.total.moments.append(file);
-        if self.total.moments.holds_enough(&self.total.moments.tally) {
-            Accumulate::new(Pass { encoding: self.whole, ..self.task.pass }, self.task.goal, None, 0..0)
-                .add_held(&mut self.total.moments, 0)?;
-        }
+        self.task.sum_held(&mut self.total.moments, self.whole, ROWS_HELD, 0)?;
         self.task.held.store(self.total.moments.bytes() + self.dense_bytes(), Relaxed);
         self.total.files += 1;
         check_levels(self.whole, &self.total.moments.tally, false)

@@ -52,7 +52,7 @@ impl Answer {
 impl Solving<'_> {
     pub fn answer<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> Result<Answer> {
         if self.encoding.layout.label.is_none() {
-            return self.answer_for_targets(moments, &moments.groups, goal);
+            return self.answer_for_targets(moments, moments, goal);
         }
         check_rows(self.encoding, &moments.tally)?;
         let classes = classes_of(self.encoding, &moments.tally, self.settings)?;
@@ -66,17 +66,17 @@ impl Solving<'_> {
         workers.budget.reserve(memory, &purpose).map_err(|error| error.in_column(&classes.target))?;
         let pass = self.pass.map(|pass| Pass { encoding: &encoding, ..pass });
         let solving = Solving { encoding: &encoding, settings: self.settings, workers, pass };
-        let answer =
-            solving.answer_for_targets(&moments.with_classes(&names, encoding.shape()), &moments.groups, goal)?;
+        let answer = solving.answer_for_targets(&moments.with_classes(&names, encoding.shape()), moments, goal)?;
         Ok(Answer { classes: Some((classes, encoding)), ..answer })
     }
 
-    fn answer_for_targets<R: Real>(&self, moments: &Moments<R>, groups: &[Moments<R>], goal: &Goal) -> Result<Answer> {
+    /// `moments` have a target for each class, if there are classes. The groups are those `of_pass`.
+    fn answer_for_targets<R: Real>(&self, moments: &Moments<R>, of_pass: &Moments<R>, goal: &Goal) -> Result<Answer> {
         let mut solution = self.solve(moments, goal)?;
         let (mut backtest, mut solved) = (Vec::new(), Vec::new());
         if !solution.is_doubtful {
             backtest = self.backtest(moments, goal, &solution)?;
-            solved = self.solve_groups(moments, groups, goal)?;
+            solved = self.solve_groups(of_pass, &moments.tally, goal)?;
             solution.is_doubtful = solved.iter().any(|group| group.solution.is_doubtful);
         }
         let (tally, mean_squares) = (moments.tally.clone(), moments.mean_squares());

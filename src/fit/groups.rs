@@ -20,23 +20,23 @@ const BYTES_PER_COEFFICIENT: usize = 48;
 const AT_ONCE: usize = 4;
 
 impl Solving<'_> {
-    /// The fits of those of `groups` that have enough rows. `pooled` has all their rows.
+    /// The fits of those groups of `whole` that have enough rows. `pooled` is the tally of the pooled fit.
     pub(super) fn solve_groups<R: Real>(
         &self,
-        pooled: &Moments<R>,
-        groups: &[Moments<R>],
+        whole: &Moments<R>,
+        pooled: &Tally,
         goal: &Goal,
     ) -> Result<Vec<GroupSolution>> {
-        let mut chosen = pooled.tally.groups.sorted(Tally::GROUPS);
-        let moments_of = |group: &LevelId| groups.get(group.code as usize);
-        chosen.retain(|group| moments_of(group).is_some_and(|own| own.tally.rows >= self.settings.fewest_group_rows()));
-        let all = || chosen.iter().filter_map(moments_of);
-        let Some(most_indicators) = all().map(|own| own.tally.indicators()).max() else { return Ok(Vec::new()) };
+        let groups = &whole.tally.groups;
+        let mut chosen = groups.sorted(Tally::GROUPS);
+        chosen.retain(|&group| groups.rows(group) >= self.settings.fewest_group_rows());
+        let indicators =
+            || chosen.iter().map(|group| whole.groups.get(group.code as usize).map_or(0, |own| own.tally.indicators()));
+        let Some(most_indicators) = indicators().max() else { return Ok(Vec::new()) };
 
-        let layout = &self.encoding.layout;
-        let results =
-            all().map(|own| BYTES_PER_TARGET + BYTES_PER_COEFFICIENT * layout.feature_count(&own.tally.levels));
-        let held = pooled.bytes() + results.sum::<usize>() * layout.shape.targets;
+        let shape = self.encoding.shape();
+        let results = indicators().map(|count| BYTES_PER_TARGET + BYTES_PER_COEFFICIENT * (shape.dense + count));
+        let held = whole.bytes() + results.sum::<usize>() * shape.targets;
         let memory = closed_form_memory::<R>(self.encoding, most_indicators, Some(goal));
         self.workers.budget.reserve(held + memory, &format!("fitting {}", counted(chosen.len() as u64, "group")))?;
         let workers = &self.workers.less(held);
@@ -45,8 +45,8 @@ impl Solving<'_> {
         let goal = &Goal { is_bare: true, ..goal.clone() };
         let solve = |group: &LevelId| {
             workers.monitor.check()?;
-            let values = Vec::from_iter(cell_parts(pooled.tally.groups.name(*group)).map(String::from));
-            let solved = solving.solve_group(&groups[group.code as usize], &pooled.tally, goal);
+            let values = Vec::from_iter(cell_parts(groups.name(*group)).map(String::from));
+            let solved = solving.solve_group(&whole.group(group.code as usize), pooled, goal);
             let in_group =
                 |error: Error| Error::new(error.kind(), format!("in the group '{}', {error}", shown_group(&values)));
             let solved = solved.map_err(in_group)?;
@@ -68,6 +68,7 @@ impl Solving<'_> {
         let moments = with_classes.as_ref().unwrap_or(moments);
         let mut solution = self.solve_checked(moments, goal)?;
         solution.targets.iter_mut().for_each(|fitted| fitted.pick.path = Vec::new());
+        solution.eigenvalues = None;
 
         let levels = &moments.tally.levels;
         let number_of = |level: &LevelId| {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::moments::StoredMoments;
 use super::terms::require;
 use crate::kernel::Real;
-use crate::moments::{HeldRows, Moments};
+use crate::moments::{FlatSums, HeldRows, Moments};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::tally::{Category, Tally};
@@ -20,7 +20,8 @@ pub struct StoredGroups<'a, R: Real> {
     names: Vec<(Cow<'a, str>, u64)>,
     /// The moments of the first so many.
     moments: Vec<StoredMoments<'a, R>>,
-    /// Only a state entry has rows that are not in those yet.
+    flat: Cow<'a, FlatSums>,
+    /// Only a state entry has rows that are in neither yet.
     held: Cow<'a, [HeldRows]>,
 }
 
@@ -30,6 +31,7 @@ impl<'a, R: Real> StoredGroups<'a, R> {
         Self {
             names: groups.of(Tally::GROUPS).map(|group| (groups.name(group).into(), groups.rows(group))).collect(),
             moments: moments.groups.iter().map(StoredMoments::of).collect(),
+            flat: Cow::Borrowed(&moments.flat),
             held: Cow::Borrowed(&moments.held),
         }
     }
@@ -54,8 +56,12 @@ impl<'a, R: Real> StoredGroups<'a, R> {
         let counts = Vec::from_iter((0..layout.shape.categories).map(|own| tally.levels.count(Category(own))));
         let folds = recipe.pass.folds.as_ref().map_or(1, |folds| folds.count.into());
         require(self.held.iter().all(|rows| rows.are_valid::<R>(layout.shape, self.names.len(), &counts, folds)))?;
-        require(self.held.is_empty() || !self.names.is_empty())?;
+        require(self.flat.are_valid::<R>(layout.shape, self.names.len()))?;
+        whole.flat = self.flat.into_owned();
         whole.held = self.held.into_owned();
+        let mut rows = Vec::from_iter((0..self.names.len()).map(|group| whole.rows_summed(group, layout.shape)));
+        whole.held.iter().flat_map(HeldRows::groups).for_each(|&group| rows[group as usize] += 1);
+        require(rows.iter().zip(&self.names).all(|(&found, &(_, stated))| found == stated && found > 0))?;
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ use super::envelope::{Body, Envelope};
 use super::groups::StoredGroups;
 use super::head::ScanHead;
 use super::moments::StoredNotes;
+use super::terms::require;
 use super::v1;
 use crate::kernel::Real;
 use crate::moments::{Moments, Precision};
@@ -57,11 +58,16 @@ impl Scan {
             1 => v1::take_head(&mut body)?,
             _ => serde_json::from_str(&body.take::<String>()?).map_err(Error::damaged)?,
         };
-        if head.is_precise {
+        let scan = if head.is_precise {
             head.restored(|recipe| Ok(Precision::Precise(take_moments(&mut body, recipe, budget)?)))
         } else {
             head.restored(|recipe| Ok(Precision::Plain(take_moments(&mut body, recipe, budget)?)))
-        }
+        }?;
+        let holds_rows = match &scan.moments {
+            Precision::Plain(moments) => !moments.held.is_empty(),
+            Precision::Precise(moments) => !moments.held.is_empty(),
+        };
+        require(!holds_rows).map(|()| scan)
     }
 
     /// Whether the files are `.moments` files, going by the first.

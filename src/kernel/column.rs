@@ -63,7 +63,12 @@ fn sum_of<A: Copy>(a: &[A], b: &[f64], term: impl Fn(A, f64) -> f64) -> f64 {
 }
 
 /// Σaᵢbᵢ, over the length of the shorter slice.
+#[inline]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    if a.len().min(b.len()) < SUMS {
+        // This is the same sum, without the cost of choosing the instructions.
+        return a.iter().zip(b).fold(0.0, |total, (a, b)| total + a * b);
+    }
     vectorised!(dot_with(a, b))
 }
 

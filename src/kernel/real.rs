@@ -23,6 +23,10 @@ pub trait Real: Number {
     /// `to` += `factor`·`from`, over the length of the shorter slice.
     #[inline]
     fn axpy(to: &mut [Self], factor: Self, from: &[Self]) {
+        if to.len().min(from.len()) < 2 * LINE {
+            // So few are done before the instructions would be chosen.
+            return to.iter_mut().zip(from).for_each(|(to, &from)| *to += factor * from);
+        }
         vectorised!(to.iter_mut().zip(from).for_each(
             #[inline(always)]
             |(to, &from)| *to += factor * from

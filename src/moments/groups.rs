@@ -1,25 +1,30 @@
 //! Adds held rows to the moments of their groups. Each group numbers its own levels, so it takes only the memory that a
 //! separate fit of its rows would. When rows are added depends only on the data.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
 use rayon::prelude::*;
 
 use super::accumulate::Accumulator;
+use super::flat::FlatSums;
 use super::held::{HeldRows, Record};
-use super::partitioned::Moments;
+use super::partitioned::{Key, Moments};
+use super::sums::Sums;
 use crate::kernel::{Real, addresses, prefetch_all, row_starts, transpose};
+use crate::runtime::error::Result;
 use crate::tally::{Category, LevelId, Levels, Tally};
 use crate::tile::{MissingValues, Parting, Shape, Tile, power_of_two, rows_for};
 
-/// Rows are held until there are this many for each group.
-const ROWS_PER_GROUP: usize = 96;
+/// The flat sums are used for this many groups, once they take less memory than the held rows.
+const GROUPS_FOR_FLAT: usize = 100;
+const ROWS_FOR_FLAT: usize = 8;
 /// The groups are shared among threads in this many runs, if there are that many rows.
 const RUNS: usize = 32;
 const ROWS_WORTH_SHARING: usize = 1 << 15;
 /// How far ahead the rows of a group are prefetched.
-const ROWS_AHEAD: usize = 12;
+const ROWS_AHEAD: usize = 24;
 
 /// A held row: the number of its tile, and its own number there.
 type Place = (u32, u32);
@@ -30,6 +35,7 @@ struct Gatherer<'a, R: Real> {
     /// Those that the rows' codes are of.
     levels: &'a Levels,
     shape: Shape,
+    has_missing: bool,
     accumulator: Accumulator<R>,
     tile: Tile,
     words: Vec<f64>,
@@ -43,22 +49,24 @@ impl<R: Real> Gatherer<'_, R> {
         let Self { held, shape, tile, words, .. } = self;
         let Record { codes, values, width } = Record::of::<R>(*shape);
         let words_of = |&(number, row): &Place| &held[number as usize].words[row as usize * width..][..width];
-        words.clear();
-        for (row, place) in places[..rows].iter().enumerate() {
-            places.get(row + ROWS_AHEAD).into_iter().for_each(|soon| prefetch_all(addresses(words_of(soon))));
-            words.extend_from_slice(words_of(place));
+        words.resize(rows * width, 0.0);
+        for (row, (place, to)) in places.iter().zip(words.chunks_exact_mut(width)).enumerate() {
+            if let Some(soon) = places.get(row + ROWS_AHEAD) {
+                prefetch_all(addresses(words_of(soon)));
+            }
+            to.copy_from_slice(words_of(place));
         }
         tile.rows = rows;
         tally.rows += rows as u64;
 
         let (numbers, stride) = (shape.numbers(), tile.numbers.stride());
-        let is_whole = transpose(words, width, (rows, numbers), tile.numbers.values_mut(), stride);
+        transpose(words, width, (rows, numbers), tile.numbers.values_mut(), stride);
         for column in (0..numbers).filter(|_| R::PRECISE) {
             let lows = words.iter().skip(numbers + column).step_by(width);
             tile.numbers.words_mut(column).1.iter_mut().zip(lows).for_each(|(to, &low)| *to = low);
         }
         tile.missing.clear();
-        for feature in (0..shape.dense).filter(|_| !is_whole) {
+        for feature in (0..shape.dense).filter(|_| self.has_missing) {
             let column = tile.numbers.column(feature);
             let rows = Vec::from_iter((0..rows as u32).filter(|&row| column[row as usize].is_nan()));
             if !rows.is_empty() {
@@ -120,26 +128,77 @@ impl<R: Real> Gatherer<'_, R> {
 }
 
 impl<R: Real> Moments<R> {
-    /// Whether enough rows are held to be added to their groups.
-    pub fn holds_enough(&self, tally: &Tally) -> bool {
-        self.held.iter().map(HeldRows::rows).sum::<usize>() > ROWS_PER_GROUP * tally.groups.total()
+    /// Whether the held rows are to be added to the flat sums. `tally` is its own.
+    fn is_flat_due(&self, tally: &Tally, shape: Shape) -> bool {
+        let groups = tally.groups.total();
+        let has_enough = || !self.flat.is_empty() || self.held_rows() > ROWS_FOR_FLAT * groups;
+        FlatSums::suits::<R>(shape)
+            && groups >= GROUPS_FOR_FLAT
+            && self.held.last().is_some_and(HeldRows::is_plain)
+            && has_enough()
     }
 
-    /// The most memory that the groups' moments can grow by when the held rows are added, their levels aside.
-    pub fn bytes_of_new_groups(&self, tally: &Tally, shape: Shape, folds: usize) -> usize {
-        let new = tally.groups.total().saturating_sub(self.groups.len());
-        new.saturating_mul(Self::GROUP_BYTES + folds * Self::part_bytes(shape, 0, 0))
+    fn held_rows(&self) -> usize {
+        self.held.iter().map(HeldRows::rows).sum()
     }
 
-    /// Adds the held rows to their groups. `shape` is that of the rows.
-    pub fn add_held(&mut self, shape: Shape) {
+    /// Sums the held rows, as far as that is quick. They stay held while there are at most `patience` for each group. `tally`
+    /// is its own, and `check` is asked for the memory that it would grow by, its levels aside.
+    pub fn sum_held(
+        &mut self,
+        (tally, shape, folds): (&Tally, Shape, usize),
+        patience: usize,
+        check: impl Fn(usize) -> Result<()>,
+    ) -> Result<()> {
+        let groups = tally.groups.total();
+        if self.is_flat_due(tally, shape) {
+            check(FlatSums::bytes_for(shape, groups).saturating_sub(self.flat.bytes()))?;
+            for rows in self.held.iter_mut().filter(|rows| !rows.are_left) {
+                self.flat.take(rows, shape, groups);
+            }
+            self.held.retain(|rows| rows.rows() > 0);
+        }
+        if self.held_rows() > patience * groups {
+            let new = groups.saturating_sub(self.groups.len());
+            check(new.saturating_mul(Self::GROUP_BYTES + folds * Self::part_bytes(shape, 0, 0)))?;
+            self.add_held(tally, shape);
+        }
+        Ok(())
+    }
+
+    /// The rows of a group that are not held.
+    pub fn rows_summed(&self, group: usize, shape: Shape) -> u64 {
+        let own = self.groups.get(group).map_or(0, |own| own.tally.rows);
+        own.saturating_add(self.flat.own(group, shape).map_or(0, |(count, _)| count as u64))
+    }
+
+    /// The moments of one group, once no rows are held.
+    pub fn group(&self, group: usize) -> Cow<'_, Self> {
+        let own = self.groups.get(group).map_or_else(Cow::default, Cow::Borrowed);
+        let shape = self.parts.values().next().map(Sums::shape);
+        let Some(sums) = shape.and_then(|shape| self.flat.of(group, shape)) else { return own };
+        let mut more = Self::default();
+        more.tally.rows = sums.rows;
+        more.parts.insert(Key::default(), sums);
+        let mut own = own.into_owned();
+        own.merge(more);
+        Cow::Owned(own)
+    }
+
+    /// Puts every row in the moments of its group.
+    pub fn gather_groups(&mut self, shape: Shape) {
         let tally = std::mem::take(&mut self.tally);
-        self.add_held_of(&tally, shape);
+        self.add_held(&tally, shape);
+        if !self.flat.is_empty() {
+            self.groups = (0..tally.groups.total()).map(|group| self.group(group).into_owned()).collect();
+            self.flat = FlatSums::default();
+        }
         self.tally = tally;
+        self.settle();
     }
 
-    /// The same while their `tally` is kept elsewhere.
-    pub fn add_held_of(&mut self, tally: &Tally, shape: Shape) {
+    /// Adds the held rows to the moments of their groups.
+    fn add_held(&mut self, tally: &Tally, shape: Shape) {
         let held = &std::mem::take(&mut self.held);
         let Some(first) = held.first() else { return };
         let count = tally.groups.total();
@@ -166,6 +225,7 @@ impl<R: Real> Moments<R> {
                 held,
                 levels,
                 shape,
+                has_missing: held.iter().any(|own| own.has_missing),
                 accumulator: Accumulator::new(shape, parting, tile_rows),
                 tile: Tile::new::<R>(tile_rows, shape.numbers()),
                 words: Vec::new(),

@@ -3,17 +3,20 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::{Real, transpose};
+use crate::kernel::{LINE, Real, transpose};
 use crate::tally::Renumbering;
 use crate::tile::{Shape, Tile};
 
 /// The rows of one tile. Each row's words lie together. The fields are stored, in this order.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct HeldRows {
     pub(super) groups: Vec<u32>,
     /// For each row: its numbers, their low words in double-double, its code in each category, and their values if any
     /// has some. A missing number is NaN.
     pub(super) words: Vec<f64>,
+    pub(super) has_missing: bool,
+    /// Whether the flat sums have left these rows, as each has a gap.
+    pub(super) are_left: bool,
     /// Each of these is empty if the pass has none.
     pub(super) weights: Vec<f64>,
     pub(super) weight_exponent: i64,
@@ -42,7 +45,8 @@ impl HeldRows {
     pub fn new<R: Real>(tile: &Tile, shape: Shape, time: Option<usize>) -> Self {
         let Record { codes, values, width } = Record::of::<R>(shape);
         let numbers = shape.numbers();
-        let mut words = vec![0.0; tile.rows * width];
+        let mut words = Vec::with_capacity(tile.rows * width + LINE);
+        words.resize(tile.rows * width, 0.0);
         transpose(tile.numbers.values(), tile.numbers.stride(), (numbers, tile.rows), &mut words, width);
         if R::PRECISE {
             transpose(
@@ -62,11 +66,36 @@ impl HeldRows {
         Self {
             groups: tile.groups.clone(),
             words,
+            has_missing: !tile.missing.is_empty(),
+            are_left: false,
             weights: tile.weights.clone(),
             weight_exponent: tile.weight_exponent,
             folds: tile.keys.clone(),
             times: time.map(|column| tile.numbers.column(column)[..tile.rows].to_vec()).unwrap_or_default(),
         }
+    }
+
+    /// Whether its rows have neither weights nor folds.
+    pub(super) fn is_plain(&self) -> bool {
+        self.weights.is_empty() && self.folds.is_empty()
+    }
+
+    /// Takes out the rows that have a gap. It must be plain, with `width` numbers in a row and nothing else.
+    pub(super) fn split_off_gaps(&mut self, width: usize) -> Self {
+        let mut with_gaps = Self { has_missing: true, are_left: true, ..Self::default() };
+        if self.has_missing {
+            let all = std::mem::take(self);
+            for (words, &group) in all.words.chunks_exact(width).zip(&all.groups) {
+                let to = if words.iter().any(|x| x.is_nan()) { &mut with_gaps } else { &mut *self };
+                to.words.extend(words);
+                to.groups.push(group);
+            }
+        }
+        with_gaps
+    }
+
+    pub fn groups(&self) -> &[u32] {
+        &self.groups
     }
 
     pub fn rows(&self) -> usize {

@@ -3,6 +3,7 @@
 
 mod accumulate;
 mod classes;
+mod flat;
 mod groups;
 mod held;
 mod indicators;
@@ -14,6 +15,7 @@ mod sums;
 mod tests;
 
 pub use accumulate::Accumulator;
+pub use flat::FlatSums;
 pub use held::HeldRows;
 pub use indicators::{Group, Indicator};
 pub use partitioned::{Key, Moments, Parts, Precision};

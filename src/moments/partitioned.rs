@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::flat::FlatSums;
 use super::held::{HeldRows, Record};
 use super::indicators::Indicators;
 use super::sums::Sums;
@@ -23,8 +24,10 @@ pub type Parts<R> = BTreeMap<Key, Sums<R>>;
 pub struct Moments<R: Real> {
     pub tally: Tally,
     pub parts: Parts<R>,
-    /// Under `--by`, the moments of each of the tally's groups, without the rows that are still held.
+    /// Under `--by`, the moments of the first so many of the tally's groups. Some of a group's rows may instead be in the
+    /// flat sums, or still be held.
     pub groups: Vec<Self>,
+    pub flat: FlatSums,
     pub held: Vec<HeldRows>,
 }
 
@@ -47,11 +50,13 @@ impl<R: Real> Moments<R> {
             self.tally.groups = other.tally.groups;
             self.parts = other.parts;
             self.groups = other.groups;
+            self.flat = other.flat;
             self.held = other.held;
             return;
         }
         let renumbering = self.tally.merge(&other.tally);
         if let Some(shape) = other.parts.values().next().map(Sums::shape) {
+            self.flat.merge(&other.flat, &renumbering.groups, shape, self.tally.groups.total());
             for mut rows in other.held {
                 rows.renumber(&renumbering, Record::of::<R>(shape));
                 self.held.push(rows);
@@ -93,8 +98,9 @@ impl<R: Real> Moments<R> {
         self.groups.iter().map(|group| Self::GROUP_BYTES + group.bytes()).sum()
     }
 
+    /// The part which the flat sums and the held rows take.
     pub fn held_bytes(&self) -> usize {
-        self.held.iter().map(HeldRows::bytes).sum()
+        self.flat.bytes() + self.held.iter().map(HeldRows::bytes).sum::<usize>()
     }
 
     /// The most memory that [`pooled`](Self::pooled) takes: the levels' sums of two parts, and the pairs of all twice.

@@ -138,8 +138,7 @@ pub fn restate<R: Real>(
         return moments;
     }
     let [from, to] = [from, to].map(|terms| Layout::of_pass(terms.clone(), pass, Storage::Dense));
-    moments.add_held(from.shape);
-    moments.settle();
+    moments.gather_groups(from.shape);
     restated(moments, &Moves::between(&from, &to), &to)
 }
 
@@ -155,5 +154,5 @@ fn restated<R: Real>(moments: Moments<R>, moves: &Moves, to: &Layout) -> Moments
         .into_iter()
         .map(|(key, sums)| (key, sums.restated(&moves.origins, to.shape, renumber, &lacking, &tally)));
     let groups = moments.groups.into_iter().map(|group| restated(group, moves, to)).collect();
-    Moments { parts: parts.collect(), tally, groups, held: Vec::new() }
+    Moments { parts: parts.collect(), tally, groups, ..Moments::default() }
 }

@@ -10,7 +10,7 @@ use crate::kernel::Real;
 use crate::runtime::error::Result;
 use crate::settings::Method;
 
-const GOLDEN_SECTION_STEPS: usize = 40;
+const GOLDEN_SECTION_STEPS: usize = 32;
 /// A harmless lambda is this share of the least that the noise calls for.
 const HARMLESS_SHARE: f64 = 1e-2;
 /// The search for a number of degrees of freedom aims this share below it, to be clear of rounding.
@@ -45,16 +45,21 @@ fn threshold(is_enough: impl Fn(f64) -> bool) -> f64 {
 /// The lambda between `low` and `high` that minimises `score`, by golden-section search on a log scale.
 fn refine(score: impl Fn(f64) -> f64, low: f64, high: f64) -> f64 {
     let golden_ratio = (5f64.sqrt() - 1.0) / 2.0;
-    let lambda_at = |share: f64| low * (high / low).powf(share);
+    let span = (high / low).ln();
+    let lambda_at = |share: f64| low * (share * span).exp();
+    let scored = |share: f64| (share, score(lambda_at(share)));
     let mut from = 0.0;
     let mut to = 1.0;
+    let mut left = scored(1.0 - golden_ratio);
+    let mut right = scored(golden_ratio);
+    // The inner point that stays is where the next step needs one.
     for _ in 0..GOLDEN_SECTION_STEPS {
-        let left = to - golden_ratio * (to - from);
-        let right = from + golden_ratio * (to - from);
-        if score(lambda_at(left)) < score(lambda_at(right)) {
-            to = right;
+        if left.1 < right.1 {
+            to = right.0;
+            right = std::mem::replace(&mut left, scored(to - golden_ratio * (to - from)));
         } else {
-            from = left;
+            from = left.0;
+            left = std::mem::replace(&mut right, scored(from + golden_ratio * (to - from)));
         }
     }
     lambda_at((from + to) / 2.0)
@@ -112,15 +117,16 @@ impl Curve {
     /// Minus the log evidence at that β. Its log determinant is Σln(1 + d/λ), and ln Σw for an intercept.
     fn evidence(&self, lambda: f64) -> f64 {
         /// One logarithm serves for the product of this many terms, unless that overflows.
-        const FACTORS: usize = 8;
-        let Sample { weight, intercept, .. } = self.sample;
+        const FACTORS: usize = 16;
+        let inverse = lambda.recip();
         let log_of = |eigenvalues: &[f64]| {
-            let terms = eigenvalues.iter().map(|d| 1.0 + d / lambda);
+            let terms = eigenvalues.iter().map(|d| 1.0 + d * inverse);
             let product: f64 = terms.clone().product();
             if product.is_finite() { product.ln() } else { terms.map(f64::ln).sum() }
         };
-        let log_determinant = self.eigenvalues.chunks(FACTORS).map(log_of).sum::<f64>() + intercept * weight.ln();
-        self.sample.evidence(self.objective(lambda), intercept, log_determinant)
+        let log_determinant =
+            self.eigenvalues.chunks(FACTORS).map(log_of).sum::<f64>() + self.sample.intercept_log_determinant;
+        self.sample.evidence(self.objective(lambda), self.sample.intercept, log_determinant)
     }
 
     /// A lambda far below what the noise calls for along any eigenvector. That is the noise's

@@ -130,21 +130,24 @@ pub struct Sample {
     pub log_weight: f64,
     /// The degrees of freedom that the intercept takes: 1 or 0.
     pub intercept: f64,
+    /// Its part of the log determinant: ln Σw, or 0.
+    pub intercept_log_determinant: f64,
 }
 
 impl Sample {
     /// The sample of `rows` rows with these Σw, Σw² and Σ ln w.
     pub(super) fn new(rows: u64, [weight, square_weight, log_weight]: [f64; 3], design: &Design, goal: &Goal) -> Self {
         let intercept = f64::from(u8::from(goal.intercept));
+        let intercept_log_determinant = intercept * weight.ln();
         let n = if goal.counts_weights {
             weight
         } else if design.decay.is_some() {
             weight * (weight / square_weight)
         } else {
-            return Self { n: rows as f64, weight, log_weight, intercept };
+            return Self { n: rows as f64, weight, log_weight, intercept, intercept_log_determinant };
         };
         // The rows count as n rows of equal weight.
-        Self { n, weight, log_weight: n * (weight / n).ln(), intercept }
+        Self { n, weight, log_weight: n * (weight / n).ln(), intercept, intercept_log_determinant }
     }
 
     pub(super) fn of<R: Real>(sums: &Sums<R>, design: &Design, goal: &Goal) -> Self {

@@ -11,6 +11,9 @@ const GIVEAWAY: f64 = 1e-3;
 /// With fewer rows than this for each feature, a group could explain that much by chance.
 const ROWS_PER_FEATURE: f64 = 10.0;
 
+/// From this many dense features on, a group's products are read a whole row at a time.
+const MANY_FEATURES: usize = 32;
+
 pub(super) struct Groups<'a, R: Real> {
     sums: &'a Sums<R>,
     /// Each group's live features.
@@ -44,6 +47,11 @@ impl<'a, R: Real> Groups<'a, R> {
         let variance = |group: &Vec<(usize, Variable)>| {
             if group.iter().any(|(_, x)| matches!(x, Variable::Indicator(_))) {
                 return self.variance_of_levels(group, theta);
+            }
+            if group.len() >= MANY_FEATURES {
+                let mut own = vec![R::default(); self.sums.numbers()];
+                group.iter().for_each(|&(j, _)| own[j] = theta[j].into());
+                return self.sums.dense.gram.form(&own).to_f64().max(0.0) / self.sums.weight.to_f64();
             }
             let mut total = 0.0;
             for &(i, a) in group {
