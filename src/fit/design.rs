@@ -4,7 +4,7 @@ use crate::runtime::error::Result;
 use crate::settings::{Goal, Interval, Method, Settings};
 use crate::solve::{Design, Level};
 use crate::tally::{Category, LevelId, Tally};
-use crate::terms::{self, Encoding, Penalties};
+use crate::terms::{self, Encoding, Factor, Penalties};
 
 /// Fails unless a finished pass has left something to fit.
 pub fn check_rows(encoding: &Encoding, tally: &Tally) -> Result<()> {
@@ -51,10 +51,13 @@ pub fn with_design<T>(
             has_values,
         }
     };
+    let of_words =
+        layout.terms.each_term().filter(|(_, term)| matches!(term.only_factor(), Some(Factor::Words { .. })));
     solve(&Design {
         shape: layout.shape,
         levels: tally.levels.in_order().iter().map(level).collect(),
         standardised,
+        words: of_words.map(|(term, _)| layout.numbers_of(term)).collect(),
         penalty_factors,
         bounds,
         lambda_groups: penalties.lambda_groups,

@@ -4,7 +4,7 @@
 //! otherwise 1. The factor fⱼ is its own share of the penalty. Where that is positive, the solvers need only the penalty
 //! scale sⱼ√fⱼ. Under `by-term`, λ too depends on the feature.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use crate::kernel::Real;
 use crate::moments::{Indicator, Sums, Variable};
@@ -31,6 +31,8 @@ pub struct Design<'a> {
     pub levels: Vec<Level>,
     /// Whether each dense feature is standardised.
     pub standardised: Vec<bool>,
+    /// The features that count the words of each text.
+    pub words: Vec<Range<usize>>,
     /// Each feature's factor f. Empty if all are 1. Only elimination is given a factor of 0, or bounds.
     pub penalty_factors: Vec<f64>,
     /// The bounds on each feature's coefficient. Empty if there are none.

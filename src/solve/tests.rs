@@ -47,6 +47,7 @@ fn design(tally: &Tally) -> Design<'static> {
     Design {
         shape: SHAPE,
         levels: levels.collect(),
+        words: Vec::new(),
         standardised: vec![true, false],
         penalty_factors: FACTORS.to_vec(),
         bounds: Vec::new(),

@@ -96,6 +96,7 @@ impl Table {
                 .iter()
                 .map(|&level| Level { indicator: level.into(), is_everywhere: false, has_values: false })
                 .collect(),
+            words: Vec::new(),
             standardised: vec![true; NUMBERS],
             penalty_factors: Vec::new(),
             bounds: Vec::new(),

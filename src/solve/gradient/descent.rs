@@ -47,6 +47,8 @@ pub struct Outcome {
     pub explained: f64,
     /// A bound on (objective − optimum)/optimum.
     pub gap: f64,
+    /// Whether the fit is good enough, and whether it is that or has run out of passes.
+    pub is_done: bool,
     pub is_last: bool,
 }
 
@@ -201,7 +203,7 @@ impl<'a> Descent<'a> {
         let explained = (fit.squared_predictions - fit.predictions * fit.predictions / weight).max(0.0);
         let gap = problem.bound(&self.gradient, objective);
         let is_last = gap <= tolerance || is_out_of_passes;
-        let outcome = Outcome { objective, rss: fit.rss, explained, gap, is_last };
+        let outcome = Outcome { objective, rss: fit.rss, explained, gap, is_done: gap <= tolerance, is_last };
         if is_last {
             return Ok(outcome);
         }

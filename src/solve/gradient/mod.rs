@@ -63,7 +63,7 @@ pub fn solve(
             // A fit that has seen the held-out rows must not start the search.
             let resumes_search = recalled.is_searching && !recalled.scores.is_empty();
             let start = if resumes_search { theta.clone() } else { vec![0.0; space.size()] };
-            let found = search::choose_lambda(&mut run, &training, goal, start)?;
+            let found = search::choose_lambda(&mut run, &training, design, goal, start)?;
             if recalled.is_searching || recalled.coefficients.is_empty() {
                 theta = found.theta;
             }

@@ -7,8 +7,17 @@ use crate::runtime::error::Result;
 use crate::runtime::monitor::Event;
 use crate::solve::store::{Statistics, Store};
 
-/// The search needs each fit only roughly.
-pub const SEARCH_TOLERANCE: f64 = 1e-3;
+/// The search needs each fit only roughly. The bound is loose at a small lambda, so a fit also ends once it has stalled:
+/// when the last third of its passes, and at least this many, have gained less than that share of the objective.
+const SEARCH_TOLERANCE: f64 = 1e-3;
+const STALLED_PASSES: usize = 4;
+const STALLED_GAIN: f64 = 1e-4;
+
+fn has_stalled(objectives: &[f64]) -> bool {
+    let Some((last, earlier)) = objectives.split_last() else { return false };
+    let before = earlier.len().checked_sub(STALLED_PASSES.max(objectives.len() / 3));
+    before.is_some_and(|before| earlier[before] - last <= STALLED_GAIN * last)
+}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -86,6 +95,7 @@ impl<'a> Run<'a> {
         let tolerance = if stage == Stage::Search { SEARCH_TOLERANCE } else { self.limits.tolerance };
         let problem = Problem { store: self.store, statistics, target: self.target, lambda };
         let mut descent = Descent::new(problem, std::mem::take(theta), self.limits.seed)?;
+        let mut objectives = Vec::new();
         loop {
             let result = descent.pass(tolerance, self.limits.max_passes);
             release_free_memory();
@@ -97,10 +107,12 @@ impl<'a> Run<'a> {
             if let Some(journal) = self.journal {
                 journal.keep(self.target, ends_run, &|| self.checkpoint(&descent.theta, stage))?;
             }
-            let outcome = result?;
+            let mut outcome = result?;
             let Outcome { objective, gap, .. } = outcome;
             self.store.monitor.tell(Event::Descent { pass: descent.passes, lambda, objective, gap });
-            if outcome.is_last {
+            objectives.push(objective);
+            outcome.is_done |= stage == Stage::Search && has_stalled(&objectives);
+            if outcome.is_last || outcome.is_done {
                 *theta = descent.theta;
                 self.passes += descent.passes;
                 return Ok(outcome);

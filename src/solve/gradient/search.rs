@@ -1,13 +1,13 @@
 //! The holdout search for lambda. It walks lambda down from where it shrinks everything, each fit
 //! starting from the last, until the error on the held-out rows rises. Then it refines the best lambda.
 
-use super::run::{Run, SEARCH_TOLERANCE, Stage, Trial};
+use super::run::{Run, Stage, Trial};
 use crate::kernel::dot;
 use crate::runtime::error::Result;
 use crate::settings::Method;
 use crate::solve::store::Statistics;
 use crate::solve::store::products::gather;
-use crate::solve::{Goal, PathPoint, Pick};
+use crate::solve::{Design, Goal, PathPoint, Pick};
 
 /// The ratio of one lambda of the walk to the next.
 const STEP: f64 = 10.0;
@@ -27,7 +27,13 @@ pub struct Found {
 }
 
 /// Searches the goal's grid, or else all lambdas. The first fit starts from `start`.
-pub fn choose_lambda(run: &mut Run, training: &Statistics, goal: &Goal, start: Vec<f64>) -> Result<Found> {
+pub fn choose_lambda(
+    run: &mut Run,
+    training: &Statistics,
+    design: &Design,
+    goal: &Goal,
+    start: Vec<f64>,
+) -> Result<Found> {
     let best = Trial { lambda: f64::NAN, score: f64::INFINITY };
     let mut search = Search { run, training, theta: start.clone(), best, best_theta: start };
     if let Some(grid) = &goal.grid {
@@ -35,7 +41,7 @@ pub fn choose_lambda(run: &mut Run, training: &Statistics, goal: &Goal, start: V
             search.try_lambda(lambda)?;
         }
     } else {
-        let can_refine = search.walk_down()?;
+        let can_refine = search.walk_down(design)?;
         if can_refine && search.best.lambda.is_finite() {
             search.refine()?;
         }
@@ -57,17 +63,24 @@ struct Search<'a, 'run> {
 }
 
 impl Search<'_, '_> {
-    /// The positive entries on the diagonal of the scaled Hessian, without its penalty.
-    fn diagonal(&self) -> impl Iterator<Item = f64> {
-        let squares = self.training.squares.iter().enumerate();
-        squares.map(|(j, square)| square / self.training.scale(j).powi(2)).filter(|&entry| entry > 0.0)
+    /// The positive entries of some features on the diagonal of the scaled Hessian, without its penalty.
+    fn diagonal(&self, features: impl Iterator<Item = usize>) -> impl Iterator<Item = f64> {
+        let positions = features.map(|feature| self.run.store.space.position(feature));
+        positions.map(|j| self.training.squares[j] / self.training.scale(j).powi(2)).filter(|&entry| entry > 0.0)
+    }
+
+    /// The least of those. The words of a text count as their mean, as they have one unit however rare they are.
+    fn least_entry(&self, design: &Design) -> f64 {
+        let others = (0..design.features()).filter(|feature| !design.words.iter().any(|words| words.contains(feature)));
+        let means = design.words.iter().map(|words| self.diagonal(words.clone()).sum::<f64>() / words.len() as f64);
+        self.diagonal(others).chain(means.filter(|&mean| mean > 0.0)).fold(f64::MAX, f64::min)
     }
 
     /// Lowers lambda a step at a time. Returns whether the best lambda is worth refining, which it
     /// is not if its own fit ran out of passes.
-    fn walk_down(&mut self) -> Result<bool> {
-        let trace = self.diagonal().sum::<f64>().max(f64::MIN_POSITIVE);
-        let least = self.diagonal().fold(f64::MAX, f64::min);
+    fn walk_down(&mut self, design: &Design) -> Result<bool> {
+        let trace = self.diagonal(0..design.features()).sum::<f64>().max(f64::MIN_POSITIVE);
+        let least = self.least_entry(design);
         let margin = WORTHWHILE * self.training.target_squares[self.run.target] / self.training.sample.weight;
         let mut lambda = STEP * trace;
         let mut last_score = f64::INFINITY;
@@ -112,7 +125,7 @@ impl Search<'_, '_> {
         let outcome = self.run.descend(self.training, lambda, &mut self.theta, Stage::Search)?;
         let trial = Trial { lambda, score: self.held_out_error()? };
         self.keep_if_best(trial);
-        if outcome.gap <= SEARCH_TOLERANCE {
+        if outcome.is_done {
             self.run.finished.push(trial);
             Ok(Some(trial.score))
         } else {
