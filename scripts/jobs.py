@@ -116,7 +116,8 @@ class Jobs(Bench):
 
     def explain(self) -> None:
         self.fit(path := self.workload("mixed.parquet"))
-        command = [self.binary, "predict", "-q", "-m", self.model, "-i", path, "-o", self.data / "predictions.parquet"]
+        output = self.data / "predictions.parquet"
+        command = [str(word) for word in (self.binary, "predict", "-q", "-m", self.model, "-i", path, "-o", output)]
         model = Ridge.load(self.model)
         jobs = {
             "predict": lambda: subprocess.check_output(command),

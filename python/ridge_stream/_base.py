@@ -127,7 +127,7 @@ class Estimator(BaseEstimator):
         model = self._model
         columns, unseen = model.explain(self._scoring_data(X, model), self._scoring_flags())
         warn_of_unseen(unseen)
-        return pandas.DataFrame(dict(columns), index=X.index if isinstance(X, pandas.DataFrame) else None)
+        return pandas.DataFrame(dict(columns), index=X.index if isinstance(X, pandas.DataFrame) else None, copy=False)
 
     def save(self, path: Path) -> None:
         """Writes the command line's model file."""

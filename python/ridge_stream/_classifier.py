@@ -76,7 +76,7 @@ class RidgeClassifier(ClassifierMixin, Estimator):
         """A label for each row."""
         scores, _, unseen = self._predictions(X, False)
         warn_of_unseen(unseen)
-        return self.classes_[scores.argmax(axis=1)]
+        return self.classes_.take(np.argmax(scores, axis=1))
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import ridge_stream
 from conftest import assert_same, command_fit, mixed
 from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.linalg import Vectors
@@ -99,3 +100,11 @@ def test_the_driver_fixes_the_knots_and_a_model_can_give_them(rows):
     for source in (rows, "d"):
         assert_same(fit(source, alpha=2, formula=formula), expected)
         assert_same(fit(source, alpha=2, like="ridge-model.json"), expected)
+
+
+def test_groups_are_fitted_and_routed(spark):
+    frame = mixed().dropna()
+    data = spark.createDataFrame(frame).repartition(3)
+    found = predict(fit(data, target="y", by="city", alpha=2.0), data).toPandas()
+    expected = ridge_stream.Ridge(target="y", by="city", alpha=2.0).fit(frame).predict(found)
+    np.testing.assert_allclose(found.prediction, expected, rtol=1e-9)

@@ -1,10 +1,11 @@
 //! What a formula leaves to the data: the knots of its curves, and under `auto` its terms. Both come from a seeded sample
-//! of bounded size, drawn from the whole input.
+//! of bounded size, drawn from the whole input. The words of a `words` term are found by a pass of their own.
 //!
 //! | File | Job |
 //! | --- | --- |
 //! | `sample` | Draws the sample |
 //! | `knots` | Places knots |
+//! | `vocabulary` | Counts words, and keeps the commonest |
 //! | `variables` | What terms can be made of, and in which forms |
 //! | `backfit`, with `features` and `band` | Fits one term at a time to the sample, with each row held out once |
 //! | `screen` | A quick measure of what a set of cells would explain |

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::bins::Bins;
 use super::classes::Confusion;
-use super::groups::GroupErrors;
+use super::group_errors::GroupErrors;
 use super::hits::{GroupLosses, Hits, Marker};
 use super::predictor::{ColumnGaps, Predictor, UnitCodes};
 use super::{Model, Scoring};

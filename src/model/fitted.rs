@@ -86,6 +86,15 @@ impl Training {
 }
 
 impl Model {
+    /// The groups that have a model of their own, sorted by their values.
+    pub fn groups(&self) -> &[Group] {
+        self.groups.as_ref().map_or(&[], |groups| &groups.fits)
+    }
+
+    pub(crate) fn by(&self) -> impl Iterator<Item = &KeyColumn> {
+        self.groups.iter().flat_map(|groups| &groups.by)
+    }
+
     /// The columns that it predicts from.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.terms.columns.iter().map(|column| column.name.as_str())

@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 
 use super::Model;
 use super::classes::best_classes;
-use super::groups::GroupErrors;
+use super::group_errors::GroupErrors;
 use crate::tally::{Category, Tally};
 use crate::tile::Tile;
 

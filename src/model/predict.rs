@@ -365,6 +365,10 @@ impl Model {
         let Listing { files, passed_over } = input.list(&scoring.reading)?;
         let dataset = self.open(input, files, &self.recipe(), &scoring.reading, &workers)?;
         let mut columns = task.begin().columns;
+        // The count is only what the files declare, so it is not an error if there is no room for it.
+        columns
+            .iter_mut()
+            .for_each(|column| column.try_reserve_exact(dataset.rows.unwrap_or(0) as usize).unwrap_or(()));
         let account = task.run(&dataset, passed_over, &workers, 0, |part| {
             columns.iter_mut().zip(part.columns).for_each(|(all, more)| all.extend(more));
             Ok(())

@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{Field, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
 
 use super::file::Writer;
@@ -87,11 +87,12 @@ impl<'a> ParquetTable<'a> {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_max_row_group_bytes(Some(Table::BYTES / 2));
-        // Measured floats neither repeat nor compress.
+        // Measured floats neither repeat nor compress, and every page has about the same range of them.
         for field in schema.fields().iter().filter(|field| !field.is_nullable()) {
             let path = ColumnPath::new(vec![field.name().clone()]);
             properties = properties
                 .set_column_dictionary_enabled(path.clone(), false)
+                .set_column_statistics_enabled(path.clone(), EnabledStatistics::None)
                 .set_column_compression(path, Compression::UNCOMPRESSED);
         }
         let writer = ArrowWriter::try_new(writer, schema.clone(), Some(properties.build()))?;

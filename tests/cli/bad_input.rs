@@ -55,7 +55,7 @@ fn unknown_names_and_paths_get_a_way_forward() {
 #[test]
 fn an_id_column_stops_the_run() {
     let folder = Folder::with(&format!("id,y\n{}", String::from_iter((0..1500).map(|k| format!("u{k},{}\n", k % 7)))));
-    folder.fails("-i t.csv", 1, &["'id'", "--exclude id", "--hash id=BUCKETS"]);
+    folder.fails("-i t.csv", 1, &["'id'", "--exclude id", "words(id)"]);
     folder.fails("-i t.csv --categorical id --max-levels 100", 1, &["t.csv", "more than 100 levels"]);
     assert_eq!(folder.fit("-i t.csv --hash id=16").summary["features"], 16);
 }

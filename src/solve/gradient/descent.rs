@@ -18,6 +18,10 @@ use crate::solve::store::products::Aligned;
 /// a few sweeps over the features.
 const BATCH_ROWS: usize = 32;
 const BATCH_VALUES: usize = 16;
+/// Reading a few sparse rows from each chunk is slow, so their batches are up to this many times larger, as long as a pass
+/// has that many.
+const SPARSE_TIMES: usize = 4;
+const SPARSE_BATCHES: usize = 32;
 /// Mini-batches are used only if a pass has at least this many, and there are at most this many features for each row.
 const MIN_BATCHES: usize = 4;
 const MAX_FEATURES_PER_ROW: usize = 2;
@@ -253,7 +257,10 @@ impl<'a> Descent<'a> {
         let features = store.space.features;
         let values: usize = statistics.chunks.iter().map(|&k| store.chunks[k].values()).sum();
         let values_per_row = values.div_ceil(statistics.rows);
-        let rows = (BATCH_VALUES * features).div_ceil(values_per_row).max(BATCH_ROWS);
+        let mut rows = (BATCH_VALUES * features).div_ceil(values_per_row).max(BATCH_ROWS);
+        if store.space.dense < features / 2 {
+            rows = (statistics.rows / SPARSE_BATCHES).clamp(rows, SPARSE_TIMES * rows);
+        }
         let is_worthwhile = MIN_BATCHES * rows <= statistics.rows && features <= MAX_FEATURES_PER_ROW * statistics.rows;
         is_worthwhile.then_some(rows)
     }

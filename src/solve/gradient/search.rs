@@ -77,7 +77,7 @@ impl Search<'_, '_> {
     }
 
     /// Lowers lambda a step at a time. Returns whether the best lambda is worth refining, which it
-    /// is not if its own fit ran out of passes.
+    /// is not if its own fit ran out of passes, or if the error has settled.
     fn walk_down(&mut self, design: &Design) -> Result<bool> {
         let trace = self.diagonal(0..design.features()).sum::<f64>().max(f64::MIN_POSITIVE);
         let least = self.least_entry(design);
@@ -89,7 +89,7 @@ impl Search<'_, '_> {
             // Above the least diagonal entry, a flat stretch may only be waiting for a feature in small units.
             let is_settled = lambda < SETTLED_BELOW * least && (last_score - score).abs() <= margin;
             if has_risen || is_settled || lambda < LOWEST_LAMBDA * least.min(trace) {
-                return Ok(true);
+                return Ok(has_risen || self.best.score < score - margin);
             }
             lambda /= STEP;
             last_score = score;

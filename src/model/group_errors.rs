@@ -1,0 +1,93 @@
+//! How a model's errors spread among its groups.
+
+use serde::Serialize;
+
+use super::groups::{Group, GroupTarget, Groups};
+use super::{Model, Target};
+use crate::terms::shown_group;
+
+/// The groups that are named as the worst.
+const WORST: usize = 10;
+
+/// One group's error.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct GroupError {
+    /// Its values, with commas between them.
+    pub group: String,
+    /// Its rows.
+    pub rows: u64,
+    /// Its error.
+    pub error: f64,
+}
+
+/// How one target's error spreads among the groups that have a model of their own. An error is an RMSE, or for classes
+/// the share of the labels that are wrong.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct GroupErrors {
+    /// The target's name.
+    pub target: String,
+    /// The error over the rows of all those groups.
+    pub overall: f64,
+    /// The least error of any group, the three quartiles, and the greatest.
+    pub quartiles: [f64; 5],
+    /// The groups with the greatest errors, from the worst on.
+    pub worst: Vec<GroupError>,
+}
+
+impl GroupErrors {
+    /// `errors` has each group with its rows and its error.
+    pub(super) fn new(target: &str, overall: f64, mut errors: Vec<(&Group, u64, f64)>) -> Option<Self> {
+        errors.sort_by(|a, b| b.2.total_cmp(&a.2));
+        let last = errors.len().checked_sub(1)?;
+        let quartile = |quarters: usize| {
+            let place = (last * (4 - quarters)) as f64 / 4.0;
+            let [above, below] = [place.floor(), place.ceil()].map(|place| errors[place as usize].2);
+            above + (below - above) * place.fract()
+        };
+        let named =
+            |&(group, rows, error): &(&Group, u64, f64)| GroupError { group: shown_group(&group.values), rows, error };
+        let worst = errors.iter().take(WORST).map(named).collect();
+        Some(Self { target: target.to_owned(), overall, quartiles: std::array::from_fn(quartile), worst })
+    }
+}
+
+/// The groups of a fit.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct GroupSummary {
+    /// The columns that make them.
+    pub by: Vec<String>,
+    /// The groups that have a model of their own.
+    pub fitted: usize,
+    /// The groups that get the pooled model, as they have fewer than `min_rows` rows.
+    pub pooled: u64,
+    /// The rows of those.
+    pub rows_pooled: u64,
+    /// The fewest rows with which a group is fitted.
+    pub min_rows: u64,
+    /// For each target of numbers, the groups' estimates of their errors on new rows.
+    pub errors: Vec<GroupErrors>,
+}
+
+impl Model {
+    pub(crate) fn group_summary(&self) -> Option<GroupSummary> {
+        let Groups { min_rows, too_small, fits, .. } = self.groups.as_ref()?;
+        let rows: u64 = fits.iter().map(|group| group.rows).sum();
+        let errors_of = |(k, target): (usize, &Target)| {
+            let error = |own: &GroupTarget| own.held_out_rmse.unwrap_or(own.rmse);
+            let errors = Vec::from_iter(fits.iter().map(|group| (group, group.rows, error(&group.targets[k]))));
+            let squares: f64 = errors.iter().map(|&(_, rows, error)| rows as f64 * error * error).sum();
+            GroupErrors::new(&target.name, (squares / rows as f64).sqrt(), errors)
+        };
+        Some(GroupSummary {
+            by: self.by().map(|column| column.name.clone()).collect(),
+            fitted: fits.len(),
+            pooled: *too_small,
+            rows_pooled: self.rows - rows,
+            min_rows: *min_rows,
+            errors: self.targets.iter().enumerate().filter(|_| self.label.is_none()).filter_map(errors_of).collect(),
+        })
+    }
+}
