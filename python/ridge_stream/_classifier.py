@@ -76,7 +76,8 @@ class RidgeClassifier(ClassifierMixin, Estimator):
         """A label for each row."""
         scores, _, unseen = self._predictions(X, False)
         warn_of_unseen(unseen)
-        return self.classes_.take(np.argmax(scores, axis=1))
+        labels: NDArray[Any] = self.classes_[scores.argmax(axis=1)]
+        return labels
 
     @property
     def classes_(self) -> NDArray[Any]:
