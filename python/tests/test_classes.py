@@ -202,3 +202,42 @@ def test_scores_and_intervals_go_with_their_own_kind_of_model():
         command_fit("-i", "t.parquet")
         done = run("predict", "-i", "t.parquet", "-o", "-", option)
         assert done.returncode == 2 and option[:8] in done.stderr
+
+
+def labelled(labels, path, order=None):
+    x = np.arange(300) % len(labels)
+    frame = pd.DataFrame({"a": x == 0, "a_b": x == 1, "y": np.array(labels)[x if order is None else np.array(order)[x]]})
+    (frame.to_csv if path.endswith(".csv") else frame.to_parquet)(path, index=False)
+    return frame
+
+
+def test_the_gate_refuses_a_model_that_knows_none_of_the_labels():
+    labelled(["a", "b", "c"], "t.csv")
+    labelled(["A", "B", "C"], "v.csv")
+    done = run("-i", "t.csv", "--validate", "v.csv", "-o", "m.json")
+    assert "never saw the label of 300 rows" in done.stdout + done.stderr
+    assert done.returncode != 0 and not Path("m.json").exists()
+
+
+@pytest.mark.parametrize("labels", [["250.0", "250.00", "V10"], ["007", "1.50", "x"], ["False", "Maybe", "True"]])
+def test_one_word_among_numbers_keeps_every_spelling(labels):
+    labelled(labels, "t.csv")
+    assert list(summary("-i", "t.csv", "--classes")["classes"]["rows"]) == labels
+
+
+def test_labels_of_two_types_are_one_class_or_an_error():
+    days = labelled(pd.date_range("2024-01-03", periods=3), "times.parquet")
+    days.assign(y=days.y.dt.date).to_parquet("days.parquet")
+    classes = summary("-i", "times.parquet", "days.parquet", "--classes")["classes"]["rows"]
+    assert classes == {"2024-01-03": 200, "2024-01-04": 200, "2024-01-05": 200}
+    labelled([True, False], "booleans.parquet")
+    labelled([1, 0], "bits.csv")
+    done = run("-i", "booleans.parquet", "bits.csv", "--classes", "-o", "other.json")
+    assert done.returncode == 1 and "store it in one way" in done.stderr
+
+
+def test_two_effects_never_share_a_name():
+    labelled(["b_c", "c", "d"], "t.csv")
+    summary("-i", "t.csv", "-o", "m.json")
+    done = run("predict", "-m", "m.json", "-i", "t.csv", "--explain", "-o", "p.parquet")
+    assert done.returncode == 1 and "effect_a_b_c" in done.stderr

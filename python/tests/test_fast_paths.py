@@ -129,7 +129,7 @@ def test_many_folds_equal_refits():
 
 
 def test_single_precision_is_within_its_error_or_is_given_up():
-    x, y = problem(6000, 200, 1)
+    x, y = problem(8000, 260, 1)
     single, exact = (Ridge(alpha=1.0, precision=own).fit(x, y[:, 0]) for own in ["single", "double"])
     error = np.linalg.norm(single.coef_ - exact.coef_) / np.linalg.norm(exact.coef_)
     assert 1e-12 < error < 3 * single.summary_["targets"][0]["rounding_error"] < 1e-5

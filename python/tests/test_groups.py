@@ -187,3 +187,12 @@ def test_what_groups_cannot_do_is_refused(options, code, words):
     stores(20_000).drop(columns=["t", "w"]).to_parquet("t.parquet")
     done = run("-i", "t.parquet", *options.split())
     assert done.returncode == code and words in done.stderr, done.stderr
+
+
+def test_groups_too_small_for_their_features_get_a_hint():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(3600, 20))).add_prefix("x")
+    frame.assign(y=frame.sum(axis=1) + rng.normal(size=3600), g=np.arange(3600) % 300).to_parquet("t.parquet")
+    assert any("--min-group-rows" in hint for hint in summary("-i", "t.parquet", "--by", "g")["hints"])
+    stores().to_parquet("stores.parquet")
+    assert not any("--min-group-rows" in hint for hint in summary("-i", "stores.parquet", "--by", "store")["hints"])

@@ -57,6 +57,20 @@ def test_every_command_on_an_awkward_shape(seed):
         within(budget, f"{command} -m m.json")
 
 
+@pytest.mark.parametrize("options", ["-t y0 --by g", "-t g --classes", "--formula y0~.+words(s) --lambda 10"])
+@pytest.mark.parametrize(("features", "keys"), [(3, 20_000), (60, 500)])
+def test_groups_classes_and_words(options, features, keys):
+    rng = np.random.default_rng(features)
+    rows = 100_000
+    texts = [" ".join(f"w{k}" for k in words) for words in rng.integers(0, keys, (rows, 6))]
+    columns = {"s": texts} if "words" in options else {"g": rng.integers(0, keys // 10 ** ("classes" in options), rows)}
+    pq.write_table(table(rng, rows, features).append_column(*columns, [*columns.values()]), "t.parquet")
+    within(64, f"-i t.parquet {options} -o m.json")
+    for command in ["predict -o p.parquet", "evaluate", "report -o r.html"]:
+        within(64, f"{command} -i t.parquet -m m.json")
+    within(64, "export -o c.csv --format csv -m m.json")
+
+
 @pytest.mark.parametrize(("rows", "length", "budget"), [(500_000, 500, 128), (30_000, 20_000, 64)])
 def test_long_kept_text_is_written_within_the_budget(rows, length, budget):
     rng = np.random.default_rng(0)

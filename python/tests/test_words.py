@@ -96,3 +96,13 @@ def test_mostly_unique_text_is_offered_words_and_misuse_is_refused(formula, word
     rows.assign(note=rows.note.fillna("") + rows.x.astype(str)).to_parquet("t.parquet")
     done = run("-i", "t.parquet", "--formula", formula)
     assert done.returncode > 0 and all(word in done.stderr for word in words) and "--hash" not in done.stderr
+
+
+@pytest.mark.parametrize(("share_present", "code"), [(1, 1), (0.2, 0)])
+def test_a_text_that_has_gone_empty_stops_the_scoring(share_present, code):
+    frame = pd.DataFrame({"t": [f"w{k % 7} w{k % 5}" for k in range(2000)], "y": np.arange(2000) % 7})
+    frame.assign(t=frame.t.where(frame.index < 2000 * share_present)).to_parquet("t.parquet")
+    frame.assign(t="").to_parquet("empty.parquet")
+    command_fit("-i", "t.parquet", "--formula", "y ~ words(t)")
+    done = run("predict", "-m", "ridge-model.json", "-i", "empty.parquet", "-o", "p.csv")
+    assert done.returncode == code and ("no value in any" in done.stderr) == bool(code)

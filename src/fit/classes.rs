@@ -8,7 +8,7 @@ use crate::runtime::workers::Workers;
 use crate::settings::Settings;
 use crate::source::{Dataset, Kind, Names};
 use crate::tally::{LevelId, Tally};
-use crate::terms::{Encoding, Recipe, Storage, is_amount, key_column};
+use crate::terms::{Encoding, Recipe, Storage, check_one_spelling, is_amount, key_column};
 
 /// Under `--classes`, fewer rows than this may be mostly of different classes.
 const FEW_ROWS: u64 = 100;
@@ -22,8 +22,19 @@ fn holds_words(dataset: &Dataset, name: &str) -> Result<bool> {
     Ok(2 * texts.iter().filter(is_word).count() > texts.len())
 }
 
+/// Settles whether the target is a label, and which of the columns that sort the rows are text. One word among numbers
+/// makes a column so, as V10 does among codes such as 250.0 and 250.00.
+pub(super) fn settle_keys(recipe: &mut Recipe, dataset: &Dataset, settings: &Settings) -> Result<()> {
+    settle_label(recipe, dataset, settings)?;
+    let is_numeric = |name: &str| dataset.columns.iter().any(|own| own.name == name && own.kind == Kind::Number);
+    for key in recipe.pass.label.iter_mut().chain(&mut recipe.pass.by).filter(|key| is_numeric(&key.name)) {
+        key.is_text = dataset.first_texts(&key.name)?.iter().any(|(_, is_number)| !is_number);
+    }
+    Ok(())
+}
+
 /// Makes the target the recipe's label, if it holds words or the options say so.
-pub(super) fn settle_label(recipe: &mut Recipe, dataset: &Dataset, settings: &Settings) -> Result<()> {
+fn settle_label(recipe: &mut Recipe, dataset: &Dataset, settings: &Settings) -> Result<()> {
     let is_asked = settings.columns.classes;
     let [name] = &recipe.pass.targets[..] else {
         return if is_asked { Err(Error::options("--classes goes with one target; name only one")) } else { Ok(()) };
@@ -51,6 +62,9 @@ pub(super) fn classes_of(encoding: &Encoding, tally: &Tally, settings: &Settings
         sorted.sort_by(|a, b| number(a).unwrap_or(0.0).total_cmp(&number(b).unwrap_or(0.0)));
     }
     let target = &encoding.recipe.pass.targets[0];
+    if let Some(label) = &encoding.recipe.pass.label {
+        check_one_spelling(label, sorted.iter().map(|&level| levels.name(level)))?;
+    }
     let classes = sorted.len() as u64;
     if let [only] = sorted[..] {
         let message =

@@ -39,7 +39,7 @@ impl Opening<'_, '_> {
                 _ => error,
             }
         })?;
-        classes::settle_label(&mut choice.recipe, dataset, self.settings)?;
+        classes::settle_keys(&mut choice.recipe, dataset, self.settings)?;
         dataset.settle_times(choice.recipe.time_columns())?;
         changes::allow(dataset, &choice.recipe, self.settings)?;
         if let Writer::Formula(_) = writer {

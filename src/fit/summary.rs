@@ -311,8 +311,13 @@ impl Summary {
             .zip(&targets)
             .flat_map(|((target, fitted), own)| about_fit(solved, target, fitted, own.baseline_rmse));
         let about_columns = hints(encoding, tally, &solution.means, &solution.spreads);
-        let hints: IndexSet<String> =
-            about_fits.chain(about_columns).chain(solved.suggests_formula.then(|| TRY_A_FORMULA.into())).collect();
+        let groups = model.group_summary();
+        let about_groups = groups.as_ref().and_then(|groups| groups.hint(model));
+        let hints: IndexSet<String> = about_fits
+            .chain(about_groups)
+            .chain(about_columns)
+            .chain(solved.suggests_formula.then(|| TRY_A_FORMULA.into()))
+            .collect();
         let mut filled = Vec::new();
         for (column, missing) in encoding.recipe.terms.columns.iter().zip(encoding.layout.missing_by_column(tally)) {
             if !column.role.has_levels() && missing.values > 0 && missing.rows < tally.rows {
@@ -324,7 +329,7 @@ impl Summary {
             outcome: if has_converged { Outcome::Fitted } else { Outcome::Unconverged },
             targets,
             classes: solved.classes.clone(),
-            groups: model.group_summary(),
+            groups,
             target_guessed: choice.is_guessed,
             formula: model.formula.clone(),
             transform: model.transform,

@@ -98,16 +98,20 @@ pub struct StoredNotes {
     spreads: Vec<Spread>,
     target_digest: u64,
     newest_by_period: Vec<(u32, f64)>,
+    missing_texts: Vec<(usize, u64)>,
 }
 
 impl StoredNotes {
     pub fn of(tally: &Tally) -> Self {
         let newest_by_period = tally.newest_by_period.iter().map(|(&period, &time)| (period, time)).collect();
-        Self { spreads: tally.spreads.clone(), target_digest: tally.target_digest, newest_by_period }
+        let missing_texts = tally.missing_texts.iter().map(|(&term, &rows)| (term, rows)).collect();
+        Self { spreads: tally.spreads.clone(), target_digest: tally.target_digest, newest_by_period, missing_texts }
     }
 
     pub fn restore(self, tally: &mut Tally) -> Result<()> {
         require(self.spreads.iter().all(|spread| spread.present <= spread.rows && spread.rows < MOST_ROWS))?;
+        require(self.missing_texts.iter().all(|&(_, rows)| rows <= tally.rows))?;
+        tally.missing_texts = self.missing_texts.into_iter().collect();
         tally.spreads = self.spreads;
         tally.target_digest = self.target_digest;
         tally.newest_by_period = self.newest_by_period.into_iter().collect();

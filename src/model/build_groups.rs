@@ -8,7 +8,7 @@ use crate::runtime::error::{Error, Result};
 use crate::settings::KeyColumn;
 use crate::solve::{Fitted, Solution};
 use crate::tally::Tally;
-use crate::terms::{cell_parts, shown_group};
+use crate::terms::{cell_parts, check_one_spelling, shown_group};
 
 pub struct GroupSolution {
     pub values: Vec<String>,
@@ -84,6 +84,9 @@ impl Places<'_> {
                 levels.insert(value);
             }
         }
+        by.iter()
+            .zip(&levels)
+            .try_for_each(|(column, own)| check_one_spelling(column, own.iter().map(|name| &**name)))?;
         Ok(Groups {
             by: by.to_vec(),
             levels: levels.into_iter().map(|levels| levels.into_iter().map(String::from).collect()).collect(),

@@ -13,7 +13,7 @@ use crate::kernel::vectorised;
 use crate::runtime::error::{Error, Result};
 
 /// What a confusion table calls the labels that training never saw.
-const UNSEEN: &str = "(unseen)";
+pub(super) const UNSEEN: &str = "(unseen)";
 
 /// The classes of a fit.
 #[derive(Debug, Clone, Serialize)]

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::bins::Bins;
 use super::classes::Confusion;
+use super::classes::UNSEEN;
 use super::group_errors::GroupErrors;
 use super::hits::{GroupLosses, Hits, Marker};
 use super::predictor::{ColumnGaps, Predictor, UnitCodes};
@@ -295,5 +296,12 @@ impl Model {
             lines_skipped: total.lines_left_out,
             files_passed_over: listing.passed_over,
         })
+    }
+}
+
+impl Evaluation {
+    /// The rows whose label training never saw.
+    pub(crate) fn unseen_labels(&self) -> u64 {
+        self.confusion.get(UNSEEN).map_or(0, |row| row.values().sum())
     }
 }

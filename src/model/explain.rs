@@ -36,6 +36,11 @@ impl Explainer {
     pub fn new(predictor: &Predictor) -> Result<Self> {
         let model = predictor.model;
         let layout = &predictor.encoding.layout;
+        let mut names = std::collections::HashSet::new();
+        if let Some(name) = model.effect_names().find(|name| !names.insert(name.clone())) {
+            let message = format!("two effects would both be called {name}; rename a column, a target or a class");
+            return Err(Error::input(message));
+        }
         let terms = model.features_by_term(layout);
         let centres_of = |k: usize| {
             let pooled = &model.targets[k];

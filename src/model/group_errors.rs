@@ -71,6 +71,19 @@ pub struct GroupSummary {
     pub errors: Vec<GroupErrors>,
 }
 
+impl GroupSummary {
+    /// Says so if the pooled model is expected to predict better than the groups' own.
+    pub(crate) fn hint(&self, model: &Model) -> Option<String> {
+        const CLEARLY_WORSE: f64 = 1.1;
+        let is_worse = |(own, pooled): (&GroupErrors, &Target)| {
+            pooled.held_out_rmse.is_some_and(|pooled| own.overall > CLEARLY_WORSE * pooled)
+        };
+        let hint =
+            "the groups' models are estimated to be worse than the pooled one; raise --min-group-rows, or drop --by";
+        self.errors.iter().zip(&model.targets).any(is_worse).then(|| hint.into())
+    }
+}
+
 impl Model {
     pub(crate) fn group_summary(&self) -> Option<GroupSummary> {
         let Groups { min_rows, too_small, fits, .. } = self.groups.as_ref()?;

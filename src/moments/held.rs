@@ -127,12 +127,13 @@ impl HeldRows {
     pub fn are_valid<R: Real>(&self, shape: Shape, groups: usize, counts: &[usize], folds: usize) -> bool {
         let Record { codes, width, .. } = Record::of::<R>(shape);
         let are_known =
-            |words: &[f64]| counts.iter().zip(&words[codes..]).all(|(&count, &code)| (code as usize) < count);
+            |words: &[f64]| counts.iter().zip(&words[codes..]).all(|(&count, code)| (0.0..count as f64).contains(code));
         self.words.len() == self.rows() * width
             && [self.weights.len(), self.folds.len(), self.times.len()]
                 .iter()
                 .all(|length| [0, self.rows()].contains(length))
             && self.groups.iter().all(|&group| (group as usize) < groups)
+            && self.weights.iter().all(|weight| (0.0..f64::INFINITY).contains(weight))
             && self.folds.iter().all(|&fold| (fold as usize) < folds)
             && self.words.chunks_exact(width).all(are_known)
     }

@@ -125,16 +125,21 @@ impl Gate<'_> {
     }
 
     /// Why a model's labels are not good enough, if they are not.
-    fn refusal_of_labels(&self, own: &Accuracies) -> Option<String> {
+    fn refusal_of_labels(&self, own: &Accuracies, classes: usize, unseen: u64) -> Option<String> {
         let rivals = [
             (own.previous_accuracy, "the old model's"),
             (own.best_accuracy, "the best published"),
             (Some(own.baseline_accuracy), "the commonest class's"),
+            (Some(1.0 / classes as f64), "a random guess's"),
         ];
         let is_worse = |other: &f64| own.accuracy + ROUNDING < (1.0 - self.settings.max_regression) * other;
         let (other, name) = rivals.into_iter().find_map(|(other, name)| Some((other.filter(is_worse)?, name)))?;
         let [accuracy, other] = [own.accuracy, other].map(percent);
-        Some(format!("is worse on the validation rows: its accuracy is {accuracy}, and {name} is {other}"))
+        let cause = match unseen {
+            0 => String::new(),
+            rows => format!("; training never saw the label of {}", counted(rows, "row")),
+        };
+        Some(format!("is worse on the validation rows: its accuracy is {accuracy}, and {name} is {other}{cause}"))
     }
 
     /// Scores both models, and says for each target whether the new one may replace the old. `record` is the old
@@ -155,7 +160,7 @@ impl Gate<'_> {
                 best_accuracy: record.and_then(|record| record.best_accuracy),
                 baseline_accuracy: new_scores.baseline_accuracy.unwrap_or(0.0),
             };
-            let refusal = self.refusal_of_labels(&accuracies);
+            let refusal = self.refusal_of_labels(&accuracies, new.targets.len(), new_scores.unseen_labels());
             return Ok(vec![Validation {
                 target: label.name.clone(),
                 rows: new_scores.rows,

@@ -14,7 +14,7 @@ use super::spectrum::{Side, Spectrum};
 use super::store::products::{Columns, gather, per_row, scatter};
 use super::store::{STRIPES, Statistics, Store};
 use super::{Design, Fitted, Goal, Pick, Rule, Solution, TRACED, Traces, leading, would_show};
-use crate::kernel::{Block, Real, Sign, Triangle};
+use crate::kernel::{Block, Real, Sign, Triangle, vectorised};
 use crate::runtime::error::Result;
 use crate::settings::Method;
 
@@ -35,7 +35,7 @@ pub fn memory<R: Real>(rows: usize, features: usize, targets: usize) -> usize {
     const OWN_TRIANGLES: usize = 3;
     const FLOAT_TRIANGLES: usize = 4;
     /// The float64 values for each entry of a block.
-    const BLOCK_WORDS: usize = 3;
+    const BLOCK_WORDS: usize = 5;
     /// The vectors as long as the features, besides those of the traces, and those for each target.
     const FEATURE_VECTORS: usize = 14;
     const FEATURE_VECTORS_PER_TARGET: usize = 4;
@@ -138,27 +138,38 @@ fn add_dense_features<R: Real>(
 ) -> Result<()> {
     let rows = root_weights.len();
     let dense = store.space.dense;
-    let mut block = Block::new::<R>(BLOCK, rows);
-    let mut values = Vec::new();
     let blocks_per_read = if store.has_spilled() { (READ_BYTES / size_of::<f64>() / rows / BLOCK).max(1) } else { 1 };
-    let width = blocks_per_read * BLOCK;
     let inverse_scale = |j: usize| if statistics.takes_part(j) { statistics.scales[j].recip() } else { 0.0 };
-    for first in (0..dense).step_by(width) {
-        let columns = first..dense.min(first + width);
-        store.columns(columns.clone(), &mut values)?;
-        let inverse_scales: Vec<f64> = columns.clone().map(inverse_scale).collect();
-        for start in (0..columns.len()).step_by(BLOCK) {
-            let count = BLOCK.min(columns.len() - start);
-            let offsets = &statistics.offsets[first + start..];
-            // The block holds part of Zᵀ, so each row of the data is one of its columns.
-            for (row, (values, &root)) in values.chunks(columns.len()).zip(root_weights).enumerate() {
-                let features = values[start..start + count].iter().zip(offsets).zip(&inverse_scales[start..]);
-                let scaled = features
-                    .map(|((&x, &offset), &inverse_scale)| (R::from(x) - offset.into()) * inverse_scale.into() * root);
-                R::set_column(&mut block, row, scaled);
-            }
-            gram.add_gram(0, Sign::Plus, &mut block, count);
+    let mut values = Vec::new();
+    let mut read = 0..0;
+    // Fills a block with the features from `first` on, and returns how many it has.
+    let mut fill = |block: &mut Block, first: usize| -> Result<usize> {
+        let features = first..dense.min(first + BLOCK);
+        if features.is_empty() {
+            return Ok(0);
         }
+        if !read.contains(&first) {
+            read = first..dense.min(first + blocks_per_read * BLOCK);
+            store.columns(read.clone(), &mut values)?;
+        }
+        let inverse_scales: Vec<f64> = features.clone().map(inverse_scale).collect();
+        let offsets = &statistics.offsets[features.clone()];
+        // The block holds part of Zᵀ, so each row of the data is one of its columns.
+        vectorised!(for (row, (values, &root)) in values.chunks(read.len()).zip(root_weights).enumerate() {
+            let own = values[first - read.start..].iter().zip(offsets).zip(&inverse_scales);
+            let scaled =
+                own.map(|((&x, &offset), &inverse_scale)| (R::from(x) - offset.into()) * inverse_scale.into() * root);
+            R::set_column(block, row, scaled);
+        });
+        Ok(features.len())
+    };
+    // One block is filled while the last is multiplied.
+    let [mut block, mut next] = [(); 2].map(|()| Block::new::<R>(BLOCK, rows));
+    let mut count = fill(&mut block, 0)?;
+    for first in (0..dense).step_by(BLOCK) {
+        let multiply = || gram.add_gram(0, Sign::Plus, &mut block, count);
+        count = rayon::join(|| fill(&mut next, first + BLOCK), multiply).0?;
+        std::mem::swap(&mut block, &mut next);
     }
     Ok(())
 }

@@ -275,7 +275,9 @@ impl<'a> Dataset<'a> {
     pub fn first_texts(&self, name: &str) -> Result<Vec<(String, bool)>> {
         const ENOUGH: usize = 1000;
         let mut found = Vec::new();
-        for source in self.sources.iter().filter(|source| source.kind_of(name) == Some(Kind::Text)) {
+        for source in
+            self.sources.iter().filter(|source| matches!(source.kind_of(name), Some(Kind::Text | Kind::Number)))
+        {
             source.peek(name, |values, holder| {
                 for text in as_text(&plain(values)?)?.iter().flatten() {
                     let number = self.meaning.number_in_text(text, holder).ok();

@@ -72,6 +72,8 @@ pub struct Tally {
     pub groups: Levels,
     /// Each dense feature that has had a missing value, as they appeared, and in how many rows.
     pub missing: IndexMap<usize, u64, foldhash::fast::RandomState>,
+    /// The rows that have no text, by the number of each term of words.
+    pub missing_texts: BTreeMap<usize, u64>,
     /// In scoring, the indices that the model does not know, by the number of their vector's term.
     pub unseen_indices: BTreeMap<usize, u64>,
     /// The words of each column that has no vocabulary yet, by its number. They are neither merged nor stored.
@@ -160,6 +162,7 @@ impl Tally {
         self.skipped.zero_weight += other.skipped.zero_weight;
         self.lines_left_out += other.lines_left_out;
         self.has_respelled_hashes |= other.has_respelled_hashes;
+        other.missing_texts.iter().for_each(|(&term, rows)| *self.missing_texts.entry(term).or_default() += rows);
         self.periods.merge(&other.periods);
         self.spreads.resize(self.spreads.len().max(other.spreads.len()), Spread::default());
         self.spreads.iter_mut().zip(&other.spreads).for_each(|(own, theirs)| own.merge(theirs));

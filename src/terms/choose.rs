@@ -127,7 +127,7 @@ pub fn choose(columns: &[Column], settings: &Settings, writer: Writer, budget: B
     let weight = single(columns, settings.pass.weight.as_ref(), "--weight")?;
     let time = single(columns, settings.pass.clock.as_ref().map(|clock| &clock.column), "--time-column")?;
     let fold = single(columns, settings.folds.column.as_ref(), "--fold-column")?;
-    check_targets(columns, &targets, weight, time)?;
+    check_targets(columns, &targets, weight, time, options.classes)?;
 
     let by = matching(columns, &options.by, "--by")?;
     check_groups(columns, &by, targets.iter().chain(&weight).chain(&time).chain(&fold))?;
@@ -265,8 +265,15 @@ fn guess_targets(columns: &[Column]) -> Result<(Vec<usize>, bool)> {
     Err(Error::input(format!("{count} column is named y, target or label; name the target with --target: {listed}")))
 }
 
-fn check_targets(columns: &[Column], targets: &[usize], weight: Option<usize>, time: Option<usize>) -> Result<()> {
-    for column in targets.iter().chain(&weight).map(|&j| &columns[j]) {
+fn check_targets(
+    columns: &[Column],
+    targets: &[usize],
+    weight: Option<usize>,
+    time: Option<usize>,
+    are_labels: bool,
+) -> Result<()> {
+    let must_be_numbers = |j: &&usize| !(are_labels && role_of(&columns[**j], true).is_some());
+    for column in targets.iter().filter(must_be_numbers).chain(&weight).map(|&j| &columns[j]) {
         if !matches!(column.kind, Kind::Number | Kind::Duration | Kind::Empty | Kind::Text) {
             let message = "a target or a weight must hold numbers, and this does not; name another";
             return Err(Error::input(message).in_column(&column.name));

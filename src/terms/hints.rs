@@ -121,9 +121,12 @@ pub fn blame_widest(encoding: &Encoding, tally: &Tally, error: Error) -> Error {
     let layout = &encoding.layout;
     let pass = &encoding.recipe.pass;
     if let Some(column) = pass.by.first().filter(|_| tally.groups.total() > 1) {
-        let groups = counted(tally.groups.total() as u64, "group");
-        return Error::new(error.kind(), format!("{error}, or give --by columns that make fewer than {groups}"))
-            .in_column(&column.name);
+        let groups = crate::runtime::words::count(tally.groups.total() as u64);
+        return Error::new(
+            error.kind(),
+            format!("{error}, or give --by columns that make fewer groups: there are at least {groups}"),
+        )
+        .in_column(&column.name);
     }
     let widest = (0..layout.shape.categories).map(Category).max_by_key(|&category| tally.levels.count(category));
     if let Some(label) = widest.filter(|_| widest == layout.label) {

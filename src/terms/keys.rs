@@ -1,5 +1,6 @@
 //! Reads the columns that sort the rows: the label of each row's class, and the columns of its group.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
@@ -9,9 +10,10 @@ use super::cells::push_part;
 use super::encoding::Encoding;
 use super::levels::{Lookup, Namer};
 use crate::runtime::error::{Error, Result};
+use crate::runtime::time::{self, Spelled};
 use crate::settings::KeyColumn;
 use crate::source::blob::changed;
-use crate::source::meaning::{Cell, MISSING_LEVEL, Naming};
+use crate::source::meaning::{Cell, Holder, MISSING_LEVEL, Meaning, Naming, Stored};
 use crate::source::{Batch, Locate};
 use crate::tally::{Names, Tally};
 use crate::tile::Tile;
@@ -21,6 +23,31 @@ const UNKNOWN: u32 = u32::MAX;
 
 pub fn naming_of(column: &KeyColumn) -> Naming {
     if column.is_text { Naming::Words } else { Naming::Codes }
+}
+
+/// A value's name, which must not depend on its type, as that may differ from file to file.
+fn name_in_training<'a>(meaning: &Meaning, column: &KeyColumn, cell: Cell<'a>) -> Cow<'a, str> {
+    if column.is_text {
+        return meaning.level_name(cell, Naming::Words);
+    }
+    let as_in_csv =
+        if cell.stored == Stored::Text(Holder::Typed) { Stored::Text(Holder::Csv(None)) } else { cell.stored };
+    let name = meaning.level_name(Cell { stored: as_in_csv, ..cell }, Naming::Codes);
+    let is_iso = name.as_bytes().get(4) == Some(&b'-');
+    match is_iso.then(|| Spelled::of(&name)) {
+        Some(Spelled::Plain(seconds)) => time::iso(seconds).into(),
+        _ => name,
+    }
+}
+
+/// Fails if the `names` of a key column's values are booleans in some rows, and 0 or 1 in others.
+pub fn check_one_spelling<'a>(column: &KeyColumn, names: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
+    let has_any = |pair: [&str; 2]| names.clone().any(|name| pair.contains(&name));
+    if !column.is_text && has_any(["true", "false"]) && has_any(["1", "0"]) {
+        let message = "it holds true or false in some rows, and 1 or 0 in others; store it in one way";
+        return Err(Error::input(message).in_column(&column.name));
+    }
+    Ok(())
 }
 
 /// The name in a tally of the group with these values. [`cell_parts`](super::cell_parts) gives them back.
@@ -82,7 +109,7 @@ impl<'a> KeyEncoder<'a> {
         let code_of = |cell: Cell| {
             Ok(names.intern(&match known {
                 Some(known) => known.resolve(cell, meaning)?,
-                None => meaning.level_name(cell, naming_of(column)),
+                None => name_in_training(meaning, column, cell),
             }))
         };
         let values = batch.values(self.encoding.keys[place]);

@@ -290,6 +290,10 @@ impl Layout {
         let needs_it =
             |factor: &Factor| factor.expression().map_or_else(|| factor.column() == column, |own| own.needs(column));
         term.factors.iter().any(needs_it).then_some(())?;
+        if let Some(&rows) = tally.missing_texts.get(&id.index()) {
+            // A missing text has no words, and nothing is filled in for it.
+            return Some(MissingCount { rows, values: 0 });
+        }
         let levels = &tally.levels;
         let rows = match self.place(id) {
             Place::Dense(features) if !tally.missing.is_empty() && !self.is_vector(id) => {

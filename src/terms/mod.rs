@@ -44,7 +44,7 @@ pub use expression::{ColumnId, Expression};
 pub use formula::{Candidate, Scope, terms_of};
 pub use function::Function;
 pub use hints::{blame_classes, blame_ids, blame_widest, check_levels, hints, is_amount};
-pub use keys::{group_name, naming_of, shown_group};
+pub use keys::{check_one_spelling, group_name, naming_of, shown_group};
 pub use layout::{Feature, Layout, Part, Place, Storage};
 pub use matching::{excluded, matching};
 pub use penalties::Penalties;

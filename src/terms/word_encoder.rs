@@ -70,7 +70,9 @@ impl WordEncoder {
             Place::Levels(_) | Place::Cells { .. } => unreachable!("words have no levels"),
         };
         self.latest.resize(self.latest.len().max(vocabulary.size()), 0);
+        let mut missing = kept.len() as u64;
         for (row, text) in rows {
+            missing -= 1;
             let first = entries.features.len();
             self.splitter.split(text, has_pairs, |word| {
                 let Some(number) = vocabulary.find(word) else { return };
@@ -86,6 +88,7 @@ impl WordEncoder {
             });
             entries.rows.resize(entries.features.len(), row as u16);
         }
+        *tally.missing_texts.entry(term.index()).or_default() += missing;
         if let Place::Dense(features) = layout.place(term) {
             let stride = batch.tile.numbers.stride();
             let values = batch.tile.numbers.values_mut();

@@ -31,7 +31,7 @@ const HOLDOUT_FOLDS: u16 = 10;
 /// A pass holds the moments of the total, of one file and of one unit.
 const MOMENTS_IN_A_PASS: usize = 3;
 /// With fewer dense features than this, single precision saves no time.
-const FEWEST_FOR_SINGLE: usize = 128;
+const FEWEST_FOR_SINGLE: usize = 256;
 const AS_ASKED: &str = "as asked";
 
 pub struct Plan {

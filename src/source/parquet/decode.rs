@@ -1,8 +1,11 @@
 //! The fast decoder: PLAIN and dictionary pages of floats and integers, straight to a tile's
-//! column. Lists of one length are read as their values, one after another. Its plain twin is the Arrow reader.
+//! column. Lists of one length are read as their values, one after another, and text as its indices in its dictionary.
+//! Its plain twin is the Arrow reader.
 
 use std::ops::Range;
 
+use arrow::array::NullBufferBuilder;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use parquet::basic::{CompressionCodec, Type};
 
 use super::contents::{Contents, Loader, overrun};
@@ -74,7 +77,7 @@ impl<'a> Dictionary<'a> {
         let (highest, strays) =
             vectorised!(steps.fold((0, 0), |(highest, strays), (index, stray)| (index.max(highest), strays | stray)));
         if highest as usize >= self.entries {
-            return Err(Error::damaged("an index is past the end of its dictionary"));
+            return Err(stray_index());
         }
         self.reached = N * (highest as usize + 1);
         let wanted = self.reached.saturating_sub(N * to.len())..self.reached;
@@ -105,6 +108,10 @@ impl<'a> Dictionary<'a> {
     }
 }
 
+fn stray_index() -> Error {
+    Error::damaged("an index is past the end of its dictionary")
+}
+
 enum Values {
     /// The bytes not yet read.
     Plain(Range<usize>),
@@ -127,6 +134,8 @@ pub struct Decoder<'a> {
     repetitions: Option<Hybrid>,
     place_in_list: usize,
     values: Values,
+    /// Set if the values are for an array, and then which of those read are null.
+    nulls: Option<NullBufferBuilder>,
 }
 
 impl<'a> Decoder<'a> {
@@ -139,7 +148,15 @@ impl<'a> Decoder<'a> {
             PageKind::V1 | PageKind::V2 => matches!(page.encoding, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY),
             PageKind::Other => false,
         };
-        matches!(chunk.physical, Type::DOUBLE | Type::FLOAT | Type::INT32 | Type::INT64)
+        let is_indexed = || match chunk.pages.split_first() {
+            Some((first, rest)) => {
+                first.kind == PageKind::Dictionary
+                    && rest.iter().all(|page| page.kind != PageKind::Dictionary && page.encoding != PLAIN)
+            }
+            None => false,
+        };
+        let is_number = matches!(chunk.physical, Type::DOUBLE | Type::FLOAT | Type::INT32 | Type::INT64);
+        (is_number || (chunk.physical == Type::BYTE_ARRAY && is_indexed()))
             && matches!(
                 (chunk.max_repetition, chunk.max_definition, chunk.width),
                 (0, 0 | 1, _) | (1, 1..=3, Some(2..))
@@ -186,7 +203,25 @@ impl<'a> Decoder<'a> {
             level_bytes: Contents::default(),
             levels: None,
             values: Values::Plain(0..0),
+            nulls: None,
         }
+    }
+
+    /// Makes it note the nulls, and hand over the bits of a 64-bit integer, which a float could not hold as a number.
+    pub fn for_arrays(self) -> Self {
+        Self { nulls: Some(NullBufferBuilder::new(0)), ..self }
+    }
+
+    /// Which of the values that were read since the last call are null, if any is.
+    pub fn take_nulls(&mut self) -> Option<NullBuffer> {
+        self.nulls.as_mut()?.finish()
+    }
+
+    /// The number of entries in the dictionary, and its whole page.
+    pub fn dictionary_page(&mut self, shared: &mut Shared<'a>) -> Result<(usize, &[u8])> {
+        let Dictionary { contents, entries, .. } = &mut self.dictionary;
+        contents.hold_all(&mut shared.loader)?;
+        Ok((*entries, contents.get(&mut shared.loader, contents.held())?))
     }
 
     pub fn into_buffers(self) -> Buffers {
@@ -318,14 +353,26 @@ impl<'a> Decoder<'a> {
     }
 
     fn read_in_page(&mut self, shared: &mut Shared<'a>, to: &mut [f64]) -> Result<bool> {
-        let Some(levels) = &mut self.levels else { return self.read_values(shared, to) };
         let contents = &mut self.level_bytes;
         let highest = self.chunk.max_definition as u32;
-        if levels.skip_run(contents, &mut shared.loader, highest, to.len())? {
-            return self.read_values(shared, to);
+        let nulls = self.nulls.as_mut().filter(|_| self.skip == 0);
+        let mut levels = self.levels.as_mut();
+        if let Some(run) = &mut levels
+            && run.skip_run(contents, &mut shared.loader, highest, to.len())?
+        {
+            levels = None;
         }
+        let Some(levels) = levels else {
+            if let Some(nulls) = nulls {
+                nulls.append_n_non_nulls(to.len());
+            }
+            return self.read_values(shared, to);
+        };
         shared.levels.resize(to.len(), 0);
         levels.read(contents, &mut shared.loader, &mut shared.levels)?;
+        if let Some(nulls) = nulls {
+            nulls.append_buffer(&BooleanBuffer::collect_bool(to.len(), |row| shared.levels[row] == highest).into());
+        }
         let mut present = vectorised!(shared.levels.iter().filter(|&&level| level == highest).count());
         let is_finite = self.read_values(shared, &mut to[..present])? && present == to.len();
         // From the end, each stretch of values moves up past the nulls before it.
@@ -346,8 +393,25 @@ impl<'a> Decoder<'a> {
             Type::DOUBLE => self.widen(shared, to, f64::from_le_bytes),
             Type::FLOAT => self.widen(shared, to, |bytes| f32::from_le_bytes(bytes).into()),
             Type::INT32 => self.widen(shared, to, |bytes| i32::from_le_bytes(bytes).into()),
+            Type::BYTE_ARRAY => self.read_indices(shared, to),
+            _ if self.nulls.is_some() => self.widen(shared, to, f64::from_le_bytes),
             _ => self.widen(shared, to, |bytes| i64::from_le_bytes(bytes) as f64),
         }
+    }
+
+    fn read_indices(&mut self, Shared { loader, indices, .. }: &mut Shared<'a>, to: &mut [f64]) -> Result<bool> {
+        // A page of nulls alone has no indices.
+        let Values::Indices(hybrid) = &mut self.values else {
+            return to.is_empty().then_some(true).ok_or_else(overrun);
+        };
+        indices.resize(to.len(), 0);
+        hybrid.read(&mut self.page, loader, indices)?;
+        if vectorised!(indices.iter().copied().max()).is_some_and(|highest| highest as usize >= self.dictionary.entries)
+        {
+            return Err(stray_index());
+        }
+        vectorised!(to.iter_mut().zip(&*indices).for_each(|(to, &index)| *to = (index as i32).into()));
+        Ok(true)
     }
 
     fn widen<const N: usize>(

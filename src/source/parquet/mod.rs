@@ -1,6 +1,8 @@
 //! Parquet. Plain numeric columns are decoded straight from their pages into tiles, in buffers
-//! that are reused. Every other column goes through the Arrow reader, in step with them.
+//! that are reused, and times and dictionary text into arrays. Every other column goes through the Arrow reader, in step
+//! with them.
 
+mod array;
 mod buffer;
 mod chunk_reader;
 mod contents;

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 
+use super::array::ArrayDecoder;
 use super::contents::Loader;
 use super::decode::{Buffers, Decoder, Shared};
 use super::piece::Piece;
@@ -46,6 +47,7 @@ pub fn read_piece(reader: &Reader, piece: &Piece, batch: &mut Batch, sink: Sink)
             let rows = at..length.min(at + tile_rows);
             let first = piece.rows_before_group + (start + at) as u64;
             fast.decode(rows.len(), &mut batch.tile.numbers)?;
+            fast.decode_arrays(rows.len(), &mut batch.arrays)?;
             if let Some(arrays) = &arrays {
                 slow.put(arrays, rows.clone(), first, batch)?;
             }
@@ -102,10 +104,18 @@ impl<'a> FastColumn<'a> {
     }
 }
 
+struct FastArray<'a> {
+    /// Its place in the selection, and among the batch's arrays.
+    selected: usize,
+    in_batch: usize,
+    decoder: ArrayDecoder<'a>,
+}
+
 /// The columns that are decoded straight from their pages.
 struct FastColumns<'a> {
     reader: &'a Reader,
     columns: Vec<FastColumn<'a>>,
+    arrays: Vec<FastArray<'a>>,
     shared: Shared<'a>,
     /// A few rows of a list, on their way to the tile.
     list_rows: Vec<f64>,
@@ -118,14 +128,30 @@ impl<'a> FastColumns<'a> {
         let mut next_buffer = || buffers.next().unwrap_or_default();
         let window = (WINDOW_VALUES / chunks.len().max(1)).clamp(MIN_WINDOW, MAX_WINDOW);
         let shared = Shared::new(Loader::new(blob, next_buffer(), window.next_multiple_of(reader.selection.rows)));
+        let mut decoder_of = |selected: usize| {
+            Decoder::new(&chunks[selected][0], first_row, Buffers { dictionary: next_buffer(), page: next_buffer() })
+        };
         let mut columns = Vec::new();
-        for (selected, leaves) in chunks.iter().enumerate() {
+        for selected in 0..chunks.len() {
             if let Some(in_tile) = reader.fast_column(selected, chunks) {
-                let buffers = Buffers { dictionary: next_buffer(), page: next_buffer() };
-                columns.push(FastColumn { selected, in_tile, decoder: Decoder::new(&leaves[0], first_row, buffers) });
+                columns.push(FastColumn { selected, in_tile, decoder: decoder_of(selected) });
             }
         }
-        Self { reader, columns, shared, list_rows: Vec::new() }
+        let mut arrays = Vec::new();
+        for selected in 0..chunks.len() {
+            if let Some((in_batch, kind)) = reader.fast_array(selected, chunks) {
+                arrays.push(FastArray { selected, in_batch, decoder: ArrayDecoder::new(decoder_of(selected), kind) });
+            }
+        }
+        Self { reader, columns, arrays, shared, list_rows: Vec::new() }
+    }
+
+    fn decode_arrays(&mut self, rows: usize, to: &mut [ArrayRef]) -> Result<()> {
+        for FastArray { selected, in_batch, decoder } in &mut self.arrays {
+            let array = decoder.read(&mut self.shared, rows);
+            to[*in_batch] = array.map_err(|error| error.in_column(self.reader.name(*selected)))?;
+        }
+        Ok(())
     }
 
     /// Decodes the next `rows` rows of each column to its column of the tile.
@@ -155,8 +181,9 @@ impl<'a> FastColumns<'a> {
 
     fn into_buffers(self) -> Vec<Vec<u8>> {
         let mut buffers = vec![self.shared.loader.into_buffer()];
-        for column in self.columns {
-            let Buffers { dictionary, page } = column.decoder.into_buffers();
+        let of_arrays = self.arrays.into_iter().map(|array| array.decoder.decoder);
+        for decoder in self.columns.into_iter().map(|column| column.decoder).chain(of_arrays) {
+            let Buffers { dictionary, page } = decoder.into_buffers();
             buffers.extend([dictionary, page]);
         }
         buffers
@@ -177,7 +204,8 @@ struct ArrowColumns<'a> {
 
 impl<'a> ArrowColumns<'a> {
     fn new(reader: &'a Reader, blob: &'a Blob, chunks: &Chunks, piece: &'a Piece) -> Self {
-        let chosen = Vec::from_iter((0..chunks.len()).filter(|&k| reader.fast_column(k, chunks).is_none()));
+        let is_left = |&k: &usize| reader.fast_column(k, chunks).is_none() && reader.fast_array(k, chunks).is_none();
+        let chosen = Vec::from_iter((0..chunks.len()).filter(is_left));
         let projection = Selection::projection(chosen.iter().map(|&k| reader.selection.columns[k].column));
         let batch_rows = reader.batch_rows(piece.decoded_bytes / piece.rows.len() as u64);
         Self { reader, blob, piece, chosen, projection, batch_rows }

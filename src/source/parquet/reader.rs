@@ -9,6 +9,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::*;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
+use super::array::ArrayDecoder;
 use super::decode::Decoder;
 use super::footer::with_types;
 use super::pages::{self, Chunk};
@@ -117,6 +118,15 @@ impl Reader {
         let can_read = |chunk: &Chunk| Decoder::can_read(chunk) && chunk.width == Some(columns.len());
         (matches!(kind, Float32 | Float64 | Int8 | Int16 | Int32 | Int64) && chunks[k].iter().all(can_read))
             .then_some(columns)
+    }
+
+    /// The batch's array for the selected column `k`, and its type, if the fast decoder can make it.
+    pub fn fast_array(&self, k: usize, chunks: &Chunks) -> Option<(usize, &DataType)> {
+        let Wanted { column, form: Form::Levels(to) | Form::Raw(to), .. } = self.selection.columns[k] else {
+            return None;
+        };
+        let kind = self.footer.schema().field(column).data_type();
+        matches!(&chunks[k][..], [chunk] if ArrayDecoder::can_read(chunk, kind)).then_some((to, kind))
     }
 
     /// The Arrow reader over the selected columns `chosen`.

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, RecordBatch};
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use fastrand::Rng;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::ParquetStatisticsPolicy;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 
+use super::array::ArrayDecoder;
 use super::contents::Loader;
 use super::decode::{Buffers, Decoder, Shared};
 use super::footer::footer;
@@ -21,7 +23,7 @@ use crate::source::blob::Blob;
 use crate::source::request::Form;
 use crate::source::selection::{Selection, Wanted};
 
-fn file(rng: &mut Rng) -> Vec<u8> {
+fn file(rng: &mut Rng, kinds: [DataType; 4]) -> Vec<u8> {
     let rows = rng.usize(1..6000);
     let mut column = |kind: DataType| {
         let distinct = 1i32 << rng.u32(..20);
@@ -31,12 +33,18 @@ fn file(rng: &mut Rng) -> Vec<u8> {
             std::iter::repeat_with(|| (rng.f64() >= nulls).then(|| f64::from(rng.i32(-distinct..distinct)) / 4.0));
         let values: ArrayRef =
             Arc::new(Float64Array::from_iter(values.flat_map(|value| std::iter::repeat_n(value, run)).take(rows)));
-        (kind.to_string(), arrow::compute::cast(&values, &kind).unwrap(), nulls > 0.0 || rng.bool())
+        let stored = match kind {
+            DataType::Date32 => cast(&values, &DataType::Int32).unwrap(),
+            // Odd numbers of more digits than a float has.
+            DataType::Timestamp(..) => {
+                let ticks = cast(&values, &DataType::Int64).unwrap();
+                Arc::new(ticks.as_primitive::<Int64Type>().unary::<_, Int64Type>(|ticks| (ticks << 42) - 1))
+            }
+            _ => values,
+        };
+        (kind.to_string(), cast(&stored, &kind).unwrap(), nulls > 0.0 || rng.bool())
     };
-    let batch = RecordBatch::try_from_iter_with_nullable(
-        [DataType::Float64, DataType::Float32, DataType::Int32, DataType::Int64].map(&mut column),
-    )
-    .unwrap();
+    let batch = RecordBatch::try_from_iter_with_nullable(kinds.map(&mut column)).unwrap();
     let properties = WriterProperties::builder()
         .set_compression(
             [Compression::UNCOMPRESSED, Compression::SNAPPY, Compression::ZSTD(Default::default())][rng.usize(..3)],
@@ -69,12 +77,14 @@ fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
     let footer = footer(&blob, ParquetStatisticsPolicy::SkipAll).unwrap();
     let mut compared = 0;
     for j in 0..footer.schema().fields().len() {
-        let selection = Selection { columns: vec![Wanted::new(j, Form::Number(0))], rows: 512, ..Selection::default() };
+        let form = if footer.schema().field(j).data_type().is_numeric() { Form::Number(0) } else { Form::Levels(0) };
+        let selection = Selection { columns: vec![Wanted::new(j, form)], rows: 512, ..Selection::default() };
         let reader = Reader::new(blob.clone(), footer.clone(), selection);
         for group in 0..footer.metadata().num_row_groups() {
             let Ok(chunks) = reader.chunks(&blob, group) else { continue };
-            if reader.row_group(group).num_rows() > 0 && reader.fast_column(0, &chunks).is_some() {
-                compare_chunk(&reader, group, &chunks[0][0], rng);
+            let kind = reader.fast_array(0, &chunks).map(|(_, kind)| kind);
+            if reader.row_group(group).num_rows() > 0 && (kind.is_some() || reader.fast_column(0, &chunks).is_some()) {
+                compare_chunk(&reader, group, &chunks[0][0], kind, rng);
                 compared += 1;
             }
         }
@@ -82,7 +92,8 @@ fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
     compared
 }
 
-fn compare_chunk(reader: &Reader, group: usize, chunk: &pages::Chunk, rng: &mut Rng) {
+/// `kind` is given if the chunk is read as arrays.
+fn compare_chunk(reader: &Reader, group: usize, chunk: &pages::Chunk, kind: Option<&DataType>, rng: &mut Rng) {
     let rows = reader.row_group(group).num_rows() as usize;
     let expected =
         next_batch(&mut reader.arrow_batches(reader.blob.clone(), group, 0..rows, &[0], rows).unwrap(), rows);
@@ -90,6 +101,19 @@ fn compare_chunk(reader: &Reader, group: usize, chunk: &pages::Chunk, rng: &mut 
     let blob = partly_held(&reader.blob, rng);
     let mut decoder = Decoder::new(chunk, first, Buffers::default());
     let mut shared = Shared::new(Loader::new(&blob, Vec::new(), 1 << rng.u32(..16)));
+    if let Some(kind) = kind {
+        let mut decoder = ArrayDecoder::new(decoder, kind);
+        let step = rng.usize(1..600);
+        let parts = || (first..rows).step_by(step).map(|at| (at, step.min(rows - at)));
+        let found: Result<Vec<_>, _> = parts().map(|(_, length)| decoder.read(&mut shared, length)).collect();
+        assert_eq!(found.is_ok(), expected.is_ok(), "{}: {:?}", reader.name(0), found.err());
+        let (Ok(found), Ok(expected)) = (found, expected) else { return };
+        for (found, (at, length)) in found.iter().zip(parts()) {
+            found.to_data().validate_full().unwrap();
+            assert_eq!(found, &expected.column(0).slice(at, length));
+        }
+        return;
+    }
     let mut found = vec![0.0; rows - first];
     let read = found.chunks_mut(rng.usize(1..600)).try_for_each(|part| {
         let is_finite = decoder.read(&mut shared, part)?;
@@ -113,8 +137,22 @@ fn compare_chunk(reader: &Reader, group: usize, chunk: &pages::Chunk, rng: &mut 
 fn the_fast_decoder_equals_the_arrow_reader() {
     for seed in 0..300 {
         let mut rng = Rng::with_seed(seed);
-        assert_eq!(compare(file(&mut rng), &mut rng), 4, "seed {seed}");
+        let kinds = [DataType::Float64, DataType::Float32, DataType::Int32, DataType::Int64];
+        assert_eq!(compare(file(&mut rng, kinds), &mut rng), 4, "seed {seed}");
     }
+}
+
+#[test]
+fn times_and_dictionary_text_equal_the_arrow_reader() {
+    let mut texts = 0;
+    for seed in 0..200 {
+        let mut rng = Rng::with_seed(seed);
+        let zoned = DataType::Timestamp(TimeUnit::Microsecond, Some("+02:00".into()));
+        let kinds = [DataType::Date32, DataType::Timestamp(TimeUnit::Nanosecond, None), zoned, DataType::Utf8];
+        // Text is left to the Arrow reader if it has no dictionary, or outgrew it.
+        texts += compare(file(&mut rng, kinds), &mut rng).checked_sub(3).expect("every time is decoded");
+    }
+    assert!(texts > 50, "{texts}");
 }
 
 #[test]
@@ -133,11 +171,8 @@ fn verbatim_pages_and_dictionaries_equal_the_arrow_reader() {
             });
         }
         let values: ArrayRef = Arc::new(Float64Array::from(values));
-        let batch = RecordBatch::try_from_iter([
-            ("a", arrow::compute::cast(&values, &DataType::Float32).unwrap()),
-            ("b", values),
-        ])
-        .unwrap();
+        let batch =
+            RecordBatch::try_from_iter([("a", cast(&values, &DataType::Float32).unwrap()), ("b", values)]).unwrap();
         let codec = if seed % 4 == 0 { Compression::UNCOMPRESSED } else { Compression::SNAPPY };
         let properties = WriterProperties::builder()
             .set_compression(codec)
