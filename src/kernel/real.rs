@@ -65,12 +65,11 @@ pub trait Real: Number {
         }
     }
 
-    /// Copies [`LINE`] rows of `block`, from row `first` on. `to` is divided into that many equal
-    /// parts, and each row's first `columns` values go to the start of its part.
+    /// Fills `to` with rows of `block`, from row `first` on, and of each its first `columns` values. Both counts may be
+    /// rounded up to a multiple of [`LINE`](super::LINE).
     fn read_rows(block: &Block, first: usize, columns: usize, to: &mut [Self]) {
-        let parts = to.chunks_exact_mut(to.len() / LINE);
-        for (row, part) in (first..).zip(parts) {
-            for (j, value) in part[..columns].iter_mut().enumerate() {
+        for (row, part) in (first..).zip(to.chunks_exact_mut(columns)) {
+            for (j, value) in part.iter_mut().enumerate() {
                 *value = block.get(row, j);
             }
         }
@@ -89,7 +88,7 @@ impl Real for f64 {
 
     #[inline]
     fn read_rows(block: &Block, first: usize, columns: usize, to: &mut [Self]) {
-        super::transpose(&block.values()[first..], block.stride(), (columns, LINE), to, to.len() / LINE);
+        super::transpose(&block.values()[first..], block.stride(), (columns, to.len() / columns), to, columns);
     }
 
     #[inline]

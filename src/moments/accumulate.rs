@@ -11,6 +11,9 @@ use crate::tile::{Parting, Shape, Tile, power_of_two};
 const OUTWEIGHS: f64 = 1024.0;
 /// A term's sums that take more than this are not in cache, and those of the next rows are prefetched.
 const CACHED_BYTES: usize = 1 << 18;
+const ROWS_AHEAD: usize = 12;
+/// Rows are added to their levels in bands of about this many values, which stay in the level 1 cache.
+const BAND_VALUES: usize = 1 << 10;
 /// Where all rows weigh the same, an origin is chosen among this many.
 const ORIGIN_CANDIDATES: usize = 16;
 
@@ -27,7 +30,7 @@ pub struct Accumulator<R: Real> {
 
 #[derive(Default)]
 struct Scratch<R> {
-    /// Eight rows, as w(x − origin).
+    /// A band of rows, as w(x − origin).
     shifted: Vec<R>,
     /// For each row of the tile, the indicators of its missing values.
     missing: Vec<Vec<Indicator>>,
@@ -189,39 +192,40 @@ impl<R: Real> Sums<R> {
         }
         self.indicators.add_level_weights(tile, |row| weights.of(row).into());
 
-        // Rows are padded with zeros to whole vectors.
+        // Rows are padded to whole vectors, with values that nothing uses.
         let numbers = self.numbers();
         let width = numbers.next_multiple_of(LINE);
         let mut origins = Vec::from_iter((0..numbers).map(|column| R::from(self.origin(column))));
         origins.resize(width, R::default());
-        shifted.resize(LINE * width, R::default());
+        let band = if tile.codes.is_empty() { LINE } else { (BAND_VALUES / width).max(1).next_multiple_of(LINE) };
+        shifted.resize(band * width, R::default());
         let indicators = &mut self.indicators;
-        let has_values = indicators.has_values;
-        vectorised!(for (missing, first) in missing[..tile.rows].chunks_mut(LINE).zip((0..).step_by(LINE)) {
+        vectorised!(for (missing, first) in missing[..tile.rows].chunks_mut(band).zip((0..).step_by(band)) {
             if tile.codes.is_empty() && missing.iter().all(Vec::is_empty) {
                 continue;
             }
-            for (group, codes) in indicators.groups[1..].iter().zip(&tile.codes) {
-                if size_of_val(&group.sums[..]) > CACHED_BYTES {
-                    for &code in codes.iter().skip(first + LINE).take(LINE) {
-                        prefetch_all(addresses(&group.sums[code as usize * numbers..][..numbers]));
-                    }
+            let rows = first..first + missing.len();
+            R::read_rows(&tile.numbers, first, width, &mut shifted[..rows.len().next_multiple_of(LINE) * width]);
+            for (row, shifted) in rows.clone().zip(shifted.chunks_exact_mut(width)) {
+                let weight = R::from(weights.of(row));
+                update_in::<R, LINE>((shifted, &origins), |x, origin| (x - origin) * weight);
+            }
+            for (category, (group, codes)) in indicators.groups[1..].iter_mut().zip(&tile.codes).enumerate() {
+                let (codes, values) = (&codes[first..], tile.values_of(category).get(first..).unwrap_or_default());
+                let shifted = &shifted[..rows.len() * width];
+                // A short row gets a loop of its own, which has no branch on its length.
+                match numbers {
+                    2 => add_to_levels(&mut group.sums, 2, codes, values, shifted),
+                    3 => add_to_levels(&mut group.sums, 3, codes, values, shifted),
+                    4 => add_to_levels(&mut group.sums, 4, codes, values, shifted),
+                    _ => add_to_levels(&mut group.sums, numbers, codes, values, shifted),
                 }
             }
-            R::read_rows(&tile.numbers, first, numbers, shifted);
-            for ((missing, shifted), row) in missing.iter_mut().zip(shifted.chunks_exact_mut(width)).zip(first..) {
-                let weight = R::from(weights.of(row));
-                update(shifted, &origins, |x, origin| (x - origin) * weight);
-                let shifted = &shifted[..numbers];
-                for (category, (group, codes)) in indicators.groups[1..].iter_mut().zip(&tile.codes).enumerate() {
-                    let sums = &mut group.sums[codes[row] as usize * numbers..];
-                    if has_values {
-                        let value = R::from(tile.value(category, row));
-                        update(sums, shifted, |sum, x| sum + value * x);
-                    } else {
-                        update(sums, shifted, |sum, x| sum + x);
-                    }
-                }
+            if tile.missing.is_empty() {
+                continue;
+            }
+            for ((missing, shifted), row) in missing.iter_mut().zip(shifted.chunks_exact(width)).zip(rows) {
+                let (weight, shifted) = (R::from(weights.of(row)), &shifted[..numbers]);
                 for (place, &own) in missing.iter().enumerate() {
                     update(indicators.sums_from_mut(own), shifted, |sum, x| sum + x);
                     for (category, codes) in tile.codes.iter().enumerate() {
@@ -235,6 +239,22 @@ impl<R: Real> Sums<R> {
                 missing.clear();
             }
         })
+    }
+}
+
+/// Adds each of the padded `rows` to the `numbers` sums of its level, times its value if there are `values`.
+#[inline(always)]
+fn add_to_levels<R: Real>(sums: &mut [R], numbers: usize, codes: &[u32], values: &[f64], rows: &[R]) {
+    let is_cached = size_of_val(sums) <= CACHED_BYTES;
+    for (k, (&code, row)) in codes.iter().zip(rows.chunks_exact(numbers.next_multiple_of(LINE))).enumerate() {
+        if !is_cached && let Some(&soon) = codes.get(k + ROWS_AHEAD) {
+            prefetch_all(addresses(&sums[soon as usize * numbers..][..numbers]));
+        }
+        let (own, row) = (&mut sums[code as usize * numbers..], &row[..numbers]);
+        match values.get(k) {
+            Some(&value) => update(own, row, |sum, x| sum + R::from(value) * x),
+            None => update(own, row, |sum, x| sum + x),
+        }
     }
 }
 

@@ -72,21 +72,23 @@ pub fn mismatch(found: &DataType, wanted: &str) -> Error {
 /// Writes timestamps, dates, durations or times of day as seconds, with NaN for a null.
 pub fn put_seconds(array: &ArrayRef, to: &mut [f64]) -> Result<()> {
     use DataType::*;
-    let per_second: i64 = match array.data_type() {
-        Timestamp(unit, _) | Duration(unit) | Time32(unit) | Time64(unit) => match unit {
-            TimeUnit::Second => 1,
-            TimeUnit::Millisecond => 1000,
-            TimeUnit::Microsecond => 1_000_000,
-            TimeUnit::Nanosecond => 1_000_000_000,
-        },
-        Date64 => 1000,
-        _ => 1,
+    let unit = match array.data_type() {
+        Timestamp(unit, _) | Duration(unit) | Time32(unit) | Time64(unit) => *unit,
+        Date64 => TimeUnit::Millisecond,
+        _ => TimeUnit::Second,
     };
+    // Dividing by a constant is several times quicker.
+    fn seconds<const PER_SECOND: i64>(count: i64) -> f64 {
+        count.div_euclid(PER_SECOND) as f64 + count.rem_euclid(PER_SECOND) as f64 / PER_SECOND as f64
+    }
     let scale = if *array.data_type() == Date32 { SECONDS_PER_DAY } else { 1.0 };
-    let seconds =
-        |count: i64| count.div_euclid(per_second) as f64 + count.rem_euclid(per_second) as f64 / per_second as f64;
     for (to, count) in to.iter_mut().zip(strictly(array, &Int64)?.as_primitive::<Int64Type>()) {
-        *to = count.map_or(f64::NAN, |count| seconds(count) * scale);
+        *to = count.map_or(f64::NAN, |count| match unit {
+            TimeUnit::Second => count as f64 * scale,
+            TimeUnit::Millisecond => seconds::<1000>(count),
+            TimeUnit::Microsecond => seconds::<1_000_000>(count),
+            TimeUnit::Nanosecond => seconds::<1_000_000_000>(count),
+        });
     }
     Ok(())
 }

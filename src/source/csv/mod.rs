@@ -1,5 +1,6 @@
 //! CSV and TSV, as spreadsheets and people write them. Blocks are parsed in parallel.
 
+mod decimal;
 mod header;
 mod labels;
 mod plain;

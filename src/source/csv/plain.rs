@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::decimal::plain_number;
 use super::sniff::Dialect;
 use crate::settings::Decimal;
 use crate::source::meaning::Meaning;
@@ -21,17 +22,6 @@ enum Step {
         may_be_plain: bool,
     },
     Text,
-}
-
-/// The number that starts at `at` with a digit or a minus and a digit, and where it ends. The sign is taken without a
-/// branch, which would be mispredicted for every other number.
-#[inline(always)]
-fn plain_number(text: &[u8], at: usize) -> Option<(f64, usize)> {
-    let is_negative = *text.get(at)? == b'-';
-    let digits = at + usize::from(is_negative);
-    text.get(digits).filter(|first| first.is_ascii_digit())?;
-    let (size, length) = fast_float2::parse_partial::<f64, _>(&text[digits..]).ok()?;
-    Some((f64::from_bits(size.to_bits() | u64::from(is_negative) << 63), digits + length))
 }
 
 pub struct PlainLines<'a> {
