@@ -18,10 +18,6 @@ use crate::solve::store::products::Aligned;
 /// a few sweeps over the features.
 const BATCH_ROWS: usize = 32;
 const BATCH_VALUES: usize = 16;
-/// Reading a few sparse rows from each chunk is slow, so their batches are up to this many times larger, as long as a pass
-/// has that many.
-const SPARSE_TIMES: usize = 4;
-const SPARSE_BATCHES: usize = 32;
 /// Mini-batches are used only if a pass has at least this many, and there are at most this many features for each row.
 const MIN_BATCHES: usize = 4;
 const MAX_FEATURES_PER_ROW: usize = 2;
@@ -200,7 +196,11 @@ impl<'a> Descent<'a> {
         let problem = self.problem;
         let is_out_of_passes = self.passes >= max_passes;
         let is_checking = self.is_checking || is_out_of_passes;
-        let Reading { fit, averaged_steps } = if is_checking { self.measure()? } else { self.explore()? };
+        let Reading { fit, averaged_steps } = match self.batch_rows() {
+            _ if is_checking => self.measure()?,
+            Some(batch_rows) => self.explore(batch_rows)?,
+            None => self.explore_without_batches()?,
+        };
 
         let objective = fit.rss + problem.total_penalty(&self.theta);
         let weight = problem.statistics.sample.weight;
@@ -251,24 +251,37 @@ impl<'a> Descent<'a> {
     }
 
     /// The rows of a mini-batch, or `None` if mini-batches would gain nothing: with fewer rows than
-    /// features, one batch's rows say little about another's.
+    /// features, one batch's rows say little about another's. On sparse rows they cost more than the passes that they save.
     fn batch_rows(&self) -> Option<usize> {
         let Problem { store, statistics, .. } = self.problem;
         let features = store.space.features;
         let values: usize = statistics.chunks.iter().map(|&k| store.chunks[k].values()).sum();
         let values_per_row = values.div_ceil(statistics.rows);
-        let mut rows = (BATCH_VALUES * features).div_ceil(values_per_row).max(BATCH_ROWS);
-        if store.space.dense < features / 2 {
-            rows = (statistics.rows / SPARSE_BATCHES).clamp(rows, SPARSE_TIMES * rows);
-        }
-        let is_worthwhile = MIN_BATCHES * rows <= statistics.rows && features <= MAX_FEATURES_PER_ROW * statistics.rows;
+        let rows = (BATCH_VALUES * features).div_ceil(values_per_row).max(BATCH_ROWS);
+        let is_worthwhile = store.space.dense >= features / 2
+            && MIN_BATCHES * rows <= statistics.rows
+            && features <= MAX_FEATURES_PER_ROW * statistics.rows;
         is_worthwhile.then_some(rows)
     }
 
-    /// Computes the exact gradient and the images of two directions, with the mini-batches running beside them.
-    fn explore(&mut self) -> Result<Reading> {
+    /// Computes the exact gradient and the image of the conjugate-gradient run's direction, which take only two lanes.
+    fn explore_without_batches(&mut self) -> Result<Reading> {
         let problem = self.problem;
-        let batch_rows = self.batch_rows();
+        let [lanes, sums] = [&mut self.lanes, &mut self.sums]
+            .map(|all| &mut bytemuck::cast_slice_mut::<_, [f64; 2]>(all)[..self.theta.len()]);
+        update_both(lanes, sums, |j, lanes, sums| (*lanes, *sums) = ([self.theta[j], self.search.vector[j]], [0.0; 2]));
+        let mut running = problem.begin_product(lanes);
+        problem.store.read(&problem.statistics.chunks, |views| problem.multiply(views, lanes, sums, &mut running))?;
+        update_both(&mut self.gradient, &mut self.search.image, |j, gradient, image| {
+            [*gradient, *image] =
+                [0, 1].map(|lane| problem.complete(j, sums[j][lane], running.residuals[lane], 1.0, lanes[j][lane]));
+        });
+        Ok(Reading { fit: running.fit, averaged_steps: 0 })
+    }
+
+    /// Computes the exact gradient and the images of two directions, with the mini-batches running beside them.
+    fn explore(&mut self, batch_rows: usize) -> Result<Reading> {
+        let problem = self.problem;
         let rows = problem.statistics.rows;
         self.preconditioner.apply(&self.gradient, &mut self.preconditioned);
         let mut is_at_start = self.pending.vector.iter().all(|&value| value == 0.0);
@@ -283,10 +296,6 @@ impl<'a> Descent<'a> {
         let mut waiting_rows = 0;
         let mut averaged_steps = 0;
         problem.store.read(&order, |views| {
-            let Some(batch_rows) = batch_rows else {
-                problem.multiply(views, &self.lanes, &mut self.sums, &mut running);
-                return;
-            };
             // A batch takes a few rows from every chunk of the window, so sorted input is mixed.
             let shares = (count_rows(views) / batch_rows).max(1);
             let rotations: Vec<usize> = views.iter().map(|_| self.rng.usize(..shares)).collect();
