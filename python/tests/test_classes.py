@@ -206,7 +206,9 @@ def test_scores_and_intervals_go_with_their_own_kind_of_model():
 
 def labelled(labels, path, order=None):
     x = np.arange(300) % len(labels)
-    frame = pd.DataFrame({"a": x == 0, "a_b": x == 1, "y": np.array(labels)[x if order is None else np.array(order)[x]]})
+    frame = pd.DataFrame(
+        {"a": x == 0, "a_b": x == 1, "y": np.array(labels)[x if order is None else np.array(order)[x]]}
+    )
     (frame.to_csv if path.endswith(".csv") else frame.to_parquet)(path, index=False)
     return frame
 

@@ -177,7 +177,7 @@ def test_advice_about_a_column_is_a_keyword_argument(name: str) -> None:
     frame = pd.DataFrame({name: [f"u{k}" for k in range(1500)], "y": np.arange(1500) % 7})
     with pytest.raises(ValueError) as caught:
         Ridge().fit(frame)
-    for words in (f"column '{name}'", f'exclude="{name}"', f'hash={{"{name}": BUCKETS}}'):
+    for words in (f"column '{name}'", f'exclude="{name}"', f'categorical="{name}"'):
         assert words in str(caught.value)
 
 

@@ -139,3 +139,14 @@ def test_single_precision_is_within_its_error_or_is_given_up():
     single, exact = (Ridge(alpha=1e-4, precision=own).fit(x, y[:, 0]) for own in ["single", "double"])
     assert single.summary_["passes"] == exact.summary_["passes"] + 1
     assert np.array_equal(answer(single), answer(exact))
+
+
+@pytest.mark.parametrize("targets", [3, 140])
+def test_the_dual_solves_many_targets_as_numpy_does(targets):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(5, size=(40, 700)), rng.normal(size=(40, targets))
+    found = Ridge(alpha=3.0, solver="dual", standardize=False).fit(x, y)
+    centred = x - x.mean(axis=0)
+    expected = np.linalg.solve(centred.T @ centred + 3 * np.eye(700), centred.T @ y)
+    np.testing.assert_allclose(found.coef_, expected.T, atol=1e-12)
+    np.testing.assert_allclose(found.intercept_, y.mean(axis=0) - x.mean(axis=0) @ expected, atol=1e-10)

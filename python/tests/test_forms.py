@@ -11,6 +11,7 @@ import pyarrow.csv
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
+from conftest import command_fit, command_predict
 from ridge_stream import Ridge
 
 WORDS = ["Oslo", "São Paulo", "O'Brien", "a, b", '12" pan', "x=1/2", "9 lives"]
@@ -95,3 +96,13 @@ def test_every_form_gives_one_model_and_scores_the_same(seed, spark):
         loaded = Ridge.load("model.json")
         for scored in (form, forms[rng.integers(len(forms))], table.to_pandas(), pl.from_arrow(table)):
             np.testing.assert_allclose(np.sort(loaded.predict(scored)), np.sort(expected), atol=1e-8, err_msg=form)
+
+
+def test_kept_times_are_times_to_other_readers():
+    seconds = pa.array(1_700_006_400 + 86_400 * np.arange(5), pa.timestamp("s"))
+    rows = pa.table({"t": seconds, "d": seconds.cast(pa.date64()), "x": [1.0, 2, 4, 3, 7], "y": np.arange(5.0)})
+    with pa.ipc.new_file("t.arrow", rows.schema) as writer:
+        writer.write(rows)
+    command_fit("-i", "t.arrow")
+    kept = command_predict("-m", "ridge-model.json", "-i", "t.arrow", "--keep", "t,d")
+    assert [list(kept.t), list(kept.d)] == [rows["t"].to_pylist(), rows["d"].to_pylist()]

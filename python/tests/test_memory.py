@@ -89,3 +89,17 @@ def test_the_posteriors_of_many_targets_are_made_within_the_budget():
     pq.write_table(table(np.random.default_rng(0), 3000, 200, 500), "t.parquet")
     within(128, "-i t.parquet -t y* --posterior -o m.json", may_be_refused=False)
     assert Path("m.json").stat().st_size < 20e6
+
+
+def test_a_huge_page_and_a_wide_kept_list_are_refused_in_time():
+    values = np.random.default_rng(0).normal(size=(60_000, 256)).astype("f4")
+    rows = pa.table({"e": pa.ListArray.from_arrays(np.arange(60_001) * 256, values.ravel()), "y": values.sum(axis=1)})
+    pq.write_table(rows, "page.parquet", data_page_size=1 << 28, max_rows_per_page=1 << 20, use_dictionary=False)
+    pq.write_table(rows, "t.parquet")
+    within(64, "-i page.parquet -o m.json")
+    within(80, "predict -i t.parquet -m m.json --keep e -o p.parquet")
+
+
+def test_many_targets_are_cross_validated_within_the_budget():
+    pq.write_table(table(np.random.default_rng(0), 3000, 50, 2000), "t.parquet")
+    within(96, "-i t.parquet -t y* --lambda cv -o m.json")

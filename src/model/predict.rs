@@ -15,7 +15,7 @@ use crate::output::kept::Kept;
 use crate::output::table::{Piece, Table, TableFormat};
 use crate::output::{Output, check_not_input};
 use crate::pass::{Done, Merger, Pass, Task};
-use crate::runtime::budget::Budget;
+use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::settings::Missing;
@@ -164,7 +164,8 @@ impl<'a> Predict<'a> {
         let budget = Budget::new(scoring.resources.memory).less(predictor.bytes());
         let factors = if with_deviations { model.targets.len() * model.shared_factor.len() } else { 0 };
         if factors > 0 {
-            budget.reserve(size_of::<f64>() * factors * model.features.len(), "the intervals of all these targets")?;
+            let bytes = size_of::<f64>() * factors * model.features.len();
+            budget.check(bytes, 2 * bytes + ROOM_TO_READ, "the intervals of all these targets")?;
         }
         let posteriors = model.targets.iter().filter(|_| with_deviations).map(posterior).collect::<Result<_>>()?;
         let explainer = scoring.explain.then(|| Explainer::new(&predictor)).transpose()?;
@@ -306,8 +307,9 @@ impl Task for Predict<'_> {
             to.push(batch.arrays[*array].clone())?;
         }
         if part.kept_bytes() > self.budget.free() / 2 {
-            self.budget
-                .reserve(4 * part.kept_bytes(), "the kept columns of one row group, as far as they are read,")?;
+            let in_all =
+                part.kept_bytes().div_ceil(part.rows.max(1)).saturating_mul(part.rows.max(batch.unit_rows as usize));
+            self.budget.reserve(in_all.saturating_mul(3) + ROOM_TO_READ, "keeping these columns of one row group")?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::router::Router;
 use super::{Intervals, Model, Scoring};
-use crate::kernel::Real;
+use crate::kernel::{LINE, Real};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::settings::{Missing, PassSettings, Reading};
@@ -29,6 +29,8 @@ const EMPTY_ROWS: u64 = 1000;
 const NOT_TIMES: std::ops::Range<f64> = 1.0..1e6;
 /// Training times whose mean is past this, in 1973, were not such numbers.
 const REAL_TIMES: f64 = 1e8;
+/// With many targets or classes, a tile is cut so that it has about this many predictions.
+const PREDICTIONS_AT_ONCE: usize = 1 << 18;
 
 /// What one column lacked in the rows that were predicted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -123,6 +125,8 @@ impl<'a> Predictor<'a> {
         let mut encoding = Encoding::new(recipe, Storage::Sparse, usize::MAX);
         encoding.request.other_names =
             model.target_columns().iter().chain(&model.weight).chain(&model.time_column).cloned().collect();
+        let rows_in_cache = (PREDICTIONS_AT_ONCE / model.targets.len().max(1)).max(1).next_multiple_of(LINE);
+        encoding.request.rows = encoding.request.rows.min(rows_in_cache);
         let layout = &encoding.layout;
         let mut known_levels = Vec::from_iter(layout.terms.columns.iter().map(|_| None));
         for factor in layout.terms.factors().filter(|factor| factor.is_categorical()) {

@@ -4,6 +4,8 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::DataType::{Date32, Date64, Time32, Timestamp};
+use arrow::datatypes::TimeUnit::{Millisecond, Second};
 use arrow::datatypes::{Field, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -55,6 +57,21 @@ fn csv_text(batch: &RecordBatch, has_header: bool) -> Result<Vec<u8>> {
     Ok(writer.into_inner())
 }
 
+/// Parquet has no times in seconds and no dates in milliseconds, so other readers would take those for integers.
+fn in_parquet_units(batch: RecordBatch) -> Result<RecordBatch> {
+    let mut columns = Vec::with_capacity(batch.num_columns());
+    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        let array = match array.data_type() {
+            Timestamp(Second, zone) => strictly(array, &Timestamp(Millisecond, zone.clone()))?,
+            Time32(Second) => strictly(array, &Time32(Millisecond))?,
+            Date64 => strictly(array, &Date32)?,
+            _ => array.clone(),
+        };
+        columns.push((field.name(), array, field.is_nullable()));
+    }
+    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
+}
+
 impl TableFormat {
     /// The format that the name of `output` asks for.
     pub fn of(output: &str) -> Result<Self> {
@@ -72,7 +89,7 @@ impl TableFormat {
     pub fn piece(self, batch: RecordBatch) -> Result<Piece> {
         match self {
             Self::Csv => Ok(Piece::Text(batch.schema(), csv_text(&batch, false)?)),
-            Self::Parquet => Ok(Piece::Batch(batch)),
+            Self::Parquet => Ok(Piece::Batch(in_parquet_units(batch)?)),
         }
     }
 }

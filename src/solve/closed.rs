@@ -13,7 +13,9 @@ use super::leave_out::LeaveOut;
 use super::posterior::{SharedPosterior, UnitPosterior};
 use super::spectrum::{GRID_POINTS, Side, Spectrum};
 use super::system::{System, imputed};
-use super::{Design, Fitted, Goal, Pick, Rule, Sample, Solution, Traces, folds, lasso, leading, together};
+use super::{
+    Design, Fitted, Goal, Pick, Rule, Sample, Solution, TRACED_TARGETS, Traces, folds, lasso, leading, together,
+};
 use crate::kernel::{Real, Triangle};
 use crate::moments::{Moments, Sums, Variable};
 use crate::runtime::error::Result;
@@ -35,8 +37,6 @@ const TARGET_WORK: f64 = 200.0;
 /// It is cheap if it is less than this, or than that share of the pass.
 const CHEAP_WORK: f64 = 3e8;
 const CHEAP_SHARE: f64 = 0.05;
-/// The first this many targets get paths of their coefficients.
-const TRACED_TARGETS: usize = 16;
 /// With more different lambdas than this, the spectrum gives the solutions where the condition number is below that.
 const MOST_FACTORISATIONS: usize = 8;
 const WELL_CONDITIONED: f64 = 1e5;

@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use faer::Mat;
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatRef, Par};
 use rayon::prelude::*;
 
 use super::cholesky::Cholesky;
@@ -13,7 +14,8 @@ use super::curve::Curve;
 use super::spectrum::{Side, Spectrum};
 use super::store::products::{Columns, gather, per_row, scatter};
 use super::store::{STRIPES, Statistics, Store};
-use super::{Design, Fitted, Goal, Pick, Rule, Solution, TRACED, Traces, leading, would_show};
+use super::together::{FEWEST, PANEL, products};
+use super::{Design, Fitted, Goal, Pick, Rule, Solution, TRACED, TRACED_TARGETS, Traces, leading, would_show};
 use crate::kernel::{Block, Real, Sign, Triangle, vectorised};
 use crate::runtime::error::Result;
 use crate::settings::Method;
@@ -265,9 +267,9 @@ struct Dual<'a, R> {
 }
 
 /// The fit of one target at one lambda.
-struct Solved {
-    /// The coefficients, by position.
-    theta: Vec<f64>,
+struct Solved<R> {
+    /// Its [`Dual::row_factors`].
+    factors: Vec<R>,
     rss: f64,
     /// The rank of K + λI.
     rank: usize,
@@ -324,26 +326,28 @@ impl<'a, R: Real> Dual<'a, R> {
         means
     }
 
-    /// Solves (K + λI)α = y by its Cholesky factorisation. The residuals are Kα − y.
-    fn solve_at(&self, target: usize, lambda: f64, cholesky: &Cholesky<R>) -> Result<Solved> {
-        let right = &self.rights[target];
-        let alpha = cholesky.solve(&cholesky.in_range(right));
-        let mut residuals = self.matrix.times(&alpha);
-        // The norm of the scaled coefficients is √(αᵀKα).
-        let norm = R::dot(&alpha, &residuals).to_f64().max(0.0).sqrt();
-        R::axpy(&mut residuals, (-1.0).into(), right);
-        let rss = R::dot(&residuals, &residuals).to_f64();
-        let theta = self.coefficients(alpha)?;
-
+    /// Solves (K + λI)α = y for some targets, by one Cholesky factorisation. The residuals are Kα − y.
+    fn solve_at(&self, targets: Range<usize>, lambda: f64) -> Vec<Solved<R>> {
+        let cholesky = Cholesky::new(self.matrix.clone(), lambda);
+        let rights = Vec::from_iter(self.rights[targets.clone()].iter().map(|right| cholesky.in_range(right)));
+        let alphas = cholesky.solve_all(&Vec::from_iter(rights.iter().map(|right| &right[..])));
+        let images = products(&self.matrix, &Vec::from_iter(alphas.iter().map(Vec::as_slice)));
         let eigenvalues = &self.spectrum.eigenvalues;
         let error = if cholesky.is_singular() { f64::INFINITY } else { f64::EPSILON * cholesky.condition() };
-        let is_lost_in_noise = || {
-            let shift = f64::EPSILON * eigenvalues[0] * norm / lambda.sqrt();
-            shift < NOISE_SHARE * (rss / self.statistics.sample.n).sqrt()
+        let solved = |((alpha, mut residuals), target): ((Vec<R>, Vec<R>), usize)| {
+            // The norm of the scaled coefficients is √(αᵀKα).
+            let norm = R::dot(&alpha, &residuals).to_f64().max(0.0).sqrt();
+            R::axpy(&mut residuals, (-1.0).into(), &self.rights[target]);
+            let rss = R::dot(&residuals, &residuals).to_f64();
+            let is_lost_in_noise = || {
+                let shift = f64::EPSILON * eigenvalues[0] * norm / lambda.sqrt();
+                shift < NOISE_SHARE * (rss / self.statistics.sample.n).sqrt()
+            };
+            let has_something_to_fit = self.totals[target].to_f64() > 0.0 && !eigenvalues.is_empty();
+            let is_doubtful = !R::PRECISE && has_something_to_fit && would_show(error, lambda, is_lost_in_noise);
+            Solved { factors: self.row_factors(alpha), rss, rank: cholesky.rank, is_doubtful }
         };
-        let has_something_to_fit = self.totals[target].to_f64() > 0.0 && !eigenvalues.is_empty();
-        let is_doubtful = !R::PRECISE && has_something_to_fit && would_show(error, lambda, is_lost_in_noise);
-        Ok(Solved { theta, rss, rank: cholesky.rank, is_doubtful })
+        alphas.into_iter().zip(images).zip(targets).map(solved).collect()
     }
 
     /// f = √w·α, which multiplies each stored row in θ = Xᵀf/s².
@@ -362,21 +366,47 @@ impl<'a, R: Real> Dual<'a, R> {
         (centred * inverse_scale * inverse_scale).to_f64()
     }
 
-    /// Every coefficient, by position, in one pass over the rows.
-    fn coefficients(&self, alpha: Vec<R>) -> Result<Vec<f64>> {
-        let factors = self.row_factors(alpha);
+    /// Xᵀf for one target, by position, in one pass over the rows.
+    fn row_products(&self, factors: &[R]) -> Result<Vec<R>> {
         let mut products = vec![R::default(); self.store.space.size()];
         let mut unread = factors.iter().copied();
         self.store.read(&self.statistics.chunks, |views| {
             let own = per_row(views, |_, _| unread.next().unwrap_or_default());
             scatter(views, &own, &mut products, Columns::Features, |sum, x, &factor| *sum += factor * x.into());
         })?;
-        let total = R::total(factors);
-        Ok(products
-            .into_iter()
-            .enumerate()
-            .map(|(position, product)| self.coefficient(position, product, total))
-            .collect())
+        Ok(products)
+    }
+
+    /// The same for every target. For many, on dense rows in float64, it is one matrix product.
+    fn all_row_products(&self, solved: &[Solved<R>]) -> Result<Vec<Vec<R>>> {
+        let space = self.store.space;
+        if R::PRECISE || solved.len() < FEWEST || space.stripe > 0 {
+            return solved.iter().map(|own| self.row_products(&own.factors)).collect();
+        }
+        let rows = self.root_weights.len();
+        let factors = Mat::from_fn(rows, solved.len(), |row, target| solved[target].factors[row].to_f64());
+        let mut products = vec![Vec::with_capacity(space.dense); solved.len()];
+        let mut values = Vec::new();
+        for first in (0..space.dense).step_by(BLOCK) {
+            let width = BLOCK.min(space.dense - first);
+            self.store.columns(first..first + width, &mut values)?;
+            let transposed = MatRef::from_column_major_slice(&values, width, rows);
+            products.par_chunks_mut(PANEL).enumerate().for_each(|(panel, products)| {
+                let mut block = Mat::<f64>::zeros(width, products.len());
+                let factors = factors.subcols(panel * PANEL, products.len());
+                matmul(&mut block, Accum::Replace, transposed, factors, 1.0, Par::Seq);
+                for (k, products) in products.iter_mut().enumerate() {
+                    products.extend(block.col_as_slice(k).iter().map(|&product| R::from(product)));
+                }
+            });
+        }
+        Ok(products)
+    }
+
+    /// Every coefficient of a target, by position.
+    fn coefficients(&self, solved: &Solved<R>, products: Vec<R>) -> Vec<f64> {
+        let total = R::total(solved.factors.iter().copied());
+        products.into_iter().enumerate().map(|(position, product)| self.coefficient(position, product, total)).collect()
     }
 
     /// The values of up to [`TRACED`] features in each row. Sparse ones are X times those features' unit vectors.
@@ -437,32 +467,38 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
     solution.eigenvalues = Some(spectrum.eigenvalues.clone());
     solution.rank = Some(spectrum.eigenvalues.len());
     // Targets in a row that have one lambda share a factorisation.
-    let mut factored = None;
-    for (target, pick) in picks.into_iter().enumerate() {
-        factored.take_if(|(lambda, _)| *lambda != pick.lambda);
-        let (_, cholesky) =
-            factored.get_or_insert_with(|| (pick.lambda, Cholesky::new(dual.matrix.clone(), pick.lambda)));
-        let solved = dual.solve_at(target, pick.lambda, cholesky)?;
-        solution.is_doubtful |= solved.is_doubtful;
+    let mut solved = Vec::with_capacity(picks.len());
+    for same in picks.chunk_by(|a, b| a.lambda == b.lambda) {
+        store.monitor.check()?;
+        solved.extend(dual.solve_at(solved.len()..solved.len() + same.len(), same[0].lambda));
+        if same[0].lambda == 0.0 {
+            solution.rank = solved.last().map(|own| own.rank);
+        }
+    }
+    solution.is_doubtful = solved.iter().any(|own| own.is_doubtful);
+    let fit = |(target, (pick, products)): (usize, (Pick, Vec<R>))| {
+        let solved = &solved[target];
+        let theta = dual.coefficients(solved, products);
         let mut fitted = Fitted {
+            df: (pick.lambda == 0.0).then_some(statistics.sample.intercept + solved.rank as f64),
             pick,
-            intercept: statistics.intercept(store, target, &solved.theta),
-            coefficients: store.space.by_feature(&solved.theta),
+            intercept: statistics.intercept(store, target, &theta),
+            coefficients: store.space.by_feature(&theta),
             rss: solved.rss,
             total: dual.totals[target].to_f64(),
             is_constant: !store.varies[store.space.dense + target],
-            influence: statistics.influence(store, design, &solved.theta)?,
             ..Fitted::default()
         };
-        if fitted.pick.lambda == 0.0 {
-            solution.rank = Some(solved.rank);
-            fitted.df = Some(statistics.sample.intercept + solved.rank as f64);
-        }
-        if goal.leading_class.is_none() {
+        spectrum.curves[target].describe(&mut fitted, goal, &grid);
+        fitted
+    };
+    solution.targets = picks.into_par_iter().zip(dual.all_row_products(&solved)?).enumerate().map(fit).collect();
+    // These may read the rows, so they take one target at a time.
+    for (target, fitted) in solution.targets.iter_mut().enumerate() {
+        fitted.influence = statistics.influence(store, design, &store.space.by_position(&fitted.coefficients))?;
+        if goal.leading_class.is_none() && target < TRACED_TARGETS {
             fitted.traces = dual.traces(target, &leading(&fitted.coefficients, &solution.spreads))?;
         }
-        spectrum.curves[target].describe(&mut fitted, goal, &grid);
-        solution.targets.push(fitted);
     }
     Ok(solution)
 }

@@ -10,6 +10,8 @@ use crate::kernel::{Double, Real};
 use crate::moments::Sums;
 use crate::settings::{Goal, Method};
 
+/// The first this many targets get paths of their coefficients.
+pub const TRACED_TARGETS: usize = 16;
 /// The features whose coefficient paths are kept, and the points on each.
 pub const TRACED: usize = 12;
 pub(super) const TRACE_POINTS: usize = 40;

@@ -10,9 +10,9 @@ use super::cholesky::Cholesky;
 use crate::kernel::{Real, Triangle};
 
 /// Fewer vectors than this are taken one by one.
-const FEWEST: usize = 8;
+pub const FEWEST: usize = 8;
 /// The columns that one thread takes at once.
-const PANEL: usize = 128;
+pub const PANEL: usize = 128;
 
 /// The first rows and columns of the triangle's transpose, in float64.
 fn upper<R: Real>(triangle: &Triangle<R>, size: usize) -> Mat<f64> {

@@ -20,6 +20,8 @@ pub struct Batch {
     /// The lines of this unit that were left out as they are not data, such as a line of totals.
     pub lines_left_out: u64,
     pub buffers: Vec<Vec<u8>>,
+    /// About how many rows its unit has.
+    pub unit_rows: u64,
     /// How much of what the unit could map fits the budget.
     pub room: usize,
     /// Whether working on a tile takes longer than fetching the next.

@@ -75,8 +75,8 @@ fn is_id(encoding: &Encoding, tally: &Tally, category: Category, factor: &Factor
 
 /// What to do about text that is nearly all distinct. Buckets would only scatter it at random.
 fn remedy(name: &str) -> String {
-    let words = format!("--formula '. + words({})' if it is free text", quoted(name));
-    format!("give --exclude {name}, or {words}, or --categorical {name} to keep every level")
+    let words = format!("if it is free text, put words({}) in --formula", quoted(name));
+    format!("give --exclude {name}, or keep every level with --categorical {name}; {words}")
 }
 
 /// Fails if there are too many periods, or a column has too many levels. Whether one is nearly all distinct is known only once

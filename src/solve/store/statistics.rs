@@ -185,15 +185,17 @@ impl Statistics {
         self.means.as_ref().unwrap_or(&self.offsets)
     }
 
+    fn variance(&self, position: usize) -> f64 {
+        let off_centre = self.means()[position] - self.offsets[position];
+        (self.squares[position] / self.sample.weight - off_centre.powi(2)).max(0.0)
+    }
+
     /// A solution with no targets yet.
     pub fn solution(&self, store: &Store) -> Solution {
         let space = store.space;
         let means = self.means();
         let mean = |j: usize| means[j] + stored_centre(store, j).high;
-        let spread = |j: usize| {
-            let variance = self.squares[j] / self.sample.weight - (means[j] - self.offsets[j]).powi(2);
-            variance.max(0.0).sqrt()
-        };
+        let spread = |j: usize| self.variance(j).sqrt();
         let positions = (0..space.features).map(|feature| space.position(feature));
         Solution {
             means: positions.clone().map(mean).collect(),
@@ -229,9 +231,9 @@ impl Statistics {
             || design.groups.iter().enumerate().filter_map(|(feature, group)| Some((feature, (*group)? as usize)));
         if grouped().is_sorted_by(|(_, a), (_, b)| a < b) {
             // Each column has one feature, whose variance is known.
-            let spreads = self.solution(store).spreads;
             for (feature, group) in grouped() {
-                variances[group] = (theta[store.space.position(feature)] * spreads[feature]).powi(2);
+                let position = store.space.position(feature);
+                variances[group] = theta[position] * self.variance(position) * theta[position];
             }
             return Ok(variances);
         }

@@ -58,7 +58,8 @@ impl<'a> ArrayDecoder<'a> {
             Some(texts) => texts,
             None => self.texts.insert(texts_of(self.decoder.dictionary_page(shared)?)?),
         };
-        // SAFETY: the decoder has checked each index against the number of entries, and there is a text for each.
+        // SAFETY: the decoder has checked each index against the number of entries, and there is a text for each. Arrow
+        // allows any key for a null.
         Ok(Arc::new(unsafe { DictionaryArray::new_unchecked(Int32Array::new(numbers.into(), nulls), texts.clone()) }))
     }
 }

@@ -20,23 +20,24 @@ use crate::source::unit::Units;
 
 /// The rows of a column that are decoded together to learn its kind.
 const SAMPLE_ROWS: usize = 256;
-/// Parsing a footer takes this many times its length. Below those bytes, that is never what a budget is refused for.
+/// Parsing a footer takes this many times its length.
 const PARSED_FOOTER: usize = 7;
-const SMALL_FOOTER: usize = 8 << 20;
+/// A budget is never refused for a footer or for pages that take less than this.
+const SMALL_BYTES: usize = 8 << 20;
 /// The refusal names a budget that is likely to hold the columns that it describes too.
 const WITH_ITS_COLUMNS: usize = 8;
 
 pub(in crate::source) fn open(file: &Found, is_sampled: bool, budget: Budget) -> Result<Opened<'static>> {
     let blob = file.open()?;
     let metadata_bytes = footer_length(&blob)? as usize * PARSED_FOOTER;
-    if metadata_bytes > SMALL_FOOTER {
+    if metadata_bytes > SMALL_BYTES {
         budget.check(metadata_bytes, WITH_ITS_COLUMNS * metadata_bytes + ROOM_TO_READ, "its metadata")?;
     }
     let footer = footer(&blob, ParquetStatisticsPolicy::SkipAll)?;
     let mut columns = arrays::describe(footer.schema());
     for (j, column) in columns.iter_mut().enumerate() {
         if is_sampled && column.kind.needs_sample() {
-            refine_kind(&mut column.kind, j, &blob, &footer)
+            refine_kind(&mut column.kind, j, &blob, &footer, budget)
                 .map_err(|error| error.in_column(footer.schema().field(j).name()))?;
         }
     }
@@ -47,7 +48,13 @@ pub(in crate::source) fn open(file: &Found, is_sampled: bool, budget: Budget) ->
 }
 
 /// Reads a column until its values have told all about its kind.
-fn refine_kind(kind: &mut Kind, column: usize, blob: &Blob, footer: &ArrowReaderMetadata) -> Result<()> {
+fn refine_kind(
+    kind: &mut Kind,
+    column: usize,
+    blob: &Blob,
+    footer: &ArrowReaderMetadata,
+    budget: Budget,
+) -> Result<()> {
     let columns = vec![Wanted::new(column, Form::Raw(0))];
     let selection = Selection { columns, rows: SAMPLE_ROWS, ..Selection::default() };
     let reader = Reader::new(blob.clone(), footer.clone(), selection);
@@ -58,7 +65,10 @@ fn refine_kind(kind: &mut Kind, column: usize, blob: &Blob, footer: &ArrowReader
         }
         let blob = if blob.is_remote() { reader.fetch(group)? } else { blob.clone() };
         // Listing the pages refuses absurd sizes before the Arrow reader allocates them.
-        reader.chunks(&blob, group)?;
+        let pages: usize = reader.chunks(&blob, group)?.iter().flatten().map(|chunk| chunk.memory(false)).sum();
+        if pages > SMALL_BYTES {
+            budget.check(pages, 2 * pages + ROOM_TO_READ, "reading its pages")?;
+        }
         for batch in reader.arrow_batches(blob, group, 0..rows, &[0], SAMPLE_ROWS)? {
             if kind.refine(batch?.column(0))? {
                 return Ok(());

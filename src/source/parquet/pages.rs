@@ -15,8 +15,9 @@ use crate::source::blob::Blob;
 const MAX_PAGE: usize = 1 << 30;
 /// The bytes that are read at once for a page header.
 const HEADER_BUFFER: usize = 192;
-/// An allowance for the padding of a reader's buffers.
-const BUFFER_ALLOWANCE: usize = 512;
+/// The allowance for a reader's own state, its copy of the levels, and the padding of its buffers.
+const LEAST_ALLOWANCE: usize = 512;
+const MOST_ALLOWANCE: usize = 16 << 10;
 
 // The values of `PageType`, and the ids of fields, as `parquet.thrift` numbers them.
 const DATA_PAGE: i64 = 0;
@@ -211,6 +212,7 @@ impl Chunk {
             }
         }
         let copies = if is_fast { 1 } else { 2 };
-        copies * (dictionary + largest_page + BUFFER_ALLOWANCE)
+        let bytes = dictionary + largest_page;
+        copies * (bytes + (bytes / 8).clamp(LEAST_ALLOWANCE, MOST_ALLOWANCE))
     }
 }
