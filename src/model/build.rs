@@ -117,7 +117,12 @@ fn target(solved: &Solved, name: &str, fitted: &Fitted, shared: &Shared) -> Targ
     }
     let weight = solution.sample.weight;
     let mut groups = Vec::from_iter((0..fitted.influence.len()).filter(|&group| fitted.influence[group] > 0.0));
-    groups.sort_by(|&a, &b| fitted.influence[b].total_cmp(&fitted.influence[a]));
+    let by_influence = |a: &usize, b: &usize| fitted.influence[*b].total_cmp(&fitted.influence[*a]).then(a.cmp(b));
+    if groups.len() > COLUMNS {
+        groups.select_nth_unstable_by(COLUMNS, by_influence);
+        groups.truncate(COLUMNS);
+    }
+    groups.sort_by(by_influence);
     let influence = |&group: &usize| Influence {
         name: solved.encoding.layout.group_name(group),
         spread: fitted.influence[group].sqrt(),
@@ -137,7 +142,7 @@ fn target(solved: &Solved, name: &str, fitted: &Fitted, shared: &Shared) -> Targ
             .iter()
             .map(|places| places.clone().map(|place| coefficients[place] * solution.means[order[place]]).sum())
             .collect(),
-        columns: groups.iter().take(COLUMNS).map(influence).collect(),
+        columns: groups.iter().map(influence).collect(),
         features: leading(&coefficients, spreads).into_iter().map(lead).collect(),
         lambdas: fitted.traces.lambdas.clone(),
         gcv: fitted.curve.clone(),

@@ -31,12 +31,6 @@ const BYTES_OF_A_TARGET: usize = 16 << 10;
 /// A target's posterior takes this many square matrices: its factor in the solution and in the model, and its covariance.
 const POSTERIOR_SQUARES: usize = 3;
 
-/// The work of a spectrum, in products of a pass: this times features³, and that times features² for each target.
-const SPECTRUM_WORK: f64 = 8.0;
-const TARGET_WORK: f64 = 200.0;
-/// It is cheap if it is less than this, or than that share of the pass.
-const CHEAP_WORK: f64 = 3e8;
-const CHEAP_SHARE: f64 = 0.05;
 /// With more different lambdas than this, the spectrum gives the solutions where the condition number is below that.
 const MOST_FACTORISATIONS: usize = 8;
 const WELL_CONDITIONED: f64 = 1e5;
@@ -101,19 +95,12 @@ struct Solved<R> {
     posterior: Option<UnitPosterior>,
 }
 
-fn is_spectrum_cheap(features: usize, targets: usize, rows: u64) -> bool {
-    let [features, targets, rows] = [features as f64, targets as f64, rows as f64];
-    let work = features.powi(2) * (SPECTRUM_WORK * features + TARGET_WORK * targets);
-    work <= CHEAP_WORK.max(CHEAP_SHARE * rows * features * (features + 2.0 * targets))
-}
-
 impl<'a, R: Real> Prepared<'a, R> {
     pub fn new(moments: &'a Moments<R>, design: &'a Design<'a>, goal: &'a Goal) -> Result<Self> {
         let sums = imputed(moments, design, |_| true);
         let sample = Sample::of(&sums, design, goal);
         let system = System::new(&sums, design, goal)?;
-        let is_wanted = !goal.is_bare && is_spectrum_cheap(system.live.len(), design.shape.targets, sums.rows);
-        let spectrum = (is_wanted || !matches!(goal.rule, Rule::Fixed(_)))
+        let spectrum = Spectrum::is_wanted(goal, system.live.len(), sums.rows, design.shape.targets)
             .then(|| Spectrum::new(Side::Features, &system.matrix, &system.rights, &system.totals, sample));
         let grid = spectrum.as_ref().map(|spectrum| spectrum.grid(goal)).unwrap_or_default();
         Ok(Self { moments, design, goal, sums, system, spectrum, sample, grid })
@@ -234,12 +221,11 @@ impl<'a, R: Real> Prepared<'a, R> {
             let lambda = picks[targets[0]].lambda;
             let cholesky = Cholesky::new(system.matrix.clone(), lambda);
             let error = self.error_of(&cholesky, lambda);
-            // The degrees of freedom are the trace of G(G + λI)⁻¹, which is I − λ(G + λI)⁻¹.
             let df = if lambda == 0.0 {
                 *rank = Some(cholesky.rank);
                 Some(cholesky.rank as f64)
             } else {
-                self.spectrum.is_none().then(|| (cholesky.rank as f64 - lambda * cholesky.inverse_trace()).max(0.0))
+                self.spectrum.is_none().then(|| cholesky.degrees_of_freedom(lambda))
             };
             let posterior =
                 with_posteriors.then(|| UnitPosterior::of_system(&cholesky, system, design, lambda, *sample));

@@ -263,7 +263,7 @@ struct Dual<'a, R> {
     /// Each target, and its sum of squares.
     rights: Vec<Vec<R>>,
     totals: Vec<R>,
-    spectrum: Spectrum,
+    spectrum: Option<Spectrum>,
 }
 
 /// The fit of one target at one lambda.
@@ -271,8 +271,8 @@ struct Solved<R> {
     /// Its [`Dual::row_factors`].
     factors: Vec<R>,
     rss: f64,
-    /// The rank of K + λI.
-    rank: usize,
+    /// Its degrees of freedom without the intercept's, unless the spectrum gives them. At a lambda of 0 they are K's rank.
+    df: Option<f64>,
     /// Whether float64 rounding would show in the result.
     is_doubtful: bool,
 }
@@ -284,20 +284,21 @@ impl<'a, R: Real> Dual<'a, R> {
         let matrix = reflection.reduce_matrix(gram(store, statistics, &root_weights)?);
         let rights: Vec<Vec<R>> = targets.into_iter().map(|target| reflection.reduce(target)).collect();
         let totals: Vec<R> = rights.iter().map(|right| R::dot(right, right)).collect();
-        let spectrum = Spectrum::new(Side::Rows, &matrix, &rights, &totals, statistics.sample);
+        let spectrum = Spectrum::is_wanted(goal, matrix.size(), store.space.features as u64, rights.len())
+            .then(|| Spectrum::new(Side::Rows, &matrix, &rights, &totals, statistics.sample));
         Ok(Self { store, statistics, root_weights, reflection, matrix, rights, totals, spectrum })
     }
 
     /// Chooses each target's lambda by leave-one-out cross-validation.
-    fn leave_one_out(&self, grid: &[f64], goal: &Goal) -> Result<Vec<Pick>> {
+    fn leave_one_out(&self, spectrum: &Spectrum, grid: &[f64], goal: &Goal) -> Result<Vec<Pick>> {
         let targets = self.rights.len();
         let rows = self.root_weights.len();
-        let basis = self.spectrum.tridiagonal.rotate(rows, |i, row| self.reflection.entry(i, row));
+        let basis = spectrum.tridiagonal.rotate(rows, |i, row| self.reflection.entry(i, row));
         let mut scores = vec![Vec::new(); targets];
         for first in (0..targets).step_by(TARGETS_AT_ONCE) {
             let group = first..targets.min(first + TARGETS_AT_ONCE);
             for lambdas in grid.chunks(LAMBDAS_AT_ONCE) {
-                let errors = self.left_out_errors(&basis, group.clone(), lambdas);
+                let errors = self.left_out_errors(spectrum, &basis, group.clone(), lambdas);
                 for (target, errors) in group.clone().zip(errors.chunks(lambdas.len())) {
                     scores[target].extend_from_slice(errors);
                 }
@@ -309,9 +310,15 @@ impl<'a, R: Real> Dual<'a, R> {
     /// The mean squared left-out error for each target, and within that for each lambda. With
     /// G = (K + λI)⁻¹ on the centred space, row i's left-out error is (Gy)ᵢ/Gᵢᵢ. Column i of `basis`
     /// is that row's unit vector in the basis of the tridiagonal form.
-    fn left_out_errors(&self, basis: &Mat<f64>, targets: Range<usize>, lambdas: &[f64]) -> Vec<f64> {
+    fn left_out_errors(
+        &self,
+        spectrum: &Spectrum,
+        basis: &Mat<f64>,
+        targets: Range<usize>,
+        lambdas: &[f64],
+    ) -> Vec<f64> {
         let count = targets.len() * lambdas.len();
-        let resolvent = self.spectrum.resolvent(lambdas, targets);
+        let resolvent = spectrum.resolvent(lambdas, targets);
         let squared_errors = |row: usize| -> Vec<f64> {
             let mut forms = Vec::new();
             resolvent.forms(basis.col_as_slice(row), &mut forms);
@@ -326,13 +333,27 @@ impl<'a, R: Real> Dual<'a, R> {
         means
     }
 
+    /// Without a spectrum, K's Frobenius norm bounds it.
+    fn largest_eigenvalue(&self) -> f64 {
+        let squares = || (0..self.matrix.size()).map(|i| R::dot(self.matrix.row(i), self.matrix.row(i)).to_f64());
+        match &self.spectrum {
+            Some(spectrum) => spectrum.eigenvalues.first().copied().unwrap_or(0.0),
+            None => (2.0 * squares().sum::<f64>()).sqrt(),
+        }
+    }
+
     /// Solves (K + λI)α = y for some targets, by one Cholesky factorisation. The residuals are Kα − y.
     fn solve_at(&self, targets: Range<usize>, lambda: f64) -> Vec<Solved<R>> {
         let cholesky = Cholesky::new(self.matrix.clone(), lambda);
         let rights = Vec::from_iter(self.rights[targets.clone()].iter().map(|right| cholesky.in_range(right)));
         let alphas = cholesky.solve_all(&Vec::from_iter(rights.iter().map(|right| &right[..])));
         let images = products(&self.matrix, &Vec::from_iter(alphas.iter().map(Vec::as_slice)));
-        let eigenvalues = &self.spectrum.eigenvalues;
+        let largest = self.largest_eigenvalue();
+        let df = match &self.spectrum {
+            _ if lambda == 0.0 => Some(cholesky.rank as f64),
+            Some(_) => None,
+            None => Some(cholesky.degrees_of_freedom(lambda)),
+        };
         let error = if cholesky.is_singular() { f64::INFINITY } else { f64::EPSILON * cholesky.condition() };
         let solved = |((alpha, mut residuals), target): ((Vec<R>, Vec<R>), usize)| {
             // The norm of the scaled coefficients is √(αᵀKα).
@@ -340,12 +361,12 @@ impl<'a, R: Real> Dual<'a, R> {
             R::axpy(&mut residuals, (-1.0).into(), &self.rights[target]);
             let rss = R::dot(&residuals, &residuals).to_f64();
             let is_lost_in_noise = || {
-                let shift = f64::EPSILON * eigenvalues[0] * norm / lambda.sqrt();
+                let shift = f64::EPSILON * largest * norm / lambda.sqrt();
                 shift < NOISE_SHARE * (rss / self.statistics.sample.n).sqrt()
             };
-            let has_something_to_fit = self.totals[target].to_f64() > 0.0 && !eigenvalues.is_empty();
+            let has_something_to_fit = self.totals[target].to_f64() > 0.0 && largest > 0.0;
             let is_doubtful = !R::PRECISE && has_something_to_fit && would_show(error, lambda, is_lost_in_noise);
-            Solved { factors: self.row_factors(alpha), rss, rank: cholesky.rank, is_doubtful }
+            Solved { factors: self.row_factors(alpha), rss, df, is_doubtful }
         };
         alphas.into_iter().zip(images).zip(targets).map(solved).collect()
     }
@@ -432,10 +453,10 @@ impl<'a, R: Real> Dual<'a, R> {
     }
 
     /// How the coefficients of these features change with lambda.
-    fn traces(&self, target: usize, features: &[usize]) -> Result<Traces> {
-        let lambdas = self.spectrum.trace_grid();
+    fn traces(&self, spectrum: &Spectrum, target: usize, features: &[usize]) -> Result<Traces> {
+        let lambdas = spectrum.trace_grid();
         let rows = self.read_features(features)?;
-        let solutions = self.spectrum.solutions(target, &lambdas);
+        let solutions = spectrum.solutions(target, &lambdas);
         let factors_by_lambda: Vec<Vec<R>> =
             solutions.col_iter().map(|alpha| self.row_factors(alpha.iter().map(|&value| value.into()))).collect();
         let mut traces = Vec::with_capacity(features.len());
@@ -456,23 +477,23 @@ impl<'a, R: Real> Dual<'a, R> {
 pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Solution> {
     let statistics = Statistics::new(store, store.all_chunks(), design, goal)?;
     let dual = Dual::<R>::new(store, &statistics, goal)?;
-    let spectrum = &dual.spectrum;
-    let grid = spectrum.grid(goal);
-    let picks = if goal.rule == Rule::By(Method::Loo) {
-        dual.leave_one_out(&grid, goal)?
-    } else {
-        Curve::pick_all(&spectrum.curves, goal, &grid)?
+    let spectrum = dual.spectrum.as_ref();
+    let grid = spectrum.map(|spectrum| spectrum.grid(goal)).unwrap_or_default();
+    let picks = match (goal.rule, spectrum) {
+        (Rule::Fixed(lambda), _) => vec![Pick::given(lambda, "fixed"); dual.rights.len()],
+        (Rule::By(Method::Loo), Some(spectrum)) => dual.leave_one_out(spectrum, &grid, goal)?,
+        _ => Curve::pick_all(spectrum.map_or(&[], |spectrum| &spectrum.curves), goal, &grid)?,
     };
     let mut solution = statistics.solution(store);
-    solution.eigenvalues = Some(spectrum.eigenvalues.clone());
-    solution.rank = Some(spectrum.eigenvalues.len());
+    solution.eigenvalues = spectrum.map(|spectrum| spectrum.eigenvalues.clone());
+    solution.rank = solution.eigenvalues.as_ref().map(Vec::len);
     // Targets in a row that have one lambda share a factorisation.
     let mut solved = Vec::with_capacity(picks.len());
     for same in picks.chunk_by(|a, b| a.lambda == b.lambda) {
         store.monitor.check()?;
         solved.extend(dual.solve_at(solved.len()..solved.len() + same.len(), same[0].lambda));
         if same[0].lambda == 0.0 {
-            solution.rank = solved.last().map(|own| own.rank);
+            solution.rank = solved.last().and_then(|own| own.df).map(|rank| rank as usize);
         }
     }
     solution.is_doubtful = solved.iter().any(|own| own.is_doubtful);
@@ -480,7 +501,6 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
         let solved = &solved[target];
         let theta = dual.coefficients(solved, products);
         let mut fitted = Fitted {
-            df: (pick.lambda == 0.0).then_some(statistics.sample.intercept + solved.rank as f64),
             pick,
             intercept: statistics.intercept(store, target, &theta),
             coefficients: store.space.by_feature(&theta),
@@ -489,15 +509,20 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
             is_constant: !store.varies[store.space.dense + target],
             ..Fitted::default()
         };
-        spectrum.curves[target].describe(&mut fitted, goal, &grid);
+        if let Some(df) = solved.df {
+            fitted.note_df(statistics.sample.intercept + df, statistics.sample);
+        }
+        if let Some(spectrum) = spectrum {
+            spectrum.curves[target].describe(&mut fitted, goal, &grid);
+        }
         fitted
     };
     solution.targets = picks.into_par_iter().zip(dual.all_row_products(&solved)?).enumerate().map(fit).collect();
     // These may read the rows, so they take one target at a time.
     for (target, fitted) in solution.targets.iter_mut().enumerate() {
         fitted.influence = statistics.influence(store, design, &store.space.by_position(&fitted.coefficients))?;
-        if goal.leading_class.is_none() && target < TRACED_TARGETS {
-            fitted.traces = dual.traces(target, &leading(&fitted.coefficients, &solution.spreads))?;
+        if let Some(spectrum) = spectrum.filter(|_| goal.leading_class.is_none() && target < TRACED_TARGETS) {
+            fitted.traces = dual.traces(spectrum, target, &leading(&fitted.coefficients, &solution.spreads))?;
         }
     }
     Ok(solution)

@@ -213,9 +213,9 @@ pub fn leading(coefficients: &[f64], spreads: &[f64]) -> Vec<usize> {
 /// cancel, so they are added in double-double.
 pub(super) fn intercept(target_centre: Double, terms: impl Iterator<Item = (Double, Double)>) -> f64 {
     let mut intercept = target_centre;
-    for (coefficient, centre) in terms {
+    crate::kernel::vectorised!(for (coefficient, centre) in terms {
         intercept -= coefficient * centre;
-    }
+    });
     // Adding 0 turns -0 into 0.
     intercept.high + 0.0
 }

@@ -59,6 +59,11 @@ impl<R: Real> Cholesky<R> {
         rights.par_chunks(PANEL).flat_map_iter(of_panel).collect()
     }
 
+    /// For the factorisation of G + λI, the trace of G(G + λI)⁻¹, which is I − λ(G + λI)⁻¹.
+    pub fn degrees_of_freedom(&self, lambda: f64) -> f64 {
+        (self.rank as f64 - lambda * self.inverse_trace()).max(0.0)
+    }
+
     /// The trace of the inverse of the independent part, which is ‖L⁻¹S‖².
     pub fn inverse_trace(&self) -> f64 {
         let size = self.rank;
