@@ -34,7 +34,8 @@ pub struct Glimpse {
 impl Glimpse {
     /// A copy of a unit's first tile, if that is of use.
     pub fn of(tile: &Tile, tally: &Tally, shape: Shape) -> Option<Self> {
-        let is_of_use = tile.rows >= FEWEST_ROWS && shape.dense <= MOST_FEATURES;
+        // The copy has the targets too.
+        let is_of_use = tile.rows >= FEWEST_ROWS && shape.dense.max(shape.targets) <= MOST_FEATURES;
         is_of_use.then(|| Self { tile: tile.clone(), levels: tally.levels.clone(), shape })
     }
 
