@@ -18,6 +18,10 @@ use crate::solve::store::products::Aligned;
 /// a few sweeps over the features.
 const BATCH_ROWS: usize = 32;
 const BATCH_VALUES: usize = 16;
+/// Reading a few sparse rows from each chunk is slow. So their batches are this many times larger, and save time only if a
+/// pass has that many.
+const SPARSE_TIMES: usize = 4;
+const MIN_SPARSE_BATCHES: usize = 32;
 /// Mini-batches are used only if a pass has at least this many, and there are at most this many features for each row.
 const MIN_BATCHES: usize = 4;
 const MAX_FEATURES_PER_ROW: usize = 2;
@@ -251,16 +255,16 @@ impl<'a> Descent<'a> {
     }
 
     /// The rows of a mini-batch, or `None` if mini-batches would gain nothing: with fewer rows than
-    /// features, one batch's rows say little about another's. On sparse rows they cost more than the passes that they save.
+    /// features, one batch's rows say little about another's.
     fn batch_rows(&self) -> Option<usize> {
         let Problem { store, statistics, .. } = self.problem;
         let features = store.space.features;
         let values: usize = statistics.chunks.iter().map(|&k| store.chunks[k].values()).sum();
         let values_per_row = values.div_ceil(statistics.rows);
-        let rows = (BATCH_VALUES * features).div_ceil(values_per_row).max(BATCH_ROWS);
-        let is_worthwhile = store.space.dense >= features / 2
-            && MIN_BATCHES * rows <= statistics.rows
-            && features <= MAX_FEATURES_PER_ROW * statistics.rows;
+        let is_sparse = store.space.dense < features / 2;
+        let (times, fewest) = if is_sparse { (SPARSE_TIMES, MIN_SPARSE_BATCHES) } else { (1, MIN_BATCHES) };
+        let rows = times * (BATCH_VALUES * features).div_ceil(values_per_row).max(BATCH_ROWS);
+        let is_worthwhile = fewest * rows <= statistics.rows && features <= MAX_FEATURES_PER_ROW * statistics.rows;
         is_worthwhile.then_some(rows)
     }
 
