@@ -3,27 +3,28 @@
 //!
 //! With α = (K + λI)⁻¹(√w·y), the scaled coefficients are Zᵀα.
 
+mod gram;
+mod reflection;
+
 use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 use rayon::prelude::*;
 
+use self::gram::{BLOCK, READ_BYTES, gram};
+use self::reflection::Reflection;
 use super::cholesky::Cholesky;
 use super::curve::Curve;
 use super::spectrum::{Side, Spectrum};
 use super::store::products::{Columns, gather, per_row, scatter};
-use super::store::{STRIPES, Statistics, Store};
+use super::store::{Statistics, Store};
 use super::together::{FEWEST, PANEL, products};
 use super::{Design, Fitted, Goal, Pick, Rule, Solution, TRACED, TRACED_TARGETS, Traces, leading, would_show};
-use crate::kernel::{Block, Real, Sign, Triangle, vectorised};
+use crate::kernel::{Real, Triangle};
 use crate::runtime::error::Result;
 use crate::settings::Method;
 
-/// The features in one Gram update.
-const BLOCK: usize = 256;
-/// The bytes of dense columns that are read at once from a spill file.
-const READ_BYTES: usize = 32 << 20;
 /// The targets and the lambdas whose leave-one-out errors are found together, in the memory of a block.
 const TARGETS_AT_ONCE: usize = 3;
 const LAMBDAS_AT_ONCE: usize = 64;
@@ -51,178 +52,6 @@ pub fn memory<R: Real>(rows: usize, features: usize, targets: usize) -> usize {
     let by_row = rows.saturating_mul(FLOAT * ROW_VECTORS_PER_TARGET * targets);
     let parts = [own_matrices, float_matrices, block, read_buffer, by_feature, by_row];
     parts.into_iter().fold(0, usize::saturating_add)
-}
-
-/// The Householder reflection H = I − vvᵀ that maps √w onto the first axis. Dropping that axis
-/// centres everything. Without an intercept, H is the identity and no axis is dropped.
-struct Reflection<R> {
-    /// v, of length √2. Empty without an intercept.
-    normal: Vec<R>,
-}
-
-impl<R: Real> Reflection<R> {
-    /// v is √w + ‖√w‖e₁, normalised.
-    fn new(root_weights: &[R], has_intercept: bool) -> Self {
-        if !has_intercept {
-            return Self { normal: Vec::new() };
-        }
-        let mut normal = root_weights.to_vec();
-        normal[0] += R::dot(root_weights, root_weights).sqrt();
-        let length = (R::dot(&normal, &normal) * 0.5.into()).sqrt();
-        for value in &mut normal {
-            *value = *value / length;
-        }
-        Self { normal }
-    }
-
-    fn dropped_axes(&self) -> usize {
-        if self.normal.is_empty() { 0 } else { 1 }
-    }
-
-    /// The entry (`i`, `row`) of H without its dropped rows.
-    fn entry(&self, i: usize, row: usize) -> f64 {
-        let i = i + self.dropped_axes();
-        let identity = if i == row { 1.0 } else { 0.0 };
-        if self.normal.is_empty() { identity } else { identity - (self.normal[i] * self.normal[row]).to_f64() }
-    }
-
-    /// Hx = x − (vᵀx)v.
-    fn reflect(&self, mut x: Vec<R>) -> Vec<R> {
-        let along = R::dot(&self.normal, &x);
-        R::axpy(&mut x, -along, &self.normal);
-        x
-    }
-
-    /// Takes a vector over the rows to the centred space.
-    fn reduce(&self, x: Vec<R>) -> Vec<R> {
-        self.reflect(x).split_off(self.dropped_axes())
-    }
-
-    /// Takes a vector of the centred space back to the rows.
-    fn restore(&self, x: impl IntoIterator<Item = R>) -> Vec<R> {
-        let mut padded = vec![R::default(); self.dropped_axes()];
-        padded.extend(x);
-        self.reflect(padded)
-    }
-
-    /// HKH = K − vqᵀ − qvᵀ, where q = Kv − ½(vᵀKv)v, without the dropped row and column.
-    fn reduce_matrix(&self, matrix: Triangle<R>) -> Triangle<R> {
-        if self.normal.is_empty() {
-            return matrix;
-        }
-        let v = &self.normal;
-        let mut q = matrix.times(v);
-        let along = R::dot(v, &q) * 0.5.into();
-        R::axpy(&mut q, -along, v);
-        Triangle::from_fn(v.len() - 1, |i, j| matrix.get(i + 1, j + 1) - v[i + 1] * q[j + 1] - q[i + 1] * v[j + 1])
-    }
-}
-
-/// K = ZZᵀ. The sparse features are not centred here: the reflection does that.
-fn gram<R: Real>(store: &Store, statistics: &Statistics, root_weights: &[R]) -> Result<Triangle<R>> {
-    let mut gram = Triangle::zeros(root_weights.len());
-    add_dense_features(&mut gram, store, statistics, root_weights)?;
-    if store.space.stripe > 0 {
-        for stripe in 0..STRIPES {
-            let entries = sparse_entries(store, statistics, stripe)?;
-            add_sparse_entries(&mut gram, &entries, root_weights);
-        }
-    }
-    Ok(gram)
-}
-
-/// Accumulates zzᵀ for the column z = √w·(x − offset)/s of each dense feature.
-fn add_dense_features<R: Real>(
-    gram: &mut Triangle<R>,
-    store: &Store,
-    statistics: &Statistics,
-    root_weights: &[R],
-) -> Result<()> {
-    let rows = root_weights.len();
-    let dense = store.space.dense;
-    let blocks_per_read = if store.has_spilled() { (READ_BYTES / size_of::<f64>() / rows / BLOCK).max(1) } else { 1 };
-    let inverse_scale = |j: usize| if statistics.takes_part(j) { statistics.scales[j].recip() } else { 0.0 };
-    let mut values = Vec::new();
-    let mut read = 0..0;
-    // Fills a block with the features from `first` on, and returns how many it has.
-    let mut fill = |block: &mut Block, first: usize| -> Result<usize> {
-        let features = first..dense.min(first + BLOCK);
-        if features.is_empty() {
-            return Ok(0);
-        }
-        if !read.contains(&first) {
-            read = first..dense.min(first + blocks_per_read * BLOCK);
-            store.columns(read.clone(), &mut values)?;
-        }
-        let inverse_scales: Vec<f64> = features.clone().map(inverse_scale).collect();
-        let offsets = &statistics.offsets[features.clone()];
-        // The block holds part of Zᵀ, so each row of the data is one of its columns.
-        vectorised!(for (row, (values, &root)) in values.chunks(read.len()).zip(root_weights).enumerate() {
-            let own = values[first - read.start..].iter().zip(offsets).zip(&inverse_scales);
-            let scaled =
-                own.map(|((&x, &offset), &inverse_scale)| (R::from(x) - offset.into()) * inverse_scale.into() * root);
-            R::set_column(block, row, scaled);
-        });
-        Ok(features.len())
-    };
-    // One block is filled while the last is multiplied.
-    let [mut block, mut next] = [(); 2].map(|()| Block::new::<R>(BLOCK, rows));
-    let mut count = fill(&mut block, 0)?;
-    for first in (0..dense).step_by(BLOCK) {
-        let multiply = || gram.add_gram(0, Sign::Plus, &mut block, count);
-        count = rayon::join(|| fill(&mut next, first + BLOCK), multiply).0?;
-        std::mem::swap(&mut block, &mut next);
-    }
-    Ok(())
-}
-
-/// A stored value of a sparse feature.
-#[derive(Clone, Copy)]
-struct Entry {
-    /// The feature's place in its stripe.
-    place: u32,
-    row: u32,
-    value: f64,
-}
-
-/// The entries of a stripe's features that take part, scaled, and sorted by feature and then by row.
-fn sparse_entries(store: &Store, statistics: &Statistics, stripe: usize) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    let mut first_row = 0;
-    store.read(&statistics.chunks, |views| {
-        for view in views {
-            // No vector is read by place, so there is nothing to prefetch.
-            view.entries(stripe, std::ptr::null::<()>(), |row, place, value| {
-                entries.push(Entry { place: place as u32, row: (first_row + row) as u32, value })
-            });
-            first_row += view.rows.len();
-        }
-    })?;
-    let first_position = store.space.dense + stripe * store.space.stripe;
-    entries.retain(|entry| statistics.takes_part(first_position + entry.place as usize));
-    for entry in &mut entries {
-        entry.value /= statistics.scale(first_position + entry.place as usize);
-    }
-    entries.sort_by_key(|entry| entry.place);
-    Ok(entries)
-}
-
-/// Accumulates Kᵢₖ += √wᵢxᵢ·√wₖxₖ for each pair of entries of one feature. Each row of K has one thread.
-fn add_sparse_entries<R: Real>(gram: &mut Triangle<R>, entries: &[Entry], root_weights: &[R]) {
-    let mut entries_by_row = vec![Vec::new(); root_weights.len()];
-    for (at, entry) in entries.iter().enumerate() {
-        entries_by_row[entry.row as usize].push(at);
-    }
-    gram.rows_mut().into_par_iter().zip(entries_by_row).for_each(|(sums, own_entries)| {
-        for at in own_entries {
-            let entry = entries[at];
-            let factor = root_weights[entry.row as usize] * entry.value.into();
-            for other in entries[..=at].iter().rev().take_while(|other| other.place == entry.place) {
-                let row = other.row as usize;
-                sums[row] += factor * root_weights[row] * other.value.into();
-            }
-        }
-    });
 }
 
 /// What the dual needs of each row, apart from its features.
