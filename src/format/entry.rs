@@ -1,10 +1,11 @@
-//! The entries of a state folder. Only the moments in them differ between versions 1 and 2.
+//! The entries of a state folder. Only the moments in them differ between versions.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Envelope;
+use super::extras::extras_to_text;
 use super::groups::StoredGroups;
 use super::moments::{StoredMoments, StoredNotes};
 use super::terms::StoredTerms;
@@ -13,7 +14,7 @@ use crate::moments::Moments;
 use crate::runtime::error::{Error, Result};
 use crate::terms::Terms;
 
-pub const ENTRY: Envelope = Envelope { magic: b"\x89RSSTAT\n", version: 2 };
+pub const ENTRY: Envelope = Envelope { magic: b"\x89RSSTAT\n", version: 3 };
 
 /// Terms as an entry holds them.
 pub fn terms_to_text(terms: &Terms) -> Result<String> {
@@ -48,8 +49,9 @@ pub struct TotalHeader {
     pub digests: Vec<u128>,
 }
 
-pub fn with_moments<R: Real>(header: impl Serialize, moments: &Moments<R>) -> impl Serialize {
-    (header, StoredMoments::of(moments), StoredNotes::of(&moments.tally), StoredGroups::of(moments))
+pub fn with_moments<R: Real>(header: impl Serialize, moments: &Moments<R>) -> Result<impl Serialize> {
+    let tally = &moments.tally;
+    Ok((header, StoredMoments::of(moments), StoredNotes::of(tally), extras_to_text(tally)?, StoredGroups::of(moments)))
 }
 
 /// Gradient descent's progress on one target.

@@ -6,6 +6,7 @@
 
 mod entry;
 mod envelope;
+mod extras;
 mod groups;
 mod head;
 mod model;

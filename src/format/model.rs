@@ -1,4 +1,4 @@
-//! The model's JSON file. Version 2 is version 1 with more optional keys, so one struct reads both.
+//! The model's JSON file. Each version is the one before with more optional keys, so one struct reads them all.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -20,7 +20,7 @@ use crate::tally::Skipped;
 use crate::terms::SkippedColumn;
 
 const FORMAT: &str = "ridge-stream-model";
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 /// A model with more coefficients than this is written without indentation.
 const READABLE: usize = 2000;
 /// Reading a model takes this many times the size of its file. Predicting with it takes up to that many.

@@ -1,7 +1,8 @@
-//! `.moments` files. Version 2 holds a head as JSON text, which can gain optional keys, and then the moments.
+//! `.moments` files. From version 2 on, one holds a head as JSON text, which can gain optional keys, and then the moments.
 
 use super::entry::with_moments;
 use super::envelope::{Body, Envelope};
+use super::extras::restore_extras;
 use super::groups::StoredGroups;
 use super::head::ScanHead;
 use super::moments::StoredNotes;
@@ -15,7 +16,7 @@ use crate::scan::Scan;
 use crate::source::blob::{Found, Location};
 use crate::terms::Recipe;
 
-const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 2 };
+const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 3 };
 /// A file's bytes, its stored structs and its moments are in memory at once.
 const COPIES: usize = 3;
 
@@ -27,6 +28,9 @@ pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -
         moments.tally.spreads = v1::spreads_of(&moments, recipe);
     } else if !body.is_empty() {
         body.take::<StoredNotes>()?.restore(&mut moments.tally)?;
+    }
+    if body.version >= 3 {
+        restore_extras(&body.take::<String>()?, &mut moments.tally)?;
     }
     if !recipe.pass.by.is_empty() {
         body.take::<StoredGroups<R>>()?.restore(&mut moments, recipe, budget)?;
@@ -42,8 +46,8 @@ impl Scan {
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let head = serde_json::to_string(&ScanHead::of(self)).map_err(Error::input)?;
         match &self.moments {
-            Precision::Plain(moments) => FORMAT.seal(&with_moments(head, moments)),
-            Precision::Precise(moments) => FORMAT.seal(&with_moments(head, moments)),
+            Precision::Plain(moments) => FORMAT.seal(&with_moments(head, moments)?),
+            Precision::Precise(moments) => FORMAT.seal(&with_moments(head, moments)?),
         }
     }
 

@@ -182,7 +182,7 @@ impl Cache<'_> {
         self.state.store(
             Self::key(file),
             self.variant,
-            &with_moments((header, &self.keys.terms), moments),
+            &with_moments((header, &self.keys.terms), moments)?,
             MOST_TIMES_THE_FILE * file.size,
         )
     }

@@ -74,6 +74,6 @@ impl Cache<'_> {
             digests: total.digests.clone(),
         };
         let limit = MOST_TIMES_THE_FILE * files.iter().map(|file| file.size).sum::<u64>();
-        self.state.store(TOTAL, self.variant, &with_moments((header, &total.survey), &total.moments), limit)
+        self.state.store(TOTAL, self.variant, &with_moments((header, &total.survey), &total.moments)?, limit)
     }
 }

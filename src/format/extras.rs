@@ -1,0 +1,29 @@
+//! The facts of a tally that version 3 added. They follow the moments as JSON text, which can gain optional keys.
+
+use serde::{Deserialize, Serialize};
+
+use crate::runtime::error::{Error, Result};
+use crate::tally::Tally;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StoredExtras {}
+
+impl StoredExtras {
+    fn of(_tally: &Tally) -> Self {
+        Self {}
+    }
+
+    fn restore(self, _tally: &mut Tally) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub fn extras_to_text(tally: &Tally) -> Result<String> {
+    serde_json::to_string(&StoredExtras::of(tally)).map_err(Error::input)
+}
+
+/// Checks the extras in `text`, and gives them to `tally`.
+pub fn restore_extras(text: &str, tally: &mut Tally) -> Result<()> {
+    serde_json::from_str::<StoredExtras>(text).map_err(Error::damaged)?.restore(tally)
+}

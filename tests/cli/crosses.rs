@@ -1,0 +1,1 @@
+//! Crosses of numbers.

@@ -1,0 +1,1 @@
+//! One objective gives one result, whatever the size and the order of the rows.
