@@ -7,5 +7,6 @@ pub mod hash;
 pub mod monitor;
 pub mod panics;
 pub mod time;
+pub mod unicode;
 pub mod words;
 pub mod workers;
