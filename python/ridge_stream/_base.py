@@ -89,6 +89,7 @@ class Estimator(BaseEstimator):
     precision: str | None = None
     by: Columns = None
     min_group_rows: int | None = None
+    time_zone: str | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

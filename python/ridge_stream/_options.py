@@ -54,6 +54,7 @@ OPTIONS = {
     "max_passes": Option("--max-passes"),
     "temp_dir": Option("--temp-dir"),
     "time_column": Option("--time-column"),
+    "time_zone": Option("--time-zone"),
     "since": Option("--since"),
     "until": Option("--until"),
     "half_life": Option("--half-life"),

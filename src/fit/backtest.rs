@@ -20,7 +20,7 @@ impl Solving<'_> {
         solution: &Solution,
     ) -> Result<Vec<BacktestPeriod>> {
         let pass = &self.encoding.recipe.pass;
-        let Some(span) = pass.period() else { return Ok(Vec::new()) };
+        let Some(length) = pass.period() else { return Ok(Vec::new()) };
         let goal = Goal { posterior: false, is_bare: true, ..goal.clone() };
         let goal_for = |lambda: f64| Goal { rule: Rule::Fixed(lambda), grid: None, ..goal.clone() };
         let goals = match goal.is_by(Method::Forward) {
@@ -38,7 +38,7 @@ impl Solving<'_> {
                 let fitted = (0..pass.targets.len()).map(|target| &fits[target.min(fits.len() - 1)].targets[target]);
                 let errors = elimination::errors_on(period, &before.tally, design, &fits[0].means, fitted, budget)?;
                 periods.extend(pass.targets.iter().zip(errors).map(|(target, [rmse, baseline_rmse])| BacktestPeriod {
-                    start: time::iso(period_start(key.0, span)),
+                    start: time::iso(period_start(key.0, length)),
                     target: target.clone(),
                     rows: period.rows,
                     rmse,

@@ -6,14 +6,14 @@ use super::{changes, classes, like};
 use crate::auto::{Sampler, choose_terms, pin_knots, pin_words};
 use crate::runtime::error::{ErrorKind, Result};
 use crate::runtime::monitor::Event;
+use crate::runtime::time::Zoning;
 use crate::runtime::workers::Workers;
 use crate::scan::Scan;
 use crate::settings::Settings;
 use crate::settings::formula::{Formula, quoted};
 use crate::source::blob::Found;
-use crate::source::meaning::Conventions;
-use crate::source::{Column, Dataset, Input, Kind, Names, Origin};
-use crate::terms::{Choice, Expression, Layout, Penalties, Storage, Writer, choose, excluded, left_side};
+use crate::source::{Column, Dataset, Input, Kind, Names, Origin, zone_of};
+use crate::terms::{Choice, Layout, Penalties, Recipe, Role, Storage, Writer, choose, excluded, left_side};
 
 pub enum Opened<'a> {
     /// With the settings as the formula, or the model of `--like`, has left them.
@@ -29,6 +29,23 @@ struct Opening<'a, 'b> {
     workers: &'b Workers,
 }
 
+/// Gives each time of the terms the zone that it is put into: that of `--time-zone`, of the model of `--like`, or of the
+/// files' types. Any other time keeps its own clock, and the pass notes its zone.
+fn pin_zones(recipe: &mut Recipe, dataset: &Dataset) -> Result<()> {
+    for place in 0..recipe.terms.columns.len() {
+        let column = &recipe.terms.columns[place];
+        if column.role != Role::Time {
+            continue;
+        }
+        let zone = match recipe.pass.time_zone.as_deref().or(column.zone.zone_name()) {
+            Some(zone) => Some(zone.to_owned()),
+            None => zone_of(&dataset.sources, &column.name)?,
+        };
+        Arc::make_mut(&mut recipe.terms).columns[place].zone = zone.map_or(Zoning::Unknown, Zoning::Zone);
+    }
+    Ok(())
+}
+
 impl Opening<'_, '_> {
     /// The columns and the terms. The input is then ready to be read for them.
     fn choose(&mut self, writer: Writer) -> Result<Choice> {
@@ -42,20 +59,7 @@ impl Opening<'_, '_> {
         classes::settle_keys(&mut choice.recipe, dataset, self.settings)?;
         dataset.settle_times(choice.recipe.time_columns())?;
         changes::allow(dataset, &choice.recipe, self.settings)?;
-        if let Writer::Formula(_) = writer {
-            let mut with_calendar = std::collections::BTreeSet::new();
-            choice.recipe.terms.walk_expressions(|part| {
-                with_calendar.extend(if let Expression::Calendar(_, column) = part {
-                    Some(column.index())
-                } else {
-                    None
-                });
-            });
-            for place in with_calendar {
-                let column = &mut Arc::make_mut(&mut choice.recipe.terms).columns[place];
-                column.zone = dataset.zone_of(&column.name)?;
-            }
-        }
+        pin_zones(&mut choice.recipe, dataset)?;
         Ok(choice)
     }
 
@@ -119,19 +123,16 @@ pub fn open<'a>(input: &'a Input, files: Vec<Found>, given: &Settings, workers: 
     }
     let mut settings = given.clone();
     model.iter().for_each(|model| like::read_as(model, &mut settings));
-    let date_orders = model.as_ref().map(|model| model.reading.date_orders.clone()).unwrap_or_default();
-    let dataset = Dataset::open(
-        input,
-        files,
-        &settings.reading,
-        &Conventions { date_orders, ..Conventions::default() },
-        workers,
-    )?;
+    let found = model.as_ref().map(|model| model.reading.found()).unwrap_or_default();
+    let dataset = Dataset::open(input, files, &settings.reading, &found, workers)?;
     dataset.check_reading(&given.reading)?;
     model.iter().for_each(|model| like::sort_as(model, &mut settings));
     let weight = model.as_ref().and_then(|model| model.weight.clone());
     settings.pass.weight =
         settings.pass.weight.or(weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()));
+
+    let zone_flag = model.iter().flat_map(|model| &model.training.options).find(|(name, _)| name == "--time-zone");
+    settings.pass.time_zone = settings.pass.time_zone.or(zone_flag.map(|(_, zone)| zone.clone()));
 
     settings.former_columns.extend(model.iter().flat_map(|model| model.known_columns()));
     settings.excluded = excluded(&dataset.columns, &settings.former_columns, &settings.columns.exclude)

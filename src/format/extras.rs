@@ -2,19 +2,24 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::zones::StoredZonesSeen;
 use crate::runtime::error::{Error, Result};
 use crate::tally::Tally;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct StoredExtras {}
+pub struct StoredExtras {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    zones: Vec<StoredZonesSeen>,
+}
 
 impl StoredExtras {
-    fn of(_tally: &Tally) -> Self {
-        Self {}
+    fn of(tally: &Tally) -> Self {
+        Self { zones: StoredZonesSeen::of(&tally.zones) }
     }
 
-    fn restore(self, _tally: &mut Tally) -> Result<()> {
+    fn restore(self, tally: &mut Tally) -> Result<()> {
+        tally.zones = StoredZonesSeen::restored(self.zones);
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::terms::{StoredTerms, require};
 use crate::moments::Precision;
 use crate::runtime::error::Result;
+use crate::runtime::time::Period;
 use crate::scan::Scan;
 use crate::settings::{Clock, Flag, Folds, KeyColumn, Missing, PassSettings, ReadingSettings, Transform};
 use crate::source::meaning::Conventions;
@@ -29,6 +30,9 @@ pub struct StoredClock {
     half_life: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     period: Option<f64>,
+    /// Whether the periods follow the calendar.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_calendar: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,6 +57,8 @@ pub struct ScanHead {
     pub weight: Option<String>,
     pub missing: StoredMissing,
     pub clock: Option<StoredClock>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
     pub folds: Option<StoredFolds>,
     /// Each skipped column's name, and the reason.
     pub skipped: Vec<(String, String)>,
@@ -74,9 +80,11 @@ impl From<Missing> for StoredMissing {
 }
 
 impl StoredClock {
-    pub fn new(column: String, window: &Range<f64>, half_life: Option<f64>, period: Option<f64>) -> Self {
+    pub fn new(column: String, window: &Range<f64>, half_life: Option<f64>, period: Option<Period>) -> Self {
         let bound = |time: f64| time.is_finite().then_some(time);
-        Self { column, since: bound(window.start), until: bound(window.end), half_life, period }
+        let is_calendar = matches!(period, Some(Period::Months(_)));
+        let period = period.map(Period::span);
+        Self { column, since: bound(window.start), until: bound(window.end), half_life, period, is_calendar }
     }
 }
 
@@ -114,6 +122,7 @@ impl ScanHead {
                 .clock
                 .as_ref()
                 .map(|clock| StoredClock::new(clock.column.clone(), &clock.window, clock.half_life, clock.period)),
+            time_zone: pass.time_zone.clone(),
             folds: pass.folds.as_ref().map(StoredFolds::of),
             skipped: skipped.iter().map(|column| (column.name.clone(), column.reason.clone())).collect(),
             is_guessed: *is_guessed,
@@ -126,11 +135,11 @@ impl ScanHead {
 
     /// The scan that has this head, and the moments that `moments_for` gives for its recipe.
     pub fn restored(self, moments_for: impl FnOnce(&Recipe) -> Result<Precision>) -> Result<Scan> {
-        let clock = |StoredClock { column, since, until, half_life, period }| Clock {
+        let clock = |StoredClock { column, since, until, half_life, period, is_calendar }| Clock {
             column,
             window: since.unwrap_or(f64::NEG_INFINITY)..until.unwrap_or(f64::INFINITY),
             half_life,
-            period,
+            period: period.map(if is_calendar { Period::of } else { Period::Seconds }),
         };
         let pass = PassSettings {
             targets: self.targets,
@@ -146,11 +155,17 @@ impl ScanHead {
                 StoredMissing::Error => Missing::Error,
             },
             clock: self.clock.map(clock),
+            time_zone: self.time_zone,
             folds: self.folds.map(|StoredFolds { count, column, seed }| Folds { count, column, seed }),
             reading: reading_of(&self.flags),
         };
         require(!pass.targets.is_empty() && pass.folds.as_ref().is_none_or(|folds| folds.count >= 2))?;
-        require(pass.half_life().into_iter().chain(pass.period()).all(|span| span > 0.0 && span.is_finite()))?;
+        require(
+            pass.half_life()
+                .into_iter()
+                .chain(pass.period().map(Period::span))
+                .all(|span| span > 0.0 && span.is_finite()),
+        )?;
         require(pass.label.iter().all(|label| pass.targets == [label.name.as_str()]))?;
         let recipe = Recipe { terms: self.terms.restored()?.into(), pass };
         let moments = moments_for(&recipe)?;

@@ -14,6 +14,7 @@ mod moments;
 mod scan;
 mod terms;
 mod v1;
+mod zones;
 
 pub use entry::{DescentEntry, ENTRY, MomentsHeader, TotalHeader, terms_from_text, terms_to_text, with_moments};
 pub use envelope::Body;

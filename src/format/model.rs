@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::terms::{StoredColumn, StoredFactor, StoredRole, StoredTerms, require};
+use super::zones::StoredZone;
 use crate::model::{GateRecord, Groups, Model, Profile, Seen, Target, Training};
 use crate::output::{Output, check_not_data};
 use crate::runtime::budget::{Budget, ROOM_TO_READ};
@@ -86,7 +87,7 @@ struct ModelColumn<'a> {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     hashes_spelling: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    zone: Option<String>,
+    zone: Option<StoredZone>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     words: Vec<String>,
     missing: u64,

@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::zones::StoredZone;
 use crate::runtime::error::{Error, Result};
 use crate::settings::formula::{self, Formula};
 use crate::source::Column;
@@ -40,7 +41,7 @@ pub struct StoredColumn {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hashes_spelling: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub zone: Option<String>,
+    pub zone: Option<StoredZone>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub words: Vec<String>,
 }
@@ -136,7 +137,7 @@ impl StoredTerms {
                 name: column.name.clone(),
                 role,
                 hashes_spelling: false,
-                zone: column.zone.clone(),
+                zone: StoredZone::of(&column.zone),
                 words: column.words.iter().flat_map(|own| own.words()).map(str::to_owned).collect(),
             });
         }
@@ -170,7 +171,8 @@ impl StoredTerms {
     fn columns_alone(&self) -> Terms {
         let mut terms = Terms::default();
         for column in &self.columns {
-            terms.add_column(column.name.clone(), column.role());
+            let id = terms.add_column(column.name.clone(), column.role());
+            terms.columns[id.index()].zone = StoredZone::restored(column.zone.as_ref());
         }
         terms
     }
@@ -219,7 +221,7 @@ impl StoredTerms {
         let (mut terms, _) = formula.and_then(|formula| terms_of(&formula, &scope)).map_err(|_| inconsistent())?;
         require(terms.terms.len() == spelled.len() && terms.columns.len() == self.columns.len())?;
         for (column, stored) in terms.columns.iter_mut().zip(&self.columns) {
-            column.zone.clone_from(&stored.zone);
+            column.zone = StoredZone::restored(stored.zone.as_ref());
             if matches!(column.role, Role::Words { .. }) {
                 column.role = stored.role();
                 column.words = Some(Vocabulary::new(stored.words.iter().map(String::as_str)).into());

@@ -95,6 +95,7 @@ pub(super) fn take_head(body: &mut Body) -> Result<ScanHead> {
     };
     Ok(ScanHead {
         label: None,
+        time_zone: None,
         by: Vec::new(),
         terms,
         formula: None,

@@ -263,10 +263,14 @@ impl Model {
         for (_, column) in layout.terms.each_column().filter(|(id, _)| is_empty[id.index()]) {
             columns_skipped.push(SkippedColumn { name: column.name.clone(), reason: NO_VALUES.into() });
         }
-        let terms = layout.terms.without(|column| is_empty[column.index()]);
+        let terms = layout.terms.with_zones_of(tally, pass)?.without(|column| is_empty[column.index()]);
         let mut kept_columns = terms.columns.iter().peekable();
-        let seen =
-            layout.terms.columns.iter().zip(seen).filter(|(column, _)| kept_columns.next_if_eq(column).is_some());
+        let seen = layout
+            .terms
+            .columns
+            .iter()
+            .zip(seen)
+            .filter(|(column, _)| kept_columns.next_if(|kept| kept.name == column.name).is_some());
         let seen = seen.map(|(_, seen)| seen).collect();
 
         let spreads = Vec::from_iter(order.iter().map(|&feature| solution.spreads[feature]));

@@ -82,7 +82,7 @@ pub(crate) struct Training {
 }
 
 impl Training {
-    pub const KEPT_OPTIONS: [&str; 3] = ["--delimiter", "--encoding", "--missing"];
+    pub const KEPT_OPTIONS: [&str; 4] = ["--delimiter", "--encoding", "--missing", "--time-zone"];
 }
 
 impl Model {
@@ -120,6 +120,7 @@ impl Model {
             for name in columns.chain(targets).chain(profiled).chain(&mut self.weight).chain(&mut self.time_column) {
                 *name = Rename::apply(&renames, name).to_owned();
             }
+            self.reading.rename(&renames);
         }
         self
     }

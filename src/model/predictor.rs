@@ -18,17 +18,13 @@ use crate::source::blob::Found;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Dataset, Input};
 use crate::tally::{Category, Levels, Tally};
-use crate::terms::{ColumnId, Encoding, Factor, Place, Recipe, Role, Storage, cell_parts, naming_of};
+use crate::terms::{ColumnId, Encoding, Factor, Recipe, Storage, cell_parts, naming_of};
 use crate::tile::Tile;
 
 /// From this many targets on, they are predicted by one matrix product.
 pub(super) const MANY_TARGETS: usize = 4;
 /// From this many rows on, a column with no value in any is taken for a fault upstream.
 const EMPTY_ROWS: u64 = 1000;
-/// As seconds, these are the first days of 1970. They are what a spreadsheet's day numbers, years and yyyymm come to.
-const NOT_TIMES: std::ops::Range<f64> = 1.0..1e6;
-/// Training times whose mean is past this, in 1973, were not such numbers.
-const REAL_TIMES: f64 = 1e8;
 /// With many targets or classes, a tile is cut so that it has about this many predictions.
 const PREDICTIONS_AT_ONCE: usize = 1 << 18;
 
@@ -78,8 +74,6 @@ pub struct Predictor<'a> {
     /// With many targets, a column for each of the coefficients of the dense features.
     dense_coefficients: Option<Mat<f64>>,
     pub router: Option<Router<'a>>,
-    /// The dense features that were real times in training.
-    times: Vec<usize>,
     is_strict: bool,
 }
 
@@ -152,32 +146,13 @@ impl<'a> Predictor<'a> {
         for (feature, place) in layout.features(&levels).zip(0..) {
             places[feature.id] = place;
         }
-        let mut times = Vec::new();
-        for (id, term) in layout.terms.each_term().filter(|(_, term)| term.is_plain()) {
-            if let (Role::Time, Place::Dense(features)) =
-                (layout.terms[term.factors[0].column()].role, layout.place(id))
-            {
-                times.extend(features.clone().filter(|&feature| model.means[feature] > REAL_TIMES));
-            }
-        }
         let is_strict = scoring.missing != Some(Missing::Mean);
         let router = Router::new(model, &places[..layout.shape.dense]);
         let dense_coefficients = (model.targets.len() >= MANY_TARGETS && router.is_none()).then(|| {
             let coefficient = |feature: usize, k: usize| model.targets[k].coefficients[places[feature] as usize];
             Mat::from_fn(layout.shape.dense, model.targets.len(), coefficient)
         });
-        Self {
-            model,
-            encoding,
-            levels,
-            known_levels,
-            crossed_levels,
-            places,
-            dense_coefficients,
-            router,
-            times,
-            is_strict,
-        }
+        Self { model, encoding, levels, known_levels, crossed_levels, places, dense_coefficients, router, is_strict }
     }
 
     pub fn bytes(&self) -> usize {
@@ -191,14 +166,6 @@ impl<'a> Predictor<'a> {
 
     /// Imputes a tile's missing values, and extends `codes` to those that are new in `tally`.
     pub fn prepare(&self, tile: &mut Tile, tally: &Tally, codes: &mut UnitCodes) -> Result<()> {
-        for &feature in &self.times {
-            if let Some(number) = tile.numbers.column(feature)[..tile.rows].iter().find(|x| NOT_TIMES.contains(x)) {
-                let message = format!(
-                    "{number} would be a time in January 1970, and training had real dates; write it as a date, such as 2024-03-31"
-                );
-                return Err(Error::input(message).in_column(&self.encoding.name_in_tile(feature)));
-            }
-        }
         let level_places = &self.places[self.encoding.shape().first_indicator()..];
         self.levels.extend_places(&tally.levels, &mut codes.levels, |place| Some(level_places[place?]));
         match &self.router {

@@ -8,10 +8,12 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::Scan;
 use super::restate::{column_numbers, restate};
+use super::zones::join_zones;
 use crate::kernel::Real;
 use crate::moments::{Moments, Precision};
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Missing, PassSettings};
+use crate::source::meaning::TimeNumbers;
 use crate::terms::{Choice, Factor, Hashing, NO_VALUES, Role, TERM_OPTIONS, Term, Terms};
 
 fn differs(what: &str) -> Error {
@@ -26,8 +28,8 @@ fn may_lack(choice: &Choice, name: &str, role: Role) -> bool {
 
 /// The columns of both, with no terms yet.
 fn joint_columns(ours: &Choice, theirs: &Choice) -> Result<Terms> {
-    fn columns(choice: &Choice) -> IndexMap<&String, (Role, &Option<String>)> {
-        choice.recipe.terms.columns.iter().map(|column| (&column.name, (column.role, &column.zone))).collect()
+    fn columns(choice: &Choice) -> IndexMap<&String, Role> {
+        choice.recipe.terms.columns.iter().map(|column| (&column.name, column.role)).collect()
     }
     let our_roles = columns(ours);
     let their_roles = columns(theirs);
@@ -38,15 +40,11 @@ fn joint_columns(ours: &Choice, theirs: &Choice) -> Result<Terms> {
     let mut joint = Terms { is_formula: ours.recipe.terms.is_formula, ..Terms::default() };
     for &name in our_roles.keys().chain(their_roles.keys().filter(|name| !our_roles.contains_key(*name))) {
         let sides = [&our_roles, &their_roles].map(|columns| columns.get(name).copied());
-        let zones = Vec::from_iter(sides.iter().flatten().map(|&(_, zone)| zone));
-        if zones.first() != zones.last() {
-            return Err(differs(&format!("the time zone of '{name}'")));
-        }
         let words = [&our_words, &their_words].map(|side| side.get(name).cloned());
         if words[0] != words[1] {
             return Err(Error::input("the scans have different words; scan each with --like").in_column(name));
         }
-        let role = match sides.map(|side| side.map(|(role, _)| role)).into() {
+        let role = match sides.into() {
             (Some(Role::Vector { size, first }), Some(Role::Vector { size: their_size, first: their_first })) => {
                 Role::Vector { size: size.max(their_size), first: first.min(their_first) }
             }
@@ -56,7 +54,6 @@ fn joint_columns(ours: &Choice, theirs: &Choice) -> Result<Terms> {
             _ => return Err(differs(&format!("the column '{name}'"))),
         };
         let id = joint.add_column(name.clone(), role);
-        joint.columns[id.index()].zone.clone_from(zones[0]);
         joint.columns[id.index()].words.clone_from(&words[0]);
     }
     Ok(joint)
@@ -143,6 +140,15 @@ impl Scan {
                 return Err(Error::input(message).in_column(name));
             }
         }
+        for (name, &theirs) in &other.conventions.time_numbers {
+            let Some(&ours) = self.conventions.time_numbers.get(name) else { continue };
+            let is_calendar = |numbers| matches!(numbers, TimeNumbers::Digits(_) | TimeNumbers::Periods(_));
+            if [ours, theirs].contains(&TimeNumbers::FewSeconds) && (is_calendar(ours) || is_calendar(theirs)) {
+                let message =
+                    "one scan read its numbers as seconds and another as years or dates; store them as timestamps";
+                return Err(Error::input(message).in_column(name));
+            }
+        }
         Ok(())
     }
 
@@ -158,6 +164,7 @@ impl Scan {
             return Err(differs("--interactions"));
         }
         add_joint_terms(&mut joint, [&ours, &theirs], self.has_interactions())?;
+        join_zones(&mut joint, [&*self, &other])?;
         let joint = Arc::new(joint);
         self.check_rows_can_join(&other)?;
 
@@ -180,6 +187,7 @@ impl Scan {
         self.choice.recipe.terms = joint;
         self.sources.extend(other.sources);
         self.conventions.date_orders.extend(other.conventions.date_orders);
+        self.conventions.time_numbers.extend(other.conventions.time_numbers);
         Ok(())
     }
 }

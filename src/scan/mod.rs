@@ -4,6 +4,7 @@
 mod merge;
 mod restate;
 mod shard;
+mod zones;
 
 pub use restate::{has_all_of, restate};
 pub use shard::Scan;

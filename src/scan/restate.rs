@@ -85,6 +85,8 @@ impl Moves {
         let mut tally = Tally::default();
         tally.merge_rows(old);
         tally.groups = old.groups.clone();
+        let zones = self.columns.iter().enumerate().filter(|(_, new)| **new != NO_COLUMN);
+        tally.zones = zones.filter_map(|(own, new)| Some((new.index(), old.zones.get(&own)?.clone()))).collect();
         tally.glances = old.glances.iter().map(glance).filter(|glance| glance.column != NO_COLUMN.0).collect();
         if let Some(first) = old.spreads.first() {
             let targets = to.shape.targets;

@@ -94,6 +94,9 @@ pub struct Columns {
     /// Add the product of each pair of numeric columns
     #[arg(long)]
     pub interactions: bool,
+    /// The zone of the features' times, such as Europe/Paris (default: the one that they are stored with)
+    #[arg(long, value_name = "ZONE", value_parser = time::zone_name, allow_hyphen_values = true)]
+    pub time_zone: Option<String>,
 }
 
 /// The objective, and how its lambda is chosen.
@@ -197,8 +200,8 @@ pub struct Window {
     /// Halve a row's weight for each such span before the newest row, such as 30d or 12h
     #[arg(long, value_name = "SPAN", value_parser = time::span)]
     pub half_life: Option<f64>,
-    /// Score each period of this length, such as 1w, by a fit to all the rows before it
-    #[arg(long, value_name = "SPAN", value_parser = time::span)]
+    /// Score each period of this length, such as 1w or 1mo, by a fit to all the rows before it
+    #[arg(long, value_name = "SPAN", value_parser = time::period_span)]
     pub backtest: Option<f64>,
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::options::{Decimal, Missing, Options, Reading, TextEncoding, Window, spelled};
 use super::transform::Transform;
-use crate::runtime::time::DateOrder;
+use crate::runtime::time::{DateOrder, Period};
 
 /// An option as the command spells it, and its value as text.
 pub type Flag = (String, String);
@@ -27,13 +27,13 @@ pub struct Clock {
     pub window: Range<f64>,
     pub half_life: Option<f64>,
     /// Under `--backtest`, the length of a period. The moments then have a part for each.
-    pub period: Option<f64>,
+    pub period: Option<Period>,
 }
 
 impl Clock {
     pub fn new(column: String, window: &Window) -> Self {
         let range = window.since.unwrap_or(f64::NEG_INFINITY)..window.until.unwrap_or(f64::INFINITY);
-        Self { column, window: range, half_life: window.half_life, period: window.backtest }
+        Self { column, window: range, half_life: window.half_life, period: window.backtest.map(Period::of) }
     }
 
     pub fn has_window(&self) -> bool {
@@ -89,6 +89,8 @@ pub struct PassSettings {
     pub weight: Option<String>,
     pub missing: Missing,
     pub clock: Option<Clock>,
+    /// `--time-zone`.
+    pub time_zone: Option<String>,
     pub folds: Option<Folds>,
     /// Whether the dense columns are multiplied in float32.
     pub is_single: bool,
@@ -106,7 +108,7 @@ impl PassSettings {
         self.label.iter().chain(&self.by)
     }
 
-    pub fn period(&self) -> Option<f64> {
+    pub fn period(&self) -> Option<Period> {
         self.clock.as_ref()?.period
     }
 
@@ -120,8 +122,20 @@ impl PassSettings {
         fn text(value: Option<impl ToString>) -> String {
             value.map(|value| value.to_string()).unwrap_or_default()
         }
-        let Self { targets, label, classes: _, by, transform, weight, missing, clock, folds, is_single, reading } =
-            self;
+        let Self {
+            targets,
+            label,
+            classes: _,
+            by,
+            transform,
+            weight,
+            missing,
+            clock,
+            time_zone,
+            folds,
+            is_single,
+            reading,
+        } = self;
         let ReadingSettings { delimiter, encoding, decimal, date_order, na_values } = reading;
         let clock = clock.as_ref();
         let folds = folds.as_ref();
@@ -147,6 +161,7 @@ impl PassSettings {
         // These are listed only if they are set, so that the keys of cached moments stay as they were without them.
         let of_words = self.key_columns().filter(|column| column.is_text).map(|column| column.name.as_str());
         let others = [
+            ("--time-zone", text(time_zone.as_ref())),
             ("--precision", text(is_single.then_some("single"))),
             ("--classes", text(label.as_ref().map(|_| true))),
             ("--by", Vec::from_iter(by.iter().map(|column| column.name.as_str())).join(",")),

@@ -87,6 +87,7 @@ impl Settings {
             weight: columns.weight.clone(),
             missing: columns.missing.unwrap_or_default(),
             clock: window.time_column.clone().map(|column| Clock::new(column, window)),
+            time_zone: columns.time_zone.clone(),
             folds: None,
             is_single: false,
             reading: ReadingSettings::new(reading),

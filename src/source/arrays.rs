@@ -82,6 +82,7 @@ pub(super) fn describe(schema: &Schema) -> Vec<Column> {
     let column = |field: &FieldRef| {
         let is_index = field.name().starts_with("__index_level_") || indexes.iter().any(|index| index == field.name());
         Column::new(field.name(), kind_of(field.data_type()), if is_index { Origin::Index } else { Origin::Stored })
+            .with_time_type(field)
     };
     let mut columns: Vec<Column> = schema.fields().iter().map(column).collect();
     let mut fields = Vec::new();

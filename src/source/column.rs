@@ -1,6 +1,7 @@
 //! The columns of a file: their names, what they hold and where they come from.
 
 use crate::runtime::error::{Error, Result};
+use crate::runtime::time::Frequency;
 
 /// The most columns that a file may have.
 const MAX_COLUMNS: usize = 5_000_000;
@@ -42,6 +43,13 @@ pub struct Extent {
     pub density: f64,
 }
 
+/// What a column's type says of its times, beside that they are times.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum TimeType {
+    Zone(String),
+    Periods(Frequency),
+}
+
 /// Where a column comes from. Only stored columns are features unless they are named.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
@@ -63,11 +71,12 @@ pub struct Column {
     pub origin: Origin,
     /// Its place in its file, and then in each struct that it is in. Empty if that is its place in the list of columns.
     pub(super) path: Box<[usize]>,
+    pub(super) time_type: Option<Box<TimeType>>,
 }
 
 impl Column {
     pub(super) fn new(name: impl Into<String>, kind: Kind, origin: Origin) -> Self {
-        Self { name: name.into(), kind, origin, path: Box::default() }
+        Self { name: name.into(), kind, origin, path: Box::default(), time_type: None }
     }
 
     /// A column of which only the name matters.

@@ -11,12 +11,13 @@ use super::cast::{as_text, has_no_values, plain};
 use super::column::{Column, Extent, Kind, check_columns};
 use super::file::{Source, blame};
 use super::input::{Data, Input};
-use super::meaning::{Conventions, Meaning, TimeClues, TimeStyle, Zone};
+use super::meaning::{Conventions, Meaning, TimeClues, TimeNumbers, TimeStyle};
 use super::names::Names;
 use super::open::Opener;
 use super::opened::{Opened, take_once};
 use super::partition::{Constant, folder_values};
 use super::request::Request;
+use super::time_types::frequency_of;
 use super::{arrays, matrix};
 use crate::runtime::budget::ROOM_TO_READ;
 use crate::runtime::error::{Error, Result};
@@ -264,7 +265,8 @@ impl<'a> Dataset<'a> {
                 Ok(if needs_more { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
             })?;
         }
-        let found = clues.style();
+        let mut found = clues.style(meaning.remembered.time_numbers.get(name).copied());
+        found.numbers = frequency_of(&self.sources, name)?.map(TimeNumbers::Periods).or(found.numbers);
         let remembered = meaning.remembered.date_order.or(meaning.remembered.date_orders.get(name).copied());
         let of_other_columns = || self.sources.iter().find_map(|source| source.table.date_order());
         let order = meaning.given_order.or(found.order).or(remembered);
@@ -290,21 +292,6 @@ impl<'a> Dataset<'a> {
             }
         }
         Ok(found)
-    }
-
-    /// The time zone that the column `name` has in the first file that has rows.
-    pub fn zone_of(&self, name: &str) -> Result<Option<String>> {
-        let mut found = None;
-        for source in self.sources.iter().filter(|source| matches!(source.kind_of(name), Some(Kind::Time { .. }))) {
-            source.peek(name, |values, _| {
-                found = Some(Zone::name_in(values));
-                Ok(ControlFlow::Break(()))
-            })?;
-            if found.is_some() {
-                break;
-            }
-        }
-        Ok(found.flatten())
     }
 
     /// Has each file that lacks any of these columns read it as missing.

@@ -40,6 +40,7 @@ mod sparse_view;
 mod svmlight;
 mod tables;
 mod text;
+mod time_types;
 mod unit;
 mod zip;
 
@@ -59,6 +60,7 @@ pub use open::holds_rows;
 pub use partition::folder_values;
 pub use request::{Form, Request};
 pub use sparse_view::SparseView;
+pub use time_types::zone_of;
 pub use unit::Unit;
 
 #[cfg(fuzzing)]

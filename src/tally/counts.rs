@@ -84,6 +84,8 @@ pub struct Tally {
     pub newest: Option<f64>,
     /// The earliest and the latest time of any row, inside the window or not.
     pub times: Option<(f64, f64)>,
+    /// The zones of each time of the terms, by its column's number.
+    pub zones: BTreeMap<usize, time::ZonesSeen>,
     /// Under `--half-life`, when the rows are.
     pub periods: Periods,
     pub glances: Vec<Glance>,
@@ -163,6 +165,7 @@ impl Tally {
         self.lines_left_out += other.lines_left_out;
         self.has_respelled_hashes |= other.has_respelled_hashes;
         other.missing_texts.iter().for_each(|(&term, rows)| *self.missing_texts.entry(term).or_default() += rows);
+        other.zones.iter().for_each(|(&column, seen)| self.zones.entry(column).or_default().merge(seen));
         self.periods.merge(&other.periods);
         self.spreads.resize(self.spreads.len().max(other.spreads.len()), Spread::default());
         self.spreads.iter_mut().zip(&other.spreads).for_each(|(own, theirs)| own.merge(theirs));

@@ -181,7 +181,8 @@ fn written_targets(columns: &[Column], writer: Writer) -> Result<(Vec<usize>, Op
     }
 }
 
-/// `.` stands for the columns that a fit without a formula would use. The `time` column is not one, but may be named.
+/// `.` stands for the columns that a fit without a formula would use. The `time` column is one only if
+/// `--features` names it, but the formula may name it too.
 fn terms_of_formula(
     formula: &Formula,
     columns: &[Column],
@@ -191,12 +192,17 @@ fn terms_of_formula(
 ) -> Result<(Terms, Vec<SkippedColumn>)> {
     let takes_all = options.features.is_empty();
     let is_free = |wish: &Wish| !wish.is_excluded && !wish.is_taken;
+    let spelled = spelled_names(options);
     let candidate = |(place, (column, wish)): (usize, (&Column, &Wish))| {
         let role = role_of(column, wish.is_categorical);
+        let is_named_time = Some(place) == time
+            && wish.is_in_features
+            && !wish.is_excluded
+            && spelled.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
         Candidate {
             role,
             buckets: wish.buckets.map(|count| (count, Hashing::ByValue)),
-            is_in_dot: role.is_some() && is_free(wish) && wish.is_wanted(column, takes_all),
+            is_in_dot: role.is_some() && (is_free(wish) || is_named_time) && wish.is_wanted(column, takes_all),
             is_taken: wish.is_taken && Some(place) != time,
         }
     };

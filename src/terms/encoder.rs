@@ -15,11 +15,12 @@ use super::periods::find_periods;
 use super::rows::RowFilter;
 use super::spreads::note_spreads;
 use super::term::{Factor, TermId};
+use super::times::TimeEncoder;
 use super::vectors::Vectors;
 use super::word_encoder::WordEncoder;
 use crate::kernel::Double;
-use crate::runtime::error::{Error, Result};
-use crate::source::meaning::{Cell, KnownLevels, Meaning, Naming, to_wall_clock};
+use crate::runtime::error::Result;
+use crate::source::meaning::{Cell, KnownLevels, Meaning, Naming};
 use crate::source::{Batch, Form, Locate};
 use crate::tally::Tally;
 use crate::tile::{Tile, power_of_two};
@@ -33,6 +34,7 @@ pub struct Encoder<'a> {
     kept: Vec<u32>,
     /// One for each array of the batch.
     lookups: Vec<Lookup>,
+    times: TimeEncoder,
     cells: CellEncoder,
     words: WordEncoder,
     keys: KeyEncoder<'a>,
@@ -40,13 +42,6 @@ pub struct Encoder<'a> {
     unit: usize,
     tiles: usize,
     random_folds: Option<RandomFolds>,
-}
-
-/// Whether some values that were read as seconds since 1970 are more likely years, or other small numbers.
-fn are_plain_numbers(seconds: &[f64]) -> bool {
-    const LEAST_TIME: f64 = 1e6;
-    let present = || seconds.iter().filter(|time| !time.is_nan());
-    present().all(|time| time.abs() < LEAST_TIME) && present().any(|time| time % 60.0 != 0.0)
 }
 
 impl<'a> Encoder<'a> {
@@ -65,6 +60,7 @@ impl<'a> Encoder<'a> {
             tally: Tally::default(),
             kept: Vec::new(),
             lookups: (0..encoding.request.arrays).map(|_| Lookup::default()).collect(),
+            times: TimeEncoder::default(),
             cells: CellEncoder::default(),
             words: WordEncoder::default(),
             unit,
@@ -75,7 +71,7 @@ impl<'a> Encoder<'a> {
 
     pub fn encode(&mut self, batch: &mut Batch, locate: Locate) -> Result<()> {
         let encoding = self.encoding;
-        self.read_times(batch, locate)?;
+        self.times.read(encoding, self.namer.meaning, batch, locate)?;
         self.blank_declared_missing(&mut batch.tile);
         self.keys.read_label(batch, locate)?;
         RowFilter { encoding, namer: self.namer, locate, tally: &mut self.tally, kept: &mut self.kept }.run(batch)?;
@@ -87,6 +83,7 @@ impl<'a> Encoder<'a> {
         if tile.rows == 0 {
             return Ok(());
         }
+        self.times.place(encoding, tile, (&self.kept, locate), &mut self.tally)?;
         if encoding.shape().targets > 0 && self.namer.known.is_empty() {
             note_spreads(encoding, tile, self.tiles, &mut self.tally);
             self.tiles += 1;
@@ -116,27 +113,6 @@ impl<'a> Encoder<'a> {
             self.tally.has_few_targets = hints::has_few_targets(encoding, &batch.tile);
         }
         self.tally.rows += batch.tile.rows as u64;
-        Ok(())
-    }
-
-    fn read_times(&self, batch: &mut Batch, locate: Locate) -> Result<()> {
-        for time in &self.encoding.times {
-            let seconds = &mut batch.tile.numbers.column_mut(time.tile_column)[..batch.tile.rows];
-            self.namer
-                .meaning
-                .put_times(&time.name, &batch.arrays[time.array], batch.holders[time.array], locate, seconds)
-                .map_err(|error| error.in_column(&time.name))?;
-            if let Some((id, &derived)) = time.column.and_then(|id| self.encoding.derived.get_key_value(&id)) {
-                if !batch.arrays[time.array].data_type().is_temporal() && are_plain_numbers(seconds) {
-                    let message = "a part of the calendar needs a date or a time, and these are small numbers";
-                    return Err(Error::input(message).in_column(&time.name));
-                }
-                let mut times = seconds.to_vec();
-                to_wall_clock(&batch.arrays[time.array], self.namer.terms[*id].zone.as_deref(), &mut times)
-                    .map_err(|error| error.in_column(&time.name))?;
-                batch.tile.numbers.column_mut(derived)[..times.len()].copy_from_slice(&times);
-            }
-        }
         Ok(())
     }
 
@@ -271,9 +247,11 @@ impl<'a> Encoder<'a> {
 
     /// Gives each row the key of its part of the moments.
     fn add_keys(&mut self, batch: &mut Batch, locate: Locate) -> Result<()> {
-        if let Some((span, column)) = self.encoding.recipe.pass.period().zip(self.encoding.time) {
+        if let Some((period, column)) = self.encoding.recipe.pass.period().zip(self.encoding.time) {
             let Tile { numbers, keys, rows, .. } = &mut batch.tile;
-            return find_periods(&numbers.column(column)[..*rows], span, keys, &mut self.tally);
+            let instants = &numbers.column(column)[..*rows];
+            let times = self.times.times_for_periods(self.encoding, instants, (&self.kept, locate))?;
+            return find_periods(times, instants, period, keys, &mut self.tally);
         }
         let Some(folds) = &self.encoding.recipe.pass.folds else { return Ok(()) };
         let tile = &mut batch.tile;

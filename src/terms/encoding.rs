@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 use super::expression::{ColumnId, Expression};
 use super::layout::{Layout, Place, Storage};
 use super::term::{Factor, Role, TermId, Terms};
+use crate::runtime::time::TimeUse;
 use crate::settings::{Missing, PassSettings, Rename};
 use crate::source::{Form, Request};
 use crate::tally::Levels;
@@ -89,6 +90,7 @@ pub(super) struct TimeArrival {
     pub tile_column: usize,
     /// Its number among the columns of the terms, unless it is the time column of the pass.
     pub column: Option<ColumnId>,
+    pub usage: TimeUse,
 }
 
 /// A term that has cells, with each of its factors by its place among those of all such terms.
@@ -150,7 +152,7 @@ impl Asking {
 
     fn time(&mut self, name: &str, tile_column: usize, column: Option<ColumnId>) {
         let array = self.array(name, Form::Raw);
-        self.times.push(TimeArrival { name: name.to_owned(), array, tile_column, column });
+        self.times.push(TimeArrival { name: name.to_owned(), array, tile_column, column, usage: TimeUse::default() });
     }
 
     /// Asks for a column of the terms. `own` is where its features are, if it is a dense term as it is.
@@ -218,7 +220,10 @@ impl Encoding {
         let fold_column = pass.folds.as_ref().and_then(|folds| folds.column.as_ref());
         let fold = fold_column.map(|name| asking.array(name, Form::Levels));
 
-        let Asking { mut request, times } = asking;
+        let Asking { mut request, mut times } = asking;
+        for time in &mut times {
+            time.usage = time.column.map(|column| terms.time_use(column)).unwrap_or_default();
+        }
         let windowed = pass.clock.as_ref().filter(|clock| clock.has_window());
         request.window = windowed.map(|clock| (clock.column.clone(), clock.window.clone()));
         request.is_every_row = pass.targets.is_empty();

@@ -10,7 +10,7 @@ use super::cells::push_part;
 use super::encoding::Encoding;
 use super::levels::{Lookup, Namer};
 use crate::runtime::error::{Error, Result};
-use crate::runtime::time::{self, Spelled};
+use crate::runtime::time;
 use crate::settings::KeyColumn;
 use crate::source::blob::changed;
 use crate::source::meaning::{Cell, Holder, MISSING_LEVEL, Meaning, Naming, Stored};
@@ -33,11 +33,7 @@ fn name_in_training<'a>(meaning: &Meaning, column: &KeyColumn, cell: Cell<'a>) -
     let as_in_csv =
         if cell.stored == Stored::Text(Holder::Typed) { Stored::Text(Holder::Csv(None)) } else { cell.stored };
     let name = meaning.level_name(Cell { stored: as_in_csv, ..cell }, Naming::Codes);
-    let is_iso = name.as_bytes().get(4) == Some(&b'-');
-    match is_iso.then(|| Spelled::of(&name)) {
-        Some(Spelled::Plain(seconds)) => time::iso(seconds).into(),
-        _ => name,
-    }
+    time::instant_of_level(&name).map_or(name, |instant| time::iso(instant).into())
 }
 
 /// Fails if the `names` of a key column's values are booleans in some rows, and 0 or 1 in others.

@@ -29,9 +29,11 @@ mod spreads;
 mod term;
 #[cfg(test)]
 mod tests;
+mod times;
 mod vectors;
 mod word_encoder;
 mod words;
+mod zones;
 
 pub use calendar::CalendarPart;
 pub use cells::{GAP_CELL, cell_parts, knot_of};

@@ -12,6 +12,7 @@ use super::curve::{Curve, are_knots_valid};
 use super::expression::{ColumnId, Expression};
 use super::function::Function;
 use super::words::Vocabulary;
+use crate::runtime::time::Zoning;
 use crate::source::MAX_WIDTH;
 use crate::source::meaning::Naming;
 
@@ -96,8 +97,8 @@ impl Role {
 pub struct Column {
     pub name: String,
     pub role: Role,
-    /// For a time whose calendar parts are used, the zone that it had in training.
-    pub zone: Option<String>,
+    /// For a time, the zone that it had in training.
+    pub zone: Zoning,
     /// For free text, its vocabulary, once that is known.
     pub words: Option<Arc<Vocabulary>>,
 }
@@ -304,7 +305,7 @@ impl Terms {
 
     /// Adds a column, which no term uses yet.
     pub fn add_column(&mut self, name: String, role: Role) -> ColumnId {
-        self.columns.push(Column { name, role, zone: None, words: None });
+        self.columns.push(Column { name, role, zone: Zoning::Unknown, words: None });
         ColumnId(self.columns.len() as u32 - 1)
     }
 

@@ -19,6 +19,8 @@ use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_ridge-stream");
 pub const MODEL: &str = "ridge-model.json";
+/// The binary runs in a zone that is not UTC, and that no result may depend on.
+const ZONE: &str = "Australia/Adelaide";
 /// x = 1..5, y = 2x + 1.
 pub const T: &str = "x,y\n1,3\n2,5\n3,7\n4,9\n5,11\n";
 
@@ -177,7 +179,7 @@ impl Folder {
     /// The binary with these arguments, which are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(BINARY);
-        command.args(arguments.split_whitespace()).current_dir(self.0.path()).env_clear();
+        command.args(arguments.split_whitespace()).current_dir(self.0.path()).env_clear().env("TZ", ZONE);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -190,6 +192,7 @@ impl Folder {
             .current_dir(self.0.path())
             .env_clear()
             .env("PATH", path)
+            .env("TZ", ZONE)
             .output()
             .unwrap()
             .into()

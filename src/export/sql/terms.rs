@@ -128,7 +128,7 @@ impl<'a, 'b> TermWriter<'a, 'b> {
     fn time(&mut self, id: ColumnId) -> Result<TimeSql> {
         if !self.times.contains_key(&id) {
             let column = &self.model.terms[id];
-            self.times.insert(id, TimeSql::new(&column.name, column.zone.as_deref(), self.meaning, self.query)?);
+            self.times.insert(id, TimeSql::new(&column.name, column.zone.zone_name(), self.meaning, self.query)?);
         }
         Ok(self.times[&id].clone())
     }

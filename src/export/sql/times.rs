@@ -2,13 +2,11 @@
 
 use super::dialect::literal;
 use super::query::{Query, Selected};
-use crate::runtime::error::Result;
-use crate::runtime::time::{DAY, HOUR};
-use crate::source::meaning::{Meaning, Zone};
+use crate::runtime::error::{Error, Result};
+use crate::runtime::time::{DAY, HOUR, Zone};
+use crate::source::meaning::Meaning;
 use crate::terms::CalendarPart;
 
-/// A zone's changes of offset are written out for these days since 1970, which are the years 1900 to 2099.
-const ZONE_DAYS: std::ops::Range<i32> = -25_567..47_482;
 /// The days from the year 0's first of March to 1970.
 const DAYS_TO_1970: f64 = 719_468.0;
 
@@ -43,19 +41,7 @@ fn offset_in(zone: Zone, instant: &str) -> String {
             tree(later, instant)
         )
     }
-    // The start of each period, and its offset.
-    let mut periods = vec![(f64::NEG_INFINITY, zone.offset_at(f64::from(ZONE_DAYS.start) * DAY))];
-    for mut after in ZONE_DAYS.map(|day| f64::from(day) * DAY) {
-        let offset = zone.offset_at(after);
-        if offset != periods[periods.len() - 1].1 {
-            let mut before = after - DAY;
-            while after - before > 1.0 {
-                let middle = ((before + after) / 2.0).floor();
-                *(if zone.offset_at(middle) == offset { &mut after } else { &mut before }) = middle;
-            }
-            periods.push((after, offset));
-        }
-    }
+    let periods = Vec::from_iter(zone.changes().into_iter().map(|(start, offset)| (start, f64::from(offset))));
     tree(&periods, instant)
 }
 
@@ -106,7 +92,7 @@ impl TimeSql {
         let shown =
             query.derive(format!("{days} * {DAY:e} + {hour} * {HOUR:e} + {minute} * 6e1 + {second}"), [&second]);
         let instant = query.derive(format!("{shown} - {offset}"), [&shown]);
-        let wall = match zone.map(Zone::named).transpose()? {
+        let wall = match zone.map(Zone::named).transpose().map_err(Error::input)? {
             Some(zone) => {
                 let offset = offset_in(zone, &instant.to_string());
                 query.derive(format!("CASE WHEN {tail} = 0 THEN {shown} ELSE {instant} + {offset} END"), [&instant])

@@ -164,8 +164,7 @@ impl Meaning {
         if let Some(whole) = whole_number(text).filter(|_| !has_comma_mark) {
             return whole.to_string().into();
         }
-        let is_iso = text.as_bytes().get(4) == Some(&b'-');
-        if let Some(Spelled::Plain(time)) = is_iso.then(|| Spelled::of(text)) {
+        if let Some(time) = crate::runtime::time::instant_of_level(text) {
             return crate::runtime::time::iso(time).into();
         }
         // A word such as 12E3 is more often an id than a number.

@@ -14,6 +14,6 @@ pub use self::holder::Holder;
 pub use self::known::{KnownLevels, Value};
 pub use self::levels::{Cell, Cells, MISSING_LEVEL, Naming, Stored};
 pub use self::precision::{EXACT_IN_DOUBLE, EXACT_IN_SINGLE, widened_from_single};
-pub use self::rules::{Conventions, Meaning, TimeStyle};
+pub use self::rules::{Conventions, Meaning, TimeNumbers, TimeStyle};
 pub use self::times::TimeClues;
-pub use self::wall_clock::{Zone, to_wall_clock};
+pub use self::wall_clock::{Placer, ZoneRun};

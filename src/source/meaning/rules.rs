@@ -8,16 +8,28 @@ use serde::{Deserialize, Serialize};
 use super::holder::Holder;
 use super::numbers;
 use super::precision::widened_from_single;
-use crate::runtime::time::{self, DateOrder, Spelled};
-use crate::settings::{Decimal, Reading};
+use crate::runtime::time::{self, DateOrder, Digits, Frequency, Spelled};
+use crate::settings::{Decimal, Reading, Rename};
+
+/// What the numbers in a column of times stand for.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TimeNumbers {
+    /// Seconds since 1970.
+    Seconds,
+    /// Seconds too, but so few that they may count something else.
+    FewSeconds,
+    Digits(Digits),
+    Periods(Frequency),
+}
 
 /// How one column writes its times, in every file of the input.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct TimeStyle {
     /// The order of dates such as 03/04/2024.
     pub order: Option<DateOrder>,
-    /// Whether numbers are dates such as 20240331, not seconds since 1970.
-    pub numbers_are_dates: bool,
+    /// Nothing if it showed no numbers.
+    pub numbers: Option<TimeNumbers>,
 }
 
 /// How the training rows were read. A model keeps this, and reads the rows that it scores the same way.
@@ -31,9 +43,25 @@ pub struct Conventions {
     pub date_order: Option<DateOrder>,
     /// The order that was found in each time column that needs one.
     pub date_orders: BTreeMap<String, DateOrder>,
+    /// What the numbers stood for in each time column that had any.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub time_numbers: BTreeMap<String, TimeNumbers>,
 }
 
 impl Conventions {
+    /// Only what the rows showed, without what the options gave.
+    pub fn found(&self) -> Self {
+        Self { date_orders: self.date_orders.clone(), time_numbers: self.time_numbers.clone(), ..Self::default() }
+    }
+
+    pub fn rename(&mut self, renames: &[Rename]) {
+        fn renamed<T: Copy>(by_column: &BTreeMap<String, T>, renames: &[Rename]) -> BTreeMap<String, T> {
+            by_column.iter().map(|(name, &value)| (Rename::apply(renames, name).to_owned(), value)).collect()
+        }
+        self.date_orders = renamed(&self.date_orders, renames);
+        self.time_numbers = renamed(&self.time_numbers, renames);
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -91,6 +119,7 @@ impl Meaning {
             decimal: self.given_decimal,
             date_order: self.given_order,
             date_orders: self.times.iter().filter(|_| self.given_order.is_none()).filter_map(found).collect(),
+            time_numbers: self.times.iter().filter_map(|(name, style)| Some((name.clone(), style.numbers?))).collect(),
         }
     }
 

@@ -4,16 +4,21 @@ use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
 
 use super::numbers::trim_text;
-use super::{Holder, Meaning, TimeStyle};
+use super::wall_clock::ZoneRun;
+use super::{Holder, Meaning, TimeNumbers, TimeStyle};
 use crate::runtime::error::{Error, Result};
-use crate::runtime::time::{self, DateOrder, Spelled};
+use crate::runtime::time::{self, DAY, DateOrder, Digits, MINUTE, Spelled, Time, WrittenZone};
 use crate::source::batch::Locate;
 use crate::source::cast::{as_numbers, as_text, has_no_values, is_text, mismatch, plain, put_seconds};
 
 /// The start of the year 10,000. A larger number is milliseconds or less, or not a time at all.
 const LATEST_SECONDS: f64 = 253_402_300_800.0;
-/// Numbers are yyyymmdd dates if this share of them spell one. The others are then mistakes, and are reported.
+/// As seconds, these are the first days of 1970. They are what a spreadsheet's day numbers come to.
+const FEW_SECONDS: std::ops::Range<f64> = 1.0..1e6;
+/// Numbers are years, months or dates if this share of them spell one. The others are then mistakes, and are reported.
 const SHARE_OF_DATES: f64 = 0.95;
+/// A pattern that this many different numbers all have is no accident.
+const TELLING_NUMBERS: usize = 8;
 /// The order of a column is settled once it has this many more dates that need one order than the other.
 const DECISIVE_LEAD: usize = 32;
 
@@ -66,7 +71,7 @@ impl Meaning {
         Ok(())
     }
 
-    /// Writes the times of the column `name` as seconds since 1970, with NaN for a missing one.
+    /// Writes the instants of the column `name`, with NaN for a missing one. A time with no zone is taken to be in UTC.
     pub fn put_times(
         &self,
         name: &str,
@@ -75,24 +80,48 @@ impl Meaning {
         locate: Locate,
         to: &mut [f64],
     ) -> Result<()> {
+        self.read_times(name, (array, holder), false, locate, to).map(drop)
+    }
+
+    /// As [`Self::put_times`], and returns the zones that the rows have. The times of a term must be real ones, where a
+    /// time column may count seconds from any start.
+    pub fn read_times(
+        &self,
+        name: &str,
+        (array, holder): (&ArrayRef, Holder),
+        is_term: bool,
+        locate: Locate,
+        to: &mut [f64],
+    ) -> Result<Vec<ZoneRun>> {
         let array = plain(array)?;
         let style = self.times.get(name).copied().unwrap_or_default();
+        let mut runs = Vec::new();
+        let mut zone = WrittenZone::None;
         if is_stored_as_time(array.data_type()) {
             put_seconds(&array, to)?;
+            if let DataType::Timestamp(_, Some(name)) = array.data_type() {
+                zone = if &**name == "UTC" { WrittenZone::Utc } else { WrittenZone::Named(name.to_string()) };
+            }
         } else {
             to.fill(f64::NAN);
             self.each_written(&array, holder, |row, written| {
-                to[row] = match written {
-                    Some(written) => style.read(written).map_err(|message| Error::input(message).at(locate(row)))?,
-                    None => to[row - 1],
+                let Some(written) = written else {
+                    to[row] = to[row - 1];
+                    return Ok(());
                 };
+                let time = style.read(written, is_term).map_err(|message| Error::input(message).at(locate(row)))?;
+                to[row] = time.instant;
+                if time.zone != zone && !time.instant.is_nan() {
+                    runs.push(ZoneRun { end: row, zone: std::mem::replace(&mut zone, time.zone) });
+                }
                 Ok(())
             })?;
         }
+        runs.push(ZoneRun { end: to.len(), zone });
         for time in to.iter_mut().filter(|time| self.missing_times.contains(time)) {
             *time = f64::NAN;
         }
-        Ok(())
+        Ok(runs)
     }
 }
 
@@ -101,15 +130,29 @@ fn is_stored_as_time(kind: &DataType) -> bool {
 }
 
 impl TimeStyle {
-    fn read(self, written: Written) -> Result<f64, String> {
-        match written {
-            Written::Missing => Ok(f64::NAN),
-            Written::Text(text) => time::parse(text, self.order),
-            Written::Number(number) if self.numbers_are_dates => time::from_yyyymmdd(number).ok_or_else(|| {
-                format!("{number} is not a yyyymmdd date, as this column's other numbers are; correct it, or list it in --na-values")
-            }),
-            Written::Number(seconds) if seconds.abs() < LATEST_SECONDS => Ok(seconds),
-            Written::Number(number) => Err(format!(
+    fn read(self, written: Written, is_term: bool) -> Result<Time, String> {
+        let number = match written {
+            Written::Missing => return Ok(Time::without_zone(f64::NAN)),
+            Written::Text(text) => return time::read(text, self.order),
+            Written::Number(number) => number,
+        };
+        let unlike_the_others = |what: &str| {
+            format!("{number} is not {what}, as this column's other numbers are; correct it, or list it in --na-values")
+        };
+        match self.numbers {
+            Some(TimeNumbers::Digits(digits)) => {
+                digits.read(number).map(Time::without_zone).ok_or_else(|| unlike_the_others(digits.describe()))
+            }
+            Some(TimeNumbers::Periods(frequency)) => {
+                frequency.start(number).map(Time::without_zone).ok_or_else(|| unlike_the_others("a period"))
+            }
+            None | Some(TimeNumbers::FewSeconds) if is_term && FEW_SECONDS.contains(&number) && number % DAY != 0.0 => {
+                Err(format!(
+                    "as seconds, {number} would be a time in January 1970; write it as a date, such as 2024-03-31"
+                ))
+            }
+            _ if number.abs() < LATEST_SECONDS => Ok(Time { instant: number, zone: WrittenZone::Utc }),
+            _ => Err(format!(
                 "{number} is not a time in seconds since 1970, as it is past the year 10,000; store it as a timestamp"
             )),
         }
@@ -121,7 +164,12 @@ impl TimeStyle {
 pub struct TimeClues {
     pub values: usize,
     pub numbers: usize,
-    numbers_that_spell_dates: usize,
+    /// The numbers that spell each of [`Digits::ALL`], those of a million or more, and those that are whole minutes.
+    spelled: [usize; Digits::ALL.len()],
+    large: usize,
+    whole_minutes: usize,
+    /// The numbers that differ from the one before.
+    new_numbers: usize,
     /// The dates such as 03/04/2024, and those among them that can only be in one order.
     ordered: usize,
     day_first: usize,
@@ -138,10 +186,13 @@ impl TimeClues {
         }
         let mut clue = Self::default();
         meaning.each_written(&array, holder, |_, written| {
+            self.new_numbers += usize::from(matches!(written, Some(Written::Number(_))));
             clue = written.map_or_else(|| std::mem::take(&mut clue), Self::of);
             self.values += clue.values;
             self.numbers += clue.numbers;
-            self.numbers_that_spell_dates += clue.numbers_that_spell_dates;
+            self.spelled.iter_mut().zip(clue.spelled).for_each(|(total, more)| *total += more);
+            self.large += clue.large;
+            self.whole_minutes += clue.whole_minutes;
             self.ordered += clue.ordered;
             self.day_first += clue.day_first;
             self.month_first += clue.month_first;
@@ -154,8 +205,15 @@ impl TimeClues {
         match written {
             Written::Missing => Self::default(),
             Written::Number(number) => {
-                let numbers_that_spell_dates = time::from_yyyymmdd(number).is_some().into();
-                Self { values: 1, numbers: 1, numbers_that_spell_dates, ..Self::default() }
+                let digits = Digits::of(number);
+                Self {
+                    values: 1,
+                    numbers: 1,
+                    spelled: Digits::ALL.map(|own| usize::from(digits == Some(own))),
+                    large: (number.abs() >= FEW_SECONDS.end).into(),
+                    whole_minutes: (number % MINUTE == 0.0).into(),
+                    ..Self::default()
+                }
             }
             Written::Text(text) => {
                 let spelled = Spelled::of(text);
@@ -181,14 +239,32 @@ impl TimeClues {
         self.day_first.abs_diff(self.month_first) >= DECISIVE_LEAD
     }
 
-    pub fn style(&self) -> TimeStyle {
+    /// `remembered` is what the column's numbers stood for in training.
+    pub fn style(&self, remembered: Option<TimeNumbers>) -> TimeStyle {
         let order = match self.day_first.cmp(&self.month_first) {
             std::cmp::Ordering::Greater => Some(DateOrder::DayFirst),
             std::cmp::Ordering::Less => Some(DateOrder::MonthFirst),
             std::cmp::Ordering::Equal => self.first_order,
         };
-        let numbers_are_dates =
-            self.numbers > 0 && self.numbers_that_spell_dates as f64 >= SHARE_OF_DATES * self.numbers as f64;
-        TimeStyle { order, numbers_are_dates }
+        TimeStyle { order, numbers: (self.numbers > 0).then(|| self.meaning_of_numbers(remembered)) }
+    }
+
+    fn meaning_of_numbers(&self, remembered: Option<TimeNumbers>) -> TimeNumbers {
+        let is_telling = self.new_numbers >= TELLING_NUMBERS;
+        let is_spelled = |&digits: &Digits| {
+            let could_be_seconds = match digits {
+                Digits::Yyyy | Digits::Yyyymm => remembered == Some(TimeNumbers::FewSeconds),
+                // 2031050412 is also an instant in 2034.
+                Digits::Yyyymmddhh => !is_telling && remembered != Some(TimeNumbers::Digits(digits)),
+                _ => false,
+            };
+            !could_be_seconds && self.spelled[digits as usize] as f64 >= SHARE_OF_DATES * self.numbers as f64
+        };
+        match Digits::ALL.into_iter().find(is_spelled) {
+            Some(digits) => TimeNumbers::Digits(digits),
+            None if 2 * self.large > self.numbers => TimeNumbers::Seconds,
+            None if is_telling && self.whole_minutes == self.numbers => TimeNumbers::Seconds,
+            None => TimeNumbers::FewSeconds,
+        }
     }
 }

@@ -1,57 +1,130 @@
-//! The time that a clock on the wall showed, from which the parts of the calendar are taken.
+//! Puts times into the zone that a model remembers. That gives each its instant, and its clock, from which the parts of
+//! the calendar are taken.
 
-use arrow::array::ArrayRef;
-use arrow::array::timezone::Tz;
-use arrow::datatypes::DataType;
-use chrono::{DateTime, Offset, TimeZone};
+use crate::runtime::time::{TimeUse, WrittenZone, Zone, ZonesSeen, Zoning, offset_text};
+use crate::runtime::words::listed;
 
-use super::numbers::trim_text;
-use crate::runtime::error::{Error, Result};
-use crate::source::cast::{as_text, is_text, plain};
+/// The rows of a batch from where the run before ended, which say the same of their zone.
+#[derive(Debug, Clone)]
+pub struct ZoneRun {
+    pub end: usize,
+    pub zone: WrittenZone,
+}
 
-/// A time zone: an IANA name, or a fixed offset.
-#[derive(Clone, Copy)]
-pub struct Zone(Tz);
+/// A row whose time cannot be put into the zone, and why.
+pub struct Misplaced {
+    pub row: usize,
+    pub message: String,
+}
 
-impl Zone {
-    pub fn named(name: &str) -> Result<Self> {
-        let zone = name.parse().map_err(|_| format!("the time zone '{name}' is not known; store the times in UTC"));
-        zone.map(Self).map_err(Error::input)
+/// Puts the times of one column into its zone.
+pub struct Placer<'a> {
+    zoning: &'a Zoning,
+    usage: TimeUse,
+    /// The rules of the zone, if the zoning is one.
+    zone: Option<Zone>,
+}
+
+impl<'a> Placer<'a> {
+    pub fn new(zoning: &'a Zoning, usage: TimeUse) -> Result<Self, String> {
+        Ok(Self { zoning, usage, zone: zoning.zone_name().map(Zone::named).transpose()? })
     }
 
-    /// The name of the zone that an array's type has.
-    pub fn name_in(array: &ArrayRef) -> Option<String> {
-        if let DataType::Timestamp(_, Some(name)) = array.data_type() { Some(name.to_string()) } else { None }
+    /// Takes times that were written in `written`, and that were read as if in UTC if they have no zone. It corrects
+    /// their `instants`, and sets their `clocks`, each if the terms use it. Missing times are NaN, and stay so.
+    pub fn place(
+        &self,
+        written: &WrittenZone,
+        instants: &mut [f64],
+        clocks: &mut [f64],
+        seen: &mut ZonesSeen,
+    ) -> Result<(), Misplaced> {
+        clocks.copy_from_slice(instants);
+        let Some(first) = instants.iter().position(|instant| !instant.is_nan()) else { return Ok(()) };
+        let at_first = |message| Misplaced { row: first, message };
+        let own = match written {
+            WrittenZone::None => {
+                seen.has_none = true;
+                return self.place_clocks(instants).map_err(at_first);
+            }
+            _ if self.zone.is_some() => {
+                self.place_in_zone(clocks, seen);
+                return Ok(());
+            }
+            WrittenZone::Offset(offset) => {
+                seen.has_plain_offsets = true;
+                return self.keep_clocks(*offset, clocks, seen).map_err(at_first);
+            }
+            WrittenZone::Utc => {
+                seen.note_name("UTC");
+                return self.keep_clocks(0, clocks, seen).map_err(at_first);
+            }
+            WrittenZone::Named(name) => {
+                seen.note_name(name);
+                Zone::named(name).map_err(at_first)?
+            }
+        };
+        for (row, instant) in instants.iter().enumerate().filter(|(_, instant)| !instant.is_nan()) {
+            self.keep_clocks(own.offset_at(*instant), &mut clocks[row..=row], seen)
+                .map_err(|message| Misplaced { row, message })?;
+        }
+        Ok(())
     }
 
-    /// The seconds by which it is ahead of UTC at an instant.
-    pub fn offset_at(self, seconds: f64) -> f64 {
-        let instant = DateTime::from_timestamp(seconds.floor() as i64, 0).unwrap_or_default();
-        self.0.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc().into()
+    /// Times that have no zone are clocks in that of training. This turns them into instants.
+    fn place_clocks(&self, times: &mut [f64]) -> Result<(), String> {
+        if !self.usage.instant {
+            return Ok(());
+        }
+        match (self.zoning, &self.zone) {
+            (_, Some(zone)) => times.iter_mut().for_each(|time| *time -= f64::from(zone.offset_of_clock(*time))),
+            (Zoning::Offsets(offsets), _) if offsets.len() > 1 => {
+                return Err(format!(
+                    "this time has no offset, and training's had {}; write it with its offset, or fit with --time-zone",
+                    in_words(offsets)
+                ));
+            }
+            (Zoning::Offsets(offsets), _) => times.iter_mut().for_each(|time| *time -= f64::from(offsets[0])),
+            _ => {}
+        }
+        Ok(())
     }
 
-    /// The zone at the end of a time such as 2024-03-31T12:00:00+02:00.
-    fn written_in(text: &str) -> Option<Self> {
-        let clock = &text[text.find(':')?..];
-        let is_utc = clock.ends_with(['Z', 'z']) || clock.ends_with("UTC");
-        let name = if is_utc { "+00" } else { &clock[clock.find(['+', '-'])?..] };
-        name.parse().ok().map(Self)
+    /// Turns instants into the clocks of the zone of training.
+    fn place_in_zone(&self, times: &mut [f64], seen: &mut ZonesSeen) {
+        let Some((name, zone)) = self.zoning.zone_name().zip(self.zone.as_ref()) else { return };
+        seen.note_name(name);
+        if self.usage.clock {
+            times.iter_mut().for_each(|time| *time += f64::from(zone.offset_at(*time)));
+        }
+    }
+
+    /// Turns instants into the clocks of their own offset, if the model's clocks can be compared with those.
+    fn keep_clocks(&self, offset: i32, times: &mut [f64], seen: &mut ZonesSeen) -> Result<(), String> {
+        match self.zoning {
+            Zoning::WallClock if self.usage.clock || offset != 0 => {
+                return Err(format!(
+                    "this time has the offset {}, and training's had no zone, so its clock there is not known; \
+                     give it as a local time with no zone, or fit with --time-zone",
+                    offset_text(offset)
+                ));
+            }
+            Zoning::Offsets(offsets) if self.usage.clock && !offsets.contains(&offset) => {
+                return Err(format!(
+                    "this time has the offset {}, and training's had {}, so its clock there is not known; \
+                     write it as in training, or fit with --time-zone",
+                    offset_text(offset),
+                    in_words(offsets)
+                ));
+            }
+            _ => {}
+        }
+        seen.offsets.insert(offset);
+        times.iter_mut().for_each(|time| *time += f64::from(offset));
+        Ok(())
     }
 }
 
-/// Turns `seconds`, which were read from `array`, into wall-clock times. A time that has a zone or an offset is shown in
-/// the zone `trained`, if there is one, and else in its own. Any other is a wall-clock time already.
-pub fn to_wall_clock(array: &ArrayRef, trained: Option<&str>, seconds: &mut [f64]) -> Result<()> {
-    let array = &plain(array)?;
-    let trained = trained.map(Zone::named).transpose()?;
-    let shift = |time: &mut f64, own: Zone| *time += trained.unwrap_or(own).offset_at(*time);
-    if let Some(name) = Zone::name_in(array) {
-        let own = Zone::named(&name)?;
-        seconds.iter_mut().for_each(|time| shift(time, own));
-    } else if is_text(array.data_type()) {
-        for (time, text) in seconds.iter_mut().zip(&as_text(array)?) {
-            text.map(trim_text).and_then(Zone::written_in).into_iter().for_each(|own| shift(time, own));
-        }
-    }
-    Ok(())
+fn in_words(offsets: &[i32]) -> String {
+    listed(offsets.iter().map(|&offset| offset_text(offset)), 4)
 }

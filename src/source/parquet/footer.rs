@@ -1,5 +1,6 @@
 //! A Parquet file's footer, read without trusting it.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
@@ -11,6 +12,7 @@ use parquet::file::metadata::{
 };
 
 use super::thrift::{STRUCT, Thrift};
+use super::zones::Hints;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::panics::outside_decoder;
 use crate::source::blob::Blob;
@@ -95,14 +97,20 @@ fn without_false_dictionaries(metadata: ParquetMetaData) -> Result<ParquetMetaDa
     Ok(builder.set_row_groups(groups).build())
 }
 
-/// The Arrow reader takes an ENUM for bytes, and reads INT96 as nanoseconds, which wrap around outside 1677 to 2262.
+/// The Arrow reader takes an ENUM for bytes, and reads INT96 as nanoseconds, which wrap around outside 1677 to 2262. It
+/// also misses the zones of some timestamps.
 fn with_true_types(footer: ArrowReaderMetadata) -> ArrowReaderMetadata {
     let stored = footer.parquet_schema().root_schema_ptr();
+    let metadata = footer.metadata().clone();
+    let hints = LazyCell::new(|| Hints::of(metadata.file_metadata()));
     with_types(footer, |j, kind| {
         let stored = stored.get_fields().get(j).filter(|stored| stored.is_primitive())?;
         match kind {
-            DataType::Timestamp(TimeUnit::Nanosecond, zone) if stored.get_physical_type() == Type::INT96 => {
-                Some(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
+            DataType::Timestamp(unit, zone) => {
+                let is_int96 = stored.get_physical_type() == Type::INT96;
+                let unit = if is_int96 && *unit == TimeUnit::Nanosecond { TimeUnit::Microsecond } else { *unit };
+                let true_kind = DataType::Timestamp(unit, hints.zone_of(stored.name(), zone, is_int96));
+                (true_kind != *kind).then_some(true_kind)
             }
             DataType::Binary if stored.get_basic_info().converted_type() == ConvertedType::ENUM => Some(DataType::Utf8),
             _ => None,

@@ -22,5 +22,6 @@ mod tests;
 mod thrift;
 mod units;
 mod verbatim;
+mod zones;
 
 pub(super) use self::file::open;

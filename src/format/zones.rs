@@ -1,0 +1,69 @@
+//! The zones of times, as files store them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::runtime::time::{ZonesSeen, Zoning};
+
+/// What stands for the zone of times that had none. No zone has this name.
+const NO_ZONE: &str = "none";
+
+/// A column's `zone`. Version 2 has only names.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum StoredZone {
+    Name(String),
+    /// In seconds east of UTC.
+    Offsets(BTreeSet<i32>),
+}
+
+impl StoredZone {
+    pub fn of(zoning: &Zoning) -> Option<Self> {
+        match zoning {
+            Zoning::Unknown => None,
+            Zoning::WallClock => Some(Self::Name(NO_ZONE.into())),
+            Zoning::Zone(name) => Some(Self::Name(name.clone())),
+            Zoning::Offsets(offsets) => Some(Self::Offsets(offsets.iter().copied().collect())),
+        }
+    }
+
+    pub fn restored(stored: Option<&Self>) -> Zoning {
+        match stored {
+            Some(Self::Name(name)) if name == NO_ZONE => Zoning::WallClock,
+            Some(Self::Name(name)) => Zoning::Zone(name.clone()),
+            Some(Self::Offsets(offsets)) if !offsets.is_empty() => Zoning::Offsets(offsets.iter().copied().collect()),
+            _ => Zoning::Unknown,
+        }
+    }
+}
+
+/// The zones that a pass saw in one column.
+#[derive(Serialize, Deserialize)]
+pub struct StoredZonesSeen {
+    column: usize,
+    has_none: bool,
+    has_plain_offsets: bool,
+    names: BTreeSet<String>,
+    offsets: BTreeSet<i32>,
+}
+
+impl StoredZonesSeen {
+    pub fn of(zones: &BTreeMap<usize, ZonesSeen>) -> Vec<Self> {
+        let stored = |(column, ZonesSeen { has_none, has_plain_offsets, names, offsets })| Self {
+            column,
+            has_none,
+            has_plain_offsets,
+            names,
+            offsets,
+        };
+        zones.clone().into_iter().map(stored).collect()
+    }
+
+    pub fn restored(stored: Vec<Self>) -> BTreeMap<usize, ZonesSeen> {
+        let restored = |Self { column, has_none, has_plain_offsets, names, offsets }| {
+            (column, ZonesSeen { has_none, has_plain_offsets, names, offsets })
+        };
+        stored.into_iter().map(restored).collect()
+    }
+}
