@@ -32,4 +32,5 @@ def warn_of_unseen(unseen: tuple[Sequence[tuple[str, int]], int]) -> None:
         warnings.warn(message, stacklevel=_USERS_CALL)
     if counts:
         columns = _listed([f"{count} in {name!r}" for name, count in counts])
-        warnings.warn(f"values with a level unseen in training contribute 0: {columns}", stacklevel=_USERS_CALL)
+        message = f"values with a level unseen in training, and unseen words, contribute 0: {columns}"
+        warnings.warn(message, stacklevel=_USERS_CALL)

@@ -1,6 +1,7 @@
 """Formulas, against designs that formulaic, pandas and NumPy build."""
 
 import json
+import pickle
 from pathlib import Path
 
 import formulaic
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-from conftest import command_fit, command_predict, run, timed_rows
+from conftest import assert_same, command_fit, command_predict, run, timed_rows
 from ridge_stream import Ridge
 
 A_KNOTS, B_KNOTS = [-1, -0.2, 0.5, 1.5], [1, 2, 4]
@@ -23,6 +24,9 @@ A_KNOTS, B_KNOTS = [-1, -0.2, 0.5, 1.5], [1, 2, 4]
         "np.log(b) + np.sqrt(b):city + np.log1p(b) + I(a / b - 2 * a**2)",
         "poly(a, 3) * city",
         "C(k):city + `odd name`",
+        "(poly(a, 2) + b)**2",
+        "poly(a, 2) - a + b:I(b)",
+        "city + a %in% city",
     ],
 )
 def test_least_squares_gives_the_fitted_values_of_formulaics_design(formula):
@@ -137,3 +141,19 @@ def test_partial_fit_keeps_the_knots_of_its_first_rows():
     whole = Ridge(2, like="first.json").fit(rows)
     np.testing.assert_allclose(halves.predict(rows), whole.predict(rows), rtol=1e-9)
     assert halves.formula_ == whole.formula_ == "y ~ s(a) + city:s(b)"
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [{"bounds": {"b": (None, 0)}}, {"penalty_factor": {"a": 500}}, {"fit_intercept": False}, {"standardize": False}],
+)
+def test_like_keeps_the_objective_in_fit_and_in_partial_fit(objective):
+    rows = timed_rows()[["a", "b", "y"]]
+    first = Ridge(50, **objective).fit(rows, target="y")
+    first.save("first.json")
+    assert not np.allclose(first.coef_, Ridge(50).fit(rows, target="y").coef_, rtol=1e-3)
+    whole = Ridge(50, like="first.json").fit(rows)
+    halves = Ridge(50, like="first.json").partial_fit(rows[:900]).partial_fit(rows[900:])
+    for model in (whole, halves, pickle.loads(pickle.dumps(halves))):
+        assert_same(model, first)
+        assert len(model.summary_["like"]) == 3

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use super::sample::Sampler;
 use crate::pass::{Count, Each, Pass};
 use crate::runtime::error::{Error, Result};
+use crate::settings::formula::quoted;
 use crate::tally::{Tally, WordCounts};
-use crate::terms::{Encoding, Recipe, Role, Storage, Terms, Vocabulary};
+use crate::terms::{Encoding, Factor, Recipe, Role, Storage, Terms, Vocabulary};
 
 /// The most words and pairs of a column that are features. Each must also have this much of the budget, for the counts of
 /// the units under way, and then for the solver and the model.
 const MOST_WORDS: usize = 500_000;
 const BYTES_PER_WORD: usize = 2000;
 
-/// Gives each column of words the commonest of them.
+/// Gives each column of words the commonest of those that are in enough rows.
 pub fn pin_words(terms: &mut Terms, Sampler { dataset, pass, workers, .. }: Sampler) -> Result<()> {
     let of_words = terms.without(|column| !matches!(terms[column].role, Role::Words { .. }));
     let Some(first) = of_words.columns.first() else { return Ok(()) };
@@ -38,11 +39,25 @@ pub fn pin_words(terms: &mut Terms, Sampler { dataset, pass, workers, .. }: Samp
     let task = Count { scratch: counts_bytes };
     Pass { dataset, encoding, workers, budget }.run("finding the words", &task, &mut Each { row_bytes: 0, merge })?;
 
-    let columns = terms.columns.iter_mut().filter(|column| matches!(column.role, Role::Words { .. }));
-    for (column, counts) in columns.zip(totals) {
-        let vocabulary = Vocabulary::new(counts.sorted(most));
-        if vocabulary.size() == 0 {
+    let mut min_rows = vec![0; terms.columns.len()];
+    for factor in terms.factors() {
+        if let &Factor::Words { column, min_rows: rows, .. } = factor {
+            min_rows[column.index()] = rows;
+        }
+    }
+    let columns = terms.columns.iter_mut().zip(min_rows);
+    let columns = columns.filter(|(column, _)| matches!(column.role, Role::Words { .. }));
+    for ((column, min_rows), counts) in columns.zip(totals) {
+        if counts.is_empty() {
             return Err(Error::input("it has no words; take it out of the formula").in_column(&column.name));
+        }
+        let vocabulary = Vocabulary::new(counts.sorted(most, min_rows.into()));
+        if vocabulary.size() == 0 {
+            let message = format!(
+                "none of its words is in {min_rows} rows or more; take it out of the formula, or write words({}, min_rows=1)",
+                quoted(&column.name)
+            );
+            return Err(Error::input(message).in_column(&column.name));
         }
         column.role = Role::Words { size: vocabulary.size() };
         column.words = Some(Arc::new(vocabulary));

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use super::{changes, classes, like};
 use crate::auto::{Sampler, choose_terms, pin_knots, pin_words};
+use crate::model::Model;
 use crate::runtime::error::{ErrorKind, Result};
 use crate::runtime::monitor::Event;
 use crate::runtime::time::Zoning;
+use crate::runtime::unicode::caseless;
 use crate::runtime::workers::Workers;
 use crate::scan::Scan;
 use crate::settings::Settings;
@@ -74,6 +76,14 @@ impl Opening<'_, '_> {
         Ok(choice)
     }
 
+    /// `given` are the settings as the user gave them.
+    fn of_like(&mut self, model: &Model, given: &Settings) -> Result<Choice> {
+        let choice = self.choose(Writer::Like(&like::terms_of(model)))?;
+        let taken = like::taken(model, &choice.recipe.pass, given);
+        taken.check(&choice.recipe.terms, given)?;
+        Ok(Choice { like: Some(taken), ..choice })
+    }
+
     /// The times that `auto` may use, although `.` does not stand for them.
     fn times_beside(&self, plain: &Choice) -> Vec<String> {
         let columns = &self.dataset.columns;
@@ -82,7 +92,7 @@ impl Opening<'_, '_> {
             |column: &Column| plain.recipe.pass.clock.as_ref().is_some_and(|clock| clock.column == column.name);
         let is_time = |column: &Column| matches!(column.kind, Kind::Time { .. }) && column.origin == Origin::Stored;
         let is_fold = |column: &Column| {
-            self.settings.folds.column.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&column.name))
+            self.settings.folds.column.as_ref().is_some_and(|name| caseless(name) == caseless(&column.name))
         };
         let is_plain = |column: &Column| plain.recipe.terms.columns.iter().any(|own| own.name == column.name);
         let times = columns.iter().filter(|&column| {
@@ -117,8 +127,8 @@ impl Opening<'_, '_> {
 pub fn open<'a>(input: &'a Input, files: Vec<Found>, given: &Settings, workers: &Workers) -> Result<Opened<'a>> {
     let model = like::model_of(given, workers.budget)?;
     if Scan::is_among(&files)? {
-        let scan = Scan::load_all(&files, workers.budget)?;
-        model.iter().try_for_each(|model| like::check_scan(model, &scan))?;
+        let mut scan = Scan::load_all(&files, workers.budget)?;
+        model.iter().try_for_each(|model| like::give_to_scan(model, &mut scan, given))?;
         return Ok(Opened::Moments(scan.into()));
     }
     let mut settings = given.clone();
@@ -139,8 +149,8 @@ pub fn open<'a>(input: &'a Input, files: Vec<Found>, given: &Settings, workers: 
         .map_err(|error| dataset.sources[0].blame(error))?;
 
     let mut opening = Opening { dataset, settings: &settings, workers };
-    let choice = match (model.map(|model| like::terms_of(&model)), &settings.formula) {
-        (Some(like), _) => opening.choose(Writer::Like(&like))?,
+    let choice = match (model, &settings.formula) {
+        (Some(model), _) => opening.of_like(&model, given)?,
         (None, Some(formula)) if formula.is_auto() => opening.of_auto(formula)?,
         (None, Some(formula)) => opening.of_formula(formula)?,
         (None, None) => opening.choose(Writer::Options)?,

@@ -1,9 +1,11 @@
 //! The closed form's run in two halves: `scan` accumulates the rows, and a scan is solved elsewhere or later.
 
+use std::borrow::Cow;
 use std::time::Instant;
 
 use super::accumulate::accumulate;
 use super::closed_form::too_rounded;
+use super::like;
 use super::open::{Opened, open};
 use super::plan::{Rows, encoding_for_moments, goal_for};
 use super::run::Fit;
@@ -56,13 +58,24 @@ impl Scan {
     /// Fits the moments, with any penalty and any method that needs no rows.
     pub fn solve(&self, options: &Options) -> Result<Fit> {
         let started = Instant::now();
-        let mut fit = self.solve_with(&Settings::for_fit(options)?, &options.resources.start_workers()?)?;
+        let settings = &Settings::for_fit(options)?;
+        let workers = &options.resources.start_workers()?;
+        let mut scan = Cow::Borrowed(self);
+        if self.choice.like.is_none()
+            && let Some(model) = like::model_of(settings, workers.budget)?
+        {
+            like::give_to_scan(&model, scan.to_mut(), settings)?;
+        }
+        let mut fit = scan.solve_with(settings, workers)?;
         fit.summary.note_run(0, 0, 0, started);
         Ok(fit)
     }
 
     /// The objective that the options state, or the reason why these moments cannot honour them.
     pub(super) fn goal(&self, settings: &Settings) -> Result<Goal> {
+        if let Some(taken) = &self.choice.like {
+            taken.check(&self.choice.recipe.terms, settings)?;
+        }
         let solver = if settings.solver == Solver::Auto { Solver::ClosedForm } else { settings.solver };
         let applied = Settings { pass: self.choice.recipe.pass.clone(), ..self.choice.applied_to(settings) };
         let goal = goal_for(solver, &applied, Rows::Moments, false)?;

@@ -186,6 +186,9 @@ pub struct Summary {
     pub target_guessed: bool,
     /// The formula, as it was given or chosen.
     pub formula: Option<String>,
+    /// What was taken from the model of `--like`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub like: Vec<String>,
     /// The function that the targets were fitted under. Their errors in `targets` are on that scale.
     pub transform: Option<Transform>,
     /// The rows used.
@@ -316,6 +319,7 @@ impl Summary {
         let hints: IndexSet<String> = about_fits
             .chain(about_groups)
             .chain(about_columns)
+            .chain(choice.like.iter().flat_map(|taken| taken.hints.clone()))
             .chain(solved.suggests_formula.then(|| TRY_A_FORMULA.into()))
             .collect();
         let mut filled = Vec::new();
@@ -332,6 +336,7 @@ impl Summary {
             groups,
             target_guessed: choice.is_guessed,
             formula: model.formula.clone(),
+            like: super::like::account(choice, model),
             transform: model.transform,
             rows: tally.rows,
             effective_rows: encoding.recipe.pass.half_life().map(|_| solution.sample.n),

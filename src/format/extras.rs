@@ -11,15 +11,17 @@ use crate::tally::Tally;
 pub struct StoredExtras {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     zones: Vec<StoredZonesSeen>,
+    has_normalised_hashes: bool,
 }
 
 impl StoredExtras {
     fn of(tally: &Tally) -> Self {
-        Self { zones: StoredZonesSeen::of(&tally.zones) }
+        Self { zones: StoredZonesSeen::of(&tally.zones), has_normalised_hashes: tally.has_normalised_hashes }
     }
 
     fn restore(self, tally: &mut Tally) -> Result<()> {
         tally.zones = StoredZonesSeen::restored(self.zones);
+        tally.has_normalised_hashes = self.has_normalised_hashes;
         Ok(())
     }
 }

@@ -12,6 +12,7 @@ use crate::runtime::time::Period;
 use crate::scan::Scan;
 use crate::settings::{Clock, Flag, Folds, KeyColumn, Missing, PassSettings, ReadingSettings, Transform};
 use crate::source::meaning::Conventions;
+use crate::terms::like::Taken;
 use crate::terms::{Choice, Recipe, SkippedColumn};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -47,6 +48,9 @@ pub struct ScanHead {
     pub terms: StoredTerms,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub formula: Option<String>,
+    /// The options that `--like` gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub like: Option<Vec<Flag>>,
     pub targets: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<KeyColumn>,
@@ -108,10 +112,11 @@ pub fn reading_of(flags: &[Flag]) -> ReadingSettings {
 
 impl ScanHead {
     pub fn of(scan: &Scan) -> Self {
-        let Choice { recipe: Recipe { terms, pass }, skipped, is_guessed, formula } = &scan.choice;
+        let Choice { recipe: Recipe { terms, pass }, skipped, is_guessed, formula, like } = &scan.choice;
         Self {
             terms: StoredTerms::of(terms),
             formula: formula.clone(),
+            like: like.as_ref().map(|taken| taken.options.clone()),
             targets: pass.targets.clone(),
             label: pass.label.clone(),
             by: pass.by.clone(),
@@ -170,7 +175,8 @@ impl ScanHead {
         let recipe = Recipe { terms: self.terms.restored()?.into(), pass };
         let moments = moments_for(&recipe)?;
         let skipped = self.skipped.into_iter().map(|(name, reason)| SkippedColumn { name, reason }).collect();
-        let choice = Choice { recipe, skipped, is_guessed: self.is_guessed, formula: self.formula };
+        let like = self.like.map(|options| Taken { options, hints: Vec::new() });
+        let choice = Choice { recipe, skipped, is_guessed: self.is_guessed, formula: self.formula, like };
         Ok(Scan { choice, flags: self.flags, sources: self.sources, moments, conventions: self.conventions })
     }
 }

@@ -86,6 +86,8 @@ struct ModelColumn<'a> {
     role: StoredRole,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     hashes_spelling: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    as_written: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     zone: Option<StoredZone>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -108,16 +110,19 @@ struct StoredTraining {
 impl<'a> StoredModel<'a> {
     fn of(model: &'a Model) -> Self {
         let StoredTerms { columns, degree, interactions, terms, formula_terms } = StoredTerms::of(&model.terms);
-        let column =
-            |(StoredColumn { name, role, hashes_spelling, zone, words }, seen): (StoredColumn, &'a Seen)| ModelColumn {
-                name,
-                role,
-                hashes_spelling,
-                zone,
-                words,
-                missing: seen.missing,
-                levels: Cow::Borrowed(&seen.levels),
-            };
+        let column = |(StoredColumn { name, role, hashes_spelling, as_written, zone, words }, seen): (
+            StoredColumn,
+            &'a Seen,
+        )| ModelColumn {
+            name,
+            role,
+            hashes_spelling,
+            as_written,
+            zone,
+            words,
+            missing: seen.missing,
+            levels: Cow::Borrowed(&seen.levels),
+        };
         let Training { rows_skipped, columns_skipped, rank, spectrum, options } = model.training.clone();
         Self {
             format: FORMAT.into(),
@@ -161,12 +166,15 @@ impl<'a> StoredModel<'a> {
             formula_terms: self.formula_terms,
         };
         let mut seen = Vec::new();
-        for ModelColumn { name, role, hashes_spelling, zone, words, missing, levels } in self.columns {
-            terms.columns.push(StoredColumn { name, role, hashes_spelling, zone, words });
+        for ModelColumn { name, role, hashes_spelling, as_written, zone, words, missing, levels } in self.columns {
+            terms.columns.push(StoredColumn { name, role, hashes_spelling, as_written, zone, words });
             seen.push(Seen { missing, levels: levels.into_owned() });
         }
         if self.version == 1 {
             terms.migrate_from_v1();
+        }
+        if self.version == 2 {
+            terms.migrate_from_v2();
         }
         let StoredTraining { rows_skipped, columns_skipped, rank, spectrum, options } = self.training;
         let model = Model {

@@ -58,10 +58,13 @@ impl Scan {
 
     fn read(bytes: &[u8], budget: Budget) -> Result<Self> {
         let mut body = FORMAT.open(bytes)?;
-        let head = match body.version {
+        let mut head = match body.version {
             1 => v1::take_head(&mut body)?,
             _ => serde_json::from_str(&body.take::<String>()?).map_err(Error::damaged)?,
         };
+        if body.version == 2 {
+            head.terms.migrate_from_v2();
+        }
         let scan = if head.is_precise {
             head.restored(|recipe| Ok(Precision::Precise(take_moments(&mut body, recipe, budget)?)))
         } else {

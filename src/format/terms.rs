@@ -40,6 +40,9 @@ pub struct StoredColumn {
     /// Whether a hashed column's values are hashed as they are spelled, as they all are in version 1.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hashes_spelling: bool,
+    /// Whether its values are hashed, or its words are cut, in the Unicode form that they have, as they all are in version 2.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub as_written: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<StoredZone>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -91,7 +94,11 @@ impl StoredColumn {
     /// The factor that it gives as it is.
     fn factor(&self, column: ColumnId) -> Factor {
         let StoredRole::Hashed { buckets } = self.role else { return Factor::plain(column, self.role()) };
-        let hashing = if self.hashes_spelling { Hashing::BySpelling } else { Hashing::ByValue };
+        let hashing = match (self.hashes_spelling, self.as_written) {
+            (true, _) => Hashing::BySpelling,
+            (false, true) => Hashing::ByWrittenValue,
+            (false, false) => Hashing::ByValue,
+        };
         Factor::Buckets { column, count: buckets, hashing }
     }
 }
@@ -137,6 +144,7 @@ impl StoredTerms {
                 name: column.name.clone(),
                 role,
                 hashes_spelling: false,
+                as_written: column.words.as_ref().is_some_and(|words| words.is_as_written()),
                 zone: StoredZone::of(&column.zone),
                 words: column.words.iter().flat_map(|own| own.words()).map(str::to_owned).collect(),
             });
@@ -145,6 +153,7 @@ impl StoredTerms {
             if let &Factor::Buckets { column, count, hashing } = factor {
                 columns[column.index()].role = StoredRole::Hashed { buckets: count };
                 columns[column.index()].hashes_spelling = hashing == Hashing::BySpelling;
+                columns[column.index()].as_written = hashing == Hashing::ByWrittenValue;
             }
         }
         let mut stored = Self { columns, degree: 1, interactions: false, terms: None, formula_terms: None };
@@ -164,6 +173,13 @@ impl StoredTerms {
     pub fn migrate_from_v1(&mut self) {
         for column in &mut self.columns {
             column.hashes_spelling = true;
+        }
+    }
+
+    /// Marks them as those of a version 2 file.
+    pub fn migrate_from_v2(&mut self) {
+        for column in &mut self.columns {
+            column.as_written = true;
         }
     }
 
@@ -224,7 +240,9 @@ impl StoredTerms {
             column.zone = StoredZone::restored(stored.zone.as_ref());
             if matches!(column.role, Role::Words { .. }) {
                 column.role = stored.role();
-                column.words = Some(Vocabulary::new(stored.words.iter().map(String::as_str)).into());
+                let words = stored.words.iter().map(String::as_str);
+                let vocabulary = if stored.as_written { Vocabulary::of_written(words) } else { Vocabulary::new(words) };
+                column.words = Some(vocabulary.into());
             }
         }
         Ok(terms)

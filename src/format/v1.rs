@@ -80,6 +80,7 @@ pub(super) fn take_head(body: &mut Body) -> Result<ScanHead> {
         name,
         role,
         hashes_spelling: true,
+        as_written: true,
         zone: None,
         words: Vec::new(),
     });
@@ -99,6 +100,7 @@ pub(super) fn take_head(body: &mut Body) -> Result<ScanHead> {
         by: Vec::new(),
         terms,
         formula: None,
+        like: None,
         targets,
         transform: None,
         weight,

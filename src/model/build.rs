@@ -294,6 +294,7 @@ impl Model {
             (!pass.by.is_empty()).then(|| places.groups(&pass.by, &solved.groups, tally, settings.fewest_group_rows()));
         let defaults = PassSettings::default().flags();
         let options = pass.flags().into_iter();
+        let objective = shared.penalties.options(&layout.terms, settings);
         let model = Self {
             rows: tally.rows,
             solver: solved.solver,
@@ -324,6 +325,7 @@ impl Model {
                         Training::KEPT_OPTIONS.contains(&name.as_str())
                             && !defaults.contains(&(name.clone(), value.clone()))
                     })
+                    .chain(objective)
                     .collect(),
             },
             profile: Some(survey.profile(encoding, tally)),

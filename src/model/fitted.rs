@@ -77,7 +77,7 @@ pub(crate) struct Training {
     pub rank: Option<usize>,
     /// Some of the eigenvalues, each with its place counted from 1.
     pub spectrum: Vec<(usize, f64)>,
-    /// Those of [`Self::KEPT_OPTIONS`] that were given. Only `--like` uses them.
+    /// Those of [`Self::KEPT_OPTIONS`] that were given, and those that define the objective. Only `--like` uses them.
     pub options: Vec<Flag>,
 }
 

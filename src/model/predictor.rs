@@ -36,8 +36,11 @@ pub struct ColumnGaps {
     pub name: String,
     /// The values that were filled with their training mean.
     pub filled: u64,
-    /// The values whose level, or vector index, training never saw. They contribute 0.
+    /// The values whose level or vector index the model does not have, or the words that it does not. They contribute 0.
     pub unseen: u64,
+    /// Whether the column is free text, so that `unseen` counts words.
+    #[serde(skip)]
+    pub(crate) has_words: bool,
 }
 
 /// What one column has lacked so far.
@@ -339,7 +342,8 @@ impl<'a> Predictor<'a> {
     /// The columns that lacked anything in `rows` rows, or an error if one lacked everything.
     pub fn check_lacking(&self, columns: Vec<Lacking>, rows: u64) -> Result<Vec<ColumnGaps>> {
         let mut gaps = Vec::new();
-        for ((lacking, name), seen) in columns.into_iter().zip(self.model.columns()).zip(&self.model.seen) {
+        for ((lacking, column), seen) in columns.into_iter().zip(&self.model.terms.columns).zip(&self.model.seen) {
+            let name = &column.name;
             let was_mostly_present = seen.missing.saturating_mul(2) < self.model.rows;
             if self.is_strict && rows >= EMPTY_ROWS && lacking.empty_rows == rows && was_mostly_present {
                 let message = format!(
@@ -348,7 +352,13 @@ impl<'a> Predictor<'a> {
                 return Err(Error::input(message).in_column(name));
             }
             if lacking.imputed + lacking.unseen > 0 {
-                gaps.push(ColumnGaps { name: name.to_owned(), filled: lacking.imputed, unseen: lacking.unseen });
+                let has_words = column.words.is_some();
+                gaps.push(ColumnGaps {
+                    name: name.clone(),
+                    filled: lacking.imputed,
+                    unseen: lacking.unseen,
+                    has_words,
+                });
             }
         }
         Ok(gaps)

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::Scan;
+use super::rename::rename_levels;
 use super::restate::{column_numbers, restate};
 use super::zones::join_zones;
 use crate::kernel::Real;
@@ -102,21 +103,26 @@ fn add_joint_terms(joint: &mut Terms, sides: [&Terms; 2], has_interactions: bool
 }
 
 impl Scan {
-    /// Its terms as they join those of `other`. Version 1 hashed a value's spelling, and a later scan agrees with it as
-    /// long as none of its own values has another.
+    /// Its terms as they join those of `other`. Versions 1 and 2 hashed some values in other ways, and a later scan agrees
+    /// with them as long as it has no such value.
     fn terms_beside(&self, other: &Self) -> Result<Arc<Terms>> {
-        let is_by_spelling = |factor: &Factor| matches!(factor, Factor::Buckets { hashing: Hashing::BySpelling, .. });
+        let hashing_of =
+            |factor: &Factor| if let Factor::Buckets { hashing, .. } = factor { Some(*hashing) } else { None };
         let mut terms = self.choice.recipe.terms.clone();
-        if other.choice.recipe.terms.terms.iter().flat_map(|term| &term.factors).any(is_by_spelling) {
-            for factor in Arc::make_mut(&mut terms).terms.iter_mut().flat_map(|term| &mut term.factors) {
-                if let Factor::Buckets { hashing: hashing @ Hashing::ByValue, .. } = factor {
-                    if self.moments.tally().has_respelled_hashes {
-                        return Err(Error::input(
-                            "an earlier release hashed these values to other buckets; scan that one's rows again",
-                        ));
-                    }
-                    *hashing = Hashing::BySpelling;
+        let Some(theirs) = other.choice.recipe.terms.factors().find_map(hashing_of) else { return Ok(terms) };
+        let tally = self.moments.tally();
+        let differs =
+            if theirs == Hashing::BySpelling { tally.has_respelled_hashes } else { tally.has_normalised_hashes };
+        for factor in Arc::make_mut(&mut terms).terms.iter_mut().flat_map(|term| &mut term.factors) {
+            if let Factor::Buckets { hashing, .. } = factor
+                && theirs < *hashing
+            {
+                if differs {
+                    return Err(Error::input(
+                        "an earlier release hashed these values to other buckets; scan that one's rows again",
+                    ));
                 }
+                *hashing = theirs;
             }
         }
         Ok(terms)
@@ -157,6 +163,11 @@ impl Scan {
         if let Some(option) = self.choice.recipe.pass.first_difference(&other.choice.recipe.pass) {
             return Err(differs(&option));
         }
+        if let (Some(ours), Some(theirs)) = (&self.choice.like, &other.choice.like)
+            && !ours.has_objective_of(theirs)
+        {
+            return Err(differs("what they took from --like"));
+        }
         let ours = self.terms_beside(&other)?;
         let theirs = other.terms_beside(self)?;
         let mut joint = joint_columns(&self.choice, &other.choice)?;
@@ -170,10 +181,12 @@ impl Scan {
 
         fn join<R: Real>(
             total: &mut Moments<R>,
-            more: Moments<R>,
+            mut more: Moments<R>,
             [ours, theirs, joint]: [&Arc<Terms>; 3],
             pass: &PassSettings,
         ) {
+            rename_levels(total, ours, pass);
+            rename_levels(&mut more, theirs, pass);
             *total = restate(std::mem::take(total), ours, joint, pass);
             total.merge(restate(more, theirs, joint, pass));
         }
@@ -185,6 +198,7 @@ impl Scan {
         }
         self.choice.skipped.retain(|skipped| joint.columns.iter().all(|column| column.name != skipped.name));
         self.choice.recipe.terms = joint;
+        self.choice.like = self.choice.like.take().or(other.choice.like);
         self.sources.extend(other.sources);
         self.conventions.date_orders.extend(other.conventions.date_orders);
         self.conventions.time_numbers.extend(other.conventions.time_numbers);

@@ -2,6 +2,7 @@
 //! A `.moments` file holds one.
 
 mod merge;
+mod rename;
 mod restate;
 mod shard;
 mod zones;

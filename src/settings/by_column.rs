@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use crate::runtime::unicode::caseless;
+
 /// Columns whose lambda is multiplied by a factor. It is parsed from `COLS=F`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PenaltyFactor {
@@ -77,11 +79,8 @@ impl FromStr for Rename {
 }
 
 impl Rename {
-    /// What `name` is read as. As everywhere, the letter case of a name does not matter.
+    /// What `name` is read as. As everywhere, a name's letter case and Unicode form do not matter.
     pub(crate) fn apply<'a>(renames: &'a [Self], name: &'a str) -> &'a str {
-        renames
-            .iter()
-            .find(|rename| rename.old.to_lowercase() == name.to_lowercase())
-            .map_or(name, |rename| &rename.new)
+        renames.iter().find(|rename| caseless(&rename.old) == caseless(name)).map_or(name, |rename| &rename.new)
     }
 }

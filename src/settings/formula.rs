@@ -1,10 +1,12 @@
-//! The syntax of a formula, such as `log(price) ~ . - id + town:s(year)`. What it means is in `terms/formula.rs`.
+//! The syntax of a formula, such as `log(price) ~ . - id + town:s(year)`. What it means is in `terms/formula/`.
 //!
-//! From the loosest to the tightest, the operators are `~`, then `+` and `-`, then `*` and `/`, then `:`, then a leading
-//! `-`, and then `^`. Terms and arithmetic share this one grammar.
+//! From the loosest to the tightest, the operators are `~`, then `+` and `-`, then `*` and `/`, then `%in%`, then `:`, then
+//! a leading `-`, and then `^`. Terms and arithmetic share this one grammar.
 
 use std::borrow::Cow;
 use std::ops::Range;
+
+use unicode_normalization::char::is_combining_mark;
 
 use crate::runtime::error::{Error, Result};
 
@@ -21,6 +23,7 @@ pub enum Operator {
     Over,
     Colon,
     Power,
+    In,
 }
 
 impl Operator {
@@ -32,6 +35,7 @@ impl Operator {
             Self::Over => "/",
             Self::Colon => ":",
             Self::Power => "^",
+            Self::In => "%in%",
         }
     }
 }
@@ -40,6 +44,8 @@ impl Operator {
 pub enum Syntax {
     Name(String),
     Number(f64),
+    /// What stands between quotes.
+    Text(String),
     Dot,
     /// A function and its arguments.
     Call(String, Vec<Node>),
@@ -82,7 +88,7 @@ fn starts_name(character: char) -> bool {
 }
 
 fn continues_name(character: char) -> bool {
-    character.is_alphanumeric() || matches!(character, '_' | '.')
+    character.is_alphanumeric() || matches!(character, '_' | '.') || is_combining_mark(character)
 }
 
 /// A column's name as a formula has it: in backticks, unless it is a plain word.
@@ -118,9 +124,14 @@ impl Formula {
         error_in(&self.text, &node.span, message)
     }
 
+    /// A node as it is written, without any brackets around it.
+    pub fn text_of(&self, node: &Node) -> &str {
+        &self.text[node.span.clone()]
+    }
+
     /// Whether the terms are left to us.
     pub fn is_auto(&self) -> bool {
-        self.text[self.right.span.clone()].eq_ignore_ascii_case("auto")
+        self.text_of(&self.right).eq_ignore_ascii_case("auto")
     }
 
     /// Whether it keeps the intercept, which `- 1` and `+ 0` take away.
@@ -206,7 +217,11 @@ impl<'a> Parser<'a> {
     }
 
     fn product(&mut self) -> Result<Node> {
-        self.chain(&[Operator::Times, Operator::Over], Self::cross)
+        self.chain(&[Operator::Times, Operator::Over], Self::nesting)
+    }
+
+    fn nesting(&mut self) -> Result<Node> {
+        self.chain(&[Operator::In], Self::cross)
     }
 
     fn cross(&mut self) -> Result<Node> {
@@ -257,6 +272,9 @@ impl<'a> Parser<'a> {
             Syntax::Call("I".into(), self.arguments("}")?)
         } else if rest.starts_with('`') {
             Syntax::Name(self.quoted_name()?)
+        } else if rest.starts_with(['"', '\'']) {
+            let length = rest[1..].find(&rest[..1]).ok_or_else(|| self.error("this quote is never closed"))?;
+            Syntax::Text(self.advance(length + 2)[1..=length].to_owned())
         } else if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) {
             Syntax::Number(self.number()?)
         } else if self.take(".") {

@@ -18,5 +18,5 @@ pub use options::{
 };
 pub(crate) use options::{size, spelled};
 pub use pass::{Clock, Flag, Folds, KeyColumn, PassSettings, ReadingSettings};
-pub use resolved::Settings;
+pub use resolved::{DEFAULT_MIN_GROUP_ROWS, Settings};
 pub use transform::Transform;

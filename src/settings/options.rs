@@ -62,7 +62,7 @@ pub struct Columns {
     /// The terms, such as 'log(y) ~ . + s(x) + a:b', or auto to have curves and crosses chosen
     #[arg(long, value_name = "TEXT|auto", allow_hyphen_values = true)]
     pub formula: Option<String>,
-    /// Take the target, the terms, their knots and the reading options from this model
+    /// Take all that defines this model, but for lambda and the window of time
     #[arg(long, value_name = "MODEL")]
     #[serde(skip)]
     pub like: Option<PathBuf>,

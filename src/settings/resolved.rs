@@ -10,7 +10,7 @@ use super::pass::{Clock, Flag, Folds, PassSettings, ReadingSettings, given_flags
 use crate::runtime::error::Result;
 
 const DEFAULT_FOLDS: u16 = 5;
-const DEFAULT_MIN_GROUP_ROWS: u64 = 10;
+pub const DEFAULT_MIN_GROUP_ROWS: u64 = 10;
 const DEFAULT_TOLERANCE: f64 = 1e-6;
 const DEFAULT_MAX_PASSES: usize = 1000;
 const DEFAULT_MAX_REGRESSION: f64 = 0.05;

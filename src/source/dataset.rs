@@ -21,6 +21,7 @@ use super::time_types::frequency_of;
 use super::{arrays, matrix};
 use crate::runtime::budget::ROOM_TO_READ;
 use crate::runtime::error::{Error, Result};
+use crate::runtime::unicode::caseless;
 use crate::runtime::workers::Workers;
 use crate::settings::{Reading, Rename};
 
@@ -182,11 +183,10 @@ impl<'a> Dataset<'a> {
         }
         let mut counts = HashMap::<String, usize>::new();
         for column in &self.columns {
-            *counts.entry(column.name.to_lowercase()).or_default() += 1;
+            *counts.entry(caseless(&column.name)).or_default() += 1;
         }
         let names = self.columns.iter().map(|column| &column.name);
-        let twins: Arc<HashSet<String>> =
-            Arc::new(names.filter(|name| counts[&name.to_lowercase()] > 1).cloned().collect());
+        let twins: Arc<HashSet<String>> = Arc::new(names.filter(|name| counts[&caseless(name)] > 1).cloned().collect());
         for source in &mut self.sources {
             source.twins = twins.clone();
         }

@@ -19,6 +19,7 @@ use super::selection::{Selection, Wanted, Window};
 use super::tables::without_rows;
 use super::unit::Units;
 use crate::runtime::error::{Error, ErrorKind, Place, Result};
+use crate::runtime::unicode::caseless;
 use crate::settings::Rename;
 
 /// The rows that are looked at together ahead of the pass.
@@ -57,7 +58,7 @@ impl Source<'_> {
     }
 
     fn constant(&self, name: &str) -> Option<&Constant> {
-        let in_any_case = || self.constants.iter().find(|constant| constant.name.eq_ignore_ascii_case(name));
+        let in_any_case = || self.constants.iter().find(|constant| caseless(&constant.name) == caseless(name));
         self.constants.iter().find(|constant| constant.name == name).or_else(in_any_case)
     }
 

@@ -4,8 +4,9 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use super::column::Column;
+use crate::runtime::unicode::{self, composed};
 
-/// Finds a column by its name, or by its name in another letter case if only one has that.
+/// Finds a column by its name, or by its name in another Unicode form or letter case if only one has that.
 pub struct Names<'a> {
     columns: &'a [Column],
     exact: HashMap<&'a str, usize, foldhash::fast::RandomState>,
@@ -15,7 +16,7 @@ pub struct Names<'a> {
 
 /// The name without its letter case, or the comment mark that NumPy puts before a header.
 fn caseless(name: &str) -> String {
-    name.strip_prefix("# ").unwrap_or(name).to_lowercase()
+    unicode::caseless(name.strip_prefix("# ").unwrap_or(name))
 }
 
 impl<'a> Names<'a> {
@@ -36,6 +37,17 @@ impl<'a> Names<'a> {
             }
             places
         };
-        self.exact(name).or_else(|| *self.caseless.get_or_init(index).get(&caseless(name))?)
+        if let Some(place) = self.exact(name) {
+            return Some(place);
+        }
+        self.caseless.get_or_init(index).get(&caseless(name))?.or_else(|| self.in_another_form(name))
+    }
+
+    /// The one column whose name differs from `name` in nothing but its Unicode form.
+    fn in_another_form(&self, name: &str) -> Option<usize> {
+        let name = composed(name);
+        let mut places = (0..self.columns.len()).filter(|&place| composed(&self.columns[place].name) == name);
+        let first = places.next();
+        if places.next().is_none() { first } else { None }
     }
 }

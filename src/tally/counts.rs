@@ -74,12 +74,14 @@ pub struct Tally {
     pub missing: IndexMap<usize, u64, foldhash::fast::RandomState>,
     /// The rows that have no text, by the number of each term of words.
     pub missing_texts: BTreeMap<usize, u64>,
-    /// In scoring, the indices that the model does not know, by the number of their vector's term.
+    /// In scoring, the indices and the words that the model does not know, by the number of their term.
     pub unseen_indices: BTreeMap<usize, u64>,
     /// The words of each column that has no vocabulary yet, by its number. They are neither merged nor stored.
     pub words: BTreeMap<usize, WordCounts>,
     /// Whether any hashed value went to another bucket than its spelling alone would have.
     pub has_respelled_hashes: bool,
+    /// Whether any went to another than it would have in the Unicode form and with the digits that it was written in.
+    pub has_normalised_hashes: bool,
     /// The time of the newest row used.
     pub newest: Option<f64>,
     /// The earliest and the latest time of any row, inside the window or not.
@@ -164,6 +166,7 @@ impl Tally {
         self.skipped.zero_weight += other.skipped.zero_weight;
         self.lines_left_out += other.lines_left_out;
         self.has_respelled_hashes |= other.has_respelled_hashes;
+        self.has_normalised_hashes |= other.has_normalised_hashes;
         other.missing_texts.iter().for_each(|(&term, rows)| *self.missing_texts.entry(term).or_default() += rows);
         other.zones.iter().for_each(|(&column, seen)| self.zones.entry(column).or_default().merge(seen));
         self.periods.merge(&other.periods);

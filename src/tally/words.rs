@@ -1,30 +1,55 @@
-//! How often each word of a column occurs, in bounded memory: when there are too many, the rarest are forgotten.
+//! How many rows each word of a column is in, in bounded memory: when there are too many, the rarest are forgotten.
 
 use std::cmp::Reverse;
 
 use super::names::Names;
 
+#[derive(Debug, Clone, Copy, Default)]
+struct Count {
+    rows: u64,
+    /// The last row that it was seen in, counted from 1.
+    last_row: u64,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct WordCounts {
     names: Names,
-    counts: Vec<u64>,
+    counts: Vec<Count>,
+    rows_ended: u64,
 }
 
 impl WordCounts {
     /// About the most memory that a word takes.
-    pub const BYTES_EACH: usize = Names::BYTES_EACH + 40;
+    pub const BYTES_EACH: usize = Names::BYTES_EACH + 2 * size_of::<Count>() + 24;
 
     #[inline]
-    pub fn add(&mut self, word: &str, count: u64) {
+    fn count_of(&mut self, word: &str) -> &mut Count {
         let number = self.names.intern(word) as usize;
-        match self.counts.get_mut(number) {
-            Some(own) => *own += count,
-            None => self.counts.push(count),
+        if number == self.counts.len() {
+            self.counts.push(Count::default());
         }
+        &mut self.counts[number]
+    }
+
+    /// Notes that the present row has `word`. A row counts once, however often it has it.
+    #[inline]
+    pub fn see(&mut self, word: &str) {
+        let row = self.rows_ended + 1;
+        let count = self.count_of(word);
+        count.rows += u64::from(count.last_row != row);
+        count.last_row = row;
+    }
+
+    /// Goes on to the next row. At least the `most` commonest words are kept.
+    pub fn end_row(&mut self, most: usize) {
+        self.rows_ended += 1;
+        self.limit(most);
     }
 
     pub fn merge(&mut self, other: &Self, most: usize) {
-        other.counts.iter().zip(0..).for_each(|(&count, number)| self.add(other.names.get(number), count));
+        for (count, number) in other.counts.iter().zip(0..) {
+            self.count_of(other.names.get(number)).rows += count.rows;
+        }
         self.limit(most);
     }
 
@@ -32,7 +57,7 @@ impl WordCounts {
     fn commonest(&self, most: usize) -> Vec<u32> {
         let mut numbers = Vec::from_iter(0..self.counts.len() as u32);
         if numbers.len() > most {
-            numbers.select_nth_unstable_by_key(most, |&number| (Reverse(self.counts[number as usize]), number));
+            numbers.select_nth_unstable_by_key(most, |&number| (Reverse(self.counts[number as usize].rows), number));
             numbers.truncate(most);
             numbers.sort_unstable();
         }
@@ -40,18 +65,23 @@ impl WordCounts {
     }
 
     /// Keeps only the `most` commonest words, if there are over twice as many.
-    pub fn limit(&mut self, most: usize) {
+    fn limit(&mut self, most: usize) {
         if self.counts.len() / 2 > most {
             let all = std::mem::take(self);
-            all.commonest(most)
-                .into_iter()
-                .for_each(|number| self.add(all.names.get(number), all.counts[number as usize]));
+            for number in all.commonest(most) {
+                self.count_of(all.names.get(number)).rows = all.counts[number as usize].rows;
+            }
         }
     }
 
-    /// The `most` commonest words, sorted by their spelling.
-    pub fn sorted(&self, most: usize) -> Vec<&str> {
-        let mut words = Vec::from_iter(self.commonest(most).into_iter().map(|number| self.names.get(number)));
+    pub fn is_empty(&self) -> bool {
+        self.counts.is_empty()
+    }
+
+    /// The `most` commonest of the words that are in `min_rows` rows or more, sorted by their spelling.
+    pub fn sorted(&self, most: usize, min_rows: u64) -> Vec<&str> {
+        let numbers = self.commonest(most).into_iter().filter(|&number| self.counts[number as usize].rows >= min_rows);
+        let mut words = Vec::from_iter(numbers.map(|number| self.names.get(number)));
         words.sort_unstable();
         words
     }

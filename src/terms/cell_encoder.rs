@@ -14,7 +14,7 @@ use super::levels::{Lookup, Namer};
 use super::term::Factor;
 use crate::runtime::error::Result;
 use crate::source::{Batch, Locate};
-use crate::tally::{Category, Levels};
+use crate::tally::{Category, Levels, Tally};
 use crate::tile::Tile;
 
 const UNKNOWN: u32 = u32::MAX;
@@ -141,6 +141,7 @@ impl CellEncoder {
         batch: &Batch,
         kept: &[u32],
         locate: Locate,
+        tally: &mut Tally,
     ) -> Result<()> {
         self.factors.resize_with(encoding.cell_factors.len(), FactorRows::default);
         for (factor, rows) in encoding.cell_factors.iter().zip(&mut self.factors) {
@@ -153,6 +154,7 @@ impl CellEncoder {
             let column = factor.column();
             lookup
                 .map(batch.values(encoding.array(column)), kept, locate, codes, |cell| {
+                    namer.note_hashing(factor, cell, tally);
                     let name = namer.name(factor, cell)?;
                     Ok(names.get_index_of(&*name).unwrap_or_else(|| names.insert_full(name.into_owned()).0) as u32)
                 })

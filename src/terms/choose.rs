@@ -10,6 +10,7 @@ use super::encoding::Recipe;
 use super::expression::ColumnId;
 use super::formula::{Candidate, Scope, targets_of, terms_of};
 use super::function::Function;
+use super::like::Taken;
 use super::matching::{fields_of, matching, single};
 use super::spelling::left_side;
 use super::term::{Factor, Hashing, Role, Term, Terms};
@@ -45,6 +46,8 @@ pub struct Choice {
     pub is_guessed: bool,
     /// The formula that wrote the terms, as it was given or chosen.
     pub formula: Option<String>,
+    /// What came from the model of `--like`, beside the target and the terms.
+    pub like: Option<Taken>,
 }
 
 impl Choice {
@@ -52,12 +55,15 @@ impl Choice {
         self.formula.as_deref().and_then(|text| Formula::parse(text).ok()).is_none_or(|own| own.has_intercept())
     }
 
-    /// The settings with what the formula says of the objective.
+    /// The settings with what the formula and `--like` say of the objective.
     pub fn applied_to(&self, settings: &Settings) -> Settings {
         let mut settings = settings.clone();
         settings.goal.intercept &= self.has_intercept();
         settings.pass.label.clone_from(&self.recipe.pass.label);
         settings.pass.by.clone_from(&self.recipe.pass.by);
+        if let Some(taken) = &self.like {
+            taken.apply(&self.recipe.terms, &mut settings);
+        }
         if self.recipe.terms.has_curves_or_crosses() {
             settings.prefer_by_term();
         }
@@ -161,7 +167,7 @@ pub fn choose(columns: &[Column], settings: &Settings, writer: Writer, budget: B
     if let (Some(clock), Some(time)) = (&mut pass.clock, time) {
         clock.column = name(time);
     }
-    Ok(Choice { recipe: Recipe { terms: Arc::new(terms), pass }, skipped, is_guessed, formula })
+    Ok(Choice { recipe: Recipe { terms: Arc::new(terms), pass }, skipped, is_guessed, formula, like: None })
 }
 
 /// The targets that the writer of the terms names, and their transform.

@@ -230,7 +230,7 @@ impl<'a> Encoder<'a> {
             let codes = &mut batch.tile.codes[category.0];
             let tally = &mut self.tally;
             let code_of = |cell: Cell| {
-                tally.has_respelled_hashes = tally.has_respelled_hashes || namer.is_respelled(factor, cell);
+                namer.note_hashing(factor, cell, tally);
                 Ok(tally.levels.intern(category, &namer.name(factor, cell)?).code)
             };
             self.lookups[array]
@@ -238,7 +238,7 @@ impl<'a> Encoder<'a> {
                 .map_err(|error| error.in_column(&namer.terms[factor.column()].name))?;
             self.tally.levels.count_rows(category, codes);
         }
-        self.cells.read(encoding, namer, batch, &self.kept, locate)?;
+        self.cells.read(encoding, namer, batch, &self.kept, locate, &mut self.tally)?;
         self.cells
             .write(encoding, &mut batch.tile, &mut self.tally.levels)
             .map_err(|bad| bad.located(&self.kept, locate))?;

@@ -61,7 +61,7 @@ fn combined<R: Real>(operator: Operator, left: &[R], right: &[R]) -> Vec<R> {
     match operator {
         Operator::Plus => pairs.map(|(&a, &b)| a + b).collect(),
         Operator::Minus => pairs.map(|(&a, &b)| a - b).collect(),
-        Operator::Times | Operator::Colon => vectorised!(pairs.map(|(&a, &b)| a * b).collect()),
+        Operator::Times | Operator::Colon | Operator::In => vectorised!(pairs.map(|(&a, &b)| a * b).collect()),
         Operator::Over => pairs.map(|(&a, &b)| a / b).collect(),
         Operator::Power => pairs.map(|(a, b)| power(a.to_f64(), b.to_f64()).into()).collect(),
     }

@@ -10,7 +10,6 @@ use super::cells::push_part;
 use super::encoding::Encoding;
 use super::levels::{Lookup, Namer};
 use crate::runtime::error::{Error, Result};
-use crate::runtime::time;
 use crate::settings::KeyColumn;
 use crate::source::blob::changed;
 use crate::source::meaning::{Cell, Holder, MISSING_LEVEL, Meaning, Naming, Stored};
@@ -32,8 +31,7 @@ fn name_in_training<'a>(meaning: &Meaning, column: &KeyColumn, cell: Cell<'a>) -
     }
     let as_in_csv =
         if cell.stored == Stored::Text(Holder::Typed) { Stored::Text(Holder::Csv(None)) } else { cell.stored };
-    let name = meaning.level_name(Cell { stored: as_in_csv, ..cell }, Naming::Codes);
-    time::instant_of_level(&name).map_or(name, |instant| time::iso(instant).into())
+    meaning.level_name(Cell { stored: as_in_csv, ..cell }, Naming::Codes)
 }
 
 /// Fails if the `names` of a key column's values are booleans in some rows, and 0 or 1 in others.

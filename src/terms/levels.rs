@@ -14,6 +14,7 @@ use super::term::{Factor, Terms};
 use crate::runtime::error::{Error, Result};
 use crate::source::Locate;
 use crate::source::meaning::{Cell, Cells, Holder, KnownLevels, Meaning, Naming, Stored};
+use crate::tally::Tally;
 
 const UNKNOWN: u32 = u32::MAX;
 
@@ -63,10 +64,16 @@ impl<'a> Namer<'a> {
         Ok(flags)
     }
 
-    /// Whether hashing the value of `cell` differs from hashing its spelling.
-    pub fn is_respelled(self, factor: &Factor, cell: Cell) -> bool {
-        self.terms.naming(factor) == Naming::Values
-            && self.meaning.level_name(cell, Naming::Values) != self.meaning.level_name(cell, Naming::Spellings)
+    /// Notes whether an earlier version of the stored formats would have hashed `cell` to another bucket.
+    #[inline]
+    pub fn note_hashing(self, factor: &Factor, cell: Cell, tally: &mut Tally) {
+        if self.terms.naming(factor) != Naming::Values || (tally.has_respelled_hashes && tally.has_normalised_hashes) {
+            return;
+        }
+        let name = self.meaning.level_name(cell, Naming::Values);
+        let differs = |naming: Naming| name != self.meaning.level_name(cell, naming);
+        tally.has_respelled_hashes = tally.has_respelled_hashes || differs(Naming::Spellings);
+        tally.has_normalised_hashes |= name != cell.text && differs(Naming::WrittenValues);
     }
 }
 

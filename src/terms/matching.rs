@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 
 use crate::runtime::error::{Error, Result};
+use crate::runtime::unicode::composed;
 use crate::source::{Column, Kind, Names, Origin};
 
 /// The columns that are searched for the name nearest to a wrong one.
@@ -22,14 +23,14 @@ fn unknown(columns: &[Column], name: &str, option: &str) -> Error {
 
 /// The columns that a pattern matches. Only `*` is special in it.
 fn matched_by(columns: &[Column], pattern: &str) -> Vec<usize> {
-    let mut escaped = Vec::from_iter(pattern.split('*').map(glob::Pattern::escape)).join("*");
+    let mut escaped = Vec::from_iter(composed(pattern).split('*').map(glob::Pattern::escape)).join("*");
     while escaped.contains("**") {
         escaped = escaped.replace("**", "*");
     }
     let Ok(glob) = glob::Pattern::new(&escaped) else { return Vec::new() };
     // Only a pattern with a dot, such as `s.*`, reaches into a struct.
     let is_in_reach = |column: &Column| column.origin != Origin::Field || pattern.contains('.');
-    (0..columns.len()).filter(|&j| is_in_reach(&columns[j]) && glob.matches(&columns[j].name)).collect()
+    (0..columns.len()).filter(|&j| is_in_reach(&columns[j]) && glob.matches(&composed(&columns[j].name))).collect()
 }
 
 /// The columns that a list of names and patterns matches, each once, in the order named. An item that is not itself

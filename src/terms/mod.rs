@@ -20,6 +20,7 @@ mod hints;
 mod keys;
 mod layout;
 mod levels;
+pub mod like;
 mod matching;
 mod penalties;
 mod periods;

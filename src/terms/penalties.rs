@@ -1,11 +1,12 @@
 //! What the options say of each column's penalty: its factor, its bounds, and under `by-term` which lambda it has.
 
+use super::exact::Exact;
 use super::layout::Layout;
 use super::matching::matching;
 use super::term::{Factor, Term, TermId, Terms};
 use crate::runtime::error::{Error, Result};
-use crate::settings::{Interval, Method, Settings};
-use crate::source::Column;
+use crate::settings::{Flag, Interval, Method, Settings};
+use crate::source::{Column, Names};
 
 /// The name of the lambda that the plain numbers share.
 const NUMBERS: &str = "(numbers)";
@@ -34,7 +35,13 @@ fn by_column<'a, T: Copy + PartialEq>(
     }
     let columns = Vec::from_iter(terms.columns.iter().map(|column| Column::named(&column.name)));
     let mut values = vec![default; columns.len()];
+    let exact = Names::of(&columns);
     for (names, value) in given {
+        // `--like` names each column on its own, and there may be very many.
+        if let Some(column) = exact.exact(names) {
+            values[column] = value;
+            continue;
+        }
         for column in matching(&columns, std::slice::from_ref(names), &format!("{option} among the features"))? {
             values[column] = value;
         }
@@ -99,6 +106,23 @@ impl Penalties {
                 self.cell_scales[id.index()] = mean_square;
             }
         }
+    }
+
+    /// The options that would give these bounds and factors, each for one of the columns of `terms`, and that say how
+    /// weights count.
+    pub fn options(&self, terms: &Terms, settings: &Settings) -> Vec<Flag> {
+        let side = |bound: f64| if bound.is_finite() { Exact(bound).to_string() } else { String::new() };
+        let mut options = Vec::new();
+        for (column, own) in terms.columns.iter().zip(&self.bounds).filter(|(_, own)| **own != Interval::ALL) {
+            options.push(("--bounds".into(), format!("{}={}:{}", column.name, side(own.low), side(own.high))));
+        }
+        for (column, &factor) in terms.columns.iter().zip(&self.factors).filter(|(_, factor)| **factor != 1.0) {
+            options.push(("--penalty-factor".into(), format!("{}={}", column.name, Exact(factor))));
+        }
+        if settings.goal.counts_weights {
+            options.push(("--frequency-weights".into(), String::new()));
+        }
+        options
     }
 
     pub fn has_factors(&self) -> bool {

@@ -4,6 +4,7 @@ use super::curve::{Curve, Knots};
 use super::expression::{ColumnId, Expression};
 use super::function::Function;
 use super::term::{Factor, Role, Term, Terms};
+use super::words::USUAL_MIN_ROWS;
 use crate::settings::Transform;
 use crate::settings::formula::{Operator, quoted};
 
@@ -99,8 +100,15 @@ impl Speller<'_> {
             Factor::Codes(column @ Expression::Column(_)) if self.is_pinned => format!("C(I({}))", bare(column)),
             Factor::Codes(codes) => format!("C({})", bare(codes)),
             Factor::Curve(curve) => self.curve(curve),
-            Factor::Words { column, has_pairs } => {
-                format!("words({}{})", self.column(*column), if *has_pairs { ", pairs" } else { "" })
+            &Factor::Words { column, has_pairs, min_rows } => {
+                let mut arguments = self.column(column);
+                if has_pairs {
+                    arguments += ", pairs";
+                }
+                if self.is_pinned && min_rows != USUAL_MIN_ROWS {
+                    arguments += &format!(", min_rows={min_rows}");
+                }
+                format!("words({arguments})")
             }
             Factor::Levels(column) if self.is_pinned && self.terms[*column].role == Role::Category => {
                 format!("C({})", self.column(*column))
@@ -141,5 +149,6 @@ pub fn left_side(targets: &[String], transform: Option<Transform>) -> String {
         Some(transform) => format!("{}({})", transform.name(), quoted(name)),
         None => quoted(name).into(),
     };
-    Vec::from_iter(targets.iter().map(spelled)).join(" + ")
+    let list = Vec::from_iter(targets.iter().map(spelled)).join(", ");
+    if targets.len() > 1 { format!("cbind({list})") } else { list }
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::curve::{Curve, are_knots_valid};
 use super::expression::{ColumnId, Expression};
 use super::function::Function;
-use super::words::Vocabulary;
+use super::words::{USUAL_MIN_ROWS, Vocabulary};
 use crate::runtime::time::Zoning;
 use crate::source::MAX_WIDTH;
 use crate::source::meaning::Naming;
@@ -103,13 +103,15 @@ pub struct Column {
     pub words: Option<Arc<Vocabulary>>,
 }
 
-/// What of a value is hashed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+/// What of a value is hashed, from the oldest way to the newest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub enum Hashing {
-    /// The value, whatever its type or its padding.
-    ByValue,
     /// Its spelling, as in version 1 of the stored formats.
     BySpelling,
+    /// The value in the Unicode form and with the digits that it has, as in version 2.
+    ByWrittenValue,
+    /// The value, whatever its type, its padding or its Unicode form.
+    ByValue,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
@@ -121,6 +123,8 @@ pub enum Factor {
     Words {
         column: ColumnId,
         has_pairs: bool,
+        /// The fewest training rows that a word of the vocabulary is in.
+        min_rows: u32,
     },
     /// An indicator for each value.
     Levels(ColumnId),
@@ -141,7 +145,7 @@ impl Factor {
         match role {
             Role::Number | Role::Time | Role::Duration => Self::Number(Expression::Column(column)),
             Role::List { .. } | Role::Vector { .. } => Self::Elements(column),
-            Role::Words { .. } => Self::Words { column, has_pairs: false },
+            Role::Words { .. } => Self::Words { column, has_pairs: false, min_rows: USUAL_MIN_ROWS },
             Role::Text | Role::Category => Self::Levels(column),
         }
     }
@@ -355,6 +359,7 @@ impl Terms {
     pub fn naming(&self, factor: &Factor) -> Naming {
         match factor {
             Factor::Buckets { hashing: Hashing::ByValue, .. } => Naming::Values,
+            Factor::Buckets { hashing: Hashing::ByWrittenValue, .. } => Naming::WrittenValues,
             Factor::Buckets { hashing: Hashing::BySpelling, .. } => Naming::Spellings,
             _ if self[factor.column()].role == Role::Text => Naming::Words,
             _ => Naming::Codes,

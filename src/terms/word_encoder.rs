@@ -26,7 +26,7 @@ impl<'a> Texts<'a> {
     /// A row's text, unless it is missing.
     pub fn get(&self, row: usize) -> Option<&str> {
         let text = self.texts.is_valid(row).then(|| self.texts.value(row).trim())?;
-        (!text.is_empty() && !self.meaning.missing_words.iter().any(|word| word == text)).then_some(text)
+        (!text.is_empty() && !self.meaning.is_declared_word(text.as_bytes())).then_some(text)
     }
 }
 
@@ -50,7 +50,9 @@ impl WordEncoder {
         tally: &mut Tally,
     ) -> Result<()> {
         let layout = &encoding.layout;
-        let Factor::Words { column, has_pairs } = layout.terms[term].factors[0] else { unreachable!("it is of words") };
+        let Factor::Words { column, has_pairs, .. } = layout.terms[term].factors[0] else {
+            unreachable!("it is of words")
+        };
         let own = &layout.terms[column];
         let texts =
             Texts::new(&batch.arrays[encoding.array(column)], meaning).map_err(|error| error.in_column(&own.name))?;
@@ -58,8 +60,8 @@ impl WordEncoder {
         let Some(vocabulary) = &own.words else {
             let counts = tally.words.entry(column.index()).or_default();
             for (_, text) in rows {
-                self.splitter.split(text, has_pairs, |word| counts.add(word, 1));
-                counts.limit(encoding.max_levels);
+                self.splitter.split(text, has_pairs, false, |word| counts.see(word));
+                counts.end_row(encoding.max_levels);
             }
             return Ok(());
         };
@@ -71,11 +73,16 @@ impl WordEncoder {
         };
         self.latest.resize(self.latest.len().max(vocabulary.size()), 0);
         let mut missing = kept.len() as u64;
+        let mut unseen = 0;
         for (row, text) in rows {
             missing -= 1;
             let first = entries.features.len();
-            self.splitter.split(text, has_pairs, |word| {
-                let Some(number) = vocabulary.find(word) else { return };
+            self.splitter.split(text, has_pairs, vocabulary.is_as_written(), |word| {
+                let Some(number) = vocabulary.find(word) else {
+                    let is_pair = has_pairs && word.contains(' ');
+                    unseen += u64::from(!is_pair);
+                    return;
+                };
                 let feature = features.start as u32 + number;
                 let latest = &mut self.latest[number as usize];
                 if *latest as usize >= first && entries.features.get(*latest as usize) == Some(&feature) {
@@ -89,6 +96,7 @@ impl WordEncoder {
             entries.rows.resize(entries.features.len(), row as u16);
         }
         *tally.missing_texts.entry(term.index()).or_default() += missing;
+        *tally.unseen_indices.entry(term.index()).or_default() += unseen;
         if let Place::Dense(features) = layout.place(term) {
             let stride = batch.tile.numbers.stride();
             let values = batch.tile.numbers.values_mut();

@@ -11,6 +11,8 @@ use crate::{BacktestPeriod, Elimination, Influence, LevelMethod, Movement, Summa
 
 /// Past this many targets, each gets one line.
 const DETAILED_TARGETS: usize = 2;
+/// The most things that are listed as taken from `--like`.
+const MOST_TAKEN: usize = 20;
 /// The most characters of a column's or a feature's name.
 const NAME_WIDTH: usize = 32;
 /// The characters in the bar of the column that matters most.
@@ -21,6 +23,7 @@ pub fn summary(summary: &Summary) -> Vec<String> {
     lines.add("target", targets(summary));
     lines.add_all("classes", summary.classes.iter().map(sorted::classes));
     lines.add("formula", summary.formula.as_deref().unwrap_or_default());
+    lines.add("like", listed(summary.like.iter().cloned(), MOST_TAKEN));
     lines.add("data", data(summary));
     lines.add("solver", solver(summary));
     if let Some(groups) = &summary.groups {

@@ -66,7 +66,9 @@ fn errors(scores: &Scores) -> String {
 
 /// Adds each column's count of missing values that were filled, and of values whose level was not seen in training.
 fn add_missing_and_unseen(lines: &mut Lines, columns: &[ColumnGaps]) {
-    let text = |name: &str, values: u64| (values > 0).then(|| format!("{name}: {}", counted(values, "value")));
-    lines.add_all("filled", columns.iter().filter_map(|column| text(&column.name, column.filled)));
-    lines.add_all("unseen", columns.iter().filter_map(|column| text(&column.name, column.unseen)));
+    let text = |name: &str, count: u64, noun: &str| (count > 0).then(|| format!("{name}: {}", counted(count, noun)));
+    let unseen =
+        |column: &ColumnGaps| text(&column.name, column.unseen, if column.has_words { "word" } else { "value" });
+    lines.add_all("filled", columns.iter().filter_map(|column| text(&column.name, column.filled, "value")));
+    lines.add_all("unseen", columns.iter().filter_map(unseen));
 }

@@ -41,7 +41,8 @@ fn check_keys(settings: &Settings) -> Result<()> {
 pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows, has_values: bool) -> Result<Goal> {
     check_keys(settings)?;
     let mut goal = settings.goal.clone();
-    if goal.is_by(Method::Auto) {
+    // Curves and crosses prefer `by-term`, which only the closed form has.
+    if goal.is_by(Method::Auto) || (goal.is_auto && solver != ClosedForm) {
         goal.rule = Rule::By(match solver {
             Dual => Method::Loo,
             Gradient => Method::Holdout,

@@ -18,6 +18,8 @@ use crate::tile::Shape;
 const DUAL_ROWS: u64 = 12_000;
 /// Below this many features the closed form is quicker than the dual, however few the rows.
 const FEW_FEATURES: usize = 1000;
+/// Up to this many, a lambda for each term is worth more than the time that another solver would save.
+const MOST_FOR_BY_TERM: usize = 4000;
 /// Below this many, no other solver needs less memory.
 const VERY_FEW_FEATURES: usize = 250;
 /// Vectors that store less than this share of their elements are kept sparse.
@@ -191,7 +193,8 @@ impl<'a> Planner<'a> {
         // Rows that suit the dual would go to it, and it is no quicker unless they are fewer than the features.
         let is_slower = !(may_suit_dual && rows.is_some())
             && is_gradient_quicker(shape, rows.unwrap_or(ASSUMED_ROWS), self.input.zeros);
-        if !may_suit_dual && !self.allows(Solver::Gradient) {
+        let is_worth_waiting = self.settings.goal.is_by(Method::ByTerm) && features <= MOST_FOR_BY_TERM;
+        if (!may_suit_dual && !self.allows(Solver::Gradient)) || (is_worth_waiting && memory <= self.budget.free()) {
             None
         } else if features > FEW_FEATURES && is_short {
             Some("there are fewer rows than features".into())

@@ -1,8 +1,8 @@
 //! Which of a model's levels a scored value is.
 //!
 //! A value takes the level with its exact spelling. Failing that, it takes the one level that is the
-//! same value in another type, with other padding, or as a boolean in another letter case. If several
-//! levels are, training told them apart and the value cannot, which is an error.
+//! same value in another Unicode form, in another type, with other padding, or as a boolean in another
+//! letter case. If several levels are, training told them apart and the value cannot, which is an error.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -12,6 +12,7 @@ use super::levels::{Cell, Naming, Stored};
 use super::numbers::{boolean, is_missing_word, trim_text, whole_number};
 use super::{EXACT_IN_DOUBLE, EXACT_IN_SINGLE, Holder, Meaning, widened_from_single};
 use crate::runtime::time::{self, DateOrder, Spelled};
+use crate::runtime::unicode::composed;
 use crate::runtime::words::listed;
 use crate::settings::Decimal;
 
@@ -60,8 +61,8 @@ impl Sorted {
 /// The levels by what they spell.
 #[derive(Default)]
 struct Index {
-    /// The levels that have padding, by their names without it.
-    padded: HashMap<String, Vec<usize>>,
+    /// The levels that have padding or are not in NFC, by their trimmed names in NFC.
+    other_spellings: HashMap<String, Vec<usize>>,
     booleans: [Vec<usize>; 2],
     numbers: Sorted,
     times: Sorted,
@@ -105,8 +106,9 @@ impl<'a> KnownLevels<'a> {
             let order = self.order.or_else(|| time::order_of(self.names.iter().map(|name| trim_text(name))));
             let mut index = Index { order, ..Index::default() };
             for (level, name) in self.names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-                if trim_text(name) != name {
-                    index.padded.entry(trim_text(name).to_owned()).or_default().push(level);
+                let plain = composed(trim_text(name));
+                if plain != name.as_str() {
+                    index.other_spellings.entry(plain.into_owned()).or_default().push(level);
                 }
                 match Value::of(name, order) {
                     Value::Word => index.words += 1,
@@ -130,11 +132,15 @@ impl<'a> KnownLevels<'a> {
         if is_text && self.exact.contains(cell.text) && !meaning.is_declared_missing(cell) {
             return Ok(cell.text.into());
         }
+        let written = meaning.written_name(cell, self.naming);
+        if written.is_empty() || (is_text && self.exact.contains(&*written)) {
+            return Ok(written);
+        }
         let name = meaning.level_name(cell, self.naming);
-        if name.is_empty() || (is_text && self.exact.contains(&*name)) {
+        if is_text && self.exact.contains(&*name) {
             return Ok(name);
         }
-        let mut same = if is_text { self.with_other_padding(trim_text(&name)) } else { Vec::new() };
+        let mut same = if is_text { self.in_another_spelling(trim_text(&written)) } else { Vec::new() };
         if same.is_empty() {
             same = self.in_another_type(cell, meaning)?.into_iter().map(|level| self.names[level].as_str()).collect();
         }
@@ -150,9 +156,16 @@ impl<'a> KnownLevels<'a> {
         }
     }
 
-    fn with_other_padding(&self, trimmed: &str) -> Vec<&'a str> {
-        let padded = self.index().padded.get(trimmed).into_iter().flatten().map(|&level| self.names[level].as_str());
-        self.exact.get(trimmed).copied().filter(|name| !name.is_empty()).into_iter().chain(padded).collect()
+    /// The levels that differ from `trimmed` only in their padding or their Unicode form. If any is in its form, only those.
+    fn in_another_spelling(&self, trimmed: &str) -> Vec<&'a str> {
+        let plain = composed(trimmed);
+        let mut same = Vec::from_iter(self.exact.get(&*plain).copied().filter(|name| !name.is_empty()));
+        let others = self.index().other_spellings.get(&*plain).into_iter().flatten();
+        same.extend(others.map(|&level| self.names[level].as_str()));
+        if same.iter().any(|name| trim_text(name) == trimmed) {
+            same.retain(|name| trim_text(name) == trimmed);
+        }
+        same
     }
 
     /// Among codes, numbers, booleans or times, a word such as NA that is no level is a missing value.

@@ -6,9 +6,10 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, Float32Type};
 
 use super::numbers::{boolean, is_missing_word, number_with, trim_text, whole_number};
-use super::{Holder, Meaning};
+use super::{EXACT_IN_DOUBLE, Holder, Meaning};
 use crate::runtime::error::Result;
-use crate::runtime::time::Spelled;
+use crate::runtime::time::{self, Spelled};
+use crate::runtime::unicode::composed;
 use crate::runtime::words::trimmed;
 use crate::settings::Decimal;
 use crate::source::cast::{as_numbers, as_text, has_no_values, is_bytes, mismatch, plain, strictly};
@@ -108,8 +109,66 @@ pub enum Naming {
     Codes,
     /// Values to be hashed. No list of names is kept to match against, so each value gets one name whatever holds it.
     Values,
+    /// The same as version 2 of the stored formats has it: in any Unicode form, and a float32 apart from its double.
+    WrittenValues,
     /// Values to be hashed as version 1 of the stored formats has it: as codes in a CSV file, and else as spelled.
     Spellings,
+}
+
+impl Naming {
+    /// The name that a level of a stored model or scan has today, if that differs.
+    pub fn renamed(self, stored_name: &str) -> Option<String> {
+        normal_name(stored_name, Stored::Text(Holder::Typed), self)
+    }
+}
+
+/// The one name of a value that is written as `name`, if that differs.
+#[inline]
+fn normal_name(name: &str, stored: Stored, naming: Naming) -> Option<String> {
+    let may_have_type = match naming {
+        Naming::WrittenValues | Naming::Spellings => return None,
+        Naming::Words => !matches!(stored, Stored::Text(_)),
+        Naming::Codes | Naming::Values => true,
+    };
+    let normal = match composed(name) {
+        Cow::Owned(composed) => composed,
+        Cow::Borrowed(_) if may_have_type && stored != Stored::Exact => {
+            name_of_float(name, stored).or_else(|| name_of_time(name))?
+        }
+        Cow::Borrowed(_) => return None,
+    };
+    (normal != name).then_some(normal)
+}
+
+/// The name that a float32 shares with the double that it widens to. It is the float32's shortest digits, unless the exact
+/// value is short or whole, and so may be what somebody meant. Most names are too short to be in doubt, and give nothing.
+fn name_of_float(name: &str, stored: Stored) -> Option<String> {
+    /// No float32 that was written with six digits or fewer has another exact value of as few as these.
+    const SHORT: usize = 10;
+    let number = match stored {
+        Stored::Single if name.len() > f32::DIGITS as usize => f64::from(name.parse::<f32>().ok()?),
+        Stored::Double if name.len() > SHORT => name.parse().ok()?,
+        Stored::Text(_) if name.len() > SHORT && name.contains('.') => name.parse().ok()?,
+        _ => return None,
+    };
+    let single = number as f32;
+    if f64::from(single) != number {
+        return None;
+    }
+    let exact = number.to_string();
+    let is_short = exact.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count() <= SHORT;
+    if is_short || (number.fract() == 0.0 && number.abs() < EXACT_IN_DOUBLE) {
+        return (stored == Stored::Single).then_some(exact);
+    }
+    Some(single.to_string())
+}
+
+/// The name of a time, in ISO 8601. That of a midnight is its date, and a date needs no other.
+fn name_of_time(name: &str) -> Option<String> {
+    if name.len() == "2024-03-31".len() {
+        return None;
+    }
+    time::instant_of_level(name).map(time::iso)
 }
 
 impl Meaning {
@@ -128,8 +187,15 @@ impl Meaning {
     }
 
     /// The name of the level of `cell`, which is empty for a missing value.
+    #[inline]
     pub fn level_name<'a>(&self, cell: Cell<'a>, naming: Naming) -> Cow<'a, str> {
-        if naming == Naming::Values {
+        let name = self.written_name(cell, naming);
+        normal_name(&name, cell.stored, naming).map_or(name, Cow::Owned)
+    }
+
+    /// The same before it is given its normal form. Versions 1 and 2 of the stored formats hold such names.
+    pub(super) fn written_name<'a>(&self, cell: Cell<'a>, naming: Naming) -> Cow<'a, str> {
+        if matches!(naming, Naming::Values | Naming::WrittenValues) {
             return self.name_of_value(cell);
         }
         let is_csv = matches!(cell.stored, Stored::Text(Holder::Csv(_)));
@@ -164,8 +230,8 @@ impl Meaning {
         if let Some(whole) = whole_number(text).filter(|_| !has_comma_mark) {
             return whole.to_string().into();
         }
-        if let Some(time) = crate::runtime::time::instant_of_level(text) {
-            return crate::runtime::time::iso(time).into();
+        if let Some(seconds) = time::instant_of_level(text) {
+            return time::iso(seconds).into();
         }
         // A word such as 12E3 is more often an id than a number.
         let may_be_number = text.contains(['.', ',', '+']) || boolean(text).is_some();

@@ -9,6 +9,7 @@ use super::holder::Holder;
 use super::numbers;
 use super::precision::widened_from_single;
 use crate::runtime::time::{self, DateOrder, Digits, Frequency, Spelled};
+use crate::runtime::unicode::composed;
 use crate::settings::{Decimal, Reading, Rename};
 
 /// What the numbers in a column of times stand for.
@@ -70,7 +71,7 @@ impl Conventions {
 /// How the values of one input are read: by the options, then by what the input shows, then by a model's conventions.
 #[derive(Debug, Clone, Default)]
 pub struct Meaning {
-    /// The missing values that the user has declared: as typed, and those that are numbers or times as such.
+    /// The missing values that the user has declared: as text in NFC, and those that are numbers or times as such.
     pub missing_words: Vec<String>,
     pub missing_numbers: Vec<f64>,
     pub(super) missing_times: Vec<f64>,
@@ -92,7 +93,7 @@ impl Meaning {
             ..Self::default()
         };
         for word in remembered.na_values.iter().chain(&reading.na_values) {
-            meaning.declare_missing(word.trim());
+            meaning.declare_missing(&composed(word.trim()));
         }
         meaning
     }
@@ -136,8 +137,10 @@ impl Meaning {
     }
 
     #[inline]
-    pub(super) fn is_declared_word(&self, cell: &[u8]) -> bool {
-        self.missing_words.iter().any(|word| cell == word.as_bytes())
+    pub fn is_declared_word(&self, cell: &[u8]) -> bool {
+        let composes_to =
+            |word: &str| !cell.is_ascii() && str::from_utf8(cell).is_ok_and(|text| composed(text) == word);
+        self.missing_words.iter().any(|word| cell == word.as_bytes() || (!word.is_ascii() && composes_to(word)))
     }
 
     /// The number in a trimmed CSV cell, or NaN if it is missing.

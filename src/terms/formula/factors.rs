@@ -1,172 +1,132 @@
 //! The functions of a formula, and its arithmetic.
 
-use std::ops::RangeInclusive;
-
+use super::arguments::{Call, constant, list, truth, whole_number};
 use super::scope::Scope;
-use crate::runtime::error::{Error, Result};
+use crate::runtime::error::Result;
 use crate::settings::formula::{Formula, Node, Operator, Syntax};
 use crate::terms::calendar::CalendarPart;
 use crate::terms::curve::{Curve, Knots, MOST_KNOTS, are_knots_valid};
 use crate::terms::exact::Exact;
 use crate::terms::expression::{ColumnId, Expression};
 use crate::terms::function::{Function, MOST_POWER};
-use crate::terms::matching::nearest;
 use crate::terms::term::{Factor, Role};
+use crate::terms::words::USUAL_MIN_ROWS;
 
-/// The functions that are neither [`Function::NAMED`] nor parts of the calendar, each as it is used.
-const OTHERS: [(&str, &str); 7] = [
-    ("words", "words(text) or words(text, pairs)"),
-    ("impute", "impute(x, 0)"),
-    ("I", "I(a / b)"),
-    ("C", "C(x)"),
-    ("clip", "clip(x, 0, 100)"),
-    ("poly", "poly(x, 3)"),
-    ("s", "s(x), s(x, 8) or s(x, [0, 10, 50])"),
-];
-/// The names that R and formulaic users give to the arguments of `s`, `poly` and `clip`.
-const KEYWORDS: [&str; 5] = ["k", "knots", "degree", "lower", "upper"];
 /// The most columns, numbers and operators in one factor.
 const MOST_PARTS: usize = 500;
 
-/// A function's name without the prefix that it has in Python.
-pub(super) fn bare(function: &str) -> &str {
-    match function.strip_prefix("np.").unwrap_or(function) {
-        "factor" | "as.factor" => "C",
-        other => other,
+/// The second argument of `words` is `pairs`, `pairs=true`, `pairs=false`, or the most words in a row.
+fn asks_for_pairs(call: &Call) -> Result<bool> {
+    let Some(argument) = call.get("pairs") else { return Ok(false) };
+    if call.is_named("pairs") {
+        return truth(argument).ok_or_else(|| call.misuse(argument, "takes true or false for 'pairs'"));
     }
-}
-
-fn unknown_function(formula: &Formula, node: &Node, function: &str) -> Error {
-    if let Some((_, usage)) = OTHERS.iter().find(|(name, _)| *name == function) {
-        return formula.error(node, format!("{function} is written as {usage}"));
-    }
-    let named = Function::NAMED.map(|(name, _)| name).into_iter().chain(CalendarPart::ALL.map(CalendarPart::name));
-    match nearest(named.chain(OTHERS.map(|(name, _)| name)), function).unwrap_or_default() {
-        name if name == function => formula.error(node, format!("{function} takes one argument")),
-        name => formula.error(node, format!("no function is named '{function}'; the nearest is {name}")),
-    }
-}
-
-/// An argument without its keyword.
-fn value_of(argument: &Node) -> &Node {
     match &argument.syntax {
-        Syntax::Keyword(keyword, value) if KEYWORDS.contains(&keyword.as_str()) => value,
-        _ => argument,
+        Syntax::Name(name) if name == "pairs" => Ok(true),
+        Syntax::Number(length @ (1.0 | 2.0)) => Ok(*length == 2.0),
+        _ => Err(call.misuse(argument, "counts single words, or pairs too")),
     }
 }
 
-fn has_keyword(argument: &Node, wanted: &str) -> bool {
-    matches!(&argument.syntax, Syntax::Keyword(keyword, _) if keyword == wanted)
+fn clip(formula: &Formula, call: &Call) -> Result<Function> {
+    if call.get("upper").is_none() {
+        call.required("lower")?;
+    }
+    let bound = |parameter: &str, open: f64| match call.get(parameter) {
+        Some(node) if !matches!(&node.syntax, Syntax::Name(name) if name == "None") => constant(formula, node),
+        _ => Ok(open),
+    };
+    let function = Function::Clip(Exact(bound("lower", f64::NEG_INFINITY)?), Exact(bound("upper", f64::INFINITY)?));
+    if !function.is_valid() {
+        return Err(formula.error(call.node, "the lower bound must be below the upper"));
+    }
+    Ok(function)
 }
 
-/// What the second argument of `words` says, if it is `pairs`, `pairs=true`, `pairs=false`, or the most words in a row.
-fn asks_for_pairs(argument: &Node) -> Option<bool> {
-    match &argument.syntax {
-        Syntax::Name(name) if name == "pairs" => Some(true),
-        Syntax::Number(length @ (1.0 | 2.0)) => Some(*length == 2.0),
-        Syntax::Keyword(keyword, value) if keyword == "pairs" => match &value.syntax {
-            Syntax::Name(truth) => truth.to_lowercase().parse().ok(),
-            _ => None,
+/// The second argument of `s` is a count or a list, unless its name says which.
+fn knots(formula: &Formula, call: &Call) -> Result<Knots> {
+    let listed = match (call.get("k"), call.get("knots")) {
+        (None, None) => return Ok(Knots::Usual),
+        (Some(_), Some(knots)) => return Err(call.misuse(knots, "takes 'k' or 'knots', not both")),
+        (None, Some(knots)) => list(knots).ok_or_else(|| call.misuse(knots, "takes a list for 'knots'"))?,
+        (Some(second), None) => match list(second) {
+            Some(_) if call.is_named("k") => return Err(call.misuse(second, "takes a count for 'k'")),
+            Some(listed) => listed,
+            None => return Ok(Knots::Count(whole_number(formula, second, 2..=MOST_KNOTS)?)),
         },
-        _ => None,
+    };
+    let knots: Box<[Exact]> = listed.iter().map(|knot| constant(formula, knot).map(Exact)).collect::<Result<_>>()?;
+    if !are_knots_valid(&knots) {
+        let message = format!("a curve needs from 2 to {MOST_KNOTS} knots, in ascending order");
+        return Err(formula.error(call.node, message));
     }
-}
-
-fn constant(formula: &Formula, node: &Node) -> Result<f64> {
-    match &value_of(node).syntax {
-        Syntax::Number(number) => Ok(*number),
-        Syntax::Name(name) if bare(name).eq_ignore_ascii_case("inf") => Ok(f64::INFINITY),
-        Syntax::Negated(inner) => Ok(0.0 - constant(formula, inner)?),
-        _ => Err(formula.error(node, "a number is needed here")),
-    }
-}
-
-fn clip(formula: &Formula, node: &Node, bounds: &[Node]) -> Result<Function> {
-    let mut ends = [f64::NEG_INFINITY, f64::INFINITY];
-    for (place, bound) in bounds.iter().enumerate() {
-        let is_upper = has_keyword(bound, "upper") || (place == 1 && !has_keyword(bound, "lower"));
-        if !matches!(&value_of(bound).syntax, Syntax::Name(name) if name == "None") {
-            ends[usize::from(is_upper)] = constant(formula, bound)?;
-        }
-    }
-    let function = Function::Clip(Exact(ends[0]), Exact(ends[1]));
-    if function.is_valid() { Ok(function) } else { Err(formula.error(node, "the lower bound must be below the upper")) }
+    Ok(Knots::Pinned(knots))
 }
 
 impl Scope<'_> {
-    pub(super) fn whole_number(&self, formula: &Formula, node: &Node, range: RangeInclusive<usize>) -> Result<usize> {
-        let number = constant(formula, node)?;
-        if number.fract() == 0.0 && number >= 0.0 && range.contains(&(number as usize)) {
-            return Ok(number as usize);
-        }
-        Err(formula.error(node, format!("a whole number from {} to {} is needed here", range.start(), range.end())))
-    }
-
     /// The factors that a name or a call stands for, each a term of its own. Only `poly` gives several.
     pub(super) fn factors(&self, formula: &Formula, node: &Node) -> Result<Vec<Factor>> {
         if let Some(column) = self.column(formula, node)? {
             return Ok(vec![self.plain(column)]);
         }
         let Syntax::Call(function, arguments) = &node.syntax else { unreachable!("a factor is a name or a call") };
-        let of_columns = |node: &Node| {
-            let expression = self.expression(formula, node, &mut 0)?;
-            if expression.columns().is_empty() {
-                Err(formula.error(node, "this uses no column"))
-            } else {
-                Ok(expression)
+        let call = &Call::new(formula, node, function, arguments)?;
+        let factor = match call.name() {
+            "poly" => return self.powers(formula, call),
+            "words" => self.words(formula, call)?,
+            "s" => {
+                let argument = self.of_columns(formula, call.required("x")?)?;
+                Factor::Curve(Curve { argument, knots: knots(formula, call)? })
             }
-        };
-        let factor = match (bare(function), &arguments[..]) {
-            ("C", [argument]) => match self.column(formula, argument)?.map(|column| self.plain(column)) {
-                Some(Factor::Number(Expression::Column(column))) => Factor::Levels(column),
-                Some(factor) if factor.is_categorical() => factor,
-                _ => Factor::Codes(of_columns(argument)?),
-            },
-            ("s", [argument, knots @ ..]) => {
-                Factor::Curve(Curve { argument: of_columns(argument)?, knots: self.knots(formula, node, knots)? })
-            }
-            ("poly", [argument, degree, rest @ ..]) if rest.iter().all(|more| has_keyword(more, "raw")) => {
-                let base = of_columns(argument)?;
-                let degree = self.whole_number(formula, degree, 1..=MOST_POWER as usize)? as u32;
-                let powers = (2..=degree).map(|power| base.clone().applied(Function::Power(power)));
-                return Ok(std::iter::once(base.clone()).chain(powers).map(Factor::Number).collect());
-            }
-            ("words", [argument, pairs @ ..]) if pairs.len() <= 1 => {
-                let is_text = |column: &ColumnId| {
-                    matches!(self.role(*column), Some(Role::Text | Role::Category | Role::Words { .. }))
-                };
-                let column = self.column(formula, argument)?.filter(is_text);
-                let has_pairs = pairs.first().map_or(Some(false), asks_for_pairs);
-                Factor::Words {
-                    column: column.ok_or_else(|| formula.error(argument, "words needs a column of text"))?,
-                    has_pairs: has_pairs.ok_or_else(|| unknown_function(formula, node, "words"))?,
+            "C" => {
+                let argument = call.required("x")?;
+                match self.column(formula, argument)?.map(|column| self.plain(column)) {
+                    Some(Factor::Number(Expression::Column(column))) => Factor::Levels(column),
+                    Some(factor) if factor.is_categorical() => factor,
+                    _ => Factor::Codes(self.of_columns(formula, argument)?),
                 }
             }
-            ("s" | "C" | "poly" | "words", _) => return Err(unknown_function(formula, node, bare(function))),
-            _ => match of_columns(node)? {
-                levels @ Expression::Calendar(part, _) if part.is_levels() && function != "I" => Factor::Codes(levels),
+            name => match self.of_columns(formula, node)? {
+                levels @ Expression::Calendar(part, _) if part.is_levels() && name != "I" => Factor::Codes(levels),
                 number => Factor::Number(number),
             },
         };
         Ok(vec![factor])
     }
 
-    fn knots(&self, formula: &Formula, call: &Node, arguments: &[Node]) -> Result<Knots> {
-        let listed = match arguments {
-            [] => return Ok(Knots::Usual),
-            [only] => match &value_of(only).syntax {
-                Syntax::List(listed) => listed,
-                Syntax::Call(function, listed) if function == "c" => listed,
-                _ => return Ok(Knots::Count(self.whole_number(formula, only, 2..=MOST_KNOTS)?)),
-            },
-            several => several,
-        };
-        let knots: Box<[Exact]> =
-            listed.iter().map(|knot| constant(formula, knot).map(Exact)).collect::<Result<_>>()?;
-        if !are_knots_valid(&knots) {
-            return Err(formula.error(call, format!("a curve needs from 2 to {MOST_KNOTS} knots, in ascending order")));
+    fn powers(&self, formula: &Formula, call: &Call) -> Result<Vec<Factor>> {
+        if let Some(raw) = call.get("raw")
+            && truth(raw) != Some(true)
+        {
+            return Err(call.misuse(raw, "gives only raw powers, so 'raw' must be true"));
         }
-        Ok(Knots::Pinned(knots))
+        let base = self.of_columns(formula, call.required("x")?)?;
+        let degree = whole_number(formula, call.required("degree")?, 1..=MOST_POWER as usize)? as u32;
+        let powers = (2..=degree).map(|power| base.clone().applied(Function::Power(power)));
+        Ok(std::iter::once(base.clone()).chain(powers).map(Factor::Number).collect())
+    }
+
+    fn words(&self, formula: &Formula, call: &Call) -> Result<Factor> {
+        let text = call.required("text")?;
+        let is_text =
+            |column: &ColumnId| matches!(self.role(*column), Some(Role::Text | Role::Category | Role::Words { .. }));
+        let Some(column) = self.column(formula, text)?.filter(is_text) else {
+            return Err(formula.error(text, "words needs a column of text"));
+        };
+        let min_rows = match call.get("min_rows") {
+            Some(count) => whole_number(formula, count, 1..=u32::MAX as usize)? as u32,
+            None => USUAL_MIN_ROWS,
+        };
+        Ok(Factor::Words { column, has_pairs: asks_for_pairs(call)?, min_rows })
+    }
+
+    /// An expression that is not a constant.
+    fn of_columns(&self, formula: &Formula, node: &Node) -> Result<Expression> {
+        let expression = self.expression(formula, node, &mut 0)?;
+        if expression.columns().is_empty() {
+            return Err(formula.error(node, "this uses no column"));
+        }
+        Ok(expression)
     }
 
     /// `parts` counts the size of the factor so far.
@@ -190,7 +150,7 @@ impl Scope<'_> {
                 Expression::Constant(Exact(number)) => Expression::Constant(Exact(0.0 - number)),
                 other => other.applied(Function::Negative),
             }),
-            Syntax::Chain(first, rest) if rest[0].0 != Operator::Colon => {
+            Syntax::Chain(first, rest) if !matches!(rest[0].0, Operator::Colon | Operator::In) => {
                 let mut left = self.expression(formula, first, parts)?;
                 for (operator, right) in rest {
                     left = match (operator, self.expression(formula, right, parts)?) {
@@ -204,46 +164,46 @@ impl Scope<'_> {
                 }
                 Ok(left)
             }
-            Syntax::Call(function, arguments) => self.call(formula, node, bare(function), arguments, parts),
+            Syntax::Call(function, arguments) => {
+                self.call(formula, &Call::new(formula, node, function, arguments)?, parts)
+            }
             _ => Err(formula.error(node, "a column, a number or arithmetic is needed here")),
         }
     }
 
-    fn call(
-        &self,
-        formula: &Formula,
-        node: &Node,
-        name: &str,
-        arguments: &[Node],
-        parts: &mut usize,
-    ) -> Result<Expression> {
-        let function = Function::NAMED.into_iter().find(|(known, _)| *known == name).map(|(_, function)| function);
-        let part = CalendarPart::ALL.into_iter().find(|part| part.name() == name);
-        match (name, arguments, function, part) {
-            ("I", [argument], ..) => self.expression(formula, argument, parts),
-            ("clip", [argument, bounds @ ..], ..) if (1..=2).contains(&bounds.len()) => {
-                Ok(self.expression(formula, argument, parts)?.applied(clip(formula, node, bounds)?))
-            }
-            ("impute", [argument, value], ..) if constant(formula, value)?.is_finite() => {
-                let function = Function::Impute(Exact(constant(formula, value)?));
-                Ok(self.expression(formula, argument, parts)?.applied(function))
-            }
-            (_, [argument], Some(function), _) => match self.column(formula, argument)? {
-                Some(column) if function == Function::Missing && self.role(column).is_some_and(Role::has_levels) => {
-                    Ok(Expression::NoLevel(column))
-                }
-                _ => Ok(self.expression(formula, argument, parts)?.applied(function)),
-            },
-            (_, [argument], _, Some(part)) => match self.column(formula, argument)? {
+    fn call(&self, formula: &Formula, call: &Call, parts: &mut usize) -> Result<Expression> {
+        let name = call.name();
+        if matches!(name, "s" | "C" | "poly" | "words") {
+            return Err(formula.error(call.node, format!("{name} cannot be inside another function")));
+        }
+        let argument = call.required("x")?;
+        let column = self.column(formula, argument)?;
+        if let Some(part) = CalendarPart::ALL.into_iter().find(|part| part.name() == name) {
+            return match column {
                 Some(column) if matches!(self.role(column), Some(Role::Time | Role::Number | Role::Text)) => {
                     Ok(Expression::Calendar(part, column))
                 }
                 _ => Err(formula.error(argument, format!("{name} needs a column of dates or times"))),
-            },
-            ("s" | "C" | "poly" | "words", ..) => {
-                Err(formula.error(node, format!("{name} cannot be inside another function")))
+            };
+        }
+        let function = match name {
+            "I" => return self.expression(formula, argument, parts),
+            "clip" => clip(formula, call)?,
+            "impute" => {
+                let value = call.required("value")?;
+                let function = Function::Impute(Exact(constant(formula, value)?));
+                if !function.is_valid() {
+                    return Err(call.misuse(value, "needs a finite 'value'"));
+                }
+                function
             }
-            _ => Err(unknown_function(formula, node, name)),
+            _ => Function::NAMED.iter().find(|(known, _)| *known == name).expect("every other function is named").1,
+        };
+        match column {
+            Some(column) if function == Function::Missing && self.role(column).is_some_and(Role::has_levels) => {
+                Ok(Expression::NoLevel(column))
+            }
+            _ => Ok(self.expression(formula, argument, parts)?.applied(function)),
         }
     }
 }

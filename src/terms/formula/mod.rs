@@ -1,5 +1,7 @@
 //! What a formula means: its targets, and its terms with every `.`, `*` and `-` worked out.
 
+mod algebra;
+mod arguments;
 mod factors;
 mod scope;
 #[cfg(test)]
@@ -7,20 +9,19 @@ mod tests;
 
 use indexmap::IndexMap;
 
+use self::algebra::{Algebra, MOST_CROSSED, Product, too_many_terms};
+use self::arguments::{Call, bare};
 pub use self::scope::{Candidate, Scope};
 use super::curve::{Curve, Knots};
 use super::expression::Expression;
+use super::function::Function;
 use super::term::{Factor, MOST_CURVES, Term, Terms};
 use crate::runtime::error::Result;
 use crate::runtime::hash::fingerprint;
 use crate::settings::Transform;
-use crate::settings::formula::{Formula, MOST_NESTED, Node, Operator, Syntax};
-
-/// The most terms that crossing may give.
-const MOST_CROSSED: usize = 100_000;
+use crate::settings::formula::{Formula, Node, Operator, Syntax};
 
 /// A term, and the part of the formula that wrote it.
-#[derive(Clone)]
 struct Written<'a> {
     factors: Vec<Factor>,
     node: &'a Node,
@@ -44,119 +45,90 @@ fn key_of_term(factors: &[Factor]) -> Vec<u128> {
     key
 }
 
-struct Expander<'a, 'b> {
-    formula: &'a Formula,
-    scope: &'b Scope<'b>,
-    has_dot: bool,
+fn squared(number: Expression) -> Expression {
+    match number {
+        Expression::Apply(Function::Power(power), base) if Function::Power(2 * power).is_valid() => {
+            Expression::Apply(Function::Power(2 * power), base)
+        }
+        other => other.applied(Function::Power(2)),
+    }
 }
 
-impl<'a> Expander<'a, '_> {
-    fn add(&self, set: &mut TermSet<'a>, term: Written<'a>) -> Result<()> {
-        let known = set.entry(key_of_term(&term.factors)).or_insert_with(|| term.clone());
-        known.is_from_dot &= term.is_from_dot;
-        if term.factors.iter().all(|factor| known.factors.contains(factor)) {
-            return Ok(());
+/// Multiplies `factors` by one more. A number that is among them already is squared, as in `x:I(x)`. Levels times
+/// themselves are those levels.
+fn multiply(factors: &mut Vec<Factor>, factor: Factor) {
+    match (factors.iter().position(|known| *known == factor), factor) {
+        (Some(place), Factor::Number(number)) => {
+            factors.remove(place);
+            multiply(factors, Factor::Number(squared(number)));
         }
-        Err(self.formula.error(term.node, "this term comes twice, with different knots; keep one"))
-    }
-
-    fn set_of(&self, terms: impl IntoIterator<Item = Written<'a>>) -> Result<TermSet<'a>> {
-        let mut set = TermSet::new();
-        terms.into_iter().try_for_each(|term| self.add(&mut set, term))?;
-        Ok(set)
-    }
-
-    /// Each term of `left` times each of `right`. A factor times itself is itself.
-    fn crossed(&self, left: &TermSet<'a>, right: &TermSet<'a>, node: &'a Node) -> Result<Vec<Written<'a>>> {
-        if left.len().saturating_mul(right.len()) > MOST_CROSSED {
-            return Err(self.formula.error(node, format!("this gives more than {MOST_CROSSED} terms; cross fewer")));
+        (None, factor) | (Some(_), factor @ (Factor::Curve(_) | Factor::Elements(_) | Factor::Words { .. })) => {
+            factors.push(factor);
         }
-        let mut products = Vec::new();
-        for (key, a) in left {
-            for b in right.values() {
-                let more = b.factors.iter().filter(|factor| !key.contains(&key_of(factor)));
-                products.push(Written {
-                    factors: a.factors.iter().chain(more).cloned().collect(),
-                    node,
-                    is_from_dot: false,
-                });
-            }
-        }
-        Ok(products)
+        (Some(_), _) => {}
     }
+}
 
-    fn combine(&mut self, set: &mut TermSet<'a>, operator: Operator, right: &'a Node, whole: &'a Node) -> Result<()> {
-        if operator == Operator::Power {
-            let power = self.scope.whole_number(self.formula, right, 1..=MOST_NESTED)?;
-            let base = set.clone();
-            for _ in 1..power {
-                self.crossed(set, &base, whole)?.into_iter().try_for_each(|term| self.add(set, term))?;
+/// The terms of a product: one for each way to take a factor from each of its variables.
+fn multiplied_out(product: &Product, algebra: &Algebra) -> Vec<Vec<Factor>> {
+    let mut terms = vec![Vec::new()];
+    for &variable in &product.variables {
+        for term in std::mem::take(&mut terms) {
+            for factor in &algebra.variable(variable).factors {
+                let mut longer = term.clone();
+                multiply(&mut longer, factor.clone());
+                terms.push(longer);
             }
-            return Ok(());
-        }
-        let other = self.terms(right, matches!(operator, Operator::Plus | Operator::Minus))?;
-        let added = match operator {
-            Operator::Minus => {
-                set.retain(|key, _| !other.contains_key(key));
-                Vec::new()
-            }
-            Operator::Colon => self.crossed(&std::mem::take(set), &other, whole)?,
-            Operator::Times => [other.values().cloned().collect(), self.crossed(set, &other, whole)?].concat(),
-            Operator::Over => {
-                let all = IndexMap::<_, _>::from_iter(
-                    set.values().flat_map(|term| &term.factors).map(|own| (key_of(own), own)),
-                );
-                let outer = Written { factors: all.into_values().cloned().collect(), node: whole, is_from_dot: false };
-                self.crossed(&self.set_of([outer])?, &other, whole)?
-            }
-            _ => other.into_values().collect(),
-        };
-        added.into_iter().try_for_each(|term| self.add(set, term))
-    }
-
-    /// The terms that `node` stands for. Only a summand can be the intercept.
-    fn terms(&mut self, node: &'a Node, is_summand: bool) -> Result<TermSet<'a>> {
-        let is_intercept = |node: &Node| is_summand && matches!(node.syntax, Syntax::Number(0.0 | 1.0));
-        let single = |is_from_dot: bool| move |factor| Written { factors: vec![factor], node, is_from_dot };
-        match &node.syntax {
-            _ if is_intercept(node) => Ok(TermSet::new()),
-            Syntax::Negated(inner) if is_intercept(inner) => Ok(TermSet::new()),
-            Syntax::Dot => {
-                self.has_dot = true;
-                self.set_of(self.scope.dot().map(single(true)))
-            }
-            Syntax::Chain(first, rest) => {
-                let mut set = self.terms(first, is_summand && matches!(rest[0].0, Operator::Plus | Operator::Minus))?;
-                for (operator, right) in rest {
-                    self.combine(&mut set, *operator, right, node)?;
-                }
-                Ok(set)
-            }
-            Syntax::Name(_) | Syntax::Call(..) => {
-                self.set_of(self.scope.factors(self.formula, node)?.into_iter().map(single(false)))
-            }
-            _ => Err(self.formula.error(node, "a term is needed here; put arithmetic inside I(...)")),
         }
     }
+    terms
+}
 
-    fn check(&self, term: &Written) -> Result<()> {
-        let count = |is_counted: fn(&&Factor) -> bool| term.factors.iter().filter(is_counted).count();
-        if term.factors.len() > 1 && count(|factor| factor.has_elements()) > 0 {
-            return Err(self.formula.error(term.node, "a list, a vector or words cannot be crossed; use it alone"));
+/// The terms of a formula's right side, each once, and whether it has a `.`.
+fn written_terms<'a>(formula: &'a Formula, scope: &Scope) -> Result<(TermSet<'a>, bool)> {
+    let mut algebra = Algebra::new(formula, scope);
+    let mut set = TermSet::new();
+    let mut terms_from_powers: usize = 0;
+    for product in algebra.right_side()? {
+        let Product { node, is_from_dot, .. } = product;
+        let counts = product.variables.iter().map(|&variable| algebra.variable(variable).factors.len());
+        terms_from_powers = terms_from_powers.saturating_add(counts.fold(1, usize::saturating_mul) - 1);
+        if terms_from_powers > MOST_CROSSED {
+            return Err(too_many_terms(formula, node));
         }
-        if count(|factor| matches!(factor, Factor::Curve(_))) > MOST_CURVES {
-            return Err(self.formula.error(term.node, format!("a cross can have at most {MOST_CURVES} curves")));
+        for factors in multiplied_out(&product, &algebra) {
+            let key = key_of_term(&factors);
+            let known = set.entry(key).or_insert_with(|| Written { factors: factors.clone(), node, is_from_dot });
+            known.is_from_dot &= is_from_dot;
+            if !factors.iter().all(|factor| known.factors.contains(factor)) {
+                return Err(formula.error(node, "this term comes twice, with different knots; keep one"));
+            }
         }
-        term.factors.iter().flat_map(Factor::columns).try_for_each(|column| {
-            self.scope.why_barred(column).map_or(Ok(()), |reason| Err(self.formula.error(term.node, reason)))
-        })
+    }
+    Ok((set, algebra.has_dot()))
+}
+
+/// Fails unless the encoder can make `term`.
+fn check(term: &Written, formula: &Formula, scope: &Scope) -> Result<()> {
+    if term.factors.len() > 1 && term.factors.iter().any(Factor::has_elements) {
+        return Err(formula.error(term.node, "a list, a vector or words cannot be crossed; use it alone"));
+    }
+    let curves = Vec::from_iter(term.factors.iter().filter(|factor| matches!(factor, Factor::Curve(_))).map(key_of));
+    if curves.len() > MOST_CURVES {
+        return Err(formula.error(term.node, format!("a cross can have at most {MOST_CURVES} curves")));
+    }
+    if (1..curves.len()).any(|place| curves[..place].contains(&curves[place])) {
+        return Err(formula.error(term.node, "this crosses two curves of one number; keep one"));
+    }
+    match term.factors.iter().flat_map(Factor::columns).find_map(|column| scope.why_barred(column)) {
+        Some(reason) => Err(formula.error(term.node, reason)),
+        None => Ok(()),
     }
 }
 
 /// The terms of a formula's right side, whose curves may still need their knots, and whether it has a `.`.
 pub fn terms_of(formula: &Formula, scope: &Scope) -> Result<(Terms, bool)> {
-    let mut expander = Expander { formula, scope, has_dot: false };
-    let set = expander.terms(&formula.right, true)?;
+    let (set, has_dot) = written_terms(formula, scope)?;
     // A straight line beside a curve would go on where the curve is flat, so `.` leaves that column to its curve.
     let is_left_to_curve = |term: &Written| match &term.factors[..] {
         [Factor::Number(argument @ Expression::Column(_))] if term.is_from_dot => {
@@ -173,37 +145,43 @@ pub fn terms_of(formula: &Formula, scope: &Scope) -> Result<(Terms, bool)> {
         match term.factors.iter().any(rivals_words) {
             true if term.is_from_dot => continue,
             true => return Err(formula.error(term.node, "a column under words cannot be in another term; keep one")),
-            false => expander.check(term)?,
+            false => check(term, formula, scope)?,
         }
         terms.push(Term { factors: term.factors.clone().into() });
     }
-    Ok((scope.with_roles(terms), expander.has_dot))
+    Ok((scope.with_roles(terms), has_dot))
 }
 
 /// The names on a formula's left side, and the function that all of them are under.
-pub fn targets_of<'a>(formula: &Formula, left: &'a Node) -> Result<(Vec<&'a Node>, Option<Transform>)> {
-    let summands = match &left.syntax {
+pub fn targets_of<'a>(formula: &'a Formula, left: &'a Node) -> Result<(Vec<&'a Node>, Option<Transform>)> {
+    let targets = match &left.syntax {
         Syntax::Chain(first, rest) if rest.iter().all(|(operator, _)| *operator == Operator::Plus) => {
-            std::iter::once(&**first).chain(rest.iter().map(|(_, node)| node)).collect()
+            let summands = std::iter::once(&**first).chain(rest.iter().map(|(_, node)| node));
+            let names = Vec::from_iter(summands.map(|summand| formula.text_of(summand))).join(", ");
+            let message = format!("a target cannot be a sum; write cbind({names}) to fit each of them");
+            return Err(formula.error(left, message));
         }
-        Syntax::Call(function, arguments) if function == "cbind" && !arguments.is_empty() => arguments.iter().collect(),
+        Syntax::Call(function, targets) if function == "cbind" && !targets.is_empty() => targets.iter().collect(),
         _ => vec![left],
     };
     let mut names = Vec::new();
     let mut first = None;
-    for summand in summands {
-        let named = |function: &str| Transform::ALL.into_iter().find(|known| known.name() == factors::bare(function));
-        let (name, transform) = match &summand.syntax {
-            Syntax::Call(function, arguments) if arguments.len() == 1 && named(function).is_some() => {
-                (&arguments[0], named(function))
+    for target in targets {
+        let named = |function: &str| Transform::ALL.into_iter().find(|known| known.name() == bare(function));
+        let (name, transform) = match &target.syntax {
+            Syntax::Call(function, arguments) if named(function).is_some() => {
+                (Call::new(formula, target, function, arguments)?.required("x")?, named(function))
             }
-            _ => (summand, None),
+            Syntax::Keyword(keyword, _) => {
+                return Err(formula.error(target, format!("a target has its column's name; drop '{keyword}='")));
+            }
+            _ => (target, None),
         };
         if !matches!(name.syntax, Syntax::Name(_)) {
-            return Err(formula.error(summand, "a target must be a column, alone or under log, log1p or sqrt"));
+            return Err(formula.error(target, "a target must be a column, alone or under log, log1p or sqrt"));
         }
         if *first.get_or_insert(transform) != transform {
-            return Err(formula.error(summand, "all targets must be under the same function; fit this one on its own"));
+            return Err(formula.error(target, "all targets must be under the same function; fit this one on its own"));
         }
         names.push(name);
     }

@@ -90,7 +90,7 @@ fn random_text(rng: &mut fastrand::Rng, depth: usize) -> String {
     }
     let [x, y] = [(); 2].map(|()| random_text(rng, depth - 1));
     match rng.u8(..8) {
-        0..3 => format!("{x} {} {y}", pick(rng, "+ + - * / : ^")),
+        0..3 => format!("{x} {} {y}", pick(rng, "+ + - * / : ^ %in%")),
         3 => format!("({x})"),
         4 => format!("I(-{x})"),
         5 => format!("{}({x}, {})", pick(rng, "s poly clip"), pick(rng, "2 3 -1")),
@@ -105,7 +105,7 @@ fn no_text_panics_and_all_terms_read_back_from_their_spelling() {
     for _ in 0..20_000 {
         let mut text = Vec::from_iter(random_text(&mut rng, 4).chars());
         while rng.u8(..3) == 0 {
-            text.insert(rng.usize(..=text.len()), rng.choice(Vec::from_iter("()[]{}`~,=.-é\n\0 9".chars())).unwrap());
+            text.insert(rng.usize(..=text.len()), rng.choice(Vec::from_iter("()[]{}`~,=.-é\n\0 9'%".chars())).unwrap());
         }
         let text = String::from_iter(text);
         let Ok(mut found) = terms(&text) else { continue };

@@ -1,0 +1,166 @@
+//! The arguments of a formula's functions. They are matched to parameters as in R: by name first, and then by place.
+//!
+//! To add a function or an argument, list it in [`SIGNATURES`], and read it in `factors.rs`.
+
+use std::ops::RangeInclusive;
+
+use crate::runtime::error::{Error, Result};
+use crate::settings::formula::{Formula, Node, Syntax};
+use crate::terms::calendar::CalendarPart;
+use crate::terms::function::Function;
+use crate::terms::matching::nearest;
+
+#[derive(Clone, Copy)]
+struct Signature {
+    name: &'static str,
+    /// The parameters that can be given by place or by name.
+    by_place: &'static [&'static str],
+    /// Those that can be given only by name.
+    by_name: &'static [&'static str],
+    /// Calls that show its use. A function of one argument needs none.
+    usage: Option<&'static str>,
+}
+
+/// The functions that have more than one argument.
+const SIGNATURES: [Signature; 5] = [
+    Signature {
+        name: "words",
+        by_place: &["text", "pairs"],
+        by_name: &["min_rows"],
+        usage: Some("words(text), words(text, pairs) or words(text, min_rows=1)"),
+    },
+    Signature { name: "impute", by_place: &["x", "value"], by_name: &[], usage: Some("impute(x, 0)") },
+    Signature {
+        name: "clip",
+        by_place: &["x", "lower", "upper"],
+        by_name: &[],
+        usage: Some("clip(x, 0, 100) or clip(x, upper=100)"),
+    },
+    Signature { name: "poly", by_place: &["x", "degree"], by_name: &["raw"], usage: Some("poly(x, 3)") },
+    Signature {
+        name: "s",
+        by_place: &["x", "k"],
+        by_name: &["knots"],
+        usage: Some("s(x), s(x, k=8) or s(x, knots=[0, 10, 50]), and is straight between its knots"),
+    },
+];
+
+/// Those of all the functions.
+fn signatures() -> impl Iterator<Item = Signature> {
+    let of_numbers = Function::NAMED.map(|(name, _)| name);
+    let names = of_numbers.into_iter().chain(CalendarPart::ALL.map(CalendarPart::name)).chain(["I", "C"]);
+    names.map(|name| Signature { name, by_place: &["x"], by_name: &[], usage: None }).chain(SIGNATURES)
+}
+
+/// A function's name without the prefix that it has in Python.
+pub fn bare(function: &str) -> &str {
+    match function.strip_prefix("np.").unwrap_or(function) {
+        "factor" | "as.factor" => "C",
+        other => other,
+    }
+}
+
+struct Argument<'a> {
+    parameter: &'static str,
+    value: &'a Node,
+    is_named: bool,
+}
+
+/// A call, with the parameter that each of its arguments is for.
+pub struct Call<'a> {
+    formula: &'a Formula,
+    pub node: &'a Node,
+    signature: Signature,
+    arguments: Vec<Argument<'a>>,
+}
+
+impl<'a> Call<'a> {
+    /// Fails unless the function exists, and has a parameter for each argument.
+    pub fn new(formula: &'a Formula, node: &'a Node, function: &str, arguments: &'a [Node]) -> Result<Self> {
+        let name = bare(function);
+        let Some(signature) = signatures().find(|signature| signature.name == name) else {
+            let nearest = nearest(signatures().map(|signature| signature.name), name).unwrap_or_default();
+            return Err(formula.error(node, format!("no function is named '{name}'; the nearest is {nearest}")));
+        };
+        let mut call = Self { formula, node, signature, arguments: Vec::new() };
+        for argument in arguments {
+            let Syntax::Keyword(keyword, value) = &argument.syntax else { continue };
+            let mut parameters = signature.by_place.iter().chain(signature.by_name);
+            let Some(&parameter) = parameters.find(|&&parameter| parameter == keyword) else {
+                return Err(call.misuse(argument, &format!("has no argument named '{keyword}'")));
+            };
+            if call.get(parameter).is_some() {
+                return Err(call.misuse(argument, &format!("is given '{keyword}' twice")));
+            }
+            call.arguments.push(Argument { parameter, value, is_named: true });
+        }
+        for value in arguments.iter().filter(|argument| !matches!(argument.syntax, Syntax::Keyword(..))) {
+            let Some(&parameter) = signature.by_place.iter().find(|parameter| call.get(parameter).is_none()) else {
+                return Err(call.misuse(value, "has no place for this argument"));
+            };
+            call.arguments.push(Argument { parameter, value, is_named: false });
+        }
+        Ok(call)
+    }
+
+    /// The function's name.
+    pub fn name(&self) -> &'static str {
+        self.signature.name
+    }
+
+    pub fn get(&self, parameter: &str) -> Option<&'a Node> {
+        self.arguments.iter().find(|argument| argument.parameter == parameter).map(|argument| argument.value)
+    }
+
+    pub fn is_named(&self, parameter: &str) -> bool {
+        self.arguments.iter().any(|argument| argument.parameter == parameter && argument.is_named)
+    }
+
+    pub fn required(&self, parameter: &str) -> Result<&'a Node> {
+        self.get(parameter).ok_or_else(|| self.misuse(self.node, &format!("needs its argument '{parameter}'")))
+    }
+
+    /// An error that says what is wrong with the call at `node`, and how the function is written.
+    pub fn misuse(&self, node: &Node, fault: &str) -> Error {
+        let name = self.name();
+        let usage = self.signature.usage.map_or_else(|| format!("{name}(x)"), str::to_owned);
+        self.formula.error(node, format!("{name} {fault}; it is written as {usage}"))
+    }
+}
+
+pub fn constant(formula: &Formula, node: &Node) -> Result<f64> {
+    match &node.syntax {
+        Syntax::Number(number) => Ok(*number),
+        Syntax::Name(name) if bare(name).eq_ignore_ascii_case("inf") => Ok(f64::INFINITY),
+        Syntax::Negated(inner) => Ok(0.0 - constant(formula, inner)?),
+        Syntax::Keyword(keyword, _) => Err(formula.error(node, format!("a number is needed here, not '{keyword}='"))),
+        _ => Err(formula.error(node, "a number is needed here")),
+    }
+}
+
+pub fn whole_number(formula: &Formula, node: &Node, range: RangeInclusive<usize>) -> Result<usize> {
+    let number = constant(formula, node)?;
+    if number.fract() == 0.0 && number >= 0.0 && range.contains(&(number as usize)) {
+        return Ok(number as usize);
+    }
+    Err(formula.error(node, format!("a whole number from {} to {} is needed here", range.start(), range.end())))
+}
+
+/// The truth value that `node` is, as R or Python spells it.
+pub fn truth(node: &Node) -> Option<bool> {
+    let Syntax::Name(name) = &node.syntax else { return None };
+    match name.to_lowercase().as_str() {
+        "true" | "t" => Some(true),
+        "false" | "f" => Some(false),
+        _ => None,
+    }
+}
+
+/// The items of `[a, b]` or of `c(a, b)`.
+pub fn list(node: &Node) -> Option<&[Node]> {
+    match &node.syntax {
+        Syntax::List(items) => Some(items),
+        Syntax::Call(function, items) if function == "c" => Some(items),
+        _ => None,
+    }
+}
