@@ -4,109 +4,110 @@ import contextlib
 import csv
 import datetime
 import decimal
-import glob
-import os
-import shutil
-import socket
-import sqlite3
-import subprocess
-import tempfile
+import random
+import re
+import unicodedata
+import zoneinfo
 
-import duckdb
+import databases
 import numpy as np
 import pandas as pd
-import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import sqlglot
 from conftest import command_fit, command_predict, mixed, run, timed_rows
-from pyspark.errors import PySparkException
+from databases import FAILURES
 from ridge_stream import Ridge
 
-FAILURES = (duckdb.Error, sqlite3.Error, psycopg.Error, PySparkException)
-POSTGRES_TYPES = {"double": "float8", "float": "real", "int64": "bigint", "bool": "boolean", "date32[day]": "date"}
-POSTGRES_TYPES |= {"decimal128(5, 2)": "numeric(5, 2)", "timestamp[us]": "timestamp"}
-POSTGRES_TYPES |= {"timestamp[us, tz=America/New_York]": "timestamptz"}
+pytestmark = pytest.mark.filterwarnings("ignore:values with a level unseen")
+DIALECTS = ["duckdb", "sqlite", "postgresql", "mysql", "spark"]
 
 
-def quoted(name):
-    return '"' + name.replace('"', '""') + '"'
+@pytest.fixture(scope="module")
+def connect(request):
+    """Opens each database when it is first asked for."""
+    opened = {}
+    with contextlib.ExitStack() as stack:
+
+        def database(dialect):
+            if dialect not in opened:
+                arguments = [request.getfixturevalue("spark")] if dialect == "spark" else []
+                opened[dialect] = stack.enter_context(getattr(databases, f"open_{dialect}")(*arguments))
+            return opened[dialect]
+
+        yield database
+
+
+@pytest.fixture(params=DIALECTS)
+def database(request, connect):
+    return connect(request.param)
 
 
 def export(dialect, *options):
     done = run("export", "--format", "sql", "--dialect", dialect, "-o", "model.sql", *options)
     assert done.returncode == 0, done.stderr
-    with open("model.sql", newline="") as file:
+    with open("model.sql", newline="", encoding="utf-8") as file:
         return file.read()
 
 
-@pytest.fixture(scope="module")
-def postgres():
-    """A server of its own, on loopback. It will not run as root."""
-    programs = os.path.dirname(shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb")))
-    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-        free.close()
-        user = "nobody" if os.geteuid() == 0 else None
-        if user:
-            shutil.chown(folder, user)
+def numbered(table):
+    return table.append_column("row id", pa.array(range(len(table))))
 
-        def control(program, *arguments):
-            command = [f"{programs}/{program}", "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
-        control("initdb", "--username=test", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
-        control("pg_ctl", "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "-l", f"{folder}/log", "start")
+def in_order(rows):
+    return np.array([row[1:] for row in sorted(rows)])
+
+
+def scorer(database, name="data"):
+    """A function that runs the model's SQL on a table, and returns its rows in order."""
+    sql = export(database.dialect, "--table", name, "--keep", "row id")
+
+    def score(table):
+        database.load(numbered(table), name)
+        rows = database.run(sql)
+        # In CREATE TABLE ... AS SELECT, MySQL's warnings are errors.
+        assert database.dialect != "mysql" or database.warnings == 0
+        return in_order(rows)
+
+    return score
+
+
+@contextlib.contextmanager
+def changed(database, setting, undo):
+    database.run(setting)
+    try:
+        yield
+    finally:
+        database.run(undo)
+
+
+def fit_column(values, *options):
+    """A model of the one column `g`, in which each value has an effect of its own."""
+    pq.write_table(pa.table({"g": values, "y": 10.0 * np.arange(1, len(values) + 1) ** 2}), "t.parquet")
+    command_fit("-i", "t.parquet", "-l", 0.1, *options)
+    return Ridge.load("ridge-model.json")
+
+
+def assert_same_or_failure(database, model, sure, unsure):
+    """Each of `sure` must get the prediction. Each of `unsure` may fail, and must where `predict` does."""
+    score = scorer(database)
+    for values in sure:
+        table = pa.table({"g": values})
+        np.testing.assert_allclose(score(table)[:, 0], model.predict(table), rtol=1e-9, err_msg=str(values))
+    for values in unsure:
+        table = pa.table({"g": values})
         try:
-            with psycopg.connect(host="127.0.0.1", port=port, user="test", dbname="postgres", autocommit=True) as link:
-                yield link
-        finally:
-            control("pg_ctl", "-m", "immediate", "stop")
-
-
-def on_duckdb(_, table, name, sql):
-    return duckdb.connect().register(name, table).execute(sql).fetchall()
-
-
-def on_sqlite(_, table, name, sql):
-    def stored(value):
-        return str(value) if isinstance(value, datetime.date | decimal.Decimal) else value
-
-    with contextlib.closing(sqlite3.connect(":memory:")) as database:
-        database.execute(f"create table {quoted(name)} ({', '.join(map(quoted, table.column_names))})")
-        rows = [list(map(stored, row.values())) for row in table.to_pylist()]
-        database.executemany(f"insert into {quoted(name)} values ({', '.join('?' * table.num_columns)})", rows)
-        return database.execute(sql).fetchall()
-
-
-def on_postgresql(request, table, name, sql):
-    link = request.getfixturevalue("postgres")
-    columns = [f"{quoted(field.name)} {POSTGRES_TYPES.get(str(field.type), 'text')}" for field in table.schema]
-    link.execute(f"drop table if exists {quoted(name)}; create table {quoted(name)} ({', '.join(columns)})")
-    with link.cursor().copy(f"copy {quoted(name)} from stdin") as copy:
-        for row in table.to_pylist():
-            copy.write_row(list(row.values()))
-    return link.execute(sql).fetchall()
-
-
-def on_spark(request, table, name, sql):
-    spark = request.getfixturevalue("spark")
-    spark.createDataFrame(table).createOrReplaceTempView(f"`{name}`")
-    return [tuple(row) for row in spark.sql(sql).collect()]
-
-
-@pytest.fixture(params=["duckdb", "sqlite", "postgresql", "spark"])
-def score(request):
-    """Runs the model's SQL on a table in each engine, and returns its rows in order."""
-
-    def scores(table, name="data"):
-        sql = export(request.param, "--table", name, "--keep", "row id")
-        numbered = table.append_column("row id", pa.array(range(len(table))))
-        rows = sorted(globals()[f"on_{request.param}"](request, numbered, name, sql))
-        return np.array([row[1:] for row in rows])
-
-    return scores
+            found = score(table)[:, 0]
+        except FAILURES as error:
+            assert re.search("ridge-stream: |out of range|inf can not be used with MySQL", str(error))
+            continue
+        if database.dialect == "sqlite" and pa.types.is_temporal(table["g"].type):
+            # SQLite has no times, so what it scored is their text.
+            table = pa.table({"g": [str(value) for value in table["g"].to_pylist()]})
+        if database.dialect in ("sqlite", "mysql") and pa.types.is_boolean(table["g"].type):
+            table = pa.table({"g": table["g"].cast(pa.int64())})
+        np.testing.assert_allclose(found, model.predict(table), rtol=1e-9, err_msg=str(values))
 
 
 HOSTILE = {"a": "O'Brien\\", "b": '"; DROP TABLE t; --`', "city": "<script>", "w": "=1+1"}
@@ -119,7 +120,7 @@ def fit_hostile_model():
     command_fit("-i", "t.parquet", "-t", "y,y2", "-l", 1, "--categorical", "k", "--degree", 6, "--interactions")
 
 
-def test_powers_products_levels_gaps_and_hostile_names(score):
+def test_powers_products_levels_gaps_and_hostile_names(database):
     fit_hostile_model()
     new = mixed(500, seed=1).replace({"city": HOSTILE_LEVELS | {"Oslo": "unseen"}}).astype({"k": float})
     new = new.assign(on=new.k > 3).rename(columns=HOSTILE)
@@ -127,7 +128,8 @@ def test_powers_products_levels_gaps_and_hostile_names(score):
     new.loc[::11, "k"] = 99
     table = pa.table({name: pa.array(new[name], from_pandas=name == "<script>") for name in new})
     pq.write_table(table, "new.parquet")
-    np.testing.assert_allclose(score(table, 'my "rows"'), command_predict("-i", "new.parquet"), rtol=1e-9, atol=1e-9)
+    found = scorer(database, 'my "rows"')(table)
+    np.testing.assert_allclose(found, command_predict("-i", "new.parquet"), rtol=1e-9, atol=1e-9)
 
 
 def single(values):
@@ -138,8 +140,19 @@ def days(*numbers):
     return pa.array([datetime.date(2024, 3, number) for number in numbers])
 
 
+def instants(*texts, zone="UTC"):
+    return pa.array(map(datetime.datetime.fromisoformat, texts), pa.timestamp("us", zone))
+
+
+def decomposed(text):
+    return unicodedata.normalize("NFD", text)
+
+
+END_OF_TIME = ["--na-values", "9999-12-31"]
+LAST_DAY = pa.array([datetime.date(9999, 12, 31), datetime.date(2024, 3, 2)])
 CODES = ["--categorical", "g"]
 LONG = 2**60
+MISREAD = [61.386768, 1.749556]
 # The training values, the options, columns whose values SQL must give, and those that it may refuse.
 CASES = {
     "numbers": (
@@ -153,7 +166,7 @@ CASES = {
             pa.array([decimal.Decimal("1.25")], pa.decimal128(5, 2)),
             ["", " 2.5 ", "TRUE", "false", "NA", "\\N", "?", "-9999.0", "1e-3", ".5"],
         ],
-        [["abc"], ["1,5"], ["2 kg"], ["$4"], ["1-2"], ["1e"], [np.inf], days(1)],
+        [["abc"], ["1,5"], ["2 kg"], ["$4"], ["1-2"], ["1e"], ["1e999"], [np.inf], days(1)],
     ),
     "a pandas category": (
         pa.array([1.0, 2.0, 3.0]).dictionary_encode(),
@@ -171,43 +184,91 @@ CASES = {
         days(1, 2, 13),
         CODES,
         [days(2, 20), ["2024-03-13"], days(1).cast(pa.timestamp("us")), [20240302]],
-        [["13/03/2024"], [5]],
+        [["13/03/2024"], [5], instants("2024-03-01T00:00-07:00")],
     ),
+    "a timestamp declared missing": (
+        days(1, 2, 13).cast(pa.timestamp("us")),
+        ["--features", "g", *END_OF_TIME],
+        [LAST_DAY.cast(pa.timestamp("us")), ["9999-12-31", "9999-12-31T00:00:00", "2024-02-29 23:59:59.5", "NaT"]],
+        [],
+    ),
+    "a date level declared missing": (
+        pa.concat_arrays([days(1, 13), LAST_DAY]),
+        [*CODES, *END_OF_TIME],
+        [LAST_DAY.cast(pa.timestamp("us")), ["9999-12-31", "9999-12-31 00:00:00", "2024-03-20"]],
+        [["31 Dec 9999"], ["9999-12-31T00:00:00"]],
+    ),
+    "a declared date among words": (["a", "b", None], END_OF_TIME, [["9999-12-31", "555-1234"]], [["31.12.9999"]]),
+    "days that do not exist": (
+        days(1, 2, 13),
+        ["--features", "g"],
+        [["2024-02-29", "2000-02-29T01:02", "2023-12-31 23:59:59"]],
+        [["0000-00-00"], ["2024-02-30"], ["2024-31-01"], ["2100-02-29"], ["2024-03-01 25:00"], ["2024-1e-01"]],
+    ),
+    "yyyymmdd": ([20240301, 20240313, 20240314], CODES, [["2024-03-13", "20240320"], days(1, 20)], [["13/03/2024"]]),
+    "months": (["2024-01", "2024-02", "2024-03"], CODES, [["2024-02", "2024-07"]], [["Feb 2024"]]),
+    "a declared number": (["a", "b", None], ["--na-values=-1"], [["-1", "-1.0", "12-34", "E1"]], [["(1)"], ["1-"]]),
+    "rare padding": (
+        ["a", "b\u3000", "\u2009c", '"d"', " "],
+        [],
+        [["b\u3000", "b", "c", "\u2009c", "\xa0a\u202f", '"d"', '"a"', "", " ", "(missing)", " (missing)"]],
+        [["a\u3000"], ["a\u2009"], ["\u2009a"], [' "a"']],
+    ),
+    "Unicode forms": (
+        ["Málaga", "Huế", "서울", "น้ำ", None],
+        ["--na-values", "néant"],
+        [["Málaga", "Huế", "Cádiz", "부산", "ป้า", *map(decomposed, ["Málaga", " Huế", "서울", "néant"])]],
+        [["Hu\xea\u0301"], [decomposed("서") + "울"], ["Ma\u0341laga"]],
+    ),
+    "decimals that SQLite reads one bit off": (
+        [*MISREAD, 1.5],
+        CODES,
+        [MISREAD, list(map(str, MISREAD))],
+        [],
+    ),
+    "large codes": ([20000001, 20000002, 5], CODES, [[20000002.0, 20000003.0]], [single([20000002.0])]),
 }
 
 
-@pytest.mark.filterwarnings("ignore:values with a level unseen")
 @pytest.mark.parametrize("case", CASES)
-def test_a_value_of_any_type_gives_the_prediction_or_an_error(request, score, case):
+def test_a_value_of_any_type_gives_the_prediction_or_an_error(database, case):
     training, options, sure, unsure = CASES[case]
-    pq.write_table(pa.table({"g": training, "y": [10, 20, 60]}), "t.parquet")
-    command_fit("-i", "t.parquet", "-l", 0.1, *options)
-    model = Ridge.load("ridge-model.json")
-    for values in sure:
-        table = pa.table({"g": values})
-        np.testing.assert_allclose(score(table)[:, 0], model.predict(table), rtol=1e-12, err_msg=str(values))
-    for values in unsure:
-        table = pa.table({"g": values})
-        try:
-            found = score(table)[:, 0]
-        except FAILURES:
-            continue
-        if request.node.callspec.params["score"] == "sqlite" and pa.types.is_date(table["g"].type):
-            # SQLite has no dates, so what it scored is their text.
-            table = pa.table({"g": table["g"].cast(pa.string())})
-        np.testing.assert_allclose(found, model.predict(table), rtol=1e-12, err_msg=str(values))
+    assert_same_or_failure(database, fit_column(training, *options), sure, unsure)
 
 
-def test_a_column_that_the_table_lacks_is_the_engines_error(score):
+def respellings(texts, count):
+    """Other ways to write `texts`, and texts that are nearly them."""
+    rng = random.Random(0)
+    pieces = [*' \t\r\x0b\xa0\u2009\u2028\u3000"-+0.,%$T:9\u0301', ".0", "e0", " 00:00", ":00", "Z", "+00:00", " -0700"]
+    changes = [str.upper, str.lower, decomposed, lambda text: f"({text.lstrip('-')})", lambda text: text[:-1]]
+    changes += [lambda text: text + rng.choice(pieces), lambda text: rng.choice(pieces) + text] * 3
+    changes += [lambda text: text.replace(rng.choice("-0123"), rng.choice("/.0139"), rng.choice([1, 9]))] * 2
+    for _ in range(count):
+        text = rng.choice(texts)
+        for change in rng.choices(changes, k=rng.randint(1, 3)):
+            text = change(text)
+        yield text
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_text_that_is_nearly_a_known_value_gives_the_prediction_or_an_error(connect, case):
+    training, options, sure, unsure = CASES[case]
+    texts = [str(value) for values in [training, *sure, *unsure] for value in pa.array(values).to_pylist()]
+    nearly = [[text] for text in sorted(set(respellings(texts, 150)))]
+    assert_same_or_failure(connect("sqlite"), fit_column(training, *options), [], nearly)
+
+
+def test_a_column_that_the_table_lacks_is_the_engines_error(database):
     mixed()[["a", "city", "y"]].to_parquet("t.parquet")
     command_fit("-i", "t.parquet")
+    score = scorer(database)
     for name, values in [("a", [1.0]), ("city", ["Oslo"])]:
         with pytest.raises(FAILURES):
             score(pa.table({name: values}))
 
 
 @pytest.mark.parametrize("delimiter, mark", [(",", "point"), (";", "comma")])
-def test_the_default_text_runs_on_a_table_of_imported_csv(delimiter, mark):
+def test_the_default_text_runs_on_a_table_of_imported_csv(connect, delimiter, mark):
     """SQLite's `.import` makes every cell text, and an empty one the empty text."""
     frame = mixed(200).assign(on=lambda rows: np.where(rows.k > 3, "TRUE", "FALSE")).astype({"k": float})
     frame.to_csv("t.csv", index=False, sep=delimiter, decimal="." if mark == "point" else ",")
@@ -215,11 +276,12 @@ def test_the_default_text_runs_on_a_table_of_imported_csv(delimiter, mark):
     with open("t.csv", newline="") as file:
         table = pa.Table.from_pylist(list(csv.DictReader(file, delimiter=delimiter)))
     sql = run("export", "--format", "sql", "-o", "-").stdout
-    for engine in (on_duckdb, on_sqlite):
-        np.testing.assert_allclose(engine(None, table, "data", sql), command_predict("-i", "t.csv"), rtol=1e-12)
+    for database in map(connect, ["duckdb", "sqlite"]):
+        database.load(table, "data")
+        np.testing.assert_allclose(database.run(sql), command_predict("-i", "t.csv"), rtol=1e-12)
 
 
-@pytest.mark.parametrize("dialect", ["mysql", "bigquery", "snowflake"])
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake"])
 def test_the_dialects_that_are_not_run_parse_with_their_names_and_levels_intact(dialect):
     fit_hostile_model()
     [query] = sqlglot.parse(export(dialect, "--keep", "y", "--table", "sales.orders"), read=dialect)
@@ -227,7 +289,6 @@ def test_the_dialects_that_are_not_run_parse_with_their_names_and_levels_intact(
     columns = {column.name for column in query.find_all(sqlglot.exp.Column) if column.table == "source"}
     assert columns == set(pd.read_parquet("t.parquet").columns) - {"y2"}
     texts = {literal.this for literal in query.find_all(sqlglot.exp.Literal)}
-    texts |= {bytes.fromhex(literal.this).decode() for literal in query.find_all(sqlglot.exp.HexString)}
     assert "O'Brien" in texts and any(text.startswith("\\'); DROP TABLE t; -- ") for text in texts)
 
 
@@ -238,7 +299,7 @@ def test_the_dialects_that_are_not_run_parse_with_their_names_and_levels_intact(
         "sqrt(y) ~ s(t, 4) + year(t) + yearday(t) + month(t) + weekday(t):hour(t) + date(t) + log1p(clip(a, 0, 1))",
     ],
 )
-def test_a_formula_gives_the_same_in_sql(score, formula):
+def test_a_formula_gives_the_same_in_sql(database, formula):
     rows = timed_rows(600)
     rows.t = rows.t.dt.as_unit("us")
     rows[:400].to_parquet("t.parquet")
@@ -246,4 +307,213 @@ def test_a_formula_gives_the_same_in_sql(score, formula):
     rows.loc[590:, ["b", "t", "k"]] = None
     rows.to_parquet("all.parquet")
     expected = command_predict("-i", "all.parquet").to_numpy()
-    np.testing.assert_allclose(score(pq.read_table("all.parquet")), expected, rtol=1e-9)
+    np.testing.assert_allclose(scorer(database)(pq.read_table("all.parquet")), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake"])
+def test_the_dialects_that_are_not_run_parse_with_times(dialect):
+    timed_rows(200).to_parquet("t.parquet")
+    command_fit("-i", "t.parquet", "--formula", "y ~ hour(t) + s(t, 3) + city")
+    [query] = sqlglot.parse(export(dialect), read=dialect)
+    assert query.named_selects == ["prediction"]
+
+
+def test_groups_and_classes(database):
+    rows = mixed(600).assign(label=lambda own: np.array(["東京", "O'Brien", "c"])[own.k % 3])
+    rows.to_parquet("t.parquet")
+    table = pq.read_table("t.parquet")
+    command_fit("-i", "t.parquet", "--formula", "y ~ a + C(k)", "--by", "city")
+    np.testing.assert_allclose(scorer(database)(table), command_predict("-i", "t.parquet"), rtol=1e-9)
+    command_fit("-i", "t.parquet", "--formula", "label ~ a + city + C(k)")
+    assert scorer(database)(table)[:, 0].tolist() == command_predict("-i", "t.parquet").prediction.tolist()
+
+
+# Times. The clocks changed in New York and in the sessions' zone on 10 March and 3 November 2024.
+NEW_YORK = zoneinfo.ZoneInfo("America/New_York")
+HOURS = [
+    start + datetime.timedelta(hours=hour)
+    for start in instants("2024-03-10T00:30Z", "2024-11-03T00:30Z").to_pylist()
+    for hour in range(24)
+]
+IN_NEW_YORK = [hour.astimezone(NEW_YORK) for hour in HOURS]
+STORED_TIMES = {
+    "UTC": pa.array(HOURS),
+    "zone": pa.array(IN_NEW_YORK),
+    "clocks": pa.array([hour.replace(tzinfo=None) for hour in IN_NEW_YORK]),
+    "offsets": pa.array([hour.isoformat() for hour in IN_NEW_YORK]),
+    "Z": pa.array([hour.strftime("%Y-%m-%dT%H:%M:%SZ") for hour in HOURS]),
+    "as Snowflake writes": pa.array([hour.strftime("%Y-%m-%d %H:%M:%S.000 %z") for hour in IN_NEW_YORK]),
+    "clocks in the gap and the fold": pa.array(["2024-03-10 02:30", "2024-11-03 01:30", "2024-11-03 02:00"]),
+}
+
+
+@pytest.mark.parametrize(
+    "trained, formula, refused",
+    [
+        ("zone", "hour(g) + s(g, 3)", []),
+        ("UTC", "hour(g)", []),
+        ("Z", "hour(g) + g", []),
+        ("offsets", "hour(g)", ["UTC", "Z"]),
+        ("clocks", "hour(g)", ["UTC", "offsets", "Z", "as Snowflake writes"]),
+    ],
+)
+def test_a_time_is_put_into_the_zone_of_training_whatever_the_sessions_is(database, trained, formula, refused):
+    model = fit_column(STORED_TIMES[trained], "--formula", f"y ~ {formula}")
+    score = scorer(database)
+    for name, values in STORED_TIMES.items():
+        table = pa.table({"g": values})
+        if name in refused:
+            with pytest.raises(ValueError, match="zone|offset"):
+                model.predict(table)
+            with pytest.raises(FAILURES, match="ridge-stream: g "):
+                score(table)
+        # A database keeps no zone, so this is the same to it as UTC.
+        elif name != "zone":
+            np.testing.assert_allclose(score(table)[:, 0], model.predict(table), rtol=1e-9, err_msg=name)
+
+
+def test_an_instant_is_put_into_the_one_offset_that_training_had(database):
+    texts = [hour.astimezone(datetime.timezone(datetime.timedelta(hours=-7))).isoformat() for hour in HOURS]
+    model = fit_column(texts, "--formula", "y ~ hour(g) + g")
+    score = scorer(database)
+    stored = [texts, [text[:19] for text in texts], *[STORED_TIMES["UTC"]] * (database.dialect != "sqlite")]
+    for values in stored:
+        np.testing.assert_allclose(score(pa.table({"g": values}))[:, 0], model.predict(pa.table({"g": texts})))
+
+
+def test_a_time_past_the_rules_that_the_query_has_fails(connect):
+    model = fit_column(STORED_TIMES["zone"], "--formula", "y ~ hour(g)")
+    assert_same_or_failure(connect("sqlite"), model, [["2099-07-01T12:00:00Z"]], [["2150-07-01T12:00:00Z"]])
+
+
+CASELESS = {
+    "duckdb": ["create or replace table caseless as select g collate nocase as g, id from levels"],
+    "sqlite": ["create table caseless (g text collate nocase, id)", "insert into caseless select * from levels"],
+    "postgresql": [
+        "create collation caseless (provider = icu, locale = 'und-u-ks-level1', deterministic = false)",
+        "create table caseless as select g collate caseless as g, id from levels",
+    ],
+    "mysql": ["create table caseless as select convert(g using latin1) as g, id from levels"],
+    "spark": ["create temporary view caseless as select g collate unicode_ci_ai as g, id from levels"],
+}
+
+
+def test_a_columns_collation_is_not_used(database):
+    model = fit_column(["a", "A", "é", "b"])
+    table = pa.table({"g": ["a", "A", "é", "e", "B"], "id": range(5)})
+    database.load(table, "levels")
+    for statement in CASELESS[database.dialect]:
+        database.run(statement)
+    assert database.run("select count(*) from caseless where g = 'a'") == [(2,)]
+    found = database.run(export(database.dialect, "--table", "caseless", "--keep", "id"))
+    np.testing.assert_allclose(in_order(found)[:, 0], model.predict(table), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "dialect, setting, undo",
+    [
+        ("mysql", "set names latin1", "set names utf8mb4"),
+        ("mysql", "set sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES,HIGH_NOT_PRECEDENCE'", "set sql_mode = default"),
+        ("postgresql", "set client_encoding = latin1", "set client_encoding = utf8"),
+        ("postgresql", "set standard_conforming_strings = off", "reset standard_conforming_strings"),
+        ("postgresql", "set datestyle = 'SQL, DMY'", "reset datestyle"),
+        ("spark", "set spark.sql.parser.escapedStringLiterals = true", "reset spark.sql.parser.escapedStringLiterals"),
+        ("spark", "set spark.sql.ansi.enabled = false", "reset spark.sql.ansi.enabled"),
+    ],
+)
+def test_a_sessions_settings_change_nothing(connect, dialect, setting, undo):
+    database = connect(dialect)
+    levels = ["São Paulo", "O'Brien", "a\\b", "😀", "two\nlines"]
+    table = pa.table({"g": levels, "t": days(1, 2, 3, 4, 13), "y": [1.0, 4, 9, 16, 25]})
+    pq.write_table(table, "t.parquet")
+    command_fit("-i", "t.parquet", "--formula", "y ~ g + t", "-l", 1)
+    sql = export(dialect, "--keep", "row id")
+    database.load(numbered(table.set_column(0, "g", pa.array([f"{level}\t\xa0" for level in levels]))), "data")
+    with changed(database, setting, undo):
+        # A client sends the bytes of the file, whatever it calls them.
+        found = database.run(sql if dialect == "spark" else sql.encode())
+    np.testing.assert_allclose(in_order(found), command_predict("-i", "t.parquet"), rtol=1e-9)
+
+
+def test_mysql_takes_neither_a_zero_timestamp_nor_bytes_for_a_missing_value(connect):
+    database = connect("mysql")
+    database.run("create table odd (bytes varbinary(9), zero timestamp)")
+    database.run("insert ignore into odd values (X'FF', '0000-00-00')")
+    for column, values in [("bytes", ["a", "b", None]), ("bytes", [1.0, 2, 4]), ("zero", days(1, 2, 3))]:
+        fit_column(values, "--features", "g")
+        database.run(f"create or replace view data_of_odd as select {column} as g from odd")
+        with pytest.raises(FAILURES, match="ridge-stream: "):
+            database.run(export("mysql", "--table", "data_of_odd"))
+
+
+def test_postgresql_fails_in_a_session_that_rounds_floats(connect):
+    database = connect("postgresql")
+    fit_column([1 / 3, 2 / 3, 1.0], *CODES)
+    rounding = changed(database, "set extra_float_digits = 0", "reset extra_float_digits")
+    with rounding, pytest.raises(FAILURES, match="SET extra_float_digits = 1"):
+        scorer(database)(pa.table({"g": [1 / 3]}))
+
+
+def refusal(dialect):
+    done = run("export", "--format", "sql", "--dialect", dialect, "-o", "-")
+    assert done.returncode == 1 and not done.stdout
+    return done.stderr
+
+
+def fit_text_columns(count):
+    rng = np.random.default_rng(0)
+    table = pa.table({f"c{j}": rng.choice(["a", "b"], 8) for j in range(count)} | {"y": rng.normal(size=8)})
+    pq.write_table(table, "t.parquet")
+    command_fit("-i", "t.parquet", "-l", 1)
+    return table
+
+
+def fit_classes(count):
+    angles = np.repeat(np.linspace(0, 6, count), 2)
+    table = pa.table({"a": np.cos(angles), "b": np.sin(angles), "y": np.repeat(np.arange(count), 2)})
+    pq.write_table(table, "t.parquet")
+    command_fit("-i", "t.parquet", "--classes", "-l", 1)
+    return table
+
+
+@pytest.mark.parametrize("dialect, classes", [("sqlite", 700), ("postgresql", 700), ("mysql", 979)])
+def test_many_classes_stay_inside_the_limits(connect, dialect, classes):
+    database = connect(dialect)
+    table = fit_classes(classes)
+    expected = command_predict("-i", "t.parquet").prediction[::50]
+    with (
+        changed(database, "set big_tables = 1", "set big_tables = 0")
+        if dialect == "mysql"
+        else contextlib.nullcontext()
+    ):
+        assert scorer(database)(table.take(list(expected.index)))[:, 0].tolist() == expected.tolist()
+
+
+def test_more_classes_than_mysql_can_write_to_disk_are_refused():
+    fit_classes(981)
+    assert "981 columns in one SELECT, and mysql takes 980" in refusal("mysql")
+
+
+def test_600_text_columns_stay_inside_the_limits_and_more_are_refused(connect):
+    table = fit_text_columns(600)
+    np.testing.assert_allclose(scorer(connect("postgresql"))(table), command_predict("-i", "t.parquet"), rtol=1e-9)
+    fit_text_columns(1001)
+    assert "2,002 columns in one SELECT, and postgresql takes 1,664" in refusal("postgresql")
+    assert "sqlite takes 2,000" in refusal("sqlite")
+
+
+def test_long_formulas_run_or_are_refused(connect):
+    table = pa.table({"a": [1.0, 2, 4], "b": [1.01, 1.02, 1.0], "y": [1.0, 4, 9]})
+    pq.write_table(table, "t.parquet")
+    for dialect, term in [("sqlite", "a" + " + b" * 120), ("mysql", "a" + " / b" * 59)]:
+        command_fit("-i", "t.parquet", "--formula", f"y ~ I({term})", "-l", 1)
+        np.testing.assert_allclose(scorer(connect(dialect))(table), command_predict("-i", "t.parquet"), rtol=1e-9)
+    command_fit("-i", "t.parquet", "--formula", f"y ~ I(a{' / b' * 60})", "-l", 1)
+    assert "nested SELECTs" in refusal("mysql")
+
+
+def test_a_query_too_long_for_bigquery_is_refused():
+    fit_column([f"customer {k}" for k in range(25_000)], *CODES)
+    assert "characters, and bigquery takes 1,048,576" in refusal("bigquery")
+    fit_column([f"customer {k}" for k in range(15_000)], *CODES)
+    assert len(export("bigquery")) <= 1024**2

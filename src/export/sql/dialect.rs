@@ -1,15 +1,16 @@
-//! What differs from one database to another: quoting, casts, and how to fail.
+//! How each database spells names, strings and numbers, and how a query is made to fail in it.
 
 use clap::ValueEnum;
 
 use crate::runtime::error::{Error, Result};
+use crate::source::meaning::EXACT_IN_DOUBLE;
 
-/// The characters that are trimmed off a value.
-const PADDING: &str = " \t\n\r\u{c}\u{a0}\u{2009}\u{202f}";
-/// A number as programs write it.
-const NUMBER_PATTERN: &str = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)?$";
 /// PostgreSQL cuts a longer name short, without an error.
 const POSTGRES_NAME_BYTES: usize = 63;
+/// Databases limit how deep an expression goes, so long chains are bracketed in groups of this size.
+const GROUP: usize = 16;
+/// The highest power of two that is written as one integer.
+const MOST_BITS: u32 = 60;
 
 /// The database that exported SQL is for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -47,20 +48,47 @@ fn doubling(text: &str, quote: char) -> String {
     format!("{quote}{}{quote}", text.replace(quote, &format!("{quote}{quote}")))
 }
 
-fn with_backslashes(text: &str, quote: char) -> String {
+/// Quotes `text`, and writes each character for which `is_escaped` holds by its code.
+fn with_backslashes(text: &str, quote: char, is_escaped: fn(char) -> bool) -> String {
     let mut quoted = String::from(quote);
     for c in text.chars() {
         match c {
-            '\\' => quoted.push_str("\\\\"),
-            // Spark fills in ${name} before it parses a query.
-            '$' if text.contains("${") => quoted.push_str("\\u0024"),
-            _ if c == quote => quoted.extend(['\\', quote]),
-            _ if c.is_control() || c == '\u{a0}' => quoted.push_str(&format!("\\u{:04x}", c as u32)),
-            _ => quoted.push(c),
+            _ if c == quote || c == '\\' => quoted.extend(['\\', c]),
+            _ if !is_escaped(c) => quoted.push(c),
+            '\0'..='\u{ffff}' => quoted.push_str(&format!("\\u{:04x}", c as u32)),
+            _ => quoted.push_str(&format!("\\U{:08x}", c as u32)),
         }
     }
     quoted.push(quote);
     quoted
+}
+
+fn is_invisible(c: char) -> bool {
+    c.is_control() || (c.is_whitespace() && c != ' ')
+}
+
+fn is_not_printable_ascii(c: char) -> bool {
+    !(' '..='~').contains(&c)
+}
+
+fn hexadecimal(text: &str) -> String {
+    format!("X'{}'", String::from_iter(text.bytes().map(|byte| format!("{byte:02X}"))))
+}
+
+fn chain(mut operands: Vec<String>, operator: &str) -> String {
+    while operands.len() > GROUP {
+        operands = operands.chunks(GROUP).map(|group| format!("({})", group.join(operator))).collect();
+    }
+    operands.join(operator)
+}
+
+pub(super) fn sum(summands: Vec<String>) -> String {
+    chain(summands, "\n    + ")
+}
+
+/// Whether any of `conditions` holds. There must be one at least.
+pub(super) fn any(conditions: impl IntoIterator<Item = String>) -> String {
+    format!("({})", chain(conditions.into_iter().collect(), " OR "))
 }
 
 impl Dialect {
@@ -81,7 +109,7 @@ impl Dialect {
             }
             DuckDb | Sqlite | PostgreSql | Snowflake => Ok(doubling(name, '"')),
             Spark | MySql => Ok(doubling(name, '`')),
-            BigQuery => Ok(with_backslashes(name, '`')),
+            BigQuery => Ok(with_backslashes(name, '`', is_invisible)),
         }
     }
 
@@ -94,19 +122,43 @@ impl Dialect {
         }
     }
 
-    /// A string literal, which means the same whatever the database's settings say of backslashes.
+    /// A string literal. It means the same whatever the session says of backslashes and of the client's character set.
     pub(super) fn string(self, text: &str) -> String {
-        let is_plain = !text.contains(|c: char| c == '\\' || c.is_control());
+        let is_plain = !text.contains(|c| c == '\\' || is_not_printable_ascii(c));
         match self {
             DuckDb | Sqlite => doubling(text, '\''),
-            PostgreSql | MySql if is_plain => doubling(text, '\''),
-            PostgreSql => format!("E{}", with_backslashes(text, '\'')),
-            MySql => format!(
-                "CONVERT(X'{}' USING utf8mb4)",
-                String::from_iter(text.bytes().map(|byte| format!("{byte:02X}")))
-            ),
-            Spark | BigQuery | Snowflake => with_backslashes(text, '\''),
+            PostgreSql if is_plain => doubling(text, '\''),
+            PostgreSql => format!("E{}", with_backslashes(text, '\'', is_not_printable_ascii)),
+            MySql if is_plain => format!("_utf8mb4{}", doubling(text, '\'')),
+            MySql => format!("_utf8mb4 {}", hexadecimal(text)),
+            // Spark fills in ${name} before it parses a query.
+            Spark if is_plain && !text.contains('\'') && !text.contains("${") => format!("'{text}'"),
+            Spark => format!("CAST({} AS STRING)", hexadecimal(text)),
+            BigQuery | Snowflake => with_backslashes(text, '\'', is_invisible),
         }
+    }
+
+    /// What a value must be compared with to tell whether it is `number`. SQLite reads some decimals one bit off, both
+    /// in a query and in text, so it also gets the number as a whole one times a power of two.
+    pub(super) fn spellings_of(self, number: f64) -> Vec<String> {
+        let is_integer = |value: f64| value.fract() == 0.0 && value.abs() < EXACT_IN_DOUBLE;
+        if !matches!(self, DuckDb | Sqlite) || is_integer(number) {
+            return vec![literal(number)];
+        }
+        let (step, operator) = if number.fract() == 0.0 { (0.5, '*') } else { (2.0, '/') };
+        let mut whole = number;
+        let mut bits = 0;
+        while !is_integer(whole) {
+            whole *= step;
+            bits += 1;
+        }
+        let mut exact = self.to_double(&whole.to_string());
+        while bits > 0 {
+            let part = bits.min(MOST_BITS);
+            exact += &format!(" {operator} {}", 1u64 << part);
+            bits -= part;
+        }
+        vec![literal(number), exact]
     }
 
     pub(super) fn to_double(self, value: &str) -> String {
@@ -118,26 +170,6 @@ impl Dialect {
         format!("CAST({value} AS {double})")
     }
 
-    /// A column of any type as text, which is then compared byte by byte.
-    pub(super) fn to_text(self, column: &str) -> String {
-        match self {
-            DuckDb | Sqlite | Snowflake => format!("CAST({column} AS VARCHAR)"),
-            PostgreSql => format!("CAST({column} AS TEXT)"),
-            Spark | BigQuery => format!("CAST({column} AS STRING)"),
-            MySql => format!("(CAST({column} AS CHAR CHARACTER SET utf8mb4) COLLATE utf8mb4_0900_bin)"),
-        }
-    }
-
-    /// The same for a column of times. Spark would leave out the offset of a timestamp that has a zone.
-    pub(super) fn time_to_text(self, column: &str) -> String {
-        let text = self.to_text(column);
-        if self != Spark {
-            return text;
-        }
-        let with_offset = format!("date_format({column}, 'yyyy-MM-dd HH:mm:ss.SSSSSSxxx')");
-        format!("CASE WHEN typeof({column}) = 'timestamp' THEN {with_offset} ELSE {text} END")
-    }
-
     /// What ends a subquery so that its expressions are not copied into each place that uses them, step after step.
     pub(super) fn fence(self) -> &'static str {
         match self {
@@ -147,104 +179,7 @@ impl Dialect {
         }
     }
 
-    pub(super) fn trim(self, text: &str) -> String {
-        match self {
-            PostgreSql | Spark => format!("BTRIM({text}, {})", self.string(PADDING)),
-            MySql => format!("REGEXP_REPLACE({text}, '^[[:space:]]+|[[:space:]]+$', '')"),
-            _ => format!("TRIM({text}, {})", self.string(PADDING)),
-        }
-    }
-
-    /// The number that trimmed text spells, and null for any other text.
-    pub(super) fn number_in(self, text: &str) -> String {
-        let number = self.to_double(text);
-        let is_number = match self {
-            // These two share no regular expressions. DuckDB fails on what the GLOBs let through wrongly. SQLite
-            // casts any text, but compares text as a number only if all of it is one.
-            DuckDb | Sqlite => {
-                return format!(
-                    "CASE WHEN LTRIM({text}, '0123456789.eE+-') = '' AND {text} GLOB '*[0-9]*' \
-                     AND NOT ({text} GLOB '*[0-9]-*' OR {text} GLOB '*[0-9]+*' OR {text} GLOB '*.*.*' OR {text} GLOB '[eE]*' \
-                     OR {text} GLOB '*[eE]') THEN CASE WHEN {number} = {text} THEN {number} END END"
-                );
-            }
-            PostgreSql => format!("{text} ~ '{NUMBER_PATTERN}'"),
-            Spark => format!("{text} RLIKE '{NUMBER_PATTERN}'"),
-            MySql | Snowflake => format!("REGEXP_LIKE({text}, '{NUMBER_PATTERN}')"),
-            BigQuery => format!("REGEXP_CONTAINS({text}, '{NUMBER_PATTERN}')"),
-        };
-        format!("CASE WHEN {is_number} THEN {number} END")
-    }
-
-    fn type_of(self, column: &str) -> String {
-        match self {
-            PostgreSql => format!("CAST(pg_typeof({column}) AS TEXT)"),
-            MySql => format!("CHARSET({column})"),
-            Snowflake => format!("TYPEOF(TO_VARIANT({column}))"),
-            _ => format!("typeof({column})"),
-        }
-    }
-
-    /// A column's own value if it is stored as a float or an integer, and else null. Text would lose some of a float's
-    /// digits in several databases. Only PostgreSQL and Spark are sure to keep them, and refuse a direct cast of some types.
-    pub(super) fn stored_number(self, column: &str) -> String {
-        let kind = self.type_of(column);
-        let text = self.to_text(column);
-        let by_text = |single: &str, others: &str| {
-            let widened = self.to_double(&format!("CAST({text} AS {})", single.to_uppercase()));
-            format!(
-                "CASE WHEN {kind} = '{single}' THEN {widened} WHEN {kind} IN ({others}) THEN {} END",
-                self.to_double(&text)
-            )
-        };
-        match self {
-            DuckDb | Sqlite => format!(
-                "CASE WHEN {kind} IN ('real', 'integer', 'DOUBLE', 'FLOAT', 'BIGINT', 'INTEGER') THEN {} END",
-                self.to_double(column)
-            ),
-            PostgreSql => by_text("real", "'double precision', 'bigint', 'integer'"),
-            Spark => by_text("float", "'double', 'bigint', 'int'"),
-            MySql => {
-                let is_numeric = format!("{kind} = 'binary' AND {} IS NOT NULL", self.number_in(&text));
-                format!("CASE WHEN {is_numeric} THEN {} END", self.to_double(column))
-            }
-            BigQuery => format!("CASE WHEN {kind} IN ('FLOAT64', 'INT64') THEN {} END", self.to_double(&text)),
-            Snowflake => format!(
-                "CASE WHEN {kind} IN ('DOUBLE', 'INTEGER', 'DECIMAL') THEN {} END",
-                self.to_double(&format!("TO_VARIANT({column})"))
-            ),
-        }
-    }
-
-    /// Whether a column holds text, and not numbers, booleans or times.
-    pub(super) fn is_text(self, column: &str) -> String {
-        let kind = self.type_of(column);
-        match self {
-            DuckDb | Sqlite => format!("({kind} IN ('text', 'VARCHAR', 'UUID') OR {kind} LIKE 'ENUM%')"),
-            // An enum has a name of its own, so the other types are listed.
-            PostgreSql => format!(
-                "({kind} NOT IN ('smallint', 'integer', 'bigint', 'real', 'double precision', 'numeric', 'boolean', \
-                 'date', 'bytea') AND {kind} NOT LIKE 'timestamp%')"
-            ),
-            Spark => format!("({kind} LIKE 'string%' OR {kind} LIKE '%char(%')"),
-            MySql => format!("({kind} <> 'binary')"),
-            BigQuery => format!("({kind} = 'STRING')"),
-            Snowflake => format!("({kind} = 'VARCHAR')"),
-        }
-    }
-
-    /// Whether a column holds float32, where the database can tell.
-    pub(super) fn is_single(self, column: &str) -> Option<String> {
-        let name = match self {
-            DuckDb | Sqlite => "FLOAT",
-            PostgreSql => "real",
-            Spark => "float",
-            MySql | BigQuery | Snowflake => return None,
-        };
-        Some(format!("({} = '{name}')", self.type_of(column)))
-    }
-
-    /// A double that fails the query when it is evaluated. The error quotes `message` and `value`, but for MySQL's.
+    /// A double that fails the query when it is evaluated, unless `value` is null. The error quotes `message` and `value`.
     /// It depends on the value so that no database evaluates it ahead of the rows.
     pub(super) fn fail(self, message: &str, value: &str) -> String {
         let message = self.string(&format!("ridge-stream: {message}: "));
@@ -257,7 +192,8 @@ impl Dialect {
             ),
             PostgreSql | Snowflake => self.to_double(&format!("{message} || {value}")),
             Spark => self.to_double(&format!("raise_error({message} || {value})")),
-            MySql => format!("EXP(1000 + LENGTH({value}))"),
+            // MySQL's casts only warn.
+            MySql => self.to_double(&format!("LENGTH(UUID_TO_BIN(CONCAT({message}, {value})))")),
             BigQuery => format!("ERROR({message} || {value})"),
         }
     }

@@ -1,142 +1,209 @@
-//! A categorical column in SQL. Which level a value is comes from [`KnownLevels`], which is asked about each spelling
-//! that the SQL can tell apart. Where the SQL cannot be sure of the answer, it fails.
+//! A categorical column in SQL. A value is looked up among the listed spellings. One that is not there is unseen, unless
+//! `predict` might take it for something else. Then the query fails.
+
+use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
-use super::dialect::{Dialect, literal};
+use super::dialect::{Dialect, any, literal};
+use super::doubts;
 use super::query::Query;
+use super::spellings::{MIDNIGHTS, Outcome, Probe, Spellings, TEXT};
 use crate::model::Model;
-use crate::runtime::error::{Error, Result};
-use crate::runtime::time;
+use crate::runtime::error::Result;
+use crate::runtime::time::{self, DAY, Spelled};
 use crate::settings::Decimal;
-use crate::source::meaning::numbers::trim_text;
-use crate::source::meaning::{
-    Cell, EXACT_IN_DOUBLE, EXACT_IN_SINGLE, Holder, KnownLevels, MISSING_LEVEL, Meaning, Stored, Value,
-    widened_from_single,
-};
+use crate::source::meaning::{EXACT_IN_DOUBLE, EXACT_IN_SINGLE, KnownLevels, Meaning, Stored};
 use crate::terms::{Factor, Role};
 
-const TEXT: Stored = Stored::Text(Holder::Typed);
+/// A day that stands for those that are not listed.
+const SOME_DAY: &str = "1234-05-06";
 
-/// What a value comes to.
-#[derive(Clone, Copy, PartialEq)]
-enum Outcome {
-    /// The level with this number.
-    Level(usize),
-    Missing,
-    Unseen,
-    Unsure,
-}
+/// A condition, and the outcome where it holds.
+type Case = (String, Outcome);
 
 /// The cases of one column, each list in the order in which it is tried.
 pub struct Levels<'a> {
     pub names: &'a [String],
-    /// Pairs of a condition and its outcome.
-    first: Vec<(String, Outcome)>,
+    first: Vec<Case>,
     /// An expression, and the literals that it is compared with.
-    lookups: Vec<(String, IndexMap<String, Outcome>)>,
-    last: Vec<(String, Outcome)>,
+    lookups: Vec<(String, Vec<Case>)>,
+    last: Vec<Case>,
     failure: String,
 }
 
-/// Asks the model what some value would be.
-struct Probe<'a> {
-    known: KnownLevels<'a>,
-    meaning: &'a Meaning,
-    numbers: std::collections::HashMap<&'a str, usize>,
+/// What the query selects of each value. What no case uses is left out of it.
+struct Inputs {
+    /// The value as it is stored if that is text, and else null.
+    text: String,
+    /// Any value as trimmed text.
+    trimmed: String,
+    number: String,
+    is_instant: String,
+    is_single: Option<String>,
 }
 
-impl Probe<'_> {
-    fn ask(&self, text: &str, stored: Stored) -> Outcome {
-        match self.known.resolve(Cell { text, stored }, self.meaning) {
-            Ok(name) if name.is_empty() => Outcome::Missing,
-            Ok(name) => self.numbers.get(&*name).map_or(Outcome::Unseen, |&level| Outcome::Level(level)),
-            Err(_) => Outcome::Unsure,
-        }
+impl Inputs {
+    fn select(name: &str, meaning: &Meaning, query: &mut Query) -> Result<Self> {
+        let dialect = query.dialect;
+        let column = query.column(name)?;
+        let text = dialect.to_text(&column);
+        let trimmed = dialect.trim(&text);
+        let has_comma = meaning.decimal() == Some(Decimal::Comma);
+        let spelled = if has_comma { format!("REPLACE({trimmed}, ',', '.')") } else { trimmed.clone() };
+        let stored = dialect.stored_number(&column);
+        let number = format!("CASE WHEN ABS({stored}) < 1e308 THEN {stored} ELSE {} END", dialect.number_in(&spelled));
+        let mut select = |expression: String| query.select(expression).to_string();
+        Ok(Self {
+            text: select(format!("CASE WHEN {} THEN {text} END", dialect.is_text(&column))),
+            trimmed: select(trimmed),
+            number: select(number),
+            is_instant: select(dialect.is_instant(&column)),
+            is_single: dialect.is_single(&column).map(select),
+        })
     }
 }
 
-/// The spellings of a column's levels, by what they are compared with.
-#[derive(Default)]
-struct Spellings<'a> {
-    /// The levels that only their exact text gives.
-    exact: Vec<(&'a str, usize)>,
-    trimmed: IndexMap<String, Outcome>,
-    lower: IndexMap<String, Outcome>,
-    /// By the bits of the number.
-    numbers: IndexMap<u64, Outcome>,
-    has_words: bool,
-    has_dates: bool,
-    /// The size of the largest level that is a number.
-    largest_number: Option<f64>,
-}
-
-impl<'a> Spellings<'a> {
-    fn of(names: &'a [String], role: Role, probe: &Probe) -> Result<Self> {
-        let mut spellings = Self::default();
-        for (level, name) in names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-            Dialect::check_text(name)?;
-            let trimmed = trim_text(name);
-            let by_value = match probe.known.value_of(name) {
-                Value::Boolean(truth) => probe.ask(&truth.to_string(), Stored::Boolean),
-                Value::Number(number) => spellings.add_number(number, trimmed, probe),
-                Value::Time(_) if role == Role::Category && name.contains(':') => {
-                    return Err(Error::input(
-                        "portable SQL cannot match a timestamp as a level; export CSV, or fit without it",
-                    ));
-                }
-                Value::Time(time) => {
-                    spellings.has_dates = true;
-                    time.into_iter().for_each(|time| spellings.add_day(time, probe));
-                    spellings.add_text(trimmed, probe)
-                }
-                Value::Word => {
-                    spellings.has_words = true;
-                    spellings.add_text(trimmed, probe)
-                }
-            };
-            if by_value != Outcome::Level(level) {
-                spellings.exact.push((name, level));
+/// The shape that all of `times` have, if two texts of that shape are never the same time.
+fn shared_shape(times: &[&str]) -> Option<String> {
+    let shape_of = |text: &str| {
+        let has_month_name = text.contains(|c: char| c.is_ascii_lowercase());
+        let mut shape = String::new();
+        for c in text.chars() {
+            match c {
+                '0'..='9' => shape.push('#'),
+                'A'..='Z' if has_month_name => shape.push_str("[A-Z]"),
+                'a'..='z' => shape.push_str("[a-z]"),
+                'A'..='Z' | ' ' | '-' | '/' | '.' => shape.push(c),
+                _ => return None,
             }
         }
-        for (word, digit) in [("false", 0f64), ("true", 1.0)] {
-            let outcome = probe.ask(word, TEXT);
-            if outcome != Outcome::Unseen {
-                spellings.lower.insert(word.into(), probe.ask(word, Stored::Boolean));
-                spellings.numbers.insert(digit.to_bits(), probe.ask(&digit.to_string(), Stored::Exact));
+        if Spelled::of(text).needs_order() { None } else { Some(shape) }
+    };
+    let shape = shape_of(times.first()?)?;
+    times.iter().all(|time| shape_of(time).as_ref() == Some(&shape)).then_some(shape)
+}
+
+/// Writes the cases that are not lookups.
+struct CaseWriter<'a> {
+    dialect: Dialect,
+    role: Role,
+    probe: &'a Probe<'a>,
+    spellings: &'a Spellings<'a>,
+    inputs: &'a Inputs,
+}
+
+impl CaseWriter<'_> {
+    fn has_times(&self) -> bool {
+        let spellings = self.spellings;
+        !spellings.times.is_empty() || spellings.has_yyyymmdd || !self.probe.meaning.missing_times.is_empty()
+    }
+
+    /// The values that a lookup would get wrong.
+    fn before_lookups(&self, query: &Query) -> Vec<Case> {
+        let Inputs { text, trimmed, number, is_instant, is_single } = self.inputs;
+        let meaning = self.probe.meaning;
+        let mut cases = vec![(format!("{trimmed} IS NULL"), Outcome::Missing)];
+        if self.spellings.trimmed.keys().any(|word| word.eq_ignore_ascii_case("nan")) {
+            cases.push((format!("{text} IS NULL AND LOWER({trimmed}) = 'nan'"), Outcome::Missing));
+        }
+        // The day of an instant depends on the session's zone.
+        if self.has_times() {
+            cases.push((is_instant.clone(), Outcome::Unsure));
+        }
+        // A float this large may have been rounded from any of several ids.
+        if let Some(is_single) = is_single
+            && self.spellings.largest_number.is_some_and(|largest| largest >= EXACT_IN_SINGLE)
+        {
+            cases.push((format!("{is_single} AND ABS({number}) >= {}", literal(EXACT_IN_SINGLE)), Outcome::Unsure));
+        }
+        // Whether such text is a declared number depends on the file that it is read from.
+        if let Some(is_declared) = query.is_declared_number(number, meaning)
+            && meaning.decimal() == Some(Decimal::Comma)
+        {
+            cases.push((format!("{trimmed} LIKE '%,%' AND {is_declared}"), Outcome::Unsure));
+        }
+        cases
+    }
+
+    /// The values that no lookup finds. Any that none of these cases takes fails the query.
+    fn after_lookups(&self, query: &Query) -> Vec<Case> {
+        let Inputs { text, trimmed, .. } = self.inputs;
+        let probe = self.probe;
+        let mut cases = Vec::new();
+        if probe.ask("\tN/A\t", TEXT) != Outcome::Unseen && probe.ask("\t<NA>\t", TEXT) != Outcome::Unseen {
+            cases.push((query.is_missing_word(trimmed), Outcome::Missing));
+        }
+        cases.push((doubts::other_padding(self.dialect, text, trimmed), Outcome::Unsure));
+        let names = probe.names.iter().chain(&probe.meaning.missing_words);
+        if let Some(condition) = doubts::other_unicode_form(self.dialect, trimmed, names) {
+            cases.push((condition, Outcome::Unsure));
+        }
+        if !self.spellings.numbers.is_empty() || self.spellings.largest_number.is_some() {
+            self.add_other_numbers(&mut cases);
+        }
+        if self.has_times() {
+            self.add_other_times(&mut cases);
+        }
+        cases.push((format!("{text} IS NOT NULL"), Outcome::Unseen));
+        cases
+    }
+
+    fn add_other_numbers(&self, cases: &mut Vec<Case>) {
+        let Inputs { text, trimmed, number, .. } = self.inputs;
+        let largest = self.spellings.largest_number;
+        if largest.is_some_and(|largest| largest >= EXACT_IN_DOUBLE) {
+            let shapes = ["%.%", "%e%", "+%", "0%", "-0%"];
+            let is_not_plain = any(shapes.map(|shape| format!("LOWER({trimmed}) LIKE '{shape}'")));
+            cases.push((format!("ABS({number}) >= {} AND {is_not_plain}", literal(EXACT_IN_DOUBLE)), Outcome::Unsure));
+        }
+        let has_declared = !self.probe.meaning.missing_numbers.is_empty();
+        let is_formatted = doubts::formatted_number(self.dialect, trimmed);
+        if has_declared {
+            cases.push((format!("({number} IS NULL OR {trimmed} LIKE '%,%') AND {is_formatted}"), Outcome::Unsure));
+        } else if self.role == Role::Category && largest.is_some() {
+            cases.push((format!("{number} IS NULL AND {is_formatted}"), Outcome::Unsure));
+        }
+        // A column of numbers is an error where no level is one.
+        let is_comparable = if largest.is_some() { String::new() } else { format!(" AND {text} IS NOT NULL") };
+        cases.push((format!("{number} IS NOT NULL{is_comparable}"), Outcome::Unseen));
+    }
+
+    fn add_other_times(&self, cases: &mut Vec<Case>) {
+        let Inputs { text, trimmed, .. } = self.inputs;
+        let dialect = self.dialect;
+        let has_shape = |shape: &str| dialect.has_shape(trimmed, shape);
+        // Every day that matters is listed in these shapes.
+        let is_day = any(MIDNIGHTS.map(|midnight| has_shape(&format!("####-##-##{midnight}"))));
+        let unlisted = |stored| match self.probe.ask(SOME_DAY, stored) {
+            Outcome::Unsure => Outcome::Unsure,
+            _ => Outcome::Unseen,
+        };
+        cases.push((format!("{is_day} AND {text} IS NULL"), unlisted(Stored::Time)));
+        cases.push((is_day, unlisted(TEXT)));
+
+        let is_time = doubts::other_time(dialect, trimmed);
+        // Any spelling of a declared time has the last two digits of its year, in one zone or another.
+        let mut years = BTreeSet::new();
+        for time in &self.probe.meaning.missing_times {
+            for near in [time - DAY, time + DAY] {
+                let day = time::to_yyyymmdd((near / DAY).floor() * DAY).unwrap_or(0.0);
+                years.insert(day as u64 / 10_000 % 100);
             }
         }
-        Ok(spellings)
-    }
-
-    /// Adds a level's text. Padding that no level has keeps the answer from being that of an exact match.
-    fn add_text(&mut self, trimmed: &str, probe: &Probe) -> Outcome {
-        let outcome = probe.ask(&format!("\t {trimmed}\t "), TEXT);
-        self.trimmed.insert(trimmed.to_owned(), outcome);
-        outcome
-    }
-
-    fn add_day(&mut self, time: f64, probe: &Probe) {
-        let Some(digits) = time::to_yyyymmdd(time) else { return };
-        let midnight = time::text(time);
-        let outcome = probe.ask(&midnight, Stored::Time);
-        self.trimmed.insert(midnight.trim_end_matches(" 00:00:00").to_owned(), outcome);
-        self.trimmed.insert(midnight, outcome);
-        self.numbers.insert(digits.to_bits(), probe.ask(&digits.to_string(), Stored::Exact));
-    }
-
-    fn add_number(&mut self, number: f64, trimmed: &str, probe: &Probe) -> Outcome {
-        self.largest_number = Some(self.largest_number.unwrap_or(0.0).max(number.abs()));
-        let is_long_id = number.abs() >= EXACT_IN_DOUBLE
-            && trimmed.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
-        if is_long_id {
-            return self.add_text(trimmed, probe);
+        if !years.is_empty() {
+            let has_year = any(years.iter().map(|year| format!("{trimmed} LIKE '%{year:02}%'")));
+            cases.push((format!("{has_year} AND {is_time}"), Outcome::Unsure));
         }
-        for alike in std::iter::once(number).chain(widened_from_single(number)) {
-            self.numbers.insert(alike.to_bits(), probe.ask(&alike.to_string(), Stored::Double));
+        let Spellings { times, has_yyyymmdd, .. } = self.spellings;
+        if let Some(shape) = shared_shape(times)
+            && !has_yyyymmdd
+        {
+            cases.push((format!("{} AND {text} IS NOT NULL", has_shape(&shape)), Outcome::Unseen));
         }
-        time::from_yyyymmdd(number).into_iter().for_each(|day| self.add_day(day, probe));
-        self.numbers[&number.to_bits()]
+        if !times.is_empty() || *has_yyyymmdd {
+            cases.push((is_time, Outcome::Unsure));
+        }
     }
 }
 
@@ -163,73 +230,30 @@ impl<'a> Levels<'a> {
         meaning: &Meaning,
         query: &mut Query,
     ) -> Result<Self> {
-        let numbers = names.iter().map(String::as_str).zip(0..).collect();
-        let probe = Probe { known, meaning, numbers };
-        let spellings = Spellings::of(names, role, &probe).map_err(|error| error.in_column(name))?;
+        let probe = Probe::new(names, known, meaning);
+        let spellings = Spellings::of(&probe, role).map_err(|error| error.in_column(name))?;
+        let inputs = Inputs::select(name, meaning, query)?;
         let dialect = query.dialect;
-        let source = query.column(name)?;
-        let text = query.select(dialect.to_text(&source)).to_string();
-        let bare = dialect.trim(&dialect.to_text(&source));
-        let trimmed = query.select(bare.clone()).to_string();
-        let is_text = query.select(dialect.is_text(&source)).to_string();
-        let needs_number =
-            spellings.largest_number.is_some() || !spellings.numbers.is_empty() || !meaning.missing_numbers.is_empty();
-        let number = needs_number.then(|| {
-            let has_comma = meaning.decimal() == Some(Decimal::Comma);
-            let spelled = if has_comma { format!("REPLACE({bare}, ',', '.')") } else { bare };
-            let stored = dialect.stored_number(&source);
-            query
-                .select(format!(
-                    "CASE WHEN ABS({stored}) < 1e308 THEN {stored} ELSE {} END",
-                    dialect.number_in(&spelled)
-                ))
-                .to_string()
-        });
+        let writer = CaseWriter { dialect, role, probe: &probe, spellings: &spellings, inputs: &inputs };
+        let first = writer.before_lookups(query);
+        let last = writer.after_lookups(query);
 
-        let mut first = vec![(format!("{text} IS NULL"), Outcome::Missing)];
-        first.extend(query.is_declared_word(&trimmed, meaning)?.map(|condition| (condition, Outcome::Missing)));
-        let declared_number = number.as_ref().and_then(|number| Query::is_declared_number(number, meaning));
-        first.extend(declared_number.map(|condition| (condition, Outcome::Missing)));
-        for &(name, level) in &spellings.exact {
-            first.push((format!("{is_text} AND {text} = {}", dialect.string(name)), Outcome::Level(level)));
-        }
-        let mut last = vec![(format!("{trimmed} IN ('', '{MISSING_LEVEL}')"), Outcome::Missing)];
-        if probe.ask("\tN/A\t", TEXT) != Outcome::Unseen && probe.ask("\t<NA>\t", TEXT) != Outcome::Unseen {
-            last.push((query.is_missing_word(&trimmed), Outcome::Missing));
-        }
-        if let (Some(number), Some(largest)) = (&number, spellings.largest_number) {
-            // A float this large may have been rounded from any of several ids.
-            if let Some(is_single) = dialect.is_single(&source).filter(|_| largest >= EXACT_IN_SINGLE) {
-                let is_single = query.select(is_single);
-                first.push((format!("{is_single} AND ABS({number}) >= {}", literal(EXACT_IN_SINGLE)), Outcome::Unsure));
-            }
-            if largest >= EXACT_IN_DOUBLE {
-                let is_float = format!("({trimmed} LIKE '%.%' OR LOWER({trimmed}) LIKE '%e%')");
-                last.push((format!("ABS({number}) >= {} AND {is_float}", literal(EXACT_IN_DOUBLE)), Outcome::Unsure));
-            }
-            last.push((format!("{number} IS NOT NULL"), Outcome::Unseen));
-            if role == Role::Category {
-                let without_commas = dialect.number_in(&format!("REPLACE({trimmed}, ',', '')"));
-                last.push((format!("{without_commas} IS NOT NULL"), Outcome::Unsure));
-            }
-        }
-        if spellings.has_dates {
-            last.push((format!("{trimmed} LIKE '____-__-__'"), Outcome::Unseen));
-        }
-        let may_be_other_date = spellings.has_dates && !spellings.has_words;
-        last.extend((!may_be_other_date).then_some((is_text, Outcome::Unseen)));
-
-        let strings = |cases: IndexMap<String, Outcome>| -> IndexMap<String, Outcome> {
-            cases.into_iter().map(|(text, outcome)| (dialect.string(&text), outcome)).collect()
+        let strings = |cases: &IndexMap<String, Outcome>| {
+            Vec::from_iter(cases.iter().map(|(text, &outcome)| (dialect.string(text), outcome)))
         };
+        let mut numbers = Vec::new();
+        for (&bits, &outcome) in &spellings.numbers {
+            numbers.extend(dialect.spellings_of(f64::from_bits(bits)).into_iter().map(|number| (number, outcome)));
+        }
+        let Inputs { text, trimmed, number, .. } = inputs;
+        let failure = dialect.fail(&format!("cannot tell which level of {name} this is"), &trimmed);
         let mut lookups = vec![
-            (trimmed.clone(), strings(spellings.trimmed)),
-            (format!("LOWER({trimmed})"), strings(spellings.lower)),
+            (text, strings(&spellings.exact)),
+            (trimmed.clone(), strings(&spellings.trimmed)),
+            (format!("LOWER({trimmed})"), strings(&spellings.lower)),
+            (number, numbers),
         ];
-        let numbers = spellings.numbers.into_iter().map(|(bits, outcome)| (literal(f64::from_bits(bits)), outcome));
-        lookups.extend(number.map(|number| (number, numbers.collect())));
         lookups.retain(|(_, cases)| !cases.is_empty());
-        let failure = dialect.fail(&format!("cannot tell which level of {name} this is"), &text);
         Ok(Self { names, first, lookups, last, failure })
     }
 
@@ -256,14 +280,16 @@ impl<'a> Levels<'a> {
     }
 
     fn cases(&self, value_of: impl Fn(Outcome) -> String) -> String {
-        let case = |(when, outcome): (&String, &Outcome)| format!("\n      WHEN {when} THEN {}", value_of(*outcome));
-        let conditions =
-            |cases: &[(String, Outcome)]| String::from_iter(cases.iter().map(|(when, outcome)| case((when, outcome))));
-        let mut sql = format!("CASE{}", conditions(&self.first));
+        let listed = |cases: &[Case]| {
+            String::from_iter(
+                cases.iter().map(|(when, outcome)| format!("\n      WHEN {when} THEN {}", value_of(*outcome))),
+            )
+        };
+        let mut sql = format!("CASE{}", listed(&self.first));
         for (expression, cases) in &self.lookups {
-            sql += &format!("\n      ELSE CASE {expression}{}", String::from_iter(cases.iter().map(case)));
+            sql += &format!("\n      ELSE CASE {expression}{}", listed(cases));
         }
-        sql += &format!("\n      ELSE CASE{}\n      ELSE {}", conditions(&self.last), value_of(Outcome::Unsure));
+        sql += &format!("\n      ELSE CASE{}\n      ELSE {}", listed(&self.last), value_of(Outcome::Unsure));
         sql + &" END".repeat(self.lookups.len() + 2)
     }
 }

@@ -3,19 +3,25 @@
 //! An inner `SELECT` reads each column as `predict` would, whatever its type, and the outer one adds up the terms.
 //! What a formula computes on the way is in steps between the two.
 
+mod calendar;
 mod dialect;
+mod doubts;
 mod levels;
+mod limits;
 mod query;
 mod sorted;
+mod spellings;
 mod terms;
+mod text;
 mod times;
+mod types;
 
 use std::collections::HashMap;
 
 pub use self::dialect::Dialect;
-use self::dialect::literal;
+use self::dialect::{literal, sum};
 use self::query::Query;
-use self::terms::{TermWriter, sum};
+use self::terms::TermWriter;
 use crate::model::{Group, Model};
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Reading, Transform, spelled};
@@ -114,6 +120,7 @@ impl Model {
         if self.label.is_some() {
             fitted = vec![sorted::best_label(self, fitted, &mut query)?];
         }
+        let last = query.last_step();
         let is_alone = predictions.len() == 1;
         for (fitted, name) in fitted.into_iter().zip(predictions) {
             let name = if is_alone { name } else { dialect.name(&name)? };
@@ -122,13 +129,13 @@ impl Model {
                 Some(Transform::Log) => format!("EXP({fitted})"),
                 Some(Transform::Log1p) => format!("EXP({fitted}) - 1e0"),
                 Some(Transform::Sqrt) => {
-                    let root = query.derive_last(fitted);
+                    let root = query.derive(fitted, [&last]);
                     format!("CASE WHEN {root} < 0 THEN 0e0 ELSE {root} * {root} END")
                 }
             };
             results.push(format!("{prediction} AS {name}"));
         }
         let table = options.table.split('.').map(|part| dialect.name(part)).collect::<Result<Vec<_>>>()?;
-        Ok(query.finish(&results, &table.join(".")))
+        query.finish(&results, &table.join("."))
     }
 }

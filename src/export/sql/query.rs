@@ -1,22 +1,34 @@
 //! The chain of `SELECT`s. The innermost reads each column as `predict` would, whatever its type.
 
-use super::dialect::{Dialect, literal};
+use std::collections::BTreeSet;
+
+use super::dialect::{Dialect, any};
+use super::limits::Size;
 use crate::runtime::error::Result;
 use crate::settings::Decimal;
 use crate::source::meaning::Meaning;
 use crate::source::meaning::numbers::MISSING_WORDS;
+
+/// SQLite's parser has a short stack, so an expression with brackets deeper than this gets a step of its own.
+const MOST_BRACKETS: usize = 16;
 
 /// A value that the steps after its own can use.
 #[derive(Clone)]
 pub(super) struct Selected {
     text: String,
     step: usize,
+    /// How deep the brackets of an inline expression go.
+    depth: usize,
 }
 
 impl Selected {
     /// An expression that is repeated wherever it is used.
     pub fn inline<const N: usize>(expression: String, uses: [&Self; N]) -> Self {
-        Self { text: format!("({expression})"), step: uses.iter().map(|used| used.step).max().unwrap_or(0) }
+        Self {
+            text: format!("({expression})"),
+            step: uses.iter().map(|used| used.step).max().unwrap_or(0),
+            depth: 1 + uses.iter().map(|used| used.depth).max().unwrap_or(0),
+        }
     }
 }
 
@@ -26,24 +38,29 @@ impl std::fmt::Display for Selected {
     }
 }
 
+/// An expression that a step selects. It is called `v` and its place in the query's list.
+struct Value {
+    expression: String,
+    step: usize,
+}
+
 pub(super) struct Query {
     pub dialect: Dialect,
-    /// What each `SELECT` adds, from the innermost outwards.
-    steps: Vec<Vec<String>>,
-    count: usize,
+    values: Vec<Value>,
+    /// The number of `SELECT`s inside the outermost.
+    steps: usize,
 }
 
 impl Query {
     pub fn new(dialect: Dialect) -> Self {
-        Self { dialect, steps: vec![Vec::new()], count: 0 }
+        Self { dialect, values: Vec::new(), steps: 1 }
     }
 
     fn add(&mut self, expression: String, step: usize) -> Selected {
-        self.count += 1;
-        let text = format!("v{}", self.count);
-        self.steps.resize_with(self.steps.len().max(step + 1), Vec::new);
-        self.steps[step].push(format!("{expression} AS {text}"));
-        Selected { text, step }
+        let text = format!("v{}", self.values.len());
+        self.values.push(Value { expression, step });
+        self.steps = self.steps.max(step + 1);
+        Selected { text, step, depth: 0 }
     }
 
     /// Selects an expression of the innermost step's values, and of those in `uses` or before them.
@@ -51,26 +68,71 @@ impl Query {
         self.add(expression, 1 + uses.iter().map(|used| used.step).max().unwrap_or(0))
     }
 
-    /// Selects an expression of any values so far.
-    pub fn derive_last(&mut self, expression: String) -> Selected {
-        self.add(expression, self.steps.len())
+    /// Stands for all the values so far, among the `uses` of an expression.
+    pub fn last_step(&self) -> Selected {
+        Selected { text: String::new(), step: self.steps - 1, depth: 0 }
+    }
+
+    /// Arithmetic that is inline unless it nests too deeply.
+    pub fn combine(&mut self, expression: String, uses: [&Selected; 2]) -> Selected {
+        if uses.iter().all(|used| used.depth < MOST_BRACKETS) {
+            Selected::inline(expression, uses)
+        } else {
+            self.derive(expression, uses)
+        }
+    }
+
+    /// The values from before `step` that `expression` names. A level that looks like such a name only costs a column.
+    fn used_by(&self, expression: &str, step: usize) -> Vec<usize> {
+        let words = expression.split(|c: char| !c.is_ascii_alphanumeric());
+        let places = words.filter_map(|word| word.strip_prefix('v')?.parse::<usize>().ok());
+        places.filter(|&place| self.values.get(place).is_some_and(|value| value.step < step)).collect()
+    }
+
+    /// What each step selects, from the innermost outwards. That is only what the steps after it need, as databases
+    /// limit the columns of a `SELECT`.
+    fn select_lists(&self, results: &[String]) -> Vec<Vec<String>> {
+        let mut needed = BTreeSet::from_iter(results.iter().flat_map(|result| self.used_by(result, self.steps)));
+        let mut lists = Vec::new();
+        for step in (0..self.steps).rev() {
+            let (own, earlier): (Vec<usize>, _) = needed.iter().partition(|&&place| self.values[place].step == step);
+            if own.is_empty() && step > 0 {
+                continue;
+            }
+            let mut list = Vec::from_iter(earlier.iter().map(|place| format!("v{place}")));
+            for place in own {
+                let expression = &self.values[place].expression;
+                list.push(format!("{expression} AS v{place}"));
+                needed.remove(&place);
+                needed.extend(self.used_by(expression, step));
+            }
+            if list.is_empty() {
+                list.push("1 AS one".into());
+            }
+            lists.push(list);
+        }
+        lists.reverse();
+        lists
     }
 
     /// The whole query, which selects `results` from `table`.
-    pub fn finish(mut self, results: &[String], table: &str) -> String {
-        if self.steps[0].is_empty() {
-            self.select("1".into());
-        }
-        let fence = if self.steps.len() > 1 { self.dialect.fence() } else { "" };
-        let mut inner = format!("  SELECT\n    {}\n  FROM {table} AS source{fence}", self.steps[0].join(",\n    "));
+    pub fn finish(self, results: &[String], table: &str) -> Result<String> {
+        let lists = self.select_lists(results);
+        let fence = if lists.len() > 1 { self.dialect.fence() } else { "" };
+        let select =
+            |list: &[String], from: &str| format!("  SELECT\n    {}\n  FROM {from}{fence}", list.join(",\n    "));
+        let mut inner = select(&lists[0], &format!("{table} AS source"));
         // The steps are named and not nested, as SQLite's parser has a short stack.
         let mut named = Vec::new();
-        for (number, step) in self.steps[1..].iter().enumerate() {
+        for (number, list) in lists[1..].iter().enumerate() {
             named.push(format!("ridge_step{number} AS (\n{inner}\n)"));
-            inner = format!("  SELECT *,\n    {}\n  FROM ridge_step{number}{fence}", step.join(",\n    "));
+            inner = select(list, &format!("ridge_step{number}"));
         }
         let with = if named.is_empty() { String::new() } else { format!("WITH {}\n", named.join(", ")) };
-        format!("SELECT\n  {}\nFROM (\n{with}{inner}\n) AS inputs;\n", results.join(",\n  "))
+        let sql = format!("SELECT\n  {}\nFROM (\n{with}{inner}\n) AS inputs;\n", results.join(",\n  "));
+        let columns = lists.iter().map(Vec::len).fold(results.len(), usize::max);
+        Size { columns, steps: lists.len(), characters: sql.chars().count() }.check(self.dialect)?;
+        Ok(sql)
     }
 
     /// A column of the table. SQLite takes a quoted name that it does not know for a string, unless it is qualified.
@@ -88,15 +150,20 @@ impl Query {
         format!("LOWER({trimmed}) IN ({})", words.join(", "))
     }
 
-    pub fn is_declared_word(&self, trimmed: &str, meaning: &Meaning) -> Result<Option<String>> {
+    /// Whether trimmed text stands for a missing value where a number or a time is expected.
+    pub fn is_missing(&self, trimmed: &str, meaning: &Meaning) -> Result<String> {
+        let mut conditions = vec![self.is_missing_word(trimmed)];
         meaning.missing_words.iter().try_for_each(|word| Dialect::check_text(word))?;
-        let words = Vec::from_iter(meaning.missing_words.iter().map(|word| self.dialect.string(word)));
-        Ok((!words.is_empty()).then(|| format!("{trimmed} IN ({})", words.join(", "))))
+        let declared = Vec::from_iter(meaning.missing_words.iter().map(|word| self.dialect.string(word)));
+        if !declared.is_empty() {
+            conditions.push(format!("{trimmed} IN ({})", declared.join(", ")));
+        }
+        Ok(any(conditions))
     }
 
-    pub fn is_declared_number(number: &str, meaning: &Meaning) -> Option<String> {
+    pub fn is_declared_number(&self, number: &str, meaning: &Meaning) -> Option<String> {
         let finite = meaning.missing_numbers.iter().copied().filter(|number| number.is_finite());
-        let numbers = Vec::from_iter(finite.map(literal));
+        let numbers = Vec::from_iter(finite.flat_map(|number| self.dialect.spellings_of(number)));
         (!numbers.is_empty()).then(|| format!("{number} IN ({})", numbers.join(", ")))
     }
 
@@ -104,31 +171,30 @@ impl Query {
     pub fn number(&mut self, name: &str, meaning: &Meaning) -> Result<Selected> {
         let dialect = self.dialect;
         let column = self.column(name)?;
-        let stored = dialect.stored_number(&column);
-        let text = dialect.to_text(&column);
-        let trimmed = dialect.trim(&text);
+        let mut reused = |expression: String| {
+            // BigQuery limits the length of a query, so there a step saves the repetitions.
+            if dialect == Dialect::BigQuery { self.select(expression).text } else { expression }
+        };
+        let stored = reused(dialect.stored_number(&column));
+        let text = reused(dialect.to_text(&column));
+        let trimmed = reused(dialect.trim(&dialect.to_text(&column)));
         let spelled = match meaning.decimal() {
             // A point may then mark thousands or a fraction, so text that has one is made no number.
             Some(Decimal::Comma) => format!(
                 "CASE WHEN {} THEN REPLACE(REPLACE({trimmed}, '.', '?'), ',', '.') ELSE {trimmed} END",
-                dialect.is_text(&column)
+                reused(dialect.is_text(&column))
             ),
             _ => trimmed.clone(),
         };
-        let is_missing = [
-            Some(format!("{column} IS NULL")),
-            Some(self.is_missing_word(&trimmed)),
-            self.is_declared_word(&trimmed, meaning)?,
-        ];
         let cases = [
             format!("CASE WHEN ABS({stored}) < 1e308 THEN {stored}"),
-            format!("WHEN {} THEN NULL", Vec::from_iter(is_missing.into_iter().flatten()).join(" OR ")),
+            format!("WHEN {text} IS NULL OR {} THEN NULL", self.is_missing(&trimmed, meaning)?),
             format!("WHEN LOWER({trimmed}) = 'true' THEN 1e0 WHEN LOWER({trimmed}) = 'false' THEN 0e0"),
             format!("ELSE COALESCE({},", dialect.number_in(&spelled)),
             format!("  {}) END", dialect.fail(&format!("this value of {name} is not a finite number"), &text)),
         ];
-        let number = self.select(cases.join("\n      "));
-        Ok(match Self::is_declared_number(&number.text, meaning) {
+        let number = self.add(cases.join("\n      "), usize::from(dialect == Dialect::BigQuery));
+        Ok(match self.is_declared_number(&number.text, meaning) {
             Some(is_declared) => {
                 Selected::inline(format!("CASE WHEN {is_declared} THEN NULL ELSE {number} END"), [&number])
             }

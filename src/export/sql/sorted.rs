@@ -30,28 +30,31 @@ pub(super) fn group_number(model: &Model, groups: &Groups, meaning: &Meaning, qu
     }
     let numbers = Vec::from_iter((1..=cells.len()).map(|number| number as f64));
     let lookup = TermSql::Cells(Cells::of_levels(keys, cells.into_iter())).summands(&numbers, &[]).concat();
-    Ok(query.derive_last(lookup))
+    let last = query.last_step();
+    Ok(query.derive(lookup, [&last]))
 }
 
 /// The label of the class with the highest of `scores`. The classes meet in pairs, round by round, as databases differ in
 /// how they spell the greatest of many values. Of equal scores the first wins.
 pub(super) fn best_label(model: &Model, scores: Vec<String>, query: &mut Query) -> Result<String> {
     let is_text = model.classes().is_none_or(|labels| *labels.data_type() == DataType::Utf8);
-    let last = query.derive_last("0".into());
+    let last = query.last_step();
+    let mut labels = String::new();
     let mut rivals = Vec::new();
-    for (score, target) in scores.into_iter().zip(&model.targets) {
+    for (class, (score, target)) in scores.into_iter().zip(&model.targets).enumerate() {
         Dialect::check_text(&target.name)?;
         let label = if is_text { query.dialect.string(&target.name) } else { target.name.to_uppercase() };
-        rivals.push((query.derive(score, [&last]), Selected::inline(label, [])));
+        labels += &format!("\n    WHEN {class} THEN {label}");
+        rivals.push((query.derive(score, [&last]), Selected::inline(class.to_string(), [])));
     }
     while rivals.len() > 1 {
         let winner = |pair: &[(Selected, Selected)]| {
-            let [(a, label_a), (b, label_b)] = pair else { return pair[0].clone() };
+            let [(a, class_a), (b, class_b)] = pair else { return pair[0].clone() };
             let mut of_higher =
                 |first, second| query.derive(format!("CASE WHEN {a} >= {b} THEN {first} ELSE {second} END"), [a, b]);
-            (of_higher(a, b), of_higher(label_a, label_b))
+            (of_higher(a, b), of_higher(class_a, class_b))
         };
         rivals = rivals.chunks(2).map(winner).collect();
     }
-    Ok(rivals[0].1.to_string())
+    Ok(format!("CASE {}{labels} END", rivals[0].1))
 }

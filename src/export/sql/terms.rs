@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::dialect::literal;
+use super::calendar;
+use super::dialect::{literal, sum};
 use super::levels::Levels;
 use super::query::{Query, Selected};
 use super::times::TimeSql;
@@ -14,17 +15,8 @@ use crate::settings::formula::Operator;
 use crate::source::meaning::Meaning;
 use crate::terms::{ColumnId, Exact, Expression, Factor, Layout, Role, TermId, cell_parts, knot_of};
 
-/// Databases limit how deep an expression goes, so long sums are bracketed in groups of this size.
-const GROUP: usize = 16;
 /// What stands for the level of a missing number.
 const NO_CODE: f64 = -1e308;
-
-pub(super) fn sum(mut summands: Vec<String>) -> String {
-    while summands.len() > GROUP {
-        summands = summands.chunks(GROUP).map(|group| format!("({})", group.join("\n    + "))).collect();
-    }
-    summands.join("\n    + ")
-}
 
 /// One cell of a term: the literal for each of its levels, and the product of its hats.
 struct Cell {
@@ -128,7 +120,8 @@ impl<'a, 'b> TermWriter<'a, 'b> {
     fn time(&mut self, id: ColumnId) -> Result<TimeSql> {
         if !self.times.contains_key(&id) {
             let column = &self.model.terms[id];
-            self.times.insert(id, TimeSql::new(&column.name, column.zone.zone_name(), self.meaning, self.query)?);
+            let used = self.model.terms.time_use(id);
+            self.times.insert(id, TimeSql::new(&column.name, &column.zone, used, self.meaning, self.query)?);
         }
         Ok(self.times[&id].clone())
     }
@@ -170,7 +163,7 @@ impl<'a, 'b> TermWriter<'a, 'b> {
                 role => return Err(self.cannot_express(&role.describe(), column)),
             },
             Expression::Constant(value) => Selected::inline(self.query.dialect.to_double(&literal(value.0)), []),
-            &Expression::Calendar(part, column) => self.time(column)?.part(part, self.query),
+            &Expression::Calendar(part, column) => calendar::part(part, &self.time(column)?.clock, self.query),
             &Expression::NoLevel(column) => {
                 let is_missing = self.levels(&terms.level_factor(column))?.is_missing();
                 self.query.derive(is_missing, [])
@@ -206,7 +199,7 @@ impl<'a, 'b> TermWriter<'a, 'b> {
                             [&a, &b],
                         )
                     }
-                    _ => Selected::inline(format!("{a} {} {b}", operator.symbol()), [&a, &b]),
+                    _ => self.query.combine(format!("{a} {} {b}", operator.symbol()), [&a, &b]),
                 }
             }
         };
@@ -286,8 +279,8 @@ impl<'a, 'b> TermWriter<'a, 'b> {
                 let x = self.expression(&curve.argument)?;
                 curve.knots().windows(2).map(|ends| ramp(&x, ends[0], ends[1])).collect()
             }
-            // Each group has effects of its own, so the level is worked out once for all of them.
-            Some(factor) if factor.expression().is_none() && model.groups.is_some() => {
+            // Each group or class has effects of its own, so the level is worked out once for all of them.
+            Some(factor) if factor.expression().is_none() && (model.groups.is_some() || model.label.is_some()) => {
                 let key = self.in_cross(factor)?[0].to_string();
                 let levels = (1..=model.level_names(factor).len()).map(|number| vec![number.to_string()]);
                 return Ok(TermSql::Cells(Cells::of_levels(vec![key], levels)));

@@ -1,141 +1,190 @@
-//! Times in SQL. Databases share no functions of dates, so a time is read from its ISO text, and all else is arithmetic.
+//! Times in SQL. A time is read from its ISO text, and is put into the zone or the offsets that training had.
 
-use super::dialect::literal;
+use super::calendar::days_of;
+use super::dialect::{any, literal};
 use super::query::{Query, Selected};
+use super::text::DIGITS;
 use crate::runtime::error::{Error, Result};
-use crate::runtime::time::{DAY, HOUR, Zone};
+use crate::runtime::time::{DAY, HOUR, TimeUse, YEAR, Zone, Zoning};
 use crate::source::meaning::Meaning;
-use crate::terms::CalendarPart;
 
-/// The days from the year 0's first of March to 1970.
-const DAYS_TO_1970: f64 = 719_468.0;
+/// The years 1900 to 2099, for which a zone's changes of offset are written out.
+const ZONE_SPAN: std::ops::Range<f64> = -25_567.0 * DAY..47_482.0 * DAY;
+/// No zone is further from UTC.
+const OFFSETS: &str = "BETWEEN -12 * 3600 AND 14 * 3600";
 
-/// A column of times.
+/// A column of times, in seconds since 1970.
 #[derive(Clone)]
 pub(super) struct TimeSql {
-    /// As seconds since 1970.
     pub instant: Selected,
-    /// The wall-clock time in the same form.
-    wall: Selected,
+    /// The wall-clock time, from which the parts of the calendar are taken.
+    pub clock: Selected,
 }
 
-/// The days since 1970 of a date. Years are counted from March, so that the leap day comes last.
-fn days_of(year: &str, month: &str, day: &str) -> String {
-    let year = format!("({year} - CASE WHEN {month} < 3 THEN 1 ELSE 0 END)");
-    let month = format!("({month} + CASE WHEN {month} < 3 THEN 9 ELSE -3 END)");
-    let leap_days = format!("FLOOR({year} / 4e0) - FLOOR({year} / 1e2) + FLOOR({year} / 4e2)");
-    format!("(365 * {year} + {leap_days} + FLOOR((153 * {month} + 2) / 5e0) + {day} - 1 - {DAYS_TO_1970:e})")
+/// The values of a column as they are written.
+struct Written<'a> {
+    name: &'a str,
+    /// Null for a missing word.
+    text: Selected,
+    /// In seconds since 1970, and null for any missing value.
+    clock: Selected,
+    /// In seconds east of UTC, and null if the value has none.
+    offset: Selected,
+    /// Whether the offset is only the session's.
+    is_instant: Selected,
 }
 
-/// A zone's offset at `instant`, as a tree of comparisons.
-fn offset_in(zone: Zone, instant: &str) -> String {
-    fn tree(periods: &[(f64, f64)], instant: &str) -> String {
-        let (earlier, later) = periods.split_at(periods.len() / 2);
-        if earlier.is_empty() {
-            return literal(later[0].1);
+/// Cuts text into its clock and its offset. The clock is null unless it is a date, perhaps with a time of day. The offset
+/// is `Z`, a sign and digits, or empty.
+fn split(text: &Selected, query: &mut Query) -> (Selected, Selected) {
+    let dialect = query.dialect;
+    let mut lengths = String::new();
+    for (end, length) in [("Z", 1), ("[-+]##", 3), ("[-+]####", 5), ("[-+]##:##", 6)] {
+        lengths += &format!(" WHEN {} THEN {length}", dialect.has_shape(&text.to_string(), &format!("*:*{end}")));
+    }
+    let cut = query.derive(format!("LENGTH({text}) - CASE{lengths} ELSE 0 END"), [text]);
+    let offset = query.derive(format!("REPLACE(SUBSTR({text}, {cut} + 1), ':', '')"), [&cut]);
+    // Snowflake writes a space before the offset.
+    let space = format!("CASE WHEN SUBSTR({text}, {cut}, 1) = ' ' THEN 1 ELSE 0 END");
+    let clock = query.derive(format!("SUBSTR({text}, 1, {cut} - {space})"), [&cut]);
+    let has_shape = |time: &str| dialect.has_shape(&clock.to_string(), &format!("####-##-##{time}"));
+    let has_fraction = format!(
+        "({} AND LENGTH({clock}) < 30 AND {})",
+        has_shape("[ T]##:##:##.#*"),
+        dialect.is_made_of(&format!("SUBSTR({clock}, 21)"), DIGITS)
+    );
+    let is_time = any([has_shape("[ T]##:##:##"), has_shape(""), has_shape("[ T]##:##"), has_fraction]);
+    (query.derive(format!("CASE WHEN {is_time} THEN {clock} END"), [&clock]), offset)
+}
+
+impl<'a> Written<'a> {
+    /// Text such as 2024-03-31, 2024-03-31 12:00:00.5 or 2024-03-31T12:00:00+02:00 is a time. Any other that is not
+    /// missing fails the query, as does a day or an hour that does not exist.
+    fn read(name: &'a str, meaning: &Meaning, query: &mut Query) -> Result<Self> {
+        let dialect = query.dialect;
+        let column = query.column(name)?;
+        let is_instant = query.select(dialect.is_instant(&column));
+        let trimmed = query.select(dialect.trim(&dialect.time_to_text(&column)));
+        let is_missing = query.is_missing(&trimmed.to_string(), meaning)?;
+        let text = query.derive(format!("CASE WHEN {is_missing} THEN NULL ELSE {trimmed} END"), [&trimmed]);
+        let (clock, zone) = split(&text, query);
+
+        let mut number = |of: &Selected, first: usize, length: usize| {
+            let digits = dialect.to_double(&format!("SUBSTR({of}, {first}, {length})"));
+            query.derive(format!("CASE WHEN LENGTH({of}) < {first} THEN 0e0 ELSE {digits} END"), [of])
+        };
+        let [year, month, day, hour, minute, second] =
+            [(1, 4), (6, 2), (9, 2), (12, 2), (15, 2), (18, 12)].map(|(first, length)| number(&clock, first, length));
+        let [hours, minutes] = [2, 4].map(|first| number(&zone, first, 2));
+        let sign = format!("CASE WHEN {zone} = '' THEN NULL WHEN {zone} LIKE '-%' THEN -6e1 ELSE 6e1 END");
+        let offset = query.derive(format!("{sign} * (60 * {hours} + {minutes})"), [&minutes]);
+
+        let days = days_of(&year.to_string(), &month.to_string(), &day.to_string());
+        let next_month = days_of(&year.to_string(), &format!("({month} + 1)"), "1");
+        let exists = format!(
+            "{year} > 0 AND {month} BETWEEN 1 AND 12 AND {day} > 0 AND {days} < {next_month} \
+             AND {hour} < 24 AND {minute} < 60 AND {second} < 60 AND {minutes} < 60 AND COALESCE({offset}, 0) {OFFSETS}"
+        );
+        let seconds = format!("{days} * {DAY:e} + {hour} * {HOUR:e} + {minute} * 6e1 + {second}");
+        let failure =
+            dialect.fail(&format!("this value of {name} is not a time such as 2024-03-31 12:00:00"), &text.to_string());
+        let mut clock = query.derive(
+            format!("CASE WHEN {text} IS NULL THEN NULL WHEN {exists} THEN {seconds} ELSE {failure} END"),
+            [&second],
+        );
+        let declared = Vec::from_iter(meaning.missing_times.iter().flat_map(|&time| dialect.spellings_of(time)));
+        if !declared.is_empty() {
+            let is_declared = format!("{clock} - COALESCE({offset}, 0e0) IN ({})", declared.join(", "));
+            clock = query.derive(format!("CASE WHEN {is_declared} THEN NULL ELSE {clock} END"), [&clock]);
+        }
+        Ok(Self { name, text, clock, offset, is_instant })
+    }
+
+    /// Fails the query with `message`, which follows the column's name.
+    fn failure(&self, message: &str, query: &Query) -> String {
+        query.dialect.fail(&format!("{} {message}", self.name), &self.text.to_string())
+    }
+
+    /// Selects `plain` for a value with no offset, and `with_offset` for one that has one.
+    fn select(&self, plain: &str, with_offset: &str, query: &mut Query) -> Selected {
+        let Self { clock, offset, .. } = self;
+        let cases = format!("WHEN {clock} IS NULL THEN NULL WHEN {offset} IS NULL THEN {plain} ELSE {with_offset}");
+        query.derive(format!("CASE {cases} END"), [clock])
+    }
+
+    /// The offset of `zone` at `time`, which is an instant, or with `is_clock` a wall-clock time. A clock that shows
+    /// twice, or never, has the offset from before the change.
+    fn offset_in(&self, zone: &Zone, time: &str, is_clock: bool, query: &Query) -> String {
+        let changes = zone.changes();
+        let first = changes[0].1;
+        if changes.len() == 1 && zone.offset_at(ZONE_SPAN.start - 500.0 * YEAR) == first {
+            return literal(first.into());
+        }
+        let mut periods = vec![changes[0]];
+        for pair in changes.windows(2) {
+            let [(_, before), (start, after)] = [pair[0], pair[1]];
+            periods.push((if is_clock { start + f64::from(before.max(after)) } else { start }, after));
         }
         format!(
-            "CASE WHEN {instant} < {} THEN {} ELSE {} END",
-            literal(later[0].0),
-            tree(earlier, instant),
-            tree(later, instant)
+            "CASE WHEN {time} < {} OR {time} >= {} THEN {} ELSE {} END",
+            literal(ZONE_SPAN.start + DAY),
+            literal(ZONE_SPAN.end - DAY),
+            self.failure("is not within 1900 to 2099, for which the query has its zone's rules", query),
+            search(&periods, time)
         )
     }
-    let periods = Vec::from_iter(zone.changes().into_iter().map(|(start, offset)| (start, f64::from(offset))));
-    tree(&periods, instant)
+}
+
+/// The offset at `time` as a tree of comparisons, given the start of each period and its offset.
+fn search(periods: &[(f64, i32)], time: &str) -> String {
+    let (earlier, later) = periods.split_at(periods.len() / 2);
+    let (start, offset) = later[0];
+    if earlier.is_empty() {
+        return literal(offset.into());
+    }
+    format!("CASE WHEN {time} < {} THEN {} ELSE {} END", literal(start), search(earlier, time), search(later, time))
 }
 
 impl TimeSql {
-    /// Reads the column `name`, which had `zone` in training. Text such as 2024-03-31, 2024-03-31 12:00:00.5 or
-    /// 2024-03-31T12:00:00+02:00 is a time, and any other that is not missing fails the query.
-    pub fn new(name: &str, zone: Option<&str>, meaning: &Meaning, query: &mut Query) -> Result<Self> {
-        let dialect = query.dialect;
-        let trimmed = dialect.trim(&dialect.time_to_text(&query.column(name)?));
-        let is_missing = [Some(query.is_missing_word(&trimmed)), query.is_declared_word(&trimmed, meaning)?];
-        let is_missing = Vec::from_iter(is_missing.into_iter().flatten()).join(" OR ");
-        let text = query.select(format!("CASE WHEN {is_missing} THEN NULL ELSE {trimmed} END"));
-
-        // The length of the offset at the end, if there is one.
-        let ends = [("%:__%Z", 1), ("%:__%+__", 3), ("%:__%-__", 3), ("%:__%+__:__", 6), ("%:__%-__:__", 6)];
-        let ends =
-            String::from_iter(ends.map(|(pattern, length)| format!(" WHEN {text} LIKE '{pattern}' THEN {length}")));
-        let tail = query.derive(format!("CASE{ends} ELSE 0 END"), [&text]);
-        let local = query.derive(format!("SUBSTR({text}, 1, LENGTH({text}) - {tail})"), [&tail]);
-        let written = query.derive(format!("SUBSTR({text}, LENGTH({text}) - {tail} + 1)"), [&tail]);
-        let failure =
-            dialect.fail(&format!("this value of {name} is not a time such as 2024-03-31 12:00:00"), &text.to_string());
-        let number = |of: &Selected, first: usize, length: usize| {
-            let digits = format!("SUBSTR({of}, {first}, {length})");
-            format!(
-                "CASE WHEN LENGTH({of}) < {first} THEN 0e0 ELSE COALESCE({}, {failure}) END",
-                dialect.number_in(&digits)
-            )
-        };
-        let is_time = format!(
-            "{local} LIKE '____-__-__' OR {local} LIKE '____-__-_____:__' OR {local} LIKE '____-__-_____:__:__%'"
-        );
-        let [year, month, day, hour, minute, second] =
-            [(1, 4), (6, 2), (9, 2), (12, 2), (15, 2), (18, 20)].map(|(first, length)| {
-                let part = format!(
-                    "CASE WHEN {text} IS NULL THEN NULL WHEN {is_time} THEN {} ELSE {failure} END",
-                    number(&local, first, length)
+    /// Reads the column `name`, which had `zoning` in training.
+    pub fn new(name: &str, zoning: &Zoning, used: TimeUse, meaning: &Meaning, query: &mut Query) -> Result<Self> {
+        let written = Written::read(name, meaning, query)?;
+        let Written { offset, is_instant, .. } = &written;
+        let clock = written.clock.to_string();
+        let instant = format!("({clock} - {offset})");
+        // For a value with no offset its instant, and for a value with one its instant and its clock.
+        let (plain_instant, own_instant, own_clock) = match zoning {
+            Zoning::Unknown => {
+                (clock.clone(), instant.clone(), format!("CASE WHEN {is_instant} THEN {instant} ELSE {clock} END"))
+            }
+            Zoning::WallClock => {
+                let failure = written.failure("has a zone, and training had none; cast it to a local time", query);
+                let in_utc = format!("CASE WHEN {offset} = 0 THEN {clock} ELSE {failure} END");
+                (clock.clone(), if used.clock { failure.clone() } else { in_utc }, failure)
+            }
+            Zoning::Zone(zone) => {
+                let zone = Zone::named(zone).map_err(|message| Error::input(message).in_column(name))?;
+                let plain_instant = format!("{clock} - {}", written.offset_in(&zone, &clock, true, query));
+                let own_clock = format!("{instant} + {}", written.offset_in(&zone, &instant, false, query));
+                (plain_instant, instant, own_clock)
+            }
+            Zoning::Offsets(offsets) => {
+                let failure = written.failure("needs an offset that training had; fit with --time-zone", query);
+                let offsets = Vec::from_iter(offsets.iter().map(|&offset| literal(offset.into())));
+                let (plain_instant, clock_of_instant) = match &offsets[..] {
+                    [only] => (format!("{clock} - {only}"), format!("{instant} + {only}")),
+                    _ => (failure.clone(), failure.clone()),
+                };
+                let own_clock = format!(
+                    "CASE WHEN {is_instant} THEN {clock_of_instant} WHEN {offset} IN ({}) THEN {clock} ELSE {failure} END",
+                    offsets.join(", ")
                 );
-                query.derive(part, [&local])
-            });
-        let offset = format!(
-            "CASE WHEN {tail} < 3 THEN 0e0 ELSE CASE WHEN {written} LIKE '-%' THEN -6e1 ELSE 6e1 END * (60 * {} + {}) END",
-            number(&written, 2, 2),
-            number(&written, 5, 2)
-        );
-        let offset = query.derive(offset, [&written]);
-        let days = days_of(&year.to_string(), &month.to_string(), &day.to_string());
-        let shown =
-            query.derive(format!("{days} * {DAY:e} + {hour} * {HOUR:e} + {minute} * 6e1 + {second}"), [&second]);
-        let instant = query.derive(format!("{shown} - {offset}"), [&shown]);
-        let wall = match zone.map(Zone::named).transpose().map_err(Error::input)? {
-            Some(zone) => {
-                let offset = offset_in(zone, &instant.to_string());
-                query.derive(format!("CASE WHEN {tail} = 0 THEN {shown} ELSE {instant} + {offset} END"), [&instant])
-            }
-            None => shown,
-        };
-        Ok(Self { instant, wall })
-    }
-
-    pub fn part(&self, part: CalendarPart, query: &mut Query) -> Selected {
-        let wall = &self.wall;
-        let days = query.derive(format!("FLOOR({wall} / {DAY:e})"), [wall]);
-        // Each 400 years have 146,097 days, and each four years of a century 1,461.
-        let from_march = |query: &mut Query| {
-            let day = format!("({days} + {DAYS_TO_1970:e})");
-            let century = query.derive(format!("FLOOR((4 * {day} + 3) / 146097e0)"), [&days]);
-            let in_century = query.derive(format!("{day} - FLOOR(146097 * {century} / 4e0)"), [&century]);
-            let year = format!("FLOOR((4 * {in_century} + 3) / 1461e0)");
-            let month = format!("FLOOR((5 * ({in_century} - FLOOR(1461 * {year} / 4e0)) + 2) / 153e0)");
-            (query.derive(format!("100 * {century} + {year}"), [&in_century]), query.derive(month, [&in_century]))
-        };
-        let year = |query: &mut Query| {
-            let (year, month) = from_march(query);
-            query.derive(format!("{year} + CASE WHEN {month} > 9 THEN 1 ELSE 0 END"), [&month])
-        };
-        let (value, last) = match part {
-            CalendarPart::Date => (days.to_string(), days.clone()),
-            CalendarPart::Hour => (format!("FLOOR(({wall} - {days} * {DAY:e}) / {HOUR:e})"), days.clone()),
-            // The first day of 1970 was a Thursday.
-            CalendarPart::Weekday => (format!("{days} + 4 - 7 * FLOOR(({days} + 3) / 7e0)"), days.clone()),
-            CalendarPart::Month => {
-                let (_, month) = from_march(query);
-                (format!("{month} + CASE WHEN {month} > 9 THEN -9 ELSE 3 END"), month)
-            }
-            CalendarPart::Year => {
-                let year = year(query);
-                (year.to_string(), year)
-            }
-            CalendarPart::Yearday => {
-                let year = year(query);
-                (format!("{days} + 1 - {}", days_of(&year.to_string(), "1", "1")), year)
+                (plain_instant, instant, own_clock)
             }
         };
-        query.derive(query.dialect.to_double(&value), [&last])
+        Ok(Self {
+            instant: written.select(&plain_instant, &own_instant, query),
+            clock: written.select(&clock, &own_clock, query),
+        })
     }
 }

@@ -74,7 +74,7 @@ pub struct Meaning {
     /// The missing values that the user has declared: as text in NFC, and those that are numbers or times as such.
     pub missing_words: Vec<String>,
     pub missing_numbers: Vec<f64>,
-    pub(super) missing_times: Vec<f64>,
+    pub missing_times: Vec<f64>,
     /// `--decimal` and `--date-order`, which hold whatever the input shows.
     pub given_decimal: Option<Decimal>,
     pub given_order: Option<DateOrder>,
