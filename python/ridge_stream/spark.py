@@ -108,7 +108,16 @@ def _sample_of(data: DataFrame, estimator: "Ridge") -> Table:
     else:
         wanted = min(_FORMULA_ROWS, max(_SAMPLE_ROWS, _FORMULA_VALUES // len(data.columns)))
         rows = data.sample(fraction=min(1.0, wanted / max(data.count(), 1)), seed=estimator.seed or 0)
-    return Table(rows.toArrow(), in_memory=True)
+    return Table(_in_zone(rows.toArrow(), data.sparkSession.conf.get("spark.sql.session.timeZone")), in_memory=True)
+
+
+def _in_zone(table: pyarrow.Table, zone: str | None) -> pyarrow.Table:
+    """Tasks get their timestamps in the session's zone, but the driver gets them in UTC."""
+    for place, field in enumerate(table.schema):
+        if pyarrow.types.is_timestamp(field.type) and field.type.tz is not None:
+            kind = pyarrow.timestamp(field.type.unit, zone)
+            table = table.set_column(place, field.with_type(kind), table.column(place).cast(kind))
+    return table
 
 
 def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":

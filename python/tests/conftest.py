@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,10 @@ import pandas as pd
 import pytest
 
 COMMAND = Path(sys.executable).with_name("ridge-stream")
+# No result may depend on the machine's zone, or on that of a Spark session. So neither is UTC, and the two differ.
+ZONE = "America/New_York"
+os.environ["TZ"] = "Australia/Adelaide"
+time.tzset()
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +31,7 @@ def spark(tmp_path_factory):
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1", SPARK_HOME=pyspark.__path__[0])
     os.environ["SPARK_WORKER_DIR"] = str(tmp_path_factory.mktemp("workers"))
     builder = SparkSession.builder.master("local-cluster[2,1,2048]").config("spark.executor.memory", "2g")
-    builder = builder.config("spark.sql.session.timeZone", "UTC").config("spark.sql.shuffle.partitions", 4)
+    builder = builder.config("spark.sql.session.timeZone", ZONE).config("spark.sql.shuffle.partitions", 4)
     session = builder.config("spark.driver.memory", "3g").config("spark.ui.enabled", False).getOrCreate()
     yield session
     session.stop()
