@@ -154,7 +154,7 @@ fn scans_merge_if_their_zones_are_one() {
     let zones = [("UTC", 0), ("Etc/UTC", 0), ("+00:00", 0), ("Asia/Kolkata", 5), ("Asia/Calcutta", 5)];
     for (k, (zone, offset)) in (0..).zip(zones) {
         // Scans of the very same rows would be refused.
-        write_day(&folder, "t.parquet", Some(zone), offset + 24 * k);
+        write_day(&folder, "t.parquet", Some(zone), offset + k);
         folder.ok(&format!("scan -i t.parquet --formula y~hour(t) -o {k}.moments"));
     }
     folder.write("t.csv", "t,y\n2024-01-08T14:00:00+00:00,14\n");
