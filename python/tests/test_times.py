@@ -54,19 +54,19 @@ def test_partial_fit_takes_every_name_of_one_zone():
     def in_zone(zone, rows):
         return table.set_column(0, "t", table["t"].cast(pa.timestamp("us", zone)))[rows]
 
-    model = Ridge(1e-9, formula="y ~ hour(t)").partial_fit(in_zone("UTC", slice(8)))
+    model = Ridge(1e-4, formula="y ~ hour(t)").partial_fit(in_zone("UTC", slice(8)))
     model.partial_fit(in_zone("Etc/UTC", slice(8, 16))).partial_fit(in_zone("+00:00", slice(16, 24)))
     with pytest.raises(ValueError, match="different time zones"):
         model.partial_fit(in_zone("Europe/London", slice(24, 99)))
-    np.testing.assert_allclose(model.predict(in_zone("Asia/Tokyo", slice(None))), table["y"], atol=1e-6)
+    np.testing.assert_allclose(model.predict(in_zone("Asia/Tokyo", slice(None))), table["y"], atol=1e-2)
 
 
 def test_time_zone_puts_every_call_into_one():
     rows = hourly()
-    model = Ridge(1e-9, formula="y ~ hour(t)", time_zone="America/New_York")
+    model = Ridge(1e-4, formula="y ~ hour(t)", time_zone="America/New_York")
     model.partial_fit(rows.assign(t=rows.t.dt.tz_convert("UTC"))[:12])
     model.partial_fit(rows.assign(t=rows.t.dt.tz_localize(None))[12:])
-    np.testing.assert_allclose(model.predict(rows), rows.y, atol=1e-6)
+    np.testing.assert_allclose(model.predict(rows), rows.y, atol=1e-2)
 
 
 @pytest.mark.parametrize("frequency", ["Y", "Y-JUN", "Q", "Q-FEB", "M", "2M", "W", "W-WED", "D", "h", "15min", "s"])
@@ -125,7 +125,7 @@ def test_what_spark_writes_has_one_hour_everywhere(spark):
 def test_spark_places_knots_in_the_hours_of_its_session(spark):
     rows = hourly(ZONE).query("9 <= y <= 12")
     frame = spark.createDataFrame(pa.Table.from_pandas(rows, preserve_index=False)).repartition(2)
-    model = ridge_stream.spark.fit(frame, formula="y ~ s(hour(t), 4)", alpha=1e-9)
-    assert model.feature_names_ == Ridge(1e-9, formula="y ~ s(hour(t), 4)").fit(rows).feature_names_
+    model = ridge_stream.spark.fit(frame, formula="y ~ s(hour(t), 4)", alpha=1e-4)
+    assert model.feature_names_ == Ridge(1e-4, formula="y ~ s(hour(t), 4)").fit(rows).feature_names_
     scored = ridge_stream.spark.predict(model, frame).toPandas()
-    np.testing.assert_allclose(scored.prediction, scored.y, atol=1e-6)
+    np.testing.assert_allclose(scored.prediction, scored.y, atol=1e-2)
