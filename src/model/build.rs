@@ -221,6 +221,9 @@ impl Model {
         let Solved { encoding, tally, solution, .. } = solved;
         let layout = &encoding.layout;
         let pass = &encoding.recipe.pass;
+        if let Some((clock, times)) = pass.clock.as_ref().zip(tally.times) {
+            conventions.check_seconds(clock, times)?;
+        }
         let missing = layout.missing_by_column(tally);
         let mut seen = Vec::from_iter(missing.iter().map(|missing| Seen { missing: missing.rows, levels: Vec::new() }));
         let mut order = Vec::new();

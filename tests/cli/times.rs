@@ -342,6 +342,29 @@ fn months_are_times_to_auto_and_keep_their_names_as_levels() {
     assert_within(&[july - june], &[20.0], 1.0);
 
     assert_eq!(folder.fit("-i t.csv --categorical t -l 1").model["features"][0], "t=1949-01");
+    // A hashed month is not the same value as its first day.
+    folder.write("t.csv", "t,y\n1949-01,1\n1949-01-01,5\n");
+    folder.ok("-i t.csv --hash t=1000 -l 1e-9");
+    assert_within(&folder.predict("-i t.csv")[0], &[1.0, 5.0], 1e-6);
+}
+
+#[test]
+fn seasons_are_levels_and_not_months() {
+    let rows = String::from_iter((2000..2014).map(|year| format!("{year}-{:02},{year}\n", year - 1999)));
+    let folder = Folder::with(&format!("t,y\n{rows}"));
+    assert_eq!(folder.fit("-i t.csv -l 1").model["features"][13], "t=2013-14");
+    // Where a time is needed, it is a month.
+    let folder = seconds_from_easter();
+    assert_eq!(scores(&folder, &["2010-11"]), scores(&folder, &["2010-11-01"]));
+}
+
+#[test]
+fn day_numbers_in_the_time_column_do_not_pass_for_seconds() {
+    let folder = Folder::with("t,x,y\n45000,1,1\n45100,2,3\n45700,3,4\n");
+    for option in ["--half-life 30d", "--until 2024-01-01"] {
+        folder.fails(&format!("-i t.csv --time-column t {option}"), 1, &["column 't'", "45000 to 45700", "as dates"]);
+    }
+    folder.ok("-i t.csv --time-column t --half-life 5min -l 1");
 }
 
 #[test]

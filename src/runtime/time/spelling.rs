@@ -223,6 +223,8 @@ pub enum Spelled<T = f64> {
     NoTime,
     /// A time whose spelling shows which number is the day.
     Plain(T),
+    /// The start of a month, a quarter or a week. As a level, it is a word and not that day.
+    Period(T),
     /// A date such as 03/04/2024, read in each order. At least one order gives a date.
     Ordered {
         day_first: Option<T>,
@@ -247,17 +249,27 @@ fn readings(text: &str) -> Spelled<Time> {
     if day_first.is_some() || month_first.is_some() {
         return Spelled::Ordered { day_first, month_first };
     }
-    let period = start_of_period(text).map(|start| Time::without_zone(midnight(start)));
-    period.or_else(|| with_year_last(text)).map_or(Spelled::NoTime, Spelled::Plain)
+    match start_of_period(text) {
+        Some(start) => Spelled::Period(Time::without_zone(midnight(start))),
+        None => with_year_last(text).map_or(Spelled::NoTime, Spelled::Plain),
+    }
+}
+
+/// Whether `text` could be two years in a row, as the season 2010-11 is.
+fn may_be_season(text: &str) -> bool {
+    let years = text.split_once(['-', '/']).map(|(first, second)| (first.parse::<u32>(), second.parse::<u32>()));
+    matches!(years, Some((Ok(first), Ok(second))) if (first + 1) % 100 == second)
 }
 
 impl Spelled {
-    /// The instants that `text` could be.
+    /// The instants that `text` could be, where nothing says that it is a time.
     pub fn of(text: &str) -> Self {
         let instant = |time: Time| time.instant;
         match readings(text) {
             Spelled::NoTime => Self::NoTime,
             Spelled::Plain(time) => Self::Plain(time.instant),
+            Spelled::Period(_) if may_be_season(text) => Self::NoTime,
+            Spelled::Period(start) => Self::Period(start.instant),
             Spelled::Ordered { day_first, month_first } => {
                 Self::Ordered { day_first: day_first.map(instant), month_first: month_first.map(instant) }
             }
@@ -288,7 +300,7 @@ pub fn order_of<'a>(texts: impl IntoIterator<Item = &'a str>) -> Option<DateOrde
 /// The time that `text` spells. Without an order, a date that reads two ways is an error.
 pub fn read(text: &str, order: Option<DateOrder>) -> Result<Time, String> {
     let (day_first, month_first) = match readings(text) {
-        Spelled::Plain(time) => return Ok(time),
+        Spelled::Plain(time) | Spelled::Period(time) => return Ok(time),
         Spelled::Ordered { day_first, month_first } => (day_first, month_first),
         Spelled::NoTime => return ordinal_date(text).ok_or_else(|| not_a_time(text)),
     };

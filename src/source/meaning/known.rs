@@ -35,7 +35,7 @@ impl Value {
             Self::Number(number + 0.0)
         } else {
             match Spelled::of(text) {
-                Spelled::NoTime => Self::Word,
+                Spelled::NoTime | Spelled::Period(_) => Self::Word,
                 spelled => Self::Time(time::parse(text, spelled.order().or(order)).ok()),
             }
         }

@@ -5,9 +5,10 @@ use arrow::datatypes::DataType;
 
 use super::numbers::trim_text;
 use super::wall_clock::ZoneRun;
-use super::{Holder, Meaning, TimeNumbers, TimeStyle};
+use super::{Conventions, Holder, Meaning, TimeNumbers, TimeStyle};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time::{self, DAY, DateOrder, Digits, MINUTE, Spelled, Time, WrittenZone};
+use crate::settings::Clock;
 use crate::source::batch::Locate;
 use crate::source::cast::{as_numbers, as_text, has_no_values, is_text, mismatch, plain, put_seconds};
 
@@ -122,6 +123,30 @@ impl Meaning {
             *time = f64::NAN;
         }
         Ok(runs)
+    }
+}
+
+impl Conventions {
+    /// Fails if the time column runs through a few seconds, from `earliest` to `latest`, where the options speak of days.
+    /// Its numbers are then likely to count days, as those of a spreadsheet do.
+    pub fn check_seconds(&self, clock: &Clock, (earliest, latest): (f64, f64)) -> Result<()> {
+        /// A half-life this many times as long as the rows run changes no weight by 1%.
+        const IDLE: f64 = 100.0;
+        if self.time_numbers.get(&clock.column) != Some(&TimeNumbers::FewSeconds) || latest >= FEW_SECONDS.end {
+            return Ok(());
+        }
+        let option = if clock.half_life.is_some_and(|span| span >= DAY && span > IDLE * (latest - earliest)) {
+            "--half-life"
+        } else if clock.window.end.is_finite() && clock.window.end > IDLE * FEW_SECONDS.end {
+            "--until"
+        } else {
+            return Ok(());
+        };
+        let message = format!(
+            "its numbers run from {earliest} to {latest}, and as seconds since 1970 they leave {option} with no effect; \
+             if they count days, write them as dates, such as 2024-03-31"
+        );
+        Err(Error::input(message).in_column(&clock.column))
     }
 }
 
