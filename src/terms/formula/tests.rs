@@ -1,6 +1,7 @@
 //! The terms that formulas give, and a fuzz of the parser.
 
 use super::*;
+use crate::settings::formula::MOST_NESTED;
 use crate::source::Column;
 use crate::terms::{Exact, Role};
 
