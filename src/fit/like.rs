@@ -67,6 +67,8 @@ pub(super) fn read_as(model: &Model, settings: &mut Settings) {
     let before = settings.pass.flags();
     settings.pass.reading = ReadingSettings::new(reading);
     settings.pass.missing = settings.columns.missing.or(missing).unwrap_or_default();
+    let zone = kept.iter().find(|(name, _)| name == "--time-zone").map(|(_, zone)| zone.clone());
+    settings.pass.time_zone = settings.pass.time_zone.take().or(zone);
     for flag in settings.pass.flags().into_iter().filter(|flag| !before.contains(flag)) {
         settings.given_flags.retain(|(name, _)| *name != flag.0);
         settings.given_flags.push(flag);
@@ -90,8 +92,17 @@ fn objective_of(model: &Model) -> Vec<Flag> {
 
 /// The options of `pass` that came from `model`, as the user has not `given` them.
 fn options_of_pass(model: &Model, pass: &PassSettings, given: &Settings) -> Vec<Flag> {
-    const SHOWN: [&str; 8] =
-        ["--by", "--weight", "--missing", "--delimiter", "--encoding", "--decimal", "--date-order", "--na-values"];
+    const SHOWN: [&str; 9] = [
+        "--by",
+        "--weight",
+        "--missing",
+        "--delimiter",
+        "--encoding",
+        "--decimal",
+        "--date-order",
+        "--na-values",
+        "--time-zone",
+    ];
     let mut options = Vec::new();
     if model.label.is_some() && !given.columns.classes {
         options.push(("--classes".to_owned(), String::new()));

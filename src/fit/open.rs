@@ -141,9 +141,6 @@ pub fn open<'a>(input: &'a Input, files: Vec<Found>, given: &Settings, workers: 
     settings.pass.weight =
         settings.pass.weight.or(weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()));
 
-    let zone_flag = model.iter().flat_map(|model| &model.training.options).find(|(name, _)| name == "--time-zone");
-    settings.pass.time_zone = settings.pass.time_zone.or(zone_flag.map(|(_, zone)| zone.clone()));
-
     settings.former_columns.extend(model.iter().flat_map(|model| model.known_columns()));
     settings.excluded = excluded(&dataset.columns, &settings.former_columns, &settings.columns.exclude)
         .map_err(|error| dataset.sources[0].blame(error))?;

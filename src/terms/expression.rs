@@ -23,7 +23,7 @@ pub enum Expression {
     Apply(Function, Box<Expression>),
     Constant(Exact),
     Combine(Operator, Box<[Expression; 2]>),
-    /// A part of a time, in its column's own zone.
+    /// A part of a time, in the zone that its column had in training.
     Calendar(CalendarPart, ColumnId),
     /// 1 where a categorical column is missing, and else 0.
     NoLevel(ColumnId),

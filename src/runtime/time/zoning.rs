@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::zone::Zone;
+use crate::runtime::words::listed;
 
 /// What the terms take from a column of times.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -74,9 +75,12 @@ impl ZonesSeen {
     }
 
     fn in_words(&self) -> String {
-        let offsets = self.offsets.iter().filter(|_| self.has_plain_offsets).map(|&offset| offset_text(offset));
-        let all = Vec::from_iter(self.names.iter().cloned().chain(offsets).take(4));
-        all.join(", ")
+        let mut zones = Vec::from_iter(self.names.iter().cloned());
+        if self.has_plain_offsets {
+            let is_new = |&&offset: &&i32| offset != 0 || !self.names.contains("UTC");
+            zones.extend(self.offsets.iter().filter(is_new).map(|&offset| offset_text(offset)));
+        }
+        listed(zones.into_iter(), 4)
     }
 
     /// What a model of these times remembers. `pinned` is the zone that they were put into, if there was one, and
