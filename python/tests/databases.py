@@ -100,7 +100,7 @@ class MySql:
 
     def __init__(self, link):
         self.link = link
-        self.run("create database test")
+        self.run("create database test character set utf8mb4")
         self.run("use test")
 
     def load(self, table, name):

@@ -18,9 +18,9 @@ impl Dialect {
             DuckDb | Sqlite => format!("(CAST({column} AS VARCHAR) COLLATE \"binary\")"),
             PostgreSql => format!("(CAST({column} AS TEXT) COLLATE \"C\")"),
             Spark => format!("CAST(CAST(CAST({column} AS STRING) AS BINARY) AS STRING)"),
-            // The cast of bytes that are not UTF-8 is null, which would pass for a missing value.
+            // Bytes that are not UTF-8 become null, which would pass for a missing value.
             MySql => format!(
-                "(IFNULL(CAST({column} AS CHAR CHARACTER SET utf8mb4), CONCAT('0x', HEX({column}))) COLLATE utf8mb4_0900_bin)"
+                "(IFNULL(CONVERT({column} USING utf8mb4), CONCAT('0x', HEX({column}))) COLLATE utf8mb4_0900_bin)"
             ),
             BigQuery => format!("COLLATE(CAST({column} AS STRING), '')"),
             Snowflake => format!("COLLATE(CAST({column} AS VARCHAR), '')"),
