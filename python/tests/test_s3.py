@@ -199,3 +199,32 @@ def test_a_policy_that_allows_only_what_is_under_a_prefix(s3):
 
     s3.fault = deny_the_rest
     assert command_fit("-i", "s3://data/d", env=s3.env)["rows"] == 9000
+
+
+def put_line(s3, key, slope):
+    s3.client.put_object(Bucket="data", Key=key, Body=f"x,y\n0,0\n1,{slope}\n".encode())
+
+
+def slope_of(s3, key):
+    return command_fit("-i", f"s3://data/{key}", "-l", 0, env=s3.env)["targets"][0]["coefficients"][0]
+
+
+def test_a_key_that_exists_is_never_a_pattern(s3):
+    keys = ["b/k[1].csv", "b/k1.csv", "b/k2.csv", "b/run[1]/a.csv", "b/run1/a.csv", "b/k?.csv", "b/open[.csv"]
+    for slope, key in enumerate(keys):
+        put_line(s3, key, slope + 1)
+    named = {"b/k[1].csv": 1, "b/k[2].csv": 3, "b/run[1]": 4, "b/run[1]/": 4, "b/k?.csv": 6, "b/open[.csv": 7}
+    assert {key: slope_of(s3, key) for key in named} == pytest.approx(named)
+
+
+def test_a_key_that_cannot_be_read_matters_only_if_it_is_wanted(s3):
+    put_line(s3, "odd/a&b.csv", 2)
+    for key in ("odd/logs//run.log", "odd//notes.md", "odd/tab\tbed.json", "/odd/c.csv"):
+        put_line(s3, key, 9)
+    s3.client.put_object(Bucket="data", Key="odd/empty//", Body=b"")
+    assert [slope_of(s3, key) for key in ("odd", "odd/*.csv", "od[d]/*.csv", "odd//a&b.csv")] == pytest.approx([2] * 4)
+    put_line(s3, "odd//a&b.csv", 9)
+    assert slope_of(s3, "odd/*.csv") == pytest.approx(2)
+    for key in ("odd", "odd//a&b.csv"):
+        done = run("-i", f"s3://data/{key}", env=s3.env)
+        assert done.returncode == 1 and "s3://data/odd//a&b.csv" in done.stderr and "plain key" in done.stderr

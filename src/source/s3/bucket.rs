@@ -9,6 +9,7 @@ use object_store::path::Path;
 use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use tokio::runtime::Runtime;
 
+use super::odd_keys::Connector;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::hash::fingerprint;
 use crate::settings::Reading;
@@ -67,7 +68,8 @@ impl Bucket {
         let secrets = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token].into_iter().filter_map(value).collect();
         let endpoint = value(Key::S3Endpoint).or(value(Key::Endpoint));
         let is_plain = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
-        let store = builder.with_allow_http(is_plain).build().map_err(|error| Error::new(ErrorKind::Io, error))?;
+        let builder = builder.with_allow_http(is_plain).with_http_connector(Connector);
+        let store = builder.build().map_err(|error| Error::new(ErrorKind::Io, error))?;
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(NETWORK_THREADS).enable_all().build()?;
         Ok(Arc::new(Self { name: name.to_owned(), store: Arc::new(store), runtime, secrets }))

@@ -8,6 +8,7 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::bucket::{Bucket, path};
 use super::object::Object;
+use super::odd_keys::true_key;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::settings::Reading;
 use crate::source::address::is_pattern;
@@ -48,6 +49,41 @@ impl Bucket {
         }
     }
 
+    /// Whether an object or a folder has exactly this key. What may not be looked at is taken not to be there.
+    fn exists(&self, key: &str) -> Result<bool> {
+        let Ok(key) = path(key) else { return Ok(false) };
+        self.wait(async {
+            match self.store.head(&key).await {
+                Ok(_) => return Ok(true),
+                Err(object_store::Error::NotFound { .. }) => {}
+                Err(error) if is_refusal(&error) => {}
+                Err(error) => return Err(error),
+            }
+            match self.store.list(Some(&key)).try_next().await {
+                Err(error) if is_refusal(&error) => Ok(false),
+                other => other.map(|first| first.is_some()),
+            }
+        })
+    }
+
+    /// A doubled slash in an address counts as one, as in a path on disk. Fails if a key there really has two.
+    fn check_doubled_slash(&self, key: &str) -> Result<()> {
+        let Some((folder, _)) = key.split_once("//").filter(|(_, rest)| !rest.is_empty()) else { return Ok(()) };
+        for object in self.objects_under(folder)? {
+            let found = true_key(object.location.as_ref());
+            if found.starts_with(key) && object.size > 0 {
+                return Err(self.odd_key(&found));
+            }
+        }
+        Ok(())
+    }
+
+    fn odd_key(&self, key: &str) -> Error {
+        let message = "a key cannot be read if it holds //, a part that is . or .., or a control character; \
+            move the object to a plain key, or leave it out with a narrower prefix or a glob";
+        Error::input(message).in_file(self.address(key))
+    }
+
     /// The first objects of each folder that would mark one of `roots` as a table. A folder that may not be listed has none.
     fn markers_of(&self, roots: impl Iterator<Item = String>) -> Result<Vec<ObjectMeta>> {
         let folders = roots.flat_map(|root| MARKER_FOLDERS.map(|marker| path(&format!("{root}/{marker}"))));
@@ -85,10 +121,16 @@ struct Wanted<'a> {
 }
 
 impl<'a> Wanted<'a> {
-    fn new(key: &'a str) -> Result<Self> {
+    /// As on disk, a name that exists is never a pattern.
+    fn new(bucket: &Bucket, key: &'a str) -> Result<Self> {
         let parts: Vec<&str> = key.split('/').filter(|part| !part.is_empty()).collect();
-        let literal = parts.iter().take_while(|part| !is_pattern(part)).count();
-        let pattern = glob::Pattern::new(&parts.join("/"));
+        let key = parts.join("/");
+        let (literal, pattern) = if is_pattern(&key) && !bucket.exists(&key)? {
+            (parts.iter().take_while(|part| !is_pattern(part)).count(), key)
+        } else {
+            (parts.len(), glob::Pattern::escape(&key))
+        };
+        let pattern = glob::Pattern::new(&pattern);
         let pattern = pattern.map_err(|error| Error::input(format!("not a valid pattern: {}", error.msg)))?;
         Ok(Self { parts, literal, pattern })
     }
@@ -129,14 +171,15 @@ fn tables_among<'a>(objects: impl Iterator<Item = &'a ObjectMeta>) -> HashMap<St
 
 pub fn list(address: &str, reading: &Reading, listing: &mut Listing) -> Result<()> {
     let (bucket, key) = Bucket::of(address, reading)?;
-    let wanted = Wanted::new(key)?;
+    bucket.check_doubled_slash(key)?;
+    let wanted = Wanted::new(&bucket, key)?;
     let prefix = wanted.parts[..wanted.literal].join("/");
     let is_glob = wanted.literal < wanted.parts.len();
     let may_be_object = !is_glob && !prefix.is_empty() && !key.ends_with('/');
     let objects = if may_be_object { bucket.objects_at(&prefix)? } else { bucket.objects_under(&prefix)? };
     let markers = bucket.markers_of(folders_of(&prefix).filter(|_| !prefix.is_empty()).map(str::to_owned))?;
     let tables = tables_among(objects.iter().chain(&markers));
-    let objects = BTreeMap::from_iter(objects.into_iter().map(|object| (object.location.to_string(), object)));
+    let objects = BTreeMap::from_iter(objects.into_iter().map(|object| (true_key(object.location.as_ref()), object)));
 
     let mut delta_roots = BTreeSet::new();
     for (key, object) in objects.iter().filter(|(key, _)| wanted.covers(key)) {
@@ -149,6 +192,8 @@ pub fn list(address: &str, reading: &Reading, listing: &mut Listing) -> Result<(
                 format.check_readable(&bucket.address(root))?;
                 delta_roots.insert(root);
             }
+            (None, _) if key != object.location.as_ref() && object.size == 0 => {}
+            (None, _) if key != object.location.as_ref() => return Err(bucket.odd_key(key)),
             // The console makes a folder as an empty object. A listing drops its final slash, so no object has that key.
             (None, _) if object.size == 0 && bucket.head(key)?.is_none() => {}
             (None, _) => listing.files.push(bucket.found(object.clone())),

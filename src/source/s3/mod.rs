@@ -3,6 +3,7 @@
 mod bucket;
 mod list;
 mod object;
+mod odd_keys;
 mod upload;
 
 #[cfg(feature = "delta")]
