@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from conftest import command_fit, mixed, run
 from deltalake import DeltaTable, write_deltalake
@@ -73,3 +74,24 @@ def test_a_partition_column_can_be_the_time():
     write_deltalake("t", rows(0), partition_by=["day"])
     model = command_fit("-i", "t", "--time-column", "day", "--since", "2024-03-02")
     assert model["rows"] == (rows(0)["k"].to_numpy() % 3 > 0).sum()
+
+
+def test_kept_columns_of_every_type_are_those_that_deltalake_reads():
+    point = pa.struct({"a": pa.float64(), "tags": pa.list_(pa.string())})
+    later = {
+        "t": pa.array([0, None], pa.timestamp("us", "UTC")),
+        "price": pa.array([1.25, 2.5]).cast(pa.decimal128(8, 2)),
+        "word": pa.array(["p", None]),
+        "raw": pa.array([b"\xff", b""]),
+        "points": pa.array([[{"a": 1.0, "tags": ["p"]}, None], None], pa.list_(point)),
+        "named": pa.array([[("k", {"a": 2.0, "tags": []})], None], pa.map_(pa.string(), point)),
+    }
+    write_deltalake("t", pa.table({"x": [0.0, 1.0], "y": [1.0, 3.0], "s": [{"a": 1}, None]}))
+    grown = pa.table({"x": [2.0, 3.0], "y": [5.0, 7.0], "s": [{"a": 2, "b": "new"}, None]} | later)
+    write_deltalake("t", grown, mode="append", schema_mode="merge")
+    command_fit("-i", "t", "--features", "x")
+    names = ["x", "s", *later]
+    done = run("predict", "-i", "t", "--keep", ",".join(names), "-o", "p.parquet")
+    assert done.returncode == 0, done.stderr
+    found, expected = pq.read_table("p.parquet"), DeltaTable("t").to_pyarrow_table()
+    assert found.select(names).sort_by("x").to_pylist() == expected.select(names).sort_by("x").to_pylist()

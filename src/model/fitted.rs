@@ -100,6 +100,11 @@ impl Model {
         self.terms.columns.iter().map(|column| column.name.as_str())
     }
 
+    /// The columns of `--by`, whose values choose a row's group.
+    pub fn group_columns(&self) -> impl Iterator<Item = &str> {
+        self.by().map(|column| column.name.as_str())
+    }
+
     /// The columns that it uses, and those that were excluded from it behind a gate.
     pub(crate) fn known_columns(&self) -> impl Iterator<Item = String> {
         self.columns().map(str::to_owned).chain(self.gate.iter().flat_map(|gate| gate.excluded.clone()))

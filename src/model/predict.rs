@@ -426,7 +426,9 @@ impl Model {
         let workers = scoring.resources.start_workers()?;
         let Listing { files, passed_over } = input.list(reading)?;
         check_not_input(output, &files, reading)?;
-        let dataset = self.open(input, files, &self.recipe(), reading, &workers)?;
+        let mut dataset = self.open(input, files, &self.recipe(), reading, &workers)?;
+        // A file may lack a column that is only kept, but not one that the model needs.
+        dataset.check(&task.predictor.encoding.request)?;
         let own = task.batch(&mut task.begin())?.schema();
         for j in crate::terms::matching(&dataset.columns, keep, "--keep")? {
             let request = &mut task.predictor.encoding.request;
@@ -438,6 +440,9 @@ impl Model {
             request.columns.push((name.clone(), Form::Raw(request.arrays)));
             task.kept.push((name.clone(), request.arrays));
             request.arrays += 1;
+        }
+        for (name, _) in &task.kept {
+            dataset.fill_with_nulls(name)?;
         }
         Output::create(output, reading)?.finish(|writer| {
             let mut table = Table::new(writer);

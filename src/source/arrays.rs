@@ -60,6 +60,15 @@ pub(super) fn kind_of(kind: &DataType) -> Kind {
     }
 }
 
+/// Arrow's extension type `arrow.opaque` holds the place of a type that Arrow does not have, and names it.
+fn opaque_kind(field: &Field) -> Option<Kind> {
+    if field.extension_type_name() != Some("arrow.opaque") || *field.data_type() != DataType::Null {
+        return None;
+    }
+    let details: serde_json::Value = serde_json::from_str(field.extension_type_metadata()?).ok()?;
+    Some(Kind::Other(details["type_name"].as_str()?.into()))
+}
+
 /// Adds a column such as `s.a` for each number in the struct `name`, which `path` leads to.
 fn add_fields(name: &str, kind: &DataType, path: &[usize], to: &mut Vec<Column>) {
     match (kind, kind_of(kind)) {
@@ -81,8 +90,8 @@ pub(super) fn describe(schema: &Schema) -> Vec<Column> {
     let indexes = pandas.as_ref().and_then(|pandas| pandas["index_columns"].as_array()).cloned().unwrap_or_default();
     let column = |field: &FieldRef| {
         let is_index = field.name().starts_with("__index_level_") || indexes.iter().any(|index| index == field.name());
-        Column::new(field.name(), kind_of(field.data_type()), if is_index { Origin::Index } else { Origin::Stored })
-            .with_time_type(field)
+        let kind = opaque_kind(field).unwrap_or_else(|| kind_of(field.data_type()));
+        Column::new(field.name(), kind, if is_index { Origin::Index } else { Origin::Stored }).with_time_type(field)
     };
     let mut columns: Vec<Column> = schema.fields().iter().map(column).collect();
     let mut fields = Vec::new();

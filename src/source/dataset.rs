@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use arrow::array::new_null_array;
 use rayon::prelude::*;
 
 use super::blob::Found;
@@ -11,7 +12,7 @@ use super::cast::{as_text, has_no_values, plain};
 use super::column::{Column, Extent, Kind, check_columns};
 use super::file::{Source, blame};
 use super::input::{Data, Input};
-use super::meaning::{Conventions, Meaning, TimeClues, TimeNumbers, TimeStyle};
+use super::meaning::{Conventions, Holder, Meaning, TimeClues, TimeNumbers, TimeStyle};
 use super::names::Names;
 use super::open::Opener;
 use super::opened::{Opened, take_once};
@@ -93,15 +94,17 @@ impl<'a> Dataset<'a> {
         while !rest.is_empty() {
             workers.monitor.check()?;
             // Files are sampled one at a time until the data has shown what the schema does not.
-            let unsettled = |column: &Column| matches!(column.kind, Kind::List(None) | Kind::Vector(None));
-            let is_sampled = self.rows == Some(0) || self.columns.iter().any(unsettled);
+            let is_sampled = self.rows == Some(0) || self.columns.iter().any(|column| lacks_width(&column.kind));
             let together = if is_sampled { 1 } else { OPENED_TOGETHER };
             let (some, later) = rest.split_at(together.min(rest.len()));
             rest = later;
             let opener = Opener { reading, meaning: &meaning, budget: workers.budget, is_sampled };
             let open = |file: &Found| opener.open(file).map_err(|error| blame(file, error));
             for (file, opened) in some.iter().zip(workers.install(|| some.par_iter().map(open).collect::<Vec<_>>())) {
-                let opened = opened?;
+                let mut opened = opened?;
+                if !is_sampled && self.has_new_columns_to_sample(&opened) {
+                    opened = Opener { is_sampled: true, ..opener }.open(file).map_err(|error| blame(file, error))?;
+                }
                 if opened.columns.len() >= MANY {
                     let bytes = COLUMN_BYTES * opened.columns.len() + opened.table.metadata_bytes();
                     let purpose = format!("a table of {} columns", opened.columns.len());
@@ -113,11 +116,26 @@ impl<'a> Dataset<'a> {
         Ok(())
     }
 
+    /// Whether a file that was not sampled has a column whose values must show its kind, as no earlier file's have.
+    fn has_new_columns_to_sample(&self, opened: &Opened) -> bool {
+        // CSV files and streams are always sampled.
+        if opened.table.is_csv() || !opened.table.is_replayable() {
+            return false;
+        }
+        let names = std::cell::LazyCell::new(|| Names::of(&self.columns));
+        opened.columns.iter().filter(|column| column.kind.needs_sample()).any(|column| {
+            let known = names.find(Rename::apply(&self.renames, &column.name)).map(|j| &self.columns[j].kind);
+            known.is_none_or(|kind| *kind == Kind::Empty || lacks_width(kind))
+        })
+    }
+
     fn add(&mut self, file: Option<Found>, mut opened: Opened<'a>) -> Result<()> {
         check_columns(opened.columns.len())?;
-        self.rows = self.rows.zip(opened.rows).map(|(a, b)| a.saturating_add(b));
+        let deleted = file.as_ref().and_then(|file| file.in_table.as_ref()?.deleted_rows.as_ref());
+        let deleted = deleted.map_or(0, |rows| rows.count);
+        self.rows = self.rows.zip(opened.rows).map(|(a, b)| a.saturating_add(b.saturating_sub(deleted)));
         let mut constants = match &file {
-            Some(Found { in_table: Some(in_table), .. }) => in_table.restate(&mut opened.columns),
+            Some(Found { in_table: Some(in_table), .. }) => in_table.constants(&opened.columns),
             Some(file) => folder_values(&file.name).into_iter().map(Constant::of_folder).collect(),
             None => Vec::new(),
         };
@@ -147,6 +165,7 @@ impl<'a> Dataset<'a> {
             twins: Arc::default(),
             meaning,
             lacking: Arc::default(),
+            nulls: Vec::new(),
             renamed,
         });
         Ok(())
@@ -304,6 +323,24 @@ impl<'a> Dataset<'a> {
         }
     }
 
+    /// Has each file that lacks the column `name`, or has no values in it, read it as nulls of the type that it has in
+    /// the other files. The column can then be copied to one output.
+    pub fn fill_with_nulls(&mut self, name: &str) -> Result<()> {
+        let kinds = self.sources.iter().map(|source| source.kind_of(name).as_ref().map(std::mem::discriminant));
+        if HashSet::<_>::from_iter(kinds).len() <= 1 {
+            return Ok(());
+        }
+        let types = self.sources.iter().map(|source| source.type_of_values(name)).collect::<Result<Vec<_>>>()?;
+        let Some(kind) = types.iter().flatten().next() else { return Ok(()) };
+        let null = Constant { name: name.to_owned(), value: new_null_array(kind, 1), holder: Holder::Typed };
+        for (source, found) in self.sources.iter_mut().zip(&types) {
+            if found.is_none() {
+                source.nulls.push(null.clone());
+            }
+        }
+        Ok(())
+    }
+
     pub fn is_replayable(&self) -> bool {
         self.sources.iter().all(|source| source.table.is_replayable())
     }
@@ -340,12 +377,17 @@ impl<'a> Dataset<'a> {
                 && a.constants.is_empty()
                 && b.constants.is_empty()
                 && a.lacking == b.lacking
+                && a.nulls.len() == b.nulls.len()
         };
         for alike in self.sources.chunk_by(are_alike) {
             alike[0].select(request).map_err(|error| alike[0].blame(error))?;
         }
         Ok(())
     }
+}
+
+fn lacks_width(kind: &Kind) -> bool {
+    matches!(kind, Kind::List(None) | Kind::Vector(None))
 }
 
 fn are_in_conflict(a: &Kind, b: &Kind) -> bool {

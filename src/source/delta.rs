@@ -4,11 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
-use arrow::datatypes::DataType;
 use delta_kernel::engine::arrow_conversion::TryIntoArrow;
 use delta_kernel::scan::StatsOptions;
 use delta_kernel::scan::state::ScanFile;
-use delta_kernel::schema::StructField;
+use delta_kernel::schema::{DataType, StructField};
 use delta_kernel::table_features::ColumnMappingMode;
 use delta_kernel::{Engine, Snapshot, SnapshotRef};
 use delta_kernel_default_engine::DefaultEngineBuilder;
@@ -21,7 +20,8 @@ use super::delta_engine::KeepingEscapes;
 use super::meaning::Holder;
 use super::partition::{Constant, folder_values};
 use super::s3::Bucket;
-use super::tables::{DeletedRows, InTable, TableColumn};
+use super::table_column::{TableColumn, TableType};
+use super::tables::{DeletedRows, InTable};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::hash::fingerprint;
 use crate::runtime::panics::outside_decoder;
@@ -86,29 +86,24 @@ impl Log {
             let message = "this Delta table has column mapping by id, which is not read; export its rows to Parquet";
             return Err(Error::input(message));
         }
-        let schema = snapshot.schema();
-        let is_partition =
-            |field: &&StructField| snapshot.table_configuration().logical_partition_columns().contains(field.name());
-        let (partitions, stored): (Vec<_>, Vec<_>) = schema.fields().partition(is_partition);
-        let column = |field: &&StructField| TableColumn {
-            name: field.name().clone(),
-            stored_name: field.physical_name(mode).to_owned(),
-        };
-        let columns: Arc<[TableColumn]> = stored.iter().map(column).collect();
-        let mapping = fingerprint(&Vec::from_iter(columns.iter().map(|column| (&column.name, &column.stored_name))));
+        let partition_names = snapshot.table_configuration().logical_partition_columns();
+        let all_columns = table_columns(snapshot.schema().fields(), mode)?;
+        let mapping = fingerprint(&format!("{all_columns:?}"));
+        let (partitions, stored): (Vec<_>, Vec<_>) =
+            all_columns.into_iter().partition(|column| partition_names.contains(&column.name));
+        let columns: Arc<[TableColumn]> = stored.into();
         let outer_folders = Vec::from_iter(folder_values(&format!("{name}/")).into_iter().map(Constant::of_folder));
 
         let mut live = Vec::new();
         for file in self.scan_files(snapshot.clone())? {
-            let texts =
-                Vec::from_iter(partitions.iter().map(|field| file.partition_values.get(field.physical_name(mode))));
-            let values = partitions.iter().zip(&texts).rev().map(|(field, text)| partition_value(field, *text));
+            let texts = Vec::from_iter(partitions.iter().map(|column| file.partition_values.get(&column.stored_name)));
+            let values = partitions.iter().zip(&texts).rev().map(|(column, text)| partition_value(column, *text));
             let mut partition_values = values.collect::<Result<Vec<_>>>()?;
             partition_values.extend(outer_folders.iter().cloned());
             // The kernel shows a deletion vector's address only in this form.
             let stamp = fingerprint(&(mapping, texts, format!("{:?}", file.dv_info)));
             let in_table =
-                InTable { columns: columns.clone(), partition_values, deleted_rows: self.deleted_rows(&file), stamp };
+                InTable { columns: columns.clone(), partition_values, deleted_rows: self.deleted_rows(&file)?, stamp };
             live.push((self.path_of(&file)?, in_table));
         }
         Ok(live)
@@ -127,17 +122,47 @@ impl Log {
         Ok(if url.scheme() == "file" { &path } else { path.trim_start_matches('/') }.to_owned())
     }
 
-    fn deleted_rows(&self, file: &ScanFile) -> Option<DeletedRows> {
+    fn deleted_rows(&self, file: &ScanFile) -> Result<Option<DeletedRows>> {
+        let Some(count) = self.kernel(|| file.dv_info.cardinality())? else { return Ok(None) };
         let log = self.clone();
-        let vector = Some(file.dv_info.clone()).filter(|vector| vector.has_vector())?;
-        Some(Box::new(move || Ok(log.kernel(|| vector.get_row_indexes(&*log.engine, &log.root))?.unwrap_or_default())))
+        let vector = file.dv_info.clone();
+        let read = move || Ok(log.kernel(|| vector.get_row_indexes(&*log.engine, &log.root))?.unwrap_or_default());
+        Ok(Some(DeletedRows { count, read: Box::new(read) }))
     }
 }
 
+fn table_columns<'a>(
+    fields: impl Iterator<Item = &'a StructField>,
+    mode: ColumnMappingMode,
+) -> Result<Vec<TableColumn>> {
+    let mut columns = Vec::new();
+    for field in fields {
+        let kind = table_type(field.data_type(), mode).map_err(|error| error.in_column(field.name()))?;
+        columns.push(TableColumn {
+            name: field.name().clone(),
+            stored_name: field.physical_name(mode).to_owned(),
+            kind,
+        });
+    }
+    Ok(columns)
+}
+
+fn table_type(kind: &DataType, mode: ColumnMappingMode) -> Result<TableType> {
+    let part = |kind: &DataType| table_type(kind, mode).map(Box::new);
+    Ok(match kind {
+        DataType::Primitive(_) => TableType::Plain(kind.try_into_arrow()?),
+        DataType::Struct(fields) => TableType::Struct(table_columns(fields.fields(), mode)?),
+        DataType::Array(array) => TableType::List(part(array.element_type())?),
+        DataType::Map(map) => TableType::Map(part(map.key_type())?, part(map.value_type())?),
+        // The fields of these are part of the type, and are never mapped.
+        DataType::Variant(fields) => TableType::Struct(table_columns(fields.fields(), ColumnMappingMode::None)?),
+        DataType::UserDefined(defined) => table_type(defined.sql_type(), ColumnMappingMode::None)?,
+    })
+}
+
 /// The log holds a partition value as text, and the empty text is a null.
-fn partition_value(field: &StructField, text: Option<&String>) -> Result<Constant> {
+fn partition_value(column: &TableColumn, text: Option<&String>) -> Result<Constant> {
     let text: ArrayRef = Arc::new(StringArray::from(vec![text.map(String::as_str).filter(|text| !text.is_empty())]));
-    let kind: DataType = field.data_type().try_into_arrow()?;
-    let value = strictly(&text, &kind).map_err(|error| error.in_column(field.name()))?;
-    Ok(Constant { name: field.name().clone(), value, holder: Holder::Typed })
+    let value = strictly(&text, &column.kind.arrow_type()).map_err(|error| error.in_column(&column.name))?;
+    Ok(Constant { name: column.name.clone(), value, holder: Holder::Typed })
 }

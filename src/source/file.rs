@@ -9,6 +9,7 @@ use arrow::datatypes::DataType;
 
 use super::batch::Batch;
 use super::blob::Found;
+use super::cast::{has_no_values, plain};
 use super::column::{Column, Kind};
 use super::meaning::{Holder, Meaning};
 use super::names::Names;
@@ -16,7 +17,6 @@ use super::opened::Table;
 use super::partition::{Constant, Supply};
 use super::request::{Form, Request};
 use super::selection::{Selection, Wanted, Window};
-use super::tables::without_rows;
 use super::unit::Units;
 use crate::runtime::error::{Error, ErrorKind, Place, Result};
 use crate::runtime::unicode::caseless;
@@ -35,6 +35,8 @@ pub struct Source<'a> {
     pub(super) meaning: Arc<Meaning>,
     /// The columns that it lacks, and that are read as missing in all its rows. They are sorted.
     pub lacking: Arc<Vec<String>>,
+    /// The columns in which it has no values, each as a null of the type that other files give it.
+    pub(super) nulls: Vec<Constant>,
     /// Those of `--rename` that applied to it, with the old names as it spells them.
     pub renamed: Vec<Rename>,
 }
@@ -109,6 +111,21 @@ impl Source<'_> {
         stored.or_else(|| Some(self.constant(name)?.kind(&self.meaning)))
     }
 
+    /// The type of the column `name`, if it has any values in this file. A stream is taken to have some.
+    pub(super) fn type_of_values(&self, name: &str) -> Result<Option<DataType>> {
+        let mut found = None;
+        if self.finder()(name) {
+            self.peek(name, |values, _| {
+                if has_no_values(values) && self.table.is_replayable() {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                found = Some(plain(values)?.data_type().clone());
+                Ok(ControlFlow::Break(()))
+            })?;
+        }
+        Ok(found)
+    }
+
     pub(super) fn select(&self, request: &Request) -> Result<(Selection, Supply)> {
         let names = Names::of(&self.columns);
         let distinct = std::cell::LazyCell::new(|| {
@@ -138,7 +155,9 @@ impl Source<'_> {
         };
         let mut supply = Supply::default();
         for (name, form) in &request.columns {
-            if self.lacking.binary_search(name).is_ok() {
+            if let Some(null) = self.nulls.iter().find(|null| null.name == *name) {
+                supply.add(null, *form, &self.meaning)?;
+            } else if self.lacking.binary_search(name).is_ok() {
                 let nulls =
                     Constant { name: name.clone(), value: new_null_array(&DataType::Utf8, 1), holder: Holder::Typed };
                 supply.add(&nulls, *form, &self.meaning)?;
@@ -156,10 +175,7 @@ impl Source<'_> {
     /// Its units, of which those from `first_read` on are going to be read.
     pub fn units(&self, request: &Request, first_read: usize) -> Result<Units<'_>> {
         let (selection, supply) = self.select(request)?;
-        let mut units = self.table.units(Selection { first_read, ..selection })?;
-        if let Some(deleted) = self.file.as_ref().and_then(|file| file.in_table.as_ref()?.deleted_rows.as_ref()) {
-            units = without_rows(units, deleted()?);
-        }
+        let units = self.table.units(Selection { first_read, ..selection })?;
         Ok(Box::new(units.map(move |unit| Ok(supply.add_to(unit?)))))
     }
 

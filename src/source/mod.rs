@@ -13,6 +13,7 @@ mod column;
 mod convert;
 mod csv;
 mod dataset;
+mod decompress;
 #[cfg_attr(not(feature = "delta"), path = "no_delta.rs")]
 mod delta;
 #[cfg(feature = "delta")]
@@ -38,6 +39,7 @@ pub mod s3;
 mod selection;
 mod sparse_view;
 mod svmlight;
+mod table_column;
 mod tables;
 mod text;
 mod time_types;

@@ -87,7 +87,12 @@ impl Opener<'_> {
         if self.reading.target_file.is_some() && magic != Some(Magic::Npy) {
             return Err(Error::options("--target-file goes with a .npy input; name the target column with --target"));
         }
-        let text = |compression| TextFile { file: file.clone(), compression, encoding: self.reading.encoding };
+        let text = |compression| TextFile {
+            file: file.clone(),
+            compression,
+            encoding: self.reading.encoding,
+            budget: self.budget,
+        };
         match magic {
             Some(Magic::Parquet) => parquet::open(file, self.is_sampled, self.budget),
             Some(Magic::Npy) => matrix::open(file, self.reading),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, StringArray, new_null_array};
 use indexmap::IndexMap;
 
 use super::arrays::kind_of;
@@ -83,7 +83,7 @@ impl Supply {
     pub fn add(&mut self, constant: &Constant, form: Form, meaning: &Meaning) -> Result<()> {
         let mut number = [f64::NAN];
         match form {
-            Form::Number(_) if constant.value.is_null(0) => {}
+            Form::Number(_) if constant.value.logical_null_count() > 0 => {}
             Form::Number(_) => put_numbers(&constant.value, constant.holder, meaning, &|_| Place::Row(1), &mut number)?,
             Form::List { .. } if !has_no_values(&constant.value) => {
                 return Err(Error::input("a folder's name cannot hold a list"));
@@ -103,6 +103,10 @@ impl Supply {
                     for j in first..first + width {
                         batch.tile.numbers.column_mut(j).fill(*number);
                     }
+                }
+                // Only a null can be nested, and vectors are not read from a dictionary.
+                Form::Levels(k) | Form::Raw(k) if constant.value.data_type().is_nested() => {
+                    batch.arrays[k] = new_null_array(constant.value.data_type(), batch.tile.rows);
                 }
                 Form::Levels(k) | Form::Raw(k) => {
                     let keys = Int32Array::from_value(0, batch.tile.rows);

@@ -217,7 +217,7 @@ impl Table for Svmlight {
         Ok(Box::new(blocks.map(move |block| {
             let block = block?;
             let selection = selection.clone();
-            let memory = MEMORY_PER_BYTE * block.bytes.len();
+            let memory = MEMORY_PER_BYTE * block.bytes.len() + block.window;
             Ok(Unit::new(memory, block.stored, block.lines, move |batch, sink| read(&block, &selection, batch, sink)))
         })))
     }

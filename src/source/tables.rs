@@ -3,15 +3,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{NullArray, UInt32Array};
+use arrow::array::new_null_array;
+use arrow::datatypes::{DataType, Schema};
 
-use super::batch::{Batch, Locate, Sink};
-use super::column::{Column, Origin};
+use super::arrays::describe;
+use super::column::Column;
 use super::meaning::Holder;
 use super::names::Names;
 use super::partition::Constant;
-use super::unit::{Unit, Units};
-use crate::runtime::error::{Error, Place, Result};
+use super::table_column::TableColumn;
+use crate::runtime::error::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TableFormat {
@@ -70,15 +71,12 @@ pub fn may_be_in_delta(name: &str) -> bool {
     name.ends_with(".parquet")
 }
 
-/// A column of a table, and its name in the table's files.
-#[derive(Debug)]
-pub struct TableColumn {
-    pub name: String,
-    pub stored_name: String,
+/// The rows of a file that are no longer part of its table.
+pub struct DeletedRows {
+    pub count: u64,
+    /// Reads their numbers, from 0 and ascending.
+    pub read: Box<dyn Fn() -> Result<Vec<u64>> + Send + Sync>,
 }
-
-/// Reads the numbers of a file's deleted rows, from 0 and ascending.
-pub type DeletedRows = Box<dyn Fn() -> Result<Vec<u64>> + Send + Sync>;
 
 /// What a table's log says of one of its live files.
 pub struct InTable {
@@ -91,58 +89,18 @@ pub struct InTable {
 }
 
 impl InTable {
-    /// Turns a file's own columns into the table's. Returns those that have one value in the file: the partition
-    /// values, and a null for each column that was added to the table after the file was written.
-    pub(super) fn restate(&self, own: &mut Vec<Column>) -> Vec<Constant> {
+    /// The columns that have one value in a file that stores the columns `stored`: the partition values, and a null for
+    /// each column that was added to the table after the file was written.
+    pub(super) fn constants(&self, stored: &[Column]) -> Vec<Constant> {
         let mut constants = self.partition_values.clone();
-        let mut columns = Vec::new();
-        let names = Names::of(own);
-        for TableColumn { name, stored_name } in self.columns.iter() {
-            match names.find(stored_name) {
-                Some(j) => columns.push(Column { name: name.clone(), path: [j].into(), ..own[j].clone() }),
-                None => {
-                    let value = Arc::new(NullArray::new(1));
-                    constants.push(Constant { name: name.clone(), value, holder: Holder::Typed });
-                }
+        let names = Names::of(stored);
+        for added in self.columns.iter().filter(|column| names.exact(&column.name).is_none()) {
+            // A struct brings a further column for each number in it.
+            for Column { name, .. } in describe(&Schema::new(vec![added.field()])) {
+                let kind = if name == added.name { added.kind.arrow_type() } else { DataType::Null };
+                constants.push(Constant { name, value: new_null_array(&kind, 1), holder: Holder::Typed });
             }
         }
-        let fields = own.iter().filter(|field| field.origin == Origin::Field);
-        let fields =
-            Vec::from_iter(fields.filter(|field| columns.iter().any(|parent| field.is_field_of(parent))).cloned());
-        *own = [columns, fields].concat();
         constants
     }
-}
-
-/// The same units of a Parquet file, without the rows whose numbers are `deleted`.
-pub(super) fn without_rows(units: Units<'_>, deleted: Vec<u64>) -> Units<'_> {
-    let deleted = Arc::new(deleted);
-    Box::new(units.map(move |unit| {
-        let unit = unit?;
-        let deleted = deleted.clone();
-        let read = unit.read;
-        let read = Box::new(move |batch: &mut Batch, sink: Sink| {
-            read(batch, &mut |batch: &mut Batch, locate: Locate| send_live_rows(batch, locate, &deleted, sink))
-        });
-        Ok(Unit { read, ..unit })
-    }))
-}
-
-fn send_live_rows(batch: &mut Batch, locate: Locate, deleted: &[u64], sink: Sink) -> Result<()> {
-    let (Place::Row(first) | Place::Line(first)) = locate(0);
-    let rows = batch.tile.rows;
-    let is_live = |row: &u32| deleted.binary_search(&(first - 1 + u64::from(*row))).is_err();
-    let live = UInt32Array::from_iter_values((0..rows as u32).filter(is_live));
-    if live.is_empty() {
-        batch.tile.numbers.forget();
-        return Ok(());
-    }
-    if live.len() < rows {
-        batch.tile.numbers.retain(live.values());
-        batch.tile.rows = live.len();
-        for array in batch.arrays.iter_mut().filter(|array| array.len() == rows) {
-            *array = arrow::compute::take(array, &live, None)?;
-        }
-    }
-    sink(batch, &|row| locate(live.value(row) as usize))
 }

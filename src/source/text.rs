@@ -2,11 +2,13 @@
 
 use std::io::{BufReader, Read};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use super::blob::Found;
 use super::breaks::Breaks;
+use super::decompress::{Gzip, Zstd};
 use super::zip::Member;
+use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Place, Result};
 use crate::settings::TextEncoding;
 
@@ -14,8 +16,8 @@ use crate::settings::TextEncoding;
 pub const MAX_LINE: usize = 64 << 20;
 /// The least that the last of several blocks holds.
 const TAIL: usize = 32 << 10;
-/// The compressed bytes of a gzip file that are read at once.
-const GZIP_BUFFER: usize = 128 << 10;
+/// The bytes of a compressed file that are read at once.
+const COMPRESSED_BUFFER: usize = 128 << 10;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Compression {
@@ -61,6 +63,8 @@ pub struct TextBlock {
     pub lines: u64,
     /// Its share of the file's size.
     pub stored: u64,
+    /// The memory that the decompressor holds while the file is read.
+    pub window: usize,
     /// Whether a backslash escapes a quote.
     pub has_escapes: bool,
     pub is_first: bool,
@@ -81,12 +85,15 @@ pub struct TextFile {
     pub file: Found,
     pub compression: Compression,
     pub encoding: Option<TextEncoding>,
+    /// What a decompressor's window must fit in.
+    pub budget: Budget,
 }
 
 impl TextFile {
     /// Starts reading the file, or `pipe` if its bytes come from there.
     pub fn open(&self, pipe: Option<Box<dyn Read + Send>>) -> Result<Text> {
         let consumed = Arc::new(AtomicU64::new(0));
+        let window = Arc::new(AtomicUsize::new(0));
         let bytes = match pipe {
             Some(pipe) => pipe,
             None => self.file.stream()?,
@@ -94,17 +101,17 @@ impl TextFile {
         let stream = Counted { bytes, consumed: consumed.clone() };
         let plain: Box<dyn Read + Send> = match &self.compression {
             Compression::None => Box::new(stream),
-            Compression::Gzip => {
-                Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(GZIP_BUFFER, stream)))
+            Compression::Gzip => Box::new(Gzip::new(BufReader::with_capacity(COMPRESSED_BUFFER, stream))),
+            Compression::Zstd => {
+                Box::new(Zstd::new(BufReader::with_capacity(COMPRESSED_BUFFER, stream), self.budget, window.clone())?)
             }
-            Compression::Zstd => Box::new(zstd::Decoder::new(stream)?),
             Compression::Zip(member) => member.reader(stream)?,
         };
         // UTF-8 is passed through, so that bytes that are not UTF-8 are an error and not a replacement character.
         let encoding = self.encoding.map(|encoding| encoding.0).filter(|&encoding| encoding != encoding_rs::UTF_8);
         let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
         let reader = Box::new(decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).build(plain));
-        Ok(Text { consumed, ..Text::new(reader) })
+        Ok(Text { consumed, window, ..Text::new(reader) })
     }
 }
 
@@ -112,6 +119,7 @@ impl TextFile {
 pub struct Text {
     reader: Box<dyn Read + Send>,
     consumed: Arc<AtomicU64>,
+    window: Arc<AtomicUsize>,
     /// Read, and not yet handed out.
     pending: Vec<u8>,
     has_ended: bool,
@@ -126,6 +134,7 @@ impl Text {
         Self {
             reader,
             consumed: Arc::default(),
+            window: Arc::default(),
             pending: Vec::new(),
             has_ended: false,
             line: 1,
@@ -142,6 +151,10 @@ impl Text {
             self.pending.reserve_exact(wanted);
             let read = self.reader.by_ref().take(wanted as u64).read_to_end(&mut self.pending);
             self.has_ended = read.map_err(read_error)? < wanted;
+            if self.has_ended {
+                // This frees a decompressor's window.
+                self.reader = Box::new(std::io::empty());
+            }
         }
         Ok((&self.pending, self.has_ended))
     }
@@ -168,6 +181,7 @@ impl Text {
             newline,
             lines: lines + 1,
             stored: self.consumed.swap(0, Ordering::Relaxed),
+            window: self.window.load(Ordering::Relaxed),
             has_escapes: self.has_escapes,
             is_first: false,
             is_last: self.has_ended && self.pending.is_empty(),

@@ -8,138 +8,13 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn line(slope: f64, xs: std::ops::Range<u32>) -> arrow::array::RecordBatch {
+pub fn line(slope: f64, xs: std::ops::Range<u32>) -> arrow::array::RecordBatch {
     let xs = || xs.clone().map(f64::from);
     batch([("x", numbers(xs())), ("y", numbers(xs().map(|x| slope * x + 1.0)))])
 }
 
 fn names(summary: &Value) -> Vec<&str> {
     summary["files_passed_over"].as_array().unwrap().iter().map(|file| file["name"].as_str().unwrap()).collect()
-}
-
-/// Delta tables whose logs are written here, by the protocol. The Python tests have those of the `deltalake` package.
-#[cfg(feature = "delta")]
-mod delta {
-    use super::*;
-
-    fn field(name: &str, kind: &str, metadata: Value) -> Value {
-        json!({"name": name, "type": kind, "nullable": true, "metadata": metadata})
-    }
-
-    fn start(features: &[&str], fields: &[Value], partitions: &[&str], configuration: Value) -> Vec<Value> {
-        let schema = json!({"type": "struct", "fields": fields}).to_string();
-        let format = json!({"provider": "parquet", "options": {}});
-        vec![
-            json!({"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features}}),
-            json!({"metaData": {"id": "1", "format": format, "schemaString": schema, "partitionColumns": partitions, "configuration": configuration}}),
-        ]
-    }
-
-    fn plain_start(features: &[&str]) -> Vec<Value> {
-        start(features, &["x", "y"].map(|name| field(name, "double", json!({}))), &[], json!({}))
-    }
-
-    fn add(path: &str, partition_values: Value) -> Value {
-        json!({"add": {"path": path, "partitionValues": partition_values, "size": 1, "modificationTime": 0, "dataChange": true}})
-    }
-
-    fn remove(path: &str) -> Value {
-        json!({"remove": {"path": path, "dataChange": true}})
-    }
-
-    fn commit(folder: &Folder, version: u32, actions: &[Value]) {
-        let lines = String::from_iter(actions.iter().map(|action| format!("{action}\n")));
-        folder.write(&format!("lake/t/_delta_log/{version:020}.json"), lines);
-    }
-
-    #[test]
-    fn only_live_files_are_read_however_the_table_is_named() {
-        let folder = Folder::new();
-        folder.parquet("lake/t/p/old.parquet", &line(-2.0, 0..5));
-        folder.parquet("lake/t/p/new one.parquet", &line(2.0, 0..5));
-        folder.parquet("lake/t/gone/uncommitted.parquet", &line(9.0, 0..5));
-        commit(&folder, 0, &[plain_start(&[]), vec![add("p/old.parquet", json!({}))]].concat());
-        commit(&folder, 1, &[remove("p/old.parquet"), add("p/new%20one.parquet", json!({}))]);
-        for input in ["lake/t", "lake", "lake/t/p", "lake/t/*/*.parquet", "lake/**", "lake/t/p/../../t/"] {
-            assert_close(&folder.fit(&format!("-i {input} -l 0")).answer(), &[2.0, 1.0], 1e-12);
-        }
-        for input in ["lake/t/p/old.parquet", "lake/t/gone"] {
-            folder.fails(&format!("-i {input}"), 1, &["Delta table", "lake/t"]);
-        }
-        std::fs::remove_file(folder.path("lake/t/p/new one.parquet")).unwrap();
-        folder.fails("-i lake/t", 1, &["new one.parquet"]);
-        folder.write("lake/t/_delta_log/00000000000000000002.json", "{\"add\": ");
-        folder.fails("-i lake/t", 1, &["lake/t", "log of this Delta table"]);
-    }
-
-    #[test]
-    fn a_table_may_have_any_characters_in_its_path() {
-        for name in ["a%20b", "ts=00%3A00", "100%", "a%2Fb#c"] {
-            let folder = Folder::new();
-            folder.parquet("lake/t/new one.parquet", &line(2.0, 0..5));
-            commit(&folder, 0, &[plain_start(&[]), vec![add("new%20one.parquet", json!({}))]].concat());
-            std::fs::rename(folder.path("lake/t"), folder.path(name)).unwrap();
-            assert_close(&folder.fit(&format!("-i {name} -l 0")).answer(), &[2.0, 1.0], 1e-12);
-        }
-    }
-
-    /// A deletion vector as the log holds it: a portable Roaring bitmap of one container, in Z85.
-    fn inline_vector(rows: &[u16]) -> Value {
-        let mut bytes = Vec::from_iter([1_681_511_377, 1, 0, 0, 12_346, 1].into_iter().flat_map(u32::to_le_bytes));
-        bytes.extend([0, rows.len() as u16 - 1, 16, 0].iter().chain(rows).flat_map(|half| half.to_le_bytes()));
-        let size = bytes.len();
-        bytes.resize(size.next_multiple_of(4), 0);
-        let digits = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
-        let word = |word: &[u8; 4]| {
-            [4, 3, 2, 1, 0].map(|place| digits[(u32::from_be_bytes(*word) / 85u32.pow(place) % 85) as usize] as char)
-        };
-        let text = String::from_iter(bytes.as_chunks().0.iter().flat_map(word));
-        json!({"storageType": "i", "pathOrInlineDv": text, "sizeInBytes": size, "cardinality": rows.len()})
-    }
-
-    #[test]
-    fn deleted_rows_are_left_out_with_or_without_state() {
-        let folder = Folder::new();
-        folder.parquet("lake/t/a.parquet", &line(2.0, 0..5000));
-        commit(&folder, 0, &[plain_start(&["deletionVectors"]), vec![add("a.parquet", json!({}))]].concat());
-        assert_eq!(folder.json("-i lake/t --state s")["rows"], 5000);
-        let deleted = Vec::from_iter([0, 7].into_iter().chain(1000..3000).chain([4999]));
-        let mut with_vector = add("a.parquet", json!({}));
-        with_vector["add"]["deletionVector"] = inline_vector(&deleted);
-        commit(&folder, 1, &[remove("a.parquet"), with_vector]);
-        for read in [1, 0] {
-            let summary = folder.json("-i lake/t --state s -l 0");
-            assert_eq!((&summary["rows"], &summary["files_read"]), (&json!(2997), &json!(read)));
-        }
-        let live = Vec::from_iter((0..5000).filter(|row| !deleted.contains(row)).map(f64::from));
-        let scored = folder.predict("-i lake/t --keep x");
-        assert_eq!(scored[0], live);
-        assert_close(&scored[1], &Vec::from_iter(live.iter().map(|x| 2.0 * x + 1.0)), 1e-9);
-    }
-
-    #[test]
-    fn mapped_columns_have_the_tables_names() {
-        let folder = Folder::new();
-        let stored = [("col-1", [1.0, 2.0, 3.0]), ("col-2", [3.0, 5.0, 7.0]), ("col-dropped", [1.0, 9.0, 4.0])];
-        folder.parquet("lake/t/xy/a.parquet", &batch(stored.map(|(name, values)| (name, numbers(values)))));
-        let mapped = |(name, id): (&str, u32)| {
-            let metadata =
-                json!({"delta.columnMapping.id": id, "delta.columnMapping.physicalName": format!("col-{id}")});
-            field(name, if name == "region" { "string" } else { "double" }, metadata)
-        };
-        let fields = [("price", 1), ("y", 2), ("region", 3), ("added", 4)].map(mapped);
-        let write_log = |mode: &str| {
-            let configuration = json!({"delta.columnMapping.mode": mode, "delta.columnMapping.maxColumnId": "4"});
-            let start = start(&["columnMapping"], &fields, &["region"], configuration);
-            commit(&folder, 0, &[start, vec![add("xy/a.parquet", json!({"col-3": "007"}))]].concat());
-        };
-        write_log("name");
-        let fit = folder.fit("-i lake/t --features * -l 0");
-        assert_eq!(fit.model["features"], json!(["price", "region=007"]));
-        assert_close(&fit.answer(), &[2.0, 0.0, 1.0], 1e-12);
-        write_log("id");
-        folder.fails("-i lake/t", 1, &["column mapping"]);
-    }
 }
 
 #[test]

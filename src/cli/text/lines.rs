@@ -51,7 +51,7 @@ impl Lines {
 
 /// The lines of CSV files that were skipped, if there were any.
 pub fn lines_skipped(lines: u64) -> Option<String> {
-    (lines > 0).then(|| format!("{} of totals or comments", counted(lines, "line")))
+    (lines > 0).then(|| format!("{} of totals, comments or repeated headers", counted(lines, "line")))
 }
 
 /// R² as the end of a line, or nothing if it is undefined.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::records::{Records, Syntax};
+use super::repeats::Repeats;
 use super::split::{RECORDS, Split, is_comment};
 use crate::runtime::error::{Error, Result};
 use crate::source::column::check_columns;
@@ -16,6 +17,7 @@ pub struct Header {
     pub names: Vec<String>,
     /// Where the rows start in the text.
     pub rows_start: usize,
+    pub repeats: Repeats,
 }
 
 /// What one of the first records looks like.
@@ -197,7 +199,8 @@ pub fn find(text: &[u8], split: &Split) -> Result<Header> {
             let remedy = "a line of numbers alone is taken for a row, so add a line of names, or make one name a word";
             return Err(no_header(remedy));
         }
-        if lacks_first && !starts_with_row_names(&text[rows_start..], split.syntax) {
+        let repeats = Repeats::of(record, &text[rows_start..], split.syntax);
+        if lacks_first && !starts_with_row_names(&text[rows_start..], split.syntax, &repeats) {
             return Err(Error::input(format!(
                 "the header has {} names and the rows have {} cells, and their first cells are not row names; \
                  add the missing name to the header",
@@ -205,16 +208,20 @@ pub fn find(text: &[u8], split: &Split) -> Result<Header> {
                 split.width
             )));
         }
-        return Ok(Header { names: candidate.names(lacks_first)?, rows_start });
+        return Ok(Header { names: candidate.names(lacks_first)?, rows_start, repeats });
     }
     Err(no_header("add a line of names, or give --delimiter"))
 }
 
-/// R's row names are all different, and are whole numbers or text.
-fn starts_with_row_names(rows: &[u8], syntax: Syntax) -> bool {
+/// R's row names are whole numbers or text, and are all different within each of the files that were joined.
+fn starts_with_row_names(rows: &[u8], syntax: Syntax, repeats: &Repeats) -> bool {
     let mut records = Records::new(rows, syntax);
     let mut seen = HashSet::new();
     while records.advance() {
+        if repeats.find(&records).is_some() {
+            seen.clear();
+            continue;
+        }
         let name = records.cell(0);
         let is_fraction = is_number(name) && !name.iter().all(u8::is_ascii_digit) && !records.line().starts_with(b"\"");
         if is_fraction || !seen.insert(name.to_vec()) {

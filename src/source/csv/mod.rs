@@ -5,6 +5,7 @@ mod header;
 mod labels;
 mod plain;
 mod records;
+mod repeats;
 mod sniff;
 mod split;
 mod sums;
@@ -133,17 +134,25 @@ impl Csv {
 
     fn units_of(&self, text: Text, selection: Selection) -> Result<Units<'_>> {
         let selection = Arc::new(selection);
+        let mut may_have_top_total = false;
         Ok(Box::new(self.blocks(text)?.map(move |block| {
             let mut block = block?;
             let selection = selection.clone();
-            Ok(Unit::new(2 * block.bytes.len(), block.stored, block.lines, move |batch, sink| {
+            if block.is_first && !block.is_last && !selection.is_every_row {
+                let totals = Totals::new(&self.dialect, &selection.meaning);
+                may_have_top_total = totals.may_be_on_top(&block);
+                if may_have_top_total && self.pipe.is_some() {
+                    totals.refuse_labelled_top(&block)?;
+                }
+            }
+            Ok(Unit::new(2 * block.bytes.len() + block.window, block.stored, block.lines, move |batch, sink| {
                 if let Some(at) = memchr::memchr(0, &block.bytes) {
                     return Err(
                         Error::input(format!("{NUL}; restore the file, or remove the byte")).at(block.place(at))
                     );
                 }
                 if (block.is_first || block.is_last) && !selection.is_every_row {
-                    batch.lines_left_out += self.remove_totals(&mut block, &selection.meaning)?;
+                    batch.lines_left_out += self.remove_totals(&mut block, may_have_top_total, &selection.meaning)?;
                 }
                 self.dialect.read(&block, &selection, batch, sink)
             }))
@@ -152,9 +161,10 @@ impl Csv {
 
     /// Checks the file's first or last block for totals. Cuts those that end the file off, and returns how many lines
     /// that was.
-    fn remove_totals(&self, block: &mut TextBlock, meaning: &Meaning) -> Result<u64> {
+    fn remove_totals(&self, block: &mut TextBlock, may_have_top_total: bool, meaning: &Meaning) -> Result<u64> {
         let mut totals = Totals::new(&self.dialect, meaning);
-        let may_have_totals = (block.is_first && totals.may_start(block)) || (block.is_last && totals.may_end(block));
+        let may_have_totals = (block.is_first && totals.may_start(block))
+            || (block.is_last && (may_have_top_total || totals.may_end(block)));
         if !may_have_totals {
             return Ok(0);
         }
@@ -285,6 +295,14 @@ impl Dialect {
                     }
                     check_first_cell_is_no_number(selection).map_err(|error| error.at(block.place(records.start)))?;
                 }
+                if self.repeats.is_repeat(&records).map_err(|error| error.at(block.place(records.start)))? {
+                    if !selection.is_every_row {
+                        batch.lines_left_out += 1;
+                        continue;
+                    }
+                    // Its place in the output is kept, as that of a row of empty cells is.
+                    records.clear(self.columns.len());
+                }
                 self.check_width(&records).map_err(|error| error.at(block.place(records.start)))?;
                 for &Wanted { column: j, form, .. } in &selection.columns {
                     let stored = match form {
@@ -333,6 +351,9 @@ impl Dialect {
         let names = self.columns.len();
         if cells == names || (cells > names && records.used() <= names) {
             return Ok(());
+        }
+        if cells > names {
+            self.repeats.check_line_break(records)?;
         }
         let error = Error::input(format!(
             "it has {}, and the header has {names}; correct the line, or restore the file if it was cut",

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::decimal::plain_number;
+use super::repeats::Repeats;
 use super::sniff::Dialect;
 use crate::settings::Decimal;
 use crate::source::meaning::Meaning;
@@ -28,13 +29,15 @@ pub struct PlainLines<'a> {
     steps: Vec<Step>,
     delimiter: u8,
     meaning: &'a Meaning,
+    /// What tells a repeated header, unless one of its names is sure to fail as a number.
+    repeats: Option<&'a Repeats>,
     /// Where the text cells of the last line are, by column.
     pub cells: Vec<Range<usize>>,
 }
 
 impl<'a> PlainLines<'a> {
     /// There is none for a selection that wants a column in two forms, or for a delimiter that a number can hold.
-    pub fn new(dialect: &Dialect, selection: &'a Selection) -> Option<Self> {
+    pub fn new(dialect: &'a Dialect, selection: &'a Selection) -> Option<Self> {
         let meaning = &*selection.meaning;
         let mut steps = vec![Step::Skip; dialect.columns.len()];
         for wanted in &selection.columns {
@@ -47,7 +50,13 @@ impl<'a> PlainLines<'a> {
             };
         }
         let delimiter = dialect.syntax.delimiter;
-        b",;\t|".contains(&delimiter).then(|| Self { cells: vec![0..0; steps.len()], steps, delimiter, meaning })
+        let fails_on_header = steps.iter().zip(&dialect.columns).any(|(step, column)| match step {
+            Step::Number { decimal, .. } => meaning.number_in_csv(column.name.as_bytes(), *decimal).is_err(),
+            _ => false,
+        });
+        let repeats = if fails_on_header { None } else { Some(&dialect.repeats) };
+        let cells = vec![0..0; steps.len()];
+        b",;\t|".contains(&delimiter).then_some(Self { cells, steps, delimiter, meaning, repeats })
     }
 
     /// Reads the line at `start`, and returns where its line break is. Each number goes to the start of its column of
@@ -65,6 +74,11 @@ impl<'a> PlainLines<'a> {
             let length = text[at..].iter().position(|byte| ends_cell(byte) || *byte == b'"')?;
             (text[at + length] != b'"').then_some(at + length)
         };
+        if let Some(repeats) = self.repeats
+            && repeats.is_name(trim(&text[start..end_of_cell(start)?]))
+        {
+            return None;
+        }
         let mut at = start;
         let last = self.steps.len() - 1;
         for (column, step) in self.steps.iter().enumerate() {

@@ -5,7 +5,7 @@ use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 use crate::source::meaning::numbers::trim;
 
 /// Control-Z, with which DOS programs end a file.
-const END_OF_FILE: u8 = 0x1a;
+pub const END_OF_FILE: u8 = 0x1a;
 
 /// The first sizes of the buffers for a record's bytes and cells. They double as needed.
 const FIRST_BYTES: usize = 1024;
@@ -101,6 +101,13 @@ impl<'a> Records<'a> {
         let returns = rest.iter().take(2).take_while(|&&byte| byte == b'\r').count();
         let has_feed = self.text[..self.end].ends_with(b"\r") && rest.get(returns) == Some(&b'\n');
         self.end + if has_feed { returns + 1 } else { 0 }
+    }
+
+    /// Makes the current record one of `width` empty cells.
+    pub fn clear(&mut self, width: usize) {
+        self.ends.clear();
+        self.ends.resize(width.max(FIRST_CELLS), 0);
+        self.count = width;
     }
 
     /// The current record as it is written.

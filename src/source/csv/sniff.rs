@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::header::{self, Header};
 use super::records::{Records, Syntax};
+use super::repeats::Repeats;
 use super::split::{Split, is_comment};
 use crate::runtime::error::Result;
 use crate::runtime::time::{DateOrder, Spelled};
@@ -34,6 +35,7 @@ pub struct Dialect {
     /// The order that the first dates of any column show.
     pub order: Option<DateOrder>,
     pub columns: Vec<Column>,
+    pub repeats: Repeats,
 }
 
 impl Dialect {
@@ -198,12 +200,14 @@ pub fn sniff(text: &[u8], delimiter: Option<u8>, meaning: &Meaning) -> Result<Di
         Some(delimiter) => Split::at(text, delimiter),
         None => Split::best(text, meaning.decimal())?,
     };
-    let Header { names, rows_start: start } = header::find(text, &split)?;
+    let Header { names, rows_start: start, repeats } = header::find(text, &split)?;
     let rows = || Records::new(&text[start..], split.syntax);
-    let mut seen = first_values(rows(), names.len(), meaning, |record| !is_comment(record.line()));
+    let is_header = |record: &Records| repeats.find(record).is_some();
+    let mut seen =
+        first_values(rows(), names.len(), meaning, |record| !is_comment(record.line()) && !is_header(record));
     if seen.iter().all(|seen| seen.values == 0) {
         // If every row starts with `# `, that is a part of its first cell.
-        seen = first_values(rows(), names.len(), meaning, |record| record.count() == split.width);
+        seen = first_values(rows(), names.len(), meaning, |record| record.count() == split.width && !is_header(record));
     }
     let marks = marks_of(&seen);
     let shared = shared_decimal(&marks, split.syntax.delimiter, meaning.remembered.decimal);
@@ -218,5 +222,6 @@ pub fn sniff(text: &[u8], delimiter: Option<u8>, meaning: &Meaning) -> Result<Di
         decimals: seen.iter().map(decimal).collect(),
         order: seen.iter().flat_map(|seen| &seen.times).find_map(|spelled| spelled.order()),
         columns: names.into_iter().enumerate().map(|(j, name)| column_of(j, name, seen[j].kind())).collect(),
+        repeats,
     })
 }

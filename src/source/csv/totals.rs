@@ -27,6 +27,9 @@ const COMPARED_LINES: usize = 64;
 /// Means, and sums without a label, must be of this many rows, so that they do not match by chance.
 const FEWEST_ROWS: usize = 5;
 
+const TOTALS_IN_STREAM: &str =
+    "this line looks like totals, and a stream cannot be read again to check that; remove it, or name a file";
+
 /// One line, as a line of totals would be judged.
 struct Line {
     /// Where it starts in its block.
@@ -113,7 +116,7 @@ impl<'a> Totals<'a> {
         let mut records = Records::new(&block.bytes[start..], dialect.syntax_of(block));
         std::iter::from_fn(move || {
             while records.advance() {
-                if dialect.is_comment(&records) {
+                if dialect.is_comment(&records) || dialect.repeats.find(&records).is_some() {
                     continue;
                 }
                 let figure = |&j: &usize| {
@@ -165,6 +168,25 @@ impl<'a> Totals<'a> {
         false
     }
 
+    /// Whether the first line of a file's first `block` is labelled as a total, and no other line there is.
+    pub fn may_be_on_top(&self, block: &TextBlock) -> bool {
+        let mut lines = self.lines(block, 0);
+        let Some(top) = lines.next() else { return false };
+        top.claim() == Some(Claim::Sum) && lines.all(|line| line.label != top.label)
+    }
+
+    /// For a file that cannot be read again: fails if the line on top of its first `block`, which is labelled as a
+    /// total, has a number far larger than those below it.
+    pub fn refuse_labelled_top(&self, block: &TextBlock) -> Result<()> {
+        let lines = Vec::from_iter(self.lines(block, 0).take(FIRST_LINES));
+        match lines.split_first() {
+            Some((top, below)) if self.sums_of(below).compare(&top.figures, false).outliers > 0 => {
+                Err(Error::input(TOTALS_IN_STREAM).at(block.place(top.start)))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Whether the file whose last block this is may end in totals. This looks at its last lines alone.
     pub fn may_end(&self, block: &TextBlock) -> bool {
         let lines = self.last_lines(block);
@@ -190,9 +212,7 @@ impl<'a> Totals<'a> {
             }
             let may_be_sum = at < 2 || self.sums_of(&lines[..at]).compare(&line.figures, false).outliers > 0;
             if may_be_sum && self.lines(block, 0).filter(|other| other.label == line.label).count() == 1 {
-                let message = "this line looks like totals, and a stream cannot be read again to check that; \
-                    remove it, or name a file";
-                return Err(Error::input(message).at(block.place(line.start)));
+                return Err(Error::input(TOTALS_IN_STREAM).at(block.place(line.start)));
             }
         }
         Ok(())

@@ -7,10 +7,10 @@ use parquet::file::metadata::ParquetStatisticsPolicy;
 
 use super::footer::{footer, footer_length, total_rows};
 use super::reader::Reader;
+use super::table_view::{TableView, describe};
 use super::units::units_of;
 use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::Result;
-use crate::source::arrays;
 use crate::source::blob::{Blob, Found};
 use crate::source::column::Kind;
 use crate::source::opened::{Opened, Table};
@@ -34,11 +34,13 @@ pub(in crate::source) fn open(file: &Found, is_sampled: bool, budget: Budget) ->
         budget.check(metadata_bytes, WITH_ITS_COLUMNS * metadata_bytes + ROOM_TO_READ, "its metadata")?;
     }
     let footer = footer(&blob, ParquetStatisticsPolicy::SkipAll)?;
-    let mut columns = arrays::describe(footer.schema());
+    let mut columns = describe(file, footer.schema());
+    let view = if is_sampled { TableView::of(file, footer.schema())? } else { TableView::default() };
     for (j, column) in columns.iter_mut().enumerate() {
         if is_sampled && column.kind.needs_sample() {
-            refine_kind(&mut column.kind, j, &blob, &footer, budget)
-                .map_err(|error| error.in_column(footer.schema().field(j).name()))?;
+            let place = column.path.first().copied().unwrap_or(j);
+            refine_kind(&mut column.kind, place, &blob, &footer, &view, budget)
+                .map_err(|error| error.in_column(&column.name))?;
         }
     }
     let rows = total_rows(footer.metadata());
@@ -53,11 +55,13 @@ fn refine_kind(
     column: usize,
     blob: &Blob,
     footer: &ArrowReaderMetadata,
+    view: &TableView,
     budget: Budget,
 ) -> Result<()> {
     let columns = vec![Wanted::new(column, Form::Raw(0))];
     let selection = Selection { columns, rows: SAMPLE_ROWS, ..Selection::default() };
-    let reader = Reader::new(blob.clone(), footer.clone(), selection);
+    let reader = Reader::new(blob.clone(), footer.clone(), selection).viewed_as(view.clone());
+    let mut rows_read = 0;
     for (group, metadata) in footer.metadata().row_groups().iter().enumerate() {
         let rows = metadata.num_rows() as usize;
         if rows == 0 {
@@ -70,7 +74,10 @@ fn refine_kind(
             budget.check(pages, 2 * pages + ROOM_TO_READ, "reading its pages")?;
         }
         for batch in reader.arrow_batches(blob, group, 0..rows, &[0], SAMPLE_ROWS)? {
-            if kind.refine(batch?.column(0))? {
+            let values = view.typed(column, batch?.column(0))?;
+            let first = rows_read;
+            rows_read += values.len() as u64;
+            if kind.refine(&view.drop_deleted(values, first)?)? {
                 return Ok(());
             }
         }
@@ -101,6 +108,7 @@ impl Table for ParquetFile {
         } else {
             footer(&blob, ParquetStatisticsPolicy::SkipAll)?
         };
-        Ok(units_of(Reader::new(blob, footer, selection)))
+        let view = TableView::of(&self.file, footer.schema())?;
+        Ok(units_of(Reader::new(blob, footer, selection).viewed_as(view)))
     }
 }

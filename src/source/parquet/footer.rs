@@ -11,7 +11,7 @@ use parquet::file::metadata::{
     ParquetStatisticsPolicy,
 };
 
-use super::thrift::{STRUCT, Thrift};
+use super::footer_check::{checked_footer, encrypted};
 use super::zones::Hints;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::panics::outside_decoder;
@@ -19,8 +19,6 @@ use crate::source::blob::Blob;
 
 /// A file ends with the length of its footer and four magic bytes.
 const TAIL_BYTES: u64 = 8;
-/// The id of the field `encryption_algorithm` of `FileMetaData`.
-const ENCRYPTION: i64 = 8;
 
 pub fn footer_length(blob: &Blob) -> Result<u64> {
     let tail = blob.bytes(blob.size.saturating_sub(TAIL_BYTES)..blob.size)?;
@@ -35,8 +33,7 @@ pub fn footer_length(blob: &Blob) -> Result<u64> {
 pub fn footer(blob: &Blob, statistics: ParquetStatisticsPolicy) -> Result<ArrowReaderMetadata> {
     let length = footer_length(blob)?;
     let end = blob.size - TAIL_BYTES;
-    let bytes = blob.bytes(end.saturating_sub(length)..end)?;
-    check_footer(&bytes)?;
+    let bytes = checked_footer(blob.bytes(end.saturating_sub(length)..end)?)?;
     let options = ParquetMetaDataOptions::new().with_column_stats_policy(statistics);
     let options = options.with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
     let metadata = outside_decoder(|| ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options)))?;
@@ -46,18 +43,6 @@ pub fn footer(blob: &Blob, statistics: ParquetStatisticsPolicy) -> Result<ArrowR
     let metadata = Arc::new(without_false_dictionaries(with_all_rows(metadata))?);
     let footer = outside_decoder(|| ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new()))?;
     Ok(with_true_types(footer))
-}
-
-fn encrypted() -> Error {
-    Error::input("the file is encrypted; decrypt it first")
-}
-
-/// Fails if a footer declares a list longer than itself, which its parser would allocate, or encrypted columns.
-fn check_footer(footer: &[u8]) -> Result<()> {
-    Thrift::new(footer, footer.len() as u64).fields(|thrift, id, kind| match (id, kind) {
-        (ENCRYPTION, STRUCT) => Err(encrypted()),
-        _ => thrift.skip(kind, 1),
-    })
 }
 
 /// The rows of all row groups, none of which has a negative length.

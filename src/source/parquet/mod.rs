@@ -9,6 +9,7 @@ mod contents;
 mod decode;
 mod file;
 mod footer;
+mod footer_check;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod hybrid;
@@ -17,6 +18,7 @@ mod piece;
 mod read;
 mod reader;
 mod statistics;
+mod table_view;
 #[cfg(test)]
 mod tests;
 mod thrift;

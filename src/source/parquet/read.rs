@@ -11,7 +11,7 @@ use super::decode::{Buffers, Decoder, Shared};
 use super::piece::Piece;
 use super::reader::{Chunks, Reader, next_batch};
 use crate::kernel::{Block, LINE, prefetch_all, transpose};
-use crate::runtime::error::{Error, Place, Result};
+use crate::runtime::error::{Error, Result};
 use crate::source::batch::{Batch, Sink};
 use crate::source::blob::Blob;
 use crate::source::convert;
@@ -40,19 +40,20 @@ pub fn read_piece(reader: &Reader, piece: &Piece, batch: &mut Batch, sink: Sink)
     for start in piece.rows.clone().step_by(slow.batch_rows) {
         let length = slow.batch_rows.min(piece.rows.end - start);
         let arrays = match &mut arrow_batches {
-            Some(batches) => Some(next_batch(batches, length).map_err(|error| slow.blame(error))?),
-            None => None,
+            Some(batches) => {
+                let stored = next_batch(batches, length).map_err(|error| slow.blame(error))?;
+                slow.as_in_table(&stored, piece.rows_before_group + start as u64)?
+            }
+            None => Vec::new(),
         };
         for at in (0..length).step_by(tile_rows) {
             let rows = at..length.min(at + tile_rows);
             let first = piece.rows_before_group + (start + at) as u64;
             fast.decode(rows.len(), &mut batch.tile.numbers)?;
             fast.decode_arrays(rows.len(), &mut batch.arrays)?;
-            if let Some(arrays) = &arrays {
-                slow.put(arrays, rows.clone(), first, batch)?;
-            }
+            slow.put(&arrays, rows.clone(), first, batch)?;
             batch.tile.rows = rows.len();
-            sink(batch, &|row| Place::Row(first + row as u64 + 1))?;
+            reader.view.send_live_rows(batch, first, sink)?;
         }
     }
     batch.buffers = fast.into_buffers();
@@ -149,6 +150,8 @@ impl<'a> FastColumns<'a> {
     fn decode_arrays(&mut self, rows: usize, to: &mut [ArrayRef]) -> Result<()> {
         for FastArray { selected, in_batch, decoder } in &mut self.arrays {
             let array = decoder.read(&mut self.shared, rows);
+            let column = self.reader.selection.columns[*selected].column;
+            let array = array.and_then(|stored| self.reader.view.typed(column, &stored));
             to[*in_batch] = array.map_err(|error| error.in_column(self.reader.name(*selected)))?;
         }
         Ok(())
@@ -226,12 +229,23 @@ impl<'a> ArrowColumns<'a> {
         error
     }
 
+    /// The arrays of a batch that starts at the file's row `first`, as the file's table has them.
+    fn as_in_table(&self, stored: &RecordBatch, first: u64) -> Result<Vec<ArrayRef>> {
+        let view = &self.reader.view;
+        let mut arrays = Vec::with_capacity(self.projection.len());
+        for (&column, stored) in self.projection.iter().zip(stored.columns()) {
+            let values = view.typed(column, stored).map_err(|error| error.in_column(self.reader.name_at(column)))?;
+            arrays.push(view.blank_deleted(values, first)?);
+        }
+        Ok(arrays)
+    }
+
     /// Puts `rows` of `arrays` into the batch. `first` is their place in the file.
-    fn put(&self, arrays: &RecordBatch, rows: Range<usize>, first: u64, batch: &mut Batch) -> Result<()> {
+    fn put(&self, arrays: &[ArrayRef], rows: Range<usize>, first: u64, batch: &mut Batch) -> Result<()> {
         let selection = &self.reader.selection;
         for &k in &self.chosen {
             let wanted = &selection.columns[k];
-            let array = arrays.column(self.projection.partition_point(|&column| column < wanted.column));
+            let array = &arrays[self.projection.partition_point(|&column| column < wanted.column)];
             convert::put(array, wanted, rows.clone(), first, &selection.meaning, batch)
                 .map_err(|error| error.in_column(self.reader.name(k)))?;
         }

@@ -13,6 +13,7 @@ use super::array::ArrayDecoder;
 use super::decode::Decoder;
 use super::footer::with_types;
 use super::pages::{self, Chunk};
+use super::table_view::TableView;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::panics::outside_decoder;
 use crate::source::blob::Blob;
@@ -35,6 +36,7 @@ pub struct Reader {
     pub blob: Blob,
     pub footer: ArrowReaderMetadata,
     pub selection: Selection,
+    pub view: TableView,
     /// The leaves of each selected column.
     leaves: Vec<Range<usize>>,
     /// The latest pieces that the cache held in small pages.
@@ -58,11 +60,21 @@ impl Reader {
                 if *kind == DataType::LargeUtf8 && selection.is_every_row { kind.clone() } else { DataType::Utf8 };
             is_wanted.then(|| DataType::Dictionary(Box::new(DataType::Int32), Box::new(values)))
         });
-        Self { blob, footer, selection, leaves, small_in_a_row: 0.into() }
+        Self { blob, footer, selection, view: TableView::default(), leaves, small_in_a_row: 0.into() }
+    }
+
+    /// The same reader, for a file that is part of a table.
+    pub fn viewed_as(self, view: TableView) -> Self {
+        Self { view, ..self }
     }
 
     pub fn name(&self, k: usize) -> &str {
-        self.footer.schema().field(self.selection.columns[k].column).name()
+        self.name_at(self.selection.columns[k].column)
+    }
+
+    /// The name of the column at the place `j` of the file.
+    pub fn name_at(&self, j: usize) -> &str {
+        self.view.column(j).map_or(self.footer.schema().field(j).name(), |column| &column.name)
     }
 
     pub fn row_group(&self, group: usize) -> &RowGroupMetaData {
@@ -110,6 +122,8 @@ impl Reader {
         let Wanted { column: j, form, .. } = self.selection.columns[k];
         let (kind, columns) = match (form, self.footer.schema().field(j).data_type()) {
             (Form::Number(to), kind) => (kind, to..to + 1),
+            // The decoder needs every list to have the width, and that of a deleted row need not.
+            (Form::List { .. }, _) if self.view.has_deleted_rows() => return None,
             (Form::List { first, width }, List(item) | LargeList(item) | FixedSizeList(item, _)) => {
                 (item.data_type(), first..first + width)
             }

@@ -13,11 +13,11 @@ const TRUE: u8 = 1;
 pub const FALSE: u8 = 2;
 const BYTE: u8 = 3;
 const I16: u8 = 4;
-const I32: u8 = 5;
-const I64: u8 = 6;
+pub const I32: u8 = 5;
+pub const I64: u8 = 6;
 const DOUBLE: u8 = 7;
 const BINARY: u8 = 8;
-const LIST: u8 = 9;
+pub const LIST: u8 = 9;
 const SET: u8 = 10;
 const MAP: u8 = 11;
 pub const STRUCT: u8 = 12;
@@ -129,9 +129,27 @@ impl<R: BufRead> Thrift<R> {
         if skipped == length { Ok(()) } else { Err(invalid()) }
     }
 
-    fn skip_list(&mut self, depth: u32) -> Result<()> {
+    /// The length of a list, and the type of its elements.
+    fn list_head(&mut self) -> Result<(u64, u8)> {
         let (short_length, kind) = nibbles(self.byte()?);
         let length = if short_length == LONG_LIST { self.length()? } else { short_length.into() };
+        Ok((length, kind))
+    }
+
+    /// Calls `element` at the start of each struct of a list.
+    pub fn structs(&mut self, mut element: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        let (length, kind) = self.list_head()?;
+        if length > 0 && kind != STRUCT {
+            return Err(invalid());
+        }
+        for _ in 0..length {
+            element(self)?;
+        }
+        Ok(())
+    }
+
+    fn skip_list(&mut self, depth: u32) -> Result<()> {
+        let (length, kind) = self.list_head()?;
         for _ in 0..length {
             self.skip_element(kind, depth + 1)?;
         }

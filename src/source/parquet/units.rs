@@ -66,13 +66,17 @@ impl Cutter {
     fn cut_next_group(&mut self, gathered: &mut Gathered, is_read: bool) -> Result<()> {
         let group = self.next_group;
         let rows = self.reader.row_group(group).num_rows() as u64;
-        if let Some(times) = self.outside.get(group).copied().flatten() {
+        let rows_after = self.rows_before.saturating_add(rows);
+        // The statistics of a row group count its deleted rows too.
+        if let Some(times) = self.outside.get(group).copied().flatten()
+            && self.reader.view.deleted_among(self.rows_before..rows_after).is_empty()
+        {
             gathered.skip(times);
         } else if rows > 0 {
             self.waiting.extend(pieces_of(&self.reader, group, self.rows_before, is_read)?);
         }
         self.next_group += 1;
-        self.rows_before = self.rows_before.saturating_add(rows);
+        self.rows_before = rows_after;
         Ok(())
     }
 }
