@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from . import _native
-from ._data import Arrays, Data, Floats, Table, as_paths, as_table, is_frame_of_floats, is_plain_array, sparse_table
+from ._data import (
+    Arrays,
+    Data,
+    Floats,
+    NotPathsError,
+    Paths,
+    Table,
+    as_column,
+    as_paths,
+    as_table,
+    is_frame_of_floats,
+    is_masked,
+    is_plain_array,
+    sparse_table,
+    unmasked,
+)
+from ._frames import Usage, is_mentioned
 from ._options import flags
 from ._warnings import warn_of_skipped, warn_of_unseen
 
@@ -24,6 +40,7 @@ Columns = str | Sequence[str] | None
 Path = str | os.PathLike[str]
 
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+_TARGETS: dict[str, Any] = {"ensure_2d": False, "dtype": np.float64, "ensure_all_finite": "allow-nan"}
 _PREDICTING = (
     "delimiter",
     "encoding",
@@ -116,7 +133,7 @@ class Estimator(BaseEstimator):
 
     def _predictions(self, X: Any, with_deviations: bool) -> tuple[Floats, Floats | None, "_native.Unseen"]:
         """A column for each target or class, the same of deviations, and what training never saw."""
-        model = self._model
+        model, X = self._model, unmasked(X)
         if not with_deviations and (products := self._product(X, model)) is not None:
             return products, None, ([], 0)
         return model.predict(self._scoring_data(X, model), self._scoring_flags(), with_deviations)
@@ -126,9 +143,21 @@ class Estimator(BaseEstimator):
         import pandas
 
         model = self._model
-        columns, unseen = model.explain(self._scoring_data(X, model), self._scoring_flags())
+        columns, unseen = model.explain(self._scoring_data(unmasked(X), model), self._scoring_flags())
         warn_of_unseen(unseen)
-        return pandas.DataFrame(dict(columns), index=X.index if isinstance(X, pandas.DataFrame) else None, copy=False)
+        index = X.index if isinstance(X, pandas.DataFrame | pandas.Series) else None
+        return pandas.DataFrame(dict(columns), index=index, copy=False)
+
+    def _score(self, metric: Callable[..., Any], X: Any, y: Any, sample_weight: Any) -> float:
+        """The metric over the rows in which no target is masked."""
+        predictions, weights = self.predict(X), unmasked(sample_weight)
+        if is_masked(y):
+            y = np.ma.array(y)
+            check_consistent_length(y, predictions, weights)
+            is_known = ~np.ma.getmaskarray(y).reshape(len(y), -1).any(axis=1)
+            y, predictions = y.data[is_known], predictions[is_known]
+            weights = None if weights is None else np.asarray(weights)[is_known]
+        return float(metric(y, predictions, sample_weight=weights))
 
     def save(self, path: Path) -> None:
         """Writes the command line's model file."""
@@ -261,16 +290,23 @@ class Estimator(BaseEstimator):
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any, target: Columns) -> tuple[Data, dict[str, Any]]:
         keywords: dict[str, Any] = self._params() | ({} if target is None else {"target": target})
-        is_first, paths, table = not self.__sklearn_is_fitted__(), as_paths(X), as_table(X)
+        is_first, paths, has_masked_targets = not self.__sklearn_is_fitted__(), as_paths(X), is_masked(y)
+        X, y, sample_weight = unmasked(X), unmasked(y), unmasked(sample_weight)
         if isinstance(y, str):
             y, keywords["target"] = None, y
         if y is not None and keywords["target"] is not None:
             raise ValueError("give y or target, not both")
         if paths is not None:
             if y is not None or sample_weight is not None:
-                raise ValueError("files hold their own target and weights; name them with target= and weight=")
+                raise ValueError(
+                    "strings in X name files, which hold their own target and weights; name those with target= and "
+                    "weight=, or put texts in a frame"
+                )
             return paths, keywords
+        table = as_table(X, Usage(keywords))
         weights = None if sample_weight is None else _checked_weights(sample_weight, keywords)
+        if weights is not None and self._has_frequency_weights(weights):
+            keywords["frequency_weights"] = True
         if table is None:
             if (
                 is_first
@@ -280,6 +316,9 @@ class Estimator(BaseEstimator):
                 and np.isfinite(y.sum())
             ):
                 self.n_features_in_ = X.shape[1]
+            elif has_masked_targets:
+                X, y = validate_data(self, X, y, reset=is_first, validate_separately=(_MATRIX, _TARGETS))
+                check_consistent_length(X, y)
             else:
                 X, y = validate_data(self, X, y, reset=is_first, multi_output=True, y_numeric=True, **_MATRIX)
             self._is_matrix, targets = y.ndim == 2, np.asarray(y, np.float64).reshape(len(y), -1)
@@ -292,7 +331,7 @@ class Estimator(BaseEstimator):
             table, taken = sparse_table(X), ["x"]
         elif y is not None and table.in_memory:
             validate_data(self, X, reset=is_first, skip_check_array=True)
-            taken = list(getattr(X, "column_names", None) or X.columns)
+            taken = list(getattr(table.stream, "column_names", None) or X.columns)
         else:
             taken = []
         extra = [] if y is None else self._target_columns(y, taken)
@@ -303,15 +342,23 @@ class Estimator(BaseEstimator):
             extra.append((keywords["weight"], weights))
         return table._replace(extra=extra), keywords
 
+    def _has_frequency_weights(self, weights: Floats) -> bool:
+        return self.half_life is None and bool((weights == weights.round()).all())
+
     def _target_names(self, y: Any) -> list[Any]:
         return list(getattr(y, "columns", [getattr(y, "name", None)]))
 
     def _target_columns(self, y: Any, taken: list[str]) -> list[tuple[str, Floats]]:
-        values = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite="allow-nan", input_name="y")
+        values = check_array(y, input_name="y", **_TARGETS)
         self._is_matrix, columns = values.ndim == 2, values.reshape(len(values), -1).T
         names = self._target_names(y)
-        if len(names) != len(columns) or not all(isinstance(name, str) and name for name in names):
+        are_named = len(names) == len(columns) and all(isinstance(name, str) and name for name in names)
+        left_side = self.formula.partition("~")[0].strip() if self.formula and "~" in self.formula else ""
+        if not are_named or (left_side and not any(is_mentioned(name, [left_side]) for name in names)):
             names = ["y"] if len(columns) == 1 else [f"y{k}" for k in range(len(columns))]
+        for name in names:
+            if name in taken and is_mentioned(name, [left_side]):
+                raise ValueError(f"the formula's target {name!r} is both a column of X and the separate y; drop one")
         return [(_unused(name, taken), column) for name, column in zip(names, columns, strict=True)]
 
     def _product(self, X: Any, model: _native.Model) -> Floats | None:
@@ -331,15 +378,29 @@ class Estimator(BaseEstimator):
             is_matrix and "feature_names_in_" not in vars(self) and X.shape[1:] == (vars(self).get("n_features_in_"),)
         )
 
+    def _check_paths(self, paths: Paths, column: str) -> None:
+        """Strings always name files, though to a model of one column they could be its values."""
+        try:
+            _native.files(paths, self._scoring_flags())
+        except (OSError, ValueError) as error:
+            advice = f"Strings in X name files; to score values, give a Series, or a frame with the column {column!r}"
+            raise NotPathsError(f"{error}. {advice}") from None
+
     def _scoring_data(self, X: Any, model: _native.Model) -> Data:
         is_vector = model.is_of_vector()
         if is_plain_array(X) and self._is_as_in_training(X) and not is_vector:
             return Arrays(X)
-        columns, paths, table = model.columns(), as_paths(X), as_table(X)
+        columns = model.columns()
+        needed = list(dict.fromkeys(columns + model.group_columns()))
+        if (paths := as_paths(X)) is not None:
+            if len(needed) == 1:
+                self._check_paths(paths, needed[0])
+            return paths
         # Tables are matched by name. Anything else goes by position, as does a frame after a fit to a matrix.
         is_positional = "n_features_in_" in vars(self) and "feature_names_in_" not in vars(self)
-        if paths is not None:
-            return paths
+        if len(needed) == 1 and not is_positional:
+            X = as_column(X, needed[0])
+        table = as_table(X, Usage({"features": needed or "*", "rename": self.rename}))
         if table is not None and not (is_positional and hasattr(X, "iloc")):
             return table
         X = validate_data(self, X, reset=False, **_MATRIX)
@@ -361,11 +422,9 @@ def _unused(name: str, taken: list[str]) -> str:
 
 
 def _checked_weights(sample_weight: Any, keywords: dict[str, Any]) -> Floats:
-    """Checks the weights, and notes in `keywords` whether they are counts."""
     weights: Floats = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.ndim != 1 or keywords["weight"] is not None:
         raise ValueError("sample_weight must be one-dimensional, and cannot go with weight=")
     if not weights.any():
         raise ValueError("every sample weight is zero")
-    keywords["frequency_weights"] |= keywords["half_life"] is None and bool((weights == weights.round()).all())
     return weights

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_consistent_length, column_or_1d
 
 from . import _native
 from ._base import Columns, Estimator
-from ._data import Floats
+from ._data import Floats, is_masked, unmasked
 from ._warnings import warn_of_unseen
 
 if TYPE_CHECKING:
@@ -46,19 +47,25 @@ class RidgeClassifier(ClassifierMixin, Estimator):
             if self.class_weight is not None:
                 raise ValueError("class_weight needs y; give that, or a column of weights with weight=")
             return super().fit(X, y, sample_weight, target=target)
-        given = column_or_1d(y, warn=True)
+        is_known: Any = slice(None)
+        if is_masked(y):
+            y = np.ma.array(y)
+            is_known = ~np.ma.getmaskarray(y).ravel()
+        column = column_or_1d(y, warn=True)
+        given = column[is_known]
         assert_all_finite(given, input_name="y")
         check_classification_targets(given)
-        labels, codes = np.unique(given, return_inverse=True)
+        codes = np.full(len(column), np.nan)
+        labels, codes[is_known] = np.unique(given, return_inverse=True)
         if self.class_weight is not None:
-            check_consistent_length(given, sample_weight)
-            sample_weight = compute_sample_weight(self.class_weight, given) * (
-                1 if sample_weight is None else sample_weight
-            )
+            check_consistent_length(column, sample_weight)
+            weights = np.ones(len(column))
+            weights[is_known] = compute_sample_weight(self.class_weight, given)
+            sample_weight = weights * (1 if sample_weight is None else unmasked(sample_weight))
         if len(labels) == 1:
             raise ValueError(f"y has only one class, {labels[0]!r}, and a fit needs two or more")
         self._target_name = getattr(y, "name", None)
-        super().fit(X, codes.astype(np.float64), sample_weight, target=target)
+        super().fit(X, np.ma.masked_invalid(codes) if is_masked(y) else codes, sample_weight, target=target)
         model, summary = self._solution()
         # A class whose rows all have weight 0 is not in the model.
         self._labels: NDArray[Any] = labels[[int(name) for name, *_ in model.targets()]]
@@ -79,6 +86,10 @@ class RidgeClassifier(ClassifierMixin, Estimator):
         labels: NDArray[Any] = self.classes_[scores.argmax(axis=1)]
         return labels
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. A row with a masked label is left out."""
+        return self._score(accuracy_score, X, y, sample_weight)
+
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels, in the order of the scores."""
@@ -98,6 +109,10 @@ class RidgeClassifier(ClassifierMixin, Estimator):
             summary["classes"]["rows"] = dict(zip(names, summary["classes"]["rows"].values(), strict=True))
             summary["targets"] = [own | {"name": name} for own, name in zip(summary["targets"], names, strict=True)]
         return summary
+
+    def _has_frequency_weights(self, weights: Floats) -> bool:
+        """A class's weight says how much its rows matter, not how many there are."""
+        return self.class_weight is None and super()._has_frequency_weights(weights)
 
     def _target_names(self, y: Any) -> list[Any]:
         return [self._target_name]

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ._frames import Usage, from_pandas, from_polars
+
 Floats = NDArray[np.float64]
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -54,33 +56,54 @@ def as_paths(data: Any) -> Paths | None:
     return None
 
 
-def _with_named_bands(frame: Any) -> Any:
-    """The frame with each interval, as from `pd.cut`, replaced by the text that a CSV file would have for it."""
-    import pandas
-
-    def holds_bands(dtype: Any) -> bool:
-        values = dtype.categories.dtype if isinstance(dtype, pandas.CategoricalDtype) else dtype
-        return isinstance(values, pandas.IntervalDtype)
-
-    names = [name for name, dtype in frame.dtypes.items() if holds_bands(dtype)]
-    frame = frame.copy(deep=False) if names else frame
-    for name in names:
-        frame[name] = frame[name].astype("category").cat.rename_categories(str)
-    return frame
+class NotPathsError(OSError, ValueError):
+    """Strings that name no files. They may be mistyped paths, or values that belong in a frame."""
 
 
-def as_table(data: Any) -> Table | None:
+def is_masked(data: Any) -> bool:
+    """Whether it is a NumPy masked array, or a list of rows of which any is one."""
+    rows = data if isinstance(data, list | tuple) else [data]
+    return any(isinstance(row, np.ma.MaskedArray) for row in rows)
+
+
+def unmasked(data: Any) -> Any:
+    """A masked array with NaN or None for each masked value, as NumPy and scikit-learn would drop the mask."""
+    if not is_masked(data):
+        return data
+    values, mask = np.ma.getdata(array := np.ma.array(data)), np.ma.getmask(array)
+    if not mask.any():
+        return values
+    if values.dtype.kind not in "biuf":
+        return np.where(mask, np.array(None), values.astype(object))
+    filled = values.astype(values.dtype if values.dtype in _FLOATS else np.float64)
+    filled[mask] = np.nan
+    return filled
+
+
+def as_column(data: Any, name: str) -> Any:
+    """A Series, an Arrow array or a vector of texts as a table of one column, called `name` unless it has a name."""
+    if hasattr(data, "to_frame") and len(getattr(data, "shape", ())) == 1:
+        return data.to_frame(name=data.name if isinstance(data.name, str) and data.name else name)
+    is_texts = isinstance(data, np.ndarray) and data.ndim == 1 and data.dtype.kind in "OTU"
+    if is_texts or hasattr(data, "to_pylist") and hasattr(data, "type"):
+        import pyarrow
+
+        return pyarrow.table({name: pyarrow.array(data.astype(object), from_pandas=True) if is_texts else data})
+    return data
+
+
+def as_table(data: Any, usage: Usage) -> Table | None:
     """A table with named columns. A pandas frame whose columns are only numbered is a matrix."""
     package, kind = type(data).__module__.partition(".")[0], type(data).__name__
     if hasattr(data, "iloc"):
         if data.ndim != 2 or not all(isinstance(name, str) for name in data.columns):
             return None
-        import pyarrow
-
-        return Table(pyarrow.Table.from_pandas(_with_named_bands(data), preserve_index=False), in_memory=True)
+        return Table(from_pandas(data, usage), in_memory=True)
     if not hasattr(data, "__arrow_c_stream__"):
         return None
-    return Table(data, in_memory=package in ("pyarrow", "polars") and kind in ("Table", "RecordBatch", "DataFrame"))
+    if package == "polars" and kind == "DataFrame":
+        return Table(from_polars(data, usage), in_memory=True)
+    return Table(data, in_memory=package == "pyarrow" and kind in ("Table", "RecordBatch"))
 
 
 def sparse_table(matrix: Any) -> Table:

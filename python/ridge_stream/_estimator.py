@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from . import _native
 from ._base import Columns, Estimator
@@ -59,6 +60,10 @@ class Ridge(MultiOutputMixin, RegressorMixin, Estimator):
         return (
             self._shaped(values.T).T if deviations is None else (self._shaped(values.T).T, self._shaped(deviations.T).T)
         )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R². A row with a masked target is left out."""
+        return self._score(r2_score, X, y, sample_weight)
 
     def _check(self, model: _native.Model) -> None:
         if model.classes() is not None:

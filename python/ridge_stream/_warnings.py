@@ -21,7 +21,7 @@ def warn_of_skipped(columns: Mapping[str, str], lines: int) -> None:
         reasons = [f"{name!r} ({respelled(reason, column=name)})" for name, reason in columns.items()]
         warnings.warn(f"these columns were skipped: {_listed(reasons)}", stacklevel=_USERS_CALL)
     if lines:
-        warnings.warn(f"lines of totals or comments were skipped: {lines}", stacklevel=_USERS_CALL)
+        warnings.warn(f"lines of totals, comments or repeated headers were skipped: {lines}", stacklevel=_USERS_CALL)
 
 
 def warn_of_unseen(unseen: tuple[Sequence[tuple[str, int]], int]) -> None:

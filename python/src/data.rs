@@ -11,9 +11,10 @@ use numpy::ndarray::ArrayView2;
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyCapsule;
+use pyo3::types::{PyCapsule, PyIterator, PyList};
 use ridge_stream::{Input, Number};
 
+use crate::caller::Caller;
 use crate::errors::raised;
 
 #[derive(FromPyObject)]
@@ -39,9 +40,54 @@ fn import(stream: &Bound<PyAny>) -> PyResult<RecordBatchStreamReader> {
         .map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
+/// A pyarrow `RecordBatchReader`, read through Python. Its C stream would turn any exception into text, Ctrl-C too.
+struct PythonReader {
+    batches: Py<PyIterator>,
+    schema: SchemaRef,
+}
+
+impl PythonReader {
+    fn new(reader: &Bound<PyAny>) -> PyResult<Self> {
+        let no_batches = (reader.getattr("schema")?, PyList::empty(reader.py()));
+        let empty =
+            reader.py().import("pyarrow")?.getattr("RecordBatchReader")?.call_method1("from_batches", no_batches)?;
+        Ok(Self { batches: reader.try_iter()?.unbind(), schema: import(&empty)?.schema() })
+    }
+}
+
+impl Iterator for PythonReader {
+    type Item = Result<RecordBatch, ArrowError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let imported = Python::attach(|py| {
+            let batch = self.batches.bind(py).clone().next()?;
+            Some(batch.and_then(|batch| import(&batch)))
+        });
+        match imported? {
+            Ok(mut one_batch) => one_batch.next().or_else(|| Some(Ok(RecordBatch::new_empty(self.schema.clone())))),
+            Err(exception) => Some(Err(ArrowError::ExternalError(Box::new(exception)))),
+        }
+    }
+}
+
+impl RecordBatchReader for PythonReader {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
+
+type Reader = Box<dyn RecordBatchReader + Send>;
+
+fn reader_of(stream: &Bound<PyAny>) -> PyResult<Reader> {
+    if stream.hasattr("read_next_batch")? && stream.get_type().module()?.to_cow()?.starts_with("pyarrow") {
+        return Ok(Box::new(PythonReader::new(stream)?));
+    }
+    Ok(Box::new(import(stream)?))
+}
+
 /// A stream with more columns beside it, which must be just as long.
 struct Widened {
-    reader: RecordBatchStreamReader,
+    reader: Reader,
     extra: Vec<Float64Array>,
     schema: SchemaRef,
     rows_read: usize,
@@ -52,7 +98,7 @@ fn lengths_differ() -> ArrowError {
 }
 
 impl Widened {
-    fn new(reader: RecordBatchStreamReader, columns: &[(String, PyReadonlyArray1<f64>)]) -> Self {
+    fn new(reader: Reader, columns: &[(String, PyReadonlyArray1<f64>)]) -> Self {
         let own_schema = reader.schema();
         let mut fields = own_schema.fields().to_vec();
         let mut extra = Vec::new();
@@ -107,22 +153,25 @@ impl Data<'_> {
         }
     }
 
-    pub fn input(&self) -> PyResult<Input<'_>> {
-        match self {
-            Self::Paths { paths } => Ok(Input::paths(paths)),
-            Self::Arrays { x: Matrix::Single(x), .. } => self.arrays_input(x.as_array()),
-            Self::Arrays { x: Matrix::Double(x), .. } => self.arrays_input(x.as_array()),
-            Self::Table { stream, extra, in_memory } => {
-                let reader = Widened::new(import(stream)?, extra);
-                if !in_memory {
-                    return Ok(Input::stream(reader));
-                }
+    /// The library's input, and what serves it from this thread.
+    pub fn input(&self) -> PyResult<(Input<'_>, Caller)> {
+        let mut caller = Caller::new();
+        let input = match self {
+            Self::Paths { paths } => Input::paths(paths),
+            Self::Arrays { x: Matrix::Single(x), .. } => self.arrays_input(x.as_array())?,
+            Self::Arrays { x: Matrix::Double(x), .. } => self.arrays_input(x.as_array())?,
+            Self::Table { stream, extra, in_memory: false } => {
+                Input::stream(caller.relay(Widened::new(reader_of(stream)?, extra)))
+            }
+            Self::Table { stream, extra, in_memory: true } => {
                 // These batches share the table's memory, and unlike a stream can be read again.
+                let reader = Widened::new(reader_of(stream)?, extra);
                 let empty = RecordBatch::new_empty(reader.schema());
                 let batches = reader.collect::<Result<Vec<_>, _>>().map_err(|error| raised(error.into()))?;
-                Ok(Input::batches(batches.into_iter().chain([empty])))
+                Input::batches(batches.into_iter().chain([empty]))
             }
-        }
+        };
+        Ok((input, caller))
     }
 
     /// The matrix `x`, with the targets and the weights that came with it.

@@ -1,28 +1,25 @@
 //! `ridge_stream._native`: the library behind a few calls. Options arrive as the command's flags,
 //! and summaries leave as JSON.
 
+mod caller;
 mod data;
 mod errors;
 
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Duration;
 
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use ridge_stream::{Monitor, Options, Scoring, SparseView};
 
+use self::caller::Caller;
 use self::data::Data;
 use self::errors::raised;
 
 #[global_allocator]
 static ALLOCATOR: ridge_stream::HugePages = ridge_stream::HugePages;
-
-/// How often a running call looks for Ctrl-C.
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A prediction of fewer products than this, or a fit to fewer values than that, ends before anyone presses Ctrl-C.
 const BRIEF_PRODUCTS: usize = 1 << 28;
@@ -54,45 +51,19 @@ fn scoring(options: &Options) -> Scoring {
     scoring
 }
 
-/// Runs `work` on another thread, without the GIL. This one watches for Ctrl-C, and cancels it, unless it `is_brief`.
+/// Runs `work` without the GIL. Unless it `is_brief`, that is on another thread, which `caller` serves.
 fn interruptibly<T: Send>(
     py: Python,
+    caller: Caller,
     flags: Vec<String>,
     is_brief: bool,
     work: impl FnOnce(&Options) -> ridge_stream::Result<T> + Send,
 ) -> PyResult<T> {
     let options = &options(flags)?;
-    if is_brief {
+    if is_brief && !caller.has_stream() {
         return py.detach(|| work(options)).map_err(raised);
     }
-    py.detach(|| {
-        std::thread::scope(|scope| {
-            // Nothing is ever sent. The channel closes when the work ends, even by a panic.
-            let (running, ended) = mpsc::channel::<()>();
-            let worker = scope.spawn(move || {
-                let _running = running;
-                work(options)
-            });
-            let signalled = watch_signals(&ended, &options.resources.monitor);
-            let outcome = worker.join();
-            signalled?;
-            match outcome {
-                Ok(result) => result.map_err(raised),
-                Err(_) => Err(PyRuntimeError::new_err("an internal fault stopped the run; please report it")),
-            }
-        })
-    })
-}
-
-/// Waits until `ended` closes. If a signal's handler raises first, it cancels the run and returns that exception.
-fn watch_signals(ended: &Receiver<()>, monitor: &Monitor) -> PyResult<()> {
-    while ended.recv_timeout(SIGNAL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-        if let Err(exception) = Python::attach(|py| py.check_signals()) {
-            monitor.cancel();
-            return Err(exception);
-        }
-    }
-    Ok(())
+    py.detach(|| caller.run(&options.resources.monitor, || work(options)))
 }
 
 fn json(text: serde_json::Result<String>) -> PyResult<String> {
@@ -147,6 +118,10 @@ impl Model {
         self.0.columns().collect()
     }
 
+    fn group_columns(&self) -> Vec<&str> {
+        self.0.group_columns().collect()
+    }
+
     /// If it has classes, their names, and what type of value those spell.
     fn classes(&self) -> Option<(Vec<&str>, String)> {
         let kind = self.0.classes()?.data_type().to_string();
@@ -187,10 +162,11 @@ impl Model {
         data: Data,
         flags: Vec<String>,
     ) -> PyResult<Option<Matrix<'py>>> {
-        let input = data.input()?;
+        let (input, caller) = data.input()?;
         let is_brief = data.values().saturating_mul(self.0.targets.len()) < BRIEF_PRODUCTS;
-        let values =
-            interruptibly(py, flags, is_brief, |options| self.0.predict_by_position(&input, &scoring(options)))?;
+        let values = interruptibly(py, caller, flags, is_brief, |options| {
+            self.0.predict_by_position(&input, &scoring(options))
+        })?;
         Ok(values.map(|values| values.into_pyarray(py)))
     }
 
@@ -209,14 +185,15 @@ impl Model {
             values: parts.2.as_slice()?,
         };
         let is_brief = x.values.len() * self.0.targets.len() < BRIEF_PRODUCTS;
-        let values = interruptibly(py, flags, is_brief, |options| self.0.predict_sparse(x, &scoring(options)))?;
+        let values =
+            interruptibly(py, Caller::new(), flags, is_brief, |options| self.0.predict_sparse(x, &scoring(options)))?;
         Ok(values.map(|values| values.into_pyarray(py)))
     }
 
     /// The columns of an explanation with their names, and what training never saw.
     fn explain<'py>(&self, py: Python<'py>, data: Data, flags: Vec<String>) -> PyResult<(Vec<Named<'py>>, Unseen)> {
-        let input = data.input()?;
-        let predictions = interruptibly(py, flags, false, |options| {
+        let (input, caller) = data.input()?;
+        let predictions = interruptibly(py, caller, flags, false, |options| {
             let mut scoring = scoring(options);
             scoring.explain = true;
             self.0.predict_with(&input, &scoring, false)
@@ -237,9 +214,9 @@ impl Model {
         flags: Vec<String>,
         with_deviations: bool,
     ) -> PyResult<(Matrix<'py>, Option<Matrix<'py>>, Unseen)> {
-        let input = data.input()?;
+        let (input, caller) = data.input()?;
         let is_brief = data.values().saturating_mul(self.0.targets.len()) < BRIEF_PRODUCTS && !with_deviations;
-        let predictions = interruptibly(py, flags, is_brief, |options| {
+        let predictions = interruptibly(py, caller, flags, is_brief, |options| {
             self.0.predict_with(&input, &scoring(options), with_deviations)
         })?;
         let deviations = predictions.deviations.map(|deviations| deviations.into_pyarray(py));
@@ -315,35 +292,37 @@ impl Scan {
     }
 
     fn solve(&self, py: Python, flags: Vec<String>) -> PyResult<(Model, Summary)> {
-        let fit = interruptibly(py, flags, false, |options| self.0.solve(options))?;
+        let fit = interruptibly(py, Caller::new(), flags, false, |options| self.0.solve(options))?;
         Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary)))))
     }
 }
 
 #[pyfunction]
 fn fit(py: Python, data: Data, flags: Vec<String>) -> PyResult<(Model, Summary, Option<Scan>)> {
-    let input = data.input()?;
-    let fit = interruptibly(py, flags, data.values() < BRIEF_VALUES, |options| ridge_stream::fit(&input, options))?;
+    let (input, caller) = data.input()?;
+    let fit =
+        interruptibly(py, caller, flags, data.values() < BRIEF_VALUES, |options| ridge_stream::fit(&input, options))?;
     Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary))), fit.scan.map(Scan)))
 }
 
 #[pyfunction]
 fn scan(py: Python, data: Data, flags: Vec<String>) -> PyResult<Scan> {
-    let input = data.input()?;
-    interruptibly(py, flags, data.values() < BRIEF_VALUES, |options| ridge_stream::scan(&input, options)).map(Scan)
+    let (input, caller) = data.input()?;
+    interruptibly(py, caller, flags, data.values() < BRIEF_VALUES, |options| ridge_stream::scan(&input, options))
+        .map(Scan)
 }
 
 #[pyfunction]
 fn preview(py: Python, data: Data, flags: Vec<String>) -> PyResult<String> {
-    let input = data.input()?;
-    let preview = interruptibly(py, flags, false, |options| ridge_stream::preview(&input, options))?;
+    let (input, caller) = data.input()?;
+    let preview = interruptibly(py, caller, flags, false, |options| ridge_stream::preview(&input, options))?;
     json(serde_json::to_string(&preview))
 }
 
 #[pyfunction]
 fn files(py: Python, data: Data, flags: Vec<String>) -> PyResult<Vec<String>> {
-    let input = data.input()?;
-    interruptibly(py, flags, false, |options| input.file_names(&options.reading))
+    let (input, caller) = data.input()?;
+    interruptibly(py, caller, flags, false, |options| input.file_names(&options.reading))
 }
 
 #[pyfunction]
