@@ -19,10 +19,11 @@ use crate::Options;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::panics;
 use crate::runtime::words::printable;
+use crate::runtime::workers::take_over_memory;
 
 /// Runs the command line `arguments`, the program's name first, and returns its exit code.
 ///
-/// It takes over the process's panic hook and some of its signals.
+/// It takes over the process's panic hook, some of its signals and its allocator's settings.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
@@ -33,6 +34,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
     };
     panics::silence_outside_decoders();
     signals::survive();
+    take_over_memory();
     let command = cli.command.unwrap_or(Command::Fit(cli.fit));
     let Err(error) = panics::own_code(|| commands::execute(command)) else { return 0 };
     let code = exit_code(error.kind());

@@ -22,8 +22,6 @@ const SORTING_BYTES: usize = 2 << 20;
 const LEVEL_BYTES: usize = 16;
 /// What a journal takes for each feature.
 const JOURNAL_BYTES: usize = 56;
-/// What each thread's allocator keeps of the products' freed buffers. Rows are spilled to make room for it.
-const ARENA_BYTES: usize = 3 << 20;
 
 /// A tile turned row by row, and its entries being sorted.
 fn scratch(encoding: &Encoding) -> usize {
@@ -57,15 +55,32 @@ struct Gather<'a, 'b> {
     /// The tally of the present file.
     file: Tally,
     encode: &'a Encode<'a>,
-    /// The memory that the intake may fill.
+    /// The memory that the intake may fill, and what it shares with the tallies and the list of chunks.
     room: usize,
+    shared: usize,
     tally: Tally,
     chunks: Vec<Chunk>,
 }
 
+impl Gather<'_, '_> {
+    fn bytes_beside_rows(&self) -> usize {
+        self.tally.bytes() + self.file.bytes() + 2 * size_of_val(&self.chunks[..])
+    }
+
+    /// Rows can be spilled and levels cannot, so the rows give way. They do so in large steps, which are few.
+    fn make_room(&mut self) -> Result<()> {
+        let left = self.shared.saturating_sub(self.bytes_beside_rows());
+        if self.room > left / 4 * 3 {
+            self.room = left / 2;
+            self.encode.intake.shrink(self.room, &mut self.chunks)?;
+        }
+        Ok(())
+    }
+}
+
 impl Merger<Vec<Chunk>> for Gather<'_, '_> {
     fn held(&self) -> usize {
-        self.room + self.tally.bytes() + self.file.bytes() + 2 * size_of_val(&self.chunks[..])
+        self.room + self.bytes_beside_rows()
     }
 
     fn result_bytes(&self, rows: u64) -> usize {
@@ -82,7 +97,7 @@ impl Merger<Vec<Chunk>> for Gather<'_, '_> {
             self.encode.intake.renumber(chunk, &places)?;
         }
         self.chunks.append(&mut done.part);
-        Ok(())
+        self.make_room()
     }
 
     fn close(&mut self, source: &Source, _: bool) -> Result<()> {
@@ -104,12 +119,20 @@ fn encode_rows(run: &Run, plan: &Plan, watch: &mut Watch) -> Result<Encoded> {
     // Rows stay in half of what two readers leave, and in no more than the solver will.
     let reader = run.dataset.unit_memory(&encoding.request)? + Pass::tile_bytes::<f64>(encoding) + scratch(encoding);
     run.planner.check_room(reader, plan.memory + Store::READING_BYTES, encoding, "reading this input")?;
-    let room = (free.saturating_sub(2 * reader) / 2).min(free.saturating_sub(plan.memory));
+    let shared = free.saturating_sub(2 * reader);
+    let room = (shared / 2).min(free.saturating_sub(plan.memory));
     let intake = Intake::new(encoding.shape(), room, run.settings.temp_dir.as_deref())?;
     let encode = Encode { intake: &intake, encoding };
     watch.start_again();
-    let mut gather =
-        Gather { watch, file: Tally::default(), encode: &encode, room, tally: Tally::default(), chunks: Vec::new() };
+    let mut gather = Gather {
+        watch,
+        file: Tally::default(),
+        encode: &encode,
+        room,
+        shared,
+        tally: Tally::default(),
+        chunks: Vec::new(),
+    };
     if let Some(state) = run.state {
         state.note_all_read();
     }
@@ -119,11 +142,6 @@ fn encode_rows(run: &Run, plan: &Plan, watch: &mut Watch) -> Result<Encoded> {
     let Gather { tally, chunks, .. } = gather;
     check_rows(encoding, &tally)?;
     Ok(Encoded { intake, chunks, tally })
-}
-
-/// What `left` leaves for rows in memory.
-fn room_in(left: Budget, run: &Run) -> usize {
-    left.free().saturating_sub(run.workers.threads() * ARENA_BYTES)
 }
 
 /// The dual's solution, and whether it took double-double. `left` is the budget beside the solver's own needs.
@@ -146,7 +164,7 @@ fn solve_dual(
         let features = design.groups.len();
         let targets = design.shape.targets;
         let more = dual::memory::<Double>(rows, features, targets) - dual::memory::<f64>(rows, features, targets);
-        store.shrink(room_in(left.reserve(more, "the dual in double-double")?, run))?;
+        store.shrink(left.reserve(more, "the dual in double-double")?.free())?;
     }
     Ok((dual::solve::<Double>(store, design, goal)?, true))
 }
@@ -170,7 +188,7 @@ pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
         workers.budget.reserve(memory.saturating_add(beside), &format!("gradient descent, at {features} features,"))?
     };
     let solve = |design: &Design| {
-        let mut store = intake.finish(chunks, design, room_in(left, run), &workers.monitor)?;
+        let mut store = intake.finish(chunks, design, left.free(), &workers.monitor)?;
         if solver == Solver::Dual {
             return solve_dual(run, &mut store, design, goal, tally.rows as usize, left);
         }

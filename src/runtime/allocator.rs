@@ -1,4 +1,4 @@
-//! The system's allocator, with huge pages for large blocks.
+//! The system's allocator, with huge pages for large blocks, and a limit on the freed memory that it keeps.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
@@ -19,6 +19,23 @@ fn advised(block: *mut u8, size: usize) -> *mut u8 {
         unsafe { libc::madvise(block.wrapping_sub(before).cast(), before + size, libc::MADV_HUGEPAGE) };
     }
     block
+}
+
+/// Keeps each thread from holding on to more than `bytes` of the memory that it has freed. This is a setting of the whole
+/// process, which cannot be undone.
+///
+/// Left alone, glibc lets each thread's arena keep up to 64 MiB at its end, where `malloc_trim` does not reach.
+pub(super) fn limit_what_threads_keep(bytes: usize) {
+    const MOST_KEPT: usize = 64 << 20;
+    if bytes < MOST_KEPT {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: it takes no pointer, and changes no memory that is in use.
+        unsafe {
+            libc::mallopt(libc::M_TRIM_THRESHOLD, bytes as libc::c_int);
+            // A larger block is a mapping of its own, which goes back to the system when it is freed.
+            libc::mallopt(libc::M_MMAP_THRESHOLD, (bytes / 2) as libc::c_int);
+        }
+    }
 }
 
 // SAFETY: each method is the system's, with the arguments that its caller vouches for.

@@ -17,8 +17,9 @@ const PROGRAM_BYTES: usize = 24 * MIB;
 /// What a refusal leaves for reading the rows, if it comes before that is known.
 pub const ROOM_TO_READ: usize = 64 * MIB;
 
-/// Threads are taken to need one part in this many of a budget.
-const THREADS_SHARE: usize = 64;
+/// One part in this many of a budget is for what the threads keep between jobs, however many they are. So no choice or
+/// refusal that goes by the rest depends on their number.
+const THREADS_SHARE: usize = 16;
 
 /// The memory that a machine is taken to have if it does not say.
 const UNKNOWN_MACHINE_BYTES: u64 = 2 << 30;
@@ -28,8 +29,8 @@ const UNKNOWN_MACHINE_BYTES: u64 = 2 << 30;
 pub struct Budget {
     total: usize,
     held: usize,
-    /// The part of that which the threads take.
-    threads: usize,
+    /// What is expected to be held at the run's peak, or 0 if that is not known.
+    expected: usize,
 }
 
 impl Budget {
@@ -37,26 +38,33 @@ impl Budget {
     pub fn new(bytes: Option<usize>) -> Self {
         static ALLOWED: LazyLock<u64> = LazyLock::new(allowed_memory);
         let total = bytes.unwrap_or_else(|| (*ALLOWED / 2) as usize);
-        Self { total, held: PROGRAM_BYTES, threads: 0 }
+        Self { total, held: PROGRAM_BYTES, expected: 0 }
     }
 
     pub fn total(self) -> usize {
         self.total
     }
 
+    pub fn held(self) -> usize {
+        self.held
+    }
+
     pub fn free(self) -> usize {
-        self.total.saturating_sub(self.held)
+        (self.total - self.for_threads()).saturating_sub(self.held)
     }
 
-    /// What is left once the threads have `bytes`.
-    pub fn with_threads(self, bytes: usize) -> Self {
-        Self { threads: bytes, ..self.less(bytes) }
+    /// The part that is set aside for the threads' stacks, and for what their allocator keeps.
+    pub fn for_threads(self) -> usize {
+        self.total / THREADS_SHARE
     }
 
-    /// What is free, with a fixed share set aside in place of what the threads take. A choice that changes the result
-    /// goes by this, so that the result does not depend on their number.
     pub fn free_on_any_threads(self) -> usize {
-        (self.total - self.total / THREADS_SHARE).saturating_sub(self.held - self.threads)
+        self.free()
+    }
+
+    /// The same budget, whose refusals name one with room for `bytes` more. A run is then not refused a stage further on.
+    pub fn expecting(self, bytes: usize) -> Self {
+        Self { expected: self.expected.max(self.held.saturating_add(bytes)), ..self }
     }
 
     /// Calls [`release_free_memory`], unless the process has only ever held a small share of the budget. Taking that
@@ -68,14 +76,15 @@ impl Budget {
         }
     }
 
-    /// The smallest budget with room for `bytes` more.
+    /// The budget that a refusal names: the smallest with room for `bytes` more, and for what is expected.
     pub fn needed_for(self, bytes: usize) -> usize {
-        self.held.saturating_add(bytes)
+        let held = self.held.saturating_add(bytes).max(self.expected);
+        held.saturating_add(held.div_ceil(THREADS_SHARE - 1))
     }
 
     /// What is left, if anything, once `bytes` are set aside.
     pub fn less(self, bytes: usize) -> Self {
-        Self { held: self.needed_for(bytes), ..self }
+        Self { held: self.held.saturating_add(bytes), ..self }
     }
 
     /// Fails unless there is room for `bytes`. The refusal names a budget with room for `with_the_rest`, so that the next
@@ -86,11 +95,11 @@ impl Budget {
 
     /// What is left once `bytes` are set aside for `purpose`.
     pub fn reserve(self, bytes: usize, purpose: &str) -> Result<Self> {
-        let held = self.needed_for(bytes);
-        if held <= self.total {
-            return Ok(Self { held, ..self });
+        let left = self.less(bytes);
+        if left.held <= self.total - self.for_threads() {
+            return Ok(left);
         }
-        let needed = size_text(held);
+        let needed = size_text(self.needed_for(bytes));
         let total = size_text(self.total);
         let message = format!("{purpose} needs a budget of {needed}, and the budget is {total}; raise --memory");
         Err(Error::new(ErrorKind::TooLarge, message))
@@ -104,17 +113,19 @@ fn allowed_memory() -> u64 {
         return UNKNOWN_MACHINE_BYTES;
     };
     let group = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let throttled = throttling_limit(Path::new("/sys/fs/cgroup"), &group);
+    let inherited = inherited_limit(Path::new("/sys/fs/cgroup"), &group);
     let limits =
-        [container_limit(&mut system), throttled, getrlimit(Resource::As).current, getrlimit(Resource::Data).current];
+        [container_limit(&mut system), inherited, getrlimit(Resource::As).current, getrlimit(Resource::Data).current];
     limits.into_iter().flatten().fold(system.total_memory(), u64::min)
 }
 
-/// The least `memory.high` of a process's control group and of those above it. `groups` is the process's list of them.
-fn throttling_limit(root: &Path, groups: &str) -> Option<u64> {
-    let group = Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/"))?);
-    let limit_of = |group| std::fs::read_to_string(root.join(group).join("memory.high")).ok()?.trim().parse().ok();
-    group.ancestors().filter_map(limit_of).min()
+/// The least limit of a process's control group (version 2) and of those above it. `groups` is the process's list of them.
+///
+/// `sysinfo` does not read `memory.high`, and gives up at a group that has no memory controller of its own.
+fn inherited_limit(root: &Path, groups: &str) -> Option<u64> {
+    let own = Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/"))?);
+    let files = own.ancestors().flat_map(|group| ["memory.max", "memory.high"].map(|name| root.join(group).join(name)));
+    files.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min()
 }
 
 fn container_limit(system: &mut System) -> Option<u64> {
@@ -175,7 +186,25 @@ mod tests {
         for (group, limit) in [("a", "3000\n"), ("a/b", "2000\n"), ("a/b/c", "max\n")] {
             std::fs::write(root.path().join(group).join("memory.high"), limit).unwrap();
         }
-        assert_eq!(throttling_limit(root.path(), "1:cpu:/\n0::/a/b/c\n"), Some(2000));
-        assert_eq!(throttling_limit(root.path(), "0::/\n"), None);
+        assert_eq!(inherited_limit(root.path(), "1:cpu:/\n0::/a/b/c\n"), Some(2000));
+        assert_eq!(inherited_limit(root.path(), "0::/\n"), None);
+    }
+
+    #[test]
+    fn a_group_without_a_memory_controller_has_its_parents_limit() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(root.path().join("slice/job")).unwrap();
+        std::fs::write(root.path().join("slice/memory.max"), "5000\n").unwrap();
+        std::fs::write(root.path().join("slice/memory.high"), "max\n").unwrap();
+        assert_eq!(inherited_limit(root.path(), "0::/slice/job\n"), Some(5000));
+    }
+
+    #[test]
+    fn the_budget_that_a_refusal_names_has_room() {
+        for bytes in [0, 1, 15 * MIB, 100 * MIB + 7, 1 << 40] {
+            let named = Budget::new(Some(MIB)).needed_for(bytes);
+            assert!(Budget::new(Some(named)).reserve(bytes, "it").is_ok(), "{bytes}");
+            assert!(Budget::new(Some(named - 3)).reserve(bytes, "it").is_err(), "{bytes}");
+        }
     }
 }

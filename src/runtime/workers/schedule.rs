@@ -4,13 +4,20 @@ use std::collections::VecDeque;
 use std::iter::Peekable;
 use std::sync::mpsc::Receiver;
 
-use super::job::{Collector, Job, Need};
+use super::gauge::is_command;
+use super::job::{Collector, Halt, Job, Need};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
-use crate::runtime::monitor::Monitor;
 
-/// For each thread, the most jobs that may have started and not yet been merged.
-const UNMERGED_PER_THREAD: usize = 4;
+/// Jobs that take more than they declared may fill the free memory but for one part in this many, which is for merging.
+const MERGING_SHARE: usize = 4;
+
+/// How a run of jobs ended, if none failed.
+pub enum Ending {
+    AllMerged,
+    /// The memory ran short while this many jobs were not yet merged. Those have been dropped.
+    ShortOfMemory(usize),
+}
 
 /// A job on its way to a worker.
 pub struct Assignment<J> {
@@ -45,18 +52,22 @@ pub struct Schedule<T> {
     merged: usize,
     /// The memory that the started jobs and their results hold.
     held: usize,
+    /// The budget that the jobs share, as the collector last gave it.
+    budget: Budget,
 }
 
 impl<T> Schedule<T> {
-    pub fn new(threads: usize) -> Self {
+    /// At most `most_started` jobs will have started and not yet been merged.
+    pub fn new(threads: usize, most_started: usize, budget: Budget) -> Self {
         Self {
             started: VecDeque::new(),
-            most_started: UNMERGED_PER_THREAD * threads,
+            most_started,
             running: 0,
             // A few jobs wait in the queue, so that no worker waits for the calling thread.
             most_running: (3 * threads).div_ceil(2),
             merged: 0,
             held: 0,
+            budget,
         }
     }
 
@@ -70,16 +81,45 @@ impl<T> Schedule<T> {
         dispatch: impl Fn(Assignment<J>, usize),
         finished: &Receiver<Finished<T>>,
         collector: &mut impl Collector<J, T>,
-        monitor: &Monitor,
-    ) -> Result<()> {
+        halt: &Halt,
+    ) -> Result<Ending> {
         loop {
-            monitor.check()?;
-            self.start_jobs(jobs, &dispatch, collector)?;
+            halt.monitor.check()?;
+            self.start_jobs(jobs, &dispatch, collector, halt)?;
             if self.started.is_empty() {
-                return Ok(());
+                return Ok(Ending::AllMerged);
+            }
+            halt.set_limit(self.limit(collector.can_repeat_jobs()));
+            // This comes before the merge, as the oldest job may have been halted for it.
+            if halt.is_over_limit() {
+                return Ok(Ending::ShortOfMemory(self.holders()));
             }
             self.merge_oldest(collector)?;
             self.receive_results(finished);
+        }
+    }
+
+    /// The started jobs that hold any memory.
+    fn holders(&self) -> usize {
+        self.started.iter().filter(|job| job.need.running > 0 || job.need.result > 0).count()
+    }
+
+    /// The measured memory past which the jobs are too many: they take more than they declared, and most of the room.
+    fn crowded_at(&self) -> usize {
+        let free = self.budget.free();
+        let spare = free.saturating_sub(self.held).min(free / MERGING_SHARE);
+        self.budget.total() - self.budget.for_threads() - spare
+    }
+
+    /// The measured memory past which the jobs are halted.
+    fn limit(&self, can_repeat_jobs: bool) -> usize {
+        if can_repeat_jobs && self.holders() > 1 {
+            self.crowded_at()
+        } else if is_command() {
+            // Half of the threads' share is for what the jobs take before they notice.
+            self.budget.total() - self.budget.for_threads() / 2
+        } else {
+            usize::MAX
         }
     }
 
@@ -89,6 +129,7 @@ impl<T> Schedule<T> {
         jobs: &mut Peekable<impl Iterator<Item = Result<Job<J, T>>>>,
         dispatch: &impl Fn(Assignment<J>, usize),
         collector: &impl Collector<J, T>,
+        halt: &Halt,
     ) -> Result<()> {
         // Looking at the next job also lets its source read ahead.
         while let Some(job) = jobs.peek() {
@@ -102,7 +143,11 @@ impl<T> Schedule<T> {
                 // The earlier jobs go first: they may free memory, or fail with an earlier error.
                 Err(_) => break,
             };
+            self.budget = budget;
             if !self.has_memory_for(need, budget)? || self.is_full() {
+                break;
+            }
+            if !self.started.is_empty() && halt.gauge.exceeds(self.crowded_at()) {
                 break;
             }
             let Some(Ok(job)) = jobs.next() else { break };

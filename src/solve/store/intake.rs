@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::products::{Columns, per_row, scatter};
 use super::shelf::Shelf;
-use super::{Chunk, STRIPES, Space, Store, Window, chunk};
+use super::{Chunk, STRIPES, Space, Store, Window, chunk, spill_down_to};
 use crate::kernel::Double;
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Monitor;
@@ -33,6 +33,11 @@ impl Intake {
     /// Gives a chunk's levels the numbers that they have in the whole input.
     pub fn renumber(&self, chunk: &mut Chunk, places: &[Vec<usize>]) -> Result<()> {
         chunk.place_levels(self.shape, places, &self.shelf)
+    }
+
+    /// Lowers the memory that rows may fill, and spills those of `chunks` that are beyond it.
+    pub fn shrink(&self, room: usize, chunks: &mut [Chunk]) -> Result<()> {
+        spill_down_to(room, chunks, &self.shelf)
     }
 
     /// Centres the dense columns and imputes their missing values. From now on at most `room` bytes stay in memory.

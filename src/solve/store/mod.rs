@@ -62,6 +62,21 @@ impl Window {
     }
 }
 
+/// Spills chunks, the last first, until at most `room` bytes of them are in memory.
+fn spill_down_to(room: usize, chunks: &mut [Chunk], shelf: &Shelf) -> Result<()> {
+    shelf.set_room(room);
+    for chunk in chunks.iter_mut().rev() {
+        if shelf.held() <= room {
+            break;
+        }
+        chunk.evict(shelf)?;
+    }
+    if shelf.has_spilled() {
+        release_free_memory();
+    }
+    Ok(())
+}
+
 pub struct Store {
     pub chunks: Vec<Chunk>,
     shelf: Shelf,
@@ -93,18 +108,9 @@ impl Store {
         SORTED_ENTRY_BYTES * most_entries
     }
 
-    /// Spills chunks, the last first, until at most `room` bytes of them are in memory.
+    /// Leaves at most `room` bytes of rows in memory.
     pub fn shrink(&mut self, room: usize) -> Result<()> {
-        for chunk in self.chunks.iter_mut().rev() {
-            if self.shelf.held() <= room {
-                break;
-            }
-            chunk.evict(&self.shelf)?;
-        }
-        if self.has_spilled() {
-            release_free_memory();
-        }
-        Ok(())
+        spill_down_to(room, &mut self.chunks, &self.shelf)
     }
 
     pub fn has_spilled(&self) -> bool {

@@ -14,7 +14,7 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 
 pub struct Shelf {
     /// The bytes that may be held in memory, and those that are.
-    room: usize,
+    room: AtomicUsize,
     held: AtomicUsize,
     folder: PathBuf,
     /// The spill file, which is created when it is first needed.
@@ -42,7 +42,13 @@ impl Shelf {
     pub fn new(room: usize, folder: Option<&Path>) -> Result<Self> {
         let is_given = folder.is_some();
         let folder = folder.map_or_else(std::env::temp_dir, Path::to_owned);
-        let shelf = Self { room, held: AtomicUsize::new(0), folder, file: OnceLock::new(), end: AtomicU64::new(0) };
+        let shelf = Self {
+            room: room.into(),
+            held: AtomicUsize::new(0),
+            folder,
+            file: OnceLock::new(),
+            end: AtomicU64::new(0),
+        };
         // A folder that the user gave is tried at once, before any rows are read.
         if is_given {
             shelf.file()?;
@@ -66,6 +72,11 @@ impl Shelf {
         self.held.load(Relaxed)
     }
 
+    /// From now on, arrays are kept in memory only as far as `room` bytes.
+    pub fn set_room(&self, room: usize) {
+        self.room.store(room, Relaxed);
+    }
+
     pub fn has_spilled(&self) -> bool {
         self.end.load(Relaxed) > 0
     }
@@ -82,7 +93,8 @@ impl Shelf {
 
     /// Counts `bytes` more as held, if there is room for them.
     fn try_hold(&self, bytes: usize) -> bool {
-        let add = |held: usize| if held + bytes <= self.room { Some(held + bytes) } else { None };
+        let room = self.room.load(Relaxed);
+        let add = |held: usize| if held + bytes <= room { Some(held + bytes) } else { None };
         self.held.fetch_update(Relaxed, Relaxed, add).is_ok()
     }
 
