@@ -11,10 +11,11 @@ use crate::auto::Glimpse;
 use crate::kernel::Real;
 use crate::model::Watch;
 use crate::moments::{Accumulator, HeldRows, Moments, Parts, Sums};
-use crate::pass::{Done, Merger, Pass, Task};
+use crate::pass::{Done, Merger, Pass, READING, Task};
 use crate::runtime::budget::size_text;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::hash::fingerprint;
+use crate::runtime::words::counted;
 use crate::scan::restate;
 use crate::settings::{Goal, Reading, Rename};
 use crate::solve::elimination::FEW_LEVELS;
@@ -32,8 +33,6 @@ const UNIT_MARGIN: f64 = 2.5;
 /// each group cost a merge too.
 const ROWS_HELD: usize = 64;
 const ROWS_IN_A_UNIT: usize = 128;
-/// Storing moments takes this many times their memory again.
-const STORING_COPIES: usize = 3;
 
 /// Accumulates every file. With a goal, room is left for its solve. `watch` sees each file's tally.
 pub fn accumulate<R: Real>(
@@ -114,7 +113,9 @@ impl<'a, R: Real> Accumulate<'a, R> {
             "with {indicators} levels and gaps so far, the closed form needs a budget of {needed} or more; raise --memory"
         );
         if tally.groups.total() > 0 {
-            let message = format!("the moments of the groups so far need a budget of {needed} or more; raise --memory");
+            let message = format!(
+                "--by keeps moments for each group, and those so far need a budget of {needed} or more; raise --memory"
+            );
             return Err(blame_widest(encoding, tally, Error::new(ErrorKind::TooLarge, message)));
         }
         if indicators == 0 {
@@ -145,7 +146,7 @@ impl<'a, R: Real> Accumulate<'a, R> {
     /// The cache, if the budget has room to store `moments` in it.
     fn cache_for(&self, moments: &Moments<R>) -> Option<&Cache<'a>> {
         let is_small = moments.tally.levels.total() <= FEW_LEVELS && moments.tally.groups.total() == 0;
-        let has_room = || self.held.load(Relaxed) + STORING_COPIES * moments.bytes() <= self.pass.budget.free();
+        let has_room = || self.held.load(Relaxed) + moments.bytes_to_store() <= self.pass.budget.free();
         self.cache.as_ref().filter(|_| is_small || has_room())
     }
 
@@ -337,6 +338,13 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
 
     fn least_bytes(&self, _: u64) -> usize {
         self.dense_bytes()
+    }
+
+    fn purpose(&self) -> String {
+        match self.file.tally.groups.total().max(self.total.moments.tally.groups.total()) {
+            0 => READING.into(),
+            groups => format!("{READING} beside the {} that --by has made so far", counted(groups as u64, "group")),
+        }
     }
 
     fn merge(&mut self, source: &Source, done: Done<UnitSums<R>>) -> Result<()> {

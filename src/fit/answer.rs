@@ -2,10 +2,11 @@
 
 use super::classes::classes_of;
 use super::design::check_rows;
+use super::groups;
 use super::plan::closed_form_memory;
 use super::solving::Solving;
 use crate::kernel::Real;
-use crate::model::{BacktestPeriod, ClassCounts, GroupSolution, Solved};
+use crate::model::{BacktestPeriod, ClassCounts, GroupSolution, Model, Solved};
 use crate::moments::Moments;
 use crate::pass::Pass;
 use crate::runtime::error::Result;
@@ -70,14 +71,34 @@ impl Solving<'_> {
         Ok(Answer { classes: Some((classes, encoding)), ..answer })
     }
 
+    /// The most memory that solving these moments takes beside them. Its stages each ask for less, as they learn more.
+    fn most_bytes<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> usize {
+        /// The sums are pooled, split for validation and kept by the backtest, and each time their pairs are sorted too.
+        const COPIES_IF_WHOLE: usize = 3;
+        const COPIES_IF_IN_PARTS: usize = 6;
+        let copies = if moments.parts.len() > 1 { COPIES_IF_IN_PARTS } else { COPIES_IF_WHOLE };
+        let solver = closed_form_memory::<R>(self.encoding, moments.tally.indicators(), Some(goal));
+        solver.saturating_add(copies * moments.pooled_bytes())
+    }
+
     /// `moments` have a target for each class, if there are classes. The groups are those `of_pass`.
     fn answer_for_targets<R: Real>(&self, moments: &Moments<R>, of_pass: &Moments<R>, goal: &Goal) -> Result<Answer> {
-        let mut solution = self.solve(moments, goal)?;
+        let held = moments.bytes();
+        let plan = self.plan_groups(of_pass, goal);
+        let to_make = Model::bytes_to_make(self.encoding, &moments.tally);
+        let budget = self.workers.budget.expecting(held + plan.bytes() + to_make.max(self.most_bytes(moments, goal)));
+        if of_pass.tally.groups.total() > 0 {
+            budget.reserve(held + plan.bytes() + to_make, &groups::purpose(of_pass.tally.groups.total()))?;
+        }
+        let solving = Solving { workers: &self.workers.with_budget(budget), ..*self };
+        let beside_moments = Solving { workers: &solving.workers.less(held), ..*self };
+
+        let mut solution = solving.solve(moments, goal)?;
         let (mut backtest, mut solved) = (Vec::new(), Vec::new());
         if !solution.is_doubtful {
-            backtest = self.backtest(moments, goal, &solution)?;
-            solved = self.solve_groups(of_pass, &moments.tally, goal)?;
-            solution.is_doubtful = solved.iter().any(|group| group.solution.is_doubtful);
+            backtest = beside_moments.backtest(moments, goal, &solution)?;
+            solved = beside_moments.solve_groups(&plan, of_pass, &moments.tally, goal)?;
+            solution.is_doubtful = solved.iter().any(|group| group.is_doubtful);
         }
         let (tally, mean_squares) = (moments.tally.clone(), moments.mean_squares());
         Ok(Answer { solution, backtest, groups: solved, tally, mean_squares, classes: None })

@@ -7,12 +7,16 @@ use crate::model::BacktestPeriod;
 use crate::moments::{Key, Moments};
 use crate::runtime::error::Result;
 use crate::runtime::time;
-use crate::settings::{Goal, Method, Rule};
+use crate::settings::{Goal, Method};
 use crate::solve::{Solution, elimination};
 use crate::terms::period_start;
 
+/// What one target's errors in one period take, in the list and in the model.
+const PERIOD_BYTES: usize = 400;
+
 impl Solving<'_> {
     /// Each earlier fit chooses its own lambda, as it would have then. Under `forward` it takes that of `solution`.
+    /// The budget is what the moments leave.
     pub fn backtest<R: Real>(
         &self,
         moments: &Moments<R>,
@@ -22,21 +26,23 @@ impl Solving<'_> {
         let pass = &self.encoding.recipe.pass;
         let Some(length) = pass.period() else { return Ok(Vec::new()) };
         let goal = Goal { posterior: false, is_bare: true, ..goal.clone() };
-        let goal_for = |lambda: f64| Goal { rule: Rule::Fixed(lambda), grid: None, ..goal.clone() };
-        let goals = match goal.is_by(Method::Forward) {
-            true => solution.targets.iter().map(|fitted| goal_for(fitted.pick.lambda)).collect(),
-            false => vec![goal.clone()],
+        let fitted_as = if goal.is_by(Method::Forward) {
+            goal.with_lambdas(solution.targets.iter().map(|fitted| fitted.pick.lambda).collect())
+        } else {
+            goal.clone()
         };
-        let budget = self.workers.budget.less(moments.bytes()).reserve(2 * moments.pooled_bytes(), "the backtest")?;
+        let results = moments.parts.len() * pass.targets.len() * PERIOD_BYTES;
+        let budget = self.workers.budget.reserve(2 * moments.pooled_bytes() + results, "the backtest")?;
+        let solving = Solving { workers: &self.workers.with_budget(budget), ..*self };
         let mut periods = Vec::new();
         let mut before = Moments { tally: moments.tally.clone(), ..Moments::default() };
         moments.each_prefix(|key, period, earlier, newest| {
             before.tally.newest = newest;
             before.parts.insert(Key::default(), earlier.clone());
-            let fits = goals.iter().map(|goal| self.solve_for(&before, goal)).collect::<Result<Vec<_>>>()?;
+            let fit = solving.solve_for(&before, &fitted_as)?;
             with_design(self.encoding, &before.tally, self.settings, &goal, &[], |design| {
-                let fitted = (0..pass.targets.len()).map(|target| &fits[target.min(fits.len() - 1)].targets[target]);
-                let errors = elimination::errors_on(period, &before.tally, design, &fits[0].means, fitted, budget)?;
+                let errors =
+                    elimination::errors_on(period, &before.tally, design, &fit.means, fit.targets.iter(), budget)?;
                 periods.extend(pass.targets.iter().zip(errors).map(|(target, [rmse, baseline_rmse])| BacktestPeriod {
                     start: time::iso(period_start(key.0, length)),
                     target: target.clone(),

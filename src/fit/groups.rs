@@ -1,74 +1,137 @@
 //! Solves the moments of each group, as those of a separate fit are solved.
 
-use rayon::prelude::*;
-
 use super::plan::closed_form_memory;
 use super::solving::Solving;
 use crate::kernel::Real;
 use crate::model::GroupSolution;
 use crate::moments::Moments;
+use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::words::counted;
+use crate::runtime::workers::{Collector, Halt, Job, Need};
 use crate::settings::Goal;
 use crate::tally::{LevelId, Tally};
 use crate::terms::{cell_parts, shown_group};
 
-/// What a group's result takes, in its solution and in the model: for each target, and for each feature of that.
-const BYTES_PER_TARGET: usize = 1200;
-const BYTES_PER_COEFFICIENT: usize = 48;
-/// A thread that waits for help with one group may start on others. Room is left for this many at once on each.
-const AT_ONCE: usize = 4;
+/// The groups are cut into about this many jobs for each thread, of at most that many groups.
+const JOBS_PER_THREAD: usize = 16;
+const MOST_IN_A_JOB: usize = 512;
+
+/// The groups that have enough rows to be fitted, and the memory that fitting them takes.
+pub(super) struct GroupPlan {
+    chosen: Vec<LevelId>,
+    /// What all their results hold, and what solving the largest takes.
+    results: usize,
+    solving: usize,
+}
+
+impl GroupPlan {
+    /// The memory that it needs beside the moments.
+    pub fn bytes(&self) -> usize {
+        self.results.saturating_add(self.solving)
+    }
+}
+
+/// What a refusal says that the memory was needed for.
+pub(super) fn purpose(groups: usize) -> String {
+    format!("fitting the {} that --by makes", counted(groups as u64, "group"))
+}
+
+/// Gathers the groups' solutions.
+struct Solutions<'a> {
+    plan: &'a GroupPlan,
+    /// What the moments and all the results leave.
+    budget: Budget,
+    solved: Vec<GroupSolution>,
+}
+
+impl<J> Collector<J, Vec<GroupSolution>> for Solutions<'_> {
+    fn admit(&self, _: &Job<J, Vec<GroupSolution>>) -> Result<(Budget, Need)> {
+        Ok((self.budget, Need { running: self.plan.solving, ..Need::default() }))
+    }
+
+    fn merge(&mut self, solved: Vec<GroupSolution>) -> Result<()> {
+        self.solved.extend(solved);
+        Ok(())
+    }
+
+    fn can_repeat_jobs(&self) -> bool {
+        true
+    }
+
+    fn purpose(&self) -> String {
+        purpose(self.plan.chosen.len())
+    }
+}
 
 impl Solving<'_> {
-    /// The fits of those groups of `whole` that have enough rows. `pooled` is the tally of the pooled fit.
+    pub(super) fn plan_groups<R: Real>(&self, whole: &Moments<R>, goal: &Goal) -> GroupPlan {
+        let groups = &whole.tally.groups;
+        let mut chosen = groups.sorted(Tally::GROUPS);
+        chosen.retain(|&group| groups.rows(group) >= self.settings.fewest_group_rows());
+        let shape = self.encoding.shape();
+        let (mut results, mut most_indicators, mut most_bytes) = (0, 0, 0);
+        for group in &chosen {
+            let own = whole.groups.get(group.code as usize);
+            let indicators = own.map_or(0, |own| own.tally.indicators());
+            results += GroupSolution::bytes(shape.dense + indicators, shape.targets);
+            most_indicators = most_indicators.max(indicators);
+            most_bytes = most_bytes.max(own.map_or(0, Moments::bytes));
+        }
+        // The solver makes about two copies of a group's pairs of levels.
+        let solving = closed_form_memory::<R>(self.encoding, most_indicators, Some(goal)) + 2 * most_bytes;
+        GroupPlan { solving: if chosen.is_empty() { 0 } else { solving }, chosen, results }
+    }
+
+    /// The fits of the planned groups of `whole`. `pooled` is the tally of the pooled fit. The budget is what `whole` leaves.
     pub(super) fn solve_groups<R: Real>(
         &self,
+        plan: &GroupPlan,
         whole: &Moments<R>,
         pooled: &Tally,
         goal: &Goal,
     ) -> Result<Vec<GroupSolution>> {
-        let groups = &whole.tally.groups;
-        let mut chosen = groups.sorted(Tally::GROUPS);
-        chosen.retain(|&group| groups.rows(group) >= self.settings.fewest_group_rows());
-        let indicators =
-            || chosen.iter().map(|group| whole.groups.get(group.code as usize).map_or(0, |own| own.tally.indicators()));
-        let Some(most_indicators) = indicators().max() else { return Ok(Vec::new()) };
-
-        let shape = self.encoding.shape();
-        let results = indicators().map(|count| BYTES_PER_TARGET + BYTES_PER_COEFFICIENT * (shape.dense + count));
-        let held = whole.bytes() + results.sum::<usize>() * shape.targets;
-        let memory = closed_form_memory::<R>(self.encoding, most_indicators, Some(goal));
-        self.workers.budget.reserve(held + memory, &format!("fitting {}", counted(chosen.len() as u64, "group")))?;
-        let workers = &self.workers.less(held);
+        if plan.chosen.is_empty() {
+            return Ok(Vec::new());
+        }
+        let workers = &self.workers.less(plan.results);
         let solving = Solving { workers, ..*self };
-
         let goal = &Goal { is_bare: true, ..goal.clone() };
-        let solve = |group: &LevelId| {
-            workers.monitor.check()?;
-            let values = Vec::from_iter(cell_parts(groups.name(*group)).map(String::from));
-            let solved = solving.solve_group(&whole.group(group.code as usize), pooled, goal);
-            let in_group =
-                |error: Error| Error::new(error.kind(), format!("in the group '{}', {error}", shown_group(&values)));
-            let solved = solved.map_err(in_group)?;
-            Ok(GroupSolution { values, ..solved })
+        let solve = |groups: &[LevelId], _, halt: &Halt| {
+            let mut solved = Vec::with_capacity(groups.len());
+            for &group in groups {
+                halt.check()?;
+                let values = Vec::from_iter(cell_parts(whole.tally.groups.name(group)).map(String::from));
+                let in_group = |error: Error| {
+                    Error::new(error.kind(), format!("in the group '{}', {error}", shown_group(&values)))
+                };
+                let moments = whole.group(group.code as usize);
+                solved.push(solving.solve_group(&values, &moments, pooled, goal).map_err(in_group)?);
+            }
+            Ok(solved)
         };
-        let has_room = memory.saturating_mul(AT_ONCE * workers.threads()) <= workers.budget.free();
-        let solved: Vec<Result<_>> = if has_room {
-            workers.install(|| chosen.par_iter().map(solve).collect())
-        } else {
-            chosen.iter().map(solve).collect()
-        };
-        solved.into_iter().collect()
+        let count = plan.chosen.len();
+        let in_a_job = count.div_ceil(JOBS_PER_THREAD * workers.threads()).min(MOST_IN_A_JOB);
+        let jobs_left =
+            |so_far: &Solutions| plan.chosen[so_far.solved.len()..].chunks(in_a_job).map(|groups| Ok(Job::Run(groups)));
+        let mut solutions = Solutions { plan, budget: workers.budget, solved: Vec::with_capacity(count) };
+        workers.run(jobs_left, solve, &mut solutions)?;
+        workers.budget.release_free_memory();
+        Ok(solutions.solved)
     }
 
-    fn solve_group<R: Real>(&self, moments: &Moments<R>, pooled: &Tally, goal: &Goal) -> Result<GroupSolution> {
+    fn solve_group<R: Real>(
+        &self,
+        values: &[String],
+        moments: &Moments<R>,
+        pooled: &Tally,
+        goal: &Goal,
+    ) -> Result<GroupSolution> {
         let shape = self.encoding.shape();
         let classes = &self.encoding.recipe.pass.classes;
         let with_classes = (!classes.is_empty()).then(|| moments.with_classes(classes, shape));
         let moments = with_classes.as_ref().unwrap_or(moments);
-        let mut solution = self.solve_checked(moments, goal)?;
-        solution.targets.iter_mut().for_each(|fitted| fitted.pick.path = Vec::new());
-        solution.eigenvalues = None;
+        let solution = self.solve_checked(moments, goal)?;
 
         let levels = &moments.tally.levels;
         let number_of = |level: &LevelId| {
@@ -77,6 +140,6 @@ impl Solving<'_> {
             shape.dense + pooled.levels.place(same)
         };
         let features = (0..shape.dense).chain(levels.in_order().iter().map(number_of)).collect();
-        Ok(GroupSolution { values: Vec::new(), rows: moments.tally.rows, features, solution })
+        Ok(GroupSolution::new(values.to_vec(), moments.tally.rows, features, &solution))
     }
 }

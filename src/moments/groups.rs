@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use foldhash::fast::RandomState;
 use rayon::prelude::*;
@@ -17,7 +18,8 @@ use crate::runtime::error::Result;
 use crate::tally::{Category, LevelId, Levels, Tally};
 use crate::tile::{MissingValues, Parting, Shape, Tile, power_of_two, rows_for};
 
-/// The flat sums are used for this many groups, once they take less memory than the held rows.
+/// The flat sums are used for this many groups, once they take less memory than the held rows, or if the rows can
+/// wait no longer. They always take less than moments of their own.
 const GROUPS_FOR_FLAT: usize = 100;
 const ROWS_FOR_FLAT: usize = 8;
 /// The groups are shared among threads in this many runs, if there are that many rows.
@@ -129,9 +131,9 @@ impl<R: Real> Gatherer<'_, R> {
 
 impl<R: Real> Moments<R> {
     /// Whether the held rows are to be added to the flat sums. `tally` is its own.
-    fn is_flat_due(&self, tally: &Tally, shape: Shape) -> bool {
+    fn is_flat_due(&self, tally: &Tally, shape: Shape, patience: usize) -> bool {
         let groups = tally.groups.total();
-        let has_enough = || !self.flat.is_empty() || self.held_rows() > ROWS_FOR_FLAT * groups;
+        let has_enough = || !self.flat.is_empty() || self.held_rows() > ROWS_FOR_FLAT.min(patience) * groups;
         FlatSums::suits::<R>(shape)
             && groups >= GROUPS_FOR_FLAT
             && self.held.last().is_some_and(HeldRows::is_plain)
@@ -143,15 +145,15 @@ impl<R: Real> Moments<R> {
     }
 
     /// Sums the held rows, as far as that is quick. They stay held while there are at most `patience` for each group. `tally`
-    /// is its own, and `check` is asked for the memory that it would grow by, its levels aside.
+    /// is its own, and `check` is asked for the memory that it would grow by.
     pub fn sum_held(
         &mut self,
         (tally, shape, folds): (&Tally, Shape, usize),
         patience: usize,
-        check: impl Fn(usize) -> Result<()>,
+        check: impl Fn(usize) -> Result<()> + Sync,
     ) -> Result<()> {
         let groups = tally.groups.total();
-        if self.is_flat_due(tally, shape) {
+        if self.is_flat_due(tally, shape, patience) {
             check(FlatSums::bytes_for(shape, groups).saturating_sub(self.flat.bytes()))?;
             for rows in self.held.iter_mut().filter(|rows| !rows.are_left) {
                 self.flat.take(rows, shape, groups);
@@ -159,11 +161,25 @@ impl<R: Real> Moments<R> {
             self.held.retain(|rows| rows.rows() > 0);
         }
         if self.held_rows() > patience * groups {
-            let new = groups.saturating_sub(self.groups.len());
-            check(new.saturating_mul(Self::GROUP_BYTES + folds * Self::part_bytes(shape, 0, 0)))?;
-            self.add_held(tally, shape);
+            self.check_new_groups(groups, shape, folds, &check)?;
+            self.add_held(tally, shape, check)?;
         }
         Ok(())
+    }
+
+    /// Asks `check` for the memory of the groups that the held rows will give their first moments, their levels aside.
+    fn check_new_groups(
+        &self,
+        groups: usize,
+        shape: Shape,
+        folds: usize,
+        check: impl Fn(usize) -> Result<()>,
+    ) -> Result<()> {
+        let new = groups.saturating_sub(self.groups.len());
+        let with_rows = new.min(self.held_rows());
+        let parts = with_rows.saturating_mul(folds).min(self.held_rows());
+        let of_part = Self::part_bytes(shape, 0, 0) + size_of::<Sums<R>>();
+        check((new * size_of::<Self>()).saturating_add(parts.saturating_mul(of_part)))
     }
 
     /// The rows of a group that are not held.
@@ -188,7 +204,7 @@ impl<R: Real> Moments<R> {
     /// Puts every row in the moments of its group.
     pub fn gather_groups(&mut self, shape: Shape) {
         let tally = std::mem::take(&mut self.tally);
-        self.add_held(&tally, shape);
+        self.add_held(&tally, shape, |_| Ok(())).expect("only its check can fail");
         if !self.flat.is_empty() {
             self.groups = (0..tally.groups.total()).map(|group| self.group(group).into_owned()).collect();
             self.flat = FlatSums::default();
@@ -197,11 +213,12 @@ impl<R: Real> Moments<R> {
         self.settle();
     }
 
-    /// Adds the held rows to the moments of their groups.
-    fn add_held(&mut self, tally: &Tally, shape: Shape) {
+    /// Adds the held rows to the moments of their groups. After each group, `check` is told how much they have grown.
+    fn add_held(&mut self, tally: &Tally, shape: Shape, check: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
         let held = &std::mem::take(&mut self.held);
-        let Some(first) = held.first() else { return };
+        let Some(first) = held.first() else { return Ok(()) };
         let count = tally.groups.total();
+        let grown = AtomicUsize::new(count.saturating_sub(self.groups.len()) * Self::default().bytes_as_group());
         self.groups.resize_with(count, Self::default);
 
         // A counting sort, which keeps the order of each group's rows.
@@ -220,7 +237,7 @@ impl<R: Real> Moments<R> {
         let tile_rows = rows_for(shape.numbers(), Parting::Whole).min(longest).max(1);
         let run = if places.len() < ROWS_WORTH_SHARING { count } else { count.div_ceil(RUNS) };
         let levels = &tally.levels;
-        self.groups.par_chunks_mut(run).enumerate().for_each(|(number, groups)| {
+        self.groups.par_chunks_mut(run).enumerate().try_for_each(|(number, groups)| {
             let mut gatherer = Gatherer {
                 held,
                 levels,
@@ -232,8 +249,14 @@ impl<R: Real> Moments<R> {
                 codes: HashMap::default(),
             };
             for (group, ends) in groups.iter_mut().zip(starts[number * run..].windows(2)) {
+                let before = group.bytes_as_group();
                 gatherer.add(&places[ends[0]..], ends[1] - ends[0], tile_rows, group);
+                let more = group.bytes_as_group().saturating_sub(before);
+                if more > 0 {
+                    check(grown.fetch_add(more, Relaxed) + more)?;
+                }
             }
-        });
+            Ok(())
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! The moments of some rows: their tally, and their sums in parts by a key.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 
 use xxhash_rust::xxh3::Xxh3;
 
@@ -17,8 +17,69 @@ use crate::tile::{Shape, power_of_two};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key(pub u32);
 
-/// A part exists only once it has a row.
-pub type Parts<R> = BTreeMap<Key, Sums<R>>;
+/// The sums of each key, in the order of the keys. A part exists only once it has a row.
+///
+/// They are boxed because the map makes room for eleven at a time, and each of a million groups may have just one.
+#[derive(Clone, Default)]
+pub struct Parts<R: Real>(BTreeMap<Key, Box<Sums<R>>>);
+
+/// The place of one key among the parts.
+pub struct Entry<'a, R: Real>(btree_map::Entry<'a, Key, Box<Sums<R>>>);
+
+impl<'a, R: Real> Entry<'a, R> {
+    pub fn or_insert_with(self, new: impl FnOnce() -> Sums<R>) -> &'a mut Sums<R> {
+        self.0.or_insert_with(|| Box::new(new()))
+    }
+}
+
+impl<R: Real> Parts<R> {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Sums<R>)> + Clone {
+        self.0.iter().map(|(key, sums)| (key, &**sums))
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Sums<R>> + Clone {
+        self.0.values().map(Box::as_ref)
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Sums<R>> {
+        self.0.values_mut().map(Box::as_mut)
+    }
+
+    pub fn insert(&mut self, key: Key, sums: Sums<R>) {
+        self.0.insert(key, Box::new(sums));
+    }
+
+    pub fn entry(&mut self, key: Key) -> Entry<'_, R> {
+        Entry(self.0.entry(key))
+    }
+}
+
+impl<R: Real> IntoIterator for Parts<R> {
+    type Item = (Key, Sums<R>);
+    type IntoIter = std::iter::Map<btree_map::IntoIter<Key, Box<Sums<R>>>, fn((Key, Box<Sums<R>>)) -> Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter().map(|(key, sums)| (key, *sums))
+    }
+}
+
+impl<R: Real> FromIterator<(Key, Sums<R>)> for Parts<R> {
+    fn from_iter<I: IntoIterator<Item = (Key, Sums<R>)>>(parts: I) -> Self {
+        Self(parts.into_iter().map(|(key, sums)| (key, Box::new(sums))).collect())
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct Moments<R: Real> {
@@ -32,9 +93,6 @@ pub struct Moments<R: Real> {
 }
 
 impl<R: Real> Moments<R> {
-    /// What the moments of a group take beside their sums and their levels.
-    pub(super) const GROUP_BYTES: usize = 2 * size_of::<Self>() + 3000;
-
     pub fn merge(&mut self, other: Self) {
         self.append(other);
         self.settle();
@@ -93,9 +151,36 @@ impl<R: Real> Moments<R> {
             + self.held_bytes()
     }
 
+    /// The memory that writing it takes beside itself: the file's bytes, and the stored form of the tally and the
+    /// indicators, in which a pair takes 16 bytes. Groups are put in that form one at a time.
+    pub fn bytes_to_store(&self) -> usize {
+        let indicators: usize = self.parts.values().map(|part| part.indicators.bytes()).sum();
+        self.bytes() + self.tally.bytes() + 3 * indicators
+    }
+
     /// The part of that which the groups' moments take.
     pub fn group_bytes(&self) -> usize {
-        self.groups.iter().map(|group| Self::GROUP_BYTES + group.bytes()).sum()
+        self.groups.iter().map(Self::bytes_as_group).sum()
+    }
+
+    /// What the moments of a group take beside their values: their structs, and the least size of each block.
+    fn group_overhead(categories: usize, parts: usize) -> usize {
+        /// The blocks of a tally's levels and of the map of parts, and those of a part's dense sums and of its indicators.
+        const TALLY_BYTES: usize = 900;
+        const MAP_BYTES: usize = 160;
+        const PART_BYTES: usize = 250;
+        const CATEGORY_BYTES: usize = 200;
+        let of_tally = if categories > 0 { TALLY_BYTES + categories * CATEGORY_BYTES } else { 0 };
+        let of_part = size_of::<Sums<R>>() + PART_BYTES + categories * CATEGORY_BYTES;
+        size_of::<Self>() + of_tally + MAP_BYTES + parts * of_part
+    }
+
+    /// All that it takes as the moments of a group. Its levels are in small lists that double as they grow, so on average
+    /// they take half as much again as they use.
+    pub fn bytes_as_group(&self) -> usize {
+        let categories = self.parts.values().next().map_or(0, Sums::categories);
+        let growing = self.tally.bytes() + self.parts.values().map(|part| part.indicators.bytes()).sum::<usize>();
+        Self::group_overhead(categories, self.parts.len()) + self.bytes() + growing / 2
     }
 
     /// The part which the flat sums and the held rows take.
@@ -213,6 +298,21 @@ pub enum Precision {
 }
 
 impl Precision {
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Plain(moments) => moments.bytes(),
+            Self::Precise(moments) => moments.bytes(),
+        }
+    }
+
+    /// The memory that writing them takes beside themselves.
+    pub fn bytes_to_store(&self) -> usize {
+        match self {
+            Self::Plain(moments) => moments.bytes_to_store(),
+            Self::Precise(moments) => moments.bytes_to_store(),
+        }
+    }
+
     pub fn tally(&self) -> &Tally {
         match self {
             Self::Plain(moments) => &moments.tally,

@@ -75,10 +75,10 @@ fn any_split_gives_the_imputed_comoments<R: Real>() {
         let mut rng = Rng::with_seed(seed);
         let mut rows = rows(&mut rng);
         let mut moments = accumulate_in_pieces::<R>(&rows, &mut rng);
-        assert_eq!(Vec::from_iter(moments.parts.keys().copied()), [0, 2, 7].map(Key));
+        assert_eq!(Vec::from_iter(moments.parts.iter().map(|(&key, _)| key)), [0, 2, 7].map(Key));
         let left_out = rng.bool().then_some(Key(2));
         rows.retain(|row| Some(Key(row.key)) != left_out);
-        moments.parts.retain(|&key, _| Some(key) != left_out);
+        moments.parts = moments.parts.into_iter().filter(|&(key, _)| Some(key) != left_out).collect();
         let mut sums = moments.pooled();
         sums.impute_means();
         sums.indicators.make_dense(|_| true);

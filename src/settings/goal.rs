@@ -18,6 +18,8 @@ pub enum Rule {
 #[derive(Debug, Clone)]
 pub struct Goal {
     pub rule: Rule,
+    /// Under a fixed rule, each target's own lambda. It is empty if all have the rule's.
+    pub lambda_by_target: Vec<f64>,
     /// The lambdas to choose among, ascending, if the user gave them.
     pub grid: Option<Vec<f64>>,
     pub l1: Option<L1>,
@@ -60,6 +62,7 @@ impl Goal {
         }
         Ok(Self {
             rule,
+            lambda_by_target: Vec::new(),
             grid,
             l1: penalty.l1,
             penalty_factors: penalty.penalty_factor.clone(),
@@ -73,6 +76,17 @@ impl Goal {
             rounding: f64::EPSILON,
             is_auto: rule == Rule::By(Method::Auto),
         })
+    }
+
+    /// The same objective with a fixed lambda for each target.
+    pub fn with_lambdas(&self, lambda_by_target: Vec<f64>) -> Self {
+        let least = lambda_by_target.iter().copied().fold(f64::INFINITY, f64::min);
+        Self { rule: Rule::Fixed(least), lambda_by_target, grid: None, ..self.clone() }
+    }
+
+    /// A target's lambda, where that of the rule is `fixed`.
+    pub fn lambda_of(&self, target: usize, fixed: f64) -> f64 {
+        self.lambda_by_target.get(target).copied().unwrap_or(fixed)
     }
 
     pub fn is_by(&self, method: Method) -> bool {

@@ -121,7 +121,8 @@ impl<'a, R: Real> Prepared<'a, R> {
             (Rule::Fixed(lambda), Some(L1::Cv)) => folds::choose_l1(moments, system, design, goal, lambda, monitor),
             (Rule::Fixed(lambda), l1) => {
                 let l1 = if let Some(L1::Fixed(l1)) = l1 { l1 } else { 0.0 };
-                Ok(vec![Pick { l1, ..Pick::given(lambda, "fixed") }; design.shape.targets])
+                let pick = |target| Pick { l1, ..Pick::given(goal.lambda_of(target, lambda), "fixed") };
+                Ok((0..design.shape.targets).map(pick).collect())
             }
             (Rule::By(Method::Cv | Method::Forward), _) => {
                 folds::choose_lambda(moments, design, goal, grid, *sample, monitor)

@@ -55,7 +55,7 @@ impl<R: Real> Chooser<'_, '_, R> {
     pub fn choose(&mut self) -> Result<Chosen> {
         let goal = self.setup.goal;
         let pick = match (goal.rule, &goal.grid) {
-            (Rule::Fixed(lambda), _) => Pick::given(lambda, "fixed"),
+            (Rule::Fixed(lambda), _) => Pick::given(goal.lambda_of(self.target, lambda), "fixed"),
             (Rule::Df(df), _) => self.by_df(df)?,
             (Rule::MaxNorm(limit), _) => self.by_norm(limit)?,
             (Rule::By(method), Some(grid)) => Pick::of_scores(grid, self.scores(method, grid)?, method)?,

@@ -113,7 +113,8 @@ pub(super) fn solve_as<R: Real>(
     let last = if goal.posterior { Asked::Posterior } else { Asked::Everything };
     let most = if goal.is_by(Method::Loo) { Asked::Leverages } else { last };
     let targets = design.shape.targets;
-    let at_once = if matches!(goal.rule, Rule::Fixed(_)) || goal.leading_class.is_some() { targets } else { 1 };
+    let has_one_lambda = matches!(goal.rule, Rule::Fixed(_)) && goal.lambda_by_target.is_empty();
+    let at_once = if has_one_lambda || goal.leading_class.is_some() { targets } else { 1 };
     let mut problem = workers.install(|| Problem::new(sums, setup, most, at_once, budget))?;
 
     let mut fits = Vec::new();
