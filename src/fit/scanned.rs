@@ -14,6 +14,7 @@ use crate::model::{Survey, Watch};
 use crate::moments::Precision;
 use crate::pass::Pass;
 use crate::runtime::error::{Error, Result};
+use crate::runtime::words::counted;
 use crate::runtime::workers::Workers;
 use crate::scan::Scan;
 use crate::settings::{Goal, Options, Settings, Solver};
@@ -22,6 +23,14 @@ use crate::terms::{Choice, Encoding, Storage};
 
 /// Why moments are solved in closed form.
 pub(super) const REASON: &str = "the input is moments";
+
+fn check_room_to_store(moments: &Precision, workers: &Workers) -> Result<()> {
+    let purpose = match moments.tally().groups.total() {
+        0 => "storing these moments".into(),
+        groups => format!("storing the moments of the {} that --by makes", counted(groups as u64, "group")),
+    };
+    workers.budget.reserve(moments.bytes() + moments.bytes_to_store(), &purpose).map(drop)
+}
 
 /// Accumulates the rows into moments, and stops there. They are kept in folds if the options name
 /// folds or cross-validation. Given `.moments` files, it merges them.
@@ -32,6 +41,7 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
         Opened::Rows(dataset, choice, settings) => (dataset, *choice, settings),
         Opened::Moments(scan) => {
             scan.check_flags(settings)?;
+            check_room_to_store(&scan.moments, workers)?;
             return Ok(*scan);
         }
     };
@@ -44,6 +54,7 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
     } else {
         accumulate(pass, None, None, watch).map(|(total, _)| (Precision::Plain(total.moments), total.digests))?
     };
+    check_room_to_store(&moments, workers)?;
     let choice = Choice { recipe: encoding.recipe, ..choice };
     Ok(Scan {
         choice,

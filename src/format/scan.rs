@@ -19,6 +19,8 @@ use crate::terms::Recipe;
 const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 3 };
 /// A file's bytes, its stored structs and its moments are in memory at once.
 const COPIES: usize = 3;
+/// Solving them takes up to about this many times the file.
+const SOLVING_COPIES: usize = 12;
 
 /// Reads the next values of `body` as moments that were made with `recipe`.
 pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -> Result<Moments<R>> {
@@ -33,7 +35,8 @@ pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -
         restore_extras(&body.take::<String>()?, &mut moments.tally)?;
     }
     if !recipe.pass.by.is_empty() {
-        body.take::<StoredGroups<R>>()?.restore(&mut moments, recipe, budget)?;
+        let left = budget.less(moments.bytes());
+        StoredGroups::restore(body, &mut moments, recipe, left)?;
     }
     Ok(moments)
 }
@@ -90,8 +93,10 @@ impl Scan {
         if !Self::is_among(std::slice::from_ref(file))? {
             return Err(Error::input("files of rows cannot be mixed with .moments files; scan this one too"));
         }
-        budget.reserve((file.size as usize).saturating_mul(COPIES), "reading these moments")?;
-        Self::read(&file.open()?.bytes(0..file.size)?, budget)
+        let size = file.size as usize;
+        let budget = budget.expecting(size.saturating_mul(SOLVING_COPIES));
+        budget.reserve(size.saturating_mul(COPIES), "reading these moments")?;
+        Self::read(&file.open()?.bytes(0..file.size)?, budget.less(size))
     }
 
     /// Reads `.moments` files, and merges them.
@@ -99,7 +104,12 @@ impl Scan {
         let (first, others) = files.split_first().ok_or_else(|| Error::input("there are no .moments files"))?;
         let mut total = Self::load(first, budget).map_err(|error| error.in_file(&first.name))?;
         for file in others {
-            Self::load(file, budget).and_then(|scan| total.merge(scan)).map_err(|error| error.in_file(&file.name))?;
+            let left = budget.less(total.moments.bytes());
+            let merge = |scan: Self| {
+                left.reserve(2 * scan.moments.bytes(), "merging the moments so far")?;
+                total.merge(scan)
+            };
+            Self::load(file, left).and_then(merge).map_err(|error| error.in_file(&file.name))?;
         }
         Ok(total)
     }
