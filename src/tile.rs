@@ -1,7 +1,9 @@
 //! A tile: a few hundred rows of Φ and the targets, small enough to stay in cache. A source fills in its numbers,
 //! the encoder completes it, and the solvers consume it.
 
-use crate::kernel::{Block, Real};
+use std::collections::BTreeMap;
+
+use crate::kernel::{Block, Double, Real};
 use crate::settings::PassSettings;
 
 /// The most values in a tile, unless it has only the fewest rows.
@@ -116,12 +118,32 @@ pub struct MissingValues {
     pub rows: Vec<u32>,
 }
 
+/// The rows of a tile that lack just the factors `missing` of the product in `column`. They hold the product of the others.
+#[derive(Clone)]
+pub struct PartialProducts {
+    pub column: usize,
+    pub missing: Vec<usize>,
+    pub indicator: u32,
+    pub rows: Vec<u32>,
+}
+
+/// The same for the numbers of a category of cells. The rows have the codes of partial cells.
+#[derive(Clone)]
+pub struct PartialCells {
+    pub category: usize,
+    pub missing: Vec<usize>,
+    /// Each row, with the code of its whole cell.
+    pub rows: Vec<(u32, u32)>,
+}
+
 #[derive(Clone, Default)]
 pub struct Tile {
     pub rows: usize,
     /// Dense features and targets, then any columns that only the encoder uses. NaN is a missing value.
     pub numbers: Block,
     pub missing: Vec<MissingValues>,
+    pub partial_products: Vec<PartialProducts>,
+    pub partial_cells: Vec<PartialCells>,
     /// For each category, each row's level by its number there, and its value. The values are empty where all are 1.
     pub codes: Vec<Vec<u32>>,
     pub values: Vec<Vec<f64>>,
@@ -181,10 +203,15 @@ impl Tile {
 
     fn copy_all_but_numbers(&self, rows: &[u32], to: &mut Self) {
         to.rows = rows.len();
+        let places = |of: &[u32]| of.iter().filter_map(|row| Some(rows.binary_search(row).ok()? as u32)).collect();
         to.missing.clear();
         for missing in &self.missing {
-            let places = missing.rows.iter().filter_map(|row| rows.binary_search(row).ok());
-            to.missing.push(MissingValues { rows: places.map(|place| place as u32).collect(), ..*missing });
+            to.missing.push(MissingValues { rows: places(&missing.rows), ..*missing });
+        }
+        to.partial_products.clear();
+        for partial in &self.partial_products {
+            let missing = partial.missing.clone();
+            to.partial_products.push(PartialProducts { missing, rows: places(&partial.rows), ..*partial });
         }
         to.codes.resize_with(self.codes.len(), Vec::new);
         for (from, to) in self.codes.iter().zip(&mut to.codes) {
@@ -204,6 +231,54 @@ impl Tile {
             let value = value_for(missing.feature);
             for &row in &missing.rows {
                 self.numbers.set(row as usize, missing.feature, value);
+            }
+        }
+    }
+
+    /// The rows that lack a value in any of `columns`, by just which of those they lack.
+    pub fn rows_by_missing(&self, columns: &[usize]) -> BTreeMap<Vec<usize>, Vec<u32>> {
+        let mut found = BTreeMap::<Vec<usize>, Vec<u32>>::new();
+        if columns.iter().all(|&column| self.numbers.is_finite(column, self.rows)) {
+            return found;
+        }
+        let mut missing = Vec::new();
+        for row in 0..self.rows {
+            missing.clear();
+            missing.extend(columns.iter().filter(|&&column| self.numbers.column(column)[row].is_nan()));
+            if let Some(rows) = found.get_mut(&missing) {
+                rows.push(row as u32);
+            } else if !missing.is_empty() {
+                found.insert(missing.clone(), vec![row as u32]);
+            }
+        }
+        found
+    }
+
+    /// Sets some rows of the column `to` to the product of those of `factors` that are not missing there.
+    pub fn multiply_present(&mut self, factors: &[usize], rows: &[u32], to: usize) {
+        fn multiply<R: Real>(numbers: &mut Block, factors: &[usize], row: usize, to: usize) {
+            let values = factors.iter().map(|&factor| numbers.get::<R>(row, factor));
+            let product = values.filter(|value| !value.to_f64().is_nan()).fold(R::from(1.0), |all, value| all * value);
+            numbers.set(row, to, product);
+        }
+        let multiply = if self.numbers.is_precise() { multiply::<Double> } else { multiply::<f64> };
+        for &row in rows {
+            multiply(&mut self.numbers, factors, row as usize, to);
+        }
+    }
+
+    /// Completes the crosses that lack a number, given `fill(row, column)` for it.
+    pub fn complete_crosses(&mut self, fill: impl Fn(usize, usize) -> f64) {
+        let factor = |row: usize, missing: &[usize]| missing.iter().map(|&column| fill(row, column)).product::<f64>();
+        for PartialProducts { column, missing, rows, .. } in self.partial_products.drain(..) {
+            for row in rows {
+                self.numbers.column_mut(column)[row as usize] *= factor(row as usize, &missing);
+            }
+        }
+        for PartialCells { category, missing, rows } in self.partial_cells.drain(..) {
+            for (row, whole) in rows {
+                self.codes[category][row as usize] = whole;
+                self.values[category][row as usize] *= factor(row as usize, &missing);
             }
         }
     }

@@ -69,16 +69,14 @@ def cells(*factors, times=None):
 def designs(rows):
     time = rows.t.dt
     a_hats, b_hats, city = hats(rows.a, A_KNOTS), hats(rows.b, B_KNOTS), levels(rows.city)
-    # A crossed number takes its mean in its gaps, rounded to a power of two near an eighth of its spread.
-    step = 2 ** np.floor(np.log2(rows.a.std(ddof=0) / 8))
-    filled = rows.a.fillna(np.round(rows.a.mean() / step) * step)
+    filled, clipped = rows.a.fillna(rows.a.mean()), rows.a.clip(-1, 0.5)
     a, b = f"s(a, {A_KNOTS})", f"s(b, {B_KNOTS})"
     return {
         f"{a} + s(log(b), [0, 1])": [curve(rows.a, A_KNOTS), curve(np.log(rows.b), [0, 1])],
         "missing(a) + missing(city) + clip(a, -1, 0.5):b": [
             number(rows.a.isna()),
             number(rows.city.isna()),
-            number(rows.a.clip(-1, 0.5) * rows.b),
+            number(clipped.fillna(clipped.mean()) * rows.b),
         ],
         "year(t) + yearday(t) + month(t) + weekday(t):hour(t)": [
             number(time.year),

@@ -100,7 +100,8 @@ impl Solving<'_> {
             solved = beside_moments.solve_groups(&plan, of_pass, &moments.tally, goal)?;
             solution.is_doubtful = solved.iter().any(|group| group.is_doubtful);
         }
-        let (tally, mean_squares) = (moments.tally.clone(), moments.mean_squares());
+        let tally = moments.tally.clone();
+        let mean_squares = moments.mean_squares(&self.encoding.layout.partial_cells(&tally));
         Ok(Answer { solution, backtest, groups: solved, tally, mean_squares, classes: None })
     }
 }

@@ -14,12 +14,22 @@ use crate::runtime::monitor::Event;
 use crate::settings::Solver;
 use crate::solve::Solution;
 use crate::tally::Tally;
+use crate::terms::Encoding;
 
 /// The relative error of moments whose products were taken in float32. Each tile's is about this, and some of that averages out.
 const SINGLE_ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
 
 pub fn too_rounded() -> Error {
     Error::input("float64 rounding would show in this fit, and its rows cannot be read again; use --precise")
+}
+
+/// Whether rows that cannot be read again are summed in double-double unasked. A cross is nearly a multiple of its other
+/// factors if its number is far from 0, and crosses add up to their numbers, so float64 often cannot settle such a fit.
+/// With few columns, those sums take about as long as reading the rows.
+pub fn keeps_more_digits(encoding: &Encoding) -> bool {
+    const FEW_COLUMNS: usize = 32;
+    let shape = encoding.shape();
+    !encoding.layout.crossed.is_empty() && shape.head().saturating_add(shape.categories) <= FEW_COLUMNS
 }
 
 /// Whether the first rows show that `--formula auto` would pay. A run that this would slow by over 2% is not asked.
@@ -65,7 +75,7 @@ where
 
 /// `sources` gets a hash of each file's moments, and `watch` sees each file.
 pub fn run(run: &Run, mut plan: Plan, sources: &mut Vec<u128>, watch: &mut Watch) -> Result<Solved> {
-    let mut is_precise = run.settings.is_precise;
+    let mut is_precise = run.settings.is_precise || (!run.dataset.is_replayable() && keeps_more_digits(&plan.encoding));
     let mut passes = 0;
     loop {
         let attempt = if is_precise { once::<Double> } else { once::<f64> };

@@ -2,7 +2,7 @@
 
 use crate::runtime::error::Result;
 use crate::settings::{Goal, Interval, Method, Settings};
-use crate::solve::{Design, Level};
+use crate::solve::{Cross, Design, Level};
 use crate::tally::{Category, LevelId, Tally};
 use crate::terms::{self, Encoding, Factor, Penalties};
 
@@ -31,7 +31,12 @@ pub fn with_design<T>(
     let mut groups = vec![None; features];
     let mut penalty_factors = vec![1.0; if penalties.has_factors() { features } else { 0 }];
     let mut bounds = vec![Interval::ALL; if penalties.has_bounds() { features } else { 0 }];
+    let mut crosses = Vec::new();
     for term in layout.terms_with_values(tally) {
+        let numbers = layout.crossed_columns(term);
+        if !numbers.is_empty() {
+            crosses.push(Cross { numbers, has_cells: layout.terms[term].has_cells() });
+        }
         let levels = layout.level_numbers_of(term, &tally.levels);
         let all = || layout.numbers_of(term).chain(levels.iter().copied());
         set_each(&mut groups, all(), Some(layout.group_of(term) as u32));
@@ -40,15 +45,17 @@ pub fn with_design<T>(
         set_each(&mut penalty_factors, levels.iter().copied(), penalties.level_factor(layout, term));
         set_each(&mut bounds, all(), penalties.bounds(&layout.terms[term]));
     }
-    let has_values = Vec::from_iter(
-        (0..layout.shape.categories).map(|own| layout.terms[layout.term_of(Category(own))].has_values()),
-    );
+    let kinds = Vec::from_iter((0..layout.shape.categories).map(|own| {
+        let term = &layout.terms[layout.term_of(Category(own))];
+        (term.has_values(), term.expressions().next().is_some())
+    }));
     let level = |&level: &LevelId| {
-        let has_values = has_values[level.category.0];
+        let (has_values, has_numbers) = kinds[level.category.0];
         Level {
             indicator: level.into(),
             is_everywhere: !has_values && tally.levels.rows(level) == tally.rows,
             has_values,
+            has_numbers,
         }
     };
     let of_words =
@@ -56,6 +63,9 @@ pub fn with_design<T>(
     solve(&Design {
         shape: layout.shape,
         levels: tally.levels.in_order().iter().map(level).collect(),
+        crosses,
+        partial_cells: layout.partial_cells(tally),
+        products_with_gaps: tally.products_with_gaps(),
         standardised,
         words: of_words.map(|(term, _)| layout.numbers_of(term)).collect(),
         penalty_factors,
@@ -63,22 +73,11 @@ pub fn with_design<T>(
         lambda_groups: penalties.lambda_groups,
         is_forward: goal.is_by(Method::Forward),
         is_rough: layout.terms.has_curves_or_crosses(),
-        varying_share: varying_share(encoding, tally),
         groups,
         group_count: layout.group_count(),
         decay: tally.newest.zip(encoding.recipe.pass.half_life()),
         name: &|tile_column| encoding.name_in_tile(tile_column),
     })
-}
-
-/// See [`Design::varying_share`].
-fn varying_share(encoding: &Encoding, tally: &Tally) -> f64 {
-    let terms = &encoding.recipe.terms;
-    let crosses = terms.terms.iter().filter(|term| terms.is_formula && term.factors.len() > 1);
-    let columns = crosses.flat_map(|term| term.expressions()).flat_map(|number| number.columns());
-    let spreads = columns.filter_map(|column| tally.spreads.get(encoding.shape().targets + column.index()));
-    let shares = spreads.map(|spread| 1.0 / (1.0 + (spread.mean / spread.deviation()).powi(2)));
-    shares.filter(|&share| share > 0.0).fold(1.0, f64::min)
 }
 
 /// Sets the entries of a term's features, if `values` reaches to them.

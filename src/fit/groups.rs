@@ -1,5 +1,7 @@
 //! Solves the moments of each group, as those of a separate fit are solved.
 
+use std::borrow::Cow;
+
 use super::plan::closed_form_memory;
 use super::solving::Solving;
 use crate::kernel::Real;
@@ -130,8 +132,12 @@ impl Solving<'_> {
         let shape = self.encoding.shape();
         let classes = &self.encoding.recipe.pass.classes;
         let with_classes = (!classes.is_empty()).then(|| moments.with_classes(classes, shape));
-        let moments = with_classes.as_ref().unwrap_or(moments);
-        let solution = self.solve_checked(moments, goal)?;
+        let mut moments = with_classes.map_or(Cow::Borrowed(moments), Cow::Owned);
+        // A group may have a cell only in rows that lack its number.
+        for (category, cell) in self.encoding.layout.cells_only_in_part(&moments.tally) {
+            moments.to_mut().tally.levels.intern(category, &cell);
+        }
+        let solution = self.solve_checked(&moments, goal)?;
 
         let levels = &moments.tally.levels;
         let number_of = |level: &LevelId| {

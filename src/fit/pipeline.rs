@@ -43,26 +43,11 @@ pub(crate) fn attempt(
     let bytes = listing.files.iter().map(|file| file.size).sum();
     let mut fit = match open(input, listing.files, settings, workers)? {
         Opened::Moments(scan) => scan.solve_with(settings, workers)?,
-        Opened::Rows(dataset, mut choice, settings) => {
+        Opened::Rows(dataset, choice, settings) => {
             let workers = &workers.less(dataset.bytes());
-            let fit_to = |choice: &Choice| {
-                let planner = Planner::new(InputFacts::of(&dataset, choice), &choice.recipe, &settings, workers.budget);
-                let run = Run { dataset: &dataset, settings: &settings, planner: &planner, workers, state, started };
-                fit_rows(&run, choice, published)
-            };
-            let fit = fit_to(&choice)?;
-            match fit.model.terms_to_refit(&choice.recipe.terms).filter(|_| dataset.is_replayable()) {
-                Some(terms) => {
-                    workers.monitor.tell(Event::Note("a crossed number has gaps; reading again with its mean in them"));
-                    let passes = fit.summary.passes;
-                    drop(fit);
-                    choice.recipe.terms = terms;
-                    let mut fit = fit_to(&choice)?;
-                    fit.summary.passes += passes;
-                    fit
-                }
-                None => fit,
-            }
+            let planner = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, &settings, workers.budget);
+            let run = Run { dataset: &dataset, settings: &settings, planner: &planner, workers, state, started };
+            fit_rows(&run, &choice, published)?
         }
     };
     fit.summary.files_passed_over = listing.passed_over;

@@ -101,7 +101,7 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
     Ok(Preview {
         files: dataset.sources.len(),
         rows: dataset.rows,
-        features: plan.encoding.shape().first_indicator() + levels,
+        features: plan.encoding.layout.fitted_numbers() + levels,
         levels,
         categories: levels_by_term.len(),
         formula: choice.formula.clone(),
@@ -127,7 +127,7 @@ fn of_moments(scan: &Scan, files: usize, settings: &Settings, workers: &Workers)
     Ok(Preview {
         files,
         rows: Some(scan.rows()),
-        features: encoding.shape().dense + levels,
+        features: encoding.layout.fitted_numbers() + levels,
         levels,
         categories: levels_by_term.len(),
         formula: scan.choice.formula.clone(),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Instant;
 
 use super::accumulate::accumulate;
-use super::closed_form::too_rounded;
+use super::closed_form::{keeps_more_digits, too_rounded};
 use super::like;
 use super::open::{Opened, open};
 use super::plan::{Rows, encoding_for_moments, goal_for};
@@ -49,7 +49,7 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
     dataset.check(&encoding.request)?;
     let pass = Pass { dataset: &dataset, encoding: &encoding, workers, budget: workers.budget };
     let watch = &mut Watch::new(None, &settings);
-    let (moments, sources) = if settings.is_precise {
+    let (moments, sources) = if settings.is_precise || keeps_more_digits(&encoding) {
         accumulate(pass, None, None, watch).map(|(total, _)| (Precision::Precise(total.moments), total.digests))?
     } else {
         accumulate(pass, None, None, watch).map(|(total, _)| (Precision::Plain(total.moments), total.digests))?

@@ -122,7 +122,8 @@ impl Solving<'_> {
                 workers.install(|| prepared.leave_out()).map(|errors| leave_out(&errors, budget)).transpose()?;
             workers.install(|| prepared.solve(&errors.unwrap_or_default(), &workers.monitor))
         };
-        let solution = with_design(encoding, tally, self.settings, goal, &moments.mean_squares(), solve)?;
+        let mean_squares = moments.mean_squares(&encoding.layout.partial_cells(tally));
+        let solution = with_design(encoding, tally, self.settings, goal, &mean_squares, solve)?;
         Ok(Solution { passes, ..solution })
     }
 

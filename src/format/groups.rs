@@ -11,7 +11,7 @@ use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::words::counted;
 use crate::tally::{Category, Tally};
-use crate::terms::{Recipe, cell_parts};
+use crate::terms::{Layout, Recipe, cell_parts};
 
 /// The groups' stored moments are as large again as the live ones, so they are written and read one at a time.
 #[derive(Serialize)]
@@ -43,8 +43,13 @@ impl<'a, R: Real> StoredGroups<'a, R> {
     }
 
     /// Reads the fields from `body`, and gives them to the moments of all the rows.
-    pub fn restore(body: &mut Body, whole: &mut Moments<R>, recipe: &Recipe, mut budget: Budget) -> Result<()> {
-        let layout = recipe.layout();
+    pub fn restore(
+        body: &mut Body,
+        whole: &mut Moments<R>,
+        recipe: &Recipe,
+        layout: &Layout,
+        mut budget: Budget,
+    ) -> Result<()> {
         let tally = &mut whole.tally;
         let names: Vec<(String, u64)> = body.take()?;
         for (name, rows) in &names {
@@ -58,7 +63,7 @@ impl<'a, R: Real> StoredGroups<'a, R> {
         let purpose =
             format!("reading the moments of {} of --by, going by those so far,", counted(count as u64, "group"));
         for left in (1..=count).rev() {
-            let group = body.take::<StoredMoments<R>>()?.restored(&layout, &recipe.pass, budget)?;
+            let group = body.take::<StoredMoments<R>>()?.restored(layout, &recipe.pass, budget)?;
             let levels = &group.tally.levels;
             require(levels.in_order().iter().all(|&own| tally.levels.find(own.category, levels.name(own)).is_some()))?;
             let bytes = group.bytes_as_group();

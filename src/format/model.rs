@@ -65,6 +65,8 @@ struct StoredModel<'a> {
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     level_rows: Cow<'a, [u64]>,
     fills: Cow<'a, [f64]>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    crossed_fills: Cow<'a, [f64]>,
     has_intercept: bool,
     standardized: bool,
     weight: Option<String>,
@@ -144,6 +146,7 @@ impl<'a> StoredModel<'a> {
             cells: Cow::Borrowed(&model.cells),
             level_rows: Cow::Borrowed(&model.level_rows),
             fills: Cow::Borrowed(&model.means),
+            crossed_fills: Cow::Borrowed(&model.crossed_fills),
             has_intercept: model.has_intercept,
             standardized: model.standardized,
             weight: model.weight.clone(),
@@ -191,6 +194,7 @@ impl<'a> StoredModel<'a> {
             cells: self.cells.into_owned(),
             level_rows: self.level_rows.into_owned(),
             means: self.fills.into_owned(),
+            crossed_fills: self.crossed_fills.into_owned(),
             has_intercept: self.has_intercept,
             standardized: self.standardized,
             weight: self.weight,
@@ -238,6 +242,7 @@ fn check_parts(model: &Model) -> Result<()> {
         require(cells.is_sorted_by(|a, b| a < b) && cells.iter().all(|cell| layout.terms[term].can_have_cell(cell)))?;
         levels += cells.len();
     }
+    require([0, model.terms.crossed_numbers().len()].contains(&model.crossed_fills.len()))?;
     require([0, levels].contains(&model.level_rows.len()))?;
     require(layout.shape.dense == model.means.len() && layout.shape.first_indicator().saturating_add(levels) == count)?;
     require(!model.targets.is_empty() && model.shared_factor.iter().all(|row| row.len() == count))?;
@@ -266,6 +271,7 @@ fn check_groups(groups: &Groups, model: &Model) -> Result<()> {
         require(group.values.len() == groups.by.len() && group.fills.len() == model.means.len())?;
         require(group.features.iter().all(|places| places.is_sorted_by(|a, b| a < b)))?;
         require(group.features.iter().flatten().all(|&place| (place as usize) < model.features.len()))?;
+        require(group.crossed_fills.len() == model.crossed_fills.len())?;
         require(group.targets.len() == model.targets.len())?;
         require(group.targets.iter().all(|target| target.coefficients.len() == count))?;
     }

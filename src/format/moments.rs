@@ -12,8 +12,8 @@ use crate::moments::{DenseSums, Group, Indicator, Key, Moments, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::settings::PassSettings;
-use crate::tally::{Category, Glance, Period, Periods, Skipped, Spread, Tally};
-use crate::terms::{GAP_CELL, Layout};
+use crate::tally::{Category, Gap, Glance, Period, Periods, ProductGap, Skipped, Spread, Tally};
+use crate::terms::Layout;
 
 /// No count of rows is this large, so sums of counts cannot overflow.
 const MOST_ROWS: u64 = 1 << 56;
@@ -22,12 +22,14 @@ const BYTES_PER_PAIR: usize = 64;
 /// A time over the shortest half-life is far below this.
 const LARGEST_EXPONENT: u64 = 1 << 60;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum IndicatorOf {
     /// A level of the categorical term with this number.
     Category(u32),
     /// The missing values of the dense feature with this number.
     Missing(u32),
+    /// The rows in which the first of these dense features, a product, lacks just the others. Version 3 added it.
+    Product(u32, Vec<u32>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -123,8 +125,14 @@ impl<'a> StoredTally<'a> {
     /// The missing values' indicators come first, and then the levels.
     fn of(tally: &'a Tally) -> Self {
         let mut indicators = Vec::new();
-        for (&feature, &rows) in &tally.missing {
-            indicators.push(StoredIndicator { of: IndicatorOf::Missing(feature as u32), name: "".into(), rows });
+        for (gap, &rows) in &tally.missing {
+            let of = match gap {
+                Gap::Feature(feature) => IndicatorOf::Missing(*feature as u32),
+                Gap::Product(gap) => {
+                    IndicatorOf::Product(gap.product.column as u32, gap.missing.iter().map(|&own| own as u32).collect())
+                }
+            };
+            indicators.push(StoredIndicator { of, name: "".into(), rows });
         }
         for &level in tally.levels.in_order() {
             let of = IndicatorOf::Category(level.category.0 as u32);
@@ -180,6 +188,7 @@ impl<'a> StoredTally<'a> {
             ..Tally::default()
         };
         let mut listed = Vec::new();
+        let products = layout.products();
         for StoredIndicator { of, name, rows } in self.indicators {
             require(rows <= self.rows)?;
             match of {
@@ -187,7 +196,7 @@ impl<'a> StoredTally<'a> {
                     require((category as usize) < layout.shape.categories)?;
                     if layout.label != Some(Category(category as usize)) {
                         let term = &layout.terms[layout.term_of(Category(category as usize))];
-                        require(!term.has_cells() || name == GAP_CELL || term.can_have_cell(&name))?;
+                        require(!term.has_cells() || term.can_have_summed_cell(&name))?;
                     }
                     let level = tally.levels.intern(Category(category as usize), &name);
                     tally.levels.add_rows(level, rows);
@@ -196,6 +205,14 @@ impl<'a> StoredTally<'a> {
                 IndicatorOf::Missing(feature) => {
                     require((feature as usize) < layout.shape.dense)?;
                     listed.push(Indicator::missing(tally.add_missing(feature as usize, rows)));
+                }
+                IndicatorOf::Product(column, missing) => {
+                    let place = products.binary_search_by_key(&(column as usize), |product| product.column);
+                    let product = products[place.map_err(|_| inconsistent())?].clone();
+                    let missing = Vec::from_iter(missing.into_iter().map(|own| own as usize));
+                    require(missing.iter().all(|own| product.factors.contains(own)))?;
+                    let gap = Gap::Product(ProductGap { product, missing }.into());
+                    listed.push(Indicator::missing(tally.add_gap(gap, rows)));
                 }
             }
             // None is listed twice.

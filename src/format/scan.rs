@@ -12,9 +12,9 @@ use crate::kernel::Real;
 use crate::moments::{Moments, Precision};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
-use crate::scan::Scan;
+use crate::scan::{Scan, with_crossed_numbers};
 use crate::source::blob::{Found, Location};
-use crate::terms::Recipe;
+use crate::terms::{Crossing, Layout, Recipe, Storage};
 
 const FORMAT: Envelope = Envelope { magic: b"\x89RSMOMS\n", version: 3 };
 /// A file's bytes, its stored structs and its moments are in memory at once.
@@ -25,7 +25,9 @@ const SOLVING_COPIES: usize = 12;
 /// Reads the next values of `body` as moments that were made with `recipe`.
 pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -> Result<Moments<R>> {
     let stored = if body.version == 1 { v1::take_moments(body)? } else { body.take()? };
-    let mut moments = stored.restored(&recipe.layout(), &recipe.pass, budget)?;
+    let crossing = if body.version < 3 { Crossing::Unfilled } else { Crossing::Summed };
+    let layout = Layout::with_crossing(recipe.terms.clone(), &recipe.pass, Storage::Dense, crossing);
+    let mut moments = stored.restored(&layout, &recipe.pass, budget)?;
     if body.version == 1 {
         moments.tally.spreads = v1::spreads_of(&moments, recipe);
     } else if !body.is_empty() {
@@ -36,9 +38,9 @@ pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -
     }
     if !recipe.pass.by.is_empty() {
         let left = budget.less(moments.bytes());
-        StoredGroups::restore(body, &mut moments, recipe, left)?;
+        StoredGroups::restore(body, &mut moments, recipe, &layout, left)?;
     }
-    Ok(moments)
+    Ok(if crossing == Crossing::Unfilled { with_crossed_numbers(moments, &layout, recipe) } else { moments })
 }
 
 impl Scan {

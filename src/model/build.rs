@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
+
 use super::build_groups::{GroupSolution, Places};
 use super::explain::has_means;
 use super::{
@@ -277,6 +279,8 @@ impl Model {
         let seen = seen.map(|(_, seen)| seen).collect();
 
         let spreads = Vec::from_iter(order.iter().map(|&feature| solution.spreads[feature]));
+        let crossed =
+            Vec::from_iter(IndexSet::<_>::from_iter(kept.iter().flat_map(|&term| layout.crossed_columns(term))));
         let mut groups = kept;
         groups.dedup_by_key(|term| layout.group_of(*term));
         let penalties = Penalties::new(layout, settings, &solved.mean_squares)?;
@@ -291,8 +295,13 @@ impl Model {
             }
             targets.push(target);
         }
-        let places =
-            Places { order: &order, with_means: &with_means, gaps: &shared.gaps, without_means: &shared.without_means };
+        let places = Places {
+            order: &order,
+            with_means: &with_means,
+            crossed: &crossed,
+            gaps: &shared.gaps,
+            without_means: &shared.without_means,
+        };
         let groups =
             (!pass.by.is_empty()).then(|| places.groups(&pass.by, &solved.groups, tally, settings.fewest_group_rows()));
         let defaults = PassSettings::default().flags();
@@ -311,6 +320,7 @@ impl Model {
             cells,
             level_rows,
             means: with_means.iter().map(|&feature| solution.means[feature]).collect(),
+            crossed_fills: crossed.iter().map(|&column| solution.means[column]).collect(),
             label: pass.label.clone(),
             groups: groups.transpose()?,
             has_intercept: settings.goal.intercept,

@@ -51,6 +51,8 @@ pub(super) struct Places<'a> {
     /// The solvers' number of each of the model's features, and of those that it has means of.
     pub order: &'a [usize],
     pub with_means: &'a [usize],
+    /// The same for its crossed numbers.
+    pub crossed: &'a [usize],
     /// Each gap feature with the places of its term's cells, and the places of each term whose mean effect is kept.
     pub gaps: &'a [(usize, Range<usize>)],
     pub without_means: &'a [Range<usize>],
@@ -94,6 +96,7 @@ impl Places<'_> {
             rows: solved.rows,
             features: (own.len() < self.order.len()).then(|| own.iter().map(|&(place, _)| place).collect()),
             fills: self.with_means.iter().map(|&feature| solved.means[feature]).collect(),
+            crossed_fills: self.crossed.iter().map(|&column| solved.means[column]).collect(),
             targets,
         })
     }

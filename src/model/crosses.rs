@@ -1,78 +1,48 @@
-//! A missing number in a cross of a formula takes its mean before it is crossed. The cross as a whole cannot stand in
-//! with its own mean: in `year * town`, each town's effect is huge, and only that town's slope times a year cancels it.
+//! What stands in for a missing number in a cross, when a row is scored.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Model;
-use crate::terms::{Exact, Expression, Factor, Function, Place, Terms};
-
-/// A value for training is rounded to about this share of its spread, so that new rows seldom change it, and with it the
-/// moments that are cached.
-const ROUNDING: f64 = 1.0 / 8.0;
-
-/// What training saw of a number.
-#[derive(Clone, Copy)]
-struct Typical {
-    mean: f64,
-    /// Its standard deviation, or if that is not known, a small share of its mean.
-    spread: f64,
-}
+use crate::terms::{Exact, Factor, Function, Place, Terms};
 
 impl Model {
-    /// For each column, and each number that is a term of its own, by name.
-    fn typical_numbers(&self) -> HashMap<String, Typical> {
+    /// The value of each crossed number in its gaps: for the group with this number, or else for the pooled fit.
+    pub(crate) fn crossed_fills_of(&self, group: Option<usize>) -> &[f64] {
+        group.and_then(|group| self.groups().get(group)).map_or(&self.crossed_fills, |group| &group.crossed_fills)
+    }
+
+    /// The training mean of each column, and of each number that is a term of its own, by name.
+    fn means_by_name(&self) -> HashMap<String, f64> {
         let profiled = self.profile.iter().flat_map(|profile| &profile.columns);
-        let mut typical: HashMap<_, _> = HashMap::from_iter(
-            profiled.map(|own| (own.name.clone(), Typical { mean: own.centre, spread: own.spread })),
-        );
+        let mut means = HashMap::from_iter(profiled.map(|own| (own.name.clone(), own.centre)));
         let layout = self.layout();
         for (id, term) in self.terms.each_term() {
             if let (Some(Factor::Number(number)), Place::Dense(features)) = (term.only_factor(), layout.place(id)) {
-                let mean = self.means[features.start];
-                let first_guess = Typical { mean, spread: ROUNDING * mean.abs() };
-                typical.entry(self.terms.name_of_expression(number)).or_insert(first_guess).mean = mean;
+                means.insert(self.terms.name_of_expression(number), self.means[features.start]);
             }
         }
-        typical
+        means
     }
 
-    /// `terms` with values for their crossed numbers: either for those that had gaps in training, or for the others.
-    fn imputing(&self, terms: &Terms, had_gaps: bool) -> Option<Arc<Terms>> {
-        if !terms.has_curves_or_crosses() {
+    /// The terms to predict with, if they are not its own. A model of version 2 has no `crossed_fills`. There, a crossed
+    /// number that had no gaps in training takes its mean, if the model has that elsewhere.
+    pub(crate) fn terms_to_predict_with(&self) -> Option<Arc<Terms>> {
+        if !self.crossed_fills.is_empty() || !self.terms.has_curves_or_crosses() {
             return None;
         }
-        let typical = self.typical_numbers();
-        let with_gaps =
-            Vec::from_iter(self.columns().zip(&self.seen).filter(|(_, seen)| seen.missing > 0).map(|(name, _)| name));
-        let value_of = |number: &Expression| {
+        let means = self.means_by_name();
+        let mut terms = Terms::clone(&self.terms);
+        for factor in terms.terms.iter_mut().filter(|term| term.factors.len() > 1).flat_map(|term| &mut term.factors) {
+            let Factor::Number(number) = factor else { continue };
             let needed = Vec::from_iter(number.columns().into_iter().filter(|&column| number.needs(column)));
-            let has_gaps = needed.iter().any(|&column| with_gaps.contains(&terms[column].name.as_str()));
-            let own = typical
-                .get(&terms.name_of_expression(number))
-                .filter(|_| !needed.is_empty() && has_gaps == had_gaps)?;
-            let step = (ROUNDING * own.spread).log2().floor().exp2();
-            Some(if had_gaps && step > 0.0 { (own.mean / step).round() * step + 0.0 } else { own.mean })
-        };
-        let mut imputing = terms.clone();
-        for factor in imputing.terms.iter_mut().filter(|term| term.factors.len() > 1).flat_map(|term| &mut term.factors)
-        {
-            if let Factor::Number(number) = factor
-                && let Some(value) = value_of(number)
-            {
-                *number = number.clone().applied(Function::Impute(Exact(value)));
+            if needed.is_empty() || needed.iter().any(|column| self.seen[column.index()].missing > 0) {
+                continue;
+            }
+            if let Some(&mean) = means.get(&self.terms.name_of_expression(number)) {
+                *number = number.clone().applied(Function::Impute(Exact(mean)));
             }
         }
-        (imputing != *terms).then(|| imputing.into())
-    }
-
-    /// The terms to fit again, if a number in a cross of the `fitted` ones had gaps.
-    pub(crate) fn terms_to_refit(&self, fitted: &Terms) -> Option<Arc<Terms>> {
-        self.imputing(fitted, true)
-    }
-
-    /// The terms to predict with, if they are not its own.
-    pub(crate) fn terms_to_predict_with(&self) -> Option<Arc<Terms>> {
-        self.imputing(&self.terms, false)
+        (terms != *self.terms).then(|| terms.into())
     }
 }

@@ -46,6 +46,8 @@ pub struct Model {
     pub(crate) level_rows: Vec<u64>,
     /// The training mean of each feature that is neither a level nor part of a vector. It is imputed for missing values.
     pub(crate) means: Vec<f64>,
+    /// The same for each number that its formula crosses. Version 2 has none.
+    pub(crate) crossed_fills: Vec<f64>,
     pub(crate) has_intercept: bool,
     pub(crate) standardized: bool,
     pub(crate) weight: Option<String>,

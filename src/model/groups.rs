@@ -29,6 +29,8 @@ pub struct Group {
     pub features: Option<Vec<u32>>,
     /// As the model's own means.
     pub(crate) fills: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) crossed_fills: Vec<f64>,
     /// A fit for each of the model's targets.
     pub targets: Vec<GroupTarget>,
 }
@@ -62,6 +64,8 @@ impl Group {
     pub(super) fn bytes(&self) -> usize {
         const OWN_BYTES: usize = 300;
         let of_target = |target: &GroupTarget| OWN_BYTES / 2 + size_of::<f64>() * (target.coefficients.len() + 1);
-        OWN_BYTES + size_of::<f64>() * self.fills.len() + self.targets.iter().map(of_target).sum::<usize>()
+        OWN_BYTES
+            + size_of::<f64>() * (self.fills.len() + self.crossed_fills.len())
+            + self.targets.iter().map(of_target).sum::<usize>()
     }
 }

@@ -18,7 +18,7 @@ use crate::source::blob::Found;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Dataset, Input};
 use crate::tally::{Category, Levels, Tally};
-use crate::terms::{ColumnId, Encoding, Factor, Recipe, Storage, cell_parts, naming_of};
+use crate::terms::{ColumnId, Crossing, Encoding, Factor, Recipe, Storage, cell_parts, naming_of};
 use crate::tile::Tile;
 
 /// From this many targets on, they are predicted by one matrix product.
@@ -77,6 +77,8 @@ pub struct Predictor<'a> {
     /// With many targets, a column for each of the coefficients of the dense features.
     dense_coefficients: Option<Mat<f64>>,
     pub router: Option<Router<'a>>,
+    /// For the tile's column of each crossed number, its place among the model's.
+    crossed: BTreeMap<usize, usize>,
     is_strict: bool,
 }
 
@@ -119,7 +121,8 @@ impl<'a> Predictor<'a> {
         if recipe.pass.missing == Missing::Mean {
             recipe.terms = model.terms_to_predict_with().unwrap_or(recipe.terms);
         }
-        let mut encoding = Encoding::new(recipe, Storage::Sparse, usize::MAX);
+        let crossing = if model.crossed_fills.is_empty() { Crossing::Unfilled } else { Crossing::Scored };
+        let mut encoding = Encoding::with_crossing(recipe, Storage::Sparse, usize::MAX, crossing);
         encoding.request.other_names =
             model.target_columns().iter().chain(&model.weight).chain(&model.time_column).cloned().collect();
         let rows_in_cache = (PREDICTIONS_AT_ONCE / model.targets.len().max(1)).max(1).next_multiple_of(LINE);
@@ -155,7 +158,19 @@ impl<'a> Predictor<'a> {
             let coefficient = |feature: usize, k: usize| model.targets[k].coefficients[places[feature] as usize];
             Mat::from_fn(layout.shape.dense, model.targets.len(), coefficient)
         });
-        Self { model, encoding, levels, known_levels, crossed_levels, places, dense_coefficients, router, is_strict }
+        let crossed = layout.crossed.all().map(|(_, column)| column).zip(0..).collect();
+        Self {
+            model,
+            encoding,
+            levels,
+            known_levels,
+            crossed_levels,
+            places,
+            dense_coefficients,
+            router,
+            crossed,
+            is_strict,
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -175,6 +190,10 @@ impl<'a> Predictor<'a> {
             Some(router) => router.prepare(tile, tally, &mut codes.groups),
             None => tile.impute(|feature| self.model.means[feature]),
         }
+        let groups = std::mem::take(&mut tile.groups);
+        let fills = |row: usize| self.model.crossed_fills_of(groups.get(row).map(|&group| group as usize));
+        tile.complete_crosses(|row, column| fills(row)[self.crossed[&column]]);
+        tile.groups = groups;
         Ok(())
     }
 

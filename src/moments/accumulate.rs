@@ -1,5 +1,6 @@
 //! Accumulates tiles into sums.
 
+use super::impute::product_of;
 use super::indicators::{Group, Indicator};
 use super::partitioned::{Key, Parts};
 use super::sums::Sums;
@@ -32,8 +33,8 @@ pub struct Accumulator<R: Real> {
 struct Scratch<R> {
     /// A band of rows, as w(x − origin).
     shifted: Vec<R>,
-    /// For each row of the tile, the indicators of its missing values.
-    missing: Vec<Vec<Indicator>>,
+    /// For each row of the tile, the indicators of its gaps, each with its value.
+    missing: Vec<Vec<(Indicator, R)>>,
     /// In single precision, the tile in float32.
     singles: Option<Vec<f32>>,
 }
@@ -147,10 +148,9 @@ impl<R: Real> Sums<R> {
         let row_weights = std::mem::take(&mut tile.weights);
         let rows = tile.rows;
         let weights = Weights::<R>::new(&row_weights, rows);
-        for (column, origin) in self.dense.origins.iter_mut().enumerate() {
-            if origin.is_nan() {
-                *origin = typical_value(&tile.numbers.column(column)[..rows], &weights);
-            }
+        self.fill_products(tile, &weights, &mut scratch.missing);
+        for column in 0..self.numbers() {
+            self.choose_origin(column, tile, &weights);
         }
         tile.impute(|column| self.origin(column));
         if !tile.codes.is_empty() || !tile.missing.is_empty() {
@@ -162,6 +162,29 @@ impl<R: Real> Sums<R> {
         self.square_weight += if row_weights.is_empty() { rows as f64 } else { f64::dot(&row_weights, &row_weights) };
         self.log_weight += row_weights.iter().map(|weight| weight.ln()).sum::<f64>();
         tile.weights = row_weights;
+    }
+
+    #[inline]
+    fn choose_origin(&mut self, column: usize, tile: &Tile, weights: &Weights<R>) {
+        if self.dense.origins[column].is_nan() {
+            self.set_first_origin(column, typical_value(&tile.numbers.column(column)[..tile.rows], weights));
+        }
+    }
+
+    /// Multiplies each partial product by the origins of its missing factors. What it was goes to its row's `gaps`.
+    fn fill_products(&mut self, tile: &mut Tile, weights: &Weights<R>, gaps: &mut Vec<Vec<(Indicator, R)>>) {
+        for partial in std::mem::take(&mut tile.partial_products) {
+            gaps.resize_with(gaps.len().max(tile.rows), Vec::new);
+            for &column in &partial.missing {
+                self.choose_origin(column, tile, weights);
+            }
+            let factor = R::narrow(product_of(&partial.missing, |column| self.fill(column)));
+            for row in partial.rows {
+                let value: R = tile.numbers.get(row as usize, partial.column);
+                gaps[row as usize].push((Indicator::missing(partial.indicator), value));
+                tile.numbers.set(row as usize, partial.column, factor * value);
+            }
+        }
     }
 
     /// The tile is centred on its own mean, and merged by the same formula as any sums are. The term √(W₁W₂/W)·δ goes
@@ -187,7 +210,7 @@ impl<R: Real> Sums<R> {
         missing.resize_with(missing.len().max(tile.rows), Vec::new);
         for column in &tile.missing {
             for &row in &column.rows {
-                missing[row as usize].push(Indicator::missing(column.indicator));
+                missing[row as usize].push((Indicator::missing(column.indicator), 1.0.into()));
             }
         }
         self.indicators.add_level_weights(tile, |row| weights.of(row).into());
@@ -225,16 +248,19 @@ impl<R: Real> Sums<R> {
                 continue;
             }
             for ((missing, shifted), row) in missing.iter_mut().zip(shifted.chunks_exact(width)).zip(rows) {
-                let (weight, shifted) = (R::from(weights.of(row)), &shifted[..numbers]);
-                for (place, &own) in missing.iter().enumerate() {
-                    update(indicators.sums_from_mut(own), shifted, |sum, x| sum + x);
+                let shifted = &shifted[..numbers];
+                for (place, &(own, value)) in missing.iter().enumerate() {
+                    let weighted = R::from(weights.of(row)) * value;
+                    update(indicators.sums_from_mut(own), shifted, |sum, x| sum + value * x);
                     for (category, codes) in tile.codes.iter().enumerate() {
                         let level = Indicator { group: Group::of_levels(Category(category)), code: codes[row] };
-                        indicators.add_joint_weight(own, level, weight * tile.value(category, row).into());
+                        indicators.add_joint_weight(own, level, weighted * tile.value(category, row).into());
                     }
-                    for &other in &missing[..=place] {
-                        indicators.add_joint_weight(own, other, weight);
+                    for &(other, theirs) in &missing[..place] {
+                        indicators.add_joint_weight(own, other, weighted * theirs);
                     }
+                    indicators.add_joint_weight(own, own, weighted);
+                    indicators.add_square(own, weighted * value);
                 }
                 missing.clear();
             }

@@ -15,7 +15,7 @@ use super::partitioned::{Key, Moments};
 use super::sums::Sums;
 use crate::kernel::{Real, addresses, prefetch_all, row_starts, transpose};
 use crate::runtime::error::Result;
-use crate::tally::{Category, LevelId, Levels, Tally};
+use crate::tally::{Category, LevelId, Levels, Product, Tally};
 use crate::tile::{MissingValues, Parting, Shape, Tile, power_of_two, rows_for};
 
 /// The flat sums are used for this many groups, once they take less memory than the held rows, or if the rows can
@@ -38,6 +38,7 @@ struct Gatherer<'a, R: Real> {
     levels: &'a Levels,
     shape: Shape,
     has_missing: bool,
+    products_with_gaps: &'a [Product],
     accumulator: Accumulator<R>,
     tile: Tile,
     words: Vec<f64>,
@@ -78,6 +79,10 @@ impl<R: Real> Gatherer<'_, R> {
                     rows,
                 });
             }
+        }
+        tile.partial_products.clear();
+        for product in self.products_with_gaps {
+            tally.add_product_gaps(product, tile);
         }
 
         tile.codes.resize_with(shape.categories, Vec::new);
@@ -237,12 +242,14 @@ impl<R: Real> Moments<R> {
         let tile_rows = rows_for(shape.numbers(), Parting::Whole).min(longest).max(1);
         let run = if places.len() < ROWS_WORTH_SHARING { count } else { count.div_ceil(RUNS) };
         let levels = &tally.levels;
+        let products_with_gaps = &tally.products_with_gaps();
         self.groups.par_chunks_mut(run).enumerate().try_for_each(|(number, groups)| {
             let mut gatherer = Gatherer {
                 held,
                 levels,
                 shape,
                 has_missing: held.iter().any(|own| own.has_missing),
+                products_with_gaps,
                 accumulator: Accumulator::new(shape, parting, tile_rows),
                 tile: Tile::new::<R>(tile_rows, shape.numbers()),
                 words: Vec::new(),

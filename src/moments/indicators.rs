@@ -1,6 +1,6 @@
 //! The sums of the 0/1 columns: the levels of each categorical term, and the rows in which a dense feature is missing.
-//! No such column is ever expanded. The cells of a cross are kept in the same way. Those can have other values than 1,
-//! and each sum below is then multiplied by them.
+//! No such column is ever expanded. The cells of a cross, and the rows that lack a factor of a product, are kept in the
+//! same way. Those can have other values than 1, and each sum below is then multiplied by them.
 //!
 //! | Block | Holds |
 //! | --- | --- |
@@ -75,7 +75,7 @@ impl From<LevelId> for Indicator {
 pub struct GroupSums<R> {
     /// Σw over each one's rows.
     pub weights: Vec<R>,
-    /// Σw times the square of its value. Empty unless some category has values, as it is otherwise the same.
+    /// Σw times the square of its value. Empty unless some indicator can have values, as it is otherwise the same.
     pub squares: Vec<R>,
     /// For each one in turn, Σw(x − origin) of every dense column.
     pub sums: Vec<R>,
@@ -199,7 +199,7 @@ impl<R: Real> Indicators<R> {
     #[inline]
     pub fn squares(&self, group: Group) -> &[R] {
         let sums = &self.groups[group.0];
-        if self.has_values && group != Group::MISSING { &sums.squares } else { &sums.weights }
+        if self.has_values { &sums.squares } else { &sums.weights }
     }
 
     /// Σw over the rows that have both. For levels of two terms, their table must have been made dense.
@@ -220,6 +220,14 @@ impl<R: Real> Indicators<R> {
     pub fn set_square(&mut self, indicator: Indicator, square: R) {
         if let Some(own) = self.groups[indicator.group.0].squares.get_mut(indicator.code as usize) {
             *own = square;
+        }
+    }
+
+    /// Adds to the same.
+    #[inline]
+    pub fn add_square(&mut self, indicator: Indicator, square: R) {
+        if let Some(own) = self.groups[indicator.group.0].squares.get_mut(indicator.code as usize) {
+            *own += square;
         }
     }
 
@@ -289,6 +297,38 @@ impl<R: Real> Indicators<R> {
                 (Indicator { group: later, code: row }, Indicator { group: earlier, code: column }, weight)
             })
         })
+    }
+
+    /// Gives the rows of some levels to others of the same term. For each code, `moves` has the code that takes its rows,
+    /// and what their values are multiplied by. The levels share no row, so their squares simply add up.
+    pub fn move_rows(&mut self, group: Group, moves: &[Option<(u32, R)>]) {
+        let numbers = self.numbers;
+        let GroupSums { weights, squares, sums } = &mut self.groups[group.0];
+        for (from, &destination) in moves.iter().enumerate() {
+            let Some((to, factor)) = destination else { continue };
+            let add = |values: &mut [R], from: usize, to: usize, factor: R| {
+                let value = std::mem::take(&mut values[from]);
+                values[to] += factor * value;
+            };
+            add(weights, from, to as usize, factor);
+            add(squares, from, to as usize, factor * factor);
+            for column in 0..numbers {
+                add(sums, from * numbers + column, to as usize * numbers + column, factor);
+            }
+        }
+        for other in (0..self.groups.len()).map(Group).filter(|&other| other != group) {
+            let mut pairs =
+                Vec::from_iter(self.pairs_of(group, other).filter(|&(own, ..)| moves[own as usize].is_some()));
+            // Their own order depends on how the moments were merged.
+            pairs.sort_unstable_by_key(|&(own, theirs, _)| (own, theirs));
+            for (own, theirs, weight) in pairs {
+                let Some((to, factor)) = moves[own as usize] else { continue };
+                let theirs = Indicator { group: other, code: theirs };
+                self.add_joint_weight(Indicator { group, code: own }, theirs, -weight);
+                self.add_joint_weight(Indicator { group, code: to }, theirs, factor * weight);
+            }
+        }
+        self.settle();
     }
 
     pub fn scale(&mut self, factor: R) {

@@ -6,11 +6,12 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::flat::FlatSums;
 use super::held::{HeldRows, Record};
+use super::impute::product_of;
 use super::indicators::Indicators;
 use super::sums::Sums;
 use crate::kernel::{Double, Real};
 use crate::runtime::error::{Error, Result};
-use crate::tally::Tally;
+use crate::tally::{PartialCell, Tally};
 use crate::tile::{Shape, power_of_two};
 
 /// What the rows of one part have in common, which is their fold of cross-validation or their period. It is 0 if there is one part.
@@ -244,17 +245,46 @@ impl<R: Real> Moments<R> {
         Ok(())
     }
 
-    /// The weighted mean square of each category's values. Empty if none has values.
-    pub fn mean_squares(&self) -> Vec<f64> {
+    /// Each part, with the factor that puts its weights on the scale of the newest.
+    fn parts_with_factors(&self) -> impl Iterator<Item = (&Sums<R>, f64)> {
         let newest = self.parts.values().map(|part| part.exponent).max().unwrap_or(0);
+        self.parts.values().map(move |part| (part, power_of_two((part.exponent - newest) as f64)))
+    }
+
+    /// The weighted mean of the values that a dense column has, or 0 if it has none.
+    fn present_mean(&self, column: usize) -> f64 {
+        let mut sum = 0.0;
+        let mut weight = 0.0;
+        for (part, factor) in self.parts_with_factors().filter(|(part, _)| !part.dense.origins[column].is_nan()) {
+            let present = part.present_weight(column).to_f64();
+            sum += factor * (present * part.origin(column) + (part.weight * part.dense.means[column]).to_f64());
+            weight += factor * present;
+        }
+        if weight > 0.0 { sum / weight } else { 0.0 }
+    }
+
+    /// The weighted mean square of each category's values, once the partial `cells` are completed. Empty if none has values.
+    pub fn mean_squares(&self, cells: &[PartialCell]) -> Vec<f64> {
+        let mut fills = BTreeMap::new();
+        let mut multipliers = BTreeMap::new();
+        for PartialCell { level, missing, .. } in cells {
+            for &column in missing {
+                fills.entry(column).or_insert_with(|| Double::from(self.present_mean(column)));
+            }
+            let fill = product_of(missing, |column| fills[&column]);
+            multipliers.insert((level.category.0, level.code as usize), R::narrow(fill * fill));
+        }
         let mut squares = Vec::new();
         let mut weight = 0.0;
-        for part in self.parts.values().filter(|part| part.indicators.has_values) {
-            let factor = power_of_two((part.exponent - newest) as f64);
+        for (part, factor) in self.parts_with_factors().filter(|(part, _)| part.indicators.has_values) {
             weight += factor * part.weight.to_f64();
             squares.resize(part.categories(), 0.0);
-            for (total, group) in squares.iter_mut().zip(&part.indicators.groups[1..]) {
-                *total += factor * R::total(group.squares.iter().copied()).to_f64();
+            for (category, (total, group)) in squares.iter_mut().zip(&part.indicators.groups[1..]).enumerate() {
+                let completed = |(code, &square): (usize, &R)| match multipliers.get(&(category, code)) {
+                    Some(&multiplier) => square * multiplier,
+                    None => square,
+                };
+                *total += factor * R::total(group.squares.iter().enumerate().map(completed)).to_f64();
             }
         }
         squares.into_iter().map(|square| square / weight).collect()

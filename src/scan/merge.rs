@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::Scan;
 use super::rename::rename_levels;
-use super::restate::{column_numbers, restate};
+use super::restate::{column_numbers, restate, rounded};
 use super::zones::join_zones;
 use crate::kernel::Real;
 use crate::moments::{Moments, Precision};
@@ -194,7 +194,16 @@ impl Scan {
         match (&mut self.moments, other.moments) {
             (Precision::Plain(total), Precision::Plain(more)) => join(total, more, [&ours, &theirs, &joint], pass),
             (Precision::Precise(total), Precision::Precise(more)) => join(total, more, [&ours, &theirs, &joint], pass),
-            _ => return Err(differs("--precise")),
+            // Crosses of numbers are summed in double-double unasked, though not by every route.
+            _ if joint.crossed_numbers().is_empty() => return Err(differs("--precise")),
+            (Precision::Plain(total), Precision::Precise(more)) => {
+                join(total, rounded(more, &other.choice.recipe.layout()), [&ours, &theirs, &joint], pass)
+            }
+            (Precision::Precise(total), Precision::Plain(more)) => {
+                let mut total = rounded(std::mem::take(total), &self.choice.recipe.layout());
+                join(&mut total, more, [&ours, &theirs, &joint], pass);
+                self.moments = total.into();
+            }
         }
         self.choice.skipped.retain(|skipped| joint.columns.iter().all(|column| column.name != skipped.name));
         self.choice.recipe.terms = joint;

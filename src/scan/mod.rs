@@ -7,5 +7,5 @@ mod restate;
 mod shard;
 mod zones;
 
-pub use restate::{has_all_of, restate};
+pub use restate::{has_all_of, restate, with_crossed_numbers};
 pub use shard::Scan;

@@ -13,7 +13,7 @@ use crate::moments::Moments;
 use crate::settings::PassSettings;
 use crate::source::meaning::Naming;
 use crate::tally::{Category, Levels};
-use crate::terms::{Factor, Layout, Storage, Terms, cell_parts, group_name, naming_of};
+use crate::terms::{Factor, Layout, Storage, Terms, cell_parts, group_name, is_whole_cell, naming_of};
 
 /// The column whose value a name or a part of one is, and how that is named. A knot or a bucket has none.
 type Source<'a> = Option<(&'a str, Naming)>;
@@ -58,7 +58,15 @@ fn renamed<'a>(levels: &Levels, categories: &[Names<'a>], renames: &Renames<'a>)
             let new_part = source.and_then(|(column, _)| renames.get(&(column, part.to_string())));
             parts.push(new_part.cloned().unwrap_or_else(|| part.into_owned()));
         }
-        let name = if let Names::Joined(_) = names { group_name(parts) } else { parts.concat() };
+        let name = match names {
+            Names::Levels(_) => parts.concat(),
+            Names::Joined(_) if is_whole_cell(levels.name(level)) => group_name(parts),
+            // The last part of any other cell has no end.
+            Names::Joined(_) => {
+                let last = parts.pop().unwrap_or_default();
+                group_name(parts) + &last
+            }
+        };
         let moved = new.intern(level.category, &name);
         new.add_rows(moved, levels.rows(level));
     }

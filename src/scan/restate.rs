@@ -7,8 +7,10 @@ use std::sync::Arc;
 use crate::kernel::Real;
 use crate::moments::{Indicator, Moments, Origin};
 use crate::settings::PassSettings;
-use crate::tally::{Category, Glance, LevelId, Levels, Spread, Tally};
-use crate::terms::{ColumnId, Feature, Layout, PROFILED, Part, Storage, TermId, Terms};
+use crate::tally::{Category, Gap, Glance, LevelId, Levels, Product, ProductGap, Spread, Tally};
+use crate::terms::{
+    ColumnId, Encoding, Feature, Layout, PROFILED, Part, Recipe, Storage, TermId, Terms, crossed_numbers_at,
+};
 
 /// The number of a column that the other terms lack.
 const NO_COLUMN: ColumnId = ColumnId(u32::MAX);
@@ -68,6 +70,16 @@ impl Moves {
                 None => Origin::Constant(f64::NAN),
             });
         }
+        origins.resize(to.shape.dense, Origin::Constant(f64::NAN));
+        let columns = column_numbers(&from.terms, &to.terms);
+        for (number, old) in from.crossed.all() {
+            let mut number = number.clone();
+            number.renumber(&|column| columns[column.index()]);
+            if let Some(new) = to.crossed.column(&number) {
+                features[old] = Some(new);
+                origins[new] = Origin::Column(old);
+            }
+        }
         origins.extend((from.shape.dense..from.shape.numbers()).map(Origin::Column));
         let mut categories = vec![None; from.shape.categories];
         for ((old, _), new) in from.terms.each_term().zip(terms) {
@@ -76,7 +88,20 @@ impl Moves {
             }
         }
         from.label.into_iter().for_each(|label| categories[label.0] = to.label);
-        Self { columns: column_numbers(&from.terms, &to.terms), features, categories, origins }
+        Self { columns, features, categories, origins }
+    }
+
+    /// The same gap under the new numbers, unless its feature is gone.
+    fn gap(&self, old: &Gap) -> Option<Gap> {
+        let moved = |columns: &[usize]| columns.iter().map(|&old| self.features[old]).collect::<Option<Vec<_>>>();
+        Some(match old {
+            Gap::Feature(feature) => Gap::Feature(self.features[*feature]?),
+            Gap::Product(old) => {
+                let column = self.features[old.product.column]?;
+                let product = Product { column, factors: moved(&old.product.factors)? };
+                Gap::Product(ProductGap { product, missing: moved(&old.missing)? }.into())
+            }
+        })
     }
 
     /// The tally under the new numbers, and the new code of each indicator of missing values. Every level keeps its code.
@@ -100,11 +125,7 @@ impl Moves {
                 tally.spreads.get_mut(targets + column.index()).into_iter().for_each(|own| *own = *spread);
             }
         }
-        let missing = old
-            .missing
-            .iter()
-            .map(|(&feature, &rows)| Some(tally.add_missing(self.features[feature]?, rows)))
-            .collect();
+        let missing = old.missing.iter().map(|(gap, &rows)| Some(tally.add_gap(self.gap(gap)?, rows))).collect();
         for &level in old.levels.in_order() {
             let Some(category) = self.categories[level.category.0] else { continue };
             let moved = tally.levels.intern(category, old.levels.name(level));
@@ -144,7 +165,30 @@ pub fn restate<R: Real>(
     restated(moments, &Moves::between(&from, &to), &to)
 }
 
-fn restated<R: Real>(moments: Moments<R>, moves: &Moves, to: &Layout) -> Moments<R> {
+/// The same moments in float64.
+pub fn rounded<R: Real>(mut moments: Moments<R>, layout: &Layout) -> Moments<f64> {
+    moments.gather_groups(layout.shape);
+    restated(moments, &Moves::between(layout, layout), layout)
+}
+
+/// Restates moments of the layout `from`, which has no crossed numbers. Each of those that is not a term too is taken to
+/// have had one value: that at the means of its columns.
+pub fn with_crossed_numbers<R: Real>(mut moments: Moments<R>, from: &Layout, recipe: &Recipe) -> Moments<R> {
+    if recipe.terms.crossed_numbers().is_empty() {
+        return moments;
+    }
+    let encoding = Encoding::new(recipe.clone(), Storage::Dense, usize::MAX);
+    let spread_of = |column: ColumnId| moments.tally.spreads.get(recipe.pass.targets.len() + column.index());
+    let values = crossed_numbers_at(&encoding, |column| spread_of(column).map_or(0.0, |spread| spread.mean));
+    let mut moves = Moves::between(from, &encoding.layout);
+    for (column, value) in encoding.layout.crossed.own_columns.clone().zip(values) {
+        moves.origins[column] = Origin::Constant(value);
+    }
+    moments.gather_groups(from.shape);
+    restated(moments, &moves, &encoding.layout)
+}
+
+fn restated<R: Real, S: Real>(moments: Moments<R>, moves: &Moves, to: &Layout) -> Moments<S> {
     let (mut tally, missing) = moves.tally(&moments.tally, to);
     let lacking = if tally.rows > 0 { add_lacking(&mut tally, moves, to.shape.categories) } else { Vec::new() };
     let renumber = |old: Indicator| match old.level() {

@@ -242,7 +242,7 @@ impl<'a, R: Real> Prepared<'a, R> {
     /// The relative error that float64 would leave in a solution.
     fn error_of(&self, cholesky: &Cholesky<R>, lambda: f64) -> f64 {
         // Rounding can pass for a dependency, but not among levels, nor where the rows are too few.
-        let is_level = |i: &usize| self.design.level(self.system.live[*i]).is_some();
+        let is_level = |i: &usize| !self.design.has_numbers(self.system.live[*i]);
         let is_certain = || {
             cholesky.rank as f64 + self.sample.intercept >= self.sums.rows as f64
                 || cholesky.dependencies().all(|rows| rows.iter().all(is_level))

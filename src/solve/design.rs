@@ -10,6 +10,7 @@ use crate::kernel::Real;
 use crate::moments::{Indicator, Sums, Variable};
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Goal, Interval};
+use crate::tally::{PartialCell, Product};
 use crate::tile::{Shape, power_of_two};
 
 /// Outside these spreads, squaring a column would overflow or lose all its digits.
@@ -23,12 +24,25 @@ pub struct Level {
     pub is_everywhere: bool,
     /// Whether it has other values than 0 and 1.
     pub has_values: bool,
+    /// Whether it is crossed with a number.
+    pub has_numbers: bool,
+}
+
+/// A cross of a formula that has numbers in it.
+pub struct Cross {
+    /// The dense columns of those.
+    pub numbers: Vec<usize>,
+    pub has_cells: bool,
 }
 
 /// The features, in the solvers' order: the dense ones, the sparse ones, and then the levels.
 pub struct Design<'a> {
     pub shape: Shape,
     pub levels: Vec<Level>,
+    pub crosses: Vec<Cross>,
+    /// The levels that are to be added to others, and the products that lack a factor in some rows.
+    pub partial_cells: Vec<PartialCell>,
+    pub products_with_gaps: Vec<Product>,
     /// Whether each dense feature is standardised.
     pub standardised: Vec<bool>,
     /// The features that count the words of each text.
@@ -43,9 +57,6 @@ pub struct Design<'a> {
     pub is_forward: bool,
     /// Whether those lambdas need only be good enough to predict with, as those of curves and crosses do.
     pub is_rough: bool,
-    /// The least share of a crossed number's mean square that is its variance. A cross of a number far from 0 is nearly a
-    /// multiple of its other factors, and only lambdas that are smaller by this share show what it adds.
-    pub varying_share: f64,
     /// The group that each feature is reported in. One that takes no part, such as that of a column with no values,
     /// has none.
     pub groups: Vec<Option<u32>>,
@@ -70,6 +81,11 @@ impl Design<'_> {
     /// The level that a feature is, if it is one.
     pub(super) fn level(&self, feature: usize) -> Option<Level> {
         feature.checked_sub(self.shape.first_indicator()).map(|place| self.levels[place])
+    }
+
+    /// Whether a feature is a number, or is crossed with one. Rounding can then make it seem to depend on others.
+    pub(super) fn has_numbers(&self, feature: usize) -> bool {
+        self.level(feature).is_none_or(|level| level.has_numbers)
     }
 
     /// A feature in the moments, which have no sparse ones.

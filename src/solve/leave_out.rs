@@ -100,6 +100,7 @@ impl LeftOutErrors for LeaveOut {
         let dense = self.shape.dense;
         let rows = tile.rows;
         tile.impute(|feature| self.means[feature]);
+        tile.complete_crosses(|_, column| self.means[column]);
         for (column, centre) in self.centres.iter().enumerate() {
             for x in &mut tile.numbers.column_mut(column)[..rows] {
                 *x = (*x - centre.high) - centre.low;

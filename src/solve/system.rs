@@ -28,18 +28,20 @@ pub struct Centres {
 /// The sums of all parts, with their true weights, and with the mean imputed for missing values. A system
 /// can be made of the levels of the terms that are `dense`.
 pub(super) fn imputed<R: Real>(moments: &Moments<R>, design: &Design, dense: impl Fn(Group) -> bool) -> Sums<R> {
-    finished(moments.pooled(), design.decay, dense)
+    finished(moments.pooled(), design, design.decay, dense)
 }
 
 /// The same for any sums. `decay` has the time at which a row has its whole weight, and the half-life.
 pub(super) fn finished<R: Real>(
     mut sums: Sums<R>,
+    design: &Design,
     decay: Option<(f64, f64)>,
     dense: impl Fn(Group) -> bool,
 ) -> Sums<R> {
     sums.indicators.make_dense(dense);
     sums.scale(weight_factor(decay, sums.exponent));
     sums.impute_means();
+    sums.complete_cells(&design.partial_cells);
     sums
 }
 

@@ -43,6 +43,7 @@ fn design(tally: &Tally) -> Design<'static> {
         indicator: level.into(),
         is_everywhere: false,
         has_values: false,
+        has_numbers: false,
     });
     Design {
         shape: SHAPE,
@@ -53,7 +54,9 @@ fn design(tally: &Tally) -> Design<'static> {
         bounds: Vec::new(),
         is_forward: false,
         is_rough: false,
-        varying_share: 1.0,
+        crosses: Vec::new(),
+        partial_cells: Vec::new(),
+        products_with_gaps: Vec::new(),
         lambda_groups: Vec::new(),
         groups: [0, 1, 2, 2, 2].map(Some).to_vec(),
         group_count: 3,

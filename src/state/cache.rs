@@ -110,8 +110,12 @@ impl Cache<'_> {
     }
 
     /// The key that an entry of this version must have. Version 1 may have trained on a CSV file's totals, read
-    /// `--na-values` in CSV alone, and read the values in folder names in another way.
+    /// `--na-values` in CSV alone, and read the values in folder names in another way. Version 2 did not
+    /// sum what it takes to fill the gaps of crossed numbers.
     fn key_for(&self, version: u32, source: &Source, file: &Found) -> Option<u128> {
+        if version < 3 && !self.recipe.terms.crossed_numbers().is_empty() {
+            return None;
+        }
         if version > 1 {
             return Some(self.keys.current);
         }

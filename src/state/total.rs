@@ -48,6 +48,7 @@ impl Cache<'_> {
         let read = |body: &mut Body| {
             let header: TotalHeader = body.take()?;
             if header.key != self.total_key(sources, header.files)
+                || (body.version < 3 && !self.recipe.terms.crossed_numbers().is_empty())
                 || files.get(..header.files).map(stamp_of) != Some(header.stamp)
             {
                 return Ok(None);

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::gaps::{Gap, Product, ProductGap};
 use super::levels::{Category, Levels};
 use super::periods::Periods;
 use super::spread::Spread;
@@ -13,6 +14,7 @@ use super::words::WordCounts;
 use crate::runtime::error::Error;
 use crate::runtime::time;
 use crate::runtime::words::counted;
+use crate::tile::{PartialProducts, Tile};
 
 /// About the memory that counting one feature's missing values takes.
 const MISSING_BYTES: usize = 128;
@@ -70,8 +72,8 @@ pub struct Tally {
     pub levels: Levels,
     /// Under `--by`, the groups, as the levels of the one category [`Self::GROUPS`].
     pub groups: Levels,
-    /// Each dense feature that has had a missing value, as they appeared, and in how many rows.
-    pub missing: IndexMap<usize, u64, foldhash::fast::RandomState>,
+    /// Each way in which rows have lacked a value, as they appeared, and in how many rows.
+    pub missing: IndexMap<Gap, u64, foldhash::fast::RandomState>,
     /// The rows that have no text, by the number of each term of words.
     pub missing_texts: BTreeMap<usize, u64>,
     /// In scoring, the indices and the words that the model does not know, by the number of their term.
@@ -119,15 +121,41 @@ impl Tally {
 
     /// The rows in which a dense feature is missing.
     pub fn missing_rows(&self, feature: usize) -> u64 {
-        self.missing.get(&feature).copied().unwrap_or(0)
+        self.missing.get(&Gap::Feature(feature)).copied().unwrap_or(0)
     }
 
     /// Counts missing values of a dense feature, and returns its number among the features that have any.
     pub fn add_missing(&mut self, feature: usize, rows: u64) -> u32 {
-        let entry = self.missing.entry(feature);
+        self.add_gap(Gap::Feature(feature), rows)
+    }
+
+    /// The same for any gap.
+    pub fn add_gap(&mut self, gap: Gap, rows: u64) -> u32 {
+        let entry = self.missing.entry(gap);
         let indicator = entry.index();
         *entry.or_default() += rows;
         indicator as u32
+    }
+
+    /// Counts and lists the rows of a tile that lack a factor of `product`. Each gets the product of those that it has.
+    pub fn add_product_gaps(&mut self, product: &Product, tile: &mut Tile) {
+        for (missing, rows) in tile.rows_by_missing(&product.factors) {
+            tile.multiply_present(&product.factors, &rows, product.column);
+            let gap = ProductGap { product: product.clone(), missing: missing.clone() };
+            let indicator = self.add_gap(Gap::Product(gap.into()), rows.len() as u64);
+            tile.partial_products.push(PartialProducts { column: product.column, missing, indicator, rows });
+        }
+    }
+
+    /// The products that have lacked a factor.
+    pub fn products_with_gaps(&self) -> Vec<Product> {
+        let mut products = IndexSet::new();
+        for gap in self.missing.keys() {
+            if let Gap::Product(gap) = gap {
+                products.insert(&gap.product);
+            }
+        }
+        products.into_iter().cloned().collect()
     }
 
     pub fn note_times(&mut self, (earliest, latest): (f64, f64)) {
@@ -185,7 +213,7 @@ impl Tally {
     /// Adds all of `other`, and returns the numbers that its levels and missing values have here.
     pub fn merge(&mut self, other: &Self) -> Renumbering {
         self.merge_rows(other);
-        let missing = other.missing.iter().map(|(&feature, &rows)| self.add_missing(feature, rows)).collect();
+        let missing = other.missing.iter().map(|(gap, &rows)| self.add_gap(gap.clone(), rows)).collect();
         let groups = self.groups.merge(&other.groups).pop().unwrap_or_default();
         Renumbering { levels: self.levels.merge(&other.levels), missing, groups }
     }

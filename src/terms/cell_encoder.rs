@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::cells::{GAP_CELL, knot_part, push_part};
+use super::cells::{GAP_CELL, knot_part, partial_cell, push_part};
 use super::curve::between_knots;
 use super::encoding::{CellTerm, Encoding};
 use super::evaluate::{BadValue, Evaluator};
@@ -14,8 +14,8 @@ use super::levels::{Lookup, Namer};
 use super::term::Factor;
 use crate::runtime::error::Result;
 use crate::source::{Batch, Locate};
-use crate::tally::{Category, Levels, Tally};
-use crate::tile::Tile;
+use crate::tally::{Category, LevelId, Levels, Tally};
+use crate::tile::{PartialCells, Tile};
 
 const UNKNOWN: u32 = u32::MAX;
 
@@ -132,6 +132,25 @@ fn cell_values(factors: &Factors, category: usize, to: &mut [f64]) {
     }
 }
 
+/// Moves each row of a category that lacks a number to a partial cell. `numbers` are the tile's columns of those.
+fn move_to_partial_cells(tile: &mut Tile, category: Category, numbers: &[usize], levels: &mut Levels) {
+    for (missing, rows) in tile.rows_by_missing(numbers) {
+        let gap_cell = levels.find(category, GAP_CELL).map(|cell| cell.code);
+        let codes = &mut tile.codes[category.0];
+        let rows = rows.into_iter().map(|row| (row, codes[row as usize]));
+        let rows = Vec::from_iter(rows.filter(|&(_, whole)| Some(whole) != gap_cell));
+        let mut partial_codes = HashMap::<_, _, RandomState>::default();
+        for &(row, code) in &rows {
+            codes[row as usize] = *partial_codes.entry(code).or_insert_with(|| {
+                let places = (0..numbers.len()).filter(|&place| missing.contains(&numbers[place]));
+                let name = partial_cell(levels.name(LevelId { category, code }), places);
+                levels.intern(category, &name).code
+            });
+        }
+        tile.partial_cells.push(PartialCells { category: category.0, missing, rows });
+    }
+}
+
 impl CellEncoder {
     /// Works out every factor of the cells for the `kept` rows of a batch, which are those of its tile.
     pub fn read(
@@ -148,6 +167,10 @@ impl CellEncoder {
             if let Some(expression) = factor.expression() {
                 let numbers = Evaluator::new(encoding, &batch.tile).evaluate::<f64>(expression);
                 rows.set_numbers(factor, numbers.map_err(|bad| bad.located(kept, locate))?);
+                if matches!(factor, Factor::Number(_)) && !encoding.layout.crossed.is_empty() {
+                    // A partial cell has the product of the other numbers.
+                    rows.values.iter_mut().for_each(|value| *value = if value.is_nan() { 1.0 } else { *value });
+                }
                 continue;
             }
             let FactorRows { codes, names, lookup, .. } = rows;
@@ -166,7 +189,8 @@ impl CellEncoder {
     /// Writes the cells of the rows that were just read to their tile, and counts them in `levels`.
     pub fn write(&mut self, encoding: &Encoding, tile: &mut Tile, levels: &mut Levels) -> Result<(), BadValue> {
         self.terms.resize_with(encoding.cell_terms.len(), Combinations::default);
-        for (CellTerm { id, factors }, combinations) in encoding.cell_terms.iter().zip(&mut self.terms) {
+        tile.partial_cells.clear();
+        for (CellTerm { id, factors, numbers }, combinations) in encoding.cell_terms.iter().zip(&mut self.terms) {
             let Place::Cells { categories, gap } = encoding.layout.place(*id) else { unreachable!("it has cells") };
             let factors = Vec::from_iter(factors.iter().map(|&own| (&encoding.cell_factors[own], &self.factors[own])));
             let mut gaps = Vec::new();
@@ -209,6 +233,7 @@ impl CellEncoder {
                     *cell
                 }));
                 levels.count_rows(category, codes);
+                move_to_partial_cells(tile, category, numbers, levels);
             }
         }
         Ok(())

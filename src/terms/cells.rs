@@ -5,7 +5,8 @@
 //! *categories*, and a row is in exactly one cell of each. That makes a category's own block of ΦᵀΦ diagonal, just as that
 //! of a column's levels is, and the moments and the solvers treat the two alike.
 //!
-//! A row in which a number or a curve's argument is missing has 0 in every cell, and 1 in the term's *gap* feature.
+//! A row in which a curve's argument is missing has 0 in every cell, and 1 in the term's *gap* feature. One that lacks a
+//! number is in a *partial cell* until that number's mean is known, as `crosses.rs` describes.
 
 use std::borrow::Cow;
 
@@ -41,6 +42,24 @@ pub fn cell_parts(cell: &str) -> impl Iterator<Item = Cow<'_, str>> {
     })
 }
 
+/// The name of the partial cell for those rows of `whole` that lack the term's numbers at these places. Unlike that of any
+/// other cell, it goes on after its last [`END`].
+pub(super) fn partial_cell(whole: &str, places: impl Iterator<Item = usize>) -> String {
+    whole.to_owned() + &Vec::from_iter(places.map(|place| place.to_string())).join(",")
+}
+
+/// Whether a cell is a feature: neither partial, nor the [`GAP_CELL`].
+pub fn is_whole_cell(cell: &str) -> bool {
+    cell.ends_with(END)
+}
+
+/// The arguments of [`partial_cell`], if this is the name of one.
+pub(super) fn split_partial_cell(cell: &str) -> Option<(&str, Vec<usize>)> {
+    let (whole, places) = cell.split_at(cell.rfind(END)? + END.len_utf8());
+    let places: Option<Vec<usize>> = places.split(',').map(|place| place.parse().ok()).collect();
+    Some((whole, places?))
+}
+
 /// A knot's number, with leading zeros so that cells sort by it.
 pub(super) fn knot_part(knot: usize) -> String {
     format!("{knot:03}")
@@ -58,7 +77,19 @@ impl Term {
             Factor::Codes(codes) => part.is_empty() || codes.value_of(&part).is_some(),
             _ => true,
         };
-        cell_parts(cell).count() == self.cell_factors().count() && self.cell_factors().zip(cell_parts(cell)).all(suits)
+        cell_parts(cell).count() == self.cell_factors().count()
+            && self.cell_factors().zip(cell_parts(cell)).all(suits)
+            && is_whole_cell(cell)
+    }
+
+    /// The same for moments, which also have the cells that are not features.
+    pub fn can_have_summed_cell(&self, cell: &str) -> bool {
+        match split_partial_cell(cell) {
+            Some((whole, places)) => {
+                self.can_have_cell(whole) && places.iter().all(|&place| place < self.expressions().count())
+            }
+            None => cell == GAP_CELL || self.can_have_cell(cell),
+        }
     }
 }
 

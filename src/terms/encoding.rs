@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+use super::crosses::Crossing;
 use super::expression::{ColumnId, Expression};
 use super::layout::{Layout, Place, Storage};
 use super::term::{Factor, Role, TermId, Terms};
 use crate::runtime::time::TimeUse;
 use crate::settings::{Missing, PassSettings, Rename};
 use crate::source::{Form, Request};
-use crate::tally::Levels;
+use crate::tally::{Levels, Product};
 use crate::tile::{self, Parting, Shape};
 
 /// Everything that decides which moments come from given rows. It keys the state's cache, and guards merges.
@@ -50,7 +51,8 @@ impl Recipe {
         for term in self.terms.terms.iter().filter(|term| !term.is_plain()) {
             for column in term.columns() {
                 let needs_it = term.factors.iter().filter_map(Factor::expression).any(|own| own.needs(column));
-                is_dropped[column.index()] &= needs_it && !term.has_cells();
+                let is_cross = term.has_cells() || self.terms.crossed_in(term).next().is_some();
+                is_dropped[column.index()] &= needs_it && !is_cross;
             }
         }
         Self { terms: self.terms.without(|column| is_dropped[column.index()]).into(), pass: self.pass.clone() }
@@ -97,6 +99,8 @@ pub(super) struct TimeArrival {
 pub(super) struct CellTerm {
     pub id: TermId,
     pub factors: Vec<usize>,
+    /// The tile's columns of its numbers.
+    pub numbers: Vec<usize>,
 }
 
 pub struct Encoding {
@@ -110,6 +114,7 @@ pub struct Encoding {
     /// The terms whose values are computed, and those that are vectors.
     pub(super) computed: Vec<TermId>,
     pub(super) vectors: Vec<TermId>,
+    pub(super) products: Vec<Product>,
     pub(super) cell_terms: Vec<CellTerm>,
     pub(super) cell_factors: Vec<Factor>,
     /// The tile's column for what expressions need of a column beside its values: of a time, the wall-clock time, and of
@@ -180,8 +185,12 @@ impl Asking {
 
 impl Encoding {
     pub fn new(recipe: Recipe, storage: Storage, max_levels: usize) -> Self {
+        Self::with_crossing(recipe, storage, max_levels, Crossing::Summed)
+    }
+
+    pub fn with_crossing(recipe: Recipe, storage: Storage, max_levels: usize, crossing: Crossing) -> Self {
         let Recipe { terms, pass } = &recipe;
-        let layout = Layout::of_pass(terms.clone(), pass, storage);
+        let layout = Layout::with_crossing(terms.clone(), pass, storage, crossing);
         let shape = layout.shape;
 
         // A column that is a term as it is, is decoded straight to its features.
@@ -192,7 +201,7 @@ impl Encoding {
             }
         }
         let mut asking = Asking { request: Request::default(), times: Vec::new() };
-        asking.request.numbers = shape.numbers();
+        asking.request.numbers = shape.numbers().max(layout.crossed.own_columns.end);
         let columns = terms.each_column().zip(own_features);
         let arrivals = columns.map(|((id, column), own)| asking.column(id, &column.name, column.role, own)).collect();
         let mut derived = BTreeMap::new();
@@ -233,13 +242,14 @@ impl Encoding {
         let mut factors = IndexSet::new();
         let mut cell_terms = Vec::new();
         for (id, term) in terms.each_term().filter(|(_, term)| term.has_cells()) {
-            cell_terms
-                .push(CellTerm { id, factors: term.factors.iter().map(|own| factors.insert_full(own).0).collect() });
+            let factors = term.factors.iter().map(|own| factors.insert_full(own).0).collect();
+            cell_terms.push(CellTerm { id, factors, numbers: layout.crossed_columns(id) });
         }
         let cell_factors = factors.into_iter().cloned().collect();
         let vectors = terms.each_term().map(|(id, _)| id).filter(|&id| layout.is_vector(id)).collect();
         Self {
             recipe,
+            products: layout.products(),
             layout,
             request,
             max_levels,
@@ -294,6 +304,9 @@ impl Encoding {
 
     /// The name of the dense feature or the target in a column of the tile.
     pub fn name_in_tile(&self, tile_column: usize) -> String {
+        if let Some((number, _)) = self.layout.crossed.without_terms().find(|&(_, column)| column == tile_column) {
+            return self.layout.terms.name_of_expression(number);
+        }
         match self.layout.dense_feature(tile_column) {
             Some(feature) => self.layout.name(feature, &Levels::default()),
             None => self.recipe.pass.fitted_targets()[tile_column - self.shape().dense].clone(),

@@ -2,7 +2,7 @@
 
 use super::curve::ramp;
 use super::encoding::Encoding;
-use super::expression::Expression;
+use super::expression::{ColumnId, Expression};
 use super::function::Function;
 use super::layout::Place;
 use super::term::{Factor, Term};
@@ -163,6 +163,10 @@ pub(super) fn compute_terms<R: Real>(encoding: &Encoding, tile: &mut Tile) -> Re
             R::set_column(&mut tile.numbers, features.start, values.into_iter());
         }
     }
+    for (number, column) in encoding.layout.crossed.without_terms() {
+        let values = Evaluator::new(encoding, tile).evaluate::<R>(number)?;
+        R::set_column(&mut tile.numbers, column, values.into_iter());
+    }
     let Some(transform) = encoding.recipe.pass.transform else { return Ok(()) };
     for (name, column) in encoding.recipe.pass.targets.iter().zip(encoding.shape().dense..) {
         let values = &mut tile.numbers.column_mut(column)[..tile.rows];
@@ -173,6 +177,21 @@ pub(super) fn compute_terms<R: Real>(encoding: &Encoding, tile: &mut Tile) -> Re
         values.copy_from_slice(&transformed);
     }
     Ok(())
+}
+
+/// The value of each crossed number that is not a term too, in a row that has `value_of` each column. It is 0 if it has none.
+pub fn crossed_numbers_at(encoding: &Encoding, value_of: impl Fn(ColumnId) -> f64) -> Vec<f64> {
+    let mut tile = Tile { rows: 1, ..Tile::new::<f64>(1, encoding.request.numbers) };
+    for (column, _) in encoding.layout.terms.each_column().filter(|(_, column)| column.role.is_scalar()) {
+        for &tile_column in encoding.derived.get(&column).into_iter().chain([&encoding.tile_column(column)]) {
+            tile.numbers.set(0, tile_column, value_of(column));
+        }
+    }
+    let value = |(number, _)| match Evaluator::new(encoding, &tile).evaluate::<f64>(number) {
+        Ok(values) if values[0].is_finite() => values[0],
+        _ => 0.0,
+    };
+    encoding.layout.crossed.without_terms().map(value).collect()
 }
 
 /// The tile's columns of a product of two columns as they are, which is computed in place.
@@ -189,7 +208,14 @@ fn columns_of_plain_product(encoding: &Encoding, term: &Term) -> Option<[usize; 
 /// Lists the tile's missing values, and counts them. Infinity is an error.
 pub(super) fn find_missing(encoding: &Encoding, tile: &mut Tile, tally: &mut Tally) -> Result<(), BadValue> {
     tile.missing.clear();
-    for feature in 0..encoding.shape().numbers() {
+    tile.partial_products.clear();
+    for product in &encoding.products {
+        if !tile.numbers.is_finite(product.column, tile.rows) {
+            tally.add_product_gaps(product, tile);
+        }
+    }
+    let numbers = encoding.shape().numbers();
+    for feature in 0..numbers.max(encoding.layout.crossed.own_columns.end) {
         if tile.numbers.is_finite(feature, tile.rows) {
             continue;
         }
@@ -199,7 +225,9 @@ pub(super) fn find_missing(encoding: &Encoding, tile: &mut Tile, tally: &mut Tal
             return Err(BadValue::new(row as usize, INFINITE, &encoding.name_in_tile(feature)));
         }
         let indicator = tally.add_missing(feature, rows.len() as u64);
-        tile.missing.push(MissingValues { feature, indicator, rows });
+        if feature < numbers {
+            tile.missing.push(MissingValues { feature, indicator, rows });
+        }
     }
     Ok(())
 }

@@ -7,12 +7,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::cells::{GAP_CELL, cell_parts};
+use super::cells::{GAP_CELL, cell_parts, is_whole_cell, split_partial_cell};
+use super::crosses::{CrossedNumbers, Crossing};
 use super::expression::ColumnId;
 use super::term::{Factor, Term, TermId, Terms};
 use crate::settings::PassSettings;
 use crate::source::meaning::MISSING_LEVEL;
-use crate::tally::{Category, LevelId, Levels, Tally};
+use crate::tally::{Category, LevelId, Levels, PartialCell, Product, Tally};
 use crate::tile::Shape;
 
 /// A feature, by its number in the solvers' order. A dense feature's number is also its column in a tile.
@@ -47,7 +48,7 @@ pub enum Place {
     /// These of the sparse features.
     Sparse(Range<usize>),
     Levels(Category),
-    /// The levels of these categories, and the dense feature for the rows in which a number is missing.
+    /// The levels of these categories, and the dense feature for the rows in which a curve's argument is missing.
     Cells {
         categories: Range<usize>,
         gap: Option<usize>,
@@ -94,6 +95,8 @@ pub struct Layout {
     categories: Vec<TermId>,
     /// The category that follows those, if there are classes and they are not known yet.
     pub label: Option<Category>,
+    /// The numbers whose gaps are filled before they are crossed.
+    pub crossed: CrossedNumbers,
 }
 
 /// Takes the next `count` numbers.
@@ -137,17 +140,89 @@ impl Layout {
             });
         }
         shape.categories = categories.len();
-        Self { terms, shape, places, categories, label: None }
+        Self { terms, shape, places, categories, label: None, crossed: CrossedNumbers::default() }
     }
 
     /// That of the tiles of a pass with these settings.
     pub fn of_pass(terms: Arc<Terms>, pass: &PassSettings, storage: Storage) -> Self {
+        Self::with_crossing(terms, pass, storage, Crossing::Summed)
+    }
+
+    /// The same for a pass that has its crossed numbers elsewhere.
+    pub fn with_crossing(terms: Arc<Terms>, pass: &PassSettings, storage: Storage, crossing: Crossing) -> Self {
         let mut layout = Self::new(terms, pass.fitted_targets().len(), storage);
         if pass.label.is_some() && pass.classes.is_empty() {
             layout.label = Some(Category(layout.shape.categories));
             layout.shape.categories += 1;
         }
+        let first = match crossing {
+            Crossing::Summed => layout.shape.dense,
+            Crossing::Scored => layout.shape.numbers(),
+            Crossing::Unfilled => return layout,
+        };
+        layout.crossed = CrossedNumbers::new(&layout.terms, |term| layout.numbers_of(term).start, first);
+        if crossing == Crossing::Summed {
+            layout.shape.dense = layout.shape.dense.saturating_add(layout.crossed.own_columns.len());
+            layout.shape.has_values |= !layout.crossed.is_empty();
+        }
         layout
+    }
+
+    /// The tile's columns of the numbers that a term crosses.
+    pub fn crossed_columns(&self, term: TermId) -> Vec<usize> {
+        self.terms.crossed_in(&self.terms[term]).filter_map(|number| self.crossed.column(number)).collect()
+    }
+
+    /// The crosses of numbers alone.
+    pub fn products(&self) -> Vec<Product> {
+        let mut products = Vec::new();
+        for (term, _) in self.terms.each_term().filter(|(_, term)| !term.has_cells()) {
+            let factors = self.crossed_columns(term);
+            if !factors.is_empty() {
+                products.push(Product { column: self.numbers_of(term).start, factors });
+            }
+        }
+        products
+    }
+
+    /// Calls `visit` with each partial cell of a tally, the name of its whole cell, and the columns that it lacks.
+    fn each_partial_cell<'a>(&self, tally: &'a Tally, mut visit: impl FnMut(LevelId, &'a str, Vec<usize>)) {
+        if tally.missing.is_empty() {
+            return;
+        }
+        for (category, term) in self.cell_categories() {
+            let numbers = self.crossed_columns(term);
+            if numbers.iter().all(|&column| tally.missing_rows(column) == 0) {
+                continue;
+            }
+            for level in tally.levels.of(category) {
+                if let Some((whole, places)) = split_partial_cell(tally.levels.name(level)) {
+                    visit(level, whole, places.into_iter().map(|place| numbers[place]).collect());
+                }
+            }
+        }
+    }
+
+    /// The whole cells that a tally lacks, although it has a part of them.
+    pub fn cells_only_in_part(&self, tally: &Tally) -> Vec<(Category, String)> {
+        let mut cells = Vec::new();
+        self.each_partial_cell(tally, |level, whole, _| {
+            if tally.levels.find(level.category, whole).is_none() {
+                cells.push((level.category, whole.to_owned()));
+            }
+        });
+        cells
+    }
+
+    /// The partial cells of a tally, category by category.
+    pub fn partial_cells(&self, tally: &Tally) -> Vec<PartialCell> {
+        let mut cells = Vec::new();
+        self.each_partial_cell(tally, |level, whole, missing| {
+            if let Some(whole) = tally.levels.find(level.category, whole) {
+                cells.push(PartialCell { level, whole, missing });
+            }
+        });
+        cells
     }
 
     /// The categories of the terms.
@@ -195,6 +270,11 @@ impl Layout {
         !self.is_vector(term) && !matches!(self.terms[term].only_factor(), Some(Factor::Curve(_)))
     }
 
+    /// The number of the terms' features that are not levels.
+    pub fn fitted_numbers(&self) -> usize {
+        self.terms.each_term().map(|(term, _)| self.numbers_of(term).len()).sum()
+    }
+
     /// The number of features, given the levels that were found.
     pub fn feature_count(&self, levels: &Levels) -> usize {
         self.shape.first_indicator().saturating_add(levels.total())
@@ -208,10 +288,11 @@ impl Layout {
     /// A term's features. Levels are sorted by name, with the missing one last, and so are the cells of each category.
     pub fn features_of(&self, term: TermId, levels: &Levels) -> impl Iterator<Item = Feature> + use<> {
         let own = &self.terms[term];
+        let has_cells = own.has_cells();
         let mut sorted = Vec::new();
         for category in self.categories_of(term) {
-            let gap_cell = levels.find(category, GAP_CELL).filter(|_| own.has_cells());
-            let features = levels.sorted(category).into_iter().filter(|&level| Some(level) != gap_cell);
+            let is_feature = |&level: &LevelId| !has_cells || is_whole_cell(levels.name(level));
+            let features = levels.sorted(category).into_iter().filter(is_feature);
             sorted.extend(features.map(|level| (level, levels.place(level))));
         }
         let first_level = self.shape.first_indicator();
@@ -274,7 +355,11 @@ impl Layout {
         let mut counts: Vec<Option<MissingCount>> = vec![None; self.terms.columns.len()];
         for (id, term) in self.terms.each_term() {
             for column in term.columns() {
-                let Some(own) = self.missing_in(id, column, tally) else { continue };
+                let Some(mut own) = self.missing_in(id, column, tally) else { continue };
+                for number in self.terms.crossed_in(term).filter(|number| number.needs(column)) {
+                    let rows = self.crossed.column(number).map_or(0, |number| tally.missing_rows(number));
+                    own = MissingCount { rows: own.rows.max(rows), values: own.values.max(rows) };
+                }
                 let count = &mut counts[column.index()];
                 if count.is_none_or(|known| own.rows < known.rows) {
                     *count = Some(own);

@@ -102,10 +102,15 @@ impl Model {
             let pooled = &self.targets[target];
             let intercept = group.map_or(pooled.intercept, |own| own.targets[target].intercept);
             let means = group.map_or(&self.means, |own| &own.fills);
+            let fills = group.map_or(&self.crossed_fills, |own| &own.crossed_fills);
             let theta = |place: usize| group.map_or(pooled.coefficients[place], |own| own.coefficient(target, place));
             let mut summands = vec![dialect.to_double(&literal(intercept))];
             for (term, features, numbers) in &terms {
-                summands.extend(term.summands(&Vec::from_iter(features.clone().map(theta)), &means[numbers.clone()]));
+                summands.extend(term.summands(
+                    &Vec::from_iter(features.clone().map(theta)),
+                    &means[numbers.clone()],
+                    fills,
+                ));
             }
             sum(summands)
         };

@@ -29,7 +29,7 @@ pub(super) fn group_number(model: &Model, groups: &Groups, meaning: &Meaning, qu
         }
     }
     let numbers = Vec::from_iter((1..=cells.len()).map(|number| number as f64));
-    let lookup = TermSql::Cells(Cells::of_levels(keys, cells.into_iter())).summands(&numbers, &[]).concat();
+    let lookup = TermSql::Cells(Cells::of_levels(keys, cells.into_iter())).summands(&numbers, &[], &[]).concat();
     let last = query.last_step();
     Ok(query.derive(lookup, [&last]))
 }

@@ -13,7 +13,7 @@ use crate::model::Model;
 use crate::runtime::error::{Error, Result};
 use crate::settings::formula::Operator;
 use crate::source::meaning::Meaning;
-use crate::terms::{ColumnId, Exact, Expression, Factor, Layout, Role, TermId, cell_parts, knot_of};
+use crate::terms::{ColumnId, Exact, Expression, Factor, Layout, Role, Term, TermId, cell_parts, knot_of};
 
 /// What stands for the level of a missing number.
 const NO_CODE: f64 = -1e308;
@@ -24,12 +24,27 @@ struct Cell {
     hats: String,
 }
 
+/// The numbers of a cross, each with its place among the model's `crossed_fills` if it has one.
+#[derive(Default)]
+pub(super) struct Crossed(Vec<(String, Option<usize>)>);
+
+impl Crossed {
+    /// Their product, to follow another factor.
+    fn times(&self, fills: &[f64]) -> String {
+        let factor = |(number, place): &(String, Option<usize>)| match place {
+            Some(place) => format!(" * COALESCE({number}, {})", literal(fills[*place])),
+            None => format!(" * {number}"),
+        };
+        self.0.iter().map(factor).collect()
+    }
+}
+
 pub(super) struct Cells {
     /// What each of the levels' literals is compared with.
     keys: Vec<String>,
     cells: Vec<Cell>,
-    /// The product of the term's numbers, and the condition under which the term is missing.
-    numbers: String,
+    /// The term's numbers, and the condition under which the term is missing.
+    numbers: Crossed,
     is_gap: Option<String>,
 }
 
@@ -37,6 +52,7 @@ pub(super) struct Cells {
 pub(super) enum TermSql<'a> {
     /// A double for each feature, which is null where it is missing.
     Numbers(Vec<String>),
+    Product(Crossed),
     Levels(Levels<'a>),
     Cells(Cells),
 }
@@ -45,7 +61,7 @@ impl Cells {
     /// Cells with no values: each has a literal for each of `keys`.
     pub fn of_levels(keys: Vec<String>, cells: impl Iterator<Item = Vec<String>>) -> Self {
         let cells = cells.map(|levels| Cell { levels, hats: String::new() }).collect();
-        Self { keys, cells, numbers: String::new(), is_gap: None }
+        Self { keys, cells, numbers: Crossed::default(), is_gap: None }
     }
 
     /// The effect of `cells`, which agree in their first `depth` levels. Each level is looked up in turn.
@@ -65,7 +81,8 @@ impl Cells {
 
 impl TermSql<'_> {
     /// What it adds to a prediction, given a coefficient for each of its features, and the mean of each that is a number.
-    pub fn summands(&self, coefficients: &[f64], means: &[f64]) -> Vec<String> {
+    /// `fills` are those of all crossed numbers.
+    pub fn summands(&self, coefficients: &[f64], means: &[f64], fills: &[f64]) -> Vec<String> {
         match self {
             Self::Numbers(values) => {
                 let used = values.iter().zip(means).zip(coefficients).filter(|(_, coefficient)| **coefficient != 0.0);
@@ -74,12 +91,13 @@ impl TermSql<'_> {
                 })
                 .collect()
             }
+            Self::Product(numbers) => vec![literal(coefficients[0]) + &numbers.times(fills)],
             Self::Levels(levels) => vec![levels.effect(coefficients)],
             Self::Cells(own) => {
                 let cells = Vec::from_iter(
                     own.cells.iter().zip(coefficients.iter().copied()).filter(|&(_, theta)| theta != 0.0),
                 );
-                let effect = format!("({}){}", own.lookup(&cells, 0), own.numbers);
+                let effect = format!("({}){}", own.lookup(&cells, 0), own.numbers.times(fills));
                 vec![match &own.is_gap {
                     Some(is_gap) => {
                         format!("CASE WHEN {is_gap} THEN {} ELSE {effect} END", literal(coefficients[own.cells.len()]))
@@ -100,6 +118,8 @@ pub(super) struct TermWriter<'a, 'b> {
     times: HashMap<ColumnId, TimeSql>,
     /// For a factor of a cross, the number of each row's level, or the hat of each knot.
     in_crosses: HashMap<&'a Factor, Vec<Selected>>,
+    /// The place of each number among the model's `crossed_fills`.
+    filled: HashMap<&'a Expression, usize>,
 }
 
 fn ramp(x: &Selected, Exact(low): Exact, Exact(high): Exact) -> String {
@@ -109,7 +129,16 @@ fn ramp(x: &Selected, Exact(low): Exact, Exact(high): Exact) -> String {
 
 impl<'a, 'b> TermWriter<'a, 'b> {
     pub fn new(model: &'a Model, meaning: &'b Meaning, query: &'b mut Query) -> Self {
-        Self { model, meaning, query, expressions: HashMap::new(), times: HashMap::new(), in_crosses: HashMap::new() }
+        let filled = model.terms.crossed_numbers().into_iter().zip(0..model.crossed_fills.len()).collect();
+        Self {
+            model,
+            meaning,
+            query,
+            filled,
+            expressions: HashMap::new(),
+            times: HashMap::new(),
+            in_crosses: HashMap::new(),
+        }
     }
 
     fn cannot_express(&self, kind: &str, column: ColumnId) -> Error {
@@ -239,6 +268,14 @@ impl<'a, 'b> TermWriter<'a, 'b> {
         Ok(selected)
     }
 
+    fn crossed(&mut self, term: &Term) -> Result<Crossed> {
+        let mut numbers = Vec::new();
+        for number in term.expressions() {
+            numbers.push((self.expression(number)?.to_string(), self.filled.get(number).copied()));
+        }
+        Ok(Crossed(numbers))
+    }
+
     fn cells(&mut self, layout: &Layout, id: TermId) -> Result<Cells> {
         let model = self.model;
         let term = &model.terms[id];
@@ -259,12 +296,10 @@ impl<'a, 'b> TermWriter<'a, 'b> {
             }
             keys.extend((!matches!(factor, Factor::Curve(_))).then(|| selected[0].to_string()));
         }
-        let mut numbers = String::new();
-        for expression in term.expressions() {
-            numbers += &format!(" * {}", self.expression(expression)?);
-        }
+        let numbers = self.crossed(term)?;
+        let unfilled = term.expressions().filter(|_| model.crossed_fills.is_empty());
         let mut gaps = Vec::new();
-        for expression in term.expressions().chain(term.curves().map(|curve| &curve.argument)) {
+        for expression in unfilled.chain(term.curves().map(|curve| &curve.argument)) {
             gaps.push(format!("{} IS NULL", self.expression(expression)?));
         }
         Ok(Cells { keys, cells, numbers, is_gap: (!gaps.is_empty()).then(|| gaps.join(" OR ")) })
@@ -286,6 +321,7 @@ impl<'a, 'b> TermWriter<'a, 'b> {
                 return Ok(TermSql::Cells(Cells::of_levels(vec![key], levels)));
             }
             Some(factor) if factor.expression().is_none() => return Ok(TermSql::Levels(self.levels(factor)?)),
+            None if !model.crossed_fills.is_empty() => return Ok(TermSql::Product(self.crossed(term)?)),
             _ => {
                 let factors = term.expressions().map(|expression| Ok(self.expression(expression)?.to_string()));
                 vec![factors.collect::<Result<Vec<_>>>()?.join(" * ")]

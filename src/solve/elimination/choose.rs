@@ -113,7 +113,7 @@ impl<R: Real> Chooser<'_, '_, R> {
     }
 
     fn by_term(&mut self) -> Result<Chosen> {
-        let start = vec![self.start() * self.setup.design.varying_share; self.setup.design.lambda_count()];
+        let start = vec![self.start() * self.problem.whole.added_share; self.setup.design.lambda_count()];
         let sample = self.problem.whole.sample;
         let is_rough = self.setup.design.is_rough;
         let found =

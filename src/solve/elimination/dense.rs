@@ -25,6 +25,7 @@ pub fn pivots(scaled: impl Iterator<Item = (f64, f64)>) -> Pivots {
             pivots.dropped += 1;
         } else {
             pivots.log_determinant += pivot.ln() - 2.0 * scale.ln();
+            pivots.cancellation = pivots.cancellation.max(pivot.recip());
         }
     }
     pivots
@@ -55,7 +56,7 @@ impl DenseFactor {
         lower.par_col_iter_mut().enumerate().for_each(|(j, column)| {
             let Some(column) = column.try_as_col_major_mut() else { unreachable!("a Mat is column-major") };
             let column = column.as_slice_mut();
-            schur.column(j, neighbours, |i, term| column[i] += term);
+            schur.column(j, neighbours, |i, term: f64| column[i] += term);
             for (entry, scale) in column[j..].iter_mut().zip(&scales[j..]) {
                 *entry = *entry * scale * scales[j];
             }

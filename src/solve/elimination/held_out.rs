@@ -64,6 +64,7 @@ pub fn errors_on<'a, R: Real>(
     let mut sums = part.clone();
     sums.grow(tally);
     means[..design.shape.dense].iter().enumerate().for_each(|(column, &mean)| sums.impute(column, mean.into()));
+    sums.complete_cells(&design.partial_cells);
     let (fold, _) = Fold::new(&sums, design, budget)?;
     let errors_of = |(target, fitted): (usize, &Fitted)| {
         let mean = fitted.intercept + f64::dot(&fitted.coefficients, means);
@@ -151,6 +152,7 @@ impl LeftOutErrors for Candidates {
     fn add(&self, tile: &mut Tile, places: &[Vec<usize>], sums: &mut [f64]) {
         let dense = self.means.len();
         tile.impute(|feature| self.means[feature]);
+        tile.complete_crosses(|_, column| self.means[column]);
         let feature_of = |term: usize, code: u32| dense + places[term][code as usize];
         let factor = weight_factor(self.decay, tile.weight_exponent);
         for (fit, sum) in self.fits.iter().zip(sums) {

@@ -11,27 +11,29 @@ use rayon::prelude::*;
 use super::iterative::EstimatedInverse;
 use super::schur::{ROWS_TOGETHER, Schur};
 use super::sparse::SelectedInverse;
-use crate::kernel::{Real, SparseRows, Triangle, vectorised};
+use crate::kernel::{Double, Real, SparseRows, Triangle, converted, vectorised};
 use crate::solve::variance::LevelCovariance;
 
 /// S⁻¹, at least where S has entries.
 pub enum Inverse {
     /// Its lower triangle.
     Dense(Mat<f64>),
-    Selected(SelectedInverse),
+    Selected(SelectedInverse<f64>),
+    Precise(SelectedInverse<Double>),
     Estimated(EstimatedInverse),
 }
 
 /// pᵀS⁻¹p for a sparse p, from `get(i, j)` with i ≥ j.
 #[inline(always)]
-fn form_by_entries<R: Real>(columns: &[u32], values: &[R], get: impl Fn(usize, usize) -> f64) -> f64 {
-    let mut form = 0.0;
-    for (place, (&j, own)) in columns.iter().zip(values).enumerate() {
+fn form_by_entries<R: Real, W: Real>(columns: &[u32], values: &[R], get: impl Fn(usize, usize) -> W) -> f64 {
+    let mut form = W::default();
+    for (place, (&j, &own)) in columns.iter().zip(values).enumerate() {
+        let own: W = converted(own);
         let later = columns[place + 1..].iter().zip(&values[place + 1..]);
-        let shared: f64 = later.map(|(&i, value)| value.to_f64() * get(i as usize, j as usize)).sum();
-        form += own.to_f64() * (own.to_f64() * get(j as usize, j as usize) + 2.0 * shared);
+        let shared = W::total(later.map(|(&i, &value)| get(i as usize, j as usize) * converted(value)));
+        form += own * (own * get(j as usize, j as usize) + (shared + shared));
     }
-    form
+    form.to_f64()
 }
 
 impl Inverse {
@@ -40,6 +42,7 @@ impl Inverse {
         match self {
             Self::Dense(lower) => lower[(i.max(j), i.min(j))],
             Self::Selected(selected) => selected.get(i, j),
+            Self::Precise(selected) => selected.get(i, j).high,
             Self::Estimated(estimated) => estimated.get(i, j),
         }
     }
@@ -49,6 +52,7 @@ impl Inverse {
         match self {
             Self::Dense(lower) => form_by_entries(columns, values, |i, j| lower[(i, j)]),
             Self::Selected(selected) => form_by_entries(columns, values, |i, j| selected.get(i, j)),
+            Self::Precise(selected) => form_by_entries(columns, values, |i, j| selected.get(i, j)),
             Self::Estimated(estimated) => estimated.form(columns, values),
         }
     }
@@ -59,8 +63,11 @@ impl Inverse {
             return estimated.times(columns, values, product);
         }
         for (product, &j) in product.iter_mut().zip(columns) {
-            *product =
-                columns.iter().zip(values).map(|(&i, value)| value.to_f64() * self.get(i as usize, j as usize)).sum();
+            let entries = columns.iter().zip(values).map(|(&i, value)| (i as usize, value.widen()));
+            *product = match self {
+                Self::Precise(own) => Double::total(entries.map(|(i, value)| value * own.get(i, j as usize))).high,
+                _ => entries.map(|(i, value)| value.high * self.get(i, j as usize)).sum(),
+            };
         }
     }
 

@@ -99,6 +99,11 @@ impl<'a, R: Real> Iteration<'a, R> {
         levels.filter(|&(&entry, &is_reference)| entry == 0.0 || is_reference).count()
     }
 
+    /// See [`Pivots::cancellation`]. This knows only of what the eliminated term takes from the diagonal.
+    pub fn cancellation(&self) -> f64 {
+        self.preconditioner.iter().zip(&self.schur.diagonal).map(|(m, own)| m * own.to_f64()).fold(0.0, f64::max)
+    }
+
     /// Solves Sx = b, until rᵀM⁻¹r is at most `enough` in each lane, for the residual r.
     pub fn solve(&self, right: &[Lanes<f64>], enough: &Lanes<f64>) -> Result<Converged, Stalled> {
         let preconditioner = &self.preconditioner;
@@ -211,7 +216,7 @@ impl EstimatedInverse {
     pub fn pivots(&self, dropped: usize) -> Pivots {
         let (mean, error) = mean_and_error(self.panels.iter().map(|panel| panel.log_determinants));
         let of_preconditioner: f64 = self.preconditioner.iter().filter(|&&m| m > 0.0).map(|m| m.ln()).sum();
-        Pivots { log_determinant: mean - of_preconditioner, log_determinant_error: error, dropped }
+        Pivots { log_determinant: mean - of_preconditioner, log_determinant_error: error, dropped, cancellation: 0.0 }
     }
 
     pub fn get(&self, i: usize, j: usize) -> f64 {

@@ -31,13 +31,20 @@ pub struct LevelBlock<R> {
     pub pairs: SparseRows<R>,
     /// Runs of rows with about as many entries each. They depend on the data alone, and so do sums over them.
     pub stripes: Vec<Range<usize>>,
+    /// Whether any term is crossed with a number. Its levels can then be nearly, but not quite, combinations of others.
+    pub has_numbers: bool,
 }
 
 impl<R: Real> LevelBlock<R> {
     /// The block of the terms `groups`, and what it leaves of the budget.
     pub fn new(sums: &Sums<R>, design: &Design, groups: &[Group], budget: Budget) -> Result<(Self, Budget)> {
         let mut has_values = vec![false; design.shape.categories + 1];
-        design.levels.iter().for_each(|level| has_values[level.indicator.group.0] = level.has_values);
+        let mut has_numbers = has_values.clone();
+        for level in &design.levels {
+            has_values[level.indicator.group.0] = level.has_values;
+            has_numbers[level.indicator.group.0] = level.has_numbers;
+        }
+        let has_numbers = groups.iter().any(|group| has_numbers[group.0]);
         let mut terms = Vec::new();
         let mut weights = Vec::new();
         for &group in groups {
@@ -62,7 +69,7 @@ impl<R: Real> LevelBlock<R> {
         // Each stripe adds to a copy of its own of a panel, so it must have enough entries to be worth that.
         let worth_it = pairs.columns.len() / (STRIPE_ENTRIES + STRIPE_ENTRIES_PER_LEVEL * (weights.len() - eliminated));
         let stripes = pairs.even_runs(1 << worth_it.clamp(1, MOST_STRIPES).ilog2());
-        Ok((Self { terms, weights, pairs, stripes }, budget))
+        Ok((Self { terms, weights, pairs, stripes, has_numbers }, budget))
     }
 
     /// The number of all its levels, of those that are eliminated, and of the rest.

@@ -11,9 +11,11 @@
 //! | `solver`, with `dense`, `sparse` and `iterative` | Three ways to solve that, and the choice among them |
 //! | `inverse`, `means` | The variances of the levels |
 //! | `problem`, `reduced` | The dense border, and a fit at one penalty |
+//! | `crosses` | How nearly crosses of numbers far from 0 repeat each other |
 //! | `choose`, with `evidence`, `search` and `held_out` | The choice of the penalty |
 
 mod choose;
+mod crosses;
 mod dense;
 mod evidence;
 mod held_out;

@@ -12,6 +12,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::crosses::least_added_share;
 use super::levels::LevelBlock;
 use super::means::Means;
 use super::panel::{LANES, Lanes, Panel, subtract_product};
@@ -97,7 +98,16 @@ impl<'a, R: Real> Problem<'a, R> {
         let sample = Sample::of(sums, design, goal);
         let solver = LevelSolver::new(&block, width.div_ceil(LANES), wanted, forced, budget, monitor);
         let level_features = features_of(&block, design);
-        let whole = Whole { design, goal, monitor, block, level_features, system, sample };
+        let whole = Whole {
+            design,
+            goal,
+            monitor,
+            block,
+            level_features,
+            system,
+            sample,
+            added_share: least_added_share(sums, design),
+        };
         Ok(Self { whole, sums, solver, border: None, starts: Vec::new(), budget })
     }
 
@@ -166,7 +176,9 @@ impl<'a, R: Real> Problem<'a, R> {
         if greatest == 0.0 {
             return (sample.weight, sample.weight);
         }
-        (floor.max(LOWEST_LAMBDA * least), HIGHEST_LAMBDA * greatest)
+        // Crosses of a number far from 0 need smaller penalties, for which only double-double has the digits.
+        let share = if R::PRECISE { self.whole.added_share.max(LEAST_LEVEL_SHARE) } else { 1.0 };
+        (share * floor.max(LOWEST_LAMBDA * least), HIGHEST_LAMBDA * greatest)
     }
 
     /// The border for some targets.

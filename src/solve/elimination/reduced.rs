@@ -13,20 +13,23 @@ use super::levels::LevelBlock;
 use super::means::Means;
 use super::panel::{LANES, Lanes, Panel, multiply, zeros};
 use super::schur::Schur;
-use super::solver::{Solved, Wanted};
+use super::solver::{LARGEST_RESIDUAL, Solved, Wanted};
 use crate::kernel::{Real, Triangle};
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Monitor;
-use crate::settings::Interval;
+use crate::settings::{Interval, Rule};
 use crate::solve::bounds::{Bounded, without};
 use crate::solve::cholesky::{Cholesky, Minuend, pivot_tolerance};
 use crate::solve::posterior::{FactorRow, UnitPosterior};
 use crate::solve::system::System;
 use crate::solve::variance::ManyLevels;
-use crate::solve::{Accuracy, Design, Goal, Sample, intercept};
+use crate::solve::{Accuracy, Design, Goal, LevelMethod, Sample, intercept};
 
 /// What the levels leave of a column of the border is rounding below this share of it, in float64.
 const LEAST_SHARE_LEFT: f64 = 1e-11;
+
+/// A search in float64 does not reach the penalties that a cross needs if it adds less than this share.
+const LEAST_SHARE_SEARCHED: f64 = 1e-8;
 
 /// What is asked of a fit, beside its coefficients.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,6 +68,8 @@ pub struct Whole<'a, R: Real> {
     /// The border's features.
     pub system: System<R>,
     pub sample: Sample,
+    /// The least share of its sum of squares that a cross adds to the others.
+    pub added_share: f64,
 }
 
 impl<R: Real> Whole<'_, R> {
@@ -208,21 +213,44 @@ impl<'a, R: Real> Reduced<'a, R> {
         system.live.iter().copied().zip(scaled).chain(levels.map(|(&j, row)| (j as usize, row.0[vector.lane])))
     }
 
+    /// The relative error that float64 would leave in the effects of crosses, beside that of the border.
+    fn error_of_crosses(&self) -> f64 {
+        let Whole { block, goal, added_share, .. } = self.whole;
+        if *added_share < LEAST_SHARE_SEARCHED && !matches!(goal.rule, Rule::Fixed(_)) {
+            return f64::INFINITY;
+        }
+        if !block.has_numbers {
+            return 0.0;
+        }
+        if self.solved.has_dependencies || self.solved.residual > LARGEST_RESIDUAL {
+            return f64::INFINITY;
+        }
+        let seen = self.solved.pivots.cancellation;
+        // Conjugate gradients have no pivots to show all of it.
+        let is_iterated = self.solved.method == LevelMethod::ConjugateGradients;
+        f64::EPSILON * if is_iterated { seen.max(added_share.recip()) } else { seen }
+    }
+
     fn analyse(&self, is_held: &[bool], asked: Asked, means: Option<&Means>) -> Analysed<R> {
         let Whole { design, system, sample, block, .. } = self.whole;
         let cholesky = Cholesky::of_difference(without(&self.matrix, is_held), &self.minuend()).with_null_space();
         // Rounding can pass for a dependency, but not among levels, nor where the rows are too few.
         let number_at =
-            |column: usize| system.live.get(column).copied().filter(|&j| design.level(j).is_none() && !is_held[column]);
+            |column: usize| system.live.get(column).copied().filter(|&j| design.has_numbers(j) && !is_held[column]);
         let with_numbers =
             Vec::from_iter(cholesky.dependencies().filter(|rows| rows.iter().any(|&j| number_at(j).is_some())));
         let is_sound = with_numbers.is_empty() || (block.size() == 0 && cholesky.rank as f64 >= sample.n);
         let mut common = Estimate {
-            error: if is_sound { f64::EPSILON * cholesky.condition() } else { f64::INFINITY },
+            error: if is_sound {
+                (f64::EPSILON * cholesky.condition()).max(self.error_of_crosses())
+            } else {
+                f64::INFINITY
+            },
             absorbed: with_numbers
                 .iter()
                 .filter(|rows| rows.len() == 1)
                 .filter_map(|rows| number_at(rows[0]))
+                .filter(|&j| design.level(j).is_none())
                 .collect(),
             accuracy: self.accuracy(asked),
             ..Estimate::default()
@@ -419,7 +447,12 @@ impl<'a, R: Real> Reduced<'a, R> {
         }
         let terms = terms.into_iter().map(|(j, coefficient)| (coefficient, system.centres.features[j]));
         // Rounding C by ε of its minuend moves the predictions by at most ε·√κ·‖u‖, with u in the minuend's scales.
-        let size: f64 = solution.border.iter().zip(&self.diagonal).map(|(u, entry)| u.to_f64().powi(2) * entry).sum();
+        let mut size: f64 =
+            solution.border.iter().zip(&self.diagonal).map(|(u, entry)| u.to_f64().powi(2) * entry).sum();
+        if block.has_numbers {
+            let effects = solution.levels.iter().map(|row| row.0[solution.lane].to_f64());
+            size += effects.zip(&block.weights).map(|(a, weight)| a * a * weight.to_f64()).sum::<f64>();
+        }
         Estimate {
             intercept: intercept(system.centres.targets[target] + solution.offset.widen(), terms),
             coefficients,

@@ -94,7 +94,12 @@ impl Table {
             shape: SHAPE,
             levels: levels
                 .iter()
-                .map(|&level| Level { indicator: level.into(), is_everywhere: false, has_values: false })
+                .map(|&level| Level {
+                    indicator: level.into(),
+                    is_everywhere: false,
+                    has_values: false,
+                    has_numbers: false,
+                })
                 .collect(),
             words: Vec::new(),
             standardised: vec![true; NUMBERS],
@@ -102,7 +107,9 @@ impl Table {
             bounds: Vec::new(),
             is_forward: false,
             is_rough: false,
-            varying_share: 1.0,
+            crosses: Vec::new(),
+            partial_cells: Vec::new(),
+            products_with_gaps: Vec::new(),
             lambda_groups: Vec::new(),
             groups: (0..NUMBERS)
                 .chain(levels.iter().map(|level| NUMBERS + level.category.0))

@@ -163,11 +163,11 @@ impl<'a, R: Real> Schur<'a, R> {
 
     /// Calls `add` with the rows and the terms of the sums that are column `j` of S, from the diagonal down.
     #[inline(always)]
-    pub fn column(&self, j: usize, neighbours: &Neighbours, mut add: impl FnMut(usize, f64)) {
+    pub fn column<W: Real>(&self, j: usize, neighbours: &Neighbours, mut add: impl FnMut(usize, W)) {
         let pairs = &self.block.pairs;
-        add(j, self.diagonal[j].to_f64());
+        add(j, converted(self.diagonal[j]));
         for (i, weight) in pairs.entries(self.block.eliminated() + j) {
-            add(i, weight.to_f64());
+            add(i, converted(weight));
         }
         let rows = neighbours.row(j).0;
         for (k, &row) in rows.iter().enumerate() {
@@ -181,9 +181,9 @@ impl<'a, R: Real> Schur<'a, R> {
             }
             let (columns, weights) = pairs.row(row as usize);
             let place = columns.partition_point(|&column| (column as usize) < j);
-            let factor = -weights[place].to_f64() * self.inverses[row as usize].to_f64();
-            for (&i, weight) in columns[place..].iter().zip(&weights[place..]) {
-                add(i as usize, factor * weight.to_f64());
+            let factor = -converted::<R, W>(weights[place]) * converted(self.inverses[row as usize]);
+            for (&i, &weight) in columns[place..].iter().zip(&weights[place..]) {
+                add(i as usize, factor * converted(weight));
             }
         }
     }
@@ -211,4 +211,6 @@ pub struct Pivots {
     pub log_determinant_error: f64,
     /// The levels that depend on others, and whose effects are fixed at 0.
     pub dropped: usize,
+    /// The most times that a level's own weight is larger than its pivot. Rounding grows by about as much.
+    pub cancellation: f64,
 }

@@ -1,6 +1,9 @@
 //! Solves the Schur complement by the method that should be quickest: a dense factorisation while it is small, and else
 //! conjugate gradients, or a factorisation after all where those stall.
 //!
+//! Those work in float64, and refinement makes them precise. It cannot bring back a direction that float64 does not see,
+//! so crosses of numbers get a factorisation in double-double where that is as quick, and wherever they turn out to need it.
+//!
 //! The times here are rough, and fixed. They choose the method, so they must not depend on the machine or the threads.
 
 use rayon::prelude::*;
@@ -12,7 +15,7 @@ use super::levels::LevelBlock;
 use super::panel::{LANES, Lanes, Panel, zeros};
 use super::schur::{Neighbours, Pivots, Schur};
 use super::sparse::{Analysis, ENTRY_BYTES, SparseFactor, SparseMatrix};
-use crate::kernel::Real;
+use crate::kernel::{Double, Real};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::monitor::{Event, Monitor};
@@ -25,7 +28,11 @@ const DENSE_LEVELS_FOR_VARIANCES: usize = 5000;
 /// Conjugate gradients stop at this residual, relative to the norm of the column that a right side comes from.
 const TOLERANCE: f64 = 1e-11;
 /// No solution with a larger relative residual is accepted.
-const LARGEST_RESIDUAL: f64 = 1e-5;
+pub const LARGEST_RESIDUAL: f64 = 1e-5;
+/// Refinement that leaves more than this has missed a direction.
+const REFINED_RESIDUAL: f64 = 1e-12;
+/// A factorisation in double-double takes this many times the time and the memory of one in float64.
+const PRECISE_COST: usize = 2;
 /// A factor with no more than `LITTLE_FILL` entries for each level is tried as soon as conjugate gradients look slow, and
 /// any other only once they have been slow for a good while.
 const FIRST_PATIENCE: Patience = Patience { judged_from: 8, foreseen: 120 };
@@ -72,11 +79,15 @@ pub struct Solved<R> {
     pub steps: usize,
     /// The largest relative residual.
     pub residual: f64,
+    /// Whether the pivots dropped any level but the references and those with no rows.
+    pub has_dependencies: bool,
 }
 
 enum Method {
     Dense,
     Sparse(Box<Analysis>),
+    /// A sparse factorisation in double-double.
+    Precise(Box<Analysis>),
     Iterative(Patience),
 }
 
@@ -133,7 +144,24 @@ impl<'a> LevelSolver<'a> {
                 Method::Sparse(sparse(&schur, usize::MAX, f64::INFINITY).expect("there is no limit").0.into())
             }
         };
-        Self { method, stalls: 0, is_forced: forced.is_some(), room, monitor }
+        let mut solver = Self { method, stalls: 0, is_forced: forced.is_some(), room, monitor };
+        if solver.may_become_precise(block) {
+            solver.become_precise(block, solver.seconds(block));
+        }
+        solver
+    }
+
+    fn may_become_precise<R: Real>(&self, block: &LevelBlock<R>) -> bool {
+        R::PRECISE && block.has_numbers && block.rest() > 0 && !matches!(self.method, Method::Precise(_))
+    }
+
+    /// Takes a factorisation in double-double, unless it would not fit, or would take more than these seconds.
+    fn become_precise<R: Real>(&mut self, block: &LevelBlock<R>, seconds: f64) -> bool {
+        let schur = Schur::new(block, vec![1.0; block.terms.len()]);
+        let found = sparse(&schur, self.room / PRECISE_COST, seconds / PRECISE_COST as f64);
+        let Some((analysis, _)) = found else { return false };
+        self.method = Method::Precise(analysis.into());
+        true
     }
 
     /// About the seconds that one solve takes.
@@ -146,6 +174,32 @@ impl<'a> LevelSolver<'a> {
     }
 
     pub fn solve<R: Real>(&mut self, schur: &Schur<R>, rights: &[Rights<R>], wanted: Wanted) -> Result<Solved<R>> {
+        let block = schur.block;
+        let mut solved = self.solve_by_method(schur, rights, wanted)?;
+        if self.may_become_precise(block) {
+            let has_missed = solved.residual.is_nan() || solved.residual > REFINED_RESIDUAL;
+            // No level depends on others if all have a penalty.
+            let has_dropped_wrongly = solved.has_dependencies && !schur.penalties.contains(&0.0);
+            if (has_missed || has_dropped_wrongly) && self.become_precise(block, f64::INFINITY) {
+                drop(solved);
+                solved = self.solve_by_method(schur, rights, wanted)?;
+            } else if has_missed {
+                let message = "a crossed number is so far from 0 that its levels need a factorisation, which does not \
+                               fit the budget; raise --memory, or cross it less a constant, as in I(year - 2020)";
+                return Err(Error::new(ErrorKind::TooLarge, message));
+            }
+        }
+        // In float64, such a fit is doubtful, and is made again.
+        let is_doubtful = !R::PRECISE && block.has_numbers && solved.residual.is_finite();
+        if solved.residual <= LARGEST_RESIDUAL || is_doubtful { Ok(solved) } else { Err(not_converged()) }
+    }
+
+    fn solve_by_method<R: Real>(
+        &mut self,
+        schur: &Schur<R>,
+        rights: &[Rights<R>],
+        wanted: Wanted,
+    ) -> Result<Solved<R>> {
         let wants_inverse = matches!(wanted, Wanted::Traces | Wanted::Entries);
         let mut formed = None;
         // Without a penalty the inverse is far from diagonal, and probes cannot estimate its entries.
@@ -159,7 +213,7 @@ impl<'a> LevelSolver<'a> {
                 Error::new(ErrorKind::TooLarge, message)
             })?;
         }
-        let solved = loop {
+        let mut solved = loop {
             self.monitor.check()?;
             let attempt = match &self.method {
                 Method::Dense => {
@@ -177,6 +231,14 @@ impl<'a> LevelSolver<'a> {
                     let inverse = wants_inverse.then(|| Inverse::Selected(factor.inverse()));
                     solved.map(|solved| Solved { pivots, inverse, ..solved })
                 }
+                Method::Precise(analysis) => {
+                    let matrix = SparseMatrix::<Double>::new(schur, usize::MAX).expect("it was formed before");
+                    let factor = SparseFactor::precise(matrix, analysis);
+                    let solved = refine(schur, rights, LevelMethod::Sparse, |right, _| Ok((factor.solve(right), 0)));
+                    let pivots = factor.pivots();
+                    let inverse = wants_inverse.then(|| Inverse::Precise(factor.inverse()));
+                    solved.map(|solved| Solved { pivots, inverse, ..solved })
+                }
                 &Method::Iterative(patience) => iterate(schur, rights, wanted, patience, self.monitor),
             };
             match attempt {
@@ -188,7 +250,8 @@ impl<'a> LevelSolver<'a> {
                 }
             }
         };
-        if solved.residual <= LARGEST_RESIDUAL { Ok(solved) } else { Err(not_converged()) }
+        solved.has_dependencies = solved.pivots.dropped > schur.scales().iter().filter(|&&scale| scale == 0.0).count();
+        Ok(solved)
     }
 
     /// After a stall that foresaw `steps` steps on `panels` panels, takes a factorisation if one is quicker, and else more
@@ -292,22 +355,24 @@ fn iterate<R: Real>(
         Ok((converged.solution, steps))
     })?;
     solved.pivots.dropped = iteration.dropped();
+    let cancellation = iteration.cancellation();
     let probes = map_panels(probe_panels(schur.block, wanted), |panel| iteration.probe(panel as u64))?;
     if !probes.is_empty() {
         let inverse = iteration.estimates(probes);
         solved.pivots = inverse.pivots(solved.pivots.dropped);
         solved.inverse = Some(Inverse::Estimated(inverse));
     }
+    solved.pivots.cancellation = cancellation;
     Ok(solved)
 }
 
-/// Solves each panel by `solve`, which works in float64. In double-double, one round of iterative refinement on the
-/// residual then doubles the digits.
-fn refine<R: Real>(
+/// Solves each panel by `solve`. If that works in float64 and the panel is in double-double, one round of iterative
+/// refinement on the residual then doubles the digits.
+fn refine<R: Real, W: Real>(
     schur: &Schur<R>,
     rights: &[Rights<R>],
     method: LevelMethod,
-    solve: impl Fn(&[Lanes<f64>], &Lanes<f64>) -> Result<(Panel<f64>, usize), Stalled> + Sync,
+    solve: impl Fn(&[Lanes<W>], &Lanes<f64>) -> Result<(Panel<W>, usize), Stalled> + Sync,
 ) -> Result<Solved<R>, Stalled> {
     let panels = map_panels(rights.len(), |panel| {
         let Rights { panel: right, squares, start } = &rights[panel];
@@ -322,7 +387,7 @@ fn refine<R: Real>(
         };
         let mut enough = *squares;
         let mut steps = 0;
-        for _ in 0..=usize::from(R::PRECISE) {
+        for _ in 0..=usize::from(R::PRECISE && !W::PRECISE) {
             enough = enough.scaled(TOLERANCE.powi(2));
             let (change, taken) = solve(&Vec::from_iter(residual.iter().map(Lanes::converted)), &enough)?;
             for (solution, change) in solution.iter_mut().zip(&change) {
@@ -343,6 +408,7 @@ fn refine<R: Real>(
         method,
         steps: 0,
         residual: 0.0,
+        has_dependencies: false,
     };
     for ((solution, residual, steps), rights) in panels.into_iter().zip(rights) {
         let mut squares = Lanes::default();

@@ -7,6 +7,7 @@ use super::view::{Entries, Stripes, View, span};
 use super::{STRIPES, Space};
 use crate::kernel::{Double, LINE, transpose};
 use crate::runtime::error::Result;
+use crate::tally::Product;
 use crate::tile::{Shape, Tile};
 
 /// The values that a chunk is cut to. Small chunks let mini-batches mix rows from all over the input.
@@ -229,6 +230,18 @@ impl Chunk {
         self.weights.update(shelf, |weights| {
             for weight in weights {
                 *weight *= factor;
+            }
+        })
+    }
+
+    /// Multiplies each product by the means of the factors that its row lacks.
+    pub(super) fn complete(&mut self, products: &[Product], means: &[f64], shelf: &Shelf) -> Result<()> {
+        self.dense.update(shelf, |values| {
+            for row in values.chunks_exact_mut(means.len()) {
+                for Product { column, factors } in products {
+                    let missing = factors.iter().filter(|&&factor| row[factor].is_nan());
+                    row[*column] *= missing.map(|&factor| means[factor]).product::<f64>();
+                }
             }
         })
     }

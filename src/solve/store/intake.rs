@@ -54,6 +54,13 @@ impl Intake {
             Store { chunks, shelf, space, window, centres: Vec::new(), varies: Vec::new(), monitor: monitor.clone() };
         store.shrink(room)?;
 
+        if !design.products_with_gaps.is_empty() {
+            let means = Vec::from_iter(column_sums(&store)?.iter().map(|column| column.mean().high));
+            let complete = |chunk: &mut Chunk| chunk.complete(&design.products_with_gaps, &means, &store.shelf);
+            for chunks in store.chunks.chunks_mut(window) {
+                chunks.par_iter_mut().try_for_each(complete)?;
+            }
+        }
         for column in column_sums(&store)? {
             store.centres.push(column.mean());
             store.varies.push(column.varies);

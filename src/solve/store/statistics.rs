@@ -144,7 +144,8 @@ impl Statistics {
         let spreads: Vec<f64> = dense_squares.map(|square| (square / weight).sqrt()).collect();
         let has_all_rows = chunks.len() == store.chunks.len();
         for (j, &spread) in spreads.iter().enumerate() {
-            if has_all_rows && (store.varies[j] || spread > 0.0) {
+            let is_used = j >= space.dense || design.groups[j].is_some();
+            if has_all_rows && is_used && (store.varies[j] || spread > 0.0) {
                 design.check_spread(j, spread)?;
             }
         }
