@@ -60,6 +60,7 @@ fn a_term_that_would_vanish_is_refused_with_its_right_spelling() {
         ("x + x*x", "I(x^2)"),
         ("x + x:x", "I(x^2)"),
         ("x + log(x)^2", "I(log(x)^2)"),
+        (". + x:x", "I(x^2)"),
         ("x^3", "I(x^3)"),
         ("x^0.5", "I(x^0.5)"),
         ("x^(1/3)", "I(x^(1/3))"),

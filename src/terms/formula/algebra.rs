@@ -18,6 +18,7 @@ pub const MOST_CROSSED: usize = 100_000;
 pub struct Variable<'a> {
     /// Each gives a term of its own. Only `poly` has several.
     pub factors: Vec<Factor>,
+    /// Where it was last written.
     node: &'a Node,
 }
 
@@ -90,9 +91,7 @@ impl<'a, 'b> Algebra<'a, 'b> {
     /// The product of the one variable that `node` gives.
     fn single(&mut self, node: &'a Node, factors: Vec<Factor>) -> Product<'a> {
         let function = if let Syntax::Call(function, _) = &node.syntax { bare(function) } else { "" };
-        let entry = self.variables.entry(fingerprint(&(function, &factors)));
-        let number = entry.index();
-        entry.or_insert(Variable { factors, node });
+        let (number, _) = self.variables.insert_full(fingerprint(&(function, &factors)), Variable { factors, node });
         Product { variables: vec![number], node, is_from_dot: matches!(node.syntax, Syntax::Dot) }
     }
 

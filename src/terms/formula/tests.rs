@@ -38,7 +38,7 @@ fn the_operators_are_those_of_wilkinson_and_rogers() {
         ("(a + b):g - g:b", "a:g"),
         ("~ (a + b + g)^2 - 1", "a + b + g + a:b + a:g + b:g"),
         ("g/a + 0", "g + g:a"),
-        (". - a + A:a + b", "b + a"),
+        (". - a + A + b", "b + a"),
         (". + s(a, [1, 2.5]) + s(b, 5):g", "b + s(a, [1, 2.5]) + s(b, 5):g"),
         ("a + s(a)", "a + s(a)"),
         ("poly(a - 1, degree=3)", "I(a - 1) + I((a - 1)^2) + I((a - 1)^3)"),
