@@ -47,7 +47,7 @@ fn fit(flags: FitFlags) -> Result<()> {
         return printing.show(&preview, || text::preview(&preview), NO_OUTPUT);
     }
     let progress = Progress::start(printing.quiet, &mut options.resources);
-    if options.retraining.state.is_some() {
+    if options.retraining.state.is_some() || !options.retraining.validate.is_empty() {
         signals::cancel_on_request(options.resources.monitor.clone())?;
     }
     let fit = crate::retrain(&input, &options, &output)?;

@@ -52,9 +52,13 @@ impl Printing {
         Ok(())
     }
 
-    /// Prints a fit's summary, and then fails if the fit did not converge or was refused.
+    /// Prints a fit's summary, and then fails if the fit did not converge or was refused. The exit code says what became of
+    /// the model, so a summary that cannot be printed is only a warning.
     pub fn show_fit(&self, fit: &Fit, output: &str) -> Result<()> {
-        self.show(&fit.summary, || text::summary(&fit.summary), output)?;
+        if let Err(error) = self.show(&fit.summary, || text::summary(&fit.summary), output) {
+            writeln!(std::io::stderr(), "warning: the model is saved, but its summary could not be printed: {error}")
+                .ok();
+        }
         match fit.summary.failure() {
             Some(error) => Err(error),
             None => Ok(()),

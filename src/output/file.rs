@@ -1,6 +1,8 @@
 //! Writing a file so that it appears whole or not at all, on disk or in S3.
 
+use std::fs::File;
 use std::io::{BufWriter, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
@@ -17,6 +19,12 @@ const BUFFER_BYTES: usize = 256 << 10;
 impl Destination for AtomicWriteFile {
     fn commit(self: Box<Self>) -> Result<()> {
         Ok(AtomicWriteFile::commit(*self)?)
+    }
+}
+
+impl Destination for File {
+    fn commit(self: Box<Self>) -> Result<()> {
+        Ok(self.sync_all()?)
     }
 }
 
@@ -66,10 +74,26 @@ impl Output {
         let destination = match name {
             "-" | "/dev/stdout" => Ok(Box::new(Direct(std::io::stdout())) as Box<dyn Destination>),
             _ if s3::is_address(name) => s3::create(name, reading),
-            _ => create_local(Path::new(name), Path::new(model)),
+            _ => create_local(name, Path::new(model)),
         };
         let destination = destination.map_err(|error| error.in_file(name))?;
         Ok(Self { name: name.to_owned(), writer: BufWriter::with_capacity(BUFFER_BYTES, destination) })
+    }
+
+    /// Starts a file at `path` itself, where there must be none, with the owner and the permissions of the file `like`, if
+    /// that is there. Errors name the file `meant`, which it is to become.
+    pub(super) fn create_new(path: &Path, meant: &Path, like: &Path) -> Result<Self> {
+        let like = like.metadata().ok();
+        let mode = if like.is_some() { 0o600 } else { 0o666 };
+        let file = File::options().write(true).create_new(true).mode(mode).open(path);
+        let file = file.map_err(|error| cannot_write(error).in_file(meant.display()))?;
+        if let Some(like) = like {
+            // Only root may give a file away, and some file systems have no permissions.
+            fchown(&file, None, Some(like.gid())).ok();
+            file.set_permissions(like.permissions()).ok();
+            fchown(&file, Some(like.uid()), None).ok();
+        }
+        Ok(Self { name: meant.display().to_string(), writer: BufWriter::with_capacity(BUFFER_BYTES, Box::new(file)) })
     }
 
     /// Writes the contents, and puts the file in place.
@@ -95,20 +119,30 @@ pub(super) fn is_descriptor(path: &Path) -> bool {
     links_from(path).iter().filter_map(|link| link.parent()).any(is_table)
 }
 
-fn create_local(path: &Path, model: &Path) -> Result<Box<dyn Destination>> {
-    if let Ok(metadata) = path.metadata() {
-        if metadata.is_dir() {
-            return Err(Error::new(ErrorKind::Io, "this is a folder; name a file to write"));
-        }
-        if is_descriptor(path) || !metadata.is_file() {
-            let stream = std::fs::File::options().append(true).open(path)?;
-            return Ok(Box::new(Direct(stream)));
-        }
+/// The regular file that writing `name` would replace or make, if it is local. A link stays a link: this is the file that it
+/// points to.
+pub(super) fn replaceable_file(name: &str) -> Option<PathBuf> {
+    let path = Path::new(name);
+    let is_special = path.metadata().is_ok_and(|metadata| is_descriptor(path) || !metadata.is_file());
+    if is_special || matches!(name, "-" | "/dev/stdout") || s3::is_address(name) {
+        return None;
     }
-    // A link stays a link: the file that it points to is replaced, or made.
-    let links = links_from(path);
-    let file = AtomicWriteFile::open(&links[links.len() - 1])
-        .map_err(|error| Error::new(ErrorKind::Io, format!("cannot write here: {error}; check its folder")))?;
+    links_from(path).pop()
+}
+
+fn cannot_write(error: std::io::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot write here: {error}; check its folder"))
+}
+
+fn create_local(name: &str, model: &Path) -> Result<Box<dyn Destination>> {
+    let path = Path::new(name);
+    if path.is_dir() {
+        return Err(Error::new(ErrorKind::Io, "this is a folder; name a file to write"));
+    }
+    let Some(target) = replaceable_file(name) else {
+        return Ok(Box::new(Direct(File::options().append(true).open(path)?)));
+    };
+    let file = AtomicWriteFile::open(target).map_err(cannot_write)?;
     if model != path
         && let Ok(metadata) = model.metadata()
     {

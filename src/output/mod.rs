@@ -2,8 +2,12 @@
 
 mod file;
 pub mod kept;
+mod lock;
 mod overwrite;
+mod publication;
+mod staging;
 pub mod table;
 
 pub use file::Output;
 pub use overwrite::{check_not_data, check_not_input};
+pub use publication::{Publication, REJECTED, UNCONVERGED};

@@ -4,7 +4,6 @@ mod gate;
 mod movement;
 mod watching;
 
-use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
 
@@ -12,11 +11,11 @@ use self::gate::Gate;
 use crate::fit::Outcome;
 use crate::fit::{self, Fit};
 use crate::model::{GateRecord, Model, Reference, ShiftKind};
-use crate::output::{Output, check_not_data, check_not_input};
+use crate::output::{Publication, REJECTED, UNCONVERGED, check_not_data, check_not_input};
 use crate::runtime::error::Result;
 use crate::runtime::hash::fingerprint;
-use crate::settings::{Options, Reading, Settings};
-use crate::source::{Input, find_one};
+use crate::settings::{Options, Settings};
+use crate::source::Input;
 use crate::state::State;
 
 /// Without a gate, the old model may take one part in this many of the budget.
@@ -83,17 +82,23 @@ fn submit(fit: &mut Fit, gate: &Gate, old: Option<&Model>, published: Option<&Re
     Ok(())
 }
 
-/// Copies the file at `output`, if there is one, to `<output>.previous`.
-fn keep_previous(output: &str, reading: &Reading) -> Result<()> {
-    const PIECE_BYTES: u64 = 4 << 20;
-    let Some(file) = find_one(output, reading)? else { return Ok(()) };
-    let contents = file.open()?;
-    Output::create_like(&format!("{output}.previous"), output, reading)?.finish(|writer| {
-        for start in (0..file.size).step_by(PIECE_BYTES as usize) {
-            writer.write_all(&contents.bytes(start..file.size.min(start + PIECE_BYTES))?)?;
+/// Publishes a fit's model, or saves it beside the output, as its outcome says.
+fn save(fit: &mut Fit, publication: Publication, output: &str, keeps_previous: bool) -> Result<()> {
+    let Fit { model, summary, .. } = fit;
+    let name = match summary.outcome {
+        Outcome::Unconverged => publication.set_aside(UNCONVERGED, |writer| model.write(writer))?,
+        Outcome::Rejected => publication.set_aside(REJECTED, |writer| model.write(writer))?,
+        Outcome::Fitted if keeps_previous => {
+            summary.notes.extend(publication.replace_and_keep(|writer| model.write(writer))?);
+            output.to_owned()
         }
-        Ok(())
-    })
+        Outcome::Fitted => {
+            publication.replace(|writer| model.write(writer))?;
+            output.to_owned()
+        }
+    };
+    summary.saved_as = Some(name);
+    Ok(())
 }
 
 /// As [`retrain`], with a last word on the model before it is saved.
@@ -108,8 +113,8 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
     check_not_input(output, listing.files.iter().chain(&held_out), reading)?;
     check_not_data(output, Model::START, reading)?;
     // Whatever would keep the model from being saved or judged is found before the work is done.
-    let destination = Output::create(output, reading)?;
     let has_gate = !held_out.is_empty();
+    let publication = Publication::begin(output, has_gate, reading, &options.resources.monitor)?;
     let mut old = gate::previous(output, &settings, workers.budget)?;
     // A look at the old model must not cost a run without a gate the memory that it needs.
     old.take_if(|old| !has_gate && old.bytes() > workers.budget.free() / MOST_SHARE_UNGATED);
@@ -131,24 +136,10 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
             submit(&mut fit, &gate, old.as_ref(), published.as_ref())?;
         }
     }
-    let suffix = match fit.summary.outcome {
-        Outcome::Fitted => "",
-        Outcome::Unconverged => ".unconverged",
-        Outcome::Rejected => ".rejected",
-    };
-    let name = format!("{output}{suffix}");
     workers.monitor.check()?;
-    if has_gate && suffix.is_empty() {
-        // Running a night twice must not cost the way back.
-        let is_repeated =
-            old.as_ref() == Some(&fit.model) && find_one(&format!("{output}.previous"), reading)?.is_some();
-        if !is_repeated {
-            keep_previous(output, reading)?;
-        }
-    }
-    let destination = if suffix.is_empty() { destination } else { Output::create_like(&name, output, reading)? };
-    destination.finish(|writer| fit.model.write(writer))?;
-    fit.summary.saved_as = Some(name);
+    // Running a night twice must not cost the way back.
+    let keeps_previous = has_gate && !(old.as_ref() == Some(&fit.model) && publication.has_previous()?);
+    save(&mut fit, publication, output, keeps_previous)?;
     fit.summary.note_time(started);
     Ok(fit)
 }

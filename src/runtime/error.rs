@@ -22,7 +22,7 @@ pub enum ErrorKind {
     NotConverged,
     /// The quality gate kept the old model.
     Rejected,
-    /// Another run holds the state folder.
+    /// Another run holds the state folder, or is publishing at the same output.
     StateInUse,
     /// The run was cancelled through its [`Monitor`](crate::Monitor).
     Cancelled,
