@@ -51,8 +51,8 @@ mod tile;
 
 pub use export::{Dialect, Format, SqlOptions};
 pub use fit::{
-    Accuracies, Elimination, Filled, Fit, Lacking, Movement, Outcome, Preview, PreviewColumn, Summary, TargetSummary,
-    Validation, fit, preview, scan,
+    Accuracies, Elimination, Filled, Fit, Lacking, Movement, Outcome, Preview, PreviewColumn, RefusedGroup, Summary,
+    TargetSummary, Validation, fit, preview, scan,
 };
 pub use model::{
     BacktestPeriod, ClassCounts, ColumnGaps, Confusion, Evaluation, Group, GroupError, GroupErrors, GroupSummary,

@@ -83,6 +83,27 @@ def test_prefixes_globs_and_outputs(s3):
     assert gated.returncode == 4 and s3.client.head_object(Bucket="data", Key="m.json.rejected")
 
 
+def test_a_model_and_the_previous_one_change_together(s3):
+    def night(penalty):
+        return run("-i", "d", "-l", penalty, "--validate", "d/day=0", "-o", "s3://data/n.json", env=s3.env)
+
+    def penalties():
+        objects = [s3.client.get_object(Bucket="data", Key=key) for key in ("n.json", "n.json.previous")]
+        return [json.load(found["Body"])["targets"][0]["lambda"] for found in objects]
+
+    assert [night(1).returncode, night(2).returncode] == [0, 0] and penalties() == [2, 1]
+    s3.fault = lambda request: (403, "") if request.command == "PUT" and ".previous" in request.path else None
+    assert night(3).returncode == 1 and penalties() == [2, 1]
+
+    def roll_back_meanwhile(request):
+        # The model is read once to see that it is no data file, and then by the gate.
+        if request.command == "HEAD" and s3.requests.count("GET /data/n.json") >= 2:
+            s3.client.copy_object(Bucket="data", Key="n.json", CopySource="data/n.json.previous")
+
+    s3.requests, s3.fault = [], roll_back_meanwhile
+    assert night(3).returncode == 5 and penalties() == [1, 1]
+
+
 def test_only_needed_columns_are_fetched_and_large_outputs_go_in_parts(s3):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(600_000, 8)), columns=list("abcdefgy"))
     frame.to_parquet("big.parquet")

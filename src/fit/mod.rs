@@ -27,4 +27,6 @@ pub use pipeline::fit;
 pub use preview::{Preview, PreviewColumn, preview};
 pub use run::Fit;
 pub use scanned::scan;
-pub use summary::{Accuracies, Elimination, Filled, Movement, Outcome, Summary, TargetSummary, Validation};
+pub use summary::{
+    Accuracies, Elimination, Filled, Movement, Outcome, RefusedGroup, Summary, TargetSummary, Validation,
+};

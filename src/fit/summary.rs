@@ -129,13 +129,33 @@ pub struct Validation {
     pub mean_rmse: f64,
     /// The old model's columns that it could not find or read in these rows, and took as missing.
     pub previous_lacked: Vec<String>,
+    /// Under `--by`, the groups that had enough of these rows to be judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups_judged: Option<usize>,
+    /// Those of them whose error is not good enough, from the worst on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups_refused: Vec<RefusedGroup>,
     /// Whether the new model's error is good enough.
     pub passed: bool,
     /// Why it is not.
     pub refusal: Option<String>,
 }
 
-/// The shares of the validation rows' labels that are right.
+/// A group for which the quality gate refuses a model. An error is an RMSE, or the share of the labels that are wrong.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct RefusedGroup {
+    /// Its values, with commas between them.
+    pub group: String,
+    /// Its validation rows.
+    pub rows: u64,
+    /// The new model's error on them.
+    pub error: f64,
+    /// What that was held against: the error of a published model, or else the group's own estimate.
+    pub usual_error: f64,
+}
+
+/// The shares of the validation rows' labels that are right, and how well each class is ranked.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Accuracies {
@@ -147,6 +167,10 @@ pub struct Accuracies {
     pub best_accuracy: Option<f64>,
     /// That of always giving the class that was the commonest in training.
     pub baseline_accuracy: f64,
+    /// The new model's area under the ROC curve, for each class that some of the rows have and some do not.
+    pub auc: IndexMap<String, f64>,
+    /// The old model's.
+    pub previous_auc: IndexMap<String, f64>,
 }
 
 /// How one target's fit differs from the model that it replaces.

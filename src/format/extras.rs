@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::terms::require;
 use super::zones::StoredZonesSeen;
 use crate::runtime::error::{Error, Result};
-use crate::tally::Tally;
+use crate::tally::{Spread, Tally, Ties};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -12,16 +13,55 @@ pub struct StoredExtras {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     zones: Vec<StoredZonesSeen>,
     has_normalised_hashes: bool,
+    /// Those of each of the tally's spreads.
+    ties: Vec<StoredTies>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weights: Option<(Spread, StoredTies)>,
+    /// For each group, the value of its first target, unless that varies.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    group_constants: Vec<Option<f64>>,
+}
+
+/// The number of a column's values and of its zeros, and then its least and its greatest value, each with its count.
+#[derive(Serialize, Deserialize)]
+struct StoredTies(u64, u64, (f64, u64), (f64, u64));
+
+impl StoredTies {
+    fn of(ties: &Ties) -> Self {
+        Self(ties.values, ties.zeros, ties.least, ties.greatest)
+    }
+
+    fn restored(self, spread: &Spread) -> Result<Ties> {
+        let Self(values, zeros, least, greatest) = self;
+        require(values <= spread.present && zeros.max(least.1).max(greatest.1) <= values)?;
+        Ok(Ties { values, zeros, least, greatest })
+    }
 }
 
 impl StoredExtras {
     fn of(tally: &Tally) -> Self {
-        Self { zones: StoredZonesSeen::of(&tally.zones), has_normalised_hashes: tally.has_normalised_hashes }
+        let weights = tally.watched.weights;
+        Self {
+            zones: StoredZonesSeen::of(&tally.zones),
+            has_normalised_hashes: tally.has_normalised_hashes,
+            ties: tally.spreads.iter().map(|spread| StoredTies::of(&spread.ties)).collect(),
+            weights: (weights.rows > 0 && weights.squares.is_finite())
+                .then(|| (weights, StoredTies::of(&weights.ties))),
+            group_constants: tally.watched.group_constants.iter().map(|&x| x.is_finite().then_some(x)).collect(),
+        }
     }
 
     fn restore(self, tally: &mut Tally) -> Result<()> {
         tally.zones = StoredZonesSeen::restored(self.zones);
         tally.has_normalised_hashes = self.has_normalised_hashes;
+        for (spread, ties) in tally.spreads.iter_mut().zip(self.ties) {
+            spread.ties = ties.restored(spread)?;
+        }
+        if let Some((weights, ties)) = self.weights {
+            require(weights.present <= weights.rows && weights.rows <= tally.rows)?;
+            tally.watched.weights = Spread { ties: ties.restored(&weights)?, ..weights };
+        }
+        tally.watched.group_constants = self.group_constants.iter().map(|x| x.unwrap_or(f64::NAN)).collect();
         Ok(())
     }
 }

@@ -171,7 +171,13 @@ pub(super) fn spreads_of<R: Real>(moments: &Moments<R>, recipe: &crate::terms::R
     let spread_of = |column: usize| {
         let x = Variable::Dense(column);
         let squares = sums.comoment(x, x).to_f64().max(0.0) * rows as f64 / sums.weight.to_f64();
-        Spread { rows, present: rows - moments.tally.missing_rows(column), mean: sums.mean(x).high, squares }
+        Spread {
+            rows,
+            present: rows - moments.tally.missing_rows(column),
+            mean: sums.mean(x).high,
+            squares,
+            ..Spread::default()
+        }
     };
     let mut of_columns = vec![Spread::default(); layout.terms.columns.len()];
     for (id, term) in layout.terms.each_term().filter(|&(id, term)| term.is_plain() && !layout.is_vector(id)) {

@@ -8,8 +8,9 @@ use super::bins::Bins;
 use super::classes::Confusion;
 use super::classes::UNSEEN;
 use super::group_errors::GroupErrors;
-use super::hits::{GroupLosses, Hits, Marker};
+use super::hits::{GroupLosses, Hits, Loss, Marker};
 use super::predictor::{ColumnGaps, Predictor, UnitCodes};
+use super::ranking::{Auc, Ranking};
 use super::{Model, Scoring};
 use crate::pass::{Each, Pass, Task};
 use crate::runtime::error::Result;
@@ -37,6 +38,9 @@ pub struct Scores {
     pub(crate) fitted_rmse: f64,
     #[serde(skip)]
     pub(crate) mean_rmse: f64,
+    /// See [`Loss::rows_behind`].
+    #[serde(skip)]
+    pub(crate) rows_behind_error: f64,
 }
 
 /// A model's errors on some rows.
@@ -73,12 +77,17 @@ pub struct Evaluation {
     /// The columns that the quality gate let the model go without.
     #[serde(skip)]
     pub(crate) lacking: BTreeSet<String>,
+    /// For the gate: the AUC of each class that has one, and the errors of each group.
+    #[serde(skip)]
+    pub(crate) aucs: Vec<Option<Auc>>,
+    #[serde(skip)]
+    pub(crate) losses: GroupLosses,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Errors {
     weight: f64,
-    squared: f64,
+    squared: Loss,
     absolute: f64,
     /// The squared error on the scale that was fitted.
     fitted: f64,
@@ -94,9 +103,13 @@ impl Errors {
         };
         let total = sum(&|_, _| 1.0);
         let mean = actual[0] + sum(&|y, _| y - actual[0]) / total;
+        let mut squared = Loss::default();
+        for (row, (y, p)) in actual.iter().zip(predicted).enumerate() {
+            squared.add(weight(row), (y - p).powi(2));
+        }
         Self {
             weight: total,
-            squared: sum(&|y, p| (y - p).powi(2)),
+            squared,
             fitted: 0.0,
             absolute: sum(&|y, p| (y - p).abs()),
             mean,
@@ -111,7 +124,7 @@ impl Errors {
             self.spread += other.spread + self.weight * share * apart * apart;
             self.mean += share * apart;
             self.weight += other.weight;
-            self.squared += other.squared;
+            self.squared.merge(other.squared);
             self.absolute += other.absolute;
             self.fitted += other.fitted;
         }
@@ -121,6 +134,7 @@ impl Errors {
 struct Evaluate<'a> {
     predictor: Predictor<'a>,
     marker: Option<Marker<'a>>,
+    ranks: bool,
     /// Empty histograms, if any are wanted.
     bins: Vec<Bins>,
 }
@@ -135,6 +149,15 @@ struct Part {
     bins: Vec<Bins>,
 }
 
+impl Evaluate<'_> {
+    /// The most memory that the rankings and the groups' losses of one part take.
+    fn part_bytes(&self) -> usize {
+        let model = self.predictor.model;
+        let losses = size_of::<Loss>() * model.groups().len() * model.target_columns().len();
+        losses + if self.ranks { Hits::ranking_bytes(model) } else { 0 }
+    }
+}
+
 impl Task for Evaluate<'_> {
     type Precision = f64;
     type Part = Part;
@@ -142,7 +165,7 @@ impl Task for Evaluate<'_> {
     fn begin(&self) -> Part {
         Part {
             codes: UnitCodes::default(),
-            hits: Hits::default(),
+            hits: if self.ranks { Hits::with_rankings(self.predictor.model) } else { Hits::default() },
             losses: GroupLosses::default(),
             errors: vec![Errors::default(); if self.marker.is_some() { 0 } else { self.predictor.model.targets.len() }],
             bins: self.bins.clone(),
@@ -174,7 +197,7 @@ impl Task for Evaluate<'_> {
             let fitted = model.transform.map(on_its_scale);
             model.untransform(predicted, &mut []);
             let own = Errors::of(actual, predicted, |row| tile.weight(row));
-            errors.merge(Errors { fitted: fitted.unwrap_or(own.squared), ..own });
+            errors.merge(Errors { fitted: fitted.unwrap_or(own.squared.sum), ..own });
             part.losses.add(target, tile, |row| (actual[row] - predicted[row]).powi(2));
             if let Some(bins) = part.bins.get_mut(target) {
                 bins.add(actual, predicted);
@@ -188,7 +211,7 @@ impl Task for Evaluate<'_> {
     }
 
     fn scratch(&self) -> usize {
-        self.predictor.scratch()
+        self.predictor.scratch() + self.part_bytes()
     }
 }
 
@@ -237,10 +260,11 @@ impl Model {
         let task = Evaluate {
             marker: predictor.encoding.layout.label.map(|label| Marker::new(self, label)),
             predictor,
+            ranks: scoring.ranks && self.label.is_some(),
             bins: bins.as_deref().cloned().unwrap_or_default(),
         };
         let encoding = &task.predictor.encoding;
-        let budget = workers.budget.reserve(task.predictor.bytes(), "scoring this model")?;
+        let budget = workers.budget.reserve(task.predictor.bytes() + task.part_bytes(), "scoring this model")?;
         dataset.check(&encoding.request)?;
 
         let mut total = Tally::default();
@@ -268,10 +292,11 @@ impl Model {
         let scores = |(target, errors): (&super::Target, Errors)| {
             let baseline =
                 errors.spread + if self.has_intercept { 0.0 } else { errors.weight * errors.mean * errors.mean };
-            let r2 = (errors.spread > 0.0).then(|| 1.0 - errors.squared / baseline);
+            let r2 = (errors.spread > 0.0).then(|| 1.0 - errors.squared.sum / baseline);
             Scores {
                 name: target.name.clone(),
-                rmse: (errors.squared / errors.weight).sqrt(),
+                rmse: errors.squared.error(self),
+                rows_behind_error: errors.squared.rows_behind(),
                 fitted_rmse: (errors.fitted / errors.weight).sqrt(),
                 mean_rmse: (errors.spread / errors.weight
                     + (errors.mean - self.untransformed(target.insight.mean)).powi(2))
@@ -291,6 +316,8 @@ impl Model {
             confusion: self.confusion(hits.pairs),
             rows_pooled,
             groups: losses.spreads(self),
+            aucs: hits.rankings.into_iter().map(Ranking::auc).collect(),
+            losses,
             columns,
             lacking: BTreeSet::from_iter(dataset.sources.iter().flat_map(|source| source.lacking.iter().cloned())),
             lines_skipped: total.lines_left_out,

@@ -1,8 +1,10 @@
 //! Splits each prediction into a baseline and an effect for each term. An effect is the term's contribution less its mean
 //! over the training rows, so the baseline is the mean prediction there.
 
-use super::Model;
+use std::ops::Range;
+
 use super::predictor::{Predictor, UnitCodes};
+use super::{Group, Model};
 use crate::runtime::error::{Error, Result};
 use crate::terms::{Layout, Place, TermId};
 use crate::tile::Tile;
@@ -22,6 +24,33 @@ pub(super) struct Explainer {
 }
 
 impl Model {
+    /// The training mean of each term's contribution to target `k`, in a group or in the pooled model. `terms` are its
+    /// [`features_by_term`](Self::features_by_term). Version 1 does not have those of levels.
+    pub(super) fn mean_contributions(
+        &self,
+        layout: &Layout,
+        terms: &[(TermId, Range<usize>)],
+        group: Option<&Group>,
+        k: usize,
+    ) -> Option<Vec<f64>> {
+        let pooled = &self.targets[k];
+        let theta = |place: usize| group.map_or(pooled.coefficients[place], |own| own.coefficient(k, place));
+        let (means, stored) = match group {
+            Some(own) => (&own.fills, &own.targets[k].mean_effects),
+            None => (&self.means, &pooled.insight.mean_effects),
+        };
+        let mut stored = stored.iter();
+        let mut contributions = Vec::new();
+        for (term, features) in terms {
+            contributions.push(if has_means(layout, *term) {
+                features.clone().zip(&means[layout.numbers_of(*term)]).map(|(j, mean)| theta(j) * mean).sum()
+            } else {
+                *stored.next()?
+            });
+        }
+        Some(contributions)
+    }
+
     /// The names of the columns of an explanation: for each target, its baseline and then its effects.
     pub(super) fn effect_names(&self) -> impl Iterator<Item = String> {
         self.targets.iter().flat_map(|target| {
@@ -43,22 +72,10 @@ impl Explainer {
         }
         let terms = model.features_by_term(layout);
         let centres_of = |k: usize| {
-            let pooled = &model.targets[k];
             let mut centres = Vec::new();
             for group in model.groups().iter().map(Some).chain([None]) {
-                let theta = |place: usize| group.map_or(pooled.coefficients[place], |own| own.coefficient(k, place));
-                let (intercept, means, stored) = match group {
-                    Some(own) => (own.targets[k].intercept, &own.fills, &own.targets[k].mean_effects),
-                    None => (pooled.intercept, &model.means, &pooled.insight.mean_effects),
-                };
-                let mut stored = stored.iter().copied();
-                let centre = |(term, features): &(TermId, std::ops::Range<usize>)| match has_means(layout, *term) {
-                    true => Some(
-                        features.clone().zip(&means[layout.numbers_of(*term)]).map(|(j, mean)| theta(j) * mean).sum(),
-                    ),
-                    false => stored.next(),
-                };
-                let own: Vec<f64> = terms.iter().map(centre).collect::<Option<_>>().ok_or_else(|| {
+                let intercept = group.map_or(model.targets[k].intercept, |own| own.targets[k].intercept);
+                let own = model.mean_contributions(layout, &terms, group, k).ok_or_else(|| {
                     Error::input("this model does not hold its levels' mean effects; fit it again for --explain")
                 })?;
                 centres.push(intercept + own.iter().sum::<f64>());

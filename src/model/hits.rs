@@ -1,4 +1,5 @@
-//! What scoring counts beside the errors of each target: the labels that are right, and the errors of each group.
+//! What scoring counts beside the errors of each target: the labels that are right, how the classes are
+//! ranked, and the errors of each group.
 
 use std::collections::HashMap;
 
@@ -8,6 +9,7 @@ use foldhash::fast::RandomState;
 use super::Model;
 use super::classes::best_classes;
 use super::group_errors::GroupErrors;
+use super::ranking::Ranking;
 use crate::tally::{Category, Tally};
 use crate::tile::Tile;
 
@@ -20,15 +22,32 @@ pub(super) struct Hits {
     pub commonest: f64,
     /// The rows of each actual and predicted class.
     pub pairs: HashMap<(u32, u32), u64, RandomState>,
+    /// One for each class, if they are wanted.
+    pub rankings: Vec<Ranking>,
     /// The class of each of one unit's codes.
     classes: Vec<u32>,
 }
 
 impl Hits {
+    /// Those of no rows, with a ranking for each class of `model`.
+    pub fn with_rankings(model: &Model) -> Self {
+        let capacity = Ranking::capacity_for(model.targets.len());
+        let rankings = model.targets.iter().map(|class| Ranking::new(class.insight.mean, capacity));
+        Self { rankings: rankings.collect(), ..Self::default() }
+    }
+
+    /// The most memory that those rankings take.
+    pub fn ranking_bytes(model: &Model) -> usize {
+        model.targets.len() * Ranking::bytes(Ranking::capacity_for(model.targets.len()))
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.weight += other.weight;
         self.right += other.right;
         self.commonest += other.commonest;
+        for (own, theirs) in self.rankings.iter_mut().zip(other.rankings) {
+            own.merge(theirs);
+        }
         other.pairs.into_iter().for_each(|(pair, rows)| *self.pairs.entry(pair).or_default() += rows);
     }
 }
@@ -61,28 +80,58 @@ impl<'a> Marker<'a> {
             hits.commonest += weight * f64::from(actual == self.commonest);
             misses.push(f64::from(actual != predicted));
         }
+        for (class, ranking) in hits.rankings.iter_mut().enumerate() {
+            for (row, (&score, &code)) in scores.col_as_slice(class).iter().zip(&tile.codes[self.label.0]).enumerate() {
+                ranking.add(score, tile.weight(row), hits.classes[code as usize] as usize == class);
+            }
+        }
         misses
     }
 }
 
-#[derive(Clone, Copy, Default)]
-struct Loss {
-    rows: u64,
+/// The squared errors of some rows, or their wrong labels.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Loss {
+    pub rows: u64,
     weight: f64,
-    sum: f64,
+    /// The sum of the weighted losses, and that of their squares.
+    pub(super) sum: f64,
+    squares: f64,
 }
 
 impl Loss {
-    fn merge(&mut self, other: Self) {
-        *self = Self { rows: self.rows + other.rows, weight: self.weight + other.weight, sum: self.sum + other.sum };
+    pub(super) fn add(&mut self, weight: f64, loss: f64) {
+        self.merge(Self { rows: 1, weight, sum: weight * loss, squares: (weight * loss).powi(2) });
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.weight += other.weight;
+        self.sum += other.sum;
+        self.squares += other.squares;
+    }
+
+    /// The RMSE, or for a model of classes the share of the labels that are wrong.
+    pub fn error(&self, model: &Model) -> f64 {
+        if model.label.is_some() { self.sum / self.weight } else { (self.sum / self.weight).sqrt() }
+    }
+
+    /// The number of equal losses that are as uneven as these. It is 1 if one row has the whole loss.
+    pub fn rows_behind(&self) -> f64 {
+        self.sum * self.sum / self.squares
     }
 }
 
-/// For each target and each group, the sum of the squared errors, or of the wrong labels.
-#[derive(Default)]
-pub(super) struct GroupLosses(Vec<Vec<Loss>>);
+/// For each target, or for the label, the loss of each group. That of the pooled model comes after the groups.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct GroupLosses(Vec<Vec<Loss>>);
 
 impl GroupLosses {
+    /// Groups at the end that had no rows are left out.
+    pub fn of_target(&self, target: usize) -> &[Loss] {
+        self.0.get(target).map_or(&[], Vec::as_slice)
+    }
+
     fn of(&mut self, target: usize, groups: usize) -> &mut [Loss] {
         self.0.resize_with(self.0.len().max(target + 1), Vec::new);
         let losses = &mut self.0[target];
@@ -95,7 +144,7 @@ impl GroupLosses {
         let Some(&last) = tile.groups.iter().max() else { return };
         let losses = self.of(target, last as usize + 1);
         for (row, &group) in tile.groups.iter().enumerate() {
-            losses[group as usize].merge(Loss { rows: 1, weight: tile.weight(row), sum: tile.weight(row) * loss(row) });
+            losses[group as usize].add(tile.weight(row), loss(row));
         }
     }
 
@@ -106,8 +155,7 @@ impl GroupLosses {
     }
 
     pub fn spreads(&self, model: &Model) -> Vec<GroupErrors> {
-        let error =
-            |loss: &Loss| if model.label.is_some() { loss.sum / loss.weight } else { (loss.sum / loss.weight).sqrt() };
+        let error = |loss: &Loss| loss.error(model);
         let spread = |(losses, name): (&Vec<Loss>, String)| {
             let scored = || model.groups().iter().zip(losses).filter(|(_, loss)| loss.rows > 0);
             let mut all = Loss::default();

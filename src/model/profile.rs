@@ -4,11 +4,17 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::tally::{Category, Spread, Tally};
-use crate::terms::{Encoding, Factor, PROFILED, Role};
+use super::copies::Copies;
+use super::observed::{Observed, constant_groups, observe};
+use crate::tally::{Spread, Tally};
+use crate::terms::Encoding;
 
 /// The figures of a file with fewer values than this are too rough to go by.
 pub(super) const FEWEST_VALUES: u64 = 30;
+/// That no row differs, or none has a value, is chance if fewer than this many were to be expected.
+pub(super) const EXPECTED_ROWS: f64 = 10.0;
+/// A column is mostly one value, or mostly missing, if under this share of its rows are not.
+pub(super) const MOSTLY: f64 = 0.5;
 /// Files differ in their levels by nature if a level is in fewer than this many of them on average, or if a column has
 /// fewer than that many rows for each level.
 const FEWEST_FILES_PER_LEVEL: f64 = 1.5;
@@ -19,14 +25,35 @@ const FEWEST_ROWS_PER_LEVEL: u64 = 10;
 pub(crate) struct Profile {
     /// The files that had rows.
     pub files: u64,
-    /// The targets, and then the columns.
+    /// The targets, the columns of the terms, those of the groups, and the weight.
     pub columns: Vec<ColumnProfile>,
-    /// A hash of the targets of each file that was a copy of another.
+    /// A hash of each file that was a copy of another.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub copies: Vec<u64>,
     /// The latest value of the time column.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latest: Option<f64>,
+    /// Version 2 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oddities: Option<Oddities>,
+}
+
+/// What would be a gross shift, had the training files not had it. The fields are stored.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Oddities {
+    /// The files of which `--missing drop` left no row.
+    pub files_dropped: u64,
+    /// The most groups in any file whose target had one value.
+    pub most_constant_groups: u64,
+}
+
+/// A share of the rows, over the files that had enough of them. The fields are keys of the model's file.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shares {
+    pub files: u64,
+    pub least: f64,
+    pub mean: f64,
+    pub spread: f64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +67,23 @@ pub(crate) struct ColumnProfile {
     pub among_files: Variation,
     /// Whether each file tends to bring levels of its own.
     pub has_own_levels: bool,
+    /// The values that differ from the commonest of their file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub varying: Option<Shares>,
+    /// The rows that have a value, unless all do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub present: Option<Shares>,
+    /// The level with the most rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commonest: Option<String>,
+}
+
+impl Profile {
+    /// Whether a column is mostly one value, as a rare event's is.
+    pub(crate) fn is_mostly_one_value(&self, name: &str) -> bool {
+        let column = self.columns.iter().find(|column| column.name == name);
+        column.and_then(|column| column.varying).is_some_and(|varying| varying.mean < MOSTLY)
+    }
 }
 
 /// How a column varied among the files. The fields are stored.
@@ -65,6 +109,13 @@ pub(crate) struct GateRecord {
     /// For classes, the highest accuracy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub best_accuracy: Option<f64>,
+    /// The highest AUC of each class.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub best_auc: IndexMap<String, f64>,
+    /// For each target, or for the label, the least error of each group that had enough of those rows. A model counts
+    /// with its own estimate where that is greater.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub best_by_group: IndexMap<String, IndexMap<String, f64>>,
     /// The columns in which those rows had a gross shift that was accepted.
     pub accepted: Vec<String>,
     /// Whether it took `--force` to accept them. Those rows are likely to be among the next run's training files.
@@ -75,65 +126,50 @@ pub(crate) struct GateRecord {
     pub excluded: Vec<String>,
 }
 
-/// A target or a column in the rows of a tally.
-pub(super) struct Observed<'a> {
-    pub name: &'a str,
-    /// A target of numbers has none.
-    pub role: Option<Role>,
-    /// For levels, only its counts are set.
-    pub spread: Spread,
-    /// Its levels, if it is a term of its own and is not hashed.
-    pub category: Option<Category>,
-    pub levels: usize,
-}
-
-impl Observed<'_> {
-    pub fn is_number(&self) -> bool {
-        !self.role.is_some_and(Role::has_levels)
-    }
-
-    pub fn is_constant(&self) -> bool {
-        self.spread.present > 1 && if self.is_number() { self.spread.squares == 0.0 } else { self.levels == 1 }
+/// Replaces each of `scores` with the `better` of itself and the `earlier` one of its name.
+fn keep_each(scores: &mut IndexMap<String, f64>, earlier: &IndexMap<String, f64>, better: fn(f64, f64) -> f64) {
+    for (name, score) in scores {
+        *score = earlier.get(name).map_or(*score, |&earlier| better(*score, earlier));
     }
 }
 
-/// The targets and then the columns, as far as they are profiled.
-pub(super) fn observe<'a>(encoding: &'a Encoding, tally: &Tally) -> Vec<Observed<'a>> {
-    let targets = &encoding.recipe.pass.targets;
-    let columns = encoding.recipe.terms.columns.iter().map(|column| (&column.name, Some(column.role)));
-    let of_targets = encoding.recipe.pass.label.as_ref().map(|_| Role::Category);
-    let names = targets.iter().map(|name| (name, of_targets)).chain(columns).take(PROFILED);
-    let spreads = tally.spreads.iter().copied().chain(std::iter::repeat(Spread::default()));
-    let mut all = Vec::from_iter(names.zip(spreads).map(|((name, role), spread)| Observed {
-        name,
-        role,
-        spread,
-        category: None,
-        levels: 0,
-    }));
-    if let Some(label) = all.first_mut().filter(|_| of_targets.is_some()) {
-        label.spread = Spread { rows: tally.rows, present: tally.rows, ..Spread::default() };
+impl GateRecord {
+    /// Replaces each of its scores with that of an `earlier` record of the same rows, where that is better.
+    pub(crate) fn keep_the_better(&mut self, earlier: &Self) {
+        keep_each(&mut self.best_rmse, &earlier.best_rmse, f64::min);
+        keep_each(&mut self.best_auc, &earlier.best_auc, f64::max);
+        self.best_accuracy = self.best_accuracy.map(|own| own.max(earlier.best_accuracy.unwrap_or(0.0)));
+        for (target, errors) in &mut self.best_by_group {
+            if let Some(earlier) = earlier.best_by_group.get(target) {
+                keep_each(errors, earlier, f64::min);
+            }
+        }
     }
-    for (category, factor) in encoding.layout.categories() {
-        let Some(own) = all.get_mut(targets.len() + factor.column().index()) else { break };
-        let missing = tally.levels.find(category, "");
-        let present = tally.rows.saturating_sub(missing.map_or(0, |level| tally.levels.rows(level)));
-        own.spread = Spread { rows: tally.rows, present, ..Spread::default() };
-        own.levels = tally.levels.count(category) - usize::from(missing.is_some());
-        own.category = matches!(factor, Factor::Levels(_)).then_some(category);
-    }
-    all
 }
 
-/// The files so far, on the way to a profile. The fields are stored, in this order.
+/// The files so far, on the way to a profile. The fields of this and of the next two are stored, in this order.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Survey {
     files: u64,
-    /// For each target and column, its variation, and the sum of the files' numbers of levels.
-    columns: Vec<(Variation, u64)>,
-    /// The number of the first file with each hash of targets, and the hashes that came again.
-    pub(super) originals: IndexMap<u64, usize>,
-    copies: Vec<u64>,
+    /// In the order of [`observe`].
+    columns: Vec<ColumnSurvey>,
+    pub(super) copies: Copies,
+    oddities: Oddities,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct ColumnSurvey {
+    variation: Variation,
+    /// The sum of the files' numbers of levels.
+    levels: u64,
+    varying: ShareSurvey,
+    present: ShareSurvey,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct ShareSurvey {
+    range: Option<[f64; 2]>,
+    spread: Spread,
 }
 
 fn widen(range: &mut Option<[f64; 2]>, value: f64) {
@@ -146,34 +182,89 @@ fn rounded(value: f64) -> f64 {
     format!("{value:.5e}").parse().ok().filter(|value: &f64| value.is_finite()).unwrap_or(0.0)
 }
 
-/// The hash of a file's targets, if they are varied enough that only a copy would have the same.
-pub(super) fn digest_of(tally: &Tally) -> Option<u64> {
-    let varies = tally.spreads.first().is_some_and(|target| target.squares > 0.0);
-    (varies && tally.rows >= FEWEST_VALUES && tally.target_digest != 0).then_some(tally.target_digest)
+/// Whether `--missing drop` has left no row of a file.
+pub(super) fn lacks_a_feature(tally: &Tally) -> bool {
+    tally.rows == 0 && tally.skipped.missing_feature >= FEWEST_VALUES
+}
+
+impl ShareSurvey {
+    fn add(&mut self, share: f64) {
+        widen(&mut self.range, share);
+        self.spread.merge(&Spread { rows: 1, present: 1, mean: share, ..Spread::default() });
+    }
+
+    fn shares(&self) -> Option<Shares> {
+        let [least, _] = self.range?;
+        let [least, mean, spread] = [least, self.spread.mean, self.spread.deviation()].map(rounded);
+        Some(Shares { files: self.spread.present, least, mean, spread })
+    }
+}
+
+impl ColumnSurvey {
+    fn add(&mut self, file: &Observed) {
+        let variation = &mut self.variation;
+        // A small file says little, but one that is empty must not be a shift once it has been trained on.
+        if file.rows >= FEWEST_VALUES || (file.rows >= EXPECTED_ROWS as u64 && file.present == 0) {
+            variation.most_missing = variation.most_missing.max(file.share_missing());
+            self.present.add(1.0 - file.share_missing());
+        }
+        if file.values() >= FEWEST_VALUES {
+            if file.is_number() {
+                widen(&mut variation.centres, file.spread.mean);
+                widen(&mut variation.spreads, file.spread.deviation());
+            }
+            if let Some(share) = file.share_varying() {
+                self.varying.add(share);
+            }
+            variation.constant += u64::from(file.is_constant());
+        }
+        self.levels += file.levels as u64;
+    }
+
+    /// `all` is the column in all of so many `files`.
+    fn profile(&self, all: &Observed, files: u64) -> ColumnProfile {
+        let variation = self.variation;
+        let are_apart = files > 1 && (self.levels as f64) < FEWEST_FILES_PER_LEVEL * all.levels as f64;
+        let are_rare = all.present < FEWEST_ROWS_PER_LEVEL * all.levels as u64;
+        ColumnProfile {
+            name: all.name.to_owned(),
+            centre: rounded(all.spread.mean),
+            spread: rounded(all.spread.deviation()),
+            missing: rounded(all.share_missing()),
+            among_files: Variation {
+                centres: variation.centres.map(|range| range.map(rounded)),
+                spreads: variation.spreads.map(|range| range.map(rounded)),
+                most_missing: rounded(variation.most_missing),
+                ..variation
+            },
+            has_own_levels: are_apart || are_rare,
+            varying: self.varying.shares(),
+            present: if variation.most_missing > 0.0 { self.present.shares() } else { None },
+            commonest: all.commonest.as_ref().map(|(name, _)| name.clone()),
+        }
+    }
 }
 
 impl Survey {
-    /// Adds the file with this number, which has rows, and lacks some columns.
-    pub(super) fn add(&mut self, number: usize, tally: &Tally, observed: &[Observed], lacking: &[String]) {
+    /// Adds a file, which may lack some columns.
+    pub(super) fn add(&mut self, tally: &Tally, observed: &[Observed], lacking: &[String]) {
+        self.columns.resize_with(observed.len(), ColumnSurvey::default);
+        self.oddities.files_dropped += u64::from(lacks_a_feature(tally));
+        if tally.rows == 0 {
+            return self.columns[0].add(&observed[0]);
+        }
         self.files += 1;
-        self.columns.resize(observed.len(), Default::default());
-        for ((variation, levels), own) in self.columns.iter_mut().zip(observed) {
-            if own.spread.present >= FEWEST_VALUES && own.is_number() {
-                widen(&mut variation.centres, own.spread.mean);
-                widen(&mut variation.spreads, own.spread.deviation());
-            }
-            let is_telling = own.spread.rows >= FEWEST_VALUES;
-            variation.most_missing =
-                variation.most_missing.max(if is_telling { own.spread.share_missing() } else { 0.0 });
-            variation.lacking += u64::from(lacking.iter().any(|name| name == own.name));
-            variation.constant += u64::from(own.is_constant() && own.spread.present >= FEWEST_VALUES);
-            *levels += own.levels as u64;
+        for (column, file) in self.columns.iter_mut().zip(observed) {
+            column.add(file);
+            column.variation.lacking += u64::from(lacking.iter().any(|name| name == file.name));
         }
-        if let Some(digest) = digest_of(tally)
-            && *self.originals.entry(digest).or_insert(number) != number
-        {
-            self.copies.push(digest);
-        }
+        let most = &mut self.oddities.most_constant_groups;
+        *most = (*most).max(constant_groups(tally).count() as u64);
+    }
+
+    /// As in a profile, for the column at this place.
+    pub(super) fn varying(&self, place: usize) -> Option<Shares> {
+        self.columns.get(place)?.varying.shares()
     }
 
     /// The profile of these files, whose tally together is `total`. With no files, that is taken for one.
@@ -181,31 +272,15 @@ impl Survey {
         let observed = observe(encoding, total);
         let mut survey = self.clone();
         if survey.files == 0 {
-            survey.add(0, total, &observed, &[]);
+            survey.add(total, &observed, &[]);
         }
-        let of_column = |(own, &(variation, levels)): (&Observed, &(Variation, u64))| {
-            let are_apart = survey.files > 1 && (levels as f64) < FEWEST_FILES_PER_LEVEL * own.levels as f64;
-            let are_rare = own.spread.present < FEWEST_ROWS_PER_LEVEL * own.levels as u64;
-            ColumnProfile {
-                name: own.name.to_owned(),
-                centre: rounded(own.spread.mean),
-                spread: rounded(own.spread.deviation()),
-                missing: rounded(own.spread.share_missing()),
-                among_files: Variation {
-                    centres: variation.centres.map(|range| range.map(rounded)),
-                    spreads: variation.spreads.map(|range| range.map(rounded)),
-                    most_missing: rounded(variation.most_missing),
-                    ..variation
-                },
-                has_own_levels: are_apart || are_rare,
-            }
-        };
-        let with_values = observed.iter().zip(&survey.columns).filter(|(own, _)| own.spread.present > 0);
+        let with_values = observed.iter().zip(&survey.columns).filter(|(all, _)| all.values() > 0);
         Profile {
             files: survey.files,
-            columns: with_values.map(of_column).collect(),
-            copies: survey.copies,
+            columns: with_values.map(|(all, column)| column.profile(all, survey.files)).collect(),
+            copies: survey.copies.repeated,
             latest: total.times.map(|(_, latest)| latest).filter(|latest| latest.is_finite()),
+            oddities: Some(survey.oddities),
         }
     }
 }

@@ -24,6 +24,9 @@ pub struct Scoring {
     /// Set by the quality gate. The model then takes these columns as missing, and any that a file lacks.
     #[arg(skip)]
     pub(crate) goes_without: Option<Vec<String>>,
+    /// Set by the quality gate. Scoring a classifier then finds the AUC of each class too.
+    #[arg(skip)]
+    pub(crate) ranks: bool,
     /// How files are read.
     #[command(flatten)]
     pub reading: Reading,

@@ -107,6 +107,7 @@ impl<R: Real> Moments<R> {
             self.tally.levels = other.tally.levels;
             self.tally.missing = other.tally.missing;
             self.tally.groups = other.tally.groups;
+            self.tally.watched.group_constants = other.tally.watched.group_constants;
             self.parts = other.parts;
             self.groups = other.groups;
             self.flat = other.flat;

@@ -1,7 +1,12 @@
 //! Unattended retraining: a fit, the quality gate, and publishing a model only when it has earned it.
 
+mod chance;
+mod comparison;
 mod gate;
+mod groups;
+mod labels;
 mod movement;
+mod numbers;
 mod watching;
 
 use std::path::Path;
@@ -52,7 +57,8 @@ fn submit(fit: &mut Fit, gate: &Gate, old: Option<&Model>, published: Option<&Re
     accepted.sort();
     accepted.dedup();
     fit.summary.shifts.extend(shifts);
-    fit.summary.validation = gate.judge(fit, old, record)?;
+    let (verdicts, best_scores) = gate.judge(&fit.model, old, record)?;
+    fit.summary.validation = verdicts;
 
     let is_forced = gate.settings.is_forced;
     let is_refused = !fit.summary.objections().is_empty();
@@ -60,25 +66,10 @@ fn submit(fit: &mut Fit, gate: &Gate, old: Option<&Model>, published: Option<&Re
     if is_refused && !is_forced {
         fit.summary.outcome = Outcome::Rejected;
     }
-    let best_rmse = fit.summary.validation.iter().map(|own| {
-        let best = own.best_rmse.filter(|_| !is_forced);
-        (own.target.clone(), best.map_or(own.rmse, |best| best.min(own.rmse)))
-    });
-    let best_rmse = best_rmse.filter(|(_, best)| best.is_finite()).collect();
-    let accuracies = fit.summary.validation.iter().find_map(|own| own.accuracies.as_ref());
-    let best_accuracy = accuracies.map(|own| own.accuracy.max(own.best_accuracy.filter(|_| !is_forced).unwrap_or(0.0)));
     let renamed = gate.settings.reading.rename.iter().map(|rename| rename.old.clone()).collect();
     let excluded = fit.trail.as_ref().map(|trail| trail.settings.excluded.clone()).unwrap_or_default();
-    fit.model.gate = Some(GateRecord {
-        rows,
-        files,
-        best_rmse,
-        best_accuracy,
-        accepted,
-        was_forced: fit.summary.forced,
-        renamed,
-        excluded,
-    });
+    let was_forced = fit.summary.forced;
+    fit.model.gate = Some(GateRecord { rows, files, accepted, was_forced, renamed, excluded, ..best_scores });
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use super::gate::Gate;
 use crate::fit::Fit;
-use crate::model::{Reference, Shift, Watch};
+use crate::model::{Reference, Shift, Watch, rows_digest};
 use crate::pass::{Count, Done, Merger, Pass};
 use crate::runtime::error::Result;
 use crate::source::Source;
@@ -59,6 +59,6 @@ impl Gate<'_> {
         let pass = Pass { dataset: &dataset, encoding, workers: self.workers, budget: self.workers.budget };
         pass.run("checking the validation rows", &Count::default(), &mut files)?;
         Self::check_rows(files.all.rows)?;
-        Ok((files.watch.shifts, files.all.target_digest))
+        Ok((files.watch.shifts, rows_digest(&files.all)))
     }
 }

@@ -109,7 +109,7 @@ impl Moves {
         let glance = |glance: &Glance| Glance { column: self.columns[glance.column as usize].0, ..*glance };
         let mut tally = Tally::default();
         tally.merge_rows(old);
-        tally.groups = old.groups.clone();
+        tally.merge_groups(old);
         let zones = self.columns.iter().enumerate().filter(|(_, new)| **new != NO_COLUMN);
         tally.zones = zones.filter_map(|(own, new)| Some((new.index(), old.zones.get(&own)?.clone()))).collect();
         tally.glances = old.glances.iter().map(glance).filter(|glance| glance.column != NO_COLUMN.0).collect();

@@ -216,7 +216,7 @@ pub struct Retraining {
     /// Rows on which the new model must not be worse than the one that it replaces
     #[arg(long, value_name = "PATH", num_args = 1..)]
     pub validate: Vec<String>,
-    /// How much worse its RMSE or its accuracy there may be, as a fraction (default: 0.05)
+    /// How much worse its RMSE, accuracy or AUC there may be, as a fraction (default: 0.05)
     #[arg(long, value_name = "FRACTION", allow_hyphen_values = true)]
     pub max_regression: Option<f64>,
     /// Publish even if the gate refuses the model, and count from its score from now on

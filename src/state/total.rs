@@ -47,8 +47,9 @@ impl Cache<'_> {
         let files = files_of(sources)?;
         let read = |body: &mut Body| {
             let header: TotalHeader = body.take()?;
-            if header.key != self.total_key(sources, header.files)
-                || (body.version < 3 && !self.recipe.terms.crossed_numbers().is_empty())
+            // Before version 3, a survey had other fields.
+            if body.version < 3
+                || header.key != self.total_key(sources, header.files)
                 || files.get(..header.files).map(stamp_of) != Some(header.stamp)
             {
                 return Ok(None);

@@ -10,6 +10,7 @@ use super::gaps::{Gap, Product, ProductGap};
 use super::levels::{Category, Levels};
 use super::periods::Periods;
 use super::spread::Spread;
+use super::watched::Watched;
 use super::words::WordCounts;
 use crate::runtime::error::Error;
 use crate::runtime::time;
@@ -97,6 +98,7 @@ pub struct Tally {
     pub has_few_targets: Option<bool>,
     /// In training, the spread of each target and then of each column, as far as `PROFILED`.
     pub spreads: Vec<Spread>,
+    pub watched: Watched,
     /// A hash of the first target's values, in their order. It is 0 if that is not known.
     pub target_digest: u64,
     /// Under `--backtest`, the time of the newest row in each period.
@@ -200,6 +202,7 @@ impl Tally {
         self.periods.merge(&other.periods);
         self.spreads.resize(self.spreads.len().max(other.spreads.len()), Spread::default());
         self.spreads.iter_mut().zip(&other.spreads).for_each(|(own, theirs)| own.merge(theirs));
+        self.watched.merge_rows(&other.watched);
         self.note_targets(other.target_digest);
         other.newest_by_period.iter().for_each(|(&period, &time)| self.note_period(period, time));
         if let Some(time) = other.newest {
@@ -214,8 +217,17 @@ impl Tally {
     pub fn merge(&mut self, other: &Self) -> Renumbering {
         self.merge_rows(other);
         let missing = other.missing.iter().map(|(gap, &rows)| self.add_gap(gap.clone(), rows)).collect();
-        let groups = self.groups.merge(&other.groups).pop().unwrap_or_default();
+        let groups = self.merge_groups(other);
         Renumbering { levels: self.levels.merge(&other.levels), missing, groups }
+    }
+
+    /// Adds the groups of `other`, and returns the number that each has here.
+    pub fn merge_groups(&mut self, other: &Self) -> Vec<u32> {
+        let known = self.groups.total();
+        let groups = self.groups.merge(&other.groups).pop().unwrap_or_default();
+        let constants = other.watched.group_constants.iter().copied().chain(std::iter::repeat(f64::NAN));
+        self.watched.note_groups(known, &groups, constants);
+        groups
     }
 
     /// Why no row was used.
@@ -235,6 +247,9 @@ impl Tally {
     }
 
     pub fn bytes(&self) -> usize {
-        self.levels.bytes() + self.groups.bytes() + self.missing.len() * MISSING_BYTES
+        self.levels.bytes()
+            + self.groups.bytes()
+            + size_of_val(&self.watched.group_constants[..])
+            + self.missing.len() * MISSING_BYTES
     }
 }

@@ -6,6 +6,8 @@ mod levels;
 mod names;
 mod periods;
 mod spread;
+mod ties;
+mod watched;
 mod words;
 
 pub use counts::{Glance, Renumbering, Skipped, Tally};
@@ -14,4 +16,5 @@ pub use levels::{Category, LevelId, Levels};
 pub use names::Names;
 pub use periods::{Period, Periods};
 pub use spread::Spread;
+pub use ties::Ties;
 pub use words::WordCounts;

@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::ties::Ties;
 use crate::kernel::{LANES, Lanes, vectorised};
 
 /// The fields are stored, in this order.
@@ -14,6 +15,9 @@ pub struct Spread {
     pub mean: f64,
     /// The sum of squares about the mean. It is exactly 0 if all the values are the same.
     pub squares: f64,
+    /// They are stored apart.
+    #[serde(skip)]
+    pub ties: Ties,
 }
 
 impl Spread {
@@ -35,11 +39,13 @@ impl Spread {
             squares.add_product(&shifted, &shifted);
         });
         let [count, sum, square] = [counts, sums, squares].map(|lanes| lanes.0.iter().sum::<f64>());
-        Self { rows, present: count as u64, mean: origin + sum / count, squares: (square - sum * sum / count).max(0.0) }
+        let squares = (square - sum * sum / count).max(0.0);
+        Self { rows, present: count as u64, mean: origin + sum / count, squares, ties: Ties::of(values) }
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.rows += other.rows;
+        self.ties.merge(&other.ties);
         if other.present > 0 {
             let share = other.present as f64 / (self.present + other.present) as f64;
             let apart = other.mean - self.mean;
@@ -52,9 +58,5 @@ impl Spread {
     /// The standard deviation.
     pub fn deviation(&self) -> f64 {
         (self.squares / self.present.max(1) as f64).sqrt()
-    }
-
-    pub fn share_missing(&self) -> f64 {
-        (self.rows - self.present) as f64 / self.rows.max(1) as f64
     }
 }

@@ -13,10 +13,11 @@ use super::layout::Place;
 use super::levels::{Lookup, Namer};
 use super::periods::find_periods;
 use super::rows::RowFilter;
-use super::spreads::note_spreads;
+use super::spreads::{is_sampled, note_spreads};
 use super::term::{Factor, TermId};
 use super::times::TimeEncoder;
 use super::vectors::Vectors;
+use super::watching::Watcher;
 use super::word_encoder::WordEncoder;
 use crate::kernel::Double;
 use crate::runtime::error::Result;
@@ -38,6 +39,7 @@ pub struct Encoder<'a> {
     cells: CellEncoder,
     words: WordEncoder,
     keys: KeyEncoder<'a>,
+    watcher: Watcher,
     /// The unit's place in its file.
     unit: usize,
     tiles: usize,
@@ -57,6 +59,7 @@ impl<'a> Encoder<'a> {
             encoding,
             namer,
             keys: KeyEncoder::new(encoding, namer),
+            watcher: Watcher::default(),
             tally: Tally::default(),
             kept: Vec::new(),
             lookups: (0..encoding.request.arrays).map(|_| Lookup::default()).collect(),
@@ -84,9 +87,9 @@ impl<'a> Encoder<'a> {
             return Ok(());
         }
         self.times.place(encoding, tile, (&self.kept, locate), &mut self.tally)?;
-        if encoding.shape().targets > 0 && self.namer.known.is_empty() {
+        let is_training = encoding.shape().targets > 0 && self.namer.known.is_empty();
+        if is_training {
             note_spreads(encoding, tile, self.tiles, &mut self.tally);
-            self.tiles += 1;
         }
         self.mark_missing_levels(batch, locate)?;
         let tile = &mut batch.tile;
@@ -106,6 +109,10 @@ impl<'a> Encoder<'a> {
         self.add_levels(batch, locate)?;
         self.keys.write_classes(&mut batch.tile, &self.kept, &mut self.tally)?;
         self.keys.write_groups(batch, &self.kept, locate, &mut self.tally)?;
+        if is_training {
+            self.watcher.note(encoding, &batch.tile, is_sampled(self.tiles, &self.tally), &mut self.tally);
+            self.tiles += 1;
+        }
         find_missing(encoding, &mut batch.tile, &mut self.tally).map_err(|bad| bad.located(&self.kept, locate))?;
         self.add_keys(batch, locate)?;
         if self.tally.rows == 0 {

@@ -33,6 +33,7 @@ mod term;
 mod tests;
 mod times;
 mod vectors;
+mod watching;
 mod word_encoder;
 mod words;
 mod zones;

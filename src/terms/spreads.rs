@@ -12,12 +12,17 @@ pub const PROFILED: usize = 2000;
 const FIRST_ROWS: u64 = 4096;
 const ONE_IN: usize = 32;
 
+/// Whether the tile with this `number` in its unit is looked at, after the rows of `tally`.
+pub(super) fn is_sampled(number: usize, tally: &Tally) -> bool {
+    tally.rows < FIRST_ROWS || number.is_multiple_of(ONE_IN)
+}
+
 /// `number` counts the unit's tiles. A list is judged by its first element, and a column of levels by those.
 pub(super) fn note_spreads(encoding: &Encoding, tile: &Tile, number: usize, tally: &mut Tally) {
     let targets = encoding.target_columns();
     let values = |tile_column: usize| &tile.numbers.column(tile_column)[..tile.rows];
     tally.note_targets(xxh3_64(bytemuck::cast_slice(values(targets.start))));
-    if tally.rows >= FIRST_ROWS && !number.is_multiple_of(ONE_IN) {
+    if !is_sampled(number, tally) {
         return;
     }
     let of_columns = encoding.arrivals.iter().map(|arrival| match arrival {

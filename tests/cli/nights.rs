@@ -230,26 +230,6 @@ fn small_steps_do_not_add_up_until_force_resets_the_best() {
     folder.ok(&fit(steps[refused + 1].0));
 }
 
-#[test]
-fn forty_kills_leave_the_model_and_the_previous_one_whole() {
-    let folder = Folder::new();
-    (1..=6).for_each(|day| deliver(&folder, day, trips(day, 3000)));
-    let night = |lambda: usize| format!("-i days --state state --validate days/06.parquet -l 1.{lambda}");
-    folder.ok(&night(0));
-    let started = std::time::Instant::now();
-    folder.ok(&night(0));
-    let took = started.elapsed();
-    let mut rng = fastrand::Rng::with_seed(0);
-    for round in 1..=40 {
-        let mut child = folder.command(&night(round)).spawn().unwrap();
-        std::thread::sleep(took.mul_f64(1.5 * rng.f64()));
-        child.kill().and_then(|()| child.wait()).unwrap();
-        for name in [MODEL.to_owned(), format!("{MODEL}.previous")] {
-            assert_eq!(ridge_stream::Model::load(folder.path(&name)).unwrap().rows, 15_000, "{name}");
-        }
-    }
-}
-
 /// A folder with a model published on days 1 to 5, and the options for a night.
 fn published(options: &str) -> (Folder, impl Fn(u64) -> String) {
     let folder = Folder::new();

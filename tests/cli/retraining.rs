@@ -1,8 +1,8 @@
 //! Moments files, the state folder, windows and the quality gate.
 
 use std::fs;
+use std::io::Read;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch, TimestampSecondArray};
 use fastrand::Rng;
@@ -141,24 +141,27 @@ fn state_is_no_larger_than_its_data_and_has_one_user() {
     folder.fails("-i t.csv --state s", 5, &["in use"]);
 }
 
-/// Kills runs at random moments. `KILLS` sets how many.
+/// Each entry of the state is made, written and renamed, and the run is killed after each of those steps.
 #[test]
+#[cfg(target_os = "linux")]
 fn a_killed_run_resumes_to_the_same_bytes() {
-    let (folder, mut rng, mut reused) = (Folder::new(), Rng::with_seed(0), 0.0);
-    (0..30).for_each(|k| folder.parquet(&format!("d/{k}.parquet"), &batch_of(&mixed(k, 20_000))));
-    let (arguments, started) = ("-i d --weight w --degree 4 --interactions --threads 2", Instant::now());
+    let folder = Folder::new();
+    (0..3).for_each(|k| folder.parquet(&format!("d/{k}.parquet"), &batch_of(&mixed(k, 2000))));
+    let arguments = "-i d --weight w --degree 4 --interactions --threads 2";
     folder.ok(arguments);
-    let (whole, took) = (folder.read(MODEL), started.elapsed());
-    for round in 0..std::env::var("KILLS").map_or(8, |count| count.parse().unwrap()) {
-        let arguments = format!("{arguments} --state s{round} -o {round}.json");
-        let mut child = folder.command(&arguments).spawn().unwrap();
-        std::thread::sleep(took.mul_f64(1.2 * rng.f64()));
-        child.kill().and_then(|()| child.wait()).unwrap();
-        assert!(fs::read(folder.path(&format!("{round}.json"))).map_or(true, |bytes| bytes == whole));
-        reused += files(&folder.json(&arguments))[1];
-        assert!(folder.read(&format!("{round}.json")) == whole);
+    let mut reused = Vec::new();
+    for changes in 1.. {
+        let (state, output) = (format!("s{changes}"), format!("{changes}.json"));
+        let arguments = format!("{arguments} --state {state} -o {output}");
+        if !crate::gate::kills::kill_after(folder.command(&arguments), &folder.path(&state), changes) {
+            break;
+        }
+        assert!(!folder.path(&output).exists());
+        reused.push(files(&folder.json(&arguments))[1]);
+        assert!(folder.read(&output) == folder.read(MODEL));
+        assert_eq!(folder.names(&state).len(), 4, "the lock and three entries");
     }
-    assert!(reused > 0.0);
+    assert_eq!(reused, [0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 2.0, 2.0, 2.0, 3.0]);
 }
 
 #[test]
@@ -189,15 +192,19 @@ fn a_cancelled_run_resumes_inside_a_file() {
 
 #[test]
 fn sigterm_ends_a_run_with_state_in_good_order() {
-    let folder = Folder::new();
-    folder.ok("demo --rows 2000000 --features 10");
-    let child = folder.command("-i demo.parquet --degree 30 --precise --state s -o new.json").spawn().unwrap();
-    while !folder.path("s/ridge-stream.lock").exists() {
-        std::thread::sleep(Duration::from_millis(5));
-    }
+    let folder = days(3);
+    // While this is held, the run cannot save its model, and so cannot end before the signal comes.
+    let lock = fs::File::create(folder.path(".new.json.lock")).unwrap();
+    lock.lock().unwrap();
+    let mut child = folder.command("-i d --exclude t --state s -o new.json").spawn().unwrap();
+    // Its first words show that it is under way.
+    child.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     folder.shell(&format!("kill {}", child.id())).ok();
     Run::from(child.wait_with_output().unwrap()).failed(143, &["interrupted"]);
     assert!(!folder.path("new.json").exists());
+    folder.ok("-i d --exclude t --state s -o kept.json");
+    folder.ok("-i d --exclude t");
+    assert!(folder.read("kept.json") == folder.read(MODEL));
 }
 
 #[test]

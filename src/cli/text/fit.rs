@@ -7,7 +7,9 @@ use super::sorted;
 use crate::runtime::budget::size_text;
 use crate::runtime::words::{count, counted, how_chosen, listed, number, percent, shortened};
 use crate::settings::spelled;
-use crate::{BacktestPeriod, Elimination, Influence, LevelMethod, Movement, Summary, TargetSummary, Validation};
+use crate::{
+    Accuracies, BacktestPeriod, Elimination, Influence, LevelMethod, Movement, Summary, TargetSummary, Validation,
+};
 
 /// Past this many targets, each gets one line.
 const DETAILED_TARGETS: usize = 2;
@@ -264,7 +266,24 @@ fn verdict(validation: &Validation) -> String {
     let verdict = if validation.passed { "passed" } else { "REFUSED" };
     let best = best.map(|best| format!(" and the best published {best}"));
     let before = before + &best.unwrap_or_default();
-    format!("{}: {measure} {own} against {before}, on {rows}: {verdict}", validation.target)
+    let ranking = validation.accuracies.as_ref().and_then(least_auc).unwrap_or_default();
+    let groups = match validation.groups_judged {
+        None => String::new(),
+        Some(0) => ", too few to judge any group".into(),
+        Some(judged) => {
+            let refused = count(validation.groups_refused.len() as u64);
+            format!(", with {refused} of {} worse", counted(judged as u64, "group"))
+        }
+    };
+    format!("{}: {measure} {own} against {before}{ranking}, on {rows}{groups}: {verdict}", validation.target)
+}
+
+/// The AUC of the class that is ranked worst.
+fn least_auc(figures: &Accuracies) -> Option<String> {
+    let (class, &auc) = figures.auc.iter().min_by(|a, b| a.1.total_cmp(b.1))?;
+    let previous = figures.previous_auc.get(class).map(|&auc| format!(" against {}", number(auc)));
+    let name = if figures.auc.len() > 2 { format!("the least AUC, for {class},") } else { "AUC".into() };
+    Some(format!(", and {name} {}{}", number(auc), previous.unwrap_or_default()))
 }
 
 fn gate_notes(summary: &Summary) -> Vec<String> {

@@ -1,0 +1,76 @@
+//! How often a column takes its commonest value. Rain, claims and rare events are mostly one value, and that is as good
+//! as always 0, the least or the greatest. Counting just those is exact in any order, and merges.
+
+use crate::kernel::{LANES, Lanes, vectorised};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Ties {
+    /// The values that were looked at. There are none in moments from before version 3.
+    pub values: u64,
+    pub zeros: u64,
+    /// Each with the number of values that equal it.
+    pub least: (f64, u64),
+    pub greatest: (f64, u64),
+}
+
+impl Ties {
+    /// Those of the values that are not NaN.
+    pub fn of(values: &[f64]) -> Self {
+        let (whole, rest) = values.as_chunks::<LANES>();
+        let last = Lanes::from_fn(|lane| rest.get(lane).copied().unwrap_or(f64::NAN));
+        let mut lowest = Lanes([f64::INFINITY; LANES]);
+        let mut highest = Lanes([f64::NEG_INFINITY; LANES]);
+        vectorised!(for &values in whole.iter().chain([&last.0]) {
+            lowest = lowest.zip(&Lanes(values), |least, value| if value < least { value } else { least });
+            highest = highest.zip(&Lanes(values), |greatest, value| if value > greatest { value } else { greatest });
+        });
+        let least = lowest.0.into_iter().fold(f64::INFINITY, f64::min);
+        let greatest = highest.0.into_iter().fold(f64::NEG_INFINITY, f64::max);
+        if least > greatest {
+            return Self::default();
+        }
+        let [mut present, mut zeros, mut at_least, mut at_greatest] = [0u64; 4];
+        vectorised!(for &value in values {
+            present += u64::from(!value.is_nan());
+            zeros += u64::from(value == 0.0);
+            at_least += u64::from(value == least);
+            at_greatest += u64::from(value == greatest);
+        });
+        // Infinities cannot be stored.
+        let [least, greatest] = [least, greatest].map(|value| value.clamp(f64::MIN, f64::MAX));
+        Self { values: present, zeros, least: (least, at_least), greatest: (greatest, at_greatest) }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if other.values == 0 {
+            return;
+        }
+        if self.values == 0 {
+            *self = *other;
+            return;
+        }
+        self.values += other.values;
+        self.zeros += other.zeros;
+        if other.least.0 < self.least.0 {
+            self.least = other.least;
+        } else if other.least.0 == self.least.0 {
+            self.least.1 += other.least.1;
+        }
+        if other.greatest.0 > self.greatest.0 {
+            self.greatest = other.greatest;
+        } else if other.greatest.0 == self.greatest.0 {
+            self.greatest.1 += other.greatest.1;
+        }
+    }
+
+    /// The values that differ from the commonest of the three.
+    pub fn varying(&self) -> u64 {
+        self.values - self.zeros.max(self.least.1).max(self.greatest.1)
+    }
+
+    /// The values that are none of the three.
+    pub fn untied(&self) -> u64 {
+        let inner_zeros = if self.least.0 == 0.0 || self.greatest.0 == 0.0 { 0 } else { self.zeros };
+        self.values.saturating_sub(self.least.1 + self.greatest.1 + inner_zeros)
+    }
+}
