@@ -136,6 +136,16 @@ pub struct PartialCells {
     pub rows: Vec<(u32, u32)>,
 }
 
+/// What the weights of a tile's rows are made from under `--half-life`.
+#[derive(Clone, Default)]
+pub struct Decay {
+    /// There is none if the weights do not decay, and the rest is then empty.
+    pub half_life: Option<f64>,
+    pub times: Vec<f64>,
+    /// The weights before decay. Empty if all are 1.
+    pub weights: Vec<f64>,
+}
+
 #[derive(Clone, Default)]
 pub struct Tile {
     pub rows: usize,
@@ -153,6 +163,7 @@ pub struct Tile {
     /// Each row's weight, divided by 2^`weight_exponent`. Empty if all are 1.
     pub weights: Vec<f64>,
     pub weight_exponent: i64,
+    pub decay: Decay,
     /// The part of the moments that each row goes to, which is its fold or its period. Empty if there is only one part.
     pub keys: Vec<u32>,
     /// Under `--by`, each row's group, by its number in the tally.
@@ -222,7 +233,33 @@ impl Tile {
             copy_rows(from, rows, to);
         }
         copy_rows(&self.weights, rows, &mut to.weights);
-        to.weight_exponent = self.weight_exponent;
+        to.decay.half_life = self.decay.half_life;
+        copy_rows(&self.decay.times, rows, &mut to.decay.times);
+        copy_rows(&self.decay.weights, rows, &mut to.decay.weights);
+        to.apply_decay();
+    }
+
+    /// Under decay, a row at time t has its weight multiplied by 2^(t/h − e), for the half-life h and a whole number e
+    /// that the tile records. Rescaling by a whole power of two is exact, so merging loses nothing.
+    ///
+    /// The newest row sets e. A tile of some rows of another must therefore set its own weights: beside far newer rows,
+    /// those of an early period or of a store that has closed are too small for float64.
+    pub fn apply_decay(&mut self) {
+        let Decay { half_life: Some(half_life), ref times, ref weights } = self.decay else { return };
+        let newest = times.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let exponent = (newest / half_life).ceil();
+        self.weight_exponent = exponent as i64;
+        self.weights.clone_from(weights);
+        self.weights.resize(times.len(), 1.0);
+        let mut last_time = f64::NAN;
+        let mut factor = 0.0;
+        for (weight, &time) in self.weights.iter_mut().zip(times) {
+            if time != last_time {
+                last_time = time;
+                factor = power_of_two((-exponent).mul_add(half_life, time) / half_life);
+            }
+            *weight *= factor;
+        }
     }
 
     /// Replaces each missing value of a dense feature with `value_for(feature)`.

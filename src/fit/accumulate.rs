@@ -220,8 +220,7 @@ impl<R: Real> Task for Accumulate<'_, R> {
         let encoding = self.pass.encoding;
         let has_groups = !encoding.recipe.pass.by.is_empty();
         if has_groups {
-            let time = encoding.time.filter(|_| encoding.recipe.pass.half_life().is_some());
-            unit.moments.held.push(HeldRows::new::<R>(&batch.tile, encoding.shape(), time));
+            unit.moments.held.push(HeldRows::new::<R>(&batch.tile, encoding.shape()));
         }
         if has_groups || tally.indicators() > 0 || accumulator.parts.len() > encoding.parts() {
             let own = bytes_of(&accumulator.parts, tally) + unit.group_bytes + unit.moments.held_bytes();

@@ -78,7 +78,13 @@ impl Solving<'_> {
 
     /// The same for rows that are known to be fit for it.
     pub(super) fn solve_checked<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> Result<Solution> {
-        self.check_folds(moments.tally.rows, goal)?;
+        // A group takes the folds that it has rows in. With only one, nothing can be held out.
+        if !goal.is_bare {
+            self.check_folds(moments.tally.rows, goal)?;
+        } else if goal.is_by(Method::Cv) && moments.parts.len() == 1 {
+            let rule = Rule::By(if goal.allows_zero() { Method::Gcv } else { Method::Evidence });
+            return self.solve_checked(moments, &Goal { rule, needs_folds: false, ..goal.clone() });
+        }
         let solution = self.solve_for(moments, goal)?;
         let can_read_again = self.pass.is_some_and(|pass| pass.dataset.is_replayable());
         if solution.is_doubtful && goal.is_auto && goal.is_by(Method::Evidence) && !can_read_again {

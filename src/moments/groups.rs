@@ -16,7 +16,7 @@ use super::sums::Sums;
 use crate::kernel::{Real, addresses, prefetch_all, row_starts, transpose};
 use crate::runtime::error::Result;
 use crate::tally::{Category, LevelId, Levels, Product, Tally};
-use crate::tile::{MissingValues, Parting, Shape, Tile, power_of_two, rows_for};
+use crate::tile::{Decay, MissingValues, Parting, Shape, Tile, rows_for};
 
 /// The flat sums are used for this many groups, once they take less memory than the held rows, or if the rows can
 /// wait no longer. They always take less than moments of their own.
@@ -107,14 +107,13 @@ impl<R: Real> Gatherer<'_, R> {
         let rows = || places.iter().map(|&(number, row)| (&held[number as usize], row as usize));
         tile.weights.clear();
         if held.first().is_some_and(|first| !first.weights.is_empty()) {
-            let exponent = rows().map(|(own, _)| own.weight_exponent).max().unwrap_or(0);
-            let weight_of = |(own, row): (&HeldRows, usize)| match own.weight_exponent - exponent {
-                0 => own.weights.get(row).copied().unwrap_or(1.0),
-                below => own.weights.get(row).unwrap_or(&1.0) * power_of_two(below as f64),
-            };
-            tile.weight_exponent = exponent;
-            tile.weights.extend(rows().map(weight_of));
-            rows().filter_map(|(own, row)| own.times.get(row)).for_each(|&time| tally.note_newest(time));
+            tile.weights.extend(rows().map(|(own, row)| own.weights.get(row).copied().unwrap_or(1.0)));
+        }
+        if let Some(half_life) = held.first().and_then(|first| first.half_life) {
+            let times = Vec::from_iter(rows().map(|(own, row)| own.times.get(row).copied().unwrap_or(0.0)));
+            times.iter().for_each(|&time| tally.note_newest(time));
+            tile.decay = Decay { half_life: Some(half_life), times, weights: std::mem::take(&mut tile.weights) };
+            tile.apply_decay();
         }
         tile.keys.clear();
         if held.first().is_some_and(|first| !first.folds.is_empty()) {

@@ -17,9 +17,9 @@ pub struct HeldRows {
     pub(super) has_missing: bool,
     /// Whether the flat sums have left these rows, as each has a gap.
     pub(super) are_left: bool,
-    /// Each of these is empty if the pass has none.
+    /// Each of these is empty if the pass has none. The weights are those before decay.
     pub(super) weights: Vec<f64>,
-    pub(super) weight_exponent: i64,
+    pub(super) half_life: Option<f64>,
     pub(super) folds: Vec<u32>,
     pub(super) times: Vec<f64>,
 }
@@ -41,8 +41,8 @@ impl Record {
 }
 
 impl HeldRows {
-    /// A copy of a tile. `time` is its column of times, if the weights decay.
-    pub fn new<R: Real>(tile: &Tile, shape: Shape, time: Option<usize>) -> Self {
+    /// A copy of a tile.
+    pub fn new<R: Real>(tile: &Tile, shape: Shape) -> Self {
         let Record { codes, values, width } = Record::of::<R>(shape);
         let numbers = shape.numbers();
         let mut words = Vec::with_capacity(tile.rows * width + LINE);
@@ -68,16 +68,16 @@ impl HeldRows {
             words,
             has_missing: !tile.missing.is_empty(),
             are_left: false,
-            weights: tile.weights.clone(),
-            weight_exponent: tile.weight_exponent,
+            weights: if tile.decay.half_life.is_some() { tile.decay.weights.clone() } else { tile.weights.clone() },
+            half_life: tile.decay.half_life,
             folds: tile.keys.clone(),
-            times: time.map(|column| tile.numbers.column(column)[..tile.rows].to_vec()).unwrap_or_default(),
+            times: tile.decay.times.clone(),
         }
     }
 
     /// Whether its rows have neither weights nor folds.
     pub(super) fn is_plain(&self) -> bool {
-        self.weights.is_empty() && self.folds.is_empty()
+        self.weights.is_empty() && self.half_life.is_none() && self.folds.is_empty()
     }
 
     /// Takes out the rows that have a gap. It must be plain, with `width` numbers in a row and nothing else.
@@ -132,6 +132,7 @@ impl HeldRows {
             && [self.weights.len(), self.folds.len(), self.times.len()]
                 .iter()
                 .all(|length| [0, self.rows()].contains(length))
+            && self.half_life.is_none_or(|half_life| half_life > 0.0 && self.times.len() == self.rows())
             && self.groups.iter().all(|&group| (group as usize) < groups)
             && self.weights.iter().all(|weight| (0.0..f64::INFINITY).contains(weight))
             && self.folds.iter().all(|&fold| (fold as usize) < folds)

@@ -43,7 +43,7 @@ pub struct Goal {
 }
 
 impl Goal {
-    pub(super) fn new(penalty: &Penalty) -> Result<Self> {
+    pub(crate) fn new(penalty: &Penalty) -> Result<Self> {
         let lambda = penalty.lambda.filter(|&lambda| lambda != Lambda::By(Method::Auto));
         let rule = match (lambda, penalty.df, penalty.max_norm) {
             // Adding 0 turns -0 into 0.

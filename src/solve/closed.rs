@@ -6,13 +6,14 @@
 
 use rayon::prelude::*;
 
-use super::cholesky::Cholesky;
+use super::cholesky::{Cholesky, Minuend, pivot_tolerance};
 use super::curve::Curve;
 use super::explain::Groups;
 use super::leave_out::LeaveOut;
 use super::posterior::{SharedPosterior, UnitPosterior};
 use super::spectrum::{GRID_POINTS, Side, Spectrum};
 use super::system::{System, imputed};
+use super::undetermined::{self, Undetermined};
 use super::{
     Design, Fitted, Goal, Pick, Rule, Sample, Solution, TRACED_TARGETS, Traces, folds, lasso, leading, together,
 };
@@ -93,6 +94,7 @@ struct Solved<R> {
     /// Its degrees of freedom without the intercept's, unless the spectrum gives them.
     df: Option<f64>,
     posterior: Option<UnitPosterior>,
+    undetermined: Undetermined,
 }
 
 impl<'a, R: Real> Prepared<'a, R> {
@@ -154,6 +156,7 @@ impl<'a, R: Real> Prepared<'a, R> {
             let mut fitted = Fitted { total: system.totals[target].to_f64(), pick, ..Fitted::default() };
             (fitted.intercept, fitted.coefficients) = system.coefficients(target, &solved.u);
             fitted.rss = system.rss_given(target, &solved.u, product);
+            fitted.undetermined = solved.undetermined;
             if let Some(df) = solved.df {
                 fitted.note_df(sample.intercept + df, *sample);
             }
@@ -197,7 +200,7 @@ impl<'a, R: Real> Prepared<'a, R> {
             if pick.l1 > 0.0 {
                 monitor.check()?;
                 let sparse = lasso::solve(system, target, pick, monitor)?;
-                solved[target] = Solved { u: sparse.u, error: sparse.error, df: Some(sparse.df), posterior: None };
+                solved[target] = Solved { u: sparse.u, error: sparse.error, df: Some(sparse.df), ..Solved::default() };
             } else {
                 of_ridge.push(target);
             }
@@ -220,8 +223,8 @@ impl<'a, R: Real> Prepared<'a, R> {
         for targets in of_ridge.chunk_by(by_lambda) {
             monitor.check()?;
             let lambda = picks[targets[0]].lambda;
-            let cholesky = Cholesky::new(system.matrix.clone(), lambda);
-            let error = self.error_of(&cholesky, lambda);
+            let (cholesky, undetermined) = self.factor(lambda);
+            let error = self.error_of(&cholesky, lambda, &undetermined);
             let df = if lambda == 0.0 {
                 *rank = Some(cholesky.rank);
                 Some(cholesky.rank as f64)
@@ -233,20 +236,39 @@ impl<'a, R: Real> Prepared<'a, R> {
             let rights = Vec::from_iter(targets.iter().map(|&target| &system.rights[target][..]));
             let posteriors = std::iter::repeat_n(posterior, targets.len());
             for ((&target, u), posterior) in targets.iter().zip(cholesky.solve_all(&rights)).zip(posteriors) {
-                solved[target] = Solved { u, error, df, posterior };
+                solved[target] = Solved { u, error, df, posterior, undetermined: undetermined.clone() };
             }
         }
         Ok(solved)
     }
 
+    /// Factors G + λI. With more features than rows, every solver takes the plain least norm, and singles out no feature.
+    fn factor(&self, lambda: f64) -> (Cholesky<R>, Undetermined) {
+        let System { matrix, live, .. } = &self.system;
+        if lambda > 0.0 || self.has_too_few_rows() {
+            return (Cholesky::new(matrix.clone(), lambda), Undetermined::default());
+        }
+        let diagonal = Vec::from_iter((0..live.len()).map(|j| matrix.get(j, j).to_f64()));
+        let minuend = Minuend { diagonal: &diagonal, tolerance: pivot_tolerance::<R>(live.len()) };
+        undetermined::factor(|| matrix.clone(), &minuend, &Vec::from_iter(live.iter().copied().map(Some)), self.design)
+    }
+
+    fn has_too_few_rows(&self) -> bool {
+        self.system.live.len() as u64 > self.sums.rows
+    }
+
     /// The relative error that float64 would leave in a solution.
-    fn error_of(&self, cholesky: &Cholesky<R>, lambda: f64) -> f64 {
+    fn error_of(&self, cholesky: &Cholesky<R>, lambda: f64, undetermined: &Undetermined) -> f64 {
         // Rounding can pass for a dependency, but not among levels, nor where the rows are too few.
         let is_level = |i: &usize| !self.design.has_numbers(self.system.live[*i]);
-        let is_certain = || {
-            cholesky.rank as f64 + self.sample.intercept >= self.sums.rows as f64
-                || cholesky.dependencies().all(|rows| rows.iter().all(is_level))
+        let are_among_levels = || {
+            if self.has_too_few_rows() {
+                cholesky.dependencies().all(|rows| rows.iter().all(is_level))
+            } else {
+                !undetermined.has_numbers
+            }
         };
+        let is_certain = || cholesky.rank as f64 + self.sample.intercept >= self.sums.rows as f64 || are_among_levels();
         let is_sound = !cholesky.is_singular() || (lambda == 0.0 && is_certain());
         if is_sound { f64::EPSILON * cholesky.condition() } else { f64::INFINITY }
     }

@@ -157,17 +157,15 @@ impl Curve {
     fn pick(&self, goal: &Goal, grid: &[f64]) -> Result<Pick> {
         match goal.rule {
             Rule::Fixed(lambda) => Ok(Pick::given(lambda, "fixed")),
-            Rule::Df(df) => self.pick_by_df(df),
+            Rule::Df(df) => self.pick_by_df(df, goal),
             Rule::MaxNorm(limit) => Ok(self.pick_by_norm(limit)),
             Rule::By(method) => self.pick_by_score(method, grid, goal.grid.is_some()),
         }
     }
 
-    fn pick_by_df(&self, df: f64) -> Result<Pick> {
+    fn pick_by_df(&self, df: f64, goal: &Goal) -> Result<Pick> {
         let rank = self.eigenvalues.len() as f64;
-        Pick::check_df(df, rank)?;
-        let lambda = if df == rank { 0.0 } else { self.lambda_for_df(df) };
-        Ok(Pick::given(lambda, "df"))
+        if df < rank { Ok(Pick::given(self.lambda_for_df(df), "df")) } else { Pick::at_full_rank(df, rank, goal) }
     }
 
     fn pick_by_norm(&self, limit: f64) -> Pick {
@@ -256,10 +254,11 @@ mod tests {
         let x = random(ROWS, FEATURES, 3);
         let y = &x * random(FEATURES, 1, 4) * faer::Scale(4.0) + random(ROWS, 1, 5);
         let curve = curve_of(&x, &y);
-        assert_near(&[curve.pick_by_df(curve.df(0.7)).unwrap().lambda], &[0.7], 1e-10);
+        let goal = &Goal::new(&Default::default()).unwrap();
+        assert_near(&[curve.pick_by_df(curve.df(0.7), goal).unwrap().lambda], &[0.7], 1e-10);
         assert_near(&[curve.pick_by_norm(curve.norm(0.7)).lambda], &[0.7], 1e-10);
-        assert_eq!(curve.pick_by_df(FEATURES as f64).unwrap().lambda, 0.0);
-        assert!(curve.pick_by_df(FEATURES as f64 + 0.5).is_err());
+        assert_eq!(curve.pick_by_df(FEATURES as f64, goal).unwrap().lambda, 0.0);
+        assert!(curve.pick_by_df(FEATURES as f64 + 0.5, goal).is_err());
 
         let grid: Vec<f64> = (-5..5).map(|power| 10f64.powi(power)).collect();
         for method in [Method::Gcv, Method::Evidence] {

@@ -131,6 +131,11 @@ impl Design<'_> {
         weight_factor(self.decay, exponent)
     }
 
+    /// Whether a column with this spread varies only in rows so old that float64 has no weight for them.
+    pub(super) fn has_faded(&self, spread: f64) -> bool {
+        self.decay.is_some() && spread < *SPREADS.start()
+    }
+
     pub(super) fn check_spread(&self, tile_column: usize, spread: f64) -> Result<()> {
         if SPREADS.contains(&spread) {
             return Ok(());

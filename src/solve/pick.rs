@@ -33,12 +33,19 @@ pub struct Pick {
     pub held_out: Option<f64>,
 }
 
+/// The mean of some targets' scores at each point of a grid.
+pub(super) fn mean_scores(scores: &[Vec<f64>]) -> Vec<f64> {
+    let mean = |point: usize| scores.iter().map(|scores| scores[point]).sum::<f64>() / scores.len() as f64;
+    (0..scores[0].len()).map(mean).collect()
+}
+
 impl Pick {
     pub(super) fn given(lambda: f64, by: &str) -> Self {
         Self { lambda, by: by.into(), ..Self::default() }
     }
 
-    /// The same choice for each of so many classes. The first keeps the search. Its estimate is of no one class.
+    /// The same choice for each of so many classes. The first keeps the search. Its score is of no one class, so it is
+    /// not their estimate.
     pub(super) fn shared_by(mut self, classes: usize) -> Vec<Self> {
         self.held_out = None;
         let path = std::mem::take(&mut self.path);
@@ -47,13 +54,19 @@ impl Pick {
         picks
     }
 
-    /// The choice for each target, from its scores along `grid`. Classes share that of their mean score.
+    /// The choice for each target, from its scores along `grid`, which ascends. Classes share that of their mean score.
     pub(super) fn of_each(grid: &[f64], scores: Vec<Vec<f64>>, method: Method, goal: &Goal) -> Result<Vec<Self>> {
         if goal.leading_class.is_none() {
             return scores.into_iter().map(|scores| Self::of_scores(grid, scores, method)).collect();
         }
-        let mean = |point: usize| scores.iter().map(|scores| scores[point]).sum::<f64>() / scores.len() as f64;
-        Ok(Self::of_scores(grid, (0..grid.len()).map(mean), method)?.shared_by(scores.len()))
+        let shared = Self::of_scores(grid, mean_scores(&scores), method)?;
+        let is_estimate = shared.held_out.is_some();
+        let best = grid.partition_point(|&lambda| lambda < shared.lambda);
+        let mut picks = shared.shared_by(scores.len());
+        for (pick, scores) in picks.iter_mut().zip(&scores) {
+            pick.held_out = is_estimate.then_some(scores[best]);
+        }
+        Ok(picks)
     }
 
     /// A lambda for each group of the design.
@@ -64,10 +77,11 @@ impl Pick {
         self.lambdas.iter().map(|lambda| lambda.unwrap_or(self.lambda)).collect()
     }
 
-    /// Fails unless features of this rank can have `df` degrees of freedom.
-    pub(super) fn check_df(df: f64, rank: f64) -> Result<()> {
-        if df <= rank {
-            return Ok(());
+    /// The choice for `df` degrees of freedom, where features of this rank have no more. A group or a period of a
+    /// backtest gets what it can reach.
+    pub(super) fn at_full_rank(df: f64, rank: f64, goal: &Goal) -> Result<Self> {
+        if df <= rank || goal.is_bare {
+            return Ok(Self::given(0.0, "df"));
         }
         Err(Error::input(format!("--df {df} cannot be reached: the features have rank {rank}; give at most that")))
     }

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::design::{Design, Sample};
 use super::pick::{PathPoint, Pick};
+use super::undetermined::Undetermined;
 use super::variance::ManyLevels;
 use crate::kernel::{Double, Real};
 use crate::moments::Sums;
@@ -114,8 +115,7 @@ pub struct Fitted {
     pub curve: Vec<PathPoint>,
     pub traces: Traces,
     pub accuracy: Option<Accuracy>,
-    /// The dense features that unpenalised levels explain wholly.
-    pub absorbed: Vec<usize>,
+    pub undetermined: Undetermined,
     /// In single precision, the relative error that rounding may have left in the coefficients.
     pub rounding_error: Option<f64>,
 }

@@ -65,7 +65,9 @@ impl<R: Real> System<R> {
             (variance + offset.powi(2)).sqrt()
         };
         let is_live_number = |column: usize| {
-            sums.dense.varies[column] || (!goal.intercept && sums.mean(Variable::Dense(column)).high != 0.0)
+            let number = Variable::Dense(column);
+            let is_zero = !sums.dense.varies[column] && (goal.intercept || sums.mean(number).high == 0.0);
+            !is_zero && !design.has_faded(spread(number))
         };
         for column in (0..sums.numbers()).filter(|&column| is_live_number(column)) {
             design.check_spread(column, spread(Variable::Dense(column)))?;

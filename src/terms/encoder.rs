@@ -24,7 +24,7 @@ use crate::runtime::error::Result;
 use crate::source::meaning::{Cell, KnownLevels, Meaning, Naming};
 use crate::source::{Batch, Form, Locate};
 use crate::tally::Tally;
-use crate::tile::{Tile, power_of_two};
+use crate::tile::Tile;
 
 /// The encoder of one unit.
 pub struct Encoder<'a> {
@@ -155,8 +155,6 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// Under decay, a row at time t has its weight multiplied by 2^(t/h − e), for the half-life h and a whole
-    /// number e that the tile records. Rescaling by a whole power of two is exact, so merging loses nothing.
     fn add_weights(&mut self, tile: &mut Tile) {
         tile.weights.clear();
         if let Some(column) = self.encoding.weight {
@@ -168,18 +166,11 @@ impl<'a> Encoder<'a> {
         self.tally.note_newest(newest);
         let Some(half_life) = self.encoding.recipe.pass.half_life() else { return };
         self.tally.periods.add(times, half_life);
-        let exponent = (newest / half_life).ceil();
-        tile.weights.resize(tile.rows, 1.0);
-        tile.weight_exponent = exponent as i64;
-        let mut last_time = f64::NAN;
-        let mut decay = 0.0;
-        for (weight, &time) in tile.weights.iter_mut().zip(times) {
-            if time != last_time {
-                last_time = time;
-                decay = power_of_two((-exponent).mul_add(half_life, time) / half_life);
-            }
-            *weight *= decay;
-        }
+        tile.decay.half_life = Some(half_life);
+        tile.decay.times.clear();
+        tile.decay.times.extend(times);
+        tile.decay.weights.clone_from(&tile.weights);
+        tile.apply_decay();
     }
 
     fn add_vectors(&mut self, term: TermId, batch: &mut Batch, locate: Locate) -> Result<()> {

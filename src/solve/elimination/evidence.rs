@@ -4,7 +4,7 @@
 //! At the optimum each group has λ = σ²·df/‖u‖², which is MacKay's fixed point. Its steps in ln λ are lengthened by the
 //! secant method, for each group on its own.
 
-use super::reduced::Estimate;
+use super::reduced::{Estimate, Freedom};
 use crate::runtime::error::Result;
 use crate::solve::Sample;
 
@@ -20,15 +20,18 @@ const TOLERANCE_OF_SEVERAL: f64 = 1e-4;
 const TOLERANCE_OF_ESTIMATES: f64 = 3e-3;
 /// A group with fewer degrees of freedom than this has no effect left to shrink.
 const NEGLIGIBLE_DF: f64 = 1e-5;
-/// A rough search ends at a gain in log evidence below this, or below that for each row, which is 0.01% of the RMSE.
-const ROUGH_GAIN: f64 = 0.1;
-const ROUGH_GAIN_PER_ROW: f64 = 1e-4;
+/// A rough search ends once its next step promises less log evidence than this, or than that for each row, which is
+/// 0.001% of the RMSE.
+const ROUGH_GAIN: f64 = 0.05;
+const ROUGH_GAIN_PER_ROW: f64 = 1e-5;
 /// A lengthened step is taken back if it loses more log evidence than this.
 const MOST_LOSS: f64 = 0.5;
 
 pub struct Maximum {
     pub lambdas: Vec<f64>,
-    pub estimate: Estimate,
+    /// The fit of each target there, and minus the log evidence.
+    pub estimates: Vec<Estimate>,
+    pub score: f64,
     /// Whether the first lambda is at an end of the range, or would go there.
     pub is_at_edge: bool,
 }
@@ -38,21 +41,42 @@ impl Estimate {
     pub fn noise_precision(&self, sample: Sample) -> f64 {
         (sample.n - self.freedom.unpenalised) / self.objective
     }
+}
 
-    /// Minus the log evidence.
-    pub fn evidence(&self, sample: Sample) -> f64 {
-        sample.evidence(self.objective, self.freedom.unpenalised, self.freedom.log_determinant)
+/// The evidence of some targets that share their lambdas and their noise, as classes do. It is the mean of their own.
+pub struct Evidence<'a> {
+    /// Minus its logarithm.
+    pub score: f64,
+    freedom: &'a Freedom,
+    /// For each group, β‖u‖².
+    squares: Vec<f64>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn of(estimates: &'a [Estimate], sample: Sample) -> Self {
+        let freedom = &estimates[0].freedom;
+        let objective: f64 = estimates.iter().map(|estimate| estimate.objective).sum();
+        let score = sample.evidence(objective / estimates.len() as f64, freedom.unpenalised, freedom.log_determinant);
+        let square_of = |group: usize| {
+            let square: f64 = estimates.iter().map(|estimate| estimate.squares[group]).sum();
+            square * ((sample.n - freedom.unpenalised) / objective)
+        };
+        Self { score, freedom, squares: (0..freedom.by_group.len()).map(square_of).collect() }
     }
 
     /// The fixed point's step in ln λ for a group.
-    fn step(&self, group: usize, lambda: f64, sample: Sample) -> f64 {
+    fn step(&self, group: usize, lambda: f64) -> f64 {
         let Some(df) = self.freedom.by_group[group] else { return 0.0 };
-        if df <= 0.0 || self.squares[group] <= 0.0 || sample.n <= self.freedom.unpenalised {
+        let square = self.squares[group];
+        if df <= 0.0 || square <= 0.0 || square.is_nan() {
             return LONGEST_STEP;
         }
-        (df / (self.noise_precision(sample) * lambda * self.squares[group]))
-            .ln()
-            .clamp(-4.0 * LONGEST_STEP, 4.0 * LONGEST_STEP)
+        (df / (lambda * square)).ln().clamp(-4.0 * LONGEST_STEP, 4.0 * LONGEST_STEP)
+    }
+
+    /// The derivative of the log evidence by a group's ln λ.
+    fn slope(&self, group: usize, lambda: f64) -> f64 {
+        self.freedom.by_group[group].map_or(0.0, |df| (df - lambda * self.squares[group]) / 2.0)
     }
 }
 
@@ -64,13 +88,13 @@ struct Point {
     score: f64,
 }
 
-/// `range` has the least and the greatest lambda. A rough search ends once the evidence has all but stopped rising.
+/// `range` has the least and the greatest lambda. A rough search ends once there is next to no evidence left to gain.
 pub fn maximise(
     start: &[f64],
     range: (f64, f64),
     is_rough: bool,
     sample: Sample,
-    mut fit: impl FnMut(&[f64]) -> Result<Estimate>,
+    mut fit: impl FnMut(&[f64]) -> Result<Vec<Estimate>>,
 ) -> Result<Maximum> {
     let lowest = range.0.ln();
     let highest = range.1.ln();
@@ -80,18 +104,16 @@ pub fn maximise(
     let mut fits = 0;
     loop {
         let lambdas = Vec::from_iter(logarithms.iter().map(|logarithm| logarithm.exp()));
-        let estimate = fit(&lambdas)?;
+        let estimates = fit(&lambdas)?;
         fits += 1;
-        let steps = (0..lambdas.len()).map(|group| estimate.step(group, lambdas[group], sample)).collect();
-        let mut point = Point { logarithms, steps, score: estimate.evidence(sample) };
-        let score_error = estimate.accuracy.and_then(|accuracy| accuracy.evidence_error);
+        let evidence = Evidence::of(&estimates, sample);
+        let steps = (0..lambdas.len()).map(|group| evidence.step(group, lambdas[group])).collect();
+        let mut point = Point { logarithms, steps, score: evidence.score };
+        let score_error = estimates[0].accuracy.and_then(|accuracy| accuracy.evidence_error);
         let mut is_taken_back = false;
-        let mut has_levelled_off = false;
         if let Some(previous) = previous {
             let is_worse = point.score > previous.score + MOST_LOSS + score_error.unwrap_or(0.0);
             is_taken_back = is_worse && gains.iter().any(|&gain| gain > 1.0);
-            let gain = previous.score - point.score;
-            has_levelled_off = is_rough && gain.abs() < ROUGH_GAIN.max(ROUGH_GAIN_PER_ROW * sample.n);
             if is_taken_back {
                 gains.fill(1.0);
                 point = previous;
@@ -101,7 +123,7 @@ pub fn maximise(
         }
 
         let is_spent =
-            |group: usize| point.steps[group] > 0.0 && estimate.freedom.by_group[group] < Some(NEGLIGIBLE_DF);
+            |group: usize| point.steps[group] > 0.0 && evidence.freedom.by_group[group] < Some(NEGLIGIBLE_DF);
         let next = |group: usize| {
             let step = if is_spent(group) && !is_taken_back { 0.0 } else { gains[group] * point.steps[group] };
             (point.logarithms[group] + step.clamp(-LONGEST_STEP, LONGEST_STEP)).clamp(lowest, highest)
@@ -113,9 +135,13 @@ pub fn maximise(
             None => TOLERANCE,
         };
         let has_converged = logarithms.iter().zip(&point.logarithms).all(|(to, from)| (to - from).abs() < tolerance);
+        let promise =
+            |group: usize| evidence.slope(group, lambdas[group]) * (logarithms[group] - point.logarithms[group]);
+        let promised: f64 = (0..lambdas.len()).map(|group| promise(group).abs()).sum();
+        let has_levelled_off = is_rough && promised < ROUGH_GAIN.max(ROUGH_GAIN_PER_ROW * sample.n);
         if !is_taken_back && (has_converged || has_levelled_off || fits >= MOST_FITS) {
             let is_at_edge = lowest < highest && (is_spent(0) || [lowest, highest].contains(&point.logarithms[0]));
-            return Ok(Maximum { lambdas, estimate, is_at_edge });
+            return Ok(Maximum { lambdas, score: evidence.score, estimates, is_at_edge });
         }
         previous = Some(point);
     }

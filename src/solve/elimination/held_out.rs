@@ -1,5 +1,7 @@
 //! Errors on rows that a fit has not seen: those of a fold, from its sums, and each row left out in turn, from a pass.
 
+use std::ops::Range;
+
 use super::levels::LevelBlock;
 use super::problem::{Problem, Setup, features_of};
 use super::reduced::{Asked, Estimate};
@@ -75,59 +77,65 @@ pub fn errors_on<'a, R: Real>(
     Ok(fits.enumerate().map(errors_of).collect())
 }
 
-/// A target's squared error at each lambda, pooled over the folds.
+/// Each target's squared error at each lambda, pooled over the folds.
 pub fn cross_validate<R: Real>(
     moments: &Moments<R>,
     setup: Setup,
-    target: usize,
+    targets: Range<usize>,
     lambdas: &[f64],
     budget: Budget,
-) -> Result<Vec<f64>> {
+) -> Result<Vec<Vec<f64>>> {
     let design = setup.design;
     // The training sums, a part on its way into them, and the fold's own.
     let budget = budget.reserve(moments.pooled_bytes() * 2, "cross-validation")?;
-    let mut errors = vec![0.0; lambdas.len()];
+    let mut errors = vec![vec![0.0; lambdas.len()]; targets.len()];
     let weight = each_fold(
         moments,
         design,
         |group| !setup.sparse_terms.contains(&group),
         |training, held_out| {
             let (fold, budget) = Fold::new(&held_out, design, budget)?;
-            let mut problem = Problem::new(&training, setup, Asked::Coefficients, 1, budget)?;
-            for (error, &lambda) in errors.iter_mut().zip(lambdas) {
-                let estimates = problem.fit(&[lambda], target..target + 1, Asked::Coefficients)?;
-                *error += fold.squared_error(estimates[0].intercept, &estimates[0].coefficients, design, target);
+            let mut problem = Problem::new(&training, setup, Asked::Coefficients, targets.len(), budget)?;
+            for (point, &lambda) in lambdas.iter().enumerate() {
+                let fits = problem.fit(&[lambda], targets.clone(), Asked::Coefficients)?;
+                for ((errors, fit), target) in errors.iter_mut().zip(fits).zip(targets.clone()) {
+                    errors[point] += fold.squared_error(fit.intercept, &fit.coefficients, design, target);
+                }
             }
             Ok(())
         },
     )?;
-    Ok(errors.into_iter().map(|error| error / weight).collect())
+    errors.iter_mut().flatten().for_each(|error| *error /= weight);
+    Ok(errors)
 }
 
+/// The fits at one lambda.
 struct Candidate {
-    intercept: f64,
-    coefficients: Vec<f64>,
+    /// Each target's intercept and coefficients.
+    targets: Vec<(f64, Vec<f64>)>,
     leverages: Variances,
 }
 
-/// Fits of one target, each of which gives a row's leave-one-out error as e/(1 − h).
+/// Fits of some targets, each of which gives a row's leave-one-out error as e/(1 − h). The sums of those are in the order of
+/// the lambdas, and then of the targets.
 pub struct Candidates {
     /// What is imputed for each dense feature.
     means: Vec<f64>,
-    target_column: usize,
+    target_columns: Range<usize>,
     decay: Option<(f64, f64)>,
     fits: Vec<Candidate>,
 }
 
 impl Candidates {
-    pub fn new<R: Real>(sums: &Sums<R>, design: &Design, target: usize) -> Self {
+    pub fn new<R: Real>(sums: &Sums<R>, design: &Design, targets: Range<usize>) -> Self {
         let means = (0..design.shape.dense).map(|j| sums.mean(Variable::Dense(j)).high).collect();
-        Self { means, target_column: design.shape.dense + target, decay: design.decay, fits: Vec::new() }
+        let target_columns = design.shape.dense + targets.start..design.shape.dense + targets.end;
+        Self { means, target_columns, decay: design.decay, fits: Vec::new() }
     }
 
-    /// Adds a fit that has its leverages.
-    pub fn push(&mut self, estimate: Estimate, design: &Design) {
-        let posterior = estimate.posterior.unwrap_or_default();
+    /// Adds the targets' fits at one lambda, which have their leverages.
+    pub fn push(&mut self, mut estimates: Vec<Estimate>, design: &Design) {
+        let posterior = estimates[0].posterior.take().unwrap_or_default();
         let covariance = Covariance {
             factor: &posterior.factor,
             offsets: &posterior.offsets,
@@ -136,13 +144,14 @@ impl Candidates {
             unit_variance: 1.0,
         };
         let leverages = Variances::new(&covariance, design.shape, |feature| feature);
-        self.fits.push(Candidate { intercept: estimate.intercept, coefficients: estimate.coefficients, leverages });
+        let targets = estimates.into_iter().map(|fit| (fit.intercept, fit.coefficients)).collect();
+        self.fits.push(Candidate { targets, leverages });
     }
 }
 
 impl LeftOutErrors for Candidates {
     fn sums(&self) -> usize {
-        self.fits.len()
+        self.fits.len() * self.target_columns.len()
     }
 
     fn scratch(&self, rows: usize) -> usize {
@@ -155,24 +164,28 @@ impl LeftOutErrors for Candidates {
         tile.complete_crosses(|_, column| self.means[column]);
         let feature_of = |term: usize, code: u32| dense + places[term][code as usize];
         let factor = weight_factor(self.decay, tile.weight_exponent);
-        for (fit, sum) in self.fits.iter().zip(sums) {
-            let mut residuals =
-                Vec::from_iter(tile.numbers.column(self.target_column)[..tile.rows].iter().map(|y| y - fit.intercept));
-            for (column, theta) in fit.coefficients[..dense].iter().enumerate() {
-                f64::axpy(&mut residuals, -theta, tile.numbers.column(column));
-            }
-            for (term, codes) in tile.codes.iter().enumerate() {
-                for (row, (residual, &code)) in residuals.iter_mut().zip(codes).enumerate() {
-                    *residual -= tile.value(term, row) * fit.coefficients[feature_of(term, code)];
-                }
-            }
+        for (fit, sums) in self.fits.iter().zip(sums.chunks_mut(self.target_columns.len())) {
             let variances = fit.leverages.of_rows(tile, |term, code| Some(feature_of(term, code)));
-            for (row, (residual, variance)) in residuals.into_iter().zip(variances).enumerate() {
-                let weight = tile.weight(row) * factor;
-                let left = 1.0 - weight * variance;
-                // A row that alone decides an unpenalised coefficient says nothing of lambda, and its error is 0/0.
-                if left.abs() > LEAST_LEFT {
-                    *sum += weight * (residual / left).powi(2);
+            for (((intercept, coefficients), column), sum) in
+                fit.targets.iter().zip(self.target_columns.clone()).zip(sums)
+            {
+                let mut residuals =
+                    Vec::from_iter(tile.numbers.column(column)[..tile.rows].iter().map(|y| y - intercept));
+                for (column, theta) in coefficients[..dense].iter().enumerate() {
+                    f64::axpy(&mut residuals, -theta, tile.numbers.column(column));
+                }
+                for (term, codes) in tile.codes.iter().enumerate() {
+                    for (row, (residual, &code)) in residuals.iter_mut().zip(codes).enumerate() {
+                        *residual -= tile.value(term, row) * coefficients[feature_of(term, code)];
+                    }
+                }
+                for (row, (residual, variance)) in residuals.into_iter().zip(&variances).enumerate() {
+                    let weight = tile.weight(row) * factor;
+                    let left = 1.0 - weight * variance;
+                    // A row that alone decides an unpenalised coefficient says nothing of lambda, and its error is 0/0.
+                    if left.abs() > LEAST_LEFT {
+                        *sum += weight * (residual / left).powi(2);
+                    }
                 }
             }
         }

@@ -22,11 +22,9 @@ use crate::solve::bounds::{Bounded, without};
 use crate::solve::cholesky::{Cholesky, Minuend, pivot_tolerance};
 use crate::solve::posterior::{FactorRow, UnitPosterior};
 use crate::solve::system::System;
+use crate::solve::undetermined::{self, Undetermined, least_share_left};
 use crate::solve::variance::ManyLevels;
 use crate::solve::{Accuracy, Design, Goal, LevelMethod, Sample, intercept};
-
-/// What the levels leave of a column of the border is rounding below this share of it, in float64.
-const LEAST_SHARE_LEFT: f64 = 1e-11;
 
 /// A search in float64 does not reach the penalties that a cross needs if it adds less than this share.
 const LEAST_SHARE_SEARCHED: f64 = 1e-8;
@@ -111,8 +109,7 @@ pub struct Estimate {
     /// The relative error that float64 would leave, and how far that could move the predictions.
     pub error: f64,
     pub shift: f64,
-    /// The numbers that the levels explain wholly, and that so have no coefficient of their own.
-    pub absorbed: Vec<usize>,
+    pub undetermined: Undetermined,
     pub freedom: Freedom,
     pub accuracy: Option<Accuracy>,
     pub(in crate::solve) posterior: Option<UnitPosterior>,
@@ -174,8 +171,7 @@ impl<'a, R: Real> Reduced<'a, R> {
     }
 
     fn minuend(&self) -> Minuend<'_> {
-        let of_levels =
-            if self.whole.block.size() == 0 { 0.0 } else { LEAST_SHARE_LEFT.powi(1 + i32::from(R::PRECISE)) };
+        let of_levels = if self.whole.block.size() == 0 { 0.0 } else { least_share_left::<R>() };
         Minuend { diagonal: &self.diagonal, tolerance: pivot_tolerance::<R>(self.diagonal.len()).max(of_levels) }
     }
 
@@ -233,25 +229,15 @@ impl<'a, R: Real> Reduced<'a, R> {
 
     fn analyse(&self, is_held: &[bool], asked: Asked, means: Option<&Means>) -> Analysed<R> {
         let Whole { design, system, sample, block, .. } = self.whole;
-        let cholesky = Cholesky::of_difference(without(&self.matrix, is_held), &self.minuend()).with_null_space();
+        let feature_at = |column: usize| if is_held[column] { None } else { system.live.get(column).copied() };
+        let features = Vec::from_iter((0..is_held.len()).map(feature_at));
+        let (cholesky, undetermined) =
+            undetermined::factor(|| without(&self.matrix, is_held), &self.minuend(), &features, design);
         // Rounding can pass for a dependency, but not among levels, nor where the rows are too few.
-        let number_at =
-            |column: usize| system.live.get(column).copied().filter(|&j| design.has_numbers(j) && !is_held[column]);
-        let with_numbers =
-            Vec::from_iter(cholesky.dependencies().filter(|rows| rows.iter().any(|&j| number_at(j).is_some())));
-        let is_sound = with_numbers.is_empty() || (block.size() == 0 && cholesky.rank as f64 >= sample.n);
+        let is_sound = !undetermined.has_numbers || (block.size() == 0 && cholesky.rank as f64 >= sample.n);
         let mut common = Estimate {
-            error: if is_sound {
-                (f64::EPSILON * cholesky.condition()).max(self.error_of_crosses())
-            } else {
-                f64::INFINITY
-            },
-            absorbed: with_numbers
-                .iter()
-                .filter(|rows| rows.len() == 1)
-                .filter_map(|rows| number_at(rows[0]))
-                .filter(|&j| design.level(j).is_none())
-                .collect(),
+            error: if is_sound { (f64::EPSILON * cholesky.condition()).max(self.error_of_crosses()) } else { f64::INFINITY },
+            undetermined,
             accuracy: self.accuracy(asked),
             ..Estimate::default()
         };

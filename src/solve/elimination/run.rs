@@ -119,14 +119,15 @@ pub(super) fn solve_as<R: Real>(
 
     let mut fits = Vec::new();
     for first in (0..targets).step_by(at_once) {
-        let target = goal.leading_class.unwrap_or(first);
-        let mut chooser = Chooser { problem: &mut problem, moments, sums, setup, workers, pass: &mut *pass, target };
-        let Chosen { pick, estimate } = chooser.choose()?;
-        let estimates = match estimate.filter(|_| at_once == 1 && !goal.posterior && design.bounds.is_empty()) {
-            Some(estimate) => vec![estimate],
-            None => workers.install(|| problem.fit(&pick.of_groups(), first..first + at_once, last))?,
+        let targets = first..first + at_once;
+        let pass = &mut *pass;
+        let mut chooser =
+            Chooser { problem: &mut problem, moments, sums, setup, workers, pass, targets: targets.clone() };
+        let Chosen { picks, estimates } = chooser.choose()?;
+        let estimates = match estimates {
+            Some(estimates) if !goal.posterior && design.bounds.is_empty() => estimates,
+            _ => workers.install(|| problem.fit(&picks[0].of_groups(), targets, last))?,
         };
-        let picks = if goal.leading_class.is_some() { pick.shared_by(at_once) } else { vec![pick; at_once] };
         fits.extend(picks.into_iter().zip(estimates));
     }
     let whole = problem.into_whole();
@@ -141,10 +142,11 @@ fn solution<R: Real>(whole: Whole<R>, sums: &Sums<R>, fits: Vec<(Pick, Estimate)
     let mut solution = Solution { live: live.len(), ..Solution::of(sums, design, sample) };
     for (target, (pick, estimate)) in fits.into_iter().enumerate() {
         let noise_precision = estimate.noise_precision(sample);
-        let Estimate { intercept, coefficients, rss, error, shift, absorbed, freedom, accuracy, posterior, .. } =
+        let Estimate { intercept, coefficients, rss, error, shift, undetermined, freedom, accuracy, posterior, .. } =
             estimate;
         let total = system.totals[target].to_f64();
-        let mut fitted = Fitted { intercept, coefficients, rss, total, absorbed, accuracy, pick, ..Fitted::default() };
+        let mut fitted =
+            Fitted { intercept, coefficients, rss, total, undetermined, accuracy, pick, ..Fitted::default() };
         fitted.note_df(freedom.df, sample);
         if goal.is_by(Method::Evidence) || goal.is_by(Method::ByTerm) {
             fitted.precisions = Some((fitted.pick.lambda * noise_precision, noise_precision));

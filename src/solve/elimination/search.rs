@@ -1,7 +1,6 @@
 //! Searches over one lambda that take few fits, as each fit costs a factorisation. They work in ln λ.
 
 use crate::runtime::error::Result;
-use crate::solve::PathPoint;
 
 /// The first lambdas are this many, this far apart.
 const FIRST_POINTS: i32 = 5;
@@ -22,14 +21,13 @@ fn vertex([(a, fa), (b, fb), (c, fc)]: [(f64, f64); 3]) -> Option<f64> {
 }
 
 /// Minimises a score by successive parabolic interpolation, from around `start`, until a step would be shorter than
-/// `resolution`. `scores` is given several lambdas at once where that can be, as it may have to read every row. Returns
-/// all the points that were tried, ascending.
+/// `resolution`. `scores` is given several lambdas at once where that can be, as it may have to read every row.
 pub fn minimise(
     start: f64,
     range: (f64, f64),
     resolution: f64,
     mut scores: impl FnMut(&[f64]) -> Result<Vec<f64>>,
-) -> Result<Vec<PathPoint>> {
+) -> Result<()> {
     let within = |logarithm: f64| logarithm.clamp(range.0.ln(), range.1.ln());
     let around = |k: i32| within(start.ln() + FIRST_SPACING * f64::from(k - FIRST_POINTS / 2));
     let mut next = Vec::from_iter((0..FIRST_POINTS).map(around));
@@ -65,7 +63,7 @@ pub fn minimise(
             vec![of_best.or_else(|| vertex([left, points[best], right])).filter(|_| !is_wide).unwrap_or(halfway)]
         };
     }
-    Ok(points.into_iter().map(|(at, score)| PathPoint { lambda: at.exp(), l1: None, score }).collect())
+    Ok(())
 }
 
 pub enum Root {

@@ -165,7 +165,7 @@ fn without_a_penalty_the_slopes_and_the_fitted_values_are_those_of_least_squares
             assert!(table.by_elimination::<f64>(&design, &goal, &ALL_TERMS, method).is_doubtful);
             let solution = table.by_elimination::<Double>(&design, &goal, &ALL_TERMS, method);
             let found = &solution.targets[0];
-            assert_eq!((solution.rank, &found.absorbed[..]), (dense.rank, &[2][..]));
+            assert_eq!((solution.rank, &found.undetermined.absorbed[..]), (dense.rank, &[2][..]));
             assert!(found.coefficients[2].abs() < 1e-15);
             assert_near(&found.coefficients[..2], &expected.coefficients[..2], 1e-10);
             assert_near(&predictions(&table, found), &predictions(&table, expected), 1e-12);

@@ -145,7 +145,7 @@ impl Statistics {
         let has_all_rows = chunks.len() == store.chunks.len();
         for (j, &spread) in spreads.iter().enumerate() {
             let is_used = j >= space.dense || design.groups[j].is_some();
-            if has_all_rows && is_used && (store.varies[j] || spread > 0.0) {
+            if has_all_rows && is_used && (store.varies[j] || spread > 0.0) && !design.has_faded(spread) {
                 design.check_spread(j, spread)?;
             }
         }
