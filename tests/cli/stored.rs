@@ -1,32 +1,38 @@
 //! Files that earlier releases stored still open, and mean what they meant.
 //!
-//! `tests/stored/1/write.sh` made the files of version 1 with that release's binary, which also gave the expected values.
+//! For each version, `write.sh` in its folder of `tests/stored` made the files with that release's binary, which also gave the
+//! expected values.
 
 use std::fs;
-use std::path::Path;
 
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/1");
+const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored");
+const VERSIONS: [u32; 2] = [1, 2];
 /// The two ways of setting lambda that `write.sh` uses.
 const FIXED: &str = "-l 2";
 const CV: &str = "-l cv --lambda-grid 0.01,0.1,0.3,1,3,10,100";
 
 /// A line of `scans.txt`: the options of one stored `.moments` file and one stored state entry.
 struct StoredScan {
-    name: &'static str,
+    version: u32,
+    name: String,
     flags: String,
 }
 
 impl StoredScan {
     fn all() -> Vec<Self> {
-        let parse = |line: &'static str| {
-            let (name, flags) = line.split_once(' ').unwrap();
-            Self { name, flags: format!("-t y {flags}") }
-        };
-        include_str!("../stored/1/scans.txt").lines().map(parse).collect()
+        let mut scans = Vec::new();
+        for version in VERSIONS {
+            for line in fs::read_to_string(format!("{STORED}/{version}/scans.txt")).unwrap().lines() {
+                let (name, flags) = line.split_once(' ').unwrap();
+                let target = if version == 1 { "-t y" } else { "" };
+                scans.push(Self { version, name: name.into(), flags: format!("{target} {flags}") });
+            }
+        }
+        scans
     }
 
     fn has_folds(&self) -> bool {
@@ -39,11 +45,11 @@ impl StoredScan {
     }
 }
 
-/// A fresh folder with a copy of the stored files.
-fn stored_folder() -> Folder {
+/// A fresh folder with a copy of the files of one version.
+fn stored_folder(version: u32) -> Folder {
     let folder = Folder::new();
     for part in ["tables", "models", "moments", "state"] {
-        for entry in fs::read_dir(Path::new(STORED).join(part)).unwrap() {
+        for entry in fs::read_dir(format!("{STORED}/{version}/{part}")).unwrap() {
             let entry = entry.unwrap();
             fs::copy(entry.path(), folder.path(&format!("{part}/{}", entry.file_name().display()))).unwrap();
         }
@@ -51,13 +57,23 @@ fn stored_folder() -> Folder {
     folder
 }
 
-/// The cells of one column of a CSV text that has no quotes, without the header.
-fn column(text: &str, index: usize) -> Vec<&str> {
-    text.lines().skip(1).map(|line| line.split(',').nth(index).unwrap()).collect()
-}
-
-fn numeric_column(text: &str, index: usize) -> Vec<f64> {
-    column(text, index).iter().map(|cell| cell.parse().unwrap()).collect()
+/// Two CSV texts that have no quotes have the same words, and the same numbers but for rounding.
+#[track_caller]
+fn assert_same_table(found: &str, expected: &str) {
+    let cells = |text: &str| Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split(',').map(String::from))));
+    let (found, expected) = (cells(found), cells(expected));
+    assert_eq!((&found[0], found.len()), (&expected[0], expected.len()));
+    for index in 0..expected[0].len() {
+        let column = |rows: &[Vec<String>]| Vec::from_iter(rows[1..].iter().map(|row| row[index].clone()));
+        let numbers =
+            |rows: &[Vec<String>]| column(rows).iter().map(|cell| cell.parse().ok()).collect::<Option<Vec<f64>>>();
+        match (numbers(&found), numbers(&expected)) {
+            (Some(found), Some(expected)) if expected.iter().any(|&value| value != 0.0) => {
+                assert_close(&found, &expected, 1e-10);
+            }
+            _ => assert_eq!(column(&found), column(&expected)),
+        }
+    }
 }
 
 /// A fit with these arguments has the features and the coefficients of the stored table `expected`.
@@ -65,47 +81,44 @@ fn numeric_column(text: &str, index: usize) -> Vec<f64> {
 fn assert_fits(folder: &Folder, arguments: &str, expected: &str) {
     println!("{arguments}");
     folder.ok(arguments);
-    let found = folder.ok("export --format csv -o -");
-    let expected = folder.text(expected);
-    assert_eq!(column(&found, 1), column(&expected, 1));
-    assert_close(&numeric_column(&found, 2), &numeric_column(&expected, 2), 1e-10);
+    assert_same_table(&folder.ok("export --format csv -o -"), &folder.text(expected));
 }
 
 /// The files at the top of the folder come from 200 copies of [`T`].
 #[test]
 fn what_earlier_releases_stored_still_opens() {
     let folder = Folder::with(T);
-    let predictions = folder.predict(&format!("-m {STORED}/model.json -i t.csv --interval 0.9"));
+    let predictions = folder.predict(&format!("-m {STORED}/1/model.json -i t.csv --interval 0.9"));
     assert_close(&predictions[0], &[5.0, 6.0, 7.0, 8.0, 9.0], 1e-12);
     for name in ["plain", "precise"] {
-        assert_close(&folder.fit(&format!("-i {STORED}/{name}.moments -l 1000")).answer(), &[1.0, 4.0], 1e-12);
+        assert_close(&folder.fit(&format!("-i {STORED}/1/{name}.moments -l 1000")).answer(), &[1.0, 4.0], 1e-12);
     }
     folder.write("t.csv", format!("x,y\n{}", T[4..].repeat(200)));
-    let entry = fs::read(format!("{STORED}/state.entry")).unwrap();
+    let entry = fs::read(format!("{STORED}/1/state.entry")).unwrap();
     assert_eq!(fit_with_entry(&folder, "-i t.csv", &entry).summary["notes"], json!([]));
 }
 
 #[test]
-fn models_of_version_1_predict_as_they_did() {
-    let folder = stored_folder();
-    for name in ["levels", "codes", "powers", "posterior", "targets", "time", "svmlight"] {
-        println!("{name}");
-        let expected = folder.text(&format!("models/{name}.csv"));
-        let header = expected.lines().next().unwrap();
-        let input = if name == "svmlight" { "new.svm" } else { "new.csv" };
-        let interval = if header.contains("_lower") { "--interval 0.9" } else { "" };
-        let found = folder.ok(&format!("predict -m models/{name}.json -i tables/{input} -o - {interval}"));
-        assert_eq!(found.lines().next(), Some(header));
-        for index in 0..header.split(',').count() {
-            assert_close(&numeric_column(&found, index), &numeric_column(&expected, index), 1e-10);
+fn stored_models_predict_as_they_did() {
+    for version in VERSIONS {
+        let folder = stored_folder(version);
+        for name in folder.names("models").iter().filter_map(|name| name.strip_suffix(".json")) {
+            println!("{name} of version {version}");
+            let expected = folder.text(&format!("models/{name}.csv"));
+            let input = if name == "svmlight" { "new.svm" } else { "new.csv" };
+            let interval = if expected.contains("_lower") { "--interval 0.9" } else { "" };
+            let explain = if expected.contains("baseline") { "--explain" } else { "" };
+            let model = format!("-m models/{name}.json -i tables/{input}");
+            assert_same_table(&folder.ok(&format!("predict {model} -o - {interval} {explain}")), &expected);
+            folder.ok(&format!("report {model} -o report.html"));
         }
     }
 }
 
 #[test]
-fn moments_of_version_1_fit_as_they_did() {
-    let folder = stored_folder();
+fn stored_moments_fit_as_they_did() {
     for scan in StoredScan::all() {
+        let folder = stored_folder(scan.version);
         let stem = format!("moments/{}", scan.name);
         assert_fits(&folder, &format!("-i {stem}.moments {FIXED}"), &format!("{stem}.fixed.csv"));
         if scan.has_folds() {
@@ -115,9 +128,9 @@ fn moments_of_version_1_fit_as_they_did() {
 }
 
 #[test]
-fn moments_of_version_1_merge_with_new_ones() {
-    let folder = stored_folder();
+fn stored_moments_merge_with_new_ones() {
     for scan in StoredScan::all() {
+        let folder = stored_folder(scan.version);
         let old = format!("moments/{}.moments", scan.name);
         let whole = format!("moments/{}.whole.csv", scan.name);
         folder.ok(&format!("scan -i tables/second.csv -o new.moments {}", scan.flags));
@@ -141,9 +154,9 @@ fn tells_of_damage(summary: &Value) -> bool {
 }
 
 #[test]
-fn state_entries_of_version_1_are_not_taken_for_damaged() {
+fn stored_state_entries_are_not_taken_for_damaged() {
     for scan in StoredScan::all() {
-        let folder = stored_folder();
+        let folder = stored_folder(scan.version);
         // An entry is kept only if it is smaller than its file.
         let table = folder.text("tables/first.csv");
         let (header, rows) = table.split_once('\n').unwrap();
