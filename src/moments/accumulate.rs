@@ -134,6 +134,9 @@ fn typical_value(values: &[f64], weights: &Weights<impl Real>) -> f64 {
 impl<R: Real> Sums<R> {
     fn add(&mut self, tile: &mut Tile, tally: &Tally, scratch: &mut Scratch<R>) {
         self.grow(tally);
+        if self.rows > 0 && tile.weight_exponent > self.exponent {
+            self.follow_constants_of(tile);
+        }
         self.raise_exponent(tile.weight_exponent);
         if tile.weight_exponent < self.exponent {
             let factor = power_of_two((tile.weight_exponent - self.exponent) as f64);
@@ -183,6 +186,18 @@ impl<R: Real> Sums<R> {
                 let value: R = tile.numbers.get(row as usize, partial.column);
                 gaps[row as usize].push((Indicator::missing(partial.indicator), value));
                 tile.numbers.set(row as usize, partial.column, factor * value);
+            }
+        }
+    }
+
+    /// As a merge does under decay, for a tile of newer rows.
+    fn follow_constants_of(&mut self, tile: &Tile) {
+        for column in 0..self.numbers() {
+            let mut values = tile.numbers.column(column)[..tile.rows].iter().filter(|value| !value.is_nan());
+            if let Some(first) = values.next()
+                && values.all(|value| value == first)
+            {
+                self.move_origin(column, *first);
             }
         }
     }

@@ -5,7 +5,7 @@ use crate::kernel::{Double, Real};
 use crate::tally::Renumbering;
 
 impl<R: Real> Sums<R> {
-    fn move_origin(&mut self, column: usize, origin: f64) {
+    pub(super) fn move_origin(&mut self, column: usize, origin: f64) {
         let old = self.dense.origins[column];
         if old.is_nan() {
             return self.set_first_origin(column, origin);
@@ -25,6 +25,16 @@ impl<R: Real> Sums<R> {
         }
         // Both origins are values of the column.
         self.dense.varies[column] = true;
+    }
+
+    /// Under decay, a column that is constant in the newer rows takes that value as its origin. The weight of its older
+    /// values fades until they are far smaller than the rounding that another origin would leave.
+    fn follow_constants(&mut self, newer: &Self) {
+        for (column, &origin) in newer.dense.origins.iter().enumerate() {
+            if !newer.dense.varies[column] && !origin.is_nan() {
+                self.move_origin(column, origin);
+            }
+        }
     }
 
     /// Gives both the same origins: those of the heavier side, which are nearer the joint means.
@@ -51,6 +61,11 @@ impl<R: Real> Sums<R> {
             return;
         }
         other.indicators.settle();
+        if self.rows > 0 && other.exponent > self.exponent {
+            self.follow_constants(&other);
+        } else if self.rows > 0 && self.exponent > other.exponent {
+            other.follow_constants(self);
+        }
         self.raise_exponent(other.exponent);
         other.raise_exponent(self.exponent);
         self.share_origins(&mut other);

@@ -7,5 +7,6 @@ mod restate;
 mod shard;
 mod zones;
 
+pub use rename::has_old_names;
 pub use restate::{has_all_of, restate, with_crossed_numbers};
 pub use shard::Scan;

@@ -12,8 +12,8 @@ use crate::kernel::Real;
 use crate::moments::Moments;
 use crate::settings::PassSettings;
 use crate::source::meaning::Naming;
-use crate::tally::{Category, Levels};
-use crate::terms::{Factor, Layout, Storage, Terms, cell_parts, group_name, is_whole_cell, naming_of};
+use crate::tally::{Category, Levels, Tally};
+use crate::terms::{Factor, Layout, Recipe, Storage, Terms, cell_parts, group_name, is_whole_cell, naming_of};
 
 /// The column whose value a name or a part of one is, and how that is named. A knot or a bucket has none.
 type Source<'a> = Option<(&'a str, Naming)>;
@@ -90,6 +90,15 @@ fn categories_of<'a>(terms: &'a Arc<Terms>, pass: &'a PassSettings) -> Vec<Names
     };
     let label = pass.label.iter().map(|label| Names::Levels(Some((label.name.as_str(), naming_of(label)))));
     layout.term_categories().map(of_term).chain(label).collect()
+}
+
+/// Whether any level of a stored tally has another name today.
+pub fn has_old_names(tally: &Tally, recipe: &Recipe) -> bool {
+    let mut is_found = false;
+    each_value(&tally.levels, &categories_of(&recipe.terms, &recipe.pass), |_, naming, name| {
+        is_found |= naming.renamed(name).is_some();
+    });
+    is_found
 }
 
 pub(super) fn rename_levels<R: Real>(moments: &mut Moments<R>, terms: &Arc<Terms>, pass: &PassSettings) {

@@ -10,12 +10,12 @@ use crate::moments::Moments;
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::hash::fingerprint;
-use crate::scan::{has_all_of, restate};
+use crate::scan::{has_all_of, has_old_names, restate};
 use crate::settings::{Missing, Reading, Rename};
 use crate::source::blob::Found;
 use crate::source::meaning::{Meaning, TimeStyle};
 use crate::source::{Source, find, folder_values};
-use crate::terms::Recipe;
+use crate::terms::{Factor, Recipe, Role};
 use crate::tile::Parting;
 
 /// Raised with each change to how rows are cut or summed, as a cached sum must have the very bits that a fresh one would.
@@ -109,11 +109,23 @@ impl Cache<'_> {
         fingerprint(&(&file.identity, Vec::from_iter(file.name.split('/').filter(|part| part.contains('=')))))
     }
 
+    /// Whether the recipe has nothing that version 3 reads or sums in another way: times, words, hashed values, columns
+    /// that sort the rows, and crossed numbers.
+    fn sums_as_version_2_did(&self) -> bool {
+        let Recipe { terms, pass } = &self.recipe;
+        terms.columns.iter().all(|column| !matches!(column.role, Role::Time | Role::Words { .. }))
+            && terms.factors().all(|factor| !matches!(factor, Factor::Buckets { .. }))
+            && terms.crossed_numbers().is_empty()
+            && pass.clock.is_none()
+            && pass.key_columns().next().is_none()
+            && pass.folds.as_ref().is_none_or(|folds| folds.column.is_none())
+            && pass.reading.na_values.iter().all(|word| word.is_ascii())
+    }
+
     /// The key that an entry of this version must have. Version 1 may have trained on a CSV file's totals, read
-    /// `--na-values` in CSV alone, and read the values in folder names in another way. Version 2 did not
-    /// sum what it takes to fill the gaps of crossed numbers.
+    /// `--na-values` in CSV alone, and read the values in folder names in another way.
     fn key_for(&self, version: u32, source: &Source, file: &Found) -> Option<u128> {
-        if version < 3 && !self.recipe.terms.crossed_numbers().is_empty() {
+        if version < 3 && !self.sums_as_version_2_did() {
             return None;
         }
         if version > 1 {
@@ -164,6 +176,9 @@ impl Cache<'_> {
             }
             // The pass makes room for the moments before it merges them.
             let moments = take_moments(body, &stored, Budget::new(Some(usize::MAX)))?;
+            if body.version < 3 && has_old_names(&moments.tally, &stored) {
+                return Ok(None);
+            }
             let moments = restate(moments, &stored.terms, &self.recipe.terms, &stored.pass);
             Ok(self.in_window(&header, moments))
         };

@@ -220,15 +220,26 @@ fn an_early_period_of_a_backtest_keeps_its_own_decay() {
 }
 
 #[test]
-fn a_column_that_varied_only_long_ago_is_a_constant() {
-    let folder = Folder::new();
-    for (month, rows) in stores().chunks(30).enumerate() {
-        folder.write(&format!("months/{month:02}.csv"), csv(STORES, rows.iter().cloned()));
+fn a_column_that_varied_only_long_ago_keeps_its_effect_until_no_weight_is_left() {
+    let mut rng = fastrand::Rng::with_seed(8);
+    let rows = Vec::from_iter((0..8 * 400).map(|row| {
+        let (x, promo) = (normal(&mut rng), if row < 200 && rng.f64() < 0.8 { 1.4 } else { 0.1 });
+        format!("{},{x},{promo},{}", date(row / 8), x + promo + 0.01 * normal(&mut rng))
+    }));
+    let folder = Folder::with(&csv("t,x,promo,y", rows.clone()));
+    for (file, rows) in rows.chunks(100).enumerate() {
+        folder.write(&format!("files/{file:02}.csv"), csv("t,x,promo,y", rows.iter().cloned()));
     }
-    for solver in ["closed-form", "dual", "gradient"] {
-        let options = format!("-i months --time-column t --half-life 12h -l 0.1 --solver {solver} --tolerance 1e-12");
-        let [x, intercept] = folder.fit(&format!("{options} --features x")).answer()[..] else { panic!() };
-        assert_close(&folder.fit(&format!("{options} --features x,promo")).answer(), &[x, 0.0, intercept], 1e-5);
+    folder.write("few.csv", csv("t,x,promo,y", rows.iter().step_by(8).cloned()));
+    for (input, solver) in
+        [("t.csv", "closed-form"), ("files", "closed-form"), ("few.csv", "dual"), ("files", "gradient")]
+    {
+        let options = format!("-i {input} --time-column t -l 0.001 --solver {solver}");
+        assert_close(&folder.fit(&format!("{options} --half-life 10d")).answer()[..2], &[1.0, 1.0], 0.03);
+        let promo = if solver == "closed-form" { 1.0 } else { 0.0 };
+        assert_within(&folder.fit(&format!("{options} --half-life 3d")).answer()[..2], &[1.0, promo], 0.03);
+        let faded = folder.fit(&format!("{options} --half-life 6h")).answer();
+        assert!((faded[0] - 1.0).abs() < 0.1 && faded[1].abs() < 2.0, "{options}: {faded:?}");
     }
 }
 

@@ -63,7 +63,7 @@ fn assert_same_table(found: &str, expected: &str) {
     let cells = |text: &str| Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split(',').map(String::from))));
     let (found, expected) = (cells(found), cells(expected));
     assert_eq!((&found[0], found.len()), (&expected[0], expected.len()));
-    for index in 0..expected[0].len() {
+    for index in 0..expected[1].len() {
         let column = |rows: &[Vec<String>]| Vec::from_iter(rows[1..].iter().map(|row| row[index].clone()));
         let numbers =
             |rows: &[Vec<String>]| column(rows).iter().map(|cell| cell.parse().ok()).collect::<Option<Vec<f64>>>();

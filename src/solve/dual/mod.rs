@@ -335,7 +335,7 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
             coefficients: store.space.by_feature(&theta),
             rss: solved.rss,
             total: dual.totals[target].to_f64(),
-            is_constant: !store.varies[store.space.dense + target],
+            is_constant: store.ranges[store.space.dense + target] == 0.0,
             ..Fitted::default()
         };
         if let Some(df) = solved.df {

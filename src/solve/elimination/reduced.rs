@@ -236,7 +236,11 @@ impl<'a, R: Real> Reduced<'a, R> {
         // Rounding can pass for a dependency, but not among levels, nor where the rows are too few.
         let is_sound = !undetermined.has_numbers || (block.size() == 0 && cholesky.rank as f64 >= sample.n);
         let mut common = Estimate {
-            error: if is_sound { (f64::EPSILON * cholesky.condition()).max(self.error_of_crosses()) } else { f64::INFINITY },
+            error: if is_sound {
+                (f64::EPSILON * cholesky.condition()).max(self.error_of_crosses())
+            } else {
+                f64::INFINITY
+            },
             undetermined,
             accuracy: self.accuracy(asked),
             ..Estimate::default()

@@ -90,7 +90,7 @@ pub fn solve(
             coefficients: space.by_feature(&theta),
             rss: outcome.rss,
             total: all.target_squares[target],
-            is_constant: !store.varies[space.dense + target],
+            is_constant: store.ranges[space.dense + target] == 0.0,
             gap: Some((outcome.gap, has_converged)),
             influence,
             ..Fitted::default()

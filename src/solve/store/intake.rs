@@ -51,7 +51,7 @@ impl Intake {
         let stripe = (features - shape.dense).div_ceil(STRIPES);
         let space = Space { dense: shape.dense, numbers: shape.numbers(), stripe, features };
         let mut store =
-            Store { chunks, shelf, space, window, centres: Vec::new(), varies: Vec::new(), monitor: monitor.clone() };
+            Store { chunks, shelf, space, window, centres: Vec::new(), ranges: Vec::new(), monitor: monitor.clone() };
         store.shrink(room)?;
 
         if !design.products_with_gaps.is_empty() {
@@ -63,7 +63,7 @@ impl Intake {
         }
         for column in column_sums(&store)? {
             store.centres.push(column.mean());
-            store.varies.push(column.varies);
+            store.ranges.push((column.greatest - column.least).max(0.0));
         }
         for chunks in store.chunks.chunks_mut(window) {
             chunks.par_iter_mut().try_for_each(|chunk| chunk.centre(&store.centres, &store.shelf))?;
@@ -75,30 +75,45 @@ impl Intake {
 /// Sums over the values of a dense column that are not missing.
 #[derive(Clone, Copy)]
 struct ColumnSums {
-    /// The first value, or NaN until there is one. Summing from it keeps the digits of a column with a large mean.
+    /// The value of the first of the heaviest rows, or NaN until there is one. Summing from it keeps the digits of a
+    /// column with a large mean, and of one that varies only in rows of little weight.
     origin: f64,
+    heaviest: f64,
     /// Σw(x − origin).
     sum: f64,
     /// Σw.
     weight: f64,
-    /// Whether any value differs from the origin.
-    varies: bool,
+    least: f64,
+    greatest: f64,
 }
 
 impl ColumnSums {
-    const EMPTY: Self = Self { origin: f64::NAN, sum: 0.0, weight: 0.0, varies: false };
+    const EMPTY: Self = Self {
+        origin: f64::NAN,
+        heaviest: 0.0,
+        sum: 0.0,
+        weight: 0.0,
+        least: f64::INFINITY,
+        greatest: f64::NEG_INFINITY,
+    };
 
     #[inline(always)]
     fn add(&mut self, x: f64, weight: f64) {
-        if !x.is_nan() {
-            let origin = if self.origin.is_nan() { x } else { self.origin };
-            *self = Self {
-                origin,
-                sum: self.sum + weight * (x - origin),
-                weight: self.weight + weight,
-                varies: self.varies || x != origin,
-            };
+        if x.is_nan() {
+            return;
         }
+        if self.origin.is_nan() {
+            self.origin = x;
+        }
+        self.least = self.least.min(x);
+        self.greatest = self.greatest.max(x);
+        if weight > self.heaviest {
+            self.sum -= self.weight * (x - self.origin);
+            self.origin = x;
+            self.heaviest = weight;
+        }
+        self.sum += weight * (x - self.origin);
+        self.weight += weight;
     }
 
     /// The weighted mean, or 0 if every value is missing.

@@ -85,8 +85,8 @@ pub struct Store {
     window: usize,
     /// What has been subtracted from each dense feature and target: its mean over all rows.
     pub centres: Vec<Double>,
-    /// Whether each dense feature and target has more than one value.
-    pub varies: Vec<bool>,
+    /// The greatest value of each dense feature and target, less its least.
+    pub ranges: Vec<f64>,
     pub monitor: Monitor,
 }
 

@@ -8,6 +8,10 @@ use crate::kernel::Double;
 use crate::runtime::error::{Error, Result};
 use crate::solve::{Design, Goal, Sample, Solution, intercept};
 
+/// A feature whose spread is below this share of its range varies only in rows of next to no weight, as under decay.
+/// The solvers' rounding would be all of its coefficient, so it is taken for a constant.
+const LEAST_SPREAD: f64 = 1e-8;
+
 /// Sums over the stored values of one feature or target.
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -141,12 +145,18 @@ impl Statistics {
         }
 
         let dense_squares = squares[..space.dense].iter().chain(&target_squares);
-        let spreads: Vec<f64> = dense_squares.map(|square| (square / weight).sqrt()).collect();
+        let mut spreads: Vec<f64> = dense_squares.map(|square| (square / weight).sqrt()).collect();
         let has_all_rows = chunks.len() == store.chunks.len();
-        for (j, &spread) in spreads.iter().enumerate() {
-            let is_used = j >= space.dense || design.groups[j].is_some();
-            if has_all_rows && is_used && (store.varies[j] || spread > 0.0) && !design.has_faded(spread) {
-                design.check_spread(j, spread)?;
+        for (j, spread) in spreads.iter_mut().enumerate() {
+            let is_feature = j < space.dense;
+            if is_feature && *spread < LEAST_SPREAD * store.ranges[j] {
+                squares[j] = 0.0;
+                *spread = 0.0;
+            } else if has_all_rows && (!is_feature || design.groups[j].is_some()) {
+                let varies = store.ranges[j] > 0.0 || *spread > 0.0;
+                if varies && !design.has_faded(*spread) {
+                    design.check_spread(j, *spread)?;
+                }
             }
         }
         if !squares.iter().all(|square| square.is_finite()) {
