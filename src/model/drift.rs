@@ -1,6 +1,7 @@
 //! Holds each file against the profile of the published model. A file that the model was trained on lies within that
 //! profile, so only the others can show a shift, and no list of files is needed.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use foldhash::fast::RandomState;
@@ -11,11 +12,13 @@ use super::drift_groups::stuck_groups;
 use super::drift_rules::{Finding, ShiftKind, Usual};
 use super::observed::{Observed, observe};
 use super::profile::{ColumnProfile, Profile, Survey, lacks_a_feature};
+use crate::runtime::unicode::composed;
 use crate::runtime::words::{counted, listed};
 use crate::settings::{Rename, Settings};
 use crate::source::Source;
+use crate::source::meaning::Naming;
 use crate::tally::Tally;
-use crate::terms::{Encoding, Factor, Terms};
+use crate::terms::{Encoding, Factor, Terms, naming_of};
 
 /// Copies are usual if the training files had this many.
 const USUAL_COPIES: usize = 2;
@@ -50,7 +53,12 @@ pub struct Reference<'a> {
     profile: &'a Profile,
     columns: HashMap<&'a str, &'a ColumnProfile>,
     /// What training saw in each categorical column, in the label, and in each column of the groups.
-    levels: HashMap<&'a str, HashSet<&'a str, RandomState>>,
+    levels: HashMap<&'a str, HashSet<Cow<'a, str>, RandomState>>,
+}
+
+/// The names that the levels of a model have today, however old it is.
+fn known<'a>(names: impl IntoIterator<Item = &'a String>, naming: Naming) -> HashSet<Cow<'a, str>, RandomState> {
+    names.into_iter().map(|name| naming.renamed(name).map_or(name.into(), Cow::Owned)).collect()
 }
 
 /// How a column is hashed, if it is.
@@ -66,24 +74,38 @@ impl<'a> Reference<'a> {
     pub fn new(model: &'a Model) -> Option<Self> {
         let profile = model.profile.as_ref()?;
         let mut levels = HashMap::new();
-        let of_terms = model.columns().zip(model.seen.iter().map(|seen| &seen.levels));
-        let of_groups = model.groups.iter().flat_map(|groups| &groups.levels);
-        for (column, names) in of_terms.chain(model.by().map(|by| by.name.as_str()).zip(of_groups)) {
-            if !names.is_empty() {
-                levels.insert(column, names.iter().map(String::as_str).collect());
+        for ((id, column), seen) in model.terms.each_column().zip(&model.seen) {
+            if !seen.levels.is_empty() {
+                levels.insert(column.name.as_str(), known(&seen.levels, model.terms.naming(&Factor::Levels(id))));
             }
         }
+        for (column, names) in model.by().zip(model.groups.iter().flat_map(|groups| &groups.levels)) {
+            levels.insert(&column.name, known(names, naming_of(column)));
+        }
         if let Some(label) = &model.label {
-            levels.insert(&label.name, model.targets.iter().map(|class| class.name.as_str()).collect());
+            levels.insert(&label.name, known(model.targets.iter().map(|class| &class.name), naming_of(label)));
         }
         let columns = profile.columns.iter().map(|column| (column.name.as_str(), column)).collect();
         Some(Self { model, profile, columns, levels })
     }
 
-    /// The levels that training saw of a column, if `terms` name them in the same way.
-    fn levels_of(&self, name: &str, terms: &Terms) -> Option<&HashSet<&'a str, RandomState>> {
-        let levels = self.levels.get(name)?;
-        (hashing_of(&self.model.terms, name) == hashing_of(terms, name)).then_some(levels)
+    /// The profile of a column, whose name may have had another Unicode form in training.
+    fn profile_of(&self, name: &str) -> Option<&'a ColumnProfile> {
+        self.columns.get(name).copied().or_else(|| {
+            let name = composed(name);
+            self.profile.columns.iter().find(|column| composed(&column.name) == name)
+        })
+    }
+
+    /// The levels that training saw of the column that is now called `name`, if `terms` name them in the same way.
+    fn levels_of(
+        &self,
+        usual: &ColumnProfile,
+        name: &str,
+        terms: &Terms,
+    ) -> Option<&HashSet<Cow<'a, str>, RandomState>> {
+        let levels = self.levels.get(usual.name.as_str())?;
+        (hashing_of(&self.model.terms, &usual.name) == hashing_of(terms, name)).then_some(levels)
     }
 }
 
@@ -157,9 +179,9 @@ impl<'a> Watch<'a> {
 
     fn note_columns(&mut self, reference: &Reference, encoding: &Encoding, source: &Source, observed: &[Observed]) {
         for (place, own) in observed.iter().enumerate() {
-            let Some(&profile) = reference.columns.get(own.name) else { continue };
-            let levels = reference.levels_of(own.name, &encoding.recipe.terms);
-            let was_number = !reference.levels.contains_key(own.name);
+            let Some(profile) = reference.profile_of(own.name) else { continue };
+            let levels = reference.levels_of(profile, own.name, &encoding.recipe.terms);
+            let was_number = !reference.levels.contains_key(profile.name.as_str());
             if source.lacking.iter().any(|name| name == own.name) || (own.is_number() && !was_number) {
                 continue;
             }

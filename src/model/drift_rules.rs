@@ -1,5 +1,6 @@
 //! When one column of one file differs from those that the published model was trained on, and when that is gross.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use foldhash::fast::RandomState;
@@ -97,7 +98,7 @@ pub(super) struct Usual<'a> {
     pub files: u64,
     /// As in the profile, or where that is too old to have it, from the files of this run.
     pub varying: Option<Shares>,
-    pub levels: Option<&'a HashSet<&'a str, RandomState>>,
+    pub levels: Option<&'a HashSet<Cow<'a, str>, RandomState>>,
 }
 
 /// Whether the files' shares were so far from 0, for how much they differed, that another file will not have 0. This is
@@ -195,7 +196,7 @@ impl Usual<'_> {
         if usual.has_own_levels || (own.is_constant() && usual.among_files.constant > 0) {
             return None;
         }
-        let new = own.level_rows.as_ref()?.each().filter(|(name, _)| !name.is_empty() && !known.contains(name));
+        let new = own.level_rows.as_ref()?.each().filter(|(name, _)| !name.is_empty() && !known.contains(*name));
         let share = new.map(|(_, rows)| rows).sum::<u64>() as f64 / own.present as f64;
         if share > LISTED_SHARE {
             let is_gross = share > NEARLY_ALL;

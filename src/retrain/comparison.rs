@@ -2,6 +2,7 @@
 
 use crate::fit::Validation;
 use crate::model::{Evaluation, GateRecord, Model};
+use crate::runtime::unicode::caseless;
 
 /// A model with its scores.
 pub(super) struct Scored<'a> {
@@ -13,7 +14,7 @@ impl Scored<'_> {
     /// The place of the target or the label called `name`. If none is called exactly that, case is ignored.
     pub fn place_of(&self, name: &str) -> Option<usize> {
         let is_exact = |own: &String| own == name;
-        let is_alike = |own: &String| own.to_lowercase() == name.to_lowercase();
+        let is_alike = |own: &String| caseless(own) == caseless(name);
         if let Some(label) = &self.model.label {
             return is_alike(&label.name).then_some(0);
         }

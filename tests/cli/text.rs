@@ -207,3 +207,25 @@ fn moments_of_version_2_merge_with_new_ones_into_one_level_for_one_value() {
     let words = folder.fit("-i both.csv --like both-words.json").model["columns"][0]["words"].clone();
     assert_eq!(words, json!(["bad", "can", "can't", "don't", "t", "tốt"]));
 }
+
+#[test]
+fn the_gate_knows_levels_and_columns_in_their_other_forms() {
+    let folder = stored();
+    let one = folder.text("one.csv");
+    let (header, rows) = one.split_once('\n').unwrap();
+    folder.write("tonight.csv", format!("{header}\n{}", rows.repeat(100)));
+    folder.write("check.csv", format!("{header}\n{}", rows.repeat(70)));
+    // Six rows were too few for its levels to be watched.
+    folder.write(MODEL, folder.text("one-levels.json").replace("own_levels\": true", "own_levels\": false"));
+    let summary = folder.json(&format!("-i tonight.csv --like {MODEL} -l 1 --validate check.csv"));
+    assert_eq!(summary["shifts"], json!([]));
+
+    folder.write("check.csv", folder.text("check.csv").replace("town", "région"));
+    folder.write("tonight.csv", folder.text("tonight.csv").replace("town", "région"));
+    let nightly = "-i tonight.csv --exclude note,day -l 1 --validate check.csv -o new.json";
+    folder.ok(nightly);
+    let renamed = decomposed(&folder.text("tonight.csv")).replace("Oslo", "Bergen").replace("laga", "n");
+    folder.write("tonight.csv", renamed);
+    let run = folder.run(&format!("{nightly} --json"));
+    assert!(run.code != Some(0) && run.out.contains("has new levels"), "{}", run.out);
+}
