@@ -96,7 +96,7 @@ impl StoredColumn {
         let StoredRole::Hashed { buckets } = self.role else { return Factor::plain(column, self.role()) };
         let hashing = match (self.hashes_spelling, self.as_written) {
             (true, _) => Hashing::BySpelling,
-            (false, true) => Hashing::ByWrittenValue,
+            (false, true) => Hashing::WrittenValue,
             (false, false) => Hashing::ByValue,
         };
         Factor::Buckets { column, count: buckets, hashing }
@@ -153,7 +153,7 @@ impl StoredTerms {
             if let &Factor::Buckets { column, count, hashing } = factor {
                 columns[column.index()].role = StoredRole::Hashed { buckets: count };
                 columns[column.index()].hashes_spelling = hashing == Hashing::BySpelling;
-                columns[column.index()].as_written = hashing == Hashing::ByWrittenValue;
+                columns[column.index()].as_written = hashing == Hashing::WrittenValue;
             }
         }
         let mut stored = Self { columns, degree: 1, interactions: false, terms: None, formula_terms: None };

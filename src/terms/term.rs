@@ -109,7 +109,7 @@ pub enum Hashing {
     /// Its spelling, as in version 1 of the stored formats.
     BySpelling,
     /// The value in the Unicode form and with the digits that it has, as in version 2.
-    ByWrittenValue,
+    WrittenValue,
     /// The value, whatever its type, its padding or its Unicode form.
     ByValue,
 }
@@ -359,7 +359,7 @@ impl Terms {
     pub fn naming(&self, factor: &Factor) -> Naming {
         match factor {
             Factor::Buckets { hashing: Hashing::ByValue, .. } => Naming::Values,
-            Factor::Buckets { hashing: Hashing::ByWrittenValue, .. } => Naming::WrittenValues,
+            Factor::Buckets { hashing: Hashing::WrittenValue, .. } => Naming::WrittenValues,
             Factor::Buckets { hashing: Hashing::BySpelling, .. } => Naming::Spellings,
             _ if self[factor.column()].role == Role::Text => Naming::Words,
             _ => Naming::Codes,
