@@ -4,7 +4,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::profile::FEWEST_VALUES;
+use super::observed::FEWEST_VALUES;
 use crate::runtime::hash::fingerprint;
 use crate::tally::{Spread, Tally};
 

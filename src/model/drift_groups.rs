@@ -6,8 +6,7 @@ use std::collections::HashMap;
 use foldhash::fast::RandomState;
 
 use super::Model;
-use super::observed::constant_groups;
-use super::profile::FEWEST_VALUES;
+use super::observed::{FEWEST_VALUES, constant_groups};
 use crate::settings::Transform;
 use crate::tally::Tally;
 use crate::terms::{Function, group_name, shown_group};

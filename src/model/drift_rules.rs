@@ -7,8 +7,8 @@ use foldhash::fast::RandomState;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::observed::Observed;
-use super::profile::{ColumnProfile, EXPECTED_ROWS, FEWEST_VALUES, MOSTLY, Shares};
+use super::observed::{FEWEST_VALUES, Observed};
+use super::profile::{ColumnProfile, EXPECTED_ROWS, MOSTLY, Shares};
 use crate::runtime::words::number;
 use crate::terms::Role;
 

@@ -9,6 +9,9 @@ use foldhash::fast::RandomState;
 use crate::tally::{Category, Levels, Spread, Tally};
 use crate::terms::{Encoding, PROFILED, Role, cell_parts};
 
+/// The figures of a file with fewer values than this are too rough to go by.
+pub(super) const FEWEST_VALUES: u64 = 30;
+
 /// The rows of each value of a categorical column. The empty name stands for a missing value.
 pub(super) enum LevelRows<'a> {
     /// The column is a term of its own, or the label.

@@ -5,12 +5,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::copies::Copies;
-use super::observed::{Observed, constant_groups, observe};
+use super::observed::{FEWEST_VALUES, Observed, constant_groups, observe};
 use crate::tally::{Spread, Tally};
 use crate::terms::Encoding;
 
-/// The figures of a file with fewer values than this are too rough to go by.
-pub(super) const FEWEST_VALUES: u64 = 30;
 /// That no row differs, or none has a value, is chance if fewer than this many were to be expected.
 pub(super) const EXPECTED_ROWS: f64 = 10.0;
 /// A column is mostly one value, or mostly missing, if under this share of its rows are not.
