@@ -161,7 +161,7 @@ pub struct Sampler<'a> {
 }
 
 fn rows_for(width: usize, budget: Budget) -> usize {
-    let values = MOST_VALUES.min(budget.free_on_any_threads() / BYTES_PER_VALUE);
+    let values = MOST_VALUES.min(budget.free() / BYTES_PER_VALUE);
     (values / width).clamp(FEWEST_ROWS, MOST_ROWS)
 }
 

@@ -316,7 +316,7 @@ pub fn choose_terms(columns: &Terms, only_offered: &[String], sampler: Sampler) 
             error: 0.0,
             population,
             allowed_seconds: ALLOWED_SECONDS + ALLOWED_SECONDS_PER_VALUE * population * terms.columns.len() as f64,
-            allowed_bytes: MEMORY_SHARE * workers.budget.free_on_any_threads() as f64,
+            allowed_bytes: MEMORY_SHARE * workers.budget.free() as f64,
             monitor: &workers.monitor,
         };
         search.start(sample, &numbers)?;

@@ -24,7 +24,7 @@ pub fn pin_words(terms: &mut Terms, Sampler { dataset, pass, workers, .. }: Samp
         return Err(Error::options(message).in_column(&first.name));
     }
     let columns = of_words.columns.len();
-    let most = MOST_WORDS.min(workers.budget.free_on_any_threads() / BYTES_PER_WORD / columns);
+    let most = MOST_WORDS.min(workers.budget.free() / BYTES_PER_WORD / columns);
     let encoding = &Encoding::new(Recipe { terms: of_words.into(), pass: pass.clone() }, Storage::Sparse, most);
     dataset.check(&encoding.request)?;
 

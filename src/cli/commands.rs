@@ -10,7 +10,7 @@ use super::progress::Progress;
 use super::text::{self, Scanned};
 use super::{demo, man, signals};
 use crate::output::{Output, check_not_data, check_not_input};
-use crate::runtime::budget::Budget;
+use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::{Error, Result};
 use crate::{Format, Input, Model, Options, Reading, Scan, Scoring, SqlOptions};
 
@@ -32,11 +32,17 @@ pub fn execute(command: Command) -> Result<()> {
     }
 }
 
-/// Loads the model in the file `name`, which `output` must not replace.
-fn load_model(name: &str, output: &str, scoring: &Scoring) -> Result<Model> {
+/// Loads the model in the file `name`, which `output` must not replace. `bytes_in_use` gives the memory that the command
+/// takes with it, before it reads any rows.
+fn load_model(name: &str, output: &str, scoring: &Scoring, bytes_in_use: fn(&Model) -> usize) -> Result<Model> {
     let file = Model::locate(name, &scoring.reading)?;
     check_not_input(output, [&file], &scoring.reading)?;
-    Model::read(&file, Budget::new(scoring.resources.memory))
+    let budget = Budget::new(scoring.resources.memory);
+    let model = Model::read(&file, budget)?;
+    budget.release_free_memory();
+    let bytes = bytes_in_use(&model);
+    budget.check(bytes, bytes + bytes / 2 + ROOM_TO_READ, "using this model")?;
+    Ok(model)
 }
 
 fn fit(flags: FitFlags) -> Result<()> {
@@ -62,7 +68,7 @@ fn predict(flags: PredictFlags) -> Result<()> {
     let PredictFlags { using, input, output, keep, interval, explain, scores, mut scoring } = flags;
     scoring.explain = explain;
     scoring.scores = scores;
-    let model = load_model(&using.model, &output, &scoring)?;
+    let model = load_model(&using.model, &output, &scoring, Model::bytes_to_score)?;
     let progress = Progress::start(using.printing.quiet, &mut scoring.resources);
     let predicted = model.predict_to(&Input::paths(input), &output, &keep, interval, &scoring)?;
     drop(progress);
@@ -72,7 +78,7 @@ fn predict(flags: PredictFlags) -> Result<()> {
 fn evaluate(flags: EvaluateFlags) -> Result<()> {
     let EvaluateFlags { using, input, period, mut scoring } = flags;
     scoring.window = period.into();
-    let model = load_model(&using.model, "-", &scoring)?;
+    let model = load_model(&using.model, "-", &scoring, Model::bytes_to_score)?;
     let progress = Progress::start(using.printing.quiet, &mut scoring.resources);
     let evaluation = model.evaluate(&Input::paths(input), &scoring)?;
     drop(progress);
@@ -112,7 +118,7 @@ fn report(flags: ReportFlags) -> Result<()> {
         None => Vec::new(),
     };
     check_not_input(&output, &input_files, &scoring.reading)?;
-    let model = load_model(&using.model, &output, &scoring)?;
+    let model = load_model(&using.model, &output, &scoring, Model::bytes_to_score)?;
 
     let progress = Progress::start(using.printing.quiet, &mut scoring.resources);
     check_not_data(&output, HTML_START, &scoring.reading)?;
@@ -134,7 +140,8 @@ fn export(flags: ExportFlags) -> Result<()> {
     let reading = Reading { instance_credentials, ..Reading::default() };
     let mut scoring = Scoring { reading, ..Scoring::default() };
     scoring.resources.memory = memory;
-    let model = load_model(&model, &output, &scoring)?;
+    let bytes_in_use = if format == Format::Sql { Model::bytes_to_write_sql } else { Model::bytes };
+    let model = load_model(&model, &output, &scoring, bytes_in_use)?;
     let table = table.unwrap_or(DEFAULT_SQL_TABLE.into());
     match format {
         Format::Csv => model.export(format, &table, &output, &scoring.reading),

@@ -11,11 +11,6 @@ use crate::source::meaning::{Conventions, KnownLevels};
 use crate::tally::{Levels, Skipped};
 use crate::terms::{Factor, Layout, SkippedColumn, Storage, TermId, Terms};
 
-/// About the memory that a feature's name takes.
-const NAME_BYTES: usize = 64;
-/// The same for a column, with its terms and their layout.
-const COLUMN_BYTES: usize = 700;
-
 /// A fitted model.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -215,22 +210,5 @@ impl Model {
     /// A value of the scale that was fitted, on the targets' own.
     pub(crate) fn untransformed(&self, value: f64) -> f64 {
         self.transform.map_or(value, |transform| transform.inverse(value))
-    }
-
-    /// About the memory that it takes.
-    pub(crate) fn bytes(&self) -> usize {
-        let features = self.features.len();
-        let names = features + self.seen.iter().map(|seen| seen.levels.len()).sum::<usize>();
-        let words = self.terms.columns.iter().flat_map(|column| &column.words).map(|words| words.size());
-        let names = names + words.sum::<usize>() + self.cells.iter().map(Vec::len).sum::<usize>();
-        let numbers_of = |target: &Target| {
-            let covariance = target.covariance.as_ref().map_or(0, |_| features * features);
-            features + covariance + target.intervals.as_ref().map_or(0, |intervals| intervals.numbers())
-        };
-        self.seen.len() * COLUMN_BYTES
-            + self.groups().iter().map(Group::bytes).sum::<usize>()
-            + names * NAME_BYTES
-            + size_of::<f64>()
-                * (self.shared_factor.len() * features + self.targets.iter().map(numbers_of).sum::<usize>())
     }
 }

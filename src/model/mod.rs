@@ -16,6 +16,7 @@ mod group_errors;
 mod groups;
 mod hits;
 mod in_place;
+mod memory;
 mod observed;
 mod predict;
 mod predictor;

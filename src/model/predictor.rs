@@ -174,12 +174,7 @@ impl<'a> Predictor<'a> {
     }
 
     pub fn bytes(&self) -> usize {
-        self.model.bytes()
-            + size_of_val(&self.places[..])
-            + self.dense_coefficients.as_ref().map_or(0, |own| size_of::<f64>() * own.nrows() * own.ncols())
-            + self.router.as_ref().map_or(0, Router::bytes)
-            + self.levels.bytes()
-            + KnownLevels::BYTES_PER_LEVEL * self.levels.total()
+        self.model.bytes_to_score()
     }
 
     /// Imputes a tile's missing values, and extends `codes` to those that are new in `tally`.

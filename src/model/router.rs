@@ -33,11 +33,6 @@ impl<'a> Router<'a> {
         Some(router)
     }
 
-    pub fn bytes(&self) -> usize {
-        const NAME_BYTES: usize = 96;
-        NAME_BYTES * self.numbers.len() + self.dense.iter().map(|dense| size_of_val(&dense[..])).sum::<usize>()
-    }
-
     /// The rows of a tally that get the pooled model.
     pub fn pooled_rows(&self, tally: &Tally) -> u64 {
         let groups = &tally.groups;

@@ -58,10 +58,6 @@ impl Budget {
         self.total / THREADS_SHARE
     }
 
-    pub fn free_on_any_threads(self) -> usize {
-        self.free()
-    }
-
     /// The same budget, whose refusals name one with room for `bytes` more. A run is then not refused a stage further on.
     pub fn expecting(self, bytes: usize) -> Self {
         Self { expected: self.expected.max(self.held.saturating_add(bytes)), ..self }

@@ -128,7 +128,7 @@ impl<'a> LevelSolver<'a> {
     ) -> Self {
         // The panel of the levels' effects is not made until the neighbours have been dropped.
         let of_neighbours = neighbour_bytes(block).saturating_sub(block.size() * size_of::<Lanes<R>>());
-        let room = budget.free_on_any_threads().saturating_sub(of_neighbours);
+        let room = budget.free().saturating_sub(of_neighbours);
         let most_dense = if wanted == Wanted::Entries { DENSE_LEVELS_FOR_VARIANCES } else { DENSE_LEVELS };
         let iterating = FIRST_PATIENCE.foreseen as f64 * step_seconds(block, panels + probe_panels(block, wanted));
         let is_quicker = block.rest() <= most_dense

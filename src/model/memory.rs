@@ -1,0 +1,58 @@
+//! The memory that a model takes, and that using it takes. These are known before anything is built from it, so that a
+//! refusal comes in time.
+
+use super::groups::Group;
+use super::{Model, Target};
+use crate::source::meaning::KnownLevels;
+use crate::tally::Levels;
+
+/// What a name takes beside its text, and a column beside its names.
+const NAME_BYTES: usize = 56;
+const COLUMN_BYTES: usize = 700;
+
+impl Model {
+    /// The names of its levels, of its cells and of the values of its `--by` columns.
+    fn names_to_look_up(&self) -> impl Iterator<Item = &String> {
+        let of_groups = self.groups.iter().flat_map(|groups| &groups.levels);
+        self.seen.iter().map(|seen| &seen.levels).chain(&self.cells).chain(of_groups).flatten()
+    }
+
+    /// About the memory that it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        let features = self.features.len();
+        let names: usize =
+            self.features.iter().chain(self.names_to_look_up()).map(|name| NAME_BYTES + name.len()).sum();
+        let words: usize = self.terms.columns.iter().flat_map(|column| &column.words).map(|words| words.size()).sum();
+        let numbers_of = |target: &Target| {
+            let covariance = target.covariance.as_ref().map_or(0, |_| features * features);
+            features + covariance + target.intervals.as_ref().map_or(0, |intervals| intervals.numbers())
+        };
+        let numbers = self.shared_factor.len() * features + self.targets.iter().map(numbers_of).sum::<usize>();
+        self.seen.len() * COLUMN_BYTES
+            + self.groups().iter().map(Group::bytes).sum::<usize>()
+            + names
+            + words * NAME_BYTES
+            + size_of::<f64>() * numbers
+    }
+
+    /// The same with its `Predictor`, which has tables of its names, and a copy of the dense features' coefficients.
+    pub(crate) fn bytes_to_score(&self) -> usize {
+        let of_name = |name: &String| Levels::BYTES_EACH + KnownLevels::BYTES_PER_LEVEL + name.len();
+        let coefficients = (self.groups().len() + 1) * self.targets.len() * (self.means.len() + 1);
+        self.bytes()
+            + self.names_to_look_up().map(of_name).sum::<usize>()
+            + self.groups().len() * 2 * NAME_BYTES
+            + size_of::<u32>() * self.features.len()
+            + size_of::<f64>() * coefficients
+    }
+
+    /// The same with its SQL, which is put together in memory. It spells each name in a few ways, and has the text of each
+    /// coefficient a few times over.
+    pub(crate) fn bytes_to_write_sql(&self) -> usize {
+        const SPELLINGS: usize = 8;
+        const COEFFICIENT_BYTES: usize = 300;
+        let names: usize = self.names_to_look_up().map(|name| NAME_BYTES + name.len()).sum();
+        let coefficients = (self.groups().len() + 1) * self.targets.len() * (self.features.len() + 1);
+        self.bytes() + SPELLINGS * names + COEFFICIENT_BYTES * coefficients
+    }
+}
