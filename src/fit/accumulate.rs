@@ -49,7 +49,7 @@ pub fn accumulate<R: Real>(
         state.map(|(state, reading)| state.cache::<R>(recipe, renamed, &dataset.meaning, reading)).transpose()
     };
     let whole = Accumulate::<R>::new(pass, goal, cache_of(&encoding.recipe, &[])?, 0..0);
-    let recalled = whole.cache.as_ref().and_then(|cache| cache.recall_total(&dataset.sources));
+    let recalled = whole.cache.as_ref().and_then(|cache| cache.recall_total(&dataset.sources, pass.budget));
     let mut total =
         recalled.filter(|total| watch.knows(&total.survey, encoding, &total.moments.tally)).unwrap_or_default();
     let recalled_files = total.files;
@@ -256,7 +256,8 @@ impl<R: Real> Task for Accumulate<'_, R> {
     }
 
     fn recall(&self, source: &Source) -> Option<Done<UnitSums<R>>> {
-        let (mut moments, next) = self.cache.as_ref()?.recall(source)?;
+        let (mut moments, next) =
+            self.cache.as_ref()?.recall(source, self.pass.budget.less(self.held.load(Relaxed)))?;
         let tally = std::mem::take(&mut moments.tally);
         Some(Done { tally, part: UnitSums { moments, ..UnitSums::default() }, next, is_recalled: true })
     }

@@ -156,7 +156,7 @@ impl Cache<'_> {
         }
     }
 
-    pub fn recall<R: Real>(&self, source: &Source) -> Option<Recalled<R>> {
+    pub fn recall<R: Real>(&self, source: &Source, budget: Budget) -> Option<Recalled<R>> {
         let file = source.file.as_ref()?;
         let read = |body: &mut Body| {
             let header: MomentsHeader = body.take()?;
@@ -174,15 +174,14 @@ impl Cache<'_> {
                     return Ok(None);
                 }
             }
-            // The pass makes room for the moments before it merges them.
-            let moments = take_moments(body, &stored, Budget::new(Some(usize::MAX)))?;
+            let moments = take_moments(body, &stored, budget)?;
             if body.version < 3 && has_old_names(&moments.tally, &stored) {
                 return Ok(None);
             }
             let moments = restate(moments, &stored.terms, &self.recipe.terms, &stored.pass);
             Ok(self.in_window(&header, moments))
         };
-        let recalled = self.state.load(Self::key(file), self.variant, &file.name, read).flatten();
+        let recalled = self.state.load(Self::key(file), self.variant, &file.name, budget, read).flatten();
         if !matches!(recalled, Some((_, None))) {
             let mut account = self.state.account();
             account.read.insert(Self::key(file));

@@ -9,8 +9,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde::Serialize;
 
 use crate::format::{Body, ENTRY};
+use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, ErrorKind, Result};
 
+/// An entry's bytes, its stored structs and what is made of those are in memory at once.
+const READING_COPIES: usize = 4;
 const LOCK: &str = "ridge-stream.lock";
 /// The entries that one key may have: plain or precise, whole or in folds.
 const VARIANTS: usize = 4;
@@ -78,18 +81,28 @@ impl State {
     }
 
     /// What `read` makes of an entry, unless there is none or it is damaged. `subject` is what it stands for.
+    /// One that `budget` has no room for is passed over, as its rows can be read again.
     pub(super) fn load<T>(
         &self,
         key: u128,
         variant: usize,
         subject: &str,
+        budget: Budget,
         read: impl FnOnce(&mut Body) -> Result<T>,
     ) -> Option<T> {
         self.account().wanted.insert(key);
-        let entry = match fs::read(self.path(key, variant)) {
+        let path = self.path(key, variant);
+        let size = fs::metadata(&path).map_or(0, |file| file.len() as usize);
+        if size.saturating_mul(READING_COPIES) > budget.free() {
+            return None;
+        }
+        let entry = match fs::read(path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return None,
             bytes => bytes.map_err(Error::from).and_then(|bytes| read(&mut ENTRY.open(&bytes)?)),
         };
+        if entry.as_ref().is_err_and(|error| error.kind() == ErrorKind::TooLarge) {
+            return None;
+        }
         entry
             .inspect_err(|_| {
                 self.account().notes.push(format!("the state entry for {subject} was damaged, and was rebuilt"))

@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::State;
 use super::cache::Keys;
 use crate::format::DescentEntry;
+use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::hash::fingerprint;
 use crate::settings::Settings;
@@ -62,7 +63,9 @@ impl Kept<'_> {
 impl Journal for Kept<'_> {
     fn recall(&self, target: usize) -> Option<Checkpoint> {
         let subject = format!("the descent of {}", self.targets[target]);
-        let entry: DescentEntry = self.state.load(self.key(target), 0, &subject, |body| body.take())?;
+        // The run has set memory aside for its journal.
+        let unlimited = Budget::new(Some(usize::MAX));
+        let entry: DescentEntry = self.state.load(self.key(target), 0, &subject, unlimited, |body| body.take())?;
         let known = HashMap::<_, _, foldhash::fast::RandomState>::from_iter(entry.coefficients);
         let coefficients = self
             .names

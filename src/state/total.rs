@@ -43,7 +43,7 @@ impl Cache<'_> {
     }
 
     /// The stored total, if its files are the first of `sources`, and are unchanged.
-    pub fn recall_total<R: Real>(&self, sources: &[Source]) -> Option<Total<R>> {
+    pub fn recall_total<R: Real>(&self, sources: &[Source], budget: Budget) -> Option<Total<R>> {
         let files = files_of(sources)?;
         let read = |body: &mut Body| {
             let header: TotalHeader = body.take()?;
@@ -55,13 +55,12 @@ impl Cache<'_> {
                 return Ok(None);
             }
             let survey = body.take()?;
-            // The pass makes room for the moments before it merges more into them.
-            let moments = take_moments(body, &self.recipe, Budget::new(Some(usize::MAX)))?;
+            let moments = take_moments(body, &self.recipe, budget)?;
             let is_cut_alike = |times| cut(&self.window, times) == cut(&header.window, times);
             let has_same_rows = header.window == self.window || moments.tally.times.is_some_and(is_cut_alike);
             Ok(has_same_rows.then_some(Total { files: header.files, moments, digests: header.digests, survey }))
         };
-        let total = self.state.load(TOTAL, self.variant, "the total of the files", read).flatten()?;
+        let total = self.state.load(TOTAL, self.variant, "the total of the files", budget, read).flatten()?;
         self.state.account().wanted.extend(files[..total.files].iter().map(|file| Self::key(file)));
         Some(total)
     }
