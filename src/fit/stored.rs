@@ -177,16 +177,17 @@ pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
     let features = encoding.layout.feature_count(&tally.levels);
     let solver = planner.stored_solver(tally.rows, features);
     let goal = planner.goal(solver)?;
-    workers.budget.reserve(tally.bytes() + Model::bytes_to_make(&encoding, &tally), "making the model")?;
-    let beside = tally.bytes() + Store::least_bytes(&chunks);
-    let left = if solver == Solver::Dual {
-        let memory = planner.dual_memory(tally.rows, features) + Store::sparse_bytes(&chunks);
-        workers.budget.reserve(memory.saturating_add(beside), &planner.dual_purpose(tally.rows))?
+    let (memory, purpose) = if solver == Solver::Dual {
+        (planner.dual_memory(tally.rows, features) + Store::sparse_bytes(&chunks), planner.dual_purpose(tally.rows))
     } else {
         let journal = if state.is_some() { features * JOURNAL_BYTES } else { 0 };
         let memory = gradient::memory(features, shape.dense, shape.targets) + journal;
-        workers.budget.reserve(memory.saturating_add(beside), &format!("gradient descent, at {features} features,"))?
+        (memory, format!("gradient descent, at {features} features,"))
     };
+    let to_solve = memory.saturating_add(tally.bytes() + Store::least_bytes(&chunks));
+    let to_make = tally.bytes() + Model::bytes_to_make(&encoding, &tally);
+    workers.budget.expecting(to_solve).reserve(to_make, "making the model")?;
+    let left = workers.budget.reserve(to_solve, &purpose)?;
     let solve = |design: &Design| {
         let mut store = intake.finish(chunks, design, left.free(), &workers.monitor)?;
         if solver == Solver::Dual {

@@ -39,7 +39,7 @@ impl GroupSolution {
     /// The memory that one takes together with the group that a model makes of it.
     pub fn bytes(features: usize, targets: usize) -> usize {
         /// The blocks of its values, and what the allocator adds to each of the others.
-        const BLOCKS_BYTES: usize = 400;
+        const BLOCKS_BYTES: usize = 500;
         const FLOAT: usize = size_of::<f64>();
         let of_target = size_of::<GroupTarget>() + FLOAT * (features + 4);
         size_of::<Self>() + size_of::<Group>() + BLOCKS_BYTES + 4 * FLOAT * features + 2 * targets * of_target

@@ -6,7 +6,7 @@ use super::{Model, Target};
 use crate::source::meaning::KnownLevels;
 use crate::tally::Levels;
 
-/// What a name takes beside its text, and a column beside its names.
+/// What a name takes beside its text, and what a column takes with its terms and their layout.
 const NAME_BYTES: usize = 56;
 const COLUMN_BYTES: usize = 700;
 
@@ -50,8 +50,8 @@ impl Model {
     /// coefficient a few times over.
     pub(crate) fn bytes_to_write_sql(&self) -> usize {
         const SPELLINGS: usize = 8;
-        const COEFFICIENT_BYTES: usize = 300;
-        let names: usize = self.names_to_look_up().map(|name| NAME_BYTES + name.len()).sum();
+        const COEFFICIENT_BYTES: usize = 350;
+        let names: usize = self.names_to_look_up().map(String::len).sum();
         let coefficients = (self.groups().len() + 1) * self.targets.len() * (self.features.len() + 1);
         self.bytes() + SPELLINGS * names + COEFFICIENT_BYTES * coefficients
     }
