@@ -11,8 +11,9 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 const KIB: u64 = 1 << 10;
 const MIB: usize = 1 << 20;
 const MIB_PER_GIB: usize = 1 << 10;
-/// The program's code, stacks and small allocations.
-const PROGRAM_BYTES: usize = 24 * MIB;
+/// The program's code, stack and small allocations. Of the code, from 18 to 27 MiB are resident, by the size of the pages
+/// in which the system has cached it.
+const PROGRAM_BYTES: usize = 32 * MIB;
 
 /// What a refusal leaves for reading the rows, if it comes before that is known.
 pub const ROOM_TO_READ: usize = 64 * MIB;
