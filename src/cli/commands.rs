@@ -16,6 +16,8 @@ use crate::{Format, Input, Model, Options, Reading, Scan, Scoring, SqlOptions};
 
 /// How a report starts, which tells an earlier one from a file of rows.
 const HTML_START: &[u8] = b"<";
+/// What a refusal leaves for reading each column of a model, before any file is opened.
+const READER_BYTES_PER_COLUMN: usize = 12 << 10;
 const DEFAULT_SQL_TABLE: &str = "data";
 
 pub fn execute(command: Command) -> Result<()> {
@@ -41,7 +43,8 @@ fn load_model(name: &str, output: &str, scoring: &Scoring, bytes_in_use: fn(&Mod
     let model = Model::read(&file, budget)?;
     budget.release_free_memory();
     let bytes = bytes_in_use(&model);
-    budget.check(bytes, bytes + bytes / 2 + ROOM_TO_READ, "using this model")?;
+    let to_read = ROOM_TO_READ + bytes / 2 + model.columns().count() * READER_BYTES_PER_COLUMN;
+    budget.check(bytes, bytes + to_read, "using this model")?;
     Ok(model)
 }
 

@@ -248,9 +248,9 @@ fn many_levels_on_many_threads_keep_to_the_budget() {
     let peak = float(&folder.json(&format!("{fit} --memory 110M"))["peak_memory_bytes"]) / 1024.0 / 1024.0;
     assert!(peak < 110.0, "{peak}");
     // A refusal for levels names a budget well above the one that fell short.
-    let refusal = folder.run(&format!("{fit} --memory 56M")).err;
+    let refusal = folder.run(&format!("{fit} --memory 64M")).err;
     let named = refusal.split("as many again, needs a budget of ").nth(1).and_then(|rest| rest.split_once('M'));
-    assert!(named.expect(&refusal).0.parse::<u32>().unwrap() > 65, "{refusal}");
+    assert!(named.expect(&refusal).0.parse::<u32>().unwrap() > 75, "{refusal}");
 }
 
 /// The smallest budget has no room for a map, the next for part of a row group, and the last for all of it.

@@ -9,8 +9,14 @@ use super::job::{Collector, Halt, Job, Need};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 
-/// Jobs that take more than they declared may fill the free memory but for one part in this many, which is for merging.
-const MERGING_SHARE: usize = 4;
+/// Several jobs together leave one part in this many of the free memory. That is for merging, and for what they take
+/// beyond their declarations before it is noticed.
+const SPARE_SHARE: usize = 4;
+
+/// What several jobs may declare together.
+fn shared(budget: Budget) -> usize {
+    budget.free() - budget.free() / SPARE_SHARE
+}
 
 /// How a run of jobs ended, if none failed.
 pub enum Ending {
@@ -104,11 +110,9 @@ impl<T> Schedule<T> {
         self.started.iter().filter(|job| job.need.running > 0 || job.need.result > 0).count()
     }
 
-    /// The measured memory past which the jobs are too many: they take more than they declared, and most of the room.
+    /// The measured memory past which the jobs are too many.
     fn crowded_at(&self) -> usize {
-        let free = self.budget.free();
-        let spare = free.saturating_sub(self.held).min(free / MERGING_SHARE);
-        self.budget.total() - self.budget.for_threads() - spare
+        self.budget.total() - self.budget.for_threads() - self.budget.free() / SPARE_SHARE
     }
 
     /// The measured memory past which the jobs are halted.
@@ -162,7 +166,7 @@ impl<T> Schedule<T> {
             budget.reserve(need.running.saturating_add(need.result), "reading this input")?;
             return Ok(true);
         }
-        Ok(need.running.saturating_add(need.result + self.held) <= budget.free())
+        Ok(need.running.saturating_add(need.result + self.held) <= shared(budget))
     }
 
     fn is_full(&self) -> bool {
@@ -172,7 +176,7 @@ impl<T> Schedule<T> {
     /// Maps keep within a job's even share of half the budget, so that they keep no other job waiting.
     fn room_for_maps(&self, need: Need, budget: Budget) -> usize {
         let even_share = budget.free() / (2 * self.most_running);
-        let share = even_share.min(budget.free().saturating_sub(self.held));
+        let share = even_share.min(shared(budget).saturating_sub(self.held));
         need.mappable.min(share.saturating_sub(need.running + need.result))
     }
 
