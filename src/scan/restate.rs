@@ -36,9 +36,10 @@ pub fn has_all_of(whole: &Terms, part: &Terms) -> bool {
         && term_numbers(part, whole).iter().all(Option::is_some)
 }
 
-/// Where the old columns, dense features and categories are among the new ones.
+/// Where the old columns, terms, dense features and categories are among the new ones.
 struct Moves {
     columns: Vec<ColumnId>,
+    terms: Vec<Option<TermId>>,
     features: Vec<Option<usize>>,
     categories: Vec<Option<Category>>,
     /// The other way round: where each new dense feature and target comes from.
@@ -82,13 +83,13 @@ impl Moves {
         }
         origins.extend((from.shape.dense..from.shape.numbers()).map(Origin::Column));
         let mut categories = vec![None; from.shape.categories];
-        for ((old, _), new) in from.terms.each_term().zip(terms) {
-            for (old, new) in from.categories_of(old).zip(new.into_iter().flat_map(|new| to.categories_of(new))) {
+        for ((old, _), new) in from.terms.each_term().zip(&terms) {
+            for (old, new) in from.categories_of(old).zip(new.iter().flat_map(|&new| to.categories_of(new))) {
                 categories[old.0] = Some(new);
             }
         }
         from.label.into_iter().for_each(|label| categories[label.0] = to.label);
-        Self { columns, features, categories, origins }
+        Self { columns, terms, features, categories, origins }
     }
 
     /// The same gap under the new numbers, unless its feature is gone.
@@ -112,6 +113,12 @@ impl Moves {
         tally.merge_groups(old);
         let zones = self.columns.iter().enumerate().filter(|(_, new)| **new != NO_COLUMN);
         tally.zones = zones.filter_map(|(own, new)| Some((new.index(), old.zones.get(&own)?.clone()))).collect();
+        tally.missing_texts.clear();
+        for (&term, &rows) in &old.missing_texts {
+            if let Some(Some(new)) = self.terms.get(term) {
+                tally.missing_texts.insert(new.index(), rows);
+            }
+        }
         tally.glances = old.glances.iter().map(glance).filter(|glance| glance.column != NO_COLUMN.0).collect();
         if let Some(first) = old.spreads.first() {
             let targets = to.shape.targets;

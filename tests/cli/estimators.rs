@@ -257,3 +257,13 @@ fn a_group_that_lies_in_one_fold_is_fitted_by_the_evidence() {
     assert_close(&[lambda_of_new("-l cv --fold-column year")], &[lambda_of_new("-l evidence")], 1e-6);
     assert!(lambda_of_new("-l cv --folds 40") > 0.0);
 }
+
+#[test]
+fn a_column_that_is_dropped_from_cached_moments_takes_no_count_of_missing_texts_with_it() {
+    let rows = (0..300).map(|row| format!("{},{},{},{}", row % 7, ["good", "bad", ""][row % 3], row % 11, row % 5));
+    let folder = Folder::with(&csv("a,note,b,y", rows));
+    folder.ok("-i t.csv --formula y~a+words(note)+b --state s -o first.json");
+    let cached = folder.fit("-i t.csv --like first.json --exclude a --state s");
+    assert_eq!(cached.summary["files_read"], 0);
+    assert_eq!(cached.model, folder.fit("-i t.csv --like first.json --exclude a").model);
+}
