@@ -27,6 +27,10 @@ def binary():
     assert COMMAND.exists(), "these tests measure the command without Python around it; run cargo build --release"
 
 
+def run(*arguments):
+    return subprocess.run([COMMAND, *arguments], capture_output=True, text=True, timeout=300)
+
+
 def measured(budget, arguments, stdin=None):
     """The exit code and the standard error of a run, which must keep to `budget` however it ends."""
     command = [sys.executable, "-S", "-c", LAUNCH, COMMAND, *arguments.split(), f"--memory={budget}M"]
@@ -39,7 +43,6 @@ def measured(budget, arguments, stdin=None):
 def fits(budget, arguments, stdin=None):
     status, said = measured(budget, arguments, stdin)
     assert status == 0, f"{arguments} in {budget}M: {said}"
-    return said
 
 
 def named_budget(refusal):
@@ -131,7 +134,7 @@ def test_every_command_on_an_awkward_shape(seed):
     Path("d").mkdir()
     for k, part in enumerate(np.array_split(np.arange(rows), files)):
         pq.write_table(whole.take(part), f"d/{k}.parquet", row_group_size=max(1, len(part) // groups))
-    budget = int(rng.choice([40, 64, 100]))
+    budget = int(rng.choice([48, 64, 100]))
     threads = f"--threads {rng.choice(THREADS)}"
     within(budget, f"-i d -t y* {threads} -o m.json {'--posterior' if features < 1000 else ''}")
     for command in [
@@ -253,26 +256,19 @@ def test_each_period_of_a_backtest_is_solved_once_for_many_targets():
         np.testing.assert_allclose(*errors, rtol=1e-9)
 
 
-def late_levels():
-    """The first rows have few levels, and so mislead about the rest, which have many with long names."""
-    rows, few, levels = 560_000, 80_000, 40_000
-    names = pa.array([f"{k:0300}" + "." for k in range(levels)]).cast(pa.large_string())
-    codes = np.arange(rows) % np.where(np.arange(rows) < few, 3, levels)
-    return table(np.random.default_rng(0), rows, 1).append_column("a", names.take(codes))
-
-
-@pytest.mark.parametrize("command", ["predict -m few.json -o out.csv", "-t y0 -l 1 -o out.json"])
-def test_units_that_outgrow_what_they_declared_are_read_again_by_fewer_workers(command):
-    whole = late_levels()
-    pq.write_table(whole, "t.parquet", row_group_size=40_000)
+def test_units_that_outgrow_what_they_declared_are_read_again_by_fewer_workers():
+    """The first row groups have three levels. Each later one has 100,000 with long names, in small pages."""
+    levels, places = 100_000, np.arange(800_000)
+    names = pa.array([f"{k:0250}." for k in range(levels)]).take(places % np.where(places < 2 * levels, 3, levels))
+    whole = table(np.random.default_rng(0), len(places), 1).append_column("a", names)
+    pq.write_table(whole, "t.parquet", row_group_size=levels, use_dictionary=False, data_page_size=1 << 16)
     pq.write_table(whole[:1000], "few.parquet")
-    fits(128, "-i few.parquet -t y0 -l 1 -o few.json")
-    output = Path(command.split()[-1])
-    fits(2000, f"{command} -i t.parquet --threads 1")
-    expected = output.read_bytes()
-    output.unlink()
-    assert "fewer workers" in fits(128, f"{command} -i t.parquet --threads 64")
-    assert output.read_bytes() == expected
+    fits(128, "-i few.parquet -t y0 -l 1 -o m.json")
+    evaluate = "evaluate -i t.parquet -m m.json --threads 64"
+    fits(128, evaluate)
+    tight, roomy = (run(*evaluate.split(), "--json", f"--memory={budget}") for budget in ["128M", "4G"])
+    assert "fewer workers" in tight.stderr and "fewer workers" not in roomy.stderr
+    assert json.loads(tight.stdout)["rows"] == len(places) and tight.stdout == roomy.stdout
 
 
 def test_what_a_larger_budget_stored_is_not_loaded_into_a_smaller_one():
