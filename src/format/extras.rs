@@ -13,6 +13,7 @@ pub struct StoredExtras {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     zones: Vec<StoredZonesSeen>,
     has_normalised_hashes: bool,
+    has_unfilled_crosses: bool,
     /// Those of each of the tally's spreads.
     ties: Vec<StoredTies>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,6 +45,7 @@ impl StoredExtras {
         Self {
             zones: StoredZonesSeen::of(&tally.zones),
             has_normalised_hashes: tally.has_normalised_hashes,
+            has_unfilled_crosses: tally.has_unfilled_crosses,
             ties: tally.spreads.iter().map(|spread| StoredTies::of(&spread.ties)).collect(),
             weights: (weights.rows > 0 && weights.squares.is_finite())
                 .then(|| (weights, StoredTies::of(&weights.ties))),
@@ -62,6 +64,7 @@ impl StoredExtras {
             tally.watched.weights = Spread { ties: ties.restored(&weights)?, ..weights };
         }
         tally.watched.group_constants = self.group_constants.iter().map(|x| x.unwrap_or(f64::NAN)).collect();
+        tally.has_unfilled_crosses = self.has_unfilled_crosses;
         Ok(())
     }
 }

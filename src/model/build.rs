@@ -279,8 +279,10 @@ impl Model {
         let seen = seen.map(|(_, seen)| seen).collect();
 
         let spreads = Vec::from_iter(order.iter().map(|&feature| solution.spreads[feature]));
-        let crossed =
-            Vec::from_iter(IndexSet::<_>::from_iter(kept.iter().flat_map(|&term| layout.crossed_columns(term))));
+        let mut crossed = Vec::new();
+        if !tally.has_unfilled_crosses {
+            crossed.extend(IndexSet::<_>::from_iter(kept.iter().flat_map(|&term| layout.crossed_columns(term))));
+        }
         let mut groups = kept;
         groups.dedup_by_key(|term| layout.group_of(*term));
         let penalties = Penalties::new(layout, settings, &solved.mean_squares)?;

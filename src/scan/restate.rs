@@ -191,6 +191,7 @@ pub fn with_crossed_numbers<R: Real>(mut moments: Moments<R>, from: &Layout, rec
     for (column, value) in encoding.layout.crossed.own_columns.clone().zip(values) {
         moves.origins[column] = Origin::Constant(value);
     }
+    moments.tally.has_unfilled_crosses = true;
     moments.gather_groups(from.shape);
     restated(moments, &moves, &encoding.layout)
 }

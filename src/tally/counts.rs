@@ -85,6 +85,8 @@ pub struct Tally {
     pub has_respelled_hashes: bool,
     /// Whether any went to another than it would have in the Unicode form and with the digits that it was written in.
     pub has_normalised_hashes: bool,
+    /// Whether all its rows come from version 2 of the stored formats, which did not fill the gaps of crossed numbers.
+    pub has_unfilled_crosses: bool,
     /// The time of the newest row used.
     pub newest: Option<f64>,
     /// The earliest and the latest time of any row, inside the window or not.
@@ -188,6 +190,9 @@ impl Tally {
     pub fn merge_rows(&mut self, other: &Self) {
         if self.rows < FEW_ROWS && other.rows > self.rows {
             self.glances.clone_from(&other.glances);
+        }
+        if other.rows > 0 {
+            self.has_unfilled_crosses = other.has_unfilled_crosses && (self.has_unfilled_crosses || self.rows == 0);
         }
         self.rows += other.rows;
         self.has_few_targets = self.has_few_targets.into_iter().chain(other.has_few_targets).min();
