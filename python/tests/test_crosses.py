@@ -79,7 +79,9 @@ def test_crosses_that_nearly_repeat_each_other_are_told_apart(formula):
     rng = np.random.default_rng(2)
     count = 400
     g, h, (x, z) = rng.integers(0, 6, count), rng.integers(0, 3, count), rng.normal(size=(2, count))
-    rows = pd.DataFrame({"g": g, "h": h, "x": x + 1e6, "z": z + 100, "y": g * x + h * z + x * z + rng.normal(size=count)})
+    rows = pd.DataFrame(
+        {"g": g, "h": h, "x": x + 1e6, "z": z + 100, "y": g * x + h * z + x * z + rng.normal(size=count)}
+    )
     x, z = rows.x.to_numpy()[:, None] - 1e6, z[:, None]
     of_g, of_h = np.eye(6)[g], np.eye(3)[h]
     # The columns of g:x add up to x, which stands in for the last of them without their shift.
@@ -102,6 +104,34 @@ def test_crosses_that_nearly_repeat_each_other_are_told_apart(formula):
     summary = json.loads(run("-i", "more.parquet", *fit, "--json").stdout)
     assert summary["targets"][0]["elimination"]
     np.testing.assert_allclose(command_predict("-i", "t.parquet").prediction, expected, atol=1e-5)
+
+
+def test_a_shift_loses_nothing_where_levels_link_every_cross():
+    """Each worker links firms, so their factorisation is dense. Only what float64 misses brings on double-double."""
+    rng = np.random.default_rng(4)
+    worker, firm, x = np.arange(4400) % 1100, rng.integers(0, 100, 4400), rng.normal(size=4400)
+    y = rng.normal(size=1100)[worker] + rng.normal(size=100)[firm] * x + 0.1 * rng.normal(size=4400)
+    rows = pd.DataFrame({"worker": worker, "firm": firm, "x": x + 1e6, "y": y})
+    within = pd.DataFrame(np.c_[y, np.eye(100)[firm], np.eye(100)[firm] * (rows.x.to_numpy()[:, None] - 1e6)])
+    within = (within - within.groupby(worker).transform("mean")).to_numpy()
+    residuals = within[:, 0] - within[:, 1:] @ np.linalg.lstsq(within[:, 1:], within[:, 0], rcond=1e-10)[0]
+
+    rows.to_parquet("t.parquet")
+    command_fit("-i", "t.parquet", "--formula", "y ~ worker + firm + firm:x", "--categorical", "worker,firm", "-l", 0)
+    np.testing.assert_allclose(command_predict("-i", "t.parquet").prediction, y - residuals, atol=1e-7)
+
+
+@pytest.mark.parametrize("method", ["by-term", "evidence", "gcv", "cv"])
+@pytest.mark.parametrize(("shift", "ids"), [(1e3, 1), (1e8, 1), (1e3, 1001), (1e8, 1001)])
+def test_each_search_for_lambda_finds_the_slopes(method, shift, ids):
+    rng = np.random.default_rng(5)
+    g, x = rng.integers(0, 4, 8000), rng.normal(size=8000)
+    rows = pd.DataFrame({"g": g, "id": np.arange(8000) % ids, "x": x + shift, "y": 3 * g * x + rng.normal(size=8000)})
+    rows.to_parquet("t.parquet")
+    # So many ids have the levels eliminated. Their factor keeps them out of the fit at any lambda.
+    options = ["--categorical", "g,id", "--penalty-factor", "id=1e30", "-l", method]
+    model = command_fit("-i", "t.parquet", "--formula", "y ~ g * x + id", *options)
+    assert model["targets"][0]["rmse"] == pytest.approx(1, abs=0.03)
 
 
 def rows_with_gaps(count=600):
@@ -267,3 +297,24 @@ def test_a_product_of_constants_stays_constant_whatever_its_gaps():
     rows.to_parquet("t.parquet", row_group_size=10)
     model = command_fit("-i", "t.parquet", "--formula", "y ~ x + a:b", "-l", 0)
     np.testing.assert_allclose(answer(model), [1, 0, 0], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--formula", "y ~ yr * town + yr:u", "--time-column", "t", "--half-life", "1d"],
+        ["--formula", "y ~ yr:town + yr:u - 1"],
+        ["--formula", "shop ~ yr * town + yr:u"],
+    ],
+)
+def test_a_file_that_lacks_a_crossed_number_is_filled_as_its_rows_would_be(options):
+    rows = rows_with_gaps()
+    rows.loc[:199, "yr"] = None
+    rows[:200].drop(columns="yr").to_parquet("1.parquet")
+    rows[200:].to_parquet("2.parquet")
+    weights = 2.0 ** (rows.t.dt.day * ("--half-life" in options))
+    means = {name: np.average(rows[name].dropna(), weights=weights[rows[name].notna()]) for name in ("yr", "u")}
+    rows.fillna(means).to_parquet("filled.parquet")
+    expected = answer(command_fit("-i", "filled.parquet", *options, "-l", 0.1))
+    found = answer(command_fit("-i", "1.parquet", "2.parquet", *options, "-l", 0.1))
+    np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-10)

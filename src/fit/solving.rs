@@ -117,7 +117,7 @@ impl Solving<'_> {
             self.leave_out(errors, &tally.levels, budget)
         };
         let solve = |design: &Design| {
-            if elimination::is_needed(design, goal) {
+            if elimination::is_needed(moments, design, goal) {
                 return elimination::solve(moments, design, goal, workers, budget, &mut leave_out);
             }
             let shape = design.shape;

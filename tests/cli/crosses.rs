@@ -63,6 +63,7 @@ fn gaps_in_a_crossed_number_take_one_pass_by_every_route() {
         let folder = Folder::with(&towns(gaps));
         let fit = folder.fit("-i t.csv --formula y~yr*town");
         assert_eq!(fit.summary["passes"], 1);
+        assert_eq!(fit.summary["targets"][0]["elimination"]["levels"], 3);
         assert_within(&[first(&fit.summary, "rmse")], &[1.0], 0.03);
         let expected = folder.predict("-i t.csv");
 

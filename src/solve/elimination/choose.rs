@@ -18,7 +18,7 @@ use crate::solve::{PathPoint, Pick};
 
 /// A search starts from the weight of this many rows.
 const START_ROWS: f64 = 10.0;
-/// Under `by-term` there is a second search if a cross adds less than this share of its sum of squares to the others.
+/// There is a second search if a cross adds less than this share of its sum of squares to the others.
 const SHARE_WITH_TWO_MAXIMA: f64 = 1e-3;
 /// GCV is minimised to this resolution in ln λ, and the errors on held-out rows to that.
 const RESOLUTION: f64 = 1e-4;
@@ -87,14 +87,18 @@ impl<R: Real> Chooser<'_, '_, R> {
         let resolution = if method == Method::Gcv { RESOLUTION } else { HELD_OUT_RESOLUTION };
         // Each lambda that was tried, with each target's score.
         let mut tried: Vec<(f64, Vec<f64>)> = Vec::new();
-        minimise(start, range, resolution, |lambdas| {
-            let scores = self.scores(method, lambdas)?;
-            for (point, &lambda) in lambdas.iter().enumerate() {
-                tried.push((lambda, scores.iter().map(|scores| scores[point]).collect()));
-            }
-            Ok(mean_scores(&scores))
-        })?;
+        let usual = self.start();
+        for start in self.second_start().map_or(vec![start], |second| vec![second, usual]) {
+            minimise(start, range, resolution, |lambdas| {
+                let scores = self.scores(method, lambdas)?;
+                for (point, &lambda) in lambdas.iter().enumerate() {
+                    tried.push((lambda, scores.iter().map(|scores| scores[point]).collect()));
+                }
+                Ok(mean_scores(&scores))
+            })?;
+        }
         tried.sort_by(|a, b| a.0.total_cmp(&b.0));
+        tried.dedup_by_key(|(lambda, _)| *lambda);
         let grid = Vec::from_iter(tried.iter().map(|(lambda, _)| *lambda));
         let of_target = |target: usize| tried.iter().map(|(_, scores)| scores[target]).collect();
         let scores = (0..self.targets.len()).map(of_target).collect();
@@ -143,20 +147,26 @@ impl<R: Real> Chooser<'_, '_, R> {
         Ok(scores)
     }
 
-    /// A cross of a number far from 0 gives the evidence two maxima. At the usual lambdas the cross only repeats its other
-    /// factors, and its slopes show at far smaller ones. A search starts near each.
+    /// A cross of a number far from 0 gives a score two optima. At the usual lambdas the cross only repeats its other
+    /// factors, and its slopes show at far smaller ones. This is near those, if they are so far from the usual ones.
+    fn second_start(&self) -> Option<f64> {
+        let share = self.problem.whole.added_share;
+        if share < SHARE_WITH_TWO_MAXIMA { Some(self.start() * share) } else { None }
+    }
+
     fn by_term(&mut self) -> Result<Chosen> {
         let Setup { design, .. } = self.setup;
         let sample = self.problem.whole.sample;
         let range = self.problem.range();
-        let share = self.problem.whole.added_share;
         let usual = self.start();
+        let share = self.problem.whole.added_share;
+        let has_two_maxima = self.second_start().is_some();
         let mut search_from = |start: f64| {
             let start = vec![start; design.lambda_count()];
             maximise(&start, range, design.is_rough, sample, |lambdas| self.fit(lambdas, Asked::Scores))
         };
         let mut found = search_from(usual * share)?;
-        if share < SHARE_WITH_TWO_MAXIMA {
+        if has_two_maxima {
             let other = search_from(usual)?;
             if other.score < found.score {
                 found = other;
@@ -175,12 +185,25 @@ impl<R: Real> Chooser<'_, '_, R> {
         let mut path = Vec::new();
         let mut start = self.start();
         let mut is_surveyed = self.problem.seconds() > CHEAP_SECONDS;
+        let mut second_start = self.second_start();
         let found = loop {
-            let found = maximise(&[start], range, false, sample, |lambdas| {
-                let estimates = self.fit(lambdas, Asked::Scores)?;
-                path.push(PathPoint { lambda: lambdas[0], l1: None, score: Evidence::of(&estimates, sample).score });
-                Ok(estimates)
-            })?;
+            let mut search_from = |start: f64| {
+                maximise(&[start], range, false, sample, |lambdas| {
+                    let estimates = self.fit(lambdas, Asked::Scores)?;
+                    path.push(PathPoint {
+                        lambda: lambdas[0],
+                        l1: None,
+                        score: Evidence::of(&estimates, sample).score,
+                    });
+                    Ok(estimates)
+                })
+            };
+            let mut found = search_from(start)?;
+            if let Some(other) = second_start.take().map(search_from).transpose()?
+                && other.score < found.score
+            {
+                found = other;
+            }
             if std::mem::replace(&mut is_surveyed, true) {
                 break found;
             }

@@ -9,12 +9,13 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::inverse::Inverse;
-use super::levels::LevelBlock;
+use super::levels::{LevelBlock, LevelTerm};
 use super::means::Means;
 use super::panel::{LANES, Lanes, Panel, multiply, zeros};
 use super::schur::Schur;
 use super::solver::{LARGEST_RESIDUAL, Solved, Wanted};
 use crate::kernel::{Real, Triangle};
+use crate::moments::Group;
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Monitor;
 use crate::settings::{Interval, Rule};
@@ -25,6 +26,7 @@ use crate::solve::system::System;
 use crate::solve::undetermined::{self, Undetermined, least_share_left};
 use crate::solve::variance::ManyLevels;
 use crate::solve::{Accuracy, Design, Goal, LevelMethod, Sample, intercept};
+use crate::tally::PartialCell;
 
 /// A search in float64 does not reach the penalties that a cross needs if it adds less than this share.
 const LEAST_SHARE_SEARCHED: f64 = 1e-8;
@@ -255,10 +257,16 @@ impl<'a, R: Real> Reduced<'a, R> {
         let Whole { design, block, level_features, .. } = self.whole;
         let estimated =
             if let Some(Inverse::Estimated(estimated)) = &self.solved.inverse { Some(estimated) } else { None };
+        // Partial cells are in the block, with no rows left, but are no features.
+        let levels_of = |term: &LevelTerm| {
+            let is_its = |cell: &&PartialCell| Group::of_levels(cell.level.category) == term.group;
+            term.levels.len() - design.partial_cells.iter().filter(is_its).count()
+        };
+        let (eliminated, remaining) = block.terms.split_first()?;
         Some(Accuracy {
             group: design.groups[*level_features.first()? as usize]?,
-            eliminated: block.eliminated(),
-            remaining: block.rest(),
+            eliminated: levels_of(eliminated),
+            remaining: remaining.iter().map(levels_of).sum(),
             method: self.solved.method,
             steps: self.solved.steps,
             residual: self.solved.residual,

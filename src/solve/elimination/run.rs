@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::choose::{Chooser, Chosen};
+use super::crosses::least_added_share;
 use super::problem::{Problem, Setup};
 use super::reduced::{Asked, Estimate, Whole};
 use super::solver::DENSE_LEVELS;
@@ -21,6 +22,8 @@ use crate::tile::Shape;
 
 /// Up to this many levels, the spectrum of the whole system takes a moment, and gives every lambda at once.
 pub const FEW_LEVELS: usize = 1000;
+/// The spectrum is found in float64, and has no trace of a cross that adds less than this share of its sum of squares.
+const LEAST_SHARE_IN_A_SPECTRUM: f64 = 1e-10;
 /// Each penalised term that is kept sparse slows conjugate gradients by a tiny eigenvalue, and an estimated trace is too
 /// rough to give a small one a lambda of its own. So where the rest is large, terms of up to this many levels join the
 /// border, up to that many levels in all.
@@ -33,9 +36,13 @@ pub fn is_for_levels(levels: usize, shape: Shape, goal: &Goal) -> bool {
 }
 
 /// Whether a fit is solved here, and not by the spectrum.
-pub fn is_needed(design: &Design, goal: &Goal) -> bool {
+pub fn is_needed<R: Real>(moments: &Moments<R>, design: &Design, goal: &Goal) -> bool {
     let is_special = goal.is_by(Method::ByTerm) || design.penalty_factors.contains(&0.0) || !design.bounds.is_empty();
-    is_special || is_for_levels(design.levels.len(), design.shape, goal)
+    if is_special || is_for_levels(design.levels.len(), design.shape, goal) {
+        return true;
+    }
+    let searches_crosses = !design.crosses.is_empty() && !matches!(goal.rule, Rule::Fixed(_));
+    searches_crosses && least_added_share(&imputed(moments, design, |_| false), design) < LEAST_SHARE_IN_A_SPECTRUM
 }
 
 /// The least memory that solving for this many levels takes, their pairs not counted.
