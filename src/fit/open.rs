@@ -152,6 +152,7 @@ pub fn open<'a>(input: &'a Input, files: Vec<Found>, given: &Settings, workers: 
         (None, Some(formula)) => opening.of_formula(formula)?,
         (None, None) => opening.choose(Writer::Options)?,
     };
+    choice.recipe.terms.check_parts_of_years(&opening.dataset.meaning)?;
     if choice.is_guessed {
         let target = &choice.recipe.pass.targets[0];
         workers.monitor.tell(Event::Note(&format!("target: {target} (guessed; name another with --target)")));

@@ -93,6 +93,8 @@ impl Gate<'_> {
         old: Option<&Model>,
         record: Option<&GateRecord>,
     ) -> Result<(Vec<Validation>, GateRecord)> {
+        // Scores under other weights are of another measure.
+        let record = record.filter(|_| old.is_some_and(|old| old.weight == new.weight));
         let scores = self.score(new, new, &[])?;
         Self::check_rows(scores.rows)?;
         let old = match old.map(|old| self.score_old(old, new)).transpose() {

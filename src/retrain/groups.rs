@@ -23,6 +23,8 @@ const SPOILT_ESTIMATE: f64 = 1.5;
 const LEAST_ERROR: f64 = 1e-6;
 /// Normal errors are as uneven as if this share of the rows had them all.
 const SHARE_BEHIND_NORMAL_ERRORS: f64 = 1.0 / 3.0;
+/// Errors have heavy tails if, in most groups, under this share of the rows has them all.
+const SHARE_BEHIND_HEAVY_TAILS: f64 = 0.25;
 
 /// One model's fit of one group, and how it did.
 #[derive(Clone, Copy)]
@@ -31,6 +33,12 @@ struct GroupScore {
     error: f64,
     /// The error that it expected, if that is known on the same scale.
     estimate: Option<f64>,
+}
+
+/// Whether most groups' errors have heavy tails. One ordinary row can then raise a group's estimate many times over.
+fn have_heavy_tails(groups: &IndexMap<String, GroupScore>) -> bool {
+    let is_heavy = |group: &&GroupScore| group.loss.rows_behind() < SHARE_BEHIND_HEAVY_TAILS * group.loss.rows as f64;
+    2 * groups.values().filter(is_heavy).count() > groups.len()
 }
 
 impl Scored<'_> {
@@ -56,7 +64,7 @@ impl Scored<'_> {
 impl Comparison<'_> {
     /// Whether a group's error is worse than a `rival` one, by more than chance allows among so many `tests`. `usual` is
     /// the error that the rival expected.
-    fn is_group_worse(&self, new: &GroupScore, rival: f64, usual: Option<f64>, tests: usize) -> bool {
+    fn is_group_worse(&self, new: &GroupScore, rival: f64, usual: Option<f64>, tests: usize, is_heavy: bool) -> bool {
         let tolerance = TOLERANCES * self.tolerance;
         let rows = new.loss.rows as f64;
         if self.new.model.label.is_some() {
@@ -67,7 +75,7 @@ impl Comparison<'_> {
         // An error that is mostly in a few rows says no more than those do.
         let rows = rows.min(new.loss.rows_behind() / SHARE_BEHIND_NORMAL_ERRORS);
         let is_spoilt = new.estimate.zip(usual).is_some_and(|(estimate, usual)| estimate > SPOILT_ESTIMATE * usual);
-        let by_chance = if is_spoilt { 0.0 } else { excess_by_chance(rows, tests) };
+        let by_chance = if is_spoilt && !is_heavy { 0.0 } else { excess_by_chance(rows, tests) };
         let allowed = ((1.0 + tolerance).powi(2) - 1.0).max(by_chance);
         let noise = rival.max(usual.unwrap_or(0.0));
         new.error * new.error > rival * rival + allowed * noise * noise
@@ -86,13 +94,17 @@ impl Comparison<'_> {
         let tests = new_groups.len() * model.label.as_ref().map_or(model.targets.len(), |_| 1);
         let least_error = LEAST_ERROR * model.targets[place].baseline_rmse;
 
+        let is_heavy = have_heavy_tails(&new_groups);
+
         let mut errors = IndexMap::new();
         for (name, new) in &new_groups {
             let old = old_groups.get(name);
             let best = best_errors.and_then(|errors| errors.get(name).copied());
             let rivals = [old.map(|old| (old.error, old.estimate)), best.map(|best| (best, None))];
-            let better =
-                rivals.into_iter().flatten().find(|&(rival, usual)| self.is_group_worse(new, rival, usual, tests));
+            let better = rivals
+                .into_iter()
+                .flatten()
+                .find(|&(rival, usual)| self.is_group_worse(new, rival, usual, tests, is_heavy));
             let is_far_off = new.estimate.is_some_and(|estimate| {
                 estimate > least_error
                     && new.error > MOST_TIMES_THE_ESTIMATE * estimate

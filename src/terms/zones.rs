@@ -1,11 +1,13 @@
 //! The zones of the terms' times.
 
+use super::calendar::CalendarPart;
 use super::expression::{ColumnId, Expression};
 use super::function::Function;
 use super::term::Terms;
 use crate::runtime::error::{Error, Result};
-use crate::runtime::time::{TimeUse, ZonesSeen, Zoning};
+use crate::runtime::time::{Digits, TimeUse, ZonesSeen, Zoning};
 use crate::settings::PassSettings;
+use crate::source::meaning::{Meaning, TimeNumbers};
 use crate::tally::Tally;
 
 impl Terms {
@@ -23,6 +25,21 @@ impl Terms {
             _ => {}
         });
         TimeUse { clock, instant: uses > tests_for_gaps }
+    }
+
+    /// Fails if a term takes the month, or a shorter part of the calendar, of a column of years.
+    pub fn check_parts_of_years(&self, meaning: &Meaning) -> Result<()> {
+        let mut outcome = Ok(());
+        self.walk_expressions(|expression| {
+            let Expression::Calendar(part, column) = *expression else { return };
+            let name = &self[column].name;
+            let numbers = meaning.times.get(name).and_then(|style| style.numbers);
+            if part != CalendarPart::Year && numbers == Some(TimeNumbers::Digits(Digits::Yyyy)) {
+                let message = format!("{}() needs a date or a time, and these are years; drop the term", part.name());
+                outcome = Err(Error::input(message).in_column(name));
+            }
+        });
+        outcome
     }
 
     /// What a model remembers of a column whose times were `seen`. It fails if those cannot be compared.

@@ -276,3 +276,38 @@ fn a_profile_of_version_2_still_tells_good_files_from_bad() {
     deliver(&folder, 8, weather(8, 0.0));
     folder.ok(&night(8, ""));
 }
+
+#[test]
+fn groups_with_a_skewed_target_raise_no_false_alarm() {
+    let folder = Folder::new();
+    let mut rng = fastrand::Rng::with_seed(11);
+    for night in 0..14 {
+        let rows = (0..1500).map(|_| {
+            let x = normal(&mut rng);
+            format!("s{},{x},{}\n", rng.u32(..40), (1.5 * normal(&mut rng) + 0.5 * x).exp())
+        });
+        folder.write(&format!("days/{night:02}.csv"), format!("store,x,y\n{}", String::from_iter(rows)));
+        if night >= 3 {
+            let run = folder.run(&format!("-i days --by store --validate days/{night:02}.csv --force --json"));
+            let summary: serde_json::Value = serde_json::from_str(&run.ok()).unwrap();
+            assert_eq!(summary["validation"][0]["groups_judged"], 40);
+            let refused = &summary["validation"][0]["groups_refused"];
+            assert!(refused.as_array().is_none_or(Vec::is_empty), "night {night}: {refused}");
+        }
+    }
+}
+
+#[test]
+fn the_best_score_is_not_held_against_a_model_with_other_weights() {
+    let folder = Folder::new();
+    for (name, seed) in [("t.csv", 1), ("v.csv", 2)] {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let rows = (0..400).map(|row| {
+            let (x, weight) = (normal(&mut rng), if row % 2 == 0 { 10.0 } else { 1.0 });
+            format!("{x},{weight},{}\n", 9.0 * x + weight / 10.0 * normal(&mut rng))
+        });
+        folder.write(name, format!("x,w,y\n{}", String::from_iter(rows)));
+    }
+    folder.ok("-i t.csv --exclude w --validate v.csv");
+    folder.ok("-i t.csv --weight w --validate v.csv");
+}

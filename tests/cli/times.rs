@@ -408,3 +408,17 @@ fn the_time_column_is_a_feature_where_features_names_it() {
     assert!(rmse("--features state,date --formula y~.") < 20.0);
     assert!(rmse("--features state --formula auto") > 30.0);
 }
+
+#[test]
+fn labels_of_periods_and_codes_that_look_like_months_stay_levels() {
+    let quarters = ["2023Q1", "2023Q2", "2023Q3", "2023Q4"];
+    for labels in
+        [quarters, ["Jan 2024", "Feb 2024", "Mar 2024", "Apr 2024"], ["1001-01", "1002-02", "2040-11", "3050-07"]]
+    {
+        let rows = (0..200).map(|row| format!("{},{}\n", labels[row % 4], [3, 9, 1, 7][row % 4]));
+        let folder = Folder::with(&format!("period,y\n{}", String::from_iter(rows)));
+        for options in ["", "--features period", "--formula y~period"] {
+            assert_zero(&[float(folder.fit(&format!("-i t.csv -l 0 {options}")).get("rmse"))], 1e-6);
+        }
+    }
+}

@@ -255,10 +255,11 @@ fn readings(text: &str) -> Spelled<Time> {
     }
 }
 
-/// Whether `text` could be two years in a row, as the season 2010-11 is.
-fn may_be_season(text: &str) -> bool {
-    let years = text.split_once(['-', '/']).map(|(first, second)| (first.parse::<u32>(), second.parse::<u32>()));
-    matches!(years, Some((Ok(first), Ok(second))) if (first + 1) % 100 == second)
+/// Whether `text` is a month as ISO 8601 writes it, and could not be two years in a row, as the season 2010-11 is. Other
+/// months, quarters and weeks are as often meant as levels.
+fn is_plainly_a_month(text: &str) -> bool {
+    let numbers = text.split_once('-').map(|(first, second)| (first.parse::<u32>(), second.parse::<u32>()));
+    matches!(numbers, Some((Ok(year), Ok(month))) if (year + 1) % 100 != month)
 }
 
 impl Spelled {
@@ -268,7 +269,7 @@ impl Spelled {
         match readings(text) {
             Spelled::NoTime => Self::NoTime,
             Spelled::Plain(time) => Self::Plain(time.instant),
-            Spelled::Period(_) if may_be_season(text) => Self::NoTime,
+            Spelled::Period(_) if !is_plainly_a_month(text) => Self::NoTime,
             Spelled::Period(start) => Self::Period(start.instant),
             Spelled::Ordered { day_first, month_first } => {
                 Self::Ordered { day_first: day_first.map(instant), month_first: month_first.map(instant) }

@@ -117,11 +117,13 @@ impl Seen {
     fn kind(&self) -> Kind {
         let words = self.distinct_words.len();
         let times = self.times.len();
+        // A code such as 2040-11 can look like a month by chance.
+        let dates = self.times.iter().filter(|time| !matches!(time, Spelled::Period(_))).count();
         if self.values == 0 {
             Kind::Empty
         } else if 2 * self.numbers >= self.values || self.distinct_numbers.len() > NUMBERS_PER_WORD * words + times {
             Kind::Number
-        } else if 2 * times >= self.values || times > TIMES_PER_WORD * words {
+        } else if 2 * times >= self.values || dates > TIMES_PER_WORD * words {
             Kind::Time { needs_order: self.times.iter().any(|spelled| spelled.needs_order()) }
         } else {
             Kind::Text
