@@ -184,9 +184,9 @@ def test_a_numeric_label_gets_a_hint_and_ridge_refuses_words():
         (["$1,200", "$15"], "", 1, "$1,200"),
         (np.linspace(0, 1, 3000), "--classes", 1, "too many for class labels"),
         (np.arange(1400), "--classes --memory 40M", 1, "1,400 classes"),
-        (NAMES, "--posterior", 2, "--posterior is for a target of numbers"),
-        (NAMES, "--bounds a=0:1", 2, "--bounds is for a target of numbers"),
-        (NAMES, "--formula log(y)~a", 2, "class labels have no log"),
+        (NAMES, "--posterior", 2, "--posterior cannot go with a target of classes"),
+        (NAMES, "--bounds a=0:1", 2, "--bounds cannot go with a target of classes"),
+        (NAMES, "--formula log(y)~a", 2, "a function of the target cannot go with"),
         ([1, 2], "--classes -t y,k", 2, "one target"),
     ],
 )

@@ -6,6 +6,7 @@ use crate::runtime::error::{Error, Result};
 use crate::runtime::words::{count, counted};
 use crate::runtime::workers::Workers;
 use crate::settings::Settings;
+use crate::settings::refusals::{CLASSES, SEVERAL_TARGETS, TRANSFORM, refuse};
 use crate::source::{Dataset, Kind, Names};
 use crate::tally::{LevelId, Tally};
 use crate::terms::{Encoding, Recipe, Storage, check_one_spelling, is_amount, key_column};
@@ -37,7 +38,7 @@ pub(super) fn settle_keys(recipe: &mut Recipe, dataset: &Dataset, settings: &Set
 fn settle_label(recipe: &mut Recipe, dataset: &Dataset, settings: &Settings) -> Result<()> {
     let is_asked = settings.columns.classes;
     let [name] = &recipe.pass.targets[..] else {
-        return if is_asked { Err(Error::options("--classes goes with one target; name only one")) } else { Ok(()) };
+        return if is_asked { refuse(&[CLASSES, SEVERAL_TARGETS]) } else { Ok(()) };
     };
     let Some(column) = Names::of(&dataset.columns).find(name).map(|place| &dataset.columns[place]) else {
         return Ok(());
@@ -45,9 +46,8 @@ fn settle_label(recipe: &mut Recipe, dataset: &Dataset, settings: &Settings) -> 
     if !(is_asked || (column.kind == Kind::Text && holds_words(dataset, name)?)) {
         return Ok(());
     }
-    if let Some(transform) = recipe.pass.transform {
-        let message = format!("class labels have no {}; take that out of the formula", transform.name());
-        return Err(Error::options(message).in_column(name));
+    if recipe.pass.transform.is_some() {
+        refuse(&[CLASSES, TRANSFORM]).map_err(|error| error.in_column(name))?;
     }
     recipe.pass.label = Some(key_column(column));
     Ok(())

@@ -1,4 +1,4 @@
-//! Refuses options that are out of range, or in conflict with each other.
+//! Refuses options that are out of range, or that mean nothing without another. Pairs that conflict are in `refusals`.
 
 use std::ops::RangeInclusive;
 
@@ -44,29 +44,10 @@ pub fn check_window(window: &Window, has_column: bool) -> Result<()> {
 pub(super) fn check_pass(options: &Options) -> Result<()> {
     let columns = &options.columns;
     check_window(&options.window, options.window.time_column.is_some())?;
-    let writes_terms = columns.degree.is_some() || columns.interactions;
-    refuse_if(
-        columns.formula.is_some() && writes_terms,
-        "--degree and --interactions cannot go with --formula; write poly(x, 2) or a:b in it",
-    )?;
-    let names_features = !(columns.features.is_empty() && columns.categorical.is_empty() && columns.hash.is_empty());
-    refuse_if(
-        columns.like.is_some() && (columns.formula.is_some() || writes_terms || names_features),
-        "--like gives the terms; drop it, or --formula, --features, --categorical, --hash, --degree and --interactions",
-    )?;
-    refuse_if(
-        options.folding.precise && options.solving.precision.is_some(),
-        "--precise and --precision each set the precision; give one of them",
-    )?;
     let degree = columns.degree.unwrap_or(1);
     refuse_if(!(1..=MAX_DEGREE).contains(&degree), "--degree must be from 1 to 100")?;
     refuse_if(columns.max_levels == Some(0), "--max-levels must be at least 1")?;
     refuse_if(columns.hash.iter().any(|hashed| hashed.buckets == 0), "--hash needs at least 1 bucket")?;
-    let has_folds = options.folding.folds.is_some() || options.folding.fold_column.is_some();
-    refuse_if(
-        options.window.backtest.is_some() && has_folds,
-        "--backtest keeps the rows by period, not by fold; drop one",
-    )?;
     let has_bad_folds = options.folding.folds.is_some_and(|folds| !(2..=MAX_FOLDS).contains(&folds));
     refuse_if(has_bad_folds, "--folds must be from 2 to 1000")
 }
@@ -81,17 +62,8 @@ pub(super) fn check_fit(options: &Options, goal: &Goal) -> Result<()> {
         "--fold-column goes with --lambda cv, --lambda holdout or --l1 cv",
     )?;
     refuse_if(options.solving.tolerance.is_some_and(is_not_positive), "--tolerance must be finite, and more than 0")?;
-    refuse_if(
-        goal.counts_weights && options.window.half_life.is_some(),
-        "decayed weights are not counts; drop --frequency-weights, or --half-life",
-    )?;
     refuse_if(options.solving.min_group_rows == Some(0), "--min-group-rows must be at least 1")?;
     refuse_if(options.solving.max_passes == Some(0), "--max-passes must be at least 1")?;
-
-    refuse_if(
-        options.window.backtest.is_some() && (goal.needs_folds || goal.is_by(Method::Loo)),
-        "--backtest cannot go with cv or loo; give --lambda forward, which chooses by the backtest's own error",
-    )?;
 
     let gate = &options.retraining;
     refuse_if(gate.force && gate.validate.is_empty(), "--force goes with --validate")?;
@@ -122,19 +94,6 @@ fn check_penalty(options: &Options, goal: &Goal) -> Result<()> {
             grid.iter().copied().any(is_not_zero_or_more),
             "each value of --lambda-grid must be finite, and 0 or more",
         )?;
-        refuse_if(
-            !matches!(goal.rule, Rule::By(_)),
-            "--lambda-grid goes with a method, such as --lambda cv; drop it, or the option that sets lambda",
-        )?;
-        refuse_if(
-            grid.contains(&0.0) && goal.rule == Rule::By(Method::Evidence),
-            "the evidence needs lambda > 0; take 0 out of --lambda-grid",
-        )?;
-        refuse_if(goal.is_by(Method::ByTerm), "--lambda by-term searches for several lambdas; drop --lambda-grid")?;
-    }
-    if goal.l1.is_some() {
-        refuse_if(!matches!(goal.rule, Rule::Fixed(_)), "--l1 goes alone, or with a number for --lambda")?;
-        refuse_if(goal.posterior, "--posterior is that of ridge; drop it, or --l1")?;
     }
     check_by_column(goal)
 }
@@ -154,12 +113,5 @@ fn check_by_column(goal: &Goal) -> Result<()> {
             "the bounds of '{columns}' cross: no coefficient is from {low} to {high}; give --bounds the lower one first"
         )));
     }
-    refuse_if(
-        goal.posterior && !goal.bounds.is_empty(),
-        "--posterior is that of a fit without bounds; drop it, or --bounds",
-    )?;
-    refuse_if(
-        goal.l1.is_some() && !(goal.bounds.is_empty() && goal.penalty_factors.is_empty()),
-        "--l1 cannot go with --penalty-factor or --bounds; drop one of them",
-    )
+    Ok(())
 }

@@ -6,6 +6,7 @@ pub mod formula;
 mod goal;
 mod options;
 mod pass;
+pub mod refusals;
 mod resolved;
 mod transform;
 

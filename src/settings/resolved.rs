@@ -7,6 +7,7 @@ use super::formula::Formula;
 use super::goal::{Goal, Rule};
 use super::options::{Arithmetic, Columns, Method, Options, Reading, Solver};
 use super::pass::{Clock, Flag, Folds, PassSettings, ReadingSettings, given_flags};
+use super::refusals::{self, CLASSES, ZERO_FACTOR, ZERO_LAMBDA};
 use crate::runtime::error::Result;
 
 const DEFAULT_FOLDS: u16 = 5;
@@ -28,6 +29,8 @@ pub struct Settings {
     pub scans_in_folds: bool,
     /// The options that shape the pass, as they were given. Stored moments are checked against them.
     pub given_flags: Vec<Flag>,
+    /// The options that were given, by their names in the table of refusals.
+    pub given_names: Vec<String>,
     pub max_levels: usize,
     pub min_group_rows: Option<u64>,
     pub is_precise: bool,
@@ -56,8 +59,32 @@ pub struct Settings {
 impl Settings {
     pub fn for_fit(options: &Options) -> Result<Self> {
         let settings = Self::for_scan(options)?;
+        settings.refuse_with(&[])?;
         check_fit(options, &settings.goal)?;
         Ok(settings)
+    }
+
+    /// All that the run asks for, by the names in the table of refusals.
+    pub fn asked(&self) -> Vec<&str> {
+        let Self { goal, pass, .. } = self;
+        let found = [
+            (CLASSES, pass.label.is_some()),
+            ("--by", !(pass.by.is_empty() && self.columns.by.is_empty())),
+            ("--backtest", pass.period().is_some()),
+            ("--half-life", pass.half_life().is_some()),
+            ("--frequency-weights", goal.counts_weights),
+            ("--bounds", !goal.bounds.is_empty()),
+            ("--penalty-factor", !goal.penalty_factors.is_empty()),
+            (ZERO_FACTOR, goal.penalty_factors.iter().any(|given| given.factor == 0.0)),
+            (ZERO_LAMBDA, goal.allows_zero()),
+        ];
+        let found = found.into_iter().filter(|&(_, is_found)| is_found).map(|(name, _)| name);
+        self.given_names.iter().map(String::as_str).chain(found).collect()
+    }
+
+    /// Fails if any two of what the run asks for, and of `more`, do not go together.
+    pub fn refuse_with(&self, more: &[&str]) -> Result<()> {
+        refusals::refuse(&[self.asked().as_slice(), more].concat())
     }
 
     /// The fewest rows with which a group gets a model of its own.
@@ -75,6 +102,8 @@ impl Settings {
     /// A scan stops at the moments, so it may have folds with no method that uses them.
     pub fn for_scan(options: &Options) -> Result<Self> {
         check_pass(options)?;
+        let given_names = refusals::names_given(options);
+        refusals::refuse(&Vec::from_iter(given_names.iter().map(String::as_str)))?;
         let Options { columns, penalty, folding, solving, window, retraining, reading, resources: _ } = options;
         let goal = Goal::new(penalty)?;
         let seed = folding.seed.unwrap_or(0);
@@ -99,6 +128,7 @@ impl Settings {
             folds: Folds { count: folding.folds.unwrap_or(DEFAULT_FOLDS), column: folding.fold_column.clone(), seed },
             scans_in_folds: goal.needs_folds || folding.folds.is_some() || folding.fold_column.is_some(),
             given_flags: given_flags(options),
+            given_names,
             max_levels: columns.max_levels.unwrap_or(usize::MAX),
             min_group_rows: solving.min_group_rows,
             is_precise: folding.precise,

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 
 use super::term::Terms;
 use crate::runtime::error::{Error, Result};
+use crate::settings::refusals::conflict;
 use crate::settings::{Bounds, Flag, PenaltyFactor, Settings};
 
 /// The options that define the objective, lambda aside. Each of the first two names one column.
@@ -70,14 +71,12 @@ impl Taken {
     /// Fails if the user has given an option that cannot go with one of the model's.
     pub fn check(&self, terms: &Terms, settings: &Settings) -> Result<()> {
         for (name, value) in self.options_for(terms) {
-            let given = match name.as_str() {
-                "--bounds" if settings.goal.posterior => "--posterior",
-                "--bounds" | "--penalty-factor" if settings.goal.l1.is_some() => "--l1",
-                _ => continue,
-            };
-            return Err(Error::options(format!(
-                "the model of --like has {name} {value}, and {given} cannot go with that; drop it, or give the terms by --formula"
-            )));
+            if let Some((given, reason)) = conflict(name, &settings.asked()) {
+                return Err(Error::options(format!(
+                    "the model of --like has {name} {value}, and {given} cannot go with that, as {reason}; drop it, \
+                     or give the terms by --formula"
+                )));
+            }
         }
         Ok(())
     }

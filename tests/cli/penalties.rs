@@ -119,17 +119,17 @@ fn what_cannot_be_honoured_is_refused_and_the_old_model_stays() {
         ("--bounds lag_a=2:1", 2, ["'lag_a'", "cross"]),
         ("--bounds lag_a=nan:1", 2, ["'lag_a'", "cross"]),
         ("--bounds lag_a=2", 2, ["--bounds", "share=0:1"]),
-        ("--bounds lag_a=0: --solver dual", 2, ["dual solver cannot honour --bounds", "closed-form"]),
-        ("--bounds lag_a=0: -l holdout", 2, ["cannot honour --bounds", "closed-form"]),
+        ("--bounds lag_a=0: --solver dual", 2, ["--bounds cannot go with --solver dual", "closed-form"]),
+        ("--bounds lag_a=0: -l holdout", 2, ["--bounds cannot go with --solver gradient", "closed-form"]),
         ("--bounds lag_a=0: --posterior", 2, ["--bounds", "--posterior"]),
         ("--bounds lag_a=5: --max-norm 1", 1, ["--bounds", "--max-norm 1"]),
         (
             "--penalty-factor lag_a=0 -l 1 --solver gradient",
             2,
-            ["cannot honour a --penalty-factor of zero", "closed-form"],
+            ["a --penalty-factor of zero cannot go with", "closed-form"],
         ),
         ("--penalty-factor lag_a=0 --df 0.5", 1, ["--df 0.5", "keeps 1.00"]),
-        ("-l by-term --solver dual", 2, ["cannot honour --lambda by-term", "closed-form"]),
+        ("-l by-term --solver dual", 2, ["--lambda by-term cannot go with", "closed-form"]),
         ("-l by-term --lambda-grid 1,2", 2, ["by-term", "--lambda-grid"]),
     ] {
         folder.fails(&format!("-i t.csv {options}"), code, &words);

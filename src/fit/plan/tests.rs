@@ -72,7 +72,7 @@ fn an_option_that_only_the_closed_form_has_keeps_it_or_is_refused() {
     wide.memory = GIB / 4;
     assert_eq!(wide.plan().err().unwrap().kind(), ErrorKind::TooLarge);
     wide.options.solving.solver = Some(Solver::Dual);
-    assert!(wide.plan().err().unwrap().to_string().contains("the dual solver cannot honour --posterior"));
+    assert!(wide.plan().err().unwrap().to_string().contains("--posterior cannot go with --solver dual"));
 }
 
 #[test]

@@ -1,0 +1,304 @@
+//! Every pair of options that is refused, with the reason. Any pair that is not here works.
+//!
+//! An option has the name that a user types. What only the input can tell has a name in words, such as [`CLASSES`].
+
+use super::options::{L1, Lambda, Method, Options, Solver, spelled};
+use crate::runtime::error::{Error, Result};
+
+pub const CLASSES: &str = "a target of classes";
+pub const SEVERAL_TARGETS: &str = "several targets";
+pub const TRANSFORM: &str = "a function of the target";
+pub const ZERO_LAMBDA: &str = "a lambda of 0";
+pub const ZERO_FACTOR: &str = "a --penalty-factor of zero";
+pub const MOMENTS: &str = "moments as the input";
+pub const READ_ONCE: &str = "an input that is read only once";
+pub const CLASSES_READ_ONCE: &str = "classes in an input that is read only once";
+pub const LOO_FROM_SUMS: &str = "--lambda loo in the closed form";
+const FIXED: &str = "a number for --lambda";
+const DUAL: &str = "--solver dual";
+const GRADIENT: &str = "--solver gradient";
+
+const DROP_ONE: &str = "drop one of them";
+const USE_CLOSED_FORM: &str = "drop one of them, or give --solver closed-form";
+
+/// No option of `these` goes with any of `those`.
+struct Refusal {
+    these: &'static [&'static str],
+    those: &'static [&'static str],
+    reason: &'static str,
+    advice: &'static str,
+}
+
+/// `docs/options.md` has the same rows, in the same order.
+const REFUSALS: &[Refusal] = &[
+    Refusal {
+        these: &["--df", "--max-norm"],
+        those: &["--lambda", "--max-norm"],
+        reason: "each of them fixes lambda",
+        advice: DROP_ONE,
+    },
+    Refusal {
+        these: &["--lambda-grid"],
+        those: &[FIXED, "--df", "--max-norm", "--l1"],
+        reason: "lambda is then fixed, and there is nothing to choose among",
+        advice: DROP_ONE,
+    },
+    Refusal {
+        these: &["--lambda-grid"],
+        those: &["--lambda by-term"],
+        reason: "a grid lists values of one lambda, and each term then has its own",
+        advice: DROP_ONE,
+    },
+    Refusal {
+        these: &["--lambda evidence"],
+        those: &[ZERO_LAMBDA],
+        reason: "the prior is then infinitely wide, and the evidence is 0 on any data",
+        advice: "take 0 out of --lambda-grid",
+    },
+    Refusal {
+        these: &["--l1"],
+        those: &["--penalty-factor", "--bounds"],
+        reason: "the lasso's steps treat every coefficient alike",
+        advice: DROP_ONE,
+    },
+    Refusal {
+        these: &["--l1"],
+        those: &["a method for --lambda", "--df", "--max-norm"],
+        reason: "those search among ridge fits, which are linear in the target, and a lasso fit is not",
+        advice: "give --l1 alone, or with a number for --lambda",
+    },
+    Refusal {
+        these: &["--posterior"],
+        those: &["--l1", "--bounds"],
+        reason: "the posterior is then not Gaussian, so no covariance describes it",
+        advice: DROP_ONE,
+    },
+    Refusal { these: &["--posterior"], those: &["--by"], reason: "a group keeps no covariance", advice: DROP_ONE },
+    Refusal {
+        these: &["--posterior"],
+        those: &[CLASSES],
+        reason: "the posterior takes the noise for Gaussian, and a class's target is only ever 1 or -1",
+        advice: "drop it",
+    },
+    Refusal {
+        these: &["--bounds"],
+        those: &[CLASSES],
+        reason: "a feature's coefficients add up to 0 over the classes, so one bound cannot suit them all",
+        advice: "drop it",
+    },
+    Refusal {
+        these: &["--backtest"],
+        those: &[CLASSES],
+        reason: "a period's sums do not count the rows that were classed rightly",
+        advice: "drop it",
+    },
+    Refusal {
+        these: &[SEVERAL_TARGETS, TRANSFORM],
+        those: &[CLASSES],
+        reason: "a row has one label, and that is no number",
+        advice: "name one target, as it is",
+    },
+    Refusal {
+        these: &["--frequency-weights"],
+        those: &["--half-life"],
+        reason: "decayed weights are not counts of rows",
+        advice: DROP_ONE,
+    },
+    Refusal { these: &["--backtest"], those: &["--by"], reason: "a group keeps no sums by period", advice: DROP_ONE },
+    Refusal {
+        these: &["--backtest"],
+        those: &["--lambda cv", "--lambda loo", "--lambda holdout", "--l1 cv", "--folds", "--fold-column"],
+        reason: "those score a row by a fit to later rows too, and a backtest keeps the rows apart by period",
+        advice: "give --lambda forward, which chooses by the backtest's own error",
+    },
+    Refusal {
+        these: &["--formula"],
+        those: &["--degree", "--interactions"],
+        reason: "each of them gives the terms",
+        advice: "write poly(x, 2) or a:b in the formula",
+    },
+    Refusal {
+        these: &["--like"],
+        those: &["--formula", "--degree", "--interactions", "--features", "--categorical", "--hash"],
+        reason: "each of them gives the terms",
+        advice: DROP_ONE,
+    },
+    Refusal {
+        these: &["--lambda loo"],
+        those: &["--by"],
+        reason: "the second pass has the leverages of one fit only",
+        advice: DROP_ONE,
+    },
+    Refusal {
+        these: &["--precise"],
+        those: &["--precision"],
+        reason: "each of them sets the precision of the products",
+        advice: DROP_ONE,
+    },
+    Refusal {
+        these: &["--l1", "--bounds"],
+        those: &[DUAL, GRADIENT],
+        reason: "that solver finds the root of a linear system, and the optimum is then not one",
+        advice: USE_CLOSED_FORM,
+    },
+    Refusal {
+        these: &[ZERO_FACTOR],
+        those: &[DUAL, GRADIENT],
+        reason: "that solver divides each feature by the root of its penalty",
+        advice: USE_CLOSED_FORM,
+    },
+    Refusal {
+        these: &["a cross of levels with a number or a curve"],
+        those: &[DUAL, GRADIENT],
+        reason: "a stored level has no value",
+        advice: USE_CLOSED_FORM,
+    },
+    Refusal {
+        these: &["--posterior", "--lambda by-term"],
+        those: &[DUAL, GRADIENT],
+        reason: "it needs the inverse of the features' Gram matrix, which that solver never forms",
+        advice: USE_CLOSED_FORM,
+    },
+    Refusal {
+        these: &["--by", "--backtest", "--lambda cv"],
+        those: &[DUAL, GRADIENT],
+        reason: "it makes a fit from the sums of each group, period or fold, and that solver keeps rows, not sums",
+        advice: USE_CLOSED_FORM,
+    },
+    Refusal {
+        these: &[MOMENTS],
+        those: &[DUAL, GRADIENT],
+        reason: "that solver needs the rows, which sums do not determine",
+        advice: "give --solver closed-form",
+    },
+    Refusal {
+        these: &["--lambda holdout"],
+        those: &["--solver closed-form", DUAL],
+        reason: "that solver holds no rows out",
+        advice: "drop one of them, or give --solver gradient",
+    },
+    Refusal {
+        these: &[CLASSES_READ_ONCE],
+        those: &[DUAL, GRADIENT],
+        reason: "a stored row has a target for each class, and those are known only after the last row",
+        advice: "save the rows to a file, or give --solver closed-form",
+    },
+    Refusal {
+        these: &["--lambda gcv", "--lambda loo", "--lambda evidence", "--df", "--max-norm"],
+        those: &[GRADIENT],
+        reason: "it needs the spectrum of the Gram matrix, which that solver never forms",
+        advice: "drop one of them, or give --solver closed-form or --solver dual",
+    },
+    Refusal {
+        these: &[ZERO_LAMBDA, "--precise"],
+        those: &[GRADIENT],
+        reason: "that solver stops at a bound on its error, which is divided by lambda and computed in float64",
+        advice: "drop one of them, or give --solver closed-form or --solver dual",
+    },
+    Refusal {
+        these: &[LOO_FROM_SUMS],
+        those: &[READ_ONCE, MOMENTS],
+        reason: "a row's leverage is known only after the fit, so the rows are read twice",
+        advice: "name files of rows, or give --lambda evidence or --lambda gcv",
+    },
+    Refusal {
+        these: &["--state"],
+        those: &[READ_ONCE, MOMENTS],
+        reason: "it keeps the sums of each file of rows, and this input has no such files",
+        advice: "name such files, or drop it",
+    },
+];
+
+/// The first pair of one of `these` and one of `those` that is refused, in either order.
+fn find(these: &[&str], those: &[&str]) -> Option<(&'static str, &'static str, &'static Refusal)> {
+    for refusal in REFUSALS {
+        for this in refusal.these {
+            for that in refusal.those.iter().filter(|&that| that != this) {
+                if (these.contains(this) && those.contains(that)) || (these.contains(that) && those.contains(this)) {
+                    return Some((this, that, refusal));
+                }
+            }
+        }
+    }
+    None
+}
+
+/// Fails if any two of `asked` do not go together.
+pub fn refuse(asked: &[&str]) -> Result<()> {
+    match find(asked, asked) {
+        Some((this, that, Refusal { reason, advice, .. })) => {
+            Err(Error::options(format!("{this} cannot go with {that}, as {reason}; {advice}")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// One of `asked` that does not go with `option`, and the reason.
+pub fn conflict(option: &str, asked: &[&str]) -> Option<(&'static str, &'static str)> {
+    let (this, that, refusal) = find(&[option], asked)?;
+    Some((if this == option { that } else { this }, refusal.reason))
+}
+
+pub fn solver_name(solver: Solver) -> String {
+    format!("--solver {}", spelled(solver))
+}
+
+/// The names of the options that were given. [`Settings::asked`](super::Settings::asked) adds those that may also come
+/// from the input, or from the model of `--like`.
+pub(super) fn names_given(options: &Options) -> Vec<String> {
+    let Options { columns, penalty, folding, solving, .. } = options;
+    let lambda = penalty.lambda.filter(|&lambda| lambda != Lambda::By(Method::Auto));
+    let given = [
+        ("--lambda", lambda.is_some()),
+        (FIXED, matches!(lambda, Some(Lambda::Fixed(_)))),
+        ("a method for --lambda", matches!(lambda, Some(Lambda::By(_)))),
+        ("--lambda-grid", penalty.lambda_grid.is_some()),
+        ("--df", penalty.df.is_some()),
+        ("--max-norm", penalty.max_norm.is_some()),
+        ("--l1", penalty.l1.is_some()),
+        ("--l1 cv", penalty.l1 == Some(L1::Cv)),
+        ("--posterior", penalty.posterior),
+        ("--formula", columns.formula.is_some()),
+        ("--like", columns.like.is_some()),
+        ("--degree", columns.degree.is_some()),
+        ("--interactions", columns.interactions),
+        ("--features", !columns.features.is_empty()),
+        ("--categorical", !columns.categorical.is_empty()),
+        ("--hash", !columns.hash.is_empty()),
+        ("--folds", folding.folds.is_some()),
+        ("--fold-column", folding.fold_column.is_some()),
+        ("--precise", folding.precise),
+        ("--precision", solving.precision.is_some()),
+        ("--state", options.retraining.state.is_some()),
+    ];
+    let mut names = Vec::from_iter(given.iter().filter(|(_, is_given)| *is_given).map(|(name, _)| name.to_string()));
+    if let Some(Lambda::By(method)) = lambda {
+        names.push(format!("--lambda {}", spelled(method)));
+    }
+    names.extend(solving.solver.map(solver_name));
+    names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_has_the_same_table() {
+        let manual = include_str!("../../docs/options.md").replace('`', "");
+        let rows = Vec::from_iter(manual.lines().filter(|line| line.starts_with('|')).skip(2));
+        let row = |refusal: &Refusal| {
+            format!("| {} | {} | {} |", refusal.these.join(", "), refusal.those.join(", "), refusal.reason)
+        };
+        assert_eq!(rows, Vec::from_iter(REFUSALS.iter().map(row)));
+    }
+
+    #[test]
+    fn a_refusal_names_the_pair_and_gives_the_reason_in_either_order() {
+        for asked in [["--bounds", "--df", "--posterior"], ["--posterior", "--df", "--bounds"]] {
+            let message = refuse(&asked).unwrap_err().to_string();
+            assert!(message.starts_with("--posterior cannot go with --bounds, as the posterior"), "{message}");
+        }
+        assert!(refuse(&["--max-norm", "--bounds"]).is_ok());
+    }
+}
