@@ -11,13 +11,11 @@
 //! | `screen` | A quick measure of what a set of cells would explain |
 //! | `cost` | What a term would cost the fit of all rows |
 //! | `search` | Chooses the terms |
-//! | `glimpse` | Tells from a plain fit's first rows whether a search would pay |
 
 mod backfit;
 mod band;
 mod cost;
 mod features;
-mod glimpse;
 mod knots;
 mod sample;
 mod screen;
@@ -25,7 +23,6 @@ mod search;
 mod variables;
 mod vocabulary;
 
-pub use glimpse::Glimpse;
 pub use knots::pin_knots;
 pub use sample::Sampler;
 pub use search::choose_terms;

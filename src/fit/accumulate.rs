@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::plan::closed_form_memory;
-use crate::auto::Glimpse;
 use crate::kernel::Real;
 use crate::model::Watch;
 use crate::moments::{Accumulator, HeldRows, Moments, Parts, Sums};
@@ -40,7 +39,7 @@ pub fn accumulate<R: Real>(
     goal: Option<&Goal>,
     state: Option<(&State, &Reading)>,
     watch: &mut Watch,
-) -> Result<(Total<R>, Option<Glimpse>)> {
+) -> Result<Total<R>> {
     let Pass { dataset, encoding, .. } = pass;
     let precision = if R::PRECISE { " in double-double" } else { "" };
     let need = closed_form_memory::<R>(encoding, 0, goal);
@@ -57,7 +56,6 @@ pub fn accumulate<R: Real>(
     watch.survey = std::mem::take(&mut total.survey);
     watch.names = dataset.sources[..recalled_files].iter().map(|source| source.name().to_owned()).collect();
 
-    let mut glimpse = None;
     // Files that lack a column are accumulated without it, so that their moments stay the same when it comes or goes.
     for alike in dataset.sources[recalled_files..].chunk_by(|a, b| a.lacking == b.lacking && a.renamed == b.renamed) {
         let recipe = encoding.recipe.without(&alike[0].lacking);
@@ -65,8 +63,7 @@ pub fn accumulate<R: Real>(
         let own = own.as_ref().unwrap_or(encoding);
         let cache = cache_of(&own.recipe, &alike[0].renamed)?;
         let task = Accumulate::new(Pass { encoding: own, ..pass }, goal, cache, total.files..total.files + alike.len());
-        let seen = task.run(encoding, &mut total, watch)?;
-        glimpse = glimpse.or(seen.filter(|_| alike[0].lacking.is_empty()));
+        task.run(encoding, &mut total, watch)?;
     }
     whole.sum_held(&mut total.moments, encoding, 0, 0)?;
     total.moments.settle();
@@ -79,7 +76,7 @@ pub fn accumulate<R: Real>(
     if let Some(cache) = whole.cache_for(&total.moments).filter(|_| is_worth_keeping) {
         cache.keep_total(&dataset.sources, &total)?;
     }
-    Ok((total, glimpse))
+    Ok(total)
 }
 
 /// The task for a run of files that have the same columns.
@@ -151,7 +148,7 @@ impl<'a, R: Real> Accumulate<'a, R> {
     }
 
     /// Adds its files to `total`, whose terms are those of `whole`.
-    fn run(&self, whole: &Encoding, total: &mut Total<R>, watch: &mut Watch) -> Result<Option<Glimpse>> {
+    fn run(&self, whole: &Encoding, total: &mut Total<R>, watch: &mut Watch) -> Result<()> {
         self.held.store(total.moments.bytes(), Relaxed);
         let mut totals = Totals {
             task: self,
@@ -163,7 +160,6 @@ impl<'a, R: Real> Accumulate<'a, R> {
             saved: Instant::now(),
             patience: CHECKPOINT_SECONDS,
             bytes_per_row: None,
-            glimpse: None,
         };
         let purpose = if R::PRECISE { "accumulating in double-double" } else { "accumulating" };
         match self.pass.run(purpose, self, &mut totals) {
@@ -172,7 +168,7 @@ impl<'a, R: Real> Accumulate<'a, R> {
                 Err(blame_ids(self.pass.encoding, &totals.file.tally, error))
             }
             Err(error) => Err(blame_ids(whole, &totals.total.moments.tally, error)),
-            Ok(()) => Ok(totals.glimpse),
+            Ok(()) => Ok(()),
         }
     }
 }
@@ -190,9 +186,6 @@ pub struct UnitSums<R: Real> {
     moments: Moments<R>,
     /// The memory of its groups' moments.
     group_bytes: usize,
-    /// Whether its first tile is to be kept, and then that.
-    wants_glimpse: bool,
-    glimpse: Option<Glimpse>,
 }
 
 impl<R: Real> Task for Accumulate<'_, R> {
@@ -207,12 +200,6 @@ impl<R: Real> Task for Accumulate<'_, R> {
             accumulator.use_single_precision();
         }
         UnitSums { accumulator: Some(Box::new(accumulator)), ..UnitSums::default() }
-    }
-
-    fn begin_unit(&self, source: usize, unit: usize) -> UnitSums<R> {
-        let Recipe { terms, pass } = &self.pass.encoding.recipe;
-        let is_plain_fit = self.goal.is_some() && !terms.is_formula && pass.key_columns().next().is_none();
-        UnitSums { wants_glimpse: is_plain_fit && (source, unit) == (0, 0), ..self.begin() }
     }
 
     fn add(&self, unit: &mut UnitSums<R>, batch: &mut Batch, tally: &Tally) -> Result<()> {
@@ -230,9 +217,6 @@ impl<R: Real> Task for Accumulate<'_, R> {
             if unit.moments.held.is_empty() {
                 unit.group_bytes = unit.moments.group_bytes();
             }
-        }
-        if std::mem::take(&mut unit.wants_glimpse) {
-            unit.glimpse = Glimpse::of(&batch.tile, tally, self.pass.encoding.shape());
         }
         accumulator.add(&mut batch.tile, tally);
         Ok(())
@@ -276,7 +260,6 @@ struct Totals<'a, 'b, R: Real> {
     patience: f64,
     /// The memory of the latest unit's moments for each of its rows, beside the dense block.
     bytes_per_row: Option<f64>,
-    glimpse: Option<Glimpse>,
 }
 
 impl<R: Real> Totals<'_, '_, R> {
@@ -354,7 +337,6 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
             self.bytes_per_row = Some(bytes as f64 / moments.tally.rows as f64);
         }
         self.check_merge(2 * bytes)?;
-        self.glimpse = self.glimpse.take().or(done.part.glimpse);
         self.file.append(moments);
         self.task.sum_held(&mut self.file, self.task.pass.encoding, ROWS_HELD, self.total.moments.bytes())?;
         self.task.held.store(self.total.moments.bytes() + self.file.bytes(), Relaxed);

@@ -42,7 +42,6 @@ impl Answer {
             is_precise,
             moments: None,
             mean_squares,
-            suggests_formula: false,
             backtest,
             classes,
             groups,

@@ -5,15 +5,12 @@ use super::answer::Answer;
 use super::plan::Plan;
 use super::run::Run;
 use super::solving::Solving;
-use crate::auto::Glimpse;
 use crate::kernel::{Double, Real};
 use crate::model::{Solved, Watch};
 use crate::moments::{Moments, Precision};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::monitor::Event;
 use crate::settings::Solver;
-use crate::solve::Solution;
-use crate::tally::Tally;
 use crate::terms::Encoding;
 
 /// The relative error of moments whose products were taken in float32. Each tile's is about this, and some of that averages out.
@@ -32,23 +29,10 @@ pub fn keeps_more_digits(encoding: &Encoding) -> bool {
     !encoding.layout.crossed.is_empty() && shape.head().saturating_add(shape.categories) <= FEW_COLUMNS
 }
 
-/// Whether the first rows show that `--formula auto` would pay. A run that this would slow by over 2% is not asked.
-fn suggests_formula(glimpse: Option<Glimpse>, run: &Run, solution: &Solution, tally: &Tally) -> bool {
-    const MOST_SHARE: f64 = 0.02;
-    const FEWEST_ROWS: u64 = 10_000;
-    let is_cheap = |glimpse: &Glimpse| {
-        tally.rows >= FEWEST_ROWS && glimpse.seconds() < MOST_SHARE * run.started.elapsed().as_secs_f64()
-    };
-    glimpse
-        .filter(is_cheap)
-        .is_some_and(|glimpse| glimpse.shows_structure(&solution.targets[0], &solution.means, &tally.levels))
-}
-
 /// What one pass and its solve give.
 struct Attempt {
     moments: Precision,
     answer: Answer,
-    glimpse: Option<Glimpse>,
 }
 
 fn once<R: Real>(run: &Run, plan: &Plan, sources: &mut Vec<u128>, watch: &mut Watch) -> Result<Attempt>
@@ -59,7 +43,7 @@ where
     let encoding = &plan.encoding;
     let goal = planner.goal(Solver::ClosedForm)?;
     let pass = run.pass(encoding);
-    let (total, glimpse) = accumulate::<R>(pass, Some(goal), state.map(|state| (state, &settings.reading)), watch)?;
+    let total = accumulate::<R>(pass, Some(goal), state.map(|state| (state, &settings.reading)), watch)?;
     *sources = total.digests;
     let solving = Solving { encoding, settings, workers, pass: Some(pass) };
     let mut goal = goal.clone();
@@ -70,7 +54,7 @@ where
     if let (Some(state), 1..) = (state, answer.solution.passes) {
         state.note_all_read();
     }
-    Ok(Attempt { moments: total.moments.into(), answer, glimpse })
+    Ok(Attempt { moments: total.moments.into(), answer })
 }
 
 /// `sources` gets a hash of each file's moments, and `watch` sees each file.
@@ -79,12 +63,11 @@ pub fn run(run: &Run, mut plan: Plan, sources: &mut Vec<u128>, watch: &mut Watch
     let mut passes = 0;
     loop {
         let attempt = if is_precise { once::<Double> } else { once::<f64> };
-        let Attempt { moments, answer, glimpse } = attempt(run, &plan, sources, watch)?;
+        let Attempt { moments, answer } = attempt(run, &plan, sources, watch)?;
         passes += 1 + answer.solution.passes;
         if !answer.solution.is_doubtful {
             let solved = answer.solved(plan.encoding, plan.reason, is_precise);
-            let suggests_formula = suggests_formula(glimpse, run, &solved.solution, &solved.tally);
-            return Ok(Solved { suggests_formula, passes, moments: Some(moments), ..solved });
+            return Ok(Solved { passes, moments: Some(moments), ..solved });
         }
         let was_single = std::mem::take(&mut plan.encoding.recipe.pass.is_single);
         if !run.dataset.is_replayable() {

@@ -10,8 +10,6 @@ const NO_BETTER: f64 = 0.99;
 /// The most names that a hint lists.
 const MOST_NAMES: usize = 8;
 
-pub const TRY_A_FORMULA: &str = "the residuals follow a curve or a cross of columns; consider --formula auto";
-
 /// The hints about one target's fit. `baseline` is the estimated error of the mean alone.
 pub fn about_fit(solved: &Solved, target: &Target, fitted: &Fitted, baseline: f64) -> Vec<String> {
     let encoding = &solved.encoding;

@@ -46,7 +46,7 @@ pub(crate) fn attempt(
         Opened::Rows(dataset, choice, settings) => {
             let workers = &workers.less(dataset.bytes());
             let planner = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, &settings, workers.budget);
-            let run = Run { dataset: &dataset, settings: &settings, planner: &planner, workers, state, started };
+            let run = Run { dataset: &dataset, settings: &settings, planner: &planner, workers, state };
             fit_rows(&run, &choice, published)?
         }
     };

@@ -1,7 +1,5 @@
 //! What a run works with, and what it ends in.
 
-use std::time::Instant;
-
 use super::plan::Planner;
 use super::summary::Summary;
 use crate::model::{Model, Solved, Survey};
@@ -22,7 +20,6 @@ pub struct Run<'a> {
     pub planner: &'a Planner<'a>,
     pub workers: &'a Workers,
     pub state: Option<&'a State>,
-    pub started: Instant,
 }
 
 impl<'a> Run<'a> {

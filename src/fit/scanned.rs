@@ -50,9 +50,9 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
     let pass = Pass { dataset: &dataset, encoding: &encoding, workers, budget: workers.budget };
     let watch = &mut Watch::new(None, &settings);
     let (moments, sources) = if settings.is_precise || keeps_more_digits(&encoding) {
-        accumulate(pass, None, None, watch).map(|(total, _)| (Precision::Precise(total.moments), total.digests))?
+        accumulate(pass, None, None, watch).map(|total| (Precision::Precise(total.moments), total.digests))?
     } else {
-        accumulate(pass, None, None, watch).map(|(total, _)| (Precision::Plain(total.moments), total.digests))?
+        accumulate(pass, None, None, watch).map(|total| (Precision::Plain(total.moments), total.digests))?
     };
     check_room_to_store(&moments, workers)?;
     let choice = Choice { recipe: encoding.recipe, ..choice };

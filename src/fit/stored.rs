@@ -211,7 +211,6 @@ pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
         is_precise,
         moments: None,
         mean_squares: Vec::new(),
-        suggests_formula: false,
         backtest: Vec::new(),
         classes: None,
         groups: Vec::new(),

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::changes::Lacking;
-use super::hints::{TRY_A_FORMULA, about_fit};
+use super::hints::about_fit;
 use crate::model::{BacktestPeriod, ClassCounts, GroupSummary, Influence, Model, Shift, Solved, Target};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::settings::{Solver, Transform};
@@ -344,7 +344,6 @@ impl Summary {
             .chain(about_groups)
             .chain(about_columns)
             .chain(choice.like.iter().flat_map(|taken| taken.hints.clone()))
-            .chain(solved.suggests_formula.then(|| TRY_A_FORMULA.into()))
             .collect();
         let mut filled = Vec::new();
         for (column, missing) in encoding.recipe.terms.columns.iter().zip(encoding.layout.missing_by_column(tally)) {

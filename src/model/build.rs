@@ -39,8 +39,6 @@ pub struct Solved {
     pub moments: Option<Precision>,
     /// The mean square of each category's values, if any has values.
     pub mean_squares: Vec<f64>,
-    /// Whether some rows showed that curves or crosses would pay.
-    pub suggests_formula: bool,
     pub backtest: Vec<BacktestPeriod>,
     pub classes: Option<ClassCounts>,
     pub groups: Vec<GroupSolution>,

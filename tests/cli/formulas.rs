@@ -43,15 +43,6 @@ fn auto_adds_nothing_to_noise() {
 }
 
 #[test]
-fn a_long_plain_fit_suggests_auto_only_where_it_would_pay() {
-    let folder = Folder::new();
-    for is_planted in [true, false] {
-        folder.write("t.csv", csv_of(&rows(1, 300_000, is_planted)));
-        assert_eq!(folder.ok("-i t.csv --threads 1").contains("consider --formula auto"), is_planted);
-    }
-}
-
-#[test]
 fn a_curve_is_flat_beyond_its_knots_and_takes_its_column_from_the_dot() {
     let folder = Folder::with(T);
     assert_eq!(folder.fit("-i t.csv --formula y~.+s(x)").get("selected_by"), "by-term");
