@@ -292,6 +292,21 @@ def test_each_solver_fills_a_product_alike(solver):
     np.testing.assert_allclose(answer(command_fit("-i", "t.parquet", *fit, solver, *tolerance)), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("solver", ["dual", "gradient"])
+@pytest.mark.parametrize("options", [[], ["--time-column", "t", "--half-life", "2d", "--no-intercept"]])
+def test_each_solver_fits_crosses_of_levels_with_gaps_alike(solver, options):
+    rows = rows_with_gaps(200).assign(yr=lambda rows: rows.yr - 2005)
+    expected = fit_oracles_formula(rows, "-l", 3, *options)
+    tolerance = ["--tolerance", 1e-14] if solver == "gradient" else []
+    model = fit_oracles_formula(rows, "-l", 3, *options, "--solver", solver, *tolerance)
+    assert (model["solver"], model["features"]) == (solver, expected["features"])
+    np.testing.assert_allclose(answer(model), answer(expected), atol=1e-5 if tolerance else 1e-10)
+    np.testing.assert_allclose(model["crossed_fills"], expected["crossed_fills"], rtol=1e-12)
+    if not options:
+        found = command_predict("-i", "t.parquet").prediction
+        np.testing.assert_allclose(found, Oracle(rows, 3).predict(rows), atol=1e-5 if tolerance else 1e-9)
+
+
 def test_a_product_of_constants_stays_constant_whatever_its_gaps():
     rows = pd.DataFrame({"a": [None] * 20 + [0.3] * 20, "b": 0.7, "x": np.arange(40.0)}).assign(y=lambda rows: rows.x)
     rows.to_parquet("t.parquet", row_group_size=10)

@@ -65,7 +65,6 @@ pub fn with_design<T>(
         levels: tally.levels.in_order().iter().map(level).collect(),
         crosses,
         partial_cells: layout.partial_cells(tally),
-        products_with_gaps: tally.products_with_gaps(),
         standardised,
         words: of_words.map(|(term, _)| layout.numbers_of(term)).collect(),
         penalty_factors,

@@ -17,7 +17,7 @@ use crate::source::{Batch, Source};
 use crate::tally::Tally;
 use crate::terms::{Encoding, blame_ids, check_levels};
 
-/// What sorting a tile's entries takes, and what a row's level takes until it is placed.
+/// What sorting a tile's entries takes, and what a row's level takes until it is placed. A cell's value takes as much again.
 const SORTING_BYTES: usize = 2 << 20;
 const LEVEL_BYTES: usize = 16;
 /// What a journal takes for each feature.
@@ -84,7 +84,9 @@ impl Merger<Vec<Chunk>> for Gather<'_, '_> {
     }
 
     fn result_bytes(&self, rows: u64) -> usize {
-        (rows as usize).saturating_mul(self.encode.encoding.shape().categories * LEVEL_BYTES + 1)
+        let shape = self.encode.encoding.shape();
+        let level_bytes = if shape.has_values { 2 * LEVEL_BYTES } else { LEVEL_BYTES };
+        (rows as usize).saturating_mul(shape.categories * level_bytes + 1)
     }
 
     fn merge(&mut self, source: &Source, mut done: Done<Vec<Chunk>>) -> Result<()> {
@@ -188,8 +190,13 @@ pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
     let to_make = tally.bytes() + Model::bytes_to_make(&encoding, &tally);
     workers.budget.expecting(to_solve).reserve(to_make, "making the model")?;
     let left = workers.budget.reserve(to_solve, &purpose)?;
-    let solve = |design: &Design| {
-        let mut store = intake.finish(chunks, design, left.free(), &workers.monitor)?;
+    let Encoding { layout, recipe, .. } = &encoding;
+    let crossed =
+        Vec::from_iter(layout.term_categories().map(|category| layout.crossed_columns(layout.term_of(category))));
+    let mut store = workers
+        .install(|| intake.finish(chunks, &tally, recipe.pass.half_life(), &crossed, left.free(), &workers.monitor))?;
+    let mean_squares = workers.install(|| store.mean_squares(shape, &tally.levels))?;
+    let mut solve = |design: &Design| {
         if solver == Solver::Dual {
             return solve_dual(run, &mut store, design, goal, tally.rows as usize, left);
         }
@@ -199,7 +206,8 @@ pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
         Ok((gradient::solve(&store, design, goal, limits, journal)?, false))
     };
     let (solution, is_precise) =
-        with_design(&encoding, &tally, settings, goal, &[], |design| workers.install(|| solve(design)))?;
+        with_design(&encoding, &tally, settings, goal, &mean_squares, |design| workers.install(|| solve(design)))?;
+    drop(store);
     workers.budget.release_free_memory();
     Ok(Solved {
         passes: 1 + solution.passes,
@@ -210,7 +218,7 @@ pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
         reason,
         is_precise,
         moments: None,
-        mean_squares: Vec::new(),
+        mean_squares,
         backtest: Vec::new(),
         classes: None,
         groups: Vec::new(),

@@ -148,12 +148,6 @@ const REFUSALS: &[Refusal] = &[
         advice: USE_CLOSED_FORM,
     },
     Refusal {
-        these: &["a cross of levels with a number or a curve"],
-        those: &[DUAL, GRADIENT],
-        reason: "a stored level has no value",
-        advice: USE_CLOSED_FORM,
-    },
-    Refusal {
         these: &["--posterior", "--lambda by-term"],
         those: &[DUAL, GRADIENT],
         reason: "it needs the inverse of the features' Gram matrix, which that solver never forms",

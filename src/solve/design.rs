@@ -10,7 +10,7 @@ use crate::kernel::Real;
 use crate::moments::{Indicator, Sums, Variable};
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Goal, Interval};
-use crate::tally::{PartialCell, Product};
+use crate::tally::PartialCell;
 use crate::tile::{Shape, power_of_two};
 
 /// Outside these spreads, squaring a column would overflow or lose all its digits.
@@ -40,9 +40,8 @@ pub struct Design<'a> {
     pub shape: Shape,
     pub levels: Vec<Level>,
     pub crosses: Vec<Cross>,
-    /// The levels that are to be added to others, and the products that lack a factor in some rows.
+    /// The levels that are to be added to others.
     pub partial_cells: Vec<PartialCell>,
-    pub products_with_gaps: Vec<Product>,
     /// Whether each dense feature is standardised.
     pub standardised: Vec<bool>,
     /// The features that count the words of each text.

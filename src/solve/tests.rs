@@ -56,7 +56,6 @@ fn design(tally: &Tally) -> Design<'static> {
         is_rough: false,
         crosses: Vec::new(),
         partial_cells: Vec::new(),
-        products_with_gaps: Vec::new(),
         lambda_groups: Vec::new(),
         groups: [0, 1, 2, 2, 2].map(Some).to_vec(),
         group_count: 3,
@@ -119,7 +118,7 @@ fn store() -> (Store, Design<'static>) {
         intake.renumber(chunk, &[vec![0, 1, 2]]).unwrap();
     }
     let design = design(&tally);
-    (intake.finish(chunks, &design, 1 << 20, &Monitor::default()).unwrap(), design)
+    (intake.finish(chunks, &tally, None, &[], 1 << 20, &Monitor::default()).unwrap(), design)
 }
 
 #[test]

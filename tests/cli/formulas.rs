@@ -103,7 +103,6 @@ fn bad_formulas_and_values_are_refused() {
     folder.fails("-i t.csv --formula y~x+y", 2, &["is the target"]);
     folder.fails("-i t.csv --formula y~x --target z", 2, &["--target"]);
     folder.fails("-i t.csv --formula y~x --degree 2", 2, &["poly"]);
-    folder.fails("-i t.csv --formula y~C(z):x --solver gradient", 2, &["a cross of levels"]);
 
     folder.parquet("t.parquet", &rows(1, 300_000, true));
     folder.fails("-i t.parquet --formula y~C(x0):s(x1) --memory 96M", 1, &["x0:s(x1)", "out of the formula"]);

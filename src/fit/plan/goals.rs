@@ -15,14 +15,12 @@ pub enum Rows {
     Moments,
 }
 
-/// The objective for `solver`, or the reason why it cannot honour the options on these rows. `has_values` says
-/// whether any term has cells with other values than 0 and 1.
-pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows, has_values: bool) -> Result<Goal> {
+/// The objective for `solver`, or the reason why it cannot honour the options on these rows.
+pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows) -> Result<Goal> {
     let Settings { goal, pass, .. } = settings;
     let solver_name = solver_name(solver);
     let facts = [
         (solver_name.as_str(), true),
-        ("a cross of levels with a number or a curve", has_values),
         (MOMENTS, rows == Rows::Moments),
         (READ_ONCE, rows == Rows::Once),
         (CLASSES_READ_ONCE, rows == Rows::Once && pass.label.is_some()),

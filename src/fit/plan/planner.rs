@@ -11,7 +11,7 @@ use crate::settings::{Folds, Goal, Method, Rule, Settings, Solver};
 use crate::solve::store::Store;
 use crate::solve::{closed, dual, elimination, gradient};
 use crate::source::{Column, Dataset, Extent, Kind, Request};
-use crate::terms::{Choice, Encoding, Recipe, Storage, Term};
+use crate::terms::{Choice, Encoding, Recipe, Storage};
 use crate::tile::Shape;
 
 /// Past this many rows the dual's cubic solve takes many minutes.
@@ -118,15 +118,14 @@ pub fn closed_form_memory<R: Real>(encoding: &Encoding, indicators: usize, goal:
 impl<'a> Planner<'a> {
     pub fn new(input: InputFacts<'a>, recipe: &'a Recipe, settings: &'a Settings, budget: Budget) -> Self {
         let rows = if input.is_replayable { Rows::Replayable } else { Rows::Once };
-        let has_values = recipe.terms.terms.iter().any(Term::has_values);
         Self {
             input,
             recipe,
             settings,
             budget,
-            closed_form: goal_for(Solver::ClosedForm, settings, rows, has_values),
-            dual: goal_for(Solver::Dual, settings, rows, has_values),
-            gradient: goal_for(Solver::Gradient, settings, rows, has_values),
+            closed_form: goal_for(Solver::ClosedForm, settings, rows),
+            dual: goal_for(Solver::Dual, settings, rows),
+            gradient: goal_for(Solver::Gradient, settings, rows),
         }
     }
 

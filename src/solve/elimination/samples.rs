@@ -109,7 +109,6 @@ impl Table {
             is_rough: false,
             crosses: Vec::new(),
             partial_cells: Vec::new(),
-            products_with_gaps: Vec::new(),
             lambda_groups: Vec::new(),
             groups: (0..NUMBERS)
                 .chain(levels.iter().map(|level| NUMBERS + level.category.0))

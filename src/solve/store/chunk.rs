@@ -1,5 +1,6 @@
 //! A chunk of encoded rows: dense values row by row, and sparse entries stripe by stripe.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::shelf::{Array, Shelf};
@@ -35,8 +36,20 @@ struct StripedBuffers {
     values: Vec<f64>,
 }
 
+/// The values, or none if all are 1.
+fn unless_all_ones(values: &[f64]) -> &[f64] {
+    // The test does not stop early, so that the compiler can vectorise it.
+    let are_all_ones = values.iter().fold(true, |all, &value| all & (value == 1.0));
+    if are_all_ones { &[] } else { values }
+}
+
+/// The product of the means of those `factors` that a row lacks.
+fn fill_of(row: &[f64], factors: &[usize], means: &[f64]) -> f64 {
+    factors.iter().filter(|&&factor| row[factor].is_nan()).map(|&factor| means[factor]).product()
+}
+
 impl Striped {
-    /// Sorts entries into stripes by a counting sort, which keeps their order in each.
+    /// Sorts entries into stripes by a counting sort, which keeps their order in each. `values` may be empty.
     fn new(rows: &[u16], features: &[u32], values: &[f64], shelf: &Shelf) -> Result<Self> {
         let mut counts = [0; STRIPES];
         for &feature in features {
@@ -47,18 +60,16 @@ impl Striped {
         for stripe in 1..STRIPES {
             next[stripe] = next[stripe - 1] + counts[stripe - 1];
         }
-        // The test does not stop early, so that the compiler can vectorise it.
-        let are_all_ones = values.iter().fold(true, |all, &value| all & (value == 1.0));
         let mut sorted_rows = vec![0; rows.len()];
         let mut places = vec![0; rows.len()];
-        let mut sorted_values = vec![0.0; if are_all_ones { 0 } else { rows.len() }];
+        let mut sorted_values = vec![0.0; values.len()];
         for (k, (&row, &feature)) in rows.iter().zip(features).enumerate() {
             let stripe = feature as usize % STRIPES;
             let at = next[stripe] as usize;
             next[stripe] += 1;
             sorted_rows[at] = row;
             places[at] = feature / STRIPES as u32;
-            if !are_all_ones {
+            if !values.is_empty() {
                 sorted_values[at] = values[k];
             }
         }
@@ -76,7 +87,7 @@ impl Striped {
         let before = |row: usize| entries.rows.partition_point(|&other| usize::from(other) < row);
         let own = before(rows.start)..before(rows.end);
         let own_rows: Vec<u16> = entries.rows[own.clone()].iter().map(|row| row - rows.start as u16).collect();
-        Self::new(&own_rows, &entries.features[own.clone()], &entries.values[own], shelf)
+        Self::new(&own_rows, &entries.features[own.clone()], unless_all_ones(&entries.values[own]), shelf)
     }
 
     /// The vector entries of any rows of a tile.
@@ -93,7 +104,7 @@ impl Striped {
         }
         own.sort_by_key(|&(row, _, _)| row);
         let (rows, features, values): (Vec<u16>, Vec<u32>, Vec<f64>) = own.into_iter().collect();
-        Self::new(&rows, &features, &values, shelf)
+        Self::new(&rows, &features, unless_all_ones(&values), shelf)
     }
 
     fn bytes(&self) -> usize {
@@ -126,10 +137,11 @@ pub struct Chunk {
     weights: Array<f64>,
     /// The entries of sparse vectors.
     vectors: Striped,
-    /// The indicators of categorical levels.
+    /// The indicators of categorical levels, and the cells of crosses.
     levels: Striped,
-    /// Each row's levels, until they are renumbered.
+    /// Each row's levels, until they are renumbered, and their values if any are cells that have them.
     codes: Vec<u32>,
+    cell_values: Vec<f64>,
 }
 
 /// Cuts a tile into chunks of about equal size: first its training rows, and then those that are held out.
@@ -142,6 +154,15 @@ pub(super) fn cut(tile: &Tile, shape: Shape, shelf: &Shelf, chunks: &mut Vec<Chu
     let band_rows = most_rows.next_multiple_of(LINE).min(tile.rows);
     let mut band = vec![0.0; band_rows * numbers];
     let mut in_band = 0..0;
+
+    // A row that lacks a crossed number goes to its whole cell, and gets that number's mean in `complete_cells`.
+    let mut whole_codes = Vec::from_iter(tile.codes.iter().map(Cow::<[u32]>::from));
+    for partial in &tile.partial_cells {
+        for &(row, whole) in &partial.rows {
+            whole_codes[partial.category].to_mut()[row as usize] = whole;
+        }
+    }
+    let has_values = tile.values.iter().any(|values| !values.is_empty());
 
     let is_in_first_fold = |row: usize| tile.keys.get(row) == Some(&0);
     for is_held_out in [false, true] {
@@ -166,7 +187,14 @@ pub(super) fn cut(tile: &Tile, shape: Shape, shelf: &Shelf, chunks: &mut Vec<Chu
                 dense.extend_from_slice(&band[(row - in_band.start) * numbers..][..numbers]);
             }
             let weights = rows.iter().filter_map(|&row| tile.weights.get(row).copied()).collect();
-            let codes = rows.iter().flat_map(|&row| tile.codes.iter().map(move |codes| codes[row])).collect();
+            let codes = rows.iter().flat_map(|&row| whole_codes.iter().map(move |codes| codes[row])).collect();
+            let mut cell_values = Vec::new();
+            if has_values {
+                cell_values.reserve_exact(rows.len() * shape.categories);
+                for &row in rows {
+                    cell_values.extend((0..shape.categories).map(|category| tile.value(category, row)));
+                }
+            }
             chunks.push(Chunk {
                 rows: rows.len(),
                 is_held_out,
@@ -176,6 +204,7 @@ pub(super) fn cut(tile: &Tile, shape: Shape, shelf: &Shelf, chunks: &mut Vec<Chu
                 vectors,
                 levels: Striped::default(),
                 codes,
+                cell_values,
             });
         }
     }
@@ -201,7 +230,7 @@ impl Chunk {
             .map(|(code, places)| (shape.sparse + places[code as usize]) as u32)
             .collect();
         let rows: Vec<u16> = (0..features.len()).map(|k| (k / shape.categories) as u16).collect();
-        self.levels = Striped::new(&rows, &features, &[], shelf)?;
+        self.levels = Striped::new(&rows, &features, &std::mem::take(&mut self.cell_values), shelf)?;
         Ok(())
     }
 
@@ -235,12 +264,33 @@ impl Chunk {
     }
 
     /// Multiplies each product by the means of the factors that its row lacks.
-    pub(super) fn complete(&mut self, products: &[Product], means: &[f64], shelf: &Shelf) -> Result<()> {
+    pub(super) fn complete_products(&mut self, products: &[Product], means: &[f64], shelf: &Shelf) -> Result<()> {
         self.dense.update(shelf, |values| {
             for row in values.chunks_exact_mut(means.len()) {
                 for Product { column, factors } in products {
-                    let missing = factors.iter().filter(|&&factor| row[factor].is_nan());
-                    row[*column] *= missing.map(|&factor| means[factor]).product::<f64>();
+                    row[*column] *= fill_of(row, factors, means);
+                }
+            }
+        })
+    }
+
+    /// The same for each cell. `factors_of` gives the columns of a sparse feature's numbers.
+    pub(super) fn complete_cells<'a>(
+        &mut self,
+        factors_of: impl Fn(usize) -> &'a [usize],
+        means: &[f64],
+        shelf: &Shelf,
+    ) -> Result<()> {
+        let mut buffers = Buffers::default();
+        let dense = self.dense.get(shelf, &mut buffers.dense)?;
+        let Striped { ends, rows, places, values } = &mut self.levels;
+        let rows = rows.get(shelf, &mut buffers.levels.rows)?;
+        let places = places.get(shelf, &mut buffers.levels.places)?;
+        values.update(shelf, |values| {
+            for stripe in 0..STRIPES {
+                for entry in span(ends, stripe) {
+                    let row = &dense[usize::from(rows[entry]) * means.len()..];
+                    values[entry] *= fill_of(row, factors_of(places[entry] as usize * STRIPES + stripe), means);
                 }
             }
         })

@@ -10,7 +10,8 @@ use super::{Chunk, STRIPES, Space, Store, Window, chunk, spill_down_to};
 use crate::kernel::Double;
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Monitor;
-use crate::solve::Design;
+use crate::solve::design::weight_factor;
+use crate::tally::Tally;
 use crate::tile::{Shape, Tile};
 
 /// What workers encode into.
@@ -40,27 +41,31 @@ impl Intake {
         spill_down_to(room, chunks, &self.shelf)
     }
 
-    /// Centres the dense columns and imputes their missing values. From now on at most `room` bytes stay in memory.
-    pub fn finish(self, mut chunks: Vec<Chunk>, design: &Design, room: usize, monitor: &Monitor) -> Result<Store> {
+    /// Imputes the missing values and centres the dense columns. From now on at most `room` bytes stay in memory.
+    /// `crossed` has, for each category, the dense columns of the numbers that its cells are crossed with.
+    pub fn finish(
+        self,
+        mut chunks: Vec<Chunk>,
+        tally: &Tally,
+        half_life: Option<f64>,
+        crossed: &[Vec<usize>],
+        room: usize,
+        monitor: &Monitor,
+    ) -> Result<Store> {
         let Self { shape, shelf } = self;
         let window = Window::of(&chunks).chunks;
+        let decay = tally.newest.zip(half_life);
         for chunk in &mut chunks {
-            chunk.scale_weights(design.weight_factor(chunk.exponent), &shelf)?;
+            chunk.scale_weights(weight_factor(decay, chunk.exponent), &shelf)?;
         }
-        let features = design.groups.len();
+        let features = shape.first_indicator() + tally.levels.total();
         let stripe = (features - shape.dense).div_ceil(STRIPES);
         let space = Space { dense: shape.dense, numbers: shape.numbers(), stripe, features };
         let mut store =
             Store { chunks, shelf, space, window, centres: Vec::new(), ranges: Vec::new(), monitor: monitor.clone() };
         store.shrink(room)?;
 
-        if !design.products_with_gaps.is_empty() {
-            let means = Vec::from_iter(column_sums(&store)?.iter().map(|column| column.mean().high));
-            let complete = |chunk: &mut Chunk| chunk.complete(&design.products_with_gaps, &means, &store.shelf);
-            for chunks in store.chunks.chunks_mut(window) {
-                chunks.par_iter_mut().try_for_each(complete)?;
-            }
-        }
+        complete_crosses(&mut store, shape, tally, crossed)?;
         for column in column_sums(&store)? {
             store.centres.push(column.mean());
             store.ranges.push((column.greatest - column.least).max(0.0));
@@ -70,6 +75,26 @@ impl Intake {
         }
         Ok(store)
     }
+}
+
+/// Where a row lacks a number of a cross, it holds the product of the others. This multiplies that by the number's mean.
+fn complete_crosses(store: &mut Store, shape: Shape, tally: &Tally, crossed: &[Vec<usize>]) -> Result<()> {
+    let products = tally.products_with_gaps();
+    let has_partial_cells = crossed.iter().flatten().any(|&column| tally.missing_rows(column) > 0);
+    if products.is_empty() && !has_partial_cells {
+        return Ok(());
+    }
+    let means = Vec::from_iter(column_sums(store)?.iter().map(|column| column.mean().high));
+    let factors_of = |feature: usize| &crossed[tally.levels.in_order()[feature - shape.sparse].category.0][..];
+    for chunks in store.chunks.chunks_mut(store.window) {
+        chunks.par_iter_mut().try_for_each(|chunk| {
+            if has_partial_cells {
+                chunk.complete_cells(factors_of, &means, &store.shelf)?;
+            }
+            chunk.complete_products(&products, &means, &store.shelf)
+        })?;
+    }
+    Ok(())
 }
 
 /// Sums over the values of a dense column that are not missing.

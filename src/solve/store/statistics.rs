@@ -7,6 +7,8 @@ use super::{STRIPES, Store, View};
 use crate::kernel::Double;
 use crate::runtime::error::{Error, Result};
 use crate::solve::{Design, Goal, Sample, Solution, intercept};
+use crate::tally::Levels;
+use crate::tile::Shape;
 
 /// A feature whose spread is below this share of its range varies only in rows of next to no weight, as under decay.
 /// The solvers' rounding would be all of its coefficient, so it is taken for a constant.
@@ -96,6 +98,21 @@ impl Totals {
     }
 }
 
+impl Store {
+    /// The weighted mean square of each category's values. Empty if none has values.
+    pub fn mean_squares(&self, shape: Shape, levels: &Levels) -> Result<Vec<f64>> {
+        if !shape.has_values {
+            return Ok(Vec::new());
+        }
+        let totals = Totals::read(self, &self.all_chunks())?;
+        let mut squares = vec![0.0; shape.categories];
+        for (level, feature) in levels.in_order().iter().zip(shape.first_indicator()..) {
+            squares[level.category.0] += totals.features[self.space.position(feature)].square / totals.weight;
+        }
+        Ok(squares)
+    }
+}
+
 /// What was subtracted from a feature's values when they were stored. Sparse features are not centred.
 fn stored_centre(store: &Store, position: usize) -> Double {
     if position < store.space.dense { store.centres[position] } else { Double::default() }
@@ -160,7 +177,7 @@ impl Statistics {
             }
         }
         if !squares.iter().all(|square| square.is_finite()) {
-            return Err(Error::input("a vector's values have a spread past 1e140; rescale them"));
+            return Err(Error::input("the values of a vector or of a cross have a spread past 1e140; rescale them"));
         }
 
         let mut scales = Vec::from_iter((0..space.dense).map(|j| design.penalty_scale(j, spreads[j])));
