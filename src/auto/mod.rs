@@ -9,12 +9,10 @@
 //! | `variables` | What terms can be made of, and in which forms |
 //! | `backfit`, with `features` and `band` | Fits one term at a time to the sample, with each row held out once |
 //! | `screen` | A quick measure of what a set of cells would explain |
-//! | `cost` | What a term would cost the fit of all rows |
 //! | `search` | Chooses the terms |
 
 mod backfit;
 mod band;
-mod cost;
 mod features;
 mod knots;
 mod sample;

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::backfit::{Block, Residuals, standardised};
-use super::cost::Size;
 use super::features::{Cells, Features, folds};
 use super::sample::{Sample, Sampler, sorted};
 use super::screen::Screen;
 use super::variables::{CROSSED, Form, Variable, sampled_terms, variables_of};
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Monitor;
+use crate::solve::cost::Size;
 use crate::terms::{Curve, Expression, Factor, Knots, Term, Terms, place_knots};
 
 /// With fewer rows than this, nothing is searched for.

@@ -4,7 +4,6 @@ mod goals;
 mod planner;
 #[cfg(test)]
 mod tests;
-mod time;
 
 pub use goals::{Rows, goal_for};
 pub use planner::{InputFacts, Plan, Planner, closed_form_memory, encoding_for_moments};

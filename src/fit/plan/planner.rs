@@ -1,7 +1,6 @@
 //! The choice of a solver, from the input's shape, the settings and the budget.
 
 use super::goals::{Rows, goal_for};
-use super::time::{is_gradient_quicker, is_gradient_quicker_than_dual};
 use crate::kernel::{Double, Real};
 use crate::moments::Moments;
 use crate::pass::Pass;
@@ -9,7 +8,7 @@ use crate::runtime::budget::{Budget, size_text};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::settings::{Folds, Goal, Method, Rule, Settings, Solver};
 use crate::solve::store::Store;
-use crate::solve::{closed, dual, elimination, gradient};
+use crate::solve::{closed, cost, dual, elimination, gradient};
 use crate::source::{Column, Dataset, Extent, Kind, Request};
 use crate::terms::{Choice, Encoding, Recipe, Storage};
 use crate::tile::Shape;
@@ -34,6 +33,9 @@ const HOLDOUT_FOLDS: u16 = 10;
 const MOMENTS_IN_A_PASS: usize = 3;
 /// With fewer dense features than this, single precision saves no time.
 const FEWEST_FOR_SINGLE: usize = 256;
+/// An exact answer is worth this many times the wait for gradient descent, and always that many seconds.
+const EXACTNESS: f64 = 2.0;
+const A_MOMENT: f64 = 2.5;
 const AS_ASKED: &str = "as asked";
 
 pub struct Plan {
@@ -161,11 +163,20 @@ impl<'a> Planner<'a> {
         memory(rows as usize, features, self.recipe.pass.fitted_targets().len())
     }
 
+    /// Whether an exact solver that takes these seconds is to give way to gradient descent.
+    fn is_descent_quicker(&self, seconds: f64, rows: f64, features: usize, categories: usize) -> bool {
+        let stored = features as f64 - self.input.zeros;
+        let (dense, sparse) = if self.input.zeros > 0.0 { (0.0, stored) } else { (stored, 0.0) };
+        let targets = self.recipe.pass.fitted_targets().len() as f64;
+        seconds > A_MOMENT.max(EXACTNESS * targets * cost::descent(rows, dense, sparse + categories as f64))
+    }
+
     /// Whether `auto` takes the dual over gradient descent for stored rows of this shape.
     fn suits_dual(&self, rows: u64, features: usize) -> bool {
         let is_slower = || {
-            let stored = (features as f64 - self.input.zeros) * self.recipe.pass.fitted_targets().len() as f64;
-            self.input.zeros > 0.0 && self.allows(Solver::Gradient) && is_gradient_quicker_than_dual(rows, stored)
+            self.input.zeros > 0.0
+                && self.allows(Solver::Gradient)
+                && self.is_descent_quicker(cost::spectrum(rows as f64, 1.0), rows as f64, features, 0)
         };
         self.allows(Solver::Dual)
             && rows <= DUAL_ROWS
@@ -189,9 +200,12 @@ impl<'a> Planner<'a> {
         let rows = self.input.rows;
         let is_short = rows.is_some_and(|rows| rows < features as u64 && self.suits_dual(rows, features));
         let may_suit_dual = rows.map_or(self.allows(Solver::Dual), |rows| self.suits_dual(rows, features));
+        let likely_rows = rows.unwrap_or(ASSUMED_ROWS) as f64;
+        let seconds = cost::accumulating(likely_rows, features as f64, shape.categories as f64)
+            + cost::spectrum(features as f64, 1.0);
         // Rows that suit the dual would go to it, and it is no quicker unless they are fewer than the features.
         let is_slower = !(may_suit_dual && rows.is_some())
-            && is_gradient_quicker(shape, rows.unwrap_or(ASSUMED_ROWS), self.input.zeros);
+            && self.is_descent_quicker(seconds, likely_rows, features, shape.categories);
         let is_worth_waiting = self.settings.goal.is_by(Method::ByTerm) && features <= MOST_FOR_BY_TERM;
         if (!may_suit_dual && !self.allows(Solver::Gradient)) || (is_worth_waiting && memory <= self.budget.free()) {
             None

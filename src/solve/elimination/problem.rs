@@ -25,7 +25,7 @@ use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Monitor;
 use crate::solve::system::System;
-use crate::solve::{Design, Goal, LevelMethod, Sample};
+use crate::solve::{Design, Goal, LevelMethod, Sample, cost};
 
 /// The copies of the border's matrix that are held at once, with the rows of its inverse factor.
 const BORDER_COPIES: usize = 7;
@@ -37,8 +37,6 @@ const FEATURE_BYTES_PER_TARGET: usize = 16;
 const LEAST_LEVEL_SHARE: f64 = 1e-10;
 const LOWEST_LAMBDA: f64 = 1e-12;
 const HIGHEST_LAMBDA: f64 = 1e6;
-/// About the seconds that one multiplication takes in the border.
-const SECONDS_PER_MULTIPLICATION: f64 = 3e-10;
 
 /// All that is the same for every set of sums that a fit solves.
 #[derive(Clone, Copy)]
@@ -147,8 +145,7 @@ impl<'a, R: Real> Problem<'a, R> {
     /// About the seconds that one fit takes.
     pub fn seconds(&self) -> f64 {
         let width = (self.whole.width() + 1).next_multiple_of(LANES) as f64;
-        let multiplications = width * width * (width + self.whole.block.size() as f64);
-        self.solver.seconds(&self.whole.block) + multiplications * SECONDS_PER_MULTIPLICATION
+        self.solver.seconds(&self.whole.block) + cost::border(width, self.whole.block.size() as f64)
     }
 
     /// The least and the greatest lambda that make a difference.

@@ -3,8 +3,6 @@
 //!
 //! Those work in float64, and refinement makes them precise. It cannot bring back a direction that float64 does not see,
 //! so crosses of numbers get a factorisation in double-double where that is as quick, and wherever they turn out to need it.
-//!
-//! The times here are rough, and fixed. They choose the method, so they must not depend on the machine or the threads.
 
 use rayon::prelude::*;
 
@@ -19,7 +17,7 @@ use crate::kernel::{Double, Real};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::monitor::{Event, Monitor};
-use crate::solve::LevelMethod;
+use crate::solve::{LevelMethod, cost};
 
 /// Up to this many levels are factored densely, and up to that many where each one's variance is wanted, or where
 /// iterating on all the right sides would take longer.
@@ -46,11 +44,6 @@ const LEVELS_TIMES_PROBES: usize = 1 << 16;
 const MOST_TRACE_PROBES: usize = 32;
 /// The probes that estimate single entries of the inverse.
 const ENTRY_PROBES: usize = 64;
-
-const SECONDS_PER_ITERATED_ENTRY: f64 = 2e-9;
-const SECONDS_PER_DENSE_CUBE: f64 = 1.5e-11;
-const SECONDS_PER_SPARSE_ENTRY: f64 = 2e-7;
-const SECONDS_PER_SPARSE_MULTIPLICATION: f64 = 4e-9;
 
 /// How much of the inverse is wanted, beside the solutions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -168,8 +161,8 @@ impl<'a> LevelSolver<'a> {
     pub fn seconds<R: Real>(&self, block: &LevelBlock<R>) -> f64 {
         let entries = (block.pairs.columns.len() + block.size()) as f64;
         match self.method {
-            Method::Dense => dense_seconds(block) + 10.0 * entries * SECONDS_PER_ITERATED_ENTRY,
-            _ => FIRST_PATIENCE.foreseen as f64 * entries * SECONDS_PER_ITERATED_ENTRY,
+            Method::Dense => dense_seconds(block) + 10.0 * entries * cost::PANEL_VALUE,
+            _ => FIRST_PATIENCE.foreseen as f64 * entries * cost::PANEL_VALUE,
         }
     }
 
@@ -303,21 +296,21 @@ fn not_converged() -> Error {
 }
 
 fn step_seconds<R: Real>(block: &LevelBlock<R>, panels: usize) -> f64 {
-    (panels * (block.pairs.columns.len() + block.size())) as f64 * SECONDS_PER_ITERATED_ENTRY
+    (panels * (block.pairs.columns.len() + block.size())) as f64 * cost::PANEL_VALUE
 }
 
 fn dense_seconds<R: Real>(block: &LevelBlock<R>) -> f64 {
-    (block.rest() as f64).powi(3) * SECONDS_PER_DENSE_CUBE
+    cost::factorisation(block.rest() as f64)
 }
 
 /// The sparse factorisation with its matrix, unless it would take more memory or time than this.
 fn sparse<R: Real>(schur: &Schur<R>, room: usize, seconds: f64) -> Option<(Analysis, SparseMatrix)> {
-    let most_entries = (room / ENTRY_BYTES).min((seconds / SECONDS_PER_SPARSE_ENTRY) as usize);
+    let most_entries = (room / ENTRY_BYTES).min((seconds / cost::ORDERED_ENTRY) as usize);
     if most_entries < schur.block.rest() {
         return None;
     }
     let matrix = SparseMatrix::new(schur, most_entries)?;
-    let analysis = Analysis::new(&matrix, room / ENTRY_BYTES, seconds / SECONDS_PER_SPARSE_MULTIPLICATION)?;
+    let analysis = Analysis::new(&matrix, room / ENTRY_BYTES, seconds / cost::SPARSE_MULTIPLICATION)?;
     Some((analysis, matrix))
 }
 

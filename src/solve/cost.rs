@@ -1,0 +1,109 @@
+//! What each step of a fit takes, in seconds on two cores. Every choice that goes by time is made from these: that of the
+//! solver, of the method for the levels, of whether to find a spectrum, and of the terms of `--formula auto`.
+//!
+//! They are rough and fixed, so that the same choices are made on any machine and with any number of threads.
+
+/// Accumulating a row: each two dense features, each category with each dense feature, and each two categories, whose
+/// table is a grid or a list.
+const DENSE_PRODUCT: f64 = 1.1e-11;
+const LEVEL_SUM: f64 = 2e-10;
+const PAIR_IN_GRID: f64 = 1e-9;
+const PAIR_IN_LIST: f64 = 3e-8;
+/// A table of pairs with more cells than this is a list.
+const LARGEST_GRID: f64 = 1e6;
+
+/// A dense matrix, for the cube of its size: its factorisation, and its spectrum. The spectrum also takes the square for
+/// each target.
+const FACTORISATION: f64 = 1.5e-11;
+const SPECTRUM: f64 = 7e-11;
+const TARGET_IN_SPECTRUM: f64 = 1.75e-9;
+
+/// A product of a vector with a matrix, for each of its dense values, and for each of its sparse values or levels.
+const DENSE_VALUE: f64 = 3e-10;
+const SPARSE_VALUE: f64 = 1e-9;
+/// A product of a whole panel of vectors, for each sparse value.
+pub const PANEL_VALUE: f64 = 2.0 * SPARSE_VALUE;
+/// A sparse factorisation: each entry of the matrix that it orders, and each multiplication.
+pub const ORDERED_ENTRY: f64 = 2e-7;
+pub const SPARSE_MULTIPLICATION: f64 = 4e-9;
+
+/// Gradient descent takes about this many passes, with its search for lambda. Dense features need up to that many times
+/// more as the rows get as few as they.
+const PASSES: f64 = 200.0;
+const MORE_PASSES_IF_SQUARE: f64 = 10.0;
+/// The fits that finding a lambda for each term takes.
+const FITS: f64 = 6.0;
+
+/// The memory of a pair: in a unit, in the total, and in the solver. And the copies of the dense matrices.
+const PAIR_BYTES: f64 = 80.0;
+const MATRIX_COPIES: f64 = 5.0;
+
+/// Accumulating rows into moments, if every table of pairs is a grid.
+pub fn accumulating(rows: f64, dense: f64, categories: f64) -> f64 {
+    let pairs = categories * (categories - 1.0) / 2.0;
+    rows * (dense * dense * DENSE_PRODUCT + categories * dense * LEVEL_SUM + pairs * PAIR_IN_GRID)
+}
+
+pub fn factorisation(size: f64) -> f64 {
+    size.powi(3) * FACTORISATION
+}
+
+pub fn spectrum(size: f64, targets: f64) -> f64 {
+    size.powi(2) * (size * SPECTRUM + targets * TARGET_IN_SPECTRUM)
+}
+
+/// Under elimination, reducing a border of this width by the levels, and solving it.
+pub fn border(width: f64, levels: f64) -> f64 {
+    width * width * (width + levels) * DENSE_VALUE
+}
+
+/// Gradient descent for one target, on rows that each have this many dense values and sparse ones.
+pub fn descent(rows: f64, dense: f64, sparse: f64) -> f64 {
+    let more_passes = 1.0 + MORE_PASSES_IF_SQUARE * (dense / rows).min(1.0);
+    PASSES * rows * (dense * DENSE_VALUE * more_passes + sparse * SPARSE_VALUE)
+}
+
+/// The features of some terms.
+#[derive(Clone, Default)]
+pub struct Size {
+    pub dense: usize,
+    /// The levels of each category.
+    pub categories: Vec<usize>,
+}
+
+pub struct Cost {
+    pub seconds: f64,
+    pub bytes: f64,
+}
+
+impl Size {
+    pub fn with(&self, more: &Self) -> Self {
+        Self { dense: self.dense + more.dense, categories: [&self.categories[..], &more.categories].concat() }
+    }
+
+    /// A whole fit by elimination, with a lambda for each term.
+    pub fn cost(&self, rows: f64) -> Cost {
+        let dense = self.dense as f64 + 2.0;
+        let mut sizes = Vec::from_iter(self.categories.iter().map(|&size| size as f64));
+        sizes.sort_by(|a, b| b.total_cmp(a));
+        let mut pass = accumulating(rows, dense, sizes.len() as f64);
+        let mut pairs = 0.0;
+        for (place, size) in sizes.iter().enumerate() {
+            for cells in sizes[..place].iter().map(|other| size * other) {
+                if cells > LARGEST_GRID {
+                    pass += rows * (PAIR_IN_LIST - PAIR_IN_GRID);
+                }
+                pairs += cells.min(rows);
+            }
+        }
+        let levels: f64 = sizes.iter().sum();
+        let eliminated = sizes.first().copied().unwrap_or(1.0);
+        let rest = levels - eliminated + dense;
+        // Eliminating a level multiplies each two of its pairs.
+        let pairs_of_level: f64 = sizes.iter().skip(1).map(|size| size.min(rows / eliminated)).sum();
+        let eliminating = eliminated * pairs_of_level.powi(2) * SPARSE_VALUE + pairs * dense * DENSE_VALUE;
+        let fit = eliminating + factorisation(rest) + border(dense, levels);
+        let matrices = (rest * rest + levels * dense) * MATRIX_COPIES * size_of::<f64>() as f64;
+        Cost { seconds: pass + FITS * fit, bytes: pairs * PAIR_BYTES + matrices }
+    }
+}
