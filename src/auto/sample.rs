@@ -7,9 +7,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::pass::{Each, Pass, Task};
 use crate::runtime::budget::Budget;
-use crate::runtime::error::{Error, Result};
+use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
 use crate::settings::PassSettings;
+use crate::settings::refusals::{FROM_THE_ROWS, READ_ONCE, refuse};
 use crate::source::{Batch, Dataset};
 use crate::tally::{LevelId, Tally};
 use crate::terms::{Encoding, Place, Recipe, Storage, Terms};
@@ -170,10 +171,7 @@ impl Sampler<'_> {
     pub(super) fn draw(self, terms: Terms, purpose: &str) -> Result<Sample> {
         let Self { dataset, workers, seed, .. } = self;
         if !dataset.is_replayable() {
-            return Err(Error::options(format!(
-                "{purpose} takes a pass of its own, and this input can be read only once; save it to a file, give \
-                 --like with a model of such rows, or write out the terms with their knots, as in s(x, [0, 10, 50])"
-            )));
+            refuse(&[FROM_THE_ROWS, READ_ONCE])?;
         }
         let size = rows_for(BEFORE_TERMS + terms.terms.len(), workers.budget);
         let recipe = Recipe { terms: Arc::new(terms), pass: self.pass.clone() };

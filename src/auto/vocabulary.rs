@@ -6,6 +6,7 @@ use super::sample::Sampler;
 use crate::pass::{Count, Each, Pass};
 use crate::runtime::error::{Error, Result};
 use crate::settings::formula::quoted;
+use crate::settings::refusals::{FROM_THE_ROWS, READ_ONCE, refuse};
 use crate::tally::{Tally, WordCounts};
 use crate::terms::{Encoding, Factor, Recipe, Role, Storage, Terms, Vocabulary};
 
@@ -19,9 +20,7 @@ pub fn pin_words(terms: &mut Terms, Sampler { dataset, pass, workers, .. }: Samp
     let of_words = terms.without(|column| !matches!(terms[column].role, Role::Words { .. }));
     let Some(first) = of_words.columns.first() else { return Ok(()) };
     if !dataset.is_replayable() {
-        let message = "finding its words takes a pass of its own, and this input can be read only once; save it to a file, \
-                       or give --like with a model of such rows";
-        return Err(Error::options(message).in_column(&first.name));
+        refuse(&[FROM_THE_ROWS, READ_ONCE]).map_err(|error| error.in_column(&first.name))?;
     }
     let columns = of_words.columns.len();
     let most = MOST_WORDS.min(workers.budget.free() / BYTES_PER_WORD / columns);

@@ -14,6 +14,7 @@ pub const MOMENTS: &str = "moments as the input";
 pub const READ_ONCE: &str = "an input that is read only once";
 pub const CLASSES_READ_ONCE: &str = "classes in an input that is read only once";
 pub const LOO_FROM_SUMS: &str = "--lambda loo in the closed form";
+pub const FROM_THE_ROWS: &str = "a formula that is settled from the rows";
 const FIXED: &str = "a number for --lambda";
 const DUAL: &str = "--solver dual";
 const GRADIENT: &str = "--solver gradient";
@@ -194,6 +195,12 @@ const REFUSALS: &[Refusal] = &[
         those: &[READ_ONCE, MOMENTS],
         reason: "a row's leverage is known only after the fit, so the rows are read twice",
         advice: "name files of rows, or give --lambda evidence or --lambda gcv",
+    },
+    Refusal {
+        these: &[FROM_THE_ROWS],
+        those: &[READ_ONCE],
+        reason: "finding its knots, its words or the terms of auto takes a pass of its own",
+        advice: "save the rows to a file, give --like with a model of such rows, or list the knots, as in s(x, [0, 10, 50])",
     },
     Refusal {
         these: &["--state"],
