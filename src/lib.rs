@@ -55,8 +55,8 @@ pub use fit::{
     TargetSummary, Validation, fit, preview, scan,
 };
 pub use model::{
-    BacktestPeriod, ClassCounts, ColumnGaps, Confusion, Evaluation, Group, GroupError, GroupErrors, GroupSummary,
-    GroupTarget, Influence, Model, Predicted, Predictions, Scores, Scoring, Shift, ShiftKind, Target,
+    BacktestPeriod, ClassCounts, ColumnGaps, Confusion, Contents, Details, Evaluation, Group, GroupError, GroupErrors,
+    GroupSummary, Influence, Model, Predicted, Predictions, Scores, Scoring, Shift, ShiftKind, Target,
 };
 pub use retrain::retrain;
 pub use runtime::allocator::HugePages;

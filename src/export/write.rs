@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
 use clap::ValueEnum;
 
 use super::sql::SqlOptions;
-use crate::model::{Group, Model};
+use crate::model::{Group, Model, Target};
 use crate::output::table::{Table, TableFormat};
 use crate::output::{Output, check_not_data};
 use crate::runtime::error::Result;
@@ -35,9 +35,9 @@ impl Model {
                 check_not_data(output, b"target,feature,coefficient", reading)?;
                 Output::create(output, reading)?.finish(|writer| {
                     let mut table = Table::new(writer);
-                    for group in std::iter::once(None).chain(self.groups().iter().map(Some)) {
-                        for target in 0..self.targets.len() {
-                            table.add(TableFormat::Csv.piece(self.coefficient_table(target, group)?)?)?;
+                    for fit in self.fits() {
+                        for target in &fit.targets {
+                            table.add(TableFormat::Csv.piece(self.coefficient_table(fit, target)?)?)?;
                         }
                     }
                     Ok(())
@@ -53,25 +53,20 @@ impl Model {
         Output::create(output, reading)?.finish(|writer| Ok(writer.write_all(sql.as_bytes())?))
     }
 
-    /// The rows for one target of a group, or of the pooled model.
-    fn coefficient_table(&self, target: usize, group: Option<&Group>) -> Result<RecordBatch> {
-        let pooled = &self.targets[target];
-        let (intercept, coefficients) = match group.map(|group| &group.targets[target]) {
-            Some(own) => (own.intercept, &own.coefficients),
-            None => (pooled.intercept, &pooled.coefficients),
-        };
-        let places = group.and_then(|group| group.features.as_ref());
-        let name = |own: usize| self.features[places.map_or(own, |places| places[own] as usize)].as_str();
+    /// The rows for one target of a fit.
+    fn coefficient_table(&self, fit: &Group, target: &Target) -> Result<RecordBatch> {
+        let coefficients = &target.coefficients;
+        let name = |j: usize| self.features[fit.features.as_ref().map_or(j, |places| places[j] as usize)].as_str();
         let names = std::iter::once("(intercept)").chain((0..coefficients.len()).map(name));
-        let values = std::iter::once(intercept).chain(coefficients.iter().copied());
+        let values = std::iter::once(target.intercept).chain(coefficients.iter().copied());
         let repeated = |text: &str| Arc::new(StringArray::from(vec![text; 1 + coefficients.len()])) as ArrayRef;
         let mut columns = vec![
-            ("target".to_owned(), repeated(&pooled.name)),
+            ("target".to_owned(), repeated(&target.name)),
             ("feature".to_owned(), Arc::new(StringArray::from_iter_values(names))),
             ("coefficient".to_owned(), Arc::new(Float64Array::from_iter_values(values))),
         ];
         for (place, column) in self.by().enumerate() {
-            let value = group.map_or(POOLED.to_owned(), |group| shown_group(&group.values[place..=place]));
+            let value = fit.values.get(place..=place).map_or(POOLED.to_owned(), shown_group);
             columns.push((format!("group_{}", column.name), repeated(&value)));
         }
         Ok(RecordBatch::try_from_iter(columns)?)

@@ -73,10 +73,13 @@ impl Solving<'_> {
         chosen.retain(|&group| groups.rows(group) >= self.settings.fewest_group_rows());
         let shape = self.encoding.shape();
         let (mut results, mut most_indicators, mut most_bytes) = (0, 0, 0);
+        let no_levels = Default::default();
         for group in &chosen {
             let own = whole.groups.get(group.code as usize);
             let indicators = own.map_or(0, |own| own.tally.indicators());
             results += GroupSolution::bytes(shape.dense + indicators, shape.targets);
+            let (levels, bytes) = own.map_or((&no_levels, 0), |own| (&own.tally.levels, own.bytes()));
+            results += GroupSolution::posterior_bytes(shape, levels, bytes, goal);
             most_indicators = most_indicators.max(indicators);
             most_bytes = most_bytes.max(own.map_or(0, Moments::bytes));
         }
@@ -146,6 +149,10 @@ impl Solving<'_> {
             shape.dense + pooled.levels.place(same)
         };
         let features = (0..shape.dense).chain(levels.in_order().iter().map(number_of)).collect();
-        Ok(GroupSolution::new(values.to_vec(), moments.tally.rows, features, &solution))
+        let mut solved = GroupSolution::new(values.to_vec(), moments.tally.rows, features, &solution);
+        if goal.posterior {
+            solved.keep_posteriors(solution, moments.mean_squares(&self.encoding.layout.partial_cells(&moments.tally)));
+        }
+        Ok(solved)
     }
 }

@@ -21,7 +21,7 @@ pub fn about_fit(solved: &Solved, target: &Target, fitted: &Fitted, baseline: f6
         ));
     }
     hints.extend(about_dependencies(solved, target, fitted));
-    let error = target.held_out_rmse.unwrap_or(target.rmse);
+    let error = target.expected_rmse();
     let is_whole_model = solved.classes.is_none() && solved.groups.is_empty();
     if is_whole_model && baseline > 0.0 && !fitted.is_constant && error > NO_BETTER * baseline {
         hints.push(format!(

@@ -37,14 +37,14 @@ pub(super) fn terms_of(model: &Model) -> Like {
     Like {
         terms: terms.into(),
         targets: model.target_columns(),
-        transform: model.transform,
+        transform: model.transform(),
         formula: model.formula.clone(),
     }
 }
 
 /// Has the rows sorted into classes if those of `model` were, and into its groups unless the options name others.
 pub(super) fn sort_as(model: &Model, settings: &mut Settings) {
-    settings.columns.classes |= model.label.is_some();
+    settings.columns.classes |= model.label().is_some();
     if settings.columns.by.is_empty() {
         settings.columns.by = model.by().map(|column| column.name.clone()).collect();
     }
@@ -104,7 +104,7 @@ fn options_of_pass(model: &Model, pass: &PassSettings, given: &Settings) -> Vec<
         "--time-zone",
     ];
     let mut options = Vec::new();
-    if model.label.is_some() && !given.columns.classes {
+    if model.label().is_some() && !given.columns.classes {
         options.push(("--classes".to_owned(), String::new()));
     }
     let own = [given.pass.flags(), given.given_flags.clone()].concat();
@@ -166,7 +166,7 @@ pub(super) fn taken(model: &Model, pass: &PassSettings, given: &Settings) -> Tak
 pub(super) fn give_to_scan(model: &Model, scan: &mut Scan, given: &Settings) -> Result<()> {
     let recipe = &scan.choice.recipe;
     let own = HashSet::<_>::from_iter(recipe.terms.pinned());
-    if recipe.pass.transform != model.transform || !model.terms.pinned().iter().all(|term| own.contains(term)) {
+    if recipe.pass.transform != model.transform() || !model.terms.pinned().iter().all(|term| own.contains(term)) {
         return Err(Error::options("moments cannot honour this --like: it shapes the pass; give it to `scan`"));
     }
     scan.choice.like = Some(objective_taken(model, &recipe.pass, given));

@@ -360,7 +360,7 @@ impl Summary {
             target_guessed: choice.is_guessed,
             formula: model.formula.clone(),
             like: super::like::account(choice, model),
-            transform: model.transform,
+            transform: model.transform(),
             rows: tally.rows,
             effective_rows: encoding.recipe.pass.half_life().map(|_| solution.sample.n),
             lines_skipped: tally.lines_left_out,

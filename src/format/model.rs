@@ -1,29 +1,44 @@
 //! The model's JSON file. Each version is the one before with more optional keys, so one struct reads them all.
 
+mod checks;
+mod fits;
+mod frozen;
+mod linear;
+mod packed;
+mod posterior;
+mod records;
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::terms::{StoredColumn, StoredFactor, StoredRole, StoredTerms, require};
+use self::checks::check_model;
+use self::fits::{GroupsOf, StoredGroup, StoredTarget};
+use self::frozen::Frozen;
+use self::packed::Packed;
+use self::posterior::{Listed, StoredIntervals, listed_or_packed, rows_of};
+use self::records::{StoredGate, StoredKey, StoredProfile, StoredTraining};
+use super::terms::{StoredColumn, StoredFactor, StoredRole, StoredTerms};
 use super::zones::StoredZone;
-use crate::model::{GateRecord, Groups, Model, Profile, Seen, Target, Training};
+use crate::model::{Contents, Group, Grouping, Model, Response, Seen};
 use crate::output::{Output, check_not_data};
 use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::settings::{Flag, KeyColumn, Reading, Solver, Transform};
+use crate::settings::{Reading, Solver, Transform};
 use crate::source::blob::Found;
 use crate::source::meaning::Conventions;
-use crate::tally::Skipped;
-use crate::terms::SkippedColumn;
 
 const FORMAT: &str = "ridge-stream-model";
 const VERSION: u64 = 3;
 /// A model with more coefficients than this is written without indentation.
 const READABLE: usize = 2000;
+/// A model with more features than this has its matrices packed, and no `covariance`.
+const MOST_LISTED: usize = 300;
 /// Reading a model takes this many times the size of its file. Predicting with it takes up to that many.
 const READING_COPIES: usize = 4;
 const USING_COPIES: usize = 12;
@@ -35,30 +50,33 @@ struct Head {
     version: u64,
 }
 
+/// `G` is the list of its groups.
 #[derive(Serialize, Deserialize)]
-struct StoredModel<'a> {
+struct StoredModel<'a, G = Vec<StoredGroup<'a>>> {
     format: String,
     version: u64,
     rows: u64,
     solver: Solver,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     formula: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     transform: Option<Transform>,
     features: Cow<'a, [String]>,
-    targets: Cow<'a, [Target]>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    label: Option<KeyColumn>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    groups: Option<Cow<'a, Groups>>,
+    targets: Vec<StoredTarget<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<StoredKey>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    groups: Option<StoredGrouping<'a, G>>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    shared_factor: Cow<'a, [Vec<f64>]>,
+    shared_factor: Listed<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    packed_shared_factor: Option<Packed>,
     columns: Vec<ModelColumn<'a>>,
     degree: u32,
     interactions: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     terms: Option<Vec<Vec<StoredFactor>>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     formula_terms: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     cells: Cow<'a, [Vec<String>]>,
@@ -74,10 +92,10 @@ struct StoredModel<'a> {
     #[serde(default, skip_serializing_if = "Conventions::is_empty")]
     reading: Conventions,
     training: StoredTraining,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    profile: Option<Cow<'a, Profile>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    gate: Option<GateRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<StoredProfile>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gate: Option<StoredGate>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     demo: bool,
 }
@@ -90,7 +108,7 @@ struct ModelColumn<'a> {
     hashes_spelling: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     as_written: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     zone: Option<StoredZone>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     words: Vec<String>,
@@ -100,16 +118,15 @@ struct ModelColumn<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredTraining {
-    rows_skipped: Skipped,
-    columns_skipped: Vec<SkippedColumn>,
-    rank: Option<usize>,
-    spectrum: Vec<(usize, f64)>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    options: Vec<Flag>,
+struct StoredGrouping<'a, G> {
+    by: Vec<StoredKey>,
+    levels: Cow<'a, [Vec<String>]>,
+    min_rows: u64,
+    too_small: u64,
+    fits: G,
 }
 
-impl<'a> StoredModel<'a> {
+impl<'a> StoredModel<'a, GroupsOf<'a>> {
     fn of(model: &'a Model) -> Self {
         let StoredTerms { columns, degree, interactions, terms, formula_terms } = StoredTerms::of(&model.terms);
         let column = |(StoredColumn { name, role, hashes_spelling, as_written, zone, words }, seen): (
@@ -125,19 +142,28 @@ impl<'a> StoredModel<'a> {
             missing: seen.missing,
             levels: Cow::Borrowed(&seen.levels),
         };
-        let Training { rows_skipped, columns_skipped, rank, spectrum, options } = model.training.clone();
+        let is_listed = model.features.len() <= MOST_LISTED;
+        let (shared_factor, packed_shared_factor) = listed_or_packed(model.shared_factor(), is_listed);
+        let grouping = |groups: &'a Grouping| StoredGrouping {
+            by: Frozen::of(&groups.by),
+            levels: Cow::Borrowed(&groups.levels),
+            min_rows: groups.min_rows,
+            too_small: groups.too_small,
+            fits: GroupsOf(model.fits()),
+        };
         Self {
             format: FORMAT.into(),
             version: VERSION,
             rows: model.rows,
             solver: model.solver,
             formula: model.formula.clone(),
-            transform: model.transform,
+            transform: model.transform(),
             features: Cow::Borrowed(&model.features),
-            targets: Cow::Borrowed(&model.targets),
-            label: model.label.clone(),
-            groups: model.groups.as_ref().map(Cow::Borrowed),
-            shared_factor: Cow::Borrowed(&model.shared_factor),
+            targets: model.targets.iter().map(|target| StoredTarget::of(target, is_listed)).collect(),
+            label: model.label().map(Frozen::of),
+            groups: model.groups.as_ref().map(grouping),
+            shared_factor,
+            packed_shared_factor,
             columns: columns.into_iter().zip(&model.seen).map(column).collect(),
             degree,
             interactions,
@@ -145,18 +171,38 @@ impl<'a> StoredModel<'a> {
             formula_terms,
             cells: Cow::Borrowed(&model.cells),
             level_rows: Cow::Borrowed(&model.level_rows),
-            fills: Cow::Borrowed(&model.means),
+            fills: Cow::Borrowed(&model.fills),
             crossed_fills: Cow::Borrowed(&model.crossed_fills),
             has_intercept: model.has_intercept,
             standardized: model.standardized,
             weight: model.weight.clone(),
             time_column: model.time_column.clone(),
             reading: model.reading.clone(),
-            training: StoredTraining { rows_skipped, columns_skipped, rank, spectrum, options },
-            profile: model.profile.as_ref().map(Cow::Borrowed),
-            gate: model.gate.clone(),
+            training: Frozen::of(&model.training),
+            profile: Frozen::of(&model.profile),
+            gate: Frozen::of(&model.gate),
             demo: model.demo,
         }
+    }
+}
+
+impl StoredModel<'_> {
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        serde_json::from_slice(bytes).or_else(|error| {
+            // A later version need not have these keys.
+            if let Ok(head) = serde_json::from_slice(bytes) {
+                check_head(&head)?;
+            }
+            Err(not_a_model(error))
+        })
+    }
+
+    /// What its factors take once they are unpacked.
+    fn unpacked_bytes(&self) -> usize {
+        let of_targets = self.targets.iter().flat_map(|target| &target.intervals).map(StoredIntervals::unpacked_bytes);
+        let of_groups = self.groups.iter().flat_map(|groups| &groups.fits).map(StoredGroup::unpacked_bytes);
+        of_targets.chain(of_groups).chain(self.packed_shared_factor.iter().map(Packed::unpacked_bytes)).sum()
     }
 
     fn restored(self) -> Result<Model> {
@@ -179,34 +225,40 @@ impl<'a> StoredModel<'a> {
         if self.version == 2 {
             terms.migrate_from_v2();
         }
-        let StoredTraining { rows_skipped, columns_skipped, rank, spectrum, options } = self.training;
+        let shared_factor = Arc::new(rows_of(self.shared_factor, self.packed_shared_factor)?);
+        let targets: Vec<_> =
+            self.targets.into_iter().map(|target| target.restored(&shared_factor)).collect::<Result<_>>()?;
+        let shared = Vec::from_iter(targets.iter().map(|target| (target.l1, target.for_groups())));
+        let (fills, crossed_fills) = (self.fills.into(), self.crossed_fills.into());
+        let mut fits =
+            vec![Group { values: Vec::new(), rows: self.rows, features: None, fills, crossed_fills, targets }];
+        let mut groups = None;
+        if let Some(StoredGrouping { by, levels, min_rows, too_small, fits: stored }) = self.groups {
+            groups = Some(Grouping { by: by.restored(), levels: levels.into(), min_rows, too_small });
+            fits.reserve_exact(stored.len());
+            for group in stored {
+                fits.push(group.restored(&shared)?);
+            }
+        }
         let model = Model {
-            rows: self.rows,
-            solver: self.solver,
-            formula: self.formula,
-            transform: self.transform,
-            features: self.features.into_owned(),
-            targets: self.targets.into_owned(),
-            label: self.label,
-            groups: self.groups.map(Cow::into_owned),
+            contents: Contents { solver: self.solver, formula: self.formula, features: self.features.into(), fits },
+            response: self.label.restored().map_or(Response::Numbers(self.transform), Response::Classes),
+            groups,
             terms: Arc::new(terms.restored()?),
             seen,
             cells: self.cells.into_owned(),
             level_rows: self.level_rows.into_owned(),
-            means: self.fills.into_owned(),
-            crossed_fills: self.crossed_fills.into_owned(),
             has_intercept: self.has_intercept,
             standardized: self.standardized,
             weight: self.weight,
             time_column: self.time_column,
             reading: self.reading,
-            training: Training { rows_skipped, columns_skipped, rank, spectrum, options },
-            profile: self.profile.map(Cow::into_owned),
-            shared_factor: self.shared_factor.into_owned(),
-            gate: self.gate,
+            training: self.training.restored(),
+            profile: self.profile.restored(),
+            gate: self.gate.restored(),
             demo: self.demo,
         };
-        check_parts(&model)?;
+        check_model(&model)?;
         Ok(model)
     }
 }
@@ -227,57 +279,6 @@ fn check_head(&Head { ref format, version }: &Head) -> Result<()> {
     Ok(())
 }
 
-/// Fails unless a model's parts line up, as everything that uses it assumes.
-fn check_parts(model: &Model) -> Result<()> {
-    let count = model.features.len();
-    let layout = model.layout();
-    let mut levels = 0;
-    for (_, factor) in layout.categories() {
-        let names = model.level_names(factor);
-        require(HashSet::<_>::from_iter(names).len() == names.len())?;
-        levels += names.len();
-    }
-    require(layout.cell_categories().count() == model.cells.len())?;
-    for ((_, term), cells) in layout.cell_categories().zip(&model.cells) {
-        require(cells.is_sorted_by(|a, b| a < b) && cells.iter().all(|cell| layout.terms[term].can_have_cell(cell)))?;
-        levels += cells.len();
-    }
-    require([0, model.terms.crossed_numbers().len()].contains(&model.crossed_fills.len()))?;
-    require([0, levels].contains(&model.level_rows.len()))?;
-    require(layout.shape.dense == model.means.len() && layout.shape.first_indicator().saturating_add(levels) == count)?;
-    require(!model.targets.is_empty() && model.shared_factor.iter().all(|row| row.len() == count))?;
-    for target in &model.targets {
-        require(target.std_errors.iter().chain([&target.coefficients]).all(|values| values.len() == count))?;
-        require(target.insight.features.iter().all(|leading| leading.feature < count))?;
-        if let Some(intervals) = &target.intervals {
-            require(intervals.factor.iter().chain([&intervals.centres]).all(|values| values.len() == count))?;
-            require([0, intervals.factor.len()].contains(&intervals.offsets.len()))?;
-            require([0, model.shared_factor.len()].contains(&intervals.row_scales.len()))?;
-            require(intervals.levels.iter().all(|levels| levels.is_valid(count)))?;
-            require(intervals.freedom > 0.0 && target.noise_variance.is_some())?;
-        }
-    }
-    let names = HashSet::<_>::from_iter(model.targets.iter().map(|target| &target.name));
-    require(model.label.is_none() || names.len() == model.targets.len())?;
-    model.groups.iter().try_for_each(|groups| check_groups(groups, model))
-}
-
-fn check_groups(groups: &Groups, model: &Model) -> Result<()> {
-    require(!groups.by.is_empty() && groups.by.len() == groups.levels.len())?;
-    require(model.targets.iter().all(|target| target.intervals.is_none()))?;
-    require(groups.fits.iter().map(|group| u128::from(group.rows)).sum::<u128>() <= model.rows.into())?;
-    for group in &groups.fits {
-        let count = group.features.as_ref().map_or(model.features.len(), Vec::len);
-        require(group.values.len() == groups.by.len() && group.fills.len() == model.means.len())?;
-        require(group.features.iter().all(|places| places.is_sorted_by(|a, b| a < b)))?;
-        require(group.features.iter().flatten().all(|&place| (place as usize) < model.features.len()))?;
-        require(group.crossed_fills.len() == model.crossed_fills.len())?;
-        require(group.targets.len() == model.targets.len())?;
-        require(group.targets.iter().all(|target| target.coefficients.len() == count))?;
-    }
-    Ok(())
-}
-
 impl Serialize for Model {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
         StoredModel::of(self).serialize(serializer)
@@ -286,7 +287,7 @@ impl Serialize for Model {
 
 impl<'de> Deserialize<'de> for Model {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        StoredModel::deserialize(deserializer)?.restored().map_err(serde::de::Error::custom)
+        <StoredModel>::deserialize(deserializer)?.restored().map_err(serde::de::Error::custom)
     }
 }
 
@@ -312,7 +313,7 @@ impl Model {
     /// Writes the model as JSON.
     pub fn write(&self, mut writer: impl Write) -> Result<()> {
         let has_matrix = self.targets.iter().any(|target| target.intervals.is_some());
-        let fits = (1 + self.groups().len()) * if self.label.is_some() { self.targets.len() } else { 1 };
+        let fits = self.fits().len() * if self.label().is_some() { self.targets.len() } else { 1 };
         let written = match fits * self.features.len().pow(if has_matrix { 2 } else { 1 }) <= READABLE {
             true => serde_json::to_writer_pretty(&mut writer, self),
             false => serde_json::to_writer(&mut writer, self),
@@ -323,17 +324,7 @@ impl Model {
 
     /// Reads a model from its JSON.
     pub fn from_json(bytes: &[u8]) -> Result<Self> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        match serde_json::from_slice::<StoredModel>(bytes) {
-            Ok(stored) => stored.restored(),
-            Err(error) => {
-                // A later version need not have these keys.
-                if let Ok(head) = serde_json::from_slice(bytes) {
-                    check_head(&head)?;
-                }
-                Err(not_a_model(error))
-            }
-        }
+        StoredModel::parse(bytes)?.restored()
     }
 
     pub(crate) fn locate(path: &str, reading: &Reading) -> Result<Found> {
@@ -346,7 +337,10 @@ impl Model {
             let size = file.size as usize;
             let to_use = size.saturating_mul(USING_COPIES).saturating_add(ROOM_TO_READ);
             budget.check(size.saturating_mul(READING_COPIES), to_use, "using this model")?;
-            Self::from_json(&file.open()?.bytes(0..file.size)?)
+            let stored = StoredModel::parse(&file.open()?.bytes(0..file.size)?)?;
+            let unpacked = stored.unpacked_bytes();
+            budget.check(2 * size + unpacked, to_use.saturating_add(2 * unpacked), "using this model")?;
+            stored.restored()
         };
         read().map_err(|error| error.in_file(&file.name))
     }

@@ -44,12 +44,12 @@ impl Bins {
     pub fn new(model: &Model, target: &Target) -> Self {
         let mean = target.insight.mean;
         let spread = target.baseline_rmse.max(LEAST_WIDTH * mean.abs()).max(f64::MIN_POSITIVE);
-        let error = target.held_out_rmse.unwrap_or(target.rmse).max(LEAST_WIDTH * spread);
-        let error = error * model.transform.map_or(1.0, |transform| transform.inverse_slope(mean));
+        let error = target.expected_rmse().max(LEAST_WIDTH * spread);
+        let error = error * model.response.slope(mean);
         // The inverse of a logarithm would leave most of a wide grid empty.
-        let reach = spread * if model.transform.is_some() { TRANSFORMED_GRID_REACH } else { GRID_REACH };
+        let reach = spread * if model.transform().is_some() { TRANSFORMED_GRID_REACH } else { GRID_REACH };
         Self {
-            values: model.untransformed(mean - reach)..model.untransformed(mean + reach),
+            values: model.response.prediction(mean - reach)..model.response.prediction(mean + reach),
             residuals: (-BARS_REACH * error)..(BARS_REACH * error),
             grid: vec![0; CELLS * CELLS],
             bars: vec![0; CELLS],

@@ -1,28 +1,29 @@
 //! Makes a model from a solution: features in their public order, under their names.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::build_groups::{GroupSolution, Places};
-use super::explain::has_means;
+use super::arrange::{Arrangement, GroupSolution, ordered};
+use super::explain::has_fills;
 use super::{
-    BacktestPeriod, ClassCounts, Influence, Insight, Intervals, Leading, Model, Seen, Survey, Target, Training,
+    BacktestPeriod, ClassCounts, Contents, Details, Group, Grouping, Influence, Insight, Intervals, Leading, Model,
+    Response, Seen, Survey, Training,
 };
-use crate::kernel::{Block, Real, Sign, Triangle, dot};
+use crate::kernel::dot;
 use crate::moments::Precision;
 use crate::runtime::error::{Error, Result};
-use crate::settings::{PassSettings, Settings, Solver};
+use crate::settings::{KeyColumn, PassSettings, Settings, Solver};
 use crate::solve::variance::ManyLevels;
-use crate::solve::{Fitted, Pick, Posterior, Solution, leading};
+use crate::solve::{Fitted, Posterior, Solution, leading};
 use crate::source::meaning::Conventions;
 use crate::tally::Tally;
-use crate::terms::{Choice, Encoding, Layout, NO_VALUES, Part, Penalties, SkippedColumn, TermId, cell_parts};
+use crate::terms::{
+    Choice, Encoding, Layout, NO_VALUES, Part, Penalties, SkippedColumn, TermId, cell_parts, check_one_spelling,
+    shown_group,
+};
 
-/// The rows of a covariance's factor that are multiplied at a time.
-const BLOCK_ROWS: usize = 256;
 /// The columns and the eigenvalues that are kept for the report.
 const COLUMNS: usize = 20;
 const EIGENVALUES: usize = 200;
@@ -52,131 +53,158 @@ fn thinned(eigenvalues: &[f64]) -> Vec<(usize, f64)> {
     (0..count.min(EIGENVALUES)).map(|k| (place(k) + 1, eigenvalues[place(k)])).collect()
 }
 
-/// FᵀF.
-fn covariance(factor: &[Vec<f64>], size: usize) -> Vec<Vec<f64>> {
-    let mut gram = Triangle::<f64>::zeros(size);
-    let mut block = Block::new::<f64>(BLOCK_ROWS, size);
-    for rows in factor.chunks(BLOCK_ROWS) {
-        for j in 0..size {
-            f64::set_column(&mut block, j, rows.iter().map(|row| row[j]));
-        }
-        gram.add_gram(0, Sign::Plus, &mut block, rows.len());
-    }
-    (0..size).map(|i| (0..size).map(|j| gram.get(i, j)).collect()).collect()
-}
-
-/// What the targets' parts of a model share.
-struct Shared<'a> {
-    /// The solvers' number of each feature of the model, and their standard deviations.
-    order: &'a [usize],
-    spreads: &'a [f64],
+/// What the details of one fit's targets are made with.
+struct Describer<'a> {
     layout: &'a Layout,
-    /// The first term of each of the model's groups.
-    groups: Vec<TermId>,
-    /// The gap feature of each term that has one, with the places of that term's cells.
-    gaps: Vec<(usize, Range<usize>)>,
-    /// The places of the features of each term whose mean effect is kept.
-    without_means: Vec<Range<usize>>,
-    penalties: Penalties,
+    /// The first term of each of the layout's groups of terms that the model has.
+    terms: &'a [TermId],
+    penalties: &'a Penalties,
+    /// The solution's number of each of the fit's features.
+    order: &'a [usize],
+    shared_factor: Arc<Vec<Vec<f64>>>,
 }
 
-fn intervals(posterior: &Posterior, pick: &Pick, shared: &Shared) -> Intervals {
-    let ordered = |values: &[f64]| Vec::from_iter(shared.order.iter().map(|&j| values[j]));
-    let lambdas = pick.of_groups();
-    let mut penalties =
-        Vec::from_iter(shared.groups.iter().map(|&term| shared.penalties.of_term(shared.layout, term, &lambdas)));
-    if penalties.iter().all(|&penalty| penalty == pick.lambda) {
-        penalties.clear();
+fn ordered_rows(rows: &[Vec<f64>], order: &[usize]) -> Arc<Vec<Vec<f64>>> {
+    Arc::new(rows.iter().map(|row| ordered(row, order)).collect())
+}
+
+impl Describer<'_> {
+    /// `details` with a posterior, which is at these lambdas.
+    fn with_posterior(&self, details: Details, posterior: &Posterior, lambdas: &[f64]) -> Details {
+        let order = self.order;
+        let mut penalties =
+            Vec::from_iter(self.terms.iter().map(|&term| self.penalties.of_term(self.layout, term, lambdas)));
+        if penalties.iter().all(|&penalty| penalty == lambdas[0]) {
+            penalties.clear();
+        }
+        let in_order = |levels: &ManyLevels| ManyLevels {
+            numbers: ordered(&levels.numbers, order),
+            covariance: levels.covariance.clone(),
+        };
+        let is_shared = !posterior.row_scales.is_empty();
+        let intervals = Intervals {
+            freedom: posterior.freedom,
+            centre_variance: posterior.centre_variance,
+            unit_variance: posterior.unit_variance,
+            centres: ordered(&posterior.centres, order),
+            rows: if is_shared { self.shared_factor.clone() } else { ordered_rows(&posterior.factor, order) },
+            row_scales: posterior.row_scales.clone(),
+            offsets: posterior.offsets.clone(),
+            levels: posterior.levels.as_ref().map(in_order),
+            penalties,
+        };
+        Details {
+            std_errors: Some(ordered(&posterior.std_errors, order)),
+            intercept_std_error: Some(posterior.intercept_std_error),
+            noise_variance: Some(posterior.noise_variance),
+            intervals: Some(intervals),
+            ..details
+        }
     }
-    let levels = posterior.levels.as_ref().map(|levels| ManyLevels {
-        numbers: shared.order.iter().map(|&j| levels.numbers[j]).collect(),
-        covariance: levels.covariance.clone(),
-    });
-    Intervals {
-        freedom: posterior.freedom,
-        centre_variance: posterior.centre_variance,
-        unit_variance: posterior.unit_variance,
-        centres: ordered(&posterior.centres),
-        factor: posterior.factor.iter().map(|row| ordered(row)).collect(),
-        row_scales: posterior.row_scales.clone(),
-        offsets: posterior.offsets.clone(),
-        levels,
-        penalties,
+
+    /// `spreads` are the standard deviations of the model's features.
+    fn insight(&self, solved: &Solved, name: &str, fitted: &Fitted, spreads: &[f64]) -> Insight {
+        let mut groups = Vec::from_iter((0..fitted.influence.len()).filter(|&group| fitted.influence[group] > 0.0));
+        let by_influence = |a: &usize, b: &usize| fitted.influence[*b].total_cmp(&fitted.influence[*a]).then(a.cmp(b));
+        if groups.len() > COLUMNS {
+            groups.select_nth_unstable_by(COLUMNS, by_influence);
+            groups.truncate(COLUMNS);
+        }
+        groups.sort_by(by_influence);
+        let influence =
+            |&group: &usize| Influence { name: self.layout.group_name(group), spread: fitted.influence[group].sqrt() };
+        let lead = |feature: usize| {
+            let mut traces = fitted.traces.features.iter();
+            let trace = traces.find(|(j, path)| *j == self.order[feature] && path.iter().all(|x| x.is_finite()));
+            Leading { feature, spread: spreads[feature], path: trace.map(|(_, path)| path.clone()).unwrap_or_default() }
+        };
+        Insight {
+            mean: fitted.intercept + dot(&fitted.coefficients, &solved.solution.means),
+            columns: groups.iter().map(influence).collect(),
+            features: leading(&ordered(&fitted.coefficients, self.order), spreads).into_iter().map(lead).collect(),
+            lambdas: fitted.traces.lambdas.clone(),
+            gcv: fitted.curve.clone(),
+            backtest: solved.backtest.iter().filter(|period| period.target == name).cloned().collect(),
+        }
+    }
+
+    /// The details of a target of the pooled fit.
+    fn details(&self, solved: &Solved, name: &str, fitted: &Fitted, spreads: &[f64]) -> Details {
+        let pick = &fitted.pick;
+        let lambdas = self.penalties.lambda_names.iter().zip(&pick.lambdas);
+        let finite = |value: f64| value.is_finite().then_some(value);
+        let details = Details {
+            name: name.to_owned(),
+            lambdas: lambdas.filter_map(|(name, &lambda)| Some((name.clone(), lambda?))).collect(),
+            selected_by: pick.by.clone(),
+            r2: if fitted.is_constant { None } else { finite(1.0 - fitted.rss / fitted.total) },
+            effective_df: fitted.df,
+            path: pick.path.clone(),
+            baseline_rmse: (fitted.total / solved.solution.sample.weight).sqrt(),
+            objective_gap: fitted.gap.and_then(|(gap, _)| finite(gap)),
+            prior_precision: fitted.precisions.and_then(|(prior, _)| finite(prior)),
+            noise_precision: fitted.precisions.and_then(|(_, noise)| finite(noise)),
+            insight: self.insight(solved, name, fitted, spreads),
+            ..Details::default()
+        };
+        match &fitted.posterior {
+            Some(posterior) => self.with_posterior(details, posterior, &pick.of_groups()),
+            None => details,
+        }
     }
 }
 
-fn target(solved: &Solved, name: &str, fitted: &Fitted, shared: &Shared) -> Target {
-    let &Shared { order, spreads, .. } = shared;
-    let solution = &solved.solution;
-    let pick = &fitted.pick;
-    let ordered = |values: &[f64]| Vec::from_iter(order.iter().map(|&j| values[j]));
-    let mut coefficients = ordered(&fitted.coefficients);
-    // Where training never saw a term missing, a row that lacks it gets its mean effect, as it would from imputation.
-    for (gap, cells) in shared.gaps.iter().filter(|(gap, _)| solution.means[order[*gap]] == 0.0) {
-        coefficients[*gap] = cells.clone().map(|cell| coefficients[cell] * solution.means[order[cell]]).sum();
+/// The pooled fit, and then that of each group.
+fn fits(solved: &Solved, arrangement: &Arrangement, describer: &Describer, spreads: &[f64]) -> Result<Vec<Group>> {
+    let names = solved.encoding.recipe.pass.fitted_targets();
+    let details = |(name, fitted): (&String, &Fitted)| Arc::new(describer.details(solved, name, fitted, spreads));
+    let details = names.iter().zip(&solved.solution.targets).map(details);
+    let pooled = arrangement.pooled(&solved.solution, solved.tally.rows, details);
+    if let Some(target) = pooled.targets.iter().find(|target| !target.is_finite()) {
+        let error = Error::input("its fit overflows float64; rescale the columns or the weights");
+        return Err(error.in_column(&target.name));
     }
-    let weight = solution.sample.weight;
-    let mut groups = Vec::from_iter((0..fitted.influence.len()).filter(|&group| fitted.influence[group] > 0.0));
-    let by_influence = |a: &usize, b: &usize| fitted.influence[*b].total_cmp(&fitted.influence[*a]).then(a.cmp(b));
-    if groups.len() > COLUMNS {
-        groups.select_nth_unstable_by(COLUMNS, by_influence);
-        groups.truncate(COLUMNS);
+    let shared = Vec::from_iter(pooled.targets.iter().map(|target| target.for_groups()));
+    let details_of_group = |(group, order): (&GroupSolution, &[usize])| {
+        let Some(posteriors) = &group.posteriors else { return shared.clone() };
+        let penalties = &describer.penalties.for_group(describer.layout, &posteriors.mean_squares);
+        let shared_factor = ordered_rows(&posteriors.shared_factor, order);
+        let describer = Describer { penalties, order, shared_factor, ..*describer };
+        let mut details = Vec::new();
+        for (shared, (posterior, lambdas)) in shared.iter().zip(&posteriors.each) {
+            details.push(Arc::new(describer.with_posterior(Details::clone(shared), posterior, lambdas)));
+        }
+        details
+    };
+    let mut fits = Vec::with_capacity(1 + solved.groups.len());
+    fits.push(pooled);
+    for group in arrangement.groups(&solved.groups, details_of_group) {
+        if !group.targets.iter().all(|target| target.is_finite()) {
+            let name = shown_group(&group.values);
+            return Err(Error::input(format!("the fit of the group '{name}' overflows float64; rescale the columns")));
+        }
+        fits.push(group);
     }
-    groups.sort_by(by_influence);
-    let influence = |&group: &usize| Influence {
-        name: solved.encoding.layout.group_name(group),
-        spread: fitted.influence[group].sqrt(),
-    };
-    let path_of = |feature: usize| {
-        fitted.traces.features.iter().find(|(j, _)| *j == order[feature]).map(|(_, path)| path.clone())
-    };
-    let lead = |feature: usize| Leading {
-        feature,
-        spread: spreads[feature],
-        path: path_of(feature).filter(|path| path.iter().all(|x| x.is_finite())).unwrap_or_default(),
-    };
-    let insight = Insight {
-        mean: fitted.intercept + dot(&fitted.coefficients, &solution.means),
-        mean_effects: shared
-            .without_means
-            .iter()
-            .map(|places| places.clone().map(|place| coefficients[place] * solution.means[order[place]]).sum())
-            .collect(),
-        columns: groups.iter().map(influence).collect(),
-        features: leading(&coefficients, spreads).into_iter().map(lead).collect(),
-        lambdas: fitted.traces.lambdas.clone(),
-        gcv: fitted.curve.clone(),
-        backtest: solved.backtest.iter().filter(|period| period.target == name).cloned().collect(),
-    };
-    let intervals = fitted.posterior.as_ref().map(|posterior| intervals(posterior, pick, shared));
-    let whole = intervals.as_ref().filter(|intervals| intervals.levels.is_none() && intervals.row_scales.is_empty());
-    let covariance = whole.map(|intervals| covariance(&intervals.factor, order.len()));
-    let lambdas = shared.penalties.lambda_names.iter().zip(&pick.lambdas);
-    let finite = |value: f64| Some(value).filter(|value| value.is_finite());
-    Target {
-        name: name.to_owned(),
-        lambda: pick.lambda,
-        lambdas: lambdas.filter_map(|(name, &lambda)| Some((name.clone(), lambda?))).collect(),
-        l1: pick.l1,
-        selected_by: pick.by.clone(),
-        intercept: fitted.intercept,
-        coefficients,
-        rmse: (fitted.rss / weight).sqrt(),
-        r2: finite(1.0 - fitted.rss / fitted.total).filter(|_| !fitted.is_constant),
-        effective_df: fitted.df,
-        path: pick.path.clone(),
-        held_out_rmse: pick.held_out.map(f64::sqrt),
-        baseline_rmse: (fitted.total / weight).sqrt(),
-        objective_gap: fitted.gap.and_then(|(gap, _)| finite(gap)),
-        prior_precision: fitted.precisions.and_then(|(prior, _)| finite(prior)),
-        noise_precision: fitted.precisions.and_then(|(_, noise)| finite(noise)),
-        std_errors: fitted.posterior.as_ref().map(|posterior| ordered(&posterior.std_errors)),
-        intercept_std_error: fitted.posterior.as_ref().map(|posterior| posterior.intercept_std_error),
-        noise_variance: fitted.posterior.as_ref().map(|posterior| posterior.noise_variance),
-        covariance,
-        intervals,
-        insight,
+    Ok(fits)
+}
+
+fn grouping(by: &[KeyColumn], solved: &Solved, min_rows: u64) -> Result<Grouping> {
+    let groups = &solved.tally.groups;
+    let mut levels = vec![BTreeSet::new(); by.len()];
+    for group in groups.of(Tally::GROUPS) {
+        for (levels, value) in levels.iter_mut().zip(cell_parts(groups.name(group))) {
+            levels.insert(value);
+        }
     }
+    for (column, levels) in by.iter().zip(&levels) {
+        check_one_spelling(column, levels.iter().map(|name| &**name))?;
+    }
+    Ok(Grouping {
+        by: by.to_vec(),
+        levels: levels.into_iter().map(|levels| levels.into_iter().map(String::from).collect()).collect(),
+        min_rows,
+        too_small: (groups.total() - solved.groups.len()) as u64,
+    })
 }
 
 /// Gives each categorical column that is only in crosses the levels that its cells have.
@@ -193,11 +221,6 @@ fn add_crossed_levels(layout: &Layout, cells: &[Vec<String>], seen: &mut [Seen])
     for (seen, levels) in seen.iter_mut().zip(crossed) {
         seen.levels.extend(levels.into_iter().map(String::from));
     }
-}
-
-fn is_finite(target: &Target) -> bool {
-    let scalars = [target.intercept, target.rmse, target.lambda, target.baseline_rmse, target.insight.mean];
-    target.coefficients.iter().chain(&scalars).chain(target.std_errors.iter().flatten()).all(|x| x.is_finite())
 }
 
 impl Model {
@@ -226,17 +249,14 @@ impl Model {
         }
         let missing = layout.missing_by_column(tally);
         let mut seen = Vec::from_iter(missing.iter().map(|missing| Seen { missing: missing.rows, levels: Vec::new() }));
-        let mut order = Vec::new();
+        let mut arrangement = Arrangement::default();
+        let Arrangement { order, with_fills, gaps, without_fills, .. } = &mut arrangement;
         let mut features = Vec::new();
-        let mut with_means = Vec::new();
         let mut level_rows = Vec::new();
         let mut cells = vec![Vec::new(); layout.shape.categories];
-        let mut gaps = Vec::new();
-        let mut without_means = Vec::new();
         let kept = Vec::from_iter(layout.terms_with_values(tally));
         for &term in &kept {
             let first = order.len();
-            let own = &layout.terms[term];
             for feature in layout.features_of(term, &tally.levels) {
                 if feature.part == Part::Gap {
                     gaps.push((order.len(), first..order.len()));
@@ -244,18 +264,20 @@ impl Model {
                 order.push(feature.id.0);
                 features.push(layout.name(feature, &tally.levels));
                 if let Part::Level(level) = feature.part {
-                    let names = if own.is_plain() {
-                        &mut seen[own.factors[0].column().index()].levels
+                    let names = if layout.terms[term].is_plain() {
+                        &mut seen[layout.terms[term].factors[0].column().index()].levels
                     } else {
                         &mut cells[level.category.0]
                     };
                     names.push(tally.levels.name(level).to_owned());
                     level_rows.push(tally.levels.rows(level));
                 } else if !layout.is_vector(term) {
-                    with_means.push(feature.id.0);
+                    with_fills.push(feature.id.0);
                 }
             }
-            without_means.extend((!has_means(layout, term)).then_some(first..order.len()));
+            if !has_fills(layout, term) {
+                without_fills.push(first..order.len());
+            }
         }
         add_crossed_levels(layout, &cells, &mut seen);
         let kept_cells = layout.cell_categories().filter(|(_, term)| kept.binary_search(term).is_ok());
@@ -276,52 +298,29 @@ impl Model {
             .filter(|(column, _)| kept_columns.next_if(|kept| kept.name == column.name).is_some());
         let seen = seen.map(|(_, seen)| seen).collect();
 
-        let spreads = Vec::from_iter(order.iter().map(|&feature| solution.spreads[feature]));
-        let mut crossed = Vec::new();
         if !tally.has_unfilled_crosses {
-            crossed.extend(IndexSet::<_>::from_iter(kept.iter().flat_map(|&term| layout.crossed_columns(term))));
+            let crossed = kept.iter().flat_map(|&term| layout.crossed_columns(term));
+            arrangement.crossed.extend(IndexSet::<_>::from_iter(crossed));
         }
-        let mut groups = kept;
-        groups.dedup_by_key(|term| layout.group_of(*term));
-        let penalties = Penalties::new(layout, settings, &solved.mean_squares)?;
-        let shared = Shared { order: &order, spreads: &spreads, layout, groups, gaps, without_means, penalties };
-        let mut targets = Vec::new();
-        for (name, fitted) in pass.fitted_targets().iter().zip(&solution.targets) {
-            let target = target(solved, name, fitted, &shared);
-            if !is_finite(&target) {
-                return Err(
-                    Error::input("its fit overflows float64; rescale the columns or the weights").in_column(name)
-                );
-            }
-            targets.push(target);
-        }
-        let places = Places {
-            order: &order,
-            with_means: &with_means,
-            crossed: &crossed,
-            gaps: &shared.gaps,
-            without_means: &shared.without_means,
-        };
-        let groups =
-            (!pass.by.is_empty()).then(|| places.groups(&pass.by, &solved.groups, tally, settings.fewest_group_rows()));
+        let order = &arrangement.order;
+        let spreads = ordered(&solution.spreads, order);
+        let mut first_terms = kept;
+        first_terms.dedup_by_key(|term| layout.group_of(*term));
+        let penalties = &Penalties::new(layout, settings, &solved.mean_squares)?;
+        let shared_factor = ordered_rows(&solution.shared_factor, order);
+        let describer = Describer { layout, terms: &first_terms, penalties, order, shared_factor };
+        let fits = fits(solved, &arrangement, &describer, &spreads)?;
+        let groups = (!pass.by.is_empty()).then(|| grouping(&pass.by, solved, settings.fewest_group_rows()));
         let defaults = PassSettings::default().flags();
         let options = pass.flags().into_iter();
-        let objective = shared.penalties.options(&layout.terms, settings);
+        let objective = penalties.options(&layout.terms, settings);
         let model = Self {
-            rows: tally.rows,
-            solver: solved.solver,
-            formula: choice.formula.clone(),
-            transform: pass.transform,
-            features,
-            targets,
-            shared_factor: solution.shared_factor.iter().map(|row| order.iter().map(|&j| row[j]).collect()).collect(),
+            contents: Contents { solver: solved.solver, formula: choice.formula.clone(), features, fits },
+            response: Response::of_pass(pass),
             terms: Arc::new(terms),
             seen,
             cells,
             level_rows,
-            means: with_means.iter().map(|&feature| solution.means[feature]).collect(),
-            crossed_fills: crossed.iter().map(|&column| solution.means[column]).collect(),
-            label: pass.label.clone(),
             groups: groups.transpose()?,
             has_intercept: settings.goal.intercept,
             standardized: settings.standardizes,

@@ -8,7 +8,7 @@ use faer::Mat;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::Model;
+use super::{Model, Response};
 use crate::kernel::vectorised;
 use crate::runtime::error::{Error, Result};
 
@@ -69,18 +69,19 @@ impl Model {
             let numbers = spelled::<f64>(&names).filter(|numbers| numbers.iter().any(is_fraction))?;
             Some(Arc::new(Float64Array::from(numbers)) as ArrayRef)
         };
-        let typed = if self.label.as_ref()?.is_text { None } else { booleans().or_else(integers).or_else(floats) };
+        let typed = if self.label()?.is_text { None } else { booleans().or_else(integers).or_else(floats) };
         Some(typed.unwrap_or_else(|| Arc::new(StringArray::from(names))))
     }
 
     /// Gives its classes other names, in their order. It is for labels that were fitted as numbers that stand for them.
     pub fn rename_classes(&mut self, names: Vec<String>, are_text: bool) -> Result<()> {
-        let is_one_each = std::collections::HashSet::<_>::from_iter(&names).len() == self.targets.len();
-        let Some(label) = self.label.as_mut().filter(|_| is_one_each && names.len() == self.targets.len()) else {
-            return Err(Error::options("the model must have classes, and each must get a name of its own"));
-        };
-        label.is_text = are_text;
-        self.targets.iter_mut().zip(names).for_each(|(target, name)| target.name = name);
+        let distinct = std::collections::HashSet::<_>::from_iter(&names).len();
+        let is_one_each = [distinct, names.len()] == [self.targets.len(); 2];
+        match &mut self.response {
+            Response::Classes(label) if is_one_each => label.is_text = are_text,
+            _ => return Err(Error::options("the model must have classes, and each must get a name of its own")),
+        }
+        self.rename_targets(names);
         Ok(())
     }
 

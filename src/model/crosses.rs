@@ -7,19 +7,14 @@ use super::Model;
 use crate::terms::{Exact, Factor, Function, Place, Terms};
 
 impl Model {
-    /// The value of each crossed number in its gaps: for the group with this number, or else for the pooled fit.
-    pub(crate) fn crossed_fills_of(&self, group: Option<usize>) -> &[f64] {
-        group.and_then(|group| self.groups().get(group)).map_or(&self.crossed_fills, |group| &group.crossed_fills)
-    }
-
     /// The training mean of each column, and of each number that is a term of its own, by name.
     fn means_by_name(&self) -> HashMap<String, f64> {
         let profiled = self.profile.iter().flat_map(|profile| &profile.columns);
-        let mut means = HashMap::from_iter(profiled.map(|own| (own.name.clone(), own.centre)));
+        let mut means = HashMap::from_iter(profiled.map(|column| (column.name.clone(), column.centre)));
         let layout = self.layout();
         for (id, term) in self.terms.each_term() {
             if let (Some(Factor::Number(number)), Place::Dense(features)) = (term.only_factor(), layout.place(id)) {
-                means.insert(self.terms.name_of_expression(number), self.means[features.start]);
+                means.insert(self.terms.name_of_expression(number), self.fills[features.start]);
             }
         }
         means

@@ -82,7 +82,7 @@ impl<'a> Reference<'a> {
         for (column, names) in model.by().zip(model.groups.iter().flat_map(|groups| &groups.levels)) {
             levels.insert(&column.name, known(names, naming_of(column)));
         }
-        if let Some(label) = &model.label {
+        if let Some(label) = model.label() {
             levels.insert(&label.name, known(model.targets.iter().map(|class| &class.name), naming_of(label)));
         }
         let columns = profile.columns.iter().map(|column| (column.name.as_str(), column)).collect();

@@ -9,7 +9,7 @@ use super::Model;
 use super::observed::{FEWEST_VALUES, constant_groups};
 use crate::settings::Transform;
 use crate::tally::Tally;
-use crate::terms::{Function, group_name, shown_group};
+use crate::terms::{group_name, shown_group};
 
 /// The chance that is allowed for any group of a healthy file to be named.
 const UNLIKELY: f64 = 1e-4;
@@ -32,11 +32,11 @@ pub(super) fn stuck_groups(model: &Model, tally: &Tally, transform: Option<Trans
     let mut plausible = 0;
     for group in model.groups().iter().filter(|group| group.rows >= FEWEST_VALUES) {
         let Some(&(rows, value)) = constant.get(group_name(&group.values).as_str()) else { continue };
-        let Some(contributions) = model.mean_contributions(&layout, &terms, Some(group), 0) else { continue };
+        let Some(contributions) = group.mean_contributions(&layout, &terms, 0) else { continue };
         let fit = &group.targets[0];
         let mean = fit.intercept + contributions.iter().sum::<f64>();
         let value = transform.map_or(value, |transform| transform.inverse(value));
-        let value = model.transform.map_or(value, |transform| Function::from(transform).apply(&[value])[0]);
+        let value = model.response.on_fitted_scale(value);
         let distance = (value - mean).abs() / fit.held_out_rmse.unwrap_or(fit.rmse);
         // By Cantelli's inequality, a row is that many deviations out with a probability of at most 1/(1 + distance²).
         let surprise = rows as f64 * (distance * distance).ln_1p();

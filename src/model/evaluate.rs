@@ -9,7 +9,8 @@ use super::classes::Confusion;
 use super::classes::UNSEEN;
 use super::group_errors::GroupErrors;
 use super::hits::{GroupLosses, Hits, Loss, Marker};
-use super::predictor::{ColumnGaps, Predictor, UnitCodes};
+use super::linear::UnitCodes;
+use super::predictor::{ColumnGaps, Predictor};
 use super::ranking::{Auc, Ranking};
 use super::{Model, Scoring};
 use crate::pass::{Each, Pass, Task};
@@ -153,7 +154,7 @@ impl Evaluate<'_> {
     /// The most memory that the rankings and the groups' losses of one part take.
     fn part_bytes(&self) -> usize {
         let model = self.predictor.model;
-        let losses = size_of::<Loss>() * model.groups().len() * model.target_columns().len();
+        let losses = size_of::<Loss>() * model.fits().len() * model.target_columns().len();
         losses + if self.ranks { Hits::ranking_bytes(model) } else { 0 }
     }
 }
@@ -167,15 +168,15 @@ impl Task for Evaluate<'_> {
             codes: UnitCodes::default(),
             hits: if self.ranks { Hits::with_rankings(self.predictor.model) } else { Hits::default() },
             losses: GroupLosses::default(),
-            errors: vec![Errors::default(); if self.marker.is_some() { 0 } else { self.predictor.model.targets.len() }],
+            errors: vec![Errors::default(); self.predictor.model.numeric_targets().len()],
             bins: self.bins.clone(),
         }
     }
 
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
         let tile = &mut batch.tile;
-        self.predictor.prepare(tile, tally, &mut part.codes)?;
-        let mut predictions = self.predictor.predict(tile, &part.codes);
+        self.predictor.linear.prepare(tile, tally, &mut part.codes);
+        let mut predictions = self.predictor.linear.predict(tile, &part.codes);
         if let Some(marker) = &self.marker {
             let misses = marker.mark(tile, tally, &predictions, &mut part.hits);
             part.losses.add(0, tile, |row| misses[row]);
@@ -194,10 +195,10 @@ impl Task for Evaluate<'_> {
                     .map(|(row, error)| tile.weight(row) * error)
                     .sum()
             };
-            let fitted = model.transform.map(on_its_scale);
-            model.untransform(predicted, &mut []);
-            let own = Errors::of(actual, predicted, |row| tile.weight(row));
-            errors.merge(Errors { fitted: fitted.unwrap_or(own.squared.sum), ..own });
+            let fitted = model.transform().map(on_its_scale);
+            model.response.to_predictions(predicted, &mut []);
+            let in_tile = Errors::of(actual, predicted, |row| tile.weight(row));
+            errors.merge(Errors { fitted: fitted.unwrap_or(in_tile.squared.sum), ..in_tile });
             part.losses.add(target, tile, |row| (actual[row] - predicted[row]).powi(2));
             if let Some(bins) = part.bins.get_mut(target) {
                 bins.add(actual, predicted);
@@ -260,7 +261,7 @@ impl Model {
         let task = Evaluate {
             marker: predictor.encoding.layout.label.map(|label| Marker::new(self, label)),
             predictor,
-            ranks: scoring.ranks && self.label.is_some(),
+            ranks: scoring.ranks && self.label().is_some(),
             bins: bins.as_deref().cloned().unwrap_or_default(),
         };
         let encoding = &task.predictor.encoding;
@@ -269,14 +270,14 @@ impl Model {
 
         let mut total = Tally::default();
         let Part { errors: mut totals, mut hits, mut losses, .. } = task.begin();
-        let mut rows_pooled = task.predictor.pooled_rows(&total);
+        let mut rows_pooled = 0;
         let mut lacking = Vec::new();
         let merge = |tally: Tally, part: Part| {
             task.predictor.count_lacking(&tally, &mut lacking);
             total.merge_rows(&tally);
             hits.merge(part.hits);
             losses.merge(part.losses);
-            rows_pooled = rows_pooled.zip(task.predictor.pooled_rows(&tally)).map(|(before, more)| before + more);
+            rows_pooled += task.predictor.linear.pooled_rows(&tally);
             for (total, errors) in totals.iter_mut().zip(part.errors) {
                 total.merge(errors);
             }
@@ -299,7 +300,7 @@ impl Model {
                 rows_behind_error: errors.squared.rows_behind(),
                 fitted_rmse: (errors.fitted / errors.weight).sqrt(),
                 mean_rmse: (errors.spread / errors.weight
-                    + (errors.mean - self.untransformed(target.insight.mean)).powi(2))
+                    + (errors.mean - self.response.prediction(target.insight.mean)).powi(2))
                 .sqrt(),
                 mae: errors.absolute / errors.weight,
                 r2,
@@ -311,10 +312,10 @@ impl Model {
             rows: total.rows,
             rows_skipped: total.skipped.total(),
             targets,
-            accuracy: self.label.as_ref().map(|_| hits.right / hits.weight),
-            baseline_accuracy: self.label.as_ref().map(|_| hits.commonest / hits.weight),
+            accuracy: self.label().map(|_| hits.right / hits.weight),
+            baseline_accuracy: self.label().map(|_| hits.commonest / hits.weight),
             confusion: self.confusion(hits.pairs),
-            rows_pooled,
+            rows_pooled: self.groups.is_some().then_some(rows_pooled),
             groups: losses.spreads(self),
             aucs: hits.rankings.into_iter().map(Ranking::auc).collect(),
             losses,

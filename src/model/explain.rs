@@ -3,19 +3,20 @@
 
 use std::ops::Range;
 
-use super::predictor::{Predictor, UnitCodes};
+use super::linear::UnitCodes;
+use super::predictor::Predictor;
 use super::{Group, Model};
 use crate::runtime::error::{Error, Result};
 use crate::terms::{Layout, Place, TermId};
 use crate::tile::Tile;
 
 /// Whether a model keeps the mean of each of a term's features. For any other term it keeps the mean effect.
-pub(super) fn has_means(layout: &Layout, term: TermId) -> bool {
+pub(super) fn has_fills(layout: &Layout, term: TermId) -> bool {
     matches!(layout.place(term), Place::Dense(_)) && !layout.is_vector(term)
 }
 
 pub(super) struct Explainer {
-    /// For each target, and in that for each group and last for the pooled model: the baseline, and the training mean of
+    /// For each target, and in that for each fit: the baseline, and the training mean of
     /// each term's contribution.
     centres: Vec<Vec<f64>>,
     width: usize,
@@ -23,34 +24,30 @@ pub(super) struct Explainer {
     sparse_terms: Vec<u32>,
 }
 
-impl Model {
-    /// The training mean of each term's contribution to target `k`, in a group or in the pooled model. `terms` are its
-    /// [`features_by_term`](Self::features_by_term). Version 1 does not have those of levels.
+impl Group {
+    /// The training mean of each term's contribution to target `k`. `terms` are the model's
+    /// [`features_by_term`](Model::features_by_term). Version 1 does not have those of levels.
     pub(super) fn mean_contributions(
         &self,
         layout: &Layout,
         terms: &[(TermId, Range<usize>)],
-        group: Option<&Group>,
         k: usize,
     ) -> Option<Vec<f64>> {
-        let pooled = &self.targets[k];
-        let theta = |place: usize| group.map_or(pooled.coefficients[place], |own| own.coefficient(k, place));
-        let (means, stored) = match group {
-            Some(own) => (&own.fills, &own.targets[k].mean_effects),
-            None => (&self.means, &pooled.insight.mean_effects),
-        };
-        let mut stored = stored.iter();
+        let mut stored = self.targets[k].mean_effects.iter();
         let mut contributions = Vec::new();
         for (term, features) in terms {
-            contributions.push(if has_means(layout, *term) {
-                features.clone().zip(&means[layout.numbers_of(*term)]).map(|(j, mean)| theta(j) * mean).sum()
+            contributions.push(if has_fills(layout, *term) {
+                let means = &self.fills[layout.numbers_of(*term)];
+                features.clone().zip(means).map(|(j, mean)| self.coefficient(k, j) * mean).sum()
             } else {
                 *stored.next()?
             });
         }
         Some(contributions)
     }
+}
 
+impl Model {
     /// The names of the columns of an explanation: for each target, its baseline and then its effects.
     pub(super) fn effect_names(&self) -> impl Iterator<Item = String> {
         self.targets.iter().flat_map(|target| {
@@ -73,13 +70,12 @@ impl Explainer {
         let terms = model.features_by_term(layout);
         let centres_of = |k: usize| {
             let mut centres = Vec::new();
-            for group in model.groups().iter().map(Some).chain([None]) {
-                let intercept = group.map_or(model.targets[k].intercept, |own| own.targets[k].intercept);
-                let own = model.mean_contributions(layout, &terms, group, k).ok_or_else(|| {
+            for fit in model.fits() {
+                let means = fit.mean_contributions(layout, &terms, k).ok_or_else(|| {
                     Error::input("this model does not hold its levels' mean effects; fit it again for --explain")
                 })?;
-                centres.push(intercept + own.iter().sum::<f64>());
-                centres.extend(own);
+                centres.push(fit.targets[k].intercept + means.iter().sum::<f64>());
+                centres.extend(means);
             }
             Ok(centres)
         };
@@ -107,21 +103,20 @@ impl Explainer {
         for (target, (columns, centres)) in columns.chunks_mut(self.width).zip(&self.centres).enumerate() {
             for (place, column) in columns.iter_mut().enumerate() {
                 let first_value = |centre: f64| if place == 0 { centre } else { 0.0 - centre };
-                column
-                    .extend(tile.groups.iter().map(|&group| first_value(centres[group as usize * self.width + place])));
+                column.extend(tile.groups.iter().map(|&fit| first_value(centres[fit as usize * self.width + place])));
                 column.resize(start + tile.rows, first_value(centres[place]));
             }
             let effects = &mut columns[1..];
             for ((term, _), effects) in layout.terms.each_term().zip(&mut *effects) {
                 let effects = &mut effects[start..];
                 for feature in layout.numbers_of(term).take_while(|&feature| feature < layout.shape.dense) {
-                    predictor.add_dense(tile, target, feature, effects);
+                    predictor.linear.add_dense(tile, target, feature, effects);
                 }
-                layout
-                    .categories_of(term)
-                    .for_each(|category| predictor.add_levels(tile, codes, category, target, effects));
+                for category in layout.categories_of(term) {
+                    predictor.linear.add_levels(tile, codes, category, target, effects);
+                }
             }
-            predictor.each_sparse_effect(tile, target, |row, feature, effect| {
+            predictor.linear.each_sparse_effect(tile, target, |row, feature, effect| {
                 effects[self.sparse_terms[feature] as usize][start + row] += effect;
             });
         }

@@ -1,10 +1,11 @@
-//! The model: its terms, what training saw of their columns, and a fit for each target.
+//! The model: its terms, what training saw of their columns, and a list of fits.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use super::groups::{Group, Groups};
+use super::groups::{Group, Grouping};
 use super::profile::{GateRecord, Profile};
+use super::response::Response;
 use super::target::Target;
 use crate::settings::{Flag, KeyColumn, Rename, Solver, Transform};
 use crate::source::meaning::{Conventions, KnownLevels};
@@ -12,26 +13,20 @@ use crate::tally::{Levels, Skipped};
 use crate::terms::{Factor, Layout, SkippedColumn, Storage, TermId, Terms};
 
 /// A fitted model.
+///
+/// The fields of its [`Contents`], and the `rows` and `targets` of its pooled fit, read as its own. None can be changed, so
+/// its parts always line up:
+///
+/// ```compile_fail,E0596
+/// fn spoil(model: &mut ridge_stream::Model) {
+///     model.targets[0].coefficients.clear();
+/// }
+/// ```
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct Model {
-    /// The rows that it was fitted to.
-    pub rows: u64,
-    /// The solver that fitted it.
-    pub solver: Solver,
-    /// The formula that wrote its terms, as it was given or chosen.
-    pub formula: Option<String>,
-    /// The function that the targets were fitted under. Coefficients and training errors are on that scale.
-    pub transform: Option<Transform>,
-    /// The features' names.
-    pub features: Vec<String>,
-    /// One fit for each target, or for each class. Under `--by` they are those of the pooled model.
-    pub targets: Vec<Target>,
-    /// The column of the labels, if its targets are classes.
-    pub(crate) label: Option<KeyColumn>,
-    pub(crate) groups: Option<Groups>,
-    /// What the posteriors of many targets share. See the `row_scales` of their intervals.
-    pub(crate) shared_factor: Vec<Vec<f64>>,
+    pub(crate) contents: Contents,
+    pub(crate) response: Response,
+    pub(crate) groups: Option<Grouping>,
     pub(crate) terms: Arc<Terms>,
     /// For each column of the terms.
     pub(crate) seen: Vec<Seen>,
@@ -39,10 +34,6 @@ pub struct Model {
     pub(crate) cells: Vec<Vec<String>>,
     /// The training rows of each level and cell, in the same order. Version 1 has none.
     pub(crate) level_rows: Vec<u64>,
-    /// The training mean of each feature that is neither a level nor part of a vector. It is imputed for missing values.
-    pub(crate) means: Vec<f64>,
-    /// The same for each number that its formula crosses. Version 2 has none.
-    pub(crate) crossed_fills: Vec<f64>,
     pub(crate) has_intercept: bool,
     pub(crate) standardized: bool,
     pub(crate) weight: Option<String>,
@@ -55,6 +46,35 @@ pub struct Model {
     pub(crate) gate: Option<GateRecord>,
     /// Whether `demo` wrote it, and so may replace it.
     pub(crate) demo: bool,
+}
+
+/// What can be read of a [`Model`].
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Contents {
+    /// The solver that fitted it.
+    pub solver: Solver,
+    /// The formula that wrote its terms, as it was given or chosen.
+    pub formula: Option<String>,
+    /// The features' names.
+    pub features: Vec<String>,
+    pub(crate) fits: Vec<Group>,
+}
+
+impl Deref for Model {
+    type Target = Contents;
+
+    fn deref(&self) -> &Contents {
+        &self.contents
+    }
+}
+
+impl Deref for Contents {
+    type Target = Group;
+
+    fn deref(&self) -> &Group {
+        &self.fits[0]
+    }
 }
 
 /// What training saw of a column.
@@ -83,9 +103,24 @@ impl Training {
 }
 
 impl Model {
-    /// The groups that have a model of their own, sorted by their values.
+    /// The pooled fit to all the rows, and then its [`groups`](Self::groups).
+    pub fn fits(&self) -> &[Group] {
+        &self.fits
+    }
+
+    /// Under `--by`, the groups that have a fit of their own, sorted by their values.
     pub fn groups(&self) -> &[Group] {
-        self.groups.as_ref().map_or(&[], |groups| &groups.fits)
+        &self.fits[1..]
+    }
+
+    /// The function that the targets were fitted under. Coefficients and training errors are on that scale.
+    pub fn transform(&self) -> Option<Transform> {
+        self.response.transform()
+    }
+
+    /// The column of the labels, if its targets are classes.
+    pub(crate) fn label(&self) -> Option<&KeyColumn> {
+        self.response.label()
     }
 
     pub(crate) fn by(&self) -> impl Iterator<Item = &KeyColumn> {
@@ -111,40 +146,60 @@ impl Model {
     pub(crate) fn renamed(mut self, renames: &[Rename]) -> Self {
         let renames =
             Vec::from_iter(renames.iter().filter(|rename| self.columns().all(|name| name != rename.new)).cloned());
-        if !renames.is_empty() {
-            let columns = Arc::make_mut(&mut self.terms).columns.iter_mut().map(|column| &mut column.name);
-            let targets = self.targets.iter_mut().filter(|_| self.label.is_none()).map(|target| &mut target.name);
-            let mut targets = Vec::from_iter(targets);
-            let by = self.groups.iter_mut().flat_map(|groups| &mut groups.by);
-            targets.extend(self.label.iter_mut().chain(by).map(|column| &mut column.name));
-            let profiled =
-                self.profile.iter_mut().flat_map(|profile| &mut profile.columns).map(|column| &mut column.name);
-            for name in columns.chain(targets).chain(profiled).chain(&mut self.weight).chain(&mut self.time_column) {
-                *name = Rename::apply(&renames, name).to_owned();
-            }
-            self.reading.rename(&renames);
+        if renames.is_empty() {
+            return self;
         }
+        let rename = |name: &mut String| *name = Rename::apply(&renames, name).to_owned();
+        match &mut self.response {
+            Response::Classes(label) => rename(&mut label.name),
+            Response::Numbers(_) => {
+                let mut names = self.target_columns();
+                names.iter_mut().for_each(rename);
+                self.rename_targets(names);
+            }
+        }
+        let columns = Arc::make_mut(&mut self.terms).columns.iter_mut().map(|column| &mut column.name);
+        let by = self.groups.iter_mut().flat_map(|groups| &mut groups.by).map(|column| &mut column.name);
+        let profiled = self.profile.iter_mut().flat_map(|profile| &mut profile.columns).map(|column| &mut column.name);
+        columns.chain(by).chain(profiled).chain(&mut self.weight).chain(&mut self.time_column).for_each(rename);
+        self.reading.rename(&renames);
         self
+    }
+
+    pub(super) fn rename_targets(&mut self, names: Vec<String>) {
+        let [pooled, groups @ ..] = &mut self.contents.fits[..] else { return };
+        for (k, name) in names.into_iter().enumerate() {
+            Arc::make_mut(&mut pooled.targets[k].details).name.clone_from(&name);
+            let shared = pooled.targets[k].for_groups();
+            for target in groups.iter_mut().map(|group| &mut group.targets[k]) {
+                if target.intervals.is_some() {
+                    Arc::make_mut(&mut target.details).name.clone_from(&name);
+                } else {
+                    target.details = shared.clone();
+                }
+            }
+        }
     }
 
     /// The columns that it was fitted to: its targets, or its labels.
     pub(crate) fn target_columns(&self) -> Vec<String> {
-        match &self.label {
+        match self.label() {
             Some(label) => vec![label.name.clone()],
             None => self.targets.iter().map(|target| target.name.clone()).collect(),
         }
     }
 
-    /// The name of the output column that holds a target's predictions.
-    pub(crate) fn prediction_name(&self, target: &Target) -> String {
-        match self.label {
-            Some(_) => format!("score_{}", target.name),
-            None if self.targets.len() == 1 => "prediction".to_owned(),
-            None => format!("prediction_{}", target.name),
-        }
+    /// The targets that are columns of numbers. Classes are not.
+    pub(crate) fn numeric_targets(&self) -> &[Target] {
+        if self.label().is_some() { &[] } else { &self.targets }
     }
 
-    /// The layout of its features. The dense ones are those that have [`means`](Self::means).
+    /// The name of the output column for each target.
+    pub(crate) fn output_names(&self) -> impl Iterator<Item = String> {
+        self.targets.iter().map(|target| self.response.output_name(&target.name, self.targets.len()))
+    }
+
+    /// The layout of its features. The dense ones are those that have fills.
     pub(crate) fn layout(&self) -> Layout {
         Layout::new(self.terms.clone(), 0, Storage::Sparse)
     }
@@ -204,11 +259,6 @@ impl Model {
 
     /// The names of a term's cells, in the order of their features.
     pub(crate) fn cells_of<'a>(&'a self, layout: &'a Layout, term: TermId) -> impl Iterator<Item = &'a String> {
-        layout.cell_categories().zip(&self.cells).filter(move |((_, own), _)| *own == term).flat_map(|(_, cells)| cells)
-    }
-
-    /// A value of the scale that was fitted, on the targets' own.
-    pub(crate) fn untransformed(&self, value: f64) -> f64 {
-        self.transform.map_or(value, |transform| transform.inverse(value))
+        layout.cell_categories().zip(&self.cells).filter(move |((_, of), _)| *of == term).flat_map(|(_, cells)| cells)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::groups::{Group, GroupTarget, Groups};
+use super::groups::{Group, Grouping};
 use super::{Model, Target};
 use crate::terms::shown_group;
 
@@ -75,8 +75,8 @@ impl GroupSummary {
     /// Says so if the pooled model is expected to predict better than the groups' own.
     pub(crate) fn hint(&self, model: &Model) -> Option<String> {
         const CLEARLY_WORSE: f64 = 1.1;
-        let is_worse = |(own, pooled): (&GroupErrors, &Target)| {
-            pooled.held_out_rmse.is_some_and(|pooled| own.overall > CLEARLY_WORSE * pooled)
+        let is_worse = |(groups, pooled): (&GroupErrors, &Target)| {
+            pooled.held_out_rmse.is_some_and(|pooled| groups.overall > CLEARLY_WORSE * pooled)
         };
         let hint =
             "the groups' models are estimated to be worse than the pooled one; raise --min-group-rows, or drop --by";
@@ -86,11 +86,11 @@ impl GroupSummary {
 
 impl Model {
     pub(crate) fn group_summary(&self) -> Option<GroupSummary> {
-        let Groups { min_rows, too_small, fits, .. } = self.groups.as_ref()?;
+        let Grouping { min_rows, too_small, .. } = self.groups.as_ref()?;
+        let fits = self.groups();
         let rows: u64 = fits.iter().map(|group| group.rows).sum();
         let errors_of = |(k, target): (usize, &Target)| {
-            let error = |own: &GroupTarget| own.held_out_rmse.unwrap_or(own.rmse);
-            let errors = Vec::from_iter(fits.iter().map(|group| (group, group.rows, error(&group.targets[k]))));
+            let errors = Vec::from_iter(fits.iter().map(|group| (group, group.rows, group.targets[k].expected_rmse())));
             let squares: f64 = errors.iter().map(|&(_, rows, error)| rows as f64 * error * error).sum();
             GroupErrors::new(&target.name, (squares / rows as f64).sqrt(), errors)
         };
@@ -100,7 +100,7 @@ impl Model {
             pooled: *too_small,
             rows_pooled: self.rows - rows,
             min_rows: *min_rows,
-            errors: self.targets.iter().enumerate().filter(|_| self.label.is_none()).filter_map(errors_of).collect(),
+            errors: self.numeric_targets().iter().enumerate().filter_map(errors_of).collect(),
         })
     }
 }

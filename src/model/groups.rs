@@ -1,71 +1,66 @@
-//! The fits of a model's groups. The groups share the pooled model's terms and features.
+//! The fits that a model is a list of. They share its terms and its features.
 
-use serde::{Deserialize, Serialize};
-
+use super::target::Target;
 use crate::settings::KeyColumn;
 
-/// The fields of this and of the next two are keys of the model's file.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Groups {
+/// How `--by` sorted the rows into groups.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Grouping {
     pub by: Vec<KeyColumn>,
     /// The values that training saw in each of those columns.
     pub levels: Vec<Vec<String>>,
     pub min_rows: u64,
     /// The groups with fewer rows than that.
     pub too_small: u64,
-    pub fits: Vec<Group>,
 }
 
-/// The model of one group.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// The fit to one group of rows. The pooled fit is that to all of them.
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Group {
-    /// Its value in each column of `--by`. A missing one is empty.
+    /// Its value in each column of `--by`, where a missing one is empty. The pooled fit has none.
     pub values: Vec<String>,
     /// The rows that it was fitted to.
     pub rows: u64,
     /// The places of its features among the model's, ascending, unless it has them all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub features: Option<Vec<u32>>,
-    /// As the model's own means.
-    pub(crate) fills: Vec<f64>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) crossed_fills: Vec<f64>,
-    /// A fit for each of the model's targets.
-    pub targets: Vec<GroupTarget>,
-}
-
-/// One group's fit of one target. The fields are as those of a [`Target`](crate::Target).
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct GroupTarget {
-    /// The ridge penalty.
-    pub lambda: f64,
-    /// The intercept.
-    pub intercept: f64,
-    /// One for each of the group's features.
-    pub coefficients: Vec<f64>,
-    /// The error on its training rows.
-    pub rmse: f64,
-    /// An estimate of the error on new rows.
-    pub held_out_rmse: Option<f64>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) mean_effects: Vec<f64>,
+    /// The training mean of each feature that is neither a level nor part of a vector. It is imputed for missing values.
+    pub(crate) fills: Box<[f64]>,
+    /// The same for each number that the formula crosses. Version 2 has none.
+    pub(crate) crossed_fills: Box<[f64]>,
+    /// One for each target, or for each class.
+    pub targets: Vec<Target>,
 }
 
 impl Group {
+    /// The place of one of the model's features among its own. A level that its rows never had has none.
+    #[inline]
+    pub(crate) fn place_of(&self, feature: usize) -> Option<usize> {
+        match &self.features {
+            Some(features) => features.binary_search(&(feature as u32)).ok(),
+            None => Some(feature),
+        }
+    }
+
     /// A target's coefficient for one of the model's features. That of a level which the group never had is 0.
     #[inline]
     pub fn coefficient(&self, target: usize, feature: usize) -> f64 {
-        let own = self.features.as_ref().map_or(Ok(feature), |places| places.binary_search(&(feature as u32)));
-        own.map_or(0.0, |own| self.targets[target].coefficients[own])
+        self.place_of(feature).map_or(0.0, |place| self.targets[target].coefficients[place])
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        const OWN_BYTES: usize = 300;
-        let of_target = |target: &GroupTarget| OWN_BYTES / 2 + size_of::<f64>() * (target.coefficients.len() + 1);
-        OWN_BYTES
-            + size_of::<f64>() * (self.fills.len() + self.crossed_fills.len())
-            + self.targets.iter().map(of_target).sum::<usize>()
+    /// The factor that the posteriors of its targets share. It is empty if they share none.
+    pub(crate) fn shared_factor(&self) -> &[Vec<f64>] {
+        let mut posteriors = self.targets.iter().flat_map(|target| &target.intervals);
+        posteriors.find(|intervals| intervals.is_shared()).map_or(&[], |intervals| &intervals.rows)
+    }
+
+    /// About the memory that it takes.
+    pub(crate) fn bytes(&self) -> usize {
+        const BLOCKS_BYTES: usize = 170;
+        let shared: usize = self.shared_factor().iter().map(Vec::len).sum();
+        size_of::<Self>()
+            + BLOCKS_BYTES
+            + size_of::<f64>() * (self.fills.len() + self.crossed_fills.len() + shared)
+            + self.targets.iter().map(Target::bytes).sum::<usize>()
     }
 }

@@ -45,10 +45,12 @@ impl Hits {
         self.weight += other.weight;
         self.right += other.right;
         self.commonest += other.commonest;
-        for (own, theirs) in self.rankings.iter_mut().zip(other.rankings) {
-            own.merge(theirs);
+        for (ours, theirs) in self.rankings.iter_mut().zip(other.rankings) {
+            ours.merge(theirs);
         }
-        other.pairs.into_iter().for_each(|(pair, rows)| *self.pairs.entry(pair).or_default() += rows);
+        for (pair, rows) in other.pairs {
+            *self.pairs.entry(pair).or_default() += rows;
+        }
     }
 }
 
@@ -68,8 +70,11 @@ impl<'a> Marker<'a> {
 
     /// Counts the rows of a tile in `hits`, and returns 1 for each whose label is wrong, and else 0.
     pub fn mark(&self, tile: &Tile, tally: &Tally, scores: &Mat<f64>, hits: &mut Hits) -> Vec<f64> {
-        let new =
-            tally.levels.of(self.label).skip(hits.classes.len()).map(|own| self.numbers.get(tally.levels.name(own)));
+        let new = tally
+            .levels
+            .of(self.label)
+            .skip(hits.classes.len())
+            .map(|level| self.numbers.get(tally.levels.name(level)));
         hits.classes.extend(new.map(|class| class.copied().unwrap_or(self.numbers.len() as u32)));
         let mut misses = Vec::with_capacity(tile.rows);
         for (row, (&code, predicted)) in tile.codes[self.label.0].iter().zip(best_classes(scores)).enumerate() {
@@ -113,7 +118,7 @@ impl Loss {
 
     /// The RMSE, or for a model of classes the share of the labels that are wrong.
     pub fn error(&self, model: &Model) -> f64 {
-        if model.label.is_some() { self.sum / self.weight } else { (self.sum / self.weight).sqrt() }
+        model.response.error(self.sum / self.weight)
     }
 
     /// The number of equal losses that are as uneven as these. It is 1 if one row has the whole loss.
@@ -122,14 +127,14 @@ impl Loss {
     }
 }
 
-/// For each target, or for the label, the loss of each group. That of the pooled model comes after the groups.
+/// For each target, or for the label, the loss of each fit.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct GroupLosses(Vec<Vec<Loss>>);
 
 impl GroupLosses {
-    /// Groups at the end that had no rows are left out.
+    /// Those of the groups. Groups at the end that had no rows are left out.
     pub fn of_target(&self, target: usize) -> &[Loss] {
-        self.0.get(target).map_or(&[], Vec::as_slice)
+        self.0.get(target).and_then(|losses| losses.get(1..)).unwrap_or_default()
     }
 
     fn of(&mut self, target: usize, groups: usize) -> &mut [Loss] {
@@ -150,14 +155,16 @@ impl GroupLosses {
 
     pub fn merge(&mut self, other: Self) {
         for (target, theirs) in other.0.into_iter().enumerate() {
-            self.of(target, theirs.len()).iter_mut().zip(theirs).for_each(|(own, theirs)| own.merge(theirs));
+            for (ours, theirs) in self.of(target, theirs.len()).iter_mut().zip(theirs) {
+                ours.merge(theirs);
+            }
         }
     }
 
     pub fn spreads(&self, model: &Model) -> Vec<GroupErrors> {
         let error = |loss: &Loss| loss.error(model);
         let spread = |(losses, name): (&Vec<Loss>, String)| {
-            let scored = || model.groups().iter().zip(losses).filter(|(_, loss)| loss.rows > 0);
+            let scored = || model.groups().iter().zip(losses.iter().skip(1)).filter(|(_, loss)| loss.rows > 0);
             let mut all = Loss::default();
             scored().for_each(|(_, &loss)| all.merge(loss));
             GroupErrors::new(

@@ -1,8 +1,7 @@
 //! The memory that a model takes, and that using it takes. These are known before anything is built from it, so that a
 //! refusal comes in time.
 
-use super::groups::Group;
-use super::{Model, Target};
+use super::{Group, Model};
 use crate::source::meaning::KnownLevels;
 use crate::tally::Levels;
 
@@ -19,26 +18,19 @@ impl Model {
 
     /// About the memory that it takes.
     pub(crate) fn bytes(&self) -> usize {
-        let features = self.features.len();
         let names: usize =
             self.features.iter().chain(self.names_to_look_up()).map(|name| NAME_BYTES + name.len()).sum();
         let words: usize = self.terms.columns.iter().flat_map(|column| &column.words).map(|words| words.size()).sum();
-        let numbers_of = |target: &Target| {
-            let covariance = target.covariance.as_ref().map_or(0, |_| features * features);
-            features + covariance + target.intervals.as_ref().map_or(0, |intervals| intervals.numbers())
-        };
-        let numbers = self.shared_factor.len() * features + self.targets.iter().map(numbers_of).sum::<usize>();
         self.seen.len() * COLUMN_BYTES
-            + self.groups().iter().map(Group::bytes).sum::<usize>()
+            + self.fits().iter().map(Group::bytes).sum::<usize>()
             + names
             + words * NAME_BYTES
-            + size_of::<f64>() * numbers
     }
 
     /// The same with its `Predictor`, which has tables of its names, and a copy of the dense features' coefficients.
     pub(crate) fn bytes_to_score(&self) -> usize {
         let of_name = |name: &String| Levels::BYTES_EACH + KnownLevels::BYTES_PER_LEVEL + name.len();
-        let coefficients = (self.groups().len() + 1) * self.targets.len() * (self.means.len() + 1);
+        let coefficients = self.fits().len() * self.targets.len() * (self.fills.len() + 1);
         self.bytes()
             + self.names_to_look_up().map(of_name).sum::<usize>()
             + self.groups().len() * 2 * NAME_BYTES
@@ -52,7 +44,7 @@ impl Model {
         const SPELLINGS: usize = 8;
         const COEFFICIENT_BYTES: usize = 350;
         let names: usize = self.names_to_look_up().map(String::len).sum();
-        let coefficients = (self.groups().len() + 1) * self.targets.len() * (self.features.len() + 1);
+        let coefficients = self.fits().len() * self.targets.len() * (self.features.len() + 1);
         self.bytes() + SPELLINGS * names + COEFFICIENT_BYTES * coefficients
     }
 }

@@ -8,8 +8,10 @@ use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::classes::best_classes;
+use super::deviations::Deviations;
 use super::explain::Explainer;
-use super::predictor::{ColumnGaps, Predictor, UnitCodes};
+use super::linear::UnitCodes;
+use super::predictor::{ColumnGaps, Predictor};
 use super::{Model, Scoring};
 use crate::output::kept::Kept;
 use crate::output::table::{Piece, Table, TableFormat};
@@ -19,7 +21,6 @@ use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::settings::Missing;
-use crate::solve::variance::Variances;
 use crate::source::meaning::KnownLevels;
 use crate::source::{Batch, Dataset, Form, Input, Listing, PassedOver, Source};
 use crate::tally::Tally;
@@ -77,6 +78,8 @@ struct Part {
     rows: usize,
     /// The number of each row's class, if labels are written.
     classes: Vec<u32>,
+    /// The number of each row's fit, if there are groups and intervals.
+    fits: Vec<u32>,
     /// For each target, then again for each target's deviations, and then those of an explanation.
     columns: Vec<Vec<f64>>,
     kept: Vec<Kept>,
@@ -128,52 +131,42 @@ struct Predict<'a> {
     /// The labels of the classes, if they are written, and the number of targets whose values are wanted.
     labels: Option<ArrayRef>,
     targets: usize,
-    /// Each target's posterior, if deviations are wanted.
-    posteriors: Vec<Variances>,
+    deviations: Option<Deviations>,
     explainer: Option<Explainer>,
     /// The kept columns' names, and their arrays in the batch.
     kept: Vec<(String, usize)>,
-    /// Each target's multiple of the deviation that makes the interval.
-    widths: Vec<f64>,
+    /// For each target, and in that for each fit, the multiple of the deviation that makes the interval.
+    widths: Vec<Vec<f64>>,
     format: Option<TableFormat>,
     budget: Budget,
 }
 
 impl<'a> Predict<'a> {
-    fn new(model: &'a Model, scoring: &Scoring, with_deviations: bool) -> Result<Self> {
+    fn new(model: &'a Model, scoring: &Scoring, with_deviations: bool, workers: &Workers) -> Result<Self> {
         if scoring.missing == Some(Missing::Drop) {
             return Err(Error::options(
                 "predict gives a row for every row, so --missing drop cannot apply; give mean or error",
             ));
         }
-        if model.label.is_some() && with_deviations {
+        if model.label().is_some() && with_deviations {
             return Err(Error::options(
                 "--interval is for a target of numbers, and this model predicts class labels; drop it",
             ));
         }
-        if model.label.is_none() && scoring.scores {
+        if model.label().is_none() && scoring.scores {
             return Err(Error::options(
                 "--scores is for a model of class labels, and this one predicts numbers; drop it",
             ));
         }
         let predictor = Predictor::new(model, &[], model.recipe(), scoring);
-        let posterior = |target: &super::Target| match &target.intervals {
-            Some(intervals) => Ok(predictor.variances(intervals)),
-            None => Err(Error::options("intervals need a model with a posterior; fit again with --posterior")),
-        };
         let budget = Budget::new(scoring.resources.memory).less(predictor.bytes());
-        let factors = if with_deviations { model.targets.len() * model.shared_factor.len() } else { 0 };
-        if factors > 0 {
-            let bytes = size_of::<f64>() * factors * model.features.len();
-            budget.check(bytes, 2 * bytes + ROOM_TO_READ, "the intervals of all these targets")?;
-        }
-        let posteriors = model.targets.iter().filter(|_| with_deviations).map(posterior).collect::<Result<_>>()?;
+        let deviations = with_deviations.then(|| Deviations::new(&predictor, workers, budget)).transpose()?;
         let explainer = scoring.explain.then(|| Explainer::new(&predictor)).transpose()?;
         Ok(Self {
             predictor,
             labels: None,
             targets: model.targets.len(),
-            posteriors,
+            deviations,
             explainer,
             kept: Vec::new(),
             widths: Vec::new(),
@@ -184,7 +177,6 @@ impl<'a> Predict<'a> {
 
     /// Takes the next rows of a part: all if their kept columns are narrow, and else up to [`KEPT_BYTES`] of those.
     fn batch(&self, part: &mut Part) -> Result<RecordBatch> {
-        let targets = &self.predictor.model.targets[..self.targets];
         let row_bytes: usize = part.kept.iter().map(|kept| kept.row_bytes).sum();
         let most_rows =
             if row_bytes <= NARROW_BYTES * part.kept.len() { usize::MAX } else { KEPT_BYTES.div_ceil(row_bytes) };
@@ -205,20 +197,17 @@ impl<'a> Predict<'a> {
             None => Vec::new(),
         };
         let model = self.predictor.model;
-        for (k, target) in targets.iter().enumerate() {
-            let name = model.prediction_name(target);
+        let fits = part.fits.get(rows.clone()).unwrap_or_default();
+        for (k, name) in model.output_names().take(self.targets).enumerate() {
             let mut values = take(k);
-            let mut deviations = if self.posteriors.is_empty() { Vec::new() } else { take(targets.len() + k) };
-            let end = |width: f64| {
-                Vec::from_iter(
-                    values
-                        .iter()
-                        .zip(&deviations)
-                        .map(|(value, deviation)| model.untransformed(value + width * deviation)),
-                )
+            let mut deviations = if self.deviations.is_some() { take(self.targets + k) } else { Vec::new() };
+            let end = |widths: &[f64], sign: f64| {
+                let width = |row: usize| sign * widths[fits.get(row).map_or(0, |&fit| fit as usize)];
+                let ends = (0..values.len()).map(|row| values[row] + width(row) * deviations[row]);
+                Vec::from_iter(ends.map(|linear| model.response.prediction(linear)))
             };
-            let ends = self.widths.get(k).map(|&width| [("_lower", end(-width)), ("_upper", end(width))]);
-            model.untransform(&mut values, &mut deviations);
+            let ends = self.widths.get(k).map(|widths| [("_lower", end(widths, -1.0)), ("_upper", end(widths, 1.0))]);
+            model.response.to_predictions(&mut values, &mut deviations);
             let of_interval = ends.map(|[lower, upper]| [("_std", deviations), lower, upper]);
             for (suffix, values) in std::iter::once(("", values)).chain(of_interval.into_iter().flatten()) {
                 columns.push((format!("{name}{suffix}"), Arc::new(Float64Array::from(values)) as ArrayRef, false));
@@ -232,7 +221,7 @@ impl<'a> Predict<'a> {
 
     /// Where an explanation starts among the columns of a part.
     fn first_effect(&self) -> usize {
-        self.targets + self.posteriors.len()
+        if self.deviations.is_some() { 2 * self.targets } else { self.targets }
     }
 
     fn columns(&self) -> usize {
@@ -249,19 +238,19 @@ impl<'a> Predict<'a> {
     ) -> Result<Predicted> {
         let predictor = &self.predictor;
         let mut rows = 0;
-        let mut rows_pooled = predictor.pooled_rows(&Tally::default());
+        let mut rows_pooled = 0;
         let mut lacking = Vec::new();
         dataset.check(&predictor.encoding.request)?;
-        let posteriors: usize = self.posteriors.iter().map(Variances::bytes).sum();
+        let posteriors = self.deviations.as_ref().map_or(0, |deviations| deviations.bytes);
         // If it is refused, that is by the pass, which knows what reading takes too.
         let budget = workers.budget.less(predictor.bytes() + posteriors + held + dataset.bytes());
         let merge = |tally: Tally, part: Part| {
             rows += tally.rows;
-            rows_pooled = rows_pooled.zip(predictor.pooled_rows(&tally)).map(|(before, more)| before + more);
+            rows_pooled += predictor.linear.pooled_rows(&tally);
             predictor.count_lacking(&tally, &mut lacking);
             if tally.rows > 0 { take(part) } else { Ok(()) }
         };
-        let numbers = self.columns() + 2 * self.posteriors.len();
+        let numbers = self.columns() + 2 * (self.first_effect() - self.targets);
         let copies = if self.format == Some(TableFormat::Csv) { 3 } else { 1 };
         let row_bytes = copies * (16 * numbers + NARROW_BYTES * (self.kept.len() + self.labels.iter().len()));
         let kept_bytes = self.kept.is_empty().then_some(0);
@@ -270,6 +259,7 @@ impl<'a> Predict<'a> {
             self,
             &mut Handover { row_bytes, kept_bytes, take: merge },
         )?;
+        let rows_pooled = predictor.model.groups.is_some().then_some(rows_pooled);
         Ok(Predicted { rows, rows_pooled, columns: predictor.check_lacking(lacking, rows)?, files_passed_over })
     }
 }
@@ -287,12 +277,12 @@ impl Task for Predict<'_> {
     }
 
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        self.predictor.prepare(&mut batch.tile, tally, &mut part.codes)?;
+        self.predictor.linear.prepare(&mut batch.tile, tally, &mut part.codes);
         if let Some(explainer) = &self.explainer {
             explainer.add(&self.predictor, &batch.tile, &part.codes, &mut part.columns[self.first_effect()..]);
         }
-        let (values, deviations) = part.columns.split_at_mut(self.targets);
-        let predictions = self.predictor.predict(&batch.tile, &part.codes);
+        let (values, of_deviations) = part.columns[..self.first_effect()].split_at_mut(self.targets);
+        let predictions = self.predictor.linear.predict(&batch.tile, &part.codes);
         part.rows += batch.tile.rows;
         if self.labels.is_some() {
             part.classes.extend(best_classes(&predictions));
@@ -300,8 +290,9 @@ impl Task for Predict<'_> {
         for (target, to) in values.iter_mut().enumerate() {
             to.extend_from_slice(predictions.col_as_slice(target));
         }
-        for (target, (to, posterior)) in deviations.iter_mut().zip(&self.posteriors).enumerate() {
-            self.predictor.deviations(&batch.tile, &part.codes, target, posterior, to);
+        if let Some(deviations) = &self.deviations {
+            deviations.add(&self.predictor, &batch.tile, &part.codes, of_deviations);
+            part.fits.extend(&batch.tile.groups);
         }
         for (to, (_, array)) in part.kept.iter_mut().zip(&self.kept) {
             to.push(batch.arrays[*array].clone())?;
@@ -323,27 +314,13 @@ impl Task for Predict<'_> {
     }
 
     fn scratch(&self) -> usize {
-        self.posteriors
-            .iter()
-            .map(|posterior| posterior.scratch(self.predictor.encoding.request.rows))
-            .max()
-            .unwrap_or(0)
+        self.deviations.as_ref().map_or(0, |deviations| deviations.scratch(self.predictor.encoding.request.rows))
             + self.predictor.scratch()
             + if self.kept.is_empty() { 0 } else { 4 * KEPT_BYTES }
     }
 }
 
 impl Model {
-    /// Puts predictions on the targets' own scale, and any deviations too, by the delta method.
-    pub(super) fn untransform(&self, values: &mut [f64], deviations: &mut [f64]) {
-        let Some(transform) = self.transform else { return };
-        deviations
-            .iter_mut()
-            .zip(&*values)
-            .for_each(|(deviation, &value)| *deviation *= transform.inverse_slope(value));
-        values.iter_mut().for_each(|value| *value = transform.inverse(*value));
-    }
-
     /// A prediction for each row and each target, or a score for each class. Columns are matched by name.
     pub fn predict(&self, input: &Input) -> Result<Array2<f64>> {
         Ok(self.predict_with(input, &Scoring::default(), false)?.values)
@@ -362,8 +339,8 @@ impl Model {
             };
             return Ok(Predictions { values, deviations: None, effects: Vec::new(), account });
         }
-        let task = Predict::new(self, scoring, with_deviations)?;
         let workers = scoring.resources.start_workers()?;
+        let task = Predict::new(self, scoring, with_deviations, &workers)?;
         let Listing { files, passed_over } = input.list(&scoring.reading)?;
         let dataset = self.open(input, files, &self.recipe(), &scoring.reading, &workers)?;
         let mut columns = task.begin().columns;
@@ -385,7 +362,7 @@ impl Model {
             .collect();
         let (values, deviations) = columns.split_at_mut(self.targets.len());
         for (k, values) in values.iter_mut().enumerate() {
-            self.untransform(values, deviations.get_mut(k).map_or(&mut [], Vec::as_mut_slice));
+            self.response.to_predictions(values, deviations.get_mut(k).map_or(&mut [], Vec::as_mut_slice));
         }
         Ok(Predictions {
             values: matrix(values)?,
@@ -410,30 +387,31 @@ impl Model {
         }
         let format = TableFormat::of(output)?;
         let reading = &scoring.reading;
+        let workers = scoring.resources.start_workers()?;
         let mut task = Predict {
             format: Some(format),
             labels: self.classes(),
-            ..Predict::new(self, scoring, interval.is_some())?
+            ..Predict::new(self, scoring, interval.is_some(), &workers)?
         };
         if task.labels.is_some() && !scoring.scores {
             task.targets = 0;
         }
-        task.widths = self
-            .targets
-            .iter()
-            .filter_map(|target| Some(quantile(interval?, target.intervals.as_ref()?.freedom)))
-            .collect();
-        let workers = scoring.resources.start_workers()?;
+        if let Some(level) = interval {
+            for k in 0..self.targets.len() {
+                let posteriors = self.fits().iter().flat_map(|fit| &fit.targets[k].intervals);
+                task.widths.push(posteriors.map(|posterior| quantile(level, posterior.freedom)).collect());
+            }
+        }
         let Listing { files, passed_over } = input.list(reading)?;
         check_not_input(output, &files, reading)?;
         let mut dataset = self.open(input, files, &self.recipe(), reading, &workers)?;
         // A file may lack a column that is only kept, but not one that the model needs.
         dataset.check(&task.predictor.encoding.request)?;
-        let own = task.batch(&mut task.begin())?.schema();
+        let written = task.batch(&mut task.begin())?.schema();
         for j in crate::terms::matching(&dataset.columns, keep, "--keep")? {
             let request = &mut task.predictor.encoding.request;
             let name = &dataset.columns[j].name;
-            if own.field_with_name(name).is_ok() {
+            if written.field_with_name(name).is_ok() {
                 return Err(Error::options("the output has a column of this name already; leave it out of --keep")
                     .in_column(name));
             }

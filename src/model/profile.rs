@@ -18,21 +18,17 @@ pub(super) const MOSTLY: f64 = 0.5;
 const FEWEST_FILES_PER_LEVEL: f64 = 1.5;
 const FEWEST_ROWS_PER_LEVEL: u64 = 10;
 
-/// The fields are keys of the model's file.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Profile {
     /// The files that had rows.
     pub files: u64,
     /// The targets, the columns of the terms, those of the groups, and the weight.
     pub columns: Vec<ColumnProfile>,
     /// A hash of each file that was a copy of another.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub copies: Vec<u64>,
     /// The latest value of the time column.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latest: Option<f64>,
     /// Version 2 has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub oddities: Option<Oddities>,
 }
 
@@ -45,8 +41,8 @@ pub(crate) struct Oddities {
     pub most_constant_groups: u64,
 }
 
-/// A share of the rows, over the files that had enough of them. The fields are keys of the model's file.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// A share of the rows, over the files that had enough of them.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Shares {
     pub files: u64,
     pub least: f64,
@@ -54,25 +50,21 @@ pub(crate) struct Shares {
     pub spread: f64,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct ColumnProfile {
     pub name: String,
     /// Over all the rows: the mean and the standard deviation of a number, and the share that is missing.
     pub centre: f64,
     pub spread: f64,
     pub missing: f64,
-    #[serde(flatten)]
     pub among_files: Variation,
     /// Whether each file tends to bring levels of its own.
     pub has_own_levels: bool,
     /// The values that differ from the commonest of their file.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub varying: Option<Shares>,
     /// The rows that have a value, unless all do.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub present: Option<Shares>,
     /// The level with the most rows.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commonest: Option<String>,
 }
 
@@ -96,8 +88,8 @@ pub(crate) struct Variation {
     pub constant: u64,
 }
 
-/// What a gate knew when it published the model. The fields are keys of the model's file.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+/// What a gate knew when it published the model.
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct GateRecord {
     /// Stand for the validation rows, and for the names of their files.
     pub rows: u64,
@@ -105,14 +97,11 @@ pub(crate) struct GateRecord {
     /// The least RMSE on those rows of any model that was published, for each target.
     pub best_rmse: IndexMap<String, f64>,
     /// For classes, the highest accuracy.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub best_accuracy: Option<f64>,
     /// The highest AUC of each class.
-    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub best_auc: IndexMap<String, f64>,
     /// For each target, or for the label, the least error of each group that had enough of those rows. A model counts
     /// with its own estimate where that is greater.
-    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub best_by_group: IndexMap<String, IndexMap<String, f64>>,
     /// The columns in which those rows had a gross shift that was accepted.
     pub accepted: Vec<String>,

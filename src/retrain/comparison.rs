@@ -15,7 +15,7 @@ impl Scored<'_> {
     pub fn place_of(&self, name: &str) -> Option<usize> {
         let is_exact = |own: &String| own == name;
         let is_alike = |own: &String| caseless(own) == caseless(name);
-        if let Some(label) = &self.model.label {
+        if let Some(label) = self.model.label() {
             return is_alike(&label.name).then_some(0);
         }
         let names = || self.model.targets.iter().map(|target| &target.name);

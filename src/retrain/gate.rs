@@ -77,7 +77,7 @@ impl Gate<'_> {
         };
         let scored = Scored { model: old, scores };
         let has_a_target = new.target_columns().iter().any(|name| scored.place_of(name).is_some());
-        if has_a_target && old.label.is_some() == new.label.is_some() {
+        if has_a_target && old.label().is_some() == new.label().is_some() {
             return Ok(scored);
         }
         Err(Error::input(
@@ -103,7 +103,7 @@ impl Gate<'_> {
         };
         let comparison =
             Comparison { new: Scored { model: new, scores }, old, record, tolerance: self.settings.max_regression };
-        let mut verdicts = match &new.label {
+        let mut verdicts = match new.label() {
             Some(label) => vec![comparison.judge_labels(&label.name)],
             None => (0..new.targets.len()).map(|place| comparison.judge_number(place)).collect(),
         };

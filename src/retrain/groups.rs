@@ -47,7 +47,7 @@ impl Scored<'_> {
         let model = self.model;
         let estimate = |group: &Group| {
             let fit = &group.targets[place];
-            let is_known = model.label.is_none() && model.transform.is_none() && group.rows >= ROWS_FOR_AN_ESTIMATE;
+            let is_known = model.label().is_none() && model.transform().is_none() && group.rows >= ROWS_FOR_AN_ESTIMATE;
             is_known.then(|| fit.held_out_rmse.unwrap_or(fit.rmse))
         };
         let mut judged = IndexMap::new();
@@ -67,7 +67,7 @@ impl Comparison<'_> {
     fn is_group_worse(&self, new: &GroupScore, rival: f64, usual: Option<f64>, tests: usize, is_heavy: bool) -> bool {
         let tolerance = TOLERANCES * self.tolerance;
         let rows = new.loss.rows as f64;
-        if self.new.model.label.is_some() {
+        if self.new.model.label().is_some() {
             let share_wrong = (new.error + rival) / 2.0;
             let by_chance = standard_errors(tests) * (2.0 * share_wrong * (1.0 - share_wrong) / rows).sqrt();
             return new.error - rival > by_chance.max(tolerance * (1.0 - rival));
@@ -91,7 +91,7 @@ impl Comparison<'_> {
         let old_groups =
             old.and_then(|old| Some(old.judged_groups(old.place_of(&verdict.target)?))).unwrap_or_default();
         let best_errors = old.and(self.record).and_then(|record| record.best_by_group.get(&verdict.target));
-        let tests = new_groups.len() * model.label.as_ref().map_or(model.targets.len(), |_| 1);
+        let tests = new_groups.len() * model.label().map_or(model.targets.len(), |_| 1);
         let least_error = LEAST_ERROR * model.targets[place].baseline_rmse;
 
         let is_heavy = have_heavy_tails(&new_groups);
@@ -137,7 +137,7 @@ impl Comparison<'_> {
     }
 
     fn describe(&self, refused: &[RefusedGroup], judged: usize) -> String {
-        let each = refused.iter().map(|group| match self.new.model.label {
+        let each = refused.iter().map(|group| match self.new.model.label() {
             Some(_) => {
                 format!("{} ({} wrong, against {})", group.group, percent(group.error), percent(group.usual_error))
             }

@@ -43,12 +43,12 @@ impl Comparison<'_> {
         let estimate = estimate_of(target);
         let old_estimate = self.old.as_ref().and_then(|old| {
             let target = &old.model.targets[old.place_of(&target.name)?];
-            old.model.transform.is_none().then(|| estimate_of(target))
+            old.model.transform().is_none().then(|| estimate_of(target))
         });
         let mut rivals = vec![(previous, old_estimate, "the old model's"), (best, old_estimate, "the best published")];
         // On a quiet day the mean can be lucky. That is no fault of a model which does as well as it expects.
         if scores.fitted_rmse > estimate.min(target.baseline_rmse) || scores.rmse.is_nan() {
-            let usual = self.new.model.transform.is_none().then_some(target.baseline_rmse);
+            let usual = self.new.model.transform().is_none().then_some(target.baseline_rmse);
             rivals.push((Some(scores.mean_rmse), usual, "the training mean's"));
         }
         for (rival, usual, name) in rivals {

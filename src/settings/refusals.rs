@@ -74,7 +74,6 @@ const REFUSALS: &[Refusal] = &[
         reason: "the posterior is then not Gaussian, so no covariance describes it",
         advice: DROP_ONE,
     },
-    Refusal { these: &["--posterior"], those: &["--by"], reason: "a group keeps no covariance", advice: DROP_ONE },
     Refusal {
         these: &["--posterior"],
         those: &[CLASSES],

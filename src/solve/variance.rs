@@ -4,41 +4,60 @@
 //! It is ‖F(φ − centres) + offsets‖², plus, where levels were eliminated, the noise times the sum of the entries of
 //! [`LevelCovariance`] over the row's levels.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, Par};
-use serde::{Deserialize, Serialize};
 
+use super::elimination::{DenseFactor, inverse_of_rest};
 use crate::kernel::{Real, SparseRows, Triangle};
 use crate::tile::{Shape, Tile};
 
 /// The covariance of the levels' effects if all other coefficients were known, for a noise of 1. The levels are numbered
 /// term by term, with the eliminated term first, and the columns of `pairs` number the others from 0.
-///
-/// The fields are keys of the model's file.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct LevelCovariance {
     pub eliminated: usize,
     pub variances: Vec<f64>,
     /// For each level, its covariance with each later one that it shared a row with. Any other is taken for 0.
     pub pairs: SparseRows<f64>,
-    /// The whole covariance of the levels that were not eliminated, if it is known. An eliminated level's row of `pairs`
-    /// then holds how its effect moves with each of theirs, from which every covariance follows.
-    pub rest: Option<Triangle<f64>>,
+    /// If it is not empty, this is the diagonal of the matrix whose inverse is the covariance, and `pairs` are its other
+    /// entries. Every covariance follows from those, which are far fewer. A level whose effect is fixed has 0.
+    pub diagonal: Vec<f64>,
+    /// The whole covariance of the levels that were not eliminated, which is worked out from that matrix when it is first
+    /// needed. Models of version 2 have it and no matrix. An eliminated level's row of `pairs` then holds how its effect
+    /// moves with each of theirs.
+    pub rest: OnceLock<Triangle<f64>>,
+}
+
+impl PartialEq for LevelCovariance {
+    fn eq(&self, other: &Self) -> bool {
+        (self.eliminated, &self.variances, &self.pairs, &self.diagonal)
+            == (other.eliminated, &other.variances, &other.pairs, &other.diagonal)
+            && (!self.diagonal.is_empty() || self.rest == other.rest)
+    }
 }
 
 impl LevelCovariance {
     fn get(&self, a: usize, b: usize) -> f64 {
         let earlier = a.min(b);
         let Some(later) = a.max(b).checked_sub(self.eliminated) else { return 0.0 };
-        match (&self.rest, earlier.checked_sub(self.eliminated)) {
+        match (self.rest.get(), earlier.checked_sub(self.eliminated)) {
             (None, _) => self.pairs.get(earlier, later).unwrap_or(0.0),
             (Some(rest), Some(earlier)) => rest.get(earlier, later),
             (Some(rest), None) => {
-                self.pairs.entries(earlier).map(|(other, moves)| moves * rest.get(other, later)).sum()
+                let sum: f64 = self.pairs.entries(earlier).map(|(other, entry)| entry * rest.get(other, later)).sum();
+                match self.diagonal.get(earlier) {
+                    None => sum,
+                    Some(0.0) => 0.0,
+                    Some(pivot) => -sum / pivot,
+                }
             }
         }
+    }
+
+    fn lacks_rest(&self) -> bool {
+        !self.diagonal.is_empty() && self.rest.get().is_none()
     }
 
     /// The variance of the sum of some levels' effects, each times its value. An estimate of it can be negative.
@@ -51,15 +70,15 @@ impl LevelCovariance {
     }
 
     pub fn bytes(&self) -> usize {
-        let rest = self.rest.as_ref().map_or(0, |rest| size_of_val(rest.values()));
-        size_of_val(&self.variances[..])
+        let rest = self.rest.get().map_or(0, |rest| size_of_val(rest.values()));
+        size_of::<f64>() * (self.variances.len() + self.diagonal.len())
             + SparseRows::<f64>::bytes(self.variances.len(), self.pairs.values.len())
             + rest
     }
 }
 
 /// The levels' own part of a posterior.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct ManyLevels {
     /// Each feature's number in `covariance`, if it has one.
     pub numbers: Vec<Option<u32>>,
@@ -67,14 +86,23 @@ pub struct ManyLevels {
 }
 
 impl ManyLevels {
+    /// The memory that [`Variances`] takes for them.
+    pub fn bytes_to_use(&self) -> usize {
+        let covariance = &self.covariance;
+        let others = covariance.variances.len() - covariance.eliminated;
+        let to_invert = if covariance.lacks_rest() { DenseFactor::bytes(others) + 2 * covariance.bytes() } else { 0 };
+        size_of_val(&self.numbers[..]) + to_invert
+    }
+
     /// Whether its parts line up, for this many features. One from a stored file is checked by this.
     pub fn is_valid(&self, features: usize) -> bool {
-        let LevelCovariance { eliminated, variances, pairs, rest } = &*self.covariance;
+        let LevelCovariance { eliminated, variances, pairs, diagonal, rest } = &*self.covariance;
         let Some(others) = variances.len().checked_sub(*eliminated) else { return false };
         self.numbers.len() == features
             && self.numbers.iter().flatten().all(|&number| (number as usize) < variances.len())
             && pairs.is_valid(variances.len(), others)
-            && rest.iter().all(|rest| rest.size() == others && rest.values().len() == others * (others + 1) / 2)
+            && [0, variances.len()].contains(&diagonal.len())
+            && rest.get().is_none_or(|rest| rest.size() == others)
     }
 }
 
@@ -106,6 +134,11 @@ impl Variances {
     /// `place_of` gives a feature's place in its owner's order, from its number in the solvers'.
     pub fn new(covariance: &Covariance, shape: Shape, place_of: impl Fn(usize) -> usize) -> Self {
         let &Covariance { factor, offsets, centres, levels, unit_variance } = covariance;
+        if let Some(ManyLevels { covariance, .. }) = levels.filter(|levels| levels.covariance.lacks_rest()) {
+            // This uses the pool's threads, so it must not run under the cell's lock.
+            let rest = inverse_of_rest(covariance.eliminated, &covariance.diagonal, &covariance.pairs);
+            covariance.rest.get_or_init(|| rest);
+        }
         let features = centres.len();
         let factor = Mat::from_fn(factor.len(), features, |row, feature| factor[row][place_of(feature)]);
         let mut base = offsets.to_vec();

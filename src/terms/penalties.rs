@@ -11,6 +11,7 @@ use crate::source::{Column, Names};
 /// The name of the lambda that the plain numbers share.
 const NUMBERS: &str = "(numbers)";
 
+#[derive(Clone)]
 pub struct Penalties {
     /// For each column of the terms. Each is empty if no column has its own.
     factors: Vec<f64>,
@@ -92,6 +93,15 @@ impl Penalties {
             penalties.standardise_cells(layout, mean_squares);
         }
         Ok(penalties)
+    }
+
+    /// The same for a group of the rows, in which the categories have these mean squares.
+    pub fn for_group(&self, layout: &Layout, mean_squares: &[f64]) -> Self {
+        let mut penalties = Self { cell_scales: Vec::new(), ..self.clone() };
+        if !self.cell_scales.is_empty() {
+            penalties.standardise_cells(layout, mean_squares);
+        }
+        penalties
     }
 
     /// Makes the penalty on cells that hold a number independent of its unit, as it is for a standardised feature. It is

@@ -2,8 +2,8 @@
 
 use indicatif::HumanBytes;
 
+use super::keys;
 use super::lines::{Lines, MOST_NAMES, lines_skipped, r2_ending};
-use super::sorted;
 use crate::runtime::budget::size_text;
 use crate::runtime::words::{count, counted, how_chosen, listed, number, percent, shortened};
 use crate::settings::spelled;
@@ -23,13 +23,13 @@ const BAR_WIDTH: usize = 20;
 pub fn summary(summary: &Summary) -> Vec<String> {
     let mut lines = Lines::default();
     lines.add("target", targets(summary));
-    lines.add_all("classes", summary.classes.iter().map(sorted::classes));
+    lines.add_all("classes", summary.classes.iter().map(keys::classes));
     lines.add("formula", summary.formula.as_deref().unwrap_or_default());
     lines.add("like", listed(summary.like.iter().cloned(), MOST_TAKEN));
     lines.add("data", data(summary));
     lines.add("solver", solver(summary));
     if let Some(groups) = &summary.groups {
-        sorted::add_groups(&mut lines, groups);
+        keys::add_groups(&mut lines, groups);
         lines.add("pooled", "the model of all the rows follows");
     }
     add_fits(&mut lines, summary);

@@ -1,10 +1,10 @@
 //! The summaries that people read, line by line.
 
 mod fit;
+mod keys;
 mod lines;
 mod preview;
 mod rows;
-mod sorted;
 
 pub use fit::summary;
 pub use preview::preview;

@@ -3,8 +3,8 @@
 use indicatif::HumanBytes;
 use serde::Serialize;
 
+use super::keys;
 use super::lines::{Lines, lines_skipped, r2_ending};
-use super::sorted;
 use crate::runtime::words::{count, counted, number, percent};
 use crate::{ColumnGaps, Evaluation, PassedOver, Predicted, Scores};
 
@@ -21,7 +21,7 @@ pub fn predicted(predicted: &Predicted, output: &str) -> Vec<String> {
     let mut lines = Lines::default();
     let destination = if output == "-" { "stdout" } else { output };
     lines.add("predicted", format!("{}, to {destination}", counted(predicted.rows, "row")));
-    lines.add_all("pooled", sorted::pooled(predicted.rows_pooled));
+    lines.add_all("pooled", keys::pooled(predicted.rows_pooled));
     add_missing_and_unseen(&mut lines, &predicted.columns);
     lines.add_passed_over(&predicted.files_passed_over);
     lines.0
@@ -38,13 +38,13 @@ pub fn evaluation(evaluation: &Evaluation) -> Vec<String> {
     if let Some((accuracy, baseline)) = evaluation.accuracy.zip(evaluation.baseline_accuracy) {
         lines.add("accuracy", format!("{} (the commonest class alone: {})", percent(accuracy), percent(baseline)));
     }
-    sorted::add_confusion(&mut lines, &evaluation.confusion);
+    keys::add_confusion(&mut lines, &evaluation.confusion);
     let spread = |errors| match evaluation.accuracy {
-        Some(_) => sorted::spread(errors, "wrong labels", percent),
-        None => sorted::spread(errors, "RMSE", number),
+        Some(_) => keys::spread(errors, "wrong labels", percent),
+        None => keys::spread(errors, "RMSE", number),
     };
     lines.add_all("groups", evaluation.groups.iter().flat_map(spread));
-    lines.add_all("pooled", sorted::pooled(evaluation.rows_pooled));
+    lines.add_all("pooled", keys::pooled(evaluation.rows_pooled));
     add_missing_and_unseen(&mut lines, &evaluation.columns);
     lines.add_all("skipped", lines_skipped(evaluation.lines_skipped));
     lines.add_passed_over(&evaluation.files_passed_over);

@@ -30,11 +30,11 @@ struct Effects<'a> {
 impl Effects<'_> {
     /// The standard error of an effect that rests on so many rows, if all else were known.
     fn rough_error(&self, rows: f64) -> f64 {
-        self.target.held_out_rmse.unwrap_or(self.target.rmse) / rows.max(1.0).sqrt()
+        self.target.expected_rmse() / rows.max(1.0).sqrt()
     }
 
     fn caption(&self, start: String) -> String {
-        let scale = self.model.transform.map(|transform| format!(" Effects are on the {} scale.", transform.name()));
+        let scale = self.model.transform().map(|transform| format!(" Effects are on the {} scale.", transform.name()));
         format!("{start}{}{}", if self.target.intervals.is_some() { "" } else { ROUGH }, scale.unwrap_or_default())
     }
 
@@ -51,8 +51,8 @@ impl Effects<'_> {
             let share = knot.checked_sub(1).map_or(1.0, |before| means[before]) - means.get(knot).unwrap_or(&0.0);
             rows.push(share * self.model.rows as f64);
             let error = match &self.target.intervals {
-                Some(own) => own
-                    .factor(&self.model.shared_factor)
+                Some(intervals) => intervals
+                    .factor()
                     .iter()
                     .map(|row| dot(&row[features.clone()], &centred).powi(2))
                     .sum::<f64>()
@@ -135,7 +135,7 @@ pub fn cards(model: &Model, target: &Target) -> String {
         let term = &model.terms[id];
         let title = name(&model.terms.name_of(term));
         match term.curves().next().filter(|_| rows.is_empty()) {
-            Some(curve) => effects.curve(&title, curve, features, &model.means[layout.numbers_of(id)]),
+            Some(curve) => effects.curve(&title, curve, features, &model.fills[layout.numbers_of(id)]),
             None => effects.levels(&title, features, rows),
         }
     };

@@ -6,9 +6,9 @@ mod backtest;
 mod chart;
 mod effects;
 mod html;
+mod keys;
 mod penalty;
 mod residuals;
-mod sorted;
 mod tables;
 
 use self::html::{escape, name};
@@ -34,18 +34,13 @@ const METADATA: &str = "<meta charset='utf-8'><meta name='viewport' content='wid
 impl Model {
     /// The report as a page of HTML. With an input, it adds predicted against actual, and the residuals.
     pub fn report(&self, input: Option<&Input>, scoring: &Scoring) -> Result<String> {
-        let mut bins: Vec<Bins> = self
-            .targets
-            .iter()
-            .take(TARGETS)
-            .filter(|_| self.label.is_none())
-            .map(|target| Bins::new(self, target))
-            .collect();
+        let mut bins =
+            Vec::from_iter(self.numeric_targets().iter().take(TARGETS).map(|target| Bins::new(self, target)));
         let evaluation = match input {
             Some(input) => Some(self.evaluate_into(input, scoring, Some(&mut bins))?),
             None => None,
         };
-        let mut body = self.label.as_ref().map(|_| class_section(self, evaluation.as_ref())).unwrap_or_default();
+        let mut body = self.label().map(|_| class_section(self, evaluation.as_ref())).unwrap_or_default();
         for (index, bins) in bins.iter().enumerate() {
             body += &target_section(self, index, bins, evaluation.as_ref());
         }
@@ -62,10 +57,10 @@ fn target_section(model: &Model, index: usize, bins: &Bins, evaluation: Option<&
     let mut cards = String::new();
     let is_its = |errors: &&GroupErrors| errors.target == target.name;
     let of_training = model.group_summary().map(|groups| groups.errors).unwrap_or_default();
-    if let Some(errors) = evaluation.and_then(|own| own.groups.iter().find(is_its)) {
-        cards += &sorted::group_cards(errors, "The RMSE of each group's model on the given rows", number);
+    if let Some(errors) = evaluation.and_then(|evaluation| evaluation.groups.iter().find(is_its)) {
+        cards += &keys::group_cards(errors, "The RMSE of each group's model on the given rows", number);
     } else if let Some(errors) = of_training.iter().find(is_its) {
-        cards += &sorted::group_cards(errors, "The RMSE that each group's fit estimates for new rows", number);
+        cards += &keys::group_cards(errors, "The RMSE that each group's fit estimates for new rows", number);
     }
     cards.extend(tables::columns_that_matter(&target.insight.columns, &name(&target.name)));
     cards.extend(penalty::error_curve(target));
@@ -91,11 +86,11 @@ fn target_section(model: &Model, index: usize, bins: &Bins, evaluation: Option<&
 fn class_section(model: &Model, evaluation: Option<&Evaluation>) -> String {
     let mut cards = String::new();
     if let Some(evaluation) = evaluation {
-        cards += &sorted::confusion(&evaluation.confusion);
+        cards += &keys::confusion(&evaluation.confusion);
         let measure = "The share of wrong labels among the given rows";
-        cards.extend(evaluation.groups.iter().map(|errors| sorted::group_cards(errors, measure, percent)));
+        cards.extend(evaluation.groups.iter().map(|errors| keys::group_cards(errors, measure, percent)));
     }
-    cards += &sorted::classes(model);
+    cards += &keys::classes(model);
     let columns = Influence::over_all(model.targets.iter().map(|target| &target.insight.columns[..]));
     cards.extend(tables::columns_that_matter(&columns, "the scores"));
     cards += &tables::skipped_and_filled(model, evaluation);
@@ -111,11 +106,11 @@ fn introduction(model: &Model) -> String {
     if let Some(formula) = &model.formula {
         text += &format!(" The formula is <code>{}</code>.", escape(&shortened(formula, FORMULA_WIDTH)));
     }
-    if let Some(transform) = model.transform {
+    if let Some(transform) = model.transform() {
         text += &format!(" Coefficients and training errors are on the {} scale.", transform.name());
     }
-    text.extend(sorted::about_groups(model));
-    if model.targets.len() > TARGETS && model.label.is_none() {
+    text.extend(keys::about_groups(model));
+    if model.numeric_targets().len() > TARGETS {
         text += &format!(" The first {TARGETS} targets are shown.");
     }
     text

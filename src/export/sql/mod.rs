@@ -6,10 +6,10 @@
 mod calendar;
 mod dialect;
 mod doubts;
+mod keys;
 mod levels;
 mod limits;
 mod query;
-mod sorted;
 mod spellings;
 mod terms;
 mod text;
@@ -70,9 +70,9 @@ impl Model {
             return Self { terms, ..self.clone() }.to_sql_with(options);
         }
         let dialect = options.dialect;
-        let predictions = match self.label {
+        let predictions = match self.label() {
             Some(_) => vec!["prediction".to_owned()],
-            None => self.targets.iter().map(|target| self.prediction_name(target)).collect(),
+            None => self.output_names().collect(),
         };
         if let Some(name) = options.keep.iter().find(|name| predictions.contains(name)) {
             return Err(
@@ -95,41 +95,30 @@ impl Model {
         for (term, features) in self.features_by_term(&layout) {
             terms.push((writer.term(&layout, term)?, features, layout.numbers_of(term)));
         }
-        let groups = self.groups.as_ref().filter(|groups| !groups.fits.is_empty());
-        let number = groups.map(|groups| sorted::group_number(self, groups, &meaning, &mut query)).transpose()?;
-        // One target's prediction by the model of one group, or by the pooled one.
-        let fitted_by = |target: usize, group: Option<&Group>| {
-            let pooled = &self.targets[target];
-            let intercept = group.map_or(pooled.intercept, |own| own.targets[target].intercept);
-            let means = group.map_or(&self.means, |own| &own.fills);
-            let fills = group.map_or(&self.crossed_fills, |own| &own.crossed_fills);
-            let theta = |place: usize| group.map_or(pooled.coefficients[place], |own| own.coefficient(target, place));
-            let mut summands = vec![dialect.to_double(&literal(intercept))];
+        let number = keys::fit_number(self, &meaning, &mut query)?;
+        let linear_of = |fit: &Group, target: usize| {
+            let mut summands = vec![dialect.to_double(&literal(fit.targets[target].intercept))];
             for (term, features, numbers) in &terms {
-                summands.extend(term.summands(
-                    &Vec::from_iter(features.clone().map(theta)),
-                    &means[numbers.clone()],
-                    fills,
-                ));
+                let coefficients = Vec::from_iter(features.clone().map(|feature| fit.coefficient(target, feature)));
+                summands.extend(term.summands(&coefficients, &fit.fills[numbers.clone()], &fit.crossed_fills));
             }
             sum(summands)
         };
-        let fitted = |target: usize| {
-            let Some(number) = &number else { return fitted_by(target, None) };
-            let case =
-                |(group, own): (&Group, usize)| format!("\n  WHEN {own} THEN {}", fitted_by(target, Some(group)));
-            let cases = String::from_iter(self.groups().iter().zip(1..).map(case));
-            format!("CASE {number}{cases}\n  ELSE {} END", fitted_by(target, None))
+        let linear = |target: usize| {
+            let pooled = linear_of(&self.fits()[0], target);
+            let Some(number) = &number else { return pooled };
+            let case = |(fit, number): (&Group, usize)| format!("\n  WHEN {number} THEN {}", linear_of(fit, target));
+            format!("CASE {number}{}\n  ELSE {pooled} END", String::from_iter(self.groups().iter().zip(1..).map(case)))
         };
-        let mut fitted = Vec::from_iter((0..self.targets.len()).map(fitted));
-        if self.label.is_some() {
-            fitted = vec![sorted::best_label(self, fitted, &mut query)?];
+        let mut fitted = Vec::from_iter((0..self.targets.len()).map(linear));
+        if self.label().is_some() {
+            fitted = vec![keys::best_label(self, fitted, &mut query)?];
         }
         let last = query.last_step();
         let is_alone = predictions.len() == 1;
         for (fitted, name) in fitted.into_iter().zip(predictions) {
             let name = if is_alone { name } else { dialect.name(&name)? };
-            let prediction = match self.transform {
+            let prediction = match self.transform() {
                 None => fitted,
                 Some(Transform::Log) => format!("EXP({fitted})"),
                 Some(Transform::Log1p) => format!("EXP({fitted}) - 1e0"),

@@ -315,7 +315,7 @@ impl<'a, 'b> TermWriter<'a, 'b> {
                 curve.knots().windows(2).map(|ends| ramp(&x, ends[0], ends[1])).collect()
             }
             // Each group or class has effects of its own, so the level is worked out once for all of them.
-            Some(factor) if factor.expression().is_none() && (model.groups.is_some() || model.label.is_some()) => {
+            Some(factor) if factor.expression().is_none() && (model.groups.is_some() || model.label().is_some()) => {
                 let key = self.in_cross(factor)?[0].to_string();
                 let levels = (1..=model.level_names(factor).len()).map(|number| vec![number.to_string()]);
                 return Ok(TermSql::Cells(Cells::of_levels(vec![key], levels)));

@@ -7,9 +7,11 @@ use faer::linalg::cholesky::ldlt::solve::solve_in_place;
 use faer::{Mat, Par};
 use rayon::prelude::*;
 
+use super::levels::{LevelBlock, LevelTerm};
 use super::panel::{LANES, Lanes, Panel};
 use super::schur::{LEAST_PIVOT, Pivots, Schur, neighbours};
-use crate::kernel::Real;
+use crate::kernel::{Real, SparseRows, Triangle};
+use crate::moments::Group;
 use crate::runtime::error::{Error, Result};
 use crate::solve::tridiagonal::parallelism;
 
@@ -34,6 +36,17 @@ pub fn pivots(scaled: impl Iterator<Item = (f64, f64)>) -> Pivots {
 /// With dropping, only a value that is not finite can stop a factorisation.
 pub fn overflow(_: impl std::error::Error) -> Error {
     Error::input("the levels' weights overflow float64; rescale the weights")
+}
+
+/// S⁻¹, for a block whose penalties are in its `diagonal`. A level that has 0 there is dropped.
+pub fn inverse_of_rest(eliminated: usize, diagonal: &[f64], pairs: &SparseRows<f64>) -> Triangle<f64> {
+    let term = |levels| LevelTerm { group: Group(0), levels, is_partition: false };
+    let terms = vec![term(0..eliminated), term(eliminated..diagonal.len())];
+    let block =
+        LevelBlock { terms, weights: diagonal.to_vec(), pairs: pairs.clone(), stripes: Vec::new(), has_numbers: false };
+    let inverse = DenseFactor::new(&Schur::new(&block, vec![0.0; 2])).map(DenseFactor::inverse);
+    // The fit factored the same matrix, so only a damaged one can fail.
+    Triangle::from_fn(block.rest(), |i, j| inverse.as_ref().map_or(f64::NAN, |lower| lower[(i, j)]))
 }
 
 pub struct DenseFactor {

@@ -5,13 +5,15 @@
 //! its own entry = d + d²·pᵀS⁻¹p        its entries with the rest = −d·S⁻¹p
 //! ```
 
+use std::sync::OnceLock;
+
 use faer::Mat;
 use rayon::prelude::*;
 
 use super::iterative::EstimatedInverse;
 use super::schur::{ROWS_TOGETHER, Schur};
 use super::sparse::SelectedInverse;
-use crate::kernel::{Double, Real, SparseRows, Triangle, converted, vectorised};
+use crate::kernel::{Double, Real, SparseRows, converted, vectorised};
 use crate::solve::variance::LevelCovariance;
 
 /// S⁻¹, at least where S has entries.
@@ -85,29 +87,33 @@ impl Inverse {
         diagonal
     }
 
-    /// H⁻¹, with this diagonal, at the pairs that occur. With `is_whole`, at every pair if S⁻¹ is known whole.
+    /// H⁻¹, with this diagonal, at the pairs that occur. With `is_whole`, H itself if it is small enough to invert whole.
     pub fn covariance<R: Real>(&self, schur: &Schur<R>, diagonal: Vec<f64>, is_whole: bool) -> LevelCovariance {
         let block = schur.block;
         let eliminated = block.eliminated();
-        let is_whole = is_whole && matches!(self, Self::Dense(_));
+        let of_pairs = |values, diagonal_of_h| LevelCovariance {
+            eliminated,
+            variances: diagonal,
+            pairs: SparseRows { starts: block.pairs.starts.clone(), columns: block.pairs.columns.clone(), values },
+            diagonal: diagonal_of_h,
+            rest: OnceLock::new(),
+        };
+        if is_whole && block.rest() > 0 && matches!(self, Self::Dense(_)) {
+            return of_pairs(
+                block.pairs.values.iter().map(|weight| weight.to_f64()).collect(),
+                schur.diagonal_of_block(),
+            );
+        }
         let of_level = |level: usize| {
             let (columns, weights) = block.pairs.row(level);
             let Some(inverse) = schur.inverses.get(level).map(|inverse| -inverse.to_f64()) else {
                 return columns.iter().map(|&other| self.get(level - eliminated, other as usize)).collect();
             };
             let mut values = Vec::from_iter(weights.iter().map(|weight| weight.to_f64()));
-            if !is_whole {
-                self.times(columns, weights, &mut values);
-            }
+            self.times(columns, weights, &mut values);
             values.iter_mut().for_each(|value| *value *= inverse);
             values
         };
-        let values = (0..block.size()).into_par_iter().flat_map_iter(of_level).collect();
-        LevelCovariance {
-            eliminated,
-            variances: diagonal,
-            pairs: SparseRows { starts: block.pairs.starts.clone(), columns: block.pairs.columns.clone(), values },
-            rest: is_whole.then(|| Triangle::from_fn(block.rest(), |i, j| self.get(i, j))),
-        }
+        of_pairs((0..block.size()).into_par_iter().flat_map_iter(of_level).collect(), Vec::new())
     }
 }

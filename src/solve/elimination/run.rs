@@ -28,7 +28,7 @@ const LEAST_SHARE_IN_A_SPECTRUM: f64 = 1e-10;
 /// rough to give a small one a lambda of its own. So where the rest is large, terms of up to this many levels join the
 /// border, up to that many levels in all.
 const SMALL_TERM: usize = 32;
-const MOST_IN_BORDER: usize = 128;
+pub const MOST_IN_BORDER: usize = 128;
 
 /// Whether this many levels are to be eliminated. The lasso needs them dense.
 pub fn is_for_levels(levels: usize, shape: Shape, goal: &Goal) -> bool {

@@ -140,6 +140,15 @@ impl<'a, R: Real> Schur<'a, R> {
         });
     }
 
+    /// D + λ and then the diagonal of A + Λ, with 0 for a reference.
+    pub fn diagonal_of_block(&self) -> Vec<f64> {
+        let eliminated =
+            self.block.weights[..self.inverses.len()].iter().map(|&weight| weight + self.penalties[0].into());
+        let rest = self.diagonal.iter().zip(&self.references);
+        let rest = rest.map(|(&entry, &is_reference)| if is_reference { R::default() } else { entry });
+        eliminated.chain(rest).map(|entry| entry.to_f64()).collect()
+    }
+
     /// The diagonal of S.
     pub fn own_diagonal(&self) -> Vec<f64> {
         let mut diagonal = Vec::from_iter(self.diagonal.iter().map(|entry| entry.to_f64()));

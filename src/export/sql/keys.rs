@@ -9,29 +9,30 @@ use super::dialect::Dialect;
 use super::levels::Levels;
 use super::query::{Query, Selected};
 use super::terms::{Cells, TermSql};
-use crate::model::{Groups, Model};
+use crate::model::Model;
 use crate::runtime::error::Result;
 use crate::source::meaning::{KnownLevels, Meaning};
 use crate::terms::{Role, naming_of};
 
-/// The number of each row's group, from 1. It is 0 if the group has no model of its own.
-pub(super) fn group_number(model: &Model, groups: &Groups, meaning: &Meaning, query: &mut Query) -> Result<Selected> {
+/// The number of each row's fit, if the model has more than the pooled one.
+pub(super) fn fit_number(model: &Model, meaning: &Meaning, query: &mut Query) -> Result<Option<Selected>> {
+    let (Some(groups), fits @ [_, ..]) = (&model.groups, model.groups()) else { return Ok(None) };
     let mut keys = Vec::new();
-    let mut cells = vec![Vec::new(); groups.fits.len()];
+    let mut cells = vec![Vec::new(); fits.len()];
     for (place, (column, names)) in groups.by.iter().zip(&groups.levels).enumerate() {
         let role = if column.is_text { Role::Text } else { Role::Category };
         let known = KnownLevels::new(names, naming_of(column), model.reading.date_order);
         let number = Levels::of_column(&column.name, role, names, known, meaning, query)?.number();
         keys.push(query.derive(number, []).to_string());
         let numbers = HashMap::<_, _>::from_iter(names.iter().zip(1..));
-        for (cell, group) in cells.iter_mut().zip(&groups.fits) {
+        for (cell, group) in cells.iter_mut().zip(fits) {
             cell.push(numbers.get(&group.values[place]).unwrap_or(&-1).to_string());
         }
     }
     let numbers = Vec::from_iter((1..=cells.len()).map(|number| number as f64));
     let lookup = TermSql::Cells(Cells::of_levels(keys, cells.into_iter())).summands(&numbers, &[], &[]).concat();
     let last = query.last_step();
-    Ok(query.derive(lookup, [&last]))
+    Ok(Some(query.derive(lookup, [&last])))
 }
 
 /// The label of the class with the highest of `scores`. The classes meet in pairs, round by round, as databases differ in

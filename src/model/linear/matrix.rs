@@ -1,0 +1,128 @@
+//! The linear predictors of a matrix in memory, as one product with the matrix where it lies. Its plain twin is the pass
+//! over tiles, which takes over whenever there is a value to fill in or to refuse.
+
+use std::borrow::Cow;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
+use ndarray::{Array2, ArrayView2, s};
+use rayon::prelude::*;
+
+use super::{Linear, MANY_TARGETS};
+use crate::kernel::{Element, all_finite, dot_with, vectorised};
+use crate::model::groups::Group;
+use crate::model::response::Response;
+use crate::runtime::error::Result;
+use crate::settings::Resources;
+use crate::source::SparseView;
+
+/// A job of fewer products than this is done before other threads could start.
+const FEW_PRODUCTS: usize = 1 << 18;
+/// The values that one thread takes at once, and the fewest rows where they are multiplied as a matrix or by columns.
+const BLOCK_VALUES: usize = 1 << 16;
+const BLOCK_ROWS: usize = 512;
+
+/// Writes the linear predictors of some rows, from the first on, to a row-major block.
+type Writer<'a> = dyn Fn(usize, &mut [f64]) + Sync + 'a;
+
+impl<'a> Linear<'a> {
+    /// For a matrix whose columns are the features of `fit`. It needs no tables, and so takes no time to make.
+    pub fn for_matrix(fit: &'a Group) -> Self {
+        Self { fits: Cow::Borrowed(std::slice::from_ref(fit)), ..Self::default() }
+    }
+
+    /// The predictions for the rows of a sparse matrix, unless a value is not finite.
+    pub fn predict_sparse(
+        &self,
+        x: SparseView,
+        response: &Response,
+        resources: &Resources,
+    ) -> Result<Option<Array2<f64>>> {
+        let targets = &self.fits[0].targets;
+        let write = |first: usize, to: &mut [f64]| {
+            for (row, to) in (first..).zip(to.chunks_mut(targets.len())) {
+                for (to, target) in to.iter_mut().zip(targets) {
+                    *to = target.intercept + x.dot(row, &target.coefficients);
+                }
+            }
+        };
+        self.in_blocks([x.rows(), x.values.len(), BLOCK_ROWS], response, resources, &write)
+    }
+
+    /// The same for a dense matrix. There are none if its values are not side by side.
+    pub fn predict_matrix<T: Element + Sync>(
+        &self,
+        x: ArrayView2<T>,
+        response: &Response,
+        resources: &Resources,
+    ) -> Result<Option<Array2<f64>>> {
+        let (rows, columns) = x.dim();
+        let targets = &self.fits[0].targets;
+        let in_blocks =
+            |block_rows: usize, write: &Writer| self.in_blocks([rows, x.len(), block_rows], response, resources, write);
+        let block_rows = (BLOCK_VALUES / columns.max(1)).max(1);
+        if targets.len() >= MANY_TARGETS {
+            let coefficients = Mat::from_fn(columns, targets.len(), |j, k| targets[k].coefficients[j]);
+            let intercepts = Vec::from_iter(targets.iter().map(|target| target.intercept));
+            let write = |first: usize, to: &mut [f64]| {
+                let block = x.slice_move(s![first..first + to.len() / targets.len(), ..]).mapv(Into::<f64>::into);
+                let block = block.as_standard_layout();
+                let features =
+                    MatRef::from_row_major_slice(block.as_slice().unwrap_or_default(), block.nrows(), columns);
+                to.chunks_mut(targets.len()).for_each(|row| row.copy_from_slice(&intercepts));
+                let to = MatMut::from_row_major_slice_mut(to, block.nrows(), targets.len());
+                matmul(to, Accum::Add, features, &coefficients, 1.0, Par::Seq);
+            };
+            return in_blocks(block_rows.max(BLOCK_ROWS.min(BLOCK_VALUES * 8 / columns.max(1))), &write);
+        }
+        if let Some(values) = x.to_slice() {
+            let write = |first: usize, to: &mut [f64]| {
+                vectorised!(for (to, row) in to.chunks_mut(targets.len()).zip(first..) {
+                    for (to, target) in to.iter_mut().zip(targets) {
+                        *to = target.intercept + dot_with(&values[row * columns..][..columns], &target.coefficients);
+                    }
+                })
+            };
+            return in_blocks(block_rows, &write);
+        }
+        let Some(values) = x.reversed_axes().to_slice() else { return Ok(None) };
+        let write = |first: usize, to: &mut [f64]| {
+            for (k, target) in targets.iter().enumerate() {
+                let mut sums = vec![target.intercept; to.len() / targets.len()];
+                vectorised!(for (column, &theta) in values.chunks(rows).zip(&target.coefficients) {
+                    sums.iter_mut().zip(&column[first..]).for_each(|(sum, &value)| *sum += theta * value.into());
+                });
+                to.iter_mut().skip(k).step_by(targets.len()).zip(sums).for_each(|(to, sum)| *to = sum);
+            }
+        };
+        in_blocks(block_rows.max(4 * BLOCK_ROWS), &write)
+    }
+
+    /// Has `write` fill in the blocks of a matrix with this many rows and values. A value that is not finite makes its
+    /// row's linear predictor so too, even under a coefficient of 0.
+    fn in_blocks(
+        &self,
+        [rows, values, block_rows]: [usize; 3],
+        response: &Response,
+        resources: &Resources,
+        write: &Writer,
+    ) -> Result<Option<Array2<f64>>> {
+        let targets = self.targets();
+        let mut predictions = vec![0.0; rows * targets];
+        let monitor = &resources.monitor;
+        let fill = |(block, to): (usize, &mut [f64])| {
+            write(block * block_rows, to);
+            let is_finite = all_finite(to);
+            response.to_predictions(to, &mut []);
+            is_finite && monitor.check().is_ok()
+        };
+        let is_done = if values * targets < FEW_PRODUCTS {
+            predictions.chunks_mut(block_rows * targets).enumerate().all(fill)
+        } else {
+            let workers = resources.start_workers()?;
+            workers.install(|| predictions.par_chunks_mut(block_rows * targets).enumerate().all(fill))
+        };
+        monitor.check()?;
+        Ok(if is_done { Array2::from_shape_vec((rows, targets), predictions).ok() } else { None })
+    }
+}
