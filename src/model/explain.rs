@@ -3,9 +3,8 @@
 
 use std::ops::Range;
 
-use super::linear::UnitCodes;
 use super::predictor::Predictor;
-use super::{Group, Model};
+use super::{Group, Model, UnitCodes};
 use crate::runtime::error::{Error, Result};
 use crate::terms::{Layout, Place, TermId};
 use crate::tile::Tile;

@@ -47,7 +47,7 @@ pub use groups::Group;
 pub(crate) use groups::Grouping;
 pub(crate) use hits::Loss;
 pub(crate) use intervals::Intervals;
-pub(crate) use linear::{Features, Linear};
+pub(crate) use linear::{Features, Linear, UnitCodes};
 pub use predict::{Predicted, Predictions, quantile};
 pub use predictor::ColumnGaps;
 pub(crate) use profile::{ColumnProfile, GateRecord, Oddities, Profile, Shares, Survey, Variation};
