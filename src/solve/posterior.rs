@@ -190,7 +190,8 @@ impl UnitPosterior {
         let freedom = sample.n - fitted.df.unwrap_or(0.0);
         if freedom < LEAST_FREEDOM {
             return Err(Error::input(format!(
-                "--posterior needs n − df of at least 2, and it is {freedom:.2}; raise --lambda, or give more rows"
+                "--posterior needs n − df of at least 2, and it is {freedom:.2}; raise --lambda, or give more rows \
+                 (under --by, raise --min-group-rows)"
             )));
         }
         let unit_variance = fitted.precisions.map_or(fitted.rss / freedom, |(_, noise)| noise.recip());
