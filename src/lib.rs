@@ -63,7 +63,7 @@ pub use runtime::allocator::HugePages;
 pub use runtime::error::{Error, ErrorKind, Place, Result};
 pub use runtime::monitor::{Event, Monitor};
 pub use runtime::time::DateOrder;
-pub use scan::Scan;
+pub use scan::{Request, Scan};
 pub use settings::{
     Arithmetic, Bounds, Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty,
     PenaltyFactor, Reading, Rename, Resources, Retraining, Solver, Solving, TextEncoding, Transform, Window,

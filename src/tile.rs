@@ -224,6 +224,12 @@ impl Tile {
             let missing = partial.missing.clone();
             to.partial_products.push(PartialProducts { missing, rows: places(&partial.rows), ..*partial });
         }
+        to.partial_cells.clear();
+        for PartialCells { category, missing, rows: partial } in &self.partial_cells {
+            let place = |&(row, whole): &(u32, u32)| Some((rows.binary_search(&row).ok()? as u32, whole));
+            let rows = partial.iter().filter_map(place).collect();
+            to.partial_cells.push(PartialCells { category: *category, missing: missing.clone(), rows });
+        }
         to.codes.resize_with(self.codes.len(), Vec::new);
         for (from, to) in self.codes.iter().zip(&mut to.codes) {
             copy_rows(from, rows, to);

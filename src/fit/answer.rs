@@ -8,7 +8,6 @@ use super::solving::Solving;
 use crate::kernel::Real;
 use crate::model::{BacktestPeriod, ClassCounts, GroupSolution, Model, Solved};
 use crate::moments::Moments;
-use crate::pass::Pass;
 use crate::runtime::error::Result;
 use crate::runtime::words::counted;
 use crate::settings::{Goal, Solver};
@@ -40,7 +39,6 @@ impl Answer {
             reason,
             passes: 0,
             is_precise,
-            moments: None,
             mean_squares,
             backtest,
             classes,
@@ -64,8 +62,7 @@ impl Solving<'_> {
         let memory = closed_form_memory::<R>(&encoding, moments.tally.indicators() - names.len(), Some(goal));
         let purpose = format!("fitting {}", counted(names.len() as u64, "class"));
         workers.budget.reserve(memory, &purpose).map_err(|error| error.in_column(&classes.target))?;
-        let pass = self.pass.map(|pass| Pass { encoding: &encoding, ..pass });
-        let solving = Solving { encoding: &encoding, settings: self.settings, workers, pass };
+        let solving = Solving { encoding: &encoding, workers, ..*self };
         let answer = solving.answer_for_targets(&moments.with_classes(&names, encoding.shape()), moments, goal)?;
         Ok(Answer { classes: Some((classes, encoding)), ..answer })
     }

@@ -91,13 +91,20 @@ pub(super) fn allow(dataset: &mut Dataset, recipe: &Recipe, settings: &Settings)
             return Err(error);
         }
     }
+    allow_as_judged(dataset, recipe)
+}
+
+/// The same for files whose changes have been judged already. One outside the window may lack a target or the weight too.
+pub(super) fn allow_as_judged(dataset: &mut Dataset, recipe: &Recipe) -> Result<()> {
+    dataset.allow_lacking(recipe.terms.columns_that_can_be_missing());
     for source in &mut dataset.sources {
-        let absent = Vec::from_iter(needed().filter({
-            let has = source.finder();
-            move |name| !has(name)
-        }));
+        let has = source.finder();
+        let needed = recipe.pass.targets.iter().chain(&recipe.pass.weight);
+        let absent = Vec::from_iter(needed.filter(move |name| !has(name)));
         if !absent.is_empty() && is_outside(source, recipe)? {
-            absent.into_iter().for_each(|name| source.go_without(name));
+            for name in absent {
+                source.go_without(name);
+            }
         }
     }
     Ok(())

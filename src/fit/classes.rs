@@ -1,15 +1,13 @@
 //! Class labels: whether the target holds them, and which classes there are.
 
 use crate::model::ClassCounts;
-use crate::pass::{Count, Each, Pass};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::words::{count, counted};
-use crate::runtime::workers::Workers;
 use crate::settings::Settings;
 use crate::settings::refusals::{CLASSES, SEVERAL_TARGETS, TRANSFORM, refuse};
 use crate::source::{Dataset, Kind, Names};
 use crate::tally::{LevelId, Tally};
-use crate::terms::{Encoding, Recipe, Storage, check_one_spelling, is_amount, key_column};
+use crate::terms::{Encoding, Recipe, check_one_spelling, is_amount, key_column};
 
 /// Under `--classes`, fewer rows than this may be mostly of different classes.
 const FEW_ROWS: u64 = 100;
@@ -81,24 +79,4 @@ pub(super) fn classes_of(encoding: &Encoding, tally: &Tally, settings: &Settings
     }
     let rows = sorted.into_iter().map(|level| (levels.name(level).to_owned(), levels.rows(level))).collect();
     Ok(ClassCounts { target: target.clone(), rows })
-}
-
-/// Finds the classes by a pass that reads no feature.
-pub(super) fn count_classes(
-    recipe: &Recipe,
-    dataset: &Dataset,
-    settings: &Settings,
-    workers: &Workers,
-) -> Result<ClassCounts> {
-    let recipe = Recipe { terms: Default::default(), pass: recipe.pass.clone() };
-    let encoding = &Encoding::new(recipe, Storage::Dense, usize::MAX);
-    let mut total = Tally::default();
-    let merge = |tally: Tally, ()| {
-        total.merge(&tally);
-        Ok(())
-    };
-    let pass = Pass { dataset, encoding, workers, budget: workers.budget };
-    pass.run("finding the classes", &Count::default(), &mut Each { row_bytes: 0, merge })?;
-    super::design::check_rows(encoding, &total)?;
-    classes_of(encoding, &total, settings)
 }

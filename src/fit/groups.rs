@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::plan::closed_form_memory;
+use super::rounds::Rounds;
 use super::solving::Solving;
 use crate::kernel::Real;
 use crate::model::GroupSolution;
@@ -44,15 +45,16 @@ struct Solutions<'a> {
     plan: &'a GroupPlan,
     /// What the moments and all the results leave.
     budget: Budget,
-    solved: Vec<GroupSolution>,
+    /// A group that waits for a pass has none.
+    solved: Vec<Option<GroupSolution>>,
 }
 
-impl<J> Collector<J, Vec<GroupSolution>> for Solutions<'_> {
-    fn admit(&self, _: &Job<J, Vec<GroupSolution>>) -> Result<(Budget, Need)> {
+impl<J> Collector<J, Vec<Option<GroupSolution>>> for Solutions<'_> {
+    fn admit(&self, _: &Job<J, Vec<Option<GroupSolution>>>) -> Result<(Budget, Need)> {
         Ok((self.budget, Need { running: self.plan.solving, ..Need::default() }))
     }
 
-    fn merge(&mut self, solved: Vec<GroupSolution>) -> Result<()> {
+    fn merge(&mut self, solved: Vec<Option<GroupSolution>>) -> Result<()> {
         self.solved.extend(solved);
         Ok(())
     }
@@ -99,8 +101,26 @@ impl Solving<'_> {
         if plan.chosen.is_empty() {
             return Ok(Vec::new());
         }
-        let workers = &self.workers.less(plan.results);
-        let solving = Solving { workers, ..*self };
+        let reading = &Solving { workers: &self.workers.less(plan.results), ..*self };
+        let (mut rounds, budget) = Rounds::new(plan.chosen.len(), goal, reading.workers.budget, plan.solving);
+        let solving = Solving { workers: &self.workers.with_budget(budget), ..*self };
+        loop {
+            let solved = solving.solve_round(plan, whole, pooled, goal, &rounds)?;
+            if !rounds.answer(reading)? {
+                return Ok(solved.into_iter().flatten().collect());
+            }
+        }
+    }
+
+    fn solve_round<R: Real>(
+        &self,
+        plan: &GroupPlan,
+        whole: &Moments<R>,
+        pooled: &Tally,
+        goal: &Goal,
+        rounds: &Rounds,
+    ) -> Result<Vec<Option<GroupSolution>>> {
+        let workers = self.workers;
         let goal = &Goal { is_bare: true, ..goal.clone() };
         let solve = |groups: &[LevelId], _, halt: &Halt| {
             let mut solved = Vec::with_capacity(groups.len());
@@ -111,7 +131,8 @@ impl Solving<'_> {
                     Error::new(error.kind(), format!("in the group '{}', {error}", shown_group(&values)))
                 };
                 let moments = whole.group(group.code as usize);
-                solved.push(solving.solve_group(&values, &moments, pooled, goal).map_err(in_group)?);
+                let solve = |solving: &Solving| solving.solve_group(&values, &moments, pooled, goal).map_err(in_group);
+                solved.push(rounds.attempt(self, whole.tally.groups.name(group), solve)?);
             }
             Ok(solved)
         };

@@ -33,7 +33,7 @@ struct Opening<'a, 'b> {
 
 /// Gives each time of the terms the zone that it is put into: that of `--time-zone`, of the model of `--like`, or of the
 /// files' types. Any other time keeps its own clock, and the pass notes its zone.
-fn pin_zones(recipe: &mut Recipe, dataset: &Dataset) -> Result<()> {
+pub(super) fn pin_zones(recipe: &mut Recipe, dataset: &Dataset) -> Result<()> {
     for place in 0..recipe.terms.columns.len() {
         let column = &recipe.terms.columns[place];
         if column.role != Role::Time {

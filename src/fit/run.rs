@@ -6,14 +6,13 @@ use crate::model::{Model, Solved, Survey};
 use crate::pass::Pass;
 use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
-use crate::scan::Scan;
+use crate::scan::{Request, Scan};
 use crate::settings::Settings;
 use crate::source::Dataset;
-use crate::source::meaning::Conventions;
 use crate::state::State;
-use crate::terms::{Choice, Encoding, Recipe};
+use crate::terms::{Encoding, Recipe};
 
-/// A fit to rows, while it is under way.
+/// A fit to stored rows, while it is under way.
 pub struct Run<'a> {
     pub dataset: &'a Dataset<'a>,
     pub settings: &'a Settings,
@@ -54,25 +53,15 @@ pub struct Fit {
 }
 
 impl Fit {
-    /// `sources` has a hash of each file's moments.
     pub(super) fn new(
-        solved: Solved,
-        choice: &Choice,
-        conventions: &Conventions,
-        sources: Vec<u128>,
+        solved: &Solved,
+        scan: Option<Scan>,
+        request: &Request,
         survey: &Survey,
         settings: &Settings,
     ) -> Result<Self> {
-        let (model, spreads) = Model::new(&solved, choice, conventions, survey, settings)?;
-        let summary = Summary::new(&solved, &model, choice);
-        let exact_moments = solved.moments.filter(|_| !solved.encoding.recipe.pass.is_single);
-        let scan = exact_moments.map(|moments| Scan {
-            choice: Choice { recipe: solved.encoding.recipe.with_classes(Vec::new()), ..choice.clone() },
-            flags: settings.given_flags.clone(),
-            sources,
-            moments,
-            conventions: conventions.clone(),
-        });
+        let (model, spreads) = Model::new(solved, &request.choice, &request.conventions, survey, settings)?;
+        let summary = Summary::new(solved, &model, &request.choice);
         Ok(Self { model, summary, scan, spreads, trail: None })
     }
 }

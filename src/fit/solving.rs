@@ -1,61 +1,38 @@
 //! Solves moments, by one spectrum or by elimination. Leave-one-out reads their rows again.
 
-use std::cell::Cell;
+use std::sync::Arc;
 
 use super::design::{check_rows, with_design};
+use super::rows::Rows;
 use crate::kernel::Real;
 use crate::model::Model;
 use crate::moments::Moments;
-use crate::pass::{Each, Pass, Task};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
+use crate::scan::{AtFit, Measure, Request, Wanted};
 use crate::settings::{Goal, Method, Rule, Settings};
 use crate::solve::leave_out::LeftOutErrors;
 use crate::solve::{Design, Solution, closed, elimination};
-use crate::source::Batch;
-use crate::source::blob::changed;
 use crate::tally::{Levels, Tally};
 use crate::terms::Encoding;
+use crate::tile::Tile;
 
-/// The second pass of leave-one-out.
-struct LeaveOutPass<'a> {
-    leave_out: &'a dyn LeftOutErrors,
-    /// Those of the first pass.
-    levels: &'a Levels,
-    tile_rows: usize,
-}
-
-struct LeftOut {
-    /// The sums of squared errors.
-    errors: Vec<f64>,
-    /// The place of each of the unit's levels among those of the first pass, by term and code.
-    places: Vec<Vec<usize>>,
-}
-
-impl Task for LeaveOutPass<'_> {
-    type Precision = f64;
-    type Part = LeftOut;
-
-    fn begin(&self) -> LeftOut {
-        LeftOut { errors: vec![0.0; self.leave_out.sums()], places: Vec::new() }
+impl Measure for Box<dyn LeftOutErrors> {
+    fn count(&self) -> usize {
+        self.sums()
     }
 
-    fn add(&self, part: &mut LeftOut, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        let is_changed = Cell::new(false);
-        self.levels.extend_places(&tally.levels, &mut part.places, |place| {
-            is_changed.set(is_changed.get() || place.is_none());
-            place.unwrap_or_default()
-        });
-        if is_changed.get() {
-            return Err(changed());
-        }
-        self.leave_out.add(&mut batch.tile, &part.places, &mut part.errors);
-        Ok(())
+    fn bytes(&self) -> usize {
+        (**self).bytes()
     }
 
-    fn scratch(&self) -> usize {
-        self.leave_out.scratch(self.tile_rows)
+    fn scratch(&self, rows: usize) -> usize {
+        (**self).scratch(rows)
+    }
+
+    fn add(&self, tile: &mut Tile, _: &Tally, places: &[Vec<usize>], numbers: &mut [f64]) {
+        (**self).add(tile, places, numbers);
     }
 }
 
@@ -64,8 +41,9 @@ pub struct Solving<'a> {
     pub encoding: &'a Encoding,
     pub settings: &'a Settings,
     pub workers: &'a Workers,
-    /// A pass over the moments' rows, if they are at hand. Leave-one-out needs it.
-    pub pass: Option<Pass<'a>>,
+    /// The moments' rows, and what has been learnt of them.
+    pub rows: &'a dyn Rows,
+    pub request: &'a Request,
 }
 
 impl Solving<'_> {
@@ -86,7 +64,7 @@ impl Solving<'_> {
             return self.solve_checked(moments, &Goal { rule, needs_folds: false, ..goal.clone() });
         }
         let solution = self.solve_for(moments, goal)?;
-        let can_read_again = self.pass.is_some_and(|pass| pass.dataset.is_replayable());
+        let can_read_again = self.rows.is_replayable();
         if solution.is_doubtful && goal.is_auto && goal.is_by(Method::Evidence) && !can_read_again {
             // Rounding shows at the evidence's lambda and cannot be mended. It may not show at GCV's.
             return self.solve_for(moments, &Goal { rule: Rule::By(Method::Gcv), ..goal.clone() });
@@ -111,11 +89,7 @@ impl Solving<'_> {
         let budget = workers.budget.less(moments.bytes());
         // The model is made once the solver's memory is free again.
         budget.reserve(Model::bytes_to_make(encoding, tally), &purpose)?;
-        let mut passes = 0;
-        let mut leave_out = |errors: &dyn LeftOutErrors, budget| {
-            passes += 1;
-            self.leave_out(errors, &tally.levels, budget)
-        };
+        let mut leave_out = |errors: Box<dyn LeftOutErrors>, budget| self.measure(errors, &tally.levels, budget);
         let solve = |design: &Design| {
             if elimination::is_needed(moments, design, goal) {
                 return elimination::solve(moments, design, goal, workers, budget, &mut leave_out);
@@ -124,25 +98,25 @@ impl Solving<'_> {
             let memory = closed::memory::<R>(shape.head() + tally.indicators(), shape.targets, goal);
             let budget = budget.reserve(memory, &purpose)?;
             let prepared = workers.install(|| closed::Prepared::new(moments, design, goal))?;
-            let errors =
-                workers.install(|| prepared.leave_out()).map(|errors| leave_out(&errors, budget)).transpose()?;
+            let errors = workers
+                .install(|| prepared.leave_out())
+                .map(|errors| leave_out(Box::new(errors), budget))
+                .transpose()?;
             workers.install(|| prepared.solve(&errors.unwrap_or_default(), &workers.monitor))
         };
         let mean_squares = moments.mean_squares(&encoding.layout.partial_cells(tally));
-        let solution = with_design(encoding, tally, self.settings, goal, &mean_squares, solve)?;
-        Ok(Solution { passes, ..solution })
+        with_design(encoding, tally, self.settings, goal, &mean_squares, solve)
     }
 
-    /// The sums of a pass of leave-one-out. `levels` are those of the first pass.
-    fn leave_out(&self, leave_out: &dyn LeftOutErrors, levels: &Levels, budget: Budget) -> Result<Vec<f64>> {
-        let pass = self.pass.expect("the plan refuses leave-one-out without rows");
-        let mut errors = vec![0.0; leave_out.sums()];
-        let merge = |_, part: LeftOut| {
-            f64::axpy(&mut errors, 1.0, &part.errors);
-            Ok(())
-        };
-        let task = LeaveOutPass { leave_out, levels, tile_rows: self.encoding.request.rows };
-        Pass { budget, ..pass }.run("leaving each row out", &task, &mut Each { row_bytes: 0, merge })?;
-        Ok(errors)
+    /// Makes a pass at a fit that has these `levels`, and gives the numbers of `measure`.
+    pub fn measure(&self, measure: impl Measure + 'static, levels: &Levels, budget: Budget) -> Result<Vec<f64>> {
+        let budget = budget.reserve(levels.bytes(), "reading the rows again")?;
+        let at_fit = AtFit { measure: Arc::new(measure), levels: Arc::new(levels.clone()) };
+        Ok(self.ask(Wanted::Measure(at_fit), budget)?.remove(0))
+    }
+
+    pub(super) fn ask(&self, wanted: Wanted, budget: Budget) -> Result<Vec<Vec<f64>>> {
+        let request = self.request.asking(&self.encoding.recipe, wanted);
+        Ok(self.rows.run(&request, &self.workers.with_budget(budget))?.into_measured())
     }
 }

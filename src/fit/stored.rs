@@ -217,7 +217,6 @@ pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
         solver,
         reason,
         is_precise,
-        moments: None,
         mean_squares,
         backtest: Vec::new(),
         classes: None,

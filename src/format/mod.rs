@@ -11,6 +11,7 @@ mod groups;
 mod head;
 mod model;
 mod moments;
+mod request;
 mod scan;
 mod terms;
 mod v1;

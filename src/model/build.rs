@@ -12,7 +12,6 @@ use super::{
     Response, Seen, Survey, Training,
 };
 use crate::kernel::dot;
-use crate::moments::Precision;
 use crate::runtime::error::{Error, Result};
 use crate::settings::{KeyColumn, PassSettings, Settings, Solver};
 use crate::solve::variance::ManyLevels;
@@ -37,7 +36,6 @@ pub struct Solved {
     pub reason: String,
     pub passes: usize,
     pub is_precise: bool,
-    pub moments: Option<Precision>,
     /// The mean square of each category's values, if any has values.
     pub mean_squares: Vec<f64>,
     pub backtest: Vec<BacktestPeriod>,

@@ -1,12 +1,14 @@
 //! Scans: the moments of some rows, with all that it takes to merge and to fit them elsewhere.
-//! A `.moments` file holds one.
+//! A `.moments` file holds one. A request says which scan, or what other pass, is to be made.
 
 mod merge;
 mod rename;
+mod request;
 mod restate;
 mod shard;
 mod zones;
 
 pub use rename::has_old_names;
+pub use request::{AtFit, Measure, Request, Wanted};
 pub use restate::{has_all_of, restate, with_crossed_numbers};
 pub use shard::Scan;

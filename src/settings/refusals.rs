@@ -124,12 +124,6 @@ const REFUSALS: &[Refusal] = &[
         advice: DROP_ONE,
     },
     Refusal {
-        these: &["--lambda loo"],
-        those: &["--by"],
-        reason: "the second pass has the leverages of one fit only",
-        advice: DROP_ONE,
-    },
-    Refusal {
         these: &["--precise"],
         those: &["--precision"],
         reason: "each of them sets the precision of the products",

@@ -15,7 +15,9 @@ use crate::runtime::error::Result;
 use crate::tile::{Shape, Tile};
 
 /// Sums of squared leave-one-out errors, which take a pass over the rows.
-pub trait LeftOutErrors: Sync {
+pub trait LeftOutErrors: Send + Sync {
+    /// The memory that it holds.
+    fn bytes(&self) -> usize;
     /// The number of the sums.
     fn sums(&self) -> usize;
     /// The memory that `add` takes.
@@ -25,7 +27,7 @@ pub trait LeftOutErrors: Sync {
 }
 
 /// Makes that pass within a budget, and returns the sums.
-pub type LeftOutPass<'a> = &'a mut dyn FnMut(&dyn LeftOutErrors, Budget) -> Result<Vec<f64>>;
+pub type LeftOutPass<'a> = &'a mut dyn FnMut(Box<dyn LeftOutErrors>, Budget) -> Result<Vec<f64>>;
 
 pub struct LeaveOut {
     shape: Shape,
@@ -88,6 +90,10 @@ impl LeaveOut {
 
 /// There is a sum for each target and lambda.
 impl LeftOutErrors for LeaveOut {
+    fn bytes(&self) -> usize {
+        size_of::<f64>() * (self.basis.nrows() + 8) * (self.basis.ncols() + self.solutions.ncols() + 2 * self.points)
+    }
+
     fn sums(&self) -> usize {
         self.shape.targets * self.points
     }

@@ -139,7 +139,7 @@ impl<R: Real> Chooser<'_, '_, R> {
             for &lambda in lambdas {
                 candidates.push(self.fit(&[lambda], Asked::Leverages)?, design);
             }
-            let errors = (self.pass)(&candidates, self.problem.budget.less((lambdas.len() - 1) * bytes))?;
+            let errors = (self.pass)(Box::new(candidates), self.problem.budget.less((lambdas.len() - 1) * bytes))?;
             for errors in errors.chunks(self.targets.len()) {
                 scores.iter_mut().zip(errors).for_each(|(scores, error)| scores.push(error / weight));
             }

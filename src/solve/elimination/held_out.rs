@@ -150,6 +150,11 @@ impl Candidates {
 }
 
 impl LeftOutErrors for Candidates {
+    fn bytes(&self) -> usize {
+        let features = self.fits.first().map_or(0, |fit| fit.targets[0].1.len());
+        size_of::<f64>() * self.fits.len() * features * (self.means.len() + self.target_columns.len() + 8)
+    }
+
     fn sums(&self) -> usize {
         self.fits.len() * self.target_columns.len()
     }

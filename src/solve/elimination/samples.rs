@@ -149,8 +149,10 @@ impl Table {
     ) -> Solution {
         let workers = Workers::new(Some(2), Some(1 << 30), Monitor::default()).unwrap();
         let setup = Setup { design, goal, sparse_terms: terms, forced: Some(method), monitor: &workers.monitor };
-        solve_as(&self.moments::<R>(goal), setup, &workers, workers.budget, &mut |errors, _| Ok(self.leave_out(errors)))
-            .unwrap()
+        solve_as(&self.moments::<R>(goal), setup, &workers, workers.budget, &mut |errors, _| {
+            Ok(self.leave_out(&*errors))
+        })
+        .unwrap()
     }
 
     pub fn target(&self, target: usize) -> Mat<f64> {
