@@ -131,6 +131,32 @@ class Estimator(BaseEstimator):
         warn_of_skipped(*self._skipped())
         return self
 
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, target: Columns = None) -> "Self":
+        """Adds rows. The model is exactly that of all rows so far, and is solved when it is next used."""
+        earlier = vars(self).get("_scan")
+        if earlier is None and self.__sklearn_is_fitted__():
+            raise ValueError("this model has no moments to add to: it was loaded, or not fitted by the closed form")
+        data, keywords = self._training_data(X, y, sample_weight, target)
+        if earlier is not None:
+            keywords["precise"] = earlier.is_precise()
+        # The first rows have settled a formula's terms, with their knots and words.
+        scan_rows = _native.scan if earlier is None or self.formula is None else earlier.scan_more
+        scan = scan_rows(data, flags(keywords))
+        if earlier is not None:
+            # Some calls may have weights and others none. They are counts only if all were.
+            calls = [call for call in (self._keywords, keywords) if call["weight"] is not None]
+            least = min(calls, key=lambda call: call["frequency_weights"], default=keywords)
+            keywords |= {name: least[name] for name in ("weight", "frequency_weights")}
+            if self.weight is None:
+                earlier.forget_weight()
+                scan.forget_weight()
+            earlier.merge(scan)
+        self._scan = earlier or scan
+        self._keywords, self._solved = keywords, None
+        if earlier is None:
+            warn_of_skipped(dict(scan.columns_skipped()), 0)
+        return self
+
     def _predictions(self, X: Any, with_deviations: bool) -> tuple[Floats, Floats | None, "_native.Unseen"]:
         """A column for each target or class, the same of deviations, and what training never saw."""
         model, X = self._model, unmasked(X)
@@ -255,6 +281,7 @@ class Estimator(BaseEstimator):
             "_is_of_array",
             "_is_matrix",
             "_labels",
+            "_declared",
             "n_features_in_",
             "feature_names_in_",
         ):

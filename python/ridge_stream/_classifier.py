@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_consistent_length, column_or_1d
 
@@ -43,10 +43,51 @@ class RidgeClassifier(ClassifierMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, target: Columns = None) -> "Self":
         """Fits to `X` and the labels `y`, or to paths or a table that hold the `target` themselves."""
-        if y is None or isinstance(y, str):
-            if self.class_weight is not None:
-                raise ValueError("class_weight needs y; give that, or a column of weights with weight=")
+        if self._is_in_table(y):
             return super().fit(X, y, sample_weight, target=target)
+        labels, codes, sample_weight = self._coded(y, sample_weight, None)
+        if len(labels) == 1:
+            raise ValueError(f"y has only one class, {labels[0]!r}, and a fit needs two or more")
+        self._target_name = getattr(y, "name", None)
+        super().fit(X, codes, sample_weight, target=target)
+        self._declared: NDArray[Any] = labels
+        self._name_classes()
+        return self
+
+    def partial_fit(  # type: ignore[override]
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None, *, target: Columns = None
+    ) -> "Self":
+        """Adds rows. With `y`, the first call lists every label in `classes`. Each counts from its first row."""
+        declared, is_first = vars(self).get("_declared"), vars(self).get("_scan") is None
+        if not is_first and self._is_in_table(y) != (declared is None):
+            raise ValueError("the labels came as y in some calls and in the table in others; give them in one way")
+        if self._is_in_table(y):
+            if classes is not None:
+                raise ValueError("classes goes with y; drop it, as a table's classes are found in its rows")
+            return super().partial_fit(X, y, sample_weight, target=target)
+        if self.class_weight == "balanced":
+            raise ValueError("class_weight='balanced' needs all the labels at once; give each class's weight")
+        if declared is None and classes is None:
+            raise ValueError("the first call of partial_fit needs classes, with every label that will come")
+        labels: Any = declared if classes is None else np.unique(classes)
+        if declared is not None and not np.array_equal(labels, declared):
+            raise ValueError(f"these classes differ from the earlier ones, {declared.tolist()}; leave them out")
+        _, codes, sample_weight = self._coded(y, sample_weight, labels)
+        if is_first:
+            self._target_name = getattr(y, "name", None)
+        super().partial_fit(X, codes, sample_weight, target=target)
+        self._declared = labels
+        return self
+
+    def _is_in_table(self, y: Any) -> bool:
+        if y is not None and not isinstance(y, str):
+            return False
+        if self.class_weight is not None:
+            raise ValueError("class_weight needs y; give that, or a column of weights with weight=")
+        return True
+
+    def _coded(self, y: Any, sample_weight: Any, labels: NDArray[Any] | None) -> tuple[NDArray[Any], Any, Any]:
+        """The sorted labels, each row's place among them, and its weight with that of its class."""
         is_known: Any = slice(None)
         if is_masked(y):
             y = np.ma.array(y)
@@ -55,23 +96,33 @@ class RidgeClassifier(ClassifierMixin, Estimator):
         given = column[is_known]
         assert_all_finite(given, input_name="y")
         check_classification_targets(given)
+        present, places = np.unique(given, return_inverse=True)
+        if labels is None:
+            labels = present
+        elif others := [label for label in present.tolist() if label not in labels.tolist()]:
+            raise ValueError(f"y has the label {others[0]!r}, which is not among the classes {labels.tolist()}")
+        else:
+            places = np.searchsorted(labels, present)[places]
         codes = np.full(len(column), np.nan)
-        labels, codes[is_known] = np.unique(given, return_inverse=True)
+        codes[is_known] = places
         if self.class_weight is not None:
             check_consistent_length(column, sample_weight)
             weights = np.ones(len(column))
-            weights[is_known] = compute_sample_weight(self.class_weight, given)
+            weights[is_known] = compute_class_weight(self.class_weight, classes=labels, y=given)[places]
             sample_weight = weights * (1 if sample_weight is None else unmasked(sample_weight))
-        if len(labels) == 1:
-            raise ValueError(f"y has only one class, {labels[0]!r}, and a fit needs two or more")
-        self._target_name = getattr(y, "name", None)
-        super().fit(X, np.ma.masked_invalid(codes) if is_masked(y) else codes, sample_weight, target=target)
-        model, summary = self._solution()
-        # A class whose rows all have weight 0 is not in the model.
-        self._labels: NDArray[Any] = labels[[int(name) for name, *_ in model.targets()]]
+        return labels, np.ma.masked_invalid(codes) if is_masked(y) else codes, sample_weight
+
+    def _name_classes(self) -> None:
+        """The library knows the labels of `y` by their places. A class that has no weight is not in its model."""
+        model, summary = super()._solution()
+        self._labels: NDArray[Any] = self._declared[[int(name) for name, *_ in model.targets()]]
         names = [_name_of(label) for label in self._labels.tolist()]
-        self._solved = model.with_classes(names, labels.dtype.kind in "OSU"), summary
-        return self
+        self._solved = model.with_classes(names, self._declared.dtype.kind in "OSU"), summary
+
+    def _solution(self) -> tuple[_native.Model, _native.Summary]:
+        if "_declared" in vars(self) and self._solved is None:
+            self._name_classes()
+        return super()._solution()
 
     def decision_function(self, X: Any) -> Floats:
         """Each class's score, or with two classes that of the second. The scores are not probabilities."""

@@ -7,12 +7,11 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from . import _native
-from ._base import Columns, Estimator
-from ._options import flags
-from ._warnings import warn_of_skipped, warn_of_unseen
+from ._base import Estimator
+from ._warnings import warn_of_unseen
 
 if TYPE_CHECKING:
-    from typing import Self
+    pass
 
 
 @dataclass(eq=False, repr=False)
@@ -25,33 +24,6 @@ class Ridge(MultiOutputMixin, RegressorMixin, Estimator):
 
     A fit sets `coef_`, `intercept_`, `alpha_`, `feature_names_` (lined up with `coef_`) and `summary_`.
     """
-
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, target: Columns = None) -> "Self":
-        """Adds rows. The model is exactly that of all rows so far, and is solved when it is next used."""
-        earlier = vars(self).get("_scan")
-        if earlier is None and self.__sklearn_is_fitted__():
-            raise ValueError("this model has no moments to add to: it was loaded, or not fitted by the closed form")
-        data, keywords = self._training_data(X, y, sample_weight, target)
-        if earlier is not None:
-            keywords["precise"] = earlier.is_precise()
-            if self.formula is not None:
-                # The first rows have settled the terms and their knots.
-                keywords |= {"formula": earlier.pinned_formula(), "features": None}
-        scan = _native.scan(data, flags(keywords))
-        if earlier is not None:
-            # Some calls may have weights and others none. They are counts only if all were.
-            calls = [call for call in (self._keywords, keywords) if call["weight"] is not None]
-            least = min(calls, key=lambda call: call["frequency_weights"], default=keywords)
-            keywords |= {name: least[name] for name in ("weight", "frequency_weights")}
-            if self.weight is None:
-                earlier.forget_weight()
-                scan.forget_weight()
-            earlier.merge(scan)
-        self._scan = earlier or scan
-        self._keywords, self._solved = keywords, None
-        if earlier is None:
-            warn_of_skipped(dict(scan.columns_skipped()), 0)
-        return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """A prediction for each row. With `return_std`, also the deviation of a new observation about it."""

@@ -1,15 +1,14 @@
-"""Fits on Apache Spark: executors fold their rows to moments, a tree merges those, and the driver solves."""
+"""Fits on Apache Spark: executors run a request on their rows, a tree merges their moments, and the driver solves."""
 
 import itertools
-import json
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pyarrow
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import DoubleType, StructField, StructType
+from pyspark.sql.functions import first
+from pyspark.sql.types import DoubleType, NumericType, StructField, StructType
 
 from . import _native
 from ._data import Data, Paths, Table, as_paths
@@ -38,14 +37,10 @@ def _with_plain_names(data: DataFrame) -> DataFrame:
     return data.toDF(*(f"c{j}" for j in range(len(data.columns))))
 
 
-def _fold(data: Data, options: list[str], like: _native.Model | None) -> bytes:
-    if like is not None:
-        # The driver's file may be out of an executor's reach.
-        with tempfile.TemporaryDirectory() as folder:
-            like.save(f"{folder}/like.json")
-            return _fold(data, [*options, f"--like={folder}/like.json"], None)
+def _run(request: bytes, data: Data, resources: dict[str, Any]) -> bytes:
+    """A task: the moments of its rows."""
     try:
-        scan = _native.scan(data, options)
+        scan = _native.Request(request).run(data, flags(resources))
     except MemoryError as error:
         raise MemoryError(f"{_TOO_WIDE} ({error})") from None
     scan.forget_sources()
@@ -60,45 +55,41 @@ def _merged(left: bytes | None, right: bytes | None) -> bytes | None:
     return scan.to_bytes()
 
 
-def _plan(sample: Data, keywords: dict[str, Any]) -> tuple[dict[str, Any], list[str], dict[str, str]]:
-    """Checks the job on the driver.
-
-    Returns the keywords for the tasks, the columns of a frame that they need, and why each skipped one is.
-    """
-    if (
-        keywords["solver"] not in ("auto", "closed-form")
-        or keywords["alpha"] in ("loo", "holdout")
-        or keywords["state"]
-    ):
-        raise ValueError("Spark fits by the closed form in one pass: no other solver, no loo or holdout, and no state")
+def _plan(sample: Data, keywords: dict[str, Any]) -> _native.Request:
+    """Checks the job on the driver, and fixes its terms, knots and words."""
+    if keywords["solver"] not in ("auto", "closed-form") or keywords["alpha"] == "loo" or keywords["state"]:
+        raise ValueError("Spark fits by the closed form in one pass: no other solver, no loo, and no state")
     try:
-        plan = json.loads(_native.preview(sample, flags(keywords | {"solver": "closed-form"})))
+        request = _native.Request.plan(sample, flags(keywords))
     except MemoryError as error:
         raise ValueError(f"{_TOO_WIDE} ({error})") from None
-    if (numbers := plan["features"] - plan["levels"]) > MAX_FEATURES:
-        raise ValueError(f"with {numbers} features {_TOO_WIDE}")
-    roles = {column["name"]: column["role"] for column in plan["columns"]}
-    targets = keywords["target"] or [name for name, role in roles.items() if role.startswith("target")]
-    keywords = keywords | {"target": targets}
-    if keywords["formula"] is not None:
-        keywords |= {"formula": plan["pinned_formula"], "features": None}
-    if isinstance(sample, Paths):
-        return keywords, [], {}
-    # A list that is null throughout the sample may have values further on.
-    features = [name for name, role in roles.items() if role.startswith(("feature", "skipped: no values"))]
-    used = [name for name, role in roles.items() if name in features or not role.startswith(("skipped", "left out"))]
-    skipped = {
-        name: role.removeprefix("skipped: ")
-        for name, role in roles.items()
-        if role.startswith("skipped") and name not in features
-    }
-    # A field such as `s.a` travels inside its struct.
-    stored = sample.stream.column_names if isinstance(sample, Table) else []
-    fields = [name for name in used if name not in stored]
-    needed = [name for name in stored if name in used or any(field.startswith(f"{name}.") for field in fields)]
-    if keywords["like"] is not None:
-        return keywords, stored if keywords["exclude"] else needed, skipped
-    return keywords | {"features": None if keywords["formula"] else features or None, "exclude": None}, needed, skipped
+    if (features := request.dense_features()) > MAX_FEATURES:
+        raise ValueError(f"with {features} features {_TOO_WIDE}")
+    return request
+
+
+def _columns_read(data: DataFrame, request: _native.Request) -> list[str]:
+    """Names match in any letter case, and a field such as `s.a` travels inside its struct."""
+    read: set[str] = set()
+    for name in request.columns():
+        read.update(itertools.accumulate(name.casefold().split("."), lambda outer, field: f"{outer}.{field}"))
+    return [name for name in data.columns if name.casefold() in read]
+
+
+def _with_values(sample: pyarrow.Table, data: DataFrame) -> pyarrow.Table:
+    """Adds a row with a value for each column that has none in the sample, as only a value shows its kind and width."""
+    empty = [
+        place
+        for place, field in enumerate(data.schema)
+        if sample[place].null_count == len(sample) > 0 and not isinstance(field.dataType, NumericType)
+    ]
+    if not empty:
+        return sample
+    values = _with_plain_names(data).agg(*(first(f"c{place}", ignorenulls=True) for place in empty)).toArrow()
+    row = sample.slice(0, 1)
+    for place, value in zip(empty, values.columns, strict=True):
+        row = row.set_column(place, sample.field(place), value.cast(sample.field(place).type))
+    return pyarrow.concat_tables([sample, row])
 
 
 def _sample_of(data: DataFrame, estimator: "Ridge") -> Table:
@@ -108,7 +99,8 @@ def _sample_of(data: DataFrame, estimator: "Ridge") -> Table:
     else:
         wanted = min(_FORMULA_ROWS, max(_SAMPLE_ROWS, _FORMULA_VALUES // len(data.columns)))
         rows = data.sample(fraction=min(1.0, wanted / max(data.count(), 1)), seed=estimator.seed or 0)
-    return Table(_in_zone(rows.toArrow(), data.sparkSession.conf.get("spark.sql.session.timeZone")), in_memory=True)
+    zone = data.sparkSession.conf.get("spark.sql.session.timeZone")
+    return Table(_in_zone(_with_values(rows.toArrow(), data), zone), in_memory=True)
 
 
 def _in_zone(table: pyarrow.Table, zone: str | None) -> pyarrow.Table:
@@ -126,35 +118,36 @@ def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
 
     estimator, paths = Ridge(target=target, **options), as_paths(data)
     session = SparkSession.active() if paths else data.sparkSession
-    sample = paths or _sample_of(data, estimator)
-    keywords, used, skipped = _plan(sample, estimator.get_params())
+    keywords = estimator.get_params()
+    request = _plan(paths or _sample_of(data, estimator), keywords)
+    used = [] if paths else _columns_read(data, request)
     threads = estimator.threads or int(session.conf.get("spark.task.cpus", "1") or 1)
-    folding = flags(keywords | {"threads": threads, "like": None})
-    like = None if estimator.like is None else _native.Model.load(estimator.like)
+    resources = {"threads": threads, "memory": estimator.memory}
+    context = session.sparkContext
+    shared = context.broadcast(request.to_bytes())
 
-    def fold_files(names: Iterable[str]) -> Iterator[bytes]:
+    def scan_files(names: Iterable[str]) -> Iterator[bytes]:
         if names := list(names):
-            yield _fold(Paths(names), folding, like)
+            yield _run(shared.value, Paths(names), resources)
 
-    def fold_batches(batches: Iterable[Any]) -> Iterator[Any]:
+    def scan_batches(batches: Iterable[Any]) -> Iterator[Any]:
         rest = (batch.rename_columns(used) for batch in batches if batch.num_rows)
-        if (first := next(rest, None)) is not None:
-            reader = pyarrow.RecordBatchReader.from_batches(first.schema, itertools.chain([first], rest))
-            yield pyarrow.record_batch({"moments": [_fold(Table(reader), folding, like)]})
+        if (head := next(rest, None)) is not None:
+            reader = pyarrow.RecordBatchReader.from_batches(head.schema, itertools.chain([head], rest))
+            yield pyarrow.record_batch({"moments": [_run(shared.value, Table(reader), resources)]})
 
     if paths:
-        names, context = _absolute(_native.files(paths, folding)), session.sparkContext
-        scans = context.parallelize(names, min(len(names), 4 * context.defaultParallelism)).mapPartitions(fold_files)
+        names = _absolute(_native.files(paths, flags(keywords)))
+        scans = context.parallelize(names, min(len(names), 4 * context.defaultParallelism)).mapPartitions(scan_files)
     else:
-        folded = _with_plain_names(data.select(*map(_quoted, used))).mapInArrow(fold_batches, "moments binary")
-        scans = folded.rdd.map(lambda row: bytes(row[0]))
+        scanned = _with_plain_names(data.select(*map(_quoted, used))).mapInArrow(scan_batches, "moments binary")
+        scans = scanned.rdd.map(lambda row: bytes(row[0]))
     total = scans.treeAggregate(None, _merged, _merged, depth=3)
     if total is None:
         raise ValueError("the input has no rows")
     scan = _native.Scan(total)
     model, summary = scan.solve(flags(keywords))
-    empty, lines = estimator._adopt(model, summary, scan)._skipped()
-    warn_of_skipped(skipped | empty, lines)
+    warn_of_skipped(*estimator._adopt(model, summary, scan)._skipped())
     return estimator
 
 

@@ -4,6 +4,7 @@
 mod caller;
 mod data;
 mod errors;
+mod requests;
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -267,8 +268,9 @@ impl Scan {
         self.0.to_bytes().map_err(raised)
     }
 
-    fn pinned_formula(&self) -> Option<String> {
-        self.0.pinned_formula()
+    fn scan_more(&self, py: Python, data: Data, flags: Vec<String>) -> PyResult<Self> {
+        let (input, caller) = data.input()?;
+        interruptibly(py, caller, flags, false, |options| self.0.scan_more(&input, options)).map(Self)
     }
 
     fn is_precise(&self) -> bool {
@@ -313,13 +315,6 @@ fn scan(py: Python, data: Data, flags: Vec<String>) -> PyResult<Scan> {
 }
 
 #[pyfunction]
-fn preview(py: Python, data: Data, flags: Vec<String>) -> PyResult<String> {
-    let (input, caller) = data.input()?;
-    let preview = interruptibly(py, caller, flags, false, |options| ridge_stream::preview(&input, options))?;
-    json(serde_json::to_string(&preview))
-}
-
-#[pyfunction]
 fn files(py: Python, data: Data, flags: Vec<String>) -> PyResult<Vec<String>> {
     let (input, caller) = data.input()?;
     interruptibly(py, caller, flags, false, |options| input.file_names(&options.reading))
@@ -333,5 +328,5 @@ fn run(py: Python, arguments: Vec<OsString>) -> u8 {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Model, Scan, Summary, files, fit, preview, run, scan};
+    use super::{Model, Scan, Summary, files, fit, requests::Request, run, scan};
 }

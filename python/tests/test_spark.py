@@ -108,3 +108,26 @@ def test_groups_are_fitted_and_routed(spark):
     found = predict(fit(data, target="y", by="city", alpha=2.0), data).toPandas()
     expected = ridge_stream.Ridge(target="y", by="city", alpha=2.0).fit(frame).predict(found)
     np.testing.assert_allclose(found.prediction, expected, rtol=1e-9)
+
+
+def test_words_and_a_log_target_travel_in_the_request(spark):
+    rng = np.random.default_rng(0)
+    texts = [" ".join(rng.choice(["good", "bad", "so", f"rare{row // 100}"], 4)) for row in range(600)]
+    y = np.exp([text.count("good") - text.count("rare3") + rng.normal() for text in texts])
+    Path("d").mkdir()
+    for k in range(3):
+        pq.write_table(pa.table({"text": texts, "y": y}).slice(200 * k, 200), f"d/{k}.parquet")
+    formula = "log(y) ~ words(text)"
+    expected = command_fit("-i", "d", "--formula", formula, "-l", 2)
+    assert len(expected["features"]) == 9
+    for source in (spark.read.parquet(os.path.abspath("d")), "d"):
+        assert_same(fit(source, alpha=2, formula=formula), expected)
+
+
+def test_columns_that_the_first_rows_lack_and_renamed_ones_are_read(spark):
+    late = "if(id < 100, null, array(sin(id), cos(id))) as e, if(id < 100, null, concat('c', id % 3)) as c"
+    data = spark.sql(f"select {late}, id % 7 as old, sin(id) + id % 3 + id % 7 as y from range(0, 300, 1, 3)")
+    options = {"alpha": 2, "rename": {"old": "new"}}
+    model = fit(data, **options)
+    assert {"e[1]", "c=c2", "new"} <= set(model.feature_names_)
+    assert_same(model, ridge_stream.Ridge(**options).fit(data.toArrow()))
