@@ -11,6 +11,7 @@ import pyarrow.csv
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
+from pyspark.sql import functions
 from conftest import command_fit, command_predict
 from ridge_stream import Ridge
 
@@ -70,7 +71,9 @@ def write_forms(table, keys, spark):
     )
 
     rows = spark.read.parquet(os.path.abspath("pyarrow.parquet")).coalesce(1)
-    rows.withColumn("day", rows["day"].cast("timestamp")).write.parquet(os.path.abspath("spark-int96"))
+    # A cast would give each date's midnight in the session's zone, which is another instant.
+    midnights = functions.timestamp_seconds(functions.unix_date("day") * 86_400)
+    rows.withColumn("day", midnights).write.parquet(os.path.abspath("spark-int96"))
     rows.write.csv(os.path.abspath("spark-csv"), header=True)
     rows.write.partitionBy(*keys).parquet(os.path.abspath("spark"))
     return sorted(os.listdir())

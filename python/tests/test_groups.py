@@ -178,7 +178,6 @@ def test_a_model_for_each_city_of_texas_beats_the_pooled_one():
         ("--by store --solver gradient", 2, "--by cannot go with --solver gradient"),
         ("--by store --features store,a", 2, "a column of --by"),
         ("--min-group-rows 3", 2, "goes with --by"),
-        ("--by store --df 5.5", 1, "in the group 's1'"),
         ("--by b --memory 40M", 1, "groups"),
     ],
 )

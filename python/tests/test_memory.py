@@ -237,6 +237,17 @@ def test_stored_rows_give_way_to_the_levels_of_one_large_row_group():
     fits(88, "-i t.parquet -t y0 --solver gradient -l 1e5 --tolerance 1e-2 --temp-dir . -o m.json")
 
 
+def test_one_large_row_group_with_a_few_levels_is_stored_within_the_budget():
+    whole = with_levels(np.random.default_rng(0), 6_000_000, 6, a=3)
+    pq.write_table(whole, "t.parquet", row_group_size=len(whole))
+    fits(96, "-i t.parquet -t y0 --solver gradient -l 1e5 --tolerance 1e-2 --temp-dir . -o m.json")
+
+
+def test_a_small_job_runs_in_a_small_budget():
+    pq.write_table(table(np.random.default_rng(0), 100_000, 2), "t.parquet")
+    fits(32, "-i t.parquet -t y0 -o m.json")
+
+
 def test_each_period_of_a_backtest_is_solved_once_for_many_targets():
     rng = np.random.default_rng(0)
     whole = table(rng, 600, 3, 1000).to_pandas()

@@ -12,8 +12,10 @@ const KIB: u64 = 1 << 10;
 const MIB: usize = 1 << 20;
 const MIB_PER_GIB: usize = 1 << 10;
 /// The program's code, stack and small allocations. Of the code, from 18 to 27 MiB are resident, by the size of the pages
-/// in which the system has cached it.
-const PROGRAM_BYTES: usize = 32 * MIB;
+/// in which the system has cached it. A quarter of a budget is set aside for them, within these limits, so that a
+/// small job still runs in 32 MiB.
+const LEAST_PROGRAM_BYTES: usize = 22 * MIB;
+const MOST_PROGRAM_BYTES: usize = 32 * MIB;
 
 /// What a refusal leaves for reading the rows, if it comes before that is known.
 pub const ROOM_TO_READ: usize = 64 * MIB;
@@ -39,7 +41,7 @@ impl Budget {
     pub fn new(bytes: Option<usize>) -> Self {
         static ALLOWED: LazyLock<u64> = LazyLock::new(allowed_memory);
         let total = bytes.unwrap_or_else(|| (*ALLOWED / 2) as usize);
-        Self { total, held: PROGRAM_BYTES, expected: 0 }
+        Self { total, held: program_bytes(total), expected: 0 }
     }
 
     pub fn total(self) -> usize {
@@ -59,7 +61,7 @@ impl Budget {
         self.total / THREADS_SHARE
     }
 
-    /// The same budget, whose refusals name one with room for `bytes` more. A run is then not refused a stage further on.
+    /// The same budget, whose refusals name the smallest with room for `bytes` more. A run is then not refused a stage further on.
     pub fn expecting(self, bytes: usize) -> Self {
         Self { expected: self.expected.max(self.held.saturating_add(bytes)), ..self }
     }
@@ -73,10 +75,19 @@ impl Budget {
         }
     }
 
-    /// The budget that a refusal names: the smallest with room for `bytes` more, and for what is expected.
+    /// The budget that a refusal names: one with room for `bytes` more, and for what is expected.
     pub fn needed_for(self, bytes: usize) -> usize {
-        let held = self.held.saturating_add(bytes).max(self.expected);
-        held.saturating_add(held.div_ceil(THREADS_SHARE - 1))
+        let of_job = self.held.saturating_add(bytes).max(self.expected) - program_bytes(self.total);
+        // A larger budget sets more aside for the program, so this goes on until the two agree.
+        let mut needed = 0;
+        loop {
+            let held = of_job.saturating_add(program_bytes(needed));
+            let with_threads = held.saturating_add(held.div_ceil(THREADS_SHARE - 1));
+            if with_threads == needed {
+                return needed;
+            }
+            needed = with_threads;
+        }
     }
 
     /// What is left, if anything, once `bytes` are set aside.
@@ -101,6 +112,10 @@ impl Budget {
         let message = format!("{purpose} needs a budget of {needed}, and the budget is {total}; raise --memory");
         Err(Error::new(ErrorKind::TooLarge, message))
     }
+}
+
+fn program_bytes(budget: usize) -> usize {
+    (budget / 4).clamp(LEAST_PROGRAM_BYTES, MOST_PROGRAM_BYTES)
 }
 
 /// The machine's memory in bytes, or the least limit that is set for the process.
@@ -198,10 +213,10 @@ mod tests {
 
     #[test]
     fn the_budget_that_a_refusal_names_has_room() {
-        for bytes in [0, 1, 15 * MIB, 100 * MIB + 7, 1 << 40] {
+        for bytes in [0, 1, 15 * MIB, 70 * MIB, 100 * MIB + 7, 1 << 40] {
             let named = Budget::new(Some(MIB)).needed_for(bytes);
             assert!(Budget::new(Some(named)).reserve(bytes, "it").is_ok(), "{bytes}");
-            assert!(Budget::new(Some(named - 3)).reserve(bytes, "it").is_err(), "{bytes}");
+            assert!(Budget::new(Some(named - 8)).reserve(bytes, "it").is_err(), "{bytes}");
         }
     }
 }

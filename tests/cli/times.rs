@@ -384,7 +384,7 @@ fn a_real_date_in_january_1970_is_scored() {
 fn the_time_column_is_a_feature_where_features_names_it() {
     let row = |k: u32| {
         let day = k / 4;
-        let y = 10 * (k % 4) + 50 * u32::from(day % 7 == 0) + day / 4;
+        let y = 10 * (k % 4) + 50 * u32::from(day.is_multiple_of(7)) + day / 4;
         format!("s{},{},{},{y}\n", k % 4, JANUARY + 86_400 * i64::from(day), k % 3)
     };
     let seconds = format!("state,date,other,y\n{}", String::from_iter((0..1600).map(row)));

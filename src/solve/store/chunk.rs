@@ -140,8 +140,8 @@ pub struct Chunk {
     /// The indicators of categorical levels, and the cells of crosses.
     levels: Striped,
     /// Each row's levels, until they are renumbered, and their values if any are cells that have them.
-    codes: Vec<u32>,
-    cell_values: Vec<f64>,
+    codes: Array<u32>,
+    cell_values: Array<f64>,
 }
 
 /// Cuts a tile into chunks of about equal size: first its training rows, and then those that are held out.
@@ -203,8 +203,8 @@ pub(super) fn cut(tile: &Tile, shape: Shape, shelf: &Shelf, chunks: &mut Vec<Chu
                 weights: shelf.put(weights)?,
                 vectors,
                 levels: Striped::default(),
-                codes,
-                cell_values,
+                codes: shelf.put(codes)?,
+                cell_values: shelf.put(cell_values)?,
             });
         }
     }
@@ -223,20 +223,24 @@ pub(super) struct Buffers {
 impl Chunk {
     /// Turns each row's codes into sparse entries. `places` gives each level, by term and code, its place among all.
     pub(super) fn place_levels(&mut self, shape: Shape, places: &[Vec<usize>], shelf: &Shelf) -> Result<()> {
-        let codes = std::mem::take(&mut self.codes);
+        let codes = self.codes.take(shelf)?;
         let features: Vec<u32> = codes
             .into_iter()
             .zip(places.iter().cycle())
             .map(|(code, places)| (shape.sparse + places[code as usize]) as u32)
             .collect();
         let rows: Vec<u16> = (0..features.len()).map(|k| (k / shape.categories) as u16).collect();
-        self.levels = Striped::new(&rows, &features, &std::mem::take(&mut self.cell_values), shelf)?;
+        self.levels = Striped::new(&rows, &features, &self.cell_values.take(shelf)?, shelf)?;
         Ok(())
     }
 
     /// The number of its dense values and sparse entries.
     pub fn values(&self) -> usize {
-        self.dense.length() + self.vectors.rows.length() + self.levels.rows.length()
+        self.dense.length() + self.entries()
+    }
+
+    pub(super) fn entries(&self) -> usize {
+        self.vectors.rows.length() + self.levels.rows.length()
     }
 
     pub(super) fn entries_in(&self, stripe: usize) -> usize {

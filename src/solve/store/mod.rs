@@ -50,9 +50,8 @@ struct Window {
 impl Window {
     fn of(chunks: &[Chunk]) -> Self {
         let largest = chunks.iter().map(Chunk::bytes).max().unwrap_or(0).max(1);
-        // The first stripe of the first chunk stands for all.
-        let is_sparse =
-            chunks.first().is_some_and(|chunk| chunk.values() < VALUES_PER_ENTRY * STRIPES * chunk.entries_in(0));
+        // The first chunk stands for all.
+        let is_sparse = chunks.first().is_some_and(|chunk| chunk.values() < VALUES_PER_ENTRY * chunk.entries());
         let most = if is_sparse { SPARSE_WINDOW } else { DENSE_WINDOW };
         let count = (WINDOW_BYTES / largest).clamp(LEAST_WINDOW, most);
         // Each chunk is read into a buffer, which is allowed a quarter more than the largest chunk.

@@ -152,6 +152,21 @@ impl<T: Pod> Array<T> {
         Ok(())
     }
 
+    /// Takes the values out, wherever they are kept.
+    pub fn take(&mut self, shelf: &Shelf) -> Result<Vec<T>> {
+        match std::mem::take(self) {
+            Self::Held(values) => {
+                shelf.held.fetch_sub(size_of_val(&*values), Relaxed);
+                Ok(values.into())
+            }
+            spilled => {
+                let mut values = Vec::new();
+                spilled.get(shelf, &mut values)?;
+                Ok(values)
+            }
+        }
+    }
+
     /// Moves the values to the spill file, if they are in memory.
     pub fn evict(&mut self, shelf: &Shelf) -> Result<()> {
         if let Self::Held(values) = self
