@@ -30,9 +30,9 @@ const SINGLE_ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
 
 /// Whether rows that cannot be read again are summed in double-double unasked. A cross is nearly a multiple of its other
 /// factors if its number is far from 0, and crosses add up to their numbers, so float64 often cannot settle such a fit.
-/// With few columns, those sums take about as long as reading the rows.
+/// Past a hundred columns or so, those sums take many times as long as reading the rows.
 pub fn keeps_more_digits(encoding: &Encoding) -> bool {
-    const FEW_COLUMNS: usize = 32;
+    const FEW_COLUMNS: usize = 128;
     let shape = encoding.shape();
     !encoding.layout.crossed.is_empty() && shape.head().saturating_add(shape.categories) <= FEW_COLUMNS
 }
