@@ -69,7 +69,7 @@ pub fn with_design<T>(
         words: of_words.map(|(term, _)| layout.numbers_of(term)).collect(),
         penalty_factors,
         bounds,
-        lambda_groups: penalties.lambda_groups,
+        lambda_groups: if goal.is_by(Method::ByTerm) { penalties.lambda_groups } else { Vec::new() },
         is_forward: goal.is_by(Method::Forward),
         is_rough: layout.terms.has_curves_or_crosses(),
         groups,

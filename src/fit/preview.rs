@@ -73,7 +73,8 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
         Opened::Moments(scan) => return of_moments(&scan, file_count, settings, &workers),
     };
     let settings = &*settings;
-    let plan = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, settings, workers.budget).plan()?;
+    let planner = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, settings, workers.budget);
+    let plan = planner.plan()?;
     let request = &plan.encoding.request;
     dataset.check(request)?;
     let pass = Pass { dataset: &dataset, encoding: &plan.encoding, workers: &workers, budget: workers.budget };
@@ -82,7 +83,7 @@ pub fn preview(input: &Input, options: &Options) -> Result<Preview> {
     let mut solver_bytes = plan.memory;
     if plan.solver == Solver::ClosedForm {
         let memory = if settings.is_precise { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
-        solver_bytes = memory(&plan.encoding, levels, Some(&settings.goal))
+        solver_bytes = memory(&plan.encoding, levels, Some(planner.goal(plan.solver)?))
             + pair_bytes(&levels_by_term, dataset.rows.unwrap_or(0));
     }
     let mut roles = roles(&choice);

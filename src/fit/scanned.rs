@@ -61,7 +61,7 @@ impl Scan {
         }
         let solver = if settings.solver == Solver::Auto { Solver::ClosedForm } else { settings.solver };
         let applied = Settings { pass: self.choice.recipe.pass.clone(), ..self.choice.applied_to(settings) };
-        let goal = goal_for(solver, &applied, Rows::Moments)?;
+        let goal = goal_for(solver, &applied, &self.choice.recipe.terms, Rows::Moments)?;
         self.check_flags(settings)?;
         if goal.needs_folds && self.choice.recipe.pass.folds.is_none() {
             return Err(Error::options(

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::checks::{check_fit, check_pass};
 use super::formula::Formula;
-use super::goal::{Goal, Rule};
-use super::options::{Arithmetic, Columns, Method, Options, Reading, Solver};
+use super::goal::Goal;
+use super::options::{Arithmetic, Columns, Options, Reading, Solver};
 use super::pass::{Clock, Flag, Folds, PassSettings, ReadingSettings, given_flags};
 use super::refusals::{self, CLASSES, ZERO_FACTOR, ZERO_LAMBDA};
 use crate::runtime::error::Result;
@@ -90,13 +90,6 @@ impl Settings {
     /// The fewest rows with which a group gets a model of its own.
     pub fn fewest_group_rows(&self) -> u64 {
         self.min_group_rows.unwrap_or(DEFAULT_MIN_GROUP_ROWS)
-    }
-
-    /// Makes `by-term` the method if none was given, and nothing that was given stands in its way.
-    pub fn prefer_by_term(&mut self) {
-        if self.goal.is_auto && self.goal.grid.is_none() && matches!(self.solver, Solver::Auto | Solver::ClosedForm) {
-            self.goal.rule = Rule::By(Method::ByTerm);
-        }
     }
 
     /// A scan stops at the moments, so it may have folds with no method that uses them.

@@ -64,9 +64,6 @@ impl Choice {
         if let Some(taken) = &self.like {
             taken.apply(&self.recipe.terms, &mut settings);
         }
-        if self.recipe.terms.has_curves_or_crosses() {
-            settings.prefer_by_term();
-        }
         settings
     }
 

@@ -5,7 +5,7 @@ use super::layout::Layout;
 use super::matching::matching;
 use super::term::{Factor, Term, TermId, Terms};
 use crate::runtime::error::{Error, Result};
-use crate::settings::{Flag, Interval, Method, Settings};
+use crate::settings::{Flag, Interval, Settings};
 use crate::source::{Column, Names};
 
 /// The name of the lambda that the plain numbers share.
@@ -18,7 +18,7 @@ pub struct Penalties {
     bounds: Vec<Interval>,
     /// For each term, what the penalty on its cells is multiplied by to standardise them. Empty if all are 1.
     cell_scales: Vec<f64>,
-    /// Under `by-term`, the name of each lambda, and the number of the lambda of each of the layout's groups.
+    /// For `by-term`: the name of each lambda, and the number of the lambda of each of the layout's groups.
     pub lambda_names: Vec<String>,
     pub lambda_groups: Vec<u32>,
 }
@@ -61,8 +61,8 @@ impl Penalties {
             factors: by_column(terms, factors, 1.0, "--penalty-factor")?,
             bounds: by_column(terms, bounds, Interval::ALL, "--bounds")?,
             cell_scales: Vec::new(),
-            lambda_names: Vec::new(),
-            lambda_groups: Vec::new(),
+            lambda_names: vec![NUMBERS.into()],
+            lambda_groups: vec![0; layout.group_count()],
         };
         for (id, column) in terms
             .each_column()
@@ -77,17 +77,13 @@ impl Penalties {
                 return Err(Error::options(message).in_column(&column.name));
             }
         }
-        if goal.is_by(Method::ByTerm) {
-            penalties.lambda_names.push(NUMBERS.into());
-            penalties.lambda_groups = vec![0; layout.group_count()];
-            let has_its_own = |term: &Term| match term.only_factor() {
-                Some(factor) => !matches!(factor, Factor::Number(_)),
-                None => terms.is_formula,
-            };
-            for (id, _) in terms.each_term().filter(|(_, term)| has_its_own(term)) {
-                penalties.lambda_groups[layout.group_of(id)] = penalties.lambda_names.len() as u32;
-                penalties.lambda_names.push(layout.group_name(layout.group_of(id)));
-            }
+        let has_its_own = |term: &Term| match term.only_factor() {
+            Some(factor) => !matches!(factor, Factor::Number(_)),
+            None => terms.is_formula,
+        };
+        for (id, _) in terms.each_term().filter(|(_, term)| has_its_own(term)) {
+            penalties.lambda_groups[layout.group_of(id)] = penalties.lambda_names.len() as u32;
+            penalties.lambda_names.push(layout.group_name(layout.group_of(id)));
         }
         if settings.standardizes {
             penalties.standardise_cells(layout, mean_squares);
@@ -159,9 +155,9 @@ impl Penalties {
         self.factor(&layout.terms[term]) * self.cell_scales.get(term.index()).unwrap_or(&1.0)
     }
 
-    /// The penalty on a term's levels or sparse features, given each lambda.
+    /// The penalty on a term's levels or sparse features, given the one lambda or each term's.
     pub fn of_term(&self, layout: &Layout, term: TermId, lambdas: &[f64]) -> f64 {
-        let lambda = self.lambda_groups.get(layout.group_of(term)).map_or(0, |&lambda| lambda as usize);
+        let lambda = if lambdas.len() > 1 { self.lambda_groups[layout.group_of(term)] as usize } else { 0 };
         lambdas.get(lambda).unwrap_or(&0.0) * self.level_factor(layout, term)
     }
 }

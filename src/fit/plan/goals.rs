@@ -4,6 +4,7 @@ use crate::runtime::error::{Error, Result};
 use crate::settings::Solver::{ClosedForm, Dual, Gradient};
 use crate::settings::refusals::{CLASSES_READ_ONCE, LOO_FROM_SUMS, MOMENTS, READ_ONCE, solver_name};
 use crate::settings::{Goal, Method, Rule, Settings, Solver};
+use crate::terms::Terms;
 
 /// What an input offers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,7 +17,7 @@ pub enum Rows {
 }
 
 /// The objective for `solver`, or the reason why it cannot honour the options on these rows.
-pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows) -> Result<Goal> {
+pub fn goal_for(solver: Solver, settings: &Settings, terms: &Terms, rows: Rows) -> Result<Goal> {
     let Settings { goal, pass, .. } = settings;
     let solver_name = solver_name(solver);
     let facts = [
@@ -35,11 +36,12 @@ pub fn goal_for(solver: Solver, settings: &Settings, rows: Rows) -> Result<Goal>
     }
 
     let mut goal = goal.clone();
-    // Curves and crosses prefer `by-term`, which only the closed form has.
-    if goal.is_by(Method::Auto) || (goal.is_auto && solver != ClosedForm) {
+    if goal.is_by(Method::Auto) {
         goal.rule = Rule::By(match solver {
             Dual => Method::Loo,
             Gradient => Method::Holdout,
+            // Each curve and cross needs its own amount of smoothing.
+            _ if terms.has_curves_or_crosses() && goal.grid.is_none() => Method::ByTerm,
             // The evidence cannot score a lambda of 0.
             _ if goal.allows_zero() => Method::Gcv,
             _ => Method::Evidence,

@@ -125,9 +125,9 @@ impl<'a> Planner<'a> {
             recipe,
             settings,
             budget,
-            closed_form: goal_for(Solver::ClosedForm, settings, rows),
-            dual: goal_for(Solver::Dual, settings, rows),
-            gradient: goal_for(Solver::Gradient, settings, rows),
+            closed_form: goal_for(Solver::ClosedForm, settings, &recipe.terms, rows),
+            dual: goal_for(Solver::Dual, settings, &recipe.terms, rows),
+            gradient: goal_for(Solver::Gradient, settings, &recipe.terms, rows),
         }
     }
 
@@ -195,7 +195,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Why another solver is better than a closed form of this size, if one is.
-    fn why_not_closed_form(&self, shape: Shape, memory: usize) -> Option<String> {
+    fn why_not_closed_form(&self, goal: &Goal, shape: Shape, memory: usize) -> Option<String> {
         let features = shape.dense;
         let rows = self.input.rows;
         let is_short = rows.is_some_and(|rows| rows < features as u64 && self.suits_dual(rows, features));
@@ -206,7 +206,7 @@ impl<'a> Planner<'a> {
         // Rows that suit the dual would go to it, and it is no quicker unless they are fewer than the features.
         let is_slower = !(may_suit_dual && rows.is_some())
             && self.is_descent_quicker(seconds, likely_rows, features, shape.categories);
-        let is_worth_waiting = self.settings.goal.is_by(Method::ByTerm) && features <= MOST_FOR_BY_TERM;
+        let is_worth_waiting = goal.is_by(Method::ByTerm) && features <= MOST_FOR_BY_TERM;
         if (!may_suit_dual && !self.allows(Solver::Gradient)) || (is_worth_waiting && memory <= self.budget.free()) {
             None
         } else if features > FEW_FEATURES && is_short {
@@ -237,7 +237,7 @@ impl<'a> Planner<'a> {
         encoding.recipe.pass.is_single = self.settings.allows_single && features >= FEWEST_FOR_SINGLE;
         let memory_of = if self.settings.is_precise { closed_form_memory::<Double> } else { closed_form_memory::<f64> };
         let memory = memory_of(&encoding, 0, Some(goal));
-        if let Some(reason) = self.why_not_closed_form(encoding.shape(), memory) {
+        if let Some(reason) = self.why_not_closed_form(goal, encoding.shape(), memory) {
             return self.stored(&reason);
         }
         // Leave-one-out reads the rows again while it holds the solution, and turns each tile as it goes.
