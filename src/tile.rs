@@ -29,9 +29,9 @@ impl Parting {
     const FEW_FOLDS: u16 = 20;
 
     pub fn of(pass: &PassSettings) -> Self {
-        match &pass.folds {
-            Some(folds) if folds.count <= Self::FEW_FOLDS => Self::Even(folds.count.into()),
-            None if pass.period().is_none() => Self::Whole,
+        match (&pass.folds, pass.period()) {
+            (None, None) => Self::Whole,
+            (Some(folds), None) if folds.count <= Self::FEW_FOLDS => Self::Even(folds.count.into()),
             _ => Self::Many,
         }
     }
@@ -164,8 +164,9 @@ pub struct Tile {
     pub weights: Vec<f64>,
     pub weight_exponent: i64,
     pub decay: Decay,
-    /// The part of the moments that each row goes to, which is its fold or its period. Empty if there is only one part.
+    /// Each row's fold, and its period. Each is empty if the pass has none.
     pub keys: Vec<u32>,
+    pub periods: Vec<u32>,
     /// Under `--by`, each row's group, by its number in the tally.
     pub groups: Vec<u32>,
 }

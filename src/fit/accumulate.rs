@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::plan::closed_form_memory;
 use crate::kernel::Real;
 use crate::model::Watch;
-use crate::moments::{Accumulator, HeldRows, Moments, Parts, Sums};
+use crate::moments::{Accumulator, Moments, Pending, Sums};
 use crate::pass::{Done, Merger, Pass, READING, Task};
 use crate::runtime::budget::size_text;
 use crate::runtime::error::{Error, ErrorKind, Result};
@@ -32,6 +32,8 @@ const UNIT_MARGIN: f64 = 2.5;
 /// each group cost a merge too.
 const ROWS_HELD: usize = 64;
 const ROWS_IN_A_UNIT: usize = 128;
+/// With fewer groups than this, summing is quick enough that no row is held beyond its unit.
+const FEW_GROUPS: usize = 100;
 
 /// Accumulates every file. With a goal, room is left for its solve. `watch` sees each file's tally.
 pub fn accumulate<R: Real>(
@@ -52,6 +54,7 @@ pub fn accumulate<R: Real>(
     let mut total =
         recalled.filter(|total| watch.knows(&total.survey, encoding, &total.moments.tally)).unwrap_or_default();
     let recalled_files = total.files;
+    let mut merged = Pending::from(std::mem::take(&mut total.moments));
     watch.start_again();
     watch.survey = std::mem::take(&mut total.survey);
     watch.names = dataset.sources[..recalled_files].iter().map(|source| source.name().to_owned()).collect();
@@ -63,9 +66,10 @@ pub fn accumulate<R: Real>(
         let own = own.as_ref().unwrap_or(encoding);
         let cache = cache_of(&own.recipe, &alike[0].renamed)?;
         let task = Accumulate::new(Pass { encoding: own, ..pass }, goal, cache, total.files..total.files + alike.len());
-        task.run(encoding, &mut total, watch)?;
+        task.run(encoding, &mut total, &mut merged, watch)?;
     }
-    whole.sum_held(&mut total.moments, encoding, 0, 0)?;
+    whole.sum_held(&mut merged, encoding, 0, 0)?;
+    total.moments = merged.moments;
     total.moments.settle();
     total.survey = watch.survey.clone();
     whole.held.store(total.moments.bytes(), Relaxed);
@@ -123,20 +127,19 @@ impl<'a, R: Real> Accumulate<'a, R> {
         Err(blame_widest(encoding, tally, Error::new(ErrorKind::TooLarge, message)))
     }
 
-    /// Sums the rows that `moments` hold for their groups, if there is room for that beside `others` bytes. They are of
-    /// `encoding`. See [`Moments::sum_held`].
-    fn sum_held(&self, moments: &mut Moments<R>, encoding: &Encoding, patience: usize, others: usize) -> Result<()> {
-        if moments.held.is_empty() {
+    /// Sums the rows that are `pending`, if there is room for that beside `others` bytes. They are of `encoding`. See
+    /// [`Pending::sum_held`].
+    fn sum_held(&self, pending: &mut Pending<R>, encoding: &Encoding, patience: usize, others: usize) -> Result<()> {
+        if pending.held_rows() == 0 {
             return Ok(());
         }
-        let bytes = others + moments.bytes();
-        let tally = std::mem::take(&mut moments.tally);
+        let bytes = others + pending.bytes();
+        let tally = std::mem::take(&mut pending.moments.tally);
+        let patience = if tally.groups.total() < FEW_GROUPS { 0 } else { patience };
         let check = |more: usize| self.check_room(bytes + more, &tally);
-        let summed = self
-            .pass
-            .workers
-            .install(|| moments.sum_held((&tally, encoding.shape(), encoding.parts()), patience, check));
-        moments.tally = tally;
+        let sum = || pending.sum_held((&tally, encoding.shape(), encoding.parts()), patience, check);
+        let summed = self.pass.workers.install(sum);
+        pending.moments.tally = tally;
         summed
     }
 
@@ -147,15 +150,16 @@ impl<'a, R: Real> Accumulate<'a, R> {
         self.cache.as_ref().filter(|_| is_small || has_room())
     }
 
-    /// Adds its files to `total`, whose terms are those of `whole`.
-    fn run(&self, whole: &Encoding, total: &mut Total<R>, watch: &mut Watch) -> Result<()> {
-        self.held.store(total.moments.bytes(), Relaxed);
+    /// Adds its files to `total`, and their moments to `merged`, whose terms are those of `whole`.
+    fn run(&self, whole: &Encoding, total: &mut Total<R>, merged: &mut Pending<R>, watch: &mut Watch) -> Result<()> {
+        self.held.store(merged.bytes(), Relaxed);
         let mut totals = Totals {
             task: self,
             whole,
             total,
+            merged,
             watch,
-            file: Moments::default(),
+            file: Pending::default(),
             unsaved: None,
             saved: Instant::now(),
             patience: CHECKPOINT_SECONDS,
@@ -164,17 +168,13 @@ impl<'a, R: Real> Accumulate<'a, R> {
         let purpose = if R::PRECISE { "accumulating in double-double" } else { "accumulating" };
         match self.pass.run(purpose, self, &mut totals) {
             Err(error) if error.kind() == ErrorKind::Cancelled => totals.checkpoint().and(Err(error)),
-            Err(error) if totals.file.tally.rows > totals.total.moments.tally.rows => {
-                Err(blame_ids(self.pass.encoding, &totals.file.tally, error))
+            Err(error) if totals.file.moments.tally.rows > totals.merged.moments.tally.rows => {
+                Err(blame_ids(self.pass.encoding, &totals.file.moments.tally, error))
             }
-            Err(error) => Err(blame_ids(whole, &totals.total.moments.tally, error)),
+            Err(error) => Err(blame_ids(whole, &totals.merged.moments.tally, error)),
             Ok(()) => Ok(()),
         }
     }
-}
-
-fn bytes_of<R: Real>(parts: &Parts<R>, tally: &Tally) -> usize {
-    tally.bytes() + parts.values().map(Sums::bytes).sum::<usize>()
 }
 
 /// One unit's sums.
@@ -183,9 +183,7 @@ pub struct UnitSums<R: Real> {
     /// Holds the sums until the unit ends.
     accumulator: Option<Box<Accumulator<R>>>,
     /// Its tally is kept by the encoder until the unit ends.
-    moments: Moments<R>,
-    /// The memory of its groups' moments.
-    group_bytes: usize,
+    pending: Pending<R>,
 }
 
 impl<R: Real> Task for Accumulate<'_, R> {
@@ -207,16 +205,14 @@ impl<R: Real> Task for Accumulate<'_, R> {
         let encoding = self.pass.encoding;
         let has_groups = !encoding.recipe.pass.by.is_empty();
         if has_groups {
-            unit.moments.held.push(HeldRows::new::<R>(&batch.tile, encoding.shape()));
+            unit.pending.hold(&batch.tile, encoding.shape());
         }
         if has_groups || tally.indicators() > 0 || accumulator.parts.len() > encoding.parts() {
-            let own = bytes_of(&accumulator.parts, tally) + unit.group_bytes + unit.moments.held_bytes();
-            let check = |more: usize| self.check_room(self.held.load(Relaxed) + own + more, tally);
+            let bytes =
+                tally.bytes() + accumulator.parts.values().map(Sums::bytes).sum::<usize>() + unit.pending.bytes();
+            let check = |more: usize| self.check_room(self.held.load(Relaxed) + bytes + more, tally);
             check(0)?;
-            unit.moments.sum_held((tally, encoding.shape(), encoding.parts()), ROWS_IN_A_UNIT, check)?;
-            if unit.moments.held.is_empty() {
-                unit.group_bytes = unit.moments.group_bytes();
-            }
+            unit.pending.sum_held((tally, encoding.shape(), encoding.parts()), ROWS_IN_A_UNIT, check)?;
         }
         accumulator.add(&mut batch.tile, tally);
         Ok(())
@@ -224,8 +220,8 @@ impl<R: Real> Task for Accumulate<'_, R> {
 
     fn end(&self, unit: &mut UnitSums<R>) {
         if let Some(accumulator) = unit.accumulator.take() {
-            unit.moments.parts = accumulator.parts;
-            unit.moments.settle();
+            unit.pending.moments.parts = accumulator.parts;
+            unit.pending.moments.settle();
         }
     }
 
@@ -243,16 +239,18 @@ impl<R: Real> Task for Accumulate<'_, R> {
         let (mut moments, next) =
             self.cache.as_ref()?.recall(source, self.pass.budget.less(self.held.load(Relaxed)))?;
         let tally = std::mem::take(&mut moments.tally);
-        Some(Done { tally, part: UnitSums { moments, ..UnitSums::default() }, next, is_recalled: true })
+        Some(Done { tally, part: UnitSums { pending: moments.into(), ..UnitSums::default() }, next, is_recalled: true })
     }
 }
 
 struct Totals<'a, 'b, R: Real> {
     task: &'a Accumulate<'a, R>,
     whole: &'a Encoding,
+    /// The files so far. Their moments are in `merged`.
     total: &'a mut Total<R>,
+    merged: &'a mut Pending<R>,
     watch: &'a mut Watch<'b>,
-    file: Moments<R>,
+    file: Pending<R>,
     /// The file's next unit, if some before it are not yet in the state.
     unsaved: Option<usize>,
     saved: Instant,
@@ -263,15 +261,18 @@ struct Totals<'a, 'b, R: Real> {
 }
 
 impl<R: Real> Totals<'_, '_, R> {
+    /// Keeps the file's moments in the state, unless some of its rows are still held: the state holds only sums.
     fn save(&mut self, next: Option<usize>) -> Result<()> {
         let started = Instant::now();
-        if self.task.cache.is_some() {
-            self.file.settle();
-        }
-        if let (Some(cache), Some(file)) =
-            (self.task.cache_for(&self.file), &self.task.pass.dataset.sources[self.total.files].file)
-        {
-            cache.keep(file, &self.file, next)?;
+        if let (Some(cache), Some(file)) = (&self.task.cache, &self.task.pass.dataset.sources[self.total.files].file) {
+            if self.file.held_rows() > 0 {
+                cache.forget(file);
+            } else {
+                self.file.moments.settle();
+                if let Some(cache) = self.task.cache_for(&self.file.moments) {
+                    cache.keep(file, &self.file.moments, next)?;
+                }
+            }
         }
         self.unsaved = None;
         self.saved = Instant::now();
@@ -291,10 +292,13 @@ impl<R: Real> Totals<'_, '_, R> {
 
     /// Fails unless there is room to merge moments of `bytes` bytes, which may all be new, beside themselves.
     fn check_merge(&self, bytes: usize) -> Result<()> {
-        let total = &self.total.moments.tally;
+        let total = &self.merged.moments.tally;
         let is_same = std::ptr::eq(self.whole, self.task.pass.encoding);
-        let tally =
-            if self.file.tally.indicators() > total.indicators() || !is_same { &self.file.tally } else { total };
+        let tally = if self.file.moments.tally.indicators() > total.indicators() || !is_same {
+            &self.file.moments.tally
+        } else {
+            total
+        };
         let grows = tally.indicators() + tally.groups.total() > 0 || self.whole.recipe.pass.period().is_some();
         if grows { self.task.check_room(self.held() + bytes, tally) } else { Ok(()) }
     }
@@ -312,7 +316,7 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
         let levels = (rows as usize).saturating_mul(encoding.shape().categories);
         let of_part = Moments::<R>::part_bytes(encoding.shape(), levels, (rows as usize).div_ceil(parts));
         let of_groups =
-            if encoding.recipe.pass.by.is_empty() { 0 } else { 2 * HeldRows::row_bytes::<R>(encoding.shape()) };
+            if encoding.recipe.pass.by.is_empty() { 0 } else { 2 * Pending::<R>::row_bytes(encoding.shape()) };
         let of_rows = levels.saturating_mul(Levels::BYTES_EACH).saturating_add(of_groups.saturating_mul(rows as usize));
         let worst = of_part.saturating_mul(parts).saturating_add(of_rows);
         self.bytes_per_row
@@ -324,47 +328,54 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
     }
 
     fn purpose(&self) -> String {
-        match self.file.tally.groups.total().max(self.total.moments.tally.groups.total()) {
+        match self.file.moments.tally.groups.total().max(self.merged.moments.tally.groups.total()) {
             0 => READING.into(),
             groups => format!("{READING} beside the {} that --by has made so far", counted(groups as u64, "group")),
         }
     }
 
     fn merge(&mut self, source: &Source, done: Done<UnitSums<R>>) -> Result<()> {
-        let moments = Moments { tally: done.tally, ..done.part.moments };
-        let bytes = moments.bytes().saturating_sub(self.dense_bytes());
-        if moments.tally.rows > 0 {
-            self.bytes_per_row = Some(bytes as f64 / moments.tally.rows as f64);
+        let mut unit = done.part.pending;
+        unit.moments.tally = done.tally;
+        let bytes = unit.bytes().saturating_sub(self.dense_bytes());
+        if unit.moments.tally.rows > 0 {
+            self.bytes_per_row = Some(bytes as f64 / unit.moments.tally.rows as f64);
         }
         self.check_merge(2 * bytes)?;
-        self.file.append(moments);
-        self.task.sum_held(&mut self.file, self.task.pass.encoding, ROWS_HELD, self.total.moments.bytes())?;
-        self.task.held.store(self.total.moments.bytes() + self.file.bytes(), Relaxed);
-        check_levels(self.task.pass.encoding, &self.file.tally, false).map_err(|error| source.blame(error))?;
-        self.unsaved = done.next;
+        self.file.append(unit, self.task.pass.encoding.shape());
+        self.task.sum_held(&mut self.file, self.task.pass.encoding, ROWS_HELD, self.merged.bytes())?;
+        self.task.held.store(self.merged.bytes() + self.file.bytes(), Relaxed);
+        check_levels(self.task.pass.encoding, &self.file.moments.tally, false).map_err(|error| source.blame(error))?;
+        self.unsaved = if self.file.held_rows() == 0 { done.next } else { None };
         if !done.is_recalled && self.saved.elapsed().as_secs_f64() > self.patience { self.checkpoint() } else { Ok(()) }
     }
 
     fn close(&mut self, source: &Source, was_read: bool) -> Result<()> {
+        // Rows that are few for their groups go on to the total, to be summed with those of the next files.
+        let tally = &self.file.moments.tally;
+        if tally.rows > (ROWS_HELD * tally.groups.total()) as u64 || !source.lacking.is_empty() {
+            self.task.sum_held(&mut self.file, self.task.pass.encoding, 0, self.merged.bytes())?;
+        }
         if was_read {
             self.save(None)?;
         }
-        if let (Some(file), 1..) = (&source.file, self.file.tally.rows) {
-            self.total.digests.push(fingerprint(&(folder_values(&file.name), self.file.digest())));
+        if let (Some(file), 1..) = (&source.file, self.file.moments.tally.rows) {
+            self.total.digests.push(fingerprint(&(folder_values(&file.name), self.file.moments.digest())));
         }
-        if self.total.moments.tally.rows > 0 {
+        if self.merged.moments.tally.rows > 0 {
             self.check_merge(self.file.bytes().saturating_sub(self.dense_bytes()))?;
         }
-        let own = &self.task.pass.encoding.recipe.terms;
+        let mut file = std::mem::take(&mut self.file);
         if !source.lacking.is_empty() {
-            self.file.settle();
+            let Recipe { terms, pass } = &self.whole.recipe;
+            file.moments.settle();
+            file = restate(file.moments, &self.task.pass.encoding.recipe.terms, terms, pass).into();
         }
-        let file = restate(std::mem::take(&mut self.file), own, &self.whole.recipe.terms, &self.whole.recipe.pass);
-        self.watch.see(self.whole, source, &file.tally);
-        self.total.moments.append(file);
-        self.task.sum_held(&mut self.total.moments, self.whole, ROWS_HELD, 0)?;
-        self.task.held.store(self.total.moments.bytes() + self.dense_bytes(), Relaxed);
+        self.watch.see(self.whole, source, &file.moments.tally);
+        self.merged.append(file, self.whole.shape());
+        self.task.sum_held(self.merged, self.whole, ROWS_HELD, 0)?;
+        self.task.held.store(self.merged.bytes() + self.dense_bytes(), Relaxed);
         self.total.files += 1;
-        check_levels(self.whole, &self.total.moments.tally, false)
+        check_levels(self.whole, &self.merged.moments.tally, false)
     }
 }

@@ -92,7 +92,7 @@ impl Solving<'_> {
         let mut solution = solving.solve(moments, goal)?;
         let (mut backtest, mut solved) = (Vec::new(), Vec::new());
         if !solution.is_doubtful {
-            backtest = beside_moments.backtest(moments, goal, &solution)?;
+            backtest = beside_moments.backtest(moments, of_pass, goal, &solution)?;
             solved = beside_moments.solve_groups(&plan, of_pass, &moments.tally, goal)?;
             solution.is_doubtful = solved.iter().any(|group| group.is_doubtful);
         }

@@ -1,58 +1,240 @@
-//! The backtest: each period is scored by a fit to the moments of all the periods before it.
+//! The backtest: each period is scored by the model of all the periods before it, from their moments alone. Under `--by`,
+//! a group's rows are scored by its own fit once it has had enough rows, and until then by the pooled one.
 
 use super::design::with_design;
+use super::groups::pooled_features;
 use super::solving::Solving;
 use crate::kernel::Real;
 use crate::model::BacktestPeriod;
-use crate::moments::{Key, Moments};
+use crate::moments::{Moments, Sums};
 use crate::runtime::error::Result;
 use crate::runtime::time;
+use crate::runtime::workers::Need;
 use crate::settings::{Goal, Method};
-use crate::solve::{Solution, elimination};
-use crate::terms::period_start;
+use crate::solve::{Design, Fitted, Solution, elimination};
+use crate::tally::{LevelId, Tally};
+use crate::terms::{Layout, period_start};
+use crate::tile::power_of_two;
 
 /// What one target's errors in one period take, in the list and in the model.
 const PERIOD_BYTES: usize = 400;
+const PURPOSE: &str = "the backtest";
+
+/// A target's mean squared error, and that of its mean in training.
+type Errors = [f64; 2];
+
+/// What predicting takes of a fit.
+struct EarlierFit {
+    /// Those of the features, which fill their gaps.
+    means: Vec<f64>,
+    targets: Vec<Fitted>,
+}
+
+fn fitted(intercept: f64, coefficients: Vec<f64>) -> Fitted {
+    Fitted { intercept, coefficients, ..Fitted::default() }
+}
+
+impl EarlierFit {
+    fn new(solution: Solution, layout: &Layout, tally: &Tally) -> Self {
+        let Solution { means, targets, .. } = solution;
+        let mut targets = Vec::from_iter(targets.into_iter().map(|fit| fitted(fit.intercept, fit.coefficients)));
+        // As in a model, a row that lacks a term gets the term's mean effect if no row before it lacked that.
+        for (term, _) in layout.terms.each_term().filter(|(_, term)| term.has_cells()) {
+            for gap in layout.numbers_of(term).filter(|&gap| means[gap] == 0.0) {
+                let cells = layout.level_numbers_of(term, &tally.levels);
+                for Fitted { coefficients, .. } in &mut targets {
+                    coefficients[gap] = cells.iter().map(|&cell| coefficients[cell] * means[cell]).sum();
+                }
+            }
+        }
+        Self { means, targets }
+    }
+
+    fn bytes(features: usize, targets: usize) -> usize {
+        (targets + 1) * (size_of::<Fitted>() + features * size_of::<f64>())
+    }
+
+    /// The same for rows that have only these of its `features`.
+    fn restricted_to(&self, features: &[usize]) -> Self {
+        let pick = |values: &[f64]| Vec::from_iter(features.iter().map(|&feature| values[feature]));
+        let targets = self.targets.iter().map(|fit| fitted(fit.intercept, pick(&fit.coefficients))).collect();
+        Self { means: pick(&self.means), targets }
+    }
+
+    /// Its mean prediction of each target in training.
+    fn baselines(&self) -> Vec<f64> {
+        self.targets.iter().map(|fit| fit.intercept + f64::dot(&fit.coefficients, &self.means)).collect()
+    }
+}
+
+/// One period that has others before it.
+struct Period {
+    key: u32,
+    rows: u64,
+    /// The weight of its rows is this times 2^`exponent`.
+    weight: f64,
+    exponent: i64,
+    /// Under `--by`, the pooled fit of the earlier rows, and its baselines.
+    pooled: Option<(EarlierFit, Vec<f64>)>,
+}
+
+/// Each earlier fit chooses its own lambda, as it would have then. But under `forward` it has this goal, with the lambdas
+/// of the fit to all the periods.
+fn at_lambdas_of(whole: &Solution, goal: &Goal) -> Goal {
+    goal.with_lambdas(whole.targets.iter().map(|fitted| fitted.pick.lambda).collect())
+}
 
 impl Solving<'_> {
-    /// Each earlier fit chooses its own lambda, as it would have then. Under `forward` it takes that of `solution`.
-    /// The budget is what the moments leave.
+    /// `solution` is that of `moments`, which have a target for each class. The groups are those `of_pass`. The budget is
+    /// what the moments leave.
     pub fn backtest<R: Real>(
         &self,
         moments: &Moments<R>,
+        of_pass: &Moments<R>,
         goal: &Goal,
         solution: &Solution,
     ) -> Result<Vec<BacktestPeriod>> {
         let pass = &self.encoding.recipe.pass;
         let Some(length) = pass.period() else { return Ok(Vec::new()) };
-        let goal = Goal { posterior: false, is_bare: true, ..goal.clone() };
-        let fitted_as = if goal.is_by(Method::Forward) {
-            goal.with_lambdas(solution.targets.iter().map(|fitted| fitted.pick.lambda).collect())
+        let keys = moments.several_periods()?;
+        let targets = pass.fitted_targets();
+        let has_groups = !pass.by.is_empty();
+        let of_fit = if has_groups { EarlierFit::bytes(solution.means.len(), targets.len()) } else { 0 };
+        let results = keys.len() * (targets.len() * PERIOD_BYTES + of_fit);
+        let budget = self.workers.budget.reserve(2 * moments.pooled_bytes() + results, PURPOSE)?;
+        let solving = Solving { workers: &self.workers.with_budget(budget), ..*self };
+        let goal = &Goal { posterior: false, is_bare: true, ..goal.clone() };
+        let earlier_goal = if goal.is_by(Method::Forward) { at_lambdas_of(solution, goal) } else { goal.clone() };
+
+        let (mut periods, mut errors) = (Vec::new(), Vec::new());
+        let mut before = Moments { tally: moments.tally.clone(), ..Moments::default() };
+        for (&last, &key) in keys.iter().zip(&keys[1..]) {
+            before.add_period(moments, last);
+            let fit = solving.earlier_fit(&before, &earlier_goal)?;
+            let sums = moments.period(key);
+            let baselines = fit.baselines();
+            if !has_groups {
+                let score = |design: &Design| solving.errors(&fit, &sums, &moments.tally, design);
+                errors.extend(with_design(self.encoding, &moments.tally, self.settings, goal, &[], score)?);
+            }
+            let pooled = has_groups.then_some((fit, baselines));
+            periods.push(Period {
+                key,
+                rows: sums.rows,
+                weight: sums.weight.to_f64(),
+                exponent: sums.exponent,
+                pooled,
+            });
+        }
+        drop(before);
+        if has_groups {
+            errors = solving.errors_of_groups(of_pass, &moments.tally, &periods, goal)?;
+        }
+
+        let mut scored = Vec::new();
+        for (period, errors) in periods.iter().zip(errors.chunks(targets.len())) {
+            scored.extend(targets.iter().zip(errors).map(|(target, [error, baseline])| BacktestPeriod {
+                start: time::iso(period_start(period.key, length)),
+                target: target.clone(),
+                rows: period.rows,
+                rmse: error.sqrt(),
+                baseline_rmse: baseline.sqrt(),
+            }));
+        }
+        Ok(scored)
+    }
+
+    fn earlier_fit<R: Real>(&self, before: &Moments<R>, goal: &Goal) -> Result<EarlierFit> {
+        Ok(EarlierFit::new(self.solve_checked(before, goal)?, &self.encoding.layout, &before.tally))
+    }
+
+    /// Each target's errors on the rows of `sums`.
+    fn errors<R: Real>(&self, fit: &EarlierFit, sums: &Sums<R>, tally: &Tally, design: &Design) -> Result<Vec<Errors>> {
+        let roots = elimination::errors_on(sums, tally, design, &fit.means, fit.targets.iter(), self.workers.budget)?;
+        Ok(roots.into_iter().map(|roots| roots.map(|root| root * root)).collect())
+    }
+
+    /// The errors of each period and target, over all the groups of `whole`. `pooled` is the tally of the pooled fits.
+    fn errors_of_groups<R: Real>(
+        &self,
+        whole: &Moments<R>,
+        pooled: &Tally,
+        periods: &[Period],
+        goal: &Goal,
+    ) -> Result<Vec<Errors>> {
+        let groups = whole.tally.groups.in_order();
+        let targets = self.encoding.shape().targets;
+        let most_parts = whole.groups.iter().map(|group| group.parts.len()).max().unwrap_or(0);
+        // The sums of the earlier periods are held beside the group's own.
+        let running = 2 * self.bytes_to_solve(whole, groups, goal);
+        let need = Need { running, result: 2 * most_parts * targets * size_of::<(usize, Errors)>(), ..Need::default() };
+        let mut errors = vec![Errors::default(); periods.len() * targets];
+        let score = |group: LevelId| self.errors_of_group(&self.moments_of_group(whole, group), pooled, periods, goal);
+        self.for_each_group(&whole.tally, groups, need, score, |shares| {
+            for (place, [error, baseline]) in shares {
+                errors[place][0] += error;
+                errors[place][1] += baseline;
+            }
+        })?;
+        Ok(errors)
+    }
+
+    /// What one group adds to those, each with its place among them.
+    fn errors_of_group<R: Real>(
+        &self,
+        moments: &Moments<R>,
+        pooled: &Tally,
+        periods: &[Period],
+        goal: &Goal,
+    ) -> Result<Vec<(usize, Errors)>> {
+        let tally = &moments.tally;
+        let features = pooled_features(self.encoding.shape(), tally, pooled);
+        let fewest_rows = self.settings.fewest_group_rows();
+        let earlier_goal = if goal.is_by(Method::Forward) && tally.rows >= fewest_rows {
+            at_lambdas_of(&self.solve_checked(moments, goal)?, goal)
         } else {
             goal.clone()
         };
-        let results = moments.parts.len() * pass.targets.len() * PERIOD_BYTES;
-        let budget = self.workers.budget.reserve(2 * moments.pooled_bytes() + results, "the backtest")?;
-        let solving = Solving { workers: &self.workers.with_budget(budget), ..*self };
-        let mut periods = Vec::new();
-        let mut before = Moments { tally: moments.tally.clone(), ..Moments::default() };
-        moments.each_prefix(|key, period, earlier, newest| {
-            before.tally.newest = newest;
-            before.parts.insert(Key::default(), earlier.clone());
-            let fit = solving.solve_for(&before, &fitted_as)?;
-            with_design(self.encoding, &before.tally, self.settings, &goal, &[], |design| {
-                let errors =
-                    elimination::errors_on(period, &before.tally, design, &fit.means, fit.targets.iter(), budget)?;
-                periods.extend(pass.targets.iter().zip(errors).map(|(target, [rmse, baseline_rmse])| BacktestPeriod {
-                    start: time::iso(period_start(key.0, length)),
-                    target: target.clone(),
-                    rows: period.rows,
-                    rmse,
-                    baseline_rmse,
-                }));
-                Ok(())
-            })
+        let mut before = Moments { tally: tally.clone(), ..Moments::default() };
+        let mut rows_before = 0;
+        let mut shares = Vec::new();
+        with_design(self.encoding, tally, self.settings, goal, &[], |design| {
+            for key in moments.parts.periods() {
+                let sums = moments.period(key);
+                if let Ok(number) = periods.binary_search_by_key(&key, |period| period.key) {
+                    let period = &periods[number];
+                    let errors = if rows_before < fewest_rows {
+                        self.pooled_errors(period, &features, &sums, tally, design)?
+                    } else {
+                        self.errors(&self.earlier_fit(&before, &earlier_goal)?, &sums, tally, design)?
+                    };
+                    let weight = sums.weight.to_f64() * power_of_two((sums.exponent - period.exponent) as f64);
+                    let places = number * errors.len()..;
+                    shares.extend(places.zip(errors.iter().map(|errors| errors.map(|x| x * weight / period.weight))));
+                }
+                before.add_period(moments, key);
+                rows_before += sums.rows;
+            }
+            Ok(())
         })?;
-        Ok(periods)
+        Ok(shares)
+    }
+
+    /// The errors of a period's pooled fit on a group's `sums`. `features` has the pooled number of each of the group's.
+    fn pooled_errors<R: Real>(
+        &self,
+        period: &Period,
+        features: &[usize],
+        sums: &Sums<R>,
+        tally: &Tally,
+        design: &Design,
+    ) -> Result<Vec<Errors>> {
+        let (fit, baselines) = period.pooled.as_ref().expect("with groups, each period keeps its pooled fit");
+        let fit = fit.restricted_to(features);
+        let errors = self.errors(&fit, sums, tally, design)?;
+        // The group's features alone do not give the pooled mean, so that is scored as a fit of its own.
+        let targets = baselines.iter().map(|&mean| fitted(mean, vec![0.0; features.len()])).collect();
+        let of_means = self.errors(&EarlierFit { targets, ..fit }, sums, tally, design)?;
+        Ok(errors.into_iter().zip(of_means).map(|([error, _], [baseline, _])| [error, baseline]).collect())
     }
 }

@@ -15,10 +15,13 @@ use crate::runtime::workers::{Collector, Halt, Job, Need};
 use crate::settings::Goal;
 use crate::tally::{LevelId, Tally};
 use crate::terms::{cell_parts, shown_group};
+use crate::tile::Shape;
 
 /// The groups are cut into about this many jobs for each thread, of at most that many groups.
 const JOBS_PER_THREAD: usize = 16;
 const MOST_IN_A_JOB: usize = 512;
+/// A job has fewer if its results would take more memory than this.
+const RESULT_BYTES: usize = 1 << 18;
 
 /// The groups that have enough rows to be fitted, and the memory that fitting them takes.
 pub(super) struct GroupPlan {
@@ -40,22 +43,38 @@ pub(super) fn purpose(groups: usize) -> String {
     format!("fitting the {} that --by makes", counted(groups as u64, "group"))
 }
 
-/// Gathers the groups' solutions.
-struct Solutions<'a> {
-    plan: &'a GroupPlan,
-    /// What the moments and all the results leave.
-    budget: Budget,
-    /// A group that waits for a pass has none.
-    solved: Vec<Option<GroupSolution>>,
+/// The number that each feature of a group with this `tally` has in the pooled fit.
+pub(super) fn pooled_features(shape: Shape, tally: &Tally, pooled: &Tally) -> Vec<usize> {
+    let number_of = |&level: &LevelId| {
+        let same = pooled.levels.find(level.category, tally.levels.name(level));
+        shape.dense + pooled.levels.place(same.expect("its rows are among the pooled ones"))
+    };
+    (0..shape.dense).chain(tally.levels.in_order().iter().map(number_of)).collect()
 }
 
-impl<J> Collector<J, Vec<Option<GroupSolution>>> for Solutions<'_> {
-    fn admit(&self, _: &Job<J, Vec<Option<GroupSolution>>>) -> Result<(Budget, Need)> {
-        Ok((self.budget, Need { running: self.plan.solving, ..Need::default() }))
+fn values_of(tally: &Tally, group: LevelId) -> Vec<String> {
+    cell_parts(tally.groups.name(group)).map(String::from).collect()
+}
+
+/// Hands the groups' results to `merge`, in order.
+struct InOrder<M> {
+    groups: usize,
+    merged: usize,
+    budget: Budget,
+    need: Need,
+    merge: M,
+}
+
+impl<J, T, M: FnMut(T)> Collector<J, Vec<T>> for InOrder<M> {
+    fn admit(&self, _: &Job<J, Vec<T>>) -> Result<(Budget, Need)> {
+        Ok((self.budget, self.need))
     }
 
-    fn merge(&mut self, solved: Vec<Option<GroupSolution>>) -> Result<()> {
-        self.solved.extend(solved);
+    fn merge(&mut self, results: Vec<T>) -> Result<()> {
+        self.merged += results.len();
+        for result in results {
+            (self.merge)(result);
+        }
         Ok(())
     }
 
@@ -64,7 +83,7 @@ impl<J> Collector<J, Vec<Option<GroupSolution>>> for Solutions<'_> {
     }
 
     fn purpose(&self) -> String {
-        purpose(self.plan.chosen.len())
+        purpose(self.groups)
     }
 }
 
@@ -74,20 +93,73 @@ impl Solving<'_> {
         let mut chosen = groups.sorted(Tally::GROUPS);
         chosen.retain(|&group| groups.rows(group) >= self.settings.fewest_group_rows());
         let shape = self.encoding.shape();
-        let (mut results, mut most_indicators, mut most_bytes) = (0, 0, 0);
-        let no_levels = Default::default();
+        let flat = Moments::default();
+        let mut results = 0;
         for group in &chosen {
-            let own = whole.groups.get(group.code as usize);
-            let indicators = own.map_or(0, |own| own.tally.indicators());
-            results += GroupSolution::bytes(shape.dense + indicators, shape.targets);
-            let (levels, bytes) = own.map_or((&no_levels, 0), |own| (&own.tally.levels, own.bytes()));
-            results += GroupSolution::posterior_bytes(shape, levels, bytes, goal);
-            most_indicators = most_indicators.max(indicators);
-            most_bytes = most_bytes.max(own.map_or(0, Moments::bytes));
+            let moments = whole.groups.get(group.code as usize).unwrap_or(&flat);
+            results += GroupSolution::bytes(shape.dense + moments.tally.indicators(), shape.targets);
+            results += GroupSolution::posterior_bytes(shape, &moments.tally.levels, moments.bytes(), goal);
+        }
+        GroupPlan { solving: self.bytes_to_solve(whole, &chosen, goal), chosen, results }
+    }
+
+    /// The memory that solving the largest of some `groups` of `whole` takes.
+    pub(super) fn bytes_to_solve<R: Real>(&self, whole: &Moments<R>, groups: &[LevelId], goal: &Goal) -> usize {
+        if groups.is_empty() {
+            return 0;
+        }
+        let (mut most_indicators, mut most_bytes) = (0, 0);
+        for moments in groups.iter().filter_map(|group| whole.groups.get(group.code as usize)) {
+            most_indicators = most_indicators.max(moments.tally.indicators());
+            most_bytes = most_bytes.max(moments.bytes());
         }
         // The solver makes about two copies of a group's pairs of levels.
-        let solving = closed_form_memory::<R>(self.encoding, most_indicators, Some(goal)) + 2 * most_bytes;
-        GroupPlan { solving: if chosen.is_empty() { 0 } else { solving }, chosen, results }
+        closed_form_memory::<R>(self.encoding, most_indicators, Some(goal)) + 2 * most_bytes
+    }
+
+    /// Does `work` for some `groups` of `tally` on the workers, and gives its results to `merge` in their order. `need` is
+    /// the memory for one group.
+    pub(super) fn for_each_group<T: Send>(
+        &self,
+        tally: &Tally,
+        groups: &[LevelId],
+        need: Need,
+        work: impl Fn(LevelId) -> Result<T> + Sync,
+        merge: impl FnMut(T),
+    ) -> Result<()> {
+        let in_group = |group: LevelId, error: Error| {
+            Error::new(error.kind(), format!("in the group '{}', {error}", shown_group(&values_of(tally, group))))
+        };
+        let job = |groups: &[LevelId], _, halt: &Halt| {
+            let mut results = Vec::with_capacity(groups.len());
+            for &group in groups {
+                halt.check()?;
+                results.push(work(group).map_err(|error| in_group(group, error))?);
+            }
+            Ok(results)
+        };
+        let budget = self.workers.budget;
+        let in_a_job = groups.len().div_ceil(JOBS_PER_THREAD * self.workers.threads());
+        let in_a_job = in_a_job.min(RESULT_BYTES / need.result.max(1)).clamp(1, MOST_IN_A_JOB);
+        let need = Need { result: in_a_job * need.result, ..need };
+        let jobs_left = |so_far: &InOrder<_>| groups[so_far.merged..].chunks(in_a_job).map(|run| Ok(Job::Run(run)));
+        self.workers.run(jobs_left, job, &mut InOrder { groups: groups.len(), merged: 0, budget, need, merge })?;
+        budget.release_free_memory();
+        Ok(())
+    }
+
+    /// The moments of one group of `whole`, as those of a separate fit of its rows would be solved.
+    pub(super) fn moments_of_group<'a, R: Real>(&self, whole: &'a Moments<R>, group: LevelId) -> Cow<'a, Moments<R>> {
+        let mut moments = whole.group(group.code as usize);
+        let classes = &self.encoding.recipe.pass.classes;
+        if !classes.is_empty() {
+            moments = Cow::Owned(moments.with_classes(classes, self.encoding.shape()));
+        }
+        // A group may have a cell only in rows that lack its number.
+        for (category, cell) in self.encoding.layout.cells_only_in_part(&moments.tally) {
+            moments.to_mut().tally.levels.intern(category, &cell);
+        }
+        moments
     }
 
     /// The fits of the planned groups of `whole`. `pooled` is the tally of the pooled fit. The budget is what `whole` leaves.
@@ -104,73 +176,33 @@ impl Solving<'_> {
         let reading = &Solving { workers: &self.workers.less(plan.results), ..*self };
         let (mut rounds, budget) = Rounds::new(plan.chosen.len(), goal, reading.workers.budget, plan.solving);
         let solving = Solving { workers: &self.workers.with_budget(budget), ..*self };
+        let goal = &Goal { is_bare: true, ..goal.clone() };
+        let need = Need { running: plan.solving, ..Need::default() };
         loop {
-            let solved = solving.solve_round(plan, whole, pooled, goal, &rounds)?;
+            let mut solved = Vec::with_capacity(plan.chosen.len());
+            let attempt = |group: LevelId| {
+                let solve = |solving: &Solving| solving.solve_group(whole, group, pooled, goal);
+                rounds.attempt(&solving, whole.tally.groups.name(group), solve)
+            };
+            // A group that waits for a pass has no solution.
+            solving.for_each_group(&whole.tally, &plan.chosen, need, attempt, |solution| solved.extend(solution))?;
             if !rounds.answer(reading)? {
-                return Ok(solved.into_iter().flatten().collect());
+                return Ok(solved);
             }
         }
-    }
-
-    fn solve_round<R: Real>(
-        &self,
-        plan: &GroupPlan,
-        whole: &Moments<R>,
-        pooled: &Tally,
-        goal: &Goal,
-        rounds: &Rounds,
-    ) -> Result<Vec<Option<GroupSolution>>> {
-        let workers = self.workers;
-        let goal = &Goal { is_bare: true, ..goal.clone() };
-        let solve = |groups: &[LevelId], _, halt: &Halt| {
-            let mut solved = Vec::with_capacity(groups.len());
-            for &group in groups {
-                halt.check()?;
-                let values = Vec::from_iter(cell_parts(whole.tally.groups.name(group)).map(String::from));
-                let in_group = |error: Error| {
-                    Error::new(error.kind(), format!("in the group '{}', {error}", shown_group(&values)))
-                };
-                let moments = whole.group(group.code as usize);
-                let solve = |solving: &Solving| solving.solve_group(&values, &moments, pooled, goal).map_err(in_group);
-                solved.push(rounds.attempt(self, whole.tally.groups.name(group), solve)?);
-            }
-            Ok(solved)
-        };
-        let count = plan.chosen.len();
-        let in_a_job = count.div_ceil(JOBS_PER_THREAD * workers.threads()).min(MOST_IN_A_JOB);
-        let jobs_left =
-            |so_far: &Solutions| plan.chosen[so_far.solved.len()..].chunks(in_a_job).map(|groups| Ok(Job::Run(groups)));
-        let mut solutions = Solutions { plan, budget: workers.budget, solved: Vec::with_capacity(count) };
-        workers.run(jobs_left, solve, &mut solutions)?;
-        workers.budget.release_free_memory();
-        Ok(solutions.solved)
     }
 
     fn solve_group<R: Real>(
         &self,
-        values: &[String],
-        moments: &Moments<R>,
+        whole: &Moments<R>,
+        group: LevelId,
         pooled: &Tally,
         goal: &Goal,
     ) -> Result<GroupSolution> {
-        let shape = self.encoding.shape();
-        let classes = &self.encoding.recipe.pass.classes;
-        let with_classes = (!classes.is_empty()).then(|| moments.with_classes(classes, shape));
-        let mut moments = with_classes.map_or(Cow::Borrowed(moments), Cow::Owned);
-        // A group may have a cell only in rows that lack its number.
-        for (category, cell) in self.encoding.layout.cells_only_in_part(&moments.tally) {
-            moments.to_mut().tally.levels.intern(category, &cell);
-        }
+        let moments = self.moments_of_group(whole, group);
         let solution = self.solve_checked(&moments, goal)?;
-
-        let levels = &moments.tally.levels;
-        let number_of = |level: &LevelId| {
-            let same =
-                pooled.levels.find(level.category, levels.name(*level)).expect("its rows are among the pooled ones");
-            shape.dense + pooled.levels.place(same)
-        };
-        let features = (0..shape.dense).chain(levels.in_order().iter().map(number_of)).collect();
-        let mut solved = GroupSolution::new(values.to_vec(), moments.tally.rows, features, &solution);
+        let features = pooled_features(self.encoding.shape(), &moments.tally, pooled);
+        let mut solved = GroupSolution::new(values_of(&whole.tally, group), moments.tally.rows, features, &solution);
         if goal.posterior {
             solved.keep_posteriors(solution, moments.mean_squares(&self.encoding.layout.partial_cells(&moments.tally)));
         }

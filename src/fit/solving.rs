@@ -56,10 +56,12 @@ impl Solving<'_> {
 
     /// The same for rows that are known to be fit for it.
     pub(super) fn solve_checked<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> Result<Solution> {
-        // A group takes the folds that it has rows in. With only one, nothing can be held out.
+        // A group takes the folds and periods that it has rows in. With only one, nothing can be held out.
         if !goal.is_bare {
             self.check_folds(moments.tally.rows, goal)?;
-        } else if goal.is_by(Method::Cv) && moments.parts.len() == 1 {
+        } else if goal.is_by(Method::Cv) && moments.parts.folds().len() == 1
+            || goal.is_by(Method::Forward) && moments.parts.periods().len() == 1
+        {
             let rule = Rule::By(if goal.allows_zero() { Method::Gcv } else { Method::Evidence });
             return self.solve_checked(moments, &Goal { rule, needs_folds: false, ..goal.clone() });
         }

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::moments::StoredSpread;
 use super::terms::require;
 use super::zones::StoredZonesSeen;
 use crate::runtime::error::{Error, Result};
-use crate::tally::{Spread, Tally, Ties};
+use crate::settings::PassSettings;
+use crate::tally::{RowSketch, Spread, Tally, Ties};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,10 +19,13 @@ pub struct StoredExtras {
     /// Those of each of the tally's spreads.
     ties: Vec<StoredTies>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    weights: Option<(Spread, StoredTies)>,
+    weights: Option<(StoredSpread, StoredTies)>,
     /// For each group, the value of its first target, unless that varies.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     group_constants: Vec<Option<f64>>,
+    /// Under random folds, the least hashes of the rows.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    row_hashes: Vec<u64>,
 }
 
 /// The number of a column's values and of its zeros, and then its least and its greatest value, each with its count.
@@ -48,23 +53,29 @@ impl StoredExtras {
             has_unfilled_crosses: tally.has_unfilled_crosses,
             ties: tally.spreads.iter().map(|spread| StoredTies::of(&spread.ties)).collect(),
             weights: (weights.rows > 0 && weights.squares.is_finite())
-                .then(|| (weights, StoredTies::of(&weights.ties))),
+                .then(|| (StoredSpread::of(&weights), StoredTies::of(&weights.ties))),
             group_constants: tally.watched.group_constants.iter().map(|&x| x.is_finite().then_some(x)).collect(),
+            row_hashes: tally.sketch.least.clone(),
         }
     }
 
-    fn restore(self, tally: &mut Tally) -> Result<()> {
+    fn restore(self, pass: &PassSettings, tally: &mut Tally) -> Result<()> {
         tally.zones = StoredZonesSeen::restored(self.zones);
         tally.has_normalised_hashes = self.has_normalised_hashes;
         for (spread, ties) in tally.spreads.iter_mut().zip(self.ties) {
             spread.ties = ties.restored(spread)?;
         }
         if let Some((weights, ties)) = self.weights {
-            require(weights.present <= weights.rows && weights.rows <= tally.rows)?;
+            let weights = weights.restored()?;
+            require(weights.rows <= tally.rows)?;
             tally.watched.weights = Spread { ties: ties.restored(&weights)?, ..weights };
         }
         tally.watched.group_constants = self.group_constants.iter().map(|x| x.unwrap_or(f64::NAN)).collect();
         tally.has_unfilled_crosses = self.has_unfilled_crosses;
+        if let Some(folds) = &pass.folds {
+            require(self.row_hashes.len() <= RowSketch::SIZE && self.row_hashes.is_sorted())?;
+            tally.sketch = RowSketch { folds: folds.count.into(), least: self.row_hashes };
+        }
         Ok(())
     }
 }
@@ -74,6 +85,6 @@ pub fn extras_to_text(tally: &Tally) -> Result<String> {
 }
 
 /// Checks the extras in `text`, and gives them to `tally`.
-pub fn restore_extras(text: &str, tally: &mut Tally) -> Result<()> {
-    serde_json::from_str::<StoredExtras>(text).map_err(Error::damaged)?.restore(tally)
+pub fn restore_extras(text: &str, pass: &PassSettings, tally: &mut Tally) -> Result<()> {
+    serde_json::from_str::<StoredExtras>(text).map_err(Error::damaged)?.restore(pass, tally)
 }

@@ -1,17 +1,61 @@
 //! The groups of some moments, as they are stored after those.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::envelope::Body;
 use super::moments::StoredMoments;
 use super::terms::require;
 use crate::kernel::Real;
-use crate::moments::{FlatSums, HeldRows, Moments};
+use crate::moments::{FlatSums, Moments, ShiftedSums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::words::counted;
-use crate::tally::{Category, Tally};
+use crate::tally::Tally;
 use crate::terms::{Layout, Recipe, cell_parts};
+
+/// The sums of a group's rows that have only numbers, and no weights. With z a row less the origins, they are Σz and the
+/// lower triangle of Σzzᵀ, row by row.
+#[derive(Serialize, Deserialize)]
+struct StoredShiftedSums {
+    rows: u64,
+    origins: Vec<f64>,
+    totals: Vec<f64>,
+    products: Vec<f64>,
+}
+
+impl StoredShiftedSums {
+    fn of(ShiftedSums { rows, origins, totals, products }: ShiftedSums) -> Self {
+        Self { rows, origins, totals, products }
+    }
+
+    fn restored(self, numbers: usize) -> Result<ShiftedSums> {
+        let Self { rows, origins, totals, products } = self;
+        require(origins.len() == numbers && totals.len() == numbers && products.len() == numbers * (numbers + 1) / 2)?;
+        Ok(ShiftedSums { rows, origins, totals, products })
+    }
+
+    /// Version 2 has every group's in one list of vectors of four numbers. A group has its origins, and then each row of
+    /// Σzzᵀ as far as the vector with its diagonal. There z is padded to whole vectors, and ends with a 1.
+    fn take_from_version_2(body: &mut Body, numbers: usize) -> Result<Vec<Self>> {
+        let vectors: Vec<[f64; 4]> = body.take()?;
+        let width = (numbers + 1).div_ceil(4);
+        let length = width + 2 * width * (width + 1);
+        // A list of held rows follows, which only state entries had. Those are not read.
+        require(vectors.len().is_multiple_of(length) && body.take::<usize>()? == 0)?;
+        let of_group = |vectors: &[[f64; 4]]| {
+            let last_row = vectors[length - width..].as_flattened();
+            let mut products = Vec::new();
+            let mut start = width;
+            for row in 0..numbers {
+                products.extend(&vectors[start..].as_flattened()[..=row]);
+                start += row / 4 + 1;
+            }
+            let origins = vectors.as_flattened()[..numbers].to_vec();
+            Self { rows: last_row[4 * width - 1] as u64, origins, totals: last_row[..numbers].to_vec(), products }
+        };
+        Ok(vectors.chunks(length).map(of_group).collect())
+    }
+}
 
 /// The groups' stored moments are as large again as the live ones, so they are written and read one at a time.
 #[derive(Serialize)]
@@ -19,16 +63,20 @@ use crate::terms::{Layout, Recipe, cell_parts};
 pub struct StoredGroups<'a, R: Real> {
     /// Each one's name and rows.
     names: Vec<(&'a str, u64)>,
-    /// The moments of the first so many.
-    #[serde(serialize_with = "each_in_stored_form")]
+    /// The moments of the first so many, each with the time of the newest row in each of its periods.
+    #[serde(serialize_with = "each_groups_moments")]
     moments: &'a [Moments<R>],
-    flat: &'a FlatSums,
-    /// Only a state entry has rows that are in neither yet.
-    held: &'a [HeldRows],
+    /// The sums of the other rows of the first so many.
+    #[serde(serialize_with = "each_groups_shifted_sums")]
+    shifted: &'a FlatSums,
 }
 
-fn each_in_stored_form<R: Real, S: Serializer>(groups: &&[Moments<R>], to: S) -> std::result::Result<S::Ok, S::Error> {
-    to.collect_seq(groups.iter().map(StoredMoments::of))
+fn each_groups_moments<R: Real, S: Serializer>(groups: &&[Moments<R>], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(groups.iter().map(|group| (StoredMoments::of(group), &group.tally.newest_by_period)))
+}
+
+fn each_groups_shifted_sums<S: Serializer>(flat: &&FlatSums, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq((0..flat.groups()).map(|group| StoredShiftedSums::of(flat.get(group))))
 }
 
 impl<'a, R: Real> StoredGroups<'a, R> {
@@ -37,8 +85,7 @@ impl<'a, R: Real> StoredGroups<'a, R> {
         Self {
             names: groups.of(Tally::GROUPS).map(|group| (groups.name(group), groups.rows(group))).collect(),
             moments: &moments.groups,
-            flat: &moments.flat,
-            held: &moments.held,
+            shifted: &moments.flat,
         }
     }
 
@@ -63,7 +110,10 @@ impl<'a, R: Real> StoredGroups<'a, R> {
         let purpose =
             format!("reading the moments of {} of --by, going by those so far,", counted(count as u64, "group"));
         for left in (1..=count).rev() {
-            let group = body.take::<StoredMoments<R>>()?.restored(layout, &recipe.pass, budget)?;
+            let mut group = body.take::<StoredMoments<R>>()?.restored(layout, &recipe.pass, budget)?;
+            if body.version >= 3 {
+                group.tally.newest_by_period = body.take()?;
+            }
             let levels = &group.tally.levels;
             require(levels.in_order().iter().all(|&own| tally.levels.find(own.category, levels.name(own)).is_some()))?;
             let bytes = group.bytes_as_group();
@@ -71,14 +121,17 @@ impl<'a, R: Real> StoredGroups<'a, R> {
             budget = budget.less(bytes);
             whole.groups.push(group);
         }
-        let counts = Vec::from_iter((0..layout.shape.categories).map(|own| tally.levels.count(Category(own))));
-        let folds = recipe.pass.folds.as_ref().map_or(1, |folds| folds.count.into());
-        (whole.flat, whole.held) = body.take()?;
-        require(whole.held.iter().all(|rows| rows.are_valid::<R>(layout.shape, names.len(), &counts, folds)))?;
-        require(whole.flat.are_valid::<R>(layout.shape, names.len()))?;
-        let mut rows = Vec::from_iter((0..names.len()).map(|group| whole.rows_summed(group, layout.shape)));
-        whole.held.iter().flat_map(HeldRows::groups).for_each(|&group| rows[group as usize] += 1);
-        require(rows.iter().zip(&names).all(|(&found, &(_, stated))| found == stated && found > 0))?;
-        Ok(())
+        let numbers = layout.shape.numbers();
+        let shifted =
+            if body.version < 3 { StoredShiftedSums::take_from_version_2(body, numbers)? } else { body.take()? };
+        let is_plain = recipe.pass.folds.is_none() && recipe.pass.period().is_none();
+        require(
+            shifted.len() <= names.len() && (shifted.is_empty() || is_plain && FlatSums::suits::<R>(layout.shape)),
+        )?;
+        whole.flat.grow(numbers, shifted.len());
+        for (group, sums) in shifted.into_iter().enumerate() {
+            whole.flat.set(group, &sums.restored(numbers)?);
+        }
+        require(names.iter().enumerate().all(|(group, &(_, rows))| rows > 0 && rows == whole.group_rows(group)))
     }
 }

@@ -1,4 +1,4 @@
-//! Moments as `.moments` files and state entries store them in version 2.
+//! Moments as `.moments` files and state entries store them from version 2 on.
 //!
 //! The indicators are listed once, in the tally, and the sums refer to them by their place in that list.
 
@@ -90,14 +90,46 @@ pub struct StoredSums<'a, R: Real> {
 #[serde(bound = "")]
 pub struct StoredMoments<'a, R: Real> {
     pub tally: StoredTally<'a>,
-    /// Each with its key.
-    pub parts: Vec<(u32, StoredSums<'a, R>)>,
+    /// Each with its key. That is its fold or, under a backtest, its period plus 2³² times its fold.
+    pub parts: Vec<(u64, StoredSums<'a, R>)>,
+}
+
+fn stored_key(Key { period, fold }: Key) -> u64 {
+    if period == 0 { fold.into() } else { u64::from(period) + (u64::from(fold) << 32) }
+}
+
+fn restored_key(stored: u64, pass: &PassSettings) -> Result<Key> {
+    let (period, fold) = if pass.period().is_some() { (stored as u32, stored >> 32) } else { (0, stored) };
+    let folds = pass.folds.as_ref().map_or(1, |folds| folds.count.into());
+    require(fold < folds && (period > 0) == pass.period().is_some())?;
+    Ok(Key { period, fold: fold as u32 })
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredSpread {
+    rows: u64,
+    present: u64,
+    mean: f64,
+    squares: f64,
+}
+
+impl StoredSpread {
+    pub fn of(&Spread { rows, present, mean, squares, ties: _ }: &Spread) -> Self {
+        Self { rows, present, mean, squares }
+    }
+
+    /// It has no ties, which are stored apart.
+    pub fn restored(self) -> Result<Spread> {
+        let Self { rows, present, mean, squares } = self;
+        require(present <= rows && rows < MOST_ROWS)?;
+        Ok(Spread { rows, present, mean, squares, ..Spread::default() })
+    }
 }
 
 /// What follows the moments, unless they are of version 1.
 #[derive(Default, Serialize, Deserialize)]
 pub struct StoredNotes {
-    spreads: Vec<Spread>,
+    spreads: Vec<StoredSpread>,
     target_digest: u64,
     newest_by_period: Vec<(u32, f64)>,
     missing_texts: Vec<(usize, u64)>,
@@ -107,14 +139,14 @@ impl StoredNotes {
     pub fn of(tally: &Tally) -> Self {
         let newest_by_period = tally.newest_by_period.iter().map(|(&period, &time)| (period, time)).collect();
         let missing_texts = tally.missing_texts.iter().map(|(&term, &rows)| (term, rows)).collect();
-        Self { spreads: tally.spreads.clone(), target_digest: tally.target_digest, newest_by_period, missing_texts }
+        let spreads = tally.spreads.iter().map(StoredSpread::of).collect();
+        Self { spreads, target_digest: tally.target_digest, newest_by_period, missing_texts }
     }
 
     pub fn restore(self, tally: &mut Tally) -> Result<()> {
-        require(self.spreads.iter().all(|spread| spread.present <= spread.rows && spread.rows < MOST_ROWS))?;
         require(self.missing_texts.iter().all(|&(_, rows)| rows <= tally.rows))?;
         tally.missing_texts = self.missing_texts.into_iter().collect();
-        tally.spreads = self.spreads;
+        tally.spreads = self.spreads.into_iter().map(StoredSpread::restored).collect::<Result<_>>()?;
         tally.target_digest = self.target_digest;
         tally.newest_by_period = self.newest_by_period.into_iter().collect();
         Ok(())
@@ -313,18 +345,15 @@ impl<'a, R: Real> StoredSums<'a, R> {
 
 impl<'a, R: Real> StoredMoments<'a, R> {
     pub fn of(moments: &'a Moments<R>) -> Self {
-        let parts = moments.parts.iter().map(|(key, sums)| (key.0, StoredSums::of(sums, &moments.tally)));
+        let parts = moments.parts.iter().map(|(&key, sums)| (stored_key(key), StoredSums::of(sums, &moments.tally)));
         Self { tally: StoredTally::of(&moments.tally), parts: parts.collect() }
     }
 
     /// The moments, if they are such as a pass makes.
     pub fn restored(self, layout: &Layout, pass: &PassSettings, budget: Budget) -> Result<Moments<R>> {
         let (tally, listed) = self.tally.restored(layout)?;
-        let keys = pass.folds.as_ref().map_or(1, |folds| folds.count.into());
-        require(
-            self.parts.iter().all(|&(key, _)| key < keys || pass.period().is_some())
-                && self.parts.is_sorted_by(|a, b| a.0 < b.0),
-        )?;
+        let keys = self.parts.iter().map(|&(key, _)| restored_key(key, pass)).collect::<Result<Vec<_>>>()?;
+        require(keys.is_sorted_by(|a, b| a < b))?;
         require(self.parts.iter().map(|(_, part)| u128::from(part.rows)).sum::<u128>() == u128::from(tally.rows))?;
         // The joint weights are stored without their zeros, so they can be far larger than the file.
         let bytes_of = |part: &StoredSums<R>| {
@@ -334,7 +363,8 @@ impl<'a, R: Real> StoredMoments<'a, R> {
         };
         let bytes = self.parts.iter().map(|(_, part)| bytes_of(part)).fold(0, usize::saturating_add);
         budget.reserve(bytes, "reading these moments")?;
-        let parts = self.parts.into_iter().map(|(key, part)| Ok((Key(key), part.restored(layout, &tally, &listed)?)));
+        let parts =
+            keys.into_iter().zip(self.parts).map(|(key, (_, part))| Ok((key, part.restored(layout, &tally, &listed)?)));
         Ok(Moments { parts: parts.collect::<Result<_>>()?, tally, ..Moments::default() })
     }
 }

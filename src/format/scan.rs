@@ -6,7 +6,6 @@ use super::extras::restore_extras;
 use super::groups::StoredGroups;
 use super::head::ScanHead;
 use super::moments::StoredNotes;
-use super::terms::require;
 use super::v1;
 use crate::kernel::Real;
 use crate::moments::{Moments, Precision};
@@ -34,7 +33,7 @@ pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -
         body.take::<StoredNotes>()?.restore(&mut moments.tally)?;
     }
     if body.version >= 3 {
-        restore_extras(&body.take::<String>()?, &mut moments.tally)?;
+        restore_extras(&body.take::<String>()?, &recipe.pass, &mut moments.tally)?;
     }
     if !recipe.pass.by.is_empty() {
         let left = budget.less(moments.bytes());
@@ -70,16 +69,11 @@ impl Scan {
         if body.version == 2 {
             head.terms.migrate_from_v2();
         }
-        let scan = if head.is_precise {
+        if head.is_precise {
             head.restored(|recipe| Ok(Precision::Precise(take_moments(&mut body, recipe, budget)?)))
         } else {
             head.restored(|recipe| Ok(Precision::Plain(take_moments(&mut body, recipe, budget)?)))
-        }?;
-        let holds_rows = match &scan.moments {
-            Precision::Plain(moments) => !moments.held.is_empty(),
-            Precision::Precise(moments) => !moments.held.is_empty(),
-        };
-        require(!holds_rows).map(|()| scan)
+        }
     }
 
     /// Whether the files are `.moments` files, going by the first.

@@ -136,7 +136,7 @@ pub fn entry_key(recipe: &crate::terms::Recipe, stamps: &[&String], isa: &str) -
         || formula_terms.is_some()
         || columns.iter().any(is_hashed)
         || reading.encoding.is_some()
-        || Parting::of(pass) == Parting::Many
+        || Parting::of(pass) != Parting::Whole
     {
         return None;
     }
@@ -152,7 +152,7 @@ pub fn entry_key(recipe: &crate::terms::Recipe, stamps: &[&String], isa: &str) -
             window: 0.0..0.0,
             half_life: clock.half_life,
         }),
-        folds: pass.folds.as_ref().map(StoredFolds::of),
+        folds: None,
     };
     let decimal = reading.decimal.map(spelled);
     let date_order = reading.date_order.map(spelled);

@@ -2,7 +2,7 @@
 
 use super::impute::product_of;
 use super::indicators::{Group, Indicator};
-use super::partitioned::{Key, Parts};
+use super::parts::{Key, Parts};
 use super::sums::Sums;
 use crate::kernel::{Block, Isa, LINE, Real, Weights, addresses, prefetch_all, row_starts, vectorised};
 use crate::tally::{Category, Tally};
@@ -39,19 +39,34 @@ struct Scratch<R> {
     singles: Option<Vec<f32>>,
 }
 
-/// The rows of a share, and the most shares that are filled at once. Random folds differ from an even share by less than
-/// two rows.
+/// The rows of a share, and the most shares that are filled at once. A random fold seldom has four standard
+/// deviations more than an even share, and then fills a second one.
 fn share_shape(parting: Parting, tile_rows: usize) -> (usize, usize) {
     const ROWS: usize = 256;
     match parting {
         Parting::Whole => (0, 0),
-        Parting::Even(parts) => (tile_rows.div_ceil(parts) + 2, parts),
+        Parting::Even(parts) => {
+            let even = tile_rows.div_ceil(parts);
+            (tile_rows.min(even + 4 * even.isqrt()), parts)
+        }
         Parting::Many => (ROWS.min(tile_rows), 2 * tile_rows.div_ceil(ROWS)),
     }
 }
 
 /// The rows of a tile in the order of their keys, and in their own order within each key.
-fn by_key(keys: &[u32]) -> Vec<u32> {
+fn by_key(tile: &Tile) -> Vec<u32> {
+    if tile.periods.is_empty() {
+        return sorted_by(&tile.keys);
+    }
+    let mut rows = sorted_by(&tile.periods);
+    if !tile.keys.is_empty() {
+        rows.sort_by_key(|&row| Key::of(tile, row));
+    }
+    rows
+}
+
+/// A counting sort, unless the keys are far apart.
+fn sorted_by(keys: &[u32]) -> Vec<u32> {
     let least = keys.iter().copied().min().unwrap_or(0);
     let range = keys.iter().map(|key| (key - least) as usize + 1).max().unwrap_or(0);
     let mut rows = Vec::from_iter(0..keys.len() as u32);
@@ -71,7 +86,14 @@ fn by_key(keys: &[u32]) -> Vec<u32> {
 impl<R: Real> Accumulator<R> {
     pub fn new(shape: Shape, parting: Parting, tile_rows: usize) -> Self {
         let (share_rows, most_shares) = share_shape(parting, tile_rows);
-        Self { parts: Parts::new(), shape, scratch: Scratch::default(), shares: Vec::new(), share_rows, most_shares }
+        Self {
+            parts: Parts::default(),
+            shape,
+            scratch: Scratch::default(),
+            shares: Vec::new(),
+            share_rows,
+            most_shares,
+        }
     }
 
     /// Makes it multiply the dense columns in float32.
@@ -87,12 +109,12 @@ impl<R: Real> Accumulator<R> {
 
     /// Adds a tile, whose numbers are overwritten. `tally` has every indicator of the unit so far.
     pub fn add(&mut self, tile: &mut Tile, tally: &Tally) {
-        if tile.keys.is_empty() {
-            let sums = self.parts.entry(Key::default()).or_insert_with(|| Sums::new(self.shape));
+        if tile.keys.is_empty() && tile.periods.is_empty() {
+            let sums = self.parts.get_or_insert_with(Key::default(), || Sums::new(self.shape));
             return sums.add(tile, tally, &mut self.scratch);
         }
-        let rows = by_key(&tile.keys);
-        let of_parts = rows.chunk_by(|&a, &b| tile.keys[a as usize] == tile.keys[b as usize]);
+        let rows = by_key(tile);
+        let of_parts = rows.chunk_by(|&a, &b| Key::of(tile, a) == Key::of(tile, b));
         let pieces = Vec::from_iter(of_parts.flat_map(|rows| rows.chunks(self.share_rows)));
         let mut pieces_left = pieces.len();
         for pieces in pieces.chunks(self.most_shares) {
@@ -104,7 +126,7 @@ impl<R: Real> Accumulator<R> {
                 // Each share's Gram update prefetches its part of the next tile's input.
                 tile.numbers.ahead.give(pieces_left, &mut share.numbers.ahead);
                 pieces_left -= 1;
-                let part = self.parts.entry(Key(tile.keys[rows[0] as usize])).or_insert_with(|| Sums::new(self.shape));
+                let part = self.parts.get_or_insert_with(Key::of(tile, rows[0]), || Sums::new(self.shape));
                 part.add(share, tally, &mut self.scratch);
             }
         }

@@ -16,11 +16,9 @@ impl<R: Real> Moments<R> {
         let label = Category(shape.categories);
         let mut columns = vec![None; self.tally.levels.count(label)];
         for (class, column) in classes.iter().zip(shape.dense..) {
-            self.tally
-                .levels
-                .find(label, class)
-                .into_iter()
-                .for_each(|level| columns[level.code as usize] = Some(column));
+            if let Some(level) = self.tally.levels.find(label, class) {
+                columns[level.code as usize] = Some(column);
+            }
         }
         let mut tally = self.tally.clone();
         tally.levels.truncate(label);

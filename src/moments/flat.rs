@@ -1,12 +1,11 @@
 //! The sums of many groups of narrow rows, in one array that is updated a row at a time. With thousands of groups, held rows
-//! outgrow the cache long before each group has enough to be added together. Its plain twin is `groups.rs`, which also
+//! outgrow the cache long before each group has enough to be added together. Its plain twin is `pending.rs`, which also
 //! takes the rows that this cannot: those with levels, gaps, weights or folds.
 //!
 //! With z a row less its group's first row, followed by a 1, a group keeps Σzzᵀ. That holds its count and its sums too.
 //! Centring it cancels no more than a factor of the count, as the first row is among those that are summed.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use serde::{Deserialize, Serialize};
 
 use super::held::HeldRows;
 use super::sums::{DenseSums, Sums};
@@ -22,20 +21,50 @@ const ROWS_AHEAD: usize = 8;
 type Vector = [f64; LANES];
 
 /// A vector that never straddles a cache line.
-#[derive(Clone, Copy, Default, Serialize, Deserialize, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(32))]
 struct Aligned(Vector);
 
-/// The field is stored.
-#[derive(Clone, Default, Serialize, Deserialize)]
+/// One group's sums, apart from their layout here.
+pub struct ShiftedSums {
+    pub rows: u64,
+    /// Its first row, Σz, and the lower triangle of Σzzᵀ, row by row. All are without the 1.
+    pub origins: Vec<f64>,
+    pub totals: Vec<f64>,
+    pub products: Vec<f64>,
+}
+
+impl ShiftedSums {
+    fn row(&self, i: usize) -> &[f64] {
+        &self.products[i * (i + 1) / 2..][..=i]
+    }
+
+    pub(super) fn centred<R: Real>(&self, shape: Shape) -> Sums<R> {
+        let Self { totals, .. } = self;
+        let count = self.rows as f64;
+        let dense = DenseSums {
+            origins: self.origins.clone(),
+            means: totals.iter().map(|total| (total / count).into()).collect(),
+            varies: (0..totals.len()).map(|j| self.row(j)[j] > 0.0).collect(),
+            gram: Trapezoid::from_fn(totals.len(), shape.head(), |i, j| {
+                (self.row(i)[j] - totals[i] * (totals[j] / count)).into()
+            }),
+        };
+        Sums { rows: self.rows, weight: count.into(), square_weight: count, ..Sums::with_dense(dense, shape) }
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct FlatSums {
+    /// The numbers in a row.
+    numbers: usize,
     /// For each group: its first row, and then each row of Σzzᵀ as far as the vector that holds its diagonal.
     vectors: Vec<Aligned>,
 }
 
 /// The vectors that z takes.
-fn width_of(shape: Shape) -> usize {
-    (shape.numbers() + 1).div_ceil(LANES)
+fn width_of(numbers: usize) -> usize {
+    (numbers + 1).div_ceil(LANES)
 }
 
 /// Where row `i` of Σzzᵀ starts among a group's vectors.
@@ -74,41 +103,36 @@ fn count_in(sums: &[Vector]) -> f64 {
 
 impl FlatSums {
     /// Whether it can take rows of this shape.
-    pub(super) fn suits<R: Real>(shape: Shape) -> bool {
-        !R::PRECISE && shape.categories == 0 && width_of(shape) <= MOST_VECTORS
+    pub fn suits<R: Real>(shape: Shape) -> bool {
+        !R::PRECISE && shape.categories == 0 && width_of(shape.numbers()) <= MOST_VECTORS
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.vectors.is_empty()
+    /// It has room for the first this many groups.
+    pub fn groups(&self) -> usize {
+        self.vectors.len() / length_of(width_of(self.numbers))
     }
 
     pub(super) fn bytes(&self) -> usize {
         size_of_val(&self.vectors[..])
     }
 
-    pub(super) fn bytes_for(shape: Shape, groups: usize) -> usize {
-        groups * length_of(width_of(shape)) * size_of::<Vector>()
+    pub(super) fn bytes_for(numbers: usize, groups: usize) -> usize {
+        groups * length_of(width_of(numbers)) * size_of::<Vector>()
     }
 
-    /// Whether sums from a stored file are such as a pass makes.
-    pub fn are_valid<R: Real>(&self, shape: Shape, groups: usize) -> bool {
-        let fits =
-            || self.bytes().is_multiple_of(Self::bytes_for(shape, 1)) && self.bytes() <= Self::bytes_for(shape, groups);
-        self.is_empty() || (Self::suits::<R>(shape) && fits())
+    /// Makes room for `groups` groups whose rows have so many `numbers`.
+    pub fn grow(&mut self, numbers: usize, groups: usize) {
+        self.numbers = numbers;
+        self.vectors.resize(self.vectors.len().max(groups * length_of(width_of(numbers))), Aligned::default());
     }
 
-    fn grow(&mut self, shape: Shape, groups: usize) {
-        self.vectors.resize(self.vectors.len().max(groups * length_of(width_of(shape))), Aligned::default());
-    }
-
-    /// Takes the rows of `held` that have no gap. There are `groups` groups.
-    pub(super) fn take(&mut self, held: &mut HeldRows, shape: Shape, groups: usize) {
-        self.grow(shape, groups);
-        let numbers = shape.numbers();
+    /// Takes the rows of `held` that have no gap. It must have room for their groups.
+    pub(super) fn take(&mut self, held: &mut HeldRows) {
+        let numbers = self.numbers;
         let left = held.split_off_gaps(numbers);
         // Each row is read as whole vectors, which run on into the next.
         held.words.extend([0.0; LANES]);
-        match width_of(shape) {
+        match width_of(numbers) {
             1 => self.add::<1>(held, numbers),
             2 => self.add::<2>(held, numbers),
             3 => self.add::<3>(held, numbers),
@@ -144,12 +168,12 @@ impl FlatSums {
 
     /// Adds the sums of `other`, whose groups have these numbers here. With d the difference of the two first rows and t
     /// the sum of the other's z, taking those from our first row adds dtᵀ + (t + nd)dᵀ.
-    pub(super) fn merge(&mut self, other: &Self, numbers: &[u32], shape: Shape, groups: usize) {
-        if other.is_empty() {
+    pub(super) fn merge(&mut self, other: &Self, numbers: &[u32], groups: usize) {
+        if other.groups() == 0 {
             return;
         }
-        self.grow(shape, groups);
-        let width = width_of(shape);
+        self.grow(other.numbers, groups);
+        let width = width_of(self.numbers);
         let length = length_of(width);
         let vectors: &mut [Vector] = cast_slice_mut(&mut self.vectors);
         vectorised!(for (theirs, &group) in cast_slice::<_, Vector>(&other.vectors).chunks_exact(length).zip(numbers) {
@@ -163,8 +187,8 @@ impl FlatSums {
                     apart[v] = std::array::from_fn(|k| theirs[v][k] - ours[v][k]);
                     moved[v] = std::array::from_fn(|k| totals[v][k] + count_in(theirs) * apart[v][k]);
                 }
-                for (own, more) in ours[width..].iter_mut().zip(&theirs[width..]) {
-                    *own = std::array::from_fn(|k| own[k] + more[k]);
+                for (sum, more) in ours[width..].iter_mut().zip(&theirs[width..]) {
+                    *sum = std::array::from_fn(|k| sum[k] + more[k]);
                 }
                 add_outer(ours, &apart[..width], totals);
                 add_outer(ours, &moved[..width], &apart);
@@ -172,31 +196,43 @@ impl FlatSums {
         })
     }
 
-    /// The count and the vectors of one group, if it has rows here.
-    pub(super) fn own(&self, group: usize, shape: Shape) -> Option<(f64, &[Vector])> {
-        let own = cast_slice::<_, Vector>(&self.vectors).chunks_exact(length_of(width_of(shape))).nth(group)?;
-        Some((count_in(own), own)).filter(|&(count, _)| count >= 1.0)
+    fn vectors_of(&self, group: usize) -> &[Vector] {
+        let length = length_of(width_of(self.numbers));
+        cast_slice(&self.vectors[group * length..][..length])
     }
 
-    /// The sums of one group, if it has rows here.
-    pub(super) fn of<R: Real>(&self, group: usize, shape: Shape) -> Option<Sums<R>> {
-        let width = width_of(shape);
-        let (count, own) = self.own(group, shape)?;
-        let numbers = shape.numbers();
-        let row = |i: usize| own[start_of(i, width)..].as_flattened();
-        let totals = &row(LANES * width - 1)[..numbers];
-        let dense = DenseSums {
-            origins: own.as_flattened()[..numbers].to_vec(),
-            means: totals.iter().map(|total| (total / count).into()).collect(),
-            varies: (0..numbers).map(|j| row(j)[j] > 0.0).collect(),
-            gram: Trapezoid::from_fn(numbers, shape.head(), |i, j| {
-                (row(i)[j] - totals[i] * (totals[j] / count)).into()
-            }),
-        };
-        let mut sums = Sums::with_dense(dense, shape);
-        sums.rows = count as u64;
-        sums.weight = count.into();
-        sums.square_weight = count;
-        Some(sums)
+    /// The rows of a group that are summed here.
+    pub(super) fn rows(&self, group: usize) -> u64 {
+        if group < self.groups() { count_in(self.vectors_of(group)) as u64 } else { 0 }
+    }
+
+    /// The sums of a group that it has room for.
+    pub fn get(&self, group: usize) -> ShiftedSums {
+        let (numbers, width) = (self.numbers, width_of(self.numbers));
+        let vectors = self.vectors_of(group);
+        let row = |i: usize| vectors[start_of(i, width)..].as_flattened();
+        let mut products = Vec::with_capacity(numbers * (numbers + 1) / 2);
+        for i in 0..numbers {
+            products.extend_from_slice(&row(i)[..=i]);
+        }
+        ShiftedSums {
+            rows: self.rows(group),
+            origins: vectors.as_flattened()[..numbers].to_vec(),
+            totals: row(LANES * width - 1)[..numbers].to_vec(),
+            products,
+        }
+    }
+
+    /// Puts back what [`get`](Self::get) gave. The entries beyond the diagonal are never read.
+    pub fn set(&mut self, group: usize, sums: &ShiftedSums) {
+        let (numbers, width) = (self.numbers, width_of(self.numbers));
+        let length = length_of(width);
+        let values: &mut [f64] = cast_slice_mut(&mut self.vectors[group * length..][..length]);
+        values[..numbers].copy_from_slice(&sums.origins);
+        for i in 0..numbers {
+            values[LANES * start_of(i, width)..][..=i].copy_from_slice(sums.row(i));
+        }
+        values[LANES * (length - width)..][..numbers].copy_from_slice(&sums.totals);
+        values[LANES * length - 1] = sums.rows as f64;
     }
 }

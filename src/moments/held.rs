@@ -1,27 +1,26 @@
 //! Rows that wait to be added to their groups' moments. A tile of shuffled rows may have one row of each of a thousand
 //! groups, and sums are quick to update only by many rows at once.
 
-use serde::{Deserialize, Serialize};
-
 use crate::kernel::{LINE, Real, transpose};
 use crate::tally::Renumbering;
 use crate::tile::{Shape, Tile};
 
-/// The rows of one tile. Each row's words lie together. The fields are stored, in this order.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct HeldRows {
-    pub(super) groups: Vec<u32>,
+/// The rows of one tile. Each row's words lie together.
+#[derive(Default)]
+pub(super) struct HeldRows {
+    pub groups: Vec<u32>,
     /// For each row: its numbers, their low words in double-double, its code in each category, and their values if any
     /// has some. A missing number is NaN.
-    pub(super) words: Vec<f64>,
-    pub(super) has_missing: bool,
+    pub words: Vec<f64>,
+    pub has_missing: bool,
     /// Whether the flat sums have left these rows, as each has a gap.
-    pub(super) are_left: bool,
+    pub are_left: bool,
     /// Each of these is empty if the pass has none. The weights are those before decay.
-    pub(super) weights: Vec<f64>,
-    pub(super) half_life: Option<f64>,
-    pub(super) folds: Vec<u32>,
-    pub(super) times: Vec<f64>,
+    pub weights: Vec<f64>,
+    pub half_life: Option<f64>,
+    pub folds: Vec<u32>,
+    pub periods: Vec<u32>,
+    pub times: Vec<f64>,
 }
 
 /// Where the parts of a row are among its words.
@@ -57,10 +56,12 @@ impl HeldRows {
                 width,
             );
         }
-        for (category, own) in tile.codes.iter().enumerate() {
-            for (row, (words, &code)) in words.chunks_exact_mut(width).zip(own).enumerate() {
+        for (category, levels) in tile.codes.iter().enumerate() {
+            for (row, (words, &code)) in words.chunks_exact_mut(width).zip(levels).enumerate() {
                 words[codes + category] = code.into();
-                words.get_mut(values + category).into_iter().for_each(|to| *to = tile.value(category, row));
+                if let Some(slot) = words.get_mut(values + category) {
+                    *slot = tile.value(category, row);
+                }
             }
         }
         Self {
@@ -71,17 +72,18 @@ impl HeldRows {
             weights: if tile.decay.half_life.is_some() { tile.decay.weights.clone() } else { tile.weights.clone() },
             half_life: tile.decay.half_life,
             folds: tile.keys.clone(),
+            periods: tile.periods.clone(),
             times: tile.decay.times.clone(),
         }
     }
 
-    /// Whether its rows have neither weights nor folds.
-    pub(super) fn is_plain(&self) -> bool {
-        self.weights.is_empty() && self.half_life.is_none() && self.folds.is_empty()
+    /// Whether its rows have no weights, folds or periods.
+    pub fn is_plain(&self) -> bool {
+        self.weights.is_empty() && self.half_life.is_none() && self.folds.is_empty() && self.periods.is_empty()
     }
 
     /// Takes out the rows that have a gap. It must be plain, with `width` numbers in a row and nothing else.
-    pub(super) fn split_off_gaps(&mut self, width: usize) -> Self {
+    pub fn split_off_gaps(&mut self, width: usize) -> Self {
         let mut with_gaps = Self { has_missing: true, are_left: true, ..Self::default() };
         if self.has_missing {
             let all = std::mem::take(self);
@@ -92,10 +94,6 @@ impl HeldRows {
             }
         }
         with_gaps
-    }
-
-    pub fn groups(&self) -> &[u32] {
-        &self.groups
     }
 
     pub fn rows(&self) -> usize {
@@ -109,33 +107,18 @@ impl HeldRows {
         size_of::<f64>() * (Record::of::<R>(shape).width + MORE_WORDS)
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         size_of::<f64>() * (self.words.len() + self.weights.len() + self.times.len() + 2 * self.rows())
+            + size_of_val(&self.periods[..])
     }
 
     /// Gives its groups and its levels the numbers that they have in another tally.
-    pub(super) fn renumber(&mut self, renumbering: &Renumbering, record: Record) {
+    pub fn renumber(&mut self, renumbering: &Renumbering, record: Record) {
         self.groups.iter_mut().for_each(|group| *group = renumbering.groups[*group as usize]);
         for (codes, word) in renumbering.levels.iter().zip(record.codes..) {
             for words in self.words.chunks_exact_mut(record.width) {
                 words[word] = codes[words[word] as usize].into();
             }
         }
-    }
-
-    /// Whether rows from a stored file are such as a pass makes. `counts` has the number of levels in each category.
-    pub fn are_valid<R: Real>(&self, shape: Shape, groups: usize, counts: &[usize], folds: usize) -> bool {
-        let Record { codes, width, .. } = Record::of::<R>(shape);
-        let are_known =
-            |words: &[f64]| counts.iter().zip(&words[codes..]).all(|(&count, code)| (0.0..count as f64).contains(code));
-        self.words.len() == self.rows() * width
-            && [self.weights.len(), self.folds.len(), self.times.len()]
-                .iter()
-                .all(|length| [0, self.rows()].contains(length))
-            && self.half_life.is_none_or(|half_life| half_life > 0.0 && self.times.len() == self.rows())
-            && self.groups.iter().all(|&group| (group as usize) < groups)
-            && self.weights.iter().all(|weight| (0.0..f64::INFINITY).contains(weight))
-            && self.folds.iter().all(|&fold| (fold as usize) < folds)
-            && self.words.chunks_exact(width).all(are_known)
     }
 }

@@ -12,13 +12,16 @@ mod merge;
 mod pair_list;
 mod pairs;
 mod partitioned;
+mod parts;
+mod pending;
 mod sums;
 #[cfg(test)]
 mod tests;
 
 pub use accumulate::Accumulator;
-pub use flat::FlatSums;
-pub use held::HeldRows;
+pub use flat::{FlatSums, ShiftedSums};
 pub use indicators::{Group, Indicator};
-pub use partitioned::{Key, Moments, Parts, Precision};
+pub use partitioned::{Moments, Precision};
+pub use parts::Key;
+pub use pending::Pending;
 pub use sums::{DenseSums, Origin, Sums, Variable};

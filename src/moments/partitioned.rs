@@ -1,106 +1,48 @@
 //! The moments of some rows: their tally, and their sums in parts by a key.
 
-use std::collections::{BTreeMap, btree_map};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use xxhash_rust::xxh3::Xxh3;
 
 use super::flat::FlatSums;
-use super::held::{HeldRows, Record};
 use super::impute::product_of;
 use super::indicators::Indicators;
+use super::parts::{Key, Parts};
 use super::sums::Sums;
 use crate::kernel::{Double, Real};
 use crate::runtime::error::{Error, Result};
-use crate::tally::{PartialCell, Tally};
+use crate::tally::{PartialCell, Renumbering, Tally};
 use crate::tile::{Shape, power_of_two};
-
-/// What the rows of one part have in common, which is their fold of cross-validation or their period. It is 0 if there is one part.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key(pub u32);
-
-/// The sums of each key, in the order of the keys. A part exists only once it has a row.
-///
-/// They are boxed because the map makes room for eleven at a time, and each of a million groups may have just one.
-#[derive(Clone, Default)]
-pub struct Parts<R: Real>(BTreeMap<Key, Box<Sums<R>>>);
-
-/// The place of one key among the parts.
-pub struct Entry<'a, R: Real>(btree_map::Entry<'a, Key, Box<Sums<R>>>);
-
-impl<'a, R: Real> Entry<'a, R> {
-    pub fn or_insert_with(self, new: impl FnOnce() -> Sums<R>) -> &'a mut Sums<R> {
-        self.0.or_insert_with(|| Box::new(new()))
-    }
-}
-
-impl<R: Real> Parts<R> {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Sums<R>)> + Clone {
-        self.0.iter().map(|(key, sums)| (key, &**sums))
-    }
-
-    pub fn values(&self) -> impl Iterator<Item = &Sums<R>> + Clone {
-        self.0.values().map(Box::as_ref)
-    }
-
-    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Sums<R>> {
-        self.0.values_mut().map(Box::as_mut)
-    }
-
-    pub fn insert(&mut self, key: Key, sums: Sums<R>) {
-        self.0.insert(key, Box::new(sums));
-    }
-
-    pub fn entry(&mut self, key: Key) -> Entry<'_, R> {
-        Entry(self.0.entry(key))
-    }
-}
-
-impl<R: Real> IntoIterator for Parts<R> {
-    type Item = (Key, Sums<R>);
-    type IntoIter = std::iter::Map<btree_map::IntoIter<Key, Box<Sums<R>>>, fn((Key, Box<Sums<R>>)) -> Self::Item>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter().map(|(key, sums)| (key, *sums))
-    }
-}
-
-impl<R: Real> FromIterator<(Key, Sums<R>)> for Parts<R> {
-    fn from_iter<I: IntoIterator<Item = (Key, Sums<R>)>>(parts: I) -> Self {
-        Self(parts.into_iter().map(|(key, sums)| (key, Box::new(sums))).collect())
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct Moments<R: Real> {
     pub tally: Tally,
     pub parts: Parts<R>,
-    /// Under `--by`, the moments of the first so many of the tally's groups. Some of a group's rows may instead be in the
-    /// flat sums, or still be held.
+    /// Under `--by`, the moments of the first so many of the tally's groups, and the sums of their other rows.
     pub groups: Vec<Self>,
     pub flat: FlatSums,
-    pub held: Vec<HeldRows>,
 }
 
 impl<R: Real> Moments<R> {
-    pub fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, mut other: Self) {
+        if let Some(rotation) = self.tally.sketch.rotation_for(self.tally.rows, &other.tally.sketch) {
+            other.renumber_folds(rotation);
+        }
         self.append(other);
         self.settle();
     }
 
+    pub(super) fn renumber_folds(&mut self, new_fold: impl Fn(u32) -> u32 + Copy) {
+        self.parts.renumber_folds(new_fold);
+        for group in &mut self.groups {
+            group.renumber_folds(new_fold);
+        }
+    }
+
     /// Merges, but leaves the sparse tables to be settled before they are read. Many merges in a row are quicker so.
-    pub fn append(&mut self, other: Self) {
+    /// Returns the numbers that the levels and groups of `other` have here, unless they are the same.
+    pub(super) fn append(&mut self, other: Self) -> Option<Renumbering> {
         let is_empty = self.parts.is_empty() && self.tally.indicators() == 0;
         if is_empty {
             self.tally.merge_rows(&other.tally);
@@ -111,28 +53,22 @@ impl<R: Real> Moments<R> {
             self.parts = other.parts;
             self.groups = other.groups;
             self.flat = other.flat;
-            self.held = other.held;
-            return;
+            return None;
         }
         let renumbering = self.tally.merge(&other.tally);
-        if let Some(shape) = other.parts.values().next().map(Sums::shape) {
-            self.flat.merge(&other.flat, &renumbering.groups, shape, self.tally.groups.total());
-            for mut rows in other.held {
-                rows.renumber(&renumbering, Record::of::<R>(shape));
-                self.held.push(rows);
-            }
-        }
+        self.flat.merge(&other.flat, &renumbering.groups, self.tally.groups.total());
         if !other.groups.is_empty() {
             self.groups.resize_with(self.tally.groups.total(), Self::default);
         }
         for (theirs, &group) in other.groups.into_iter().zip(&renumbering.groups) {
             self.groups[group as usize].append(theirs);
         }
-        for (key, theirs) in other.parts {
-            let ours = self.parts.entry(key).or_insert_with(|| theirs.empty_like());
+        for (key, theirs) in other.parts.into_pairs() {
+            let ours = self.parts.get_or_insert_with(key, || theirs.empty_like());
             ours.grow(&self.tally);
             ours.merge(theirs, Some(&renumbering));
         }
+        Some(renumbering)
     }
 
     pub fn settle(&mut self) {
@@ -147,10 +83,8 @@ impl<R: Real> Moments<R> {
     }
 
     pub fn bytes(&self) -> usize {
-        self.tally.bytes()
-            + self.parts.values().map(Sums::bytes).sum::<usize>()
-            + self.group_bytes()
-            + self.held_bytes()
+        let of_parts: usize = self.parts.values().map(Sums::bytes).sum();
+        self.tally.bytes() + of_parts + self.group_bytes() + self.flat.bytes()
     }
 
     /// The memory that writing it takes beside itself: the file's bytes, and the stored form of the tally and the
@@ -158,36 +92,6 @@ impl<R: Real> Moments<R> {
     pub fn bytes_to_store(&self) -> usize {
         let indicators: usize = self.parts.values().map(|part| part.indicators.bytes()).sum();
         self.bytes() + self.tally.bytes() + 3 * indicators
-    }
-
-    /// The part of that which the groups' moments take.
-    pub fn group_bytes(&self) -> usize {
-        self.groups.iter().map(Self::bytes_as_group).sum()
-    }
-
-    /// What the moments of a group take beside their values: their structs, and the least size of each block.
-    fn group_overhead(categories: usize, parts: usize) -> usize {
-        /// The blocks of a tally's levels and of the map of parts, and those of a part's dense sums and of its indicators.
-        const TALLY_BYTES: usize = 900;
-        const MAP_BYTES: usize = 160;
-        const PART_BYTES: usize = 250;
-        const CATEGORY_BYTES: usize = 200;
-        let of_tally = if categories > 0 { TALLY_BYTES + categories * CATEGORY_BYTES } else { 0 };
-        let of_part = size_of::<Sums<R>>() + PART_BYTES + categories * CATEGORY_BYTES;
-        size_of::<Self>() + of_tally + MAP_BYTES + parts * of_part
-    }
-
-    /// All that it takes as the moments of a group. Its levels are in small lists that double as they grow, so on average
-    /// they take half as much again as they use.
-    pub fn bytes_as_group(&self) -> usize {
-        let categories = self.parts.values().next().map_or(0, Sums::categories);
-        let growing = self.tally.bytes() + self.parts.values().map(|part| part.indicators.bytes()).sum::<usize>();
-        Self::group_overhead(categories, self.parts.len()) + self.bytes() + growing / 2
-    }
-
-    /// The part which the flat sums and the held rows take.
-    pub fn held_bytes(&self) -> usize {
-        self.flat.bytes() + self.held.iter().map(HeldRows::bytes).sum::<usize>()
     }
 
     /// The most memory that [`pooled`](Self::pooled) takes: the levels' sums of two parts, and the pairs of all twice.
@@ -210,38 +114,71 @@ impl<R: Real> Moments<R> {
         Some(total)
     }
 
-    /// Calls `visit` with each part, and the sums of all the others. Nothing is ever found by subtraction.
+    /// The sums of these parts, of which there must be one. Those of a single part are not copied.
+    fn together<'a>(&self, parts: &[&'a Sums<R>]) -> Cow<'a, Sums<R>> {
+        match parts {
+            [only] => Cow::Borrowed(only),
+            _ => Cow::Owned(self.merged(parts.iter().copied()).expect("a fold or a period has a part")),
+        }
+    }
+
+    /// The sums of a period that has rows.
+    pub fn period(&self, period: u32) -> Cow<'_, Sums<R>> {
+        self.together(&Vec::from_iter(self.parts.of_period(period).map(|(_, part)| part)))
+    }
+
+    /// Adds the next period of `whole`, whose tally it has. Only the folds are kept apart.
+    pub fn add_period(&mut self, whole: &Self, period: u32) {
+        for (fold, part) in whole.parts.of_period(period) {
+            let sums = self.parts.get_or_insert_with(Key { period: 0, fold }, || part.empty_like());
+            sums.grow(&self.tally);
+            sums.merge(part.clone(), None);
+        }
+        self.settle();
+        self.tally.newest = whole.tally.newest_by_period.get(&period).copied();
+    }
+
+    /// Calls `visit` with the sums of each fold, and those of all the others. Nothing is ever found by subtraction.
     pub fn each_left_out(&self, mut visit: impl FnMut(&Sums<R>, Sums<R>) -> Result<()>) -> Result<()> {
-        /// The parts outside a run of this many are merged once for all of them.
+        /// The folds outside a run of this many are merged once for all of them.
         const RUN: usize = 32;
-        let parts = Vec::from_iter(self.parts.values());
-        for (number, run) in parts.chunks(RUN).enumerate() {
-            let outside = parts.iter().enumerate().filter(|(place, _)| place / RUN != number);
-            let outside = self.merged(outside.map(|(_, &part)| part));
-            for (left_out, part) in run.iter().enumerate() {
-                let inside = run.iter().enumerate().filter(|&(place, _)| place != left_out).map(|(_, &part)| part);
-                let others = self.merged(outside.iter().chain(inside));
-                let alone = || Error::input("all rows are in one fold; give a --fold-column with more values");
-                visit(part, others.ok_or_else(alone)?)?;
+        let parts_where = |is_chosen: &dyn Fn(u32) -> bool| {
+            Vec::from_iter(self.parts.iter().filter(|(key, _)| is_chosen(key.fold)).map(|(_, part)| part))
+        };
+        let alone = || {
+            Error::input("all rows are in one fold; give more rows, more --folds, or a --fold-column with more values")
+        };
+        for run in self.parts.folds().chunks(RUN) {
+            let outside = self.merged(parts_where(&|fold| !run.contains(&fold)).into_iter());
+            for &left_out in run {
+                let inside = parts_where(&|fold| fold != left_out && run.contains(&fold));
+                let others = self.merged(outside.iter().chain(inside)).ok_or_else(alone)?;
+                visit(&self.together(&parts_where(&|fold| fold == left_out)), others)?;
             }
         }
         Ok(())
     }
 
-    /// Calls `visit` for each part but the first: with its key, its sums, the sums of all the parts before it, and the time of
-    /// the newest row in those.
-    pub fn each_prefix(&self, mut visit: impl FnMut(Key, &Sums<R>, &Sums<R>, Option<f64>) -> Result<()>) -> Result<()> {
-        let mut parts = self.parts.iter();
-        let Some((mut last, first)) = parts.next().filter(|_| self.parts.len() > 1) else {
+    /// The periods that have rows, ascending. It fails unless one has another before it.
+    pub fn several_periods(&self) -> Result<Vec<u32>> {
+        let periods = self.parts.periods();
+        if periods.len() < 2 {
             return Err(Error::input("all rows are in one period; give --backtest a shorter span"));
-        };
-        let mut earlier = first.clone();
+        }
+        Ok(periods)
+    }
+
+    /// Calls `visit` for each period but the first: with its key, its sums, the sums of all the periods before it, and the
+    /// time of the newest row in those.
+    pub fn each_prefix(&self, mut visit: impl FnMut(Key, &Sums<R>, &Sums<R>, Option<f64>) -> Result<()>) -> Result<()> {
+        let periods = self.several_periods()?;
+        let mut earlier = self.period(periods[0]).into_owned();
         earlier.grow(&self.tally);
-        for (key, part) in parts {
-            visit(*key, part, &earlier, self.tally.newest_by_period.get(&last.0).copied())?;
-            earlier.merge(part.clone(), None);
+        for (last, &period) in periods.iter().zip(&periods[1..]) {
+            let sums = self.period(period);
+            visit(Key { period, fold: 0 }, &sums, &earlier, self.tally.newest_by_period.get(last).copied())?;
+            earlier.merge(sums.into_owned(), None);
             earlier.indicators.settle();
-            last = key;
         }
         Ok(())
     }

@@ -21,6 +21,10 @@ struct Row {
     key: u32,
 }
 
+fn key(number: u32) -> Key {
+    Key { period: number / 4, fold: number % 4 }
+}
+
 fn rows(rng: &mut Rng) -> Vec<Row> {
     let row = |k: usize| {
         let mut or_missing = |value: f64| if k > 1 && rng.u8(..4) == 0 { f64::NAN } else { value };
@@ -40,7 +44,8 @@ fn accumulate<R: Real>(rows: &[Row], rng: &mut Rng) -> Moments<R> {
         let mut tile = Tile::new::<R>(64, 4);
         tile.rows = rows.len();
         tile.weights = rows.iter().map(|row| row.weight).collect();
-        tile.keys = rows.iter().map(|row| row.key).collect();
+        tile.keys = rows.iter().map(|row| key(row.key).fold).collect();
+        tile.periods = rows.iter().map(|row| key(row.key).period).collect();
         for category in 0..2 {
             let code = |row: &Row| tally.levels.intern(Category(category), &row.levels[category].to_string()).code;
             tile.codes.push(rows.iter().map(code).collect());
@@ -75,10 +80,10 @@ fn any_split_gives_the_imputed_comoments<R: Real>() {
         let mut rng = Rng::with_seed(seed);
         let mut rows = rows(&mut rng);
         let mut moments = accumulate_in_pieces::<R>(&rows, &mut rng);
-        assert_eq!(Vec::from_iter(moments.parts.iter().map(|(&key, _)| key)), [0, 2, 7].map(Key));
-        let left_out = rng.bool().then_some(Key(2));
-        rows.retain(|row| Some(Key(row.key)) != left_out);
-        moments.parts = moments.parts.into_iter().filter(|&(key, _)| Some(key) != left_out).collect();
+        assert_eq!(Vec::from_iter(moments.parts.iter().map(|(&key, _)| key)), [0, 2, 7].map(key));
+        let left_out = rng.bool().then_some(key(2));
+        rows.retain(|row| Some(key(row.key)) != left_out);
+        moments.parts = moments.parts.into_pairs().filter(|&(key, _)| Some(key) != left_out).collect();
         let mut sums = moments.pooled();
         sums.impute_means();
         sums.indicators.make_dense(|_| true);

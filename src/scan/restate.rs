@@ -168,13 +168,13 @@ pub fn restate<R: Real>(
         return moments;
     }
     let [from, to] = [from, to].map(|terms| Layout::of_pass(terms.clone(), pass, Storage::Dense));
-    moments.gather_groups(from.shape);
+    moments.gather_groups();
     restated(moments, &Moves::between(&from, &to), &to)
 }
 
 /// The same moments in float64.
 pub fn rounded<R: Real>(mut moments: Moments<R>, layout: &Layout) -> Moments<f64> {
-    moments.gather_groups(layout.shape);
+    moments.gather_groups();
     restated(moments, &Moves::between(layout, layout), layout)
 }
 
@@ -192,7 +192,7 @@ pub fn with_crossed_numbers<R: Real>(mut moments: Moments<R>, from: &Layout, rec
         moves.origins[column] = Origin::Constant(value);
     }
     moments.tally.has_unfilled_crosses = true;
-    moments.gather_groups(from.shape);
+    moments.gather_groups();
     restated(moments, &moves, &encoding.layout)
 }
 
@@ -205,7 +205,7 @@ fn restated<R: Real, S: Real>(moments: Moments<R>, moves: &Moves, to: &Layout) -
     };
     let parts = moments
         .parts
-        .into_iter()
+        .into_pairs()
         .map(|(key, sums)| (key, sums.restated(&moves.origins, to.shape, renumber, &lacking, &tally)));
     let groups = moments.groups.into_iter().map(|group| restated(group, moves, to)).collect();
     Moments { parts: parts.collect(), tally, groups, ..Moments::default() }

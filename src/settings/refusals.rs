@@ -87,12 +87,6 @@ const REFUSALS: &[Refusal] = &[
         advice: "drop it",
     },
     Refusal {
-        these: &["--backtest"],
-        those: &[CLASSES],
-        reason: "a period's sums do not count the rows that were classed rightly",
-        advice: "drop it",
-    },
-    Refusal {
         these: &[SEVERAL_TARGETS, TRANSFORM],
         those: &[CLASSES],
         reason: "a row has one label, and that is no number",
@@ -104,11 +98,10 @@ const REFUSALS: &[Refusal] = &[
         reason: "decayed weights are not counts of rows",
         advice: DROP_ONE,
     },
-    Refusal { these: &["--backtest"], those: &["--by"], reason: "a group keeps no sums by period", advice: DROP_ONE },
     Refusal {
         these: &["--backtest"],
-        those: &["--lambda cv", "--lambda loo", "--lambda holdout", "--l1 cv", "--folds", "--fold-column"],
-        reason: "those score a row by a fit to later rows too, and a backtest keeps the rows apart by period",
+        those: &["--lambda loo"],
+        reason: "each period's fit gives the earlier rows other leverages, and so would read them all again",
         advice: "give --lambda forward, which chooses by the backtest's own error",
     },
     Refusal {

@@ -11,7 +11,7 @@ use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::hash::fingerprint;
 use crate::scan::{has_all_of, has_old_names, restate};
-use crate::settings::{Missing, Reading, Rename};
+use crate::settings::{Missing, PassSettings, Reading, Rename};
 use crate::source::blob::Found;
 use crate::source::meaning::{Meaning, TimeStyle};
 use crate::source::{Source, find, folder_values};
@@ -100,6 +100,14 @@ impl State {
     }
 }
 
+/// Whether a term's sums are the same whichever other terms there are. Unless gaps are filled, the columns decide which rows
+/// there are. They also decide the random folds, and the form in which the sums of groups are kept.
+fn sums_each_term_apart(pass: &PassSettings) -> bool {
+    pass.missing == Missing::Mean
+        && pass.by.is_empty()
+        && pass.folds.as_ref().is_none_or(|folds| folds.column.is_some())
+}
+
 /// A file's moments, and the unit to go on from unless they are whole.
 type Recalled<R> = (Moments<R>, Option<usize>);
 
@@ -110,7 +118,7 @@ impl Cache<'_> {
     }
 
     /// Whether the recipe has nothing that version 3 reads or sums in another way: times, words, hashed values, columns
-    /// that sort the rows, and crossed numbers.
+    /// that sort the rows, folds, and crossed numbers.
     fn sums_as_version_2_did(&self) -> bool {
         let Recipe { terms, pass } = &self.recipe;
         terms.columns.iter().all(|column| !matches!(column.role, Role::Time | Role::Words { .. }))
@@ -118,7 +126,7 @@ impl Cache<'_> {
             && terms.crossed_numbers().is_empty()
             && pass.clock.is_none()
             && pass.key_columns().next().is_none()
-            && pass.folds.as_ref().is_none_or(|folds| folds.column.is_none())
+            && pass.folds.is_none()
             && pass.reading.na_values.iter().all(|word| word.is_ascii())
     }
 
@@ -131,9 +139,8 @@ impl Cache<'_> {
         if version > 1 {
             return Some(self.keys.current);
         }
-        let fold_column = self.recipe.pass.folds.iter().flat_map(|folds| &folds.column);
-        let used = Vec::from_iter(self.recipe.terms.columns.iter().map(|column| &column.name).chain(fold_column));
-        let is_used = |name: &str| used.iter().any(|column| column.eq_ignore_ascii_case(name));
+        let is_used =
+            |name: &str| self.recipe.terms.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
         let uses_folders = folder_values(&file.name).iter().any(|(name, _)| is_used(name));
         self.keys.v1.filter(|_| source.is_plainly_typed() && !uses_folders)
     }
@@ -168,9 +175,10 @@ impl Cache<'_> {
                 (body.version > 1).then(|| body.take::<String>()).transpose()?.filter(|text| *text != self.keys.terms)
             {
                 stored.terms = terms_from_text(&text)?.into();
-                // Unless gaps are filled, the columns decide which rows there are.
-                let has_same_rows = stored.pass.missing == Missing::Mean && header.next.is_none();
-                if !has_same_rows || !has_all_of(&stored.terms, &self.recipe.terms) {
+                if header.next.is_some()
+                    || !sums_each_term_apart(&stored.pass)
+                    || !has_all_of(&stored.terms, &self.recipe.terms)
+                {
                     return Ok(None);
                 }
             }
@@ -191,6 +199,11 @@ impl Cache<'_> {
             wait_out_tick(file);
         }
         recalled
+    }
+
+    /// Removes what is kept of a file.
+    pub fn forget(&self, file: &Found) {
+        self.state.remove(Self::key(file));
     }
 
     pub fn keep<R: Real>(&self, file: &Found, moments: &Moments<R>, next: Option<usize>) -> Result<()> {

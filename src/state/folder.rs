@@ -110,6 +110,13 @@ impl State {
             .ok()
     }
 
+    /// Removes the entries of a key, if it has any.
+    pub(super) fn remove(&self, key: u128) {
+        for variant in 0..VARIANTS {
+            fs::remove_file(self.path(key, variant)).ok();
+        }
+    }
+
     /// Saves an entry, as long as those of its key take no more than `limit` bytes together.
     pub(super) fn store(&self, key: u128, variant: usize, entry: &impl Serialize, limit: u64) -> Result<()> {
         let bytes = ENTRY.seal(entry)?;
@@ -117,7 +124,7 @@ impl State {
         let size = |other| fs::metadata(self.path(key, other)).map_or(0, |file| file.len());
         let others: u64 = (0..VARIANTS).filter(|&other| other != variant).map(size).sum();
         if others + bytes.len() as u64 > limit {
-            (0..VARIANTS).for_each(|variant| drop(fs::remove_file(self.path(key, variant))));
+            self.remove(key);
         }
         if bytes.len() as u64 > limit {
             return Ok(());

@@ -3,6 +3,8 @@
 mod cache;
 mod folder;
 mod journal;
+#[cfg(test)]
+mod tests;
 mod total;
 
 pub use cache::Cache;

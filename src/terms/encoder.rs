@@ -40,20 +40,13 @@ pub struct Encoder<'a> {
     words: WordEncoder,
     keys: KeyEncoder<'a>,
     watcher: Watcher,
-    /// The unit's place in its file.
-    unit: usize,
     tiles: usize,
     random_folds: Option<RandomFolds>,
 }
 
 impl<'a> Encoder<'a> {
     /// `known` has a model's levels for each of its categorical columns, and then for each key column, if the rows are to be scored.
-    pub fn new(
-        encoding: &'a Encoding,
-        meaning: &'a Meaning,
-        known: &'a [Option<KnownLevels<'a>>],
-        unit: usize,
-    ) -> Self {
+    pub fn new(encoding: &'a Encoding, meaning: &'a Meaning, known: &'a [Option<KnownLevels<'a>>]) -> Self {
         let namer = Namer { terms: &encoding.recipe.terms, meaning, known };
         Self {
             encoding,
@@ -66,7 +59,6 @@ impl<'a> Encoder<'a> {
             times: TimeEncoder::default(),
             cells: CellEncoder::default(),
             words: WordEncoder::default(),
-            unit,
             tiles: 0,
             random_folds: None,
         }
@@ -243,13 +235,13 @@ impl<'a> Encoder<'a> {
         hints::check_levels(encoding, &self.tally, false)
     }
 
-    /// Gives each row the key of its part of the moments.
+    /// Gives each row its period and its fold.
     fn add_keys(&mut self, batch: &mut Batch, locate: Locate) -> Result<()> {
         if let Some((period, column)) = self.encoding.recipe.pass.period().zip(self.encoding.time) {
-            let Tile { numbers, keys, rows, .. } = &mut batch.tile;
+            let Tile { numbers, periods, rows, .. } = &mut batch.tile;
             let instants = &numbers.column(column)[..*rows];
             let times = self.times.times_for_periods(self.encoding, instants, (&self.kept, locate))?;
-            return find_periods(times, instants, period, keys, &mut self.tally);
+            find_periods(times, instants, period, periods, &mut self.tally)?;
         }
         let Some(folds) = &self.encoding.recipe.pass.folds else { return Ok(()) };
         let tile = &mut batch.tile;
@@ -259,10 +251,7 @@ impl<'a> Encoder<'a> {
                 .map((&batch.arrays[array], batch.holders[array]), &self.kept, locate, &mut tile.keys, fold_of)
                 .map_err(|error| error.in_column(column));
         }
-        let first_target = tile.numbers.column(self.encoding.first_target)[0];
-        let random = self.random_folds.get_or_insert_with(|| RandomFolds::new(folds, self.unit, first_target));
-        tile.keys.clear();
-        tile.keys.extend((0..tile.rows).map(|_| random.next_fold()));
+        self.random_folds.get_or_insert_with(|| RandomFolds::new(folds, self.encoding)).assign(tile, &mut self.tally);
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ mod choosing;
 mod commands;
 mod crosses;
 mod csv;
+mod cuts;
 mod estimators;
 mod files;
 mod formats;

@@ -1,0 +1,103 @@
+//! Folds and samples do not depend on how the rows are cut, and the state of groups holds only sums.
+
+use fastrand::Rng;
+use parquet::file::properties::WriterProperties;
+
+use crate::support::*;
+
+const CV: &str = "-l cv --lambda-grid 0.01,10,1000";
+
+/// Writes `rows` in several ways, and returns the input of each.
+fn write_cuts(folder: &Folder, rows: &[Vec<f64>]) -> [&'static str; 4] {
+    folder.write("one.csv", csv_of(&table(rows)));
+    let small = WriterProperties::builder().set_max_row_group_row_count(Some(333)).build();
+    folder.parquet_with("groups.parquet", &table(rows), small);
+    for (k, range) in [0..1, 1..700, 700..rows.len()].into_iter().enumerate() {
+        folder.parquet(&format!("files/{k}.parquet"), &table(&rows[range]));
+    }
+    let mut shuffled = rows.to_vec();
+    Rng::with_seed(0).shuffle(&mut shuffled);
+    for (k, rows) in shuffled.chunks(rows.len().div_ceil(3)).enumerate() {
+        folder.write(&format!("shuffled/{k}.arrow"), ipc(&table(rows), false, None));
+    }
+    ["one.csv", "groups.parquet", "files", "shuffled"]
+}
+
+#[test]
+fn folds_and_samples_are_the_same_however_the_rows_are_cut() {
+    let mut rows = noisy(1, 3000, 2);
+    for (number, row) in rows.iter_mut().enumerate() {
+        row[2] += row[0].abs();
+        row[1] = if number % 9 == 4 { f64::NAN } else { row[1] };
+    }
+    // A few copies, as real tables have.
+    rows.extend_from_within(1000..1005);
+    let folder = Folder::new();
+    let [first, others @ ..] = write_cuts(&folder, &rows);
+    for options in [CV, "--formula auto", "--solver gradient -l holdout --lambda-grid 30 --tolerance 1e-10"] {
+        let expected = folder.fit(&format!("-i {first} {options}"));
+        // Gradient descent scores rough fits.
+        let tolerance = if options.contains("gradient") { 1e-3 } else { 1e-6 };
+        for input in others {
+            let found = folder.fit(&format!("-i {input} {options} --threads 8"));
+            assert_eq!(found.model["formula"], expected.model["formula"]);
+            assert_close(&found.answer(), &expected.answer(), tolerance);
+            assert_close(&[float(found.get("held_out_rmse"))], &[float(expected.get("held_out_rmse"))], tolerance);
+        }
+    }
+}
+
+#[test]
+fn the_knots_of_a_table_beyond_the_sample_are_the_same_however_it_is_cut() {
+    let rounded = |row: Vec<f64>| Vec::from_iter(row.iter().map(|x| (x * 300.0).round()));
+    let rows = Vec::from_iter(noisy(2, 150_000, 1).into_iter().map(rounded));
+    let folder = Folder::new();
+    let knots = write_cuts(&folder, &rows)
+        .map(|input| folder.fit(&format!("-i {input} --formula y~s(x0) -l 1")).model["features"].clone());
+    assert!(knots.iter().all(|found| *found == knots[0]), "{knots:?}");
+}
+
+/// With a 0/1 target, leave-one-out says what cross-validation should find.
+#[test]
+fn copies_of_a_row_do_not_share_a_fold() {
+    // Few levels in one file; levels that are seldom twice in a tile; and a file for each day, with each store once.
+    for (levels, files, rows, has_size) in [(3, 1, 3000, false), (900, 1, 9000, false), (60, 50, 60, true)] {
+        let (folder, mut rng) = (Folder::new(), Rng::with_seed(levels));
+        for file in 0..files {
+            let mut text = "store,size,y\n".to_owned();
+            for store in (0..rows).map(|row| row % levels) {
+                let is_sold = rng.f64() < [0.2, 0.5, 0.8][store as usize % 3];
+                text += &format!("s{store},{},{}\n", if has_size { store + 2 } else { 2 }, u8::from(is_sold));
+            }
+            folder.write(&format!("d/{file}.csv"), text);
+            folder.ok(&format!("scan -i d/{file}.csv --folds 5 -o {file}.moments"));
+        }
+        let score = |arguments: &str| folder.fit(&format!("{arguments} --lambda-grid 3")).scores();
+        for input in ["d", "*.moments"] {
+            assert_close(&score(&format!("-i {input} -l cv")), &score("-i d -l loo"), 0.04);
+        }
+    }
+}
+
+#[test]
+fn the_state_of_groups_changes_no_byte_and_keeps_no_file_that_is_only_rows() {
+    let (folder, mut rng) = (Folder::new(), Rng::with_seed(0));
+    for (file, rows) in [150 * 70, 150, 150 * 70, 300].into_iter().enumerate() {
+        let row = |row: usize| {
+            let x = if file == 2 && row.is_multiple_of(50) { f64::NAN } else { normal(&mut rng) };
+            vec![(row % 150) as f64, x, 0.5 + rng.f64(), (row % 5) as f64 + normal(&mut rng)]
+        };
+        let small = WriterProperties::builder().set_max_row_group_row_count(Some(4000)).build();
+        folder.parquet_with(&format!("d/{file}.parquet"), &table(&Vec::from_iter((0..rows).map(row))), small);
+    }
+    // The first two take the flat sums.
+    for options in ["-l 1", "-l 1 --exclude x2", "-l 1 --weight x2", "-l cv --lambda-grid 1,9"] {
+        let arguments = format!("-i d --by x0 {options}");
+        folder.ok(&format!("{arguments} -o fresh.json --threads 1"));
+        for reused in [0, 2] {
+            let summary = folder.json(&format!("{arguments} --state s --threads 64"));
+            assert_eq!(summary["files_reused"], reused, "{options}");
+            assert!(folder.read(MODEL) == folder.read("fresh.json"), "{options}");
+        }
+    }
+}
