@@ -74,6 +74,21 @@ def test_any_number_of_groups_takes_three_passes_and_equals_scikit_learn(groups)
         np.testing.assert_allclose(fit["coef"], expected.coef_, atol=1e-9)
 
 
+@pytest.mark.parametrize("half_life", [None, "10d"])
+def test_the_training_error_of_a_nearly_exact_fit_is_that_of_its_rows(half_life):
+    rows = stores(3000)[["a", "k", "w", "t"]]
+    filled = np.average(rows.a.dropna(), weights=(weights := weights_of(rows, half_life))[rows.a.notna()])
+    rows = rows.assign(y=rows.a.fillna(filled) + 2 * rows.k + np.random.default_rng(7).normal(0, 1e-9, len(rows)))
+    model = Ridge("loo", alpha_grid=[1e-12, 1], weight="w", time_column="t", half_life=half_life).fit(rows)
+    expected = np.sqrt(np.average((rows.y - model.predict(rows)) ** 2, weights=weights))
+    assert 5e-10 < expected < 2e-9 and model.summary_["passes"] == 3
+    np.testing.assert_allclose(model.summary_["targets"][0]["rmse"], expected, rtol=1e-4)
+
+
+def weights_of(rows, half_life):
+    return rows.w * (1 if half_life is None else 0.5 ** ((rows.t.max() - rows.t) / pd.Timedelta(days=10)))
+
+
 def test_partial_fit_keeps_the_words_of_its_first_rows():
     rng = np.random.default_rng(0)
     texts = [" ".join(rng.choice(["good", "bad", "so", f"rare{row // 100}"], 4)) for row in range(600)]

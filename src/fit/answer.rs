@@ -10,7 +10,7 @@ use crate::model::{BacktestPeriod, ClassCounts, GroupSolution, Model, Solved};
 use crate::moments::Moments;
 use crate::runtime::error::Result;
 use crate::runtime::words::counted;
-use crate::settings::{Goal, Solver};
+use crate::settings::{Goal, Method, Solver};
 use crate::solve::Solution;
 use crate::tally::Tally;
 use crate::terms::{Encoding, Storage};
@@ -95,6 +95,11 @@ impl Solving<'_> {
             backtest = beside_moments.backtest(moments, of_pass, goal, &solution)?;
             solved = beside_moments.solve_groups(&plan, of_pass, &moments.tally, goal)?;
             solution.is_doubtful = solved.iter().any(|group| group.is_doubtful);
+        }
+        // Only leave-one-out is sure to have the rows at hand. Any other fit must be the same from stored moments.
+        if goal.is_by(Method::Loo) && !R::PRECISE && !solution.is_doubtful {
+            let left = Solving { workers: &beside_moments.workers.less(plan.bytes()), ..*self };
+            left.restore_rss(&mut solution, &moments.tally)?;
         }
         let tally = moments.tally.clone();
         let mean_squares = moments.mean_squares(&self.encoding.layout.partial_cells(&tally));

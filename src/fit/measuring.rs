@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::pass::{Done, Each, Merger, Pass, Task};
 use crate::runtime::error::Result;
-use crate::scan::AtFit;
+use crate::scan::{AtFit, Codes};
 use crate::source::blob::changed;
 use crate::source::{Batch, Source};
 use crate::tally::{Category, LevelId, Levels, Tally};
@@ -27,8 +27,7 @@ struct OfAll<'a> {
 
 struct UnitOfAll {
     numbers: Vec<f64>,
-    /// The place of each of the unit's levels, by category and code.
-    places: Vec<Vec<usize>>,
+    codes: Codes,
 }
 
 impl Task for OfAll<'_> {
@@ -36,18 +35,18 @@ impl Task for OfAll<'_> {
     type Part = UnitOfAll;
 
     fn begin(&self) -> UnitOfAll {
-        UnitOfAll { numbers: vec![0.0; self.fit.measure.count()], places: Vec::new() }
+        UnitOfAll { numbers: vec![0.0; self.fit.measure.count()], codes: Codes::default() }
     }
 
     fn add(&self, unit: &mut UnitOfAll, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        unit.places.resize_with(batch.tile.codes.len(), Vec::new);
-        for (category, places) in unit.places.iter_mut().enumerate() {
+        unit.codes.places.resize_with(batch.tile.codes.len(), Vec::new);
+        for (category, places) in unit.codes.places.iter_mut().enumerate() {
             let category = Category(category);
             for code in places.len() as u32..tally.levels.count(category) as u32 {
                 places.push(place_in(self.fit, &tally.levels, LevelId { category, code })?);
             }
         }
-        self.fit.measure.add(&mut batch.tile, tally, &unit.places, &mut unit.numbers);
+        self.fit.measure.add(&mut batch.tile, tally, &mut unit.codes, &mut unit.numbers);
         Ok(())
     }
 
@@ -79,14 +78,14 @@ struct UnitByGroup {
     numbers: BTreeMap<usize, Vec<f64>>,
     /// One group's rows of a tile, and the places of the levels that those have.
     share: Tile,
-    places: Vec<Vec<usize>>,
+    codes: Codes,
 }
 
 impl UnitByGroup {
     /// Finds the places of the share's levels among those of `fit`. The others keep what an earlier group left.
     fn find_places(&mut self, fit: &AtFit, levels: &Levels) -> Result<()> {
-        self.places.resize_with(self.share.codes.len(), Vec::new);
-        for (number, (codes, places)) in self.share.codes.iter().zip(&mut self.places).enumerate() {
+        self.codes.places.resize_with(self.share.codes.len(), Vec::new);
+        for (number, (codes, places)) in self.share.codes.iter().zip(&mut self.codes.places).enumerate() {
             let category = Category(number);
             places.resize(levels.count(category), 0);
             let partial = self.share.partial_cells.iter().filter(|cells| cells.category == number);
@@ -120,14 +119,14 @@ impl Task for ByGroup<'_> {
             tile.split(&mut [(rows, &mut unit.share)]);
             unit.find_places(fit, &tally.levels)?;
             let numbers = unit.numbers.entry(number).or_insert_with(|| vec![0.0; fit.measure.count()]);
-            fit.measure.add(&mut unit.share, tally, &unit.places, numbers);
+            fit.measure.add(&mut unit.share, tally, &mut unit.codes, numbers);
         }
         Ok(())
     }
 
     fn end(&self, unit: &mut UnitByGroup) {
         unit.share = Tile::default();
-        unit.places = Vec::new();
+        unit.codes = Codes::default();
     }
 
     fn scratch(&self) -> usize {

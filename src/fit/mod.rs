@@ -17,6 +17,7 @@ mod pipeline;
 mod plan;
 mod preview;
 mod requests;
+mod residuals;
 mod rounds;
 mod rows;
 mod run;

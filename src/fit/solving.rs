@@ -10,7 +10,7 @@ use crate::moments::Moments;
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
-use crate::scan::{AtFit, Measure, Request, Wanted};
+use crate::scan::{AtFit, Codes, Measure, Request, Wanted};
 use crate::settings::{Goal, Method, Rule, Settings};
 use crate::solve::leave_out::LeftOutErrors;
 use crate::solve::{Design, Solution, closed, elimination};
@@ -31,8 +31,8 @@ impl Measure for Box<dyn LeftOutErrors> {
         (**self).scratch(rows)
     }
 
-    fn add(&self, tile: &mut Tile, _: &Tally, places: &[Vec<usize>], numbers: &mut [f64]) {
-        (**self).add(tile, places, numbers);
+    fn add(&self, tile: &mut Tile, _: &Tally, codes: &mut Codes, numbers: &mut [f64]) {
+        (**self).add(tile, &codes.places, numbers);
     }
 }
 

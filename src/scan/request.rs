@@ -5,12 +5,22 @@ use std::sync::Arc;
 
 use super::shard::Scan;
 use crate::kernel::Real;
+use crate::model::UnitCodes;
 use crate::moments::Precision;
 use crate::settings::{Flag, Goal, Reading};
 use crate::source::meaning::Conventions;
 use crate::tally::{Levels, Tally};
 use crate::terms::{Choice, Encoding, Recipe, Storage};
 use crate::tile::Tile;
+
+/// What the codes of one unit stand for.
+#[derive(Default)]
+pub struct Codes {
+    /// By category and code, a level's place among those of the fit.
+    pub places: Vec<Vec<usize>>,
+    /// Kept from tile to tile for a measure of all the rows that has a [`Linear`](crate::model::Linear).
+    pub of_linear: UnitCodes,
+}
 
 /// Numbers that a pass takes of the rows at some fit, such as the sums of its squared leave-one-out errors.
 pub trait Measure: Send + Sync {
@@ -20,9 +30,8 @@ pub trait Measure: Send + Sync {
     fn bytes(&self) -> usize;
     /// The memory that `add` takes for a tile of `rows` rows.
     fn scratch(&self, rows: usize) -> usize;
-    /// Takes in a tile, which it may change. `tally` names the tile's codes, as [`Linear`](crate::model::Linear) needs for the
-    /// linear predictor, and `places[category][code]` is a level's place among those of the fit.
-    fn add(&self, tile: &mut Tile, tally: &Tally, places: &[Vec<usize>], numbers: &mut [f64]);
+    /// Takes in a tile, which it may change. `tally` and `codes` are those of the tile's unit.
+    fn add(&self, tile: &mut Tile, tally: &Tally, codes: &mut Codes, numbers: &mut [f64]);
     /// Takes in the numbers of other rows.
     fn merge(&self, numbers: &mut [f64], more: &[f64]) {
         f64::axpy(numbers, 1.0, more);

@@ -67,7 +67,7 @@ pub struct Design<'a> {
 }
 
 /// The factor that turns weights stored with `exponent` into those of the objective, in which the newest row has 1.
-pub(super) fn weight_factor(decay: Option<(f64, f64)>, exponent: i64) -> f64 {
+pub fn weight_factor(decay: Option<(f64, f64)>, exponent: i64) -> f64 {
     let Some((newest, half_life)) = decay else { return 1.0 };
     power_of_two((exponent as f64).mul_add(half_life, -newest) / half_life)
 }

@@ -122,7 +122,7 @@ pub struct Fitted {
 
 impl Fitted {
     /// Whether the RSS, which is found by subtraction, has lost most of its digits in float64.
-    pub(super) fn is_rss_lost_in_rounding(&self) -> bool {
+    pub fn is_rss_lost_in_rounding(&self) -> bool {
         self.rss < LEAST_RSS_SHARE * self.total
     }
 
