@@ -90,8 +90,8 @@ impl Rounds {
     fn check_room(&self) -> Result<()> {
         let waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
         if waiting.bytes > self.budget.free() {
-            // The other groups will take as much each, and these requests get only half of the budget.
-            let all = waiting.bytes / waiting.fits.len() * self.groups;
+            // The other groups may take somewhat more each, and these requests get only half of the budget.
+            let all = waiting.bytes / waiting.fits.len() * self.groups / 8 * 9;
             let purpose = format!("leaving rows out in {} at once", counted(self.groups as u64, "group"));
             self.budget.reserve(2 * all.max(waiting.bytes) - self.budget.free(), &purpose)?;
         }
