@@ -24,6 +24,7 @@
 //!
 //! [`fit`] returns a model, [`retrain`] also gates and publishes it, and [`scan`] stops at the
 //! moments, which merge across machines. A [`Monitor`] hears of progress and can cancel a run.
+//! The `examples` folder has a program for each of these.
 
 #![warn(missing_docs)]
 
@@ -49,28 +50,61 @@ mod tally;
 mod terms;
 mod tile;
 
-pub use export::{Dialect, Format, SqlOptions};
-pub use fit::{
-    Accuracies, Elimination, Filled, Fit, Lacking, Movement, Outcome, Preview, PreviewColumn, RefusedGroup, Summary,
-    TargetSummary, Validation, fit, preview, scan,
-};
-pub use model::{
-    BacktestPeriod, ClassCounts, ColumnGaps, Confusion, Contents, Details, Evaluation, Group, GroupError, GroupErrors,
-    GroupSummary, Influence, Model, Predicted, Predictions, Scores, Scoring, Shift, ShiftKind, Target,
-};
+pub use fit::{Fit, fit, preview, scan};
+pub use model::{Model, Scoring};
 pub use retrain::retrain;
 pub use runtime::allocator::HugePages;
-pub use runtime::error::{Error, ErrorKind, Place, Result};
+pub use runtime::error::{Error, ErrorKind, Result};
 pub use runtime::monitor::{Event, Monitor};
-pub use runtime::time::DateOrder;
 pub use scan::{Request, Scan};
-pub use settings::{
-    Arithmetic, Bounds, Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty,
-    PenaltyFactor, Reading, Rename, Resources, Retraining, Solver, Solving, TextEncoding, Transform, Window,
-};
-pub use solve::{LevelMethod, PathPoint};
+pub use settings::{Lambda, Options};
+pub use source::Input;
 #[cfg(fuzzing)]
 pub use source::check_verbatim_page;
-pub use source::{Input, Number, PassedOver, SparseView};
-pub use tally::Skipped;
-pub use terms::SkippedColumn;
+
+/// The parts of [`Options`], their values, and how messages name them.
+pub mod options {
+    pub use crate::cli::phrases::{Mention, Phrase, Setting};
+    pub use crate::runtime::time::DateOrder;
+    pub use crate::settings::{
+        Arithmetic, Bounds, Columns, Decimal, Folding, Hashed, L1, Method, Missing, Penalty, PenaltyFactor, Reading,
+        Rename, Resources, Retraining, Solver, Solving, TextEncoding, Window, parse,
+    };
+}
+
+/// What an [`Input`] holds, and what was left out of it.
+pub mod input {
+    pub use crate::runtime::error::Place;
+    #[doc(hidden)]
+    pub use crate::source::SparseView;
+    pub use crate::source::{Number, PassedOver};
+    pub use crate::tally::Skipped;
+    pub use crate::terms::SkippedColumn;
+}
+
+/// What a [`Model`] holds.
+pub mod fitted {
+    pub use crate::model::{BacktestPeriod, Contents, Details, Group, Target};
+    pub use crate::settings::Transform;
+    pub use crate::solve::PathPoint;
+}
+
+/// What a run reports: the summary of a [`Fit`], and the result of [`preview`].
+pub mod summary {
+    pub use crate::fit::{
+        Accuracies, Elimination, Filled, Lacking, Movement, Outcome, Preview, PreviewColumn, RefusedGroup, Summary,
+        TargetSummary, Validation,
+    };
+    pub use crate::model::{ClassCounts, GroupError, GroupErrors, GroupSummary, Influence, Shift, ShiftKind};
+    pub use crate::solve::LevelMethod;
+}
+
+/// What predicting and evaluating return.
+pub mod scoring {
+    pub use crate::model::{ColumnGaps, Confusion, Evaluation, Predicted, Predictions, Scores};
+}
+
+/// The other forms in which a [`Model`] can be written.
+pub mod exports {
+    pub use crate::export::{Dialect, Format, SqlOptions};
+}

@@ -2,11 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
+from . import errors
+
 if TYPE_CHECKING:
     from ._classifier import RidgeClassifier
     from ._estimator import Ridge
 
-__all__ = ["Ridge", "RidgeClassifier"]
+__all__ = ["Ridge", "RidgeClassifier", "errors"]
 
 
 def __getattr__(name: str) -> Any:

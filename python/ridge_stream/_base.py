@@ -30,7 +30,6 @@ from ._data import (
     unmasked,
 )
 from ._frames import Usage, is_mentioned
-from ._options import flags
 from ._warnings import warn_of_skipped, warn_of_unseen
 
 if TYPE_CHECKING:
@@ -124,7 +123,7 @@ class Estimator(BaseEstimator):
         """
         self._forget()
         data, keywords = self._training_data(X, y, sample_weight, target)
-        model, summary, scan = _native.fit(data, flags(keywords))
+        model, summary, scan = _native.fit(data, keywords)
         self._check(model)
         self._scan, self._keywords = scan, keywords
         self._solved: tuple[_native.Model, _native.Summary] | None = (model, summary)
@@ -141,7 +140,7 @@ class Estimator(BaseEstimator):
             keywords["precise"] = earlier.is_precise()
         # The first rows have settled a formula's terms, with their knots and words.
         scan_rows = _native.scan if earlier is None or self.formula is None else earlier.scan_more
-        scan = scan_rows(data, flags(keywords))
+        scan = scan_rows(data, keywords)
         if earlier is not None:
             # Some calls may have weights and others none. They are counts only if all were.
             calls = [call for call in (self._keywords, keywords) if call["weight"] is not None]
@@ -154,7 +153,7 @@ class Estimator(BaseEstimator):
         self._scan = earlier or scan
         self._keywords, self._solved = keywords, None
         if earlier is None:
-            warn_of_skipped(dict(scan.columns_skipped()), 0)
+            warn_of_skipped(scan.columns_skipped(), 0)
         return self
 
     def _predictions(self, X: Any, with_deviations: bool) -> tuple[Floats, Floats | None, "_native.Unseen"]:
@@ -162,14 +161,14 @@ class Estimator(BaseEstimator):
         model, X = self._model, unmasked(X)
         if not with_deviations and (products := self._product(X, model)) is not None:
             return products, None, ([], 0)
-        return model.predict(self._scoring_data(X, model), self._scoring_flags(), with_deviations)
+        return model.predict(self._scoring_data(X, model), self._scoring_keywords(), with_deviations)
 
     def explain(self, X: Any) -> Any:
         """A pandas frame of a `baseline` and each term's `effect_<term>`, which add up to the prediction."""
         import pandas
 
         model = self._model
-        columns, unseen = model.explain(self._scoring_data(unmasked(X), model), self._scoring_flags())
+        columns, unseen = model.explain(self._scoring_data(unmasked(X), model), self._scoring_keywords())
         warn_of_unseen(unseen)
         index = X.index if isinstance(X, pandas.DataFrame | pandas.Series) else None
         return pandas.DataFrame(dict(columns), index=index, copy=False)
@@ -214,7 +213,7 @@ class Estimator(BaseEstimator):
         given = self._column_names()
         if names != self._model.columns() or len(given) <= len(names):
             return names
-        empty = {name for name, reason in self._skipped()[0].items() if reason == "no values"}
+        empty = {name for name, _, has_no_values in self._skipped()[0] if has_no_values}
         return given if [name for name in given if name not in empty] == names else names
 
     @property
@@ -249,12 +248,9 @@ class Estimator(BaseEstimator):
         """What `--json` prints. A loaded model has none."""
         return json.loads(self._solution()[1].json())
 
-    def _skipped(self) -> tuple[dict[str, str], int]:
-        """The reason for each column that was skipped, and the number of lines that were."""
-        if self._solution()[1].skipped_nothing():
-            return {}, 0
-        summary = self.summary_
-        return {column["name"]: column["reason"] for column in summary["columns_skipped"]}, summary["lines_skipped"]
+    def _skipped(self) -> tuple[list["_native.Skipped"], int]:
+        """The columns that were skipped, and the number of lines that were."""
+        return self._solution()[1].skipped()
 
     def _params(self) -> dict[str, Any]:
         """As `get_params`, which takes longer than a small fit as it inspects the class."""
@@ -299,7 +295,7 @@ class Estimator(BaseEstimator):
         if self._solved is None:
             assert self._scan is not None
             # The options that shape a pass have done their work, and may have differed from call to call.
-            solved = self._scan.solve(flags(self._keywords | dict.fromkeys(("target", "weight", "formula", "like"))))
+            solved = self._scan.solve(self._keywords | dict.fromkeys(("target", "weight", "formula", "like")))
             self._check(solved[0])
             self._solved = solved
         return self._solved
@@ -311,9 +307,9 @@ class Estimator(BaseEstimator):
     def _shaped(self, by_target: Floats) -> Any:
         return by_target if len(by_target) > 1 or vars(self).get("_is_matrix") else by_target[0]
 
-    def _scoring_flags(self) -> list[str]:
+    def _scoring_keywords(self) -> dict[str, Any]:
         missing = None if self.missing == "drop" else self.missing
-        return flags({name: getattr(self, name) for name in _PREDICTING} | {"missing": missing})
+        return {name: getattr(self, name) for name in _PREDICTING} | {"missing": missing}
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any, target: Columns) -> tuple[Data, dict[str, Any]]:
         keywords: dict[str, Any] = self._params() | ({} if target is None else {"target": target})
@@ -393,9 +389,9 @@ class Estimator(BaseEstimator):
         if scipy.sparse.issparse(X) and X.format == "csr" and self._is_as_in_training(X):
             kinds = zip((X.indptr, X.indices, X.data), (np.int64, np.int32, np.float64), strict=True)
             starts, indices, entries = (np.ascontiguousarray(part, kind) for part, kind in kinds)
-            return model.predict_sparse(X.shape[1], (starts, indices, entries), self._scoring_flags())
+            return model.predict_sparse(X.shape[1], (starts, indices, entries), self._scoring_keywords())
         if is_frame_of_floats(X) and list(X.columns) == model.columns() and is_plain_array(values := X.to_numpy()):
-            return model.predict_by_position(Arrays(values), self._scoring_flags())
+            return model.predict_by_position(Arrays(values), self._scoring_keywords())
         return None
 
     def _is_as_in_training(self, X: Any) -> bool:
@@ -408,7 +404,7 @@ class Estimator(BaseEstimator):
     def _check_paths(self, paths: Paths, column: str) -> None:
         """Strings always name files, though to a model of one column they could be its values."""
         try:
-            _native.files(paths, self._scoring_flags())
+            _native.files(paths, self._scoring_keywords())
         except (OSError, ValueError) as error:
             advice = f"Strings in X name files; to score values, give a Series, or a frame with the column {column!r}"
             raise NotPathsError(f"{error}. {advice}") from None

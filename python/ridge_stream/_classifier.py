@@ -1,6 +1,6 @@
 """The scikit-learn classifier."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +19,6 @@ from ._warnings import warn_of_unseen
 
 if TYPE_CHECKING:
     from typing import Self
-
-# How the name of a class is read, by the Arrow type of the labels.
-_READERS: dict[str, Callable[[str], Any]] = {"Boolean": "true".__eq__, "Int64": int, "Float64": float}
 
 
 def _name_of(label: Any) -> str:
@@ -144,8 +141,8 @@ class RidgeClassifier(ClassifierMixin, Estimator):
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels, in the order of the scores."""
-        names, kind = self._model.classes() or ([], "")
-        return self._labels if "_labels" in vars(self) else np.array([_READERS.get(kind, str)(name) for name in names])
+        model = self._model
+        return self._labels if "_labels" in vars(self) else np.array(model.classes())
 
     @property
     def alpha_(self) -> Any:

@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ._options import flags
-
 # The keywords that can put a column to use by naming it.
 _NAMING = (
     "formula",
@@ -28,6 +26,17 @@ def is_mentioned(name: str, texts: Iterable[str]) -> bool:
     return any(pattern.search(text) for text in texts)
 
 
+def _texts(value: Any) -> list[str]:
+    """The texts in a keyword's value."""
+    if value is None:
+        return []
+    if isinstance(value, Mapping):
+        return [str(part) for entry in value.items() for part in entry]
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [str(item) for item in value]
+    return [str(value)]
+
+
 class Usage:
     """What the keywords of a call say of a frame's columns. It may overstate their use, as it parses no formula."""
 
@@ -35,8 +44,7 @@ class Usage:
         self._keywords = keywords
 
     def _mentions(self, name: str, keywords: Iterable[str]) -> bool:
-        given = flags({keyword: self._keywords.get(keyword) for keyword in keywords})
-        return is_mentioned(name, (flag.partition("=")[2] for flag in given))
+        return any(is_mentioned(name, _texts(self._keywords.get(keyword))) for keyword in keywords)
 
     def names(self, name: str) -> bool:
         # The model of `like` may name any column.

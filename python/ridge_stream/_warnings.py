@@ -1,9 +1,7 @@
 """What the command says in its summary, as warnings."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-
-from ._options import respelled
+from collections.abc import Sequence
 
 _MOST_LISTED = 10
 # From here: the function below, the estimator's method, and then the user's call.
@@ -15,10 +13,10 @@ def _listed(items: Sequence[str]) -> str:
     return ", ".join(items[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
-def warn_of_skipped(columns: Mapping[str, str], lines: int) -> None:
+def warn_of_skipped(columns: Sequence[tuple[str, str, bool]], lines: int) -> None:
     """`columns` has the reason for each column that is not used. `lines` were left out of CSV files."""
     if columns:
-        reasons = [f"{name!r} ({respelled(reason, column=name)})" for name, reason in columns.items()]
+        reasons = [f"{name!r} ({reason})" for name, reason, _ in columns]
         warnings.warn(f"these columns were skipped: {_listed(reasons)}", stacklevel=_USERS_CALL)
     if lines:
         warnings.warn(f"lines of totals, comments or repeated headers were skipped: {lines}", stacklevel=_USERS_CALL)

@@ -12,7 +12,6 @@ from pyspark.sql.types import DoubleType, NumericType, StructField, StructType
 
 from . import _native
 from ._data import Data, Paths, Table, as_paths
-from ._options import flags
 from ._warnings import warn_of_skipped
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ def _with_plain_names(data: DataFrame) -> DataFrame:
 def _run(request: bytes, data: Data, resources: dict[str, Any]) -> bytes:
     """A task: the moments of its rows."""
     try:
-        scan = _native.Request(request).run(data, flags(resources))
+        scan = _native.Request(request).run(data, resources)
     except MemoryError as error:
         raise MemoryError(f"{_TOO_WIDE} ({error})") from None
     scan.forget_sources()
@@ -60,7 +59,7 @@ def _plan(sample: Data, keywords: dict[str, Any]) -> _native.Request:
     if keywords["solver"] not in ("auto", "closed-form") or keywords["alpha"] == "loo" or keywords["state"]:
         raise ValueError("Spark fits by the closed form in one pass: no other solver, no loo, and no state")
     try:
-        request = _native.Request.plan(sample, flags(keywords))
+        request = _native.Request.plan(sample, keywords)
     except MemoryError as error:
         raise ValueError(f"{_TOO_WIDE} ({error})") from None
     if (features := request.dense_features()) > MAX_FEATURES:
@@ -137,7 +136,7 @@ def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
             yield pyarrow.record_batch({"moments": [_run(shared.value, Table(reader), resources)]})
 
     if paths:
-        names = _absolute(_native.files(paths, flags(keywords)))
+        names = _absolute(_native.files(paths, keywords))
         scans = context.parallelize(names, min(len(names), 4 * context.defaultParallelism)).mapPartitions(scan_files)
     else:
         scanned = _with_plain_names(data.select(*map(_quoted, used))).mapInArrow(scan_batches, "moments binary")
@@ -146,7 +145,7 @@ def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
     if total is None:
         raise ValueError("the input has no rows")
     scan = _native.Scan(total)
-    model, summary = scan.solve(flags(keywords))
+    model, summary = scan.solve(keywords)
     warn_of_skipped(*estimator._adopt(model, summary, scan)._skipped())
     return estimator
 
@@ -164,7 +163,7 @@ def predict(model: "Ridge", data: DataFrame, column: str = "prediction") -> Data
         raise ValueError(f"the data has a column {taken.pop()!r} already; give another column=")
     shared = data.sparkSession.sparkContext.broadcast(model._model)
     # One batch is too small a sample to call a column lost.
-    options = flags({"threads": 1, "missing": "error" if model.missing == "error" else "mean"})
+    options = {"threads": 1, "missing": "error" if model.missing == "error" else "mean"}
 
     own_names, plain = data.columns, _with_plain_names(data)
     schema = StructType([*plain.schema, *(StructField(f"p{k}", DoubleType()) for k in range(len(names)))])

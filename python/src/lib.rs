@@ -1,23 +1,28 @@
-//! `ridge_stream._native`: the library behind a few calls. Options arrive as the command's flags,
+//! `ridge_stream._native`: the library behind a few calls. Options arrive as an estimator's keywords,
 //! and summaries leave as JSON.
 
 mod caller;
 mod data;
 mod errors;
+mod options;
 mod requests;
 
-use std::cell::RefCell;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use ridge_stream::{Monitor, Options, Scoring, SparseView};
+use pyo3::types::PyList;
+use ridge_stream::input::{SkippedColumn, SparseView};
+use ridge_stream::{Options, Scoring};
 
 use self::caller::Caller;
 use self::data::Data;
-use self::errors::raised;
+use self::errors::{raised, worded};
+use self::options::{Keywords, options};
 
 #[global_allocator]
 static ALLOCATOR: ridge_stream::HugePages = ridge_stream::HugePages;
@@ -25,24 +30,6 @@ static ALLOCATOR: ridge_stream::HugePages = ridge_stream::HugePages;
 /// A prediction of fewer products than this, or a fit to fewer values than that, ends before anyone presses Ctrl-C.
 const BRIEF_PRODUCTS: usize = 1 << 28;
 const BRIEF_VALUES: usize = 1 << 14;
-
-/// The options that `flags` give. The last few are remembered, as parsing them takes longer than a small fit does.
-fn options(flags: Vec<String>) -> PyResult<Options> {
-    const REMEMBERED: usize = 8;
-    thread_local!(static PARSED: RefCell<Vec<(Vec<String>, Options)>> = RefCell::default());
-    let known =
-        PARSED.with_borrow(|parsed| parsed.iter().find(|(own, _)| *own == flags).map(|(_, options)| options.clone()));
-    if let Some(mut options) = known {
-        options.resources.monitor = Monitor::default();
-        return Ok(options);
-    }
-    let options = ridge_stream::cli::options(flags.clone()).map_err(raised)?;
-    PARSED.with_borrow_mut(|parsed| {
-        parsed.truncate(REMEMBERED - 1);
-        parsed.insert(0, (flags, options.clone()));
-    });
-    Ok(options)
-}
 
 fn scoring(options: &Options) -> Scoring {
     let mut scoring = Scoring::default();
@@ -56,19 +43,19 @@ fn scoring(options: &Options) -> Scoring {
 fn interruptibly<T: Send>(
     py: Python,
     caller: Caller,
-    flags: Vec<String>,
+    keywords: &Keywords,
     is_brief: bool,
     work: impl FnOnce(&Options) -> ridge_stream::Result<T> + Send,
 ) -> PyResult<T> {
-    let options = &options(flags)?;
+    let options = &options(keywords)?;
     if is_brief && !caller.has_stream() {
         return py.detach(|| work(options)).map_err(raised);
     }
     py.detach(|| caller.run(&options.resources.monitor, || work(options)))
 }
 
-fn json(text: serde_json::Result<String>) -> PyResult<String> {
-    text.map_err(|error| PyRuntimeError::new_err(error.to_string()))
+fn json<T>(converted: serde_json::Result<T>) -> PyResult<T> {
+    converted.map_err(|error| PyRuntimeError::new_err(error.to_string()))
 }
 
 type Matrix<'py> = Bound<'py, PyArray2<f64>>;
@@ -76,8 +63,14 @@ type Named<'py> = (String, Bound<'py, PyArray1<f64>>);
 type Fitted<'py> = (f64, f64, Bound<'py, PyArray1<f64>>);
 /// The number of unseen values in each column that has any, and the rows that got the pooled model.
 type Unseen = (Vec<(String, u64)>, u64);
+/// A column's name, why it was skipped, and whether that is for want of values.
+type Skipped = (String, String, bool);
 
-fn unseen(account: ridge_stream::Predicted) -> Unseen {
+fn skipped(columns: &[SkippedColumn]) -> Vec<Skipped> {
+    columns.iter().map(|column| (column.name.clone(), worded(&column.phrases()), column.has_no_values())).collect()
+}
+
+fn unseen(account: ridge_stream::scoring::Predicted) -> Unseen {
     let columns = account.columns.into_iter().filter(|column| column.unseen > 0);
     (columns.map(|column| (column.name, column.unseen)).collect(), account.rows_pooled.unwrap_or(0))
 }
@@ -123,10 +116,16 @@ impl Model {
         self.0.group_columns().collect()
     }
 
-    /// If it has classes, their names, and what type of value those spell.
-    fn classes(&self) -> Option<(Vec<&str>, String)> {
-        let kind = self.0.classes()?.data_type().to_string();
-        Some((self.0.targets.iter().map(|target| &*target.name).collect(), kind))
+    /// If it has classes, their labels: booleans, integers, floats or text.
+    fn classes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyList>>> {
+        let Some(labels) = self.0.classes() else { return Ok(None) };
+        let labels = match labels.data_type() {
+            DataType::Boolean => PyList::new(py, labels.as_boolean().iter()),
+            DataType::Int64 => PyList::new(py, labels.as_primitive::<Int64Type>().iter()),
+            DataType::Float64 => PyList::new(py, labels.as_primitive::<Float64Type>().iter()),
+            _ => PyList::new(py, labels.as_string::<i32>().iter()),
+        };
+        labels.map(Some)
     }
 
     fn with_classes(&self, names: Vec<String>, are_text: bool) -> PyResult<Self> {
@@ -137,7 +136,7 @@ impl Model {
 
     /// Each group's values and rows, and for each target its lambda, its intercept and every feature's coefficient.
     fn groups<'py>(&self, py: Python<'py>) -> Vec<(&[String], u64, Vec<Fitted<'py>>)> {
-        let fitted = |group: &ridge_stream::Group, target: usize| {
+        let fitted = |group: &ridge_stream::fitted::Group, target: usize| {
             let coefficients = (0..self.0.features.len()).map(|feature| group.coefficient(target, feature));
             (group.targets[target].lambda, group.targets[target].intercept, PyArray1::from_iter(py, coefficients))
         };
@@ -161,11 +160,11 @@ impl Model {
         &self,
         py: Python<'py>,
         data: Data,
-        flags: Vec<String>,
+        keywords: &Keywords,
     ) -> PyResult<Option<Matrix<'py>>> {
         let (input, caller) = data.input()?;
         let is_brief = data.values().saturating_mul(self.0.targets.len()) < BRIEF_PRODUCTS;
-        let values = interruptibly(py, caller, flags, is_brief, |options| {
+        let values = interruptibly(py, caller, keywords, is_brief, |options| {
             self.0.predict_by_position(&input, &scoring(options))
         })?;
         Ok(values.map(|values| values.into_pyarray(py)))
@@ -177,7 +176,7 @@ impl Model {
         py: Python<'py>,
         columns: usize,
         parts: (PyReadonlyArray1<i64>, PyReadonlyArray1<i32>, PyReadonlyArray1<f64>),
-        flags: Vec<String>,
+        keywords: &Keywords,
     ) -> PyResult<Option<Matrix<'py>>> {
         let x = SparseView {
             columns,
@@ -186,15 +185,16 @@ impl Model {
             values: parts.2.as_slice()?,
         };
         let is_brief = x.values.len() * self.0.targets.len() < BRIEF_PRODUCTS;
-        let values =
-            interruptibly(py, Caller::new(), flags, is_brief, |options| self.0.predict_sparse(x, &scoring(options)))?;
+        let values = interruptibly(py, Caller::new(), keywords, is_brief, |options| {
+            self.0.predict_sparse(x, &scoring(options))
+        })?;
         Ok(values.map(|values| values.into_pyarray(py)))
     }
 
     /// The columns of an explanation with their names, and what training never saw.
-    fn explain<'py>(&self, py: Python<'py>, data: Data, flags: Vec<String>) -> PyResult<(Vec<Named<'py>>, Unseen)> {
+    fn explain<'py>(&self, py: Python<'py>, data: Data, keywords: &Keywords) -> PyResult<(Vec<Named<'py>>, Unseen)> {
         let (input, caller) = data.input()?;
-        let predictions = interruptibly(py, caller, flags, false, |options| {
+        let predictions = interruptibly(py, caller, keywords, false, |options| {
             let mut scoring = scoring(options);
             scoring.explain = true;
             self.0.predict_with(&input, &scoring, false)
@@ -212,12 +212,12 @@ impl Model {
         &self,
         py: Python<'py>,
         data: Data,
-        flags: Vec<String>,
+        keywords: &Keywords,
         with_deviations: bool,
     ) -> PyResult<(Matrix<'py>, Option<Matrix<'py>>, Unseen)> {
         let (input, caller) = data.input()?;
         let is_brief = data.values().saturating_mul(self.0.targets.len()) < BRIEF_PRODUCTS && !with_deviations;
-        let predictions = interruptibly(py, caller, flags, is_brief, |options| {
+        let predictions = interruptibly(py, caller, keywords, is_brief, |options| {
             self.0.predict_with(&input, &scoring(options), with_deviations)
         })?;
         let deviations = predictions.deviations.map(|deviations| deviations.into_pyarray(py));
@@ -227,7 +227,7 @@ impl Model {
 
 /// A fit's summary, or after unpickling its JSON.
 #[pyclass(frozen, module = "ridge_stream._native")]
-struct Summary(Result<Box<ridge_stream::Summary>, String>);
+struct Summary(Result<Box<ridge_stream::summary::Summary>, String>);
 
 #[pymethods]
 impl Summary {
@@ -244,9 +244,15 @@ impl Summary {
         self.0.as_ref().map_or_else(|text| Ok(text.clone()), |summary| json(serde_json::to_string(summary)))
     }
 
-    /// Whether it is known that no column and no line was skipped.
-    fn skipped_nothing(&self) -> bool {
-        self.0.as_ref().is_ok_and(|summary| summary.columns_skipped.is_empty() && summary.lines_skipped == 0)
+    /// The columns that were skipped, and the number of lines that were.
+    fn skipped(&self) -> PyResult<(Vec<Skipped>, u64)> {
+        let text = match &self.0 {
+            Ok(summary) => return Ok((skipped(&summary.columns_skipped), summary.lines_skipped)),
+            Err(text) => text,
+        };
+        let mut summary: serde_json::Value = json(serde_json::from_str(text))?;
+        let columns: Option<Vec<SkippedColumn>> = json(serde_json::from_value(summary["columns_skipped"].take()))?;
+        Ok((skipped(&columns.unwrap_or_default()), summary["lines_skipped"].as_u64().unwrap_or(0)))
     }
 }
 
@@ -268,17 +274,17 @@ impl Scan {
         self.0.to_bytes().map_err(raised)
     }
 
-    fn scan_more(&self, py: Python, data: Data, flags: Vec<String>) -> PyResult<Self> {
+    fn scan_more(&self, py: Python, data: Data, keywords: &Keywords) -> PyResult<Self> {
         let (input, caller) = data.input()?;
-        interruptibly(py, caller, flags, false, |options| self.0.scan_more(&input, options)).map(Self)
+        interruptibly(py, caller, keywords, false, |options| self.0.scan_more(&input, options)).map(Self)
     }
 
     fn is_precise(&self) -> bool {
         self.0.is_precise()
     }
 
-    fn columns_skipped(&self) -> Vec<(&str, &str)> {
-        self.0.columns_skipped().iter().map(|column| (&*column.name, &*column.reason)).collect()
+    fn columns_skipped(&self) -> Vec<Skipped> {
+        skipped(self.0.columns_skipped())
     }
 
     fn forget_sources(&mut self) {
@@ -293,31 +299,32 @@ impl Scan {
         py.detach(|| self.0.merge(other.0.clone())).map_err(raised)
     }
 
-    fn solve(&self, py: Python, flags: Vec<String>) -> PyResult<(Model, Summary)> {
-        let fit = interruptibly(py, Caller::new(), flags, false, |options| self.0.solve(options))?;
+    fn solve(&self, py: Python, keywords: &Keywords) -> PyResult<(Model, Summary)> {
+        let fit = interruptibly(py, Caller::new(), keywords, false, |options| self.0.solve(options))?;
         Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary)))))
     }
 }
 
 #[pyfunction]
-fn fit(py: Python, data: Data, flags: Vec<String>) -> PyResult<(Model, Summary, Option<Scan>)> {
+fn fit(py: Python, data: Data, keywords: &Keywords) -> PyResult<(Model, Summary, Option<Scan>)> {
     let (input, caller) = data.input()?;
-    let fit =
-        interruptibly(py, caller, flags, data.values() < BRIEF_VALUES, |options| ridge_stream::fit(&input, options))?;
+    let fit = interruptibly(py, caller, keywords, data.values() < BRIEF_VALUES, |options| {
+        ridge_stream::fit(&input, options)
+    })?;
     Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary))), fit.scan.map(Scan)))
 }
 
 #[pyfunction]
-fn scan(py: Python, data: Data, flags: Vec<String>) -> PyResult<Scan> {
+fn scan(py: Python, data: Data, keywords: &Keywords) -> PyResult<Scan> {
     let (input, caller) = data.input()?;
-    interruptibly(py, caller, flags, data.values() < BRIEF_VALUES, |options| ridge_stream::scan(&input, options))
+    interruptibly(py, caller, keywords, data.values() < BRIEF_VALUES, |options| ridge_stream::scan(&input, options))
         .map(Scan)
 }
 
 #[pyfunction]
-fn files(py: Python, data: Data, flags: Vec<String>) -> PyResult<Vec<String>> {
+fn files(py: Python, data: Data, keywords: &Keywords) -> PyResult<Vec<String>> {
     let (input, caller) = data.input()?;
-    interruptibly(py, caller, flags, false, |options| input.file_names(&options.reading))
+    interruptibly(py, caller, keywords, false, |options| input.file_names(&options.reading))
 }
 
 #[pyfunction]

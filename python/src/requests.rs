@@ -4,6 +4,7 @@ use pyo3::prelude::*;
 
 use crate::data::Data;
 use crate::errors::raised;
+use crate::options::Keywords;
 use crate::{Scan, interruptibly};
 
 #[pyclass(frozen, module = "ridge_stream._native")]
@@ -18,9 +19,9 @@ impl Request {
 
     /// The first pass of a fit to rows like those of `sample`.
     #[staticmethod]
-    fn plan(py: Python, sample: Data, flags: Vec<String>) -> PyResult<Self> {
+    fn plan(py: Python, sample: Data, keywords: &Keywords) -> PyResult<Self> {
         let (input, caller) = sample.input()?;
-        interruptibly(py, caller, flags, false, |options| ridge_stream::Request::new(&input, options)).map(Self)
+        interruptibly(py, caller, keywords, false, |options| ridge_stream::Request::new(&input, options)).map(Self)
     }
 
     fn to_bytes(&self) -> PyResult<Vec<u8>> {
@@ -36,8 +37,8 @@ impl Request {
     }
 
     /// Of the options, only the threads and the memory count.
-    fn run(&self, py: Python, data: Data, flags: Vec<String>) -> PyResult<Scan> {
+    fn run(&self, py: Python, data: Data, keywords: &Keywords) -> PyResult<Scan> {
         let (input, caller) = data.input()?;
-        interruptibly(py, caller, flags, false, |options| self.0.run(&input, &options.resources)).map(Scan)
+        interruptibly(py, caller, keywords, false, |options| self.0.run(&input, &options.resources)).map(Scan)
     }
 }

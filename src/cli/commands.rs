@@ -9,10 +9,12 @@ use super::printing::{NO_OUTPUT, write_stdout};
 use super::progress::Progress;
 use super::text::{self, Scanned};
 use super::{demo, man, signals};
+use crate::export::{Format, SqlOptions};
 use crate::output::{Output, check_not_data, check_not_input};
 use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::{Error, Result};
-use crate::{Format, Input, Model, Options, Reading, Scan, Scoring, SqlOptions};
+use crate::settings::Reading;
+use crate::{Input, Model, Options, Scan, Scoring};
 
 /// How a report starts, which tells an earlier one from a file of rows.
 const HTML_START: &[u8] = b"<";

@@ -14,7 +14,8 @@ use crate::output::Output;
 use crate::runtime::budget::release_free_memory;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::words::number;
-use crate::{Event, Input, Model, Monitor, Options, Reading};
+use crate::settings::Reading;
+use crate::{Event, Input, Model, Monitor, Options};
 
 const FILE: &str = "demo.parquet";
 const WRITER: &str = "ridge-stream demo";

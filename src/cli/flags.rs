@@ -2,8 +2,10 @@
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::export::{Dialect, Format};
 use crate::runtime::time;
-use crate::{Columns, Dialect, Folding, Format, Options, Reading, Resources, Scoring, Window};
+use crate::settings::{Columns, Folding, Reading, Resources, Window};
+use crate::{Options, Scoring};
 
 pub const DEFAULT_MODEL: &str = "ridge-model.json";
 
@@ -182,7 +184,7 @@ pub struct ExportFlags {
     #[arg(long, value_name = "COLS", value_delimiter = ',')]
     pub keep: Vec<String>,
     /// The memory budget, such as 512M or 4G (default: half of what the machine allows)
-    #[arg(long, value_name = "SIZE", value_parser = crate::settings::size)]
+    #[arg(long, value_name = "SIZE", value_parser = crate::settings::parse::size)]
     pub memory: Option<usize>,
     /// Let S3 credentials come from the instance metadata service
     #[arg(long)]

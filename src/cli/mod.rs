@@ -4,6 +4,7 @@ mod commands;
 mod demo;
 mod flags;
 mod man;
+pub(crate) mod phrases;
 mod printing;
 mod progress;
 mod signals;
@@ -15,8 +16,7 @@ use std::io::Write;
 use clap::Parser;
 
 use self::flags::{Cli, Command};
-use crate::Options;
-use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::error::ErrorKind;
 use crate::runtime::panics;
 use crate::runtime::words::printable;
 use crate::runtime::workers::take_over_memory;
@@ -53,24 +53,5 @@ fn exit_code(kind: ErrorKind) -> u8 {
         ErrorKind::Rejected => 4,
         ErrorKind::StateInUse => 5,
         ErrorKind::Cancelled => signals::exit_code(),
-    }
-}
-
-/// Parses the flags of `fit` into options, as the Python package does for its keywords.
-pub fn options(flags: impl IntoIterator<Item = String>) -> Result<Options> {
-    #[derive(Parser)]
-    #[command(no_binary_name = true, disable_help_flag = true)]
-    struct Flags {
-        #[command(flatten)]
-        options: Options,
-    }
-    match Flags::try_parse_from(flags) {
-        Ok(flags) => Ok(flags.options),
-        Err(error) => {
-            // The later lines are advice for someone at a command line.
-            let message = error.to_string();
-            let first_line = message.lines().next().unwrap_or_default();
-            Err(Error::options(first_line.trim_start_matches("error: ")))
-        }
     }
 }

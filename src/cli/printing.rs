@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use super::flags::Printing;
 use super::text;
+use crate::Fit;
 use crate::output::Output;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::words::printable;
-use crate::{Fit, Reading};
+use crate::settings::Reading;
 
 /// In place of an output's name, for a command whose only output is its summary.
 pub const NO_OUTPUT: &str = "";

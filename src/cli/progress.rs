@@ -8,7 +8,8 @@ use std::time::Duration;
 use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
 
 use crate::runtime::words::{count, number, printable};
-use crate::{Event, Monitor, Resources};
+use crate::settings::Resources;
+use crate::{Event, Monitor};
 
 const FIRST_LOG: Duration = Duration::from_secs(1);
 const LOG_EVERY: Duration = Duration::from_secs(10);

@@ -74,6 +74,7 @@ impl Model {
     }
 
     /// Gives its classes other names, in their order. It is for labels that were fitted as numbers that stand for them.
+    #[doc(hidden)]
     pub fn rename_classes(&mut self, names: Vec<String>, are_text: bool) -> Result<()> {
         let distinct = std::collections::HashSet::<_>::from_iter(&names).len();
         let is_one_each = [distinct, names.len()] == [self.targets.len(); 2];

@@ -18,6 +18,7 @@ impl Model {
 
     /// The predictions for a matrix that holds the model's [`columns`](Self::columns) in their order, whatever their
     /// names. There are none unless each is a feature as it is, and every value is finite.
+    #[doc(hidden)]
     pub fn predict_by_position(&self, input: &Input, scoring: &Scoring) -> Result<Option<Array2<f64>>> {
         let has_missing_words = !(scoring.reading.na_values.is_empty() && self.reading.na_values.is_empty());
         if has_missing_words
@@ -41,6 +42,7 @@ impl Model {
 
     /// The predictions for the rows of a sparse matrix, under a model of the one vector `x`. There are none if the
     /// matrix has another width, or a value that is not finite; [`predict`](Self::predict) deals with those.
+    #[doc(hidden)]
     pub fn predict_sparse(&self, x: SparseView, scoring: &Scoring) -> Result<Option<Array2<f64>>> {
         let is_of_vector = matches!(&self.terms.columns[..], [only] if matches!(only.role, Role::Vector { .. }));
         if !is_of_vector || self.groups.is_some() || self.features.len() != x.columns || self.features[0] != "x[0]" {

@@ -29,7 +29,7 @@ const MOST_SHARE_UNGATED: usize = 50;
 /// Fits a model and publishes it at `output`, which may be an `s3://` address.
 ///
 /// A model that did not converge, or that the quality gate refuses, is saved beside `output`
-/// instead: see the summary's `outcome`, or its [`failure`](crate::Summary::failure).
+/// instead: see the summary's `outcome`, or its [`failure`](crate::summary::Summary::failure).
 pub fn retrain(input: &Input, options: &Options, output: impl AsRef<Path>) -> Result<Fit> {
     publish(input, options, &output.as_ref().display().to_string(), |_| ())
 }

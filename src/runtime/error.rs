@@ -96,8 +96,8 @@ impl Error {
         self
     }
 
-    /// The lines of its text. One of them may hold a line break from the user's data.
-    pub(crate) fn lines(&self) -> Vec<String> {
+    /// Where it happened, with a colon if that is known; what happened; and the lines that follow.
+    pub(crate) fn sections(&self) -> (String, &str, impl Iterator<Item = String>) {
         let mut context = Vec::from_iter(self.file().map(str::to_owned));
         context.extend(self.place().map(|place| match place {
             Place::Row(row) => format!("row {row}"),
@@ -105,8 +105,14 @@ impl Error {
         }));
         context.extend(self.column().map(|column| format!("column '{column}'")));
         let colon = if context.is_empty() { "" } else { ": " };
-        let mut lines = vec![format!("{}{colon}{}", context.join(", "), self.0.message)];
-        lines.extend(self.0.shown.iter().map(|line| format!("    {line}")));
+        (context.join(", ") + colon, &self.0.message, self.0.shown.iter().map(|line| format!("    {line}")))
+    }
+
+    /// The lines of its text. One of them may hold a line break from the user's data.
+    pub(crate) fn lines(&self) -> Vec<String> {
+        let (context, message, shown) = self.sections();
+        let mut lines = vec![context + message];
+        lines.extend(shown);
         lines
     }
 

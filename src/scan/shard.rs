@@ -31,12 +31,14 @@ impl Scan {
     }
 
     /// Forgets which column its weights came from, so that it merges with scans weighted by another or by none.
+    #[doc(hidden)]
     pub fn forget_weight(&mut self) {
         self.choice.recipe.pass.weight = None;
     }
 
     /// Stops it from guarding against a file that comes twice, for a caller that deals the files
     /// out itself, and may well have two with the same rows.
+    #[doc(hidden)]
     pub fn forget_sources(&mut self) {
         self.sources.clear();
     }

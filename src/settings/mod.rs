@@ -5,6 +5,7 @@ mod checks;
 pub mod formula;
 mod goal;
 mod options;
+pub mod parse;
 mod pass;
 pub mod refusals;
 mod resolved;
@@ -13,11 +14,11 @@ mod transform;
 pub use by_column::{Bounds, Interval, PenaltyFactor, Rename};
 pub use checks::check_window;
 pub use goal::{Goal, Rule};
+pub(crate) use options::spelled;
 pub use options::{
     Arithmetic, Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources,
     Retraining, Solver, Solving, TextEncoding, Window,
 };
-pub(crate) use options::{size, spelled};
 pub use pass::{Clock, Flag, Folds, KeyColumn, PassSettings, ReadingSettings};
 pub use resolved::{DEFAULT_MIN_GROUP_ROWS, Settings};
 pub use transform::Transform;

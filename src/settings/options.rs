@@ -1,5 +1,4 @@
-//! Every option, grouped by purpose. The command's flags, its help and the Python keywords all
-//! come from these definitions.
+//! Every option, grouped by purpose. The command's flags and its help come from these definitions.
 //!
 //! The structs are `non_exhaustive`, so that options can be added: start from `default()`, and set fields.
 
@@ -10,6 +9,7 @@ use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::by_column::{Bounds, PenaltyFactor, Rename};
+use super::parse::{delimiter, size};
 use crate::runtime::monitor::Monitor;
 use crate::runtime::time::{self, DateOrder};
 use crate::runtime::workers::Workers;
@@ -449,30 +449,4 @@ impl Serialize for TextEncoding {
 /// Stored files hold no paths, so they say only whether one was given.
 fn as_presence<S: Serializer>(path: &Option<PathBuf>, to: S) -> Result<S::Ok, S::Error> {
     to.serialize_bool(path.is_some())
-}
-
-fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err("give one ASCII character, or \"tab\""),
-    }
-}
-
-/// The bytes in a size such as `512M`, `4GiB` or `1.5g`. Each unit is 1,024 of the one before.
-pub(crate) fn size(text: &str) -> Result<usize, &'static str> {
-    let text = text.trim().to_ascii_uppercase();
-    let mut number = text.strip_suffix("IB").or(text.strip_suffix('B')).unwrap_or(&text);
-    let mut unit_bytes = 1.0;
-    for (unit, power) in [('K', 1), ('M', 2), ('G', 3), ('T', 4)] {
-        if let Some(rest) = number.strip_suffix(unit) {
-            number = rest;
-            unit_bytes = 1024f64.powi(power);
-            break;
-        }
-    }
-    match number.trim().parse::<f64>() {
-        Ok(number) if number.is_finite() && number > 0.0 => Ok((number * unit_bytes) as usize),
-        _ => Err("give a size such as 512M or 4G"),
-    }
 }

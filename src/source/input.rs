@@ -72,6 +72,7 @@ impl<'a> Input<'a> {
     }
 
     /// The names of the files that it stands for, in the order in which they are read.
+    #[doc(hidden)]
     pub fn file_names(&self, reading: &Reading) -> Result<Vec<String>> {
         Ok(self.list(reading)?.files.into_iter().map(|file| file.name).collect())
     }

@@ -1,8 +1,8 @@
 //! The lines about groups and about classes.
 
 use super::lines::{Lines, MOST_NAMES};
+use crate::model::{ClassCounts, Confusion, GroupErrors, GroupSummary};
 use crate::runtime::words::{count, counted, listed, number, percent, shortened};
-use crate::{ClassCounts, Confusion, GroupErrors, GroupSummary};
 
 /// The most characters of a group's name, and of a class's in a table.
 const GROUP_WIDTH: usize = 32;

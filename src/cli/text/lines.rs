@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
-use crate::PassedOver;
 use crate::runtime::words::{count, counted, listed};
+use crate::source::PassedOver;
 
 const LABEL_WIDTH: usize = 11;
 /// The most lines under one label.

@@ -1,10 +1,10 @@
 //! What `--dry-run` prints.
 
 use super::lines::Lines;
+use crate::fit::{Preview, PreviewColumn};
 use crate::runtime::budget::size_text;
 use crate::runtime::words::{count, counted};
 use crate::settings::spelled;
-use crate::{Preview, PreviewColumn};
 
 /// Names are padded to the longest of them, up to this many characters.
 const MOST_PADDING: usize = 40;

@@ -5,8 +5,9 @@ use serde::Serialize;
 
 use super::keys;
 use super::lines::{Lines, lines_skipped, r2_ending};
+use crate::model::{ColumnGaps, Evaluation, Predicted, Scores};
 use crate::runtime::words::{count, counted, number, percent};
-use crate::{ColumnGaps, Evaluation, PassedOver, Predicted, Scores};
+use crate::source::PassedOver;
 
 /// The summary of a scan.
 #[derive(Serialize)]

@@ -32,6 +32,7 @@ impl<'a> Linear<'a> {
     }
 
     /// The predictions for the rows of a sparse matrix, unless a value is not finite.
+    #[doc(hidden)]
     pub fn predict_sparse(
         &self,
         x: SparseView,

@@ -62,10 +62,11 @@ fn a_second_gated_run_exits_at_once_without_state_and_under_any_name() {
 
 #[test]
 fn a_run_without_a_gate_waits_for_one_that_has_it() {
-    use ridge_stream::{Event, Input, Monitor};
+    use ridge_stream::{Event, Input, Lambda, Monitor, Options};
     let folder = published();
     let first = std::sync::Mutex::new(Some(run_under_way(&folder, 3)));
-    let mut options = ridge_stream::cli::options(["-l", "4"].map(String::from)).unwrap();
+    let mut options = Options::default();
+    options.penalty.lambda = Some(Lambda::Fixed(4.0));
     options.resources.monitor = Monitor::new(move |event| {
         if matches!(event, Event::Note(note) if note.contains("waiting")) {
             finish(first.lock().unwrap().take().unwrap()).ok();
