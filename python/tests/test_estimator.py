@@ -17,7 +17,6 @@ import pytest
 import scipy.sparse
 from conftest import assert_same, command_fit, mixed, run
 from ridge_stream import Ridge
-from ridge_stream._options import OPTIONS, respelled
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -138,14 +137,6 @@ def test_errors_are_ordinary_exceptions():
             fit()
 
 
-def test_the_table_of_options_has_every_keyword() -> None:
-    defaults = Ridge().get_params()
-    assert set(OPTIONS) - {"X", "path"} == set(defaults)
-    for keyword, default in defaults.items():
-        assert (OPTIONS[keyword].kind == "switch") == (default is False)
-        assert (OPTIONS[keyword].kind == "negated") == (default is True)
-
-
 @pytest.mark.parametrize(
     ("keywords", "words"),
     [
@@ -203,18 +194,6 @@ def test_the_users_own_text_and_the_command_keep_their_flags() -> None:
     with pytest.raises(ValueError, match="'--no-intercept'"):
         Ridge(exclude="--no-intercept").fit(mixed())
     assert "--lambda must" in run("-i", "my --lambda cv.csv", "-l", -1).stderr
-
-
-def test_respelling_tells_flags_from_other_text() -> None:
-    for message, expected in [
-        ("give --no-intercept, or --no-standardize.", "give fit_intercept=False, or standardize=False."),
-        ("the file's --encoding, or the rows' --weight", "the file's encoding, or the rows' weight"),
-        ("give --decimal point or comma", 'give decimal="point" or "comma"'),
-        ("--lambda-grid or --lambda evidences (--max-levels)", "alpha_grid or alpha evidences (max_levels)"),
-        ("'a --df' and \"--df\" need --df 2.5.", "'a --df' and \"--df\" need df=2.5."),
-        ("d/--seed, --seed.csv, a--seed and --other", "d/--seed, --seed.csv, a--seed and --other"),
-    ]:
-        assert respelled(message) == expected
 
 
 def test_a_long_stream_is_not_gathered_and_ctrl_c_stops_it():

@@ -9,6 +9,7 @@ mod crosses;
 mod csv;
 mod cuts;
 mod estimators;
+mod examples;
 mod files;
 mod formats;
 mod formulas;
