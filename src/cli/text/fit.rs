@@ -4,12 +4,12 @@ use indicatif::HumanBytes;
 
 use super::keys;
 use super::lines::{Lines, MOST_NAMES, lines_skipped, r2_ending};
+use crate::fit::{Accuracies, Elimination, Movement, Summary, TargetSummary, Validation};
+use crate::model::{BacktestPeriod, Influence};
 use crate::runtime::budget::size_text;
 use crate::runtime::words::{count, counted, how_chosen, listed, number, percent, shortened};
 use crate::settings::spelled;
-use crate::{
-    Accuracies, BacktestPeriod, Elimination, Influence, LevelMethod, Movement, Summary, TargetSummary, Validation,
-};
+use crate::solve::LevelMethod;
 
 /// Past this many targets, each gets one line.
 const DETAILED_TARGETS: usize = 2;
