@@ -12,7 +12,8 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyIterator, PyList};
-use ridge_stream::{Input, Number};
+use ridge_stream::Input;
+use ridge_stream::input::Number;
 
 use crate::caller::Caller;
 use crate::errors::raised;
