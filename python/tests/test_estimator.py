@@ -145,7 +145,7 @@ def test_errors_are_ordinary_exceptions():
         ({"alpha": 1, "alpha_grid": [1, 2]}, ["alpha_grid", 'alpha="cv"']),
         ({"folds": 3}, ["folds", 'alpha="cv"', 'l1="cv"']),
         ({"l1": 1, "posterior": True}, ["posterior=True", "l1"]),
-        ({"solver": "gradient", "alpha": "gcv"}, ['alpha="gcv"', 'solver="closed-form" or "dual"']),
+        ({"solver": "gradient", "alpha": "gcv"}, ['alpha="gcv"', 'solver="closed-form" or solver="dual"']),
         ({"date_order": "backwards"}, ["'backwards' for date_order"]),
         ({"degree": True}, ["for degree"]),
         ({"posterior": "yes"}, ["'yes' for posterior"]),

@@ -60,7 +60,7 @@ def test_an_error_has_its_facts_as_attributes_and_keeps_them_in_a_pickle() -> No
 @pytest.mark.parametrize(
     ("kind", "keywords", "named"),
     [
-        (errors.OptionsError, {"alpha": 1, "df": 2}, ("alpha", "df", "max_norm")),
+        (errors.OptionsError, {"alpha": 1, "df": 2}, ("df", "alpha")),
         (errors.TooLargeError, {"memory": "1M"}, ("memory",)),
         (
             errors.NotConvergedError,
@@ -82,7 +82,7 @@ def test_a_column_named_like_a_flag_is_never_rewritten() -> None:
     with pytest.raises(errors.InputError, match="column '--lambda'.*exclude=\"--lambda\"") as caught:
         Ridge().fit(pd.DataFrame({"--lambda": [f"u{k}" for k in numbers], "y": numbers % 7}))
     assert "alpha" not in caught.value.options
-    with pytest.raises(errors.InputError, match=r"with target: --lambda, --df$"):
+    with pytest.raises(errors.InputError, match=r"with target: the numeric columns are --lambda, --df$"):
         Ridge().fit(pd.DataFrame({"--lambda": numbers, "--df": numbers % 7}))
 
 
