@@ -248,6 +248,19 @@ def check_backtest(given, rows, summary):
     np.testing.assert_allclose(found, np.sqrt(np.average(errors**2, axis=0, weights=scored.get("w"))), rtol=1e-4)
 
 
+def check_groups(given, rows):
+    """Each group has the model of a separate fit to its rows, which the oracle checks."""
+    together = fitted_values(given)
+    alone = {name: value for name, value in given.items() if name not in ("by", "state")}
+    for store in np.unique(rows["store"]):
+        is_member = rows["store"] == store
+        members = subset({name: values for name, values in rows.items() if name != "store"}, is_member)
+        assert fit(alone, members).returncode == 0
+        for found, expected in zip(together, check_fit(alone, members), strict=True):
+            if expected is not None:
+                np.testing.assert_allclose(found[is_member], expected, atol=1e-6)
+
+
 def check_pair(given, seed):
     rows = draw_rows(given, seed)
     done = fit(given, rows)
@@ -258,21 +271,9 @@ def check_pair(given, seed):
         assert any(reason in done.stderr for reason in reasons), done.stderr
         return
     assert done.returncode == 0, done.stderr
-    if "by" not in given:
-        check_fit(given, rows)
-        if "backtest" in given and "forward" not in given:
-            check_backtest(given, rows, json.loads(done.stdout))
-        return
-    # Each group has the model of a separate fit to its rows, which the oracle checks.
-    together = fitted_values(given)
-    alone = {name: value for name, value in given.items() if name not in ("by", "state")}
-    for store in np.unique(rows["store"]):
-        is_member = rows["store"] == store
-        members = subset({name: values for name, values in rows.items() if name != "store"}, is_member)
-        assert fit(alone, members).returncode == 0
-        for found, expected in zip(together, check_fit(alone, members), strict=True):
-            if expected is not None:
-                np.testing.assert_allclose(found[is_member], expected, atol=1e-6)
+    (check_groups if "by" in given else check_fit)(given, rows)
+    if "backtest" in given and "forward" not in given:
+        check_backtest(given, rows, json.loads(done.stdout))
 
 
 @pytest.mark.parametrize("first", OPTIONS)

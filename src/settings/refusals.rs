@@ -42,7 +42,7 @@ const REFUSALS: &[Refusal] = &[
         these: &["--lambda-grid"],
         those: &[FIXED, "--df", "--max-norm", "--l1"],
         reason: "lambda is then fixed, and there is nothing to choose among",
-        advice: DROP_ONE,
+        advice: "drop one of them, or give the grid with a method, such as --lambda cv",
     },
     Refusal {
         these: &["--lambda-grid"],
@@ -71,7 +71,7 @@ const REFUSALS: &[Refusal] = &[
     Refusal {
         these: &["--posterior"],
         those: &["--l1", "--bounds"],
-        reason: "the posterior is then not Gaussian, so no covariance describes it",
+        reason: "only plain ridge has a Gaussian posterior, which a covariance describes",
         advice: DROP_ONE,
     },
     Refusal {
@@ -284,7 +284,7 @@ mod tests {
     fn a_refusal_names_the_pair_and_gives_the_reason_in_either_order() {
         for asked in [["--bounds", "--df", "--posterior"], ["--posterior", "--df", "--bounds"]] {
             let message = refuse(&asked).unwrap_err().to_string();
-            assert!(message.starts_with("--posterior cannot go with --bounds, as the posterior"), "{message}");
+            assert!(message.starts_with("--posterior cannot go with --bounds, as only plain ridge"), "{message}");
         }
         assert!(refuse(&["--max-norm", "--bounds"]).is_ok());
     }
