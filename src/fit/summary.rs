@@ -336,7 +336,7 @@ impl Summary {
         let targets = Vec::from_iter(pairs().map(of_target));
         let about_fits = pairs()
             .zip(&targets)
-            .flat_map(|((target, fitted), own)| about_fit(solved, target, fitted, own.baseline_rmse));
+            .flat_map(|((target, fitted), summary)| about_fit(solved, target, fitted, summary.baseline_rmse));
         let about_columns = hints(encoding, tally, &solution.means, &solution.spreads);
         let groups = model.group_summary();
         let about_groups = groups.as_ref().and_then(|groups| groups.hint(model));
@@ -409,8 +409,10 @@ impl Summary {
 
     /// What the quality gate holds against the model.
     pub(crate) fn objections(&self) -> Vec<String> {
-        let of_errors =
-            self.validation.iter().filter_map(|own| Some(format!("{} {}", own.target, own.refusal.as_ref()?)));
+        let of_errors = self
+            .validation
+            .iter()
+            .filter_map(|verdict| Some(format!("{} {}", verdict.target, verdict.refusal.as_ref()?)));
         self.shifts.iter().filter(|shift| shift.gross).map(|shift| shift.description.clone()).chain(of_errors).collect()
     }
 

@@ -146,7 +146,7 @@ impl StoredTerms {
                 hashes_spelling: false,
                 as_written: column.words.as_ref().is_some_and(|words| words.is_as_written()),
                 zone: StoredZone::of(&column.zone),
-                words: column.words.iter().flat_map(|own| own.words()).map(str::to_owned).collect(),
+                words: column.words.iter().flat_map(|vocabulary| vocabulary.words()).map(str::to_owned).collect(),
             });
         }
         for factor in terms.factors() {

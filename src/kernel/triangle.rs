@@ -1,11 +1,9 @@
 //! A symmetric or lower-triangular matrix, packed row by row.
 
-use serde::{Deserialize, Serialize};
-
 use super::gram::{self, Sign};
 use super::{Block, Isa, Real};
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Triangle<R> {
     size: usize,
     values: Vec<R>,

@@ -86,8 +86,8 @@ impl Ranking {
         for bin in other.bins {
             self.push(bin, other.shift);
         }
-        for (own, theirs) in self.square_weights.iter_mut().zip(other.square_weights) {
-            *own += theirs;
+        for (ours, theirs) in self.square_weights.iter_mut().zip(other.square_weights) {
+            *ours += theirs;
         }
     }
 

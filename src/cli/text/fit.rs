@@ -41,7 +41,7 @@ pub fn summary(summary: &Summary) -> Vec<String> {
             summary
                 .columns_lacking
                 .iter()
-                .map(|own| format!("{} (in {})", own.name, counted(own.files as u64, "file"))),
+                .map(|column| format!("{} (in {})", column.name, counted(column.files as u64, "file"))),
             MOST_NAMES,
         ),
     );
@@ -99,7 +99,7 @@ fn add_fits(lines: &mut Lines, summary: &Summary) {
         lines.add_all("solved", first.elimination.iter().flat_map(elimination));
         lines.add_all(
             "matters",
-            influence_bars(&Influence::over_all(summary.targets.iter().map(|own| &own.important[..]))),
+            influence_bars(&Influence::over_all(summary.targets.iter().map(|target| &target.important[..]))),
         );
         lines.add("accuracy", "`evaluate` gives it, on rows that have labels");
         return;
@@ -248,9 +248,10 @@ fn moved(movement: &Movement) -> String {
 
 fn verdict(validation: &Validation) -> String {
     let (measure, own, previous, best) = match &validation.accuracies {
-        Some(own) => {
-            let best = own.best_accuracy.filter(|&best| own.previous_accuracy.is_none_or(|previous| best > previous));
-            ("accuracy", percent(own.accuracy), own.previous_accuracy.map(percent), best.map(percent))
+        Some(shares) => {
+            let best =
+                shares.best_accuracy.filter(|&best| shares.previous_accuracy.is_none_or(|previous| best > previous));
+            ("accuracy", percent(shares.accuracy), shares.previous_accuracy.map(percent), best.map(percent))
         }
         None => {
             let best =

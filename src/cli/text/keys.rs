@@ -30,8 +30,8 @@ pub fn add_groups(lines: &mut Lines, groups: &GroupSummary) {
 /// `shown` spells an error, which is called `measure`.
 pub fn spread(errors: &GroupErrors, measure: &str, shown: fn(f64) -> String) -> [String; 2] {
     let [least, lower, median, upper, greatest] = errors.quartiles.map(shown);
-    let worst = errors.worst.iter().take(WORST).map(|own| {
-        format!("{} ({}, on {})", shortened(&own.group, GROUP_WIDTH), shown(own.error), counted(own.rows, "row"))
+    let worst = errors.worst.iter().take(WORST).map(|group| {
+        format!("{} ({}, on {})", shortened(&group.group, GROUP_WIDTH), shown(group.error), counted(group.rows, "row"))
     });
     let overall = shown(errors.overall);
     [
@@ -49,6 +49,9 @@ pub fn pooled(rows: Option<u64>) -> Option<String> {
 }
 
 pub fn add_confusion(lines: &mut Lines, confusion: &Confusion) {
+    if confusion.is_empty() {
+        return;
+    }
     let predicted = confusion.values().flat_map(|row| row.keys());
     let names = indexmap::IndexSet::<_>::from_iter(confusion.keys().chain(predicted));
     if names.len() > CLASSES_IN_A_TABLE {
@@ -72,5 +75,5 @@ pub fn add_confusion(lines: &mut Lines, confusion: &Confusion) {
     let line = |row: &Vec<String>| {
         Vec::from_iter(row.iter().enumerate().map(|(column, cell)| format!("{cell:>0$}", width(column)))).join("  ")
     };
-    lines.add_all("confusion", table.iter().filter(|_| !confusion.is_empty()).map(line));
+    lines.add_all("confusion", table.iter().map(line));
 }

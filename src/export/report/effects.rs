@@ -134,9 +134,11 @@ pub fn cards(model: &Model, target: &Target) -> String {
     let card_of = |(id, features, rows): (TermId, Range<usize>, &[u64])| {
         let term = &model.terms[id];
         let title = name(&model.terms.name_of(term));
-        match term.curves().next().filter(|_| rows.is_empty()) {
-            Some(curve) => effects.curve(&title, curve, features, &model.fills[layout.numbers_of(id)]),
-            None => effects.levels(&title, features, rows),
+        match term.curves().next() {
+            Some(curve) if rows.is_empty() => {
+                effects.curve(&title, curve, features, &model.fills[layout.numbers_of(id)])
+            }
+            _ => effects.levels(&title, features, rows),
         }
     };
     terms.into_iter().take(TERMS.div_ceil(model.targets.len())).map(card_of).collect()

@@ -29,7 +29,8 @@ pub fn group_cards(errors: &GroupErrors, measure: &str, shown: fn(f64) -> String
     let labels = ["the best group", "lower quartile", "median", "upper quartile", "the worst group"];
     let spread =
         Vec::from_iter(labels.into_iter().zip(errors.quartiles).map(|(label, error)| row(label.into(), error)));
-    let worst = errors.worst.iter().map(|own| [row(name(&own.group), own.error), vec![count(own.rows)]].concat());
+    let worst =
+        errors.worst.iter().map(|group| [row(name(&group.group), group.error), vec![count(group.rows)]].concat());
     let caption = format!("{measure}. Over the rows of all the groups it is {}.", shown(errors.overall));
     card("Errors among the groups", &caption, &table(&[], &spread))
         + &card(
@@ -42,12 +43,16 @@ pub fn group_cards(errors: &GroupErrors, measure: &str, shown: fn(f64) -> String
 /// The classes with the most weight in training.
 pub fn classes(model: &Model) -> String {
     // A class's target is 1 in its rows, and else -1.
-    let mut shares = Vec::from_iter(model.targets.iter().map(|own| (own, (own.insight.mean + 1.0) / 2.0)));
+    let mut shares = Vec::from_iter(model.targets.iter().map(|class| (class, (class.insight.mean + 1.0) / 2.0)));
     shares.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let rows = shares.iter().take(CLASSES).map(|&(own, share)| {
-        let raises = |feature: &usize| own.coefficients[*feature] > 0.0;
-        let leading = own.insight.features.iter().map(|leading| leading.feature).find(raises);
-        vec![name(&own.name), percent(share), leading.map(|feature| name(&model.features[feature])).unwrap_or_default()]
+    let rows = shares.iter().take(CLASSES).map(|&(class, share)| {
+        let raises = |feature: &usize| class.coefficients[*feature] > 0.0;
+        let leading = class.insight.features.iter().map(|leading| leading.feature).find(raises);
+        vec![
+            name(&class.name),
+            percent(share),
+            leading.map(|feature| name(&model.features[feature])).unwrap_or_default(),
+        ]
     });
     let caption =
         "The largest, each with its share of the training rows and the feature that raises its score the most.";
@@ -75,7 +80,7 @@ pub fn confusion(confusion: &Confusion) -> String {
             std::iter::once(name(actual)).chain(counts.into_iter().chain(others).enumerate().map(cell)).collect(),
         );
     }
-    let headings = Vec::from_iter(shown.iter().map(|own| name(&shortened(own, HEADING_WIDTH))));
+    let headings = Vec::from_iter(shown.iter().map(|class| name(&shortened(class, HEADING_WIDTH))));
     let headings = std::iter::once("").chain(headings.iter().map(String::as_str)).chain(has_others.then_some("others"));
     let which = if has_others { format!(" The {CLASSES} largest classes are shown.") } else { String::new() };
     let caption =

@@ -46,7 +46,7 @@ pub fn figures(target: &Target, scores: Option<&Scores>) -> String {
 /// The same for a model of classes.
 pub fn figures_of_classes(model: &Model, evaluation: Option<&Evaluation>) -> String {
     let mut html = String::new();
-    if let Some((accuracy, baseline)) = evaluation.and_then(|own| own.accuracy.zip(own.baseline_accuracy)) {
+    if let Some((accuracy, baseline)) = evaluation.and_then(|scores| scores.accuracy.zip(scores.baseline_accuracy)) {
         html += &figure(&percent(accuracy), "accuracy on the given rows");
         html += &figure(&percent(baseline), "accuracy of the commonest class alone");
     }

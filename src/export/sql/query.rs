@@ -95,12 +95,13 @@ impl Query {
         let mut needed = BTreeSet::from_iter(results.iter().flat_map(|result| self.used_by(result, self.steps)));
         let mut lists = Vec::new();
         for step in (0..self.steps).rev() {
-            let (own, earlier): (Vec<usize>, _) = needed.iter().partition(|&&place| self.values[place].step == step);
-            if own.is_empty() && step > 0 {
+            let (in_step, earlier): (Vec<usize>, _) =
+                needed.iter().partition(|&&place| self.values[place].step == step);
+            if in_step.is_empty() && step > 0 {
                 continue;
             }
             let mut list = Vec::from_iter(earlier.iter().map(|place| format!("v{place}")));
-            for place in own {
+            for place in in_step {
                 let expression = &self.values[place].expression;
                 list.push(format!("{expression} AS v{place}"));
                 needed.remove(&place);

@@ -66,12 +66,16 @@ impl Cells {
 
     /// The effect of `cells`, which agree in their first `depth` levels. Each level is looked up in turn.
     fn lookup(&self, cells: &[(&Cell, f64)], depth: usize) -> String {
-        let Some(key) = self.keys.get(depth).filter(|_| !cells.is_empty()) else {
-            let products = cells.iter().map(|(cell, coefficient)| format!("{}{}", literal(*coefficient), cell.hats));
-            return if cells.is_empty() { literal(0.0) } else { sum(products.collect()) };
+        if cells.is_empty() {
+            return literal(0.0);
+        }
+        let Some(key) = self.keys.get(depth) else {
+            return sum(cells.iter().map(|(cell, coefficient)| literal(*coefficient) + &cell.hats).collect());
         };
         let mut by_level = IndexMap::<_, Vec<_>>::new();
-        cells.iter().for_each(|&own| by_level.entry(&own.0.levels[depth]).or_default().push(own));
+        for &(cell, coefficient) in cells {
+            by_level.entry(&cell.levels[depth]).or_default().push((cell, coefficient));
+        }
         let cases = by_level
             .iter()
             .map(|(level, cells)| format!("\n      WHEN {level} THEN {}", self.lookup(cells, depth + 1)));
@@ -93,14 +97,14 @@ impl TermSql<'_> {
             }
             Self::Product(numbers) => vec![literal(coefficients[0]) + &numbers.times(fills)],
             Self::Levels(levels) => vec![levels.effect(coefficients)],
-            Self::Cells(own) => {
+            Self::Cells(term) => {
                 let cells = Vec::from_iter(
-                    own.cells.iter().zip(coefficients.iter().copied()).filter(|&(_, theta)| theta != 0.0),
+                    term.cells.iter().zip(coefficients.iter().copied()).filter(|&(_, theta)| theta != 0.0),
                 );
-                let effect = format!("({}){}", own.lookup(&cells, 0), own.numbers.times(fills));
-                vec![match &own.is_gap {
+                let effect = format!("({}){}", term.lookup(&cells, 0), term.numbers.times(fills));
+                vec![match &term.is_gap {
                     Some(is_gap) => {
-                        format!("CASE WHEN {is_gap} THEN {} ELSE {effect} END", literal(coefficients[own.cells.len()]))
+                        format!("CASE WHEN {is_gap} THEN {} ELSE {effect} END", literal(coefficients[term.cells.len()]))
                     }
                     None => effect,
                 }]
@@ -248,7 +252,7 @@ impl<'a, 'b> TermWriter<'a, 'b> {
                     if knot == 0 {
                         literal(1.0)
                     } else {
-                        knots.get(knot).map_or(literal(0.0), |&own| ramp(&x, knots[knot - 1], own))
+                        knots.get(knot).map_or(literal(0.0), |&end| ramp(&x, knots[knot - 1], end))
                     }
                 };
                 (0..knots.len())
@@ -297,9 +301,10 @@ impl<'a, 'b> TermWriter<'a, 'b> {
             keys.extend((!matches!(factor, Factor::Curve(_))).then(|| selected[0].to_string()));
         }
         let numbers = self.crossed(term)?;
-        let unfilled = term.expressions().filter(|_| model.crossed_fills.is_empty());
+        let mut unfilled = if model.crossed_fills.is_empty() { Vec::from_iter(term.expressions()) } else { Vec::new() };
+        unfilled.extend(term.curves().map(|curve| &curve.argument));
         let mut gaps = Vec::new();
-        for expression in unfilled.chain(term.curves().map(|curve| &curve.argument)) {
+        for expression in unfilled {
             gaps.push(format!("{} IS NULL", self.expression(expression)?));
         }
         Ok(Cells { keys, cells, numbers, is_gap: (!gaps.is_empty()).then(|| gaps.join(" OR ")) })
