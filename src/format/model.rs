@@ -3,7 +3,6 @@
 mod checks;
 mod fits;
 mod frozen;
-mod linear;
 mod packed;
 mod posterior;
 mod records;

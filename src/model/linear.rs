@@ -67,9 +67,9 @@ impl Features {
 
 #[derive(Debug, Clone, Default)]
 pub struct Linear<'a> {
-    pub(crate) features: Features,
+    pub(super) features: Features,
     /// The pooled one first.
-    pub(crate) fits: Cow<'a, [Group]>,
+    fits: Cow<'a, [Group]>,
     /// The number of each other fit, by its group's name in a tally.
     numbers: HashMap<String, u32, foldhash::fast::RandomState>,
     /// For each target, and in that for each fit: the coefficients of the dense features, and then the intercept.
@@ -100,13 +100,6 @@ impl<'a> Linear<'a> {
             }
         }
         Self { features, fits, numbers, dense }
-    }
-
-    /// Whether it is for tiles of this layout.
-    pub fn fits_layout(&self, layout: &Layout) -> bool {
-        let (found, expected) = (&self.features, Features::new(layout, Levels::default(), Vec::new()));
-        (found.dense, found.sparse, found.categories) == (expected.dense, expected.sparse, expected.categories)
-            && found.crossed == expected.crossed
     }
 
     pub fn targets(&self) -> usize {

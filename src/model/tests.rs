@@ -75,7 +75,7 @@ fn a_new_name_reaches_the_target_of_every_fit() {
 }
 
 #[test]
-fn a_solution_predicts_without_a_model_and_after_a_trip_as_bytes() {
+fn a_solution_predicts_without_a_model() {
     let layout = model_of_stores(0.0).layout();
     let (mut solved, mut unit) = (Tally::default(), Tally::default());
     for (tally, names) in [(&mut solved, ["p", "q"]), (&mut unit, ["q", "new"])] {
@@ -85,17 +85,13 @@ fn a_solution_predicts_without_a_model_and_after_a_trip_as_bytes() {
     }
     let fitted = Fitted { intercept: 100.0, coefficients: vec![2.0, 10.0, 20.0], ..Fitted::default() };
     let solution = Solution { targets: vec![fitted], means: vec![4.0, 0.5, 0.5], ..Solution::default() };
-    let made = Linear::of_solution(&layout, &solved.levels, &solution, &[]);
-    let sent: Linear = postcard::from_bytes(&postcard::to_stdvec(&made).unwrap()).unwrap();
-    for linear in [made, sent] {
-        assert!(linear.fits_layout(&layout));
-        let mut tile = Tile { rows: 2, codes: vec![vec![0, 1]], ..Tile::new::<f64>(2, 1) };
-        tile.numbers.column_mut(0)[0] = 3.0;
-        tile.missing.push(MissingValues { feature: 0, indicator: 0, rows: vec![1] });
-        let mut codes = UnitCodes::default();
-        linear.prepare(&mut tile, &unit, &mut codes);
-        assert_eq!(linear.predict(&tile, &codes).col_as_slice(0), [126.0, 108.0]);
-    }
+    let linear = Linear::of_solution(&layout, &solved.levels, &solution, &[]);
+    let mut tile = Tile { rows: 2, codes: vec![vec![0, 1]], ..Tile::new::<f64>(2, 1) };
+    tile.numbers.column_mut(0)[0] = 3.0;
+    tile.missing.push(MissingValues { feature: 0, indicator: 0, rows: vec![1] });
+    let mut codes = UnitCodes::default();
+    linear.prepare(&mut tile, &unit, &mut codes);
+    assert_eq!(linear.predict(&tile, &codes).col_as_slice(0), [126.0, 108.0]);
 }
 
 #[test]

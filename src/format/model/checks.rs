@@ -34,7 +34,7 @@ pub fn check_model(model: &Model) -> Result<()> {
 }
 
 /// Whether there is a pooled fit with so many features, and each other fit agrees with it.
-pub fn check_fits(fits: &[Group], features: usize) -> Result<()> {
+fn check_fits(fits: &[Group], features: usize) -> Result<()> {
     require(fits.first().is_some_and(|pooled| pooled.features.is_none() && !pooled.targets.is_empty()))?;
     let sizes = |fit: &Group| [fit.fills.len(), fit.crossed_fills.len(), fit.targets.len()];
     for fit in fits {
