@@ -30,6 +30,7 @@ pub fn with_design<T>(
     let mut standardised = vec![false; layout.shape.dense];
     let mut groups = vec![None; features];
     let mut penalty_factors = vec![1.0; if penalties.has_factors() { features } else { 0 }];
+    let mut l1_factors = if goal.is_lasso() { penalty_factors.clone() } else { Vec::new() };
     let mut bounds = vec![Interval::ALL; if penalties.has_bounds() { features } else { 0 }];
     let mut crosses = Vec::new();
     for term in layout.terms_with_values(tally) {
@@ -43,10 +44,11 @@ pub fn with_design<T>(
         set_each(&mut standardised, layout.numbers_of(term), settings.standardizes && layout.is_standardised(term));
         set_each(&mut penalty_factors, layout.numbers_of(term), penalties.factor(&layout.terms[term]));
         set_each(&mut penalty_factors, levels.iter().copied(), penalties.level_factor(layout, term));
+        set_each(&mut l1_factors, all(), penalties.factor(&layout.terms[term]));
         set_each(&mut bounds, all(), penalties.bounds(&layout.terms[term]));
     }
-    let kinds = Vec::from_iter((0..layout.shape.categories).map(|own| {
-        let term = &layout.terms[layout.term_of(Category(own))];
+    let kinds = Vec::from_iter((0..layout.shape.categories).map(|category| {
+        let term = &layout.terms[layout.term_of(Category(category))];
         (term.has_values(), term.expressions().next().is_some())
     }));
     let level = |&level: &LevelId| {
@@ -68,9 +70,9 @@ pub fn with_design<T>(
         standardised,
         words: of_words.map(|(term, _)| layout.numbers_of(term)).collect(),
         penalty_factors,
+        l1_factors,
         bounds,
         lambda_groups: if goal.is_by(Method::ByTerm) { penalties.lambda_groups } else { Vec::new() },
-        is_forward: goal.is_by(Method::Forward),
         is_rough: layout.terms.has_curves_or_crosses(),
         groups,
         group_count: layout.group_count(),

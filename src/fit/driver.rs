@@ -134,7 +134,7 @@ impl Driver<'_> {
 
         let recipe = choice.recipe.with_classes(classes.names());
         let mut settings = settings.clone();
-        settings.goal.leading_class = Some(classes.commonest());
+        settings.goal.shares_lambda = true;
         let planner = Planner::new(InputFacts::of(rows.dataset, choice), &recipe, &settings, workers.budget);
         let run = Run { settings: &settings, planner: &planner, ..run };
         let solved = planner.stored(&plan.reason).and_then(|plan| stored::run(&run, plan, &mut rows.watch()));

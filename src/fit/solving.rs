@@ -12,27 +12,27 @@ use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::scan::{AtFit, Codes, Measure, Request, Wanted};
 use crate::settings::{Goal, Method, Rule, Settings};
-use crate::solve::leave_out::LeftOutErrors;
-use crate::solve::{Design, Solution, closed, elimination};
+use crate::solve::leave_out::LeaveOut;
+use crate::solve::{Design, Solution, can_validate, solve_moments};
 use crate::tally::{Levels, Tally};
 use crate::terms::Encoding;
 use crate::tile::Tile;
 
-impl Measure for Box<dyn LeftOutErrors> {
+impl Measure for LeaveOut {
     fn count(&self) -> usize {
         self.sums()
     }
 
     fn bytes(&self) -> usize {
-        (**self).bytes()
+        self.bytes()
     }
 
     fn scratch(&self, rows: usize) -> usize {
-        (**self).scratch(rows)
+        self.scratch(rows)
     }
 
     fn add(&self, tile: &mut Tile, _: &Tally, codes: &mut Codes, numbers: &mut [f64]) {
-        (**self).add(tile, &codes.places, numbers);
+        self.add(tile, &codes.places, numbers);
     }
 }
 
@@ -59,9 +59,7 @@ impl Solving<'_> {
         // A group takes the folds and periods that it has rows in. With only one, nothing can be held out.
         if !goal.is_bare {
             self.check_folds(moments.tally.rows, goal)?;
-        } else if goal.is_by(Method::Cv) && moments.parts.folds().len() == 1
-            || goal.is_by(Method::Forward) && moments.parts.periods().len() == 1
-        {
+        } else if goal.holds_parts_out() && !goal.is_lasso() && !can_validate(moments, goal) {
             let rule = Rule::By(if goal.allows_zero() { Method::Gcv } else { Method::Evidence });
             return self.solve_checked(moments, &Goal { rule, needs_folds: false, ..goal.clone() });
         }
@@ -91,21 +89,8 @@ impl Solving<'_> {
         let budget = workers.budget.less(moments.bytes());
         // The model is made once the solver's memory is free again.
         budget.reserve(Model::bytes_to_make(encoding, tally), &purpose)?;
-        let mut leave_out = |errors: Box<dyn LeftOutErrors>, budget| self.measure(errors, &tally.levels, budget);
-        let solve = |design: &Design| {
-            if elimination::is_needed(moments, design, goal) {
-                return elimination::solve(moments, design, goal, workers, budget, &mut leave_out);
-            }
-            let shape = design.shape;
-            let memory = closed::memory::<R>(shape.head() + tally.indicators(), shape.targets, goal);
-            let budget = budget.reserve(memory, &purpose)?;
-            let prepared = workers.install(|| closed::Prepared::new(moments, design, goal))?;
-            let errors = workers
-                .install(|| prepared.leave_out())
-                .map(|errors| leave_out(Box::new(errors), budget))
-                .transpose()?;
-            workers.install(|| prepared.solve(&errors.unwrap_or_default(), &workers.monitor))
-        };
+        let mut leave_out = |errors: LeaveOut, budget| self.measure(errors, &tally.levels, budget);
+        let solve = |design: &Design| solve_moments(moments, design, goal, workers, budget, &mut leave_out);
         let mean_squares = moments.mean_squares(&encoding.layout.partial_cells(tally));
         with_design(encoding, tally, self.settings, goal, &mean_squares, solve)
     }

@@ -29,11 +29,6 @@ impl ClassCounts {
     pub(crate) fn names(&self) -> Vec<String> {
         self.rows.keys().cloned().collect()
     }
-
-    /// The number of the class with the most rows.
-    pub(crate) fn commonest(&self) -> usize {
-        (0..self.rows.len()).rev().max_by_key(|&class| self.rows[class]).unwrap_or(0)
-    }
 }
 
 /// For each class that some rows had, the rows that were given each label.

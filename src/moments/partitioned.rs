@@ -106,7 +106,7 @@ impl<R: Real> Moments<R> {
         self.merged(self.parts.values()).expect("moments are solved only if they have rows")
     }
 
-    fn merged<'a>(&self, mut parts: impl Iterator<Item = &'a Sums<R>>) -> Option<Sums<R>> {
+    pub fn merged<'a>(&self, mut parts: impl Iterator<Item = &'a Sums<R>>) -> Option<Sums<R>> {
         let mut total = parts.next()?.clone();
         total.grow(&self.tally);
         parts.for_each(|part| total.merge(part.clone(), None));

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::by_column::{Bounds, PenaltyFactor};
 use super::goal::{Goal, Rule};
-use super::options::{L1, Method, Options, Window};
+use super::options::{L1, Options, Window};
 use crate::runtime::error::{Error, Result};
 
 const MAX_DEGREE: u32 = 100;
@@ -55,11 +55,9 @@ pub(super) fn check_pass(options: &Options) -> Result<()> {
 /// Checks the options that only a fit uses. `goal` is what they state.
 pub(super) fn check_fit(options: &Options, goal: &Goal) -> Result<()> {
     check_penalty(options, goal)?;
-    refuse_if(options.folding.folds.is_some() && !goal.needs_folds, "--folds goes with --lambda cv or --l1 cv")?;
-    let holds_rows_out = goal.needs_folds || goal.rule == Rule::By(Method::Holdout);
     refuse_if(
-        options.folding.fold_column.is_some() && !holds_rows_out,
-        "--fold-column goes with --lambda cv, --lambda holdout or --l1 cv",
+        (options.folding.folds.is_some() || options.folding.fold_column.is_some()) && !goal.needs_folds,
+        "--folds and --fold-column go with --lambda cv, --lambda holdout or --l1 cv",
     )?;
     refuse_if(options.solving.tolerance.is_some_and(is_not_positive), "--tolerance must be finite, and more than 0")?;
     refuse_if(options.solving.min_group_rows == Some(0), "--min-group-rows must be at least 1")?;

@@ -26,7 +26,7 @@ pub struct Goal {
     /// Of two that name one column, the later holds.
     pub penalty_factors: Vec<PenaltyFactor>,
     pub bounds: Vec<Bounds>,
-    /// Whether either penalty is chosen by cross-validation.
+    /// Whether the options ask for either penalty to be chosen by the errors in one fold, or in all.
     pub needs_folds: bool,
     pub intercept: bool,
     pub posterior: bool,
@@ -36,8 +36,8 @@ pub struct Goal {
     pub is_auto: bool,
     /// Whether only the coefficients and the errors are wanted, and nothing that the report draws.
     pub is_bare: bool,
-    /// For classes, which all get one penalty: the target by which it is chosen where targets are fitted one at a time.
-    pub leading_class: Option<usize>,
+    /// Whether all the targets get one lambda, as classes do.
+    pub shares_lambda: bool,
     /// The relative error of the moments.
     pub rounding: f64,
 }
@@ -67,12 +67,12 @@ impl Goal {
             l1: penalty.l1,
             penalty_factors: penalty.penalty_factor.clone(),
             bounds: penalty.bounds.clone(),
-            needs_folds: rule == Rule::By(Method::Cv) || penalty.l1 == Some(L1::Cv),
+            needs_folds: matches!(rule, Rule::By(Method::Cv | Method::Holdout)) || penalty.l1 == Some(L1::Cv),
             intercept: !penalty.no_intercept,
             posterior: penalty.posterior,
             counts_weights: penalty.frequency_weights,
             is_bare: false,
-            leading_class: None,
+            shares_lambda: false,
             rounding: f64::EPSILON,
             is_auto: rule == Rule::By(Method::Auto),
         })
@@ -96,6 +96,16 @@ impl Goal {
     /// Whether each penalty is scored on some parts of the moments, by a fit to others.
     pub fn holds_parts_out(&self) -> bool {
         self.needs_folds || self.is_by(Method::Forward)
+    }
+
+    /// The number of folds, unless `--folds` gives it. `holdout` scores the first of them.
+    pub fn default_folds(&self) -> u16 {
+        if self.is_by(Method::Holdout) { 10 } else { 5 }
+    }
+
+    /// Whether there is an L1 penalty, other than one of 0.
+    pub fn is_lasso(&self) -> bool {
+        self.l1.is_some_and(|l1| l1 != L1::Fixed(0.0))
     }
 
     /// Whether lambda is 0, or may be chosen to be.

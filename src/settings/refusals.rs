@@ -58,12 +58,6 @@ const REFUSALS: &[Refusal] = &[
     },
     Refusal {
         these: &["--l1"],
-        those: &["--penalty-factor", "--bounds"],
-        reason: "the lasso's steps treat every coefficient alike",
-        advice: DROP_ONE,
-    },
-    Refusal {
-        these: &["--l1"],
         those: &["a method for --lambda", "--df", "--max-norm"],
         reason: "those search among ridge fits, which are linear in the target, and a lasso fit is not",
         advice: "give --l1 alone, or with a number for --lambda",
@@ -151,12 +145,6 @@ const REFUSALS: &[Refusal] = &[
         those: &[DUAL, GRADIENT],
         reason: "that solver needs the rows, which sums do not determine",
         advice: "give --solver closed-form",
-    },
-    Refusal {
-        these: &["--lambda holdout"],
-        those: &["--solver closed-form", DUAL],
-        reason: "that solver holds no rows out",
-        advice: "drop one of them, or give --solver gradient",
     },
     Refusal {
         these: &[CLASSES_READ_ONCE],

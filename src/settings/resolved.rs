@@ -10,7 +10,6 @@ use super::pass::{Clock, Flag, Folds, PassSettings, ReadingSettings, given_flags
 use super::refusals::{self, CLASSES, ZERO_FACTOR, ZERO_LAMBDA};
 use crate::runtime::error::Result;
 
-const DEFAULT_FOLDS: u16 = 5;
 pub const DEFAULT_MIN_GROUP_ROWS: u64 = 10;
 const DEFAULT_TOLERANCE: f64 = 1e-6;
 const DEFAULT_MAX_PASSES: usize = 1000;
@@ -118,7 +117,11 @@ impl Settings {
             columns: columns.clone(),
             formula: columns.formula.as_deref().map(Formula::parse).transpose()?,
             pass,
-            folds: Folds { count: folding.folds.unwrap_or(DEFAULT_FOLDS), column: folding.fold_column.clone(), seed },
+            folds: Folds {
+                count: folding.folds.unwrap_or(goal.default_folds()),
+                column: folding.fold_column.clone(),
+                seed,
+            },
             scans_in_folds: goal.needs_folds || folding.folds.is_some() || folding.fold_column.is_some(),
             given_flags: given_flags(options),
             given_names,

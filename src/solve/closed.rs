@@ -7,20 +7,24 @@
 use rayon::prelude::*;
 
 use super::cholesky::{Cholesky, Minuend, pivot_tolerance};
-use super::curve::Curve;
+use super::choose::{Scores, in_batches};
 use super::explain::Groups;
-use super::leave_out::LeaveOut;
+use super::folds::{Split, Validation};
+use super::lasso::Lasso;
+use super::leave_out::{Candidates, LeaveOut, LeftOutPass, Path};
 use super::posterior::{SharedPosterior, UnitPosterior};
 use super::spectrum::{GRID_POINTS, Side, Spectrum};
 use super::system::{System, imputed};
 use super::undetermined::{self, Undetermined};
 use super::{
-    Design, Fitted, Goal, Pick, Rule, Sample, Solution, TRACED_TARGETS, Traces, folds, lasso, leading, together,
+    Design, Fitted, Goal, PathPoint, Pick, Rule, Sample, Solution, TRACED_TARGETS, Traces, leading, spectral, together,
 };
 use crate::kernel::{Real, Triangle};
-use crate::moments::{Moments, Sums, Variable};
+use crate::moments::{Moments, Sums};
+use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Monitor;
+use crate::runtime::workers::Workers;
 use crate::settings::{L1, Method};
 
 /// The copies of the solutions along the grid that are held at once.
@@ -73,8 +77,35 @@ pub fn memory<R: Real>(features: usize, targets: usize, goal: &Goal) -> usize {
         .saturating_add(targets.saturating_mul(BYTES_OF_A_TARGET))
 }
 
+/// Solves moments. `budget` is what they leave, and `pass` reads their rows again for leave-one-out.
+pub(super) fn solve<R: Real>(
+    moments: &Moments<R>,
+    design: &Design,
+    goal: &Goal,
+    workers: &Workers,
+    budget: Budget,
+    pass: LeftOutPass,
+) -> Result<Solution> {
+    let bytes = memory::<R>(design.shape.head() + moments.tally.indicators(), design.shape.targets, goal);
+    let budget = budget.reserve(bytes, &format!("the closed form, at {} features,", design.features()))?;
+    let prepared = workers.install(|| Prepared::new(moments, design, goal))?;
+    let Prepared { sums, system, spectrum, sample, grid, .. } = &prepared;
+    let at_once = goal.grid.as_ref().map_or(GRID_POINTS, Vec::len);
+    let held_out = match spectrum {
+        Some(spectrum) if goal.is_by(Method::Loo) => in_batches(grid, at_once, |lambdas| {
+            let path = workers.install(|| Path::new(system, spectrum, lambdas, design, *sample));
+            let leave_out = LeaveOut::new(sums, design, 0..design.shape.targets, Candidates::Path(Box::new(path)));
+            leave_out.scores(pass, budget, *sample)
+        })?,
+        _ if goal.holds_parts_out() && !goal.is_lasso() => workers
+            .install(|| in_batches(grid, at_once, |lambdas| prepared.lambda_scores(lambdas, &workers.monitor)))?,
+        _ => Scores::new(),
+    };
+    workers.install(|| prepared.solve(&held_out, &workers.monitor))
+}
+
 /// A system and its spectrum, ready to be solved at any penalty.
-pub struct Prepared<'a, R: Real> {
+struct Prepared<'a, R: Real> {
     moments: &'a Moments<R>,
     design: &'a Design<'a>,
     goal: &'a Goal,
@@ -87,7 +118,7 @@ pub struct Prepared<'a, R: Real> {
 
 /// One target's solution of the scaled system.
 #[derive(Clone, Default)]
-struct Solved<R> {
+struct ScaledFit<R> {
     u: Vec<R>,
     /// The relative error that float64 would leave in it.
     error: f64,
@@ -97,8 +128,12 @@ struct Solved<R> {
     undetermined: Undetermined,
 }
 
+fn widened<R: Real>(values: &[f64]) -> Vec<R> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
 impl<'a, R: Real> Prepared<'a, R> {
-    pub fn new(moments: &'a Moments<R>, design: &'a Design<'a>, goal: &'a Goal) -> Result<Self> {
+    fn new(moments: &'a Moments<R>, design: &'a Design<'a>, goal: &'a Goal) -> Result<Self> {
         let sums = imputed(moments, design, |_| true);
         let sample = Sample::of(&sums, design, goal);
         let system = System::new(&sums, design, goal)?;
@@ -108,36 +143,54 @@ impl<'a, R: Real> Prepared<'a, R> {
         Ok(Self { moments, design, goal, sums, system, spectrum, sample, grid })
     }
 
-    /// What a second pass must compute before lambda can be chosen, if anything.
-    pub fn leave_out(&self) -> Option<LeaveOut> {
-        if !self.goal.is_by(Method::Loo) {
-            return None;
-        }
-        let means = (0..self.design.shape.dense).map(|j| self.sums.mean(Variable::Dense(j)).high).collect();
-        Some(LeaveOut::new(&self.system, self.spectrum.as_ref()?, &self.grid, means, self.design, self.sample))
+    /// Cross-validates. `errors_of` is given a split's training system and that of its held-out rows.
+    fn validate(&self, mut errors_of: impl FnMut(&Design, &System<R>, &System<R>) -> Result<Scores>) -> Result<Scores> {
+        let Self { moments, design, goal, sums: ref whole, .. } = *self;
+        Validation { moments, whole, design, goal, sparse_terms: &[] }.scores(|Split { design, training, held_out }| {
+            let system = System::new(&training, design, goal)?;
+            drop(training);
+            let test = system.applied_to(&held_out, design);
+            drop(held_out);
+            errors_of(design, &system, &test)
+        })
     }
 
-    fn picks(&self, left_out_errors: &[f64], monitor: &Monitor) -> Result<Vec<Pick>> {
-        let Self { moments, design, goal, system, grid, sample, .. } = self;
-        match (goal.rule, goal.l1) {
-            (Rule::Fixed(lambda), Some(L1::Cv)) => folds::choose_l1(moments, system, design, goal, lambda, monitor),
-            (Rule::Fixed(lambda), l1) => {
-                let l1 = if let Some(L1::Fixed(l1)) = l1 { l1 } else { 0.0 };
-                let pick = |target| Pick { l1, ..Pick::given(goal.lambda_of(target, lambda), "fixed") };
-                Ok((0..design.shape.targets).map(pick).collect())
-            }
-            (Rule::By(Method::Cv | Method::Forward), _) => {
-                folds::choose_lambda(moments, design, goal, grid, *sample, monitor)
-            }
-            (Rule::By(Method::Loo), _) => {
-                let scores = |errors: &[f64]| errors.iter().map(|sum| sum / sample.weight).collect();
-                Pick::of_each(grid, left_out_errors.chunks(grid.len()).map(scores).collect(), Method::Loo, goal)
-            }
-            _ => Curve::pick_all(self.spectrum.as_ref().map_or(&[], |spectrum| &spectrum.curves), goal, grid),
-        }
+    fn lambda_scores(&self, lambdas: &[f64], monitor: &Monitor) -> Result<Scores> {
+        self.validate(|design, training, test| {
+            monitor.check()?;
+            let System { matrix, rights, totals, .. } = training;
+            let spectrum = Spectrum::new(Side::Features, matrix, rights, totals, self.sample);
+            let of_target = |target: usize| {
+                let solutions = spectrum.solutions(target, lambdas);
+                (0..lambdas.len()).map(|point| test.rss(target, &widened(solutions.col_as_slice(point)))).collect()
+            };
+            Ok((0..design.shape.targets).map(of_target).collect())
+        })
     }
 
-    pub fn solve(&self, left_out_errors: &[f64], monitor: &Monitor) -> Result<Solution> {
+    /// Chooses each target's L1 penalty by cross-validation, among the values of its grid.
+    fn choose_l1(&self, lambda: f64, monitor: &Monitor) -> Result<Vec<Pick>> {
+        let grid_of = |target: usize| Lasso::new(&self.system, self.design, target, lambda).grid(monitor);
+        let grids: Vec<Vec<f64>> = (0..self.design.shape.targets).map(grid_of).collect::<Result<_>>()?;
+        let scores = self.validate(|design, training, test| {
+            let mut errors = grids.clone();
+            for (target, grid) in grids.iter().enumerate() {
+                let mut lasso = Lasso::new(training, design, target, lambda);
+                for (point, &l1) in grid.iter().enumerate().rev() {
+                    errors[target][point] = test.rss(target, &widened(lasso.descend(l1, monitor)?));
+                }
+            }
+            Ok(errors)
+        })?;
+        let pick = |(grid, scores): (&Vec<f64>, Vec<f64>)| {
+            let path = grid.iter().zip(scores).map(|(&l1, score)| PathPoint { lambda, l1: Some(l1), score });
+            Pick::best_of(path.collect(), Method::Cv)
+        };
+        grids.iter().zip(scores).map(pick).collect()
+    }
+
+    /// `held_out` has the errors along the grid, if the rule for lambda holds rows out.
+    fn solve(&self, held_out: &[Vec<f64>], monitor: &Monitor) -> Result<Solution> {
         let Self { design, goal, system, sample, .. } = self;
         let eigenvalues = self.spectrum.as_ref().map(|spectrum| spectrum.eigenvalues.clone());
         let mut solution = Solution {
@@ -146,15 +199,19 @@ impl<'a, R: Real> Prepared<'a, R> {
             live: system.live.len(),
             ..Solution::of(&self.sums, design, *sample)
         };
-        let picks = self.picks(left_out_errors, monitor)?;
+        let picks = match (goal.rule, goal.l1) {
+            (Rule::Fixed(lambda), Some(L1::Cv)) => self.choose_l1(lambda, monitor)?,
+            _ => spectral::picks(self.spectrum.as_ref(), &self.grid, held_out, goal, design.shape.targets)?,
+        };
         let is_shared = shares_posterior::<R>(design.features() + 1, picks.len(), goal);
         let shared = is_shared.then(|| SharedPosterior::new(system, design)).transpose()?;
         let solved = self.solve_all(&picks, goal.posterior && !is_shared, &mut solution.rank, monitor)?;
-        let products = together::products(&system.matrix, &Vec::from_iter(solved.iter().map(|own| &own.u[..])));
+        let products = together::products(&system.matrix, &Vec::from_iter(solved.iter().map(|fit| &fit.u[..])));
         let groups = Groups::new(&self.sums, design, &system.live);
-        let finish = |(target, pick, solved, product): (usize, Pick, Solved<R>, Vec<R>)| {
+        let finish = |(target, pick, solved, product): (usize, Pick, ScaledFit<R>, Vec<R>)| {
             let mut fitted = Fitted { total: system.totals[target].to_f64(), pick, ..Fitted::default() };
-            (fitted.intercept, fitted.coefficients) = system.coefficients(target, &solved.u);
+            (fitted.intercept, fitted.coefficients) =
+                system.coefficients(&solved.u, system.centres.targets[target], &design.bounds);
             fitted.rss = system.rss_given(target, &solved.u, product);
             fitted.undetermined = solved.undetermined;
             if let Some(df) = solved.df {
@@ -169,7 +226,7 @@ impl<'a, R: Real> Prepared<'a, R> {
             let shift = self.shift(&solved.u, fitted.pick.lambda, solved.error);
             let is_doubtful = fitted.check_rounding::<R>(solved.error, shift, goal, *sample);
             let posterior = solved.posterior.or_else(|| Some(shared.as_ref()?.at(fitted.pick.lambda, system, *sample)));
-            fitted.posterior = posterior.map(|own| own.with_noise_of(&fitted, *sample)).transpose()?;
+            fitted.posterior = posterior.map(|unit| unit.with_noise_of(&fitted, *sample)).transpose()?;
             if !goal.is_bare {
                 groups.describe(&mut fitted, design.target_variable(target), sample.n);
             }
@@ -192,19 +249,17 @@ impl<'a, R: Real> Prepared<'a, R> {
         with_posteriors: bool,
         rank: &mut Option<usize>,
         monitor: &Monitor,
-    ) -> Result<Vec<Solved<R>>> {
+    ) -> Result<Vec<ScaledFit<R>>> {
         let Self { design, system, sample, .. } = self;
-        let mut solved = vec![Solved::default(); picks.len()];
-        let mut of_ridge = Vec::new();
-        for (target, pick) in picks.iter().enumerate() {
-            if pick.l1 > 0.0 {
-                monitor.check()?;
-                let sparse = lasso::solve(system, target, pick, monitor)?;
-                solved[target] = Solved { u: sparse.u, error: sparse.error, df: Some(sparse.df), ..Solved::default() };
-            } else {
-                of_ridge.push(target);
+        let mut solved = vec![ScaledFit::default(); picks.len()];
+        if self.goal.is_lasso() {
+            for (target, (fit, pick)) in solved.iter_mut().zip(picks).enumerate() {
+                let sparse = Lasso::new(system, design, target, pick.lambda).solve(pick.l1, monitor)?;
+                (fit.u, fit.error, fit.df) = (sparse.u, sparse.error, Some(sparse.df));
             }
+            return Ok(solved);
         }
+        let mut of_ridge = Vec::from_iter(0..picks.len());
         of_ridge.sort_by(|&a, &b| picks[a].lambda.total_cmp(&picks[b].lambda));
         let by_lambda = |&a: &usize, &b: &usize| picks[a].lambda == picks[b].lambda;
         if let Some(spectrum) = &self.spectrum
@@ -212,7 +267,7 @@ impl<'a, R: Real> Prepared<'a, R> {
             && of_ridge.chunk_by(by_lambda).count() > MOST_FACTORISATIONS
         {
             let condition = |target: usize| spectrum.condition(picks[target].lambda);
-            let first = of_ridge.partition_point(|&own| picks[own].lambda == 0.0 || condition(own) > WELL_CONDITIONED);
+            let first = of_ridge.partition_point(|&k| picks[k].lambda == 0.0 || condition(k) > WELL_CONDITIONED);
             let easy = Vec::from_iter(of_ridge.drain(first..).map(|target| (target, picks[target].lambda)));
             let solutions = spectrum.solution_of_each(&easy);
             for (k, &(target, _)) in easy.iter().enumerate() {
@@ -236,7 +291,7 @@ impl<'a, R: Real> Prepared<'a, R> {
             let rights = Vec::from_iter(targets.iter().map(|&target| &system.rights[target][..]));
             let posteriors = std::iter::repeat_n(posterior, targets.len());
             for ((&target, u), posterior) in targets.iter().zip(cholesky.solve_all(&rights)).zip(posteriors) {
-                solved[target] = Solved { u, error, df, posterior, undetermined: undetermined.clone() };
+                solved[target] = ScaledFit { u, error, df, posterior, undetermined: undetermined.clone() };
             }
         }
         Ok(solved)

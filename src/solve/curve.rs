@@ -1,20 +1,16 @@
-//! One target's fit as a function of lambda, and the choices that need nothing more.
+//! One target's fit as a function of lambda.
 //!
 //! In the formulas, d is an eigenvalue, e is the sum of squares that its eigenvector explains, and
 //! each sum runs over the eigenvalues.
 
-use rayon::prelude::*;
+use std::borrow::Cow;
 
-use super::{Fitted, Goal, PathPoint, Pick, Rule, Sample};
+use super::{Fitted, Goal, PathPoint, Rule, Sample};
 use crate::kernel::Real;
-use crate::runtime::error::Result;
 use crate::settings::Method;
 
-const GOLDEN_SECTION_STEPS: usize = 32;
 /// A harmless lambda is this share of the least that the noise calls for.
 const HARMLESS_SHARE: f64 = 1e-2;
-/// The search for a number of degrees of freedom aims this share below it, to be clear of rounding.
-const DF_MARGIN: f64 = 1e-13;
 
 #[derive(Clone)]
 pub struct Curve {
@@ -26,58 +22,25 @@ pub struct Curve {
     pub sample: Sample,
 }
 
-/// The least x > 0 for which `is_enough` holds, by bisection. It must hold for every larger x too.
-fn threshold(is_enough: impl Fn(f64) -> bool) -> f64 {
-    // Positive floats are ordered as their bits are.
-    let mut low = 0;
-    let mut high = f64::MAX.to_bits();
-    while high - low > 1 {
-        let middle = low + (high - low) / 2;
-        if is_enough(f64::from_bits(middle)) {
-            high = middle;
-        } else {
-            low = middle;
-        }
-    }
-    f64::from_bits(high)
-}
-
-/// The lambda between `low` and `high` that minimises `score`, by golden-section search on a log scale.
-fn refine(score: impl Fn(f64) -> f64, low: f64, high: f64) -> f64 {
-    let golden_ratio = (5f64.sqrt() - 1.0) / 2.0;
-    let span = (high / low).ln();
-    let lambda_at = |share: f64| low * (share * span).exp();
-    let scored = |share: f64| (share, score(lambda_at(share)));
-    let mut from = 0.0;
-    let mut to = 1.0;
-    let mut left = scored(1.0 - golden_ratio);
-    let mut right = scored(golden_ratio);
-    // The inner point that stays is where the next step needs one.
-    for _ in 0..GOLDEN_SECTION_STEPS {
-        if left.1 < right.1 {
-            to = right.0;
-            right = std::mem::replace(&mut left, scored(to - golden_ratio * (to - from)));
-        } else {
-            from = left.0;
-            left = std::mem::replace(&mut right, scored(from + golden_ratio * (to - from)));
-        }
-    }
-    lambda_at((from + to) / 2.0)
-}
-
 impl Curve {
-    /// The choice for each of some targets of one system. Classes share that of their sums of squares together.
-    pub fn pick_all(curves: &[Self], goal: &Goal, grid: &[f64]) -> Result<Vec<Pick>> {
-        if goal.leading_class.is_none() {
-            let picks: Vec<_> = curves.par_iter().map(|curve| curve.pick(goal, grid)).collect();
-            return picks.into_iter().collect();
+    /// The curve of the mean sums of squares of some targets of one system.
+    pub fn mean(curves: &[Self]) -> Cow<'_, Self> {
+        if let [only] = curves {
+            return Cow::Borrowed(only);
         }
         let mut mean = Self { explained: vec![0.0; curves[0].explained.len()], unexplained: 0.0, ..curves[0].clone() };
         for curve in curves {
             f64::axpy(&mut mean.explained, 1.0 / curves.len() as f64, &curve.explained);
             mean.unexplained += curve.unexplained / curves.len() as f64;
         }
-        Ok(mean.pick(goal, grid)?.shared_by(curves.len()))
+        Cow::Owned(mean)
+    }
+
+    /// A lambda among the eigenvalues, one that changes no digit of the fit, and one that leaves nothing of it.
+    pub fn span(&self) -> (f64, (f64, f64)) {
+        let least = self.eigenvalues.last().copied().unwrap_or(1.0);
+        let middle = self.eigenvalues.get(self.eigenvalues.len() / 2).copied().unwrap_or(1.0);
+        (middle, ((f64::EPSILON * least).max(f64::MIN_POSITIVE), f64::MAX / 4.0))
     }
 
     /// Σ term(d, e).
@@ -85,9 +48,9 @@ impl Curve {
         self.eigenvalues.iter().zip(&self.explained).map(|(&d, &e)| term(d, e)).sum()
     }
 
-    /// The degrees of freedom, or the trace of the hat matrix: Σd/(d + λ), and one for an intercept.
+    /// The degrees of freedom, or the trace of the hat matrix: Σd/(d + λ). The intercept is not counted.
     pub fn df(&self, lambda: f64) -> f64 {
-        self.sample.intercept + self.sum(|d, _| d / (d + lambda))
+        self.sum(|d, _| d / (d + lambda))
     }
 
     /// The residual sum of squares: what is unexplained, and Σe·(λ/(d + λ))².
@@ -96,12 +59,12 @@ impl Curve {
     }
 
     /// The norm of the scaled coefficients: ‖u‖² = Σe·d/(d + λ)².
-    fn norm(&self, lambda: f64) -> f64 {
+    pub fn norm(&self, lambda: f64) -> f64 {
         self.sum(|d, e| e / (d + lambda) * (d / (d + lambda))).sqrt()
     }
 
     fn gcv(&self, lambda: f64) -> f64 {
-        self.sample.gcv(self.rss(lambda), self.df(lambda))
+        self.sample.gcv(self.rss(lambda), self.sample.intercept + self.df(lambda))
     }
 
     /// RSS + λ‖u‖².
@@ -139,66 +102,20 @@ impl Curve {
         HARMLESS_SHARE * self.unexplained / self.sample.n / largest_square
     }
 
-    /// The lambda with `df` degrees of freedom, the intercept not counted.
-    pub fn lambda_for_df(&self, df: f64) -> f64 {
-        threshold(|lambda| self.df(lambda) - self.sample.intercept <= df - DF_MARGIN * df)
-    }
-
-    /// The score at each lambda of `grid`.
-    pub fn path(&self, grid: &[f64], method: Method) -> Vec<PathPoint> {
-        grid.iter().map(|&lambda| PathPoint { lambda, l1: None, score: self.score(lambda, method) }).collect()
-    }
-
-    fn score(&self, lambda: f64, method: Method) -> f64 {
+    pub fn score(&self, lambda: f64, method: Method) -> f64 {
         if method == Method::Evidence { self.evidence(lambda) } else { self.gcv(lambda) }
-    }
-
-    /// The choice by any rule that needs no other rows than these.
-    fn pick(&self, goal: &Goal, grid: &[f64]) -> Result<Pick> {
-        match goal.rule {
-            Rule::Fixed(lambda) => Ok(Pick::given(lambda, "fixed")),
-            Rule::Df(df) => self.pick_by_df(df, goal),
-            Rule::MaxNorm(limit) => Ok(self.pick_by_norm(limit)),
-            Rule::By(method) => self.pick_by_score(method, grid, goal.grid.is_some()),
-        }
-    }
-
-    fn pick_by_df(&self, df: f64, goal: &Goal) -> Result<Pick> {
-        let rank = self.eigenvalues.len() as f64;
-        if df < rank { Ok(Pick::given(self.lambda_for_df(df), "df")) } else { Pick::at_full_rank(df, rank, goal) }
-    }
-
-    fn pick_by_norm(&self, limit: f64) -> Pick {
-        let is_within_limit = |lambda: f64| self.norm(lambda) <= limit;
-        let lambda = if is_within_limit(0.0) { 0.0 } else { threshold(is_within_limit) };
-        Pick::given(lambda, "max-norm")
-    }
-
-    /// The best lambda of `grid`, refined between its neighbours unless the user gave the grid.
-    fn pick_by_score(&self, method: Method, grid: &[f64], is_grid_given: bool) -> Result<Pick> {
-        let pick = Pick::best_of(self.path(grid, method), method)?;
-        let best = grid.partition_point(|&lambda| lambda < pick.lambda);
-        let is_at_edge = best == 0 || best + 1 >= grid.len();
-        if is_grid_given || is_at_edge {
-            return Ok(pick);
-        }
-        let refined = refine(|lambda| self.score(lambda, method), grid[best - 1], grid[best + 1]);
-        let mut path = pick.path;
-        let place = path.partition_point(|point| point.lambda < refined);
-        path.splice(place..place, self.path(&[refined], method));
-        Pick::best_of(path, method)
     }
 
     /// Adds to a fit what the curve knows of it.
     pub fn describe(&self, fitted: &mut Fitted, goal: &Goal, grid: &[f64]) {
         let lambda = fitted.pick.lambda;
-        fitted.note_df(fitted.df.unwrap_or_else(|| self.df(lambda)), self.sample);
+        fitted.note_df(fitted.df.unwrap_or_else(|| self.sample.intercept + self.df(lambda)), self.sample);
         if goal.rule == Rule::By(Method::Evidence) {
             let noise_precision = self.noise_precision(lambda);
             fitted.precisions = Some((lambda * noise_precision, noise_precision));
         }
-        if fitted.pick.path.is_empty() && goal.l1.is_none() && goal.leading_class.is_none() && !goal.is_bare {
-            fitted.curve = self.path(grid, Method::Gcv);
+        if fitted.pick.path.is_empty() && goal.l1.is_none() && !goal.shares_lambda && !goal.is_bare {
+            fitted.curve = grid.iter().map(|&lambda| PathPoint { lambda, l1: None, score: self.gcv(lambda) }).collect();
             fitted.curve.retain(|point| point.score.is_finite());
         }
     }
@@ -246,26 +163,6 @@ mod tests {
             let beta = n / (y.transpose() * dense_solve(&covariance, 0.0, &y))[(0, 0)];
             let minus_log_density = 0.5 * (n * (std::f64::consts::TAU / beta).ln() + covariance.determinant().ln() + n);
             assert_near(&[curve.evidence(lambda)], &[minus_log_density], 1e-10);
-        }
-    }
-
-    #[test]
-    fn each_rule_finds_the_lambda_that_it_describes() {
-        let x = random(ROWS, FEATURES, 3);
-        let y = &x * random(FEATURES, 1, 4) * faer::Scale(4.0) + random(ROWS, 1, 5);
-        let curve = curve_of(&x, &y);
-        let goal = &Goal::new(&Default::default()).unwrap();
-        assert_near(&[curve.pick_by_df(curve.df(0.7), goal).unwrap().lambda], &[0.7], 1e-10);
-        assert_near(&[curve.pick_by_norm(curve.norm(0.7)).lambda], &[0.7], 1e-10);
-        assert_eq!(curve.pick_by_df(FEATURES as f64, goal).unwrap().lambda, 0.0);
-        assert!(curve.pick_by_df(FEATURES as f64 + 0.5, goal).is_err());
-
-        let grid: Vec<f64> = (-5..5).map(|power| 10f64.powi(power)).collect();
-        for method in [Method::Gcv, Method::Evidence] {
-            let best = curve.pick_by_score(method, &grid, false).unwrap().lambda;
-            assert!(curve.score(best, method) < curve.score(best * 1.01, method));
-            assert!(curve.score(best, method) < curve.score(best / 1.01, method));
-            assert!(grid.contains(&curve.pick_by_score(method, &grid, true).unwrap().lambda));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What every solver knows of the features and of the rows.
 //!
-//! The objective is Σw(y − b − θᵀφ)² + λΣfⱼ(sⱼθⱼ)². The scale sⱼ is a feature's spread if it is standardised, and
+//! The objective is Σw(y − b − θᵀφ)² + λΣfⱼ(sⱼθⱼ)² + λ₁Σfⱼ|sⱼθⱼ|. The scale sⱼ is a feature's spread if it is standardised, and
 //! otherwise 1. The factor fⱼ is its own share of the penalty. Where that is positive, the solvers need only the penalty
 //! scale sⱼ√fⱼ. Under `by-term`, λ too depends on the feature.
 
@@ -29,6 +29,7 @@ pub struct Level {
 }
 
 /// A cross of a formula that has numbers in it.
+#[derive(Clone)]
 pub struct Cross {
     /// The dense columns of those.
     pub numbers: Vec<usize>,
@@ -36,6 +37,7 @@ pub struct Cross {
 }
 
 /// The features, in the solvers' order: the dense ones, the sparse ones, and then the levels.
+#[derive(Clone)]
 pub struct Design<'a> {
     pub shape: Shape,
     pub levels: Vec<Level>,
@@ -46,14 +48,15 @@ pub struct Design<'a> {
     pub standardised: Vec<bool>,
     /// The features that count the words of each text.
     pub words: Vec<Range<usize>>,
-    /// Each feature's factor f. Empty if all are 1. Only elimination is given a factor of 0, or bounds.
+    /// Each feature's factor f. Empty if all are 1. Only elimination and the lasso are given a factor of 0, or bounds.
+    /// That of a cell which holds a number includes its s².
     pub penalty_factors: Vec<f64>,
+    /// For the lasso, each feature's f without that s². Empty if all are 1.
+    pub l1_factors: Vec<f64>,
     /// The bounds on each feature's coefficient. Empty if there are none.
     pub bounds: Vec<Interval>,
     /// Under `by-term`, the number of the lambda that each of the groups below has. Empty if all have one.
     pub lambda_groups: Vec<u32>,
-    /// Whether a part that is held out is scored by a fit to the parts before it, and not to all the others.
-    pub is_forward: bool,
     /// Whether those lambdas need only be good enough to predict with, as those of curves and crosses do.
     pub is_rough: bool,
     /// The group that each feature is reported in. One that takes no part, such as that of a column with no values,
@@ -70,6 +73,13 @@ pub struct Design<'a> {
 pub fn weight_factor(decay: Option<(f64, f64)>, exponent: i64) -> f64 {
     let Some((newest, half_life)) = decay else { return 1.0 };
     power_of_two((exponent as f64).mul_add(half_life, -newest) / half_life)
+}
+
+/// A variable's root mean square about its centre, which is its mean, or 0 without an intercept.
+pub(super) fn spread<R: Real>(sums: &Sums<R>, variable: Variable, goal: &Goal) -> f64 {
+    let variance = sums.comoment(variable, variable).to_f64() / sums.weight.to_f64();
+    let offset = if goal.intercept { 0.0 } else { sums.mean(variable).high };
+    (variance + offset.powi(2)).sqrt()
 }
 
 impl Design<'_> {
@@ -128,6 +138,24 @@ impl Design<'_> {
 
     pub(super) fn weight_factor(&self, exponent: i64) -> f64 {
         weight_factor(self.decay, exponent)
+    }
+
+    /// The same design, in which a lambda means for any other rows what it means for those of the imputed `sums`.
+    pub(super) fn with_scales_of<R: Real>(&self, sums: &Sums<R>, goal: &Goal) -> Self {
+        let mut design = Self { standardised: Vec::new(), ..self.clone() };
+        design.penalty_factors.resize(self.features(), 1.0);
+        for column in 0..self.shape.dense {
+            let variance = spread(sums, Variable::Dense(column), goal).powi(2);
+            if self.is_standardised(column) && variance > 0.0 {
+                design.penalty_factors[column] *= variance;
+            }
+        }
+        design
+    }
+
+    /// About the memory of that copy.
+    pub(super) fn bytes(&self) -> usize {
+        self.features() * size_of::<(Level, Interval, f64, Option<u32>)>()
     }
 
     /// Whether a column with this spread varies only in rows so old that float64 has no weight for them.

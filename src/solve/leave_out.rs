@@ -1,38 +1,55 @@
-//! Exact leave-one-out errors along the whole path: a row's is e/(1 − h), with e its residual and h its
-//! leverage. With G = QTQᵀ for a tridiagonal T, and t = Qᵀ times the centred, scaled row, h = w(1/Σw + tᵀ(T + λ)⁻¹t).
+//! Exact leave-one-out errors, from a pass over the rows: a row's is e/(1 − h), with e its residual and h its leverage.
+
+use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 
+use super::choose::Scores;
 use super::design::weight_factor;
 use super::spectrum::Spectrum;
 use super::system::System;
 use super::tridiagonal::Resolvent;
+use super::variance::Variances;
 use super::{Design, Sample};
 use crate::kernel::{Double, Real, vectorised};
+use crate::moments::{Sums, Variable};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
-use crate::tile::{Shape, Tile};
+use crate::tile::Tile;
 
-/// Sums of squared leave-one-out errors, which take a pass over the rows.
-pub trait LeftOutErrors: Send + Sync {
-    /// The memory that it holds.
-    fn bytes(&self) -> usize;
-    /// The number of the sums.
-    fn sums(&self) -> usize;
-    /// The memory that `add` takes.
-    fn scratch(&self, rows: usize) -> usize;
-    /// Adds a tile's weighted squared errors. `places` gives each of its levels, by term and code, its place among all.
-    fn add(&self, tile: &mut Tile, places: &[Vec<usize>], sums: &mut [f64]);
-}
+/// A leverage nearer 1 than this is 1.
+const LEAST_LEFT: f64 = 1e-12;
 
-/// Makes that pass within a budget, and returns the sums.
-pub type LeftOutPass<'a> = &'a mut dyn FnMut(Box<dyn LeftOutErrors>, Budget) -> Result<Vec<f64>>;
+/// Makes the pass within a budget, and returns its sums.
+pub type LeftOutPass<'a> = &'a mut dyn FnMut(LeaveOut, Budget) -> Result<Vec<f64>>;
 
+/// What a pass is to sum: the weighted squared errors of some targets, each at some lambdas.
 pub struct LeaveOut {
-    shape: Shape,
     /// What is imputed for each dense feature.
     means: Vec<f64>,
+    targets: Range<usize>,
+    decay: Option<(f64, f64)>,
+    /// What stands for √w/(1 − h) where the leverage is 1.
+    at_full_leverage: f64,
+    candidates: Candidates,
+}
+
+pub(super) enum Candidates {
+    Path(Box<Path>),
+    Separate(Vec<Candidate>),
+}
+
+/// The fits at one lambda.
+pub(super) struct Candidate {
+    /// Each target's intercept and coefficients.
+    pub targets: Vec<(f64, Vec<f64>)>,
+    pub leverages: Variances,
+}
+
+/// The fits at many lambdas, from a spectrum. With G = QTQᵀ for a tridiagonal T, and t = Qᵀ times the centred, scaled
+/// row, h = w(1/Σw + tᵀ(T + λ)⁻¹t).
+pub(super) struct Path {
     /// Of each column of a tile.
     centres: Vec<Double>,
     /// For each feature, Qᵀ times its scaled unit vector; and last, for minus the indicators' means.
@@ -43,15 +60,13 @@ pub struct LeaveOut {
     points: usize,
     /// The intercept's share of the leverage, for a row of weight 1.
     base: f64,
-    decay: Option<(f64, f64)>,
 }
 
-impl LeaveOut {
-    pub(super) fn new<R: Real>(
+impl Path {
+    pub fn new<R: Real>(
         system: &System<R>,
         spectrum: &Spectrum,
         grid: &[f64],
-        means: Vec<f64>,
         design: &Design,
         sample: Sample,
     ) -> Self {
@@ -75,38 +90,18 @@ impl LeaveOut {
             }
         }
         Self {
-            shape,
-            means,
             centres: [&system.centres.features[..shape.dense], &system.centres.targets].concat(),
             basis: spectrum.tridiagonal.rotate(features + 1, entry),
             resolvent: spectrum.resolvent(grid, 0..0),
             solutions,
             points: grid.len(),
             base: sample.intercept / sample.weight,
-            decay: design.decay,
         }
     }
-}
 
-/// There is a sum for each target and lambda.
-impl LeftOutErrors for LeaveOut {
-    fn bytes(&self) -> usize {
-        size_of::<f64>() * (self.basis.nrows() + 8) * (self.basis.ncols() + self.solutions.ncols() + 2 * self.points)
-    }
-
-    fn sums(&self) -> usize {
-        self.shape.targets * self.points
-    }
-
-    fn scratch(&self, rows: usize) -> usize {
-        size_of::<f64>() * rows * (self.basis.nrows() + 2 * self.points)
-    }
-
-    fn add(&self, tile: &mut Tile, places: &[Vec<usize>], sums: &mut [f64]) {
-        let dense = self.shape.dense;
+    /// Centres the tile, and returns t for each row, as a column.
+    fn rotate(&self, tile: &mut Tile, places: &[Vec<usize>], dense: usize) -> Mat<f64> {
         let rows = tile.rows;
-        tile.impute(|feature| self.means[feature]);
-        tile.complete_crosses(|_, column| self.means[column]);
         for (column, centre) in self.centres.iter().enumerate() {
             for x in &mut tile.numbers.column_mut(column)[..rows] {
                 *x = (*x - centre.high) - centre.low;
@@ -115,32 +110,136 @@ impl LeftOutErrors for LeaveOut {
         let x = MatRef::from_column_major_slice_with_stride(tile.numbers.values(), rows, dense, tile.numbers.stride());
         let mut rotated = Mat::from_fn(self.basis.nrows(), rows, |i, _| self.basis[(i, self.basis.ncols() - 1)]);
         matmul(&mut rotated, Accum::Add, self.basis.subcols(0, dense), x.transpose(), 1.0, Par::Seq);
-
-        let factor = weight_factor(self.decay, tile.weight_exponent);
-        let mut forms = Vec::new();
-        // √w/(1 − h), for each row and lambda.
-        let mut inflations = Mat::zeros(rows, self.points);
         for row in 0..rows {
-            let t = rotated.col_as_slice_mut(row);
             for (term, (codes, places)) in tile.codes.iter().zip(places).enumerate() {
-                f64::axpy(t, tile.value(term, row), self.basis.col_as_slice(dense + places[codes[row] as usize]));
-            }
-            self.resolvent.forms(t, &mut forms);
-            let weight = tile.weight(row) * factor;
-            for (lane, leverage) in forms[..self.points].iter().enumerate() {
-                inflations[(row, lane)] = weight.sqrt() / (1.0 - weight * (self.base + leverage));
+                let of_level = self.basis.col_as_slice(dense + places[codes[row] as usize]);
+                f64::axpy(rotated.col_as_slice_mut(row), tile.value(term, row), of_level);
             }
         }
-        let mut errors = Mat::zeros(rows, self.points);
-        for (target, sums) in sums.chunks_mut(self.points).enumerate() {
-            let solutions = self.solutions.subcols(target * self.points, self.points);
-            matmul(&mut errors, Accum::Replace, rotated.transpose(), solutions, 1.0, Par::Seq);
+        rotated
+    }
+}
+
+/// Σ((y − ŷ)·inflation)². It overwrites the predictions.
+fn squared_errors(targets: &[f64], predictions: &mut [f64], inflations: &[f64]) -> f64 {
+    vectorised!(for ((predicted, y), inflation) in predictions.iter_mut().zip(targets).zip(inflations) {
+        *predicted = (y - *predicted) * inflation;
+    });
+    f64::dot(predictions, predictions)
+}
+
+impl LeaveOut {
+    /// `sums` are imputed.
+    pub(super) fn new<R: Real>(sums: &Sums<R>, design: &Design, targets: Range<usize>, candidates: Candidates) -> Self {
+        let means = (0..design.shape.dense).map(|j| sums.mean(Variable::Dense(j)).high).collect();
+        // A row that alone decides an unpenalised coefficient has an error of 0/0 at every lambda, and is left out.
+        // Otherwise a leverage of 1 means that this lambda is too small to be scored.
+        let at_full_leverage = if design.penalty_factors.contains(&0.0) { 0.0 } else { f64::INFINITY };
+        Self { means, targets, decay: design.decay, at_full_leverage, candidates }
+    }
+
+    /// Has the pass made, and returns the mean squared errors.
+    pub(super) fn scores(self, pass: LeftOutPass, budget: Budget, sample: Sample) -> Result<Scores> {
+        let points = self.points();
+        let sums = pass(self, budget)?;
+        Ok(sums.chunks(points).map(|sums| sums.iter().map(|sum| sum / sample.weight).collect()).collect())
+    }
+
+    fn points(&self) -> usize {
+        match &self.candidates {
+            Candidates::Path(path) => path.points,
+            Candidates::Separate(fits) => fits.len(),
+        }
+    }
+
+    /// The number of the sums: for each target, one for each lambda.
+    pub fn sums(&self) -> usize {
+        self.targets.len() * self.points()
+    }
+
+    /// The memory that it holds.
+    pub fn bytes(&self) -> usize {
+        let of_matrix = |matrix: &Mat<f64>| size_of::<f64>() * matrix.col_stride() as usize * matrix.ncols();
+        let of_fit = |fit: &Candidate| {
+            fit.leverages.bytes() + fit.leverages.level_bytes() + fit.targets.len() * size_of_val(&fit.targets[0].1[..])
+        };
+        let of_candidates: usize = match &self.candidates {
+            Candidates::Path(path) => {
+                let resolvent = 2 * size_of::<f64>() * path.points * path.basis.nrows();
+                let centres = size_of_val(&path.centres[..]);
+                size_of::<Path>() + centres + of_matrix(&path.basis) + of_matrix(&path.solutions) + resolvent
+            }
+            Candidates::Separate(fits) => fits.iter().map(of_fit).sum(),
+        };
+        size_of::<Self>() + size_of_val(&self.means[..]) + of_candidates
+    }
+
+    /// The memory that [`add`](Self::add) takes.
+    pub fn scratch(&self, rows: usize) -> usize {
+        match &self.candidates {
+            Candidates::Path(path) => size_of::<f64>() * rows * (path.basis.nrows() + 2 * path.points),
+            Candidates::Separate(fits) => fits[0].leverages.scratch(rows),
+        }
+    }
+
+    /// √w/(1 − h) for a row of weight w, where h is w times the variance of its prediction.
+    fn inflation(&self, weight: f64, variance: f64) -> f64 {
+        let left = 1.0 - weight * variance;
+        if left.abs() > LEAST_LEFT { weight.sqrt() / left } else { self.at_full_leverage }
+    }
+
+    /// Adds a tile's errors to `sums`. `places` gives each of its levels, by term and code, its place among all.
+    pub fn add(&self, tile: &mut Tile, places: &[Vec<usize>], sums: &mut [f64]) {
+        tile.impute(|feature| self.means[feature]);
+        tile.complete_crosses(|_, column| self.means[column]);
+        let factor = weight_factor(self.decay, tile.weight_exponent);
+        let weights = Vec::from_iter((0..tile.rows).map(|row| tile.weight(row) * factor));
+        match &self.candidates {
+            Candidates::Path(path) => self.add_path(path, tile, &weights, places, sums),
+            Candidates::Separate(fits) => self.add_separate(fits, tile, &weights, places, sums),
+        }
+    }
+
+    fn add_path(&self, path: &Path, tile: &mut Tile, weights: &[f64], places: &[Vec<usize>], sums: &mut [f64]) {
+        let dense = self.means.len();
+        let rotated = path.rotate(tile, places, dense);
+        let mut forms = Vec::new();
+        let mut inflations = Mat::zeros(tile.rows, path.points);
+        for (row, &weight) in weights.iter().enumerate() {
+            path.resolvent.forms(rotated.col_as_slice(row), &mut forms);
+            for (point, form) in forms[..path.points].iter().enumerate() {
+                inflations[(row, point)] = self.inflation(weight, path.base + form);
+            }
+        }
+        let mut predictions = Mat::zeros(tile.rows, path.points);
+        for (target, sums) in self.targets.clone().zip(sums.chunks_mut(path.points)) {
+            let solutions = path.solutions.subcols(target * path.points, path.points);
+            matmul(&mut predictions, Accum::Replace, rotated.transpose(), solutions, 1.0, Par::Seq);
             let y = tile.numbers.column(dense + target);
-            for (lane, sum) in sums.iter_mut().enumerate() {
-                let errors = errors.col_as_slice_mut(lane);
-                let pairs = errors.iter_mut().zip(y).zip(inflations.col_as_slice(lane));
-                vectorised!(pairs.for_each(|((predicted, y), inflation)| *predicted = (y - *predicted) * inflation));
-                *sum += f64::dot(errors, errors);
+            for (point, sum) in sums.iter_mut().enumerate() {
+                *sum += squared_errors(y, predictions.col_as_slice_mut(point), inflations.col_as_slice(point));
+            }
+        }
+    }
+
+    fn add_separate(&self, fits: &[Candidate], tile: &Tile, weights: &[f64], places: &[Vec<usize>], sums: &mut [f64]) {
+        let dense = self.means.len();
+        let feature_of = |term: usize, code: u32| dense + places[term][code as usize];
+        for (point, fit) in fits.iter().enumerate() {
+            let variances = fit.leverages.of_rows(tile, |term, code| Some(feature_of(term, code)));
+            let inflations = Vec::from_iter(weights.iter().zip(variances).map(|(&w, v)| self.inflation(w, v)));
+            for (number, (intercept, coefficients)) in fit.targets.iter().enumerate() {
+                let mut predictions = vec![*intercept; tile.rows];
+                for (column, &theta) in coefficients[..dense].iter().enumerate() {
+                    f64::axpy(&mut predictions, theta, tile.numbers.column(column));
+                }
+                for (term, codes) in tile.codes.iter().enumerate() {
+                    for (row, (predicted, &code)) in predictions.iter_mut().zip(codes).enumerate() {
+                        *predicted += tile.value(term, row) * coefficients[feature_of(term, code)];
+                    }
+                }
+                let y = tile.numbers.column(dense + self.targets.start + number);
+                sums[number * fits.len() + point] += squared_errors(y, &mut predictions, &inflations);
             }
         }
     }

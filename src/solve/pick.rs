@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::error::{Error, Result};
-use crate::settings::{Goal, Method, spelled};
+use crate::settings::{Method, spelled};
 
 /// One point of a search.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -33,40 +33,19 @@ pub struct Pick {
     pub held_out: Option<f64>,
 }
 
-/// The mean of some targets' scores at each point of a grid.
-pub(super) fn mean_scores(scores: &[Vec<f64>]) -> Vec<f64> {
-    let mean = |point: usize| scores.iter().map(|scores| scores[point]).sum::<f64>() / scores.len() as f64;
-    (0..scores[0].len()).map(mean).collect()
-}
-
 impl Pick {
     pub(super) fn given(lambda: f64, by: &str) -> Self {
         Self { lambda, by: by.into(), ..Self::default() }
     }
 
-    /// The same choice for each of so many classes. The first keeps the search. Its score is of no one class, so it is
+    /// The same choice for each of so many targets. The first keeps the search. Its score is of no one target, so it is
     /// not their estimate.
-    pub(super) fn shared_by(mut self, classes: usize) -> Vec<Self> {
+    pub(super) fn shared_by(mut self, targets: usize) -> Vec<Self> {
         self.held_out = None;
         let path = std::mem::take(&mut self.path);
-        let mut picks = vec![self; classes];
+        let mut picks = vec![self; targets];
         picks[0].path = path;
         picks
-    }
-
-    /// The choice for each target, from its scores along `grid`, which ascends. Classes share that of their mean score.
-    pub(super) fn of_each(grid: &[f64], scores: Vec<Vec<f64>>, method: Method, goal: &Goal) -> Result<Vec<Self>> {
-        if goal.leading_class.is_none() {
-            return scores.into_iter().map(|scores| Self::of_scores(grid, scores, method)).collect();
-        }
-        let shared = Self::of_scores(grid, mean_scores(&scores), method)?;
-        let is_estimate = shared.held_out.is_some();
-        let best = grid.partition_point(|&lambda| lambda < shared.lambda);
-        let mut picks = shared.shared_by(scores.len());
-        for (pick, scores) in picks.iter_mut().zip(&scores) {
-            pick.held_out = is_estimate.then_some(scores[best]);
-        }
-        Ok(picks)
     }
 
     /// A lambda for each group of the design.
@@ -75,15 +54,6 @@ impl Pick {
             return vec![self.lambda];
         }
         self.lambdas.iter().map(|lambda| lambda.unwrap_or(self.lambda)).collect()
-    }
-
-    /// The choice for `df` degrees of freedom, where features of this rank have no more. A group or a period of a
-    /// backtest gets what it can reach.
-    pub(super) fn at_full_rank(df: f64, rank: f64, goal: &Goal) -> Result<Self> {
-        if df <= rank || goal.is_bare {
-            return Ok(Self::given(0.0, "df"));
-        }
-        Err(Error::input(format!("--df {df} cannot be reached: the features have rank {rank}; give at most that")))
     }
 
     /// The best of `path`, which ascends. Of equal scores the largest penalty wins.
@@ -102,10 +72,5 @@ impl Pick {
             held_out,
             ..Self::given(point.lambda, &spelled(method))
         })
-    }
-
-    pub(super) fn of_scores(grid: &[f64], scores: impl IntoIterator<Item = f64>, method: Method) -> Result<Self> {
-        let path = grid.iter().zip(scores).map(|(&lambda, score)| PathPoint { lambda, l1: None, score });
-        Self::best_of(path.collect(), method)
     }
 }

@@ -1,10 +1,11 @@
 //! The normal equations of some sums: imputed, centred, and scaled so that the penalty is λ‖u‖².
 
-use super::design::weight_factor;
+use super::design::{spread, weight_factor};
 use super::{Design, Goal, Level, intercept};
 use crate::kernel::{Double, Real, Triangle};
 use crate::moments::{Group, Moments, Sums, Variable};
 use crate::runtime::error::Result;
+use crate::settings::Interval;
 
 pub struct System<R> {
     /// The features that take part. The others have coefficient 0.
@@ -58,12 +59,7 @@ impl<R: Real> System<R> {
         goal: &Goal,
         is_chosen: impl Fn(usize) -> bool,
     ) -> Result<Self> {
-        // The root mean square about the centre.
-        let spread = |variable: Variable| {
-            let variance = sums.comoment(variable, variable).to_f64() / sums.weight.to_f64();
-            let offset = if goal.intercept { 0.0 } else { sums.mean(variable).high };
-            (variance + offset.powi(2)).sqrt()
-        };
+        let spread = |variable: Variable| spread(sums, variable, goal);
         let is_live_number = |column: usize| {
             let number = Variable::Dense(column);
             let is_zero = !sums.dense.varies[column] && (goal.intercept || sums.mean(number).high == 0.0);
@@ -126,9 +122,10 @@ impl<R: Real> System<R> {
         Self { live, inverse_scales, matrix, rights, totals, centres }
     }
 
-    /// The least L1 penalty that zeroes every coefficient of a target.
-    pub fn highest_l1(&self, target: usize) -> f64 {
-        2.0 * self.rights[target].iter().map(|value| value.to_f64().abs()).fold(f64::MIN_POSITIVE, f64::max)
+    /// The bounds on a live feature's u, by its row.
+    pub fn bounds(&self, row: usize, design: &Design) -> Interval {
+        let Interval { low, high } = design.bounds.get(self.live[row]).copied().unwrap_or(Interval::ALL);
+        Interval { low: low / self.inverse_scales[row], high: high / self.inverse_scales[row] }
     }
 
     /// Σw(y − ŷ)² for a target at `u`, which is yᵀy − uᵀb + uᵀ(Gu − b).
@@ -144,16 +141,26 @@ impl<R: Real> System<R> {
         (self.totals[target] - R::dot(u, right) + R::dot(u, &slope)).to_f64().max(0.0)
     }
 
-    /// The intercept, and every feature's coefficient in the data's units.
-    pub fn coefficients(&self, target: usize, u: &[R]) -> (f64, Vec<f64>) {
-        let unscaled = Vec::from_iter(u.iter().zip(&self.inverse_scales).map(|(&u, &inverse)| u * inverse.into()));
+    /// The intercept, and every feature's coefficient in the data's units. `u` is within the `bounds`, which may be empty,
+    /// and `at_centres` is the prediction where every feature is at its centre.
+    pub fn coefficients(&self, u: &[R], at_centres: Double, bounds: &[Interval]) -> (f64, Vec<f64>) {
         let mut coefficients = vec![0.0; self.centres.features.len()];
-        for (&feature, coefficient) in self.live.iter().zip(&unscaled) {
+        let mut terms = Vec::with_capacity(self.live.len());
+        for ((&feature, &u), &inverse) in self.live.iter().zip(u).zip(&self.inverse_scales) {
+            let coefficient = u * inverse.into();
             // Adding 0 turns -0 into 0.
             coefficients[feature] = coefficient.to_f64() + 0.0;
+            terms.push((coefficient.widen(), self.centres.features[feature]));
         }
-        let terms =
-            self.live.iter().zip(&unscaled).map(|(&j, coefficient)| (coefficient.widen(), self.centres.features[j]));
-        (intercept(self.centres.targets[target], terms), coefficients)
+        for (feature, &Interval { low, high }) in bounds.iter().enumerate() {
+            // Scaling back can round past a bound. A feature that never varies takes the value nearest 0.
+            let within = coefficients[feature].clamp(low, high);
+            let is_near = |bound: f64| (within - bound).abs() <= 4.0 * f64::EPSILON * within.abs();
+            coefficients[feature] = [low, high].into_iter().find(|&bound| is_near(bound)).unwrap_or(within);
+            if within != 0.0 && self.live.binary_search(&feature).is_err() {
+                terms.push((within.into(), self.centres.features[feature]));
+            }
+        }
+        (intercept(at_centres, terms.into_iter()), coefficients)
     }
 }

@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::cholesky::samples::{assert_near, dense_solve, random};
-use super::leave_out::LeftOutErrors;
+use super::leave_out::LeaveOut;
 use super::store::{Intake, Store};
 use super::*;
 use crate::kernel::Real;
@@ -52,7 +52,7 @@ fn design(tally: &Tally) -> Design<'static> {
         standardised: vec![true, false],
         penalty_factors: FACTORS.to_vec(),
         bounds: Vec::new(),
-        is_forward: false,
+        l1_factors: Vec::new(),
         is_rough: false,
         crosses: Vec::new(),
         partial_cells: Vec::new(),
@@ -109,6 +109,16 @@ fn moments() -> Moments<f64> {
     Moments { tally, parts: accumulator.parts, ..Moments::default() }
 }
 
+fn closed_form(moments: &Moments<f64>, design: &Design, goal: &Goal) -> Solution {
+    let workers = Workers::new(Some(1), Some(1 << 30), Monitor::default()).unwrap();
+    let pass = &mut |leave_out: LeaveOut, _| {
+        let mut sums = vec![0.0; leave_out.sums()];
+        leave_out.add(&mut tile_and_tally().0, &[vec![0, 1, 2]], &mut sums);
+        Ok(sums)
+    };
+    solve_moments(moments, design, goal, &workers, workers.budget, pass).unwrap()
+}
+
 fn store() -> (Store, Design<'static>) {
     let (tile, tally) = tile_and_tally();
     let intake = Intake::new(SHAPE, 1 << 20, None).unwrap();
@@ -126,7 +136,7 @@ fn the_closed_form_and_its_posterior_honour_each_factor() {
     let moments = moments();
     let design = design(&moments.tally);
     let goal = Goal { posterior: true, ..goal(Lambda::Fixed(LAMBDA)) };
-    let solution = closed::Prepared::new(&moments, &design, &goal).unwrap().solve(&[], &Monitor::default()).unwrap();
+    let solution = closed_form(&moments, &design, &goal);
     assert_optimal(&solution, 1e-12);
 
     let posterior = solution.targets[0].posterior.as_ref().unwrap();
@@ -141,9 +151,7 @@ fn leave_one_out_is_a_refit_without_each_row() {
     let moments = moments();
     let design = design(&moments.tally);
     let goal = goal(Lambda::By(Method::Loo));
-    let leave_out = closed::Prepared::new(&moments, &design, &goal).unwrap().leave_out().unwrap();
-    let mut errors = [0.0];
-    leave_out.add(&mut tile_and_tally().0, &[vec![0, 1, 2]], &mut errors);
+    let errors = [closed_form(&moments, &design, &goal).targets[0].pick.path[0].score * ROWS as f64];
 
     let x = normal_equations(None).0;
     let error = |row: usize| (numbers()[(row, 2)] - (&x * expected(Some(row)))[(row, 0)]).powi(2);
@@ -168,8 +176,7 @@ fn the_solvers_agree_on_each_groups_influence() {
     let moments = moments();
     let (store, design) = store();
     let goal = goal(Lambda::Fixed(LAMBDA));
-    let from_moments =
-        closed::Prepared::new(&moments, &design, &goal).unwrap().solve(&[], &Monitor::default()).unwrap();
+    let from_moments = closed_form(&moments, &design, &goal);
     let from_rows = dual::solve::<f64>(&store, &design, &goal).unwrap();
     assert_near(&from_moments.targets[0].influence, &from_rows.targets[0].influence, 1e-10);
 }

@@ -158,6 +158,11 @@ impl Variances {
         size_of::<f64>() * (self.factor.col_stride() as usize + 2) * self.factor.ncols()
     }
 
+    /// The memory of the levels' covariance, which it may share with a model.
+    pub fn level_bytes(&self) -> usize {
+        self.levels.as_ref().map_or(0, |levels| size_of_val(&levels.numbers[..]) + levels.covariance.bytes())
+    }
+
     /// The memory that [`of_rows`](Self::of_rows) takes.
     pub fn scratch(&self, rows: usize) -> usize {
         size_of::<f64>() * rows * (self.factor.nrows() + self.shape.dense)

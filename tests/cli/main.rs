@@ -19,6 +19,7 @@ mod many_levels;
 mod memory;
 mod nights;
 mod notation;
+mod one_chooser;
 mod oracle;
 mod outputs;
 mod penalties;

@@ -34,6 +34,17 @@ fn bounds_are_in_the_units_of_the_data() {
 }
 
 #[test]
+fn a_factor_multiplies_the_l1_penalty_too() {
+    let folder = Folder::with(ORTHOGONAL);
+    let fit = |options: &str| folder.fit(&format!("-i t.csv --l1 4 {options}")).answer();
+    // With the factor f, a slope of size b becomes (4b − 2f)/(4 + f·lambda).
+    assert_close(&fit("--penalty-factor lag_b=3"), &[1.5, -1.5, 10.0], 1e-13);
+    assert_close(&fit("--penalty-factor lag_b=3 --penalty-factor lag_a=0 -l 2"), &[2.0, -0.6, 10.0], 1e-13);
+    assert_close(&fit("--penalty-factor lag_a=1e-100 --penalty-factor lag_b=1e100"), &[2.0, 0.0, 10.0], 1e-13);
+    assert_eq!(fit("--penalty-factor lag_a=9 --bounds lag_a=0.25: --bounds lag_b=-1:")[..2], [0.25, -1.0]);
+}
+
+#[test]
 fn cross_validation_scores_the_fit_within_its_bounds() {
     let rows = noisy(1, 60, 1);
     let text = String::from_iter(rows.iter().enumerate().map(|(k, row)| format!("{},{},{}\n", k % 2, row[0], row[1])));
@@ -120,7 +131,11 @@ fn what_cannot_be_honoured_is_refused_and_the_old_model_stays() {
         ("--bounds lag_a=nan:1", 2, ["'lag_a'", "cross"]),
         ("--bounds lag_a=2", 2, ["--bounds", "share=0:1"]),
         ("--bounds lag_a=0: --solver dual", 2, ["--bounds cannot go with --solver dual", "closed-form"]),
-        ("--bounds lag_a=0: -l holdout", 2, ["--bounds cannot go with --solver gradient", "closed-form"]),
+        (
+            "--bounds lag_a=0: -l holdout --solver gradient",
+            2,
+            ["--bounds cannot go with --solver gradient", "closed-form"],
+        ),
         ("--bounds lag_a=0: --posterior", 2, ["--bounds", "--posterior"]),
         ("--bounds lag_a=5: --max-norm 1", 1, ["--bounds", "--max-norm 1"]),
         (

@@ -6,7 +6,7 @@ use crate::moments::Moments;
 use crate::pass::Pass;
 use crate::runtime::budget::{Budget, size_text};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::settings::{Folds, Goal, Method, Rule, Settings, Solver};
+use crate::settings::{Folds, Goal, Method, Settings, Solver};
 use crate::solve::store::Store;
 use crate::solve::{closed, cost, dual, elimination, gradient};
 use crate::source::{Column, Dataset, Extent, Kind, Request};
@@ -27,8 +27,6 @@ const SPARSE_BELOW: f64 = 0.25;
 const WORDS_IN_A_ROW: f64 = 50.0;
 /// The rows that an input is taken to have if it does not say.
 const ASSUMED_ROWS: u64 = 1 << 20;
-/// One fold of this many is held out.
-const HOLDOUT_FOLDS: u16 = 10;
 /// A pass holds the moments of the total, of one file and of one unit.
 const MOMENTS_IN_A_PASS: usize = 3;
 /// With fewer dense features than this, single precision saves no time.
@@ -225,9 +223,7 @@ impl<'a> Planner<'a> {
     pub fn plan(&self) -> Result<Plan> {
         if !self.allows(Solver::ClosedForm) {
             if !self.allows_stored() {
-                // The solver that comes nearest says what stands in its way.
-                let is_holdout = self.is_auto() && self.settings.goal.is_by(Method::Holdout);
-                self.goal(if is_holdout { Solver::Gradient } else { self.settings.solver })?;
+                self.goal(self.settings.solver)?;
             }
             return self.stored(if self.is_auto() { "the closed form cannot honour the options" } else { AS_ASKED });
         }
@@ -249,8 +245,13 @@ impl<'a> Planner<'a> {
 
     /// A plan that stores the rows. Between its two solvers, the pass has the last word.
     pub fn stored(&self, reason: &str) -> Result<Plan> {
-        let holds_rows_out = self.allows(Solver::Gradient) && matches!(self.settings.goal.rule, Rule::By(_));
-        let folds = holds_rows_out.then(|| Folds { count: HOLDOUT_FOLDS, ..self.settings.folds.clone() });
+        let folds = match self.goal(Solver::Gradient) {
+            _ if self.settings.goal.needs_folds => Some(self.settings.folds.clone()),
+            Ok(goal) if self.allows(Solver::Gradient) && goal.is_by(Method::Holdout) => {
+                Some(Folds { count: goal.default_folds(), ..self.settings.folds.clone() })
+            }
+            _ => None,
+        };
         let storage = if self.input.zeros > 0.0 { Storage::Sparse } else { Storage::Dense };
         let encoding = encoding(self.recipe, self.settings, folds, storage);
         let shape = encoding.shape();

@@ -4,6 +4,7 @@
 //! With α = (K + λI)⁻¹(√w·y), the scaled coefficients are Zᵀα.
 
 mod gram;
+mod held_out;
 mod reflection;
 
 use std::ops::Range;
@@ -15,19 +16,17 @@ use rayon::prelude::*;
 use self::gram::{BLOCK, READ_BYTES, gram};
 use self::reflection::Reflection;
 use super::cholesky::Cholesky;
-use super::curve::Curve;
 use super::spectrum::{Side, Spectrum};
 use super::store::products::{Columns, gather, per_row, scatter};
 use super::store::{Statistics, Store};
 use super::together::{FEWEST, PANEL, products};
-use super::{Design, Fitted, Goal, Pick, Rule, Solution, TRACED, TRACED_TARGETS, Traces, leading, would_show};
+use super::{
+    Design, Fitted, Goal, Pick, Rule, Solution, TRACED, TRACED_TARGETS, Traces, leading, spectral, would_show,
+};
 use crate::kernel::{Real, Triangle};
 use crate::runtime::error::Result;
 use crate::settings::Method;
 
-/// The targets and the lambdas whose leave-one-out errors are found together, in the memory of a block.
-const TARGETS_AT_ONCE: usize = 3;
-const LAMBDAS_AT_ONCE: usize = 64;
 /// Rounding is lost in the noise if it moves the predictions by less than this share of the residuals.
 const NOISE_SHARE: f64 = 1e-3;
 
@@ -96,7 +95,7 @@ struct Dual<'a, R> {
 }
 
 /// The fit of one target at one lambda.
-struct Solved<R> {
+struct DualFit<R> {
     /// Its [`Dual::row_factors`].
     factors: Vec<R>,
     rss: f64,
@@ -118,50 +117,6 @@ impl<'a, R: Real> Dual<'a, R> {
         Ok(Self { store, statistics, root_weights, reflection, matrix, rights, totals, spectrum })
     }
 
-    /// Chooses each target's lambda by leave-one-out cross-validation.
-    fn leave_one_out(&self, spectrum: &Spectrum, grid: &[f64], goal: &Goal) -> Result<Vec<Pick>> {
-        let targets = self.rights.len();
-        let rows = self.root_weights.len();
-        let basis = spectrum.tridiagonal.rotate(rows, |i, row| self.reflection.entry(i, row));
-        let mut scores = vec![Vec::new(); targets];
-        for first in (0..targets).step_by(TARGETS_AT_ONCE) {
-            let group = first..targets.min(first + TARGETS_AT_ONCE);
-            for lambdas in grid.chunks(LAMBDAS_AT_ONCE) {
-                let errors = self.left_out_errors(spectrum, &basis, group.clone(), lambdas);
-                for (target, errors) in group.clone().zip(errors.chunks(lambdas.len())) {
-                    scores[target].extend_from_slice(errors);
-                }
-            }
-        }
-        Pick::of_each(grid, scores, Method::Loo, goal)
-    }
-
-    /// The mean squared left-out error for each target, and within that for each lambda. With
-    /// G = (K + λI)⁻¹ on the centred space, row i's left-out error is (Gy)ᵢ/Gᵢᵢ. Column i of `basis`
-    /// is that row's unit vector in the basis of the tridiagonal form.
-    fn left_out_errors(
-        &self,
-        spectrum: &Spectrum,
-        basis: &Mat<f64>,
-        targets: Range<usize>,
-        lambdas: &[f64],
-    ) -> Vec<f64> {
-        let count = targets.len() * lambdas.len();
-        let resolvent = spectrum.resolvent(lambdas, targets);
-        let squared_errors = |row: usize| -> Vec<f64> {
-            let mut forms = Vec::new();
-            resolvent.forms(basis.col_as_slice(row), &mut forms);
-            let (diagonals, products) = forms.split_at(lambdas.len());
-            (0..count).map(|at| (products[at] / diagonals[at % lambdas.len()]).powi(2)).collect()
-        };
-        let by_row: Vec<Vec<f64>> = (0..basis.ncols()).into_par_iter().map(squared_errors).collect();
-        let mut means = vec![0.0; count];
-        for errors in by_row {
-            f64::axpy(&mut means, self.statistics.sample.weight.recip(), &errors);
-        }
-        means
-    }
-
     /// Without a spectrum, K's Frobenius norm bounds it.
     fn largest_eigenvalue(&self) -> f64 {
         let squares = || (0..self.matrix.size()).map(|i| R::dot(self.matrix.row(i), self.matrix.row(i)).to_f64());
@@ -172,7 +127,7 @@ impl<'a, R: Real> Dual<'a, R> {
     }
 
     /// Solves (K + λI)α = y for some targets, by one Cholesky factorisation. The residuals are Kα − y.
-    fn solve_at(&self, targets: Range<usize>, lambda: f64) -> Vec<Solved<R>> {
+    fn solve_at(&self, targets: Range<usize>, lambda: f64) -> Vec<DualFit<R>> {
         let cholesky = Cholesky::new(self.matrix.clone(), lambda);
         let rights = Vec::from_iter(self.rights[targets.clone()].iter().map(|right| cholesky.in_range(right)));
         let alphas = cholesky.solve_all(&Vec::from_iter(rights.iter().map(|right| &right[..])));
@@ -195,7 +150,7 @@ impl<'a, R: Real> Dual<'a, R> {
             };
             let has_something_to_fit = self.totals[target].to_f64() > 0.0 && largest > 0.0;
             let is_doubtful = !R::PRECISE && has_something_to_fit && would_show(error, lambda, is_lost_in_noise);
-            Solved { factors: self.row_factors(alpha), rss, df, is_doubtful }
+            DualFit { factors: self.row_factors(alpha), rss, df, is_doubtful }
         };
         alphas.into_iter().zip(images).zip(targets).map(solved).collect()
     }
@@ -221,17 +176,17 @@ impl<'a, R: Real> Dual<'a, R> {
         let mut products = vec![R::default(); self.store.space.size()];
         let mut unread = factors.iter().copied();
         self.store.read(&self.statistics.chunks, |views| {
-            let own = per_row(views, |_, _| unread.next().unwrap_or_default());
-            scatter(views, &own, &mut products, Columns::Features, |sum, x, &factor| *sum += factor * x.into());
+            let by_row = per_row(views, |_, _| unread.next().unwrap_or_default());
+            scatter(views, &by_row, &mut products, Columns::Features, |sum, x, &factor| *sum += factor * x.into());
         })?;
         Ok(products)
     }
 
     /// The same for every target. For many, on dense rows in float64, it is one matrix product.
-    fn all_row_products(&self, solved: &[Solved<R>]) -> Result<Vec<Vec<R>>> {
+    fn all_row_products(&self, solved: &[DualFit<R>]) -> Result<Vec<Vec<R>>> {
         let space = self.store.space;
         if R::PRECISE || solved.len() < FEWEST || space.stripe > 0 {
-            return solved.iter().map(|own| self.row_products(&own.factors)).collect();
+            return solved.iter().map(|fit| self.row_products(&fit.factors)).collect();
         }
         let rows = self.root_weights.len();
         let factors = Mat::from_fn(rows, solved.len(), |row, target| solved[target].factors[row].to_f64());
@@ -254,7 +209,7 @@ impl<'a, R: Real> Dual<'a, R> {
     }
 
     /// Every coefficient of a target, by position.
-    fn coefficients(&self, solved: &Solved<R>, products: Vec<R>) -> Vec<f64> {
+    fn coefficients(&self, solved: &DualFit<R>, products: Vec<R>) -> Vec<f64> {
         let total = R::total(solved.factors.iter().copied());
         products.into_iter().enumerate().map(|(position, product)| self.coefficient(position, product, total)).collect()
     }
@@ -308,11 +263,12 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
     let dual = Dual::<R>::new(store, &statistics, goal)?;
     let spectrum = dual.spectrum.as_ref();
     let grid = spectrum.map(|spectrum| spectrum.grid(goal)).unwrap_or_default();
-    let picks = match (goal.rule, spectrum) {
-        (Rule::Fixed(lambda), _) => vec![Pick::given(lambda, "fixed"); dual.rights.len()],
-        (Rule::By(Method::Loo), Some(spectrum)) => dual.leave_one_out(spectrum, &grid, goal)?,
-        _ => Curve::pick_all(spectrum.map_or(&[], |spectrum| &spectrum.curves), goal, &grid)?,
+    let held_out = match (goal.rule, spectrum) {
+        (Rule::By(Method::Loo), Some(spectrum)) => dual.leave_one_out(spectrum, &grid)?,
+        (Rule::By(Method::Holdout), Some(spectrum)) => dual.holdout(spectrum, &grid)?,
+        _ => Vec::new(),
     };
+    let picks = spectral::picks(spectrum, &grid, &held_out, goal, dual.rights.len())?;
     let mut solution = statistics.solution(store);
     solution.eigenvalues = spectrum.map(|spectrum| spectrum.eigenvalues.clone());
     solution.rank = solution.eigenvalues.as_ref().map(Vec::len);
@@ -322,10 +278,10 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
         store.monitor.check()?;
         solved.extend(dual.solve_at(solved.len()..solved.len() + same.len(), same[0].lambda));
         if same[0].lambda == 0.0 {
-            solution.rank = solved.last().and_then(|own| own.df).map(|rank| rank as usize);
+            solution.rank = solved.last().and_then(|fit| fit.df).map(|rank| rank as usize);
         }
     }
-    solution.is_doubtful = solved.iter().any(|own| own.is_doubtful);
+    solution.is_doubtful = solved.iter().any(|fit| fit.is_doubtful);
     let fit = |(target, (pick, products)): (usize, (Pick, Vec<R>))| {
         let solved = &solved[target];
         let theta = dual.coefficients(solved, products);
@@ -350,7 +306,10 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
     // These may read the rows, so they take one target at a time.
     for (target, fitted) in solution.targets.iter_mut().enumerate() {
         fitted.influence = statistics.influence(store, design, &store.space.by_position(&fitted.coefficients))?;
-        if let Some(spectrum) = spectrum.filter(|_| goal.leading_class.is_none() && target < TRACED_TARGETS) {
+        if let Some(spectrum) = spectrum
+            && !goal.shares_lambda
+            && target < TRACED_TARGETS
+        {
             fitted.traces = dual.traces(spectrum, target, &leading(&fitted.coefficients, &solution.spreads))?;
         }
     }

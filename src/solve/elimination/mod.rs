@@ -12,12 +12,12 @@
 //! | `inverse`, `means` | The variances of the levels |
 //! | `problem`, `reduced` | The dense border, and a fit at one penalty |
 //! | `crosses` | How nearly crosses of numbers far from 0 repeat each other |
-//! | `choose`, with `evidence`, `search` and `held_out` | The choice of the penalty |
+//! | `fits`, with `evidence` and `held_out` | The scores by which the penalty is chosen |
 
-mod choose;
 mod crosses;
 mod dense;
 mod evidence;
+mod fits;
 mod held_out;
 mod inverse;
 mod iterative;
@@ -30,7 +30,6 @@ mod run;
 #[cfg(test)]
 mod samples;
 mod schur;
-mod search;
 mod solver;
 mod sparse;
 #[cfg(test)]

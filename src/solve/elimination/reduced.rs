@@ -13,7 +13,7 @@ use super::levels::{LevelBlock, LevelTerm};
 use super::means::Means;
 use super::panel::{LANES, Lanes, Panel, multiply, zeros};
 use super::schur::Schur;
-use super::solver::{LARGEST_RESIDUAL, Solved, Wanted};
+use super::solver::{LARGEST_RESIDUAL, LevelSolutions, Wanted};
 use crate::kernel::{Real, Triangle};
 use crate::moments::Group;
 use crate::runtime::error::Result;
@@ -25,7 +25,7 @@ use crate::solve::posterior::{FactorRow, UnitPosterior};
 use crate::solve::system::System;
 use crate::solve::undetermined::{self, Undetermined, least_share_left};
 use crate::solve::variance::ManyLevels;
-use crate::solve::{Accuracy, Design, Goal, LevelMethod, Sample, intercept};
+use crate::solve::{Accuracy, Design, Goal, LevelMethod, Sample};
 use crate::tally::PartialCell;
 
 /// A search in float64 does not reach the penalties that a cross needs if it adds less than this share.
@@ -121,7 +121,7 @@ pub struct Reduced<'a, R: Real> {
     whole: &'a Whole<'a, R>,
     border: &'a Border<R>,
     schur: &'a Schur<'a, R>,
-    solved: Solved<R>,
+    solved: LevelSolutions<R>,
     lambdas: &'a [f64],
     /// C, and the targets' rows below it.
     matrix: Triangle<R>,
@@ -153,7 +153,7 @@ impl<'a, R: Real> Reduced<'a, R> {
         whole: &'a Whole<'a, R>,
         border: &'a Border<R>,
         schur: &'a Schur<'a, R>,
-        solved: Solved<R>,
+        solved: LevelSolutions<R>,
         mut matrix: Triangle<R>,
         lambdas: &'a [f64],
     ) -> Self {
@@ -363,11 +363,10 @@ impl<'a, R: Real> Reduced<'a, R> {
     /// The bounds on the border's scaled coefficients, if there are any.
     fn bounds(&self) -> Option<Vec<Interval>> {
         let Whole { design, system, .. } = self.whole;
-        let scaled = |(&j, &inverse): (&usize, &f64)| {
-            design.bounds.get(j).map(|bounds| Interval { low: bounds.low / inverse, high: bounds.high / inverse })
-        };
-        let mut bounds: Vec<Interval> =
-            system.live.iter().zip(&system.inverse_scales).map(scaled).collect::<Option<_>>()?;
+        if design.bounds.is_empty() {
+            return None;
+        }
+        let mut bounds = Vec::from_iter((0..system.live.len()).map(|row| system.bounds(row, design)));
         bounds.resize(self.penalties.len(), Interval::ALL);
         Some(bounds)
     }
@@ -429,21 +428,13 @@ impl<'a, R: Real> Reduced<'a, R> {
         }
         let penalty = R::total(squares.iter().zip(self.lambdas).map(|(&square, &lambda)| square * lambda.into()));
 
-        let mut coefficients = vec![0.0; design.features()];
-        // Adding 0 turns -0 into 0.
-        self.entries(solution).for_each(|(j, value)| coefficients[j] = value.to_f64() + 0.0);
-        let mut terms =
-            Vec::from_iter(self.entries(solution).take(system.live.len()).map(|(j, value)| (j, value.widen())));
-        for (j, bounds) in design.bounds.iter().enumerate().filter(|_| is_bounded) {
-            // Scaling back can round past a bound. A feature that never varies takes the value nearest 0.
-            let within = coefficients[j].clamp(bounds.low, bounds.high);
-            let is_near = |bound: f64| (within - bound).abs() <= 4.0 * f64::EPSILON * within.abs();
-            coefficients[j] = [bounds.low, bounds.high].into_iter().find(|&bound| is_near(bound)).unwrap_or(within);
-            if *bounds != Interval::ALL && system.live.binary_search(&j).is_err() {
-                terms.push((j, within.into()));
-            }
+        let bounds: &[Interval] = if is_bounded { &design.bounds } else { &[] };
+        let at_centres = system.centres.targets[target] + solution.offset.widen();
+        let (intercept, mut coefficients) = system.coefficients(solution.border, at_centres, bounds);
+        for (&feature, row) in level_features.iter().zip(solution.levels) {
+            // Adding 0 turns -0 into 0.
+            coefficients[feature as usize] = row.0[solution.lane].to_f64() + 0.0;
         }
-        let terms = terms.into_iter().map(|(j, coefficient)| (coefficient, system.centres.features[j]));
         // Rounding C by ε of its minuend moves the predictions by at most ε·√κ·‖u‖, with u in the minuend's scales.
         let mut size: f64 =
             solution.border.iter().zip(&self.diagonal).map(|(u, entry)| u.to_f64().powi(2) * entry).sum();
@@ -452,7 +443,7 @@ impl<'a, R: Real> Reduced<'a, R> {
             size += effects.zip(&block.weights).map(|(a, weight)| a * a * weight.to_f64()).sum::<f64>();
         }
         Estimate {
-            intercept: intercept(system.centres.targets[target] + solution.offset.widen(), terms),
+            intercept,
             coefficients,
             rss: (objective - penalty).to_f64().max(0.0),
             objective: objective.to_f64().max(0.0),

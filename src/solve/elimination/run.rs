@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use super::choose::{Chooser, Chosen};
 use super::crosses::least_added_share;
+use super::fits::Eliminating;
 use super::problem::{Problem, Setup};
 use super::reduced::{Asked, Estimate, Whole};
 use super::solver::DENSE_LEVELS;
@@ -14,6 +14,7 @@ use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
 use crate::settings::{Goal, Interval, Method, Rule};
+use crate::solve::choose::{choose, sharing};
 use crate::solve::explain::Groups;
 use crate::solve::leave_out::LeftOutPass;
 use crate::solve::system::imputed;
@@ -32,17 +33,24 @@ pub const MOST_IN_BORDER: usize = 128;
 
 /// Whether this many levels are to be eliminated. The lasso needs them dense.
 pub fn is_for_levels(levels: usize, shape: Shape, goal: &Goal) -> bool {
-    levels > FEW_LEVELS.max(shape.dense) && goal.l1.is_none()
+    levels > FEW_LEVELS.max(shape.dense) && !goal.is_lasso()
 }
 
 /// Whether a fit is solved here, and not by the spectrum.
-pub fn is_needed<R: Real>(moments: &Moments<R>, design: &Design, goal: &Goal) -> bool {
+pub fn is_needed<R: Real>(moments: &Moments<R>, design: &Design, goal: &Goal, budget: Budget) -> Result<bool> {
     let is_special = goal.is_by(Method::ByTerm) || design.penalty_factors.contains(&0.0) || !design.bounds.is_empty();
-    if is_special || is_for_levels(design.levels.len(), design.shape, goal) {
-        return true;
+    if (is_special && !goal.is_lasso()) || is_for_levels(design.levels.len(), design.shape, goal) {
+        return Ok(true);
     }
-    let searches_crosses = !design.crosses.is_empty() && !matches!(goal.rule, Rule::Fixed(_));
-    searches_crosses && least_added_share(&imputed(moments, design, |_| false), design) < LEAST_SHARE_IN_A_SPECTRUM
+    if !searches_crosses(design, goal) {
+        return Ok(false);
+    }
+    budget.reserve(moments.pooled_bytes(), "imputing and pooling the moments")?;
+    Ok(least_added_share(&imputed(moments, design, |_| false), design) < LEAST_SHARE_IN_A_SPECTRUM)
+}
+
+fn searches_crosses(design: &Design, goal: &Goal) -> bool {
+    !design.crosses.is_empty() && !matches!(goal.rule, Rule::Fixed(_))
 }
 
 /// The least memory that solving for this many levels takes, their pairs not counted.
@@ -52,11 +60,11 @@ pub fn memory<R: Real>(shape: Shape, levels: usize) -> usize {
 
 /// The terms that are kept sparse, with the most levels first.
 fn sparse_terms(design: &Design, goal: &Goal) -> Vec<Group> {
-    let is_by_term = goal.is_by(Method::ByTerm);
+    let has_many_fits = goal.is_by(Method::ByTerm) || searches_crosses(design, goal);
     // A few levels are better in the border, where they get their whole covariance, and least norm if they are
-    // unpenalised. The many fits of `by-term` are quicker with them sparse.
+    // unpenalised. The many fits of `by-term`, and of crosses, are quicker with them sparse.
     let needs_border = goal.posterior || design.penalty_factors.contains(&0.0);
-    if !is_for_levels(design.levels.len(), design.shape, goal) && (!is_by_term || needs_border) {
+    if !is_for_levels(design.levels.len(), design.shape, goal) && (!has_many_fits || needs_border) {
         return Vec::new();
     }
     let mut sizes = vec![0; design.shape.categories + 1];
@@ -119,26 +127,23 @@ pub(super) fn solve_as<R: Real>(
     let sums = &*sums;
     let last = if goal.posterior { Asked::Posterior } else { Asked::Everything };
     let most = if goal.is_by(Method::Loo) { Asked::Leverages } else { last };
-    let targets = design.shape.targets;
-    let has_one_lambda = matches!(goal.rule, Rule::Fixed(_)) && goal.lambda_by_target.is_empty();
-    let at_once = if has_one_lambda || goal.leading_class.is_some() { targets } else { 1 };
-    let mut problem = workers.install(|| Problem::new(sums, setup, most, at_once, budget))?;
+    let runs = sharing(goal, design.shape.targets);
+    let mut problem = workers.install(|| Problem::new(sums, setup, most, runs[0].len(), budget))?;
 
-    let mut fits = Vec::new();
-    for first in (0..targets).step_by(at_once) {
-        let targets = first..first + at_once;
-        let pass = &mut *pass;
-        let mut chooser =
-            Chooser { problem: &mut problem, moments, sums, setup, workers, pass, targets: targets.clone() };
-        let Chosen { picks, estimates } = chooser.choose()?;
-        let estimates = match estimates {
+    let mut chosen = Vec::new();
+    for targets in runs {
+        let (problem, pass) = (&mut problem, &mut *pass);
+        let mut fits =
+            Eliminating { problem, moments, sums, setup, workers, pass, targets: targets.clone(), found: None };
+        let picks = choose(&mut fits, goal, targets)?;
+        let estimates = match fits.found.take() {
             Some(estimates) if !goal.posterior && design.bounds.is_empty() => estimates,
-            _ => workers.install(|| problem.fit(&picks[0].of_groups(), targets, last))?,
+            _ => fits.fit(&picks[0].of_groups(), last)?,
         };
-        fits.extend(picks.into_iter().zip(estimates));
+        chosen.extend(picks.into_iter().zip(estimates));
     }
     let whole = problem.into_whole();
-    workers.install(|| solution(whole, sums, fits))
+    workers.install(|| solution(whole, sums, chosen))
 }
 
 fn solution<R: Real>(whole: Whole<R>, sums: &Sums<R>, fits: Vec<(Pick, Estimate)>) -> Result<Solution> {

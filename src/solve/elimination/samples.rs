@@ -11,7 +11,7 @@ use crate::moments::{Accumulator, Group, Moments};
 use crate::runtime::monitor::Monitor;
 use crate::runtime::workers::Workers;
 use crate::settings::{Goal, Lambda, Options, Settings};
-use crate::solve::leave_out::LeftOutErrors;
+use crate::solve::leave_out::LeaveOut;
 use crate::solve::{Design, Level, LevelMethod, Solution, closed};
 use crate::tally::{Category, Tally};
 use crate::tile::{MissingValues, Shape, Tile};
@@ -80,8 +80,10 @@ impl Table {
 
     fn moments<R: Real>(&self, goal: &Goal) -> Moments<R> {
         let mut tile = self.tile::<R>();
-        let parts = if goal.needs_folds { FOLDS } else { 1 };
-        tile.keys = (0..ROWS).filter(|_| goal.needs_folds).map(|row| (row % FOLDS) as u32).collect();
+        let parts = if goal.holds_parts_out() { FOLDS } else { 1 };
+        if parts > 1 {
+            tile.keys = (0..ROWS).map(|row| (row % FOLDS) as u32).collect();
+        }
         let mut accumulator = Accumulator::new(SHAPE, crate::tile::Parting::Even(parts), ROWS);
         accumulator.add(&mut tile, &self.tally);
         Moments { tally: self.tally.clone(), parts: accumulator.parts, ..Moments::default() }
@@ -105,7 +107,7 @@ impl Table {
             standardised: vec![true; NUMBERS],
             penalty_factors: Vec::new(),
             bounds: Vec::new(),
-            is_forward: false,
+            l1_factors: Vec::new(),
             is_rough: false,
             crosses: Vec::new(),
             partial_cells: Vec::new(),
@@ -127,17 +129,16 @@ impl Table {
         places
     }
 
-    fn leave_out(&self, errors: &dyn LeftOutErrors) -> Vec<f64> {
+    fn leave_out(&self, errors: LeaveOut) -> Vec<f64> {
         let mut sums = vec![0.0; errors.sums()];
         errors.add(&mut self.tile::<f64>(), &self.places(), &mut sums);
         sums
     }
 
     pub fn by_spectrum(&self, design: &Design, goal: &Goal) -> Solution {
-        let moments = self.moments::<f64>(goal);
-        let prepared = closed::Prepared::new(&moments, design, goal).unwrap();
-        let errors = prepared.leave_out().map(|errors| self.leave_out(&errors)).unwrap_or_default();
-        prepared.solve(&errors, &Monitor::default()).unwrap()
+        let workers = Workers::new(Some(2), Some(1 << 30), Monitor::default()).unwrap();
+        let pass = &mut |errors, _| Ok(self.leave_out(errors));
+        closed::solve(&self.moments::<f64>(goal), design, goal, &workers, workers.budget, pass).unwrap()
     }
 
     pub fn by_elimination<R: Real>(
@@ -149,10 +150,8 @@ impl Table {
     ) -> Solution {
         let workers = Workers::new(Some(2), Some(1 << 30), Monitor::default()).unwrap();
         let setup = Setup { design, goal, sparse_terms: terms, forced: Some(method), monitor: &workers.monitor };
-        solve_as(&self.moments::<R>(goal), setup, &workers, workers.budget, &mut |errors, _| {
-            Ok(self.leave_out(&*errors))
-        })
-        .unwrap()
+        solve_as(&self.moments::<R>(goal), setup, &workers, workers.budget, &mut |errors, _| Ok(self.leave_out(errors)))
+            .unwrap()
     }
 
     pub fn target(&self, target: usize) -> Mat<f64> {

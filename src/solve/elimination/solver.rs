@@ -63,7 +63,7 @@ pub struct Rights<R> {
     pub start: Option<Panel<R>>,
 }
 
-pub struct Solved<R> {
+pub struct LevelSolutions<R> {
     pub solutions: Vec<Panel<R>>,
     pub residuals: Vec<Panel<R>>,
     pub inverse: Option<Inverse>,
@@ -166,7 +166,12 @@ impl<'a> LevelSolver<'a> {
         }
     }
 
-    pub fn solve<R: Real>(&mut self, schur: &Schur<R>, rights: &[Rights<R>], wanted: Wanted) -> Result<Solved<R>> {
+    pub fn solve<R: Real>(
+        &mut self,
+        schur: &Schur<R>,
+        rights: &[Rights<R>],
+        wanted: Wanted,
+    ) -> Result<LevelSolutions<R>> {
         let block = schur.block;
         let mut solved = self.solve_by_method(schur, rights, wanted)?;
         if self.may_become_precise(block) {
@@ -192,7 +197,7 @@ impl<'a> LevelSolver<'a> {
         schur: &Schur<R>,
         rights: &[Rights<R>],
         wanted: Wanted,
-    ) -> Result<Solved<R>> {
+    ) -> Result<LevelSolutions<R>> {
         let wants_inverse = matches!(wanted, Wanted::Traces | Wanted::Entries);
         let mut formed = None;
         // Without a penalty the inverse is far from diagonal, and probes cannot estimate its entries.
@@ -214,7 +219,7 @@ impl<'a> LevelSolver<'a> {
                     let solved = refine(schur, rights, LevelMethod::Dense, |right, _| Ok((factor.solve(right), 0)));
                     let pivots = factor.pivots();
                     let inverse = wants_inverse.then(|| Inverse::Dense(factor.inverse()));
-                    solved.map(|solved| Solved { pivots, inverse, ..solved })
+                    solved.map(|solved| LevelSolutions { pivots, inverse, ..solved })
                 }
                 Method::Sparse(analysis) => {
                     let matrix = formed.take().or_else(|| SparseMatrix::new(schur, usize::MAX));
@@ -222,7 +227,7 @@ impl<'a> LevelSolver<'a> {
                     let solved = refine(schur, rights, LevelMethod::Sparse, |right, _| Ok((factor.solve(right), 0)));
                     let pivots = factor.pivots();
                     let inverse = wants_inverse.then(|| Inverse::Selected(factor.inverse()));
-                    solved.map(|solved| Solved { pivots, inverse, ..solved })
+                    solved.map(|solved| LevelSolutions { pivots, inverse, ..solved })
                 }
                 Method::Precise(analysis) => {
                     let matrix = SparseMatrix::<Double>::new(schur, usize::MAX).expect("it was formed before");
@@ -230,7 +235,7 @@ impl<'a> LevelSolver<'a> {
                     let solved = refine(schur, rights, LevelMethod::Sparse, |right, _| Ok((factor.solve(right), 0)));
                     let pivots = factor.pivots();
                     let inverse = wants_inverse.then(|| Inverse::Precise(factor.inverse()));
-                    solved.map(|solved| Solved { pivots, inverse, ..solved })
+                    solved.map(|solved| LevelSolutions { pivots, inverse, ..solved })
                 }
                 &Method::Iterative(patience) => iterate(schur, rights, wanted, patience, self.monitor),
             };
@@ -340,7 +345,7 @@ fn iterate<R: Real>(
     wanted: Wanted,
     patience: Patience,
     monitor: &Monitor,
-) -> Result<Solved<R>, Stalled> {
+) -> Result<LevelSolutions<R>, Stalled> {
     let iteration = Iteration::new(schur, wanted != Wanted::Nothing, patience, monitor);
     let mut solved = refine(schur, rights, LevelMethod::ConjugateGradients, |right, enough| {
         let converged = iteration.solve(right, enough)?;
@@ -366,7 +371,7 @@ fn refine<R: Real, W: Real>(
     rights: &[Rights<R>],
     method: LevelMethod,
     solve: impl Fn(&[Lanes<W>], &Lanes<f64>) -> Result<(Panel<W>, usize), Stalled> + Sync,
-) -> Result<Solved<R>, Stalled> {
+) -> Result<LevelSolutions<R>, Stalled> {
     let panels = map_panels(rights.len(), |panel| {
         let Rights { panel: right, squares, start } = &rights[panel];
         let residual_of = |solution: &[Lanes<R>]| {
@@ -393,7 +398,7 @@ fn refine<R: Real, W: Real>(
     })?;
 
     let scales = schur.scales();
-    let mut solved = Solved {
+    let mut solved = LevelSolutions {
         solutions: Vec::new(),
         residuals: Vec::new(),
         inverse: None,

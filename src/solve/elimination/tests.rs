@@ -91,7 +91,7 @@ fn every_score_is_the_dense_one() {
     for seed in 0..3 {
         let table = Table::new(seed, 1);
         let design = table.design();
-        for by in [Method::Evidence, Method::Gcv, Method::Cv, Method::Loo] {
+        for by in [Method::Evidence, Method::Gcv, Method::Cv, Method::Loo, Method::Holdout] {
             let goal = goal(Lambda::By(by), |options| options.penalty.lambda_grid = Some(vec![0.05, 1.0, 30.0, 1e4]));
             let dense = table.by_spectrum(&design, &goal);
             for method in METHODS {
@@ -100,7 +100,7 @@ fn every_score_is_the_dense_one() {
                     assert_eq!(found.pick.path.len(), 4);
                     for (own, theirs) in found.pick.path.iter().zip(&expected.pick.path) {
                         let mut allowed = 1e-8 * theirs.score.abs();
-                        if !is_exact(method) && by != Method::Cv {
+                        if !is_exact(method) && !goal.holds_parts_out() {
                             let at_lambda = Goal { rule: Rule::Fixed(own.lambda), grid: None, ..goal.clone() };
                             let fit = table.by_elimination::<f64>(&design, &at_lambda, &ALL_TERMS, method);
                             let Fitted { accuracy: Some(accuracy), df: Some(df), .. } = fit.targets[0] else {
@@ -133,9 +133,9 @@ fn every_search_finds_the_dense_lambda() {
             (by(Method::Gcv), 2e-3),
             (with(Rule::Df(20.0)), 1e-8),
             (with(Rule::MaxNorm(0.5)), 1e-8),
-            // The dense search takes these from a grid.
-            (by(Method::Cv), 0.4),
-            (by(Method::Loo), 0.4),
+            (by(Method::Cv), 0.05),
+            (by(Method::Loo), 0.05),
+            (by(Method::Holdout), 0.05),
         ];
         for (goal, tolerance) in goals {
             let dense = table.by_spectrum(&design, &goal);

@@ -61,7 +61,7 @@ pub struct Trial {
 }
 
 pub struct Run<'a> {
-    pub store: &'a Store,
+    store: &'a Store,
     limits: Limits,
     journal: Option<&'a dyn Journal>,
     pub target: usize,
@@ -82,6 +82,11 @@ impl<'a> Run<'a> {
     ) -> Self {
         let finished = scores.iter().map(|&(lambda, score)| Trial { lambda, score }).collect();
         Self { store, limits, journal, target, finished, unfinished: Vec::new(), passes: 0 }
+    }
+
+    /// Whether the search's fit at `lambda` ran out of passes.
+    pub fn is_cut_short_at(&self, lambda: f64) -> bool {
+        self.unfinished.iter().any(|trial| trial.lambda == lambda)
     }
 
     /// Descends from `theta`, on the rows of `statistics`, until the bound is met or the passes run out.

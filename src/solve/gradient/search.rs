@@ -1,16 +1,19 @@
-//! The holdout search for lambda. It walks lambda down from where it shrinks everything, each fit
-//! starting from the last, until the error on the held-out rows rises. Then it refines the best lambda.
+//! What the chooser of lambda needs of gradient descent: rough fits to the rows that are not held out, and their errors on
+//! those that are. Lambda walks down from where it shrinks everything, each fit starting from the last, until the error rises.
 
 use super::run::{Run, Stage, Trial};
 use crate::kernel::dot;
 use crate::runtime::error::Result;
 use crate::settings::Method;
-use crate::solve::store::Statistics;
+use crate::solve::Design;
+use crate::solve::choose::{Fits, Scores, Start};
+use crate::solve::search::Search;
 use crate::solve::store::products::gather;
-use crate::solve::{Design, Goal, PathPoint, Pick};
+use crate::solve::store::{Statistics, Store};
 
-/// The ratio of one lambda of the walk to the next.
+/// The ratio of one lambda of the walk to the next, and the resolution in ln λ of the search that follows.
 const STEP: f64 = 10.0;
+const RESOLUTION: f64 = 0.3;
 /// A smaller lambda must gain this share of the target's variance to count as better.
 const WORTHWHILE: f64 = 1e-4;
 /// The error has risen once it is this many times the best.
@@ -20,144 +23,130 @@ const SETTLED_BELOW: f64 = 0.1;
 /// The walk always ends below this share of that entry.
 const LOWEST_LAMBDA: f64 = 1e-8;
 
-/// The chosen lambda, and the fit at it to the rows that are not held out.
-pub struct Found {
-    pub pick: Pick,
-    pub theta: Vec<f64>,
-}
-
-/// Searches the goal's grid, or else all lambdas. The first fit starts from `start`.
-pub fn choose_lambda(
-    run: &mut Run,
-    training: &Statistics,
-    design: &Design,
-    goal: &Goal,
-    start: Vec<f64>,
-) -> Result<Found> {
-    let best = Trial { lambda: f64::NAN, score: f64::INFINITY };
-    let mut search = Search { run, training, theta: start.clone(), best, best_theta: start };
-    if let Some(grid) = &goal.grid {
-        for &lambda in grid.iter().rev() {
-            search.try_lambda(lambda)?;
-        }
-    } else {
-        let can_refine = search.walk_down(design)?;
-        if can_refine && search.best.lambda.is_finite() {
-            search.refine()?;
-        }
-    }
-    let trials = search.run.finished.iter().chain(&search.run.unfinished);
-    let mut path: Vec<PathPoint> =
-        trials.map(|&Trial { lambda, score }| PathPoint { lambda, l1: None, score }).collect();
-    path.sort_by(|a, b| a.lambda.total_cmp(&b.lambda));
-    Ok(Found { pick: Pick::best_of(path, Method::Holdout)?, theta: search.best_theta })
-}
-
-struct Search<'a, 'run> {
-    run: &'a mut Run<'run>,
+pub struct RoughFits<'a, 'run> {
+    store: &'a Store,
+    design: &'a Design<'a>,
     training: &'a Statistics,
-    /// Where the next fit starts.
-    theta: Vec<f64>,
+    /// A run for each target that shares the lambda.
+    runs: &'a mut [Run<'run>],
+    /// For each of those, where its next fit starts, and its fit at the best lambda so far.
+    thetas: Vec<Vec<f64>>,
+    pub best_thetas: Vec<Vec<f64>>,
     best: Trial,
-    best_theta: Vec<f64>,
+    /// Whether the walk is over, so that the best fit is the nearest start.
+    is_refining: bool,
 }
 
-impl Search<'_, '_> {
+impl Fits for RoughFits<'_, '_> {
+    fn scores(&mut self, _: Method, lambdas: &[f64]) -> Result<Scores> {
+        let mut scores = vec![vec![0.0; lambdas.len()]; self.runs.len()];
+        for (point, &lambda) in lambdas.iter().enumerate().rev() {
+            for (scores, error) in scores.iter_mut().zip(self.errors(lambda)?) {
+                scores[point] = error;
+            }
+        }
+        Ok(scores)
+    }
+
+    fn start(&mut self, _: Method) -> Result<Start> {
+        let trace = self.diagonal(0..self.design.features()).sum::<f64>().max(f64::MIN_POSITIVE);
+        let least = self.least_entry();
+        let squares = Vec::from_iter(self.runs.iter().map(|run| self.training.target_squares[run.target]));
+        let margin = WORTHWHILE * mean(&squares) / self.training.sample.weight;
+        let mut walked = Vec::new();
+        let mut lambda = STEP * trace;
+        let mut last_score = f64::INFINITY;
+        // The best lambda is not worth refining if its own fit ran out of passes, or if the error has settled.
+        self.is_refining = loop {
+            walked.insert(0, lambda);
+            let score = mean(&self.errors(lambda)?);
+            if self.runs.iter().any(|run| run.is_cut_short_at(lambda)) {
+                break self.best.lambda != lambda;
+            }
+            let has_risen = score > RISEN * self.best.score + margin;
+            // Above the least diagonal entry, a flat stretch may only be waiting for a feature in small units.
+            let is_settled = lambda < SETTLED_BELOW * least && (last_score - score).abs() <= margin;
+            if has_risen || is_settled || lambda < LOWEST_LAMBDA * least.min(trace) {
+                break has_risen || self.best.score < score - margin;
+            }
+            lambda /= STEP;
+            last_score = score;
+        };
+        Ok(Start::Search(if self.is_refining { Search::between(walked, RESOLUTION) } else { Search::among(walked) }))
+    }
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+impl<'a, 'run> RoughFits<'a, 'run> {
+    /// Each run's first fit starts from its own of `starts`.
+    pub fn new(
+        store: &'a Store,
+        design: &'a Design<'a>,
+        training: &'a Statistics,
+        runs: &'a mut [Run<'run>],
+        starts: Vec<Vec<f64>>,
+    ) -> Self {
+        let best = Trial { lambda: f64::NAN, score: f64::INFINITY };
+        Self { store, design, training, runs, thetas: starts.clone(), best_thetas: starts, best, is_refining: false }
+    }
+
     /// The positive entries of some features on the diagonal of the scaled Hessian, without its penalty.
     fn diagonal(&self, features: impl Iterator<Item = usize>) -> impl Iterator<Item = f64> {
-        let positions = features.map(|feature| self.run.store.space.position(feature));
+        let positions = features.map(|feature| self.store.space.position(feature));
         positions.map(|j| self.training.squares[j] / self.training.scale(j).powi(2)).filter(|&entry| entry > 0.0)
     }
 
     /// The least of those. The words of a text count as their mean, as they have one unit however rare they are.
-    fn least_entry(&self, design: &Design) -> f64 {
+    fn least_entry(&self) -> f64 {
+        let design = self.design;
         let others = (0..design.features()).filter(|feature| !design.words.iter().any(|words| words.contains(feature)));
         let means = design.words.iter().map(|words| self.diagonal(words.clone()).sum::<f64>() / words.len() as f64);
         self.diagonal(others).chain(means.filter(|&mean| mean > 0.0)).fold(f64::MAX, f64::min)
     }
 
-    /// Lowers lambda a step at a time. Returns whether the best lambda is worth refining, which it
-    /// is not if its own fit ran out of passes, or if the error has settled.
-    fn walk_down(&mut self, design: &Design) -> Result<bool> {
-        let trace = self.diagonal(0..design.features()).sum::<f64>().max(f64::MIN_POSITIVE);
-        let least = self.least_entry(design);
-        let margin = WORTHWHILE * self.training.target_squares[self.run.target] / self.training.sample.weight;
-        let mut lambda = STEP * trace;
-        let mut last_score = f64::INFINITY;
-        while let Some(score) = self.try_lambda(lambda)? {
-            let has_risen = score > RISEN * self.best.score + margin;
-            // Above the least diagonal entry, a flat stretch may only be waiting for a feature in small units.
-            let is_settled = lambda < SETTLED_BELOW * least && (last_score - score).abs() <= margin;
-            if has_risen || is_settled || lambda < LOWEST_LAMBDA * least.min(trace) {
-                return Ok(has_risen || self.best.score < score - margin);
+    /// Each target's error at `lambda`. A target is fitted unless its error is known.
+    fn errors(&mut self, lambda: f64) -> Result<Vec<f64>> {
+        if self.is_refining {
+            self.thetas.clone_from(&self.best_thetas);
+        }
+        let mut errors = Vec::new();
+        for (run, theta) in self.runs.iter_mut().zip(&mut self.thetas) {
+            if let Some(known) = run.finished.iter().chain(&run.unfinished).find(|trial| trial.lambda == lambda) {
+                errors.push(known.score);
+                continue;
             }
-            lambda /= STEP;
-            last_score = score;
+            let outcome = run.descend(self.training, lambda, theta, Stage::Search)?;
+            let score = held_out_error(self.store, self.training, run.target, theta)?;
+            let trials = if outcome.is_done { &mut run.finished } else { &mut run.unfinished };
+            trials.push(Trial { lambda, score });
+            errors.push(score);
         }
-        Ok(self.best.lambda != lambda)
+        let score = mean(&errors);
+        if score < self.best.score {
+            self.best = Trial { lambda, score };
+            self.best_thetas.clone_from(&self.thetas);
+        }
+        Ok(errors)
     }
+}
 
-    /// Tries half a step above the best lambda, and below it if that is no better. Then it does the
-    /// same with a quarter of a step.
-    fn refine(&mut self) -> Result<()> {
-        for ratio in [STEP.sqrt(), STEP.sqrt().sqrt()] {
-            let centre = self.best.lambda;
-            self.try_from_best(centre * ratio)?;
-            if self.best.lambda == centre {
-                self.try_from_best(centre / ratio)?;
+/// Σw(y − ŷ)²/Σw over the held-out rows.
+fn held_out_error(store: &Store, training: &Statistics, target: usize, theta: &[f64]) -> Result<f64> {
+    let intercept = training.target_offsets[target] - dot(&training.offsets, theta);
+    let (one_lane, _) = theta.as_chunks::<1>();
+    let mut error = 0.0;
+    let mut weight = 0.0;
+    store.read(&store.select(|chunk| chunk.is_held_out), |views| {
+        for (view, products) in views.iter().zip(gather(views, one_lane)) {
+            for (row, [product]) in view.rows.clone().zip(products) {
+                let residual = view.target(row, target) - intercept - product;
+                error += view.weight(row) * residual.powi(2);
+                weight += view.weight(row);
             }
         }
-        Ok(())
-    }
-
-    fn try_from_best(&mut self, lambda: f64) -> Result<()> {
-        self.theta.clone_from(&self.best_theta);
-        self.try_lambda(lambda)?;
-        Ok(())
-    }
-
-    /// Fits and scores a lambda, unless its score is known. Returns the score, or `None` if the fit ran out of passes.
-    fn try_lambda(&mut self, lambda: f64) -> Result<Option<f64>> {
-        if let Some(&known) = self.run.finished.iter().find(|trial| trial.lambda == lambda) {
-            self.keep_if_best(known);
-            return Ok(Some(known.score));
-        }
-        let outcome = self.run.descend(self.training, lambda, &mut self.theta, Stage::Search)?;
-        let trial = Trial { lambda, score: self.held_out_error()? };
-        self.keep_if_best(trial);
-        if outcome.is_done {
-            self.run.finished.push(trial);
-            Ok(Some(trial.score))
-        } else {
-            self.run.unfinished.push(trial);
-            Ok(None)
-        }
-    }
-
-    fn keep_if_best(&mut self, trial: Trial) {
-        if trial.score < self.best.score {
-            self.best = trial;
-            self.best_theta.clone_from(&self.theta);
-        }
-    }
-
-    /// Σw(y − ŷ)²/Σw over the held-out rows, for the present coefficients.
-    fn held_out_error(&self) -> Result<f64> {
-        let store = self.run.store;
-        let target = self.run.target;
-        let intercept = self.training.target_offsets[target] - dot(&self.training.offsets, &self.theta);
-        let (one_lane, _) = self.theta.as_chunks::<1>();
-        let mut error = 0.0;
-        let mut weight = 0.0;
-        store.read(&store.select(|chunk| chunk.is_held_out), |views| {
-            for (view, products) in views.iter().zip(gather(views, one_lane)) {
-                for (row, [product]) in view.rows.clone().zip(products) {
-                    let residual = view.target(row, target) - intercept - product;
-                    error += view.weight(row) * residual.powi(2);
-                    weight += view.weight(row);
-                }
-            }
-        })?;
-        Ok(error / weight)
-    }
+    })?;
+    Ok(error / weight)
 }

@@ -1,0 +1,230 @@
+//! What the chooser of lambda needs of elimination. Each lambda that is tried takes a fit, so a search starts from the
+//! greatest evidence, which its derivative finds in a few.
+
+use std::ops::Range;
+
+use super::evidence::{Evidence, Maximum, maximise};
+use super::held_out::Fold;
+use super::problem::{Problem, Setup};
+use super::reduced::{Asked, Estimate};
+use crate::kernel::Real;
+use crate::moments::{Moments, Sums};
+use crate::runtime::error::Result;
+use crate::runtime::workers::Workers;
+use crate::settings::{Method, spelled};
+use crate::solve::choose::{ExactFits, Fits, Scores, Start, in_batches};
+use crate::solve::folds::{Split, Validation};
+use crate::solve::leave_out::{Candidate, Candidates, LeaveOut, LeftOutPass};
+use crate::solve::search::Search;
+use crate::solve::variance::{Covariance, Variances};
+use crate::solve::{PathPoint, Pick};
+
+/// A search starts from the weight of this many rows.
+const START_ROWS: f64 = 10.0;
+/// There is a second search if a cross adds less than this share of its sum of squares to the others.
+const SHARE_WITH_TWO_MAXIMA: f64 = 1e-3;
+/// GCV is minimised to this resolution in ln λ, and the errors on held-out rows to that.
+const RESOLUTION: f64 = 1e-4;
+const HELD_OUT_RESOLUTION: f64 = 0.05;
+/// A size is met to this relative error.
+const TOLERANCE: f64 = 1e-10;
+/// Where a fit takes less than this many seconds, the evidence is also scored these powers of ten from its maximum. That
+/// draws its curve, and finds a higher maximum if there is one.
+const CHEAP_SECONDS: f64 = 0.005;
+const SURVEYED_POWERS: [i32; 6] = [-3, -2, -1, 1, 2, 3];
+/// The most fits that one pass of leave-one-out scores.
+const FITS_IN_A_PASS: usize = 8;
+
+pub struct Eliminating<'a, 'b, R: Real> {
+    pub problem: &'b mut Problem<'a, R>,
+    pub moments: &'a Moments<R>,
+    pub sums: &'a Sums<R>,
+    pub setup: Setup<'a>,
+    pub workers: &'a Workers,
+    pub pass: LeftOutPass<'b>,
+    /// Those that share the lambda.
+    pub targets: Range<usize>,
+    /// Their fits at the chosen lambda, if the search ended on those.
+    pub found: Option<Vec<Estimate>>,
+}
+
+impl<R: Real> Fits for Eliminating<'_, '_, R> {
+    fn scores(&mut self, method: Method, lambdas: &[f64]) -> Result<Scores> {
+        if method == Method::Loo {
+            return self.leave_out(lambdas);
+        }
+        if self.setup.goal.holds_parts_out() {
+            return self.cross_validate(lambdas);
+        }
+        let sample = self.problem.whole.sample;
+        let mut scores = vec![Vec::new(); self.targets.len()];
+        for &lambda in lambdas {
+            let estimates = self.fit(&[lambda], Asked::Scores)?;
+            let evidence = Evidence::of(&estimates, sample).score;
+            for (scores, fit) in scores.iter_mut().zip(&estimates) {
+                scores.push(if method == Method::Gcv { sample.gcv(fit.rss, fit.freedom.df) } else { evidence });
+            }
+        }
+        Ok(scores)
+    }
+
+    fn start(&mut self, method: Method) -> Result<Start> {
+        let range = self.problem.range();
+        let mut path = Vec::new();
+        let mut guesses = Vec::new();
+        let mut best: Option<Maximum> = None;
+        for start in self.starts(method) {
+            let found =
+                if method == Method::ByTerm { self.by_term(start)? } else { self.by_evidence(start, &mut path)? };
+            guesses.push(if found.is_at_edge { start } else { found.lambdas[0] });
+            if best.as_ref().is_none_or(|best| found.score < best.score) {
+                best = Some(found);
+            }
+        }
+        let (Method::ByTerm | Method::Evidence, Some(best)) = (method, best) else {
+            let resolution = if method == Method::Gcv { RESOLUTION } else { HELD_OUT_RESOLUTION };
+            return Ok(Start::Search(Search::around(&guesses, range, resolution)));
+        };
+        let mut pick = Pick::given(best.lambdas[0], &spelled(method));
+        if method == Method::ByTerm {
+            let with_df = best.lambdas.iter().zip(&best.estimates[0].freedom.by_group);
+            pick.lambdas = with_df.map(|(&lambda, df)| df.map(|_| lambda)).collect();
+            pick.lambda = pick.lambdas.iter().flatten().next().copied().unwrap_or(0.0);
+        } else {
+            path.retain(|point| point.score.is_finite());
+            path.sort_by(|a, b| a.lambda.total_cmp(&b.lambda));
+            path.dedup_by_key(|point| point.lambda);
+            pick = Pick { path, is_at_edge: best.is_at_edge, ..pick };
+        }
+        self.found = Some(best.estimates);
+        Ok(Start::Found(pick))
+    }
+}
+
+impl<R: Real> ExactFits for Eliminating<'_, '_, R> {
+    fn span(&self) -> (f64, (f64, f64)) {
+        let sample = self.problem.whole.sample;
+        (START_ROWS * sample.weight / sample.n, self.problem.range())
+    }
+
+    fn tolerance(&self) -> f64 {
+        TOLERANCE
+    }
+
+    fn df(&mut self, lambda: f64) -> Result<f64> {
+        Ok(self.fit(&[lambda], Asked::Scores)?[0].freedom.df - self.problem.whole.sample.intercept)
+    }
+
+    fn norm(&mut self, lambda: f64) -> Result<f64> {
+        let estimates = self.fit(&[lambda], Asked::Coefficients)?;
+        Ok((estimates.iter().map(|estimate| estimate.squares[0]).sum::<f64>() / estimates.len() as f64).sqrt())
+    }
+}
+
+impl<R: Real> Eliminating<'_, '_, R> {
+    pub fn fit(&mut self, lambdas: &[f64], asked: Asked) -> Result<Vec<Estimate>> {
+        let targets = self.targets.clone();
+        let problem = &mut *self.problem;
+        self.workers.install(|| problem.fit(lambdas, targets, asked))
+    }
+
+    fn cross_validate(&self, lambdas: &[f64]) -> Result<Scores> {
+        let Self { moments, sums: whole, setup, ref targets, .. } = *self;
+        let Setup { design, goal, sparse_terms, .. } = setup;
+        // The training sums, a part on its way into them, and the fold's own; and the copy of the design for `holdout`.
+        let copy = if goal.is_by(Method::Holdout) { design.bytes() } else { 0 };
+        let budget = self.problem.budget.reserve(moments.pooled_bytes() * 2 + copy, "cross-validation")?;
+        let errors_of = |Split { design, training, held_out }: Split<R>| {
+            let (fold, budget) = Fold::new(&held_out, design, budget)?;
+            let setup = Setup { design, ..setup };
+            let mut problem = Problem::new(&training, setup, Asked::Coefficients, targets.len(), budget)?;
+            let mut errors = vec![Vec::new(); targets.len()];
+            for &lambda in lambdas {
+                let fits = problem.fit(&[lambda], targets.clone(), Asked::Coefficients)?;
+                for ((errors, fit), target) in errors.iter_mut().zip(fits).zip(targets.clone()) {
+                    errors.push(fold.squared_error(fit.intercept, &fit.coefficients, design, target));
+                }
+            }
+            Ok(errors)
+        };
+        self.workers.install(|| Validation { moments, whole, design, goal, sparse_terms }.scores(errors_of))
+    }
+
+    fn candidate(&mut self, lambda: f64) -> Result<Candidate> {
+        let mut estimates = self.fit(&[lambda], Asked::Leverages)?;
+        let posterior = estimates[0].posterior.take().unwrap_or_default();
+        let covariance = Covariance {
+            factor: &posterior.factor,
+            offsets: &posterior.offsets,
+            centres: &posterior.centres,
+            levels: posterior.levels.as_ref(),
+            unit_variance: 1.0,
+        };
+        Ok(Candidate {
+            leverages: Variances::new(&covariance, self.setup.design.shape, |feature| feature),
+            targets: estimates.into_iter().map(|fit| (fit.intercept, fit.coefficients)).collect(),
+        })
+    }
+
+    fn leave_out(&mut self, lambdas: &[f64]) -> Result<Scores> {
+        let design = self.setup.design;
+        let whole = &self.problem.whole;
+        let sample = whole.sample;
+        let bytes = Problem::posterior_bytes(&whole.block, design, whole.width());
+        let at_once = (self.problem.budget.free() / 2 / bytes).clamp(1, FITS_IN_A_PASS);
+        in_batches(lambdas, at_once, |lambdas| {
+            let fits = lambdas.iter().map(|&lambda| self.candidate(lambda)).collect::<Result<_>>()?;
+            let leave_out = LeaveOut::new(self.sums, design, self.targets.clone(), Candidates::Separate(fits));
+            leave_out.scores(self.pass, self.problem.budget.less((lambdas.len() - 1) * bytes), sample)
+        })
+    }
+
+    /// A cross of a number far from 0 gives the evidence two maxima. At the usual lambdas the cross only repeats its other
+    /// factors, and its slopes show at far smaller ones. A search starts near each.
+    fn starts(&self, method: Method) -> Vec<f64> {
+        let share = self.problem.whole.added_share;
+        let (usual, _) = self.span();
+        if share < SHARE_WITH_TWO_MAXIMA {
+            vec![usual * share, usual]
+        } else if method == Method::ByTerm {
+            vec![usual * share]
+        } else {
+            vec![usual]
+        }
+    }
+
+    fn by_term(&mut self, start: f64) -> Result<Maximum> {
+        let design = self.setup.design;
+        let sample = self.problem.whole.sample;
+        let start = vec![start; design.lambda_count()];
+        maximise(&start, self.problem.range(), design.is_rough, sample, |lambdas| self.fit(lambdas, Asked::Scores))
+    }
+
+    /// Adds the lambdas that it tries to `path`.
+    fn by_evidence(&mut self, start: f64, path: &mut Vec<PathPoint>) -> Result<Maximum> {
+        let sample = self.problem.whole.sample;
+        let range = self.problem.range();
+        let is_cheap = self.problem.seconds() <= CHEAP_SECONDS;
+        let mut fit = |lambdas: &[f64]| {
+            let estimates = self.fit(lambdas, Asked::Scores)?;
+            path.push(PathPoint { lambda: lambdas[0], l1: None, score: Evidence::of(&estimates, sample).score });
+            Ok(estimates)
+        };
+        let found = maximise(&[start], range, false, sample, &mut fit)?;
+        let mut better = None;
+        let mut to_beat = found.score - RESOLUTION;
+        for lambda in SURVEYED_POWERS.map(|power| found.lambdas[0] * 10f64.powi(power)) {
+            if is_cheap && (range.0..=range.1).contains(&lambda) {
+                let score = Evidence::of(&fit(&[lambda])?, sample).score;
+                if score < to_beat {
+                    better = Some(lambda);
+                    to_beat = score;
+                }
+            }
+        }
+        match better {
+            Some(start) => maximise(&[start], range, false, sample, fit),
+            None => Ok(found),
+        }
+    }
+}
