@@ -28,7 +28,7 @@ pub fn with_design<T>(
     let penalties = Penalties::new(layout, settings, mean_squares)?;
     let features = layout.feature_count(&tally.levels);
     let mut standardised = vec![false; layout.shape.dense];
-    let mut groups = vec![None; features];
+    let mut components = vec![None; features];
     let mut penalty_factors = vec![1.0; if penalties.has_factors() { features } else { 0 }];
     let mut l1_factors = if goal.is_lasso() { penalty_factors.clone() } else { Vec::new() };
     let mut bounds = vec![Interval::ALL; if penalties.has_bounds() { features } else { 0 }];
@@ -40,7 +40,7 @@ pub fn with_design<T>(
         }
         let levels = layout.level_numbers_of(term, &tally.levels);
         let all = || layout.numbers_of(term).chain(levels.iter().copied());
-        set_each(&mut groups, all(), Some(layout.group_of(term) as u32));
+        set_each(&mut components, all(), Some(layout.group_of(term) as u32));
         set_each(&mut standardised, layout.numbers_of(term), settings.standardizes && layout.is_standardised(term));
         set_each(&mut penalty_factors, layout.numbers_of(term), penalties.factor(&layout.terms[term]));
         set_each(&mut penalty_factors, levels.iter().copied(), penalties.level_factor(layout, term));
@@ -72,10 +72,10 @@ pub fn with_design<T>(
         penalty_factors,
         l1_factors,
         bounds,
-        lambda_groups: if goal.is_by(Method::ByTerm) { penalties.lambda_groups } else { Vec::new() },
+        lambda_numbers: if goal.is_by(Method::ByTerm) { penalties.lambda_groups } else { Vec::new() },
         is_rough: layout.terms.has_curves_or_crosses(),
-        groups,
-        group_count: layout.group_count(),
+        components,
+        component_count: layout.group_count(),
         decay: tally.newest.zip(encoding.recipe.pass.half_life()),
         name: &|tile_column| encoding.name_in_tile(tile_column),
     })

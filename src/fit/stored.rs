@@ -163,7 +163,7 @@ fn solve_dual(
         run.workers
             .monitor
             .tell(Event::Note("float64 rounding would show in this fit; solving again in double-double"));
-        let features = design.groups.len();
+        let features = design.components.len();
         let targets = design.shape.targets;
         let more = dual::memory::<Double>(rows, features, targets) - dual::memory::<f64>(rows, features, targets);
         store.shrink(left.reserve(more, "the dual in double-double")?.free())?;

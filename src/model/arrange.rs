@@ -63,7 +63,7 @@ impl GroupSolution {
 
     /// Keeps the posteriors of the solution that it was made of.
     pub fn keep_posteriors(&mut self, solution: Solution, mean_squares: Vec<f64>) {
-        let with_lambdas = |fitted: Fitted| Some((fitted.posterior?, fitted.pick.of_groups()));
+        let with_lambdas = |fitted: Fitted| Some((fitted.posterior?, fitted.pick.all_lambdas()));
         let mut each = Vec::with_capacity(solution.targets.len());
         each.extend(solution.targets.into_iter().filter_map(with_lambdas));
         self.posteriors = Some(Box::new(Posteriors { each, shared_factor: solution.shared_factor, mean_squares }));

@@ -146,7 +146,7 @@ impl Describer<'_> {
             ..Details::default()
         };
         match &fitted.posterior {
-            Some(posterior) => self.with_posterior(details, posterior, &pick.of_groups()),
+            Some(posterior) => self.with_posterior(details, posterior, &pick.all_lambdas()),
             None => details,
         }
     }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::cholesky::{Cholesky, Minuend, pivot_tolerance};
 use super::choose::{Scores, in_batches};
-use super::explain::Groups;
+use super::explain::Components;
 use super::folds::{Split, Validation};
 use super::lasso::Lasso;
 use super::leave_out::{Candidates, LeaveOut, LeftOutPass, Path};
@@ -207,7 +207,7 @@ impl<'a, R: Real> Prepared<'a, R> {
         let shared = is_shared.then(|| SharedPosterior::new(system, design)).transpose()?;
         let solved = self.solve_all(&picks, goal.posterior && !is_shared, &mut solution.rank, monitor)?;
         let products = together::products(&system.matrix, &Vec::from_iter(solved.iter().map(|fit| &fit.u[..])));
-        let groups = Groups::new(&self.sums, design, &system.live);
+        let components = Components::new(&self.sums, design, &system.live);
         let finish = |(target, pick, solved, product): (usize, Pick, ScaledFit<R>, Vec<R>)| {
             let mut fitted = Fitted { total: system.totals[target].to_f64(), pick, ..Fitted::default() };
             (fitted.intercept, fitted.coefficients) =
@@ -228,7 +228,7 @@ impl<'a, R: Real> Prepared<'a, R> {
             let posterior = solved.posterior.or_else(|| Some(shared.as_ref()?.at(fitted.pick.lambda, system, *sample)));
             fitted.posterior = posterior.map(|unit| unit.with_noise_of(&fitted, *sample)).transpose()?;
             if !goal.is_bare {
-                groups.describe(&mut fitted, design.target_variable(target), sample.n);
+                components.describe(&mut fitted, design.target_variable(target), sample.n);
             }
             Ok((fitted, is_doubtful))
         };

@@ -55,14 +55,14 @@ pub struct Design<'a> {
     pub l1_factors: Vec<f64>,
     /// The bounds on each feature's coefficient. Empty if there are none.
     pub bounds: Vec<Interval>,
-    /// Under `by-term`, the number of the lambda that each of the groups below has. Empty if all have one.
-    pub lambda_groups: Vec<u32>,
+    /// Under `by-term`, the number of the lambda that each of the components below has. Empty if all have one.
+    pub lambda_numbers: Vec<u32>,
     /// Whether those lambdas need only be good enough to predict with, as those of curves and crosses do.
     pub is_rough: bool,
-    /// The group that each feature is reported in. One that takes no part, such as that of a column with no values,
-    /// has none.
-    pub groups: Vec<Option<u32>>,
-    pub group_count: usize,
+    /// The component of the prediction that each feature is reported in: a column, a list or a cross. One that takes no
+    /// part, such as that of a column with no values, has none.
+    pub components: Vec<Option<u32>>,
+    pub component_count: usize,
     /// Under `--half-life`, the newest row's time and the half-life.
     pub decay: Option<(f64, f64)>,
     /// Names a dense feature or a target, by its column in a tile.
@@ -84,7 +84,7 @@ pub(super) fn spread<R: Real>(sums: &Sums<R>, variable: Variable, goal: &Goal) -
 
 impl Design<'_> {
     pub(super) fn features(&self) -> usize {
-        self.groups.len()
+        self.components.len()
     }
 
     /// The level that a feature is, if it is one.
@@ -121,19 +121,19 @@ impl Design<'_> {
     }
 
     pub(super) fn lambda_count(&self) -> usize {
-        self.lambda_groups.iter().max().map_or(1, |&last| last as usize + 1)
+        self.lambda_numbers.iter().max().map_or(1, |&last| last as usize + 1)
     }
 
     /// The number of a feature's lambda.
-    pub(super) fn lambda_group(&self, feature: usize) -> usize {
-        self.groups[feature]
-            .and_then(|group| self.lambda_groups.get(group as usize))
+    pub(super) fn lambda_number(&self, feature: usize) -> usize {
+        self.components[feature]
+            .and_then(|component| self.lambda_numbers.get(component as usize))
             .map_or(0, |&number| number as usize)
     }
 
     /// A feature's own of these lambdas, or 0 if it is not penalised.
     pub(super) fn lambda_of(&self, feature: usize, lambdas: &[f64]) -> f64 {
-        if self.penalty_factor(feature) > 0.0 { lambdas[self.lambda_group(feature)] } else { 0.0 }
+        if self.penalty_factor(feature) > 0.0 { lambdas[self.lambda_number(feature)] } else { 0.0 }
     }
 
     pub(super) fn weight_factor(&self, exponent: i64) -> f64 {

@@ -1,4 +1,4 @@
-//! From the moments: how much each group of features matters to a fit, and whether one gives the target away.
+//! From the moments: how much each component of features matters to a fit, and whether one gives the target away.
 
 use std::collections::BTreeMap;
 
@@ -6,26 +6,26 @@ use super::{Design, Fitted};
 use crate::kernel::Real;
 use crate::moments::{Group, Indicator, Sums, Variable};
 
-/// A group gives the target away when it alone leaves less than this share of its variance.
+/// A component gives the target away when it alone leaves less than this share of its variance.
 const GIVEAWAY: f64 = 1e-3;
-/// With fewer rows than this for each feature, a group could explain that much by chance.
+/// With fewer rows than this for each feature, a component could explain that much by chance.
 const ROWS_PER_FEATURE: f64 = 10.0;
 
-/// From this many dense features on, a group's products are read a whole row at a time.
+/// From this many dense features on, a component's products are read a whole row at a time.
 const MANY_FEATURES: usize = 32;
 
-pub(super) struct Groups<'a, R: Real> {
+pub(super) struct Components<'a, R: Real> {
     sums: &'a Sums<R>,
-    /// Each group's live features.
+    /// Each component's live features.
     members: Vec<Vec<(usize, Variable)>>,
 }
 
-impl<'a, R: Real> Groups<'a, R> {
+impl<'a, R: Real> Components<'a, R> {
     pub fn new(sums: &'a Sums<R>, design: &Design, live: &[usize]) -> Self {
-        let mut members = vec![Vec::new(); design.group_count];
+        let mut members = vec![Vec::new(); design.component_count];
         for &feature in live {
-            if let Some(group) = design.groups[feature] {
-                members[group as usize].push((feature, design.variable(feature)));
+            if let Some(component) = design.components[feature] {
+                members[component as usize].push((feature, design.variable(feature)));
             }
         }
         Self { sums, members }
@@ -42,20 +42,20 @@ impl<'a, R: Real> Groups<'a, R> {
         self.sums.comoment(a, b).to_f64()
     }
 
-    /// The variance of each group's contribution to the prediction: θᵀGθ/Σw over its features.
+    /// The variance of each component's contribution to the prediction: θᵀGθ/Σw over its features.
     fn influence(&self, theta: &[f64]) -> Vec<f64> {
-        let variance = |group: &Vec<(usize, Variable)>| {
-            if group.iter().any(|(_, x)| matches!(x, Variable::Indicator(_))) {
-                return self.variance_of_levels(group, theta);
+        let variance = |component: &Vec<(usize, Variable)>| {
+            if component.iter().any(|(_, x)| matches!(x, Variable::Indicator(_))) {
+                return self.variance_of_levels(component, theta);
             }
-            if group.len() >= MANY_FEATURES {
+            if component.len() >= MANY_FEATURES {
                 let mut own = vec![R::default(); self.sums.numbers()];
-                group.iter().for_each(|&(j, _)| own[j] = theta[j].into());
+                component.iter().for_each(|&(j, _)| own[j] = theta[j].into());
                 return self.sums.dense.gram.form(&own).to_f64().max(0.0) / self.sums.weight.to_f64();
             }
             let mut total = 0.0;
-            for &(i, a) in group {
-                total += theta[i] * group.iter().map(|&(j, b)| self.comoment(a, b) * theta[j]).sum::<f64>();
+            for &(i, a) in component {
+                total += theta[i] * component.iter().map(|&(j, b)| self.comoment(a, b) * theta[j]).sum::<f64>();
             }
             total.max(0.0) / self.sums.weight.to_f64()
         };
@@ -99,11 +99,11 @@ impl<'a, R: Real> Groups<'a, R> {
         groups.all(|group| Some(group) == first)
     }
 
-    /// The sum of squares of `y` that a group explains: by its best single number, or by all its levels together.
-    fn explained(&self, group: &[(usize, Variable)], y: Variable) -> f64 {
+    /// The sum of squares of `y` that a component explains: by its best single number, or by all its levels together.
+    fn explained(&self, component: &[(usize, Variable)], y: Variable) -> f64 {
         let mut by_number = 0.0f64;
         let mut by_levels = 0.0;
-        for &(_, x) in group {
+        for &(_, x) in component {
             let with_target = self.comoment(x, y);
             match x {
                 Variable::Dense(_) => by_number = by_number.max(with_target * (with_target / self.comoment(x, x))),
@@ -113,15 +113,15 @@ impl<'a, R: Real> Groups<'a, R> {
             }
         }
         // The cells of a curve overlap, so their shares would count twice.
-        if self.are_disjoint(group) { by_number.max(by_levels) } else { by_number }
+        if self.are_disjoint(component) { by_number.max(by_levels) } else { by_number }
     }
 
-    /// The first group that alone predicts `y` all but perfectly, in `rows` rows.
+    /// The first component that alone predicts `y` all but perfectly, in `rows` rows.
     fn giveaway(&self, y: Variable, rows: f64) -> Option<u32> {
-        let gives_away = |group: &Vec<(usize, Variable)>| {
-            rows > ROWS_PER_FEATURE * group.len() as f64
-                && self.explained(group, y) > (1.0 - GIVEAWAY) * self.comoment(y, y)
+        let gives_away = |component: &Vec<(usize, Variable)>| {
+            rows > ROWS_PER_FEATURE * component.len() as f64
+                && self.explained(component, y) > (1.0 - GIVEAWAY) * self.comoment(y, y)
         };
-        self.members.iter().position(gives_away).map(|group| group as u32)
+        self.members.iter().position(gives_away).map(|component| component as u32)
     }
 }

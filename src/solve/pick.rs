@@ -22,7 +22,7 @@ pub struct PathPoint {
 #[derive(Debug, Clone, Default)]
 pub struct Pick {
     pub lambda: f64,
-    /// Under `by-term`, the lambda of each group that has a penalised feature. `lambda` is the first of them.
+    /// Under `by-term`, each lambda that has a penalised feature. `lambda` is the first of them.
     pub lambdas: Vec<Option<f64>>,
     pub l1: f64,
     pub by: String,
@@ -48,8 +48,8 @@ impl Pick {
         picks
     }
 
-    /// A lambda for each group of the design.
-    pub fn of_groups(&self) -> Vec<f64> {
+    /// Each of the design's lambdas.
+    pub fn all_lambdas(&self) -> Vec<f64> {
         if self.lambdas.is_empty() {
             return vec![self.lambda];
         }

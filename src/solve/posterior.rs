@@ -107,7 +107,7 @@ fn idle_features<R: Real>(system: &System<R>, design: &Design) -> impl Iterator<
 /// with its lambda.
 fn prior_rows(idle: impl Iterator<Item = (usize, f64)>, design: &Design, centres: &[Double]) -> Vec<FactorRow> {
     let has_prior = |&(feature, lambda): &(usize, f64)| {
-        lambda > 0.0 && design.groups[feature].is_some() && !design.is_standardised(feature)
+        lambda > 0.0 && design.components[feature].is_some() && !design.is_standardised(feature)
     };
     let row_of = |(feature, lambda): (usize, f64)| {
         let prior = (lambda.sqrt() * design.penalty_scale(feature, 0.0)).recip();

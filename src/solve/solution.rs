@@ -47,8 +47,8 @@ pub enum LevelMethod {
 /// How a fit with eliminated levels was solved, and how closely.
 #[derive(Debug, Clone, Copy)]
 pub struct Accuracy {
-    /// The group of the eliminated term, its levels, and the other levels that were kept sparse.
-    pub group: u32,
+    /// The component of the eliminated term, its levels, and the other levels that were kept sparse.
+    pub component: u32,
     pub eliminated: usize,
     pub remaining: usize,
     pub method: LevelMethod,

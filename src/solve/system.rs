@@ -75,7 +75,7 @@ impl<R: Real> System<R> {
             }
         };
         let live = Vec::from_iter(
-            (0..design.features()).filter(|&j| design.groups[j].is_some() && is_chosen(j) && is_live(j)),
+            (0..design.features()).filter(|&j| design.components[j].is_some() && is_chosen(j) && is_live(j)),
         );
         let inverse_scales =
             live.iter().map(|&j| design.penalty_scale(j, spread(design.variable(j))).recip()).collect();

@@ -56,9 +56,9 @@ fn design(tally: &Tally) -> Design<'static> {
         is_rough: false,
         crosses: Vec::new(),
         partial_cells: Vec::new(),
-        lambda_groups: Vec::new(),
-        groups: [0, 1, 2, 2, 2].map(Some).to_vec(),
-        group_count: 3,
+        lambda_numbers: Vec::new(),
+        components: [0, 1, 2, 2, 2].map(Some).to_vec(),
+        component_count: 3,
         decay: None,
         name: &|column| column.to_string(),
     }
@@ -172,7 +172,7 @@ fn gradient_descent_honours_each_factor() {
 }
 
 #[test]
-fn the_solvers_agree_on_each_groups_influence() {
+fn the_solvers_agree_on_each_components_influence() {
     let moments = moments();
     let (store, design) = store();
     let goal = goal(Lambda::Fixed(LAMBDA));

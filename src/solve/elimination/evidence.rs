@@ -1,8 +1,8 @@
-//! Maximises the evidence over a lambda for each group of features. With one group this is `--lambda evidence`, and with
+//! Maximises the evidence over a lambda for each set of features. With one set this is `--lambda evidence`, and with
 //! one for each term it is a mixed model by restricted maximum likelihood (REML).
 //!
-//! At the optimum each group has λ = σ²·df/‖u‖², which is MacKay's fixed point. Its steps in ln λ are lengthened by the
-//! secant method, for each group on its own.
+//! At the optimum each set has λ = σ²·df/‖u‖², which is MacKay's fixed point. Its steps in ln λ are lengthened by the
+//! secant method, for each set on its own.
 
 use super::reduced::{Estimate, Freedom};
 use crate::runtime::error::Result;
@@ -18,7 +18,7 @@ const GAIN_GROWTH: f64 = 4.0;
 const TOLERANCE: f64 = 1e-5;
 const TOLERANCE_OF_SEVERAL: f64 = 1e-4;
 const TOLERANCE_OF_ESTIMATES: f64 = 3e-3;
-/// A group with fewer degrees of freedom than this has no effect left to shrink.
+/// A set with fewer degrees of freedom than this has no effect left to shrink.
 const NEGLIGIBLE_DF: f64 = 1e-5;
 /// A rough search ends once its next step promises less log evidence than this, or than that for each row, which is
 /// 0.001% of the RMSE.
@@ -48,7 +48,7 @@ pub struct Evidence<'a> {
     /// Minus its logarithm.
     pub score: f64,
     freedom: &'a Freedom,
-    /// For each group, β‖u‖².
+    /// For each set, β‖u‖².
     squares: Vec<f64>,
 }
 
@@ -57,26 +57,26 @@ impl<'a> Evidence<'a> {
         let freedom = &estimates[0].freedom;
         let objective: f64 = estimates.iter().map(|estimate| estimate.objective).sum();
         let score = sample.evidence(objective / estimates.len() as f64, freedom.unpenalised, freedom.log_determinant);
-        let square_of = |group: usize| {
-            let square: f64 = estimates.iter().map(|estimate| estimate.squares[group]).sum();
+        let square_of = |set: usize| {
+            let square: f64 = estimates.iter().map(|estimate| estimate.squares[set]).sum();
             square * ((sample.n - freedom.unpenalised) / objective)
         };
-        Self { score, freedom, squares: (0..freedom.by_group.len()).map(square_of).collect() }
+        Self { score, freedom, squares: (0..freedom.by_lambda.len()).map(square_of).collect() }
     }
 
-    /// The fixed point's step in ln λ for a group.
-    fn step(&self, group: usize, lambda: f64) -> f64 {
-        let Some(df) = self.freedom.by_group[group] else { return 0.0 };
-        let square = self.squares[group];
+    /// The fixed point's step in ln λ for a set.
+    fn step(&self, set: usize, lambda: f64) -> f64 {
+        let Some(df) = self.freedom.by_lambda[set] else { return 0.0 };
+        let square = self.squares[set];
         if df <= 0.0 || square <= 0.0 || square.is_nan() {
             return LONGEST_STEP;
         }
         (df / (lambda * square)).ln().clamp(-4.0 * LONGEST_STEP, 4.0 * LONGEST_STEP)
     }
 
-    /// The derivative of the log evidence by a group's ln λ.
-    fn slope(&self, group: usize, lambda: f64) -> f64 {
-        self.freedom.by_group[group].map_or(0.0, |df| (df - lambda * self.squares[group]) / 2.0)
+    /// The derivative of the log evidence by a set's ln λ.
+    fn slope(&self, set: usize, lambda: f64) -> f64 {
+        self.freedom.by_lambda[set].map_or(0.0, |df| (df - lambda * self.squares[set]) / 2.0)
     }
 }
 
@@ -107,7 +107,7 @@ pub fn maximise(
         let estimates = fit(&lambdas)?;
         fits += 1;
         let evidence = Evidence::of(&estimates, sample);
-        let steps = (0..lambdas.len()).map(|group| evidence.step(group, lambdas[group])).collect();
+        let steps = (0..lambdas.len()).map(|set| evidence.step(set, lambdas[set])).collect();
         let mut point = Point { logarithms, steps, score: evidence.score };
         let score_error = estimates[0].accuracy.and_then(|accuracy| accuracy.evidence_error);
         let mut is_taken_back = false;
@@ -122,11 +122,10 @@ pub fn maximise(
             }
         }
 
-        let is_spent =
-            |group: usize| point.steps[group] > 0.0 && evidence.freedom.by_group[group] < Some(NEGLIGIBLE_DF);
-        let next = |group: usize| {
-            let step = if is_spent(group) && !is_taken_back { 0.0 } else { gains[group] * point.steps[group] };
-            (point.logarithms[group] + step.clamp(-LONGEST_STEP, LONGEST_STEP)).clamp(lowest, highest)
+        let is_spent = |set: usize| point.steps[set] > 0.0 && evidence.freedom.by_lambda[set] < Some(NEGLIGIBLE_DF);
+        let next = |set: usize| {
+            let step = if is_spent(set) && !is_taken_back { 0.0 } else { gains[set] * point.steps[set] };
+            (point.logarithms[set] + step.clamp(-LONGEST_STEP, LONGEST_STEP)).clamp(lowest, highest)
         };
         logarithms = (0..lambdas.len()).map(next).collect();
         let tolerance = match score_error {
@@ -135,9 +134,8 @@ pub fn maximise(
             None => TOLERANCE,
         };
         let has_converged = logarithms.iter().zip(&point.logarithms).all(|(to, from)| (to - from).abs() < tolerance);
-        let promise =
-            |group: usize| evidence.slope(group, lambdas[group]) * (logarithms[group] - point.logarithms[group]);
-        let promised: f64 = (0..lambdas.len()).map(|group| promise(group).abs()).sum();
+        let promise = |set: usize| evidence.slope(set, lambdas[set]) * (logarithms[set] - point.logarithms[set]);
+        let promised: f64 = (0..lambdas.len()).map(|set| promise(set).abs()).sum();
         let has_levelled_off = is_rough && promised < ROUGH_GAIN.max(ROUGH_GAIN_PER_ROW * sample.n);
         if !is_taken_back && (has_converged || has_levelled_off || fits >= MOST_FITS) {
             let is_at_edge = lowest < highest && (is_spent(0) || [lowest, highest].contains(&point.logarithms[0]));
@@ -147,12 +145,12 @@ pub fn maximise(
     }
 }
 
-/// Sets each group's gain to what would bring its step to 0, if that went on changing as it just has.
+/// Sets each set's gain to what would bring its step to 0, if that went on changing as it just has.
 fn update_gains(gains: &mut [f64], previous: &Point, point: &Point) {
-    for (group, gain) in gains.iter_mut().enumerate() {
-        let moved = point.logarithms[group] - previous.logarithms[group];
-        let slope = (previous.steps[group] - point.steps[group]) / moved;
-        let has_turned = previous.steps[group] * point.steps[group] < 0.0;
+    for (set, gain) in gains.iter_mut().enumerate() {
+        let moved = point.logarithms[set] - previous.logarithms[set];
+        let slope = (previous.steps[set] - point.steps[set]) / moved;
+        let has_turned = previous.steps[set] * point.steps[set] < 0.0;
         let most = GAIN_GROWTH * gain.max(1.0);
         *gain = if slope > 0.0 && slope.is_finite() {
             slope.recip().clamp(LEAST_GAIN, most)

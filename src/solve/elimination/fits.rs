@@ -87,7 +87,7 @@ impl<R: Real> Fits for Eliminating<'_, '_, R> {
         };
         let mut pick = Pick::given(best.lambdas[0], &spelled(method));
         if method == Method::ByTerm {
-            let with_df = best.lambdas.iter().zip(&best.estimates[0].freedom.by_group);
+            let with_df = best.lambdas.iter().zip(&best.estimates[0].freedom.by_lambda);
             pick.lambdas = with_df.map(|(&lambda, df)| df.map(|_| lambda)).collect();
             pick.lambda = pick.lambdas.iter().flatten().next().copied().unwrap_or(0.0);
         } else {

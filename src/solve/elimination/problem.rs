@@ -264,7 +264,7 @@ impl<'a, R: Real> Problem<'a, R> {
         Border { targets, matrix, panels }
     }
 
-    /// Fits some targets. `lambdas` has a lambda for each group of the design.
+    /// Fits some targets. `lambdas` has each of the design's lambdas.
     pub fn fit(&mut self, lambdas: &[f64], targets: Range<usize>, asked: Asked) -> Result<Vec<Estimate>> {
         if self.border.take_if(|border| border.targets != targets).is_some() {
             self.starts.clear();

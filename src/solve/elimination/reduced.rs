@@ -90,8 +90,8 @@ pub struct Border<R> {
 #[derive(Debug, Clone, Default)]
 pub struct Freedom {
     pub df: f64,
-    /// Those of the penalised features of each group that has any.
-    pub by_group: Vec<Option<f64>>,
+    /// Those of the penalised features of each lambda that has any.
+    pub by_lambda: Vec<Option<f64>>,
     /// Those of the features with no penalty, the intercept among them.
     pub unpenalised: f64,
     /// ln det(ΦᵀWΦ + Λ) − ln det Λ, where Λ has only the penalties that are not 0.
@@ -106,7 +106,7 @@ pub struct Estimate {
     /// The RSS, and the same with the penalty.
     pub rss: f64,
     pub objective: f64,
-    /// For each group, what its lambda multiplies in the penalty.
+    /// For each lambda, what it multiplies in the penalty.
     pub squares: Vec<f64>,
     /// The relative error that float64 would leave, and how far that could move the predictions.
     pub error: f64,
@@ -264,7 +264,7 @@ impl<'a, R: Real> Reduced<'a, R> {
         };
         let (eliminated, remaining) = block.terms.split_first()?;
         Some(Accuracy {
-            group: design.groups[*level_features.first()? as usize]?,
+            component: design.components[*level_features.first()? as usize]?,
             eliminated: levels_of(eliminated),
             remaining: remaining.iter().map(levels_of).sum(),
             method: self.solved.method,
@@ -314,7 +314,7 @@ impl<'a, R: Real> Reduced<'a, R> {
 
         let eliminated = self.schur.eliminated_pivots();
         let mut freedom = Freedom {
-            by_group: vec![None; self.lambdas.len()],
+            by_lambda: vec![None; self.lambdas.len()],
             log_determinant: eliminated.log_determinant
                 + self.solved.pivots.log_determinant
                 + cholesky.log_determinant(),
@@ -323,7 +323,7 @@ impl<'a, R: Real> Reduced<'a, R> {
         let mut penalised = 0;
         let mut add = |feature: usize, penalty: f64, variances: &[f64]| {
             let df: f64 = variances.iter().map(|variance| 1.0 - penalty * variance).sum();
-            *freedom.by_group[design.lambda_group(feature)].get_or_insert(0.0) += df;
+            *freedom.by_lambda[design.lambda_number(feature)].get_or_insert(0.0) += df;
             freedom.log_determinant -= variances.len() as f64 * penalty.ln();
             penalised += variances.len();
         };
@@ -335,7 +335,7 @@ impl<'a, R: Real> Reduced<'a, R> {
         }
         let independent = block.size() - eliminated.dropped - self.solved.pivots.dropped + cholesky.rank;
         freedom.unpenalised = independent as f64 - penalised as f64;
-        freedom.df = freedom.unpenalised + freedom.by_group.iter().flatten().sum::<f64>();
+        freedom.df = freedom.unpenalised + freedom.by_lambda.iter().flatten().sum::<f64>();
         to.freedom = freedom;
         to.posterior = keeps_rows.then(|| self.posterior(rows, own, means));
     }
@@ -418,12 +418,12 @@ impl<'a, R: Real> Reduced<'a, R> {
         let Whole { design, block, system, level_features, .. } = self.whole;
         let mut squares = vec![R::default(); self.lambdas.len()];
         for (&j, &u) in system.live.iter().zip(solution.border).filter(|&(&j, _)| design.penalty_factor(j) > 0.0) {
-            squares[design.lambda_group(j)] += u * u;
+            squares[design.lambda_number(j)] += u * u;
         }
         for term in &block.terms {
             let feature = level_features[term.levels.start] as usize;
             let effects = solution.levels[term.levels.clone()].iter().map(|row| row.0[solution.lane]);
-            squares[design.lambda_group(feature)] +=
+            squares[design.lambda_number(feature)] +=
                 R::total(effects.map(|a| a * a)) * design.penalty_factor(feature).into();
         }
         let penalty = R::total(squares.iter().zip(self.lambdas).map(|(&square, &lambda)| square * lambda.into()));

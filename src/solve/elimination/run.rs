@@ -15,7 +15,7 @@ use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
 use crate::settings::{Goal, Interval, Method, Rule};
 use crate::solve::choose::{choose, sharing};
-use crate::solve::explain::Groups;
+use crate::solve::explain::Components;
 use crate::solve::leave_out::LeftOutPass;
 use crate::solve::system::imputed;
 use crate::solve::{Design, Fitted, Pick, Solution};
@@ -138,7 +138,7 @@ pub(super) fn solve_as<R: Real>(
         let picks = choose(&mut fits, goal, targets)?;
         let estimates = match fits.found.take() {
             Some(estimates) if !goal.posterior && design.bounds.is_empty() => estimates,
-            _ => fits.fit(&picks[0].of_groups(), last)?,
+            _ => fits.fit(&picks[0].all_lambdas(), last)?,
         };
         chosen.extend(picks.into_iter().zip(estimates));
     }
@@ -150,7 +150,7 @@ fn solution<R: Real>(whole: Whole<R>, sums: &Sums<R>, fits: Vec<(Pick, Estimate)
     let Whole { design, goal, block, level_features, system, sample, .. } = whole;
     drop(block);
     let live = Vec::from_iter(system.live.iter().copied().chain(level_features.iter().map(|&j| j as usize)));
-    let groups = Groups::new(sums, design, &live);
+    let components = Components::new(sums, design, &live);
     let mut solution = Solution { live: live.len(), ..Solution::of(sums, design, sample) };
     for (target, (pick, estimate)) in fits.into_iter().enumerate() {
         let noise_precision = estimate.noise_precision(sample);
@@ -168,7 +168,7 @@ fn solution<R: Real>(whole: Whole<R>, sums: &Sums<R>, fits: Vec<(Pick, Estimate)
         }
         solution.is_doubtful |= fitted.check_rounding::<R>(error, shift, goal, sample);
         fitted.posterior = posterior.map(|posterior| posterior.with_noise_of(&fitted, sample)).transpose()?;
-        groups.describe(&mut fitted, design.target_variable(target), sample.n);
+        components.describe(&mut fitted, design.target_variable(target), sample.n);
         solution.targets.push(fitted);
     }
     Ok(solution)

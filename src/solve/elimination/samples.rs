@@ -89,7 +89,7 @@ impl Table {
         Moments { tally: self.tally.clone(), parts: accumulator.parts, ..Moments::default() }
     }
 
-    /// The numbers are the groups 0 to 2, and the terms 3 to 5.
+    /// The numbers are the components 0 to 2, and the terms 3 to 5.
     pub fn design(&self) -> Design<'static> {
         let levels = self.tally.levels.in_order();
         Design {
@@ -111,12 +111,12 @@ impl Table {
             is_rough: false,
             crosses: Vec::new(),
             partial_cells: Vec::new(),
-            lambda_groups: Vec::new(),
-            groups: (0..NUMBERS)
+            lambda_numbers: Vec::new(),
+            components: (0..NUMBERS)
                 .chain(levels.iter().map(|level| NUMBERS + level.category.0))
-                .map(|group| Some(group as u32))
+                .map(|component| Some(component as u32))
                 .collect(),
-            group_count: 6,
+            component_count: 6,
             decay: None,
             name: &|column| column.to_string(),
         }

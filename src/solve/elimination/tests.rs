@@ -49,8 +49,11 @@ fn a_fixed_lambda_gives_the_dense_fit_and_its_posterior() {
         let table = Table::new(seed, 1 + seed as usize % 2);
         let mut design = table.design();
         if seed % 3 == 0 {
-            design.penalty_factors =
-                design.groups.iter().map(|group| [2.0, 0.1, 1.0, 5.0, 0.5, 1.0][group.unwrap() as usize]).collect();
+            design.penalty_factors = design
+                .components
+                .iter()
+                .map(|component| [2.0, 0.1, 1.0, 5.0, 0.5, 1.0][component.unwrap() as usize])
+                .collect();
         }
         let goal = goal(Lambda::Fixed([0.3, 4.0, 900.0][seed as usize % 3]), |options| {
             options.penalty.posterior = true;
@@ -170,8 +173,11 @@ fn without_a_penalty_the_slopes_and_the_fitted_values_are_those_of_least_squares
             assert_near(&found.coefficients[..2], &expected.coefficients[..2], 1e-10);
             assert_near(&predictions(&table, found), &predictions(&table, expected), 1e-12);
             for term in NUMBERS..6 {
-                let effects =
-                    found.coefficients.iter().zip(&design.groups).filter(|(_, group)| **group == Some(term as u32));
+                let effects = found
+                    .coefficients
+                    .iter()
+                    .zip(&design.components)
+                    .filter(|(_, component)| **component == Some(term as u32));
                 assert!(effects.map(|(effect, _)| effect).sum::<f64>().abs() < 1e-10);
             }
             if let Some((own, theirs)) = found.posterior.as_ref().zip(expected.posterior.as_ref()) {
@@ -188,7 +194,7 @@ fn without_a_penalty_the_slopes_and_the_fitted_values_are_those_of_least_squares
 fn connected_fixed_effects_have_the_least_norm_and_its_standard_errors() {
     let table = Table::new(1, 1);
     let mut design = table.design();
-    design.groups[2] = None;
+    design.components[2] = None;
     let goal = goal(Lambda::Fixed(0.0), |options| options.penalty.posterior = true);
     let expected = &table.by_spectrum(&design, &goal).targets[0];
     for method in [LevelMethod::Dense, LevelMethod::Sparse] {
@@ -229,14 +235,14 @@ fn bounds_and_zero_factors_meet_their_optimality_conditions() {
             .map(|(low, high)| Interval { low, high });
         // The bounded terms are in the border, and the others may be.
         let terms = &ALL_TERMS[..rng.usize(..=3)];
-        let is_sparse = |group: usize| group >= NUMBERS && terms.contains(&Group(group + 1 - NUMBERS));
-        let bounds = Vec::from_iter(
-            (0..6)
-                .map(|group| if is_sparse(group) || rng.u8(..4) == 0 { Interval::ALL } else { sides[rng.usize(..4)] }),
-        );
+        let is_sparse = |component: usize| component >= NUMBERS && terms.contains(&Group(component + 1 - NUMBERS));
+        let bounds = Vec::from_iter((0..6).map(|component| {
+            if is_sparse(component) || rng.u8(..4) == 0 { Interval::ALL } else { sides[rng.usize(..4)] }
+        }));
         let factors = [(); 6].map(|()| [0.0, 1.0, 1.0, 7.0][rng.usize(..4)]);
-        design.bounds = design.groups.iter().map(|group| bounds[group.unwrap() as usize]).collect();
-        design.penalty_factors = design.groups.iter().map(|group| factors[group.unwrap() as usize]).collect();
+        design.bounds = design.components.iter().map(|component| bounds[component.unwrap() as usize]).collect();
+        design.penalty_factors =
+            design.components.iter().map(|component| factors[component.unwrap() as usize]).collect();
         let lambda = [0.0, 2.0, 2.0][rng.usize(..3)];
         let goal = goal(Lambda::Fixed(lambda), |_| ());
         let method = METHODS[rng.usize(..3)];
@@ -292,20 +298,22 @@ fn by_term_maximises_the_restricted_likelihood() {
     for seed in 0..4 {
         let table = Table::new(seed, 1);
         let mut design = table.design();
-        design.lambda_groups = vec![0, 0, 0, 1, 2, 3];
-        design.penalty_factors = design.groups.iter().map(|&group| f64::from(seed < 2 || group != Some(0))).collect();
+        design.lambda_numbers = vec![0, 0, 0, 1, 2, 3];
+        design.penalty_factors =
+            design.components.iter().map(|&component| f64::from(seed < 2 || component != Some(0))).collect();
         let goal = goal(Lambda::By(Method::ByTerm), |_| ());
         let terms = &ALL_TERMS[..[3, 0][seed as usize % 2]];
-        let lambdas =
-            table.by_elimination::<f64>(&design, &goal, terms, METHODS[seed as usize / 2]).targets[0].pick.of_groups();
+        let lambdas = table.by_elimination::<f64>(&design, &goal, terms, METHODS[seed as usize / 2]).targets[0]
+            .pick
+            .all_lambdas();
         let score = |lambdas: &[f64]| {
             restricted_likelihood(&table, &Vec::from_iter((0..design.features()).map(|j| design.lambda_of(j, lambdas))))
         };
         let best = score(&lambdas);
-        for (group, change) in (0..4).flat_map(|group| [(group, 1.01), (group, 0.99)]) {
+        for (component, change) in (0..4).flat_map(|component| [(component, 1.01), (component, 0.99)]) {
             let mut other = lambdas.clone();
-            other[group] *= change;
-            assert!(best < score(&other), "seed {seed}: {lambdas:?}, group {group}");
+            other[component] *= change;
+            assert!(best < score(&other), "seed {seed}: {lambdas:?}, component {component}");
         }
     }
 }

@@ -91,7 +91,7 @@ impl<'a> Descents<'a> {
         let outcome = run.descend(all, pick.lambda, &mut theta, Stage::Final)?;
         // A search that ran out of passes while it was still gaining has not found its lambda.
         let has_converged = outcome.gap <= self.limits.tolerance && !run.is_cut_short_at(pick.lambda);
-        let influence = if design.group_count == 1 {
+        let influence = if design.component_count == 1 {
             vec![outcome.explained / all.sample.weight]
         } else {
             all.influence(store, design, &theta)?

@@ -18,7 +18,7 @@ const COLUMN_BLOCK: usize = 256;
 /// A number of items so large that one thread takes them all.
 const UNSHARED: usize = usize::MAX / 2;
 
-/// Zeroed values that start on a page, so that no small group of lanes straddles a cache line.
+/// Zeroed values that start on a page, so that no small batch of lanes straddles a cache line.
 pub struct Aligned<T> {
     map: MmapMut,
     bytes: usize,

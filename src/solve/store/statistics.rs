@@ -148,8 +148,8 @@ impl Statistics {
             offsets.push(centring.offset);
             squares.push(centring.square);
         }
-        for (feature, group) in design.groups.iter().enumerate() {
-            if group.is_none() {
+        for (feature, component) in design.components.iter().enumerate() {
+            if component.is_none() {
                 squares[space.position(feature)] = 0.0;
             }
         }
@@ -169,7 +169,7 @@ impl Statistics {
             if is_feature && *spread < LEAST_SPREAD * store.ranges[j] {
                 squares[j] = 0.0;
                 *spread = 0.0;
-            } else if has_all_rows && (!is_feature || design.groups[j].is_some()) {
+            } else if has_all_rows && (!is_feature || design.components[j].is_some()) {
                 let varies = store.ranges[j] > 0.0 || *spread > 0.0;
                 if varies && !design.has_faded(*spread) {
                     design.check_spread(j, *spread)?;
@@ -250,29 +250,34 @@ impl Statistics {
     /// The variance of each column's contribution to the prediction: Σw·c²/Σw, where c = Σθⱼ(xⱼ − x̄ⱼ)
     /// over the features that come from that column.
     pub fn influence(&self, store: &Store, design: &Design, theta: &[f64]) -> Result<Vec<f64>> {
-        let groups = design.group_count;
-        if groups == 0 {
+        let components = design.component_count;
+        if components == 0 {
             return Ok(Vec::new());
         }
-        let mut variances = vec![0.0; groups];
-        let grouped =
-            || design.groups.iter().enumerate().filter_map(|(feature, group)| Some((feature, (*group)? as usize)));
-        if grouped().is_sorted_by(|(_, a), (_, b)| a < b) {
+        let mut variances = vec![0.0; components];
+        let members = || {
+            design
+                .components
+                .iter()
+                .enumerate()
+                .filter_map(|(feature, component)| Some((feature, (*component)? as usize)))
+        };
+        if members().is_sorted_by(|(_, a), (_, b)| a < b) {
             // Each column has one feature, whose variance is known.
-            for (feature, group) in grouped() {
+            for (feature, component) in members() {
                 let position = store.space.position(feature);
-                variances[group] = theta[position] * self.variance(position) * theta[position];
+                variances[component] = theta[position] * self.variance(position) * theta[position];
             }
             return Ok(variances);
         }
         let mut terms = vec![Term::default(); store.space.size()];
-        let mut constants = vec![0.0; groups];
-        for (feature, &group) in design.groups.iter().enumerate() {
-            if let Some(group) = group {
+        let mut constants = vec![0.0; components];
+        for (feature, &component) in design.components.iter().enumerate() {
+            if let Some(component) = component {
                 let position = store.space.position(feature);
-                let term = Term { group: group as usize, coefficient: theta[position] };
+                let term = Term { component: component as usize, coefficient: theta[position] };
                 terms[position] = term;
-                constants[term.group] -= term.coefficient * self.means()[position];
+                constants[term.component] -= term.coefficient * self.means()[position];
             }
         }
         store.read(&self.chunks, |views| {
@@ -291,30 +296,30 @@ impl Statistics {
 /// A feature's coefficient, and the column that the feature comes from.
 #[derive(Clone, Copy, Default)]
 struct Term {
-    group: usize,
+    component: usize,
     coefficient: f64,
 }
 
 /// Σw·c² over the rows of `view`, for each column. Its contribution c is its constant plus its terms,
 /// which are by position.
 fn squared_contributions(view: &View, terms: &[Term], constants: &[f64]) -> Vec<f64> {
-    let groups = constants.len();
+    let components = constants.len();
     let (dense_terms, sparse_terms) = terms.split_at(view.space.dense);
     // Each row's contributions, one row after another.
     let mut contributions = constants.repeat(view.rows.len());
-    for (contributions, row) in contributions.chunks_mut(groups).zip(view.rows.clone()) {
+    for (contributions, row) in contributions.chunks_mut(components).zip(view.rows.clone()) {
         for (term, x) in dense_terms.iter().zip(view.numbers(row)) {
-            contributions[term.group] += term.coefficient * x;
+            contributions[term.component] += term.coefficient * x;
         }
     }
     for (stripe, terms) in (0..STRIPES).zip(sparse_terms.chunks(view.space.stripe.max(1))) {
         view.entries(stripe, terms.as_ptr(), |row, place, x| {
             let term = terms[place];
-            contributions[row * groups + term.group] += term.coefficient * x;
+            contributions[row * components + term.component] += term.coefficient * x;
         });
     }
-    let mut squares = vec![0.0; groups];
-    for (contributions, row) in contributions.chunks(groups).zip(view.rows.clone()) {
+    let mut squares = vec![0.0; components];
+    for (contributions, row) in contributions.chunks(components).zip(view.rows.clone()) {
         let weight = view.weight(row);
         for (square, contribution) in squares.iter_mut().zip(contributions) {
             *square += weight * contribution * contribution;

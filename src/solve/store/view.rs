@@ -6,8 +6,8 @@ use super::{STRIPES, Space};
 use crate::kernel::prefetch;
 
 /// The sparse entries that are loaded at once.
-const GROUP: usize = 8;
-/// How many groups ahead the elements that entries refer to are prefetched.
+const BATCH: usize = 8;
+/// How many batches ahead the elements that entries refer to are prefetched.
 const PREFETCH_DISTANCE: usize = 6;
 
 /// Where a stripe's entries are, given where each stripe's entries end.
@@ -100,27 +100,27 @@ impl View<'_> {
             }
             let fetch = |place: &u32| prefetch(by_place as usize + *place as usize * size_of::<T>());
             let first_row = self.rows.start;
-            let (row_groups, _) = part.rows.as_chunks::<GROUP>();
-            let (place_groups, _) = part.places.as_chunks::<GROUP>();
-            part.places.iter().take(GROUP * PREFETCH_DISTANCE).for_each(fetch);
-            // A group is loaded at once, so that no load of one entry waits behind the store of another.
-            for (group, (&rows, &places)) in row_groups.iter().zip(place_groups).enumerate() {
-                place_groups.get(group + PREFETCH_DISTANCE).into_iter().flatten().for_each(fetch);
+            let (row_batches, _) = part.rows.as_chunks::<BATCH>();
+            let (place_batches, _) = part.places.as_chunks::<BATCH>();
+            part.places.iter().take(BATCH * PREFETCH_DISTANCE).for_each(fetch);
+            // A batch is loaded at once, so that no load of one entry waits behind the store of another.
+            for (batch, (&rows, &places)) in row_batches.iter().zip(place_batches).enumerate() {
+                place_batches.get(batch + PREFETCH_DISTANCE).into_iter().flatten().for_each(fetch);
                 let row_words: [u64; 2] = bytemuck::cast(rows);
                 let place_words: [u64; 4] = bytemuck::cast(places);
                 let row = |k: usize| bytemuck::cast::<_, [u16; 4]>(row_words[k / 4])[k % 4] as usize - first_row;
                 let place = |k: usize| bytemuck::cast::<_, [u32; 2]>(place_words[k / 2])[k % 2] as usize;
-                if let Some(&values) = part.values.get(GROUP * group..).and_then(<[f64]>::first_chunk::<GROUP>) {
+                if let Some(&values) = part.values.get(BATCH * batch..).and_then(<[f64]>::first_chunk::<BATCH>) {
                     for (k, value) in values.into_iter().enumerate() {
                         visit(row(k), place(k), value);
                     }
                 } else {
-                    for k in 0..GROUP {
+                    for k in 0..BATCH {
                         visit(row(k), place(k), 1.0);
                     }
                 }
             }
-            for k in GROUP * row_groups.len()..part.rows.len() {
+            for k in BATCH * row_batches.len()..part.rows.len() {
                 let value = part.values.get(k).copied().unwrap_or(1.0);
                 visit(usize::from(part.rows[k]) - first_row, part.places[k] as usize, value);
             }
