@@ -56,7 +56,6 @@ impl Solving<'_> {
         let classes = classes_of(self.encoding, &moments.tally, self.settings)?;
         let names = classes.names();
         let encoding = Encoding::new(self.encoding.recipe.with_classes(names.clone()), Storage::Dense, usize::MAX);
-        let goal = &Goal { shares_lambda: true, ..goal.clone() };
 
         let workers = &self.workers.less(moments.bytes());
         let memory = closed_form_memory::<R>(&encoding, moments.tally.indicators() - names.len(), Some(goal));

@@ -133,10 +133,8 @@ impl Driver<'_> {
         let classes = classes_of(of_labels, &tally, settings)?;
 
         let recipe = choice.recipe.with_classes(classes.names());
-        let mut settings = settings.clone();
-        settings.goal.shares_lambda = true;
-        let planner = Planner::new(InputFacts::of(rows.dataset, choice), &recipe, &settings, workers.budget);
-        let run = Run { settings: &settings, planner: &planner, ..run };
+        let planner = Planner::new(InputFacts::of(rows.dataset, choice), &recipe, settings, workers.budget);
+        let run = Run { planner: &planner, ..run };
         let solved = planner.stored(&plan.reason).and_then(|plan| stored::run(&run, plan, &mut rows.watch()));
         let solved = solved.map_err(|error| blame_classes(&classes.target, classes.rows.len(), error))?;
         Ok(Solved { classes: Some(classes), ..solved })

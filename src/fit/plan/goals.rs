@@ -35,7 +35,7 @@ pub fn goal_for(solver: Solver, settings: &Settings, terms: &Terms, rows: Rows) 
         return Err(Error::options("--lambda forward needs --time-column and --backtest, such as --backtest 1w"));
     }
 
-    let mut goal = goal.clone();
+    let mut goal = Goal { shares_lambda: pass.label.is_some(), ..goal.clone() };
     if goal.is_by(Method::Auto) {
         goal.rule = Rule::By(match solver {
             Dual => Method::Loo,
