@@ -1,5 +1,6 @@
 """What a fit with some options must give, by NumPy and SciPy alone. It follows docs/method.md."""
 
+from copy import copy
 from itertools import combinations
 
 import numpy as np
@@ -148,6 +149,13 @@ class Problem:
                 others = Problem(given, subset({**self.rows, "w": self.w}, ~is_out), self.cell_scale)
                 total += others.error_on(subset(self.rows, is_out), self.w[is_out], lambdas, l1)
             return total / self.w.sum()
+        if method == "holdout":
+            # The scales and the imputed values are those of all the rows.
+            is_out, others = self.rows["fold"] == 0, copy(self)
+            others.w = self.w * ~is_out
+            others.gram, others.right = (self.x.T @ (others.w[:, None] * values) for values in (self.x, self.y))
+            errors = (self.y - self.x @ others.solve(lambdas)) ** 2
+            return np.average(errors[is_out], axis=0, weights=self.w[is_out])
         theta = self.inverse(lambdas) @ self.right
         residuals = self.y - self.x @ theta
         if method == "loo":

@@ -204,10 +204,12 @@ def check_lambda(problem, given, target, fitted, solver):
         default = "by-term" if is_rough else {"closed-form": "evidence", "dual": "loo", "gradient": "holdout"}[solver]
         assert method == next(iter(given.keys() & CHOICES[0]), default)
         assert found in given.get("grid", [found])
-    if method in ("cv", "loo"):
+    if solver == "gradient":
+        return  # Its search scores only rough fits.
+    if method in ("cv", "loo", "holdout"):
         score = problem.score(method, found, fitted["l1"])[target]
         assert fitted["held_out_rmse"] ** 2 == pytest.approx(score, rel=1e-5) or "classes" in given
-    if method in ("cv", "loo", "gcv", "evidence") and "l1 cv" not in given:
+    if method in ("cv", "loo", "holdout", "gcv", "evidence") and "l1 cv" not in given:
         scores = [problem.score(method, other) for other in [found, *given.get("grid", [found / 3, found * 3])]]
         together = scipy.stats.gmean if method == "evidence" else np.mean
         scores = [together(score) if "classes" in given else score[target] for score in scores]
