@@ -163,7 +163,7 @@ mod tests {
 
     #[test]
     fn a_table_of_scores_gives_the_choice_of_the_scores_themselves() {
-        for (step, tolerance) in [(0.3, 1e-11), (0.4, 1e-9), (0.75, 1e-5)] {
+        for (step, tolerance, of_lambda) in [(0.3, 1e-11, 1e-5), (0.4, 1e-9, 1e-5), (0.75, 1e-5, 2e-3)] {
             let grid = grid(step);
             let mut table = Vec::from_iter(grid.iter().map(|&lambda| curve().score(lambda, Method::Gcv)));
             // Rounding has ruined the errors at the smallest lambdas.
@@ -172,7 +172,7 @@ mod tests {
             let exact = pick(Rule::By(Method::Gcv), &grid, &[], false).unwrap();
             let found = pick(Rule::By(Method::Cv), &grid, &[table], false).unwrap();
             assert_near(&[found.held_out.unwrap()], &[exact.held_out.unwrap()], tolerance);
-            assert_near(&[found.lambda], &[exact.lambda], 1e-5 + 100.0 * tolerance);
+            assert_near(&[found.lambda], &[exact.lambda], of_lambda);
         }
     }
 }

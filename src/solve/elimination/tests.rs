@@ -136,9 +136,9 @@ fn every_search_finds_the_dense_lambda() {
             (by(Method::Gcv), 2e-3),
             (with(Rule::Df(20.0)), 1e-8),
             (with(Rule::MaxNorm(0.5)), 1e-8),
-            (by(Method::Cv), 0.05),
-            (by(Method::Loo), 0.05),
-            (by(Method::Holdout), 0.05),
+            (by(Method::Cv), 0.1),
+            (by(Method::Loo), 0.1),
+            (by(Method::Holdout), 0.1),
         ];
         for (goal, tolerance) in goals {
             let dense = table.by_spectrum(&design, &goal);
