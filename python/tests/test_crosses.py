@@ -4,6 +4,7 @@ import json
 import sqlite3
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -333,3 +334,26 @@ def test_a_file_that_lacks_a_crossed_number_is_filled_as_its_rows_would_be(optio
     expected = answer(command_fit("-i", "filled.parquet", *options, "-l", 0.1))
     found = answer(command_fit("-i", "1.parquet", "2.parquet", *options, "-l", 0.1))
     np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-10)
+
+
+@pytest.mark.parametrize("formula", ["y ~ yr * g", "y ~ g / yr", "y ~ g * year(date)"])
+@pytest.mark.parametrize("options", [[], ["--lambda", "0"], ["--by", "region"]])
+def test_an_unseen_level_is_an_average_one_in_the_years_of_training(formula, options):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"k": rng.integers(0, 4, 800), "yr": rng.integers(2010, 2025, 800)})
+    frame["region"] = np.where(frame.k == 3, "south", rng.choice(["north", "south"], 800))
+    frame["g"], frame["date"] = "g" + frame.k.astype(str), pd.to_datetime(frame.yr.astype(str))
+    frame["y"] = 100 + frame.k + (1 + frame.k) * (frame.yr - 2017) / 4 + rng.normal(0, 0.1, 800)
+    frame.to_parquet("t.parquet")
+    command_fit("-i", "t.parquet", "--formula", formula, *options)
+
+    # The north never had g3.
+    new = pd.DataFrame({"g": ["g0", "g1", "g2", "g3", "new"] * 2, "region": ["south"] * 5 + ["north"] * 5, "yr": 2023})
+    new["date"] = pd.Timestamp("2023-01-01")
+    new.to_parquet("new.parquet")
+    found = command_predict("-m", "ridge-model.json", "-i", "new.parquet").prediction.to_numpy()
+    np.testing.assert_allclose(found[4], found[:4].mean(), rtol=1e-5)
+    if "--by" in options:
+        np.testing.assert_allclose(found[8:], found[5:8].mean(), rtol=1e-5)
+    sql = run("export", "--format", "sql", "--table", "new", "-o", "-").stdout
+    np.testing.assert_allclose(duckdb.sql(sql).df().prediction, found, rtol=1e-10)

@@ -84,6 +84,8 @@ struct StoredModel<'a, G = Vec<StoredGroup<'a>>> {
     fills: Cow<'a, [f64]>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     crossed_fills: Cow<'a, [f64]>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    far_from_zero: Vec<usize>,
     has_intercept: bool,
     standardized: bool,
     weight: Option<String>,
@@ -170,6 +172,7 @@ impl<'a> StoredModel<'a, GroupsOf<'a>> {
             formula_terms,
             cells: Cow::Borrowed(&model.cells),
             level_rows: Cow::Borrowed(&model.level_rows),
+            far_from_zero: model.far_from_zero.clone(),
             fills: Cow::Borrowed(&model.fills),
             crossed_fills: Cow::Borrowed(&model.crossed_fills),
             has_intercept: model.has_intercept,
@@ -247,6 +250,7 @@ impl StoredModel<'_> {
             seen,
             cells: self.cells.into_owned(),
             level_rows: self.level_rows.into_owned(),
+            far_from_zero: self.far_from_zero,
             has_intercept: self.has_intercept,
             standardized: self.standardized,
             weight: self.weight,

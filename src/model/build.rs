@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::arrange::{Arrangement, GroupSolution, ordered};
+use super::crosses::{has_slopes, is_far_from_zero};
 use super::explain::has_fills;
 use super::{
     BacktestPeriod, ClassCounts, Contents, Details, Group, Grouping, Influence, Insight, Intervals, Leading, Model,
@@ -253,7 +254,15 @@ impl Model {
         let mut level_rows = Vec::new();
         let mut cells = vec![Vec::new(); layout.shape.categories];
         let kept = Vec::from_iter(layout.terms_with_values(tally));
-        for &term in &kept {
+        let mut far_from_zero = Vec::new();
+        for (number, &term) in kept.iter().enumerate() {
+            if has_slopes(&layout.terms[term]) {
+                let cells = layout.level_numbers_of(term, &tally.levels);
+                let mean: f64 = cells.iter().map(|&cell| solution.means[cell]).sum();
+                if layout.categories_of(term).any(|category| is_far_from_zero(mean, solved.mean_squares[category.0])) {
+                    far_from_zero.push(number);
+                }
+            }
             let first = order.len();
             for feature in layout.features_of(term, &tally.levels) {
                 if feature.part == Part::Gap {
@@ -319,6 +328,7 @@ impl Model {
             seen,
             cells,
             level_rows,
+            far_from_zero,
             groups: groups.transpose()?,
             has_intercept: settings.goal.intercept,
             standardized: settings.standardizes,

@@ -1,12 +1,37 @@
-//! What stands in for a missing number in a cross, when a row is scored.
+//! What stands in for a missing number or an unseen level in a cross, when a row is scored.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Model;
-use crate::terms::{Exact, Factor, Function, Place, Terms};
+use crate::terms::{Exact, Factor, Function, Layout, Place, Term, TermId, Terms};
+
+/// A number is far from 0 if its mean is over this many of its standard deviations from there.
+const FAR: f64 = 10.0;
+
+/// Whether a term crosses levels with numbers, and has no curve.
+pub(crate) fn has_slopes(term: &Term) -> bool {
+    term.has_cells() && term.has_values() && term.curves().next().is_none()
+}
+
+pub(super) fn is_far_from_zero(mean: f64, mean_square: f64) -> bool {
+    mean * mean > FAR * FAR * (mean_square - mean * mean)
+}
 
 impl Model {
+    /// The cells of each term in which an unseen level takes the mean of the levels' slopes. With a slope of 0, it would
+    /// be predicted as an average level is where the number is 0, such as in the year 0.
+    pub(crate) fn cells_far_from_zero(&self, layout: &Layout) -> Vec<(TermId, Range<usize>)> {
+        if self.far_from_zero.is_empty() {
+            return Vec::new();
+        }
+        let mut terms = self.features_by_term(layout);
+        terms.retain(|(term, _)| self.far_from_zero.contains(&term.index()));
+        // The last feature of such a term is its gap.
+        terms.into_iter().map(|(term, features)| (term, features.start..features.end - 1)).collect()
+    }
+
     /// The training mean of each column, and of each number that is a term of its own, by name.
     fn means_by_name(&self) -> HashMap<String, f64> {
         let profiled = self.profile.iter().flat_map(|profile| &profile.columns);

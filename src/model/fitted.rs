@@ -34,6 +34,8 @@ pub struct Model {
     pub(crate) cells: Vec<Vec<String>>,
     /// The training rows of each level and cell, in the same order. Version 1 has none.
     pub(crate) level_rows: Vec<u64>,
+    /// The number of each term that crosses levels with a number far from 0.
+    pub(crate) far_from_zero: Vec<usize>,
     pub(crate) has_intercept: bool,
     pub(crate) standardized: bool,
     pub(crate) weight: Option<String>,

@@ -1,5 +1,7 @@
 //! The fits that a model is a list of. They share its terms and its features.
 
+use std::ops::Range;
+
 use super::target::Target;
 use crate::settings::KeyColumn;
 
@@ -46,6 +48,19 @@ impl Group {
     #[inline]
     pub fn coefficient(&self, target: usize, feature: usize) -> f64 {
         self.place_of(feature).map_or(0.0, |place| self.targets[target].coefficients[place])
+    }
+
+    /// The same, but a level that the group never had gets `unseen`.
+    #[inline]
+    pub(crate) fn coefficient_or(&self, target: usize, feature: usize, unseen: f64) -> f64 {
+        self.place_of(feature).map_or(unseen, |place| self.targets[target].coefficients[place])
+    }
+
+    /// The mean of a target's coefficients for those of `features` that the group has.
+    pub(crate) fn mean_coefficient(&self, target: usize, features: Range<usize>) -> f64 {
+        let places = Vec::from_iter(features.filter_map(|feature| self.place_of(feature)));
+        let sum: f64 = places.iter().map(|&place| self.targets[target].coefficients[place]).sum();
+        sum / places.len().max(1) as f64
     }
 
     /// The factor that the posteriors of its targets share. It is empty if they share none.

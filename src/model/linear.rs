@@ -5,6 +5,7 @@ mod matrix;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
@@ -74,6 +75,8 @@ pub struct Linear<'a> {
     numbers: HashMap<String, u32, foldhash::fast::RandomState>,
     /// For each target, and in that for each fit: the coefficients of the dense features, and then the intercept.
     dense: Vec<f64>,
+    /// For each category whose unseen levels have a slope: that of each target, and in that of each fit.
+    unseen_slopes: BTreeMap<usize, Vec<f64>>,
 }
 
 impl Linear<'static> {
@@ -99,7 +102,16 @@ impl<'a> Linear<'a> {
                 dense.push(fit.targets[target].intercept);
             }
         }
-        Self { features, fits, numbers, dense }
+        Self { features, fits, numbers, dense, unseen_slopes: BTreeMap::new() }
+    }
+
+    /// Gives the unseen levels of a category the mean coefficient of its `cells`, which are features of the pooled fit.
+    pub fn give_unseen_levels_a_slope(&mut self, category: Category, cells: Range<usize>) {
+        let mut slopes = Vec::new();
+        for target in 0..self.targets() {
+            slopes.extend(self.fits.iter().map(|fit| fit.mean_coefficient(target, cells.clone())));
+        }
+        self.unseen_slopes.insert(category.0, slopes);
     }
 
     pub fn targets(&self) -> usize {
@@ -233,6 +245,15 @@ impl<'a> Linear<'a> {
     /// Adds the effect of each row's level in one category.
     pub fn add_levels(&self, tile: &Tile, codes: &UnitCodes, category: Category, target: usize, to: &mut [f64]) {
         let Some(places) = codes.levels.get(category.0) else { return };
+        if let Some(slopes) = self.unseen_slopes.get(&category.0) {
+            for (row, (to, &code)) in to.iter_mut().zip(&tile.codes[category.0]).enumerate() {
+                let fit = tile.groups.get(row).copied().unwrap_or(POOLED) as usize;
+                let unseen = slopes[target * self.fits.len() + fit];
+                let slope_of = |place: u32| self.fits[fit].coefficient_or(target, place as usize, unseen);
+                *to += tile.value(category.0, row) * places[code as usize].map_or(unseen, slope_of);
+            }
+            return;
+        }
         let coefficient = self.coefficients(tile, target);
         for (row, (to, &code)) in to.iter_mut().zip(&tile.codes[category.0]).enumerate() {
             *to += tile.value(category.0, row) * places[code as usize].map_or(0.0, |place| coefficient(row, place));

@@ -36,6 +36,7 @@ pub use bins::{Bins, CELLS};
 pub use build::Solved;
 pub use classes::{ClassCounts, Confusion};
 pub(crate) use copies::rows_digest;
+pub(crate) use crosses::has_slopes;
 pub use drift::Shift;
 pub(crate) use drift::{GROUPS_NAMED, Reference, Watch};
 pub use drift_rules::ShiftKind;

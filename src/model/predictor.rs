@@ -129,7 +129,12 @@ impl<'a> Predictor<'a> {
         for (feature, place) in layout.features(&levels).zip(0..) {
             places[feature.id] = place;
         }
-        let linear = Linear::new(Features::new(layout, levels, places), Cow::Borrowed(model.fits()));
+        let mut linear = Linear::new(Features::new(layout, levels, places), Cow::Borrowed(model.fits()));
+        for (term, cells) in model.cells_far_from_zero(layout) {
+            for category in layout.categories_of(term) {
+                linear.give_unseen_levels_a_slope(category, cells.clone());
+            }
+        }
         let is_strict = scoring.missing != Some(Missing::Mean);
         Self { model, encoding, linear, known_levels, crossed_levels, is_strict }
     }

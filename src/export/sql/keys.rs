@@ -30,7 +30,7 @@ pub(super) fn fit_number(model: &Model, meaning: &Meaning, query: &mut Query) ->
         }
     }
     let numbers = Vec::from_iter((1..=cells.len()).map(|number| number as f64));
-    let lookup = TermSql::Cells(Cells::of_levels(keys, cells.into_iter())).summands(&numbers, &[], &[]).concat();
+    let lookup = TermSql::Cells(Cells::of_levels(keys, cells.into_iter())).summands(&numbers, 0.0, &[], &[]).concat();
     let last = query.last_step();
     Ok(Some(query.derive(lookup, [&last])))
 }

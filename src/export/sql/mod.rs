@@ -92,15 +92,19 @@ impl Model {
         let layout = self.layout();
         let mut writer = TermWriter::new(self, &meaning, &mut query);
         let mut terms = Vec::new();
+        let far_from_zero = self.cells_far_from_zero(&layout);
         for (term, features) in self.features_by_term(&layout) {
-            terms.push((writer.term(&layout, term)?, features, layout.numbers_of(term)));
+            let far_cells = far_from_zero.iter().find(|(far, _)| *far == term).map(|(_, cells)| cells);
+            terms.push((writer.term(&layout, term)?, features, layout.numbers_of(term), far_cells));
         }
         let number = keys::fit_number(self, &meaning, &mut query)?;
         let linear_of = |fit: &Group, target: usize| {
             let mut summands = vec![dialect.to_double(&literal(fit.targets[target].intercept))];
-            for (term, features, numbers) in &terms {
-                let coefficients = Vec::from_iter(features.clone().map(|feature| fit.coefficient(target, feature)));
-                summands.extend(term.summands(&coefficients, &fit.fills[numbers.clone()], &fit.crossed_fills));
+            for (term, features, numbers, far_cells) in &terms {
+                let unseen = far_cells.map_or(0.0, |cells| fit.mean_coefficient(target, cells.clone()));
+                let coefficients =
+                    Vec::from_iter(features.clone().map(|feature| fit.coefficient_or(target, feature, unseen)));
+                summands.extend(term.summands(&coefficients, unseen, &fit.fills[numbers.clone()], &fit.crossed_fills));
             }
             sum(summands)
         };

@@ -65,9 +65,9 @@ impl Cells {
     }
 
     /// The effect of `cells`, which agree in their first `depth` levels. Each level is looked up in turn.
-    fn lookup(&self, cells: &[(&Cell, f64)], depth: usize) -> String {
+    fn lookup(&self, cells: &[(&Cell, f64)], depth: usize, unseen: f64) -> String {
         if cells.is_empty() {
-            return literal(0.0);
+            return literal(unseen);
         }
         let Some(key) = self.keys.get(depth) else {
             return sum(cells.iter().map(|(cell, coefficient)| literal(*coefficient) + &cell.hats).collect());
@@ -78,15 +78,16 @@ impl Cells {
         }
         let cases = by_level
             .iter()
-            .map(|(level, cells)| format!("\n      WHEN {level} THEN {}", self.lookup(cells, depth + 1)));
-        format!("CASE {key}{} ELSE 0e0 END", String::from_iter(cases))
+            .map(|(level, cells)| format!("\n      WHEN {level} THEN {}", self.lookup(cells, depth + 1, unseen)));
+        format!("CASE {key}{} ELSE {} END", String::from_iter(cases), literal(unseen))
     }
 }
 
 impl TermSql<'_> {
-    /// What it adds to a prediction, given a coefficient for each of its features, and the mean of each that is a number.
+    /// What it adds to a prediction, given a coefficient for each of its features, that of a cell
+    /// which it lacks, and the mean of each feature that is a number.
     /// `fills` are those of all crossed numbers.
-    pub fn summands(&self, coefficients: &[f64], means: &[f64], fills: &[f64]) -> Vec<String> {
+    pub fn summands(&self, coefficients: &[f64], unseen: f64, means: &[f64], fills: &[f64]) -> Vec<String> {
         match self {
             Self::Numbers(values) => {
                 let used = values.iter().zip(means).zip(coefficients).filter(|(_, coefficient)| **coefficient != 0.0);
@@ -99,9 +100,9 @@ impl TermSql<'_> {
             Self::Levels(levels) => vec![levels.effect(coefficients)],
             Self::Cells(term) => {
                 let cells = Vec::from_iter(
-                    term.cells.iter().zip(coefficients.iter().copied()).filter(|&(_, theta)| theta != 0.0),
+                    term.cells.iter().zip(coefficients.iter().copied()).filter(|&(_, theta)| theta != unseen),
                 );
-                let effect = format!("({}){}", term.lookup(&cells, 0), term.numbers.times(fills));
+                let effect = format!("({}){}", term.lookup(&cells, 0, unseen), term.numbers.times(fills));
                 vec![match &term.is_gap {
                     Some(is_gap) => {
                         format!("CASE WHEN {is_gap} THEN {} ELSE {effect} END", literal(coefficients[term.cells.len()]))

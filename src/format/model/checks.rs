@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::format::terms::require;
-use crate::model::{Group, Model};
+use crate::model::{Group, Model, has_slopes};
 use crate::runtime::error::Result;
 
 pub fn check_model(model: &Model) -> Result<()> {
@@ -21,6 +21,7 @@ pub fn check_model(model: &Model) -> Result<()> {
         levels += cells.len();
     }
     require([0, model.terms.crossed_numbers().len()].contains(&model.crossed_fills.len()))?;
+    require(model.far_from_zero.iter().all(|&term| model.terms.terms.get(term).is_some_and(has_slopes)))?;
     require([0, levels].contains(&model.level_rows.len()))?;
     require(layout.shape.dense == model.fills.len() && layout.shape.first_indicator().saturating_add(levels) == count)?;
     let names = HashSet::<_>::from_iter(model.targets.iter().map(|target| &target.name));
