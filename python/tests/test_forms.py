@@ -11,8 +11,8 @@ import pyarrow.csv
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
-from pyspark.sql import functions
 from conftest import command_fit, command_predict
+from pyspark.sql import functions
 from ridge_stream import Ridge
 
 WORDS = ["Oslo", "São Paulo", "O'Brien", "a, b", '12" pan', "x=1/2", "9 lives"]
