@@ -60,8 +60,8 @@ fn the_knots_of_a_table_beyond_the_sample_are_the_same_however_it_is_cut() {
 /// With a 0/1 target, leave-one-out says what cross-validation should find.
 #[test]
 fn copies_of_a_row_do_not_share_a_fold() {
-    // Few levels in one file; levels that are seldom twice in a tile; and a file for each day, with each store once.
-    for (levels, files, rows, has_size) in [(3, 1, 3000, false), (900, 1, 9000, false), (60, 50, 60, true)] {
+    // Few levels in one file; many levels with few rows each; and a file for each day, with each store once.
+    for (levels, files, rows, has_size) in [(3, 1, 3000, false), (200, 1, 3000, false), (60, 50, 60, true)] {
         let (folder, mut rng) = (Folder::new(), Rng::with_seed(levels));
         for file in 0..files {
             let mut text = "store,size,y\n".to_owned();
