@@ -113,6 +113,7 @@ fn with_groups_each_figure_is_that_of_a_refit() {
         ("x+g", "--weight w --half-life 2d --min-group-rows 25"),
         ("x*g+s(x,[-1,0,1,4])", "-l 2 --min-group-rows 3"),
         ("x+g", "-l cv --lambda-grid 0.1,3,30 --precise"),
+        ("x+g", "-l holdout --lambda-grid 0.1,3,30 --solver closed-form"),
     ] {
         let refits = |formula: &str| {
             let of_day = |day| {
