@@ -26,21 +26,30 @@ impl Spread {
         Self { rows, ..Self::default() }
     }
 
-    pub fn of(values: &[f64]) -> Self {
+    pub fn add(&mut self, values: &[f64]) {
         let rows = values.len() as u64;
-        let Some(&origin) = values.iter().find(|value| !value.is_nan()) else { return Self::missing(rows) };
+        let Some(&origin) = values.iter().find(|value| !value.is_nan()) else {
+            return self.merge(&Self::missing(rows));
+        };
         let (whole, rest) = values.as_chunks::<LANES>();
         let last = Lanes::from_fn(|lane| rest.get(lane).copied().unwrap_or(f64::NAN));
-        let [mut counts, mut sums, mut squares] = [Lanes::<f64>::default(); 3];
-        vectorised!(for values in whole.iter().chain([&last.0]) {
-            let shifted = Lanes::from_fn(|lane| if values[lane].is_nan() { 0.0 } else { values[lane] - origin });
-            counts = Lanes::from_fn(|lane| counts.0[lane] + if values[lane].is_nan() { 0.0 } else { 1.0 });
+        let [mut counts, mut zeros, mut sums, mut squares] = [Lanes::<f64>::default(); 4];
+        let [mut lowest, mut highest] = [Lanes([origin; LANES]); 2];
+        vectorised!(for &values in whole.iter().chain([&last.0]) {
+            let values = Lanes(values);
+            let shifted = Lanes::from_fn(|lane| if values.0[lane].is_nan() { 0.0 } else { values.0[lane] - origin });
+            counts = counts.zip(&values, |count, value| count + if value.is_nan() { 0.0 } else { 1.0 });
+            zeros = zeros.zip(&values, |count, value| count + if value == 0.0 { 1.0 } else { 0.0 });
             sums = sums.zip(&shifted, |sum, value| sum + value);
             squares.add_product(&shifted, &shifted);
+            lowest = lowest.zip(&values, |least, value| if value < least { value } else { least });
+            highest = highest.zip(&values, |greatest, value| if value > greatest { value } else { greatest });
         });
-        let [count, sum, square] = [counts, sums, squares].map(|lanes| lanes.0.iter().sum::<f64>());
+        let [count, zeros, sum, square] = [counts, zeros, sums, squares].map(|lanes| lanes.0.iter().sum::<f64>());
+        let ends = [lowest.0.into_iter().fold(origin, f64::min), highest.0.into_iter().fold(origin, f64::max)];
+        let ties = self.ties.of_more(values, count as u64, zeros as u64, ends);
         let squares = (square - sum * sum / count).max(0.0);
-        Self { rows, present: count as u64, mean: origin + sum / count, squares, ties: Ties::of(values) }
+        self.merge(&Self { rows, present: count as u64, mean: origin + sum / count, squares, ties });
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -58,5 +67,25 @@ impl Spread {
     /// The standard deviation.
     pub fn deviation(&self) -> f64 {
         (self.squares / self.present.max(1) as f64).sqrt()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ties_of_many_tiles_are_those_that_a_plain_count_gives() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let values =
+            Vec::from_iter((0..3000).map(|_| if rng.u8(..9) == 0 { f64::NAN } else { rng.i32(-90..90).into() }));
+        let mut spread = Spread::default();
+        for tile in values.chunks(21) {
+            spread.add(tile);
+        }
+        let count = |wanted: f64| values.iter().filter(|&&value| value == wanted).count() as u64;
+        let present = values.iter().filter(|value| !value.is_nan()).count() as u64;
+        let (least, greatest) = ((-90.0, count(-90.0)), (89.0, count(89.0)));
+        assert_eq!(spread.ties, Ties { values: present, zeros: count(0.0), least, greatest });
     }
 }

@@ -1,7 +1,7 @@
 //! How often a column takes its commonest value. Rain, claims and rare events are mostly one value, and that is as good
 //! as always 0, the least or the greatest. Counting just those is exact in any order, and merges.
 
-use crate::kernel::{LANES, Lanes, vectorised};
+use crate::kernel::vectorised;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Ties {
@@ -14,28 +14,16 @@ pub struct Ties {
 }
 
 impl Ties {
-    /// Those of the values that are not NaN.
-    pub fn of(values: &[f64]) -> Self {
-        let (whole, rest) = values.as_chunks::<LANES>();
-        let last = Lanes::from_fn(|lane| rest.get(lane).copied().unwrap_or(f64::NAN));
-        let mut lowest = Lanes([f64::INFINITY; LANES]);
-        let mut highest = Lanes([f64::NEG_INFINITY; LANES]);
-        vectorised!(for &values in whole.iter().chain([&last.0]) {
-            lowest = lowest.zip(&Lanes(values), |least, value| if value < least { value } else { least });
-            highest = highest.zip(&Lanes(values), |greatest, value| if value > greatest { value } else { greatest });
-        });
-        let least = lowest.0.into_iter().fold(f64::INFINITY, f64::min);
-        let greatest = highest.0.into_iter().fold(f64::NEG_INFINITY, f64::max);
-        if least > greatest {
-            return Self::default();
+    /// What is to be merged in for more `values`, of which so many are `present` and `zeros`. Their least and greatest are
+    /// counted only if they reach the ends so far, which few tiles of a measured column do.
+    pub(super) fn of_more(&self, values: &[f64], present: u64, zeros: u64, [least, greatest]: [f64; 2]) -> Self {
+        let [mut at_least, mut at_greatest] = [0u64; 2];
+        if self.values == 0 || least <= self.least.0 || greatest >= self.greatest.0 {
+            vectorised!(for &value in values {
+                at_least += u64::from(value == least);
+                at_greatest += u64::from(value == greatest);
+            });
         }
-        let [mut present, mut zeros, mut at_least, mut at_greatest] = [0u64; 4];
-        vectorised!(for &value in values {
-            present += u64::from(!value.is_nan());
-            zeros += u64::from(value == 0.0);
-            at_least += u64::from(value == least);
-            at_greatest += u64::from(value == greatest);
-        });
         // Infinities cannot be stored.
         let [least, greatest] = [least, greatest].map(|value| value.clamp(f64::MIN, f64::MAX));
         Self { values: present, zeros, least: (least, at_least), greatest: (greatest, at_greatest) }

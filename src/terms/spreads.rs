@@ -31,6 +31,8 @@ pub(super) fn note_spreads(encoding: &Encoding, tile: &Tile, number: usize, tall
     });
     tally.spreads.resize(PROFILED.min(targets.len() + encoding.arrivals.len()), Spread::default());
     for (spread, tile_column) in tally.spreads.iter_mut().zip(targets.map(Some).chain(of_columns)) {
-        tile_column.into_iter().for_each(|own| spread.merge(&Spread::of(values(own))));
+        if let Some(tile_column) = tile_column {
+            spread.add(values(tile_column));
+        }
     }
 }

@@ -3,7 +3,7 @@
 use super::encoding::Encoding;
 use super::layout::Place;
 use super::term::TermId;
-use crate::tally::{Spread, Tally};
+use crate::tally::Tally;
 use crate::tile::Tile;
 
 /// The watcher of one unit.
@@ -38,7 +38,7 @@ fn note_sample(encoding: &Encoding, tile: &Tile, tally: &mut Tally) {
     let targets = encoding.recipe.pass.targets.len();
     for &term in &encoding.vectors {
         if let Some(spread) = tally.spreads.get_mut(targets + terms[term].factors[0].column().index()) {
-            spread.merge(&Spread::of(&sizes(encoding, term, tile)));
+            spread.add(&sizes(encoding, term, tile));
         }
     }
     // A formula may ask of a category only whether it is missing.
@@ -50,7 +50,7 @@ fn note_sample(encoding: &Encoding, tile: &Tile, tally: &mut Tally) {
         }
     }
     if let Some(column) = encoding.weight {
-        tally.watched.weights.merge(&Spread::of(&tile.numbers.column(column)[..tile.rows]));
+        tally.watched.weights.add(&tile.numbers.column(column)[..tile.rows]);
     }
 }
 
