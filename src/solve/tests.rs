@@ -9,6 +9,7 @@ use super::*;
 use crate::kernel::Real;
 use crate::moments::{Accumulator, Moments};
 use crate::runtime::monitor::Monitor;
+use crate::runtime::workers::Workers;
 use crate::settings::{Lambda, Method, Options, Settings};
 use crate::tally::{Category, Tally};
 use crate::tile::{Shape, Tile};

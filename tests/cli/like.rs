@@ -69,7 +69,7 @@ fn what_is_given_again_holds_for_its_own_columns() {
     let renamed = folder.fit("-i t.csv --like first.json --rename x=price -l 2");
     assert_eq!((renamed.answer()[0], &renamed.summary["like"][2]), (0.0, &json!("--bounds price=0:")));
     folder.fails("-i t.csv --like first.json --posterior", 2, &["--like has --bounds x=0:", "--posterior"]);
-    folder.fails("-i t.csv --like first.json --l1 1", 2, &["--like has --bounds x=0:", "--l1"]);
+    assert_eq!(folder.fit("-i t.csv --like first.json --l1 0.01").answer()[..2], [0.0, 0.05]);
 }
 
 #[test]
