@@ -122,7 +122,7 @@ def test_many_folds_equal_refits():
     x, y = problem(140, 3, 1)
     frame = pd.DataFrame(x, columns=list("abc")).assign(y=y, fold=np.arange(140))
     frame.to_parquet("t.parquet")
-    options = ["-i", "t.parquet", "--lambda-grid", "5", "--no-standardize", "--fold-column", "fold"]
+    options = ["-i", "t.parquet", "--lambda-grid", "5", "--no-standardize", "--exclude", "fold"]
     by_folds = command_fit(*options, "-l", "cv", "--folds", 140)["targets"][0]["held_out_rmse"]
     left_out = linear_model.RidgeCV(alphas=[5]).fit(x, y[:, 0]).best_score_
     assert by_folds == pytest.approx(np.sqrt(-left_out), rel=1e-10)

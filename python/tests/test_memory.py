@@ -204,7 +204,7 @@ def test_many_groups_fit_in_little_memory(groups, rows, weight):
 def test_a_refusal_blames_by_and_names_enough():
     pq.write_table(with_levels(np.random.default_rng(0), 200_000, 3, g=10_000), "t.parquet", row_group_size=20_000)
     fit = "-i t.parquet -t y0 --by g -l 1 -o m.json"
-    for budget in [44, 46, 48]:
+    for budget in [34, 36, 38]:
         status, said = measured(budget, fit)
         assert status == 1 and "--by" in said, said
     fits(named_budget(said), fit)

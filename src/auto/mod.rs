@@ -3,7 +3,7 @@
 //!
 //! | File | Job |
 //! | --- | --- |
-//! | `sample`, with `reservoir` | Draws the sample |
+//! | `sample` | Draws the sample |
 //! | `knots` | Places knots |
 //! | `vocabulary` | Counts words, and keeps the commonest |
 //! | `variables` | What terms can be made of, and in which forms |
@@ -15,7 +15,6 @@ mod backfit;
 mod band;
 mod features;
 mod knots;
-mod reservoir;
 mod sample;
 mod screen;
 mod search;

@@ -6,8 +6,7 @@ use super::moments::StoredSpread;
 use super::terms::require;
 use super::zones::StoredZonesSeen;
 use crate::runtime::error::{Error, Result};
-use crate::settings::PassSettings;
-use crate::tally::{RowSketch, Spread, Tally, Ties};
+use crate::tally::{Spread, Tally, Ties};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,9 +22,6 @@ pub struct StoredExtras {
     /// For each group, the value of its first target, unless that varies.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     group_constants: Vec<Option<f64>>,
-    /// Under random folds, the least hashes of the rows.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    row_hashes: Vec<u64>,
 }
 
 /// The number of a column's values and of its zeros, and then its least and its greatest value, each with its count.
@@ -55,11 +51,10 @@ impl StoredExtras {
             weights: (weights.rows > 0 && weights.squares.is_finite())
                 .then(|| (StoredSpread::of(&weights), StoredTies::of(&weights.ties))),
             group_constants: tally.watched.group_constants.iter().map(|&x| x.is_finite().then_some(x)).collect(),
-            row_hashes: tally.sketch.least.clone(),
         }
     }
 
-    fn restore(self, pass: &PassSettings, tally: &mut Tally) -> Result<()> {
+    fn restore(self, tally: &mut Tally) -> Result<()> {
         tally.zones = StoredZonesSeen::restored(self.zones);
         tally.has_normalised_hashes = self.has_normalised_hashes;
         for (spread, ties) in tally.spreads.iter_mut().zip(self.ties) {
@@ -72,10 +67,6 @@ impl StoredExtras {
         }
         tally.watched.group_constants = self.group_constants.iter().map(|x| x.unwrap_or(f64::NAN)).collect();
         tally.has_unfilled_crosses = self.has_unfilled_crosses;
-        if let Some(folds) = &pass.folds {
-            require(self.row_hashes.len() <= RowSketch::SIZE && self.row_hashes.is_sorted())?;
-            tally.sketch = RowSketch { folds: folds.count.into(), least: self.row_hashes };
-        }
         Ok(())
     }
 }
@@ -85,6 +76,6 @@ pub fn extras_to_text(tally: &Tally) -> Result<String> {
 }
 
 /// Checks the extras in `text`, and gives them to `tally`.
-pub fn restore_extras(text: &str, pass: &PassSettings, tally: &mut Tally) -> Result<()> {
-    serde_json::from_str::<StoredExtras>(text).map_err(Error::damaged)?.restore(pass, tally)
+pub fn restore_extras(text: &str, tally: &mut Tally) -> Result<()> {
+    serde_json::from_str::<StoredExtras>(text).map_err(Error::damaged)?.restore(tally)
 }

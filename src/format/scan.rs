@@ -33,7 +33,7 @@ pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -
         body.take::<StoredNotes>()?.restore(&mut moments.tally)?;
     }
     if body.version >= 3 {
-        restore_extras(&body.take::<String>()?, &recipe.pass, &mut moments.tally)?;
+        restore_extras(&body.take::<String>()?, &mut moments.tally)?;
     }
     if !recipe.pass.by.is_empty() {
         let left = budget.less(moments.bytes());

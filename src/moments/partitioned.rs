@@ -25,19 +25,9 @@ pub struct Moments<R: Real> {
 }
 
 impl<R: Real> Moments<R> {
-    pub fn merge(&mut self, mut other: Self) {
-        if let Some(rotation) = self.tally.sketch.rotation_for(self.tally.rows, &other.tally.sketch) {
-            other.renumber_folds(rotation);
-        }
+    pub fn merge(&mut self, other: Self) {
         self.append(other);
         self.settle();
-    }
-
-    pub(super) fn renumber_folds(&mut self, new_fold: impl Fn(u32) -> u32 + Copy) {
-        self.parts.renumber_folds(new_fold);
-        for group in &mut self.groups {
-            group.renumber_folds(new_fold);
-        }
     }
 
     /// Merges, but leaves the sparse tables to be settled before they are read. Many merges in a row are quicker so.

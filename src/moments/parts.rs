@@ -71,12 +71,6 @@ impl<R: Real> Parts<R> {
         let keys = Key { period, fold: 0 }..=Key { period, fold: u32::MAX };
         self.0.range(keys).map(|(key, sums)| (key.fold, &**sums))
     }
-
-    /// Moves the rows of each fold to the fold that `new_fold` gives. No two folds may get the same.
-    pub(super) fn renumber_folds(&mut self, new_fold: impl Fn(u32) -> u32) {
-        let parts = std::mem::take(&mut self.0).into_iter();
-        self.0 = parts.map(|(key, sums)| (Key { fold: new_fold(key.fold), ..key }, sums)).collect();
-    }
 }
 
 impl<R: Real> FromIterator<(Key, Sums<R>)> for Parts<R> {

@@ -178,13 +178,6 @@ impl<R: Real> Pending<R> {
 
     /// Merges, but leaves the moments to be settled.
     pub fn append(&mut self, mut other: Self, shape: Shape) {
-        let tally = &self.moments.tally;
-        if let Some(rotation) = tally.sketch.rotation_for(tally.rows, &other.moments.tally.sketch) {
-            other.moments.renumber_folds(rotation);
-            for fold in other.held.iter_mut().flat_map(|rows| &mut rows.folds) {
-                *fold = rotation(*fold);
-            }
-        }
         let changes_groups = !other.moments.groups.is_empty();
         if let Some(renumbering) = self.moments.append(other.moments) {
             for rows in &mut other.held {

@@ -9,7 +9,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::gaps::{Gap, Product, ProductGap};
 use super::levels::{Category, Levels};
 use super::periods::Periods;
-use super::sketch::RowSketch;
 use super::spread::Spread;
 use super::watched::Watched;
 use super::words::WordCounts;
@@ -104,7 +103,6 @@ pub struct Tally {
     /// In training, the spread of each target and then of each column, as far as `PROFILED`.
     pub spreads: Vec<Spread>,
     pub watched: Watched,
-    pub sketch: RowSketch,
     /// A hash of the first target's values, in their order. It is 0 if that is not known.
     pub target_digest: u64,
     /// Under `--backtest`, the time of the newest row in each period.
@@ -212,7 +210,6 @@ impl Tally {
         self.spreads.resize(self.spreads.len().max(other.spreads.len()), Spread::default());
         self.spreads.iter_mut().zip(&other.spreads).for_each(|(own, theirs)| own.merge(theirs));
         self.watched.merge_rows(&other.watched);
-        self.sketch.merge(&other.sketch);
         self.note_targets(other.target_digest);
         other.newest_by_period.iter().for_each(|(&period, &time)| self.note_period(period, time));
         if let Some(time) = other.newest {

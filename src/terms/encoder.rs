@@ -40,13 +40,20 @@ pub struct Encoder<'a> {
     words: WordEncoder,
     keys: KeyEncoder<'a>,
     watcher: Watcher,
+    /// The unit's place in its file.
+    unit: usize,
     tiles: usize,
     random_folds: Option<RandomFolds>,
 }
 
 impl<'a> Encoder<'a> {
     /// `known` has a model's levels for each of its categorical columns, and then for each key column, if the rows are to be scored.
-    pub fn new(encoding: &'a Encoding, meaning: &'a Meaning, known: &'a [Option<KnownLevels<'a>>]) -> Self {
+    pub fn new(
+        encoding: &'a Encoding,
+        meaning: &'a Meaning,
+        known: &'a [Option<KnownLevels<'a>>],
+        unit: usize,
+    ) -> Self {
         let namer = Namer { terms: &encoding.recipe.terms, meaning, known };
         Self {
             encoding,
@@ -59,6 +66,7 @@ impl<'a> Encoder<'a> {
             times: TimeEncoder::default(),
             cells: CellEncoder::default(),
             words: WordEncoder::default(),
+            unit,
             tiles: 0,
             random_folds: None,
         }
@@ -251,7 +259,10 @@ impl<'a> Encoder<'a> {
                 .map((&batch.arrays[array], batch.holders[array]), &self.kept, locate, &mut tile.keys, fold_of)
                 .map_err(|error| error.in_column(column));
         }
-        self.random_folds.get_or_insert_with(|| RandomFolds::new(folds, self.encoding)).assign(tile, &mut self.tally);
+        let first_target = tile.numbers.column(self.encoding.first_target)[0];
+        let random = self.random_folds.get_or_insert_with(|| RandomFolds::new(folds, self.unit, first_target));
+        tile.keys.clear();
+        tile.keys.extend((0..tile.rows).map(|_| random.next_fold()));
         Ok(())
     }
 }

@@ -96,12 +96,12 @@ fn cross_validation_equals_refitting_each_fold() {
 }
 
 #[test]
-fn folds_are_seeded_and_follow_no_period() {
-    let few = Folder::with("row,x,y\n1,1,3\n2,2,5\n3,3,7\n4,4,9\n5,5,11\n");
+fn folds_are_balanced_seeded_and_follow_no_period() {
+    let few = Folder::with(T);
     let score = |folder: &Folder, flags: &str| {
         folder.fit(&format!("-i t.csv --lambda-grid 1 --no-standardize {flags}")).scores()
     };
-    assert_close(&score(&few, "-l cv --fold-column row"), &score(&few, "-l loo --exclude row"), 1e-12);
+    assert_close(&score(&few, "-l cv"), &score(&few, "-l loo"), 1e-12);
     // Were a row's fold its number mod 5, each level would be unseen when it is tested.
     let periodic = Folder::with(&format!("g,y\n{}", "a,0\nb,10\nc,20\nd,30\ne,40\n".repeat(200)));
     assert!(score(&periodic, "-l cv")[0] < 0.1);
