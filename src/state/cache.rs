@@ -116,7 +116,7 @@ impl Cache<'_> {
     }
 
     /// Whether the recipe has nothing that version 3 reads or sums in another way: times, words, hashed values, columns
-    /// that sort the rows, and crossed numbers.
+    /// that sort the rows, folds, and crossed numbers.
     fn sums_as_version_2_did(&self) -> bool {
         let Recipe { terms, pass } = &self.recipe;
         terms.columns.iter().all(|column| !matches!(column.role, Role::Time | Role::Words { .. }))
@@ -124,7 +124,7 @@ impl Cache<'_> {
             && terms.crossed_numbers().is_empty()
             && pass.clock.is_none()
             && pass.key_columns().next().is_none()
-            && pass.folds.as_ref().is_none_or(|folds| folds.column.is_none())
+            && pass.folds.is_none()
             && pass.reading.na_values.iter().all(|word| word.is_ascii())
     }
 

@@ -259,8 +259,8 @@ impl<'a> Encoder<'a> {
                 .map((&batch.arrays[array], batch.holders[array]), &self.kept, locate, &mut tile.keys, fold_of)
                 .map_err(|error| error.in_column(column));
         }
-        let first_target = tile.numbers.column(self.encoding.first_target)[0];
-        let random = self.random_folds.get_or_insert_with(|| RandomFolds::new(folds, self.unit, first_target));
+        let targets = &tile.numbers.column(self.encoding.first_target)[..tile.rows];
+        let random = self.random_folds.get_or_insert_with(|| RandomFolds::new(folds, self.unit, targets));
         tile.keys.clear();
         tile.keys.extend((0..tile.rows).map(|_| random.next_fold()));
         Ok(())
