@@ -36,7 +36,7 @@ fn each_figure_is_that_of_a_refit() {
     for (levels, more) in [
         (5, "-l 30"),
         (5, "--half-life 2d"),
-        (5, "-l cv --lambda-grid 0.1,3,30,300"),
+        (5, "-l cv --lambda-grid 0.1,3,30,300 --fold-column w"),
         (5, "-l 30 --half-life 1d --precise"),
         (1500, "-l 3 --half-life 3d"),
     ] {
@@ -112,8 +112,8 @@ fn with_groups_each_figure_is_that_of_a_refit() {
         ("x+g", "-l 3"),
         ("x+g", "--weight w --half-life 2d --min-group-rows 25"),
         ("x*g+s(x,[-1,0,1,4])", "-l 2 --min-group-rows 3"),
-        ("x+g", "-l cv --lambda-grid 0.1,3,30 --precise"),
-        ("x+g", "-l holdout --lambda-grid 0.1,3,30 --solver closed-form"),
+        ("x+g", "-l cv --lambda-grid 0.1,3,30 --precise --fold-column w"),
+        ("x+g", "-l holdout --lambda-grid 0.1,3,30 --solver closed-form --fold-column w"),
     ] {
         let refits = |formula: &str| {
             let of_day = |day| {
