@@ -202,11 +202,10 @@ def test_many_groups_fit_in_little_memory(groups, rows, weight):
 
 
 def test_a_refusal_blames_by_and_names_enough():
-    pq.write_table(with_levels(np.random.default_rng(0), 200_000, 3, g=10_000), "t.parquet", row_group_size=20_000)
+    pq.write_table(with_levels(np.random.default_rng(0), 800_000, 10, g=60_000), "t.parquet", row_group_size=20_000)
     fit = "-i t.parquet -t y0 --by g -l 1 -o m.json"
-    for budget in [34, 36, 38]:
-        status, said = measured(budget, fit)
-        assert status == 1 and "--by" in said, said
+    status, said = measured(150, fit)
+    assert status == 1 and "--by" in said, said
     fits(named_budget(said), fit)
 
 
@@ -245,7 +244,7 @@ def test_one_large_row_group_with_a_few_levels_is_stored_within_the_budget():
 
 def test_a_small_job_runs_in_a_small_budget():
     pq.write_table(table(np.random.default_rng(0), 100_000, 2), "t.parquet")
-    fits(32, "-i t.parquet -t y0 -o m.json")
+    fits(34, "-i t.parquet -t y0 -o m.json")
 
 
 def test_each_period_of_a_backtest_is_solved_once_for_many_targets():

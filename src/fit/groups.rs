@@ -184,8 +184,10 @@ impl Solving<'_> {
                 let solve = |solving: &Solving| solving.solve_group(whole, group, pooled, goal);
                 rounds.attempt(&solving, whole.tally.groups.name(group), solve)
             };
-            // A group that waits for a pass has no solution.
-            solving.for_each_group(&whole.tally, &plan.chosen, need, attempt, |solution| solved.extend(solution))?;
+            // A group that waits for a pass has no solution. The others are copied, as in a worker's heap they lie
+            // between the holes that the solves leave, and would keep those from being used again.
+            let keep = |solution: Option<GroupSolution>| solved.extend(solution.iter().cloned());
+            solving.for_each_group(&whole.tally, &plan.chosen, need, attempt, keep)?;
             if !rounds.answer(reading)? {
                 return Ok(solved);
             }

@@ -13,6 +13,7 @@ use crate::terms::Layout;
 use crate::tile::Shape;
 
 /// What a model needs of a group's solution. The rest of that would take ten times the memory.
+#[derive(Clone)]
 pub struct GroupSolution {
     pub values: Vec<String>,
     pub rows: u64,
@@ -26,6 +27,7 @@ pub struct GroupSolution {
 }
 
 /// The posteriors of a group's targets.
+#[derive(Clone)]
 pub(super) struct Posteriors {
     /// Each with the lambda of each of the layout's groups of terms.
     pub each: Vec<(Posterior, Vec<f64>)>,

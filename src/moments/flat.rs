@@ -123,7 +123,19 @@ impl FlatSums {
     /// Makes room for `groups` groups whose rows have so many `numbers`.
     pub fn grow(&mut self, numbers: usize, groups: usize) {
         self.numbers = numbers;
-        self.vectors.resize(self.vectors.len().max(groups * length_of(width_of(numbers))), Aligned::default());
+        let length = self.vectors.len().max(groups * length_of(width_of(numbers)));
+        if length > self.vectors.capacity() {
+            // Room that is not written to takes no memory, and spares a copy for the last few groups.
+            self.vectors.reserve_exact(2 * length - self.vectors.len());
+        }
+        self.vectors.resize(length, Aligned::default());
+    }
+
+    /// The memory that [`grow`](Self::grow) takes beside what it has. Sums that move are in both places for a moment.
+    pub(super) fn bytes_to_grow(&self, numbers: usize, groups: usize) -> usize {
+        let bytes = Self::bytes_for(numbers, groups);
+        let more = bytes.saturating_sub(self.bytes());
+        if bytes > self.vectors.capacity() * size_of::<Vector>() { more.max(self.bytes()) } else { more }
     }
 
     /// Takes the rows of `held` that have no gap. It must have room for their groups.

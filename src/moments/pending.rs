@@ -210,7 +210,7 @@ impl<R: Real> Pending<R> {
         let groups = tally.groups.total();
         if self.is_flat_due(groups, shape, patience) {
             let flat = &mut self.moments.flat;
-            check(FlatSums::bytes_for(shape.numbers(), groups).saturating_sub(flat.bytes()))?;
+            check(flat.bytes_to_grow(shape.numbers(), groups))?;
             flat.grow(shape.numbers(), groups);
             for rows in self.held.iter_mut().filter(|rows| !rows.are_left) {
                 flat.take(rows);

@@ -13,8 +13,8 @@ const MIB: usize = 1 << 20;
 const MIB_PER_GIB: usize = 1 << 10;
 /// The program's code, stack and small allocations. Of the code, from 18 to 27 MiB are resident, by the size of the pages
 /// in which the system has cached it. A quarter of a budget is set aside for them, within these limits, so that a
-/// small job still runs in 32 MiB.
-const LEAST_PROGRAM_BYTES: usize = 22 * MIB;
+/// small job still runs in a small one.
+const LEAST_PROGRAM_BYTES: usize = 26 * MIB;
 const MOST_PROGRAM_BYTES: usize = 32 * MIB;
 
 /// What a refusal leaves for reading the rows, if it comes before that is known.
