@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, NullArray};
 
 use super::meaning::Holder;
-use super::request::Request;
+use super::projection::Projection;
 use crate::kernel::Real;
 use crate::runtime::error::{Place, Result};
 use crate::tile::Tile;
@@ -33,11 +33,11 @@ fn no_array() -> ArrayRef {
 }
 
 impl Batch {
-    pub fn new<R: Real>(request: &Request) -> Self {
+    pub fn new<R: Real>(projection: &Projection) -> Self {
         Self {
-            tile: Tile::new::<R>(request.rows, request.numbers),
-            arrays: vec![no_array(); request.arrays],
-            holders: vec![Holder::Typed; request.arrays],
+            tile: Tile::new::<R>(projection.rows, projection.numbers),
+            arrays: vec![no_array(); projection.arrays],
+            holders: vec![Holder::Typed; projection.arrays],
             ..Self::default()
         }
     }

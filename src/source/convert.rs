@@ -11,8 +11,8 @@ use super::cast::{
     as_lists, as_text, has_no_values, is_duration, is_number, is_text, mismatch, plain, put_seconds, strictly,
 };
 use super::meaning::{Holder, Meaning};
-use super::request::Form;
-use super::selection::Wanted;
+use super::projection::Form;
+use super::selection::SelectedColumn;
 use crate::kernel::{transpose, vectorised};
 use crate::runtime::error::{Error, Place, Result};
 use crate::runtime::words::counted;
@@ -120,7 +120,7 @@ fn field_at(mut array: ArrayRef, path: &[usize]) -> Result<ArrayRef> {
 /// Puts `rows` of `array` into the batch, as `wanted` says. `first` is their place in the file.
 pub(super) fn put(
     array: &ArrayRef,
-    wanted: &Wanted,
+    wanted: &SelectedColumn,
     rows: Range<usize>,
     first: u64,
     meaning: &Meaning,

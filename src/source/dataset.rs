@@ -17,7 +17,7 @@ use super::names::Names;
 use super::open::Opener;
 use super::opened::{Opened, take_once};
 use super::partition::{Constant, folder_values};
-use super::request::Request;
+use super::projection::Projection;
 use super::time_types::frequency_of;
 use super::{arrays, matrix};
 use crate::runtime::budget::ROOM_TO_READ;
@@ -364,14 +364,14 @@ impl<'a> Dataset<'a> {
     }
 
     /// The memory that reading the first unit takes. A stream cannot be asked.
-    pub fn unit_memory(&self, request: &Request) -> Result<usize> {
+    pub fn unit_memory(&self, projection: &Projection) -> Result<usize> {
         let Some(source) = self.sources.first().filter(|source| source.table.is_replayable()) else { return Ok(0) };
-        let first = source.units(request, usize::MAX).and_then(|mut units| units.next().transpose());
+        let first = source.units(projection, usize::MAX).and_then(|mut units| units.next().transpose());
         Ok(first.map_err(|error| source.blame(error))?.map_or(0, |unit| unit.memory))
     }
 
-    /// Fails if a file lacks a column of `request`.
-    pub fn check(&self, request: &Request) -> Result<()> {
+    /// Fails if a file lacks a column of `projection`.
+    pub fn check(&self, projection: &Projection) -> Result<()> {
         let are_alike = |a: &Source, b: &Source| {
             Arc::ptr_eq(&a.columns, &b.columns)
                 && a.constants.is_empty()
@@ -380,7 +380,7 @@ impl<'a> Dataset<'a> {
                 && a.nulls.len() == b.nulls.len()
         };
         for alike in self.sources.chunk_by(are_alike) {
-            alike[0].select(request).map_err(|error| alike[0].blame(error))?;
+            alike[0].select(projection).map_err(|error| alike[0].blame(error))?;
         }
         Ok(())
     }

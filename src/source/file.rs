@@ -1,4 +1,4 @@
-//! One file of an input, or its data in memory: its columns matched to a request, and its units.
+//! One file of an input, or its data in memory: its columns matched to a projection, and its units.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -15,8 +15,8 @@ use super::meaning::{Holder, Meaning};
 use super::names::Names;
 use super::opened::Table;
 use super::partition::{Constant, Supply};
-use super::request::{Form, Request};
-use super::selection::{Selection, Wanted, Window};
+use super::projection::{Form, Projection};
+use super::selection::{SelectedColumn, Selection, Window};
 use super::unit::Units;
 use crate::runtime::error::{Error, ErrorKind, Place, Result};
 use crate::runtime::unicode::caseless;
@@ -126,35 +126,35 @@ impl Source<'_> {
         Ok(found)
     }
 
-    pub(super) fn select(&self, request: &Request) -> Result<(Selection, Supply)> {
+    pub(super) fn select(&self, projection: &Projection) -> Result<(Selection, Supply)> {
         let names = Names::of(&self.columns);
         let distinct = std::cell::LazyCell::new(|| {
-            let asked = request.columns.iter().map(|(name, _)| name);
-            HashSet::<&str>::from_iter(asked.chain(&request.other_names).map(String::as_str))
+            let asked = projection.columns.iter().map(|(name, _)| name);
+            HashSet::<&str>::from_iter(asked.chain(&projection.other_names).map(String::as_str))
         });
         // `T` may stand for `t`, but not where the table is known to have both.
         let may_stand_for =
             |own: &str, name: &str| own == name || !(distinct.contains(own) || self.twins.contains(own));
         let stored = |name: &str| names.find(name).filter(|&j| may_stand_for(&self.columns[j].name, name));
         let wanted = |j: usize, form: Form| match self.columns[j].path.split_first() {
-            Some((&column, fields)) => Wanted { column, fields: fields.into(), form },
-            None => Wanted::new(j, form),
+            Some((&column, fields)) => SelectedColumn { column, fields: fields.into(), form },
+            None => SelectedColumn::new(j, form),
         };
-        let window = request.window.as_ref().and_then(|(name, range)| {
+        let window = projection.window.as_ref().and_then(|(name, range)| {
             let time = wanted(stored(name)?, Form::Raw(0));
             time.fields.is_empty().then(|| Window { name: name.clone(), column: time.column, range: range.clone() })
         });
         let mut selection = Selection {
             columns: Vec::new(),
-            rows: request.rows,
-            numbers: request.numbers,
+            rows: projection.rows,
+            numbers: projection.numbers,
             window,
-            is_every_row: request.is_every_row,
+            is_every_row: projection.is_every_row,
             meaning: self.meaning.clone(),
             first_read: 0,
         };
         let mut supply = Supply::default();
-        for (name, form) in &request.columns {
+        for (name, form) in &projection.columns {
             if let Some(null) = self.nulls.iter().find(|null| null.name == *name) {
                 supply.add(null, *form, &self.meaning)?;
             } else if self.lacking.binary_search(name).is_ok() {
@@ -173,8 +173,8 @@ impl Source<'_> {
     }
 
     /// Its units, of which those from `first_read` on are going to be read.
-    pub fn units(&self, request: &Request, first_read: usize) -> Result<Units<'_>> {
-        let (selection, supply) = self.select(request)?;
+    pub fn units(&self, projection: &Projection, first_read: usize) -> Result<Units<'_>> {
+        let (selection, supply) = self.select(projection)?;
         let units = self.table.units(Selection { first_read, ..selection })?;
         Ok(Box::new(units.map(move |unit| Ok(supply.add_to(unit?)))))
     }
@@ -187,14 +187,14 @@ impl Source<'_> {
         mut visit: impl FnMut(&ArrayRef, Holder) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let columns = vec![(name.to_owned(), Form::Raw(0))];
-        let request = Request { columns, rows: PEEKED_ROWS, arrays: 1, ..Request::default() };
+        let projection = Projection { columns, rows: PEEKED_ROWS, arrays: 1, ..Projection::default() };
         let mut has_seen_enough = false;
         let mut read = || {
-            let (selection, _) = self.select(&request)?;
+            let (selection, _) = self.select(&projection)?;
             if let Some(constant) = self.constant(name).filter(|_| selection.columns.is_empty()) {
                 return visit(&constant.value, constant.holder).map(drop);
             }
-            let mut batch = Batch::new::<f64>(&request);
+            let mut batch = Batch::new::<f64>(&projection);
             for unit in self.table.head(Selection { first_read: usize::MAX, ..selection })? {
                 (unit?.read)(&mut batch, &mut |batch, _| {
                     has_seen_enough = visit(&batch.arrays[0], batch.holders[0])?.is_break();

@@ -13,8 +13,8 @@ use super::find::find;
 use super::mapped::{Mapped, SLACK, touch};
 use super::npy::{self, Npy};
 use super::opened::{Opened, Table};
-use super::request::Form;
-use super::selection::{Selection, Wanted};
+use super::projection::Form;
+use super::selection::{SelectedColumn, Selection};
 use super::unit::{Unit, Units, unit_rows};
 use crate::kernel::{Element, WIDE, addresses, transpose, vectorised};
 use crate::runtime::error::{Error, Place, Result};
@@ -279,7 +279,7 @@ impl Matrices<'_> {
     /// The selected columns of each matrix.
     fn runs(&self, selection: &Selection) -> Result<Vec<Vec<Run>>> {
         let mut runs: Vec<Vec<Run>> = self.parts.iter().map(|_| Vec::new()).collect();
-        for &Wanted { mut column, form, .. } in &selection.columns {
+        for &SelectedColumn { mut column, form, .. } in &selection.columns {
             if let Form::List { .. } = form {
                 return Err(Error::input(
                     "a matrix holds numbers, where lists are needed; give the rows as Parquet or Arrow",

@@ -33,7 +33,7 @@ mod open;
 mod opened;
 mod parquet;
 mod partition;
-mod request;
+mod projection;
 #[cfg_attr(not(feature = "s3"), path = "no_s3/mod.rs")]
 pub mod s3;
 mod selection;
@@ -60,7 +60,7 @@ pub use matrix::{Number, View};
 pub use names::Names;
 pub use open::holds_rows;
 pub use partition::folder_values;
-pub use request::{Form, Request};
+pub use projection::{Form, Projection};
 pub use sparse_view::SparseView;
 pub use time_types::zone_of;
 pub use unit::Unit;

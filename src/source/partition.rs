@@ -11,7 +11,7 @@ use super::cast::has_no_values;
 use super::column::{Column, Kind, Origin};
 use super::convert::put_numbers;
 use super::meaning::{Holder, Meaning};
-use super::request::Form;
+use super::projection::Form;
 use super::unit::Unit;
 use crate::runtime::error::{Error, Place, Result};
 use crate::runtime::time::Spelled;

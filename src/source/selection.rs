@@ -1,20 +1,20 @@
-//! A request, matched to the columns of one file.
+//! A projection, matched to the columns of one file.
 
 use std::sync::Arc;
 
 use super::meaning::Meaning;
-use super::request::Form;
+use super::projection::Form;
 
 /// A column that a pass wants from one file.
 #[derive(Debug, Clone)]
-pub(super) struct Wanted {
+pub(super) struct SelectedColumn {
     pub column: usize,
     /// The way to a field, if the column is a struct.
     pub fields: Box<[usize]>,
     pub form: Form,
 }
 
-impl Wanted {
+impl SelectedColumn {
     pub fn new(column: usize, form: Form) -> Self {
         Self { column, fields: Box::default(), form }
     }
@@ -23,16 +23,16 @@ impl Wanted {
 /// Rows whose time is outside `range` may be left out.
 #[derive(Debug, Clone)]
 pub(super) struct Window {
-    /// The time column's name in the request, and its place in the file.
+    /// The time column's name in the projection, and its place in the file.
     pub name: String,
     pub column: usize,
     pub range: std::ops::Range<f64>,
 }
 
-/// A request, matched to one file's columns.
+/// A projection, matched to one file's columns.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Selection {
-    pub columns: Vec<Wanted>,
+    pub columns: Vec<SelectedColumn>,
     pub rows: usize,
     /// The tile's columns, which may be many more than those read.
     pub numbers: usize,

@@ -12,7 +12,7 @@ use super::batch::{Batch, Sink};
 use super::column::{Column, Extent, Kind, MAX_WIDTH, Origin};
 use super::excerpt::excerpt;
 use super::opened::{Opened, Table};
-use super::request::Form;
+use super::projection::Form;
 use super::selection::Selection;
 use super::text::{TextBlock, TextFile};
 use super::unit::{Unit, Units};

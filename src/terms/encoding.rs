@@ -12,7 +12,7 @@ use super::layout::{Layout, Place, Storage};
 use super::term::{Factor, Role, TermId, Terms};
 use crate::runtime::time::TimeUse;
 use crate::settings::{Missing, PassSettings, Rename};
-use crate::source::{Form, Request};
+use crate::source::{Form, Projection};
 use crate::tally::{Levels, Product};
 use crate::tile::{self, Parting, Shape};
 
@@ -106,7 +106,7 @@ pub(super) struct CellTerm {
 pub struct Encoding {
     pub recipe: Recipe,
     pub layout: Layout,
-    pub request: Request,
+    pub request: Projection,
     pub max_levels: usize,
     /// For each column of the terms.
     pub(super) arrivals: Vec<Arrival>,
@@ -132,7 +132,7 @@ pub struct Encoding {
 
 /// A request while it is being made.
 struct Asking {
-    request: Request,
+    request: Projection,
     times: Vec<TimeArrival>,
 }
 
@@ -200,7 +200,7 @@ impl Encoding {
                 own_features[term.factors[0].column().index()] = Some(features.clone());
             }
         }
-        let mut asking = Asking { request: Request::default(), times: Vec::new() };
+        let mut asking = Asking { request: Projection::default(), times: Vec::new() };
         asking.request.numbers = shape.numbers().max(layout.crossed.own_columns.end);
         let columns = terms.each_column().zip(own_features);
         let arrivals = columns.map(|((id, column), own)| asking.column(id, &column.name, column.role, own)).collect();

@@ -9,7 +9,7 @@ use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::settings::{Folds, Goal, Method, Settings, Solver};
 use crate::solve::store::Store;
 use crate::solve::{closed, cost, dual, elimination, gradient};
-use crate::source::{Column, Dataset, Extent, Kind, Request};
+use crate::source::{Column, Dataset, Extent, Kind, Projection};
 use crate::terms::{Choice, Encoding, Recipe, Storage};
 use crate::tile::Shape;
 
@@ -45,7 +45,7 @@ pub struct Plan {
 }
 
 /// Gives the memory that reading one unit takes.
-type UnitMemory<'a> = Box<dyn Fn(&Request) -> Result<usize> + Sync + 'a>;
+type UnitMemory<'a> = Box<dyn Fn(&Projection) -> Result<usize> + Sync + 'a>;
 
 /// All that a plan needs to know of the input.
 pub struct InputFacts<'a> {

@@ -27,8 +27,8 @@ use super::excerpt::utf8;
 use super::meaning::numbers::{is_number, trim};
 use super::meaning::{Holder, Meaning};
 use super::opened::{Opened, STREAM_HEAD, Table, take_once};
-use super::request::Form;
-use super::selection::{Selection, Wanted};
+use super::projection::Form;
+use super::selection::{SelectedColumn, Selection};
 use super::text::{MAX_LINE, Text, TextBlock, TextFile};
 use super::unit::{Unit, Units};
 use crate::runtime::error::{Error, Result};
@@ -274,7 +274,7 @@ impl Dialect {
                     let start = records.end_of_line();
                     let row = numbers.get_mut(offsets.len()..).unwrap_or_default();
                     if let Some(line_break) = lines.read(&block.bytes, start, row, stride) {
-                        for &&Wanted { column: j, form, .. } in &of_text {
+                        for &&SelectedColumn { column: j, form, .. } in &of_text {
                             put_text(&block.bytes[lines.cells[j].clone()], form, &mut texts)
                                 .map_err(|error| error.in_column(&self.columns[j].name).at(block.place(start)))?;
                         }
@@ -304,7 +304,7 @@ impl Dialect {
                     records.clear(self.columns.len());
                 }
                 self.check_width(&records).map_err(|error| error.at(block.place(records.start)))?;
-                for &Wanted { column: j, form, .. } in &selection.columns {
+                for &SelectedColumn { column: j, form, .. } in &selection.columns {
                     let stored = match form {
                         Form::Number(to) => meaning
                             .number_in_csv(records.cell(j), self.decimals[j])

@@ -9,7 +9,7 @@ use super::sniff::Dialect;
 use crate::settings::Decimal;
 use crate::source::meaning::Meaning;
 use crate::source::meaning::numbers::trim;
-use crate::source::request::Form;
+use crate::source::projection::Form;
 use crate::source::selection::Selection;
 
 /// What is done with one column's cells.

@@ -14,8 +14,8 @@ use crate::runtime::error::Result;
 use crate::source::blob::{Blob, Found};
 use crate::source::column::Kind;
 use crate::source::opened::{Opened, Table};
-use crate::source::request::Form;
-use crate::source::selection::{Selection, Wanted};
+use crate::source::projection::Form;
+use crate::source::selection::{SelectedColumn, Selection};
 use crate::source::unit::Units;
 
 /// The rows of a column that are decoded together to learn its kind.
@@ -58,7 +58,7 @@ fn refine_kind(
     view: &TableView,
     budget: Budget,
 ) -> Result<()> {
-    let columns = vec![Wanted::new(column, Form::Raw(0))];
+    let columns = vec![SelectedColumn::new(column, Form::Raw(0))];
     let selection = Selection { columns, rows: SAMPLE_ROWS, ..Selection::default() };
     let reader = Reader::new(blob.clone(), footer.clone(), selection).viewed_as(view.clone());
     let mut rows_read = 0;

@@ -19,8 +19,8 @@ use crate::runtime::panics::outside_decoder;
 use crate::source::blob::Blob;
 use crate::source::cast;
 use crate::source::mapped::has_large_pages;
-use crate::source::request::Form;
-use crate::source::selection::{Selection, Wanted};
+use crate::source::projection::Form;
+use crate::source::selection::{SelectedColumn, Selection};
 
 /// The decoded bytes in a batch of the Arrow reader, and the most rows.
 const BATCH_BYTES: usize = 2 << 20;
@@ -50,7 +50,7 @@ impl Reader {
         let of_root = |j| roots.partition_point(|&root| root < j)..roots.partition_point(|&root| root <= j);
         let leaves = selection.columns.iter().map(|wanted| of_root(wanted.column)).collect();
         // Text comes as dictionaries, so that each level is looked up once, and a long value that is kept is held once.
-        let is_kept = |wanted: &Wanted| selection.is_every_row && matches!(wanted.form, Form::Raw(_));
+        let is_kept = |wanted: &SelectedColumn| selection.is_every_row && matches!(wanted.form, Form::Raw(_));
         let levels =
             selection.columns.iter().filter(|wanted| matches!(wanted.form, Form::Levels(_)) || is_kept(wanted));
         let levels = Selection::projection(levels.map(|wanted| wanted.column));
@@ -119,7 +119,7 @@ impl Reader {
     /// The tile's columns for the selected column `k`, if its pages can be decoded straight to them.
     pub fn fast_column(&self, k: usize, chunks: &Chunks) -> Option<Range<usize>> {
         use DataType::{FixedSizeList, Float32, Float64, Int8, Int16, Int32, Int64, LargeList, List};
-        let Wanted { column: j, form, .. } = self.selection.columns[k];
+        let SelectedColumn { column: j, form, .. } = self.selection.columns[k];
         let (kind, columns) = match (form, self.footer.schema().field(j).data_type()) {
             (Form::Number(to), kind) => (kind, to..to + 1),
             // The decoder needs every list to have the width, and that of a deleted row need not.
@@ -136,7 +136,7 @@ impl Reader {
 
     /// The batch's array for the selected column `k`, and its type, if the fast decoder can make it.
     pub fn fast_array(&self, k: usize, chunks: &Chunks) -> Option<(usize, &DataType)> {
-        let Wanted { column, form: Form::Levels(to) | Form::Raw(to), .. } = self.selection.columns[k] else {
+        let SelectedColumn { column, form: Form::Levels(to) | Form::Raw(to), .. } = self.selection.columns[k] else {
             return None;
         };
         let kind = self.footer.schema().field(column).data_type();

@@ -20,8 +20,8 @@ use super::{contents, pages, verbatim};
 use crate::runtime::error::Error;
 use crate::source::as_numbers;
 use crate::source::blob::Blob;
-use crate::source::request::Form;
-use crate::source::selection::{Selection, Wanted};
+use crate::source::projection::Form;
+use crate::source::selection::{SelectedColumn, Selection};
 
 fn file(rng: &mut Rng, kinds: [DataType; 4]) -> Vec<u8> {
     let rows = rng.usize(1..6000);
@@ -78,7 +78,7 @@ fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
     let mut compared = 0;
     for j in 0..footer.schema().fields().len() {
         let form = if footer.schema().field(j).data_type().is_numeric() { Form::Number(0) } else { Form::Levels(0) };
-        let selection = Selection { columns: vec![Wanted::new(j, form)], rows: 512, ..Selection::default() };
+        let selection = Selection { columns: vec![SelectedColumn::new(j, form)], rows: 512, ..Selection::default() };
         let reader = Reader::new(blob.clone(), footer.clone(), selection);
         for group in 0..footer.metadata().num_row_groups() {
             let Ok(chunks) = reader.chunks(&blob, group) else { continue };

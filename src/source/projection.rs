@@ -15,7 +15,7 @@ pub enum Form {
 
 /// What a pass wants from each file.
 #[derive(Debug, Clone, Default)]
-pub struct Request {
+pub struct Projection {
     pub columns: Vec<(String, Form)>,
     /// The tile's columns and rows, and the batch's arrays.
     pub numbers: usize,
