@@ -228,6 +228,19 @@ fn each_module_uses_only_those_above_it_on_the_architecture_page() {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
+/// A type that can be read from a file holds only such types. So all that is stored has its form in `format/`.
+#[test]
+fn only_the_frozen_forms_can_be_deserialized() {
+    let mut faults = Vec::new();
+    for path in glob::glob(&format!("{ROOT}/src/**/*.rs")).unwrap().map(Result::unwrap) {
+        let source = std::fs::read_to_string(&path).unwrap();
+        if !path.starts_with(format!("{ROOT}/src/format")) && tokens(&source).contains(&"Deserialize") {
+            faults.push(path);
+        }
+    }
+    assert!(faults.is_empty(), "list the fields of these types in src/format/records.rs instead: {faults:?}");
+}
+
 #[test]
 fn grouped_imports_and_re_exports_are_followed() {
     let files = [

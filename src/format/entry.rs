@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Envelope;
-use super::extras::extras_to_text;
 use super::groups::StoredGroups;
-use super::moments::{StoredMoments, StoredNotes};
+use super::moments::StoredMoments;
+use super::notes::{StoredExtras, StoredNotes};
 use super::terms::StoredTerms;
 use crate::kernel::Real;
 use crate::moments::Moments;
@@ -50,8 +50,8 @@ pub struct TotalHeader {
 }
 
 pub fn with_moments<R: Real>(header: impl Serialize, moments: &Moments<R>) -> Result<impl Serialize> {
-    let tally = &moments.tally;
-    Ok((header, StoredMoments::of(moments), StoredNotes::of(tally), extras_to_text(tally)?, StoredGroups::of(moments)))
+    let extras = serde_json::to_string(&StoredExtras::of(&moments.tally)).map_err(Error::input)?;
+    Ok((header, StoredMoments::of(moments), StoredNotes::of(&moments.tally), extras, StoredGroups::of(moments)))
 }
 
 /// Gradient descent's progress on one target.

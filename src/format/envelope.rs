@@ -28,6 +28,11 @@ impl Body<'_> {
         self.rest = rest;
         Ok(value)
     }
+
+    /// Reads a value that is stored as JSON text, so that it can gain optional keys.
+    pub fn take_json<T: DeserializeOwned>(&mut self) -> Result<T> {
+        serde_json::from_str(&self.take::<String>()?).map_err(Error::damaged)
+    }
 }
 
 impl Envelope {
@@ -42,17 +47,22 @@ impl Envelope {
         let parts = bytes.strip_prefix(self.magic).and_then(|rest| rest.split_first_chunk::<4>());
         let (version, rest) = parts.ok_or_else(|| Error::damaged("it does not start as its format does"))?;
         let version = u32::from_le_bytes(*version);
-        if version > self.version {
-            let message = format!(
-                "its format is version {version}, newer than the {} that this release reads; upgrade ridge-stream",
-                self.version
-            );
-            return Err(Error::input(message));
+        check_version("its", version, self.version)?;
+        match rest.split_last_chunk() {
+            Some((body, &checksum)) if u64::from_le_bytes(checksum) == xxh3_64(&bytes[..bytes.len() - 8]) => {
+                Ok(Body { version, rest: body })
+            }
+            _ => Err(Error::damaged("it fails its checksum")),
         }
-        let is_whole =
-            |(_, checksum): &(&[u8], &[u8; 8])| xxh3_64(&bytes[..bytes.len() - 8]).to_le_bytes() == **checksum;
-        let (body, _) =
-            rest.split_last_chunk().filter(is_whole).ok_or_else(|| Error::damaged("it fails its checksum"))?;
-        Ok(Body { version, rest: body })
     }
+}
+
+/// Fails if a file is of a later version than `latest`. `whose` starts the message.
+pub fn check_version(whose: &str, version: u32, latest: u32) -> Result<()> {
+    if version > latest {
+        return Err(Error::input(format!(
+            "{whose} format is version {version}, newer than the {latest} that this release reads; upgrade ridge-stream"
+        )));
+    }
+    Ok(())
 }

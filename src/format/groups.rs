@@ -1,6 +1,6 @@
 //! The groups of some moments, as they are stored after those.
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 
 use super::envelope::Body;
 use super::moments::StoredMoments;
@@ -13,48 +13,26 @@ use crate::runtime::words::counted;
 use crate::tally::Tally;
 use crate::terms::{Layout, Recipe, cell_parts};
 
-/// The sums of a group's rows that have only numbers, and no weights. With z a row less the origins, they are Σz and the
-/// lower triangle of Σzzᵀ, row by row.
-#[derive(Serialize, Deserialize)]
-struct StoredShiftedSums {
-    rows: u64,
-    origins: Vec<f64>,
-    totals: Vec<f64>,
-    products: Vec<f64>,
-}
-
-impl StoredShiftedSums {
-    fn of(ShiftedSums { rows, origins, totals, products }: ShiftedSums) -> Self {
-        Self { rows, origins, totals, products }
-    }
-
-    fn restored(self, numbers: usize) -> Result<ShiftedSums> {
-        let Self { rows, origins, totals, products } = self;
-        require(origins.len() == numbers && totals.len() == numbers && products.len() == numbers * (numbers + 1) / 2)?;
-        Ok(ShiftedSums { rows, origins, totals, products })
-    }
-
-    /// Version 2 has every group's in one list of vectors of four numbers. A group has its origins, and then each row of
-    /// Σzzᵀ as far as the vector with its diagonal. There z is padded to whole vectors, and ends with a 1.
-    fn take_from_version_2(body: &mut Body, numbers: usize) -> Result<Vec<Self>> {
-        let vectors: Vec<[f64; 4]> = body.take()?;
-        let width = (numbers + 1).div_ceil(4);
-        let length = width + 2 * width * (width + 1);
-        // A list of held rows follows, which only state entries had. Those are not read.
-        require(vectors.len().is_multiple_of(length) && body.take::<usize>()? == 0)?;
-        let of_group = |vectors: &[[f64; 4]]| {
-            let last_row = vectors[length - width..].as_flattened();
-            let mut products = Vec::new();
-            let mut start = width;
-            for row in 0..numbers {
-                products.extend(&vectors[start..].as_flattened()[..=row]);
-                start += row / 4 + 1;
-            }
-            let origins = vectors.as_flattened()[..numbers].to_vec();
-            Self { rows: last_row[4 * width - 1] as u64, origins, totals: last_row[..numbers].to_vec(), products }
-        };
-        Ok(vectors.chunks(length).map(of_group).collect())
-    }
+/// Version 2 has every group's shifted sums in one list of vectors of four numbers. A group has its origins, and then each
+/// row of Σzzᵀ as far as the vector with its diagonal. There z is padded to whole vectors, and ends with a 1.
+fn take_sums_of_version_2(body: &mut Body, numbers: usize) -> Result<Vec<ShiftedSums>> {
+    let vectors: Vec<[f64; 4]> = body.take()?;
+    let width = (numbers + 1).div_ceil(4);
+    let length = width + 2 * width * (width + 1);
+    // A list of held rows follows, which only state entries had. Those are not read.
+    require(vectors.len().is_multiple_of(length) && body.take::<usize>()? == 0)?;
+    let of_group = |vectors: &[[f64; 4]]| {
+        let last_row = vectors[length - width..].as_flattened();
+        let mut products = Vec::new();
+        let mut start = width;
+        for row in 0..numbers {
+            products.extend(&vectors[start..].as_flattened()[..=row]);
+            start += row / 4 + 1;
+        }
+        let origins = vectors.as_flattened()[..numbers].to_vec();
+        ShiftedSums { rows: last_row[4 * width - 1] as u64, origins, totals: last_row[..numbers].to_vec(), products }
+    };
+    Ok(vectors.chunks(length).map(of_group).collect())
 }
 
 /// The groups' stored moments are as large again as the live ones, so they are written and read one at a time.
@@ -76,7 +54,7 @@ fn each_groups_moments<R: Real, S: Serializer>(groups: &&[Moments<R>], to: S) ->
 }
 
 fn each_groups_shifted_sums<S: Serializer>(flat: &&FlatSums, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_seq((0..flat.groups()).map(|group| StoredShiftedSums::of(flat.get(group))))
+    to.collect_seq((0..flat.groups()).map(|group| flat.get(group)))
 }
 
 impl<'a, R: Real> StoredGroups<'a, R> {
@@ -115,22 +93,23 @@ impl<'a, R: Real> StoredGroups<'a, R> {
                 group.tally.newest_by_period = body.take()?;
             }
             let levels = &group.tally.levels;
-            require(levels.in_order().iter().all(|&own| tally.levels.find(own.category, levels.name(own)).is_some()))?;
+            require(levels.in_order().iter().all(|&id| tally.levels.find(id.category, levels.name(id)).is_some()))?;
             let bytes = group.bytes_as_group();
             budget.check(2 * bytes, (2 * bytes).saturating_mul(left), &purpose)?;
             budget = budget.less(bytes);
             whole.groups.push(group);
         }
         let numbers = layout.shape.numbers();
-        let shifted =
-            if body.version < 3 { StoredShiftedSums::take_from_version_2(body, numbers)? } else { body.take()? };
+        let shifted = if body.version < 3 { take_sums_of_version_2(body, numbers)? } else { body.take()? };
         let is_plain = recipe.pass.folds.is_none() && recipe.pass.period().is_none();
         require(
             shifted.len() <= names.len() && (shifted.is_empty() || is_plain && FlatSums::suits::<R>(layout.shape)),
         )?;
         whole.flat.grow(numbers, shifted.len());
         for (group, sums) in shifted.into_iter().enumerate() {
-            whole.flat.set(group, &sums.restored(numbers)?);
+            let lengths = [sums.origins.len(), sums.totals.len(), sums.products.len()];
+            require(lengths == [numbers, numbers, numbers * (numbers + 1) / 2])?;
+            whole.flat.set(group, &sums);
         }
         require(names.iter().enumerate().all(|(group, &(_, rows))| rows > 0 && rows == whole.group_rows(group)))
     }

@@ -1,9 +1,7 @@
 //! The head of a `.moments` file: all that it holds but the moments.
 
-use std::ops::Range;
-
 use clap::ValueEnum;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::terms::{StoredTerms, require};
 use crate::moments::Precision;
@@ -15,16 +13,8 @@ use crate::source::meaning::Conventions;
 use crate::terms::like::Taken;
 use crate::terms::{Choice, Recipe, SkippedColumn};
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum StoredMissing {
-    Mean,
-    Drop,
-    Error,
-}
-
 #[derive(Serialize, Deserialize)]
-pub struct StoredClock {
+struct StoredClock {
     column: String,
     since: Option<f64>,
     until: Option<f64>,
@@ -36,11 +26,51 @@ pub struct StoredClock {
     is_calendar: bool,
 }
 
+fn write_clock<S: Serializer>(clock: &Option<Clock>, to: S) -> Result<S::Ok, S::Error> {
+    let stored = clock.clone().map(|Clock { column, window, half_life, period }| StoredClock {
+        column,
+        since: window.start.is_finite().then_some(window.start),
+        until: window.end.is_finite().then_some(window.end),
+        half_life,
+        period: period.map(Period::span),
+        is_calendar: matches!(period, Some(Period::Months(_))),
+    });
+    stored.serialize(to)
+}
+
+fn read_clock<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Clock>, D::Error> {
+    Ok(Option::deserialize(from)?.map(|StoredClock { column, since, until, half_life, period, is_calendar }| Clock {
+        column,
+        window: since.unwrap_or(f64::NEG_INFINITY)..until.unwrap_or(f64::INFINITY),
+        half_life,
+        period: period.map(if is_calendar { Period::of } else { Period::Seconds }),
+    }))
+}
+
 #[derive(Serialize, Deserialize)]
-pub struct StoredFolds {
-    count: u16,
-    column: Option<String>,
-    seed: u64,
+#[serde(remote = "PassSettings")]
+struct StoredPass {
+    targets: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<KeyColumn>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    by: Vec<KeyColumn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    transform: Option<Transform>,
+    weight: Option<String>,
+    missing: Missing,
+    #[serde(serialize_with = "write_clock", deserialize_with = "read_clock")]
+    clock: Option<Clock>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_zone: Option<String>,
+    folds: Option<Folds>,
+    #[serde(skip)]
+    classes: Vec<String>,
+    #[serde(skip)]
+    is_single: bool,
+    /// It follows from the head's flags.
+    #[serde(skip)]
+    reading: ReadingSettings,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,19 +81,8 @@ pub struct ScanHead {
     /// The options that `--like` gave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub like: Option<Vec<Flag>>,
-    pub targets: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub label: Option<KeyColumn>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub by: Vec<KeyColumn>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub transform: Option<Transform>,
-    pub weight: Option<String>,
-    pub missing: StoredMissing,
-    pub clock: Option<StoredClock>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub time_zone: Option<String>,
-    pub folds: Option<StoredFolds>,
+    #[serde(flatten, with = "StoredPass")]
+    pub pass: PassSettings,
     /// Each skipped column's name, and the reason.
     pub skipped: Vec<(String, String)>,
     pub is_guessed: bool,
@@ -71,31 +90,6 @@ pub struct ScanHead {
     pub conventions: Conventions,
     pub sources: Vec<u128>,
     pub is_precise: bool,
-}
-
-impl From<Missing> for StoredMissing {
-    fn from(missing: Missing) -> Self {
-        match missing {
-            Missing::Mean => Self::Mean,
-            Missing::Drop => Self::Drop,
-            Missing::Error => Self::Error,
-        }
-    }
-}
-
-impl StoredClock {
-    pub fn new(column: String, window: &Range<f64>, half_life: Option<f64>, period: Option<Period>) -> Self {
-        let bound = |time: f64| time.is_finite().then_some(time);
-        let is_calendar = matches!(period, Some(Period::Months(_)));
-        let period = period.map(Period::span);
-        Self { column, since: bound(window.start), until: bound(window.end), half_life, period, is_calendar }
-    }
-}
-
-impl StoredFolds {
-    pub fn of(folds: &Folds) -> Self {
-        Self { count: folds.count, column: folds.column.clone(), seed: folds.seed }
-    }
 }
 
 /// The reading options among stored flags.
@@ -117,18 +111,7 @@ impl ScanHead {
             terms: StoredTerms::of(terms),
             formula: formula.clone(),
             like: like.as_ref().map(|taken| taken.options.clone()),
-            targets: pass.targets.clone(),
-            label: pass.label.clone(),
-            by: pass.by.clone(),
-            transform: pass.transform,
-            weight: pass.weight.clone(),
-            missing: pass.missing.into(),
-            clock: pass
-                .clock
-                .as_ref()
-                .map(|clock| StoredClock::new(clock.column.clone(), &clock.window, clock.half_life, clock.period)),
-            time_zone: pass.time_zone.clone(),
-            folds: pass.folds.as_ref().map(StoredFolds::of),
+            pass: pass.clone(),
             skipped: skipped.iter().map(|column| (column.name.clone(), column.reason.clone())).collect(),
             is_guessed: *is_guessed,
             flags: scan.flags.clone(),
@@ -140,37 +123,10 @@ impl ScanHead {
 
     /// The scan that has this head, and the moments that `moments_for` gives for its recipe.
     pub fn restored(self, moments_for: impl FnOnce(&Recipe) -> Result<Precision>) -> Result<Scan> {
-        let clock = |StoredClock { column, since, until, half_life, period, is_calendar }| Clock {
-            column,
-            window: since.unwrap_or(f64::NEG_INFINITY)..until.unwrap_or(f64::INFINITY),
-            half_life,
-            period: period.map(if is_calendar { Period::of } else { Period::Seconds }),
-        };
-        let pass = PassSettings {
-            targets: self.targets,
-            label: self.label,
-            classes: Vec::new(),
-            by: self.by,
-            transform: self.transform,
-            is_single: false,
-            weight: self.weight,
-            missing: match self.missing {
-                StoredMissing::Mean => Missing::Mean,
-                StoredMissing::Drop => Missing::Drop,
-                StoredMissing::Error => Missing::Error,
-            },
-            clock: self.clock.map(clock),
-            time_zone: self.time_zone,
-            folds: self.folds.map(|StoredFolds { count, column, seed }| Folds { count, column, seed }),
-            reading: reading_of(&self.flags),
-        };
+        let pass = PassSettings { reading: reading_of(&self.flags), ..self.pass };
         require(!pass.targets.is_empty() && pass.folds.as_ref().is_none_or(|folds| folds.count >= 2))?;
-        require(
-            pass.half_life()
-                .into_iter()
-                .chain(pass.period().map(Period::span))
-                .all(|span| span > 0.0 && span.is_finite()),
-        )?;
+        let spans = [pass.half_life(), pass.period().map(Period::span)];
+        require(spans.into_iter().flatten().all(|span| span > 0.0 && span.is_finite()))?;
         require(pass.label.iter().all(|label| pass.targets == [label.name.as_str()]))?;
         let recipe = Recipe { terms: self.terms.restored()?.into(), pass };
         let moments = moments_for(&recipe)?;

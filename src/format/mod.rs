@@ -1,16 +1,17 @@
-//! What is stored: models, `.moments` files and state entries. The structs here are frozen. They are apart from those
-//! that the rest of the crate works with, and are checked before anything relies on them.
+//! What is stored: models, `.moments` files and state entries. The forms here are frozen. They are apart from the
+//! types that the rest of the crate works with, and what is read is checked before anything relies on it.
 //!
 //! `docs/file-formats.md` describes each version. A change to what is stored is a new optional key in the JSON, or else
 //! a new version with a migration, as `v1.rs` has.
 
 mod entry;
 mod envelope;
-mod extras;
 mod groups;
 mod head;
 mod model;
 mod moments;
+mod notes;
+mod records;
 mod request;
 mod scan;
 mod terms;

@@ -2,10 +2,8 @@
 
 mod checks;
 mod fits;
-mod frozen;
 mod packed;
 mod posterior;
-mod records;
 #[cfg(test)]
 mod tests;
 
@@ -18,22 +16,20 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use self::checks::check_model;
 use self::fits::{GroupsOf, StoredGroup, StoredTarget};
-use self::frozen::Frozen;
 use self::packed::Packed;
 use self::posterior::{Listed, StoredIntervals, listed_or_packed, rows_of};
-use self::records::{StoredGate, StoredKey, StoredProfile, StoredTraining};
-use super::terms::{StoredColumn, StoredFactor, StoredRole, StoredTerms};
-use super::zones::StoredZone;
-use crate::model::{Contents, Group, Grouping, Model, Response, Seen};
+use super::envelope::check_version;
+use super::terms::{StoredColumn, StoredFactor, StoredTerms};
+use crate::model::{Contents, GateRecord, Group, Grouping, Model, Profile, Response, Seen, Training};
 use crate::output::{Output, check_not_data};
 use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::settings::{Reading, Solver, Transform};
+use crate::settings::{KeyColumn, Reading, Solver, Transform};
 use crate::source::blob::Found;
 use crate::source::meaning::Conventions;
 
 const FORMAT: &str = "ridge-stream-model";
-const VERSION: u64 = 3;
+const VERSION: u32 = 3;
 /// A model with more coefficients than this is written without indentation.
 const READABLE: usize = 2000;
 /// A model with more features than this has its matrices packed, and no `covariance`.
@@ -46,14 +42,14 @@ const USING_COPIES: usize = 12;
 #[derive(Deserialize)]
 struct Head {
     format: String,
-    version: u64,
+    version: u32,
 }
 
 /// `G` is the list of its groups.
 #[derive(Serialize, Deserialize)]
 struct StoredModel<'a, G = Vec<StoredGroup<'a>>> {
     format: String,
-    version: u64,
+    version: u32,
     rows: u64,
     solver: Solver,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,7 +59,7 @@ struct StoredModel<'a, G = Vec<StoredGroup<'a>>> {
     features: Cow<'a, [String]>,
     targets: Vec<StoredTarget<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    label: Option<StoredKey>,
+    label: Option<KeyColumn>,
     #[serde(skip_serializing_if = "Option::is_none")]
     groups: Option<StoredGrouping<'a, G>>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
@@ -92,27 +88,19 @@ struct StoredModel<'a, G = Vec<StoredGroup<'a>>> {
     time_column: Option<String>,
     #[serde(default, skip_serializing_if = "Conventions::is_empty")]
     reading: Conventions,
-    training: StoredTraining,
+    training: Training,
     #[serde(skip_serializing_if = "Option::is_none")]
-    profile: Option<StoredProfile>,
+    profile: Option<Profile>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    gate: Option<StoredGate>,
+    gate: Option<GateRecord>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     demo: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 struct ModelColumn<'a> {
-    name: String,
-    role: StoredRole,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    hashes_spelling: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    as_written: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    zone: Option<StoredZone>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    words: Vec<String>,
+    #[serde(flatten)]
+    column: StoredColumn,
     missing: u64,
     #[serde(default, skip_serializing_if = "<[String]>::is_empty")]
     levels: Cow<'a, [String]>,
@@ -120,7 +108,7 @@ struct ModelColumn<'a> {
 
 #[derive(Serialize, Deserialize)]
 struct StoredGrouping<'a, G> {
-    by: Vec<StoredKey>,
+    by: Vec<KeyColumn>,
     levels: Cow<'a, [Vec<String>]>,
     min_rows: u64,
     too_small: u64,
@@ -130,23 +118,15 @@ struct StoredGrouping<'a, G> {
 impl<'a> StoredModel<'a, GroupsOf<'a>> {
     fn of(model: &'a Model) -> Self {
         let StoredTerms { columns, degree, interactions, terms, formula_terms } = StoredTerms::of(&model.terms);
-        let column = |(StoredColumn { name, role, hashes_spelling, as_written, zone, words }, seen): (
-            StoredColumn,
-            &'a Seen,
-        )| ModelColumn {
-            name,
-            role,
-            hashes_spelling,
-            as_written,
-            zone,
-            words,
+        let column = |(column, seen): (_, &'a Seen)| ModelColumn {
+            column,
             missing: seen.missing,
             levels: Cow::Borrowed(&seen.levels),
         };
         let is_listed = model.features.len() <= MOST_LISTED;
         let (shared_factor, packed_shared_factor) = listed_or_packed(model.shared_factor(), is_listed);
         let grouping = |groups: &'a Grouping| StoredGrouping {
-            by: Frozen::of(&groups.by),
+            by: groups.by.clone(),
             levels: Cow::Borrowed(&groups.levels),
             min_rows: groups.min_rows,
             too_small: groups.too_small,
@@ -161,7 +141,7 @@ impl<'a> StoredModel<'a, GroupsOf<'a>> {
             transform: model.transform(),
             features: Cow::Borrowed(&model.features),
             targets: model.targets.iter().map(|target| StoredTarget::of(target, is_listed)).collect(),
-            label: model.label().map(Frozen::of),
+            label: model.label().cloned(),
             groups: model.groups.as_ref().map(grouping),
             shared_factor,
             packed_shared_factor,
@@ -180,9 +160,9 @@ impl<'a> StoredModel<'a, GroupsOf<'a>> {
             weight: model.weight.clone(),
             time_column: model.time_column.clone(),
             reading: model.reading.clone(),
-            training: Frozen::of(&model.training),
-            profile: Frozen::of(&model.profile),
-            gate: Frozen::of(&model.gate),
+            training: model.training.clone(),
+            profile: model.profile.clone(),
+            gate: model.gate.clone(),
             demo: model.demo,
         }
     }
@@ -193,8 +173,8 @@ impl StoredModel<'_> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         serde_json::from_slice(bytes).or_else(|error| {
             // A later version need not have these keys.
-            if let Ok(head) = serde_json::from_slice(bytes) {
-                check_head(&head)?;
+            if let Ok(Head { format, version }) = serde_json::from_slice(bytes) {
+                check_head(&format, version)?;
             }
             Err(not_a_model(error))
         })
@@ -208,7 +188,7 @@ impl StoredModel<'_> {
     }
 
     fn restored(self) -> Result<Model> {
-        check_head(&Head { format: self.format, version: self.version })?;
+        check_head(&self.format, self.version)?;
         let mut terms = StoredTerms {
             columns: Vec::new(),
             degree: self.degree,
@@ -217,16 +197,11 @@ impl StoredModel<'_> {
             formula_terms: self.formula_terms,
         };
         let mut seen = Vec::new();
-        for ModelColumn { name, role, hashes_spelling, as_written, zone, words, missing, levels } in self.columns {
-            terms.columns.push(StoredColumn { name, role, hashes_spelling, as_written, zone, words });
+        for ModelColumn { column, missing, levels } in self.columns {
+            terms.columns.push(column);
             seen.push(Seen { missing, levels: levels.into_owned() });
         }
-        if self.version == 1 {
-            terms.migrate_from_v1();
-        }
-        if self.version == 2 {
-            terms.migrate_from_v2();
-        }
+        terms.migrate_from(self.version);
         let shared_factor = Arc::new(rows_of(self.shared_factor, self.packed_shared_factor)?);
         let targets: Vec<_> =
             self.targets.into_iter().map(|target| target.restored(&shared_factor)).collect::<Result<_>>()?;
@@ -236,7 +211,7 @@ impl StoredModel<'_> {
             vec![Group { values: Vec::new(), rows: self.rows, features: None, fills, crossed_fills, targets }];
         let mut groups = None;
         if let Some(StoredGrouping { by, levels, min_rows, too_small, fits: stored }) = self.groups {
-            groups = Some(Grouping { by: by.restored(), levels: levels.into(), min_rows, too_small });
+            groups = Some(Grouping { by, levels: levels.into(), min_rows, too_small });
             fits.reserve_exact(stored.len());
             for group in stored {
                 fits.push(group.restored(&shared)?);
@@ -244,7 +219,7 @@ impl StoredModel<'_> {
         }
         let model = Model {
             contents: Contents { solver: self.solver, formula: self.formula, features: self.features.into(), fits },
-            response: self.label.restored().map_or(Response::Numbers(self.transform), Response::Classes),
+            response: self.label.map_or(Response::Numbers(self.transform), Response::Classes),
             groups,
             terms: Arc::new(terms.restored()?),
             seen,
@@ -256,9 +231,9 @@ impl StoredModel<'_> {
             weight: self.weight,
             time_column: self.time_column,
             reading: self.reading,
-            training: self.training.restored(),
-            profile: self.profile.restored(),
-            gate: self.gate.restored(),
+            training: self.training,
+            profile: self.profile,
+            gate: self.gate,
             demo: self.demo,
         };
         check_model(&model)?;
@@ -270,16 +245,11 @@ fn not_a_model(cause: impl std::fmt::Display) -> Error {
     Error::input(format!("this is not a whole ridge-stream model ({cause}); fit one, or restore it"))
 }
 
-fn check_head(&Head { ref format, version }: &Head) -> Result<()> {
+fn check_head(format: &str, version: u32) -> Result<()> {
     if format != FORMAT || version == 0 {
         return Err(not_a_model("another format"));
     }
-    if version > VERSION {
-        return Err(Error::input(format!(
-            "the model's format is version {version}, newer than the {VERSION} that this release reads; upgrade ridge-stream"
-        )));
-    }
-    Ok(())
+    check_version("the model's", version, VERSION)
 }
 
 impl Serialize for Model {
@@ -307,10 +277,8 @@ impl Model {
 
     /// Reads a model's file. `path` may be an `s3://` address.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::read(
-            &Self::locate(&path.as_ref().display().to_string(), &Reading::default())?,
-            Budget::new(Some(usize::MAX)),
-        )
+        let file = Self::locate(&path.as_ref().display().to_string(), &Reading::default())?;
+        Self::read(&file, Budget::new(Some(usize::MAX)))
     }
 
     /// Writes the model as JSON.

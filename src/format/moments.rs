@@ -12,11 +12,11 @@ use crate::moments::{DenseSums, Group, Indicator, Key, Moments, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::settings::PassSettings;
-use crate::tally::{Category, Gap, Glance, Period, Periods, ProductGap, Skipped, Spread, Tally};
+use crate::tally::{Category, Gap, Glance, Periods, ProductGap, Skipped, Tally};
 use crate::terms::Layout;
 
 /// No count of rows is this large, so sums of counts cannot overflow.
-const MOST_ROWS: u64 = 1 << 56;
+pub const MOST_ROWS: u64 = 1 << 56;
 /// The most memory that a stored pair takes while it is put in its table.
 const BYTES_PER_PAIR: usize = 64;
 /// A time over the shortest half-life is far below this.
@@ -25,11 +25,11 @@ const LARGEST_EXPONENT: u64 = 1 << 60;
 #[derive(Clone, Serialize, Deserialize)]
 pub enum IndicatorOf {
     /// A level of the categorical term with this number.
-    Category(u32),
+    Category(usize),
     /// The missing values of the dense feature with this number.
-    Missing(u32),
+    Missing(usize),
     /// The rows in which the first of these dense features, a product, lacks just the others. Version 3 added it.
-    Product(u32, Vec<u32>),
+    Product(usize, Vec<usize>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -39,29 +39,17 @@ pub struct StoredIndicator<'a> {
     rows: u64,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct StoredGlance {
-    column: u32,
-    rows: u32,
-    distinct: u32,
-    range: f64,
-    counts_up: bool,
-}
-
 #[derive(Default, Serialize, Deserialize)]
 pub struct StoredTally<'a> {
     pub rows: u64,
-    /// For a missing target, a missing feature, and a weight of 0.
-    pub skipped: [u64; 3],
+    pub skipped: Skipped,
     pub indicators: Vec<StoredIndicator<'a>>,
     pub newest: Option<f64>,
     pub times: Option<(f64, f64)>,
-    pub glances: Vec<StoredGlance>,
+    pub glances: Vec<Glance>,
     pub lines_left_out: u64,
     pub has_respelled_hashes: bool,
-    pub period_gap: f64,
-    /// Each one's start, end and rows.
-    pub periods: Vec<(f64, f64, u64)>,
+    pub periods: Periods,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -105,118 +93,50 @@ fn restored_key(stored: u64, pass: &PassSettings) -> Result<Key> {
     Ok(Key { period, fold: fold as u32 })
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct StoredSpread {
-    rows: u64,
-    present: u64,
-    mean: f64,
-    squares: f64,
-}
-
-impl StoredSpread {
-    pub fn of(&Spread { rows, present, mean, squares, ties: _ }: &Spread) -> Self {
-        Self { rows, present, mean, squares }
-    }
-
-    /// It has no ties, which are stored apart.
-    pub fn restored(self) -> Result<Spread> {
-        let Self { rows, present, mean, squares } = self;
-        require(present <= rows && rows < MOST_ROWS)?;
-        Ok(Spread { rows, present, mean, squares, ..Spread::default() })
-    }
-}
-
-/// What follows the moments, unless they are of version 1.
-#[derive(Default, Serialize, Deserialize)]
-pub struct StoredNotes {
-    spreads: Vec<StoredSpread>,
-    target_digest: u64,
-    newest_by_period: Vec<(u32, f64)>,
-    missing_texts: Vec<(usize, u64)>,
-}
-
-impl StoredNotes {
-    pub fn of(tally: &Tally) -> Self {
-        let newest_by_period = tally.newest_by_period.iter().map(|(&period, &time)| (period, time)).collect();
-        let missing_texts = tally.missing_texts.iter().map(|(&term, &rows)| (term, rows)).collect();
-        let spreads = tally.spreads.iter().map(StoredSpread::of).collect();
-        Self { spreads, target_digest: tally.target_digest, newest_by_period, missing_texts }
-    }
-
-    pub fn restore(self, tally: &mut Tally) -> Result<()> {
-        require(self.missing_texts.iter().all(|&(_, rows)| rows <= tally.rows))?;
-        tally.missing_texts = self.missing_texts.into_iter().collect();
-        tally.spreads = self.spreads.into_iter().map(StoredSpread::restored).collect::<Result<_>>()?;
-        tally.target_digest = self.target_digest;
-        tally.newest_by_period = self.newest_by_period.into_iter().collect();
-        Ok(())
-    }
-}
-
 impl<'a> StoredTally<'a> {
     /// The missing values' indicators come first, and then the levels.
     fn of(tally: &'a Tally) -> Self {
         let mut indicators = Vec::new();
         for (gap, &rows) in &tally.missing {
             let of = match gap {
-                Gap::Feature(feature) => IndicatorOf::Missing(*feature as u32),
-                Gap::Product(gap) => {
-                    IndicatorOf::Product(gap.product.column as u32, gap.missing.iter().map(|&own| own as u32).collect())
-                }
+                Gap::Feature(feature) => IndicatorOf::Missing(*feature),
+                Gap::Product(gap) => IndicatorOf::Product(gap.product.column, gap.missing.clone()),
             };
             indicators.push(StoredIndicator { of, name: "".into(), rows });
         }
         for &level in tally.levels.in_order() {
-            let of = IndicatorOf::Category(level.category.0 as u32);
-            indicators.push(StoredIndicator {
-                of,
-                name: tally.levels.name(level).into(),
-                rows: tally.levels.rows(level),
-            });
+            let of = IndicatorOf::Category(level.category.0);
+            let name = tally.levels.name(level).into();
+            indicators.push(StoredIndicator { of, name, rows: tally.levels.rows(level) });
         }
-        let glance = |&Glance { column, rows, distinct, range, counts_up }| StoredGlance {
-            column,
-            rows,
-            distinct,
-            range,
-            counts_up,
-        };
         Self {
             rows: tally.rows,
-            skipped: [tally.skipped.missing_target, tally.skipped.missing_feature, tally.skipped.zero_weight],
+            skipped: tally.skipped,
             indicators,
             newest: tally.newest,
             times: tally.times,
-            glances: tally.glances.iter().map(glance).collect(),
+            glances: tally.glances.clone(),
             lines_left_out: tally.lines_left_out,
             has_respelled_hashes: tally.has_respelled_hashes,
-            period_gap: tally.periods.gap,
-            periods: tally.periods.periods.iter().map(|period| (period.start, period.end, period.rows)).collect(),
+            periods: tally.periods.clone(),
         }
     }
 
     /// The tally, and each of the listed indicators.
     fn restored(self, layout: &Layout) -> Result<(Tally, Vec<Indicator>)> {
-        require(self.skipped.iter().chain([&self.rows, &self.lines_left_out]).all(|&rows| rows < MOST_ROWS))?;
+        let Skipped { missing_target, missing_feature, zero_weight } = self.skipped;
+        let counts = [self.rows, self.lines_left_out, missing_target, missing_feature, zero_weight];
+        require(counts.iter().all(|&rows| rows < MOST_ROWS))?;
         require(self.glances.iter().all(|glance| (glance.column as usize) < layout.terms.columns.len()))?;
-        let [missing_target, missing_feature, zero_weight] = self.skipped;
-        let glance = |StoredGlance { column, rows, distinct, range, counts_up }| Glance {
-            column,
-            rows,
-            distinct,
-            range,
-            counts_up,
-        };
-        let periods = self.periods.into_iter().map(|(start, end, rows)| Period { start, end, rows }).collect();
         let mut tally = Tally {
             rows: self.rows,
-            skipped: Skipped { missing_target, missing_feature, zero_weight },
+            skipped: self.skipped,
             newest: self.newest,
             times: self.times,
-            glances: self.glances.into_iter().map(glance).collect(),
+            glances: self.glances,
             lines_left_out: self.lines_left_out,
             has_respelled_hashes: self.has_respelled_hashes,
-            periods: Periods { gap: self.period_gap, periods },
+            periods: self.periods,
             ..Tally::default()
         };
         let mut listed = Vec::new();
@@ -225,24 +145,23 @@ impl<'a> StoredTally<'a> {
             require(rows <= self.rows)?;
             match of {
                 IndicatorOf::Category(category) => {
-                    require((category as usize) < layout.shape.categories)?;
-                    if layout.label != Some(Category(category as usize)) {
-                        let term = &layout.terms[layout.term_of(Category(category as usize))];
+                    require(category < layout.shape.categories)?;
+                    if layout.label != Some(Category(category)) {
+                        let term = &layout.terms[layout.term_of(Category(category))];
                         require(!term.has_cells() || term.can_have_summed_cell(&name))?;
                     }
-                    let level = tally.levels.intern(Category(category as usize), &name);
+                    let level = tally.levels.intern(Category(category), &name);
                     tally.levels.add_rows(level, rows);
                     listed.push(level.into());
                 }
                 IndicatorOf::Missing(feature) => {
-                    require((feature as usize) < layout.shape.dense)?;
-                    listed.push(Indicator::missing(tally.add_missing(feature as usize, rows)));
+                    require(feature < layout.shape.dense)?;
+                    listed.push(Indicator::missing(tally.add_missing(feature, rows)));
                 }
                 IndicatorOf::Product(column, missing) => {
-                    let place = products.binary_search_by_key(&(column as usize), |product| product.column);
+                    let place = products.binary_search_by_key(&column, |product| product.column);
                     let product = products[place.map_err(|_| inconsistent())?].clone();
-                    let missing = Vec::from_iter(missing.into_iter().map(|own| own as usize));
-                    require(missing.iter().all(|own| product.factors.contains(own)))?;
+                    require(missing.iter().all(|factor| product.factors.contains(factor)))?;
                     let gap = Gap::Product(ProductGap { product, missing }.into());
                     listed.push(Indicator::missing(tally.add_gap(gap, rows)));
                 }
@@ -265,10 +184,10 @@ impl<'a, R: Real> StoredSums<'a, R> {
         let mut squares = vec![R::default(); if sums.indicators.has_values { tally.indicators() } else { 0 }];
         let mut joint_weights = Vec::new();
         for indicator in sums.indicators.all() {
-            let own = place(indicator);
-            indicator_sums[own * numbers..][..numbers].copy_from_slice(sums.indicators.sums(indicator));
-            joint_weights.push((position(own, own), sums.indicators.weight(indicator)));
-            if let Some(square) = squares.get_mut(own) {
+            let row = place(indicator);
+            indicator_sums[row * numbers..][..numbers].copy_from_slice(sums.indicators.sums(indicator));
+            joint_weights.push((position(row, row), sums.indicators.weight(indicator)));
+            if let Some(square) = squares.get_mut(row) {
                 *square = sums.indicators.joint_weight(indicator, indicator);
             }
         }

@@ -2,10 +2,9 @@
 
 use super::entry::with_moments;
 use super::envelope::{Body, Envelope};
-use super::extras::restore_extras;
 use super::groups::StoredGroups;
 use super::head::ScanHead;
-use super::moments::StoredNotes;
+use super::notes::{StoredExtras, StoredNotes};
 use super::v1;
 use crate::kernel::Real;
 use crate::moments::{Moments, Precision};
@@ -33,7 +32,7 @@ pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -
         body.take::<StoredNotes>()?.restore(&mut moments.tally)?;
     }
     if body.version >= 3 {
-        restore_extras(&body.take::<String>()?, &mut moments.tally)?;
+        body.take_json::<StoredExtras>()?.restore(&mut moments.tally)?;
     }
     if !recipe.pass.by.is_empty() {
         let left = budget.less(moments.bytes());
@@ -62,13 +61,8 @@ impl Scan {
 
     fn read(bytes: &[u8], budget: Budget) -> Result<Self> {
         let mut body = FORMAT.open(bytes)?;
-        let mut head = match body.version {
-            1 => v1::take_head(&mut body)?,
-            _ => serde_json::from_str(&body.take::<String>()?).map_err(Error::damaged)?,
-        };
-        if body.version == 2 {
-            head.terms.migrate_from_v2();
-        }
+        let mut head = if body.version == 1 { v1::take_head(&mut body)? } else { body.take_json()? };
+        head.terms.migrate_from(body.version);
         if head.is_precise {
             head.restored(|recipe| Ok(Precision::Precise(take_moments(&mut body, recipe, budget)?)))
         } else {

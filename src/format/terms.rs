@@ -19,7 +19,7 @@ const MOST_TERMS: usize = 1 << 22;
 const MOST_NESTED: usize = 16;
 
 /// Version 1 stores these by their place in this list, so a new one goes last.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StoredRole {
     Number,
@@ -33,7 +33,7 @@ pub enum StoredRole {
     Words,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct StoredColumn {
     pub name: String,
     pub role: StoredRole,
@@ -50,14 +50,14 @@ pub struct StoredColumn {
 }
 
 /// A column by its number, with these functions applied to it in turn.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct StoredFactor {
     column: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     functions: Vec<Function>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct StoredTerms {
     pub columns: Vec<StoredColumn>,
     pub degree: u32,
@@ -78,6 +78,10 @@ pub fn require(holds: bool) -> Result<()> {
 }
 
 impl StoredColumn {
+    pub fn new(name: String, role: StoredRole) -> Self {
+        Self { name, role, hashes_spelling: false, as_written: false, zone: None, words: Vec::new() }
+    }
+
     fn role(&self) -> Role {
         match self.role {
             StoredRole::Number => Role::Number,
@@ -141,12 +145,10 @@ impl StoredTerms {
                 Role::Category => StoredRole::Category,
             };
             columns.push(StoredColumn {
-                name: column.name.clone(),
-                role,
-                hashes_spelling: false,
                 as_written: column.words.as_ref().is_some_and(|words| words.is_as_written()),
                 zone: StoredZone::of(&column.zone),
                 words: column.words.iter().flat_map(|vocabulary| vocabulary.words()).map(str::to_owned).collect(),
+                ..StoredColumn::new(column.name.clone(), role)
             });
         }
         for factor in terms.factors() {
@@ -169,17 +171,11 @@ impl StoredTerms {
         stored
     }
 
-    /// Marks them as those of a version 1 file.
-    pub fn migrate_from_v1(&mut self) {
+    /// Marks the ways in which a file of this version hashed values and cut words.
+    pub fn migrate_from(&mut self, version: u32) {
         for column in &mut self.columns {
-            column.hashes_spelling = true;
-        }
-    }
-
-    /// Marks them as those of a version 2 file.
-    pub fn migrate_from_v2(&mut self) {
-        for column in &mut self.columns {
-            column.as_written = true;
+            column.hashes_spelling |= version == 1;
+            column.as_written |= version == 2;
         }
     }
 

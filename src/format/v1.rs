@@ -6,16 +6,16 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Body;
-use super::head::{ScanHead, StoredClock, StoredFolds, StoredMissing, reading_of};
-use super::moments::{StoredGlance, StoredIndicator, StoredMoments, StoredSums, StoredTally};
+use super::head::{ScanHead, reading_of};
+use super::moments::{StoredIndicator, StoredMoments, StoredSums, StoredTally};
 use super::terms::{StoredColumn, StoredRole, StoredTerms};
 use crate::kernel::Real;
 use crate::moments::{Moments, Variable};
 use crate::runtime::error::Result;
 use crate::runtime::hash::fingerprint;
-use crate::settings::{Flag, spelled};
+use crate::settings::{self, Flag, Folds, Missing, PassSettings, spelled};
 use crate::source::meaning::Conventions;
-use crate::tally::Spread;
+use crate::tally::{Glance, Skipped, Spread};
 use crate::terms::{Layout, PROFILED, Storage};
 use crate::tile::Parting;
 
@@ -36,9 +36,9 @@ struct Recipe {
     weight: Option<String>,
     degree: u32,
     interactions: bool,
-    missing: StoredMissing,
+    missing: Missing,
     clock: Option<Clock>,
-    folds: Option<StoredFolds>,
+    folds: Option<Folds>,
 }
 
 #[derive(Deserialize)]
@@ -54,14 +54,14 @@ struct Head {
 #[derive(Deserialize)]
 struct Tally {
     rows: u64,
-    skipped: [u64; 3],
+    skipped: Skipped,
     indicators: Vec<StoredIndicator<'static>>,
     /// These two follow from the indicators.
     _levels: Vec<usize>,
     _name_bytes: usize,
     newest: Option<f64>,
     times: Option<(f64, f64)>,
-    glances: Vec<StoredGlance>,
+    glances: Vec<Glance>,
 }
 
 #[derive(Deserialize)]
@@ -76,16 +76,11 @@ struct Part<R: Real> {
 pub(super) fn take_head(body: &mut Body) -> Result<ScanHead> {
     let Head { recipe, skipped, is_guessed, flags, sources, is_precise } = body.take()?;
     let Recipe { columns, targets, weight, degree, interactions, missing, clock, folds } = recipe;
-    let columns = columns.into_iter().map(|(name, role)| StoredColumn {
-        name,
-        role,
-        hashes_spelling: true,
-        as_written: true,
-        zone: None,
-        words: Vec::new(),
-    });
-    let terms = StoredTerms { columns: columns.collect(), degree, interactions, terms: None, formula_terms: None };
-    let clock = clock.map(|Clock { column, window, half_life }| StoredClock::new(column, &window, half_life, None));
+    let columns = columns.into_iter().map(|(name, role)| StoredColumn::new(name, role)).collect();
+    let terms = StoredTerms { columns, degree, interactions, terms: None, formula_terms: None };
+    let clock =
+        clock.map(|Clock { column, window, half_life }| settings::Clock { column, window, half_life, period: None });
+    let pass = PassSettings { targets, weight, missing, clock, folds, ..PassSettings::default() };
     // It stored no conventions but the options themselves.
     let reading = reading_of(&flags);
     let conventions = Conventions {
@@ -95,18 +90,10 @@ pub(super) fn take_head(body: &mut Body) -> Result<ScanHead> {
         ..Conventions::default()
     };
     Ok(ScanHead {
-        label: None,
-        time_zone: None,
-        by: Vec::new(),
         terms,
         formula: None,
         like: None,
-        targets,
-        transform: None,
-        weight,
-        missing,
-        clock,
-        folds,
+        pass,
         skipped,
         is_guessed,
         flags,
@@ -146,7 +133,7 @@ pub fn entry_key(recipe: &crate::terms::Recipe, stamps: &[&String], isa: &str) -
         weight: pass.weight.clone(),
         degree,
         interactions,
-        missing: pass.missing.into(),
+        missing: pass.missing,
         clock: pass.clock.as_ref().map(|clock| Clock {
             column: clock.column.clone(),
             window: 0.0..0.0,

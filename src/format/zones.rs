@@ -1,16 +1,16 @@
 //! The zones of times, as files store them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::runtime::time::{ZonesSeen, Zoning};
+use crate::runtime::time::Zoning;
 
 /// What stands for the zone of times that had none. No zone has this name.
 const NO_ZONE: &str = "none";
 
 /// A column's `zone`. Version 2 has only names.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum StoredZone {
     Name(String),
@@ -35,35 +35,5 @@ impl StoredZone {
             Some(Self::Offsets(offsets)) if !offsets.is_empty() => Zoning::Offsets(offsets.iter().copied().collect()),
             _ => Zoning::Unknown,
         }
-    }
-}
-
-/// The zones that a pass saw in one column.
-#[derive(Serialize, Deserialize)]
-pub struct StoredZonesSeen {
-    column: usize,
-    has_none: bool,
-    has_plain_offsets: bool,
-    names: BTreeSet<String>,
-    offsets: BTreeSet<i32>,
-}
-
-impl StoredZonesSeen {
-    pub fn of(zones: &BTreeMap<usize, ZonesSeen>) -> Vec<Self> {
-        let stored = |(column, ZonesSeen { has_none, has_plain_offsets, names, offsets })| Self {
-            column,
-            has_none,
-            has_plain_offsets,
-            names,
-            offsets,
-        };
-        zones.clone().into_iter().map(stored).collect()
-    }
-
-    pub fn restored(stored: Vec<Self>) -> BTreeMap<usize, ZonesSeen> {
-        let restored = |Self { column, has_none, has_plain_offsets, names, offsets }| {
-            (column, ZonesSeen { has_none, has_plain_offsets, names, offsets })
-        };
-        stored.into_iter().map(restored).collect()
     }
 }

@@ -2,7 +2,6 @@
 //! agree by chance, so then the other columns must agree too.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
 use super::observed::FEWEST_VALUES;
 use crate::runtime::hash::fingerprint;
@@ -13,16 +12,16 @@ const TELLING_VALUES: u64 = 10;
 /// The first so many levels and groups stand for all.
 const LEVELS_HASHED: usize = 1000;
 
-/// The files so far. The fields are stored, in this order.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Copies {
+/// The files so far.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Copies {
     /// The number of the first file with each hash, and the hashes that came again.
-    originals: IndexMap<u64, usize>,
+    pub originals: IndexMap<u64, usize>,
     pub repeated: Vec<u64>,
     /// By the hash of a file's other columns, that of its targets.
-    targets_by_columns: IndexMap<u64, u64>,
+    pub targets_by_columns: IndexMap<u64, u64>,
     /// Whether files have had the same columns with other targets, as a fixed panel has. Such columns prove nothing.
-    has_fixed_columns: bool,
+    pub has_fixed_columns: bool,
 }
 
 /// A hash of the times, the sums and the levels of all but the first target.

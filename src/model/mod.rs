@@ -35,7 +35,7 @@ pub use arrange::GroupSolution;
 pub use bins::{Bins, CELLS};
 pub use build::Solved;
 pub use classes::{ClassCounts, Confusion};
-pub(crate) use copies::rows_digest;
+pub(crate) use copies::{Copies, rows_digest};
 pub(crate) use crosses::has_slopes;
 pub use drift::Shift;
 pub(crate) use drift::{GROUPS_NAMED, Reference, Watch};
@@ -51,7 +51,9 @@ pub(crate) use intervals::Intervals;
 pub(crate) use linear::{Features, Linear, UnitCodes};
 pub use predict::{Predicted, Predictions, quantile};
 pub use predictor::ColumnGaps;
-pub(crate) use profile::{ColumnProfile, GateRecord, Oddities, Profile, Shares, Survey, Variation};
+pub(crate) use profile::{
+    ColumnProfile, ColumnSurvey, GateRecord, Oddities, Profile, ShareSurvey, Shares, Survey, Variation,
+};
 pub(crate) use ranking::Auc;
 pub(crate) use response::Response;
 pub use scoring::Scoring;

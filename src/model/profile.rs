@@ -2,7 +2,6 @@
 //! share of missing values, and how much those varied among the files.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
 use super::copies::Copies;
 use super::observed::{FEWEST_VALUES, Observed, constant_groups, observe};
@@ -32,8 +31,8 @@ pub(crate) struct Profile {
     pub oddities: Option<Oddities>,
 }
 
-/// What would be a gross shift, had the training files not had it. The fields are stored.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+/// What would be a gross shift, had the training files not had it.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Oddities {
     /// The files of which `--missing drop` left no row.
     pub files_dropped: u64,
@@ -76,8 +75,8 @@ impl Profile {
     }
 }
 
-/// How a column varied among the files. The fields are stored.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+/// How a column varied among the files.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Variation {
     /// The least and the greatest mean, and standard deviation, of any file that had enough values.
     pub centres: Option<[f64; 2]>,
@@ -134,29 +133,29 @@ impl GateRecord {
     }
 }
 
-/// The files so far, on the way to a profile. The fields of this and of the next two are stored, in this order.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Survey {
-    files: u64,
+/// The files so far, on the way to a profile.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Survey {
+    pub files: u64,
     /// In the order of [`observe`].
-    columns: Vec<ColumnSurvey>,
-    pub(super) copies: Copies,
-    oddities: Oddities,
+    pub columns: Vec<ColumnSurvey>,
+    pub copies: Copies,
+    pub oddities: Oddities,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct ColumnSurvey {
-    variation: Variation,
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ColumnSurvey {
+    pub variation: Variation,
     /// The sum of the files' numbers of levels.
-    levels: u64,
-    varying: ShareSurvey,
-    present: ShareSurvey,
+    pub levels: u64,
+    pub varying: ShareSurvey,
+    pub present: ShareSurvey,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct ShareSurvey {
-    range: Option<[f64; 2]>,
-    spread: Spread,
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ShareSurvey {
+    pub range: Option<[f64; 2]>,
+    pub spread: Spread,
 }
 
 fn widen(range: &mut Option<[f64; 2]>, value: f64) {

@@ -4,7 +4,6 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde::Serialize;
 
 use super::intervals::Intervals;
 use crate::solve::PathPoint;
@@ -116,7 +115,7 @@ impl Details {
 }
 
 /// A column or a feature, with the standard deviation of its contribution to the prediction.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Influence {
     /// Its name.
@@ -154,7 +153,7 @@ pub(crate) struct Insight {
 }
 
 /// One target's error in one period, under a fit to all the rows before that. It is on the scale that was fitted.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct BacktestPeriod {
     /// When the period starts, in ISO 8601 and UTC.

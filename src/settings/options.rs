@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 
 use super::by_column::{Bounds, PenaltyFactor, Rename};
 use super::parse::{delimiter, size};
@@ -281,8 +281,7 @@ impl Resources {
 }
 
 /// What to do about a missing feature value.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 #[non_exhaustive]
 pub enum Missing {
     /// Fill in the feature's training mean
@@ -305,8 +304,7 @@ pub enum Arithmetic {
 }
 
 /// The mark between a number's whole part and its fraction.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Decimal {
     /// 1,234.5
     #[value(alias = ".")]
@@ -329,8 +327,7 @@ impl FromStr for TextEncoding {
 }
 
 /// The way to the optimum. All minimise the same objective.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 #[non_exhaustive]
 pub enum Solver {
     /// Pick by shape and memory budget

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::options::{Decimal, Missing, Options, Reading, TextEncoding, Window, spelled};
@@ -41,8 +41,8 @@ impl Clock {
     }
 }
 
-/// A column whose values sort the rows: into groups, or into classes. The fields are stored.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// A column whose values sort the rows: into groups, or into classes.
+#[derive(Debug, Clone, PartialEq)]
 pub struct KeyColumn {
     pub name: String,
     /// Whether its values are words, and not codes of any type.

@@ -1,10 +1,7 @@
 //! The scale on which the targets are fitted, where that is not their own.
 
-use serde::{Deserialize, Serialize};
-
 /// A function of the targets. Predictions are its plain inverse, with no correction for bias.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Transform {
     /// The natural logarithm.

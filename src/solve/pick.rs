@@ -1,18 +1,15 @@
 //! The choice of a penalty from the scores of a search.
 
-use serde::{Deserialize, Serialize};
-
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Method, spelled};
 
 /// One point of a search.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct PathPoint {
     /// The ridge penalty.
     pub lambda: f64,
     /// The L1 penalty, where that was searched.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub l1: Option<f64>,
     /// The method's score. Lower is better.
     pub score: f64,

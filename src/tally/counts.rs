@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use indexmap::{IndexMap, IndexSet};
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::gaps::{Gap, Product, ProductGap};
@@ -25,7 +24,7 @@ const PERIOD_BYTES: usize = 32;
 const FEW_ROWS: u64 = 100;
 
 /// Rows that a pass left out, by cause.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Skipped {
     /// Rows that lack a target.

@@ -1,13 +1,10 @@
 //! The centre and the spread of a column, for telling when it drifts. Unlike the moments, they are of the column as it is
 //! read, and take no weights.
 
-use serde::{Deserialize, Serialize};
-
 use super::ties::Ties;
 use crate::kernel::{LANES, Lanes, vectorised};
 
-/// The fields are stored, in this order.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Spread {
     /// The rows that were looked at, and those of them that have a value.
     pub rows: u64,
@@ -15,8 +12,6 @@ pub struct Spread {
     pub mean: f64,
     /// The sum of squares about the mean. It is exactly 0 if all the values are the same.
     pub squares: f64,
-    /// They are stored apart.
-    #[serde(skip)]
     pub ties: Ties,
 }
 

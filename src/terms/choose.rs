@@ -4,8 +4,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::encoding::Recipe;
 use super::expression::ColumnId;
 use super::formula::{Candidate, Scope, targets_of, terms_of};
@@ -29,7 +27,7 @@ const USUAL_TARGETS: [&str; 3] = ["y", "target", "label"];
 const MOST_LISTED: usize = 40;
 
 /// A column that is not used although nothing excluded it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct SkippedColumn {
     /// The column's name.
     pub name: String,

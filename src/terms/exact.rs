@@ -2,10 +2,8 @@
 
 use std::hash::{Hash, Hasher};
 
-use serde::{Deserialize, Serialize};
-
 /// It is compared and hashed by its bits, so that terms can be keys.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Exact(pub f64);
 
 impl PartialEq for Exact {

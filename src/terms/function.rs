@@ -3,8 +3,6 @@
 //!
 //! To add one, give it a variant, an arm in each method below, and a place in `NAMED`.
 
-use serde::{Deserialize, Serialize};
-
 use super::exact::Exact;
 use crate::kernel::Real;
 use crate::settings::Transform;
@@ -12,9 +10,7 @@ use crate::settings::Transform;
 /// The highest power that is computed by multiplying.
 pub const MOST_POWER: u32 = 100;
 
-/// Stored files hold a function by its name here, so a variant is never renamed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Function {
     /// x to this power, which is 2 or more.
     Power(u32),

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::frozen::Frozen;
 use super::packed::Packed;
 use super::posterior::{Listed, StoredIntervals, listed_or_packed, rows_of};
-use super::records::{StoredInfluence, StoredLeading, StoredPeriod, StoredPoint};
 use crate::format::terms::require;
-use crate::model::{Details, Group, Insight, Target};
+use crate::model::{BacktestPeriod, Details, Group, Influence, Insight, Leading, Target};
 use crate::runtime::error::Result;
+use crate::solve::PathPoint;
 
 #[derive(Serialize, Deserialize)]
 pub struct StoredTarget<'a> {
@@ -27,7 +26,7 @@ pub struct StoredTarget<'a> {
     rmse: f64,
     r2: Option<f64>,
     effective_df: Option<f64>,
-    path: Vec<StoredPoint>,
+    path: Vec<PathPoint>,
     held_out_rmse: Option<f64>,
     baseline_rmse: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,12 +54,12 @@ struct StoredInsight {
     mean: f64,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     mean_effects: Box<[f64]>,
-    columns: Vec<StoredInfluence>,
-    features: Vec<StoredLeading>,
+    columns: Vec<Influence>,
+    features: Vec<Leading>,
     lambdas: Vec<f64>,
-    gcv: Vec<StoredPoint>,
+    gcv: Vec<PathPoint>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    backtest: Vec<StoredPeriod>,
+    backtest: Vec<BacktestPeriod>,
 }
 
 impl<'a> StoredTarget<'a> {
@@ -79,7 +78,7 @@ impl<'a> StoredTarget<'a> {
             rmse: target.rmse,
             r2: target.r2,
             effective_df: target.effective_df,
-            path: Frozen::of(&target.path),
+            path: target.path.clone(),
             held_out_rmse: target.held_out_rmse,
             baseline_rmse: target.baseline_rmse,
             objective_gap: target.objective_gap,
@@ -93,11 +92,11 @@ impl<'a> StoredTarget<'a> {
             insight: StoredInsight {
                 mean: insight.mean,
                 mean_effects: target.mean_effects.clone(),
-                columns: Frozen::of(&insight.columns),
-                features: Frozen::of(&insight.features),
+                columns: insight.columns.clone(),
+                features: insight.features.clone(),
                 lambdas: insight.lambdas.clone(),
-                gcv: Frozen::of(&insight.gcv),
-                backtest: Frozen::of(&insight.backtest),
+                gcv: insight.gcv.clone(),
+                backtest: insight.backtest.clone(),
             },
         }
     }
@@ -110,7 +109,7 @@ impl<'a> StoredTarget<'a> {
             selected_by: self.selected_by,
             r2: self.r2,
             effective_df: self.effective_df,
-            path: self.path.restored(),
+            path: self.path,
             baseline_rmse: self.baseline_rmse,
             objective_gap: self.objective_gap,
             prior_precision: self.prior_precision,
@@ -119,14 +118,7 @@ impl<'a> StoredTarget<'a> {
             intercept_std_error: self.intercept_std_error,
             noise_variance: self.noise_variance,
             intervals: self.intervals.map(|intervals| intervals.restored(shared_factor)).transpose()?,
-            insight: Insight {
-                mean,
-                columns: columns.restored(),
-                features: features.restored(),
-                lambdas,
-                gcv: gcv.restored(),
-                backtest: backtest.restored(),
-            },
+            insight: Insight { mean, columns, features, lambdas, gcv, backtest },
         };
         let Self { lambda, l1, intercept, coefficients, rmse, held_out_rmse, .. } = self;
         let (coefficients, details) = (coefficients.into(), details.into());

@@ -1,7 +1,6 @@
 //! Times that are stored as numbers: digits that spell a part of the calendar, and the counts of pandas Periods.
 
 use chrono::{DateTime, Datelike, NaiveDate};
-use serde::{Deserialize, Serialize};
 
 use super::seconds::{DAY, HOUR, MINUTE, midnight, month_start, seconds};
 
@@ -9,8 +8,7 @@ use super::seconds::{DAY, HOUR, MINUTE, midnight, month_start, seconds};
 pub(super) const LIKELY_YEARS: std::ops::Range<i32> = 1500..2300;
 
 /// What the digits of a number spell.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Digits {
     /// A year, perhaps with a fraction of it.
     Yyyy,
@@ -90,8 +88,7 @@ pub fn to_yyyymmdd(seconds: f64) -> Option<f64> {
 }
 
 /// The frequency of a column of pandas Periods, which are stored as counts of it from about 1970.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Frequency {
     /// The period 0 starts with the month `first`, counted from January 1970.
     Months {

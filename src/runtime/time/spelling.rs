@@ -5,15 +5,13 @@ use std::ops::RangeInclusive;
 use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{Datelike, NaiveDate, NaiveTime, Utc, Weekday};
 use jiff::fmt::temporal::{Pieces, PiecesOffset, TimeZoneAnnotationKind};
-use serde::{Deserialize, Serialize};
 
 use super::numbers::{Digits, LIKELY_YEARS};
 use super::seconds::{DAY, midnight, seconds};
 use super::zone::{OFFSETS, WrittenZone};
 
 /// Which of the first two numbers of 03/04/2024 is the day.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum DateOrder {
     /// The 3rd of April
     DayFirst,

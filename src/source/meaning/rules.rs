@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use arrow::array::{ArrayRef, AsArray};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::holder::Holder;
 use super::numbers;
@@ -13,8 +13,7 @@ use crate::runtime::unicode::composed;
 use crate::settings::{Decimal, Reading, Rename};
 
 /// What the numbers in a column of times stand for.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum TimeNumbers {
     /// Seconds since 1970.
     Seconds,
@@ -34,7 +33,7 @@ pub struct TimeStyle {
 }
 
 /// How the training rows were read. A model keeps this, and reads the rows that it scores the same way.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Conventions {
     /// `--na-values`.
     pub na_values: Vec<String>,
@@ -45,7 +44,6 @@ pub struct Conventions {
     /// The order that was found in each time column that needs one.
     pub date_orders: BTreeMap<String, DateOrder>,
     /// What the numbers stood for in each time column that had any.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub time_numbers: BTreeMap<String, TimeNumbers>,
 }
 
