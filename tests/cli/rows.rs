@@ -112,17 +112,17 @@ fn lines_of_totals_are_left_out_and_counted() {
                 (&clean, &json!(footer.lines().count())),
                 "{footer}"
             );
+            if footer.lines().count() == 1 && !footer.starts_with('Y') {
+                folder.pipe("-i - -l 1 -o piped.json", &folder.read("t.csv")).ok();
+                let piped: Value = serde_json::from_str(&folder.text("piped.json")).unwrap();
+                assert_eq!((&piped["rows"], &piped["targets"]), (&clean["rows"], &clean["targets"]), "{footer}");
+            }
         }
         assert!(folder.ok("-i t.csv").contains("3 lines of totals"));
         assert_eq!(folder.json("evaluate -i t.csv")["rows"], count);
         // A company may be called Total.
         folder.write("t.csv", format!("g,x,y\n{rows}Total,7,15\n"));
         assert_eq!(folder.json("-i t.csv")["rows"], count + 1);
-        if count > 20 {
-            folder
-                .pipe("-i -", format!("g,x,y\n{rows}Total,{x},{y}\n").as_bytes())
-                .failed(1, &["line 400002", "totals"]);
-        }
     }
     let groups = "g,x,y\na,1,3\na,2,5\na Total,3,8\nb,3,7\nb,4,9\nb Total,7,16\nGrand Total,10,24\n";
     Folder::with(groups).fails("-i t.csv", 1, &["line 4", "subtotal"]);
@@ -161,6 +161,52 @@ fn totals_that_cannot_be_left_out_are_an_error() {
         (format!("{rows}Total,15,99\n"), ["line 7", "sums of the rows"]),
     ] {
         Folder::with(&format!("g,x,y\n{text}")).fails("-i t.csv", 1, &words);
+    }
+}
+
+/// Rows of a text, a number and a target, which are long so that few of them fill several blocks.
+fn long_rows(level: &str, ks: std::ops::Range<u64>) -> (String, u64, u64) {
+    let padding = " ".repeat(200);
+    let rows = String::from_iter(ks.clone().map(|k| format!("{level}{padding},{},{}\n", k % 7, k % 11)));
+    (rows, ks.clone().map(|k| k % 7).sum(), ks.map(|k| k % 11).sum())
+}
+
+#[test]
+fn a_subtotal_is_refused_anywhere_in_a_file_or_a_stream() {
+    let folder = Folder::new();
+    let last_rows = long_rows("z", 0..30).0;
+    // The group is within the first block, reaches into the next, and is one of several in a later block.
+    for (sizes, line) in [(&[1500][..], 1502), (&[30_000], 30_002), (&[30_000, 20, 20], 30_023)] {
+        let mut text = String::from("g,x,y\n");
+        for (group, &size) in sizes.iter().enumerate() {
+            let (rows, x, y) = long_rows("a", 0..size);
+            text += &format!("{rows}Region {group} Total,{x},{y}\n");
+        }
+        text += &last_rows;
+        folder.write("t.csv", &text);
+        let words = [&format!("line {line}"), "subtotal"];
+        folder.fails("-i t.csv", 1, &words);
+        folder.fails("-i t.csv --classes --categorical x", 1, &words);
+        folder.pipe("-i - --exclude g", text.as_bytes()).failed(1, &words);
+    }
+}
+
+#[test]
+fn a_long_stream_loses_its_totals_and_no_ordinary_row() {
+    let (rows, x, y) = long_rows("a", 0..45_000);
+    let (few, ..) = long_rows("b", 0..100);
+    for (last, kept) in [
+        (format!(",{x},{y}\n"), 0),
+        (format!(",{},{}\n", 3 * x, 2 * y), 1),
+        ("b,900000,700000\n".into(), 1),
+        (format!("Total,5,9\n{few}Colgate Total,2,3\nTotal,60,90\n{few}"), 203),
+        (format!("Total,60,90\n{few}"), 101),
+    ] {
+        for flags in ["--threads 1", "--threads 8 --exclude x", "--threads 64"] {
+            let text = format!("g,x,y\n{rows}{last}");
+            let summary = Folder::new().pipe(&format!("-i - -l 1 --json {flags}"), text.as_bytes()).ok();
+            assert_eq!(serde_json::from_str::<Value>(&summary).unwrap()["rows"], 45_000 + kept, "{flags} {kept}");
+        }
     }
 }
 

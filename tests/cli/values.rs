@@ -159,6 +159,23 @@ fn a_change_of_type_that_leaves_a_doubt_is_an_error() {
 }
 
 #[test]
+fn a_category_of_booleans_in_one_file_and_of_bits_in_another_is_an_error() {
+    let folder = Folder::new();
+    folder.write("a.csv", "g,x,y\nTrue,1,1\nFalse,2,2\n,3,2\n");
+    folder.parquet(
+        "b.parquet",
+        &batch([("g", integers([1, 0])), ("x", numbers([3.0, 5.0])), ("y", numbers([1.0, 2.0]))]),
+    );
+    let words = ["column 'g'", "true or false in some rows, and 1 or 0 in others"];
+    folder.fails("-i a.csv b.parquet --categorical g", 1, &words);
+    folder.fails("-i a.csv b.parquet --categorical g --formula y~g:x", 1, &words);
+    folder.ok("scan -i a.csv --categorical g -o a.moments");
+    folder.ok("scan -i b.parquet --categorical g -o b.moments");
+    folder.fails("-i a.moments b.moments", 1, &words);
+    assert_eq!(folder.fit("-i a.csv b.parquet").model["features"], json!(["g", "x"]));
+}
+
+#[test]
 fn a_hashed_value_has_one_bucket_whatever_holds_it() {
     let folder = three(texts(["a  ", "2.0", "True"]), "--hash g=1000");
     folder.assert_csv_scores(&["a  ", "2.0", "True"], &[10.0, 20.0, 60.0]);

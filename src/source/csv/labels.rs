@@ -1,5 +1,7 @@
 //! The words with which spreadsheets and reports label a line that is not a row of data.
 
+use std::sync::LazyLock;
+
 /// A cell of more bytes than this is no label.
 const MAX_LABEL: usize = 64;
 
@@ -33,7 +35,7 @@ const STATISTIC_LABELS: [&str; 12] =
     ["count", "n", "anzahl", "min", "minimum", "max", "maximum", "median", "sd", "std", "stdev", "std dev"];
 
 /// What a label says that its line holds.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Claim {
     /// The whole cell is a word such as Total.
     Sum,
@@ -44,11 +46,11 @@ pub enum Claim {
     Statistic,
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Label {
     pub claim: Claim,
     /// The cell's words, in lower case and without punctuation.
-    pub words: String,
+    words: String,
 }
 
 impl Label {
@@ -76,5 +78,63 @@ impl Label {
 
     pub fn claims_sum(&self) -> bool {
         matches!(self.claim, Claim::Sum | Claim::NamedSum)
+    }
+}
+
+/// A filter of how the labels of sums start and end. It is quick enough to ask of every cell of text.
+pub struct SumLabels([bool; Self::SLOTS]);
+
+impl SumLabels {
+    const SLOTS: usize = 16_381;
+
+    pub fn get() -> &'static Self {
+        static FILTER: LazyLock<SumLabels> = LazyLock::new(|| {
+            let mut slots = [false; SumLabels::SLOTS];
+            for label in TOTAL_WORDS.iter().chain(&OTHER_SUM_LABELS) {
+                slots[SumLabels::slot(&label.as_bytes()[..3])] = true;
+                slots[SumLabels::slot(&label.to_uppercase().as_bytes()[..3])] = true;
+            }
+            for word in TOTAL_WORDS {
+                slots[SumLabels::slot(&word.as_bytes()[word.len() - 4..])] = true;
+            }
+            SumLabels(slots)
+        });
+        &FILTER
+    }
+
+    /// The low five bits of a letter are the same in either case.
+    #[inline]
+    fn slot(letters: &[u8]) -> usize {
+        letters.iter().fold(0, |slot, &letter| 32 * slot + usize::from(letter % 32)) % Self::SLOTS
+    }
+
+    #[inline]
+    pub fn may_include(&self, cell: &[u8]) -> bool {
+        let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii();
+        let Some(first) = cell.iter().position(is_in_word) else { return false };
+        let words = &cell[first..=cell.iter().rposition(is_in_word).unwrap_or(first)];
+        words.first_chunk::<3>().is_some_and(|start| self.0[Self::slot(start)])
+            || words.last_chunk::<4>().is_some_and(|end| self.0[Self::slot(end)])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_filter_passes_every_label_of_a_sum() {
+        for word in TOTAL_WORDS.iter().chain(&OTHER_SUM_LABELS) {
+            let (initial, rest) = word.split_at(word.chars().next().unwrap().len_utf8());
+            for word in [word.to_string(), word.to_uppercase(), initial.to_uppercase() + rest] {
+                for cell in [format!(" ** {word}:"), format!("Süd {word}"), format!("{word} 2024"), word] {
+                    let is_label = Label::of(cell.as_bytes()).is_some_and(|label| label.claims_sum());
+                    assert!(!is_label || SumLabels::get().may_include(cell.as_bytes()), "{cell}");
+                }
+            }
+        }
+        assert!(
+            ["north", "Female", "2024-03-31", ""].iter().all(|cell| !SumLabels::get().may_include(cell.as_bytes()))
+        );
     }
 }

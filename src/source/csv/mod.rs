@@ -1,39 +1,37 @@
 //! CSV and TSV, as spreadsheets and people write them. Blocks are parsed in parallel.
 
 mod decimal;
+mod footer;
 mod header;
 mod labels;
+mod line;
 mod plain;
+mod read;
 mod records;
 mod repeats;
 mod sniff;
 mod split;
+mod subtotals;
 mod sums;
-mod totals;
 
 use std::io::{Cursor, Read};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::StringBuilder;
-
-use self::plain::PlainLines;
+use self::footer::{Footer, find_footer, may_have_footer};
+use self::line::Lines;
+use self::read::BlockReader;
 use self::records::Records;
 use self::sniff::Dialect;
-use self::totals::{Footer, Totals};
-use super::batch::{Batch, Sink};
+use self::sums::{StreamSums, Sums};
 use super::breaks::Breaks;
 use super::column::{Kind, Origin};
-use super::excerpt::utf8;
-use super::meaning::numbers::{is_number, trim};
-use super::meaning::{Holder, Meaning};
+use super::meaning::Meaning;
 use super::opened::{Opened, STREAM_HEAD, Table, take_once};
-use super::projection::Form;
-use super::selection::{SelectedColumn, Selection};
+use super::selection::Selection;
 use super::text::{MAX_LINE, Text, TextBlock, TextFile};
 use super::unit::{Unit, Units};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time::DateOrder;
-use crate::runtime::words::counted;
 
 /// The text that is first looked at, and the most that is when columns start with missing values.
 const SAMPLE: usize = 1 << 20;
@@ -44,9 +42,6 @@ const SAMPLE_LINES: usize = 32;
 const BLOCK_BYTES_PER_COLUMN: usize = 16 << 10;
 const MIN_BLOCK: usize = 4 << 20;
 const MAX_BLOCK: usize = 32 << 20;
-
-/// After this many lines in a row that are not plain, the rest of a block is not tried.
-const MOST_MISSES: usize = 32;
 
 const NUL: &str = "it has a NUL byte, which text never has";
 
@@ -133,59 +128,60 @@ impl Csv {
     }
 
     fn units_of(&self, text: Text, selection: Selection) -> Result<Units<'_>> {
-        let selection = Arc::new(selection);
-        let mut may_have_top_total = false;
+        let reader = Arc::new(BlockReader::new(&self.dialect, selection));
+        let mut stream_sums = self.pipe.is_some().then(|| StreamSums::new(reader.summed.len()));
         Ok(Box::new(self.blocks(text)?.map(move |block| {
             let mut block = block?;
-            let selection = selection.clone();
-            if block.is_first && !block.is_last && !selection.is_every_row {
-                let totals = Totals::new(&self.dialect, &selection.meaning);
-                may_have_top_total = totals.may_be_on_top(&block);
-                if may_have_top_total && self.pipe.is_some() {
-                    totals.refuse_labelled_top(&block)?;
-                }
-            }
+            let reader = reader.clone();
+            let earlier = if block.is_last && !block.is_first { stream_sums.take() } else { None };
+            let to_last_block = if block.is_last { None } else { stream_sums.as_mut().map(StreamSums::sender) };
             Ok(Unit::new(2 * block.bytes.len() + block.window, block.stored, block.lines, move |batch, sink| {
                 if let Some(at) = memchr::memchr(0, &block.bytes) {
-                    return Err(
-                        Error::input(format!("{NUL}; restore the file, or remove the byte")).at(block.place(at))
-                    );
+                    let error = Error::input(format!("{NUL}; restore the file, or remove the byte"));
+                    return Err(error.at(block.place(at)));
                 }
-                if (block.is_first || block.is_last) && !selection.is_every_row {
-                    batch.lines_left_out += self.remove_totals(&mut block, may_have_top_total, &selection.meaning)?;
+                if block.is_last
+                    && !reader.selection.is_every_row
+                    && let Some(Footer { start, lines }) = self.footer(&block, &reader, earlier)?
+                {
+                    block.bytes.truncate(start);
+                    batch.lines_left_out += lines;
                 }
-                self.dialect.read(&block, &selection, batch, sink)
+                let sums = reader.read(&block, to_last_block.is_some(), batch, sink)?;
+                if let Some(sender) = to_last_block {
+                    // Nobody listens if the last block has no need of them.
+                    sender.send(sums).ok();
+                }
+                Ok(())
             }))
         })))
     }
 
-    /// Checks the file's first or last block for totals. Cuts those that end the file off, and returns how many lines
-    /// that was.
-    fn remove_totals(&self, block: &mut TextBlock, may_have_top_total: bool, meaning: &Meaning) -> Result<u64> {
-        let mut totals = Totals::new(&self.dialect, meaning);
-        let may_have_totals = (block.is_first && totals.may_start(block))
-            || (block.is_last && (may_have_top_total || totals.may_end(block)));
-        if !may_have_totals {
-            return Ok(0);
+    /// The totals that end the file's last `block`. The earlier blocks of a stream were summed as they were read. Those
+    /// of a file are read again, as a pass may start in the middle of one.
+    fn footer(&self, block: &TextBlock, reader: &BlockReader, earlier: Option<StreamSums>) -> Result<Option<Footer>> {
+        let dialect = &self.dialect;
+        let numeric = Vec::from_iter((0..dialect.columns.len()).filter(|&j| dialect.columns[j].kind == Kind::Number));
+        let lines = Lines { dialect, meaning: &reader.selection.meaning, block, compared: &numeric };
+        if !may_have_footer(lines) {
+            return Ok(None);
         }
-        if !block.is_first && self.pipe.is_some() {
-            return totals.refuse_labelled(block).map(|()| 0);
-        } else if !block.is_first {
+        if let Some(earlier) = earlier {
+            return find_footer(Lines { compared: &reader.summed, ..lines }, earlier.wait());
+        }
+        let mut sums = Sums::new(numeric.len());
+        if !block.is_first {
             for earlier in self.blocks(self.file.open(None)?)? {
-                let earlier = earlier?;
-                if !earlier.is_last {
-                    totals.add(&earlier)?;
+                let block = &earlier?;
+                if block.is_last {
+                    break;
+                }
+                for line in (Lines { block, ..lines }).starting_at(0) {
+                    sums.add(&line.figures);
                 }
             }
         }
-        let footer = totals.add(block)?;
-        totals.refuse_subtotals()?;
-        if block.is_last {
-            totals.refuse_total_on_top()?;
-        }
-        let Some(Footer { start, lines }) = footer else { return Ok(0) };
-        block.bytes.truncate(start);
-        Ok(lines)
+        find_footer(lines, sums)
     }
 
     /// A copy of about the first `length` bytes of the pipe, as far as they are whole records.
@@ -228,140 +224,5 @@ impl Table for Csv {
 
     fn is_replayable(&self) -> bool {
         self.pipe.is_none()
-    }
-}
-
-/// A line that is a row but for the `# ` in its first cell can be scored only if that cell need not be a number.
-fn check_first_cell_is_no_number(selection: &Selection) -> Result<()> {
-    if selection
-        .columns
-        .iter()
-        .all(|wanted| wanted.column != 0 || matches!(wanted.form, Form::Raw(_) | Form::Levels(_)))
-    {
-        return Ok(());
-    }
-    Err(Error::input("this line starts with '# ', and may be a comment or a row; remove the line, or the '# '"))
-}
-
-/// Adds a cell, with its padding, to the array that `form` names.
-#[inline]
-fn put_text(cell: &[u8], form: Form, texts: &mut [StringBuilder]) -> Result<()> {
-    match form {
-        Form::Levels(to) => utf8(cell).map(|text| texts[to].append_value(text)),
-        Form::Raw(to) => utf8(trim(cell)).map(|text| texts[to].append_option((!text.is_empty()).then_some(text))),
-        _ => Err(Error::input(
-            "a CSV file cannot hold the lists that are needed here; give the rows as Parquet or Arrow",
-        )),
-    }
-}
-
-impl Dialect {
-    fn read(&self, block: &TextBlock, selection: &Selection, batch: &mut Batch, sink: Sink) -> Result<()> {
-        let mut records = Records::new(&block.bytes, self.syntax_of(block));
-        records.kept_width = selection.is_every_row.then_some(self.columns.len());
-        let mut texts: Vec<StringBuilder> = batch.arrays.iter().map(|_| StringBuilder::new()).collect();
-        let mut offsets = Vec::with_capacity(selection.rows);
-        let stride = batch.tile.numbers.stride();
-        let meaning = &*selection.meaning;
-        let mut plain = PlainLines::new(self, selection);
-        let of_text = Vec::from_iter(selection.columns.iter().filter(|wanted| !matches!(wanted.form, Form::Number(_))));
-        let mut misses = 0;
-        loop {
-            offsets.clear();
-            let numbers = batch.tile.numbers.values_mut();
-            while offsets.len() < selection.rows {
-                if let Some(lines) = plain.as_mut().filter(|_| misses < MOST_MISSES) {
-                    let start = records.end_of_line();
-                    let row = numbers.get_mut(offsets.len()..).unwrap_or_default();
-                    if let Some(line_break) = lines.read(&block.bytes, start, row, stride) {
-                        for &&SelectedColumn { column: j, form, .. } in &of_text {
-                            put_text(&block.bytes[lines.cells[j].clone()], form, &mut texts)
-                                .map_err(|error| error.in_column(&self.columns[j].name).at(block.place(start)))?;
-                        }
-                        records.end = line_break + 1;
-                        offsets.push(start);
-                        misses = 0;
-                        continue;
-                    }
-                    misses += 1;
-                }
-                if !records.advance() {
-                    break;
-                }
-                if records.padded_cell(0).starts_with(b"#") && self.is_comment(&records) {
-                    if !(selection.is_every_row && self.is_row_after_first_cell(&records, meaning)) {
-                        batch.lines_left_out += 1;
-                        continue;
-                    }
-                    check_first_cell_is_no_number(selection).map_err(|error| error.at(block.place(records.start)))?;
-                }
-                if self.repeats.is_repeat(&records).map_err(|error| error.at(block.place(records.start)))? {
-                    if !selection.is_every_row {
-                        batch.lines_left_out += 1;
-                        continue;
-                    }
-                    // Its place in the output is kept, as that of a row of empty cells is.
-                    records.clear(self.columns.len());
-                }
-                self.check_width(&records).map_err(|error| error.at(block.place(records.start)))?;
-                for &SelectedColumn { column: j, form, .. } in &selection.columns {
-                    let stored = match form {
-                        Form::Number(to) => meaning
-                            .number_in_csv(records.cell(j), self.decimals[j])
-                            .map(|number| numbers[to * stride + offsets.len()] = number)
-                            .map_err(Error::input),
-                        _ => put_text(records.padded_cell(j), form, &mut texts),
-                    };
-                    stored.map_err(|error| error.in_column(&self.columns[j].name).at(block.place(records.start)))?;
-                }
-                offsets.push(records.start);
-            }
-            if offsets.is_empty() {
-                return Ok(());
-            }
-            for wanted in &selection.columns {
-                if let Form::Levels(to) | Form::Raw(to) = wanted.form {
-                    batch.arrays[to] = Arc::new(texts[to].finish());
-                    batch.holders[to] = Holder::Csv(self.decimals[wanted.column]);
-                }
-            }
-            batch.tile.rows = offsets.len();
-            sink(batch, &|row| block.place(offsets[row]))?;
-        }
-    }
-
-    /// A line that starts with `# ` is a row only if it could be one: the first column is text, and the cells are all there.
-    fn is_comment(&self, records: &Records) -> bool {
-        let could_be_row = || self.columns[0].kind == Kind::Text && self.check_width(records).is_ok();
-        split::is_comment(records.line()) && !could_be_row()
-    }
-
-    /// Whether the cells after the first are all there, and have no word where a number belongs.
-    #[cold]
-    fn is_row_after_first_cell(&self, records: &Records, meaning: &Meaning) -> bool {
-        let mut others = records.cells().zip(&self.columns).skip(1);
-        let has_all_cells = self.columns.len() > 1 && self.check_width(records).is_ok();
-        has_all_cells
-            && others.all(|(cell, column)| column.kind != Kind::Number || is_number(cell) || meaning.is_missing(cell))
-    }
-
-    #[inline]
-    fn check_width(&self, records: &Records) -> Result<()> {
-        let cells = records.count();
-        let names = self.columns.len();
-        if cells == names || (cells > names && records.used() <= names) {
-            return Ok(());
-        }
-        if cells > names {
-            self.repeats.check_line_break(records)?;
-        }
-        let error = Error::input(format!(
-            "it has {}, and the header has {names}; correct the line, or restore the file if it was cut",
-            counted(cells as u64, "cell")
-        ));
-        Err(match self.columns.get(cells) {
-            Some(first_lacking) => error.in_column(&first_lacking.name),
-            None => error,
-        })
     }
 }

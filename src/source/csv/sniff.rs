@@ -6,8 +6,9 @@ use super::header::{self, Header};
 use super::records::{Records, Syntax};
 use super::repeats::Repeats;
 use super::split::{Split, is_comment};
-use crate::runtime::error::Result;
+use crate::runtime::error::{Error, Result};
 use crate::runtime::time::{DateOrder, Spelled};
+use crate::runtime::words::counted;
 use crate::settings::Decimal;
 use crate::source::column::{Column, Kind, Origin};
 use crate::source::meaning::Meaning;
@@ -39,8 +40,34 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    pub fn syntax_of(&self, block: &TextBlock) -> Syntax {
-        Syntax { has_escapes: block.has_escapes, ..self.syntax }
+    pub fn records<'a>(&self, block: &'a TextBlock) -> Records<'a> {
+        Records::new(&block.bytes, Syntax { has_escapes: block.has_escapes, ..self.syntax })
+    }
+
+    /// A line that starts with `# ` is a row only if it could be one: the first column is text, and the cells are all there.
+    pub fn is_comment(&self, records: &Records) -> bool {
+        let could_be_row = || self.columns[0].kind == Kind::Text && self.check_width(records).is_ok();
+        is_comment(records.line()) && !could_be_row()
+    }
+
+    #[inline]
+    pub fn check_width(&self, records: &Records) -> Result<()> {
+        let cells = records.count();
+        let names = self.columns.len();
+        if cells == names || (cells > names && records.used() <= names) {
+            return Ok(());
+        }
+        if cells > names {
+            self.repeats.check_line_break(records)?;
+        }
+        let error = Error::input(format!(
+            "it has {}, and the header has {names}; correct the line, or restore the file if it was cut",
+            counted(cells as u64, "cell")
+        ));
+        Err(match self.columns.get(cells) {
+            Some(first_lacking) => error.in_column(&first_lacking.name),
+            None => error,
+        })
     }
 }
 
