@@ -287,6 +287,10 @@ impl Model {
             }
         }
         add_crossed_levels(layout, &cells, &mut seen);
+        for (id, column) in layout.terms.each_column() {
+            let key = KeyColumn { name: column.name.clone(), is_text: column.role == crate::terms::Role::Text };
+            check_one_spelling(&key, seen[id.index()].levels.iter().map(String::as_str))?;
+        }
         let kept_cells = layout.cell_categories().filter(|(_, term)| kept.binary_search(term).is_ok());
         let cells = kept_cells.map(|(category, _)| std::mem::take(&mut cells[category.0])).collect();
 
