@@ -1,7 +1,7 @@
 """The scikit-learn regressor."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
@@ -9,9 +9,6 @@ from sklearn.metrics import r2_score
 from . import _native
 from ._base import Estimator
 from ._warnings import warn_of_unseen
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(eq=False, repr=False)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import pickle
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from pyspark.sql.types import DoubleType, NumericType, StructField, StructType
 from . import _native
 from ._data import Data, Paths, Table, as_paths
 from ._warnings import warn_of_skipped
+from .errors import InputError, OptionsError, RidgeStreamError, StorageError, TooLargeError
 
 if TYPE_CHECKING:
     from ._estimator import Ridge
@@ -36,34 +38,60 @@ def _with_plain_names(data: DataFrame) -> DataFrame:
     return data.toDF(*(f"c{j}" for j in range(len(data.columns))))
 
 
-def _run(request: bytes, data: Data, resources: dict[str, Any]) -> bytes:
-    """A task: the moments of its rows."""
+# The moments of some rows, or the error that those rows gave. Spark would turn a raised one into text.
+_Outcome = bytes | RidgeStreamError
+
+
+def _reworded(error: RidgeStreamError, kind: type[RidgeStreamError]) -> RidgeStreamError:
+    """A refusal for want of memory, with the way out."""
+    reworded = kind(f"{_TOO_WIDE} ({error})")
+    vars(reworded).update(vars(error))
+    return reworded
+
+
+def _run(request: bytes, data: Data, resources: dict[str, Any]) -> _Outcome:
+    """A task."""
     try:
         scan = _native.Request(request).run(data, resources)
-    except MemoryError as error:
-        raise MemoryError(f"{_TOO_WIDE} ({error})") from None
+    except StorageError:
+        # Spark tries the task again, which may well succeed.
+        raise
+    except RidgeStreamError as error:
+        return _reworded(error, TooLargeError) if isinstance(error, TooLargeError) else error
     scan.forget_sources()
     return scan.to_bytes()
 
 
-def _merged(left: bytes | None, right: bytes | None) -> bytes | None:
-    if left is None or right is None:
-        return left or right
+def _merged(left: _Outcome | None, right: _Outcome | None) -> _Outcome | None:
+    if right is None or isinstance(left, RidgeStreamError):
+        return left
+    if left is None or isinstance(right, RidgeStreamError):
+        return right
     scan = _native.Scan(left)
-    scan.merge(_native.Scan(right))
+    try:
+        scan.merge(_native.Scan(right))
+    except RidgeStreamError as error:
+        return error
     return scan.to_bytes()
 
 
 def _plan(sample: Data, keywords: dict[str, Any]) -> _native.Request:
     """Checks the job on the driver, and fixes its terms, knots and words."""
-    if keywords["solver"] not in ("auto", "closed-form") or keywords["alpha"] == "loo" or keywords["state"]:
-        raise ValueError("Spark fits by the closed form in one pass: no other solver, no loo, and no state")
+    is_refused = {
+        "solver": keywords["solver"] not in ("auto", "closed-form"),
+        "alpha": keywords["alpha"] == "loo",
+        "state": bool(keywords["state"]),
+    }
+    if any(is_refused.values()):
+        refusal = OptionsError("Spark fits by the closed form in one pass: no other solver, no loo, and no state")
+        refusal.options = tuple(keyword for keyword in is_refused if is_refused[keyword])
+        raise refusal
     try:
         request = _native.Request.plan(sample, keywords)
-    except MemoryError as error:
-        raise ValueError(f"{_TOO_WIDE} ({error})") from None
+    except TooLargeError as error:
+        raise _reworded(error, InputError) from None
     if (features := request.dense_features()) > MAX_FEATURES:
-        raise ValueError(f"with {features} features {_TOO_WIDE}")
+        raise InputError(f"with {features} features {_TOO_WIDE}")
     return request
 
 
@@ -125,7 +153,7 @@ def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
     context = session.sparkContext
     shared = context.broadcast(request.to_bytes())
 
-    def scan_files(names: Iterable[str]) -> Iterator[bytes]:
+    def scan_files(names: Iterable[str]) -> Iterator[_Outcome]:
         if names := list(names):
             yield _run(shared.value, Paths(names), resources)
 
@@ -133,17 +161,20 @@ def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
         rest = (batch.rename_columns(used) for batch in batches if batch.num_rows)
         if (head := next(rest, None)) is not None:
             reader = pyarrow.RecordBatchReader.from_batches(head.schema, itertools.chain([head], rest))
-            yield pyarrow.record_batch({"moments": [_run(shared.value, Table(reader), resources)]})
+            outcome = _run(shared.value, Table(reader), resources)
+            yield pyarrow.record_batch({"outcome": [pickle.dumps(outcome)]})
 
     if paths:
         names = _absolute(_native.files(paths, keywords))
         scans = context.parallelize(names, min(len(names), 4 * context.defaultParallelism)).mapPartitions(scan_files)
     else:
-        scanned = _with_plain_names(data.select(*map(_quoted, used))).mapInArrow(scan_batches, "moments binary")
-        scans = scanned.rdd.map(lambda row: bytes(row[0]))
+        scanned = _with_plain_names(data.select(*map(_quoted, used))).mapInArrow(scan_batches, "outcome binary")
+        scans = scanned.rdd.map(lambda row: pickle.loads(row[0]))
     total = scans.treeAggregate(None, _merged, _merged, depth=3)
     if total is None:
-        raise ValueError("the input has no rows")
+        raise InputError("the input has no rows")
+    if isinstance(total, RidgeStreamError):
+        raise total
     scan = _native.Scan(total)
     model, summary = scan.solve(keywords)
     warn_of_skipped(*estimator._adopt(model, summary, scan)._skipped())

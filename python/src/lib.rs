@@ -204,7 +204,7 @@ impl Model {
     }
 
     fn is_of_vector(&self) -> bool {
-        self.0.columns().eq(["x"]) && self.0.features.first().is_some_and(|first| first == "x[0]")
+        self.0.columns().eq(["x"]) && self.0.is_of_vector()
     }
 
     /// The predictions, their deviations, and what training never saw.

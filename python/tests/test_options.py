@@ -86,6 +86,21 @@ def test_a_column_named_like_a_flag_is_never_rewritten() -> None:
         Ridge().fit(pd.DataFrame({"--lambda": numbers, "--df": numbers % 7}))
 
 
+@pytest.mark.parametrize("name", ["--lambda", "my --seed 1", "users' --df 2"])
+def test_the_names_of_other_files_and_columns_are_never_rewritten(name: str) -> None:
+    frame = mixed()[["a", "b", "y"]]
+    with pytest.raises(errors.InputError) as caught:
+        Ridge(features=[name]).fit(frame)
+    assert f"'{name}' of features" in str(caught.value) and caught.value.options == ("features",)
+
+    frame.to_parquet(f"{name} .parquet")
+    frame.rename(columns={"a": name}).to_parquet("z.parquet")
+    with pytest.raises(errors.InputError) as caught:
+        Ridge().fit([f"{name} .parquet", "z.parquet"])
+    assert f"{name} .parquet lacks; give rename {name}=a" in str(caught.value)
+    assert caught.value.options == ("rename", "exclude")
+
+
 def test_an_empty_column_keeps_its_place_after_a_pickle() -> None:
     frame = mixed()[["a", "b"]].assign(empty=np.nan)
     with pytest.warns(UserWarning, match="no values"):

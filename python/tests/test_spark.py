@@ -74,6 +74,16 @@ def test_what_spark_cannot_fit_is_refused(spark, rows):
         fit(rows.where("y > 1e9"))
 
 
+def test_an_error_in_a_task_reaches_the_caller_with_its_class_and_its_facts(spark):
+    data = spark.sql("select if(id = 250, null, id) as x, id % 7 as y from range(0, 300, 1, 3)")
+    with pytest.raises(ridge_stream.errors.InputError) as caught:
+        fit(data, missing="error")
+    assert (caught.value.column, caught.value.options) == ("x", ("missing",))
+    with pytest.raises(ridge_stream.errors.OptionsError) as refused:
+        fit(data, solver="dual")
+    assert refused.value.options == ("solver",)
+
+
 def test_names_with_dots_structs_and_skipped_columns(spark):
     rows = "select id as `Sepal.Length`, named_struct('a', id % 3) as s, current_date() as day, 2 * id + id % 3 as y"
     data = spark.sql(f"{rows} from range(30)")

@@ -60,7 +60,7 @@ impl Error {
     pub fn phrases(&self) -> Vec<Phrase> {
         let (context, message, shown) = self.sections();
         let mut phrases = vec![Phrase::Text(context)];
-        phrases.extend(split(message, self.column()));
+        phrases.extend(split(message, self.column(), self.names()));
         phrases.extend(shown.map(|line| Phrase::Text(format!("\n{line}"))));
         phrases
     }
@@ -69,7 +69,7 @@ impl Error {
 impl SkippedColumn {
     /// Its reason, with the options that it names set apart.
     pub fn phrases(&self) -> Vec<Phrase> {
-        split(&self.reason, Some(&self.name))
+        split(&self.reason, Some(&self.name), &[])
     }
 
     /// Whether it was skipped because all its values are missing.
@@ -148,11 +148,11 @@ fn first_word(text: &str) -> (&str, &str) {
 }
 
 /// The length of the quotation with which `text` starts. An apostrophe inside a word does not end it.
-fn quotation(text: &str, column: Option<&str>) -> Option<usize> {
+fn quotation(text: &str, names: &[&str]) -> Option<usize> {
     let mark = text.chars().next().filter(|mark| "'\"`".contains(*mark))?;
-    // The column's name is known, so it may hold any marks.
-    let name = column.filter(|name| text[1..].starts_with(name) && text[1 + name.len()..].starts_with(mark));
-    let from = 1 + name.map_or(0, str::len);
+    // A name that is known may hold any marks.
+    let name = names.iter().find(|&name| text[1..].starts_with(name) && text[1 + name.len()..].starts_with(mark));
+    let from = 1 + name.map_or(0, |name| name.len());
     let mut ends = text[from..].match_indices(mark).map(|(at, _)| from + at + 1);
     ends.find(|&end| !text[end..].starts_with(char::is_alphanumeric))
 }
@@ -164,13 +164,19 @@ fn mention<'a>(text: &'a str, column: Option<&str>) -> Option<(Mention, &'a str)
     Some((Mention { name: name.to_owned(), setting }, rest))
 }
 
-fn split(message: &str, column: Option<&str>) -> Vec<Phrase> {
+fn split(message: &str, column: Option<&str>, names: &[String]) -> Vec<Phrase> {
+    let names = Vec::from_iter(names.iter().map(String::as_str).chain(column));
     let mut phrases = Vec::new();
     let mut text = String::new();
     let mut rest = message;
     while let Some(next) = rest.chars().next() {
         let starts_word = message[..message.len() - rest.len()].chars().next_back().is_none_or(|c| " (\n".contains(c));
-        if starts_word && let Some((mention, after)) = mention(rest, column) {
+        let name =
+            names.iter().filter(|&name| name.contains("--") && rest.starts_with(name)).map(|name| name.len()).max();
+        if starts_word
+            && name.is_none()
+            && let Some((mention, after)) = mention(rest, column)
+        {
             phrases.push(Phrase::Text(std::mem::take(&mut text)));
             // A colon after the target leads to a list of the input's columns.
             let lists_columns = mention.name == "target" && after.starts_with(':');
@@ -182,8 +188,8 @@ fn split(message: &str, column: Option<&str>) -> Vec<Phrase> {
             rest = after;
             continue;
         }
-        let quoted = if text.ends_with(char::is_alphanumeric) { None } else { quotation(rest, column) };
-        let (kept, after) = rest.split_at(quoted.unwrap_or(next.len_utf8()));
+        let quoted = if text.ends_with(char::is_alphanumeric) { None } else { quotation(rest, &names) };
+        let (kept, after) = rest.split_at(name.or(quoted).unwrap_or(next.len_utf8()));
         text.push_str(kept);
         rest = after;
     }

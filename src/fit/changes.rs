@@ -51,9 +51,9 @@ fn fault(columns: &[&Column], before: &[Source], after: &[Source], recipe: &Reci
         let (odd, usual) = if before.len() < after.len() { (last, first) } else { (first, last) };
         let message =
             format!("it shares only {shared} of {most} columns with {}; leave it out, or give --rename", usual.name());
-        return Some(Error::input(message).in_file(odd.name()));
+        return Some(Error::input(message).naming([usual.name()]).in_file(odd.name()));
     }
-    let is_used = |column: &Column| recipe.terms.columns.iter().any(|own| own.name == column.name);
+    let is_used = |column: &Column| recipe.terms.columns.iter().any(|used| used.name == column.name);
     gone.into_iter().filter(|old| is_used(old)).find_map(|old| {
         let new = &come.iter().find(|new| discriminant(&new.kind) == discriminant(&old.kind))?.name;
         let old = &old.name;
@@ -62,7 +62,7 @@ fn fault(columns: &[&Column], before: &[Source], after: &[Source], recipe: &Reci
              they are one column, or else --exclude {old}",
             last.name()
         );
-        Some(Error::input(message).in_column(old).in_file(first.name()))
+        Some(Error::input(message).naming([new.as_str(), last.name()]).in_column(old).in_file(first.name()))
     })
 }
 

@@ -9,6 +9,12 @@ use crate::source::{Input, SparseView, View};
 use crate::terms::{Role, Term};
 
 impl Model {
+    /// Whether its only column is a vector, as that of a sparse matrix is.
+    #[doc(hidden)]
+    pub fn is_of_vector(&self) -> bool {
+        matches!(&self.terms.columns[..], [column] if column.role.elements().contains(&0) && column.words.is_none())
+    }
+
     /// The predictions, if the input is a matrix whose columns are the model's features and whose values are all finite.
     pub(super) fn predict_in_place(&self, input: &Input, scoring: &Scoring) -> Result<Option<Array2<f64>>> {
         let mut digits = itoa::Buffer::new();

@@ -52,13 +52,15 @@ struct Details {
     column: Option<String>,
     /// Lines that follow the message, such as a formula with a caret under its fault.
     shown: Vec<String>,
+    /// Users' own text that the message repeats, such as the name of another file. No option is ever found in it.
+    names: Vec<String>,
 }
 
 impl Error {
     /// An error of the given kind, not yet tied to a file or a column.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        let message = message.to_string();
-        Self(Box::new(Details { kind, message, file: None, place: None, column: None, shown: Vec::new() }))
+        let (message, shown, names) = (message.to_string(), Vec::new(), Vec::new());
+        Self(Box::new(Details { kind, message, file: None, place: None, column: None, shown, names }))
     }
 
     pub(crate) fn input(message: impl fmt::Display) -> Self {
@@ -93,6 +95,22 @@ impl Error {
 
     pub(crate) fn showing(mut self, lines: impl Into<Vec<String>>) -> Self {
         self.0.shown = lines.into();
+        self
+    }
+
+    /// Marks users' own text in the message.
+    pub(crate) fn naming(mut self, names: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.0.names.extend(names.into_iter().map(|name| name.to_string()));
+        self
+    }
+
+    pub(crate) fn names(&self) -> &[String] {
+        &self.0.names
+    }
+
+    /// Ends the message with one more way out.
+    pub(crate) fn or_else(mut self, remedy: impl fmt::Display) -> Self {
+        self.0.message += &format!(", or {remedy}");
         self
     }
 

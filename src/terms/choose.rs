@@ -122,7 +122,8 @@ pub fn choose(columns: &[Column], settings: &Settings, writer: Writer, budget: B
             let [written, named] = [written[0], named[0]].map(|column| &columns[column].name);
             return Err(Error::options(format!(
                 "the terms are for the target '{written}', and --target gives '{named}'; make them agree"
-            )));
+            ))
+            .naming([written, named]));
         }
     };
     let weight = single(columns, settings.pass.weight.as_ref(), "--weight")?;
@@ -220,7 +221,7 @@ fn terms_of_formula(
             return Err(Error::options("the formula names it, and so does --exclude; drop one").in_column(&column.name));
         }
         if has_dot && takes_all && is_free(wish) && !is_used && !candidate.is_in_dot && column.origin != Origin::Field {
-            let reason = why_unused(column).replace("--features", "the formula");
+            let reason = why_unused(column, "the formula");
             skipped.push(SkippedColumn { name: column.name.clone(), reason });
         }
     }
@@ -381,7 +382,7 @@ fn write_terms(
         } else if is_wanted && is_spelled && !matches!(column.kind, Kind::List(None) | Kind::Vector(None)) {
             return Err(Error::input("its type cannot be used so; convert it, or leave it out").in_column(&column.name));
         } else if is_wanted || (takes_all && column.origin != Origin::Field) {
-            skipped.push(SkippedColumn { name: column.name.clone(), reason: why_unused(column) });
+            skipped.push(SkippedColumn { name: column.name.clone(), reason: why_unused(column, "--features") });
         }
     }
     if options.interactions {
@@ -423,15 +424,16 @@ fn role_of(column: &Column, is_categorical: bool) -> Option<Role> {
     }
 }
 
-fn why_unused(column: &Column) -> String {
+/// `there` is where the user can name a column.
+fn why_unused(column: &Column, there: &str) -> String {
     match (&column.kind, column.origin) {
         (_, Origin::Index) => "an index".into(),
         (Kind::Empty, Origin::Partition) => NO_VALUES.into(),
-        (_, Origin::Partition) => "a folder name; name it in --features to use it".into(),
+        (_, Origin::Partition) => format!("a folder name; name it in {there} to use it"),
         (_, Origin::Target) => "a target that --target does not name".into(),
-        (Kind::Time { .. }, _) => "a date; name it in --features to use it".into(),
-        (Kind::Duration, _) => "a duration or a time of day; name it in --features to use its seconds".into(),
-        (Kind::Struct, _) => "a struct; name it in --features to use the numbers in it".into(),
+        (Kind::Time { .. }, _) => format!("a date; name it in {there} to use it"),
+        (Kind::Duration, _) => format!("a duration or a time of day; name it in {there} to use its seconds"),
+        (Kind::Struct, _) => format!("a struct; name it in {there} to use the numbers in it"),
         (Kind::Bytes, _) => "binary; name it in --categorical to use its values as levels".into(),
         (Kind::Other(kind), _) => format!("of type {kind}"),
         _ => NO_VALUES.into(),

@@ -5,7 +5,7 @@ use super::expression::ColumnId;
 use super::periods::check_periods;
 use super::term::{Factor, Role};
 use crate::runtime::error::{Error, ErrorKind, Result};
-use crate::runtime::words::counted;
+use crate::runtime::words::{count, counted};
 use crate::settings::formula::quoted;
 use crate::tally::{Category, Glance, Tally};
 use crate::tile::Tile;
@@ -112,8 +112,7 @@ pub fn blame_classes(label: &str, classes: usize, error: Error) -> Error {
     if error.kind() != ErrorKind::TooLarge {
         return error;
     }
-    Error::new(error.kind(), format!("{error}, or fit fewer than {}", counted(classes as u64, "class")))
-        .in_column(label)
+    error.or_else(format!("fit fewer than {}", counted(classes as u64, "class"))).in_column(label)
 }
 
 /// Adds to a refusal for want of memory the term that has the most levels, and how to do without it.
@@ -121,12 +120,9 @@ pub fn blame_widest(encoding: &Encoding, tally: &Tally, error: Error) -> Error {
     let layout = &encoding.layout;
     let pass = &encoding.recipe.pass;
     if let Some(column) = pass.by.first().filter(|_| tally.groups.total() > 1) {
-        let groups = crate::runtime::words::count(tally.groups.total() as u64);
-        return Error::new(
-            error.kind(),
-            format!("{error}, or give --by columns that make fewer groups: there are at least {groups}"),
-        )
-        .in_column(&column.name);
+        let groups = count(tally.groups.total() as u64);
+        let remedy = format!("give --by columns that make fewer groups: there are at least {groups}");
+        return error.or_else(remedy).in_column(&column.name);
     }
     let widest = (0..layout.shape.categories).map(Category).max_by_key(|&category| tally.levels.count(category));
     if let Some(label) = widest.filter(|_| widest == layout.label) {
@@ -138,7 +134,7 @@ pub fn blame_widest(encoding: &Encoding, tally: &Tally, error: Error) -> Error {
         true => format!("give --exclude {name} or --hash {name}=BUCKETS"),
         false => "take this term out of the formula".into(),
     };
-    Error::new(error.kind(), format!("{error}, or {remedy}")).in_column(&name)
+    error.or_else(remedy).in_column(&name)
 }
 
 /// If the memory ran out while a column was nearly all distinct, that column is the cause to name.

@@ -75,7 +75,8 @@ impl Taken {
                 return Err(Error::options(format!(
                     "the model of --like has {name} {value}, and {given} cannot go with that, as {reason}; drop it, \
                      or give the terms by --formula"
-                )));
+                ))
+                .naming([value]));
             }
         }
         Ok(())

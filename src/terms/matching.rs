@@ -17,8 +17,8 @@ pub(super) fn nearest<'a>(names: impl Iterator<Item = &'a str>, wrong: &str) -> 
 
 fn unknown(columns: &[Column], name: &str, option: &str) -> Error {
     let nearest = nearest(columns.iter().map(|column| column.name.as_str()), name);
-    let nearest = nearest.map(|name| format!("; the nearest is '{name}'")).unwrap_or_default();
-    Error::input(format!("no column matches '{name}' of {option}{nearest}"))
+    let advice = nearest.map(|name| format!("; the nearest is '{name}'")).unwrap_or_default();
+    Error::input(format!("no column matches '{name}' of {option}{advice}")).naming([name]).naming(nearest)
 }
 
 /// The columns that a pattern matches. Only `*` is special in it.

@@ -38,8 +38,8 @@ impl<'a> Scope<'a> {
             return Ok(Some(ColumnId(place as u32)));
         }
         let nearest = nearest(self.columns.iter().map(|column| column.name.as_str()), name);
-        let nearest = nearest.map(|name| format!("; the nearest is {}", quoted(name))).unwrap_or_default();
-        Err(formula.error(node, format!("no column is named '{name}'{nearest}")))
+        let advice = nearest.map(|name| format!("; the nearest is {}", quoted(name))).unwrap_or_default();
+        Err(formula.error(node, format!("no column is named '{name}'{advice}")).naming([name]))
     }
 
     pub(super) fn role(&self, column: ColumnId) -> Option<Role> {
