@@ -3,8 +3,8 @@
 //! Eight such models are fitted side by side, each without one fold of the rows. So every row has a residual from a model
 //! that never saw it, and a term's penalty and its worth are judged by those.
 
-use super::band::{Band, Folds};
-use super::features::{Features, Projection, folds};
+use super::band::{Band, ByFold};
+use super::features::{Features, ResidualSums, folds};
 use super::sample::Sample;
 
 /// The lambdas that a term can have are the powers of this.
@@ -15,7 +15,7 @@ const FIRST_POWER: i32 = 2;
 const LEVEL_PENALTY: f64 = 1e-6;
 
 /// One term of the model.
-pub struct Block {
+pub struct TermFit {
     features: Features,
     /// Whether the penalty is on the steps between neighbouring features, as for a curve that stands alone.
     is_smooth: bool,
@@ -23,25 +23,25 @@ pub struct Block {
     held_out: Band,
     training: Band,
     power: i32,
-    coefficients: Vec<Folds>,
+    coefficients: Vec<ByFold>,
 }
 
-/// A block's coefficients at one lambda.
+/// A term's coefficients at one lambda.
 pub struct Refit {
     power: i32,
-    coefficients: Vec<Folds>,
-    /// By how much the block lowers the weighted sum of the squared held-out residuals.
+    coefficients: Vec<ByFold>,
+    /// By how much the term lowers the weighted sum of the squared held-out residuals.
     pub gain: f64,
 }
 
-impl Block {
+impl TermFit {
     pub fn new(features: Features, is_smooth: bool, weights: &[f64]) -> Self {
         let held_out = features.gram(weights);
-        let coefficients = vec![Folds::default(); features.count()];
+        let coefficients = vec![ByFold::default(); features.count()];
         Self { features, is_smooth, training: held_out.of_other_folds(), held_out, power: FIRST_POWER, coefficients }
     }
 
-    fn fit_at(&self, power: i32, projection: &Projection) -> Refit {
+    fn fit_at(&self, power: i32, projection: &ResidualSums) -> Refit {
         let lambda = LAMBDA_STEP.powi(power);
         let mut matrix = self.training.clone();
         let knots = if let (Features::Cells(cells), true) = (&self.features, self.is_smooth) { cells.count } else { 0 };
@@ -59,13 +59,13 @@ impl Block {
         matrix.factor();
         let coefficients = matrix.solve(&projection.training);
         // With b and G those of the held-out rows, the gain is uᵀ(2b − Gu).
-        let mut loss = Vec::from_iter(projection.held_out.iter().map(|own| own.scaled(-2.0)));
+        let mut loss = Vec::from_iter(projection.held_out.iter().map(|sum| sum.scaled(-2.0)));
         self.held_out.multiply_into(&coefficients, &mut loss);
         let gain = -coefficients.iter().zip(&loss).map(|(coefficient, loss)| coefficient.dot(loss)).sum::<f64>();
         Refit { power, coefficients, gain }
     }
 
-    /// The best fit to what the other blocks leave. It walks from its last lambda for as long as that helps.
+    /// The best fit to what the other terms leave. It walks from its last lambda for as long as that helps.
     pub fn refit(&self, model: &Residuals) -> Refit {
         let mut projection = self.features.project(model.weights, &model.residuals);
         self.training.multiply_into(&self.coefficients, &mut projection.training);
@@ -94,15 +94,15 @@ impl Block {
         self.power = refit.power;
     }
 
-    /// One column of a block of numbers, and its coefficient.
-    pub fn line(&self, number: usize) -> (&[f64], Folds) {
+    /// One column of a term of numbers, and its coefficient.
+    pub fn line(&self, number: usize) -> (&[f64], ByFold) {
         let Features::Numbers(columns) = &self.features else { unreachable!("only numbers have lines") };
         (&columns[number], self.coefficients[number])
     }
 
-    /// Takes the block out of the model.
+    /// Takes the term out of the model.
     pub fn remove(mut self, model: &mut Residuals) {
-        let coefficients = vec![Folds::default(); self.features.count()];
+        let coefficients = vec![ByFold::default(); self.features.count()];
         self.apply(Refit { power: self.power, coefficients, gain: 0.0 }, model);
     }
 }
@@ -110,20 +110,21 @@ impl Block {
 /// What each of the eight models leaves of each row's target.
 pub struct Residuals<'a> {
     pub weights: &'a [f64],
-    residuals: Vec<Folds>,
+    residuals: Vec<ByFold>,
 }
 
 impl<'a> Residuals<'a> {
     /// Those of models with no terms.
     pub fn new(sample: &'a Sample) -> Self {
-        let residuals = standardised(&sample.target).into_iter().map(|target| Folds::from_fn(|_| target)).collect();
+        let residuals = standardised(&sample.target).into_iter().map(|target| ByFold::from_fn(|_| target)).collect();
         Self { weights: &sample.weights, residuals }
     }
 
     /// Each row's residual in the model that did not see it.
     pub fn held_out(&self) -> Vec<f64> {
-        let of_fold =
-            |(fold, rows): (usize, std::ops::Range<usize>)| self.residuals[rows].iter().map(move |own| own.0[fold]);
+        let of_fold = |(fold, rows): (usize, std::ops::Range<usize>)| {
+            self.residuals[rows].iter().map(move |residual| residual.0[fold])
+        };
         folds(self.residuals.len()).flat_map(of_fold).collect()
     }
 }
@@ -134,9 +135,6 @@ pub fn standardised(values: &[f64]) -> Vec<f64> {
     let count = present().count() as f64;
     let mean = present().sum::<f64>() / count;
     let spread = (present().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt();
-    values
-        .iter()
-        .map(|value| (value - mean) / spread)
-        .map(|value| if value.is_finite() { value } else { 0.0 })
-        .collect()
+    let scores = values.iter().map(|value| (value - mean) / spread);
+    scores.map(|score| if score.is_finite() { score } else { 0.0 }).collect()
 }

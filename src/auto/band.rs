@@ -3,19 +3,19 @@
 use crate::kernel::{Lanes, vectorised};
 
 /// A number for each fold of the sample.
-pub type Folds = Lanes<f64>;
+pub type ByFold = Lanes<f64>;
 
 #[derive(Clone, Default)]
 pub struct Band {
     /// The entries that a row has below the diagonal.
     reach: usize,
     /// Each row from its diagonal leftwards.
-    values: Vec<Folds>,
+    values: Vec<ByFold>,
 }
 
 impl Band {
     pub fn zeros(size: usize, reach: usize) -> Self {
-        Self { reach, values: vec![Folds::default(); size * (reach + 1)] }
+        Self { reach, values: vec![ByFold::default(); size * (reach + 1)] }
     }
 
     pub fn size(&self) -> usize {
@@ -24,12 +24,12 @@ impl Band {
 
     /// The entry (`row`, `column`), which is not above the diagonal.
     #[inline(always)]
-    pub fn at(&mut self, row: usize, column: usize) -> &mut Folds {
+    pub fn at(&mut self, row: usize, column: usize) -> &mut ByFold {
         &mut self.values[row * (self.reach + 1) + row - column]
     }
 
     #[inline(always)]
-    fn get(&self, row: usize, column: usize) -> Folds {
+    fn get(&self, row: usize, column: usize) -> ByFold {
         self.values[row * (self.reach + 1) + row - column]
     }
 
@@ -41,15 +41,15 @@ impl Band {
 
     /// In each lane, the sum of all the other lanes.
     pub fn of_other_folds(&self) -> Self {
-        let others = |own: &Folds| {
-            let all: f64 = own.0.iter().sum();
-            Folds::from_fn(|lane| all - own.0[lane])
+        let others = |entry: &ByFold| {
+            let all: f64 = entry.0.iter().sum();
+            ByFold::from_fn(|lane| all - entry.0[lane])
         };
         Self { reach: self.reach, values: self.values.iter().map(others).collect() }
     }
 
     /// Adds the matrix times `x` to `to`.
-    pub fn multiply_into(&self, x: &[Folds], to: &mut [Folds]) {
+    pub fn multiply_into(&self, x: &[ByFold], to: &mut [ByFold]) {
         vectorised!(for row in 0..x.len() {
             to[row].add_product(&self.get(row, row), &x[row]);
             for column in self.below(row) {
@@ -62,18 +62,18 @@ impl Band {
     /// Replaces a positive definite matrix with L, which has the inverse of D on its diagonal.
     pub fn factor(&mut self) {
         // The entries of the present row of LD.
-        let mut scaled = vec![Folds::default(); self.reach + 1];
+        let mut scaled = vec![ByFold::default(); self.reach + 1];
         vectorised!(for row in 0..self.size() {
             let first = self.below(row).start;
             for column in first..=row {
-                let mut known = Folds::default();
+                let mut known = ByFold::default();
                 for earlier in first..column {
                     known.add_product(&scaled[earlier - first], &self.get(column, earlier));
                 }
                 let left = self.get(row, column).zip(&known, |entry, known| entry - known);
                 scaled[column - first] = left;
                 *self.at(row, column) = match column == row {
-                    true => Folds::from_fn(|lane| left.0[lane].recip()),
+                    true => ByFold::from_fn(|lane| left.0[lane].recip()),
                     false => left.zip(&self.get(column, column), |entry, inverse| entry * inverse),
                 };
             }
@@ -81,7 +81,7 @@ impl Band {
     }
 
     /// Solves with a factored matrix.
-    pub fn solve(&self, right: &[Folds]) -> Vec<Folds> {
+    pub fn solve(&self, right: &[ByFold]) -> Vec<ByFold> {
         let mut x = right.to_vec();
         vectorised!({
             for row in 0..x.len() {
@@ -115,16 +115,16 @@ mod tests {
             let mut matrix = Band::zeros(size, reach);
             for row in 0..size {
                 for column in matrix.below(row) {
-                    *matrix.at(row, column) = Folds::from_fn(|_| rng.f64() - 0.5);
+                    *matrix.at(row, column) = ByFold::from_fn(|_| rng.f64() - 0.5);
                 }
-                *matrix.at(row, row) = Folds::from_fn(|_| reach as f64 + 1.0 + rng.f64());
+                *matrix.at(row, row) = ByFold::from_fn(|_| reach as f64 + 1.0 + rng.f64());
             }
-            let right = Vec::from_iter((0..size).map(|_| Folds::from_fn(|_| rng.f64())));
+            let right = Vec::from_iter((0..size).map(|_| ByFold::from_fn(|_| rng.f64())));
             let mut factor = matrix.clone();
             factor.factor();
             let mut residual = Vec::from_iter(right.iter().map(|right| right.scaled(-1.0)));
             matrix.multiply_into(&factor.solve(&right), &mut residual);
-            assert!(residual.iter().flat_map(|own| own.0).all(|error| error.abs() < 1e-14));
+            assert!(residual.iter().flat_map(|entry| entry.0).all(|error| error.abs() < 1e-14));
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::band::{Band, Folds};
+use super::band::{Band, ByFold};
 use crate::kernel::{LANES, dot, vectorised};
 use crate::terms::{Exact, between_knots};
 
@@ -69,7 +69,7 @@ impl Axis {
 }
 
 /// The cells of one or two axes. They are numbered so that a row's are close together, and ΦᵀΦ is a narrow band.
-pub struct Cells {
+pub struct Grid {
     /// Each row's first cell.
     first: Vec<u32>,
     /// How far each of a row's cells is from its first.
@@ -94,7 +94,7 @@ macro_rules! with_row_cells {
     }};
 }
 
-impl Cells {
+impl Grid {
     pub fn new(axes: &[Arc<Axis>]) -> Self {
         let mut axes = axes.to_vec();
         axes.sort_by_key(|axis| axis.is_curve());
@@ -153,16 +153,16 @@ impl Cells {
 }
 
 pub enum Features {
-    Cells(Cells),
+    Cells(Grid),
     /// Columns of numbers.
     Numbers(Vec<Vec<f64>>),
 }
 
 /// Φᵀ times the weighted residuals. Each lane has its own residuals, and takes them over the rows of the other folds,
 /// and over those of its own.
-pub struct Projection {
-    pub training: Vec<Folds>,
-    pub held_out: Vec<Folds>,
+pub struct ResidualSums {
+    pub training: Vec<ByFold>,
+    pub held_out: Vec<ByFold>,
 }
 
 impl Features {
@@ -183,9 +183,9 @@ impl Features {
                     cells.each_row::<N>(
                         rows,
                         #[inline(always)]
-                        |row, own| {
-                            for (k, &(cell, value)) in own.iter().enumerate() {
-                                for &(earlier, theirs) in &own[..=k] {
+                        |row, in_row| {
+                            for (k, &(cell, value)) in in_row.iter().enumerate() {
+                                for &(earlier, theirs) in &in_row[..=k] {
                                     gram.at(cell, earlier).0[fold] += weights[row] * value * theirs;
                                 }
                             }
@@ -205,20 +205,20 @@ impl Features {
         gram
     }
 
-    pub fn project(&self, weights: &[f64], residuals: &[Folds]) -> Projection {
-        let mut all = vec![Folds::default(); self.count()];
+    pub fn project(&self, weights: &[f64], residuals: &[ByFold]) -> ResidualSums {
+        let mut all = vec![ByFold::default(); self.count()];
         let mut held_out = all.clone();
         for (fold, rows) in folds(weights.len()) {
             // A fold's own lane gains just its own rows between here and the end of the loop.
-            held_out.iter_mut().zip(&all).for_each(|(own, all)| own.0[fold] = -all.0[fold]);
+            held_out.iter_mut().zip(&all).for_each(|(sum, all)| sum.0[fold] = -all.0[fold]);
             match self {
                 Self::Cells(cells) => with_row_cells!(cells, N, {
                     cells.each_row::<N>(
                         rows,
                         #[inline(always)]
-                        |row, own| {
+                        |row, in_row| {
                             let weighted = residuals[row].scaled(weights[row]);
-                            for (cell, value) in own {
+                            for (cell, value) in in_row {
                                 all[cell].add_scaled(value, &weighted);
                             }
                         },
@@ -231,22 +231,22 @@ impl Features {
                     }
                 }),
             }
-            held_out.iter_mut().zip(&all).for_each(|(own, all)| own.0[fold] += all.0[fold]);
+            held_out.iter_mut().zip(&all).for_each(|(sum, all)| sum.0[fold] += all.0[fold]);
         }
-        let training = all.iter().zip(&held_out).map(|(all, own)| all.zip(own, |all, own| all - own)).collect();
-        Projection { training, held_out }
+        let training = all.iter().zip(&held_out).map(|(all, held)| all.zip(held, |all, held| all - held)).collect();
+        ResidualSums { training, held_out }
     }
 
     /// Takes Φ times `coefficients` off the residuals.
-    pub fn subtract(&self, coefficients: &[Folds], residuals: &mut [Folds]) {
+    pub fn subtract(&self, coefficients: &[ByFold], residuals: &mut [ByFold]) {
         let rows = 0..residuals.len();
         match self {
             Self::Cells(cells) => with_row_cells!(cells, N, {
                 cells.each_row::<N>(
                     rows,
                     #[inline(always)]
-                    |row, own| {
-                        for (cell, value) in own {
+                    |row, in_row| {
+                        for (cell, value) in in_row {
                             residuals[row].add_scaled(-value, &coefficients[cell]);
                         }
                     },

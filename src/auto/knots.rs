@@ -16,7 +16,7 @@ pub fn pin_knots(terms: &mut Terms, sampler: Sampler) -> Result<()> {
     }
     let wanted = arguments.iter().map(|argument| Term::single(Factor::Number(argument.clone()))).collect();
     let wanted = Terms { terms: wanted, ..terms.clone() };
-    let sample = sampler.draw(wanted.without(|_| false), "placing the knots of a curve")?;
+    let sample = sampler.draw(wanted.without_unused_columns(), "placing the knots of a curve")?;
     let values: Vec<_> = sampler.workers.install(|| sample.columns.par_iter().map(|values| sorted(values)).collect());
     for term in &mut terms.terms {
         let usual = if term.factors.len() == 1 { KNOTS_ALONE } else { KNOTS_IN_A_CROSS };

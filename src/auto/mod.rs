@@ -6,11 +6,12 @@
 //! | `sample` | Draws the sample |
 //! | `knots` | Places knots |
 //! | `vocabulary` | Counts words, and keeps the commonest |
-//! | `variables` | What terms can be made of, and in which forms |
+//! | `attributes` | What terms can be made of, and in which codings |
 //! | `backfit`, with `features` and `band` | Fits one term at a time to the sample, with each row held out once |
 //! | `screen` | A quick measure of what a set of cells would explain |
 //! | `search` | Chooses the terms |
 
+mod attributes;
 mod backfit;
 mod band;
 mod features;
@@ -18,7 +19,8 @@ mod knots;
 mod sample;
 mod screen;
 mod search;
-mod variables;
+#[cfg(test)]
+mod tests;
 mod vocabulary;
 
 pub use knots::pin_knots;

@@ -25,12 +25,13 @@ impl Screen {
         Self { rows: rows().map(row).collect() }
     }
 
-    /// Twice the log evidence for a random effect in each of `count` cells, at the best of a few variances r. With s a
-    /// cell's sum and n its weight, that is Σ s²r/(1 + nr) − ln(1 + nr). Divided by the rows, it is about the share of
-    /// the residuals' variance that the cells would explain.
-    pub fn evidence(&self, cells: impl Iterator<Item = usize>, count: usize) -> f64 {
-        let mut sums = vec![[0f32; 2]; count];
-        for (cell, [residual, weight]) in cells.zip(&self.rows) {
+    /// Twice the log evidence for a random effect in each cell of two sets of levels, at the best of a few variances r.
+    /// With s a cell's sum and n its weight, that is Σ s²r/(1 + nr) − ln(1 + nr). Divided by the rows, it is about the share
+    /// of the residuals' variance that the cells would explain.
+    pub fn evidence(&self, a: &Axis, b: &Axis) -> f64 {
+        let mut sums = vec![[0f32; 2]; a.size * b.size];
+        for ((&in_a, &in_b), [residual, weight]) in a.codes.iter().zip(&b.codes).zip(&self.rows) {
+            let cell = in_a as usize * b.size + in_b as usize;
             sums[cell][0] += residual;
             sums[cell][1] += weight;
         }
@@ -50,13 +51,5 @@ impl Screen {
             sums.chunks(32).map(of_cells).sum::<f64>()
         };
         RATIOS.into_iter().map(at_ratio).fold(0.0, f64::max)
-    }
-
-    /// The same for the pairs of two sets of levels.
-    pub fn evidence_of_pair(&self, a: &Axis, b: &Axis) -> f64 {
-        self.evidence(
-            a.codes.iter().zip(&b.codes).map(|(&own, &other)| own as usize * b.size + other as usize),
-            a.size * b.size,
-        )
     }
 }

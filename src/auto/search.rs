@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::backfit::{Block, Residuals, standardised};
-use super::features::{Cells, Features, folds};
+use super::attributes::{Attribute, CROSSED, Coding, attributes_of, sampled_terms};
+use super::backfit::{Residuals, TermFit, standardised};
+use super::features::{Features, Grid, folds};
 use super::sample::{Sample, Sampler, sorted};
 use super::screen::Screen;
-use super::variables::{CROSSED, Form, Variable, sampled_terms, variables_of};
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Monitor;
 use crate::solve::cost::Size;
@@ -47,23 +47,23 @@ const TAIL_SHARE: f64 = 0.6;
 /// What is left of a target that is fitted to this share of its variance is rounding.
 const EXACT_FIT: f64 = 1e-9;
 
-/// One or two variables, by their numbers.
+/// One or two attributes, by their numbers.
 type Subject = Vec<usize>;
 
 /// A term that could be added.
 struct Proposal {
     subject: Subject,
     term: Term,
-    block: Block,
+    fit: TermFit,
     size: Size,
     /// What it takes off the held-out sum of squares.
     gain: f64,
 }
 
 struct Search<'a> {
-    variables: Vec<Variable<'a>>,
+    attributes: Vec<Attribute<'a>>,
     residuals: Residuals<'a>,
-    blocks: Vec<Block>,
+    fits: Vec<TermFit>,
     size: Size,
     chosen: Vec<Term>,
     /// The subjects that have a term, and the crosses that were tried in vain.
@@ -87,9 +87,9 @@ impl<'a> Search<'a> {
 
     fn sweep(&mut self, times: usize) -> Result<()> {
         for _ in 0..times {
-            for block in &mut self.blocks {
+            for fit in &mut self.fits {
                 self.monitor.check()?;
-                block.apply(block.refit(&self.residuals), &mut self.residuals);
+                fit.apply(fit.refit(&self.residuals), &mut self.residuals);
             }
         }
         self.error = sum_of_squares(&self.residuals.held_out(), self.residuals.weights);
@@ -106,12 +106,13 @@ impl<'a> Search<'a> {
         gain / self.error - LEAST_GAIN - PRICE_OF_TIME * (after.seconds - before.seconds) / self.allowed_seconds
     }
 
-    fn proposal(&self, subject: &Subject, forms: &[&Arc<Form>]) -> Option<Proposal> {
-        let axes =
-            Vec::from_iter(subject.iter().zip(forms).map(|(&variable, form)| self.variables[variable].axis(form)));
-        let cells = Cells::new(&axes);
+    fn proposal(&self, subject: &Subject, codings: &[&Arc<Coding>]) -> Option<Proposal> {
+        let axes = Vec::from_iter(
+            subject.iter().zip(codings).map(|(&attribute, coding)| self.attributes[attribute].axis(coding)),
+        );
+        let cells = Grid::new(&axes);
         let is_smooth = axes.len() == 1 && axes[0].is_curve();
-        let size = match &forms[0].factor {
+        let size = match &codings[0].factor {
             _ if is_smooth => Size { dense: cells.count - 1, categories: Vec::new() },
             Factor::Number(_) => Size { dense: 1, categories: Vec::new() },
             _ => Size {
@@ -122,22 +123,22 @@ impl<'a> Search<'a> {
         if axes.len() > 1 && (cells.count as f64 > self.rows() / 2.0 || self.worth(self.error, &size) < 0.0) {
             return None;
         }
-        let block = Block::new(Features::Cells(cells), is_smooth, self.residuals.weights);
-        let term = Term { factors: forms.iter().map(|form| form.factor.clone()).collect() };
-        Some(Proposal { subject: subject.clone(), term, gain: block.refit(&self.residuals).gain, block, size })
+        let fit = TermFit::new(Features::Cells(cells), is_smooth, self.residuals.weights);
+        let term = Term { factors: codings.iter().map(|coding| coding.factor.clone()).collect() };
+        Some(Proposal { subject: subject.clone(), term, gain: fit.refit(&self.residuals).gain, fit, size })
     }
 
     /// The term that is worth the most of those that a subject can have.
     fn best_proposal(&self, subject: &Subject) -> Option<Proposal> {
-        let first = &self.variables[subject[0]];
+        let first = &self.attributes[subject[0]];
         let mut choices = match subject[..] {
             [_, second] => {
-                Vec::from_iter((0..CROSSED.len()).map(|k| vec![&first.crossed[k], &self.variables[second].crossed[k]]))
+                Vec::from_iter((0..CROSSED.len()).map(|k| vec![&first.crossed[k], &self.attributes[second].crossed[k]]))
             }
-            _ => first.alone.iter().map(|form| vec![form]).collect(),
+            _ => first.alone.iter().map(|coding| vec![coding]).collect(),
         };
         choices.dedup_by(|a, b| a.iter().zip(b).all(|(a, b)| Arc::ptr_eq(a, b)));
-        let proposals = choices.iter().filter_map(|forms| self.proposal(subject, forms));
+        let proposals = choices.iter().filter_map(|codings| self.proposal(subject, codings));
         let valued = proposals.map(|proposal| (self.worth(proposal.gain, &proposal.size), proposal));
         valued.filter(|(worth, _)| *worth > 0.0).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, proposal)| proposal)
     }
@@ -152,24 +153,24 @@ impl<'a> Search<'a> {
 
     /// Adds a term, if the held-out rows still agree after those that were added since it was proposed.
     fn try_to_add(&mut self, proposal: Proposal, tried: usize) -> bool {
-        let Proposal { subject, term, mut block, size, .. } = proposal;
-        let refit = block.refit(&self.residuals);
+        let Proposal { subject, term, mut fit, size, .. } = proposal;
+        let refit = fit.refit(&self.residuals);
         let gain = refit.gain;
         if gain * self.rows() < self.bar(tried) * self.error || self.worth(gain, &size) <= 0.0 {
             return false;
         }
         let before = self.residuals.held_out();
-        block.apply(refit, &mut self.residuals);
+        fit.apply(refit, &mut self.residuals);
         let rows = before.iter().zip(self.residuals.held_out()).zip(self.residuals.weights);
         let variance: f64 =
             rows.map(|((old, new), weight)| (weight * (old * old - new * new) - gain / self.rows()).powi(2)).sum();
         if gain < LEAST_STANDARD_ERRORS * variance.sqrt() {
-            block.remove(&mut self.residuals);
+            fit.remove(&mut self.residuals);
             return false;
         }
         self.error -= gain;
         self.size = self.size.with(&size);
-        self.blocks.push(block);
+        self.fits.push(fit);
         self.chosen.push(term);
         self.done.insert(subject);
         true
@@ -191,20 +192,24 @@ impl<'a> Search<'a> {
     }
 
     /// The crosses that look most promising, and how many there were to choose from.
-    fn promising_crosses(&self, is_open: impl Fn(&Variable) -> bool) -> (Vec<Subject>, usize) {
-        let open = self.variables.iter().enumerate().filter(|(_, variable)| is_open(variable));
-        let open = Vec::from_iter(open.filter_map(|(number, own)| Some((number, own.source, &**own.coarse.as_ref()?))));
+    fn promising_crosses(&self, is_open: impl Fn(&Attribute) -> bool) -> (Vec<Subject>, usize) {
+        let mut open = Vec::new();
+        for (number, attribute) in self.attributes.iter().enumerate().filter(|(_, attribute)| is_open(attribute)) {
+            open.extend(attribute.coarse.as_deref().map(|axis| (number, attribute.source, axis)));
+        }
         let mut pairs = Vec::new();
         for (place, &(first, source, a)) in open.iter().enumerate() {
-            let others =
-                open[place + 1..].iter().filter(|&&(_, other, b)| other != source && a.size * b.size <= MOST_CELLS);
-            pairs.extend(others.map(|&(second, _, b)| (vec![first, second], a, b)));
+            for &(second, other, b) in &open[place + 1..] {
+                let subject = vec![first, second];
+                if other != source && a.size * b.size <= MOST_CELLS && !self.done.contains(&subject) {
+                    pairs.push((subject, a, b));
+                }
+            }
         }
-        pairs.retain(|(subject, ..)| !self.done.contains(subject));
         let rows = (MOST_SCREENED / pairs.len().max(1)).min(self.residuals.weights.len());
         let screen = Screen::new(&self.residuals.held_out()[..rows], &self.residuals.weights[..rows]);
         let ranked = pairs.par_iter().filter_map(|(subject, a, b)| {
-            let evidence = screen.evidence_of_pair(a, b);
+            let evidence = screen.evidence(a, b);
             let size = Size { dense: 0, categories: vec![(a.size * b.size).min(rows) / 2] };
             (evidence > self.bar(pairs.len()) / 2.0)
                 .then(|| (self.worth(evidence / rows as f64 * self.error, &size), subject))
@@ -214,12 +219,12 @@ impl<'a> Search<'a> {
         (ranked.into_iter().take(TRIED_IN_A_ROUND).map(|(_, subject)| subject.clone()).collect(), pairs.len())
     }
 
-    /// Adds terms of the variables that are open, until a round adds none.
-    fn stage(&mut self, is_open: impl Fn(&Variable) -> bool) -> Result<()> {
+    /// Adds terms of the attributes that are open, until a round adds none.
+    fn stage(&mut self, is_open: impl Fn(&Attribute) -> bool) -> Result<()> {
         for _ in 0..MOST_ROUNDS {
-            let open = (0..self.variables.len()).filter(|&variable| is_open(&self.variables[variable]));
+            let open = (0..self.attributes.len()).filter(|&attribute| is_open(&self.attributes[attribute]));
             let singles =
-                Vec::from_iter(open.map(|variable| vec![variable]).filter(|subject| !self.done.contains(subject)));
+                Vec::from_iter(open.map(|attribute| vec![attribute]).filter(|subject| !self.done.contains(subject)));
             let has_added_single = self.round(&singles, singles.len())?;
             let (crosses, tried) = self.promising_crosses(&is_open);
             let has_added_cross = self.round(&crosses, tried)?;
@@ -237,11 +242,11 @@ impl<'a> Search<'a> {
         let mut lines = Vec::from_iter(numbers.iter().map(|&source| standardised(&sample.columns[source])));
         self.size.dense = lines.len();
         lines.push(vec![1.0; weights.len()]);
-        self.blocks.push(Block::new(Features::Numbers(lines), false, weights));
-        for (number, variable) in self.variables.iter().enumerate().filter(|(_, variable)| variable.is_given) {
-            let cells = Cells::new(&[variable.axis(&variable.alone[0])]);
+        self.fits.push(TermFit::new(Features::Numbers(lines), false, weights));
+        for (number, attribute) in self.attributes.iter().enumerate().filter(|(_, attribute)| attribute.is_given) {
+            let cells = Grid::new(&[attribute.axis(&attribute.alone[0])]);
             self.size.categories.push(cells.count);
-            self.blocks.push(Block::new(Features::Cells(cells), false, weights));
+            self.fits.push(TermFit::new(Features::Cells(cells), false, weights));
             self.done.insert(vec![number]);
         }
         self.sweep(FIRST_SWEEPS)
@@ -249,7 +254,7 @@ impl<'a> Search<'a> {
 
     /// Whether the rows beyond the outer knots of a column go on along its straight line, which is the one numbered `line`.
     fn do_tails_follow(&self, line: usize) -> bool {
-        let (values, slopes) = self.blocks[0].line(line);
+        let (values, slopes) = self.fits[0].line(line);
         let ends = place_knots(&sorted(values), 2);
         let residuals = self.residuals.held_out();
         let mut rows = 0;
@@ -279,11 +284,10 @@ impl<'a> Search<'a> {
             return;
         }
         let stands_alone = self.chosen.iter().any(|term| term.factors.len() == 1 && has_curve(term));
+        let short_line = Factor::Curve(Curve { argument: argument.clone(), knots: Knots::Count(2) });
         match (self.do_tails_follow(line), stands_alone) {
             (true, true) => self.chosen.push(Term::single(factor.clone())),
-            (false, false) => self
-                .chosen
-                .push(Term::single(Factor::Curve(Curve { argument: argument.clone(), knots: Knots::Count(2) }))),
+            (false, false) => self.chosen.push(Term::single(short_line)),
             _ => {}
         }
     }
@@ -298,18 +302,21 @@ pub fn choose_terms(columns: &Terms, only_offered: &[String], sampler: Sampler) 
         return Ok(Vec::new());
     }
     let factor_of = |source: usize| &terms.terms[source].factors[0];
-    let is_plain = |source: usize| matches!(factor_of(source), &Factor::Number(Expression::Column(column)) if !only_offered.contains(&terms[column].name));
+    let is_plain = |source: usize| match factor_of(source) {
+        &Factor::Number(Expression::Column(column)) => !only_offered.contains(&terms[column].name),
+        _ => false,
+    };
     let numbers = Vec::from_iter((0..sample.columns.len()).filter(|&source| is_plain(source)));
     // A time column says that the model is for later rows, whose dates will all be new.
     let has_dates = sampler.pass.clock.is_none();
     let workers = sampler.workers;
     let population = sample.population as f64;
     let chosen = workers.install(|| -> Result<_> {
-        let of_source = |source: usize| variables_of(source, &terms, sample, has_dates);
+        let of_source = |source: usize| attributes_of(source, &terms, sample, has_dates);
         let mut search = Search {
-            variables: (0..sample.columns.len()).into_par_iter().flat_map_iter(of_source).collect(),
+            attributes: (0..sample.columns.len()).into_par_iter().flat_map_iter(of_source).collect(),
             residuals: Residuals::new(sample),
-            blocks: Vec::new(),
+            fits: Vec::new(),
             size: Size::default(),
             chosen: Vec::new(),
             done: HashSet::new(),
@@ -320,8 +327,8 @@ pub fn choose_terms(columns: &Terms, only_offered: &[String], sampler: Sampler) 
             monitor: &workers.monitor,
         };
         search.start(sample, &numbers)?;
-        search.stage(|variable| !variable.is_late)?;
-        if search.variables.iter().any(|variable| variable.is_late) {
+        search.stage(|attribute| !attribute.is_late)?;
+        if search.attributes.iter().any(|attribute| attribute.is_late) {
             search.stage(|_| true)?;
         }
         for (line, &source) in numbers.iter().enumerate() {

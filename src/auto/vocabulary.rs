@@ -38,15 +38,11 @@ pub fn pin_words(terms: &mut Terms, Sampler { dataset, pass, workers, .. }: Samp
     let task = Count { scratch: counts_bytes };
     Pass { dataset, encoding, workers, budget }.run("finding the words", &task, &mut Each { row_bytes: 0, merge })?;
 
-    let mut min_rows = vec![0; terms.columns.len()];
-    for factor in terms.factors() {
-        if let &Factor::Words { column, min_rows: rows, .. } = factor {
-            min_rows[column.index()] = rows;
-        }
-    }
-    let columns = terms.columns.iter_mut().zip(min_rows);
-    let columns = columns.filter(|(column, _)| matches!(column.role, Role::Words { .. }));
-    for ((column, min_rows), counts) in columns.zip(totals) {
+    for factor in terms.terms.iter().flat_map(|term| &term.factors) {
+        let &Factor::Words { column, min_rows, .. } = factor else { continue };
+        let column = &mut terms.columns[column.index()];
+        let place = encoding.layout.terms.columns.iter().position(|counted| counted.name == column.name);
+        let counts = &totals[place.expect("its words were counted")];
         if counts.is_empty() {
             return Err(Error::input("it has no words; take it out of the formula").in_column(&column.name));
         }

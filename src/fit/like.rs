@@ -9,6 +9,7 @@ use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::scan::Scan;
 use crate::settings::{DEFAULT_MIN_GROUP_ROWS, Flag, Missing, PassSettings, ReadingSettings, Rename, Settings};
+use crate::source::{Column, Names};
 use crate::terms::like::{Taken, column_of, defines_objective};
 use crate::terms::{Choice, Factor, Hashing, Like, Role};
 
@@ -42,8 +43,12 @@ pub(super) fn terms_of(model: &Model) -> Like {
     }
 }
 
-/// Has the rows sorted into classes if those of `model` were, and into its groups unless the options name others.
-pub(super) fn sort_as(model: &Model, settings: &mut Settings) {
+/// Gives the classes, the groups and the weight of `model` to rows with these `columns`, unless the options name others.
+pub(super) fn take_roles(model: &Model, columns: &[Column], settings: &mut Settings) {
+    settings.former_columns.extend(model.known_columns());
+    if settings.pass.weight.is_none() {
+        settings.pass.weight = model.weight.clone().filter(|name| Names::of(columns).find(name).is_some());
+    }
     settings.columns.classes |= model.label().is_some();
     if settings.columns.by.is_empty() {
         settings.columns.by = model.by().map(|column| column.name.clone()).collect();
@@ -92,25 +97,16 @@ fn objective_of(model: &Model) -> Vec<Flag> {
 
 /// The options of `pass` that came from `model`, as the user has not `given` them.
 fn options_of_pass(model: &Model, pass: &PassSettings, given: &Settings) -> Vec<Flag> {
-    const SHOWN: [&str; 9] = [
-        "--by",
-        "--weight",
-        "--missing",
-        "--delimiter",
-        "--encoding",
-        "--decimal",
-        "--date-order",
-        "--na-values",
-        "--time-zone",
-    ];
+    // The target and its classes are told of apart.
+    let is_shown = |name: &str| name.starts_with("--") && !["--target", "--formula", "--classes"].contains(&name);
     let mut options = Vec::new();
     if model.label().is_some() && !given.columns.classes {
         options.push(("--classes".to_owned(), String::new()));
     }
-    let own = [given.pass.flags(), given.given_flags.clone()].concat();
+    let given_flags = [given.pass.flags(), given.given_flags.clone()].concat();
     for (name, value) in pass.flags() {
-        let is_given = given.given_flags.iter().any(|(own, _)| *own == name) && name != "--na-values";
-        if !SHOWN.contains(&name.as_str()) || is_given || own.contains(&(name.clone(), value.clone())) {
+        let is_given = given.given_flags.iter().any(|(other, _)| *other == name) && name != "--na-values";
+        if !is_shown(&name) || is_given || given_flags.contains(&(name.clone(), value.clone())) {
             continue;
         }
         let value = match pass.reading.delimiter {
@@ -148,9 +144,8 @@ fn objective_taken(model: &Model, pass: &PassSettings, given: &Settings) -> Take
         ));
     }
     if model.targets.iter().any(|target| target.l1 > 0.0) && given.goal.l1.is_none() {
-        taken
-            .hints
-            .push("the model of --like has an L1 penalty, which like lambda is yours to give; consider --l1".into());
+        let hint = "the model of --like has an L1 penalty, which like lambda is yours to give; consider --l1";
+        taken.hints.push(hint.into());
     }
     taken
 }
@@ -165,8 +160,8 @@ pub(super) fn taken(model: &Model, pass: &PassSettings, given: &Settings) -> Tak
 /// Gives moments the objective of `model`. They must have all its terms.
 pub(super) fn give_to_scan(model: &Model, scan: &mut Scan, given: &Settings) -> Result<()> {
     let recipe = &scan.choice.recipe;
-    let own = HashSet::<_>::from_iter(recipe.terms.pinned());
-    if recipe.pass.transform != model.transform() || !model.terms.pinned().iter().all(|term| own.contains(term)) {
+    let scanned = HashSet::<_>::from_iter(recipe.terms.pinned());
+    if recipe.pass.transform != model.transform() || !model.terms.pinned().iter().all(|term| scanned.contains(term)) {
         return Err(Error::options("moments cannot honour this --like: it shapes the pass; give it to `scan`"));
     }
     scan.choice.like = Some(objective_taken(model, &recipe.pass, given));

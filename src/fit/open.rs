@@ -14,7 +14,7 @@ use crate::scan::Scan;
 use crate::settings::Settings;
 use crate::settings::formula::{Formula, quoted};
 use crate::source::blob::Found;
-use crate::source::{Column, Dataset, Input, Kind, Names, Origin, zone_of};
+use crate::source::{Column, Dataset, Input, Kind, Origin, zone_of};
 use crate::terms::{Choice, Layout, Penalties, Recipe, Role, Storage, Writer, choose, excluded, left_side};
 
 pub enum Opened<'a> {
@@ -86,23 +86,23 @@ impl Opening<'_, '_> {
 
     /// The times that `auto` may use, although `.` does not stand for them.
     fn times_beside(&self, plain: &Choice) -> Vec<String> {
-        let columns = &self.dataset.columns;
-        let options = &self.settings.columns;
-        let is_clock =
-            |column: &Column| plain.recipe.pass.clock.as_ref().is_some_and(|clock| clock.column == column.name);
-        let is_time = |column: &Column| matches!(column.kind, Kind::Time { .. }) && column.origin == Origin::Stored;
-        let is_fold = |column: &Column| {
-            self.settings.folds.column.as_ref().is_some_and(|name| caseless(name) == caseless(&column.name))
-        };
-        let is_plain = |column: &Column| plain.recipe.terms.columns.iter().any(|own| own.name == column.name);
-        let times = columns.iter().filter(|&column| {
-            let is_free = options.features.is_empty()
-                && !self.settings.excluded.contains(&column.name)
-                && !is_fold(column)
-                && plain.recipe.pass.by.iter().all(|own| own.name != column.name);
-            (is_clock(column) || is_time(column)) && is_free && !is_plain(column)
-        });
-        times.map(|column| column.name.clone()).collect()
+        let Recipe { terms, pass } = &plain.recipe;
+        let Settings { columns: options, excluded, folds, .. } = self.settings;
+        let mut times = Vec::new();
+        for Column { name, kind, origin, .. } in &self.dataset.columns {
+            let is_clock = pass.clock.as_ref().is_some_and(|clock| clock.column == *name);
+            let is_time = is_clock || (matches!(kind, Kind::Time { .. }) && *origin == Origin::Stored);
+            if is_time
+                && options.features.is_empty()
+                && !excluded.contains(name)
+                && folds.column.as_ref().is_none_or(|fold| caseless(fold) != caseless(name))
+                && pass.by.iter().all(|key| key.name != *name)
+                && terms.columns.iter().all(|used| used.name != *name)
+            {
+                times.push(name.clone());
+            }
+        }
+        times
     }
 
     /// Searches for the terms, and then goes on as if the user had written them.
@@ -128,20 +128,21 @@ pub fn open<'a>(input: &'a Input, files: Vec<Found>, given: &Settings, workers: 
     let model = like::model_of(given, workers.budget)?;
     if Scan::is_among(&files)? {
         let mut scan = Scan::load_all(&files, workers.budget)?;
-        model.iter().try_for_each(|model| like::give_to_scan(model, &mut scan, given))?;
+        if let Some(model) = &model {
+            like::give_to_scan(model, &mut scan, given)?;
+        }
         return Ok(Opened::Moments(scan.into()));
     }
     let mut settings = given.clone();
-    model.iter().for_each(|model| like::read_as(model, &mut settings));
     let found = model.as_ref().map(|model| model.reading.found()).unwrap_or_default();
+    if let Some(model) = &model {
+        like::read_as(model, &mut settings);
+    }
     let dataset = Dataset::open(input, files, &settings.reading, &found, workers)?;
     dataset.check_reading(&given.reading)?;
-    model.iter().for_each(|model| like::sort_as(model, &mut settings));
-    let weight = model.as_ref().and_then(|model| model.weight.clone());
-    settings.pass.weight =
-        settings.pass.weight.or(weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()));
-
-    settings.former_columns.extend(model.iter().flat_map(|model| model.known_columns()));
+    if let Some(model) = &model {
+        like::take_roles(model, &dataset.columns, &mut settings);
+    }
     settings.excluded = excluded(&dataset.columns, &settings.former_columns, &settings.columns.exclude)
         .map_err(|error| dataset.sources[0].blame(error))?;
 

@@ -127,7 +127,7 @@ impl<'a> Predictor<'a> {
         let levels = model.levels(layout);
         let mut places = vec![0; model.features.len()];
         for (feature, place) in layout.features(&levels).zip(0..) {
-            places[feature.id] = place;
+            places[feature.id.0] = place;
         }
         let mut linear = Linear::new(Features::new(layout, levels, places), Cow::Borrowed(model.fits()));
         for (term, cells) in model.cells_far_from_zero(layout) {

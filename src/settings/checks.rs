@@ -32,11 +32,11 @@ pub fn check_window(window: &Window, has_column: bool) -> Result<()> {
     let is_timed = window.since.is_some() || window.until.is_some() || window.half_life.is_some();
     refuse_if(is_timed && !has_column, "--since, --until and --half-life need --time-column")?;
     refuse_if(window.backtest.is_some() && !has_column, "--backtest needs --time-column")?;
-    let is_bad_period = window.backtest.is_some_and(|span| is_not_positive(span) || span < 1.0);
+    let is_bad_period = window.backtest.is_some_and(|span| !(1.0..f64::INFINITY).contains(&span));
     refuse_if(is_bad_period, "--backtest must be a span of a second or more, such as 1w")?;
     let is_empty = window.since.zip(window.until).is_some_and(|(since, until)| since >= until);
     refuse_if(is_empty, "the window is empty: --since must be before --until")?;
-    let is_too_short = window.half_life.is_some_and(|span| is_not_zero_or_more(span) || span < SHORTEST_HALF_LIFE);
+    let is_too_short = window.half_life.is_some_and(|span| !(SHORTEST_HALF_LIFE..f64::INFINITY).contains(&span));
     refuse_if(is_too_short, "--half-life must be a positive span, such as 30d")
 }
 
@@ -54,7 +54,7 @@ pub(super) fn check_pass(options: &Options) -> Result<()> {
 
 /// Checks the options that only a fit uses. `goal` is what they state.
 pub(super) fn check_fit(options: &Options, goal: &Goal) -> Result<()> {
-    check_penalty(options, goal)?;
+    check_penalty(goal)?;
     refuse_if(
         (options.folding.folds.is_some() || options.folding.fold_column.is_some()) && !goal.needs_folds,
         "--folds and --fold-column go with --lambda cv, --lambda holdout or --l1 cv",
@@ -73,7 +73,7 @@ pub(super) fn check_fit(options: &Options, goal: &Goal) -> Result<()> {
     refuse_if(gate.validate.iter().any(|path| path == "-"), "--validate reads its rows twice; name a file, not stdin")
 }
 
-fn check_penalty(options: &Options, goal: &Goal) -> Result<()> {
+fn check_penalty(goal: &Goal) -> Result<()> {
     match goal.rule {
         Rule::Fixed(lambda) => refuse_if(is_not_zero_or_more(lambda), "--lambda must be finite, and 0 or more")?,
         Rule::Df(df) => refuse_if(is_not_positive(df), "--df must be finite, and more than 0")?,
@@ -83,33 +83,21 @@ fn check_penalty(options: &Options, goal: &Goal) -> Result<()> {
     if let Some(L1::Fixed(l1)) = goal.l1 {
         refuse_if(is_not_zero_or_more(l1), "--l1 must be finite, and 0 or more")?;
     }
-    if let Some(grid) = &options.penalty.lambda_grid {
-        refuse_if(
-            !(1..=MAX_GRID).contains(&grid.len()),
-            "--lambda-grid needs from 1 to 10,000 values, such as 0.1,1,10",
-        )?;
-        refuse_if(
-            grid.iter().copied().any(is_not_zero_or_more),
-            "each value of --lambda-grid must be finite, and 0 or more",
-        )?;
+    if let Some(grid) = &goal.grid {
+        let has_bad_length = !(1..=MAX_GRID).contains(&grid.len());
+        refuse_if(has_bad_length, "--lambda-grid needs from 1 to 10,000 values, such as 0.1,1,10")?;
+        let has_bad_value = grid.iter().copied().any(is_not_zero_or_more);
+        refuse_if(has_bad_value, "each value of --lambda-grid must be finite, and 0 or more")?;
     }
-    check_by_column(goal)
-}
-
-fn check_by_column(goal: &Goal) -> Result<()> {
-    if let Some(PenaltyFactor { columns, factor }) =
-        goal.penalty_factors.iter().find(|given| given.factor != 0.0 && !FACTORS.contains(&given.factor))
-    {
-        return Err(Error::options(format!(
-            "--penalty-factor gives '{columns}' the factor {factor}; give 0, or a positive number from 1e-100 to 1e100"
-        )));
+    for PenaltyFactor { columns, factor } in &goal.penalty_factors {
+        let advice = "give 0, or a positive number from 1e-100 to 1e100";
+        let message = format!("--penalty-factor gives '{columns}' the factor {factor}; {advice}");
+        refuse_if(*factor != 0.0 && !FACTORS.contains(factor), &message)?;
     }
-    let has_room =
-        |given: &Bounds| given.low <= given.high && given.low < f64::INFINITY && given.high > f64::NEG_INFINITY;
-    if let Some(Bounds { columns, low, high }) = goal.bounds.iter().find(|given| !has_room(given)) {
-        return Err(Error::options(format!(
-            "the bounds of '{columns}' cross: no coefficient is from {low} to {high}; give --bounds the lower one first"
-        )));
+    for Bounds { columns, low, high } in &goal.bounds {
+        let has_room = low <= high && *low < f64::INFINITY && *high > f64::NEG_INFINITY;
+        let fault = format!("the bounds of '{columns}' cross: no coefficient is from {low} to {high}");
+        refuse_if(!has_room, &format!("{fault}; give --bounds the lower one first"))?;
     }
     Ok(())
 }

@@ -26,6 +26,10 @@ pub enum Operator {
     In,
 }
 
+/// The operators that chain from left to right, from the loosest to the tightest.
+const PRECEDENCE: [&[Operator]; 4] =
+    [&[Operator::Plus, Operator::Minus], &[Operator::Times, Operator::Over], &[Operator::In], &[Operator::Colon]];
+
 impl Operator {
     pub fn symbol(self) -> &'static str {
         match self {
@@ -202,30 +206,20 @@ impl<'a> Parser<'a> {
         Node { syntax, span: start..self.at }
     }
 
-    fn chain(&mut self, operators: &[Operator], operand: fn(&mut Self) -> Result<Node>) -> Result<Node> {
+    fn sum(&mut self) -> Result<Node> {
+        self.chain(&PRECEDENCE)
+    }
+
+    /// A chain of the first operators of `precedence`, whose operands have only the later ones.
+    fn chain(&mut self, precedence: &[&[Operator]]) -> Result<Node> {
+        let [operators, tighter @ ..] = precedence else { return self.signed() };
         let start = self.start();
-        let first = operand(self)?;
+        let first = self.chain(tighter)?;
         let mut rest = Vec::new();
         while let Some(&operator) = operators.iter().find(|operator| self.take(operator.symbol())) {
-            rest.push((operator, operand(self)?));
+            rest.push((operator, self.chain(tighter)?));
         }
         Ok(if rest.is_empty() { first } else { self.node(start, Syntax::Chain(first.into(), rest)) })
-    }
-
-    fn sum(&mut self) -> Result<Node> {
-        self.chain(&[Operator::Plus, Operator::Minus], Self::product)
-    }
-
-    fn product(&mut self) -> Result<Node> {
-        self.chain(&[Operator::Times, Operator::Over], Self::nesting)
-    }
-
-    fn nesting(&mut self) -> Result<Node> {
-        self.chain(&[Operator::In], Self::cross)
-    }
-
-    fn cross(&mut self) -> Result<Node> {
-        self.chain(&[Operator::Colon], Self::signed)
     }
 
     /// Every recursion passes through here, so this is where the depth is limited.
@@ -255,17 +249,12 @@ impl<'a> Parser<'a> {
         Ok(self.node(start, Syntax::Chain(base.into(), vec![(Operator::Power, exponent)])))
     }
 
-    fn close(&mut self, bracket: &str) -> Result<()> {
-        if self.take(bracket) { Ok(()) } else { Err(self.error(&format!("a {bracket} is needed here"))) }
-    }
-
     fn atom(&mut self) -> Result<Node> {
         let start = self.start();
         let rest = self.rest();
         let syntax = if self.take("(") {
             let inner = self.sum()?;
-            self.close(")")?;
-            return Ok(inner);
+            return if self.take(")") { Ok(inner) } else { Err(self.error("a ) is needed here")) };
         } else if self.take("[") {
             Syntax::List(self.arguments("]")?)
         } else if self.take("{") {

@@ -2,7 +2,6 @@
 
 use super::by_column::{Bounds, PenaltyFactor};
 use super::options::{L1, Lambda, Method, Penalty};
-use crate::runtime::error::{Error, Result};
 
 /// How lambda is found.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -43,24 +42,22 @@ pub struct Goal {
 }
 
 impl Goal {
-    pub(crate) fn new(penalty: &Penalty) -> Result<Self> {
-        let lambda = penalty.lambda.filter(|&lambda| lambda != Lambda::By(Method::Auto));
-        let rule = match (lambda, penalty.df, penalty.max_norm) {
+    /// The table of refusals has let through at most one way to set lambda.
+    pub(crate) fn new(penalty: &Penalty) -> Self {
+        let rule = match (penalty.df, penalty.max_norm, penalty.lambda.unwrap_or(Lambda::By(Method::Auto))) {
+            (Some(df), ..) => Rule::Df(df),
+            (_, Some(limit), _) => Rule::MaxNorm(limit),
             // Adding 0 turns -0 into 0.
-            (Some(Lambda::Fixed(lambda)), None, None) => Rule::Fixed(lambda + 0.0),
-            (Some(Lambda::By(method)), None, None) => Rule::By(method),
-            (None, None, None) if penalty.l1.is_some() => Rule::Fixed(0.0),
-            (None, None, None) => Rule::By(Method::Auto),
-            (None, Some(df), None) => Rule::Df(df),
-            (None, None, Some(limit)) => Rule::MaxNorm(limit),
-            _ => return Err(Error::options("--lambda, --df and --max-norm each set lambda; give one of them")),
+            (.., Lambda::Fixed(lambda)) => Rule::Fixed(lambda + 0.0),
+            (.., Lambda::By(Method::Auto)) if penalty.l1.is_some() => Rule::Fixed(0.0),
+            (.., Lambda::By(method)) => Rule::By(method),
         };
         let mut grid = penalty.lambda_grid.clone();
         if let Some(grid) = &mut grid {
             grid.sort_by(f64::total_cmp);
             grid.dedup();
         }
-        Ok(Self {
+        Self {
             rule,
             lambda_by_target: Vec::new(),
             grid,
@@ -75,7 +72,7 @@ impl Goal {
             shares_lambda: false,
             rounding: f64::EPSILON,
             is_auto: rule == Rule::By(Method::Auto),
-        })
+        }
     }
 
     /// The same objective with a fixed lambda for each target.

@@ -61,16 +61,7 @@ pub struct ReadingSettings {
 
 impl ReadingSettings {
     pub fn new(reading: &Reading) -> Self {
-        let Reading {
-            delimiter,
-            encoding,
-            decimal,
-            date_order,
-            na_values,
-            target_file: _,
-            rename: _,
-            instance_credentials: _,
-        } = reading.clone();
+        let Reading { delimiter, encoding, decimal, date_order, na_values, .. } = reading.clone();
         Self { delimiter, encoding, decimal, date_order, na_values }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! An option has the name that a user types. What only the input can tell has a name in words, such as [`CLASSES`].
 
-use super::options::{L1, Lambda, Method, Options, Solver, spelled};
+use super::options::{Lambda, Method, Options, Solver, spelled};
 use crate::runtime::error::{Error, Result};
 
 pub const CLASSES: &str = "a target of classes";
@@ -231,7 +231,6 @@ pub(super) fn names_given(options: &Options) -> Vec<String> {
         ("--df", penalty.df.is_some()),
         ("--max-norm", penalty.max_norm.is_some()),
         ("--l1", penalty.l1.is_some()),
-        ("--l1 cv", penalty.l1 == Some(L1::Cv)),
         ("--posterior", penalty.posterior),
         ("--formula", columns.formula.is_some()),
         ("--like", columns.like.is_some()),
@@ -240,8 +239,6 @@ pub(super) fn names_given(options: &Options) -> Vec<String> {
         ("--features", !columns.features.is_empty()),
         ("--categorical", !columns.categorical.is_empty()),
         ("--hash", !columns.hash.is_empty()),
-        ("--folds", folding.folds.is_some()),
-        ("--fold-column", folding.fold_column.is_some()),
         ("--precise", folding.precise),
         ("--precision", solving.precision.is_some()),
         ("--state", options.retraining.state.is_some()),

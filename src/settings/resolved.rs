@@ -73,7 +73,6 @@ impl Settings {
             ("--half-life", pass.half_life().is_some()),
             ("--frequency-weights", goal.counts_weights),
             ("--bounds", !goal.bounds.is_empty()),
-            ("--penalty-factor", !goal.penalty_factors.is_empty()),
             (ZERO_FACTOR, goal.penalty_factors.iter().any(|given| given.factor == 0.0)),
             (ZERO_LAMBDA, goal.allows_zero()),
         ];
@@ -97,21 +96,15 @@ impl Settings {
         let given_names = refusals::names_given(options);
         refusals::refuse(&Vec::from_iter(given_names.iter().map(String::as_str)))?;
         let Options { columns, penalty, folding, solving, window, retraining, reading, resources: _ } = options;
-        let goal = Goal::new(penalty)?;
+        let goal = Goal::new(penalty);
         let seed = folding.seed.unwrap_or(0);
         let pass = PassSettings {
-            targets: Vec::new(),
-            label: None,
-            classes: Vec::new(),
-            by: Vec::new(),
-            transform: None,
             weight: columns.weight.clone(),
             missing: columns.missing.unwrap_or_default(),
             clock: window.time_column.clone().map(|column| Clock::new(column, window)),
             time_zone: columns.time_zone.clone(),
-            folds: None,
-            is_single: false,
             reading: ReadingSettings::new(reading),
+            ..PassSettings::default()
         };
         Ok(Self {
             columns: columns.clone(),

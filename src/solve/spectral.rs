@@ -140,7 +140,7 @@ mod tests {
     }
 
     fn pick(rule: Rule, grid: &[f64], held_out: &[Vec<f64>], is_given: bool) -> Result<Pick> {
-        let goal = Goal { rule, grid: is_given.then(|| grid.to_vec()), ..Goal::new(&Default::default())? };
+        let goal = Goal { rule, grid: is_given.then(|| grid.to_vec()), ..Goal::new(&Default::default()) };
         Ok(choose(&mut Spectral { curve: &curve(), grid, held_out }, &goal, 0..1)?.remove(0))
     }
 

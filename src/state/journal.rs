@@ -41,7 +41,7 @@ impl State {
         let Encoding { layout, recipe, .. } = encoding;
         let mut names = vec![0; layout.feature_count(&tally.levels)];
         for feature in layout.features(&tally.levels) {
-            names[feature.id] = xxh3_64(layout.name(feature, &tally.levels).as_bytes());
+            names[feature.id.0] = xxh3_64(layout.name(feature, &tally.levels).as_bytes());
         }
         let files = || dataset.sources.iter().filter_map(|source| source.file.as_ref());
         let stamps = Vec::from_iter(files().map(|file| (&file.identity, &file.stamp)));

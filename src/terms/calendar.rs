@@ -41,8 +41,10 @@ impl CalendarPart {
 
     /// This part of a wall-clock time, which is given in seconds since 1970. NaN stays NaN.
     pub fn of(self, seconds: f64) -> f64 {
-        let time = DateTime::from_timestamp(seconds.floor() as i64, 0).filter(|_| !seconds.is_nan());
-        let Some(time) = time.map(|time| time.naive_utc()) else { return f64::NAN };
+        let time = match DateTime::from_timestamp(seconds.floor() as i64, 0) {
+            Some(time) if !seconds.is_nan() => time.naive_utc(),
+            _ => return f64::NAN,
+        };
         match self {
             Self::Year => time.year().into(),
             Self::Month => time.month().into(),

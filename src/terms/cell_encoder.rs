@@ -10,14 +10,12 @@ use super::curve::between_knots;
 use super::encoding::{CellTerm, Encoding};
 use super::evaluate::{BadValue, Evaluator};
 use super::layout::Place;
-use super::levels::{Lookup, Namer};
+use super::levels::{Combinations, Lookup, Namer, UNKNOWN};
 use super::term::Factor;
 use crate::runtime::error::Result;
 use crate::source::{Batch, Locate};
-use crate::tally::{Category, LevelId, Levels, Tally};
+use crate::tally::{Category, LevelId, Levels, Names, Tally};
 use crate::tile::{PartialCells, Tile};
-
-const UNKNOWN: u32 = u32::MAX;
 
 /// One factor in the rows of a tile. It is worked out once, however many terms have it.
 #[derive(Default)]
@@ -27,24 +25,16 @@ struct FactorRows {
     /// Each row's number, or the hat of the knot on its right. NaN if it is missing.
     values: Vec<f64>,
     /// The unit's levels so far, by their codes: as names, or as the bits of numbers.
-    names: IndexSet<String, RandomState>,
+    names: Names,
     numbers: IndexSet<u64, RandomState>,
     lookup: Lookup,
-}
-
-/// The combinations of codes that one term has met in the unit, which are numbered as they come.
-#[derive(Default)]
-struct Combinations {
-    /// For each factor after the first: from the combination of the earlier ones and its code, to the next combination.
-    steps: Vec<HashMap<u64, u32, RandomState>>,
-    /// For each combination, its cell in each of the term's categories.
-    cells: Vec<u32>,
 }
 
 #[derive(Default)]
 pub(super) struct CellEncoder {
     factors: Vec<FactorRows>,
-    terms: Vec<Combinations>,
+    /// For each term, the combinations of codes that it has met, and the cell of each in each of its categories.
+    terms: Vec<(Combinations, Vec<u32>)>,
 }
 
 /// The knot whose hat a category has, of the two around a row. `curve` counts the term's curves.
@@ -77,22 +67,6 @@ impl FactorRows {
     }
 }
 
-impl Combinations {
-    /// Each row's combination of the codes of these factors.
-    fn find<'a>(&mut self, mut factors: impl Iterator<Item = &'a FactorRows>) -> Vec<u32> {
-        let mut combinations = factors.next().map(|first| first.codes.clone()).unwrap_or_default();
-        for (place, factor) in factors.enumerate() {
-            self.steps.resize_with(self.steps.len().max(place + 1), HashMap::default);
-            let step = &mut self.steps[place];
-            for (combination, &code) in combinations.iter_mut().zip(&factor.codes) {
-                let next = step.len() as u32;
-                *combination = *step.entry(u64::from(*combination) << 32 | u64::from(code)).or_insert(next);
-            }
-        }
-        combinations
-    }
-}
-
 /// A term's factors, each with its rows.
 type Factors<'a> = [(&'a Factor, &'a FactorRows)];
 
@@ -109,7 +83,7 @@ fn cell_name(factors: &Factors, row: usize, category: usize) -> String {
             Factor::Codes(codes) => {
                 push_part(&mut name, &codes.level_name(f64::from_bits(rows.numbers[rows.codes[row] as usize])));
             }
-            _ => push_part(&mut name, &rows.names[rows.codes[row] as usize]),
+            _ => push_part(&mut name, rows.names.get(rows.codes[row])),
         }
     }
     name
@@ -178,8 +152,7 @@ impl CellEncoder {
             lookup
                 .map(batch.values(encoding.array(column)), kept, locate, codes, |cell| {
                     namer.note_hashing(factor, cell, tally);
-                    let name = namer.name(factor, cell)?;
-                    Ok(names.get_index_of(&*name).unwrap_or_else(|| names.insert_full(name.into_owned()).0) as u32)
+                    Ok(names.intern(&namer.name(factor, cell)?))
                 })
                 .map_err(|error| error.in_column(&namer.terms[column].name))?;
         }
@@ -188,11 +161,14 @@ impl CellEncoder {
 
     /// Writes the cells of the rows that were just read to their tile, and counts them in `levels`.
     pub fn write(&mut self, encoding: &Encoding, tile: &mut Tile, levels: &mut Levels) -> Result<(), BadValue> {
-        self.terms.resize_with(encoding.cell_terms.len(), Combinations::default);
+        self.terms.resize_with(encoding.cell_terms.len(), Default::default);
         tile.partial_cells.clear();
-        for (CellTerm { id, factors, numbers }, combinations) in encoding.cell_terms.iter().zip(&mut self.terms) {
+        let terms = &encoding.layout.terms;
+        for (CellTerm { id, factors, numbers }, (combinations, cells)) in
+            encoding.cell_terms.iter().zip(&mut self.terms)
+        {
             let Place::Cells { categories, gap } = encoding.layout.place(*id) else { unreachable!("it has cells") };
-            let factors = Vec::from_iter(factors.iter().map(|&own| (&encoding.cell_factors[own], &self.factors[own])));
+            let factors = Vec::from_iter(factors.iter().map(|&k| (&encoding.cell_factors[k], &self.factors[k])));
             let mut gaps = Vec::new();
             if let Some(gap) = *gap {
                 for (place, values) in tile.values[categories.clone()].iter_mut().enumerate() {
@@ -200,10 +176,7 @@ impl CellEncoder {
                     values.resize(tile.rows, 1.0);
                     cell_values(&factors, place, values);
                     if let Some(row) = values.iter().position(|value| value.is_infinite()) {
-                        return Err(BadValue::overflow(
-                            row,
-                            &encoding.layout.terms.name_of(&encoding.layout.terms[*id]),
-                        ));
+                        return Err(BadValue::overflow(row, &terms.name_of(&terms[*id])));
                     }
                 }
                 gaps.extend((0..tile.rows).filter(|&row| tile.values[categories.start][row].is_nan()));
@@ -213,9 +186,10 @@ impl CellEncoder {
             }
 
             let keyed = factors.iter().filter(|(factor, _)| !matches!(factor, Factor::Number(_)));
-            let of_rows = combinations.find(keyed.map(|&(_, rows)| rows));
+            let mut of_rows = Vec::new();
+            combinations.find(keyed.map(|(_, rows)| &rows.codes), &mut of_rows);
             let count = of_rows.iter().max().map_or(0, |&last| last as usize + 1);
-            combinations.cells.resize(combinations.cells.len().max(count * categories.len()), UNKNOWN);
+            cells.resize(cells.len().max(count * categories.len()), UNKNOWN);
             for (place, category) in categories.clone().map(Category).enumerate() {
                 let mut gaps = gaps.iter().copied().peekable();
                 let values = &mut tile.values[category.0];
@@ -226,7 +200,7 @@ impl CellEncoder {
                         values[row] = 0.0;
                         return levels.intern(category, GAP_CELL).code;
                     }
-                    let cell = &mut combinations.cells[combination as usize * categories.len() + place];
+                    let cell = &mut cells[combination as usize * categories.len() + place];
                     if *cell == UNKNOWN {
                         *cell = levels.intern(category, &cell_name(&factors, row, place)).code;
                     }

@@ -18,12 +18,13 @@ pub const GAP_CELL: &str = "";
 /// In a cell's name each part ends with the first of these. The second escapes either inside a part.
 const END: char = '\u{1f}';
 const ESCAPE: char = '\u{1e}';
-const ESCAPED: [(char, &str); 2] = [(ESCAPE, "\u{1e}0"), (END, "\u{1e}1")];
+const ESCAPED_ESCAPE: &str = "\u{1e}0";
+const ESCAPED_END: &str = "\u{1e}1";
 
 /// Adds the name of a level, or a [`knot_part`], to the name of a cell.
 pub(super) fn push_part(cell: &mut String, part: &str) {
     if part.contains([END, ESCAPE]) {
-        *cell += &ESCAPED.iter().fold(part.to_owned(), |part, &(plain, escaped)| part.replace(plain, escaped));
+        *cell += &part.replace(ESCAPE, ESCAPED_ESCAPE).replace(END, ESCAPED_END);
     } else {
         *cell += part;
     }
@@ -33,11 +34,7 @@ pub(super) fn push_part(cell: &mut String, part: &str) {
 /// The parts of a cell's name, one for each of its term's [`cell_factors`](Term::cell_factors).
 pub fn cell_parts(cell: &str) -> impl Iterator<Item = Cow<'_, str>> {
     cell.split_terminator(END).map(|part| match part.contains(ESCAPE) {
-        true => ESCAPED
-            .iter()
-            .rev()
-            .fold(part.to_owned(), |part, &(plain, escaped)| part.replace(escaped, &plain.to_string()))
-            .into(),
+        true => part.replace(ESCAPED_END, &END.to_string()).replace(ESCAPED_ESCAPE, &ESCAPE.to_string()).into(),
         false => part.into(),
     })
 }

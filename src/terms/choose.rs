@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::encoding::Recipe;
-use super::expression::ColumnId;
 use super::formula::{Candidate, Scope, targets_of, terms_of};
 use super::function::Function;
 use super::like::Taken;
@@ -50,7 +49,7 @@ pub struct Choice {
 
 impl Choice {
     fn has_intercept(&self) -> bool {
-        self.formula.as_deref().and_then(|text| Formula::parse(text).ok()).is_none_or(|own| own.has_intercept())
+        self.formula.as_deref().and_then(|text| Formula::parse(text).ok()).is_none_or(|formula| formula.has_intercept())
     }
 
     /// The settings with what the formula and `--like` say of the objective.
@@ -98,15 +97,19 @@ struct Wish {
     /// It is the target, the weight, the time, the fold or a column of the groups.
     is_taken: bool,
     is_excluded: bool,
-    is_in_features: bool,
+    /// `--features` names it, or is not given and its type makes it a feature.
+    is_wanted: bool,
     is_categorical: bool,
-    buckets: Option<u32>,
+    buckets: Option<(u32, Hashing)>,
 }
 
-impl Wish {
-    fn is_wanted(&self, column: &Column, takes_all: bool) -> bool {
-        self.is_in_features || (takes_all && (column.is_default_feature() || self.is_categorical))
-    }
+/// The input's columns, and what the options say of each.
+struct Chooser<'a> {
+    columns: &'a [Column],
+    wishes: Vec<Wish>,
+    settings: &'a Settings,
+    /// The pass's time column.
+    time: Option<usize>,
 }
 
 /// The recipe has no folds yet: those depend on the solver. A formula's curves may have no knots yet.
@@ -133,22 +136,14 @@ pub fn choose(columns: &[Column], settings: &Settings, writer: Writer, budget: B
 
     let by = matching(columns, &options.by, "--by")?;
     check_groups(columns, &by, targets.iter().chain(&weight).chain(&time).chain(&fold))?;
-    let mut wishes = wishes(columns, options, &settings.excluded)?;
+    let mut chooser = Chooser { columns, wishes: wishes(columns, options, &settings.excluded)?, settings, time };
     for &column in targets.iter().chain(&weight).chain(&time).chain(&fold).chain(&by) {
-        wishes[column].is_taken = true;
+        chooser.wishes[column].is_taken = true;
     }
-    let (terms, skipped, formula) = match writer {
-        Writer::Options => {
-            let (terms, skipped) = write_terms(columns, &wishes, options, budget)?;
-            (terms, skipped, None)
-        }
-        Writer::Formula(formula) => {
-            let (terms, skipped) = terms_of_formula(formula, columns, &wishes, options, time)?;
-            (terms, skipped, Some(formula.text.trim().to_owned()))
-        }
-        Writer::Like(like) => {
-            (terms_like(like, columns, &wishes, &settings.excluded, time)?, Vec::new(), like.formula.clone())
-        }
+    let ((terms, skipped), formula) = match writer {
+        Writer::Options => (chooser.terms_of_options(budget)?, None),
+        Writer::Formula(formula) => (chooser.terms_of_formula(formula)?, Some(formula.text.trim().to_owned())),
+        Writer::Like(like) => ((chooser.terms_like(&like.terms)?, Vec::new()), like.formula.clone()),
     };
 
     // The options may spell a name in another letter case.
@@ -183,71 +178,104 @@ fn written_targets(columns: &[Column], writer: Writer) -> Result<(Vec<usize>, Op
     }
 }
 
-/// `.` stands for the columns that a fit without a formula would use. The `time` column is one only if
-/// `--features` names it, but the formula may name it too.
-fn terms_of_formula(
-    formula: &Formula,
-    columns: &[Column],
-    wishes: &[Wish],
-    options: &Columns,
-    time: Option<usize>,
-) -> Result<(Terms, Vec<SkippedColumn>)> {
-    let takes_all = options.features.is_empty();
-    let is_free = |wish: &Wish| !wish.is_excluded && !wish.is_taken;
-    let spelled = spelled_names(options);
-    let candidate = |(place, (column, wish)): (usize, (&Column, &Wish))| {
-        let role = role_of(column, wish.is_categorical);
-        let is_named_time = Some(place) == time
-            && wish.is_in_features
-            && !wish.is_excluded
-            && spelled.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
-        Candidate {
-            role,
-            buckets: wish.buckets.map(|count| (count, Hashing::ByValue)),
-            is_in_dot: role.is_some() && (is_free(wish) || is_named_time) && wish.is_wanted(column, takes_all),
-            is_taken: wish.is_taken && Some(place) != time,
+impl Chooser<'_> {
+    /// Each column's own term is followed by its powers, and the products come last.
+    fn terms_of_options(&self, budget: Budget) -> Result<(Terms, Vec<SkippedColumn>)> {
+        let options = &self.settings.columns;
+        let spelled = spelled_names(options);
+        let mut terms = Terms::default();
+        let mut skipped = Vec::new();
+        for (column, wish) in self.columns.iter().zip(&self.wishes).filter(|(_, wish)| !wish.is_excluded) {
+            let is_spelled = spelled.contains(column.name.as_str());
+            if wish.is_taken {
+                if is_spelled {
+                    let roles = "the target, the weight, the time, the fold or a column of --by";
+                    return Err(
+                        Error::options(format!("it is {roles}, and so cannot be a feature")).in_column(&column.name)
+                    );
+                }
+            } else if wish.is_wanted
+                && let Some(role) = role_of(column, wish.is_categorical)
+            {
+                let id = terms.add_column(column.name.clone(), role);
+                terms.terms.push(Term::single(match wish.buckets {
+                    Some((count, hashing)) => Factor::Buckets { column: id, count, hashing },
+                    None => Factor::plain(id, role),
+                }));
+                if role.is_scalar() {
+                    let powers = (2..=options.degree.unwrap_or(1)).map(Function::Power);
+                    terms.terms.extend(powers.map(|power| Term::applied(power, id)));
+                    check_room(terms.terms.len(), budget)?;
+                }
+            } else if wish.is_wanted && is_spelled && !matches!(column.kind, Kind::List(None) | Kind::Vector(None)) {
+                let message = "its type cannot be used so; convert it, or leave it out";
+                return Err(Error::input(message).in_column(&column.name));
+            } else if wish.is_wanted || (options.features.is_empty() && column.origin != Origin::Field) {
+                skipped.push(SkippedColumn { name: column.name.clone(), reason: why_unused(column, "--features") });
+            }
         }
-    };
-    let candidates = Vec::from_iter(columns.iter().zip(wishes).enumerate().map(candidate));
-    let (terms, has_dot) = terms_of(formula, &Scope::new(columns, candidates.clone()))?;
-    if !has_dot && !takes_all {
-        return Err(Error::options("--features says what the . of a formula stands for, and this has none; drop it"));
+        if options.interactions {
+            let scalars = terms.columns.iter().filter(|column| column.role.is_scalar()).count();
+            check_room(terms.terms.len() + scalars * scalars.saturating_sub(1) / 2, budget)?;
+            terms.terms.extend(terms.products());
+        }
+        Ok((terms, skipped))
     }
-    let used = HashSet::<_>::from_iter(terms.columns.iter().map(|column| &column.name));
-    let mut skipped = Vec::new();
-    for ((column, wish), candidate) in columns.iter().zip(wishes).zip(candidates) {
-        let is_used = used.contains(&column.name);
-        if is_used && wish.is_excluded {
-            return Err(Error::options("the formula names it, and so does --exclude; drop one").in_column(&column.name));
-        }
-        if has_dot && takes_all && is_free(wish) && !is_used && !candidate.is_in_dot && column.origin != Origin::Field {
-            let reason = why_unused(column, "the formula");
-            skipped.push(SkippedColumn { name: column.name.clone(), reason });
-        }
-    }
-    Ok((terms, skipped))
-}
 
-/// A model's terms, without those of any column that is excluded.
-fn terms_like(
-    like: &Like,
-    columns: &[Column],
-    wishes: &[Wish],
-    excluded: &[String],
-    time: Option<usize>,
-) -> Result<Terms> {
-    let names = Names::of(columns);
-    let places = Vec::from_iter(like.terms.columns.iter().map(|column| names.find(&column.name)));
-    if let Some(&taken) = places.iter().flatten().find(|&&place| wishes[place].is_taken && Some(place) != time) {
-        let message =
-            "the model of --like has it as a feature, so it cannot be the weight, the fold or a column of --by";
-        return Err(Error::options(message).in_column(&columns[taken].name));
+    /// `.` stands for the columns that a fit without a formula would use. The time column is one only if `--features`
+    /// names it, but the formula may name it too.
+    fn terms_of_formula(&self, formula: &Formula) -> Result<(Terms, Vec<SkippedColumn>)> {
+        let takes_all = self.settings.columns.features.is_empty();
+        let spelled = spelled_names(&self.settings.columns);
+        let mut candidates = Vec::new();
+        for (place, (column, wish)) in self.columns.iter().zip(&self.wishes).enumerate() {
+            let role = role_of(column, wish.is_categorical);
+            let is_time = Some(place) == self.time;
+            let is_named_time =
+                is_time && !takes_all && spelled.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+            let is_in_dot = role.is_some() && wish.is_wanted && !wish.is_excluded && (!wish.is_taken || is_named_time);
+            candidates.push(Candidate { role, buckets: wish.buckets, is_in_dot, is_taken: wish.is_taken && !is_time });
+        }
+        let (terms, has_dot) = terms_of(formula, &Scope::new(self.columns, candidates.clone()))?;
+        if !has_dot && !takes_all {
+            return Err(Error::options(
+                "--features says what the . of a formula stands for, and this has none; drop it",
+            ));
+        }
+        let used = HashSet::<_>::from_iter(terms.columns.iter().map(|column| &column.name));
+        let mut skipped = Vec::new();
+        for ((column, wish), candidate) in self.columns.iter().zip(&self.wishes).zip(candidates) {
+            let is_used = used.contains(&column.name);
+            if is_used && wish.is_excluded {
+                let message = "the formula names it, and so does --exclude; drop one";
+                return Err(Error::options(message).in_column(&column.name));
+            }
+            let is_accounted_for = is_used || candidate.is_in_dot || wish.is_excluded || wish.is_taken;
+            if has_dot && takes_all && !is_accounted_for && column.origin != Origin::Field {
+                skipped.push(SkippedColumn { name: column.name.clone(), reason: why_unused(column, "the formula") });
+            }
+        }
+        Ok((terms, skipped))
     }
-    let is_excluded = |column: ColumnId| match places[column.index()] {
-        Some(place) => wishes[place].is_excluded,
-        None => excluded.contains(&like.terms[column].name),
-    };
-    Ok(like.terms.without(is_excluded))
+
+    /// A model's terms, without those of any column that is excluded.
+    fn terms_like(&self, terms: &Terms) -> Result<Terms> {
+        let names = Names::of(self.columns);
+        let mut is_excluded = Vec::new();
+        for column in &terms.columns {
+            let Some(place) = names.find(&column.name) else {
+                is_excluded.push(self.settings.excluded.contains(&column.name));
+                continue;
+            };
+            if self.wishes[place].is_taken && Some(place) != self.time {
+                let message =
+                    "the model of --like has it as a feature, so it cannot be the weight, the fold or a column of --by";
+                return Err(Error::options(message).in_column(&self.columns[place].name));
+            }
+            is_excluded.push(self.wishes[place].is_excluded);
+        }
+        Ok(terms.without(|column| is_excluded[column.index()]))
+    }
 }
 
 /// The targets if none is named, and whether they are a guess.
@@ -316,9 +344,9 @@ fn wishes(columns: &[Column], options: &Columns, excluded: &[String]) -> Result<
     for column in matching(columns, &options.features, "--features")? {
         // A struct stands for the numbers in it.
         let fields = fields_of(columns, column);
-        wishes[column].is_in_features |= fields.is_empty();
+        wishes[column].is_wanted |= fields.is_empty();
         for field in fields {
-            wishes[field].is_in_features = true;
+            wishes[field].is_wanted = true;
         }
     }
     let names = Names::of(if excluded.is_empty() { &[] } else { columns });
@@ -333,7 +361,12 @@ fn wishes(columns: &[Column], options: &Columns, excluded: &[String]) -> Result<
     for hashed in &options.hash {
         for column in matching(columns, std::slice::from_ref(&hashed.column), "--hash")? {
             wishes[column].is_categorical = true;
-            wishes[column].buckets = Some(hashed.buckets);
+            wishes[column].buckets = Some((hashed.buckets, Hashing::ByValue));
+        }
+    }
+    if options.features.is_empty() {
+        for (column, wish) in columns.iter().zip(&mut wishes) {
+            wish.is_wanted = column.is_default_feature() || wish.is_categorical;
         }
     }
     Ok(wishes)
@@ -345,58 +378,6 @@ fn spelled_names(options: &Columns) -> HashSet<&str> {
     let hashed = options.hash.iter().map(|hashed| &hashed.column);
     let items = options.features.iter().chain(&options.categorical).chain(hashed);
     items.flat_map(|item| item.split(',').map(str::trim).chain([item.as_str()])).collect()
-}
-
-/// Each column's own term is followed by its powers, and the products come last.
-fn write_terms(
-    columns: &[Column],
-    wishes: &[Wish],
-    options: &Columns,
-    budget: Budget,
-) -> Result<(Terms, Vec<SkippedColumn>)> {
-    let spelled = spelled_names(options);
-    let takes_all = options.features.is_empty();
-    let mut terms = Terms::default();
-    let mut skipped = Vec::new();
-    for (column, wish) in columns.iter().zip(wishes).filter(|(_, wish)| !wish.is_excluded) {
-        let is_spelled = spelled.contains(column.name.as_str());
-        let is_wanted = wish.is_wanted(column, takes_all);
-        let role = role_of(column, wish.is_categorical).filter(|_| is_wanted && !wish.is_taken);
-        if let Some(role) = role {
-            let id = terms.add_column(column.name.clone(), role);
-            terms.terms.push(Term::single(match wish.buckets {
-                Some(count) => Factor::Buckets { column: id, count, hashing: Hashing::ByValue },
-                None => Factor::plain(id, role),
-            }));
-            if role.is_scalar() {
-                let powers = (2..=options.degree.unwrap_or(1)).map(Function::Power);
-                terms.terms.extend(powers.map(|power| Term::applied(power, id)));
-                check_room(terms.terms.len(), budget)?;
-            }
-        } else if wish.is_taken {
-            if is_spelled {
-                let message =
-                    "it is the target, the weight, the time, the fold or a column of --by, and so cannot be a feature";
-                return Err(Error::options(message).in_column(&column.name));
-            }
-        } else if is_wanted && is_spelled && !matches!(column.kind, Kind::List(None) | Kind::Vector(None)) {
-            return Err(Error::input("its type cannot be used so; convert it, or leave it out").in_column(&column.name));
-        } else if is_wanted || (takes_all && column.origin != Origin::Field) {
-            skipped.push(SkippedColumn { name: column.name.clone(), reason: why_unused(column, "--features") });
-        }
-    }
-    if options.interactions {
-        add_products(&mut terms, budget)?;
-    }
-    Ok((terms, skipped))
-}
-
-fn add_products(terms: &mut Terms, budget: Budget) -> Result<()> {
-    let scalars = terms.columns.iter().filter(|column| column.role.is_scalar()).count();
-    check_room(terms.terms.len() + scalars * scalars.saturating_sub(1) / 2, budget)?;
-    let products = terms.products();
-    terms.terms.extend(products);
-    Ok(())
 }
 
 /// Powers and products can be so many that even their list outgrows the budget. Fewer are left for the plan to judge,

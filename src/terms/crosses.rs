@@ -5,6 +5,7 @@
 //! apart by which ones it lacks. The cross is linear in that product, and the means are multiplied in later: into the
 //! sums when they are solved, and into the row itself when it is scored.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use indexmap::{IndexMap, IndexSet};
@@ -48,22 +49,17 @@ pub struct CrossedNumbers {
 impl CrossedNumbers {
     /// `column_of_term` gives the column of a dense term. The other numbers get those from `first` on.
     pub(super) fn new(terms: &Terms, column_of_term: impl Fn(TermId) -> usize, first: usize) -> Self {
-        let mut found =
-            IndexMap::<_, Option<usize>>::from_iter(terms.crossed_numbers().into_iter().map(|own| (own, None)));
-        if found.is_empty() {
+        let numbers = terms.crossed_numbers();
+        if numbers.is_empty() {
             return Self::default();
         }
-        for (id, term) in terms.each_term() {
-            if let Some(Factor::Number(number)) = term.only_factor()
-                && let Some(column) = found.get_mut(number)
-            {
-                *column = Some(column_of_term(id));
-            }
-        }
+        let ids =
+            HashMap::<_, _>::from_iter(terms.each_term().filter_map(|(id, term)| Some((term.only_factor()?, id))));
         let mut crossed = Self { columns: IndexMap::new(), own_columns: first..first };
-        for (number, column) in found {
-            crossed.columns.insert(number.clone(), column.unwrap_or(crossed.own_columns.end));
-            crossed.own_columns.end += usize::from(column.is_none());
+        for number in numbers {
+            let as_term = ids.get(&Factor::Number(number.clone())).map(|&id| column_of_term(id));
+            crossed.columns.insert(number.clone(), as_term.unwrap_or(crossed.own_columns.end));
+            crossed.own_columns.end += usize::from(as_term.is_none());
         }
         crossed
     }

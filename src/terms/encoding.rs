@@ -50,7 +50,7 @@ impl Recipe {
             Vec::from_iter(self.terms.columns.iter().map(|column| lacking.binary_search(&column.name).is_ok()));
         for term in self.terms.terms.iter().filter(|term| !term.is_plain()) {
             for column in term.columns() {
-                let needs_it = term.factors.iter().filter_map(Factor::expression).any(|own| own.needs(column));
+                let needs_it = term.factors.iter().filter_map(Factor::expression).any(|number| number.needs(column));
                 let is_cross = term.has_cells() || self.terms.crossed_in(term).next().is_some();
                 is_dropped[column.index()] &= needs_it && !is_cross;
             }
@@ -103,6 +103,7 @@ pub(super) struct CellTerm {
     pub numbers: Vec<usize>,
 }
 
+#[derive(Default)]
 pub struct Encoding {
     pub recipe: Recipe,
     pub layout: Layout,
@@ -130,13 +131,20 @@ pub struct Encoding {
     pub(super) first_target: usize,
 }
 
-/// A request while it is being made.
-struct Asking {
-    request: Projection,
-    times: Vec<TimeArrival>,
-}
+impl Encoding {
+    pub fn new(recipe: Recipe, storage: Storage, max_levels: usize) -> Self {
+        Self::with_crossing(recipe, storage, max_levels, Crossing::Summed)
+    }
 
-impl Asking {
+    pub fn with_crossing(recipe: Recipe, storage: Storage, max_levels: usize, crossing: Crossing) -> Self {
+        let layout = Layout::with_crossing(recipe.terms.clone(), &recipe.pass, storage, crossing);
+        let mut encoding = Self { products: layout.products(), layout, max_levels, ..Self::default() };
+        encoding.request.numbers = encoding.shape().numbers().max(encoding.layout.crossed.own_columns.end);
+        encoding.ask_for_terms(&recipe.terms);
+        encoding.ask_for_pass(&recipe.pass);
+        Self { recipe, ..encoding }
+    }
+
     /// A column of the tile that is no feature.
     fn spare_tile_column(&mut self) -> usize {
         let column = self.request.numbers;
@@ -144,128 +152,94 @@ impl Asking {
         column
     }
 
-    fn array(&mut self, name: &str, form: fn(usize) -> Form) -> usize {
+    fn ask(&mut self, name: &str, form: Form) {
+        self.request.columns.push((name.to_owned(), form));
+    }
+
+    fn ask_for_array(&mut self, name: &str, form: fn(usize) -> Form) -> usize {
         let array = self.request.arrays;
         self.request.arrays += 1;
-        self.request.columns.push((name.to_owned(), form(array)));
+        self.ask(name, form(array));
         array
     }
 
-    fn number(&mut self, name: &str, tile_column: usize) {
-        self.request.columns.push((name.to_owned(), Form::Number(tile_column)));
-    }
-
-    fn time(&mut self, name: &str, tile_column: usize, column: Option<ColumnId>) {
-        let array = self.array(name, Form::Raw);
-        self.times.push(TimeArrival { name: name.to_owned(), array, tile_column, column, usage: TimeUse::default() });
-    }
-
-    /// Asks for a column of the terms. `own` is where its features are, if it is a dense term as it is.
-    fn column(&mut self, id: ColumnId, name: &str, role: Role, own: Option<Range<usize>>) -> Arrival {
-        match role {
-            Role::Text | Role::Category => Arrival::Array(self.array(name, Form::Levels)),
-            Role::Vector { .. } | Role::Words { .. } => Arrival::Array(self.array(name, Form::Raw)),
-            Role::List { width } => {
-                let features = own.unwrap_or_default();
-                self.request.columns.push((name.to_owned(), Form::List { first: features.start, width }));
-                Arrival::Numbers(features)
-            }
-            Role::Number | Role::Duration | Role::Time => {
-                let tile_column = own.map_or_else(|| self.spare_tile_column(), |features| features.start);
-                if role == Role::Time {
-                    self.time(name, tile_column, Some(id));
-                } else {
-                    self.number(name, tile_column);
-                }
-                Arrival::Numbers(tile_column..tile_column.saturating_add(1))
-            }
-        }
-    }
-}
-
-impl Encoding {
-    pub fn new(recipe: Recipe, storage: Storage, max_levels: usize) -> Self {
-        Self::with_crossing(recipe, storage, max_levels, Crossing::Summed)
-    }
-
-    pub fn with_crossing(recipe: Recipe, storage: Storage, max_levels: usize, crossing: Crossing) -> Self {
-        let Recipe { terms, pass } = &recipe;
-        let layout = Layout::with_crossing(terms.clone(), pass, storage, crossing);
-        let shape = layout.shape;
-
+    /// Sorts the terms by how they are made, and asks for their columns.
+    fn ask_for_terms(&mut self, terms: &Terms) {
         // A column that is a term as it is, is decoded straight to its features.
-        let mut own_features = vec![None; terms.columns.len()];
-        for (id, term) in terms.each_term().filter(|(_, term)| term.is_plain()) {
-            if let Place::Dense(features) = layout.place(id) {
-                own_features[term.factors[0].column().index()] = Some(features.clone());
+        let mut first_features = vec![None; terms.columns.len()];
+        let mut cell_factors = IndexSet::new();
+        for (id, term) in terms.each_term() {
+            if term.has_cells() {
+                let factors = term.factors.iter().map(|factor| cell_factors.insert_full(factor).0).collect();
+                self.cell_terms.push(CellTerm { id, factors, numbers: self.layout.crossed_columns(id) });
+            } else if !term.is_plain() {
+                self.computed.push(id);
+            } else if self.layout.is_vector(id) {
+                self.vectors.push(id);
+            } else if let Place::Dense(features) = self.layout.place(id) {
+                first_features[term.factors[0].column().index()] = Some(features.start);
             }
         }
-        let mut asking = Asking { request: Projection::default(), times: Vec::new() };
-        asking.request.numbers = shape.numbers().max(layout.crossed.own_columns.end);
-        let columns = terms.each_column().zip(own_features);
-        let arrivals = columns.map(|((id, column), own)| asking.column(id, &column.name, column.role, own)).collect();
-        let mut derived = BTreeMap::new();
+        self.cell_factors = cell_factors.into_iter().cloned().collect();
+        for ((id, _), first_feature) in terms.each_column().zip(first_features) {
+            let arrival = self.ask_for_column(terms, id, first_feature);
+            self.arrivals.push(arrival);
+        }
         terms.walk_expressions(|part| {
-            if let Expression::Calendar(_, column) | Expression::NoLevel(column) = *part {
-                derived.entry(column).or_insert_with(|| asking.spare_tile_column());
+            if let Expression::Calendar(_, column) | Expression::NoLevel(column) = *part
+                && !self.derived.contains_key(&column)
+            {
+                let tile_column = self.spare_tile_column();
+                self.derived.insert(column, tile_column);
             }
         });
+    }
 
-        for (offset, name) in pass.targets.iter().enumerate().filter(|_| pass.label.is_none()) {
-            asking.number(name, shape.dense.saturating_add(offset));
+    fn ask_for_column(&mut self, terms: &Terms, id: ColumnId, first_feature: Option<usize>) -> Arrival {
+        let (name, role) = (&terms[id].name, terms[id].role);
+        if role.has_levels() || role.is_sparse() {
+            return Arrival::Array(self.ask_for_array(name, if role.has_levels() { Form::Levels } else { Form::Raw }));
         }
-        let first_target = if pass.classes.is_empty() { shape.dense } else { asking.spare_tile_column() };
-        let keys = pass.key_columns().map(|column| asking.array(&column.name, Form::Levels)).collect();
-        let weight = pass.weight.as_ref().map(|name| {
-            let tile_column = asking.spare_tile_column();
-            asking.number(name, tile_column);
-            tile_column
-        });
-        let time = pass.clock.as_ref().map(|clock| {
-            let tile_column = asking.spare_tile_column();
-            asking.time(&clock.column, tile_column, None);
-            tile_column
-        });
-        let fold_column = pass.folds.as_ref().and_then(|folds| folds.column.as_ref());
-        let fold = fold_column.map(|name| asking.array(name, Form::Levels));
+        let first = first_feature.unwrap_or_else(|| self.spare_tile_column());
+        match role {
+            Role::List { width } => self.ask(name, Form::List { first, width }),
+            Role::Time => self.ask_for_time(name, first, Some(id), terms.time_use(id)),
+            _ => self.ask(name, Form::Number(first)),
+        }
+        Arrival::Numbers(first..first.saturating_add(if role.is_scalar() { 1 } else { role.elements().len() }))
+    }
 
-        let Asking { mut request, mut times } = asking;
-        for time in &mut times {
-            time.usage = time.column.map(|column| terms.time_use(column)).unwrap_or_default();
+    fn ask_for_time(&mut self, name: &str, tile_column: usize, column: Option<ColumnId>, usage: TimeUse) {
+        let array = self.ask_for_array(name, Form::Raw);
+        self.times.push(TimeArrival { name: name.to_owned(), array, tile_column, column, usage });
+    }
+
+    /// Asks for the targets, and for the columns that say which rows count and where they go.
+    fn ask_for_pass(&mut self, pass: &PassSettings) {
+        let dense = self.shape().dense;
+        if pass.label.is_none() {
+            for (offset, name) in pass.targets.iter().enumerate() {
+                self.ask(name, Form::Number(dense.saturating_add(offset)));
+            }
         }
-        let windowed = pass.clock.as_ref().filter(|clock| clock.has_window());
-        request.window = windowed.map(|clock| (clock.column.clone(), clock.window.clone()));
-        request.is_every_row = pass.targets.is_empty();
-        request.rows = tile::rows_for(request.numbers, Parting::of(pass));
-        let computed = terms.each_term().filter(|(_, term)| !term.is_plain() && !term.has_cells());
-        let computed = computed.map(|(id, _)| id).collect();
-        let mut factors = IndexSet::new();
-        let mut cell_terms = Vec::new();
-        for (id, term) in terms.each_term().filter(|(_, term)| term.has_cells()) {
-            let factors = term.factors.iter().map(|own| factors.insert_full(own).0).collect();
-            cell_terms.push(CellTerm { id, factors, numbers: layout.crossed_columns(id) });
+        self.first_target = if pass.classes.is_empty() { dense } else { self.spare_tile_column() };
+        self.keys = pass.key_columns().map(|column| self.ask_for_array(&column.name, Form::Levels)).collect();
+        if let Some(name) = &pass.weight {
+            let tile_column = self.spare_tile_column();
+            self.ask(name, Form::Number(tile_column));
+            self.weight = Some(tile_column);
         }
-        let cell_factors = factors.into_iter().cloned().collect();
-        let vectors = terms.each_term().map(|(id, _)| id).filter(|&id| layout.is_vector(id)).collect();
-        Self {
-            recipe,
-            products: layout.products(),
-            layout,
-            request,
-            max_levels,
-            arrivals,
-            times,
-            computed,
-            vectors,
-            cell_terms,
-            cell_factors,
-            derived,
-            weight,
-            time,
-            fold,
-            keys,
-            first_target,
+        if let Some(clock) = &pass.clock {
+            let tile_column = self.spare_tile_column();
+            self.ask_for_time(&clock.column, tile_column, None, TimeUse::default());
+            self.time = Some(tile_column);
+            self.request.window = clock.has_window().then(|| (clock.column.clone(), clock.window.clone()));
         }
+        if let Some(name) = pass.folds.as_ref().and_then(|folds| folds.column.as_ref()) {
+            self.fold = Some(self.ask_for_array(name, Form::Levels));
+        }
+        self.request.is_every_row = pass.targets.is_empty();
+        self.request.rows = tile::rows_for(self.request.numbers, Parting::of(pass));
     }
 
     pub fn shape(&self) -> Shape {
@@ -307,9 +281,11 @@ impl Encoding {
         if let Some((number, _)) = self.layout.crossed.without_terms().find(|&(_, column)| column == tile_column) {
             return self.layout.terms.name_of_expression(number);
         }
-        match self.layout.dense_feature(tile_column) {
-            Some(feature) => self.layout.name(feature, &Levels::default()),
-            None => self.recipe.pass.fitted_targets()[tile_column - self.shape().dense].clone(),
+        if let Some(target) = tile_column.checked_sub(self.shape().dense) {
+            return self.recipe.pass.fitted_targets()[target].clone();
         }
+        let levels = &Levels::default();
+        let feature = self.layout.features(levels).find(|feature| feature.id.0 == tile_column);
+        self.layout.name(feature.expect("every other dense column is a feature"), levels)
     }
 }

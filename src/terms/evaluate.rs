@@ -85,13 +85,13 @@ impl<'a> Evaluator<'a> {
         match expression {
             Expression::Constant(value) => Ok(vec![value.0.into(); self.rows]),
             &Expression::Column(column) => {
-                let own = self.encoding.tile_column(column);
-                if !self.numbers.is_finite(own, self.rows)
-                    && let Some(row) = in_tile(own).position(f64::is_infinite)
+                let tile_column = self.encoding.tile_column(column);
+                if !self.numbers.is_finite(tile_column, self.rows)
+                    && let Some(row) = in_tile(tile_column).position(f64::is_infinite)
                 {
                     return Err(BadValue::new(row, INFINITE, &terms[column].name));
                 }
-                Ok(in_tile(own).map(R::from).collect())
+                Ok(in_tile(tile_column).map(R::from).collect())
             }
             Expression::NoLevel(column) => Ok(in_tile(self.encoding.derived[column]).map(R::from).collect()),
             Expression::Calendar(part, column) => {
@@ -133,7 +133,7 @@ impl<'a> Evaluator<'a> {
 /// Writes every computed term to its columns of the tile, and puts the targets on the scale that is fitted.
 pub(super) fn compute_terms<R: Real>(encoding: &Encoding, tile: &mut Tile) -> Result<(), BadValue> {
     if R::PRECISE {
-        // Sources write only the first word of each value.
+        // Sources write only the high part of each double-double.
         for column in 0..tile.numbers.columns() {
             tile.numbers.words_mut(column).1.fill(0.0);
         }

@@ -66,7 +66,7 @@ impl Expression {
     /// Whether it is missing wherever `column` is.
     pub fn needs(&self, column: ColumnId) -> bool {
         match self {
-            Self::Column(own) | Self::Calendar(_, own) => *own == column,
+            Self::Column(read) | Self::Calendar(_, read) => *read == column,
             Self::Apply(Function::Missing | Function::Impute(_), _) | Self::Constant(_) | Self::NoLevel(_) => false,
             Self::Apply(_, argument) => argument.needs(column),
             Self::Combine(_, operands) => operands.iter().any(|operand| operand.needs(column)),

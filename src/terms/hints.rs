@@ -36,10 +36,12 @@ const ID_SHARE: f64 = 0.95;
 
 /// Describes the columns of whole numbers in a tile.
 pub(super) fn glance(encoding: &Encoding, tile: &Tile) -> Vec<Glance> {
+    // A formula has said how its columns are to be taken.
+    if encoding.recipe.terms.is_formula {
+        return Vec::new();
+    }
     let scalars = encoding.recipe.terms.each_column().filter(|(_, column)| column.role.is_scalar());
     let numbers = scalars.take(GLANCED_COLUMNS).filter(|(_, column)| column.role == Role::Number);
-    // A formula has said how its columns are to be taken.
-    let numbers = numbers.filter(|_| !encoding.recipe.terms.is_formula);
     numbers.filter_map(|(id, _)| glance_at(id, &tile.numbers.column(encoding.tile_column(id))[..tile.rows])).collect()
 }
 
@@ -100,7 +102,9 @@ pub fn check_levels(encoding: &Encoding, tally: &Tally, is_pass_over: bool) -> R
         return Err(Error::input(message).in_column(name));
     }
     let layout = &encoding.layout;
-    if let Some((_, term)) = layout.cell_categories().find(|&(own, _)| tally.levels.count(own) > encoding.max_levels) {
+    if let Some((_, term)) =
+        layout.cell_categories().find(|&(cells, _)| tally.levels.count(cells) > encoding.max_levels)
+    {
         let message = format!("it has more than {} levels (--max-levels); cross fewer", encoding.max_levels);
         return Err(Error::input(message).in_column(&layout.terms.name_of(&layout.terms[term])));
     }
@@ -119,16 +123,17 @@ pub fn blame_classes(label: &str, classes: usize, error: Error) -> Error {
 pub fn blame_widest(encoding: &Encoding, tally: &Tally, error: Error) -> Error {
     let layout = &encoding.layout;
     let pass = &encoding.recipe.pass;
-    if let Some(column) = pass.by.first().filter(|_| tally.groups.total() > 1) {
+    if tally.groups.total() > 1 {
         let groups = count(tally.groups.total() as u64);
         let remedy = format!("give --by columns that make fewer groups: there are at least {groups}");
-        return error.or_else(remedy).in_column(&column.name);
+        return error.or_else(remedy).in_column(&pass.by[0].name);
     }
-    let widest = (0..layout.shape.categories).map(Category).max_by_key(|&category| tally.levels.count(category));
-    if let Some(label) = widest.filter(|_| widest == layout.label) {
-        return blame_classes(&pass.targets[0], tally.levels.count(label), error);
+    let categories = (0..layout.shape.categories).map(Category);
+    let Some(widest) = categories.max_by_key(|&category| tally.levels.count(category)) else { return error };
+    if layout.label == Some(widest) {
+        return blame_classes(&pass.targets[0], tally.levels.count(widest), error);
     }
-    let Some(term) = widest.map(|category| &layout.terms[layout.term_of(category)]) else { return error };
+    let term = &layout.terms[layout.term_of(widest)];
     let name = layout.terms.name_of(term);
     let remedy = match term.is_plain() {
         true => format!("give --exclude {name} or --hash {name}=BUCKETS"),
@@ -140,7 +145,7 @@ pub fn blame_widest(encoding: &Encoding, tally: &Tally, error: Error) -> Error {
 /// If the memory ran out while a column was nearly all distinct, that column is the cause to name.
 pub fn blame_ids(encoding: &Encoding, tally: &Tally, error: Error) -> Error {
     let mut ids = encoding.layout.categories().filter(|&(category, factor)| is_id(encoding, tally, category, factor));
-    let Some((category, factor)) = ids.next().filter(|_| error.kind() == ErrorKind::TooLarge) else { return error };
+    let (ErrorKind::TooLarge, Some((category, factor))) = (error.kind(), ids.next()) else { return error };
     let name = &encoding.recipe.terms[factor.column()].name;
     let message = format!(
         "the memory budget ran out at {} distinct values in {} rows, as an ID would have; {}, or raise --memory if its values repeat later",

@@ -1,14 +1,12 @@
 //! Reads the columns that sort the rows: the label of each row's class, and the columns of its group.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 
-use foldhash::fast::RandomState;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cells::push_part;
 use super::encoding::Encoding;
-use super::levels::{Lookup, Namer};
+use super::levels::{Combinations, Lookup, Namer, UNKNOWN};
 use crate::runtime::error::{Error, Result};
 use crate::settings::KeyColumn;
 use crate::source::blob::changed;
@@ -18,7 +16,6 @@ use crate::tally::{Names, Tally};
 use crate::tile::Tile;
 
 const MOST_CLASSES: usize = 100_000;
-const UNKNOWN: u32 = u32::MAX;
 
 pub fn naming_of(column: &KeyColumn) -> Naming {
     if column.is_text { Naming::Words } else { Naming::Codes }
@@ -73,8 +70,7 @@ pub(super) struct KeyEncoder<'a> {
     /// For each value of the label: the number that stands for it, and its class.
     stand_ins: Vec<f64>,
     classes: Vec<u32>,
-    /// For each column of the groups after the first: from the combination so far and its value, to the next combination.
-    steps: Vec<HashMap<(u32, u32), u32, RandomState>>,
+    groups: Combinations,
 }
 
 /// A number from 0 to 1 that is as good as never the same for two classes. A missing label has none.
@@ -85,14 +81,8 @@ fn stand_in(class: &str) -> f64 {
 
 impl<'a> KeyEncoder<'a> {
     pub fn new(encoding: &'a Encoding, namer: Namer<'a>) -> Self {
-        Self {
-            encoding,
-            namer,
-            columns: encoding.keys.iter().map(|_| KeyRows::default()).collect(),
-            stand_ins: Vec::new(),
-            classes: Vec::new(),
-            steps: vec![HashMap::default(); encoding.recipe.pass.by.len().saturating_sub(1)],
-        }
+        let columns = encoding.keys.iter().map(|_| KeyRows::default()).collect();
+        Self { encoding, namer, columns, stand_ins: Vec::new(), classes: Vec::new(), groups: Combinations::default() }
     }
 
     /// Reads some `rows` of the key column with this number.
@@ -130,9 +120,10 @@ impl<'a> KeyEncoder<'a> {
     /// Writes the classes of the `kept` rows of the batch to their tile: as a category, or as a target for each.
     pub fn write_classes(&mut self, tile: &mut Tile, kept: &[u32], tally: &mut Tally) -> Result<()> {
         let pass = &self.encoding.recipe.pass;
-        let Some(KeyRows { names, codes, .. }) = self.columns.first().filter(|_| pass.label.is_some()) else {
+        if pass.label.is_none() {
             return Ok(());
-        };
+        }
+        let KeyRows { names, codes, .. } = &self.columns[0];
         let label = self.encoding.layout.label;
         let mut classes = Vec::with_capacity(kept.len());
         for code in kept.iter().map(|&row| codes[row as usize]) {
@@ -140,7 +131,7 @@ impl<'a> KeyEncoder<'a> {
             if *class == UNKNOWN {
                 *class = match label {
                     Some(category) => tally.levels.intern(category, names.get(code)).code,
-                    None => pass.classes.iter().position(|own| own == names.get(code)).ok_or_else(changed)? as u32,
+                    None => pass.classes.iter().position(|name| name == names.get(code)).ok_or_else(changed)? as u32,
                 };
             }
             classes.push(*class);
@@ -162,20 +153,16 @@ impl<'a> KeyEncoder<'a> {
     /// Gives the tile the group of each of the `kept` rows of its batch.
     pub fn write_groups(&mut self, batch: &mut Batch, kept: &[u32], locate: Locate, tally: &mut Tally) -> Result<()> {
         let by = &self.encoding.recipe.pass.by;
+        if by.is_empty() {
+            return Ok(());
+        }
         let first = self.columns.len() - by.len();
         for (place, column) in (first..).zip(by) {
             self.read(place, column, batch, kept, locate)?;
         }
         let columns = &self.columns[first..];
-        let Some((outer, inner)) = columns.split_first() else { return Ok(()) };
         let groups = &mut batch.tile.groups;
-        groups.clone_from(&outer.codes);
-        for (step, column) in self.steps.iter_mut().zip(inner) {
-            for (group, &code) in groups.iter_mut().zip(&column.codes) {
-                let next = step.len() as u32;
-                *group = *step.entry((*group, code)).or_insert(next);
-            }
-        }
+        self.groups.find(columns.iter().map(|column| &column.codes), groups);
         // Combinations are numbered as they come, and so are the tally's groups.
         let mut next = tally.groups.total() as u32;
         for (row, &group) in groups.iter().enumerate() {

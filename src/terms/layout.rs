@@ -20,19 +20,6 @@ use crate::tile::Shape;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FeatureId(pub usize);
 
-impl<T> std::ops::Index<FeatureId> for Vec<T> {
-    type Output = T;
-    fn index(&self, feature: FeatureId) -> &T {
-        &self[feature.0]
-    }
-}
-
-impl<T> std::ops::IndexMut<FeatureId> for Vec<T> {
-    fn index_mut(&mut self, feature: FeatureId) -> &mut T {
-        &mut self[feature.0]
-    }
-}
-
 /// How vectors are kept in a tile.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Storage {
@@ -86,7 +73,7 @@ pub struct MissingCount {
     pub values: u64,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Layout {
     pub terms: Arc<Terms>,
     pub shape: Shape,
@@ -185,11 +172,9 @@ impl Layout {
         products
     }
 
-    /// Calls `visit` with each partial cell of a tally, the name of its whole cell, and the columns that it lacks.
-    fn each_partial_cell<'a>(&self, tally: &'a Tally, mut visit: impl FnMut(LevelId, &'a str, Vec<usize>)) {
-        if tally.missing.is_empty() {
-            return;
-        }
+    /// Each partial cell of a tally, with the name of its whole cell, and the columns that it lacks.
+    fn named_partial_cells<'a>(&self, tally: &'a Tally) -> Vec<(LevelId, &'a str, Vec<usize>)> {
+        let mut cells = Vec::new();
         for (category, term) in self.cell_categories() {
             let numbers = self.crossed_columns(term);
             if numbers.iter().all(|&column| tally.missing_rows(column) == 0) {
@@ -197,32 +182,26 @@ impl Layout {
             }
             for level in tally.levels.of(category) {
                 if let Some((whole, places)) = split_partial_cell(tally.levels.name(level)) {
-                    visit(level, whole, places.into_iter().map(|place| numbers[place]).collect());
+                    cells.push((level, whole, places.into_iter().map(|place| numbers[place]).collect()));
                 }
             }
         }
+        cells
     }
 
     /// The whole cells that a tally lacks, although it has a part of them.
     pub fn cells_only_in_part(&self, tally: &Tally) -> Vec<(Category, String)> {
-        let mut cells = Vec::new();
-        self.each_partial_cell(tally, |level, whole, _| {
-            if tally.levels.find(level.category, whole).is_none() {
-                cells.push((level.category, whole.to_owned()));
-            }
-        });
-        cells
+        let wholes =
+            self.named_partial_cells(tally).into_iter().map(|(cell, whole, _)| (cell.category, whole.to_owned()));
+        wholes.filter(|(category, whole)| tally.levels.find(*category, whole).is_none()).collect()
     }
 
     /// The partial cells of a tally, category by category.
     pub fn partial_cells(&self, tally: &Tally) -> Vec<PartialCell> {
-        let mut cells = Vec::new();
-        self.each_partial_cell(tally, |level, whole, missing| {
-            if let Some(whole) = tally.levels.find(level.category, whole) {
-                cells.push(PartialCell { level, whole, missing });
-            }
-        });
-        cells
+        let with_whole = |(level, whole, missing): (LevelId, _, _)| {
+            Some(PartialCell { level, whole: tally.levels.find(level.category, whole)?, missing })
+        };
+        self.named_partial_cells(tally).into_iter().filter_map(with_whole).collect()
     }
 
     /// The categories of the terms.
@@ -287,28 +266,22 @@ impl Layout {
 
     /// A term's features. Levels are sorted by name, with the missing one last, and so are the cells of each category.
     pub fn features_of(&self, term: TermId, levels: &Levels) -> impl Iterator<Item = Feature> + use<> {
-        let own = &self.terms[term];
-        let has_cells = own.has_cells();
-        let mut sorted = Vec::new();
-        for category in self.categories_of(term) {
-            let is_feature = |&level: &LevelId| !has_cells || is_whole_cell(levels.name(level));
-            let features = levels.sorted(category).into_iter().filter(is_feature);
-            sorted.extend(features.map(|level| (level, levels.place(level))));
+        let has_cells = self.terms[term].has_cells();
+        let mut of_levels = Vec::new();
+        for level in self.categories_of(term).flat_map(|category| levels.sorted(category)) {
+            if !has_cells || is_whole_cell(levels.name(level)) {
+                let id = FeatureId(self.shape.first_indicator() + levels.place(level));
+                of_levels.push(Feature { id, term, part: Part::Level(level) });
+            }
         }
-        let first_level = self.shape.first_indicator();
-        let indicators = sorted.into_iter().map(move |(level, place)| Feature {
-            id: FeatureId(first_level + place),
-            term,
-            part: Part::Level(level),
-        });
-        let (first, part): (usize, fn(usize) -> Part) = match own.only_factor() {
+        let (first, part): (usize, fn(usize) -> Part) = match self.terms[term].only_factor() {
             Some(factor) if factor.has_elements() => (self.terms[factor.column()].role.elements().start, Part::Element),
             Some(Factor::Curve(_)) => (0, Part::Ramp),
-            _ if own.has_cells() => (0, |_| Part::Gap),
+            _ if has_cells => (0, |_| Part::Gap),
             _ => (0, |_| Part::Whole),
         };
-        let numbers = self.numbers_of(term).zip(first..);
-        indicators.chain(numbers.map(move |(number, index)| Feature { id: FeatureId(number), term, part: part(index) }))
+        let of_number = move |(number, index)| Feature { id: FeatureId(number), term, part: part(index) };
+        of_levels.into_iter().chain(self.numbers_of(term).zip(first..).map(of_number))
     }
 
     /// The numbers of those of a term's features that are not levels.
@@ -342,27 +315,20 @@ impl Layout {
         }
     }
 
-    /// The dense feature that is in this column of a tile. This searches, and is for messages.
-    pub fn dense_feature(&self, tile_column: usize) -> Option<Feature> {
-        let mut terms = self.terms.each_term().filter(|_| tile_column < self.shape.dense);
-        let (term, _) = terms.find(|&(term, _)| self.numbers_of(term).contains(&tile_column))?;
-        self.features_of(term, &Levels::default()).find(|feature| feature.id.0 == tile_column)
-    }
-
     /// How often each column was missing. A term is missing wherever any of its columns is, so a column's count is the
     /// least of those of its terms.
     pub fn missing_by_column(&self, tally: &Tally) -> Vec<MissingCount> {
         let mut counts: Vec<Option<MissingCount>> = vec![None; self.terms.columns.len()];
         for (id, term) in self.terms.each_term() {
             for column in term.columns() {
-                let Some(mut own) = self.missing_in(id, column, tally) else { continue };
+                let Some(mut of_term) = self.missing_in(id, column, tally) else { continue };
                 for number in self.terms.crossed_in(term).filter(|number| number.needs(column)) {
                     let rows = self.crossed.column(number).map_or(0, |number| tally.missing_rows(number));
-                    own = MissingCount { rows: own.rows.max(rows), values: own.values.max(rows) };
+                    of_term = MissingCount { rows: of_term.rows.max(rows), values: of_term.values.max(rows) };
                 }
                 let count = &mut counts[column.index()];
-                if count.is_none_or(|known| own.rows < known.rows) {
-                    *count = Some(own);
+                if count.is_none_or(|known| of_term.rows < known.rows) {
+                    *count = Some(of_term);
                 }
             }
         }
@@ -372,9 +338,9 @@ impl Layout {
     /// How often a term was missing, if it is wherever `column` is.
     fn missing_in(&self, id: TermId, column: ColumnId, tally: &Tally) -> Option<MissingCount> {
         let term = &self.terms[id];
-        let needs_it =
-            |factor: &Factor| factor.expression().map_or_else(|| factor.column() == column, |own| own.needs(column));
-        term.factors.iter().any(needs_it).then_some(())?;
+        if !term.factors.iter().any(|factor| factor.needs(column)) {
+            return None;
+        }
         if let Some(&rows) = tally.missing_texts.get(&id.index()) {
             // A missing text has no words, and nothing is filled in for it.
             return Some(MissingCount { rows, values: 0 });
@@ -391,7 +357,10 @@ impl Layout {
             Place::Cells { categories, .. } => {
                 let lacks_it = |cell: &str| {
                     cell == GAP_CELL
-                        || term.cell_factors().zip(cell_parts(cell)).any(|(own, part)| part.is_empty() && needs_it(own))
+                        || term
+                            .cell_factors()
+                            .zip(cell_parts(cell))
+                            .any(|(factor, part)| part.is_empty() && factor.needs(column))
                 };
                 let cells = levels.of(Category(categories.start));
                 cells.filter(|&cell| lacks_it(levels.name(cell))).map(|cell| levels.rows(cell)).sum()
@@ -414,8 +383,8 @@ impl Layout {
 
     /// The numbers of a term's levels or cells, in no particular order. This spares their sorting.
     pub fn level_numbers_of(&self, term: TermId, levels: &Levels) -> Vec<usize> {
-        let own = self.categories_of(term).flat_map(|category| levels.of(category));
-        own.map(|level| self.shape.first_indicator() + levels.place(level)).collect()
+        let of_term = self.categories_of(term).flat_map(|category| levels.of(category));
+        of_term.map(|level| self.shape.first_indicator() + levels.place(level)).collect()
     }
 
     /// The summary says how much each group of terms matters. Each term of a formula is a group. Without one, a column's

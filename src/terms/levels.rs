@@ -16,7 +16,7 @@ use crate::source::Locate;
 use crate::source::meaning::{Cell, Cells, Holder, KnownLevels, Meaning, Naming, Stored};
 use crate::tally::Tally;
 
-const UNKNOWN: u32 = u32::MAX;
+pub(super) const UNKNOWN: u32 = u32::MAX;
 
 /// Gives a value of a categorical column the name of its level.
 #[derive(Clone, Copy)]
@@ -74,6 +74,28 @@ impl<'a> Namer<'a> {
         let differs = |naming: Naming| name != self.meaning.level_name(cell, naming);
         tally.has_respelled_hashes = tally.has_respelled_hashes || differs(Naming::Spellings);
         tally.has_normalised_hashes |= name != cell.text && differs(Naming::WrittenValues);
+    }
+}
+
+/// Numbers the combinations of several columns' codes, as they come.
+#[derive(Default)]
+pub(super) struct Combinations {
+    /// For each column after the first: from the combination of the earlier ones and its code, to the next combination.
+    steps: Vec<HashMap<u64, u32, foldhash::fast::RandomState>>,
+}
+
+impl Combinations {
+    /// Sets `to` to each row's combination.
+    pub fn find<'a>(&mut self, mut columns: impl Iterator<Item = &'a Vec<u32>>, to: &mut Vec<u32>) {
+        to.clone_from(columns.next().unwrap_or(&Vec::new()));
+        for (place, codes) in columns.enumerate() {
+            self.steps.resize_with(self.steps.len().max(place + 1), HashMap::default);
+            let step = &mut self.steps[place];
+            for (combination, &code) in to.iter_mut().zip(codes) {
+                let next = step.len() as u32;
+                *combination = *step.entry(u64::from(*combination) << 32 | u64::from(code)).or_insert(next);
+            }
+        }
     }
 }
 

@@ -64,14 +64,12 @@ impl Penalties {
             lambda_names: vec![NUMBERS.into()],
             lambda_groups: vec![0; layout.group_count()],
         };
-        for (id, column) in terms
-            .each_column()
-            .filter(|(id, _)| penalties.bounds.get(id.index()).is_some_and(|&own| own != Interval::ALL))
+        for ((id, column), _) in
+            terms.each_column().zip(&penalties.bounds).filter(|&(_, &bounds)| bounds != Interval::ALL)
         {
-            let its_terms = || terms.terms.iter().filter(|term| term.columns().any(|own| own == id));
-            if !its_terms().any(Term::is_plain)
-                || its_terms().any(|term| term.curves().any(|curve| curve.argument.needs(id)))
-            {
+            let is_its = |term: &Term| term.is_plain() && term.factors[0].column() == id;
+            let mut curves = terms.terms.iter().flat_map(Term::curves);
+            if !terms.terms.iter().any(is_its) || curves.any(|curve| curve.argument.needs(id)) {
                 let message = "--bounds holds only a column's own coefficient, and the formula has a curve or a function \
                                in its place; write the column as it is, or drop the bound";
                 return Err(Error::options(message).in_column(&column.name));
@@ -103,10 +101,9 @@ impl Penalties {
     /// Makes the penalty on cells that hold a number independent of its unit, as it is for a standardised feature. It is
     /// multiplied by the mean square of the term.
     fn standardise_cells(&mut self, layout: &Layout, mean_squares: &[f64]) {
-        for (id, _) in
-            layout.terms.each_term().filter(|(_, term)| term.has_cells() && term.expressions().next().is_some())
-        {
-            let mean_square: f64 = layout.categories_of(id).filter_map(|own| mean_squares.get(own.0)).sum();
+        let has_number = |term: &Term| term.has_cells() && term.expressions().next().is_some();
+        for (id, _) in layout.terms.each_term().filter(|(_, term)| has_number(term)) {
+            let mean_square: f64 = layout.categories_of(id).filter_map(|category| mean_squares.get(category.0)).sum();
             if mean_square > 0.0 {
                 self.cell_scales.resize(layout.terms.terms.len(), 1.0);
                 self.cell_scales[id.index()] = mean_square;
@@ -119,8 +116,8 @@ impl Penalties {
     pub fn options(&self, terms: &Terms, settings: &Settings) -> Vec<Flag> {
         let side = |bound: f64| if bound.is_finite() { Exact(bound).to_string() } else { String::new() };
         let mut options = Vec::new();
-        for (column, own) in terms.columns.iter().zip(&self.bounds).filter(|(_, own)| **own != Interval::ALL) {
-            options.push(("--bounds".into(), format!("{}={}:{}", column.name, side(own.low), side(own.high))));
+        for (column, bounds) in terms.columns.iter().zip(&self.bounds).filter(|(_, bounds)| **bounds != Interval::ALL) {
+            options.push(("--bounds".into(), format!("{}={}:{}", column.name, side(bounds.low), side(bounds.high))));
         }
         for (column, &factor) in terms.columns.iter().zip(&self.factors).filter(|(_, factor)| **factor != 1.0) {
             options.push(("--penalty-factor".into(), format!("{}={}", column.name, Exact(factor))));
@@ -146,8 +143,7 @@ impl Penalties {
 
     /// A column's bounds hold for its own features, and not for those that are computed from it.
     pub fn bounds(&self, term: &Term) -> Interval {
-        let own = term.only_factor().filter(|_| term.is_plain());
-        own.and_then(|factor| self.bounds.get(factor.column().index())).copied().unwrap_or(Interval::ALL)
+        if term.is_plain() && self.has_bounds() { self.bounds[term.factors[0].column().index()] } else { Interval::ALL }
     }
 
     /// The factor of a term's levels or cells.

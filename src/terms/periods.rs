@@ -26,13 +26,13 @@ pub(super) fn find_periods(
     let last = keys.iter().copied().max().unwrap_or(0);
     if ((last - first) as usize) < MOST_PERIODS {
         let mut newest = vec![f64::NEG_INFINITY; (last - first) as usize + 1];
-        keys.iter()
-            .zip(instants)
-            .for_each(|(key, &time)| newest[(key - first) as usize] = newest[(key - first) as usize].max(time));
-        (first..=last)
-            .zip(newest)
-            .filter(|(_, time)| time.is_finite())
-            .for_each(|(key, time)| tally.note_period(key, time));
+        for (key, &time) in keys.iter().zip(instants) {
+            let newest = &mut newest[(key - first) as usize];
+            *newest = newest.max(time);
+        }
+        for (key, time) in (first..=last).zip(newest).filter(|(_, time)| time.is_finite()) {
+            tally.note_period(key, time);
+        }
     } else {
         keys.iter().zip(instants).for_each(|(&key, &time)| tally.note_period(key, time));
     }

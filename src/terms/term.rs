@@ -1,7 +1,7 @@
 //! Terms. A term is a product of factors, and a factor gives numbers, levels or a curve.
 //!
 //! `x` is a term of one factor, and so are `x^2`, `city` and `s(x)`. `a:b` has two. The options that users write terms
-//! with are turned into these in `choose.rs`, and a formula in `formula.rs`.
+//! with are turned into these in `choose.rs`, and a formula in `formula/`.
 
 use std::ops::Index;
 use std::sync::Arc;
@@ -94,7 +94,7 @@ impl Role {
 
 /// A column of the input that some term uses.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Column {
+pub struct UsedColumn {
     pub name: String,
     pub role: Role,
     /// For a time, the zone that it had in training.
@@ -175,6 +175,11 @@ impl Factor {
             Self::Number(Expression::Column(column)) | Self::Levels(column) => *column,
             _ => self.columns()[0],
         }
+    }
+
+    /// Whether it is missing wherever `column` is.
+    pub(super) fn needs(&self, column: ColumnId) -> bool {
+        self.expression().map_or_else(|| self.column() == column, |expression| expression.needs(column))
     }
 
     /// Whether it gives a number for each element of a list or a vector, or for each word.
@@ -264,10 +269,10 @@ impl Term {
         self.factors.iter().filter(|factor| !matches!(factor, Factor::Number(_)))
     }
 
-    /// The same term of the same columns under other numbers.
-    pub fn renumbered(&self, number_of: impl Fn(ColumnId) -> ColumnId) -> Self {
+    /// The same term with each column's number replaced by its entry in `numbers`.
+    fn renumbered(&self, numbers: &[ColumnId]) -> Self {
         let mut factors = self.factors.clone();
-        factors.iter_mut().for_each(|factor| factor.renumber(&number_of));
+        factors.iter_mut().for_each(|factor| factor.renumber(&|column| numbers[column.index()]));
         Self { factors }
     }
 }
@@ -275,15 +280,15 @@ impl Term {
 /// All the terms of a model, in the order of its features, and the columns that they use.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Terms {
-    pub columns: Vec<Column>,
+    pub columns: Vec<UsedColumn>,
     pub terms: Vec<Term>,
     /// Whether a formula wrote them. They are then named, grouped and stored as a formula's.
     pub is_formula: bool,
 }
 
 impl Index<ColumnId> for Terms {
-    type Output = Column;
-    fn index(&self, column: ColumnId) -> &Column {
+    type Output = UsedColumn;
+    fn index(&self, column: ColumnId) -> &UsedColumn {
         &self.columns[column.index()]
     }
 }
@@ -299,7 +304,7 @@ impl Terms {
     /// About the memory that a term takes, with all that is kept about it.
     pub const TERM_BYTES: usize = 160;
 
-    pub fn each_column(&self) -> impl Iterator<Item = (ColumnId, &Column)> {
+    pub fn each_column(&self) -> impl Iterator<Item = (ColumnId, &UsedColumn)> {
         (0..).map(ColumnId).zip(&self.columns)
     }
 
@@ -309,14 +314,14 @@ impl Terms {
 
     /// Adds a column, which no term uses yet.
     pub fn add_column(&mut self, name: String, role: Role) -> ColumnId {
-        self.columns.push(Column { name, role, zone: Zoning::Unknown, words: None });
+        self.columns.push(UsedColumn { name, role, zone: Zoning::Unknown, words: None });
         ColumnId(self.columns.len() as u32 - 1)
     }
 
     /// A term of other terms as it would be among these. `numbers` gives each of their columns its number here. Only a
     /// formula says in what order the factors are.
     pub fn adopted(&self, term: &Term, numbers: &[ColumnId]) -> Term {
-        let mut term = term.renumbered(|column| numbers[column.index()]);
+        let mut term = term.renumbered(numbers);
         if !self.is_formula {
             term.factors.sort_by_key(Factor::column);
         }
@@ -398,8 +403,12 @@ impl Terms {
             numbers.push(ColumnId(kept.columns.len() as u32));
             kept.columns.extend(is_used.then(|| column.clone()));
         }
-        kept.terms = terms.into_iter().map(|term| term.renumbered(|column| numbers[column.index()])).collect();
+        kept.terms = terms.into_iter().map(|term| term.renumbered(&numbers)).collect();
         kept
+    }
+
+    pub fn without_unused_columns(&self) -> Self {
+        self.without(|_| false)
     }
 
     /// Whether the encoder can make every term. Terms from a stored file are checked by this.
@@ -409,7 +418,10 @@ impl Terms {
         for term in &self.terms {
             let crosses_list = term.factors.len() > 1 && term.factors.iter().any(Factor::has_elements);
             let is_sound = !term.factors.is_empty() && !crosses_list && term.curves().count() <= MOST_CURVES;
-            if !is_sound || (term.has_cells() && !self.is_formula) || !term.factors.iter().all(|own| suits(own, self)) {
+            if !is_sound
+                || (term.has_cells() && !self.is_formula)
+                || !term.factors.iter().all(|factor| suits(factor, self))
+            {
                 return false;
             }
             if term.is_plain() && std::mem::replace(&mut is_plain[term.factors[0].column().index()], true) {
@@ -445,8 +457,8 @@ fn suits(factor: &Factor, terms: &Terms) -> bool {
                 Some(Role::Vector { size, first }) => first <= size && size <= MAX_WIDTH,
                 _ => false,
             },
-            Factor::Words { column, .. } => terms.columns.get(column.index()).is_some_and(|own| {
-                own.words.as_ref().is_some_and(|words| own.role == Role::Words { size: words.size() })
+            Factor::Words { column, .. } => terms.columns.get(column.index()).is_some_and(|text| {
+                text.words.as_ref().is_some_and(|words| text.role == Role::Words { size: words.size() })
             }),
             Factor::Levels(column) => role_of(column).is_some_and(Role::has_levels),
             Factor::Buckets { column, count, .. } => role_of(column).is_some_and(Role::has_levels) && *count > 0,

@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, StringArray};
 
 use super::encoding::Encoding;
 use super::layout::Place;
-use super::term::{Factor, TermId};
+use super::term::{Factor, TermId, UsedColumn};
 use super::words::Splitter;
 use crate::runtime::error::Result;
 use crate::source::meaning::Meaning;
@@ -53,11 +53,11 @@ impl WordEncoder {
         let Factor::Words { column, has_pairs, .. } = layout.terms[term].factors[0] else {
             unreachable!("it is of words")
         };
-        let own = &layout.terms[column];
+        let UsedColumn { name, words, .. } = &layout.terms[column];
         let texts =
-            Texts::new(&batch.arrays[encoding.array(column)], meaning).map_err(|error| error.in_column(&own.name))?;
+            Texts::new(&batch.arrays[encoding.array(column)], meaning).map_err(|error| error.in_column(name))?;
         let rows = kept.iter().enumerate().filter_map(|(row, &in_batch)| Some((row, texts.get(in_batch as usize)?)));
-        let Some(vocabulary) = &own.words else {
+        let Some(vocabulary) = words else {
             let counts = tally.words.entry(column.index()).or_default();
             for (_, text) in rows {
                 self.splitter.split(text, has_pairs, false, |word| counts.see(word));

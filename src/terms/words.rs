@@ -160,7 +160,7 @@ impl Splitter {
         let mut before = None;
         each_word(lower, |word| {
             visit(word);
-            if let Some(before) = before.replace(word).filter(|_| has_pairs) {
+            if has_pairs && let Some(before) = before.replace(word) {
                 pair.clear();
                 pair.extend([before, " ", word]);
                 visit(pair);

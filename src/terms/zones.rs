@@ -19,7 +19,7 @@ impl Terms {
         // `missing(t)` is the same in any zone.
         let mut tests_for_gaps = 0;
         self.walk_expressions(|part| match part {
-            Expression::Calendar(_, own) if *own == column => clock = true,
+            Expression::Calendar(_, time) if *time == column => clock = true,
             Expression::Apply(Function::Missing, argument) if **argument == plain => tests_for_gaps += 1,
             _ if *part == plain => uses += 1,
             _ => {}

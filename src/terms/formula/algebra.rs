@@ -10,98 +10,123 @@ use super::scope::Scope;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::hash::fingerprint;
 use crate::settings::formula::{Formula, MOST_NESTED, Node, Operator, Syntax, quoted};
+use crate::terms::expression::Expression;
+use crate::terms::function::Function;
 use crate::terms::term::Factor;
 
 /// The most terms that crossing may give.
-pub const MOST_CROSSED: usize = 100_000;
+const MOST_CROSSED: usize = 100_000;
 
-pub struct Variable<'a> {
-    /// Each gives a term of its own. Only `poly` has several.
-    pub factors: Vec<Factor>,
-    /// Where it was last written.
-    node: &'a Node,
-}
-
-/// A product of variables, and the part of the formula that wrote it.
+/// A product, and the part of the formula that wrote it.
 #[derive(Clone)]
-pub struct Product<'a> {
-    /// Their numbers, in the order written.
-    pub variables: Vec<usize>,
+pub struct Written<'a, T> {
+    /// In the order written.
+    pub parts: Vec<T>,
     pub node: &'a Node,
     /// Whether only `.` asked for it.
     pub is_from_dot: bool,
 }
 
-/// Products in the order written, by their sorted variables.
-type ProductSet<'a> = IndexMap<Vec<usize>, Product<'a>>;
+/// A product of variables, by their numbers.
+type Interaction<'a> = Written<'a, usize>;
 
-fn add_all<'a>(set: &mut ProductSet<'a>, products: impl IntoIterator<Item = Product<'a>>) {
+/// Products in the order written, by their sorted variables.
+type Interactions<'a> = IndexMap<Vec<usize>, Interaction<'a>>;
+
+fn add_all<'a>(set: &mut Interactions<'a>, products: impl IntoIterator<Item = Interaction<'a>>) {
     for product in products {
-        let mut key = product.variables.clone();
+        let mut key = product.parts.clone();
         key.sort_unstable();
         let is_from_dot = product.is_from_dot;
         set.entry(key).or_insert(product).is_from_dot &= is_from_dot;
     }
 }
 
-fn set_of<'a>(products: impl IntoIterator<Item = Product<'a>>) -> ProductSet<'a> {
-    let mut set = ProductSet::new();
+fn set_of<'a>(products: impl IntoIterator<Item = Interaction<'a>>) -> Interactions<'a> {
+    let mut set = Interactions::new();
     add_all(&mut set, products);
     set
 }
 
-fn are_same(a: &ProductSet, b: &ProductSet) -> bool {
+fn are_same(a: &Interactions, b: &Interactions) -> bool {
     a.len() == b.len() && a.keys().all(|key| b.contains_key(key))
 }
 
 /// The one product of all the variables in `set`.
-fn all_in_one<'a>(set: &ProductSet<'a>, node: &'a Node) -> ProductSet<'a> {
-    let variables = IndexSet::<usize>::from_iter(set.values().flat_map(|own| own.variables.clone()));
-    set_of([Product { variables: variables.into_iter().collect(), node, is_from_dot: false }])
+fn all_in_one<'a>(set: &Interactions<'a>, node: &'a Node) -> Interactions<'a> {
+    let variables = IndexSet::<usize>::from_iter(set.values().flat_map(|product| product.parts.clone()));
+    set_of([Written { parts: variables.into_iter().collect(), node, is_from_dot: false }])
 }
 
-pub struct Algebra<'a, 'b> {
+fn squared(number: Expression) -> Expression {
+    match number {
+        Expression::Apply(Function::Power(power), base) if Function::Power(2 * power).is_valid() => {
+            Expression::Apply(Function::Power(2 * power), base)
+        }
+        other => other.applied(Function::Power(2)),
+    }
+}
+
+/// `factors` times one more. A number that is among them already is squared, as in `x:I(x)`. Levels times themselves are
+/// those levels.
+fn times(mut factors: Vec<Factor>, factor: Factor) -> Vec<Factor> {
+    match (factors.iter().position(|known| *known == factor), factor) {
+        (Some(place), Factor::Number(number)) => {
+            factors.remove(place);
+            return times(factors, Factor::Number(squared(number)));
+        }
+        (Some(_), Factor::Levels(_) | Factor::Buckets { .. } | Factor::Codes(_)) => {}
+        (_, factor) => factors.push(factor),
+    }
+    factors
+}
+
+/// The terms that a formula's right side comes to, and whether it has a `.`. A product of variables gives a term for each
+/// way to take a factor from each of them.
+pub fn expand<'a>(formula: &'a Formula, scope: &'a Scope) -> Result<(Vec<Written<'a, Factor>>, bool)> {
+    let mut algebra = Algebra { formula, scope, variables: IndexMap::new(), dots: 0 };
+    let mut terms = Vec::new();
+    let products = algebra.products(&formula.right, true)?;
+    for (number, Written { parts, node, is_from_dot }) in products.into_values().enumerate() {
+        let mut expanded = vec![Vec::new()];
+        for (factors, _) in parts.into_iter().map(|variable| &algebra.variables[variable]) {
+            if terms.len() + expanded.len() * factors.len() > number + 1 + MOST_CROSSED {
+                return Err(too_many_terms(formula, node));
+            }
+            for term in std::mem::take(&mut expanded) {
+                expanded.extend(factors.iter().map(|factor| times(term.clone(), factor.clone())));
+            }
+        }
+        terms.extend(expanded.into_iter().map(|parts| Written { parts, node, is_from_dot }));
+    }
+    Ok((terms, algebra.dots > 0))
+}
+
+struct Algebra<'a> {
     formula: &'a Formula,
-    scope: &'b Scope<'b>,
-    /// By a hash of the function's name and the factors.
-    variables: IndexMap<u128, Variable<'a>>,
+    scope: &'a Scope<'a>,
+    /// Each variable's factors, of which only `poly` has several, and where it was last written. The key is a hash of the
+    /// function's name and the factors.
+    variables: IndexMap<u128, (Vec<Factor>, &'a Node)>,
     /// The dots so far.
     dots: usize,
 }
 
-impl<'a, 'b> Algebra<'a, 'b> {
-    pub fn new(formula: &'a Formula, scope: &'b Scope<'b>) -> Self {
-        Self { formula, scope, variables: IndexMap::new(), dots: 0 }
-    }
-
-    /// The products that the formula's right side comes to.
-    pub fn right_side(&mut self) -> Result<Vec<Product<'a>>> {
-        let formula = self.formula;
-        Ok(self.products(&formula.right, true)?.into_values().collect())
-    }
-
-    pub fn variable(&self, number: usize) -> &Variable<'a> {
-        &self.variables[number]
-    }
-
-    pub fn has_dot(&self) -> bool {
-        self.dots > 0
-    }
-
+impl<'a> Algebra<'a> {
     /// The product of the one variable that `node` gives.
-    fn single(&mut self, node: &'a Node, factors: Vec<Factor>) -> Product<'a> {
+    fn single(&mut self, node: &'a Node, factors: Vec<Factor>) -> Interaction<'a> {
         let function = if let Syntax::Call(function, _) = &node.syntax { bare(function) } else { "" };
-        let (number, _) = self.variables.insert_full(fingerprint(&(function, &factors)), Variable { factors, node });
-        Product { variables: vec![number], node, is_from_dot: matches!(node.syntax, Syntax::Dot) }
+        let (number, _) = self.variables.insert_full(fingerprint(&(function, &factors)), (factors, node));
+        Written { parts: vec![number], node, is_from_dot: matches!(node.syntax, Syntax::Dot) }
     }
 
     /// The products that `node` stands for. Only a summand can be the intercept.
-    fn products(&mut self, node: &'a Node, is_summand: bool) -> Result<ProductSet<'a>> {
+    fn products(&mut self, node: &'a Node, is_summand: bool) -> Result<Interactions<'a>> {
         let is_intercept = |node: &Node| is_summand && matches!(node.syntax, Syntax::Number(0.0 | 1.0));
         let scope = self.scope;
         match &node.syntax {
-            _ if is_intercept(node) => Ok(ProductSet::new()),
-            Syntax::Negated(inner) if is_intercept(inner) => Ok(ProductSet::new()),
+            _ if is_intercept(node) => Ok(Interactions::new()),
+            Syntax::Negated(inner) if is_intercept(inner) => Ok(Interactions::new()),
             Syntax::Dot => {
                 self.dots += 1;
                 Ok(set_of(scope.dot().map(|factor| self.single(node, vec![factor]))))
@@ -125,7 +150,7 @@ impl<'a, 'b> Algebra<'a, 'b> {
         first: &'a Node,
         rest: &'a [(Operator, Node)],
         is_summand: bool,
-    ) -> Result<ProductSet<'a>> {
+    ) -> Result<Interactions<'a>> {
         let dots_before = self.dots;
         let is_sum = matches!(rest[0].0, Operator::Plus | Operator::Minus);
         let mut set = self.products(first, is_summand && is_sum)?;
@@ -152,16 +177,16 @@ impl<'a, 'b> Algebra<'a, 'b> {
     }
 
     /// Each product of `left` times each of `right`. A variable times itself is itself.
-    fn pairs(&self, left: &ProductSet<'a>, right: &ProductSet<'a>, node: &'a Node) -> Result<Vec<Product<'a>>> {
+    fn pairs(&self, left: &Interactions<'a>, right: &Interactions<'a>, node: &'a Node) -> Result<Vec<Interaction<'a>>> {
         if left.len().saturating_mul(right.len()) > MOST_CROSSED {
             return Err(too_many_terms(self.formula, node));
         }
         let mut pairs = Vec::new();
         for a in left.values() {
             for b in right.values() {
-                let mut variables = a.variables.clone();
-                variables.extend(b.variables.iter().filter(|variable| !a.variables.contains(variable)));
-                pairs.push(Product { variables, node, is_from_dot: false });
+                let mut variables = a.parts.clone();
+                variables.extend(b.parts.iter().filter(|variable| !a.parts.contains(variable)));
+                pairs.push(Written { parts: variables, node, is_from_dot: false });
             }
         }
         Ok(pairs)
@@ -170,29 +195,28 @@ impl<'a, 'b> Algebra<'a, 'b> {
     /// Applies `*`, `/`, `%in%` or `:`.
     fn cross(
         &self,
-        left: &ProductSet<'a>,
+        left: &Interactions<'a>,
         operator: Operator,
-        right: &ProductSet<'a>,
+        right: &Interactions<'a>,
         node: &'a Node,
-    ) -> Result<ProductSet<'a>> {
-        let mut set = ProductSet::new();
-        match operator {
-            Operator::Times => {
-                add_all(&mut set, left.values().chain(right.values()).cloned());
-                add_all(&mut set, self.pairs(left, right, node)?);
-            }
-            Operator::Over => {
-                add_all(&mut set, left.values().cloned());
-                add_all(&mut set, self.pairs(&all_in_one(left, node), right, node)?);
-            }
-            Operator::In => add_all(&mut set, self.pairs(left, &all_in_one(right, node), node)?),
-            _ => add_all(&mut set, self.pairs(left, right, node)?),
-        }
-        Ok(set)
+    ) -> Result<Interactions<'a>> {
+        let (kept, pairs) = match operator {
+            Operator::Times => (vec![left, right], self.pairs(left, right, node)?),
+            Operator::Over => (vec![left], self.pairs(&all_in_one(left, node), right, node)?),
+            Operator::In => (Vec::new(), self.pairs(left, &all_in_one(right, node), node)?),
+            _ => (Vec::new(), self.pairs(left, right, node)?),
+        };
+        Ok(set_of(kept.into_iter().flat_map(|set| set.values().cloned()).chain(pairs)))
     }
 
     /// `base` crossed with itself, as often as `exponent` says.
-    fn power(&self, base: &ProductSet<'a>, exponent: &Node, whole: &'a Node, has_dot: bool) -> Result<ProductSet<'a>> {
+    fn power(
+        &self,
+        base: &Interactions<'a>,
+        exponent: &Node,
+        whole: &'a Node,
+        has_dot: bool,
+    ) -> Result<Interactions<'a>> {
         if matches!(exponent.syntax, Syntax::Number(1.0)) {
             return Ok(base.clone());
         }
@@ -213,25 +237,30 @@ impl<'a, 'b> Algebra<'a, 'b> {
     }
 
     /// Fails if a crossing gave just one of its operands back. R does so with `x * x`, whose writer meant something else.
-    fn check_nothing_vanished(&self, [left, right]: [&ProductSet; 2], crossed: &ProductSet, node: &Node) -> Result<()> {
+    fn check_nothing_vanished(
+        &self,
+        [left, right]: [&Interactions; 2],
+        crossed: &Interactions,
+        node: &Node,
+    ) -> Result<()> {
         if left.is_empty() || right.is_empty() {
             return Err(self.formula.error(node, "one side of this cross has no terms left; take it out"));
         }
-        if are_same(crossed, left) {
-            return Err(self.vanished(right, "2", node));
-        }
-        if are_same(crossed, right) {
-            return Err(self.vanished(left, "2", node));
+        for (operand, repeated) in [(left, right), (right, left)] {
+            if are_same(crossed, operand) {
+                return Err(self.vanished(repeated, "2", node));
+            }
         }
         Ok(())
     }
 
     /// The error for products that were crossed with themselves. If they are numbers, it shows how to write their power.
-    fn vanished(&self, repeated: &ProductSet, power: &str, node: &Node) -> Error {
-        let longest = repeated.values().max_by_key(|product| product.variables.len());
-        let variables = Vec::from_iter(longest.iter().flat_map(|own| &own.variables).map(|&own| self.variable(own)));
-        let are_numbers = variables.iter().all(|variable| matches!(variable.factors[..], [Factor::Number(_)]));
-        let names = Vec::from_iter(variables.iter().map(|variable| self.formula.text_of(variable.node)));
+    fn vanished(&self, repeated: &Interactions, power: &str, node: &Node) -> Error {
+        let longest = repeated.values().max_by_key(|product| product.parts.len());
+        let variables =
+            Vec::from_iter(longest.iter().flat_map(|product| &product.parts).map(|&number| &self.variables[number]));
+        let are_numbers = variables.iter().all(|(factors, _)| matches!(factors[..], [Factor::Number(_)]));
+        let names = Vec::from_iter(variables.iter().map(|(_, node)| self.formula.text_of(node)));
         let remedy = match &names[..] {
             [name] if are_numbers => format!("write I({name}^{power}) for its power"),
             [_, ..] if are_numbers => format!("write I(({})^{power}) for its power", names.join(" * ")),
@@ -241,6 +270,6 @@ impl<'a, 'b> Algebra<'a, 'b> {
     }
 }
 
-pub fn too_many_terms(formula: &Formula, node: &Node) -> Error {
+fn too_many_terms(formula: &Formula, node: &Node) -> Error {
     formula.error(node, format!("this gives more than {MOST_CROSSED} terms; cross fewer"))
 }

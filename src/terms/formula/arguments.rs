@@ -2,6 +2,7 @@
 //!
 //! To add a function or an argument, list it in [`SIGNATURES`], and read it in `factors.rs`.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use crate::runtime::error::{Error, Result};
@@ -60,18 +61,14 @@ pub fn bare(function: &str) -> &str {
     }
 }
 
-struct Argument<'a> {
-    parameter: &'static str,
-    value: &'a Node,
-    is_named: bool,
-}
-
 /// A call, with the parameter that each of its arguments is for.
 pub struct Call<'a> {
     formula: &'a Formula,
     pub node: &'a Node,
-    signature: Signature,
-    arguments: Vec<Argument<'a>>,
+    pub name: &'static str,
+    usage: Option<&'static str>,
+    /// Each parameter's value, and whether that was given by name.
+    arguments: HashMap<&'static str, (&'a Node, bool)>,
 }
 
 impl<'a> Call<'a> {
@@ -82,38 +79,32 @@ impl<'a> Call<'a> {
             let nearest = nearest(signatures().map(|signature| signature.name), name).unwrap_or_default();
             return Err(formula.error(node, format!("no function is named '{name}'; the nearest is {nearest}")));
         };
-        let mut call = Self { formula, node, signature, arguments: Vec::new() };
+        let mut call = Self { formula, node, name: signature.name, usage: signature.usage, arguments: HashMap::new() };
         for argument in arguments {
             let Syntax::Keyword(keyword, value) = &argument.syntax else { continue };
             let mut parameters = signature.by_place.iter().chain(signature.by_name);
             let Some(&parameter) = parameters.find(|&&parameter| parameter == keyword) else {
                 return Err(call.misuse(argument, &format!("has no argument named '{keyword}'")));
             };
-            if call.get(parameter).is_some() {
+            if call.arguments.insert(parameter, (value, true)).is_some() {
                 return Err(call.misuse(argument, &format!("is given '{keyword}' twice")));
             }
-            call.arguments.push(Argument { parameter, value, is_named: true });
         }
         for value in arguments.iter().filter(|argument| !matches!(argument.syntax, Syntax::Keyword(..))) {
             let Some(&parameter) = signature.by_place.iter().find(|parameter| call.get(parameter).is_none()) else {
                 return Err(call.misuse(value, "has no place for this argument"));
             };
-            call.arguments.push(Argument { parameter, value, is_named: false });
+            call.arguments.insert(parameter, (value, false));
         }
         Ok(call)
     }
 
-    /// The function's name.
-    pub fn name(&self) -> &'static str {
-        self.signature.name
-    }
-
     pub fn get(&self, parameter: &str) -> Option<&'a Node> {
-        self.arguments.iter().find(|argument| argument.parameter == parameter).map(|argument| argument.value)
+        self.arguments.get(parameter).map(|&(value, _)| value)
     }
 
     pub fn is_named(&self, parameter: &str) -> bool {
-        self.arguments.iter().any(|argument| argument.parameter == parameter && argument.is_named)
+        self.arguments.get(parameter).is_some_and(|&(_, is_named)| is_named)
     }
 
     pub fn required(&self, parameter: &str) -> Result<&'a Node> {
@@ -122,8 +113,8 @@ impl<'a> Call<'a> {
 
     /// An error that says what is wrong with the call at `node`, and how the function is written.
     pub fn misuse(&self, node: &Node, fault: &str) -> Error {
-        let name = self.name();
-        let usage = self.signature.usage.map_or_else(|| format!("{name}(x)"), str::to_owned);
+        let name = self.name;
+        let usage = self.usage.map_or_else(|| format!("{name}(x)"), str::to_owned);
         self.formula.error(node, format!("{name} {fault}; it is written as {usage}"))
     }
 }

@@ -71,7 +71,7 @@ impl Scope<'_> {
         }
         let Syntax::Call(function, arguments) = &node.syntax else { unreachable!("a factor is a name or a call") };
         let call = &Call::new(formula, node, function, arguments)?;
-        let factor = match call.name() {
+        let factor = match call.name {
             "poly" => return self.powers(formula, call),
             "words" => self.words(formula, call)?,
             "s" => {
@@ -172,7 +172,7 @@ impl Scope<'_> {
     }
 
     fn call(&self, formula: &Formula, call: &Call, parts: &mut usize) -> Result<Expression> {
-        let name = call.name();
+        let name = call.name;
         if matches!(name, "s" | "C" | "poly" | "words") {
             return Err(formula.error(call.node, format!("{name} cannot be inside another function")));
         }

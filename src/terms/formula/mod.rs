@@ -9,28 +9,16 @@ mod tests;
 
 use indexmap::IndexMap;
 
-use self::algebra::{Algebra, MOST_CROSSED, Product, too_many_terms};
+use self::algebra::{Written, expand};
 use self::arguments::{Call, bare};
 pub use self::scope::{Candidate, Scope};
 use super::curve::{Curve, Knots};
 use super::expression::Expression;
-use super::function::Function;
 use super::term::{Factor, MOST_CURVES, Term, Terms};
 use crate::runtime::error::Result;
 use crate::runtime::hash::fingerprint;
 use crate::settings::Transform;
 use crate::settings::formula::{Formula, Node, Operator, Syntax};
-
-/// A term, and the part of the formula that wrote it.
-struct Written<'a> {
-    factors: Vec<Factor>,
-    node: &'a Node,
-    /// Whether only `.` asked for it.
-    is_from_dot: bool,
-}
-
-/// Terms in the order written. Two have the same key if they have the same factors in any order, whatever their knots.
-type TermSet<'a> = IndexMap<Vec<u128>, Written<'a>>;
 
 fn key_of(factor: &Factor) -> u128 {
     match factor {
@@ -39,115 +27,62 @@ fn key_of(factor: &Factor) -> u128 {
     }
 }
 
+/// Two terms have the same key if they have the same factors in any order, whatever their knots.
 fn key_of_term(factors: &[Factor]) -> Vec<u128> {
     let mut key = Vec::from_iter(factors.iter().map(key_of));
     key.sort_unstable();
     key
 }
 
-fn squared(number: Expression) -> Expression {
-    match number {
-        Expression::Apply(Function::Power(power), base) if Function::Power(2 * power).is_valid() => {
-            Expression::Apply(Function::Power(2 * power), base)
-        }
-        other => other.applied(Function::Power(2)),
-    }
-}
-
-/// Multiplies `factors` by one more. A number that is among them already is squared, as in `x:I(x)`. Levels times
-/// themselves are those levels.
-fn multiply(factors: &mut Vec<Factor>, factor: Factor) {
-    match (factors.iter().position(|known| *known == factor), factor) {
-        (Some(place), Factor::Number(number)) => {
-            factors.remove(place);
-            multiply(factors, Factor::Number(squared(number)));
-        }
-        (None, factor) | (Some(_), factor @ (Factor::Curve(_) | Factor::Elements(_) | Factor::Words { .. })) => {
-            factors.push(factor);
-        }
-        (Some(_), _) => {}
-    }
-}
-
-/// The terms of a product: one for each way to take a factor from each of its variables.
-fn multiplied_out(product: &Product, algebra: &Algebra) -> Vec<Vec<Factor>> {
-    let mut terms = vec![Vec::new()];
-    for &variable in &product.variables {
-        for term in std::mem::take(&mut terms) {
-            for factor in &algebra.variable(variable).factors {
-                let mut longer = term.clone();
-                multiply(&mut longer, factor.clone());
-                terms.push(longer);
-            }
-        }
-    }
-    terms
-}
-
-/// The terms of a formula's right side, each once, and whether it has a `.`.
-fn written_terms<'a>(formula: &'a Formula, scope: &Scope) -> Result<(TermSet<'a>, bool)> {
-    let mut algebra = Algebra::new(formula, scope);
-    let mut set = TermSet::new();
-    let mut terms_from_powers: usize = 0;
-    for product in algebra.right_side()? {
-        let Product { node, is_from_dot, .. } = product;
-        let counts = product.variables.iter().map(|&variable| algebra.variable(variable).factors.len());
-        terms_from_powers = terms_from_powers.saturating_add(counts.fold(1, usize::saturating_mul) - 1);
-        if terms_from_powers > MOST_CROSSED {
-            return Err(too_many_terms(formula, node));
-        }
-        for factors in multiplied_out(&product, &algebra) {
-            let key = key_of_term(&factors);
-            let known = set.entry(key).or_insert_with(|| Written { factors: factors.clone(), node, is_from_dot });
-            known.is_from_dot &= is_from_dot;
-            if !factors.iter().all(|factor| known.factors.contains(factor)) {
-                return Err(formula.error(node, "this term comes twice, with different knots; keep one"));
-            }
-        }
-    }
-    Ok((set, algebra.has_dot()))
-}
-
 /// Fails unless the encoder can make `term`.
-fn check(term: &Written, formula: &Formula, scope: &Scope) -> Result<()> {
-    if term.factors.len() > 1 && term.factors.iter().any(Factor::has_elements) {
+fn check(term: &Written<Factor>, formula: &Formula, scope: &Scope) -> Result<()> {
+    if term.parts.len() > 1 && term.parts.iter().any(Factor::has_elements) {
         return Err(formula.error(term.node, "a list, a vector or words cannot be crossed; use it alone"));
     }
-    let curves = Vec::from_iter(term.factors.iter().filter(|factor| matches!(factor, Factor::Curve(_))).map(key_of));
+    let curves = Vec::from_iter(term.parts.iter().filter(|factor| matches!(factor, Factor::Curve(_))).map(key_of));
     if curves.len() > MOST_CURVES {
         return Err(formula.error(term.node, format!("a cross can have at most {MOST_CURVES} curves")));
     }
     if (1..curves.len()).any(|place| curves[..place].contains(&curves[place])) {
         return Err(formula.error(term.node, "this crosses two curves of one number; keep one"));
     }
-    match term.factors.iter().flat_map(Factor::columns).find_map(|column| scope.why_barred(column)) {
-        Some(reason) => Err(formula.error(term.node, reason)),
-        None => Ok(()),
+    if let Some(taken) = term.parts.iter().flat_map(Factor::columns).find(|&column| scope.is_taken(column)) {
+        let reason = "is the target, the weight, the fold or a column of --by, and so cannot be in a term";
+        return Err(formula.error(term.node, format!("'{}' {reason}", scope.name(taken))));
     }
+    Ok(())
 }
 
 /// The terms of a formula's right side, whose curves may still need their knots, and whether it has a `.`.
 pub fn terms_of(formula: &Formula, scope: &Scope) -> Result<(Terms, bool)> {
-    let (set, has_dot) = written_terms(formula, scope)?;
+    let (written, has_dot) = expand(formula, scope)?;
+    let mut set = IndexMap::new();
+    for term in &written {
+        let known = set.entry(key_of_term(&term.parts)).or_insert_with(|| term.clone());
+        known.is_from_dot &= term.is_from_dot;
+        if !term.parts.iter().all(|factor| known.parts.contains(factor)) {
+            return Err(formula.error(term.node, "this term comes twice, with different knots; keep one"));
+        }
+    }
     // A straight line beside a curve would go on where the curve is flat, so `.` leaves that column to its curve.
-    let is_left_to_curve = |term: &Written| match &term.factors[..] {
+    let is_left_to_curve = |term: &Written<Factor>| match &term.parts[..] {
         [Factor::Number(argument @ Expression::Column(_))] if term.is_from_dot => {
             set.contains_key(&key_of_term(&[Factor::Curve(Curve { argument: argument.clone(), knots: Knots::Usual })]))
         }
         _ => false,
     };
-    let factors = || set.values().flat_map(|term| &term.factors);
+    let factors = || set.values().flat_map(|term| &term.parts);
     let of_words = Vec::from_iter(factors().filter(|factor| matches!(factor, Factor::Words { .. })));
     let rivals_words =
         |factor: &Factor| of_words.iter().any(|&words| words != factor && factor.columns().contains(&words.column()));
     let mut terms = Vec::new();
     for term in set.values().filter(|term| !is_left_to_curve(term)) {
-        match term.factors.iter().any(rivals_words) {
+        match term.parts.iter().any(rivals_words) {
             true if term.is_from_dot => continue,
             true => return Err(formula.error(term.node, "a column under words cannot be in another term; keep one")),
             false => check(term, formula, scope)?,
         }
-        terms.push(Term { factors: term.factors.clone().into() });
+        terms.push(Term { factors: term.parts.clone().into() });
     }
     Ok((scope.with_roles(terms), has_dot))
 }

@@ -63,11 +63,8 @@ impl<'a> Scope<'a> {
         ids.filter(|(_, candidate)| candidate.is_in_dot).map(|(id, _)| self.plain(id))
     }
 
-    pub(super) fn why_barred(&self, column: ColumnId) -> Option<String> {
-        let name = self.name(column);
-        let reason =
-            || format!("'{name}' is the target, the weight, the fold or a column of --by, and so cannot be in a term");
-        self.candidates[column.index()].is_taken.then(reason)
+    pub(super) fn is_taken(&self, column: ColumnId) -> bool {
+        self.candidates[column.index()].is_taken
     }
 
     /// The terms with just the columns that they use. A column that is only ever under `C` is read as codes, whatever
@@ -93,9 +90,9 @@ impl<'a> Scope<'a> {
             }
         }
         for ((column, candidate), role) in self.columns.iter().zip(&self.candidates).zip(roles) {
-            let own = candidate.role.filter(|role| !role.is_scalar());
-            all.add_column(column.name.clone(), role.or(own).unwrap_or(Role::Category));
+            let by_type = candidate.role.filter(|role| !role.is_scalar());
+            all.add_column(column.name.clone(), role.or(by_type).unwrap_or(Role::Category));
         }
-        all.without(|_| false)
+        all.without_unused_columns()
     }
 }

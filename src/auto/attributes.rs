@@ -21,15 +21,15 @@ const ROWS_PER_LEVEL: usize = 3;
 /// Each day of the year is tried as a level if the times span more years than this.
 const FEWEST_YEARS: f64 = 2.0;
 
-/// A variable as one factor.
-pub struct Form {
+/// An attribute as one factor.
+pub struct Coding {
     pub factor: Factor,
     /// Those of a curve, and none for levels.
     knots: Box<[Exact]>,
     axis: OnceLock<Arc<Axis>>,
 }
 
-impl Form {
+impl Coding {
     fn levels(factor: Factor) -> Arc<Self> {
         Arc::new(Self { factor, knots: Box::default(), axis: OnceLock::new() })
     }
@@ -41,24 +41,25 @@ impl Form {
         are_knots_valid(&knots).then(|| Arc::new(Self { factor, knots, axis: OnceLock::new() }))
     }
 
-    fn new_axis(&self, values: &[f64]) -> Axis {
-        match self.factor {
+    /// `values` must be the same at every call.
+    fn axis(&self, values: &[f64]) -> Arc<Axis> {
+        let key = |value: &f64| if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() };
+        let new_axis = || match self.factor {
             Factor::Curve(_) => Axis::of_curve(values, &self.knots),
             Factor::Number(_) => Axis::of_keys(values.iter().map(|value| value.is_nan().into())),
-            _ => Axis::of_keys(
-                values.iter().map(|value| if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() }),
-            ),
-        }
+            _ => Axis::of_keys(values.iter().map(key)),
+        };
+        self.axis.get_or_init(|| new_axis().into()).clone()
     }
 }
 
-pub struct Variable<'a> {
+pub struct Attribute<'a> {
     /// The column of the sample that it is made of.
     pub source: usize,
     values: &'a [f64],
-    /// The forms of which one may be a term of its own, and its form in a cross at each fineness, if it can be in one.
-    pub alone: Vec<Arc<Form>>,
-    pub crossed: Vec<Arc<Form>>,
+    /// The codings of which one may be a term of its own, and its coding in a cross at each fineness, if it can be in one.
+    pub alone: Vec<Arc<Coding>>,
+    pub crossed: Vec<Arc<Coding>>,
     /// Whether the plain fit has it as levels.
     pub is_given: bool,
     /// Whether new rows may well have new levels of it, as with dates. It then gets only what the others cannot explain.
@@ -67,39 +68,27 @@ pub struct Variable<'a> {
     pub coarse: Option<Arc<Axis>>,
 }
 
-impl<'a> Variable<'a> {
+impl<'a> Attribute<'a> {
     fn of_levels(source: usize, values: &'a [f64], factor: Factor, is_late: bool) -> Self {
         let is_given = factor.is_categorical();
-        let form = Form::levels(factor);
-        let coarse = Some(form.axis.get_or_init(|| form.new_axis(values).into()).clone());
-        Self {
-            source,
-            values,
-            alone: vec![form.clone()],
-            crossed: vec![form; CROSSED.len()],
-            is_given,
-            is_late,
-            coarse,
-        }
+        let coding = Coding::levels(factor);
+        let coarse = Some(coding.axis(values));
+        let crossed = vec![coding.clone(); CROSSED.len()];
+        Self { source, values, alone: vec![coding], crossed, is_given, is_late, coarse }
     }
 
-    fn of_number(
-        source: usize,
-        values: &'a [f64],
-        argument: &Expression,
-        sorted: &[f64],
-        distinct: usize,
-    ) -> Option<Self> {
-        let levels = Form::levels(Factor::Codes(argument.clone()));
+    fn of_number(source: usize, values: &'a [f64], argument: &Expression, sorted: &[f64]) -> Option<Self> {
+        let distinct = sorted.chunk_by(|a, b| a == b).count();
+        let levels = Coding::levels(Factor::Codes(argument.clone()));
         let crossed = |&count: &usize| {
-            if distinct <= count { Some(levels.clone()) } else { Form::curve(argument, sorted, count) }
+            if distinct <= count { Some(levels.clone()) } else { Coding::curve(argument, sorted, count) }
         };
         let alone = ALONE.iter().filter(|&&count| distinct > 2 && (count < distinct || count == KNOTS_ALONE));
-        let coarse = Form::curve(argument, sorted, KNOTS_IN_A_CROSS)?.new_axis(values).rounded();
+        let coarse = Coding::curve(argument, sorted, KNOTS_IN_A_CROSS)?.axis(values).rounded();
         Some(Self {
             source,
             values,
-            alone: alone.map(|&count| Form::curve(argument, sorted, count)).collect::<Option<_>>()?,
+            alone: alone.map(|&count| Coding::curve(argument, sorted, count)).collect::<Option<_>>()?,
             crossed: CROSSED.iter().map(crossed).collect::<Option<_>>()?,
             is_given: false,
             is_late: false,
@@ -107,8 +96,8 @@ impl<'a> Variable<'a> {
         })
     }
 
-    pub fn axis(&self, form: &Form) -> Arc<Axis> {
-        form.axis.get_or_init(|| form.new_axis(self.values).into()).clone()
+    pub fn axis(&self, coding: &Coding) -> Arc<Axis> {
+        coding.axis(self.values)
     }
 }
 
@@ -116,8 +105,8 @@ impl<'a> Variable<'a> {
 pub fn sampled_terms(plain: &Terms) -> Terms {
     let mut terms = Terms { terms: Vec::new(), ..plain.clone() };
     let mut numbers = 0..MOST_NUMBERS;
-    for (column, own) in plain.each_column() {
-        let role = own.role;
+    for (column, _) in plain.each_column() {
+        let role = plain[column].role;
         if role.has_levels() {
             terms.terms.push(Term::single(plain.level_factor(column)));
         } else if role == Role::Time || (role.is_scalar() && numbers.next().is_some()) {
@@ -126,32 +115,32 @@ pub fn sampled_terms(plain: &Terms) -> Terms {
         let parts = CalendarPart::ALL.into_iter().filter(|&part| role == Role::Time && part != CalendarPart::Year);
         terms.terms.extend(parts.map(|part| Term::single(Factor::Number(Expression::Calendar(part, column)))));
     }
-    terms.without(|_| false)
+    terms.without_unused_columns()
 }
 
-/// The variables that one column of the sample gives. With `has_dates`, each day may be a level.
-pub fn variables_of<'a>(source: usize, terms: &Terms, sample: &'a Sample, has_dates: bool) -> Vec<Variable<'a>> {
+/// The attributes that one column of the sample gives. With `has_dates`, each day may be a level.
+pub fn attributes_of<'a>(source: usize, terms: &Terms, sample: &'a Sample, has_dates: bool) -> Vec<Attribute<'a>> {
     let factor = &terms.terms[source].factors[0];
     let values = &sample.columns[source];
     let Factor::Number(number) = factor else {
-        return vec![Variable::of_levels(source, values, factor.clone(), false)];
+        return vec![Attribute::of_levels(source, values, factor.clone(), false)];
     };
     let sorted = sorted(values);
     let distinct = sorted.chunk_by(|a, b| a == b).count();
-    let mut variables = Vec::new();
+    let mut attributes = Vec::new();
     if matches!(number, Expression::Column(_)) && (1..values.len()).contains(&sorted.len()) {
         let missing =
-            Variable::of_levels(source, values, Factor::Number(number.clone().applied(Function::Missing)), false);
-        variables.push(Variable { crossed: Vec::new(), coarse: None, ..missing });
+            Attribute::of_levels(source, values, Factor::Number(number.clone().applied(Function::Missing)), false);
+        attributes.push(Attribute { crossed: Vec::new(), coarse: None, ..missing });
     }
     if distinct < 2 {
-        return variables;
+        return attributes;
     }
     let repeats = distinct * ROWS_PER_LEVEL <= values.len();
     let may_be_ids = || distinct > KNOTS_ALONE && repeats && sorted.iter().all(|value| value.fract() == 0.0);
     let span_of = |column: ColumnId| {
-        let own = terms.terms.iter().position(|term| term.factors[0] == Factor::plain(column, Role::Time));
-        let times = || own.iter().flat_map(|&own| &sample.columns[own]).copied();
+        let source = terms.terms.iter().position(|term| term.factors[0] == Factor::plain(column, Role::Time));
+        let times = || sample.columns[source.expect("each time is sampled")].iter().copied();
         times().fold(f64::NEG_INFINITY, f64::max) - times().fold(f64::INFINITY, f64::min)
     };
     // Whether it is a curve, whether it is levels, and whether those are late.
@@ -164,7 +153,7 @@ pub fn variables_of<'a>(source: usize, terms: &Terms, sample: &'a Sample, has_da
         Expression::Calendar(..) => (false, true, false),
         _ => (true, terms[factor.column()].role == Role::Number && may_be_ids(), true),
     };
-    variables.extend(is_curve.then(|| Variable::of_number(source, values, number, &sorted, distinct)).flatten());
-    variables.extend(is_levels.then(|| Variable::of_levels(source, values, Factor::Codes(number.clone()), is_late)));
-    variables
+    attributes.extend(is_curve.then(|| Attribute::of_number(source, values, number, &sorted)).flatten());
+    attributes.extend(is_levels.then(|| Attribute::of_levels(source, values, Factor::Codes(number.clone()), is_late)));
+    attributes
 }
