@@ -1,10 +1,11 @@
 //! What both kinds of run do between their pass and their solver.
 
+use crate::moments::Group;
 use crate::runtime::error::Result;
 use crate::settings::{Goal, Interval, Method, Settings};
-use crate::solve::{Cross, Design, Level};
-use crate::tally::{Category, LevelId, Tally};
-use crate::terms::{self, Encoding, Factor, Penalties};
+use crate::solve::{Cross, Design, Level, Nesting};
+use crate::tally::{Category, LevelId, Levels, Tally};
+use crate::terms::{self, Encoding, Factor, Layout, Penalties, Term, cell_parts, is_whole_cell};
 
 /// Fails unless a finished pass has left something to fit.
 pub fn check_rows(encoding: &Encoding, tally: &Tally) -> Result<()> {
@@ -66,6 +67,7 @@ pub fn with_design<T>(
         shape: layout.shape,
         levels: tally.levels.in_order().iter().map(level).collect(),
         crosses,
+        nestings: &if goal.is_by(Method::ByTerm) { nestings(layout, tally) } else { Vec::new() },
         partial_cells: layout.partial_cells(tally),
         standardised,
         words: of_words.map(|(term, _)| layout.numbers_of(term)).collect(),
@@ -79,6 +81,41 @@ pub fn with_design<T>(
         decay: tally.newest.zip(encoding.recipe.pass.half_life()),
         name: &|tile_column| encoding.name_in_tile(tile_column),
     })
+}
+
+/// Whether `upper` crosses the levels of `lower` with numbers, and those use every column that the numbers of `lower` do.
+fn is_nested(lower: &Term, upper: &Term) -> bool {
+    upper.has_values()
+        && lower.cell_factors().eq(upper.cell_factors())
+        && lower.columns().all(|column| upper.columns().any(|other| other == column))
+}
+
+/// Each cross of levels with numbers, with each term that is nested in it.
+fn nestings(layout: &Layout, tally: &Tally) -> Vec<Nesting> {
+    let term_of = |category: Category| &layout.terms[layout.term_of(category)];
+    let mut categories = Vec::from_iter(layout.terms_with_values(tally).flat_map(|term| layout.categories_of(term)));
+    categories.retain(|&category| term_of(category).curves().next().is_none());
+    categories.sort_by_key(|&category| term_of(category).factors.len());
+    let mut nestings = Vec::new();
+    for (place, &upper) in categories.iter().enumerate() {
+        for &lower in categories[..place].iter().filter(|&&lower| is_nested(term_of(lower), term_of(upper))) {
+            let cells = matching_cells(layout, &tally.levels, lower, upper);
+            nestings.push(Nesting { lower: Group::of_levels(lower), upper: Group::of_levels(upper), cells });
+        }
+    }
+    nestings
+}
+
+/// The features that each level has in two categories. The name of a plain level is the one part of its cell's.
+fn matching_cells(layout: &Layout, levels: &Levels, lower: Category, upper: Category) -> Vec<(usize, usize)> {
+    let is_plain = !layout.terms[layout.term_of(lower)].has_cells();
+    let feature = |level: LevelId| layout.shape.first_indicator() + levels.place(level);
+    let matched = |cell: LevelId| {
+        let name = levels.name(cell);
+        let name = if is_plain { cell_parts(name).next()? } else { name.into() };
+        Some((feature(levels.find(lower, &name)?), feature(cell)))
+    };
+    levels.of(upper).filter(|&cell| is_whole_cell(levels.name(cell))).filter_map(matched).collect()
 }
 
 /// Sets the entries of a term's features, if `values` reaches to them.

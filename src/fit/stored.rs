@@ -7,9 +7,9 @@ use crate::kernel::Double;
 use crate::model::{Model, Solved, Watch};
 use crate::pass::{Done, Merger, Pass, Task};
 use crate::runtime::budget::Budget;
-use crate::runtime::error::Result;
+use crate::runtime::error::{Error, Result};
 use crate::runtime::monitor::Event;
-use crate::settings::{Goal, Solver};
+use crate::settings::{Goal, Rule, Solver};
 use crate::solve::gradient::{self, Journal, Limits};
 use crate::solve::store::{Chunk, Intake, Store};
 use crate::solve::{Design, Solution, dual};
@@ -20,6 +20,8 @@ use crate::terms::{Encoding, blame_ids, check_levels};
 /// What sorting a tile's entries takes, and what a row's level takes until it is placed. A cell's value takes as much again.
 const SORTING_BYTES: usize = 2 << 20;
 const LEVEL_BYTES: usize = 16;
+/// A crossed number is too far from 0 for a search if its mean is over this many times its range.
+const FAR_FROM_ZERO: f64 = 10.0;
 /// What a journal takes for each feature.
 const JOURNAL_BYTES: usize = 56;
 
@@ -146,6 +148,26 @@ fn encode_rows(run: &Run, plan: &Plan, watch: &mut Watch) -> Result<Encoded> {
     Ok(Encoded { intake, chunks, tally })
 }
 
+/// Refuses to search for lambda where levels are crossed with a number far from 0. Their slopes would show only at a
+/// lambda that is far too small for every other term, and that these solvers' float64 may not reach.
+fn check_crosses(store: &Store, design: &Design, goal: &Goal, reason: &str) -> Result<()> {
+    if matches!(goal.rule, Rule::Fixed(_)) {
+        return Ok(());
+    }
+    for &column in design.crosses.iter().filter(|cross| cross.has_cells).flat_map(|cross| &cross.numbers) {
+        let (mean, range) = (store.centres[column].high, store.ranges[column]);
+        if range > 0.0 && mean.abs() > FAR_FROM_ZERO * range {
+            let name = (design.name)(column);
+            return Err(Error::input(format!(
+                "{name} is far from 0 and is crossed with levels, so one lambda for all the terms would flatten their \
+                 slopes, and this fit is not by the closed form ({reason}); cross it less a constant near its mean of \
+                 {mean:.0}, as in I(year - 2020), or give --solver closed-form"
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// The dual's solution, and whether it took double-double. `left` is the budget beside the solver's own needs.
 fn solve_dual(
     run: &Run,
@@ -197,6 +219,7 @@ pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
         .install(|| intake.finish(chunks, &tally, recipe.pass.half_life(), &crossed, left.free(), &workers.monitor))?;
     let mean_squares = workers.install(|| store.mean_squares(shape, &tally.levels))?;
     let mut solve = |design: &Design| {
+        check_crosses(&store, design, goal, &reason)?;
         if solver == Solver::Dual {
             return solve_dual(run, &mut store, design, goal, tally.rows as usize, left);
         }

@@ -76,10 +76,7 @@ impl Describer<'_> {
         if penalties.iter().all(|&penalty| penalty == lambdas[0]) {
             penalties.clear();
         }
-        let in_order = |levels: &ManyLevels| ManyLevels {
-            numbers: ordered(&levels.numbers, order),
-            covariance: levels.covariance.clone(),
-        };
+        let in_order = |levels: &ManyLevels| ManyLevels { numbers: ordered(&levels.numbers, order), ..levels.clone() };
         let is_shared = !posterior.row_scales.is_empty();
         let intervals = Intervals {
             freedom: posterior.freedom,

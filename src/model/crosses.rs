@@ -20,16 +20,22 @@ pub(super) fn is_far_from_zero(mean: f64, mean_square: f64) -> bool {
 }
 
 impl Model {
-    /// The cells of each term in which an unseen level takes the mean of the levels' slopes. With a slope of 0, it would
-    /// be predicted as an average level is where the number is 0, such as in the year 0.
+    /// The cells of each term in which an unseen level takes the mean of the levels' coefficients. With a slope of 0, it
+    /// would be predicted as an average level is where the number is 0, such as in the year 0. The other terms of the same
+    /// levels make up for the slopes, so they take their means too.
     pub(crate) fn cells_far_from_zero(&self, layout: &Layout) -> Vec<(TermId, Range<usize>)> {
         if self.far_from_zero.is_empty() {
             return Vec::new();
         }
         let mut terms = self.features_by_term(layout);
-        terms.retain(|(term, _)| self.far_from_zero.contains(&term.index()));
-        // The last feature of such a term is its gap.
-        terms.into_iter().map(|(term, features)| (term, features.start..features.end - 1)).collect()
+        let all = &self.terms.terms;
+        let has_levels_of = |term: &Term, far: &usize| term.cell_factors().eq(all[*far].cell_factors());
+        terms.retain(|(term, _)| self.far_from_zero.iter().any(|far| has_levels_of(&self.terms[*term], far)));
+        for (term, features) in &mut terms {
+            // The last feature of a term with values is its gap.
+            features.end -= usize::from(self.terms[*term].has_values());
+        }
+        terms
     }
 
     /// The training mean of each column, and of each number that is a term of its own, by name.

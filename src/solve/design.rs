@@ -7,7 +7,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use crate::kernel::Real;
-use crate::moments::{Indicator, Sums, Variable};
+use crate::moments::{Group, Indicator, Sums, Variable};
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Goal, Interval};
 use crate::tally::PartialCell;
@@ -36,12 +36,23 @@ pub struct Cross {
     pub has_cells: bool,
 }
 
+/// Two terms of the same levels, of which the upper is crossed with more: `town` and `town:year`, or `town:year` and
+/// `town:I(year^2)`.
+pub struct Nesting {
+    pub lower: Group,
+    pub upper: Group,
+    /// For each level, its feature in the lower term and in the upper.
+    pub cells: Vec<(usize, usize)>,
+}
+
 /// The features, in the solvers' order: the dense ones, the sparse ones, and then the levels.
 #[derive(Clone)]
 pub struct Design<'a> {
     pub shape: Shape,
     pub levels: Vec<Level>,
     pub crosses: Vec<Cross>,
+    /// Under `by-term`, the nestings of each upper term in turn. A term comes after those that are nested in it.
+    pub nestings: &'a [Nesting],
     /// The levels that are to be added to others.
     pub partial_cells: Vec<PartialCell>,
     /// Whether each dense feature is standardised.
@@ -108,6 +119,10 @@ impl Design<'_> {
 
     pub(super) fn is_standardised(&self, feature: usize) -> bool {
         self.standardised.get(feature) == Some(&true)
+    }
+
+    pub(super) fn is_bounded(&self, feature: usize) -> bool {
+        self.bounds.get(feature).is_some_and(|&bounds| bounds != Interval::ALL)
     }
 
     /// s√f for a feature with this spread. The penalty is λ times the square of this times its coefficient.

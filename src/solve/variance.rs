@@ -60,6 +60,14 @@ impl LevelCovariance {
         !self.diagonal.is_empty() && self.rest.get().is_none()
     }
 
+    fn work_out_rest(&self) {
+        if self.lacks_rest() {
+            // This uses the pool's threads, so it must not run under the cell's lock.
+            let rest = inverse_of_rest(self.eliminated, &self.diagonal, &self.pairs);
+            self.rest.get_or_init(|| rest);
+        }
+    }
+
     /// The variance of the sum of some levels' effects, each times its value. An estimate of it can be negative.
     fn of_sum(&self, levels: &[(usize, f64)]) -> f64 {
         let of_level = |(k, &(level, value)): (usize, &(usize, f64))| {
@@ -77,21 +85,64 @@ impl LevelCovariance {
     }
 }
 
+/// A step of a change of basis: `multiple` times the value of one level is subtracted from that of another.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Shear {
+    pub multiple: f64,
+    /// The numbers of the two levels, for each such pair, ascending.
+    pub cells: Vec<(u32, u32)>,
+}
+
 /// The levels' own part of a posterior.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ManyLevels {
     /// Each feature's number in `covariance`, if it has one.
     pub numbers: Vec<Option<u32>>,
     pub covariance: Arc<LevelCovariance>,
+    /// The steps to the basis that `covariance` is in, if crosses were centred.
+    pub shears: Vec<Shear>,
 }
 
 impl ManyLevels {
+    /// Takes some levels, each with its value, to the basis of the covariance.
+    fn shear(&self, levels: &mut Vec<(usize, f64)>) {
+        for Shear { multiple, cells } in &self.shears {
+            for k in 0..levels.len() {
+                let (level, value) = levels[k];
+                let Ok(place) = cells.binary_search_by_key(&level, |&(from, _)| from as usize) else { continue };
+                let to = cells[place].1 as usize;
+                match levels.iter_mut().find(|(other, _)| *other == to) {
+                    Some((_, changed)) => *changed -= multiple * value,
+                    None => levels.push((to, -multiple * value)),
+                }
+            }
+        }
+    }
+
+    /// Adds to each feature's variance what the shears change of it.
+    pub(super) fn add_variances_of_shears(&self, variances: &mut [f64]) {
+        // What is worked out here is not kept, as a model that is only saved has no use for it.
+        let covariance = LevelCovariance::clone(&self.covariance);
+        covariance.work_out_rest();
+        for (variance, number) in variances.iter_mut().zip(&self.numbers) {
+            let Some(number) = number.map(|number| number as usize) else { continue };
+            let mut levels = vec![(number, 1.0)];
+            self.shear(&mut levels);
+            *variance += covariance.of_sum(&levels) - covariance.variances[number].max(0.0);
+        }
+    }
+
+    /// The memory that it takes beside the covariance.
+    fn index_bytes(&self) -> usize {
+        size_of_val(&self.numbers[..]) + self.shears.iter().map(|shear| size_of_val(&shear.cells[..])).sum::<usize>()
+    }
+
     /// The memory that [`Variances`] takes for them.
     pub fn bytes_to_use(&self) -> usize {
         let covariance = &self.covariance;
         let others = covariance.variances.len() - covariance.eliminated;
         let to_invert = if covariance.lacks_rest() { DenseFactor::bytes(others) + 2 * covariance.bytes() } else { 0 };
-        size_of_val(&self.numbers[..]) + to_invert
+        self.index_bytes() + to_invert
     }
 
     /// Whether its parts line up, for this many features. One from a stored file is checked by this.
@@ -100,6 +151,7 @@ impl ManyLevels {
         let Some(others) = variances.len().checked_sub(*eliminated) else { return false };
         self.numbers.len() == features
             && self.numbers.iter().flatten().all(|&number| (number as usize) < variances.len())
+            && self.shears.iter().flat_map(|shear| &shear.cells).all(|&(_, to)| (to as usize) < variances.len())
             && pairs.is_valid(variances.len(), others)
             && [0, variances.len()].contains(&diagonal.len())
             && rest.get().is_none_or(|rest| rest.size() == others)
@@ -134,10 +186,8 @@ impl Variances {
     /// `place_of` gives a feature's place in its owner's order, from its number in the solvers'.
     pub fn new(covariance: &Covariance, shape: Shape, place_of: impl Fn(usize) -> usize) -> Self {
         let &Covariance { factor, offsets, centres, levels, unit_variance } = covariance;
-        if let Some(ManyLevels { covariance, .. }) = levels.filter(|levels| levels.covariance.lacks_rest()) {
-            // This uses the pool's threads, so it must not run under the cell's lock.
-            let rest = inverse_of_rest(covariance.eliminated, &covariance.diagonal, &covariance.pairs);
-            covariance.rest.get_or_init(|| rest);
+        if let Some(levels) = levels {
+            levels.covariance.work_out_rest();
         }
         let features = centres.len();
         let factor = Mat::from_fn(factor.len(), features, |row, feature| factor[row][place_of(feature)]);
@@ -160,7 +210,7 @@ impl Variances {
 
     /// The memory of the levels' covariance, which it may share with a model.
     pub fn level_bytes(&self) -> usize {
-        self.levels.as_ref().map_or(0, |levels| size_of_val(&levels.numbers[..]) + levels.covariance.bytes())
+        self.levels.as_ref().map_or(0, |levels| levels.index_bytes() + levels.covariance.bytes())
     }
 
     /// The memory that [`of_rows`](Self::of_rows) takes.
@@ -189,8 +239,9 @@ impl Variances {
                 let number = self.levels.as_ref().and_then(|levels| levels.numbers[place]);
                 numbers.extend(number.map(|number| (number as usize, value)));
             }
-            let of_levels = self.levels.as_ref().map_or(0.0, |levels| levels.covariance.of_sum(&numbers));
-            f64::dot(turned, turned) + self.unit_variance * of_levels
+            let Some(levels) = &self.levels else { return f64::dot(turned, turned) };
+            levels.shear(&mut numbers);
+            f64::dot(turned, turned) + self.unit_variance * levels.covariance.of_sum(&numbers)
         };
         (0..tile.rows).map(of_row).collect()
     }

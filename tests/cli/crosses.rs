@@ -89,3 +89,60 @@ fn crosses_with_gaps_give_the_same_bytes_on_any_threads() {
         assert_eq!(folder.read(MODEL), bytes, "{more}");
     }
 }
+
+/// The error of the default fit on the truth behind `training`, whose rows are a unit, a year, the truth and its noise.
+fn default_error(training: &[(usize, f64, f64, f64)], new: &[(usize, f64, f64, f64)], shift: f64, fit: &str) -> f64 {
+    let table = |rows: &[(usize, f64, f64, f64)]| {
+        let lines = rows.iter().map(|(unit, x, truth, noise)| format!("u{unit},{},{}\n", x + shift, truth + noise));
+        "unit,year,y\n".to_owned() + &String::from_iter(lines)
+    };
+    let folder = Folder::with(&table(training));
+    folder.write("new.csv", table(new));
+    folder.shell(fit).ok();
+    let errors = folder.predict("-i new.csv").remove(0).into_iter().zip(new).map(|(found, row)| found - row.2);
+    (errors.map(|error| error * error).sum::<f64>() / new.len() as f64).sqrt()
+}
+
+#[test]
+fn the_default_fits_noisy_parabolas_in_the_year_by_every_route() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    for units in [30, 334] {
+        let mut rows = Vec::new();
+        for (unit, x) in (0..units).flat_map(|unit| [-2.0, -1.0, 0.0, 1.0, 2.0].map(|x| (unit, x))) {
+            rows.push((unit, x, (unit % 3) as f64 * x * x, 0.05 * normal(&mut rng)));
+        }
+        let formula = "--formula 'y~unit+unit:year+unit:I(year^2)'";
+        for fit in [
+            format!("ridge-stream -i t.csv {formula}"),
+            format!("ridge-stream -i - {formula} < t.csv"),
+            format!("ridge-stream scan -i t.csv {formula} -o t.moments && ridge-stream -i t.moments"),
+        ] {
+            assert!(default_error(&rows, &rows, 2020.0, &fit) < 0.04, "{fit}");
+        }
+    }
+}
+
+#[test]
+fn the_default_predicts_alike_wherever_a_crossed_number_has_its_zero() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    for (units, slope) in [(40, 1.0), (40, 0.0), (520, 1.0)] {
+        let lines = Vec::from_iter((0..units).map(|_| (0.3 * normal(&mut rng), slope * normal(&mut rng))));
+        let row = |number: usize| {
+            let (x, (level, slope)) = (normal(&mut rng), lines[number % units]);
+            (number % units, x, level + (1.0 + slope) * x, normal(&mut rng))
+        };
+        let rows = Vec::from_iter((0..6 * units).map(row));
+        let (training, new) = rows.split_at(3 * units);
+        let errors = [0.0, 3.0, 2020.0, 1e6]
+            .map(|shift| default_error(training, new, shift, "ridge-stream -i t.csv --formula y~unit*year"));
+        assert_close(&errors, &[errors[0]; 4], 0.01);
+    }
+}
+
+#[test]
+fn the_solvers_with_one_lambda_refuse_to_search_for_it_with_a_cross_far_from_zero() {
+    let folder = Folder::with(&towns(0));
+    for solver in ["dual", "gradient"] {
+        folder.fails(&format!("-i t.csv --formula y~town:yr --solver {solver}"), 2, &["yr is far from 0", "I(year"]);
+    }
+}

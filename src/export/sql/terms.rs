@@ -97,7 +97,10 @@ impl TermSql<'_> {
                 .collect()
             }
             Self::Product(numbers) => vec![literal(coefficients[0]) + &numbers.times(fills)],
-            Self::Levels(levels) => vec![levels.effect(coefficients)],
+            Self::Levels(levels) if unseen == 0.0 => vec![levels.effect(coefficients)],
+            Self::Levels(levels) => {
+                vec![literal(unseen), levels.effect(&Vec::from_iter(coefficients.iter().map(|theta| theta - unseen)))]
+            }
             Self::Cells(term) => {
                 let cells = Vec::from_iter(
                     term.cells.iter().zip(coefficients.iter().copied()).filter(|&(_, theta)| theta != unseen),

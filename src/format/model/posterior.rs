@@ -10,7 +10,7 @@ use crate::format::terms::require;
 use crate::kernel::{SparseRows, Triangle};
 use crate::model::Intervals;
 use crate::runtime::error::Result;
-use crate::solve::variance::{LevelCovariance, ManyLevels};
+use crate::solve::variance::{LevelCovariance, ManyLevels, Shear};
 
 pub type Listed<'a> = Cow<'a, [Vec<f64>]>;
 
@@ -54,6 +54,8 @@ pub struct StoredIntervals<'a> {
 struct StoredLevels<'a> {
     numbers: Cow<'a, [Option<u32>]>,
     covariance: StoredCovariance<'a>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    shears: Vec<(f64, Vec<(u32, u32)>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -106,7 +108,8 @@ impl<'a> StoredLevels<'a> {
                 packed_values: packed(rest.values()),
             }),
         };
-        Self { numbers: Cow::Borrowed(&levels.numbers), covariance }
+        let shears = levels.shears.iter().map(|shear| (shear.multiple, shear.cells.clone())).collect();
+        Self { numbers: Cow::Borrowed(&levels.numbers), covariance, shears }
     }
 
     fn restored(self) -> Result<ManyLevels> {
@@ -121,7 +124,8 @@ impl<'a> StoredLevels<'a> {
         let pairs = SparseRows { starts: pairs.starts.into(), columns: pairs.columns.into(), values };
         let covariance =
             LevelCovariance { eliminated, variances: variances.into(), pairs, diagonal: diagonal.into(), rest: whole };
-        Ok(ManyLevels { numbers: self.numbers.into(), covariance: Arc::new(covariance) })
+        let shears = self.shears.into_iter().map(|(multiple, cells)| Shear { multiple, cells }).collect();
+        Ok(ManyLevels { numbers: self.numbers.into(), covariance: Arc::new(covariance), shears })
     }
 }
 

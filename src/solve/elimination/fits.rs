@@ -44,6 +44,8 @@ pub struct Eliminating<'a, 'b, R: Real> {
     pub pass: LeftOutPass<'b>,
     /// Those that share the lambda.
     pub targets: Range<usize>,
+    /// The numbers of the lambdas whose terms do not repeat each other, as their crosses have been centred.
+    pub centred_lambdas: &'a [usize],
     /// Their fits at the chosen lambda, if the search ended on those.
     pub found: Option<Vec<Estimate>>,
 }
@@ -196,7 +198,10 @@ impl<R: Real> Eliminating<'_, '_, R> {
     fn by_term(&mut self, start: f64) -> Result<Maximum> {
         let design = self.setup.design;
         let sample = self.problem.whole.sample;
-        let start = vec![start; design.lambda_count()];
+        let mut start = vec![start; design.lambda_count()];
+        for &number in self.centred_lambdas {
+            start[number] = self.span().0;
+        }
         maximise(&start, self.problem.range(), design.is_rough, sample, |lambdas| self.fit(lambdas, Asked::Scores))
     }
 

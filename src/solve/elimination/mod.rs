@@ -11,9 +11,10 @@
 //! | `solver`, with `dense`, `sparse` and `iterative` | Three ways to solve that, and the choice among them |
 //! | `inverse`, `means` | The variances of the levels |
 //! | `problem`, `reduced` | The dense border, and a fit at one penalty |
-//! | `crosses` | How nearly crosses of numbers far from 0 repeat each other |
+//! | `crosses`, `centring` | How nearly crosses of numbers far from 0 repeat each other, and the basis in which they do not |
 //! | `fits`, with `evidence` and `held_out` | The scores by which the penalty is chosen |
 
+mod centring;
 mod crosses;
 mod dense;
 mod evidence;

@@ -12,7 +12,6 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::crosses::least_added_share;
 use super::levels::LevelBlock;
 use super::means::Means;
 use super::panel::{LANES, Lanes, Panel, subtract_product};
@@ -48,6 +47,8 @@ pub struct Setup<'a> {
     /// The method for the levels, if it is not to be chosen.
     pub forced: Option<LevelMethod>,
     pub monitor: &'a Monitor,
+    /// The least share of its sum of squares that a cross adds to the others, before any is centred.
+    pub added_share: f64,
 }
 
 pub struct Problem<'a, R: Real> {
@@ -80,7 +81,7 @@ pub fn features_of<R: Real>(block: &LevelBlock<R>, design: &Design) -> Vec<u32> 
 impl<'a, R: Real> Problem<'a, R> {
     /// The problem of imputed sums. It will be asked for no more than `most`, for up to `targets` targets at once.
     pub fn new(sums: &'a Sums<R>, setup: Setup<'a>, most: Asked, targets: usize, budget: Budget) -> Result<Self> {
-        let Setup { design, goal, sparse_terms, forced, monitor } = setup;
+        let Setup { design, goal, sparse_terms, forced, monitor, added_share } = setup;
         let (block, budget) = LevelBlock::new(sums, design, sparse_terms, budget)?;
         let wanted = most.of_inverse(true);
         let width = design.features() - block.size() + 1 + targets;
@@ -96,16 +97,7 @@ impl<'a, R: Real> Problem<'a, R> {
         let sample = Sample::of(sums, design, goal);
         let solver = LevelSolver::new(&block, width.div_ceil(LANES), wanted, forced, budget, monitor);
         let level_features = features_of(&block, design);
-        let whole = Whole {
-            design,
-            goal,
-            monitor,
-            block,
-            level_features,
-            system,
-            sample,
-            added_share: least_added_share(sums, design),
-        };
+        let whole = Whole { design, goal, monitor, block, level_features, system, sample, added_share };
         Ok(Self { whole, sums, solver, border: None, starts: Vec::new(), budget })
     }
 

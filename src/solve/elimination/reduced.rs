@@ -356,7 +356,7 @@ impl<'a, R: Real> Reduced<'a, R> {
         }
         let inverse = self.solved.inverse.as_ref().filter(|_| !own.is_empty());
         let covariance = inverse.map(|inverse| Arc::new(inverse.covariance(self.schur, own, means.is_some())));
-        posterior.levels = covariance.map(|covariance| ManyLevels { numbers, covariance });
+        posterior.levels = covariance.map(|covariance| ManyLevels { numbers, covariance, shears: Vec::new() });
         posterior
     }
 

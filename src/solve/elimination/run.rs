@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
+use super::centring::Centring;
 use super::crosses::least_added_share;
 use super::fits::Eliminating;
 use super::problem::{Problem, Setup};
@@ -13,12 +14,12 @@ use crate::moments::{Group, Moments, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
-use crate::settings::{Goal, Interval, Method, Rule};
+use crate::settings::{Goal, Method, Rule};
 use crate::solve::choose::{choose, sharing};
 use crate::solve::explain::Components;
 use crate::solve::leave_out::LeftOutPass;
 use crate::solve::system::imputed;
-use crate::solve::{Design, Fitted, Pick, Solution};
+use crate::solve::{Design, Fitted, LevelMethod, Pick, Solution};
 use crate::tile::Shape;
 
 /// Up to this many levels, the spectrum of the whole system takes a moment, and gives every lambda at once.
@@ -69,8 +70,7 @@ fn sparse_terms(design: &Design, goal: &Goal) -> Vec<Group> {
     }
     let mut sizes = vec![0; design.shape.categories + 1];
     for (level, feature) in design.levels.iter().zip(design.shape.first_indicator()..) {
-        let is_bounded = design.bounds.get(feature).is_some_and(|&bounds| bounds != Interval::ALL);
-        sizes[level.indicator.group.0] += usize::from(!is_bounded && !level.is_everywhere);
+        sizes[level.indicator.group.0] += usize::from(!design.is_bounded(feature) && !level.is_everywhere);
     }
     let mut terms = Vec::from_iter((0..sizes.len()).filter(|&group| sizes[group] > 0).map(Group));
     terms.sort_by_key(|group| Reverse(sizes[group.0]));
@@ -94,24 +94,19 @@ pub fn solve<R: Real>(
     budget: Budget,
     pass: LeftOutPass,
 ) -> Result<Solution> {
-    let sparse_terms = &sparse_terms(design, goal);
-    solve_as(
-        moments,
-        Setup { design, goal, sparse_terms, forced: None, monitor: &workers.monitor },
-        workers,
-        budget,
-        pass,
-    )
+    solve_as(moments, design, goal, (&sparse_terms(design, goal), None), workers, budget, pass)
 }
 
+/// The same with these sparse terms, and with any method for them that is forced.
 pub(super) fn solve_as<R: Real>(
     moments: &Moments<R>,
-    setup: Setup,
+    design: &Design,
+    goal: &Goal,
+    (sparse_terms, forced): (&[Group], Option<LevelMethod>),
     workers: &Workers,
     mut budget: Budget,
     pass: LeftOutPass,
 ) -> Result<Solution> {
-    let Setup { design, goal, sparse_terms, .. } = setup;
     // The moments can be most of the memory, so they are copied only if they must be changed.
     let is_ready = moments.parts.len() == 1
         && moments.tally.missing.is_empty()
@@ -124,7 +119,20 @@ pub(super) fn solve_as<R: Real>(
             Cow::Owned(imputed(moments, design, |group| !sparse_terms.contains(&group)))
         }
     };
-    let sums = &*sums;
+    let original = &*sums;
+    let added_share = least_added_share(original, design);
+    let centring = Centring::new(original, design, sparse_terms);
+    let centred;
+    let (sums, design) = if centring.is_empty() {
+        (original, design)
+    } else {
+        budget = budget.reserve(original.bytes() + design.bytes(), "centring the crosses")?;
+        budget.reserve(2 * original.indicators.sparse_bytes(), "centring the crosses")?;
+        centred = centring.apply(original, design);
+        (&centred.0, &centred.1)
+    };
+    let centred_lambdas = &centring.lambda_numbers(design);
+    let setup = Setup { design, goal, sparse_terms, forced, monitor: &workers.monitor, added_share };
     let last = if goal.posterior { Asked::Posterior } else { Asked::Everything };
     let most = if goal.is_by(Method::Loo) { Asked::Leverages } else { last };
     let runs = sharing(goal, design.shape.targets);
@@ -133,8 +141,17 @@ pub(super) fn solve_as<R: Real>(
     let mut chosen = Vec::new();
     for targets in runs {
         let (problem, pass) = (&mut problem, &mut *pass);
-        let mut fits =
-            Eliminating { problem, moments, sums, setup, workers, pass, targets: targets.clone(), found: None };
+        let mut fits = Eliminating {
+            problem,
+            moments,
+            sums,
+            setup,
+            workers,
+            pass,
+            targets: targets.clone(),
+            centred_lambdas,
+            found: None,
+        };
         let picks = choose(&mut fits, goal, targets)?;
         let estimates = match fits.found.take() {
             Some(estimates) if !goal.posterior && design.bounds.is_empty() => estimates,
@@ -143,7 +160,15 @@ pub(super) fn solve_as<R: Real>(
         chosen.extend(picks.into_iter().zip(estimates));
     }
     let whole = problem.into_whole();
-    workers.install(|| solution(whole, sums, chosen))
+    workers.install(|| {
+        for (_, estimate) in &mut chosen {
+            centring.restore(&mut estimate.coefficients);
+            if let Some(posterior) = &mut estimate.posterior {
+                centring.restore_posterior(posterior);
+            }
+        }
+        solution(whole, original, chosen)
+    })
 }
 
 fn solution<R: Real>(whole: Whole<R>, sums: &Sums<R>, fits: Vec<(Pick, Estimate)>) -> Result<Solution> {

@@ -4,7 +4,6 @@
 use faer::Mat;
 use fastrand::Rng;
 
-use super::problem::Setup;
 use super::run::solve_as;
 use crate::kernel::Real;
 use crate::moments::{Accumulator, Group, Moments};
@@ -110,6 +109,7 @@ impl Table {
             l1_factors: Vec::new(),
             is_rough: false,
             crosses: Vec::new(),
+            nestings: &[],
             partial_cells: Vec::new(),
             lambda_numbers: Vec::new(),
             components: (0..NUMBERS)
@@ -149,9 +149,16 @@ impl Table {
         method: LevelMethod,
     ) -> Solution {
         let workers = Workers::new(Some(2), Some(1 << 30), Monitor::default()).unwrap();
-        let setup = Setup { design, goal, sparse_terms: terms, forced: Some(method), monitor: &workers.monitor };
-        solve_as(&self.moments::<R>(goal), setup, &workers, workers.budget, &mut |errors, _| Ok(self.leave_out(errors)))
-            .unwrap()
+        solve_as(
+            &self.moments::<R>(goal),
+            design,
+            goal,
+            (terms, Some(method)),
+            &workers,
+            workers.budget,
+            &mut |errors, _| Ok(self.leave_out(errors)),
+        )
+        .unwrap()
     }
 
     pub fn target(&self, target: usize) -> Mat<f64> {
