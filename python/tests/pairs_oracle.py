@@ -18,7 +18,7 @@ def subset(rows, is_kept):
 class Problem:
     """The objective that the options in `given`, which maps each one's name to its value, state for `rows`."""
 
-    def __init__(self, given, rows, cell_scale=None):
+    def __init__(self, given, rows, cell_scale=None, is_by_term=False):
         self.given, self.rows = given, rows
         self.w = rows["w"] if "w" in rows else np.ones(len(rows["b"]))
         self.n = self.w.sum() if "frequency-weights" in given else len(self.w)
@@ -27,6 +27,7 @@ class Problem:
             self.n = self.w.sum() ** 2 / (self.w**2).sum()
         self.has_intercept = "no-intercept" not in given
         self.cell_scale = cell_scale or self.mean(rows["b"] ** 2)
+        self.cell_origin = self.mean(rows["b"]) if is_by_term else 0
         self.x, self.y = self.design(rows), self.targets(rows)
         self.gram, self.right = self.x.T @ (self.w[:, None] * self.x), self.x.T @ (self.w[:, None] * self.y)
 
@@ -40,6 +41,8 @@ class Problem:
                 scale = np.sqrt(self.mean((filled - self.has_intercept * self.mean(filled)) ** 2))
             if name == "city:b" and "no-standardize" not in given:
                 factor *= self.cell_scale
+            if name == "city:b":
+                factor *= 1 - self.cell_origin**2 / self.cell_scale
             low = given["bounds"] if "bounds" in given and columns == ["c"] else -np.inf
             features += [(name, scale, factor, low)] * values.shape[1]
         self.names, self.scales, self.factors, self.lows = map(np.array, zip(*features, strict=True))
@@ -68,7 +71,8 @@ class Problem:
             if name not in left_out:
                 yield name, [name], rows[name][:, None] == np.unique(self.rows[name])
         if "cross" in given:
-            yield "city:b", ["city", "b"], (rows["city"][:, None] == np.unique(self.rows["city"])) * rows["b"][:, None]
+            cities = rows["city"][:, None] == np.unique(self.rows["city"])
+            yield "city:b", ["city", "b"], cities * (rows["b"][:, None] - self.cell_origin)
         if "curve" in given:
             yield "s(u)", ["u"], np.clip((rows["u"][:, None] - KNOTS[:-1]) / np.diff(KNOTS), 0, 1)
         if "words" in given:

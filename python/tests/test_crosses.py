@@ -357,3 +357,25 @@ def test_an_unseen_level_is_an_average_one_in_the_years_of_training(formula, opt
         np.testing.assert_allclose(found[8:], found[5:8].mean(), rtol=1e-5)
     sql = run("export", "--format", "sql", "--table", "new", "-o", "-").stdout
     np.testing.assert_allclose(duckdb.sql(sql).df().prediction, found, rtol=1e-10)
+
+
+@pytest.mark.parametrize("levels", [20, 340])
+def test_the_posterior_under_by_term_is_that_of_the_centred_crosses(levels):
+    rng = np.random.default_rng(6)
+    g, x = np.arange(6 * levels) % levels, rng.normal(size=6 * levels)
+    y = (rng.normal(size=(levels, 3))[g] * np.vander(x, 3)).sum(axis=1) + rng.normal(size=len(g))
+    rows = pd.DataFrame({"g": [f"g{level:03}" for level in g], "x": x + 30, "y": y})
+    rows.to_parquet("t.parquet")
+    fitted = command_fit("-i", "t.parquet", "--formula", "y ~ g + g:x + g:I(x^2)", "--posterior")["targets"][0]
+    found = command_predict("-i", "t.parquet", "--interval", 0.9)
+
+    # Orthogonal polynomials, each with a mean square of 1, and the matrix that turns their coefficients into raw ones.
+    basis, triangle = np.linalg.qr(np.vander(rows.x, 3, increasing=True))
+    design = np.c_[np.ones(len(g)), *(np.eye(levels)[g] * column[:, None] for column in basis.T * np.sqrt(len(g)))]
+    to_raw = np.kron(np.linalg.inv(triangle) * np.sqrt(len(g)), np.eye(levels))
+    inverse = np.linalg.inv(design.T @ design + np.diag([0, *np.repeat(list(fitted["lambdas"].values()), levels)]))
+    np.testing.assert_allclose(found.prediction, design @ inverse @ design.T @ y, atol=1e-6)
+    variances = 1 + ((design @ inverse) * design).sum(axis=1)
+    np.testing.assert_allclose(found.prediction_std**2, fitted["noise_variance"] * variances, rtol=1e-6)
+    errors = np.sqrt(fitted["noise_variance"] * np.diag(to_raw @ inverse[1:, 1:] @ to_raw.T))
+    np.testing.assert_allclose([error for error in fitted["std_errors"] if error], errors, rtol=1e-5)

@@ -220,8 +220,8 @@ def check_fit(given, rows):
     """Holds the model that was last saved against the oracle, and returns the rows' fitted values."""
     values, widths = fitted_values(given)
     is_fitted = is_used(given, rows)
-    problem = Problem(given, subset(rows, is_fitted))
     model = json.loads(Path("ridge-model.json").read_text())
+    problem = Problem(given, subset(rows, is_fitted), is_by_term="lambdas" in model["targets"][0])
     for target, fitted in enumerate(model["targets"]):
         check_lambda(problem, given, target, fitted, model["solver"])
         lambdas = {re.sub(r",.*\)", ")", name): value for name, value in fitted.get("lambdas", {}).items()} or fitted[

@@ -143,6 +143,6 @@ fn the_default_predicts_alike_wherever_a_crossed_number_has_its_zero() {
 fn the_solvers_with_one_lambda_refuse_to_search_for_it_with_a_cross_far_from_zero() {
     let folder = Folder::with(&towns(0));
     for solver in ["dual", "gradient"] {
-        folder.fails(&format!("-i t.csv --formula y~town:yr --solver {solver}"), 2, &["yr is far from 0", "I(year"]);
+        folder.fails(&format!("-i t.csv --formula y~town:yr --solver {solver}"), 1, &["yr is far from 0", "I(year"]);
     }
 }
