@@ -83,10 +83,13 @@ fn by_term_finds_the_slopes_of_a_number_far_from_zero() {
     });
     let folder = Folder::with(&csv("shop,date,yr,y", rows));
     let least = float(folder.fit("-i t.csv --formula y~shop*yr -l 0").get("rmse"));
+    // The shops are alike in 2019, so two of the six coefficients are shrunk away.
+    let centred = float(folder.fit("-i t.csv --formula y~shop*I(yr-2019)").get("rmse"));
+    assert_close(&[centred], &[least], 0.04);
     for number in ["yr", "year(date)", "I(yr+1e4)", "I(yr+1e6)", "I(1e9+yr*1e3)", "log(yr)"] {
         let fit = folder.fit(&format!("-i t.csv --formula y~shop*{number}"));
         assert_eq!(fit.get("selected_by"), "by-term");
-        assert_close(&[float(fit.get("rmse"))], &[least], 0.02);
+        assert_close(&[float(fit.get("rmse"))], &[centred], 0.02);
     }
 }
 

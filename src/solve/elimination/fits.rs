@@ -79,7 +79,7 @@ impl<R: Real> Fits for Eliminating<'_, '_, R> {
             let found =
                 if method == Method::ByTerm { self.by_term(start)? } else { self.by_evidence(start, &mut path)? };
             guesses.push(if found.is_at_edge { start } else { found.lambdas[0] });
-            if best.as_ref().is_none_or(|best| found.score < best.score) {
+            if best.as_ref().is_none_or(|best| self.rank(&found, method) < self.rank(best, method)) {
                 best = Some(found);
             }
         }
@@ -193,6 +193,13 @@ impl<R: Real> Eliminating<'_, '_, R> {
         } else {
             vec![usual]
         }
+    }
+
+    /// What decides between two maxima, of which the lower is taken. The evidence charges a number for its distance from 0,
+    /// so `by-term` goes by GCV.
+    fn rank(&self, maximum: &Maximum, method: Method) -> f64 {
+        let gcv = |fit: &Estimate| self.problem.whole.sample.gcv(fit.rss, fit.freedom.df);
+        if method == Method::ByTerm { maximum.estimates.iter().map(gcv).sum() } else { maximum.score }
     }
 
     fn by_term(&mut self, start: f64) -> Result<Maximum> {
