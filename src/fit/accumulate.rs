@@ -73,14 +73,25 @@ pub fn accumulate<R: Real>(
     total.moments.settle();
     total.survey = watch.survey.clone();
     whole.held.store(total.moments.bytes(), Relaxed);
-    // With many levels, merging the files' moments takes about as long as reading the files.
-    let is_worth_keeping = total.files > recalled_files.max(1)
-        && total.moments.tally.levels.total() > FEW_LEVELS
-        && total.moments.tally.groups.total() == 0;
-    if let Some(cache) = whole.cache_for(&total.moments).filter(|_| is_worth_keeping) {
+    if total.files > recalled_files
+        && is_worth_keeping(&total)
+        && let Some(cache) = whole.cache_for(&total.moments)
+    {
         cache.keep_total(&dataset.sources, &total)?;
     }
     Ok(total)
+}
+
+/// Whether the state is to keep a total beside the moments of its files. With many levels, merging those takes about as long
+/// as reading the files. A file with few rows for each group has none there, as they would be no smaller than its rows.
+fn is_worth_keeping<R: Real>(total: &Total<R>) -> bool {
+    let tally = &total.moments.tally;
+    let is_large = tally.levels.total() > FEW_LEVELS || tally.groups.total() > 0;
+    is_large && (total.files > 1 || has_few_rows_for_its_groups(tally))
+}
+
+fn has_few_rows_for_its_groups(tally: &Tally) -> bool {
+    tally.rows <= (ROWS_HELD * tally.groups.total()) as u64
 }
 
 /// The task for a run of files that have the same columns.
@@ -342,7 +353,7 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
             self.bytes_per_row = Some(bytes as f64 / unit.moments.tally.rows as f64);
         }
         self.check_merge(2 * bytes)?;
-        self.file.append(unit, self.task.pass.encoding.shape());
+        self.file.append(unit, self.total.files, self.task.pass.encoding.shape());
         self.task.sum_held(&mut self.file, self.task.pass.encoding, ROWS_HELD, self.merged.bytes())?;
         self.task.held.store(self.merged.bytes() + self.file.bytes(), Relaxed);
         check_levels(self.task.pass.encoding, &self.file.moments.tally, false).map_err(|error| source.blame(error))?;
@@ -352,8 +363,7 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
 
     fn close(&mut self, source: &Source, was_read: bool) -> Result<()> {
         // Rows that are few for their groups go on to the total, to be summed with those of the next files.
-        let tally = &self.file.moments.tally;
-        if tally.rows > (ROWS_HELD * tally.groups.total()) as u64 || !source.lacking.is_empty() {
+        if !has_few_rows_for_its_groups(&self.file.moments.tally) || !source.lacking.is_empty() {
             self.task.sum_held(&mut self.file, self.task.pass.encoding, 0, self.merged.bytes())?;
         }
         if was_read {
@@ -372,7 +382,11 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
             file = restate(file.moments, &self.task.pass.encoding.recipe.terms, terms, pass).into();
         }
         self.watch.see(self.whole, source, &file.moments.tally);
-        self.merged.append(file, self.whole.shape());
+        if file.has_group_sums() {
+            // The rows of earlier files come first.
+            self.task.sum_held(self.merged, self.whole, 0, file.bytes())?;
+        }
+        self.merged.append(file, self.total.files, self.whole.shape());
         self.task.sum_held(self.merged, self.whole, ROWS_HELD, 0)?;
         self.task.held.store(self.merged.bytes() + self.dense_bytes(), Relaxed);
         self.total.files += 1;

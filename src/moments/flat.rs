@@ -116,10 +116,6 @@ impl FlatSums {
         size_of_val(&self.vectors[..])
     }
 
-    pub(super) fn bytes_for(numbers: usize, groups: usize) -> usize {
-        groups * length_of(width_of(numbers)) * size_of::<Vector>()
-    }
-
     /// Makes room for `groups` groups whose rows have so many `numbers`.
     pub fn grow(&mut self, numbers: usize, groups: usize) {
         self.numbers = numbers;
@@ -133,7 +129,7 @@ impl FlatSums {
 
     /// The memory that [`grow`](Self::grow) takes beside what it has. Sums that move are in both places for a moment.
     pub(super) fn bytes_to_grow(&self, numbers: usize, groups: usize) -> usize {
-        let bytes = Self::bytes_for(numbers, groups);
+        let bytes = groups * length_of(width_of(numbers)) * size_of::<Vector>();
         let more = bytes.saturating_sub(self.bytes());
         if bytes > self.vectors.capacity() * size_of::<Vector>() { more.max(self.bytes()) } else { more }
     }
@@ -143,7 +139,7 @@ impl FlatSums {
         let numbers = self.numbers;
         let left = held.split_off_gaps(numbers);
         // Each row is read as whole vectors, which run on into the next.
-        held.words.extend([0.0; LANES]);
+        held.records.extend([0.0; LANES]);
         match width_of(numbers) {
             1 => self.add::<1>(held, numbers),
             2 => self.add::<2>(held, numbers),
@@ -157,7 +153,7 @@ impl FlatSums {
 
     fn add<const WIDTH: usize>(&mut self, held: &HeldRows, numbers: usize) {
         let vectors: &mut [Vector] = cast_slice_mut(&mut self.vectors);
-        let (groups, words) = (&held.groups[..], &held.words[..]);
+        let (groups, records) = (&held.groups[..], &held.records[..]);
         // In the last vector, the bits to keep of the row's own values, and those of the 1 after them.
         let kept: [u64; LANES] = std::array::from_fn(|k| if k < numbers % LANES { u64::MAX } else { 0 });
         let one: [u64; LANES] = std::array::from_fn(|k| if k + 1 == LANES { 1f64.to_bits() } else { 0 });
@@ -167,7 +163,7 @@ impl FlatSums {
                 (0..=length / 2).for_each(|line| prefetch_at(vectors, soon as usize * length + 2 * line));
             }
             let sums = &mut vectors[group as usize * length..][..length];
-            let (x, _) = words[row * numbers..][..LANES * WIDTH].as_chunks::<LANES>();
+            let (x, _) = records[row * numbers..][..LANES * WIDTH].as_chunks::<LANES>();
             if count_in(sums) == 0.0 {
                 sums[..WIDTH].copy_from_slice(x);
                 sums[WIDTH - 1][numbers % LANES..].fill(0.0);

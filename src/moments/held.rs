@@ -5,13 +5,14 @@ use crate::kernel::{LINE, Real, transpose};
 use crate::tally::Renumbering;
 use crate::tile::{Shape, Tile};
 
-/// The rows of one tile. Each row's words lie together.
+/// The rows of one tile.
 #[derive(Default)]
 pub(super) struct HeldRows {
+    /// The number of their file, once they have left their unit.
+    pub file: usize,
     pub groups: Vec<u32>,
-    /// For each row: its numbers, their low words in double-double, its code in each category, and their values if any
-    /// has some. A missing number is NaN.
-    pub words: Vec<f64>,
+    /// A [`Record`] for each row. A missing number is NaN.
+    pub records: Vec<f64>,
     pub has_missing: bool,
     /// Whether the flat sums have left these rows, as each has a gap.
     pub are_left: bool,
@@ -23,7 +24,8 @@ pub(super) struct HeldRows {
     pub times: Vec<f64>,
 }
 
-/// Where the parts of a row are among its words.
+/// The layout of a row: its numbers, their low halves in double-double, its code in each category, and their values if any
+/// has some.
 #[derive(Clone, Copy)]
 pub(super) struct Record {
     pub codes: usize,
@@ -43,30 +45,25 @@ impl HeldRows {
     /// A copy of a tile.
     pub fn new<R: Real>(tile: &Tile, shape: Shape) -> Self {
         let Record { codes, values, width } = Record::of::<R>(shape);
-        let numbers = shape.numbers();
-        let mut words = Vec::with_capacity(tile.rows * width + LINE);
-        words.resize(tile.rows * width, 0.0);
-        transpose(tile.numbers.values(), tile.numbers.stride(), (numbers, tile.rows), &mut words, width);
+        let (numbers, stride) = (shape.numbers(), tile.numbers.stride());
+        let mut records = Vec::with_capacity(tile.rows * width + LINE);
+        records.resize(tile.rows * width, 0.0);
+        transpose(tile.numbers.values(), stride, (numbers, tile.rows), &mut records, width);
         if R::PRECISE {
-            transpose(
-                tile.numbers.low_values(),
-                tile.numbers.stride(),
-                (numbers, tile.rows),
-                &mut words[numbers..],
-                width,
-            );
+            transpose(tile.numbers.low_values(), stride, (numbers, tile.rows), &mut records[numbers..], width);
         }
         for (category, levels) in tile.codes.iter().enumerate() {
-            for (row, (words, &code)) in words.chunks_exact_mut(width).zip(levels).enumerate() {
-                words[codes + category] = code.into();
-                if let Some(slot) = words.get_mut(values + category) {
-                    *slot = tile.value(category, row);
+            for (row, (record, &code)) in records.chunks_exact_mut(width).zip(levels).enumerate() {
+                record[codes + category] = code.into();
+                if shape.has_values {
+                    record[values + category] = tile.value(category, row);
                 }
             }
         }
         Self {
+            file: 0,
             groups: tile.groups.clone(),
-            words,
+            records,
             has_missing: !tile.missing.is_empty(),
             are_left: false,
             weights: if tile.decay.half_life.is_some() { tile.decay.weights.clone() } else { tile.weights.clone() },
@@ -84,12 +81,12 @@ impl HeldRows {
 
     /// Takes out the rows that have a gap. It must be plain, with `width` numbers in a row and nothing else.
     pub fn split_off_gaps(&mut self, width: usize) -> Self {
-        let mut with_gaps = Self { has_missing: true, are_left: true, ..Self::default() };
+        let mut with_gaps = Self { file: self.file, has_missing: true, are_left: true, ..Self::default() };
         if self.has_missing {
             let all = std::mem::take(self);
-            for (words, &group) in all.words.chunks_exact(width).zip(&all.groups) {
-                let to = if words.iter().any(|x| x.is_nan()) { &mut with_gaps } else { &mut *self };
-                to.words.extend(words);
+            for (record, &group) in all.records.chunks_exact(width).zip(&all.groups) {
+                let to = if record.iter().any(|x| x.is_nan()) { &mut with_gaps } else { &mut *self };
+                to.records.extend(record);
                 to.groups.push(group);
             }
         }
@@ -100,24 +97,19 @@ impl HeldRows {
         self.groups.len()
     }
 
-    /// The most memory that a row takes while it is held and sorted.
-    pub fn row_bytes<R: Real>(shape: Shape) -> usize {
-        /// Its weight, its time, its group and fold, and its place in the order.
-        const MORE_WORDS: usize = 4;
-        size_of::<f64>() * (Record::of::<R>(shape).width + MORE_WORDS)
-    }
-
     pub fn bytes(&self) -> usize {
-        size_of::<f64>() * (self.words.len() + self.weights.len() + self.times.len() + 2 * self.rows())
+        size_of::<f64>() * (self.records.len() + self.weights.len() + self.times.len() + 2 * self.rows())
             + size_of_val(&self.periods[..])
     }
 
     /// Gives its groups and its levels the numbers that they have in another tally.
-    pub fn renumber(&mut self, renumbering: &Renumbering, record: Record) {
-        self.groups.iter_mut().for_each(|group| *group = renumbering.groups[*group as usize]);
-        for (codes, word) in renumbering.levels.iter().zip(record.codes..) {
-            for words in self.words.chunks_exact_mut(record.width) {
-                words[word] = codes[words[word] as usize].into();
+    pub fn renumber(&mut self, renumbering: &Renumbering, Record { codes, width, .. }: Record) {
+        for group in &mut self.groups {
+            *group = renumbering.groups[*group as usize];
+        }
+        for (new_codes, place) in renumbering.levels.iter().zip(codes..) {
+            for record in self.records.chunks_exact_mut(width) {
+                record[place] = new_codes[record[place] as usize].into();
             }
         }
     }

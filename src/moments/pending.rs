@@ -1,5 +1,8 @@
 //! Moments while they are accumulated. Under `--by`, rows are held until their groups have enough to be summed together.
 //! When that is depends only on the data. Held rows never leave this file's type: what it gives out is sums.
+//!
+//! The rows of several files may wait together, but each file's are added to a group in a step of their own. The sums
+//! therefore have the bits that adding them after every file would give, and a later run can go on from any total.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -48,7 +51,7 @@ struct Gatherer<'a, R: Real> {
     products_with_gaps: &'a [Product],
     accumulator: Accumulator<R>,
     tile: Tile,
-    words: Vec<f64>,
+    records: Vec<f64>,
     /// The present group's code for each category and code that it has met.
     codes: HashMap<(usize, u32), u32, RandomState>,
 }
@@ -56,25 +59,26 @@ struct Gatherer<'a, R: Real> {
 impl<R: Real> Gatherer<'_, R> {
     /// Fills the tile with the first `rows` of `places`, and counts them in their group's `tally`.
     fn gather(&mut self, places: &[Place], rows: usize, tally: &mut Tally) {
-        let Self { held, shape, tile, words, .. } = self;
+        let Self { held, shape, tile, records, .. } = self;
         let Record { codes, values, width } = Record::of::<R>(*shape);
-        let words_of = |&(number, row): &Place| &held[number as usize].words[row as usize * width..][..width];
-        words.resize(rows * width, 0.0);
-        for (row, (place, to)) in places.iter().zip(words.chunks_exact_mut(width)).enumerate() {
+        let record_at = |&(number, row): &Place| &held[number as usize].records[row as usize * width..][..width];
+        records.resize(rows * width, 0.0);
+        for (row, (place, to)) in places.iter().zip(records.chunks_exact_mut(width)).enumerate() {
             if let Some(soon) = places.get(row + ROWS_AHEAD) {
-                prefetch_all(addresses(words_of(soon)));
+                prefetch_all(addresses(record_at(soon)));
             }
-            to.copy_from_slice(words_of(place));
+            to.copy_from_slice(record_at(place));
         }
         tile.rows = rows;
         tally.rows += rows as u64;
 
         let (numbers, stride) = (shape.numbers(), tile.numbers.stride());
-        transpose(words, width, (rows, numbers), tile.numbers.values_mut(), stride);
+        transpose(records, width, (rows, numbers), tile.numbers.values_mut(), stride);
         if R::PRECISE {
             for column in 0..numbers {
-                let lows = words.iter().skip(numbers + column).step_by(width);
-                tile.numbers.words_mut(column).1.iter_mut().zip(lows).for_each(|(to, &low)| *to = low);
+                for (low, record) in tile.numbers.words_mut(column).1.iter_mut().zip(records.chunks_exact(width)) {
+                    *low = record[numbers + column];
+                }
             }
         }
         tile.missing.clear();
@@ -83,11 +87,8 @@ impl<R: Real> Gatherer<'_, R> {
             let column = tile.numbers.column(feature);
             let rows = Vec::from_iter((0..rows as u32).filter(|&row| column[row as usize].is_nan()));
             if !rows.is_empty() {
-                tile.missing.push(MissingValues {
-                    feature,
-                    indicator: tally.add_missing(feature, rows.len() as u64),
-                    rows,
-                });
+                let indicator = tally.add_missing(feature, rows.len() as u64);
+                tile.missing.push(MissingValues { feature, indicator, rows });
             }
         }
         tile.partial_products.clear();
@@ -97,17 +98,17 @@ impl<R: Real> Gatherer<'_, R> {
 
         tile.codes.resize_with(shape.categories, Vec::new);
         tile.values.resize_with(shape.categories, Vec::new);
-        for category in (0..shape.categories).map(Category) {
-            let code_in_group = |words: &[f64]| {
-                let code = words[codes + category.0] as u32;
+        for (number, (tile_codes, tile_values)) in tile.codes.iter_mut().zip(&mut tile.values).enumerate() {
+            let category = Category(number);
+            tile_codes.clear();
+            tile_values.clear();
+            for record in records.chunks_exact(width) {
+                let code = record[codes + number] as u32;
                 let intern = || tally.levels.intern(category, self.levels.name(LevelId { category, code })).code;
-                *self.codes.entry((category.0, code)).or_insert_with(intern)
-            };
-            tile.codes[category.0] = words.chunks_exact(width).map(code_in_group).collect();
-            tally.levels.count_rows(category, &tile.codes[category.0]);
-            tile.values[category.0].clear();
-            tile.values[category.0]
-                .extend(words.chunks_exact(width).filter_map(|words| words.get(values + category.0)));
+                tile_codes.push(*self.codes.entry((number, code)).or_insert_with(intern));
+                tile_values.extend(record.get(values + number));
+            }
+            tally.levels.count_rows(category, tile_codes);
         }
         self.gather_weights_and_keys(&places[..rows], tally);
     }
@@ -118,22 +119,33 @@ impl<R: Real> Gatherer<'_, R> {
         copy_held(held, places, |rows| &rows.folds, &mut tile.keys);
         copy_held(held, places, |rows| &rows.periods, &mut tile.periods);
         if let Some(half_life) = held[0].half_life {
-            let mut times = Vec::new();
-            copy_held(held, places, |rows| &rows.times, &mut times);
-            times.iter().for_each(|&time| tally.note_newest(time));
-            tile.periods.iter().zip(&times).for_each(|(&period, &time)| tally.note_period(period, time));
-            tile.decay = Decay { half_life: Some(half_life), times, weights: std::mem::take(&mut tile.weights) };
+            let Decay { times, weights, .. } = &mut tile.decay;
+            copy_held(held, places, |rows| &rows.times, times);
+            std::mem::swap(weights, &mut tile.weights);
+            for (row, &time) in times.iter().enumerate() {
+                tally.note_newest(time);
+                if let Some(&period) = tile.periods.get(row) {
+                    tally.note_period(period, time);
+                }
+            }
+            tile.decay.half_life = Some(half_life);
             tile.apply_decay();
         }
     }
 
-    /// Adds the first `rows` of `places` to `group`.
+    /// Adds the first `rows` of `places` to `group`. No tile has rows of two files.
     fn add(&mut self, places: &[Place], rows: usize, tile_rows: usize, group: &mut Moments<R>) {
+        let held = self.held;
+        let file_of = |&(number, _): &Place| held[number as usize].file;
         self.codes.clear();
         std::mem::swap(&mut self.accumulator.parts, &mut group.parts);
-        for first in (0..rows).step_by(tile_rows) {
-            self.gather(&places[first..], tile_rows.min(rows - first), &mut group.tally);
+        let mut first = 0;
+        while first < rows {
+            let next = &places[first..rows.min(first + tile_rows)];
+            let count = next.partition_point(|place| file_of(place) == file_of(&next[0]));
+            self.gather(&places[first..], count, &mut group.tally);
             self.accumulator.add(&mut self.tile, &group.tally);
+            first += count;
         }
         std::mem::swap(&mut self.accumulator.parts, &mut group.parts);
     }
@@ -157,7 +169,9 @@ impl<R: Real> From<Moments<R>> for Pending<R> {
 impl<R: Real> Pending<R> {
     /// The most memory that a row takes while it is held and sorted.
     pub fn row_bytes(shape: Shape) -> usize {
-        HeldRows::row_bytes::<R>(shape)
+        /// Its weight, its time, its group and fold, and its place in the order.
+        const BESIDE_RECORD: usize = 4;
+        size_of::<f64>() * (Record::of::<R>(shape).width + BESIDE_RECORD)
     }
 
     pub fn bytes(&self) -> usize {
@@ -176,15 +190,21 @@ impl<R: Real> Pending<R> {
         self.held.push(HeldRows::new::<R>(tile, shape));
     }
 
-    /// Merges, but leaves the moments to be settled.
-    pub fn append(&mut self, mut other: Self, shape: Shape) {
+    /// Whether any of its rows have been added to their groups.
+    pub fn has_group_sums(&self) -> bool {
+        !self.moments.groups.is_empty() || self.moments.flat.groups() > 0
+    }
+
+    /// Merges rows of the file with this number, but leaves the moments to be settled.
+    pub fn append(&mut self, other: Self, file: usize, shape: Shape) {
         let changes_groups = !other.moments.groups.is_empty();
-        if let Some(renumbering) = self.moments.append(other.moments) {
-            for rows in &mut other.held {
-                rows.renumber(&renumbering, Record::of::<R>(shape));
+        let renumbering = self.moments.append(other.moments);
+        for mut rows in other.held {
+            if let Some(renumbering) = &renumbering {
+                rows.renumber(renumbering, Record::of::<R>(shape));
             }
+            self.held.push(HeldRows { file, ..rows });
         }
-        self.held.append(&mut other.held);
         if changes_groups {
             self.group_bytes = self.moments.group_bytes();
         }
@@ -268,7 +288,7 @@ impl<R: Real> Pending<R> {
                 products_with_gaps,
                 accumulator: Accumulator::new(shape, parting, tile_rows),
                 tile: Tile::new::<R>(tile_rows, shape.numbers()),
-                words: Vec::new(),
+                records: Vec::new(),
                 codes: HashMap::default(),
             };
             for (group, ends) in groups.iter_mut().zip(starts[number * run..].windows(2)) {

@@ -1,5 +1,6 @@
 //! The merged moments of all the files of the last run. Files merge in order, so if those are still the first files, a
 //! run that goes on from their total gets the very bits that merging them again would give.
+//! It is all that is kept of files that have only a few rows for each group.
 
 use super::cache::{Cache, MOST_TIMES_THE_FILE, cut};
 use super::folder::TOTAL;

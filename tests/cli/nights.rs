@@ -1,9 +1,10 @@
 //! Retraining that is left alone: tables that change, drift, the floor, forcing and rolling back.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array};
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::datatypes::{DataType, Float64Type};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
@@ -273,4 +274,63 @@ fn a_day_that_comes_twice_or_all_but_empty_is_refused_at_once() {
     columns["load"] = numbers((0..300).map(|row| if row < 2 { 5.0 } else { f64::NAN }));
     deliver(&folder, 7, columns);
     folder.fails(&night(7), 4, &["07.parquet, load is missing in 99%"]);
+}
+
+/// One day's sales, with so many rows for each of so many stores. Some stores have no price on some days.
+fn sales(day: u64, stores: usize, rows_each: usize) -> Columns {
+    let mut rng = fastrand::Rng::with_seed(day);
+    let rows = stores * rows_each;
+    let prices = Vec::from_iter((0..rows).map(|_| 10.0 + normal(&mut rng)));
+    let y = Vec::from_iter((0..rows).map(|row| (row % stores % 3) as f64 * prices[row] + normal(&mut rng)));
+    Columns::from([
+        ("t", texts(vec![format!("2025-01-{day:02}"); rows])),
+        ("store", texts((0..rows).map(|row| format!("s{}", row % stores)))),
+        ("price", numbers(prices.into_iter().map(|price| if rng.u8(..20) == 0 { f64::NAN } else { price }))),
+        ("sky", texts((0..rows).map(|_| ["sun", "rain", "snow"][rng.usize(..3)]))),
+        ("w", numbers((0..rows).map(|_| 0.5 + rng.f64()))),
+        ("y", numbers(y)),
+    ])
+}
+
+#[test]
+fn a_night_of_one_row_for_each_store_reads_one_file_and_keeps_only_sums() {
+    // The stores and the rows of each, on the nights after the 12th. Files that are cached come between those that are not.
+    let nights = [(110, 1), (120, 1), (110, 66), (120, 1), (20, 2), (120, 7), (120, 1)];
+    for options in [
+        "--features price",
+        "--features price,sky --weight w --precise",
+        "--features price,sky --time-column t --half-life 3d",
+        "--formula y~price*w+sky:price --time-column t --backtest 1w",
+        "--features price --folds 2 -l cv",
+    ] {
+        let folder = Folder::new();
+        let lambda = if options.contains("-l ") { "" } else { "-l 1" };
+        let options = format!("-i days -t y --by store {lambda} {options}");
+        (1..=12).for_each(|day| deliver(&folder, day, sales(day, 110, 1)));
+        folder.ok(&format!("{options} --state state"));
+        for (day, (stores, rows_each)) in (13..).zip(nights) {
+            deliver(&folder, day, sales(day, stores, rows_each));
+            let summary = folder.json(&format!("{options} --state state --threads 8"));
+            assert_eq!((&summary["files_read"], &summary["files_reused"]), (&json!(1), &json!(day - 1)), "{options}");
+            if day == 14 {
+                assert_eq!(folder.names("state").len(), 2, "the lock and the total: {options}");
+            }
+        }
+        assert_eq!(folder.json(&format!("{options} --state state -o again.json"))["files_read"], 0);
+        folder.ok(&format!("{options} --threads 1 -o fresh.json"));
+        assert!(folder.read("fresh.json") == folder.read(MODEL), "{options}");
+
+        // A group's origin is one of its values, so a few targets are there. The rows would bring all of them.
+        let state = Vec::from_iter(folder.names("state").iter().flat_map(|name| folder.read(&format!("state/{name}"))));
+        let stored = HashSet::<&[u8]>::from_iter(state.windows(8));
+        let last = sales(19, 120, 1)["y"].as_primitive::<Float64Type>().clone();
+        let found = last.values().iter().filter(|y| stored.contains(&y.to_le_bytes()[..])).count();
+        assert!(found < 30 || options.contains("--half-life"), "{found} targets: {options}");
+
+        // A file that changes is read again, with the others that only the total had.
+        deliver(&folder, 2, sales(22, 110, 1));
+        folder.ok(&format!("{options} --state state"));
+        folder.ok(&format!("{options} -o fresh.json"));
+        assert!(folder.read("fresh.json") == folder.read(MODEL), "{options}");
+    }
 }
