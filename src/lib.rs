@@ -35,6 +35,7 @@ mod fit;
 mod format;
 #[doc(hidden)]
 pub mod kernel;
+mod measure;
 mod model;
 mod moments;
 mod output;
@@ -56,7 +57,7 @@ pub use retrain::retrain;
 pub use runtime::allocator::HugePages;
 pub use runtime::error::{Error, ErrorKind, Result};
 pub use runtime::monitor::{Event, Monitor};
-pub use scan::{Request, Scan};
+pub use scan::{Partial, Request, Scan};
 pub use settings::{Lambda, Options};
 pub use source::Input;
 #[cfg(fuzzing)]

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::kernel::{Block, Double, Real};
 use crate::settings::PassSettings;
 
@@ -55,7 +57,7 @@ pub fn rows_for(columns: usize, parting: Parting) -> usize {
 }
 
 /// How many of each kind of thing a tile holds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shape {
     /// Dense features. They are the first columns of the block.
     pub dense: usize,

@@ -39,6 +39,7 @@ impl Request {
     /// Of the options, only the threads and the memory count.
     fn run(&self, py: Python, data: Data, keywords: &Keywords) -> PyResult<Scan> {
         let (input, caller) = data.input()?;
-        interruptibly(py, caller, keywords, false, |options| self.0.run(&input, &options.resources)).map(Scan)
+        interruptibly(py, caller, keywords, false, |options| self.0.run(&input, &options.resources)?.into_scan())
+            .map(Scan)
     }
 }

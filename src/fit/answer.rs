@@ -6,53 +6,44 @@ use super::groups;
 use super::plan::closed_form_memory;
 use super::solving::Solving;
 use crate::kernel::Real;
-use crate::model::{BacktestPeriod, ClassCounts, GroupSolution, Model, Solved};
-use crate::moments::Moments;
-use crate::runtime::error::Result;
+use crate::measure::{AnyMeasure, Measure, SquaredResiduals};
+use crate::model::{Model, Solved};
+use crate::moments::{Moments, Precision};
+use crate::runtime::error::{Error, Result};
 use crate::runtime::words::counted;
 use crate::settings::{Goal, Method, Solver};
 use crate::solve::Solution;
 use crate::tally::Tally;
 use crate::terms::{Encoding, Storage};
 
-pub struct Answer {
-    /// If it is doubtful, the parts below may be lacking.
-    pub solution: Solution,
-    backtest: Vec<BacktestPeriod>,
-    groups: Vec<GroupSolution>,
-    tally: Tally,
-    mean_squares: Vec<f64>,
-    /// The classes, and the encoding that has a target for each.
-    classes: Option<(ClassCounts, Encoding)>,
-}
-
-impl Answer {
-    /// `encoding` is that of the pass.
-    pub fn solved(self, encoding: Encoding, reason: String, is_precise: bool) -> Solved {
-        let Self { solution, backtest, groups, tally, mean_squares, classes } = self;
-        let (classes, with_classes) = classes.unzip();
-        Solved {
-            encoding: with_classes.unwrap_or(encoding),
-            tally,
-            solution,
-            solver: Solver::ClosedForm,
-            reason,
-            passes: 0,
-            is_precise,
-            mean_squares,
-            backtest,
-            classes,
-            groups,
-        }
-    }
-}
+/// The relative error of moments whose products were taken in float32. Each tile's is about this, and some of that averages out.
+const SINGLE_ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
 
 impl Solving<'_> {
-    pub fn answer<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> Result<Answer> {
+    /// If rounding would show, the solution is doubtful and the rest may be lacking. That is an error unless the rows can be
+    /// read again. The caller gives the reason for the solver, and counts the passes.
+    pub fn answer(&self, moments: &Precision, goal: &Goal) -> Result<Solved> {
+        let is_single = self.encoding.recipe.pass.is_single;
+        let goal = &Goal { rounding: if is_single { SINGLE_ROUNDING } else { goal.rounding }, ..goal.clone() };
+        let solved = match moments {
+            Precision::Plain(moments) => self.answer_in(moments, goal)?,
+            Precision::Precise(moments) => self.answer_in(moments, goal)?,
+        };
+        if solved.solution.is_doubtful && self.rows.is_none() {
+            let (float, advice) =
+                if is_single { ("float32", "drop --precision") } else { ("float64", "use --precise") };
+            return Err(Error::input(format!(
+                "{float} rounding would show in this fit, and its rows cannot be read again; {advice}"
+            )));
+        }
+        Ok(solved)
+    }
+
+    fn answer_in<R: Real>(&self, moments: &Moments<R>, goal: &Goal) -> Result<Solved> {
+        check_rows(self.encoding, &moments.tally)?;
         if self.encoding.layout.label.is_none() {
             return self.answer_for_targets(moments, moments, goal);
         }
-        check_rows(self.encoding, &moments.tally)?;
         let classes = classes_of(self.encoding, &moments.tally, self.settings)?;
         let names = classes.names();
         let encoding = Encoding::new(self.encoding.recipe.with_classes(names.clone()), Storage::Dense, usize::MAX);
@@ -62,8 +53,8 @@ impl Solving<'_> {
         let purpose = format!("fitting {}", counted(names.len() as u64, "class"));
         workers.budget.reserve(memory, &purpose).map_err(|error| error.in_column(&classes.target))?;
         let solving = Solving { encoding: &encoding, workers, ..*self };
-        let answer = solving.answer_for_targets(&moments.with_classes(&names, encoding.shape()), moments, goal)?;
-        Ok(Answer { classes: Some((classes, encoding)), ..answer })
+        let solved = solving.answer_for_targets(&moments.with_classes(&names, encoding.shape()), moments, goal)?;
+        Ok(Solved { classes: Some(classes), ..solved })
     }
 
     /// The most memory that solving these moments takes beside them. Its stages each ask for less, as they learn more.
@@ -77,7 +68,7 @@ impl Solving<'_> {
     }
 
     /// `moments` have a target for each class, if there are classes. The groups are those `of_pass`.
-    fn answer_for_targets<R: Real>(&self, moments: &Moments<R>, of_pass: &Moments<R>, goal: &Goal) -> Result<Answer> {
+    fn answer_for_targets<R: Real>(&self, moments: &Moments<R>, of_pass: &Moments<R>, goal: &Goal) -> Result<Solved> {
         let held = moments.bytes();
         let plan = self.plan_groups(of_pass, goal);
         let to_make = Model::bytes_to_make(self.encoding, &moments.tally);
@@ -89,19 +80,46 @@ impl Solving<'_> {
         let beside_moments = Solving { workers: &solving.workers.less(held), ..*self };
 
         let mut solution = solving.solve(moments, goal)?;
-        let (mut backtest, mut solved) = (Vec::new(), Vec::new());
+        budget.release_free_memory();
+        let (mut backtest, mut groups) = (Vec::new(), Vec::new());
         if !solution.is_doubtful {
             backtest = beside_moments.backtest(moments, of_pass, goal, &solution)?;
-            solved = beside_moments.solve_groups(&plan, of_pass, &moments.tally, goal)?;
-            solution.is_doubtful = solved.iter().any(|group| group.is_doubtful);
+            groups = beside_moments.solve_groups(&plan, of_pass, &moments.tally, goal)?;
+            solution.is_doubtful = groups.iter().any(|group| group.is_doubtful);
         }
         // Only leave-one-out is sure to have the rows at hand. Any other fit must be the same from stored moments.
         if goal.is_by(Method::Loo) && !R::PRECISE && !solution.is_doubtful {
             let left = Solving { workers: &beside_moments.workers.less(plan.bytes()), ..*self };
             left.restore_rss(&mut solution, &moments.tally)?;
         }
-        let tally = moments.tally.clone();
-        let mean_squares = moments.mean_squares(&self.encoding.layout.partial_cells(&tally));
-        Ok(Answer { solution, backtest, groups: solved, tally, mean_squares, classes: None })
+        Ok(Solved {
+            encoding: Encoding::new(self.encoding.recipe.clone(), Storage::Dense, self.encoding.max_levels),
+            tally: moments.tally.clone(),
+            solution,
+            solver: Solver::ClosedForm,
+            reason: String::new(),
+            passes: 0,
+            is_precise: R::PRECISE,
+            mean_squares: moments.mean_squares(&self.encoding.layout.partial_cells(&moments.tally)),
+            backtest,
+            classes: None,
+            groups,
+        })
+    }
+
+    /// Replaces each RSS that is lost in rounding with that of the rows. `tally` is that of the moments that were solved.
+    fn restore_rss(&self, solution: &mut Solution, tally: &Tally) -> Result<()> {
+        if !solution.targets.iter().any(|fitted| fitted.is_rss_lost_in_rounding()) {
+            return Ok(());
+        }
+        let residuals = Box::new(SquaredResiduals::new(solution, self.encoding, tally));
+        let budget = self.workers.budget.reserve(residuals.bytes(), "measuring the residuals")?;
+        let sums = self.measure(AnyMeasure::SquaredResiduals(residuals), &tally.levels, budget)?;
+        for (fitted, sum) in solution.targets.iter_mut().zip(sums) {
+            if fitted.is_rss_lost_in_rounding() {
+                fitted.rss = sum;
+            }
+        }
+        Ok(())
     }
 }

@@ -145,7 +145,7 @@ impl Solving<'_> {
     }
 
     fn earlier_fit<R: Real>(&self, before: &Moments<R>, goal: &Goal) -> Result<EarlierFit> {
-        Ok(EarlierFit::new(self.solve_checked(before, goal)?, &self.encoding.layout, &before.tally))
+        Ok(EarlierFit::new(self.solve(before, goal)?, &self.encoding.layout, &before.tally))
     }
 
     /// Each target's errors on the rows of `sums`.
@@ -191,7 +191,7 @@ impl Solving<'_> {
         let features = pooled_features(self.encoding.shape(), tally, pooled);
         let fewest_rows = self.settings.fewest_group_rows();
         let earlier_goal = if goal.is_by(Method::Forward) && tally.rows >= fewest_rows {
-            at_lambdas_of(&self.solve_checked(moments, goal)?, goal)
+            at_lambdas_of(&self.solve(moments, goal)?, goal)
         } else {
             goal.clone()
         };

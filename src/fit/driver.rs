@@ -7,7 +7,7 @@
 //! | to store them for another solver | the levels outgrow the closed form's budget |
 //! | to store a target for each class | it has first counted the classes |
 
-use std::borrow::Cow;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::classes::classes_of;
 use super::design::check_rows;
@@ -17,16 +17,12 @@ use super::run::Run;
 use super::solving::Solving;
 use super::stored;
 use crate::model::Solved;
-use crate::moments::Precision;
-use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::error::{ErrorKind, Result};
 use crate::runtime::monitor::Event;
 use crate::runtime::workers::Workers;
 use crate::scan::{Request, Scan, Wanted};
 use crate::settings::{Goal, Settings, Solver};
-use crate::terms::{Encoding, Recipe, Storage, blame_classes};
-
-/// The relative error of moments whose products were taken in float32. Each tile's is about this, and some of that averages out.
-const SINGLE_ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
+use crate::terms::{Encoding, Recipe, blame_classes};
 
 /// Whether rows that cannot be read again are summed in double-double unasked. A cross is nearly a multiple of its other
 /// factors if its number is far from 0, and crosses add up to their numbers, so float64 often cannot settle such a fit.
@@ -52,7 +48,7 @@ impl Driver<'_> {
     /// the other solvers.
     pub fn fit(&self, rows: &Local) -> Result<Driven> {
         let (mut solved, scan) = self.plan_and_fit(rows)?;
-        solved.passes += rows.passes();
+        solved.passes += rows.passes.load(Relaxed);
         Ok((solved, scan))
     }
 
@@ -67,13 +63,14 @@ impl Driver<'_> {
         }
         let can_start_again = plan.encoding.shape().categories > 0 && planner.can_start_again();
         let is_precise = settings.is_precise || (!rows.is_replayable() && keeps_more_digits(&plan.encoding));
-        match self.fit_moments(rows, plan.encoding, planner.goal(Solver::ClosedForm)?, plan.reason, is_precise) {
+        match self.fit_moments(rows, plan.encoding.recipe, planner.goal(Solver::ClosedForm)?, is_precise) {
+            Ok((solved, scan)) => Ok((Solved { reason: plan.reason, ..solved }, scan)),
             Err(error) if error.kind() == ErrorKind::TooLarge && can_start_again => {
                 let reason = "the levels' moments outgrew the budget";
                 workers.monitor.tell(Event::Note(&format!("{reason}; starting again with another solver")));
                 Ok((self.fit_stored(rows, planner, planner.stored(reason)?)?, None))
             }
-            driven => driven,
+            Err(error) => Err(error),
         }
     }
 
@@ -81,39 +78,25 @@ impl Driver<'_> {
     pub fn fit_moments(
         &self,
         rows: &dyn Rows,
-        mut encoding: Encoding,
+        mut recipe: Recipe,
         goal: &Goal,
-        reason: String,
         mut is_precise: bool,
     ) -> Result<Driven> {
-        let Self { request, settings, workers } = *self;
+        let Self { settings, workers, .. } = *self;
         loop {
-            let wanted = Wanted::Moments { is_precise, goal: Some(goal.clone()) };
-            let scan = rows.run(&request.asking(&encoding.recipe, wanted), workers)?.into_moments();
-            let is_single = encoding.recipe.pass.is_single;
-            let goal = &Goal { rounding: if is_single { SINGLE_ROUNDING } else { goal.rounding }, ..goal.clone() };
-            let solving = Solving { encoding: &encoding, settings, workers, rows, request };
-            let answer = match &scan.moments {
-                Precision::Plain(moments) => solving.answer(moments, goal)?,
-                Precision::Precise(moments) => solving.answer(moments, goal)?,
-            };
-            if !answer.solution.is_doubtful {
-                let made = match scan {
-                    Cow::Owned(scan) if !is_single => Some(scan),
-                    _ => None,
-                };
-                return Ok((answer.solved(encoding, reason, is_precise), made));
+            let request = &self.request.asking(&recipe, Wanted::Moments { is_precise, goal: Some(goal.clone()) });
+            let scan = rows.run(request, workers)?.into_scan()?;
+            let rows = rows.is_replayable().then_some(rows);
+            let solving = Solving { encoding: &request.encoding(), settings, workers, rows, request };
+            let solved = solving.answer(&scan.moments, goal)?;
+            let is_single = recipe.pass.is_single;
+            if !solved.solution.is_doubtful {
+                return Ok((solved, if is_single { None } else { Some(scan) }));
             }
-            let (lost, next, advice) = if is_single {
-                ("float32 rounding would show in this fit", "float64", "drop --precision")
-            } else {
-                ("float64 rounding would show in this fit", "double-double", "use --precise")
-            };
-            if !rows.is_replayable() {
-                return Err(Error::input(format!("{lost}, and its rows cannot be read again; {advice}")));
-            }
-            workers.monitor.tell(Event::Note(&format!("{lost}; reading again in {next}")));
-            encoding.recipe.pass.is_single = false;
+            let (float, next) = if is_single { ("float32", "float64") } else { ("float64", "double-double") };
+            let note = format!("{float} rounding would show in this fit; reading again in {next}");
+            workers.monitor.tell(Event::Note(&note));
+            recipe.pass.is_single = false;
             is_precise = !is_single;
         }
     }
@@ -127,10 +110,11 @@ impl Driver<'_> {
             return stored::run(&run, plan, &mut rows.watch());
         }
         let of_labels = Recipe { terms: Default::default(), pass: choice.recipe.pass.clone() };
-        let tally = rows.run(&request.asking(&of_labels, Wanted::Counts), workers)?.into_counts();
-        let of_labels = &Encoding::new(of_labels, Storage::Dense, usize::MAX);
-        check_rows(of_labels, &tally)?;
-        let classes = classes_of(of_labels, &tally, settings)?;
+        let counting = request.asking(&of_labels, Wanted::Moments { is_precise: false, goal: None });
+        let labels = rows.run(&counting, workers)?.into_scan()?.moments;
+        let encoding = &counting.encoding();
+        check_rows(encoding, labels.tally())?;
+        let classes = classes_of(encoding, labels.tally(), settings)?;
 
         let recipe = choice.recipe.with_classes(classes.names());
         let planner = Planner::new(InputFacts::of(rows.dataset, choice), &recipe, settings, workers.budget);

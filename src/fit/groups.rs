@@ -202,7 +202,7 @@ impl Solving<'_> {
         goal: &Goal,
     ) -> Result<GroupSolution> {
         let moments = self.moments_of_group(whole, group);
-        let solution = self.solve_checked(&moments, goal)?;
+        let solution = self.solve(&moments, goal)?;
         let features = pooled_features(self.encoding.shape(), &moments.tally, pooled);
         let mut solved = GroupSolution::new(values_of(&whole.tally, group), moments.tally.rows, features, &solution);
         if goal.posterior {

@@ -1,18 +1,28 @@
-//! The passes at a fit: a measure of all the rows, or of each group's rows at that group's fit.
+//! The pass at a fit: a measure of all the rows, or of each group's rows at that group's fit.
 
 use std::collections::BTreeMap;
 
-use crate::pass::{Done, Each, Merger, Pass, Task};
+use crate::measure::Codes;
+use crate::pass::{Done, Merger, Pass, Task};
 use crate::runtime::error::Result;
-use crate::scan::{AtFit, Codes};
+use crate::scan::AtFit;
 use crate::source::blob::changed;
 use crate::source::{Batch, Source};
 use crate::tally::{Category, LevelId, Levels, Tally};
+use crate::terms::Encoding;
 use crate::tile::Tile;
 
-const PURPOSE: &str = "scoring each row";
-/// What a group's numbers take in a unit's map, beside themselves.
+/// What a measure's numbers take in a unit's map, beside themselves.
 const ENTRY_BYTES: usize = 96;
+
+/// The numbers of each of `fits`. There is one for all the rows, or they are in the order of their groups' names.
+pub fn measure(pass: Pass, fits: &[AtFit]) -> Result<Vec<Vec<f64>>> {
+    let numbers = Vec::from_iter(fits.iter().map(|fit| vec![0.0; fit.measure.count()]));
+    let entry_bytes = ENTRY_BYTES + size_of::<f64>() * numbers.iter().map(Vec::len).max().unwrap_or(0);
+    let mut totals = Totals { fits, numbers, entry_bytes };
+    pass.run("scoring each row", &Measuring { fits, encoding: pass.encoding }, &mut totals)?;
+    Ok(totals.numbers)
+}
 
 /// The place of one of a unit's levels among those of a fit. The fit has it, unless the input has changed since.
 fn place_in(fit: &AtFit, unit: &Levels, level: LevelId) -> Result<usize> {
@@ -20,152 +30,111 @@ fn place_in(fit: &AtFit, unit: &Levels, level: LevelId) -> Result<usize> {
     Ok(fit.levels.place(same))
 }
 
-struct OfAll<'a> {
-    fit: &'a AtFit,
-    tile_rows: usize,
-}
-
-struct UnitOfAll {
-    numbers: Vec<f64>,
-    codes: Codes,
-}
-
-impl Task for OfAll<'_> {
-    type Precision = f64;
-    type Part = UnitOfAll;
-
-    fn begin(&self) -> UnitOfAll {
-        UnitOfAll { numbers: vec![0.0; self.fit.measure.count()], codes: Codes::default() }
-    }
-
-    fn add(&self, unit: &mut UnitOfAll, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        unit.codes.places.resize_with(batch.tile.codes.len(), Vec::new);
-        for (category, places) in unit.codes.places.iter_mut().enumerate() {
-            let category = Category(category);
-            for code in places.len() as u32..tally.levels.count(category) as u32 {
-                places.push(place_in(self.fit, &tally.levels, LevelId { category, code })?);
-            }
-        }
-        self.fit.measure.add(&mut batch.tile, tally, &mut unit.codes, &mut unit.numbers);
-        Ok(())
-    }
-
-    fn scratch(&self) -> usize {
-        self.fit.measure.scratch(self.tile_rows) + size_of::<f64>() * self.fit.measure.count()
-    }
-}
-
-pub fn measure_all(pass: Pass, fit: &AtFit) -> Result<Vec<f64>> {
-    let mut numbers = vec![0.0; fit.measure.count()];
-    let merge = |_, unit: UnitOfAll| {
-        fit.measure.merge(&mut numbers, &unit.numbers);
-        Ok(())
-    };
-    pass.run(PURPOSE, &OfAll { fit, tile_rows: pass.encoding.request.rows }, &mut Each { row_bytes: 0, merge })?;
-    Ok(numbers)
-}
-
-struct ByGroup<'a> {
-    /// The groups' names, which are sorted, and their fits.
-    names: Vec<&'a str>,
-    fits: Vec<&'a AtFit>,
-    pass: Pass<'a>,
+struct Measuring<'a> {
+    fits: &'a [AtFit],
+    encoding: &'a Encoding,
 }
 
 #[derive(Default)]
-struct UnitByGroup {
-    /// By the number of the group's fit.
+struct UnitNumbers {
+    /// By the number of the fit.
     numbers: BTreeMap<usize, Vec<f64>>,
-    /// One group's rows of a tile, and the places of the levels that those have.
-    share: Tile,
     codes: Codes,
+    /// One group's rows of a tile.
+    share: Option<Tile>,
 }
 
-impl UnitByGroup {
-    /// Finds the places of the share's levels among those of `fit`. The others keep what an earlier group left.
-    fn find_places(&mut self, fit: &AtFit, levels: &Levels) -> Result<()> {
-        self.codes.places.resize_with(self.share.codes.len(), Vec::new);
-        for (number, (codes, places)) in self.share.codes.iter().zip(&mut self.codes.places).enumerate() {
-            let category = Category(number);
-            places.resize(levels.count(category), 0);
-            let partial = self.share.partial_cells.iter().filter(|cells| cells.category == number);
-            let whole_cells = partial.flat_map(|cells| &cells.rows).map(|(_, whole)| whole);
-            for &code in codes.iter().chain(whole_cells) {
-                places[code as usize] = place_in(fit, levels, LevelId { category, code })?;
+impl Measuring<'_> {
+    fn is_by_group(&self) -> bool {
+        self.fits[0].group.is_some()
+    }
+
+    fn add_all(&self, unit: &mut UnitNumbers, tile: &mut Tile, tally: &Tally) -> Result<()> {
+        let fit = &self.fits[0];
+        for (category, places) in unit.codes.places.iter_mut().enumerate() {
+            for level in tally.levels.of(Category(category)).skip(places.len()) {
+                places.push(place_in(fit, &tally.levels, level)?);
             }
         }
+        let numbers = unit.numbers.entry(0).or_insert_with(|| vec![0.0; fit.measure.count()]);
+        fit.measure.add(tile, tally, &mut unit.codes, numbers);
         Ok(())
     }
-}
 
-impl Task for ByGroup<'_> {
-    type Precision = f64;
-    type Part = UnitByGroup;
-
-    fn begin(&self) -> UnitByGroup {
-        let request = &self.pass.encoding.request;
-        UnitByGroup { share: Tile::new::<f64>(request.rows, request.numbers), ..UnitByGroup::default() }
-    }
-
-    fn add(&self, unit: &mut UnitByGroup, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        let tile = &batch.tile;
+    /// The rows of a group that has no fit are passed over.
+    fn add_by_group(&self, unit: &mut UnitNumbers, tile: &Tile, tally: &Tally) -> Result<()> {
+        let request = &self.encoding.request;
+        let share = unit.share.get_or_insert_with(|| Tile::new::<f64>(request.rows, request.numbers));
         let group_of = |row: &u32| tile.groups[*row as usize];
         let mut sorted = Vec::from_iter(0..tile.rows as u32);
         sorted.sort_by_key(group_of);
         for rows in sorted.chunk_by(|a, b| group_of(a) == group_of(b)) {
             let name = tally.groups.name(LevelId { category: Tally::GROUPS, code: group_of(&rows[0]) });
-            let Ok(number) = self.names.binary_search(&name) else { continue };
-            let fit = self.fits[number];
-            tile.split(&mut [(rows, &mut unit.share)]);
-            unit.find_places(fit, &tally.levels)?;
+            let Ok(number) = self.fits.binary_search_by_key(&Some(name), |fit| fit.group.as_deref()) else { continue };
+            let fit = &self.fits[number];
+            tile.split(&mut [(rows, &mut *share)]);
+            // Only the levels of these rows get their places in this fit. The others keep what an earlier group left.
+            for (category, (codes, places)) in share.codes.iter().zip(&mut unit.codes.places).enumerate() {
+                places.resize(tally.levels.count(Category(category)), 0);
+                let partial = share.partial_cells.iter().filter(|cells| cells.category == category);
+                let whole_cells = partial.flat_map(|cells| &cells.rows).map(|(_, whole)| whole);
+                for &code in codes.iter().chain(whole_cells) {
+                    let level = LevelId { category: Category(category), code };
+                    places[code as usize] = place_in(fit, &tally.levels, level)?;
+                }
+            }
             let numbers = unit.numbers.entry(number).or_insert_with(|| vec![0.0; fit.measure.count()]);
-            fit.measure.add(&mut unit.share, tally, &mut unit.codes, numbers);
+            fit.measure.add(share, tally, &mut unit.codes, numbers);
         }
         Ok(())
     }
+}
 
-    fn end(&self, unit: &mut UnitByGroup) {
-        unit.share = Tile::default();
+impl Task for Measuring<'_> {
+    type Precision = f64;
+    type Part = UnitNumbers;
+
+    fn begin(&self) -> UnitNumbers {
+        UnitNumbers::default()
+    }
+
+    fn add(&self, unit: &mut UnitNumbers, batch: &mut Batch, tally: &Tally) -> Result<()> {
+        let tile = &mut batch.tile;
+        unit.codes.places.resize_with(tile.codes.len(), Vec::new);
+        if self.is_by_group() { self.add_by_group(unit, tile, tally) } else { self.add_all(unit, tile, tally) }
+    }
+
+    fn end(&self, unit: &mut UnitNumbers) {
+        unit.share = None;
         unit.codes = Codes::default();
     }
 
     fn scratch(&self) -> usize {
-        let rows = self.pass.encoding.request.rows;
-        let largest = self.fits.iter().map(|fit| fit.measure.scratch(rows)).max();
-        Pass::tile_bytes::<f64>(self.pass.encoding) + largest.unwrap_or(0)
+        let share = if self.is_by_group() { Pass::tile_bytes::<f64>(self.encoding) } else { 0 };
+        share + self.fits.iter().map(|fit| fit.measure.scratch(self.encoding.request.rows)).max().unwrap_or(0)
     }
 }
 
-struct GroupTotals<'a> {
-    fits: &'a [&'a AtFit],
+struct Totals<'a> {
+    fits: &'a [AtFit],
     numbers: Vec<Vec<f64>>,
-    /// The most memory that one group's numbers take.
-    group_bytes: usize,
+    /// The most memory that the numbers of one fit take.
+    entry_bytes: usize,
 }
 
-impl Merger<UnitByGroup> for GroupTotals<'_> {
+impl Merger<UnitNumbers> for Totals<'_> {
     fn held(&self) -> usize {
-        self.fits.len() * self.group_bytes
+        self.fits.len() * self.entry_bytes
     }
 
     fn result_bytes(&self, rows: u64) -> usize {
-        self.fits.len().min(rows as usize) * self.group_bytes
+        self.fits.len().min(rows as usize) * self.entry_bytes
     }
 
-    fn merge(&mut self, _: &Source, done: Done<UnitByGroup>) -> Result<()> {
+    fn merge(&mut self, _: &Source, done: Done<UnitNumbers>) -> Result<()> {
         for (number, more) in done.part.numbers {
             self.fits[number].measure.merge(&mut self.numbers[number], &more);
         }
         Ok(())
     }
-}
-
-/// The numbers of each group, in the order of their names. The rows of other groups are passed over.
-pub fn measure_groups(pass: Pass, fits: &BTreeMap<String, AtFit>) -> Result<Vec<Vec<f64>>> {
-    let task = ByGroup { names: fits.keys().map(String::as_str).collect(), fits: fits.values().collect(), pass };
-    let numbers = Vec::from_iter(fits.values().map(|fit| vec![0.0; fit.measure.count()]));
-    let group_bytes = ENTRY_BYTES + size_of::<f64>() * numbers.iter().map(Vec::len).max().unwrap_or(0);
-    let mut totals = GroupTotals { fits: &task.fits, numbers, group_bytes };
-    pass.run(PURPOSE, &task, &mut totals)?;
-    Ok(totals.numbers)
 }

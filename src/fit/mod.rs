@@ -17,7 +17,6 @@ mod pipeline;
 mod plan;
 mod preview;
 mod requests;
-mod residuals;
 mod rounds;
 mod rows;
 mod run;
@@ -25,6 +24,8 @@ mod scanned;
 mod solving;
 mod stored;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 pub use changes::Lacking;
 pub(crate) use pipeline::attempt;

@@ -1,5 +1,6 @@
 //! The pipeline: resolve the options, open the input, choose the columns, plan, pass, solve, and make the model.
 
+use std::mem::take;
 use std::time::Instant;
 
 use super::changes;
@@ -59,12 +60,12 @@ pub(crate) fn attempt(
 
 fn fit_rows(driver: &Driver, rows: Local) -> Result<Fit> {
     let (solved, scan) = driver.fit(&rows)?;
-    let dataset = rows.dataset;
-    let watch = rows.into_watch();
+    let mut watch = rows.watch();
     let mut fit = Fit::new(&solved, scan, driver.request, &watch.survey, driver.settings)?;
     let recipe = solved.encoding.recipe.with_classes(Vec::new());
-    fit.summary.columns_lacking = changes::lacking(dataset, &recipe);
-    fit.summary.shifts = watch.shifts;
-    fit.trail = Some(Trail { settings: driver.settings.clone(), recipe, survey: watch.survey, names: watch.names });
+    fit.summary.columns_lacking = changes::lacking(rows.dataset, &recipe);
+    fit.summary.shifts = take(&mut watch.shifts);
+    let (survey, names) = (take(&mut watch.survey), take(&mut watch.names));
+    fit.trail = Some(Trail { settings: driver.settings.clone(), recipe, survey, names });
     Ok(fit)
 }

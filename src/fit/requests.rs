@@ -12,7 +12,7 @@ use crate::runtime::error::{Error, Result};
 use crate::runtime::time::Zoning;
 use crate::runtime::words::counted;
 use crate::runtime::workers::Workers;
-use crate::scan::{Request, Scan, Wanted};
+use crate::scan::{AtFit, Partial, Request, Scan, Wanted};
 use crate::settings::{Options, Resources, Settings, Solver};
 use crate::source::blob::Found;
 use crate::source::{Dataset, Input, Kind, Names};
@@ -36,7 +36,7 @@ impl Request {
             reading: settings.reading.clone(),
             conventions: dataset.meaning.conventions(),
             max_levels: settings.max_levels,
-            wanted: Wanted::Counts,
+            wanted: Wanted::Moments { is_precise: settings.is_precise, goal: None },
         }
     }
 
@@ -64,13 +64,14 @@ impl Request {
         Ok(Self::of(&dataset, (*choice).clone(), &settings).for_scan(&encoding, &settings))
     }
 
-    /// Makes the pass over `input`. The results for different rows merge.
-    pub fn run(&self, input: &Input, resources: &Resources) -> Result<Scan> {
-        let workers = &resources.start_workers()?;
+    /// Makes the pass over `input`. [`merge`](Self::merge) adds up its results for different rows.
+    pub fn run(&self, input: &Input, resources: &Resources) -> Result<Partial> {
+        let held = if let Wanted::Measures(fits) = &self.wanted { fits.iter().map(AtFit::bytes).sum() } else { 0 };
+        let workers = &resources.start_workers()?.less(held);
         let mut request = self.clone();
         let mut dataset = request.open(input, input.list(&self.reading)?.files, workers)?;
         changes::allow_as_judged(&mut dataset, &request.choice.recipe)?;
-        request.scan(&dataset, workers)
+        request.run_on(&dataset, workers)
     }
 
     /// Opens other rows than those that it was learnt from. Their vectors may have more elements, which it takes on.
@@ -90,15 +91,16 @@ impl Request {
         Ok(dataset)
     }
 
-    /// Runs a request for moments that are to be stored or sent.
-    pub(super) fn scan(&self, dataset: &Dataset, workers: &Workers) -> Result<Scan> {
+    /// Makes the pass, for a result that is to be stored or sent.
+    pub(super) fn run_on(&self, dataset: &Dataset, workers: &Workers) -> Result<Partial> {
         dataset.check(&self.encoding().request)?;
         // No model is published here, so the files are held against none, and no setting bears on that.
         let settings = Settings::for_scan(&Options::default())?;
-        let rows = Local::new(dataset, None, Watch::new(None, &settings));
-        let scan = rows.run(self, workers)?.into_moments().into_owned();
-        check_room_to_store(&scan, workers)?;
-        Ok(scan)
+        let partial = Local::new(dataset, None, Watch::new(None, &settings)).run(self, workers)?;
+        if let Partial::Moments(scan) = &partial {
+            check_room_to_store(scan, workers)?;
+        }
+        Ok(partial)
     }
 }
 
@@ -127,6 +129,6 @@ impl Scan {
         drop(names);
         changes::allow_as_judged(&mut dataset, recipe)?;
         pin_zones(recipe, &dataset)?;
-        request.scan(&dataset, workers)
+        request.run_on(&dataset, workers)?.into_scan()
     }
 }

@@ -8,16 +8,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use super::rows::{Partial, Rows};
+use super::rows::Rows;
 use super::solving::Solving;
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::words::counted;
 use crate::runtime::workers::Workers;
-use crate::scan::{AtFit, Request, Wanted};
+use crate::scan::{AtFit, Partial, Request, Wanted};
 use crate::settings::{Goal, Method};
 
-/// The requests that wait for a pass, by the name of their group, and the memory that they hold.
+/// The measures that wait for a pass, by the name of their group, and the memory that they hold.
 #[derive(Default)]
 struct Waiting {
     fits: BTreeMap<String, AtFit>,
@@ -38,25 +38,20 @@ struct GroupRows<'a> {
     rounds: &'a Rounds,
     name: &'a str,
     answers: &'a [Vec<f64>],
-    is_replayable: bool,
     asked: AtomicUsize,
 }
 
 impl Rows for GroupRows<'_> {
-    fn run(&self, request: &Request, _: &Workers) -> Result<Partial<'_>> {
-        let Wanted::Measure(fit) = &request.wanted else { unreachable!("a group's solve has its moments") };
+    fn run(&self, request: &Request, _: &Workers) -> Result<Partial> {
+        let Wanted::Measures(fits) = &request.wanted else { unreachable!("a group's solve has its moments") };
         if let Some(answer) = self.answers.get(self.asked.fetch_add(1, Relaxed)) {
-            return Ok(Partial::Measured(vec![answer.clone()]));
+            return Ok(Partial::Measures(vec![answer.clone()]));
         }
         let mut waiting = self.rounds.waiting.lock().unwrap_or_else(PoisonError::into_inner);
-        if waiting.fits.insert(self.name.to_owned(), fit.clone()).is_none() {
-            waiting.bytes += fit.measure.bytes() + fit.levels.bytes() + size_of::<f64>() * fit.measure.count();
+        if waiting.fits.insert(self.name.to_owned(), fits[0].clone()).is_none() {
+            waiting.bytes += fits[0].bytes();
         }
         Err(Error::new(ErrorKind::Cancelled, "this solve waits for a pass"))
-    }
-
-    fn is_replayable(&self) -> bool {
-        self.is_replayable
     }
 }
 
@@ -77,9 +72,8 @@ impl Rounds {
         solve: impl FnOnce(&Solving) -> Result<T>,
     ) -> Result<Option<T>> {
         let answers = self.answers.get(name).map_or(&[][..], Vec::as_slice);
-        let is_replayable = solving.rows.is_replayable();
-        let rows = GroupRows { rounds: self, name, answers, is_replayable, asked: AtomicUsize::new(0) };
-        let result = solve(&Solving { rows: &rows, ..*solving });
+        let rows = GroupRows { rounds: self, name, answers, asked: AtomicUsize::new(0) };
+        let result = solve(&Solving { rows: solving.rows.and(Some(&rows)), ..*solving });
         if rows.asked.into_inner() <= answers.len() {
             return result.map(Some);
         }
@@ -105,7 +99,8 @@ impl Rounds {
             return Ok(false);
         }
         let names = Vec::from_iter(fits.keys().cloned());
-        let measured = solving.ask(Wanted::MeasureByGroup(fits), solving.workers.budget.less(bytes))?;
+        let fits = fits.into_iter().map(|(name, fit)| AtFit { group: Some(name), ..fit }).collect();
+        let measured = solving.measure_each(fits, solving.workers.budget.less(bytes))?;
         for (name, numbers) in names.into_iter().zip(measured) {
             self.budget = self.budget.less(size_of_val(&numbers[..]));
             self.answers.entry(name).or_default().push(numbers);

@@ -1,69 +1,25 @@
 //! Where the rows of a fit are. The driver knows no more of them than that they answer requests.
 
-use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::accumulate::accumulate;
-use super::measuring::{measure_all, measure_groups};
-use crate::kernel::{Double, Real};
+use super::measuring::measure;
 use crate::model::Watch;
-use crate::moments::{Moments, Precision};
-use crate::pass::{Count, Each, Pass};
-use crate::runtime::error::{Error, Result};
+use crate::moments::Precision;
+use crate::pass::Pass;
+use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
-use crate::scan::{Request, Scan, Wanted};
-use crate::settings::Goal;
+use crate::scan::{Partial, Request, Wanted};
 use crate::source::Dataset;
 use crate::state::State;
-use crate::tally::Tally;
-
-/// The result of a request on some rows.
-#[expect(clippy::large_enum_variant, reason = "there is one for each pass")]
-pub enum Partial<'a> {
-    Counts(Tally),
-    Moments(Cow<'a, Scan>),
-    /// The numbers of each measure, in the order of the request.
-    Measured(Vec<Vec<f64>>),
-}
-
-const OTHER_KIND: &str = "a request is answered in its own kind";
-
-impl<'a> Partial<'a> {
-    pub fn into_counts(self) -> Tally {
-        let Self::Counts(tally) = self else { unreachable!("{OTHER_KIND}") };
-        tally
-    }
-
-    pub fn into_moments(self) -> Cow<'a, Scan> {
-        let Self::Moments(scan) = self else { unreachable!("{OTHER_KIND}") };
-        scan
-    }
-
-    pub fn into_measured(self) -> Vec<Vec<f64>> {
-        let Self::Measured(numbers) = self else { unreachable!("{OTHER_KIND}") };
-        numbers
-    }
-}
 
 pub trait Rows: Sync {
     /// Makes one pass, within the budget of `workers`.
-    fn run(&self, request: &Request, workers: &Workers) -> Result<Partial<'_>>;
+    fn run(&self, request: &Request, workers: &Workers) -> Result<Partial>;
     /// Whether it can make more than one.
-    fn is_replayable(&self) -> bool;
-}
-
-/// Stored moments stand for rows whose one pass has been made.
-impl Rows for Scan {
-    fn run(&self, request: &Request, _: &Workers) -> Result<Partial<'_>> {
-        match request.wanted {
-            Wanted::Moments { .. } => Ok(Partial::Moments(Cow::Borrowed(self))),
-            _ => Err(Error::options("this fit reads the rows again, and moments hold none; name files of rows")),
-        }
-    }
-
     fn is_replayable(&self) -> bool {
-        false
+        true
     }
 }
 
@@ -72,7 +28,8 @@ pub struct Local<'a> {
     pub dataset: &'a Dataset<'a>,
     pub state: Option<&'a State>,
     watch: Mutex<Watch<'a>>,
-    passes: AtomicUsize,
+    /// The requests that it has run.
+    pub passes: AtomicUsize,
 }
 
 impl<'a> Local<'a> {
@@ -84,58 +41,35 @@ impl<'a> Local<'a> {
     pub fn watch(&self) -> MutexGuard<'_, Watch<'a>> {
         self.watch.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    pub fn into_watch(self) -> Watch<'a> {
-        self.watch.into_inner().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The requests that it has run.
-    pub fn passes(&self) -> usize {
-        self.passes.load(Relaxed)
-    }
-
-    fn scan<R: Real>(&self, request: &Request, pass: Pass, goal: Option<&Goal>) -> Result<Scan>
-    where
-        Precision: From<Moments<R>>,
-    {
-        let state = self.state.map(|state| (state, &request.reading));
-        let total = accumulate::<R>(pass, goal, state, &mut self.watch())?;
-        Ok(request.scan_of(total.moments.into(), total.digests))
-    }
 }
 
 impl Rows for Local<'_> {
-    fn run(&self, request: &Request, workers: &Workers) -> Result<Partial<'_>> {
+    fn run(&self, request: &Request, workers: &Workers) -> Result<Partial> {
         let encoding = &request.encoding();
         let pass = Pass { dataset: self.dataset, encoding, workers, budget: workers.budget };
         self.passes.fetch_add(1, Relaxed);
-        if let Some(state) = self.state
-            && !matches!(request.wanted, Wanted::Moments { .. })
-        {
-            state.note_all_read();
-        }
-        Ok(match &request.wanted {
-            Wanted::Counts => Partial::Counts(count(pass)?),
+        match &request.wanted {
             Wanted::Moments { is_precise, goal } => {
-                let scan = if *is_precise { Self::scan::<Double> } else { Self::scan::<f64> };
-                Partial::Moments(Cow::Owned(scan(self, request, pass, goal.as_ref())?))
+                let state = self.state.map(|state| (state, &request.reading));
+                let (moments, digests) = if *is_precise {
+                    let total = accumulate(pass, goal.as_ref(), state, &mut self.watch())?;
+                    (Precision::Precise(total.moments), total.digests)
+                } else {
+                    let total = accumulate(pass, goal.as_ref(), state, &mut self.watch())?;
+                    (Precision::Plain(total.moments), total.digests)
+                };
+                Ok(Partial::Moments(request.scan_of(moments, digests)))
             }
-            Wanted::Measure(at_fit) => Partial::Measured(vec![measure_all(pass, at_fit)?]),
-            Wanted::MeasureByGroup(fits) => Partial::Measured(measure_groups(pass, fits)?),
-        })
+            Wanted::Measures(fits) => {
+                if let Some(state) = self.state {
+                    state.note_all_read();
+                }
+                measure(pass, fits).map(Partial::Measures)
+            }
+        }
     }
 
     fn is_replayable(&self) -> bool {
         self.dataset.is_replayable()
     }
-}
-
-fn count(pass: Pass) -> Result<Tally> {
-    let mut total = Tally::default();
-    let merge = |tally: Tally, ()| {
-        total.merge(&tally);
-        Ok(())
-    };
-    pass.run("finding the classes", &Count::default(), &mut Each { row_bytes: 0, merge })?;
-    Ok(total)
 }

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::time::Instant;
 
-use super::driver::Driver;
 use super::like;
 use super::open::{Opened, open};
 use super::plan::{Rows, encoding_for_moments, goal_for};
 use super::requests::check_room_to_store;
 use super::run::Fit;
-use crate::model::Survey;
+use super::solving::Solving;
+use crate::model::{Solved, Survey};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::scan::{Request, Scan};
@@ -27,7 +27,8 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
     match open(input, input.list_for_training(options)?.files, settings, workers)? {
         Opened::Rows(dataset, choice, settings) => {
             let encoding = encoding_for_moments(&choice.recipe, &settings, settings.scans_in_folds);
-            Request::of(&dataset, *choice, &settings).for_scan(&encoding, &settings).scan(&dataset, workers)
+            let request = Request::of(&dataset, *choice, &settings).for_scan(&encoding, &settings);
+            request.run_on(&dataset, workers)?.into_scan()
         }
         Opened::Moments(scan) => {
             scan.check_flags(settings)?;
@@ -75,8 +76,8 @@ impl Scan {
         let goal = self.goal(settings)?;
         let settings = &self.choice.applied_to(settings);
         let request = &Request::like(self, settings.reading.clone(), settings.max_levels);
-        let driver = Driver { request, settings, workers };
-        let (solved, _) = driver.fit_moments(self, request.encoding(), &goal, REASON.into(), self.is_precise())?;
+        let solving = Solving { encoding: &request.encoding(), settings, workers, rows: None, request };
+        let solved = Solved { reason: REASON.into(), ..solving.answer(&self.moments, &goal)? };
         Fit::new(&solved, None, request, &Survey::default(), settings)
     }
 }

@@ -1,4 +1,5 @@
-//! A request as bytes: the head of the scan that it asks for, and what else it takes to read the rows.
+//! Requests and their results as bytes. A request is the head of a scan of its rows, what else it takes to read them, and
+//! what is wanted of them. Unlike a stored file, it is only for another process of the same release.
 
 use std::path::PathBuf;
 
@@ -8,14 +9,18 @@ use super::envelope::Envelope;
 use super::head::ScanHead;
 use crate::moments::{Moments, Precision};
 use crate::runtime::error::{Error, Result};
-use crate::scan::{Request, Wanted};
+use crate::scan::{Partial, Request, Scan};
 use crate::settings::{Reading, ReadingSettings, Rename};
 
-const FORMAT: Envelope = Envelope { magic: b"\x89RSASKS\n", version: 3 };
+const REQUEST: Envelope = Envelope { magic: b"\x89RSASKS\n", version: 3 };
+const MEASURES: Envelope = Envelope { magic: b"\x89RSNUMS\n", version: 3 };
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Serialize, Deserialize)]
-struct StoredRequest {
+struct SentRequest {
     head: ScanHead,
+    classes: Vec<String>,
+    is_single: bool,
     /// Each column's name in the files, and the name that it is read as.
     renames: Vec<(String, String)>,
     target_file: Option<PathBuf>,
@@ -23,44 +28,65 @@ struct StoredRequest {
     max_levels: usize,
 }
 
-fn no_moments(is_precise: bool) -> Precision {
-    if is_precise { Precision::Precise(Moments::default()) } else { Precision::Plain(Moments::default()) }
-}
-
 impl Request {
     /// Its bytes, for another process or machine.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let Wanted::Moments { is_precise, .. } = self.wanted else {
-            return Err(Error::options("only a request for moments can be sent to another machine"));
-        };
-        let stored = StoredRequest {
-            head: ScanHead::of(&self.scan_of(no_moments(is_precise), Vec::new())),
+        let pass = &self.choice.recipe.pass;
+        let sent = SentRequest {
+            head: ScanHead::of(&self.scan_of(Precision::Plain(Moments::default()), Vec::new())),
+            classes: pass.classes.clone(),
+            is_single: pass.is_single,
             renames: self.reading.rename.iter().map(|rename| (rename.old.clone(), rename.new.clone())).collect(),
             target_file: self.reading.target_file.clone(),
             instance_credentials: self.reading.instance_credentials,
             max_levels: self.max_levels,
         };
-        FORMAT.seal(&serde_json::to_string(&stored).map_err(Error::input)?)
+        REQUEST.seal(&(RELEASE, serde_json::to_string(&sent).map_err(Error::input)?, &self.wanted))
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let text: String = FORMAT.open(bytes)?.take()?;
-        let stored: StoredRequest = serde_json::from_str(&text).map_err(Error::damaged)?;
-        let moments = no_moments(stored.head.is_precise);
-        let scan = stored.head.restored(|_| Ok(moments))?;
-        let ReadingSettings { delimiter, encoding, decimal, date_order, na_values } =
-            scan.choice.recipe.pass.reading.clone();
+        let mut body = REQUEST.open(bytes)?;
+        let release: String = body.take()?;
+        if release != RELEASE {
+            return Err(Error::input(format!(
+                "this request comes from ridge-stream {release}, and this is {RELEASE}; install one release on every machine"
+            )));
+        }
+        let sent: SentRequest = serde_json::from_str(&body.take::<String>()?).map_err(Error::damaged)?;
+        let mut scan = sent.head.restored(|_| Ok(Precision::Plain(Moments::default())))?;
+        let pass = &mut scan.choice.recipe.pass;
+        pass.classes = sent.classes;
+        pass.is_single = sent.is_single;
+        let ReadingSettings { delimiter, encoding, decimal, date_order, na_values } = pass.reading.clone();
         let reading = Reading {
             delimiter,
             encoding,
             decimal,
             date_order,
             na_values,
-            rename: stored.renames.into_iter().map(|(old, new)| Rename { old, new }).collect(),
-            target_file: stored.target_file,
-            instance_credentials: stored.instance_credentials,
+            rename: sent.renames.into_iter().map(|(old, new)| Rename { old, new }).collect(),
+            target_file: sent.target_file,
+            instance_credentials: sent.instance_credentials,
         };
-        Ok(Self::like(&scan, reading, stored.max_levels))
+        Ok(Self { wanted: body.take()?, ..Self::like(&scan, reading, sent.max_levels) })
+    }
+}
+
+impl Partial {
+    /// Its bytes, for the process that merges it. Those of moments are a `.moments` file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        match self {
+            Self::Moments(scan) => scan.to_bytes(),
+            Self::Measures(numbers) => MEASURES.seal(numbers),
+        }
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        if bytes.starts_with(MEASURES.magic) {
+            return MEASURES.open(bytes)?.take().map(Self::Measures);
+        }
+        Scan::from_bytes(bytes).map(Self::Moments)
     }
 }

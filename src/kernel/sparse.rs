@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 /// The rows that one thread sorts at a time.
 const SORTED_TOGETHER: usize = 1 << 12;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SparseRows<V> {
     /// Where each row starts in `columns` and `values`, and where the last one ends.
     pub starts: Vec<usize>,

@@ -1,9 +1,11 @@
 //! A symmetric or lower-triangular matrix, packed row by row.
 
+use serde::{Deserialize, Serialize};
+
 use super::gram::{self, Sign};
 use super::{Block, Isa, Real};
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Triangle<R> {
     size: usize,
     values: Vec<R>,

@@ -2,6 +2,7 @@
 //! is made at a solution. This file does so for tiles, and `matrix.rs` for a matrix where it lies in memory.
 
 mod matrix;
+mod sending;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -9,6 +10,7 @@ use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
+use serde::{Deserialize, Serialize};
 
 use super::arrange::{Arrangement, GroupSolution};
 use super::groups::Group;
@@ -40,7 +42,7 @@ impl UnitCodes {
 }
 
 /// Which feature each of a tile's values is.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Features {
     pub dense: usize,
     pub sparse: usize,

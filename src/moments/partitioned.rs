@@ -278,15 +278,3 @@ impl Precision {
         }
     }
 }
-
-impl From<Moments<f64>> for Precision {
-    fn from(moments: Moments<f64>) -> Self {
-        Self::Plain(moments)
-    }
-}
-
-impl From<Moments<Double>> for Precision {
-    fn from(moments: Moments<Double>) -> Self {
-        Self::Precise(moments)
-    }
-}

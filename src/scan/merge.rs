@@ -202,7 +202,7 @@ impl Scan {
             (Precision::Precise(total), Precision::Plain(more)) => {
                 let mut total = rounded(std::mem::take(total), &self.choice.recipe.layout());
                 join(&mut total, more, [&ours, &theirs, &joint], pass);
-                self.moments = total.into();
+                self.moments = Precision::Plain(total);
             }
         }
         self.choice.skipped.retain(|skipped| joint.columns.iter().all(|column| column.name != skipped.name));

@@ -9,6 +9,6 @@ mod shard;
 mod zones;
 
 pub use rename::has_old_names;
-pub use request::{AtFit, Codes, Measure, Request, Wanted};
+pub use request::{AtFit, Partial, Request, Wanted};
 pub use restate::{has_all_of, restate, with_crossed_numbers};
 pub use shard::Scan;

@@ -1,61 +1,72 @@
 //! A pass as a value: what is to be made of the rows, with all that has been learnt of them so far.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::shard::Scan;
-use crate::kernel::Real;
-use crate::model::UnitCodes;
+use crate::measure::AnyMeasure;
 use crate::moments::Precision;
+use crate::runtime::error::{Error, Result};
 use crate::settings::{Flag, Goal, Reading};
 use crate::source::meaning::Conventions;
-use crate::tally::{Levels, Tally};
+use crate::tally::Levels;
 use crate::terms::{Choice, Encoding, Recipe, Storage};
-use crate::tile::Tile;
 
-/// What the codes of one unit stand for.
-#[derive(Default)]
-pub struct Codes {
-    /// By category and code, a level's place among those of the fit.
-    pub places: Vec<Vec<usize>>,
-    /// Kept from tile to tile for a measure of all the rows that has a [`Linear`](crate::model::Linear).
-    pub of_linear: UnitCodes,
+/// A measure, with the levels of the fit that it is taken at.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AtFit {
+    pub measure: Arc<AnyMeasure>,
+    pub levels: Arc<Levels>,
+    /// The group whose rows it is taken of, by its name in a tally, unless it is taken of all the rows.
+    pub group: Option<String>,
 }
 
-/// Numbers that a pass takes of the rows at some fit, such as the sums of its squared leave-one-out errors.
-pub trait Measure: Send + Sync {
-    /// How many numbers there are. Each starts at 0.
-    fn count(&self) -> usize;
-    /// The memory that it holds.
-    fn bytes(&self) -> usize;
-    /// The memory that `add` takes for a tile of `rows` rows.
-    fn scratch(&self, rows: usize) -> usize;
-    /// Takes in a tile, which it may change. `tally` and `codes` are those of the tile's unit.
-    fn add(&self, tile: &mut Tile, tally: &Tally, codes: &mut Codes, numbers: &mut [f64]);
-    /// Takes in the numbers of other rows.
-    fn merge(&self, numbers: &mut [f64], more: &[f64]) {
-        f64::axpy(numbers, 1.0, more);
+impl AtFit {
+    pub fn bytes(&self) -> usize {
+        self.measure.bytes() + self.levels.bytes() + size_of::<f64>() * self.measure.count()
     }
 }
 
-/// A measure, with the levels of the fit that it is taken at.
-#[derive(Clone)]
-pub struct AtFit {
-    pub measure: Arc<dyn Measure>,
-    pub levels: Arc<Levels>,
+/// What a pass makes of the rows.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Wanted {
+    /// Their moments. With a goal, room is left for its solve, which other machines do not make.
+    Moments {
+        is_precise: bool,
+        #[serde(skip)]
+        goal: Option<Goal>,
+    },
+    /// One measure of all of them, or one for each of some groups, in the order of their names.
+    Measures(Vec<AtFit>),
 }
 
-/// What a pass makes of the rows.
-#[derive(Clone)]
-pub enum Wanted {
-    /// Only their tally.
-    Counts,
-    /// Their moments. With a goal, room is left for its solve.
-    Moments { is_precise: bool, goal: Option<Goal> },
-    /// A measure of all of them.
-    Measure(AtFit),
-    /// A measure of the rows of each of these groups, by their names in a tally.
-    MeasureByGroup(BTreeMap<String, AtFit>),
+/// The result of a [`Request`] on some rows.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "there is one for each pass")]
+pub enum Partial {
+    /// Their moments.
+    Moments(Scan),
+    /// The numbers of each measure that was taken of them at a fit.
+    Measures(Vec<Vec<f64>>),
+}
+
+fn of_another_request() -> Error {
+    Error::input("this is the result of another request; run the same request on all the rows")
+}
+
+impl Partial {
+    /// The result of a request for moments.
+    pub fn into_scan(self) -> Result<Scan> {
+        let Self::Moments(scan) = self else { return Err(of_another_request()) };
+        Ok(scan)
+    }
+
+    pub(crate) fn into_numbers(self) -> Result<Vec<Vec<f64>>> {
+        let Self::Measures(numbers) = self else { return Err(of_another_request()) };
+        Ok(numbers)
+    }
 }
 
 /// A pass that is yet to be made. It has the terms with their knots, words and time zones, and the way to read the rows,
@@ -103,6 +114,24 @@ impl Request {
     pub(crate) fn scan_of(&self, moments: Precision, sources: Vec<u128>) -> Scan {
         let conventions = self.conventions.clone();
         Scan { choice: self.choice.clone(), flags: self.flags.clone(), sources, moments, conventions }
+    }
+
+    /// Adds its result for more rows to `total`.
+    pub fn merge(&self, total: &mut Partial, more: Partial) -> Result<()> {
+        match (&self.wanted, total, more) {
+            (Wanted::Moments { .. }, Partial::Moments(total), Partial::Moments(more)) => total.merge(more),
+            (Wanted::Measures(fits), Partial::Measures(total), Partial::Measures(more)) => {
+                let counts = || fits.iter().map(|fit| fit.measure.count());
+                if !counts().eq(total.iter().map(Vec::len)) || !counts().eq(more.iter().map(Vec::len)) {
+                    return Err(of_another_request());
+                }
+                for ((fit, total), more) in fits.iter().zip(total).zip(more) {
+                    fit.measure.merge(total, &more);
+                }
+                Ok(())
+            }
+            _ => Err(of_another_request()),
+        }
     }
 
     /// The columns that it reads, under every name that an input may have for them.

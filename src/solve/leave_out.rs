@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
+use serde::{Deserialize, Serialize};
 
 use super::choose::Scores;
 use super::design::weight_factor;
@@ -25,6 +26,7 @@ const LEAST_LEFT: f64 = 1e-12;
 pub type LeftOutPass<'a> = &'a mut dyn FnMut(LeaveOut, Budget) -> Result<Vec<f64>>;
 
 /// What a pass is to sum: the weighted squared errors of some targets, each at some lambdas.
+#[derive(Serialize, Deserialize)]
 pub struct LeaveOut {
     /// What is imputed for each dense feature.
     means: Vec<f64>,
@@ -35,12 +37,14 @@ pub struct LeaveOut {
     candidates: Candidates,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) enum Candidates {
     Path(Box<Path>),
     Separate(Vec<Candidate>),
 }
 
 /// The fits at one lambda.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Candidate {
     /// Each target's intercept and coefficients.
     pub targets: Vec<(f64, Vec<f64>)>,
@@ -49,13 +53,16 @@ pub(super) struct Candidate {
 
 /// The fits at many lambdas, from a spectrum. With G = QTQᵀ for a tridiagonal T, and t = Qᵀ times the centred, scaled
 /// row, h = w(1/Σw + tᵀ(T + λ)⁻¹t).
+#[derive(Serialize, Deserialize)]
 pub(super) struct Path {
     /// Of each column of a tile.
     centres: Vec<Double>,
     /// For each feature, Qᵀ times its scaled unit vector; and last, for minus the indicators' means.
+    #[serde(with = "super::sending::matrix")]
     basis: Mat<f64>,
     resolvent: Resolvent,
     /// (T + λ)⁻¹Qᵀb, as a column for each target and lambda.
+    #[serde(with = "super::sending::matrix")]
     solutions: Mat<f64>,
     points: usize,
     /// The intercept's share of the leverage, for a row of weight 1.

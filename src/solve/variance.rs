@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, Par};
+use serde::{Deserialize, Serialize};
 
 use super::elimination::{DenseFactor, inverse_of_rest};
 use crate::kernel::{Real, SparseRows, Triangle};
@@ -15,7 +16,7 @@ use crate::tile::{Shape, Tile};
 
 /// The covariance of the levels' effects if all other coefficients were known, for a noise of 1. The levels are numbered
 /// term by term, with the eliminated term first, and the columns of `pairs` number the others from 0.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LevelCovariance {
     pub eliminated: usize,
     pub variances: Vec<f64>,
@@ -27,6 +28,7 @@ pub struct LevelCovariance {
     /// The whole covariance of the levels that were not eliminated, which is worked out from that matrix when it is first
     /// needed. Models of version 2 have it and no matrix. An eliminated level's row of `pairs` then holds how its effect
     /// moves with each of theirs.
+    #[serde(with = "super::sending::cell")]
     pub rest: OnceLock<Triangle<f64>>,
 }
 
@@ -94,7 +96,7 @@ pub struct Shear {
 }
 
 /// The levels' own part of a posterior.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ManyLevels {
     /// Each feature's number in `covariance`, if it has one.
     pub numbers: Vec<Option<u32>>,
@@ -169,9 +171,11 @@ pub struct Covariance<'a> {
     pub unit_variance: f64,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Variances {
     shape: Shape,
     /// F, with its columns in the solvers' order.
+    #[serde(with = "super::sending::matrix")]
     factor: Mat<f64>,
     /// The column of each feature, by its place in its owner's order.
     columns: Vec<u32>,

@@ -1,5 +1,7 @@
 //! The levels of each categorical term, which are found as the rows go by.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::names::Names;
 
 /// The names that a merge prefetches at a time.
@@ -166,5 +168,23 @@ impl Levels {
     pub fn bytes(&self) -> usize {
         self.total() * (Self::BYTES_EACH - Names::BYTES_EACH)
             + self.terms.iter().map(|term| term.names.bytes()).sum::<usize>()
+    }
+}
+
+/// In a request's bytes, each level is its term, its name and its rows.
+impl Serialize for Levels {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.order.iter().map(|&level| (level.category.0, self.name(level), self.rows(level))))
+    }
+}
+
+impl<'de> Deserialize<'de> for Levels {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let mut levels = Self::default();
+        for (category, name, rows) in Vec::<(usize, String, u64)>::deserialize(from)? {
+            let level = levels.intern(Category(category), &name);
+            levels.add_rows(level, rows);
+        }
+        Ok(levels)
     }
 }

@@ -2,21 +2,34 @@
 //!
 //! From moments the RSS is a difference of two sums, so in a nearly exact fit it has no correct digit left.
 
-use super::solving::Solving;
+use serde::{Deserialize, Serialize};
+
+use super::interface::{Codes, Measure};
 use crate::model::Linear;
-use crate::runtime::error::Result;
-use crate::scan::{Codes, Measure};
 use crate::solve::{Solution, weight_factor};
 use crate::tally::Tally;
+use crate::terms::Encoding;
 use crate::tile::Tile;
 
 /// Each target's weighted sum of squared residuals.
-struct SquaredResiduals {
+#[derive(Serialize, Deserialize)]
+pub struct SquaredResiduals {
     linear: Linear<'static>,
     /// The tile's column of the first target.
     first_target: usize,
     /// The time of the newest row, and the half-life.
     decay: Option<(f64, f64)>,
+}
+
+impl SquaredResiduals {
+    /// `tally` is that of the moments that were solved.
+    pub fn new(solution: &Solution, encoding: &Encoding, tally: &Tally) -> Self {
+        Self {
+            linear: Linear::of_solution(&encoding.layout, &tally.levels, solution, &[]),
+            first_target: encoding.shape().dense,
+            decay: tally.newest.zip(encoding.recipe.pass.half_life()),
+        }
+    }
 }
 
 impl Measure for SquaredResiduals {
@@ -42,27 +55,5 @@ impl Measure for SquaredResiduals {
                 *sum += tile.weight(row) * factor * (values[row] - prediction).powi(2);
             }
         }
-    }
-}
-
-impl Solving<'_> {
-    /// Replaces each RSS that is lost in rounding with that of the rows. `tally` is that of the moments that were solved.
-    pub(super) fn restore_rss(&self, solution: &mut Solution, tally: &Tally) -> Result<()> {
-        if !solution.targets.iter().any(|fitted| fitted.is_rss_lost_in_rounding()) {
-            return Ok(());
-        }
-        let residuals = SquaredResiduals {
-            linear: Linear::of_solution(&self.encoding.layout, &tally.levels, solution, &[]),
-            first_target: self.encoding.shape().dense,
-            decay: tally.newest.zip(self.encoding.recipe.pass.half_life()),
-        };
-        let budget = self.workers.budget.reserve(residuals.bytes(), "measuring the residuals")?;
-        let sums = self.measure(residuals, &tally.levels, budget)?;
-        for (fitted, sum) in solution.targets.iter_mut().zip(sums) {
-            if fitted.is_rss_lost_in_rounding() {
-                fitted.rss = sum;
-            }
-        }
-        Ok(())
     }
 }

@@ -1,0 +1,144 @@
+//! Every request and its result can travel as bytes: a fit to rows on other machines is the fit to them here.
+
+use std::sync::Mutex;
+
+use super::driver::Driver;
+use super::open::{Opened, open};
+use super::plan::{InputFacts, Planner};
+use super::rows::{Local, Rows};
+use super::run::Fit;
+use crate::model::{Model, Survey, Watch};
+use crate::runtime::error::Result;
+use crate::runtime::workers::Workers;
+use crate::scan::{Partial, Request, Wanted};
+use crate::settings::{Lambda, Method, Options, Resources, Settings, Solver};
+use crate::source::Input;
+
+/// Files that are each reached through bytes alone. They note the size of what each pass measures.
+struct Shards {
+    paths: Vec<String>,
+    measures: Mutex<Vec<usize>>,
+}
+
+impl Rows for Shards {
+    fn run(&self, request: &Request, _: &Workers) -> Result<Partial> {
+        if let Wanted::Measures(fits) = &request.wanted {
+            self.measures.lock().unwrap().push(fits.iter().map(|fit| fit.measure.count()).sum());
+        }
+        let sent = request.to_bytes()?;
+        let answer = |path: &String| {
+            let returned = Request::from_bytes(&sent)?.run(&Input::paths([path]), &Resources::default())?.to_bytes()?;
+            Partial::from_bytes(&returned)
+        };
+        let mut total = answer(&self.paths[0])?;
+        for path in &self.paths[1..] {
+            request.merge(&mut total, answer(path)?)?;
+        }
+        Ok(total)
+    }
+}
+
+/// Three files with gaps, of which each has a level that the others lack.
+fn write_shards(folder: &std::path::Path, rows: usize, levels: usize) -> Vec<String> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut paths = Vec::new();
+    for shard in 0..3 {
+        let mut text = String::from("x,z,w,town,shop,store,y,exact,kind\n");
+        for row in 0..rows {
+            let (x, z, town) = (rng.f64(), rng.f64(), if row < 9 { levels + shard } else { rng.usize(..levels) });
+            let y = (2 + row % 3) as f64 * x - z + (town % 4) as f64 + rng.f64();
+            let seen = if rng.u8(..10) == 0 { String::new() } else { x.to_string() };
+            let (weight, shop, exact) = (0.5 + rng.f64(), rng.u8(..5), 3.0 * z + 1e-6 * rng.f64());
+            let kind = ["low", "middle", "high"][(y as usize / 2).min(2)];
+            text += &format!("{seen},{z},{weight},t{town},p{shop},s{},{y},{exact},{kind}\n", row % 3);
+        }
+        let path = folder.join(format!("{shard}.csv"));
+        std::fs::write(&path, text).unwrap();
+        paths.push(path.display().to_string());
+    }
+    paths
+}
+
+/// The fit by leave-one-out to the files here, that to them as shards, and the sizes of the measures that were sent.
+fn fit_both_ways(paths: Vec<String>, mut options: Options) -> Result<(Model, Model, Vec<usize>)> {
+    options.penalty.lambda = Some(Lambda::By(Method::Loo));
+    options.solving.solver = Some(Solver::ClosedForm);
+    let input = &Input::paths(&paths);
+    let workers = &options.resources.start_workers()?;
+    let files = input.list_for_training(&options)?.files;
+    let Opened::Rows(dataset, choice, settings) = open(input, files, &Settings::for_fit(&options)?, workers)? else {
+        unreachable!()
+    };
+    let planner = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, &settings, workers.budget);
+    let request = &Request::of(&dataset, (*choice).clone(), &settings);
+    let driver = Driver { request, settings: &settings, workers };
+    let fit = |rows: &dyn Rows| {
+        let (solved, _) =
+            driver.fit_moments(rows, planner.plan()?.encoding.recipe, planner.goal(Solver::ClosedForm)?, false)?;
+        Fit::new(&solved, None, request, &Survey::default(), &settings)
+    };
+    let shards = Shards { paths: paths.clone(), measures: Mutex::default() };
+    let here = fit(&Local::new(&dataset, None, Watch::new(None, &settings)))?.model;
+    let there = fit(&shards)?.model;
+    Ok((here, there, shards.measures.into_inner().unwrap()))
+}
+
+/// The numbers of the pooled fit and of each group's that the passes decide.
+fn numbers_of(model: &Model) -> Vec<f64> {
+    let mut numbers = Vec::new();
+    for target in model.targets.iter().chain(model.groups().iter().flat_map(|group| &group.targets)) {
+        numbers.extend([target.lambda, target.intercept, target.rmse, target.held_out_rmse.unwrap()]);
+        numbers.extend(&target.coefficients);
+        numbers.extend(target.path.iter().map(|point| point.score));
+    }
+    numbers
+}
+
+#[test]
+fn a_fit_by_requests_and_partials_that_travel_as_bytes_is_the_local_fit() {
+    // The target, the formula's right side, the groups, and the rows of a file and its levels.
+    let cases = [
+        ("y", "x * z + town + town:x", "", 100, 4),
+        ("y", "x + z + town", "store", 100, 4),
+        ("kind", "x + z + town", "", 100, 4),
+        // The RSS is lost in rounding, and is measured at a `Linear`.
+        ("exact", "x + z", "", 100, 4),
+        // The levels are eliminated, and each lambda has a fit of its own.
+        ("y", "x + town + shop", "", 1500, 1200),
+    ];
+    for (target, terms, by, rows, levels) in cases {
+        let folder = tempfile::tempdir().unwrap();
+        let mut options = Options::default();
+        options.columns.formula = Some(format!("{target} ~ {terms}"));
+        options.columns.weight = Some("w".into());
+        options.columns.by = by.split_terminator(',').map(String::from).collect();
+        let (here, there, measures) = fit_both_ways(write_shards(folder.path(), rows, levels), options).unwrap();
+        assert!(!measures.is_empty() && (target != "exact" || measures.last() == Some(&1)), "{target}: {measures:?}");
+        assert_eq!(there.groups().len(), if by.is_empty() { 0 } else { 3 });
+        let (expected, found) = (numbers_of(&here), numbers_of(&there));
+        assert_eq!(found.len(), expected.len());
+        for (found, expected) in found.iter().zip(expected) {
+            assert!(
+                (found - expected).abs() <= 1e-9 * expected.abs() + 1e-13,
+                "{target} ~ {terms}: {found}, not {expected}"
+            );
+        }
+    }
+}
+
+#[test]
+fn damaged_bytes_and_results_of_another_request_are_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let input = Input::paths(write_shards(folder.path(), 100, 4));
+    let mut options = Options::default();
+    options.columns.formula = Some("y ~ x".into());
+    let request = Request::new(&input, &options).unwrap();
+    let mut total = request.run(&input, &options.resources).unwrap();
+    let other = Partial::Measures(vec![vec![1.0]]);
+    for mut bytes in [request.to_bytes().unwrap(), other.to_bytes().unwrap()] {
+        bytes[14] ^= 1;
+        assert!(Request::from_bytes(&bytes).is_err() && Partial::from_bytes(&bytes).is_err());
+    }
+    assert!(request.merge(&mut total, other.clone()).unwrap_err().to_string().contains("another request"));
+    assert!(other.into_scan().is_err());
+}

@@ -1,0 +1,31 @@
+//! What a pass needs of a measure.
+
+use crate::kernel::Real;
+use crate::model::UnitCodes;
+use crate::tally::Tally;
+use crate::tile::Tile;
+
+/// What the codes of one unit stand for.
+#[derive(Default)]
+pub struct Codes {
+    /// By category and code, a level's place among those of the fit.
+    pub places: Vec<Vec<usize>>,
+    /// Kept from tile to tile for a measure of all the rows that has a [`Linear`](crate::model::Linear).
+    pub of_linear: UnitCodes,
+}
+
+/// It holds all that it needs of the fit, as it may be taken on another machine.
+pub trait Measure: Send + Sync {
+    /// How many numbers there are. Each starts at 0.
+    fn count(&self) -> usize;
+    /// The memory that it holds.
+    fn bytes(&self) -> usize;
+    /// The memory that `add` takes for a tile of `rows` rows.
+    fn scratch(&self, rows: usize) -> usize;
+    /// Takes in a tile, which it may change. `tally` and `codes` are those of the tile's unit.
+    fn add(&self, tile: &mut Tile, tally: &Tally, codes: &mut Codes, numbers: &mut [f64]);
+    /// Takes in the numbers of other rows.
+    fn merge(&self, numbers: &mut [f64], more: &[f64]) {
+        f64::axpy(numbers, 1.0, more);
+    }
+}

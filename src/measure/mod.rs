@@ -1,0 +1,34 @@
+//! Measures: numbers that a pass takes of the rows at a fit, such as the sums of its squared errors.
+//!
+//! A new one is a file like `residuals.rs`, its lines in this file, and a call of `Solving::measure`. It can then be sent to
+//! other machines as any request can.
+
+mod interface;
+mod leave_out;
+mod residuals;
+
+use std::ops::Deref;
+
+use serde::{Deserialize, Serialize};
+
+pub use interface::{Codes, Measure};
+pub use residuals::SquaredResiduals;
+
+use crate::solve::leave_out::LeaveOut;
+
+#[derive(Serialize, Deserialize)]
+pub enum AnyMeasure {
+    LeaveOut(Box<LeaveOut>),
+    SquaredResiduals(Box<SquaredResiduals>),
+}
+
+impl Deref for AnyMeasure {
+    type Target = dyn Measure;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::LeaveOut(measure) => measure.as_ref(),
+            Self::SquaredResiduals(measure) => measure.as_ref(),
+        }
+    }
+}
