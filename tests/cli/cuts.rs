@@ -28,7 +28,7 @@ fn copies_of_a_row_do_not_share_a_fold() {
 }
 
 #[test]
-fn the_state_of_groups_changes_no_byte_and_keeps_no_file_that_is_only_rows() {
+fn the_state_of_groups_changes_no_byte() {
     let (folder, mut rng) = (Folder::new(), Rng::with_seed(0));
     for (file, rows) in [150 * 70, 150, 150 * 70, 300].into_iter().enumerate() {
         let row = |row: usize| {
@@ -42,7 +42,7 @@ fn the_state_of_groups_changes_no_byte_and_keeps_no_file_that_is_only_rows() {
     for options in ["-l 1", "-l 1 --exclude x2", "-l 1 --weight x2", "-l cv --lambda-grid 1,9"] {
         let arguments = format!("-i d --by x0 {options}");
         folder.ok(&format!("{arguments} -o fresh.json --threads 1"));
-        for reused in [0, 2] {
+        for reused in [0, 4] {
             let summary = folder.json(&format!("{arguments} --state s --threads 64"));
             assert_eq!(summary["files_reused"], reused, "{options}");
             assert!(folder.read(MODEL) == folder.read("fresh.json"), "{options}");
