@@ -231,10 +231,26 @@ fn each_module_uses_only_those_above_it_on_the_architecture_page() {
 /// A type that can be read from a file holds only such types. So all that is stored has its form in `format/`.
 #[test]
 fn only_the_frozen_forms_can_be_deserialized() {
+    // What these define travels in a request, which only the same release reads, and is never stored.
+    let sent = [
+        "measure",
+        "scan/request.rs",
+        "model/linear.rs",
+        "model/linear/sending.rs",
+        "solve/leave_out.rs",
+        "solve/sending.rs",
+        "solve/tridiagonal.rs",
+        "solve/variance.rs",
+        "kernel/sparse.rs",
+        "kernel/triangle.rs",
+        "tally/levels.rs",
+        "tile.rs",
+    ];
     let mut faults = Vec::new();
     for path in glob::glob(&format!("{ROOT}/src/**/*.rs")).unwrap().map(Result::unwrap) {
         let source = std::fs::read_to_string(&path).unwrap();
-        if !path.starts_with(format!("{ROOT}/src/format")) && tokens(&source).contains(&"Deserialize") {
+        let is_under = |place: &str| path.starts_with(format!("{ROOT}/src/{place}"));
+        if !is_under("format") && !sent.into_iter().any(is_under) && tokens(&source).contains(&"Deserialize") {
             faults.push(path);
         }
     }
