@@ -41,7 +41,7 @@ pub fn with_design<T>(
         }
         let levels = layout.level_numbers_of(term, &tally.levels);
         let all = || layout.numbers_of(term).chain(levels.iter().copied());
-        set_each(&mut components, all(), Some(layout.group_of(term) as u32));
+        set_each(&mut components, all(), Some(layout.component_of(term) as u32));
         set_each(&mut standardised, layout.numbers_of(term), settings.standardizes && layout.is_standardised(term));
         set_each(&mut penalty_factors, layout.numbers_of(term), penalties.factor(&layout.terms[term]));
         set_each(&mut penalty_factors, levels.iter().copied(), penalties.level_factor(layout, term));
@@ -74,10 +74,10 @@ pub fn with_design<T>(
         penalty_factors,
         l1_factors,
         bounds,
-        lambda_numbers: if goal.is_by(Method::ByTerm) { penalties.lambda_groups } else { Vec::new() },
+        lambda_numbers: if goal.is_by(Method::ByTerm) { penalties.lambda_numbers } else { Vec::new() },
         is_rough: layout.terms.has_curves_or_crosses(),
         components,
-        component_count: layout.group_count(),
+        component_count: layout.component_count(),
         decay: tally.newest.zip(encoding.recipe.pass.half_life()),
         name: &|tile_column| encoding.name_in_tile(tile_column),
     })

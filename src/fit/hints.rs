@@ -14,7 +14,7 @@ const MOST_NAMES: usize = 8;
 pub fn about_fit(solved: &Solved, target: &Target, fitted: &Fitted, baseline: f64) -> Vec<String> {
     let encoding = &solved.encoding;
     let mut hints = Vec::new();
-    if let Some(name) = fitted.giveaway.and_then(|group| encoding.layout.column_of_group(group as usize)) {
+    if let Some(name) = fitted.giveaway.and_then(|number| encoding.layout.column_of_component(number as usize)) {
         hints.push(format!(
             "{name} alone gives {} away; if it is not known at prediction time, --exclude {name}",
             solved.classes.as_ref().map_or(&target.name, |classes| &classes.target)

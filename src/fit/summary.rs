@@ -289,7 +289,7 @@ impl Summary {
             ends.map(|(largest, least)| (largest + lambda) / (least + lambda)).filter(|ratio| ratio.is_finite())
         };
         let elimination = |accuracy: Accuracy| Elimination {
-            column: encoding.layout.group_name(accuracy.component as usize),
+            column: encoding.layout.component_name(accuracy.component as usize),
             levels: accuracy.eliminated,
             other_levels: accuracy.remaining,
             method: accuracy.method,

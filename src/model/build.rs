@@ -107,8 +107,10 @@ impl Describer<'_> {
             groups.truncate(COLUMNS);
         }
         groups.sort_by(by_influence);
-        let influence =
-            |&group: &usize| Influence { name: self.layout.group_name(group), spread: fitted.influence[group].sqrt() };
+        let influence = |&group: &usize| Influence {
+            name: self.layout.component_name(group),
+            spread: fitted.influence[group].sqrt(),
+        };
         let lead = |feature: usize| {
             let mut traces = fitted.traces.features.iter();
             let trace = traces.find(|(j, path)| *j == self.order[feature] && path.iter().all(|x| x.is_finite()));
@@ -313,7 +315,7 @@ impl Model {
         let order = &arrangement.order;
         let spreads = ordered(&solution.spreads, order);
         let mut first_terms = kept;
-        first_terms.dedup_by_key(|term| layout.group_of(*term));
+        first_terms.dedup_by_key(|term| layout.component_of(*term));
         let penalties = &Penalties::new(layout, settings, &solved.mean_squares)?;
         let shared_factor = ordered_rows(&solution.shared_factor, order);
         let describer = Describer { layout, terms: &first_terms, penalties, order, shared_factor };

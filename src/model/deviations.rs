@@ -89,7 +89,7 @@ fn add_priors(
     variances: &mut [f64],
 ) {
     let Some(intervals) = &target.intervals else { return };
-    let penalty_of = |term| intervals.penalties.get(layout.group_of(term)).copied().unwrap_or(target.lambda);
+    let penalty_of = |term| intervals.penalties.get(layout.component_of(term)).copied().unwrap_or(target.lambda);
     let prior = |squares: f64, penalty: f64| match intervals.unit_variance * squares {
         0.0 => 0.0,
         scaled => scaled / penalty,

@@ -387,32 +387,35 @@ impl Layout {
         of_term.map(|level| self.shape.first_indicator() + levels.place(level)).collect()
     }
 
-    /// The summary says how much each group of terms matters. Each term of a formula is a group. Without one, a column's
-    /// terms are a group, numbered as the column is, and all products together are the last.
-    pub fn group_of(&self, term: TermId) -> usize {
+    /// The summary says how much each *component* matters. Each term of a formula is one. Without a formula, a column's
+    /// terms are a component, numbered as the column is, and all products together are the last.
+    pub fn component_of(&self, term: TermId) -> usize {
         if self.terms.is_formula {
             return term.index();
         }
         self.terms[term].only_factor().map_or(self.terms.columns.len(), |factor| factor.column().index())
     }
 
-    pub fn group_count(&self) -> usize {
+    pub fn component_count(&self) -> usize {
         let terms = &self.terms;
         if terms.is_formula { terms.terms.len() } else { terms.columns.len() + usize::from(terms.has_products()) }
     }
 
-    pub fn group_name(&self, group: usize) -> String {
+    pub fn component_name(&self, component: usize) -> String {
         if self.terms.is_formula {
-            return self.terms.name_of(&self.terms.terms[group]);
+            return self.terms.name_of(&self.terms.terms[component]);
         }
-        self.terms.columns.get(group).map_or("(interactions)", |column| &column.name).to_owned()
+        self.terms.columns.get(component).map_or("(interactions)", |column| &column.name).to_owned()
     }
 
-    /// The column that a group is made of, if there is just one.
-    pub fn column_of_group(&self, group: usize) -> Option<&str> {
+    /// The column that a component is made of, if there is just one.
+    pub fn column_of_component(&self, component: usize) -> Option<&str> {
         let terms = &self.terms;
-        let columns =
-            if terms.is_formula { terms.terms[group].columns().collect() } else { vec![ColumnId(group as u32)] };
+        let columns = if terms.is_formula {
+            terms.terms[component].columns().collect()
+        } else {
+            vec![ColumnId(component as u32)]
+        };
         let [column] = columns[..] else { return None };
         Some(&terms.columns.get(column.index())?.name)
     }

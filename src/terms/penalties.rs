@@ -18,9 +18,9 @@ pub struct Penalties {
     bounds: Vec<Interval>,
     /// For each term, what the penalty on its cells is multiplied by to standardise them. Empty if all are 1.
     cell_scales: Vec<f64>,
-    /// For `by-term`: the name of each lambda, and the number of the lambda of each of the layout's groups.
+    /// For `by-term`: the name of each lambda, and the number of the lambda of each of the layout's components.
     pub lambda_names: Vec<String>,
-    pub lambda_groups: Vec<u32>,
+    pub lambda_numbers: Vec<u32>,
 }
 
 /// For each column, the value of the last of `given` that names it, or `default`. Empty if all have that.
@@ -62,7 +62,7 @@ impl Penalties {
             bounds: by_column(terms, bounds, Interval::ALL, "--bounds")?,
             cell_scales: Vec::new(),
             lambda_names: vec![NUMBERS.into()],
-            lambda_groups: vec![0; layout.group_count()],
+            lambda_numbers: vec![0; layout.component_count()],
         };
         for ((id, column), _) in
             terms.each_column().zip(&penalties.bounds).filter(|&(_, &bounds)| bounds != Interval::ALL)
@@ -80,8 +80,8 @@ impl Penalties {
             None => terms.is_formula,
         };
         for (id, _) in terms.each_term().filter(|(_, term)| has_its_own(term)) {
-            penalties.lambda_groups[layout.group_of(id)] = penalties.lambda_names.len() as u32;
-            penalties.lambda_names.push(layout.group_name(layout.group_of(id)));
+            penalties.lambda_numbers[layout.component_of(id)] = penalties.lambda_names.len() as u32;
+            penalties.lambda_names.push(layout.component_name(layout.component_of(id)));
         }
         if settings.standardizes {
             penalties.standardise_cells(layout, mean_squares);
@@ -153,7 +153,7 @@ impl Penalties {
 
     /// The penalty on a term's levels or sparse features, given the one lambda or each term's.
     pub fn of_term(&self, layout: &Layout, term: TermId, lambdas: &[f64]) -> f64 {
-        let lambda = if lambdas.len() > 1 { self.lambda_groups[layout.group_of(term)] as usize } else { 0 };
+        let lambda = if lambdas.len() > 1 { self.lambda_numbers[layout.component_of(term)] as usize } else { 0 };
         lambdas.get(lambda).unwrap_or(&0.0) * self.level_factor(layout, term)
     }
 }

@@ -128,7 +128,7 @@ pub fn cards(model: &Model, target: &Target) -> String {
         !rows.is_empty() || (!model.terms[*term].has_cells() && model.terms[*term].curves().count() == 1)
     });
     terms.sort_by_cached_key(|(term, ..)| {
-        let name = layout.group_name(layout.group_of(*term));
+        let name = layout.component_name(layout.component_of(*term));
         target.insight.columns.iter().position(|column| column.name == name).unwrap_or(usize::MAX)
     });
     let card_of = |(id, features, rows): (TermId, Range<usize>, &[u64])| {
