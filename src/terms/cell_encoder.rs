@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use super::cells::{GAP_CELL, knot_part, partial_cell, push_part};
 use super::curve::between_knots;
 use super::encoding::{CellTerm, Encoding};
-use super::evaluate::{BadValue, Evaluator};
+use super::evaluate::{BadValue, evaluate};
 use super::layout::Place;
 use super::levels::{Combinations, Lookup, Namer, UNKNOWN};
 use super::term::Factor;
@@ -139,7 +139,7 @@ impl CellEncoder {
         self.factors.resize_with(encoding.cell_factors.len(), FactorRows::default);
         for (factor, rows) in encoding.cell_factors.iter().zip(&mut self.factors) {
             if let Some(expression) = factor.expression() {
-                let numbers = Evaluator::new(encoding, &batch.tile).evaluate::<f64>(expression);
+                let numbers = evaluate::<f64>(expression, encoding, &batch.tile);
                 rows.set_numbers(factor, numbers.map_err(|bad| bad.located(kept, locate))?);
                 if matches!(factor, Factor::Number(_)) && !encoding.layout.crossed.is_empty() {
                     // A partial cell has the product of the other numbers.

@@ -6,7 +6,7 @@ use super::expression::{ColumnId, Expression};
 use super::function::Function;
 use super::layout::Place;
 use super::term::{Factor, Term};
-use crate::kernel::{Block, Real, vectorised};
+use crate::kernel::{Real, vectorised};
 use crate::runtime::error::Error;
 use crate::settings::formula::Operator;
 use crate::source::Locate;
@@ -67,67 +67,55 @@ fn combined<R: Real>(operator: Operator, left: &[R], right: &[R]) -> Vec<R> {
     }
 }
 
-/// Evaluates expressions in the rows of a tile. Each value is finite, or NaN where it is missing.
-pub(super) struct Evaluator<'a> {
-    encoding: &'a Encoding,
-    numbers: &'a Block,
-    rows: usize,
+/// An expression in the rows of a tile. Each value is finite, or NaN where it is missing.
+pub(super) fn evaluate<R: Real>(expression: &Expression, encoding: &Encoding, tile: &Tile) -> Result<Vec<R>, BadValue> {
+    let terms = &encoding.layout.terms;
+    let in_tile = |tile_column: usize| tile.numbers.column(tile_column)[..tile.rows].iter().copied();
+    match expression {
+        Expression::Constant(value) => Ok(vec![value.0.into(); tile.rows]),
+        &Expression::Column(column) => {
+            let tile_column = encoding.tile_column(column);
+            if !tile.numbers.is_finite(tile_column, tile.rows)
+                && let Some(row) = in_tile(tile_column).position(f64::is_infinite)
+            {
+                return Err(BadValue::new(row, INFINITE, &terms[column].name));
+            }
+            Ok(in_tile(tile_column).map(R::from).collect())
+        }
+        Expression::NoLevel(column) => Ok(in_tile(encoding.derived[column]).map(R::from).collect()),
+        Expression::Calendar(part, column) => {
+            Ok(in_tile(encoding.derived[column]).map(|seconds| part.of(seconds).into()).collect())
+        }
+        Expression::Apply(function, argument) => {
+            let about = if matches!(function, Function::Power(_)) { expression } else { argument };
+            applied(*function, &evaluate(argument, encoding, tile)?, || terms.name_of_expression(about))
+        }
+        Expression::Combine(operator, operands) => {
+            let left = evaluate::<R>(&operands[0], encoding, tile)?;
+            let right = evaluate::<R>(&operands[1], encoding, tile)?;
+            let results = combined(*operator, &left, &right);
+            let Some(row) = first_fault(&results, &[&left, &right]) else { return Ok(results) };
+            let [left, right] = [left[row], right[row]].map(R::to_f64);
+            let message =
+                format!("{left} {} {right} is not a finite number; correct it, or use clip", operator.symbol());
+            Err(BadValue::new(row, message, &terms.name_of_expression(expression)))
+        }
+    }
 }
 
-impl<'a> Evaluator<'a> {
-    pub fn new(encoding: &'a Encoding, tile: &'a Tile) -> Self {
-        Self { encoding, numbers: &tile.numbers, rows: tile.rows }
-    }
-
-    pub fn evaluate<R: Real>(&self, expression: &Expression) -> Result<Vec<R>, BadValue> {
-        let terms = &self.encoding.layout.terms;
-        let in_tile = |tile_column: usize| self.numbers.column(tile_column)[..self.rows].iter().copied();
-        match expression {
-            Expression::Constant(value) => Ok(vec![value.0.into(); self.rows]),
-            &Expression::Column(column) => {
-                let tile_column = self.encoding.tile_column(column);
-                if !self.numbers.is_finite(tile_column, self.rows)
-                    && let Some(row) = in_tile(tile_column).position(f64::is_infinite)
-                {
-                    return Err(BadValue::new(row, INFINITE, &terms[column].name));
-                }
-                Ok(in_tile(tile_column).map(R::from).collect())
-            }
-            Expression::NoLevel(column) => Ok(in_tile(self.encoding.derived[column]).map(R::from).collect()),
-            Expression::Calendar(part, column) => {
-                Ok(in_tile(self.encoding.derived[column]).map(|seconds| part.of(seconds).into()).collect())
-            }
-            Expression::Apply(function, argument) => {
-                let about = if matches!(function, Function::Power(_)) { expression } else { argument };
-                applied(*function, &self.evaluate(argument)?, || terms.name_of_expression(about))
-            }
-            Expression::Combine(operator, operands) => {
-                let left = self.evaluate::<R>(&operands[0])?;
-                let right = self.evaluate::<R>(&operands[1])?;
-                let results = combined(*operator, &left, &right);
-                let Some(row) = first_fault(&results, &[&left, &right]) else { return Ok(results) };
-                let [left, right] = [left[row], right[row]].map(R::to_f64);
-                let message =
-                    format!("{left} {} {right} is not a finite number; correct it, or use clip", operator.symbol());
-                Err(BadValue::new(row, message, &terms.name_of_expression(expression)))
-            }
+/// The value of a term whose factors are all numbers.
+pub(super) fn product<R: Real>(term: &Term, encoding: &Encoding, tile: &Tile) -> Result<Vec<R>, BadValue> {
+    let mut factors = term.expressions().map(|expression| evaluate::<R>(expression, encoding, tile));
+    let mut product = factors.next().expect("a term has a factor")?;
+    for factor in factors {
+        let factor = factor?;
+        let next = combined(Operator::Times, &product, &factor);
+        if let Some(row) = first_fault(&next, &[&product, &factor]) {
+            return Err(BadValue::overflow(row, &encoding.layout.terms.name_of(term)));
         }
+        product = next;
     }
-
-    /// The value of a term whose factors are all numbers.
-    pub fn product<R: Real>(&self, term: &Term) -> Result<Vec<R>, BadValue> {
-        let mut factors = term.expressions().map(|expression| self.evaluate::<R>(expression));
-        let mut product = factors.next().expect("a term has a factor")?;
-        for factor in factors {
-            let factor = factor?;
-            let next = combined(Operator::Times, &product, &factor);
-            if let Some(row) = first_fault(&next, &[&product, &factor]) {
-                return Err(BadValue::overflow(row, &self.encoding.layout.terms.name_of(term)));
-            }
-            product = next;
-        }
-        Ok(product)
-    }
+    Ok(product)
 }
 
 /// Writes every computed term to its columns of the tile, and puts the targets on the scale that is fitted.
@@ -142,7 +130,7 @@ pub(super) fn compute_terms<R: Real>(encoding: &Encoding, tile: &mut Tile) -> Re
         let term = &encoding.layout.terms[id];
         let Place::Dense(features) = encoding.layout.place(id) else { unreachable!("only numbers are computed") };
         if let Some(Factor::Curve(curve)) = term.only_factor() {
-            let arguments = Evaluator::new(encoding, tile).evaluate::<f64>(&curve.argument)?;
+            let arguments = evaluate::<f64>(&curve.argument, encoding, tile)?;
             for (feature, ends) in features.clone().zip(curve.knots().windows(2)) {
                 let ramps = tile.numbers.column_mut(feature).iter_mut().zip(&arguments);
                 let (low, high) = (ends[0], ends[1]);
@@ -150,21 +138,21 @@ pub(super) fn compute_terms<R: Real>(encoding: &Encoding, tile: &mut Tile) -> Re
             }
             continue;
         }
-        let in_place =
-            columns_of_plain_product(encoding, term).filter(|columns| columns.iter().all(|&j| j < features.start));
-        if let Some(columns) = in_place {
+        if let Some(columns) = columns_of_plain_product(encoding, term)
+            && columns.iter().all(|&column| column < features.start)
+        {
             R::multiply_columns(&mut tile.numbers, tile.rows, columns, features.start);
+            // Otherwise only the plain evaluation tells a missing value from a fault.
+            if tile.numbers.is_finite(features.start, tile.rows) {
+                tile.numbers.note_finite(features.clone(), true);
+                continue;
+            }
         }
-        // Only the plain evaluation tells a missing value from a fault.
-        if in_place.is_some() && tile.numbers.is_finite(features.start, tile.rows) {
-            tile.numbers.note_finite(features.clone(), true);
-        } else {
-            let values = Evaluator::new(encoding, tile).product::<R>(term)?;
-            R::set_column(&mut tile.numbers, features.start, values.into_iter());
-        }
+        let values = product::<R>(term, encoding, tile)?;
+        R::set_column(&mut tile.numbers, features.start, values.into_iter());
     }
     for (number, column) in encoding.layout.crossed.without_terms() {
-        let values = Evaluator::new(encoding, tile).evaluate::<R>(number)?;
+        let values = evaluate::<R>(number, encoding, tile)?;
         R::set_column(&mut tile.numbers, column, values.into_iter());
     }
     let Some(transform) = encoding.recipe.pass.transform else { return Ok(()) };
@@ -187,7 +175,7 @@ pub fn crossed_numbers_at(encoding: &Encoding, value_of: impl Fn(ColumnId) -> f6
             tile.numbers.set(0, tile_column, value_of(column));
         }
     }
-    let value = |(number, _)| match Evaluator::new(encoding, &tile).evaluate::<f64>(number) {
+    let value = |(number, _)| match evaluate::<f64>(number, encoding, &tile) {
         Ok(values) if values[0].is_finite() => values[0],
         _ => 0.0,
     };
@@ -196,13 +184,10 @@ pub fn crossed_numbers_at(encoding: &Encoding, value_of: impl Fn(ColumnId) -> f6
 
 /// The tile's columns of a product of two columns as they are, which is computed in place.
 fn columns_of_plain_product(encoding: &Encoding, term: &Term) -> Option<[usize; 2]> {
-    let mut expressions = term.expressions();
-    match (expressions.next()?, expressions.next()?, expressions.next()) {
-        (&Expression::Column(a), &Expression::Column(b), None) => {
-            Some([a, b].map(|column| encoding.tile_column(column)))
-        }
-        _ => None,
-    }
+    let [Factor::Number(Expression::Column(a)), Factor::Number(Expression::Column(b))] = term.factors[..] else {
+        return None;
+    };
+    Some([a, b].map(|column| encoding.tile_column(column)))
 }
 
 /// Lists the tile's missing values, and counts them. Infinity is an error.

@@ -49,14 +49,14 @@ impl Speller<'_> {
             Expression::Constant(value) => value.to_string(),
             Expression::Calendar(part, column) => format!("{}({})", part.name(), self.column(*column)),
             Expression::NoLevel(column) => Function::Missing.name(&self.column(*column)),
-            Expression::Apply(function, argument) => function.name(&self.expression(
-                argument,
-                match function {
+            Expression::Apply(function, argument) => {
+                let least = match function {
                     Function::Power(_) => Binding::Atom,
                     Function::Negative => Binding::Sign,
                     _ => Binding::Sum,
-                },
-            )),
+                };
+                function.name(&self.expression(argument, least))
+            }
             Expression::Combine(operator, operands) => {
                 let (left, right, space) = match binding(expression) {
                     Binding::Sum => (Binding::Sum, Binding::Product, " "),

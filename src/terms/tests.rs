@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::evaluate::{Evaluator, compute_terms};
+use super::evaluate::{compute_terms, product};
 use super::*;
 use crate::kernel::{Double, Real};
 use crate::tally::{Category, Levels};
@@ -74,7 +74,7 @@ fn check_computed_terms<R: Real>() {
     tile.numbers.column_mut(2)[..ROWS].copy_from_slice(&b);
     assert!(compute_terms::<R>(&encoding, &mut tile).is_ok());
 
-    let plain = Evaluator::new(&encoding, &tile).product::<R>(&Term::product(ColumnId(0), ColumnId(3))).ok().unwrap();
+    let plain = product::<R>(&Term::product(ColumnId(0), ColumnId(3)), &encoding, &tile).ok().unwrap();
     for row in 0..ROWS {
         assert_eq!(tile.numbers.get::<R>(row, 5).widen(), plain[row].widen());
         assert_eq!(plain[row].to_f64(), a[row] * b[row]);
