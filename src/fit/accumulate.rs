@@ -4,12 +4,12 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::plan::closed_form_memory;
 use crate::kernel::Real;
 use crate::model::Watch;
-use crate::moments::{Accumulator, Moments, Pending, Sums};
+use crate::moments::{Accumulator, Moments, Pending};
 use crate::pass::{Done, Merger, Pass, READING, Task};
 use crate::runtime::budget::size_text;
 use crate::runtime::error::{Error, ErrorKind, Result};
@@ -23,9 +23,9 @@ use crate::state::{Cache, State, Total};
 use crate::tally::{Levels, Tally};
 use crate::terms::{Encoding, Recipe, Storage, blame_ids, blame_widest, check_levels};
 
-/// The least time between checkpoints, and the most of the run's time that they take.
-const CHECKPOINT_SECONDS: f64 = 30.0;
-const CHECKPOINT_SHARE: f64 = 1.0 / 40.0;
+/// The least time between checkpoints. It is longer if they would take over a fortieth of the run's time.
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(30);
+const TIME_PER_CHECKPOINT_TIME: u32 = 40;
 /// While it is read, a unit takes up to this many times what the last one came to.
 const UNIT_MARGIN: f64 = 2.5;
 /// Under `--by`, rows are held until there are this many for each group. A unit waits for more, as its own moments of
@@ -61,11 +61,11 @@ pub fn accumulate<R: Real>(
 
     // Files that lack a column are accumulated without it, so that their moments stay the same when it comes or goes.
     for alike in dataset.sources[recalled_files..].chunk_by(|a, b| a.lacking == b.lacking && a.renamed == b.renamed) {
-        let recipe = encoding.recipe.without(&alike[0].lacking);
-        let own = (!alike[0].lacking.is_empty()).then(|| Encoding::new(recipe, Storage::Dense, encoding.max_levels));
-        let own = own.as_ref().unwrap_or(encoding);
-        let cache = cache_of(&own.recipe, &alike[0].renamed)?;
-        let task = Accumulate::new(Pass { encoding: own, ..pass }, goal, cache, total.files..total.files + alike.len());
+        let Source { lacking, renamed, .. } = &alike[0];
+        let narrower = || Encoding::new(encoding.recipe.without(lacking), Storage::Dense, encoding.max_levels);
+        let pass = Pass { encoding: if lacking.is_empty() { encoding } else { &narrower() }, ..pass };
+        let cache = cache_of(&pass.encoding.recipe, renamed)?;
+        let task = Accumulate::new(pass, goal, cache, total.files..total.files + alike.len());
         task.run(encoding, &mut total, &mut merged, watch)?;
     }
     whole.sum_held(&mut merged, encoding, 0, 0)?;
@@ -121,21 +121,15 @@ impl<'a, R: Real> Accumulate<'a, R> {
         }
         // More are likely to follow, so the refusal names a budget with room for as many again.
         let needed = size_text(budget.needed_for(2 * needed));
-        let message = format!(
-            "with {indicators} levels and gaps so far, the closed form needs a budget of {needed} or more; raise --memory"
-        );
-        if tally.groups.total() > 0 {
-            let message = format!(
-                "--by keeps moments for each group, and those so far need a budget of {needed} or more; raise --memory"
-            );
-            return Err(blame_widest(encoding, tally, Error::new(ErrorKind::TooLarge, message)));
-        }
-        if indicators == 0 {
-            let message =
-                format!("the moments of the periods so far need a budget of {needed} or more; raise --memory");
-            return Err(Error::new(ErrorKind::TooLarge, message));
-        }
-        Err(blame_widest(encoding, tally, Error::new(ErrorKind::TooLarge, message)))
+        let subject = if tally.groups.total() > 0 {
+            "--by keeps moments for each group, and those so far need".into()
+        } else if indicators > 0 {
+            format!("with {indicators} levels and gaps so far, the closed form needs")
+        } else {
+            "the moments of the periods so far need".into()
+        };
+        let error = Error::new(ErrorKind::TooLarge, format!("{subject} a budget of {needed} or more; raise --memory"));
+        Err(if tally.groups.total() + indicators > 0 { blame_widest(encoding, tally, error) } else { error })
     }
 
     /// Sums the rows that are `pending`, if there is room for that beside `others` bytes. They are of `encoding`. See
@@ -172,8 +166,7 @@ impl<'a, R: Real> Accumulate<'a, R> {
             watch,
             file: Pending::default(),
             unsaved: None,
-            saved: Instant::now(),
-            patience: CHECKPOINT_SECONDS,
+            next_checkpoint: Instant::now() + CHECKPOINT_EVERY,
             bytes_per_row: None,
         };
         let purpose = if R::PRECISE { "accumulating in double-double" } else { "accumulating" };
@@ -192,7 +185,7 @@ impl<'a, R: Real> Accumulate<'a, R> {
 #[derive(Default)]
 pub struct UnitSums<R: Real> {
     /// Holds the sums until the unit ends.
-    accumulator: Option<Box<Accumulator<R>>>,
+    accumulator: Accumulator<R>,
     /// Its tally is kept by the encoder until the unit ends.
     pending: Pending<R>,
 }
@@ -208,32 +201,29 @@ impl<R: Real> Task for Accumulate<'_, R> {
         if encoding.recipe.pass.is_single {
             accumulator.use_single_precision();
         }
-        UnitSums { accumulator: Some(Box::new(accumulator)), ..UnitSums::default() }
+        UnitSums { accumulator, ..UnitSums::default() }
     }
 
     fn add(&self, unit: &mut UnitSums<R>, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        let Some(accumulator) = &mut unit.accumulator else { return Ok(()) };
+        let UnitSums { accumulator, pending } = unit;
         let encoding = self.pass.encoding;
         let has_groups = !encoding.recipe.pass.by.is_empty();
         if has_groups {
-            unit.pending.hold(&batch.tile, encoding.shape());
+            pending.hold(&batch.tile, encoding.shape());
         }
         if has_groups || tally.indicators() > 0 || accumulator.parts.len() > encoding.parts() {
-            let bytes =
-                tally.bytes() + accumulator.parts.values().map(Sums::bytes).sum::<usize>() + unit.pending.bytes();
+            let bytes = tally.bytes() + accumulator.parts.bytes() + pending.bytes();
             let check = |more: usize| self.check_room(self.held.load(Relaxed) + bytes + more, tally);
             check(0)?;
-            unit.pending.sum_held((tally, encoding.shape(), encoding.parts()), ROWS_IN_A_UNIT, check)?;
+            pending.sum_held((tally, encoding.shape(), encoding.parts()), ROWS_IN_A_UNIT, check)?;
         }
         accumulator.add(&mut batch.tile, tally);
         Ok(())
     }
 
     fn end(&self, unit: &mut UnitSums<R>) {
-        if let Some(accumulator) = unit.accumulator.take() {
-            unit.pending.moments.parts = accumulator.parts;
-            unit.pending.moments.settle();
-        }
+        unit.pending.moments.parts = std::mem::take(&mut unit.accumulator).parts;
+        unit.pending.moments.settle();
     }
 
     fn scratch(&self) -> usize {
@@ -250,7 +240,7 @@ impl<R: Real> Task for Accumulate<'_, R> {
         let (mut moments, next) =
             self.cache.as_ref()?.recall(source, self.pass.budget.less(self.held.load(Relaxed)))?;
         let tally = std::mem::take(&mut moments.tally);
-        Some(Done { tally, part: UnitSums { pending: moments.into(), ..UnitSums::default() }, next, is_recalled: true })
+        Some(Done { tally, part: UnitSums { pending: moments.into(), ..UnitSums::default() }, next })
     }
 }
 
@@ -264,9 +254,7 @@ struct Totals<'a, 'b, R: Real> {
     file: Pending<R>,
     /// The file's next unit, if some before it are not yet in the state.
     unsaved: Option<usize>,
-    saved: Instant,
-    /// The seconds from then to the next checkpoint.
-    patience: f64,
+    next_checkpoint: Instant,
     /// The memory of the latest unit's moments for each of its rows, beside the dense block.
     bytes_per_row: Option<f64>,
 }
@@ -286,8 +274,7 @@ impl<R: Real> Totals<'_, '_, R> {
             }
         }
         self.unsaved = None;
-        self.saved = Instant::now();
-        self.patience = CHECKPOINT_SECONDS.max(started.elapsed().as_secs_f64() / CHECKPOINT_SHARE);
+        self.next_checkpoint = Instant::now() + CHECKPOINT_EVERY.max(TIME_PER_CHECKPOINT_TIME * started.elapsed());
         Ok(())
     }
 
@@ -303,13 +290,9 @@ impl<R: Real> Totals<'_, '_, R> {
 
     /// Fails unless there is room to merge moments of `bytes` bytes, which may all be new, beside themselves.
     fn check_merge(&self, bytes: usize) -> Result<()> {
-        let total = &self.merged.moments.tally;
-        let is_same = std::ptr::eq(self.whole, self.task.pass.encoding);
-        let tally = if self.file.moments.tally.indicators() > total.indicators() || !is_same {
-            &self.file.moments.tally
-        } else {
-            total
-        };
+        let (total, file) = (&self.merged.moments.tally, &self.file.moments.tally);
+        let has_all_columns = std::ptr::eq(self.whole, self.task.pass.encoding);
+        let tally = if has_all_columns && total.indicators() >= file.indicators() { total } else { file };
         let grows = tally.indicators() + tally.groups.total() > 0 || self.whole.recipe.pass.period().is_some();
         if grows { self.task.check_room(self.held() + bytes, tally) } else { Ok(()) }
     }
@@ -358,7 +341,7 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
         self.task.held.store(self.merged.bytes() + self.file.bytes(), Relaxed);
         check_levels(self.task.pass.encoding, &self.file.moments.tally, false).map_err(|error| source.blame(error))?;
         self.unsaved = if self.file.held_rows() == 0 { done.next } else { None };
-        if !done.is_recalled && self.saved.elapsed().as_secs_f64() > self.patience { self.checkpoint() } else { Ok(()) }
+        if Instant::now() > self.next_checkpoint { self.checkpoint() } else { Ok(()) }
     }
 
     fn close(&mut self, source: &Source, was_read: bool) -> Result<()> {
@@ -369,7 +352,9 @@ impl<R: Real> Merger<UnitSums<R>> for Totals<'_, '_, R> {
         if was_read {
             self.save(None)?;
         }
-        if let (Some(file), 1..) = (&source.file, self.file.moments.tally.rows) {
+        if let Some(file) = &source.file
+            && self.file.moments.tally.rows > 0
+        {
             self.total.digests.push(fingerprint(&(folder_values(&file.name), self.file.moments.digest())));
         }
         if self.merged.moments.tally.rows > 0 {

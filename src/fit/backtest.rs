@@ -28,6 +28,8 @@ struct EarlierFit {
     /// Those of the features, which fill their gaps.
     means: Vec<f64>,
     targets: Vec<Fitted>,
+    /// Its mean prediction of each target in training.
+    baselines: Vec<f64>,
 }
 
 fn fitted(intercept: f64, coefficients: Vec<f64>) -> Fitted {
@@ -47,35 +49,24 @@ impl EarlierFit {
                 }
             }
         }
-        Self { means, targets }
+        let baselines = targets.iter().map(|fit| fit.intercept + f64::dot(&fit.coefficients, &means)).collect();
+        Self { means, targets, baselines }
     }
 
     fn bytes(features: usize, targets: usize) -> usize {
         (targets + 1) * (size_of::<Fitted>() + features * size_of::<f64>())
     }
-
-    /// The same for rows that have only these of its `features`.
-    fn restricted_to(&self, features: &[usize]) -> Self {
-        let pick = |values: &[f64]| Vec::from_iter(features.iter().map(|&feature| values[feature]));
-        let targets = self.targets.iter().map(|fit| fitted(fit.intercept, pick(&fit.coefficients))).collect();
-        Self { means: pick(&self.means), targets }
-    }
-
-    /// Its mean prediction of each target in training.
-    fn baselines(&self) -> Vec<f64> {
-        self.targets.iter().map(|fit| fit.intercept + f64::dot(&fit.coefficients, &self.means)).collect()
-    }
 }
 
 /// One period that has others before it.
-struct Period {
+struct ScoredPeriod {
     key: u32,
     rows: u64,
     /// The weight of its rows is this times 2^`exponent`.
     weight: f64,
     exponent: i64,
-    /// Under `--by`, the pooled fit of the earlier rows, and its baselines.
-    pooled: Option<(EarlierFit, Vec<f64>)>,
+    /// Under `--by`, the pooled fit of the earlier rows.
+    pooled: Option<EarlierFit>,
 }
 
 /// Each earlier fit chooses its own lambda, as it would have then. But under `forward` it has this goal, with the lambdas
@@ -112,18 +103,17 @@ impl Solving<'_> {
             before.add_period(moments, last);
             let fit = solving.earlier_fit(&before, &earlier_goal)?;
             let sums = moments.period(key);
-            let baselines = fit.baselines();
             if !has_groups {
-                let score = |design: &Design| solving.errors(&fit, &sums, &moments.tally, design);
+                let score = |design: &Design| solving.errors(&fit.means, &fit.targets, &sums, &moments.tally, design);
                 errors.extend(with_design(self.encoding, &moments.tally, self.settings, goal, &[], score)?);
             }
-            let pooled = has_groups.then_some((fit, baselines));
-            periods.push(Period {
+            let Sums { rows, weight, exponent, .. } = *sums;
+            periods.push(ScoredPeriod {
                 key,
-                rows: sums.rows,
-                weight: sums.weight.to_f64(),
-                exponent: sums.exponent,
-                pooled,
+                rows,
+                weight: weight.to_f64(),
+                exponent,
+                pooled: has_groups.then_some(fit),
             });
         }
         drop(before);
@@ -148,9 +138,16 @@ impl Solving<'_> {
         Ok(EarlierFit::new(self.solve(before, goal)?, &self.encoding.layout, &before.tally))
     }
 
-    /// Each target's errors on the rows of `sums`.
-    fn errors<R: Real>(&self, fit: &EarlierFit, sums: &Sums<R>, tally: &Tally, design: &Design) -> Result<Vec<Errors>> {
-        let roots = elimination::errors_on(sums, tally, design, &fit.means, fit.targets.iter(), self.workers.budget)?;
+    /// The errors of each of `fits` on the rows of `sums`, whose gaps are filled with `means`.
+    fn errors<R: Real>(
+        &self,
+        means: &[f64],
+        fits: &[Fitted],
+        sums: &Sums<R>,
+        tally: &Tally,
+        design: &Design,
+    ) -> Result<Vec<Errors>> {
+        let roots = elimination::errors_on(sums, tally, design, means, fits.iter(), self.workers.budget)?;
         Ok(roots.into_iter().map(|roots| roots.map(|root| root * root)).collect())
     }
 
@@ -159,7 +156,7 @@ impl Solving<'_> {
         &self,
         whole: &Moments<R>,
         pooled: &Tally,
-        periods: &[Period],
+        periods: &[ScoredPeriod],
         goal: &Goal,
     ) -> Result<Vec<Errors>> {
         let groups = whole.tally.groups.in_order();
@@ -184,7 +181,7 @@ impl Solving<'_> {
         &self,
         moments: &Moments<R>,
         pooled: &Tally,
-        periods: &[Period],
+        periods: &[ScoredPeriod],
         goal: &Goal,
     ) -> Result<Vec<(usize, Errors)>> {
         let tally = &moments.tally;
@@ -206,7 +203,8 @@ impl Solving<'_> {
                     let errors = if rows_before < fewest_rows {
                         self.pooled_errors(period, &features, &sums, tally, design)?
                     } else {
-                        self.errors(&self.earlier_fit(&before, &earlier_goal)?, &sums, tally, design)?
+                        let fit = self.earlier_fit(&before, &earlier_goal)?;
+                        self.errors(&fit.means, &fit.targets, &sums, tally, design)?
                     };
                     let weight = sums.weight.to_f64() * power_of_two((sums.exponent - period.exponent) as f64);
                     let places = number * errors.len()..;
@@ -223,18 +221,20 @@ impl Solving<'_> {
     /// The errors of a period's pooled fit on a group's `sums`. `features` has the pooled number of each of the group's.
     fn pooled_errors<R: Real>(
         &self,
-        period: &Period,
+        period: &ScoredPeriod,
         features: &[usize],
         sums: &Sums<R>,
         tally: &Tally,
         design: &Design,
     ) -> Result<Vec<Errors>> {
-        let (fit, baselines) = period.pooled.as_ref().expect("with groups, each period keeps its pooled fit");
-        let fit = fit.restricted_to(features);
-        let errors = self.errors(&fit, sums, tally, design)?;
+        let pooled = period.pooled.as_ref().expect("with groups, each period keeps its pooled fit");
+        let pick = |values: &[f64]| Vec::from_iter(features.iter().map(|&feature| values[feature]));
+        let means = pick(&pooled.means);
+        let fits = Vec::from_iter(pooled.targets.iter().map(|fit| fitted(fit.intercept, pick(&fit.coefficients))));
+        let errors = self.errors(&means, &fits, sums, tally, design)?;
         // The group's features alone do not give the pooled mean, so that is scored as a fit of its own.
-        let targets = baselines.iter().map(|&mean| fitted(mean, vec![0.0; features.len()])).collect();
-        let of_means = self.errors(&EarlierFit { targets, ..fit }, sums, tally, design)?;
+        let constants = Vec::from_iter(pooled.baselines.iter().map(|&mean| fitted(mean, vec![0.0; features.len()])));
+        let of_means = self.errors(&means, &constants, sums, tally, design)?;
         Ok(errors.into_iter().zip(of_means).map(|([error, _], [baseline, _])| [error, baseline]).collect())
     }
 }

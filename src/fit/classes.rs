@@ -25,7 +25,8 @@ fn holds_words(dataset: &Dataset, name: &str) -> Result<bool> {
 /// makes a column so, as V10 does among codes such as 250.0 and 250.00.
 pub(super) fn settle_keys(recipe: &mut Recipe, dataset: &Dataset, settings: &Settings) -> Result<()> {
     settle_label(recipe, dataset, settings)?;
-    let is_numeric = |name: &str| dataset.columns.iter().any(|own| own.name == name && own.kind == Kind::Number);
+    let is_numeric =
+        |name: &str| dataset.columns.iter().any(|column| column.name == name && column.kind == Kind::Number);
     for key in recipe.pass.label.iter_mut().chain(&mut recipe.pass.by).filter(|key| is_numeric(&key.name)) {
         key.is_text = dataset.first_texts(&key.name)?.iter().any(|(_, is_number)| !is_number);
     }

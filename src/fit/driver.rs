@@ -7,8 +7,6 @@
 //! | to store them for another solver | the levels outgrow the closed form's budget |
 //! | to store a target for each class | it has first counted the classes |
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::classes::classes_of;
 use super::design::check_rows;
 use super::plan::{InputFacts, Plan, Planner};
@@ -47,12 +45,6 @@ impl Driver<'_> {
     /// Plans a fit of rows that this process reads, and makes it. They are accumulated for the closed form, or stored for
     /// the other solvers.
     pub fn fit(&self, rows: &Local) -> Result<Driven> {
-        let (mut solved, scan) = self.plan_and_fit(rows)?;
-        solved.passes += rows.passes.load(Relaxed);
-        Ok((solved, scan))
-    }
-
-    fn plan_and_fit(&self, rows: &Local) -> Result<Driven> {
         let Self { request, settings, workers } = *self;
         let choice = &request.choice;
         let planner = &Planner::new(InputFacts::of(rows.dataset, choice), &choice.recipe, settings, workers.budget);

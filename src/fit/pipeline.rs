@@ -1,6 +1,7 @@
 //! The pipeline: resolve the options, open the input, choose the columns, plan, pass, solve, and make the model.
 
 use std::mem::take;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::changes;
@@ -59,7 +60,8 @@ pub(crate) fn attempt(
 }
 
 fn fit_rows(driver: &Driver, rows: Local) -> Result<Fit> {
-    let (solved, scan) = driver.fit(&rows)?;
+    let (mut solved, scan) = driver.fit(&rows)?;
+    solved.passes += rows.passes.load(Relaxed);
     let mut watch = rows.watch();
     let mut fit = Fit::new(&solved, scan, driver.request, &watch.survey, driver.settings)?;
     let recipe = solved.encoding.recipe.with_classes(Vec::new());

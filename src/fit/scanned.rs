@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::like;
 use super::open::{Opened, open};
-use super::plan::{Rows, encoding_for_moments, goal_for};
+use super::plan::{Access, encoding_for_moments, goal_for};
 use super::requests::check_room_to_store;
 use super::run::Fit;
 use super::solving::Solving;
@@ -62,7 +62,7 @@ impl Scan {
         }
         let solver = if settings.solver == Solver::Auto { Solver::ClosedForm } else { settings.solver };
         let applied = Settings { pass: self.choice.recipe.pass.clone(), ..self.choice.applied_to(settings) };
-        let goal = goal_for(solver, &applied, &self.choice.recipe.terms, Rows::Moments)?;
+        let goal = goal_for(solver, &applied, &self.choice.recipe.terms, Access::Moments)?;
         self.check_flags(settings)?;
         if goal.needs_folds && self.choice.recipe.pass.folds.is_none() {
             return Err(Error::options(

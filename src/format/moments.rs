@@ -241,7 +241,7 @@ impl<'a, R: Real> StoredSums<'a, R> {
             sums.indicators.sums_from_mut(indicator)[..numbers].copy_from_slice(stored);
         }
         for (&indicator, &square) in listed.iter().zip(&self.indicator_sums[numbers * listed.len()..]) {
-            sums.indicators.set_square(indicator, square);
+            sums.indicators.add_square(indicator, square);
         }
         let mut row = 0;
         let mut column = 0usize;

@@ -19,6 +19,7 @@ const BAND_VALUES: usize = 1 << 10;
 const ORIGIN_CANDIDATES: usize = 16;
 
 /// The sums of one unit, and the space to make them in.
+#[derive(Default)]
 pub struct Accumulator<R: Real> {
     pub parts: Parts<R>,
     shape: Shape,
@@ -86,14 +87,7 @@ fn sorted_by(keys: &[u32]) -> Vec<u32> {
 impl<R: Real> Accumulator<R> {
     pub fn new(shape: Shape, parting: Parting, tile_rows: usize) -> Self {
         let (share_rows, most_shares) = share_shape(parting, tile_rows);
-        Self {
-            parts: Parts::default(),
-            shape,
-            scratch: Scratch::default(),
-            shares: Vec::new(),
-            share_rows,
-            most_shares,
-        }
+        Self { shape, share_rows, most_shares, ..Self::default() }
     }
 
     /// Makes it multiply the dense columns in float32.
@@ -286,18 +280,18 @@ impl<R: Real> Sums<R> {
             }
             for ((missing, shifted), row) in missing.iter_mut().zip(shifted.chunks_exact(width)).zip(rows) {
                 let shifted = &shifted[..numbers];
-                for (place, &(own, value)) in missing.iter().enumerate() {
+                for (place, &(gap, value)) in missing.iter().enumerate() {
                     let weighted = R::from(weights.of(row)) * value;
-                    update(indicators.sums_from_mut(own), shifted, |sum, x| sum + value * x);
+                    update(indicators.sums_from_mut(gap), shifted, |sum, x| sum + value * x);
                     for (category, codes) in tile.codes.iter().enumerate() {
                         let level = Indicator { group: Group::of_levels(Category(category)), code: codes[row] };
-                        indicators.add_joint_weight(own, level, weighted * tile.value(category, row).into());
+                        indicators.add_joint_weight(gap, level, weighted * tile.value(category, row).into());
                     }
-                    for &(other, theirs) in &missing[..place] {
-                        indicators.add_joint_weight(own, other, weighted * theirs);
+                    for &(other, other_value) in &missing[..place] {
+                        indicators.add_joint_weight(gap, other, weighted * other_value);
                     }
-                    indicators.add_joint_weight(own, own, weighted);
-                    indicators.add_square(own, weighted * value);
+                    indicators.add_joint_weight(gap, gap, weighted);
+                    indicators.add_square(gap, weighted * value);
                 }
                 missing.clear();
             }
@@ -313,10 +307,10 @@ fn add_to_levels<R: Real>(sums: &mut [R], numbers: usize, codes: &[u32], values:
         if !is_cached && let Some(&soon) = codes.get(k + ROWS_AHEAD) {
             prefetch_all(addresses(&sums[soon as usize * numbers..][..numbers]));
         }
-        let (own, row) = (&mut sums[code as usize * numbers..], &row[..numbers]);
+        let (of_level, row) = (&mut sums[code as usize * numbers..], &row[..numbers]);
         match values.get(k) {
-            Some(&value) => update(own, row, |sum, x| sum + R::from(value) * x),
-            None => update(own, row, |sum, x| sum + x),
+            Some(&value) => update(of_level, row, |sum, x| sum + R::from(value) * x),
+            None => update(of_level, row, |sum, x| sum + x),
         }
     }
 }

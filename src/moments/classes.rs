@@ -33,7 +33,8 @@ impl<R: Real> Sums<R> {
         let label = Group::of_levels(Category(shape.categories));
         let origins = (0..shape.dense).map(Origin::Column).chain(vec![Origin::Constant(-1.0); shape.targets]);
         let is_kept = |indicator: &Indicator| indicator.group != label;
-        let mut new: Self = self.restated(&Vec::from_iter(origins), shape, |own| Some(own).filter(is_kept), &[], tally);
+        let mut new: Self =
+            self.restated(&Vec::from_iter(origins), shape, |old| is_kept(&old).then_some(old), &[], tally);
 
         let weights = &self.indicators.groups[label.0].weights;
         let present = (0..weights.len()).filter(|&code| weights[code].to_f64() > 0.0);

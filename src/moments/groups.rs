@@ -43,23 +43,18 @@ impl<R: Real> Moments<R> {
         self.groups.iter().map(Self::bytes_as_group).sum()
     }
 
-    /// What the moments of a group take beside their values: their structs, and the least size of each block.
-    fn group_overhead(categories: usize, parts: usize) -> usize {
+    /// All that it takes as the moments of a group, with its structs and the least size of each block. Its levels are in
+    /// small lists that double as they grow, so on average they take half as much again as they use.
+    pub fn bytes_as_group(&self) -> usize {
         /// The blocks of a tally's levels and of the map of parts, and those of a part's dense sums and of its indicators.
         const TALLY_BYTES: usize = 900;
         const MAP_BYTES: usize = 160;
         const PART_BYTES: usize = 250;
         const CATEGORY_BYTES: usize = 200;
-        let of_tally = if categories > 0 { TALLY_BYTES + categories * CATEGORY_BYTES } else { 0 };
-        let of_part = size_of::<Sums<R>>() + PART_BYTES + categories * CATEGORY_BYTES;
-        size_of::<Self>() + of_tally + MAP_BYTES + parts * of_part
-    }
-
-    /// All that it takes as the moments of a group. Its levels are in small lists that double as they grow, so on average
-    /// they take half as much again as they use.
-    pub fn bytes_as_group(&self) -> usize {
         let categories = self.parts.values().next().map_or(0, Sums::categories);
+        let of_tally = if categories > 0 { TALLY_BYTES + categories * CATEGORY_BYTES } else { 0 };
+        let of_parts = MAP_BYTES + self.parts.len() * (size_of::<Sums<R>>() + PART_BYTES + categories * CATEGORY_BYTES);
         let growing = self.tally.bytes() + self.parts.values().map(|part| part.indicators.bytes()).sum::<usize>();
-        Self::group_overhead(categories, self.parts.len()) + self.bytes() + growing / 2
+        size_of::<Self>() + of_tally + of_parts + self.bytes() + growing / 2
     }
 }

@@ -48,8 +48,8 @@ impl<R: Real> Sums<R> {
             if !gap.missing.contains(&column) || self.indicators.joint_weight(*indicator, *indicator).to_f64() == 0.0 {
                 continue;
             }
-            let old = product_of(&gap.missing, |own| self.fill(own));
-            let new = product_of(&gap.missing, |own| if own == column { value } else { self.fill(own) });
+            let old = product_of(&gap.missing, |factor| self.fill(factor));
+            let new = product_of(&gap.missing, |factor| if factor == column { value } else { self.fill(factor) });
             let (indicator, product) = (*indicator, gap.product.column);
             if new != old {
                 self.add_indicator_to(product, indicator, R::narrow(new - old));

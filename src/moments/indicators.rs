@@ -121,11 +121,9 @@ impl<R: Real> Indicators<R> {
     }
 
     pub fn bytes(&self) -> usize {
-        let sums = self
-            .groups
-            .iter()
-            .map(|group| (group.weights.len() + group.squares.len() + group.sums.len()) * size_of::<R>());
-        sums.chain(self.tables.iter().map(PairTable::bytes)).sum()
+        let sums: usize =
+            self.groups.iter().map(|group| group.weights.len() + group.squares.len() + group.sums.len()).sum();
+        sums * size_of::<R>() + self.tables.iter().map(PairTable::bytes).sum::<usize>()
     }
 
     /// The part of that which is in sparse tables.
@@ -216,18 +214,11 @@ impl<R: Real> Indicators<R> {
         }
     }
 
-    /// Sets an indicator's entry of the diagonal, where that is kept apart from its weight.
-    pub fn set_square(&mut self, indicator: Indicator, square: R) {
-        if let Some(own) = self.groups[indicator.group.0].squares.get_mut(indicator.code as usize) {
-            *own = square;
-        }
-    }
-
-    /// Adds to the same.
+    /// Adds to an indicator's entry of the diagonal, where that is kept apart from its weight.
     #[inline]
     pub fn add_square(&mut self, indicator: Indicator, square: R) {
-        if let Some(own) = self.groups[indicator.group.0].squares.get_mut(indicator.code as usize) {
-            *own += square;
+        if let Some(sum) = self.groups[indicator.group.0].squares.get_mut(indicator.code as usize) {
+            *sum += square;
         }
     }
 
@@ -261,19 +252,21 @@ impl<R: Real> Indicators<R> {
     /// Adds one category to its own sums and to its pairs with each earlier one. `weighted` is a row's weight times its value.
     fn add_category(&mut self, tile: &Tile, category: usize, weighted: impl Fn(usize) -> R) {
         let group = Group::of_levels(Category(category));
-        let own = &tile.codes[category];
+        let codes = &tile.codes[category];
         let GroupSums { weights, squares, .. } = &mut self.groups[group.0];
-        for (row, &code) in own.iter().enumerate() {
+        for (row, &code) in codes.iter().enumerate() {
             weights[code as usize] += weighted(row);
         }
-        for (row, &code) in own.iter().enumerate().take_while(|_| self.has_values) {
-            squares[code as usize] += weighted(row) * tile.value(category, row).into();
+        if self.has_values {
+            for (row, &code) in codes.iter().enumerate() {
+                squares[code as usize] += weighted(row) * tile.value(category, row).into();
+            }
         }
-        for (earlier, theirs) in tile.codes[..category].iter().enumerate() {
+        for (earlier, earlier_codes) in tile.codes[..category].iter().enumerate() {
             let table = &mut self.tables[table_of(group, Group::of_levels(Category(earlier)))];
             match tile.values_of(earlier) {
-                [] => table.add_each(own, theirs, &weighted),
-                values => table.add_each(own, theirs, |row| weighted(row) * values[row].into()),
+                [] => table.add_each(codes, earlier_codes, &weighted),
+                values => table.add_each(codes, earlier_codes, |row| weighted(row) * values[row].into()),
             }
         }
     }
@@ -317,15 +310,14 @@ impl<R: Real> Indicators<R> {
             }
         }
         for other in (0..self.groups.len()).map(Group).filter(|&other| other != group) {
-            let mut pairs =
-                Vec::from_iter(self.pairs_of(group, other).filter(|&(own, ..)| moves[own as usize].is_some()));
+            let mut pairs = Vec::from_iter(self.pairs_of(group, other).filter(|pair| moves[pair.0 as usize].is_some()));
             // Their own order depends on how the moments were merged.
-            pairs.sort_unstable_by_key(|&(own, theirs, _)| (own, theirs));
-            for (own, theirs, weight) in pairs {
-                let Some((to, factor)) = moves[own as usize] else { continue };
-                let theirs = Indicator { group: other, code: theirs };
-                self.add_joint_weight(Indicator { group, code: own }, theirs, -weight);
-                self.add_joint_weight(Indicator { group, code: to }, theirs, factor * weight);
+            pairs.sort_unstable_by_key(|&(from, code, _)| (from, code));
+            for (from, code, weight) in pairs {
+                let Some((to, factor)) = moves[from as usize] else { continue };
+                let partner = Indicator { group: other, code };
+                self.add_joint_weight(Indicator { group, code: from }, partner, -weight);
+                self.add_joint_weight(Indicator { group, code: to }, partner, factor * weight);
             }
         }
         self.settle();
@@ -351,27 +343,29 @@ impl<R: Real> Indicators<R> {
             None => (0..sums.weights.len() as u32).collect(),
         };
         let codes = Vec::from_iter(other.groups.iter().enumerate().map(codes_of));
-        for ((own, theirs), codes) in self.groups.iter_mut().zip(&other.groups).zip(&codes) {
+        for ((ours, theirs), codes) in self.groups.iter_mut().zip(&other.groups).zip(&codes) {
             for (k, (&weight, sums)) in theirs.weights.iter().zip(theirs.sums.chunks_exact(numbers)).enumerate() {
                 if let Some(&soon) = codes.get(k + INDICATORS_AHEAD) {
-                    prefetch_at(&own.weights, soon as usize);
-                    prefetch_all(addresses(&own.sums[soon as usize * numbers..][..numbers]));
+                    prefetch_at(&ours.weights, soon as usize);
+                    prefetch_all(addresses(&ours.sums[soon as usize * numbers..][..numbers]));
                 }
                 let code = codes[k];
-                own.weights[code as usize] += weight;
-                for (sum, &more) in own.sums[code as usize * numbers..].iter_mut().zip(sums) {
+                ours.weights[code as usize] += weight;
+                for (sum, &more) in ours.sums[code as usize * numbers..].iter_mut().zip(sums) {
                     *sum += more;
                 }
             }
-            codes.iter().zip(&theirs.squares).for_each(|(&code, &square)| own.squares[code as usize] += square);
+            for (&code, &square) in codes.iter().zip(&theirs.squares) {
+                ours.squares[code as usize] += square;
+            }
         }
         // The missing values' own table is a lower triangle, which a renumbering does not keep.
         for ((row, column), weight) in other.tables[0].entries() {
             let [a, b] = [row, column].map(|code| Indicator::missing(codes[Group::MISSING.0][code as usize]));
             self.add_joint_weight(a, b, weight);
         }
-        for (((later, earlier), own), theirs) in self.group_pairs().zip(&mut self.tables).zip(&other.tables).skip(1) {
-            own.merge(theirs, &codes[later.0], &codes[earlier.0]);
+        for (((later, earlier), ours), theirs) in self.group_pairs().zip(&mut self.tables).zip(&other.tables).skip(1) {
+            ours.merge(theirs, &codes[later.0], &codes[earlier.0]);
         }
     }
 }

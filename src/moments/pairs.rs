@@ -59,6 +59,12 @@ impl<R: Real> Grid<R> {
         line as usize * self.width + place as usize
     }
 
+    #[inline(always)]
+    fn add(&mut self, pair: Pair, weight: R) {
+        let cell = self.cell(pair);
+        self.values[cell] += weight;
+    }
+
     fn entries(&self) -> impl Iterator<Item = (Pair, R)> {
         let lines = self.values.chunks(self.width.max(1)).zip(0..);
         lines.flat_map(move |(cells, line)| {
@@ -120,10 +126,7 @@ impl<R: Real> PairTable<R> {
         }
         let values = vec![R::default(); self.rows.max(self.columns) * width];
         let mut grid = Grid { is_transposed: self.columns > self.rows, width, values };
-        self.entries().for_each(|(pair, weight)| {
-            let cell = grid.cell(pair);
-            grid.values[cell] += weight;
-        });
+        self.entries().for_each(|(pair, weight)| grid.add(pair, weight));
         self.cells = Cells::Dense(grid);
     }
 
@@ -150,10 +153,7 @@ impl<R: Real> PairTable<R> {
     #[inline]
     pub fn add(&mut self, pair: Pair, weight: R) {
         match &mut self.cells {
-            Cells::Dense(grid) => {
-                let cell = grid.cell(pair);
-                grid.values[cell] += weight;
-            }
+            Cells::Dense(grid) => grid.add(pair, weight),
             Cells::Sparse(list) => list.add(pair, weight),
         }
     }
@@ -207,10 +207,7 @@ impl<R: Real> PairTable<R> {
     /// Adds weights to cells, of which none comes twice.
     pub fn add_distinct(&mut self, entries: impl Iterator<Item = (Pair, R)>) {
         match &mut self.cells {
-            Cells::Dense(grid) => entries.for_each(|(pair, weight)| {
-                let cell = grid.cell(pair);
-                grid.values[cell] += weight;
-            }),
+            Cells::Dense(grid) => entries.for_each(|(pair, weight)| grid.add(pair, weight)),
             Cells::Sparse(list) => list.add_distinct(entries),
         }
     }

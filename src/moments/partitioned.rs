@@ -73,8 +73,7 @@ impl<R: Real> Moments<R> {
     }
 
     pub fn bytes(&self) -> usize {
-        let of_parts: usize = self.parts.values().map(Sums::bytes).sum();
-        self.tally.bytes() + of_parts + self.group_bytes() + self.flat.bytes()
+        self.tally.bytes() + self.parts.bytes() + self.group_bytes() + self.flat.bytes()
     }
 
     /// The memory that writing it takes beside itself: the file's bytes, and the stored form of the tally and the
@@ -99,7 +98,9 @@ impl<R: Real> Moments<R> {
     pub fn merged<'a>(&self, mut parts: impl Iterator<Item = &'a Sums<R>>) -> Option<Sums<R>> {
         let mut total = parts.next()?.clone();
         total.grow(&self.tally);
-        parts.for_each(|part| total.merge(part.clone(), None));
+        for part in parts {
+            total.merge(part.clone(), None);
+        }
         total.indicators.settle();
         Some(total)
     }

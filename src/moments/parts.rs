@@ -36,6 +36,10 @@ impl<R: Real> Parts<R> {
         self.0.is_empty()
     }
 
+    pub fn bytes(&self) -> usize {
+        self.values().map(Sums::bytes).sum()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Sums<R>)> + Clone {
         self.0.iter().map(|(key, sums)| (key, &**sums))
     }

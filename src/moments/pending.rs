@@ -176,9 +176,8 @@ impl<R: Real> Pending<R> {
 
     pub fn bytes(&self) -> usize {
         let Moments { tally, parts, flat, .. } = &self.moments;
-        let of_parts: usize = parts.values().map(Sums::bytes).sum();
         let of_rows: usize = self.held.iter().map(HeldRows::bytes).sum();
-        tally.bytes() + of_parts + self.group_bytes + flat.bytes() + of_rows
+        tally.bytes() + parts.bytes() + self.group_bytes + flat.bytes() + of_rows
     }
 
     pub fn held_rows(&self) -> usize {

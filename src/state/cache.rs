@@ -54,11 +54,11 @@ impl Keys {
         }
         let isa = Isa::best().name();
         let styles = Vec::from_iter(meaning.times.iter().filter(|(_, style)| **style != TimeStyle::default()));
+        let is_as_in_v1 = meaning.times.is_empty() && pass.key_columns().next().is_none();
         Ok(Self {
             current: fingerprint(&(pass.flags(), styles, &stamps, isa, ARITHMETIC)),
             terms: terms_to_text(&recipe.terms)?,
-            v1: v1_entry_key(recipe, &stamps, isa)
-                .filter(|_| meaning.times.is_empty() && pass.key_columns().next().is_none()),
+            v1: if is_as_in_v1 { v1_entry_key(recipe, &stamps, isa) } else { None },
         })
     }
 }
@@ -88,7 +88,8 @@ impl State {
         meaning: &Meaning,
         reading: &Reading,
     ) -> Result<Cache<'_>> {
-        let backwards = Vec::from_iter(renamed.iter().map(|own| Rename { old: own.new.clone(), new: own.old.clone() }));
+        let backwards =
+            Vec::from_iter(renamed.iter().cloned().map(|Rename { old, new }| Rename { old: new, new: old }));
         let recipe = recipe.renamed(&backwards);
         Ok(Cache {
             state: self,
@@ -140,7 +141,7 @@ impl Cache<'_> {
         let is_used =
             |name: &str| self.recipe.terms.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
         let uses_folders = folder_values(&file.name).iter().any(|(name, _)| is_used(name));
-        self.keys.v1.filter(|_| source.is_plainly_typed() && !uses_folders)
+        if source.is_plainly_typed() && !uses_folders { self.keys.v1 } else { None }
     }
 
     /// The stored moments for this run's window, if they give them.
@@ -148,7 +149,7 @@ impl Cache<'_> {
         if header.window == self.window {
             return Some((moments, header.next));
         }
-        let times = moments.tally.times.filter(|_| header.next.is_none())?;
+        let (Some(times), None) = (moments.tally.times, header.next) else { return None };
         let kept = cut(&self.window, times);
         if kept == cut(&header.window, times) {
             Some((moments, None))
@@ -161,32 +162,37 @@ impl Cache<'_> {
         }
     }
 
+    /// What an entry's `body` gives of a file's moments, unless they were made in another way.
+    fn read<R: Real>(
+        &self,
+        body: &mut Body,
+        source: &Source,
+        file: &Found,
+        budget: Budget,
+    ) -> Result<Option<Recalled<R>>> {
+        let header: MomentsHeader = body.take()?;
+        if Some(header.key) != self.key_for(body.version, source, file) || header.stamp != file.stamp {
+            return Ok(None);
+        }
+        let mut stored = self.recipe.clone();
+        let terms: String = if body.version > 1 { body.take()? } else { self.keys.terms.clone() };
+        if terms != self.keys.terms {
+            stored.terms = terms_from_text(&terms)?.into();
+            let has_ours = sums_each_term_apart(&stored.pass) && has_all_of(&stored.terms, &self.recipe.terms);
+            if header.next.is_some() || !has_ours {
+                return Ok(None);
+            }
+        }
+        let moments = take_moments(body, &stored, budget)?;
+        if body.version < 3 && has_old_names(&moments.tally, &stored) {
+            return Ok(None);
+        }
+        Ok(self.in_window(&header, restate(moments, &stored.terms, &self.recipe.terms, &stored.pass)))
+    }
+
     pub fn recall<R: Real>(&self, source: &Source, budget: Budget) -> Option<Recalled<R>> {
         let file = source.file.as_ref()?;
-        let read = |body: &mut Body| {
-            let header: MomentsHeader = body.take()?;
-            if Some(header.key) != self.key_for(body.version, source, file) || header.stamp != file.stamp {
-                return Ok(None);
-            }
-            let mut stored = self.recipe.clone();
-            if let Some(text) =
-                (body.version > 1).then(|| body.take::<String>()).transpose()?.filter(|text| *text != self.keys.terms)
-            {
-                stored.terms = terms_from_text(&text)?.into();
-                if header.next.is_some()
-                    || !sums_each_term_apart(&stored.pass)
-                    || !has_all_of(&stored.terms, &self.recipe.terms)
-                {
-                    return Ok(None);
-                }
-            }
-            let moments = take_moments(body, &stored, budget)?;
-            if body.version < 3 && has_old_names(&moments.tally, &stored) {
-                return Ok(None);
-            }
-            let moments = restate(moments, &stored.terms, &self.recipe.terms, &stored.pass);
-            Ok(self.in_window(&header, moments))
-        };
+        let read = |body: &mut Body| self.read(body, source, file, budget);
         let recalled = self.state.load(Self::key(file), self.variant, &file.name, budget, read).flatten();
         if !matches!(recalled, Some((_, None))) {
             let mut account = self.state.account();
@@ -208,11 +214,7 @@ impl Cache<'_> {
         file.check_unchanged()?;
         let header =
             MomentsHeader { key: self.keys.current, stamp: file.stamp.clone(), window: self.window.clone(), next };
-        self.state.store(
-            Self::key(file),
-            self.variant,
-            &with_moments((header, &self.keys.terms), moments)?,
-            MOST_TIMES_THE_FILE * file.size,
-        )
+        let entry = with_moments((header, &self.keys.terms), moments)?;
+        self.state.store(Self::key(file), self.variant, &entry, MOST_TIMES_THE_FILE * file.size)
     }
 }

@@ -100,14 +100,10 @@ impl State {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return None,
             bytes => bytes.map_err(Error::from).and_then(|bytes| read(&mut ENTRY.open(&bytes)?)),
         };
-        if entry.as_ref().is_err_and(|error| error.kind() == ErrorKind::TooLarge) {
-            return None;
+        if entry.as_ref().is_err_and(|error| error.kind() != ErrorKind::TooLarge) {
+            self.account().notes.push(format!("the state entry for {subject} was damaged, and was rebuilt"));
         }
-        entry
-            .inspect_err(|_| {
-                self.account().notes.push(format!("the state entry for {subject} was damaged, and was rebuilt"))
-            })
-            .ok()
+        entry.ok()
     }
 
     /// Removes the entries of a key, if it has any.
@@ -140,15 +136,13 @@ impl State {
     /// to read, and its notes.
     pub fn finish(&self) -> Result<(usize, Vec<String>)> {
         let account = std::mem::take(&mut *self.account());
-        let remove = |entry: std::io::Result<fs::DirEntry>| {
-            let entry = entry?;
-            let is_stale =
-                entry.file_name().to_str().and_then(key_of).is_some_and(|key| !account.wanted.contains(&key));
-            if is_stale { fs::remove_file(entry.path()) } else { Ok(()) }
-        };
-        fs::read_dir(&self.folder)
-            .and_then(|mut entries| entries.try_for_each(remove))
-            .map_err(|error| failure(&self.folder, error))?;
+        let failed = |error| failure(&self.folder, error);
+        for entry in fs::read_dir(&self.folder).map_err(failed)? {
+            let entry = entry.map_err(failed)?;
+            if entry.file_name().to_str().and_then(key_of).is_some_and(|key| !account.wanted.contains(&key)) {
+                fs::remove_file(entry.path()).map_err(failed)?;
+            }
+        }
         let files = account.wanted.iter().filter(|&&key| key != TOTAL).count();
         Ok((if account.is_all_read { 0 } else { files - account.read.len() }, account.notes))
     }

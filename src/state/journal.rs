@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -19,7 +19,7 @@ use crate::source::Dataset;
 use crate::tally::Tally;
 use crate::terms::Encoding;
 
-pub struct Kept<'a> {
+pub struct DescentJournal<'a> {
     state: &'a State,
     targets: Vec<String>,
     /// Stands for the rows and the objective that scores belong to.
@@ -37,7 +37,7 @@ impl State {
         encoding: &Encoding,
         tally: &Tally,
         settings: &Settings,
-    ) -> Result<Kept<'_>> {
+    ) -> Result<DescentJournal<'_>> {
         let Encoding { layout, recipe, .. } = encoding;
         let mut names = vec![0; layout.feature_count(&tally.levels)];
         for feature in layout.features(&tally.levels) {
@@ -50,36 +50,29 @@ impl State {
         let job = fingerprint(&(key, recipe.pass.flags(), stamps, objective));
         let targets = recipe.pass.fitted_targets().to_vec();
         let limit = files().map(|file| file.size).sum::<u64>() / targets.len() as u64;
-        Ok(Kept { state: self, targets, job, names, limit, due: Mutex::new(Instant::now()) })
+        Ok(DescentJournal { state: self, targets, job, names, limit, due: Mutex::new(Instant::now()) })
     }
 }
 
-impl Kept<'_> {
+impl DescentJournal<'_> {
     fn key(&self, target: usize) -> u128 {
         fingerprint(&("descent", &self.targets[target]))
     }
 }
 
-impl Journal for Kept<'_> {
+impl Journal for DescentJournal<'_> {
     fn recall(&self, target: usize) -> Option<Checkpoint> {
         let subject = format!("the descent of {}", self.targets[target]);
         // The run has set memory aside for its journal.
         let unlimited = Budget::new(Some(usize::MAX));
         let entry: DescentEntry = self.state.load(self.key(target), 0, &subject, unlimited, |body| body.take())?;
         let known = HashMap::<_, _, foldhash::fast::RandomState>::from_iter(entry.coefficients);
-        let coefficients = self
-            .names
-            .iter()
-            .map(|name| known.get(name).copied().filter(|value: &f64| value.is_finite()).unwrap_or(0.0))
-            .collect();
-        self.state
-            .account()
-            .notes
-            .push(format!("the descent of {} started from the saved solution", self.targets[target]));
+        let saved = |name| known.get(name).copied().filter(|value: &f64| value.is_finite()).unwrap_or(0.0);
+        self.state.account().notes.push(format!("{subject} started from the saved solution"));
         Some(Checkpoint {
             scores: if entry.job == self.job { entry.scores } else { Vec::new() },
             is_searching: entry.is_searching,
-            coefficients,
+            coefficients: self.names.iter().map(saved).collect(),
         })
     }
 
@@ -88,14 +81,10 @@ impl Journal for Kept<'_> {
         if is_last || started >= *due {
             let Checkpoint { scores, is_searching, coefficients } = progress();
             let coefficients = self.names.iter().copied().zip(coefficients).filter(|pair| pair.1 != 0.0).collect();
-            self.state.store(
-                self.key(target),
-                0,
-                &DescentEntry { job: self.job, scores, is_searching, coefficients },
-                self.limit,
-            )?;
+            let entry = DescentEntry { job: self.job, scores, is_searching, coefficients };
+            self.state.store(self.key(target), 0, &entry, self.limit)?;
             // Saving takes at most a fortieth of the time.
-            *due = started + Duration::mul_f64(started.elapsed(), 40.0);
+            *due = started + 40 * started.elapsed();
         }
         Ok(())
     }

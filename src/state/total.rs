@@ -36,11 +36,8 @@ fn stamp_of(files: &[&Found]) -> u128 {
 impl Cache<'_> {
     /// Stands for how the first so many `sources` are read.
     fn total_key(&self, sources: &[Source], files: usize) -> u128 {
-        let renames = sources
-            .iter()
-            .take(files)
-            .map(|source| Vec::from_iter(source.renamed.iter().map(|own| (&own.old, &own.new))));
-        fingerprint(&(self.keys.current, &self.keys.terms, Vec::from_iter(renames)))
+        let renames = sources.iter().take(files).map(|source| source.renamed.iter().map(|name| (&name.old, &name.new)));
+        fingerprint(&(self.keys.current, &self.keys.terms, Vec::from_iter(renames.map(Vec::from_iter))))
     }
 
     /// The stored total, if its files are the first of `sources`, and are unchanged.

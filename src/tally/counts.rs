@@ -173,12 +173,10 @@ impl Tally {
     }
 
     pub fn note_targets(&mut self, digest: u64) {
-        if digest != 0 {
-            self.target_digest = if self.target_digest == 0 {
-                digest
-            } else {
-                xxh3_64(bytemuck::bytes_of(&[self.target_digest, digest]))
-            };
+        if self.target_digest == 0 {
+            self.target_digest = digest;
+        } else if digest != 0 {
+            self.target_digest = xxh3_64(bytemuck::bytes_of(&[self.target_digest, digest]));
         }
     }
 
@@ -203,14 +201,22 @@ impl Tally {
         self.lines_left_out += other.lines_left_out;
         self.has_respelled_hashes |= other.has_respelled_hashes;
         self.has_normalised_hashes |= other.has_normalised_hashes;
-        other.missing_texts.iter().for_each(|(&term, rows)| *self.missing_texts.entry(term).or_default() += rows);
-        other.zones.iter().for_each(|(&column, seen)| self.zones.entry(column).or_default().merge(seen));
+        for (&term, rows) in &other.missing_texts {
+            *self.missing_texts.entry(term).or_default() += rows;
+        }
+        for (&column, seen) in &other.zones {
+            self.zones.entry(column).or_default().merge(seen);
+        }
         self.periods.merge(&other.periods);
         self.spreads.resize(self.spreads.len().max(other.spreads.len()), Spread::default());
-        self.spreads.iter_mut().zip(&other.spreads).for_each(|(own, theirs)| own.merge(theirs));
+        for (ours, theirs) in self.spreads.iter_mut().zip(&other.spreads) {
+            ours.merge(theirs);
+        }
         self.watched.merge_rows(&other.watched);
         self.note_targets(other.target_digest);
-        other.newest_by_period.iter().for_each(|(&period, &time)| self.note_period(period, time));
+        for (&period, &time) in &other.newest_by_period {
+            self.note_period(period, time);
+        }
         if let Some(time) = other.newest {
             self.note_newest(time);
         }

@@ -120,7 +120,9 @@ impl Levels {
     pub(super) fn merge(&mut self, other: &Self) -> Vec<Vec<u32>> {
         let mut codes = vec![Vec::new(); other.terms.len()];
         for &theirs in &other.order {
-            if let Some(term) = self.terms.get(theirs.category.0).filter(|_| theirs.code % PREFETCHED == 0) {
+            if theirs.code % PREFETCHED == 0
+                && let Some(term) = self.terms.get(theirs.category.0)
+            {
                 let names = &other.terms[theirs.category.0].names;
                 let end = (theirs.code + PREFETCHED).min(names.count() as u32);
                 term.names.prefetch((theirs.code..end).map(|code| names.get(code)));

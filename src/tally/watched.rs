@@ -17,8 +17,8 @@ impl Watched {
     pub(super) fn merge_rows(&mut self, other: &Self) {
         self.weights.merge(&other.weights);
         self.class_rows.resize(self.class_rows.len().max(other.class_rows.len()), 0);
-        for (own, theirs) in self.class_rows.iter_mut().zip(&other.class_rows) {
-            *own += theirs;
+        for (ours, theirs) in self.class_rows.iter_mut().zip(&other.class_rows) {
+            *ours += theirs;
         }
     }
 

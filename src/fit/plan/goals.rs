@@ -6,9 +6,9 @@ use crate::settings::refusals::{CLASSES_READ_ONCE, LOO_FROM_SUMS, MOMENTS, READ_
 use crate::settings::{Goal, Method, Rule, Settings, Solver};
 use crate::terms::Terms;
 
-/// What an input offers.
+/// How an input's rows can be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Rows {
+pub enum Access {
     Replayable,
     /// A pipe or a stream.
     Once,
@@ -17,14 +17,14 @@ pub enum Rows {
 }
 
 /// The objective for `solver`, or the reason why it cannot honour the options on these rows.
-pub fn goal_for(solver: Solver, settings: &Settings, terms: &Terms, rows: Rows) -> Result<Goal> {
+pub fn goal_for(solver: Solver, settings: &Settings, terms: &Terms, rows: Access) -> Result<Goal> {
     let Settings { goal, pass, .. } = settings;
     let solver_name = solver_name(solver);
     let facts = [
         (solver_name.as_str(), true),
-        (MOMENTS, rows == Rows::Moments),
-        (READ_ONCE, rows == Rows::Once),
-        (CLASSES_READ_ONCE, rows == Rows::Once && pass.label.is_some()),
+        (MOMENTS, rows == Access::Moments),
+        (READ_ONCE, rows == Access::Once),
+        (CLASSES_READ_ONCE, rows == Access::Once && pass.label.is_some()),
         (LOO_FROM_SUMS, solver == ClosedForm && goal.is_by(Method::Loo)),
     ];
     settings.refuse_with(&Vec::from_iter(facts.into_iter().filter(|&(_, holds)| holds).map(|(name, _)| name)))?;

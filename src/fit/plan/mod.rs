@@ -5,5 +5,5 @@ mod planner;
 #[cfg(test)]
 mod tests;
 
-pub use goals::{Rows, goal_for};
+pub use goals::{Access, goal_for};
 pub use planner::{InputFacts, Plan, Planner, closed_form_memory, encoding_for_moments};

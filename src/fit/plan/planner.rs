@@ -1,6 +1,6 @@
 //! The choice of a solver, from the input's shape, the settings and the budget.
 
-use super::goals::{Rows, goal_for};
+use super::goals::{Access, goal_for};
 use crate::kernel::{Double, Real};
 use crate::moments::Moments;
 use crate::pass::Pass;
@@ -117,7 +117,7 @@ pub fn closed_form_memory<R: Real>(encoding: &Encoding, indicators: usize, goal:
 
 impl<'a> Planner<'a> {
     pub fn new(input: InputFacts<'a>, recipe: &'a Recipe, settings: &'a Settings, budget: Budget) -> Self {
-        let rows = if input.is_replayable { Rows::Replayable } else { Rows::Once };
+        let rows = if input.is_replayable { Access::Replayable } else { Access::Once };
         Self {
             input,
             recipe,
@@ -257,10 +257,8 @@ impl<'a> Planner<'a> {
         let shape = encoding.shape();
         let features = shape.first_indicator();
         if features > i32::MAX as usize {
-            return Err(Error::new(
-                ErrorKind::TooLarge,
-                format!("there are more than {} features; use fewer", i32::MAX),
-            ));
+            let message = format!("there are more than {} features; use fewer", i32::MAX);
+            return Err(Error::new(ErrorKind::TooLarge, message));
         }
         let solver = self.stored_solver(self.input.rows.unwrap_or(u64::MAX), features);
         let rows = self.input.rows.unwrap_or(0);
@@ -271,12 +269,8 @@ impl<'a> Planner<'a> {
         let memory = memory_for(rows);
         // Rows may yet be skipped, so the dual's matrix is refused now only if it would not fit with half of them.
         let least = memory_for(0);
-        self.check_room(
-            least,
-            memory - least + Store::READING_BYTES,
-            &encoding,
-            &format!("fitting {features} features"),
-        )?;
+        let later = memory - least + Store::READING_BYTES;
+        self.check_room(least, later, &encoding, &format!("fitting {features} features"))?;
         if self.recipe.pass.clock.is_none() && memory / 4 > self.budget.free() {
             self.check_room(memory, Store::READING_BYTES, &encoding, &self.dual_purpose(rows))?;
         }

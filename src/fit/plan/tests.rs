@@ -90,6 +90,6 @@ fn each_solver_has_its_own_default_method() {
     for (solver, method) in
         [(Solver::ClosedForm, Method::Evidence), (Solver::Dual, Method::Loo), (Solver::Gradient, Method::Holdout)]
     {
-        assert_eq!(goal_for(solver, &settings, &Terms::default(), Rows::Replayable).unwrap().rule, Rule::By(method));
+        assert_eq!(goal_for(solver, &settings, &Terms::default(), Access::Replayable).unwrap().rule, Rule::By(method));
     }
 }
