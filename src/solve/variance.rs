@@ -88,7 +88,7 @@ impl LevelCovariance {
 }
 
 /// A step of a change of basis: `multiple` times the value of one level is subtracted from that of another.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Shear {
     pub multiple: f64,
     /// The numbers of the two levels, for each such pair, ascending.
