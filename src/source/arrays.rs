@@ -2,7 +2,7 @@
 //! IPC readers, and data in memory, all pass through here.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::datatypes::*;
@@ -12,7 +12,7 @@ use super::cast::{as_lists, as_numbers, as_text, is_bytes, is_duration, is_numbe
 use super::column::{Column, Extent, Kind, MAX_WIDTH, Origin};
 use super::convert::put;
 use super::meaning::numbers::trim_text;
-use super::opened::{Opened, STREAM_HEAD, Table, take_once};
+use super::opened::{Once, Opened, Table};
 use super::selection::Selection;
 use super::unit::{Unit, Units, unit_rows};
 use crate::runtime::error::{Error, Place, Result};
@@ -191,58 +191,30 @@ pub(super) fn send(from: &RecordBatch, first: u64, selection: &Selection, batch:
 
 pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
-pub(super) fn units_of<'a>(batches: impl Iterator<Item = Result<RecordBatch>> + 'a, selection: Selection) -> Units<'a> {
-    let mut cutter = Cutter { batches, selection: Arc::new(selection), rest: None, rows_before: 0 };
-    Box::new(std::iter::from_fn(move || cutter.next_unit().transpose()))
-}
-
-/// Some rows of a batch, and the number of rows before them.
-struct Piece {
-    rows: RecordBatch,
-    rows_before: u64,
-}
-
 /// Cuts large batches and gathers small ones into units.
-struct Cutter<I> {
-    batches: I,
-    selection: Arc<Selection>,
-    /// The rows of the latest batch that are in no unit yet.
-    rest: Option<RecordBatch>,
-    /// The rows that are in units already.
-    rows_before: u64,
-}
-
-impl<I: Iterator<Item = Result<RecordBatch>>> Cutter<I> {
-    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        match self.rest.take() {
-            Some(rest) => Ok(Some(rest)),
-            None => self.batches.next().transpose(),
-        }
-    }
-
-    /// Takes the first `rows` rows of `batch`, and keeps the others for later.
-    fn take(&mut self, batch: &RecordBatch, rows: usize) -> Piece {
-        if rows < batch.num_rows() {
-            self.rest = Some(batch.slice(rows, batch.num_rows() - rows));
-        }
-        let piece = Piece { rows: batch.slice(0, rows), rows_before: self.rows_before };
-        self.rows_before += rows as u64;
-        piece
-    }
-
-    fn next_unit<'a>(&mut self) -> Result<Option<Unit<'a>>> {
-        let selection = self.selection.clone();
-        let tile_row_bytes = size_of::<f64>() * selection.numbers;
+pub(super) fn units_of<'a>(
+    mut batches: impl Iterator<Item = Result<RecordBatch>> + 'a,
+    selection: Selection,
+) -> Units<'a> {
+    let selection = Arc::new(selection);
+    // The rows of the latest batch that are in no unit yet, and the number of those that are in units.
+    let mut rest = None;
+    let mut rows_before = 0;
+    let mut next_unit = move || {
         let mut pieces = Vec::new();
         let mut bytes = 0;
         let mut rows = 0;
         while bytes < FULL_UNIT_BYTES
-            && let Some(batch) = self.next_batch()?
+            && let Some(batch) = rest.take().or_else(|| batches.next()).transpose()?
         {
-            let row_bytes = row_bytes_of(&batch);
-            let wanted = unit_rows(row_bytes.max(tile_row_bytes), &selection);
+            let row_bytes = bytes_of(&batch).div_ceil(batch.num_rows().max(1));
+            let wanted = unit_rows(row_bytes.max(size_of::<f64>() * selection.numbers), &selection);
             let taken = batch.num_rows().min(wanted);
-            pieces.push(self.take(&batch, taken));
+            if taken < batch.num_rows() {
+                rest = Some(Ok(batch.slice(taken, batch.num_rows() - taken)));
+            }
+            pieces.push((batch.slice(0, taken), rows_before));
+            rows_before += taken as u64;
             rows += taken;
             bytes += taken * row_bytes + BATCH_OVERHEAD;
             if rows >= wanted {
@@ -252,19 +224,20 @@ impl<I: Iterator<Item = Result<RecordBatch>>> Cutter<I> {
         if pieces.is_empty() {
             return Ok(None);
         }
+        let selection = selection.clone();
         Ok(Some(Unit::new(bytes, bytes as u64, rows as u64, move |batch, sink| {
-            for piece in &pieces {
-                send(&piece.rows, piece.rows_before, &selection, batch, sink)?;
+            for (rows, first) in &pieces {
+                send(rows, *first, &selection, batch, sink)?;
             }
             Ok(())
         })))
-    }
+    };
+    Box::new(std::iter::from_fn(move || next_unit().transpose()))
 }
 
-/// The memory of an average row. A column whose size is not known counts as empty.
-fn row_bytes_of(batch: &RecordBatch) -> usize {
-    let bytes: usize = batch.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0)).sum();
-    bytes.div_ceil(batch.num_rows().max(1))
+/// The memory of a batch's rows. A column whose size is not known counts as empty.
+fn bytes_of(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(|array| array.to_data().get_slice_memory_size().unwrap_or(0)).sum()
 }
 
 impl Table for &[RecordBatch] {
@@ -282,49 +255,28 @@ pub(super) fn of_batches(batches: &[RecordBatch]) -> Result<Opened<'_>> {
     Ok(Opened { columns: sample(&schema, batches.iter().cloned().map(Ok))?, table: Box::new(batches), rows })
 }
 
-/// Batches that can be read only once.
-struct Stream {
-    batches: Mutex<Option<Batches>>,
-}
+impl Table for Once<Batches> {
+    fn units(&self, selection: Selection) -> Result<Units<'_>> {
+        Ok(units_of(self.take()?, selection))
+    }
 
-impl Stream {
-    /// Its first batches, of about `bytes` bytes. They are put back.
-    fn peek(&self, bytes: usize) -> Result<Vec<RecordBatch>> {
-        let mut batches = take_once(&self.batches)?;
+    fn head(&self, selection: Selection, bytes: usize) -> Result<Units<'_>> {
+        let mut batches = self.take()?;
         let mut seen = Vec::new();
         let mut seen_bytes = 0;
         while seen_bytes < bytes
             && let Some(batch) = batches.next().transpose()?
         {
-            seen_bytes += bytes_of(&batch)?;
-            seen.push(batch);
+            seen_bytes += bytes_of(&batch);
+            seen.push(Ok(batch));
         }
-        let whole = Box::new(seen.clone().into_iter().map(Ok).chain(batches));
-        *self.batches.lock().unwrap_or_else(PoisonError::into_inner) = Some(whole);
-        Ok(seen)
-    }
-}
-
-impl Table for Stream {
-    fn units(&self, selection: Selection) -> Result<Units<'_>> {
-        Ok(units_of(take_once(&self.batches)?, selection))
-    }
-
-    fn head(&self, selection: Selection) -> Result<Units<'_>> {
-        let units_in = move |bytes| match self.peek(bytes) {
-            Ok(seen) => units_of(seen.into_iter().map(Ok), selection.clone()),
-            Err(error) => Box::new(std::iter::once(Err(error))),
-        };
-        Ok(Box::new(STREAM_HEAD.into_iter().flat_map(units_in)))
+        self.put_back(Box::new(seen.clone().into_iter().chain(batches)));
+        Ok(units_of(seen.into_iter(), selection))
     }
 
     fn is_replayable(&self) -> bool {
         false
     }
-}
-
-fn bytes_of(batch: &RecordBatch) -> Result<usize> {
-    Ok(batch.columns().iter().map(|array| array.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?)
 }
 
 pub(super) fn of_stream(schema: SchemaRef, mut batches: Batches) -> Result<Opened<'static>> {
@@ -338,11 +290,11 @@ pub(super) fn of_stream(schema: SchemaRef, mut batches: Batches) -> Result<Opene
                 "a list or vector column is null throughout the start of the stream; leave it out",
             ));
         }
-        bytes += bytes_of(&batch)?;
+        bytes += bytes_of(&batch);
         seen.push(batch.clone());
         Ok(batch)
     });
     let columns = sample(&schema, head)?;
     let whole: Batches = Box::new(seen.into_iter().map(Ok).chain(batches));
-    Ok(Opened { columns, table: Box::new(Stream { batches: Mutex::new(Some(whole)) }), rows: None })
+    Ok(Opened { columns, table: Box::new(Once::new(whole)), rows: None })
 }

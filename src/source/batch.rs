@@ -1,5 +1,6 @@
 //! The rows that a reader hands to a pass at one time.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, NullArray};
@@ -19,7 +20,7 @@ pub struct Batch {
     pub holders: Vec<Holder>,
     /// The lines of this unit that were left out as they are not data, such as a line of totals.
     pub lines_left_out: u64,
-    pub buffers: Vec<Vec<u8>>,
+    pub(super) buffers: VecDeque<Vec<u8>>,
     /// About how many rows its unit has.
     pub unit_rows: u64,
     /// How much of what the unit could map fits the budget.

@@ -95,6 +95,7 @@ pub fn on_path(names: &[&str], is_folder: bool, pattern: &str) -> Option<(usize,
             let is_match = || glob::Pattern::new(part).is_ok_and(|part| part.matches(name));
             part == *name || (reason(part, is_folder).is_some() && is_match())
         };
-        Some((depth, reason(name, is_folder)?)).filter(|_| !pattern.split('/').any(asks_for_it))
+        let reason = reason(name, is_folder)?;
+        if pattern.split('/').any(asks_for_it) { None } else { Some((depth, reason)) }
     })
 }

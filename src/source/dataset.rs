@@ -1,21 +1,19 @@
 //! An opened input: its files or arrays, the one set of columns that they share, and how their values are read.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::new_null_array;
 use rayon::prelude::*;
 
 use super::blob::Found;
-use super::cast::{as_text, has_no_values, plain};
+use super::cast::{as_text, plain};
 use super::column::{Column, Extent, Kind, check_columns};
 use super::file::{Source, blame};
 use super::input::{Data, Input};
-use super::meaning::{Conventions, Holder, Meaning, TimeClues, TimeNumbers, TimeStyle};
+use super::meaning::{Conventions, Meaning, TimeClues, TimeNumbers, TimeStyle};
 use super::names::Names;
 use super::open::Opener;
-use super::opened::{Opened, take_once};
+use super::opened::Opened;
 use super::partition::{Constant, folder_values};
 use super::projection::Projection;
 use super::time_types::frequency_of;
@@ -36,6 +34,7 @@ const MANY: usize = 2000;
 /// With their readers, columns take this many times as much.
 const WITH_THEIR_READERS: usize = 4;
 
+#[derive(Default)]
 pub struct Dataset<'a> {
     pub sources: Vec<Source<'a>>,
     /// Every column of any file, in the order first seen.
@@ -58,20 +57,13 @@ impl<'a> Dataset<'a> {
         workers: &Workers,
     ) -> Result<Self> {
         let meaning = Arc::new(Meaning::new(reading, remembered));
-        let mut dataset = Self {
-            sources: Vec::new(),
-            columns: Vec::new(),
-            rows: Some(0),
-            meaning,
-            disputed: BTreeSet::new(),
-            renames: reading.rename.clone(),
-        };
+        let mut dataset = Self { rows: Some(0), meaning, renames: reading.rename.clone(), ..Self::default() };
         match &input.0 {
             Data::Paths(_) => dataset.survey(files, reading, workers)?,
             Data::Arrays(views) => dataset.add(None, matrix::of_views(views)?)?,
             Data::Batches(batches) => dataset.add(None, arrays::of_batches(batches)?)?,
             Data::Stream(reader) => {
-                let reader = take_once(reader)?;
+                let reader = reader.take()?;
                 dataset.add(None, arrays::of_stream(reader.schema(), Box::new(reader.map(|batch| Ok(batch?))))?)?;
             }
         }
@@ -156,14 +148,13 @@ impl<'a> Dataset<'a> {
                 Arc::new(opened.columns)
             }
         };
-        let meaning = self.meaning.clone();
         self.sources.push(Source {
             file,
             table: opened.table,
             columns,
             constants,
             twins: Arc::default(),
-            meaning,
+            meaning: self.meaning.clone(),
             lacking: Arc::default(),
             nulls: Vec::new(),
             renamed,
@@ -172,14 +163,14 @@ impl<'a> Dataset<'a> {
     }
 
     fn unify(&mut self, columns: &[Column]) -> Result<()> {
-        let own = Names::of(columns);
-        if let Some(twice) = columns.iter().enumerate().find(|(j, column)| own.find(&column.name) != Some(*j)) {
+        let in_file = Names::of(columns);
+        if let Some(twice) = columns.iter().enumerate().find(|(j, column)| in_file.find(&column.name) != Some(*j)) {
             return Err(Error::input("two columns have this name; rename one").in_column(&twice.1.name));
         }
         let known = Names::of(&self.columns);
         let place = |column: &Column| {
             // Names that differ in case alone are one column, unless this file has both.
-            known.find(&column.name).filter(|&j| own.find(&self.columns[j].name) == own.find(&column.name))
+            known.find(&column.name).filter(|&j| in_file.find(&self.columns[j].name) == in_file.find(&column.name))
         };
         let places: Vec<_> = columns.iter().map(place).collect();
         for (column, place) in columns.iter().zip(places) {
@@ -218,13 +209,8 @@ impl<'a> Dataset<'a> {
             let mut settled = Kind::Empty;
             for source in &self.sources {
                 let Some(kind) = source.kind_of(name).filter(|kind| wider(&settled, kind) != settled) else { continue };
-                let mut has_values = false;
-                let peeked = source.peek(name, |values, holder| {
-                    has_values = !has_no_values(values) && !self.meaning.are_all_missing(values, holder);
-                    Ok(if has_values { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-                });
                 // A column that cannot be read fails the pass, if it is used at all.
-                if has_values || peeked.is_err() {
+                if source.has_values(name).unwrap_or(true) {
                     settled = wider(&settled, &kind);
                 }
             }
@@ -280,8 +266,7 @@ impl<'a> Dataset<'a> {
             let values_before = clues.values;
             source.peek(name, |values, holder| {
                 clues.add(values, holder, meaning)?;
-                let needs_more = clues.values == values_before || (clues.needs_order() && lacks_order(&clues));
-                Ok(if needs_more { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+                Ok(clues.values > values_before && !(clues.needs_order() && lacks_order(&clues)))
             })?;
         }
         let mut found = clues.style(meaning.remembered.time_numbers.get(name).copied());
@@ -296,19 +281,19 @@ impl<'a> Dataset<'a> {
     pub fn first_texts(&self, name: &str) -> Result<Vec<(String, bool)>> {
         const ENOUGH: usize = 1000;
         let mut found = Vec::new();
-        for source in
-            self.sources.iter().filter(|source| matches!(source.kind_of(name), Some(Kind::Text | Kind::Number)))
-        {
+        for source in &self.sources {
+            if found.len() >= ENOUGH || !matches!(source.kind_of(name), Some(Kind::Text | Kind::Number)) {
+                continue;
+            }
             source.peek(name, |values, holder| {
                 for text in as_text(&plain(values)?)?.iter().flatten() {
-                    let number = self.meaning.number_in_text(text, holder).ok();
-                    found.extend(number.is_none_or(|number| !number.is_nan()).then(|| (text.into(), number.is_some())));
+                    let number = self.meaning.number_in_text(text, holder);
+                    if !number.as_ref().is_ok_and(|number| number.is_nan()) {
+                        found.push((text.into(), number.is_ok()));
+                    }
                 }
-                Ok(if found.len() < ENOUGH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+                Ok(found.len() >= ENOUGH)
             })?;
-            if found.len() >= ENOUGH {
-                break;
-            }
         }
         Ok(found)
     }
@@ -319,7 +304,9 @@ impl<'a> Dataset<'a> {
             let has = alike[0].finder();
             let lacking =
                 Arc::new(Vec::from_iter(BTreeSet::from_iter(names.clone().filter(move |name| !has(name)).cloned())));
-            alike.iter_mut().for_each(|source| source.lacking = lacking.clone());
+            for source in alike {
+                source.lacking = lacking.clone();
+            }
         }
     }
 
@@ -332,10 +319,9 @@ impl<'a> Dataset<'a> {
         }
         let types = self.sources.iter().map(|source| source.type_of_values(name)).collect::<Result<Vec<_>>>()?;
         let Some(kind) = types.iter().flatten().next() else { return Ok(()) };
-        let null = Constant { name: name.to_owned(), value: new_null_array(kind, 1), holder: Holder::Typed };
         for (source, found) in self.sources.iter_mut().zip(&types) {
             if found.is_none() {
-                source.nulls.push(null.clone());
+                source.nulls.push(Constant::null(name, kind));
             }
         }
         Ok(())

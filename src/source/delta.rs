@@ -51,8 +51,8 @@ pub fn remote(bucket: &Arc<Bucket>, root: &str) -> Result<LiveFiles> {
     }
     let executor = Arc::new(TokioMultiThreadExecutor::new(bucket.runtime.handle().clone()));
     let engine = DefaultEngineBuilder::new(bucket.store.clone()).with_task_executor(executor).build();
-    let own = bucket.clone();
-    let explain = Arc::new(move |cause: String| unreadable(own.without_secrets(&cause)));
+    let client = bucket.clone();
+    let explain = Arc::new(move |cause: String| unreadable(client.without_secrets(&cause)));
     Log { engine: Arc::new(KeepingEscapes(engine)), root: url, explain }.live_files(root)
 }
 

@@ -1,10 +1,9 @@
 //! One file of an input, or its data in memory: its columns matched to a projection, and its units.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
 use super::batch::Batch;
@@ -18,12 +17,14 @@ use super::partition::{Constant, Supply};
 use super::projection::{Form, Projection};
 use super::selection::{SelectedColumn, Selection, Window};
 use super::unit::Units;
-use crate::runtime::error::{Error, ErrorKind, Place, Result};
+use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::unicode::caseless;
 use crate::settings::Rename;
 
 /// The rows that are looked at together ahead of the pass.
 const PEEKED_ROWS: usize = 1024;
+/// The bytes at the start of a stream that are looked at ahead of the pass: a few, and then more if those leave a doubt.
+const STREAM_HEAD: [usize; 2] = [1 << 20, 16 << 20];
 
 pub struct Source<'a> {
     pub file: Option<Found>,
@@ -66,7 +67,7 @@ impl Source<'_> {
 
     /// Has a column read as missing in all its rows, whether it is there or not.
     pub fn go_without(&mut self, name: &str) {
-        if let Err(place) = self.lacking.binary_search_by(|own| own.as_str().cmp(name)) {
+        if let Err(place) = self.lacking.binary_search_by(|lacked| lacked.as_str().cmp(name)) {
             Arc::make_mut(&mut self.lacking).insert(place, name.to_owned());
         }
     }
@@ -86,29 +87,35 @@ impl Source<'_> {
     pub fn finder(&self) -> impl Fn(&str) -> bool {
         let names = Names::of(&self.columns);
         move |name| {
-            let is_it = |own: &str| own == name || !self.twins.contains(own);
+            let is_it = |found: &str| found == name || !self.twins.contains(found);
             names.find(name).is_some_and(|j| is_it(&self.columns[j].name))
-                || self.constant(name).is_some_and(|own| is_it(&own.name))
+                || self.constant(name).is_some_and(|constant| is_it(&constant.name))
         }
     }
 
     /// Whether none of its rows has a time in `window`. This reads the column `name` until one has.
     pub fn is_outside(&self, name: &str, window: &std::ops::Range<f64>) -> Result<bool> {
-        let mut is_outside = self.table.is_replayable();
-        self.peek(name, |values, holder| {
-            let mut times = vec![0.0; values.len()];
-            self.meaning.put_times(name, values, holder, &|row| Place::Row(row as u64 + 1), &mut times)?;
-            is_outside &= !times.iter().any(|time| window.contains(time));
-            Ok(if is_outside { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-        })?;
-        Ok(is_outside)
+        let has_time_inside = |values: &ArrayRef, holder| {
+            Ok(self.meaning.instants(name, values, holder)?.iter().any(|time| window.contains(time)))
+        };
+        Ok(self.table.is_replayable() && !self.peek(name, has_time_inside)?)
+    }
+
+    /// The column `name`, if this file stores it.
+    pub(super) fn column(&self, name: &str) -> Option<&Column> {
+        let exact = self.columns.iter().position(|column| column.name == name);
+        Some(&self.columns[exact.or_else(|| Names::of(&self.columns).find(name))?])
     }
 
     /// What the column `name` holds in this file.
     pub(super) fn kind_of(&self, name: &str) -> Option<Kind> {
-        let exact = self.columns.iter().position(|column| column.name == name);
-        let stored = exact.or_else(|| Names::of(&self.columns).find(name)).map(|j| self.columns[j].kind.clone());
+        let stored = self.column(name).map(|column| column.kind.clone());
         stored.or_else(|| Some(self.constant(name)?.kind(&self.meaning)))
+    }
+
+    /// Whether the column `name` has any values. Writers give one that has none any type.
+    pub(super) fn has_values(&self, name: &str) -> Result<bool> {
+        self.peek(name, |values, holder| Ok(!has_no_values(values) && !self.meaning.are_all_missing(values, holder)))
     }
 
     /// The type of the column `name`, if it has any values in this file. A stream is taken to have some.
@@ -116,11 +123,10 @@ impl Source<'_> {
         let mut found = None;
         if self.finder()(name) {
             self.peek(name, |values, _| {
-                if has_no_values(values) && self.table.is_replayable() {
-                    return Ok(ControlFlow::Continue(()));
+                if !has_no_values(values) || !self.table.is_replayable() {
+                    found = Some(plain(values)?.data_type().clone());
                 }
-                found = Some(plain(values)?.data_type().clone());
-                Ok(ControlFlow::Break(()))
+                Ok(found.is_some())
             })?;
         }
         Ok(found)
@@ -134,7 +140,7 @@ impl Source<'_> {
         });
         // `T` may stand for `t`, but not where the table is known to have both.
         let may_stand_for =
-            |own: &str, name: &str| own == name || !(distinct.contains(own) || self.twins.contains(own));
+            |found: &str, name: &str| found == name || !(distinct.contains(found) || self.twins.contains(found));
         let stored = |name: &str| names.find(name).filter(|&j| may_stand_for(&self.columns[j].name, name));
         let wanted = |j: usize, form: Form| match self.columns[j].path.split_first() {
             Some((&column, fields)) => SelectedColumn { column, fields: fields.into(), form },
@@ -158,9 +164,7 @@ impl Source<'_> {
             if let Some(null) = self.nulls.iter().find(|null| null.name == *name) {
                 supply.add(null, *form, &self.meaning)?;
             } else if self.lacking.binary_search(name).is_ok() {
-                let nulls =
-                    Constant { name: name.clone(), value: new_null_array(&DataType::Utf8, 1), holder: Holder::Typed };
-                supply.add(&nulls, *form, &self.meaning)?;
+                supply.add(&Constant::null(name, &DataType::Utf8), *form, &self.meaning)?;
             } else if let Some(j) = stored(name) {
                 selection.columns.push(wanted(j, *form));
             } else if let Some(constant) = self.constant(name).filter(|constant| may_stand_for(&constant.name, name)) {
@@ -179,33 +183,36 @@ impl Source<'_> {
         Ok(Box::new(units.map(move |unit| Ok(supply.add_to(unit?)))))
     }
 
-    /// Shows `visit` the values of the column `name` as they are stored, until it has seen enough. A stream shows
-    /// only its start, and is not used up.
+    /// Shows `is_enough` the values of the column `name` as they are stored until it says so, and returns whether it did.
+    /// A stream shows only its start, and is not used up.
     pub(super) fn peek(
         &self,
         name: &str,
-        mut visit: impl FnMut(&ArrayRef, Holder) -> Result<ControlFlow<()>>,
-    ) -> Result<()> {
+        mut is_enough: impl FnMut(&ArrayRef, Holder) -> Result<bool>,
+    ) -> Result<bool> {
         let columns = vec![(name.to_owned(), Form::Raw(0))];
         let projection = Projection { columns, rows: PEEKED_ROWS, arrays: 1, ..Projection::default() };
         let mut has_seen_enough = false;
         let mut read = || {
             let (selection, _) = self.select(&projection)?;
-            if let Some(constant) = self.constant(name).filter(|_| selection.columns.is_empty()) {
-                return visit(&constant.value, constant.holder).map(drop);
+            if selection.columns.is_empty()
+                && let Some(constant) = self.constant(name)
+            {
+                return is_enough(&constant.value, constant.holder);
             }
             let mut batch = Batch::new::<f64>(&projection);
-            for unit in self.table.head(Selection { first_read: usize::MAX, ..selection })? {
-                (unit?.read)(&mut batch, &mut |batch, _| {
-                    has_seen_enough = visit(&batch.arrays[0], batch.holders[0])?.is_break();
-                    if has_seen_enough { Err(Error::new(ErrorKind::Cancelled, "enough was seen")) } else { Ok(()) }
-                })?;
+            let looks = if self.table.is_replayable() { &[usize::MAX][..] } else { &STREAM_HEAD };
+            for &bytes in looks {
+                for unit in self.table.head(Selection { first_read: usize::MAX, ..selection.clone() }, bytes)? {
+                    (unit?.read)(&mut batch, &mut |batch, _| {
+                        has_seen_enough = is_enough(&batch.arrays[0], batch.holders[0])?;
+                        if has_seen_enough { Err(Error::new(ErrorKind::Cancelled, "enough was seen")) } else { Ok(()) }
+                    })?;
+                }
             }
-            Ok(())
+            Ok(false)
         };
-        match read() {
-            Err(error) if !has_seen_enough => Err(self.blame(error.in_column(name))),
-            _ => Ok(()),
-        }
+        let outcome = read();
+        if has_seen_enough { Ok(true) } else { outcome.map_err(|error| self.blame(error.in_column(name))) }
     }
 }

@@ -131,9 +131,11 @@ impl Finder {
             return Ok(());
         }
         // A table's file may itself be a link, so only the folder that it is in is resolved.
-        let real = match path.parent().zip(path.file_name()).filter(|_| metadata.is_file()) {
-            Some((folder, name)) => Path::new(".").join(folder).canonicalize().map(|folder| folder.join(name)),
-            None => path.canonicalize(),
+        let real = match (path.parent(), path.file_name()) {
+            (Some(folder), Some(name)) if metadata.is_file() => {
+                Path::new(".").join(folder).canonicalize().map(|folder| folder.join(name))
+            }
+            _ => path.canonicalize(),
         };
         let real = real.map_err(|error| unreadable(&path, error))?;
         let table = real.ancestors().skip(1).find_map(|folder| Some((folder, self.format_of(folder)?)));

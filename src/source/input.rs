@@ -1,13 +1,13 @@
 //! What a caller hands in: paths, arrays, Arrow batches or a stream.
 
 use std::collections::HashSet;
-use std::sync::Mutex;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use ndarray::{ArrayView, ArrayView1, ArrayView2, Axis, Dimension};
 
 use super::listing::Listing;
 use super::matrix::{Number, View};
+use super::opened::Once;
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Options, Reading};
 
@@ -18,7 +18,7 @@ pub(super) enum Data<'a> {
     Paths(Vec<String>),
     Arrays(Vec<(&'static str, View<'a>)>),
     Batches(Vec<RecordBatch>),
-    Stream(Mutex<Option<Box<dyn RecordBatchReader + Send>>>),
+    Stream(Once<Box<dyn RecordBatchReader + Send>>),
 }
 
 impl<'a> Input<'a> {
@@ -60,7 +60,7 @@ impl<'a> Input<'a> {
 
     /// An Arrow stream. It is read once, and never gathered in memory.
     pub fn stream(reader: impl RecordBatchReader + Send + 'static) -> Self {
-        Self(Data::Stream(Mutex::new(Some(Box::new(reader)))))
+        Self(Data::Stream(Once::new(Box::new(reader))))
     }
 
     /// Its matrix, if it is only that.

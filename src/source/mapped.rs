@@ -10,6 +10,7 @@ use memmap2::{Mmap, MmapOptions};
 
 use super::blob::ranges::joined;
 use super::blob::{Blob, changed};
+use crate::kernel::addresses;
 use crate::runtime::error::Result;
 
 /// The system maps up to a huge page around each page that is touched.
@@ -33,51 +34,41 @@ struct LiveMap {
     message: String,
 }
 
-/// A range of a file. Each unit maps its own, so dropping it releases every page.
-pub enum Mapped {
-    Local(Mmap),
-    Fetched(Vec<u8>),
-}
-
-impl Mapped {
-    pub fn new(blob: &Blob, range: Range<u64>) -> Result<Self> {
-        match blob.file() {
-            Some((file, name)) if !range.is_empty() && range.end <= blob.size => Self::map(file, range, name),
-            _ => Ok(Self::Fetched(blob.bytes(range)?)),
-        }
-    }
-
-    fn map(file: &File, range: Range<u64>, name: &str) -> Result<Self> {
-        if file.metadata()?.len() < range.end {
-            return Err(changed());
-        }
-        // SAFETY: the map is read-only and is read as plain numbers, for which any bytes are valid.
-        // A file that changes under it fails the run once its stamp is checked.
-        let map = unsafe { MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map(file)? };
-        let start = map.as_ptr() as usize;
-        if let Ok(mut maps) = MAPS.lock() {
-            let message = format!("error: {}\n", changed().in_file(name.escape_debug()));
-            maps.push(LiveMap { addresses: start..start + map.len(), message });
-        }
-        Ok(Self::Local(map))
+/// A range of a file, which is mapped if the file is local. Each unit maps its own, so dropping it releases every page.
+pub fn map_or_fetch(blob: &Blob, range: Range<u64>) -> Result<Bytes> {
+    match blob.file() {
+        Some((file, name)) if !range.is_empty() && range.end <= blob.size => map(file, range, name),
+        _ => Ok(blob.bytes(range)?.into()),
     }
 }
 
-impl AsRef<[u8]> for Mapped {
+fn map(file: &File, range: Range<u64>, name: &str) -> Result<Bytes> {
+    if file.metadata()?.len() < range.end {
+        return Err(changed());
+    }
+    // SAFETY: the map is read-only and is read as plain numbers, for which any bytes are valid.
+    // A file that changes under it fails the run once its stamp is checked.
+    let map = unsafe { MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map(file)? };
+    if let Ok(mut maps) = MAPS.lock() {
+        let message = format!("error: {}\n", changed().in_file(name.escape_debug()));
+        maps.push(LiveMap { addresses: addresses(&map), message });
+    }
+    Ok(Bytes::from_owner(Listed(map)))
+}
+
+/// A map that is in [`MAPS`].
+struct Listed(Mmap);
+
+impl AsRef<[u8]> for Listed {
     fn as_ref(&self) -> &[u8] {
-        match self {
-            Self::Local(map) => map,
-            Self::Fetched(bytes) => bytes,
-        }
+        &self.0
     }
 }
 
-impl Drop for Mapped {
+impl Drop for Listed {
     fn drop(&mut self) {
-        if let Self::Local(map) = self
-            && let Ok(mut maps) = MAPS.lock()
-        {
-            maps.retain(|live| live.addresses.start != map.as_ptr() as usize);
+        if let Ok(mut maps) = MAPS.lock() {
+            maps.retain(|live| live.addresses != addresses(&self.0));
         }
     }
 }
@@ -109,13 +100,12 @@ pub fn mapped_bytes(ranges: &[Range<u64>]) -> usize {
 #[cfg(target_os = "linux")]
 pub fn has_large_pages(blob: &Blob, range: &Range<u64>) -> bool {
     let start = range.start + (range.end - range.start).saturating_sub(SLACK as u64) / 2;
-    let Ok(map) = Mapped::new(blob, start..range.end.min(blob.size).min(start + SLACK as u64)) else {
+    let Ok(sample) = map_or_fetch(blob, start..range.end.min(blob.size).min(start + SLACK as u64)) else {
         return false;
     };
     let faults = || crate::runtime::budget::usage(libc::RUSAGE_THREAD).ru_minflt as usize;
-    let sample = map.as_ref();
     let before = faults();
-    touch(sample);
+    touch(&sample);
     // With small pages, the faults would account for the whole sample. Under four fifths of it shows large ones.
     let mapped_if_small = (faults() - before) * FAULT_AROUND;
     5 * mapped_if_small < 4 * sample.len()
@@ -137,10 +127,10 @@ pub fn with_mapped(blob: Blob, ranges: &[Range<u64>], mut room: usize) -> Blob {
             break;
         }
         // What cannot be mapped is copied when it is read.
-        let Ok(map) = Mapped::map(file, range.start..range.start + length, name) else { break };
+        let Ok(map) = map(file, range.start..range.start + length, name) else { break };
         room -= length as usize + ENDS;
         touch(map.as_ref());
-        pieces.push((range.start, Bytes::from_owner(map)));
+        pieces.push((range.start, map));
     }
     blob.holding(pieces)
 }

@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::Float64Array;
-use ndarray::{ArrayView2, s};
+use bytes::Bytes;
+use ndarray::{ArrayView2, Axis, Slice, s};
 
 use super::batch::{Batch, Sink};
 use super::blob::Found;
 use super::column::{Column, Kind, Origin};
 use super::find::find;
-use super::mapped::{Mapped, SLACK, touch};
+use super::mapped::{SLACK, map_or_fetch, touch};
 use super::npy::{self, Npy};
 use super::opened::{Opened, Table};
 use super::projection::Form;
@@ -55,16 +56,9 @@ impl Number for f64 {
     }
 }
 
-enum Storage<'a> {
+enum Matrix<'a> {
     View(View<'a>),
     Npy(Npy),
-}
-
-struct Matrix<'a> {
-    name: &'a str,
-    storage: Storage<'a>,
-    rows: usize,
-    columns: usize,
 }
 
 /// Matrices of equal height, side by side.
@@ -88,146 +82,123 @@ impl Run {
 }
 
 pub(super) fn open(file: &Found, reading: &Reading) -> Result<Opened<'static>> {
-    let mut parts = vec![Matrix::of_npy(FEATURES, npy::open(file, false)?)];
+    let features = (FEATURES, Matrix::Npy(npy::open(file, false)?));
     if let Some(path) = &reading.target_file {
         let target = &find(&[path.display().to_string()], reading)?.files[0];
         let npy = npy::open(target, true).map_err(|error| error.in_file(&target.name))?;
-        parts.push(Matrix::of_npy(TARGETS, npy));
+        return side_by_side(vec![features, (TARGETS, Matrix::Npy(npy))]);
     }
-    let mut opened = side_by_side(parts)?;
-    if reading.target_file.is_none()
-        && let Some(last) = opened.columns.last_mut()
-    {
+    let mut opened = side_by_side(vec![features])?;
+    if let Some(last) = opened.columns.last_mut() {
         last.origin = Origin::Last;
     }
     Ok(opened)
 }
 
 pub(super) fn of_views<'a>(views: &'a [(&str, View)]) -> Result<Opened<'a>> {
-    side_by_side(views.iter().map(|(name, view)| Matrix::of_view(name, view)).collect())
+    side_by_side(views.iter().map(|(name, view)| (*name, Matrix::View(view.rows(..)))).collect())
 }
 
-fn side_by_side(parts: Vec<Matrix<'_>>) -> Result<Opened<'_>> {
-    let rows = parts[0].rows;
+fn side_by_side<'a>(named: Vec<(&str, Matrix<'a>)>) -> Result<Opened<'a>> {
+    let (rows, _) = named[0].1.shape();
     let mut columns = Vec::new();
-    for matrix in &parts {
-        if matrix.rows != rows {
-            return Err(Error::input(format!(
-                "there are {rows} rows of features and {} of {}; give as many of each",
-                matrix.rows, matrix.name
-            )));
+    let mut parts = Vec::new();
+    for (name, matrix) in named {
+        let (height, width) = matrix.shape();
+        if height != rows {
+            let message = format!("there are {rows} rows of features and {height} of {name}; give as many of each");
+            return Err(Error::input(message));
         }
-        let origin = if matrix.name == TARGETS { Origin::Target } else { Origin::Stored };
-        columns.extend((0..matrix.columns).map(|j| Column::new(matrix.column_name(j), Kind::Number, origin)));
+        let origin = if name == TARGETS { Origin::Target } else { Origin::Stored };
+        for j in 0..width {
+            let name = if width == 1 && name != FEATURES { name.to_owned() } else { format!("{name}{j}") };
+            columns.push(Column::new(name, Kind::Number, origin));
+        }
+        parts.push(matrix);
     }
     Ok(Opened { table: Box::new(Matrices { parts, rows }), columns, rows: Some(rows as u64) })
+}
+
+impl View<'_> {
+    fn rows(&self, rows: impl Into<Slice>) -> View<'_> {
+        match self {
+            Self::Single(view) => View::Single(view.slice_axis(Axis(0), rows.into())),
+            Self::Double(view) => View::Double(view.slice_axis(Axis(0), rows.into())),
+        }
+    }
 }
 
 /// Some rows of a matrix, ready to be read.
 enum Slab<'a> {
     View(View<'a>),
-    /// Row after row.
-    Rows(&'a Npy, Mapped),
-    /// Column after column. Mapping each column's stretch would bring in many times its size.
-    Columns(&'a Npy, Vec<u8>),
+    /// In the order of the file.
+    Npy(&'a Npy, Bytes),
 }
 
-impl<'a> Matrix<'a> {
-    fn of_npy(name: &'a str, npy: Npy) -> Self {
-        Self { name, rows: npy.rows, columns: npy.columns, storage: Storage::Npy(npy) }
+impl Matrix<'_> {
+    fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::View(View::Single(view)) => view.dim(),
+            Self::View(View::Double(view)) => view.dim(),
+            Self::Npy(npy) => (npy.rows, npy.columns),
+        }
     }
 
-    fn of_view(name: &'a str, view: &'a View) -> Self {
-        let (rows, columns) = match view {
-            View::Single(view) => view.dim(),
-            View::Double(view) => view.dim(),
-        };
-        // A view must be made anew to have a shorter lifetime.
-        let view = match view {
-            View::Single(view) => View::Single(view.view()),
-            View::Double(view) => View::Double(view.view()),
-        };
-        Self { name, storage: Storage::View(view), rows, columns }
-    }
-
-    fn column_name(&self, j: usize) -> String {
-        if self.columns == 1 && self.name != FEATURES { self.name.to_owned() } else { format!("{}{j}", self.name) }
-    }
-
-    fn is_fortran(&self) -> bool {
-        matches!(&self.storage, Storage::Npy(npy) if npy.is_fortran)
+    fn width(&self) -> usize {
+        self.shape().1
     }
 
     fn row_bytes(&self) -> usize {
-        let item_bytes = match &self.storage {
-            Storage::Npy(npy) => npy.item_bytes,
-            Storage::View(_) => size_of::<f64>(),
-        };
-        self.columns * item_bytes
-    }
-
-    /// Starts reading these rows, if they lie together in a file.
-    fn read_ahead(&self, rows: &Range<usize>) -> Result<()> {
-        if let Storage::Npy(npy) = &self.storage
-            && !npy.is_fortran
-        {
-            let bytes = npy.offset_of(rows.start * self.columns)..npy.offset_of(rows.end * self.columns);
-            npy.file.open()?.read_ahead(&[bytes]);
-        }
-        Ok(())
+        self.width() * if let Self::Npy(npy) = self { npy.item_bytes } else { size_of::<f64>() }
     }
 
     fn slab(&self, rows: Range<usize>, runs: &[Run]) -> Result<Slab<'_>> {
-        let npy = match &self.storage {
-            Storage::View(View::Single(view)) => return Ok(Slab::View(View::Single(view.slice(s![rows, ..])))),
-            Storage::View(View::Double(view)) => return Ok(Slab::View(View::Double(view.slice(s![rows, ..])))),
-            Storage::Npy(npy) => npy,
+        let npy = match self {
+            Self::View(view) => return Ok(Slab::View(view.rows(rows))),
+            Self::Npy(npy) => npy,
         };
         let blob = npy.file.open()?;
         npy.file.check_unchanged()?;
         if !npy.is_fortran {
-            let bytes = npy.offset_of(rows.start * self.columns)..npy.offset_of(rows.end * self.columns);
-            return Ok(Slab::Rows(npy, Mapped::new(&blob, bytes)?));
+            return Ok(Slab::Npy(npy, map_or_fetch(&blob, npy.extent_of(&rows))?));
         }
+        // Mapping each column's stretch would bring in many times its size.
         let column_bytes = rows.len() * npy.item_bytes;
-        let mut bytes = vec![0; self.columns * column_bytes];
+        let mut bytes = vec![0; npy.columns * column_bytes];
         for j in runs.iter().flat_map(|run| run.columns.clone()) {
-            let offset = npy.offset_of(j * self.rows + rows.start);
+            let offset = npy.offset_of(j * npy.rows + rows.start);
             blob.read_exact(offset, &mut bytes[j * column_bytes..][..column_bytes])?;
         }
-        Ok(Slab::Columns(npy, bytes))
+        Ok(Slab::Npy(npy, bytes.into()))
     }
 }
 
 impl Slab<'_> {
     /// Where `count` rows from `first` on are, if they lie together.
-    fn ahead(&self, width: usize, first: usize, count: usize) -> &[u8] {
-        let (bytes, item_bytes): (&[u8], usize) = match self {
-            Self::View(View::Single(view)) => {
-                (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), size_of::<f32>())
-            }
-            Self::View(View::Double(view)) => {
-                (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), size_of::<f64>())
-            }
-            Self::Rows(npy, map) => (map.as_ref(), npy.item_bytes),
-            Self::Columns(..) => return &[],
+    fn ahead(&self, first: usize, count: usize) -> &[u8] {
+        fn of_view<'a, T: bytemuck::Pod>(view: &'a ArrayView2<T>) -> (&'a [u8], usize) {
+            (bytemuck::cast_slice(view.as_slice().unwrap_or_default()), view.ncols() * size_of::<T>())
+        }
+        let (bytes, row_bytes) = match self {
+            Self::View(View::Single(view)) => of_view(view),
+            Self::View(View::Double(view)) => of_view(view),
+            Self::Npy(npy, _) if npy.is_fortran => return &[],
+            Self::Npy(npy, bytes) => (&bytes[..], npy.columns * npy.item_bytes),
         };
-        let row_bytes = width * item_bytes;
         let next = bytes.get(first * row_bytes..).unwrap_or_default();
         let next = &next[..next.len().min(count * row_bytes)];
         touch(next);
         next
     }
 
-    /// Writes a rectangle of a matrix of `width` columns to columns of `to` that are `stride` apart.
-    /// Returns true only if all its values are finite.
-    fn put(&self, width: usize, rows: Range<usize>, columns: Range<usize>, to: &mut [f64], stride: usize) -> bool {
+    /// Writes a rectangle to columns of `to` that are `stride` apart. Returns true only if all its values are finite.
+    fn put(&self, rows: Range<usize>, columns: Range<usize>, to: &mut [f64], stride: usize) -> bool {
         let (npy, bytes) = match self {
             Self::View(View::Single(view)) => return put_view(*view, rows, columns, to, stride),
             Self::View(View::Double(view)) => return put_view(*view, rows, columns, to, stride),
-            Self::Rows(npy, map) => (npy, map.as_ref()),
-            Self::Columns(npy, bytes) => (npy, &bytes[..]),
+            Self::Npy(npy, bytes) => (npy, bytes),
         };
+        let width = npy.columns;
         let row_step = if npy.is_fortran { npy.item_bytes } else { width * npy.item_bytes };
         let column_step = if npy.is_fortran { bytes.len() / width } else { npy.item_bytes };
         let bytes = &bytes[rows.start * row_step + columns.start * column_step..];
@@ -248,6 +219,23 @@ impl Slab<'_> {
             (npy.decode)(&bytes[j * column_step..], row_step, &mut to[j * stride..][..rows.len()]);
         }
         false
+    }
+
+    /// Puts `rows` of one run into the batch.
+    fn put_run(&self, rows: &Range<usize>, run: &Run, batch: &mut Batch) {
+        let stride = batch.tile.numbers.stride();
+        let put = |to: &mut [f64]| self.put(rows.clone(), run.columns.clone(), to, stride);
+        match run.form {
+            Form::Number(first) | Form::List { first, .. } => {
+                let is_finite = put(&mut batch.tile.numbers.values_mut()[first * stride..]);
+                batch.tile.numbers.note_finite(first..first + run.columns.len(), is_finite);
+            }
+            Form::Levels(array) | Form::Raw(array) => {
+                let mut values = vec![0.0; rows.len()];
+                put(&mut values);
+                batch.arrays[array] = Arc::new(Float64Array::from(values));
+            }
+        }
     }
 }
 
@@ -286,8 +274,8 @@ impl Matrices<'_> {
                 ));
             }
             let mut part = 0;
-            while column >= self.parts[part].columns {
-                column -= self.parts[part].columns;
+            while column >= self.parts[part].width() {
+                column -= self.parts[part].width();
                 part += 1;
             }
             match runs[part].last_mut() {
@@ -313,34 +301,16 @@ impl Matrices<'_> {
         }
         for start in (0..slab_rows.len()).step_by(tile_rows) {
             let rows = start..slab_rows.len().min(start + tile_rows);
-            for (part, slab) in slabs.iter().enumerate() {
-                for run in &runs[part] {
-                    put_run(slab, self.parts[part].columns, &rows, run, batch);
+            for (slab, runs) in slabs.iter().zip(runs) {
+                for run in runs {
+                    slab.put_run(&rows, run, batch);
                 }
             }
-            let next_tile = slabs[0].ahead(self.parts[0].columns, rows.end, tile_rows);
-            batch.tile.numbers.ahead.push(addresses(next_tile));
+            batch.tile.numbers.ahead.push(addresses(slabs[0].ahead(rows.end, tile_rows)));
             batch.tile.rows = rows.len();
             sink(batch, &|row| Place::Row((slab_rows.start + start + row + 1) as u64))?;
         }
         Ok(())
-    }
-}
-
-/// Puts `rows` of one run of a slab, whose matrix has `width` columns, into the batch.
-fn put_run(slab: &Slab, width: usize, rows: &Range<usize>, run: &Run, batch: &mut Batch) {
-    let stride = batch.tile.numbers.stride();
-    let put = |to: &mut [f64]| slab.put(width, rows.clone(), run.columns.clone(), to, stride);
-    match run.form {
-        Form::Number(first) | Form::List { first, .. } => {
-            let is_finite = put(&mut batch.tile.numbers.values_mut()[first * stride..]);
-            batch.tile.numbers.note_finite(first..first + run.columns.len(), is_finite);
-        }
-        Form::Levels(array) | Form::Raw(array) => {
-            let mut values = vec![0.0; rows.len()];
-            put(&mut values);
-            batch.arrays[array] = Arc::new(Float64Array::from(values));
-        }
     }
 }
 
@@ -351,17 +321,18 @@ impl Table for Matrices<'_> {
         let row_bytes = self.parts.iter().map(Matrix::row_bytes).sum::<usize>().max(1);
         let mut unit_rows = unit_rows(row_bytes, &selection);
         // Threads cannot share the Gram update of a narrow tile, so a small array is cut for them all the same.
-        if selection.numbers < WIDE && matches!(self.parts[0].storage, Storage::View(_)) {
+        if selection.numbers < WIDE && matches!(self.parts[0], Matrix::View(_)) {
             let share = (self.rows / FEWEST_UNITS).max(LEAST_UNIT_BYTES / row_bytes).max(1);
             unit_rows = unit_rows.min(share.next_multiple_of(tile_rows));
         }
-        let slab_bytes = if self.parts.iter().any(Matrix::is_fortran) { FORTRAN_SLAB } else { SLAB };
+        let files = || self.parts.iter().filter_map(|part| if let Matrix::Npy(npy) = part { Some(npy) } else { None });
+        let slab_bytes = if files().any(|npy| npy.is_fortran) { FORTRAN_SLAB } else { SLAB };
         let slab_rows = (slab_bytes / row_bytes).max(1).next_multiple_of(tile_rows);
         let unit = move |(number, start): (usize, usize)| {
             let rows = start..self.rows.min(start + unit_rows);
             if number >= selection.first_read {
-                for matrix in &self.parts {
-                    matrix.read_ahead(&rows)?;
+                for npy in files().filter(|npy| !npy.is_fortran) {
+                    npy.file.open()?.read_ahead(&[npy.extent_of(&rows)]);
                 }
             }
             let memory = slab_rows.min(rows.len()) * row_bytes + SLACK;

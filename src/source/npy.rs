@@ -1,6 +1,7 @@
 //! NumPy's `.npy` format: its header, and its kinds of number.
 
 use std::io::Read;
+use std::ops::Range;
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
@@ -36,6 +37,11 @@ impl Npy {
     /// Where the number is in the file that has `index` others before it.
     pub fn offset_of(&self, index: usize) -> u64 {
         self.start + (index * self.item_bytes) as u64
+    }
+
+    /// Where these rows are in a file that is stored row after row.
+    pub fn extent_of(&self, rows: &Range<usize>) -> Range<u64> {
+        self.offset_of(rows.start * self.columns)..self.offset_of(rows.end * self.columns)
     }
 }
 

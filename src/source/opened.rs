@@ -1,6 +1,6 @@
 //! What every format gives once a file is opened.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use super::column::Column;
 use super::selection::Selection;
@@ -8,15 +8,12 @@ use super::unit::Units;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time::DateOrder;
 
-/// The bytes at the start of a stream that are looked at ahead of the pass: a few, and then more if those leave a doubt.
-pub(super) const STREAM_HEAD: [usize; 2] = [1 << 20, 16 << 20];
-
 /// An opened file, or data in memory.
 pub(super) trait Table: Send + Sync {
     fn units(&self, selection: Selection) -> Result<Units<'_>>;
 
-    /// Its units for a look at its values ahead of the pass. A stream gives only its start, and keeps that.
-    fn head(&self, selection: Selection) -> Result<Units<'_>> {
+    /// Its units for a look at its values ahead of the pass. A stream gives only about its first `bytes`, and keeps those.
+    fn head(&self, selection: Selection, _bytes: usize) -> Result<Units<'_>> {
         self.units(selection)
     }
 
@@ -47,8 +44,20 @@ pub(super) struct Opened<'a> {
     pub rows: Option<u64>,
 }
 
-/// Takes a stream out of its slot. Fails if it has been taken before.
-pub(super) fn take_once<T>(slot: &Mutex<Option<T>>) -> Result<T> {
-    let taken = slot.lock().ok().and_then(|mut slot| slot.take());
-    taken.ok_or_else(|| Error::input("a stream can be read only once; save it to a file"))
+/// A stream, until it is read.
+pub(super) struct Once<T>(Mutex<Option<T>>);
+
+impl<T> Once<T> {
+    pub fn new(stream: T) -> Self {
+        Self(Mutex::new(Some(stream)))
+    }
+
+    pub fn take(&self) -> Result<T> {
+        let taken = self.0.lock().ok().and_then(|mut slot| slot.take());
+        taken.ok_or_else(|| Error::input("a stream can be read only once; save it to a file"))
+    }
+
+    pub fn put_back(&self, stream: T) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(stream);
+    }
 }

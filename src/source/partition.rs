@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, StringArray, new_null_array};
+use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 
 use super::arrays::kind_of;
@@ -43,6 +44,10 @@ impl Constant {
         Self { name, value, holder: Holder::Folder }
     }
 
+    pub fn null(name: &str, kind: &DataType) -> Self {
+        Self { name: name.to_owned(), value: new_null_array(kind, 1), holder: Holder::Typed }
+    }
+
     pub fn kind(&self, meaning: &Meaning) -> Kind {
         if has_no_values(&self.value) {
             return Kind::Empty;
@@ -50,7 +55,7 @@ impl Constant {
         let Some(text) = self.value.as_string_opt::<i32>().map(|texts| texts.value(0)) else {
             return kind_of(self.value.data_type());
         };
-        let number = meaning.number_in_text(text, self.holder).ok().filter(|_| self.holder == Holder::Folder);
+        let number = if self.holder == Holder::Folder { meaning.number_in_text(text, self.holder).ok() } else { None };
         match (number, Spelled::of(text)) {
             (Some(number), _) if number.is_nan() => Kind::Empty,
             (Some(number), _) if number.is_finite() => Kind::Number,

@@ -3,12 +3,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::new_null_array;
 use arrow::datatypes::{DataType, Schema};
 
 use super::arrays::describe;
 use super::column::Column;
-use super::meaning::Holder;
 use super::names::Names;
 use super::partition::Constant;
 use super::table_column::TableColumn;
@@ -98,7 +96,7 @@ impl InTable {
             // A struct brings a further column for each number in it.
             for Column { name, .. } in describe(&Schema::new(vec![added.field()])) {
                 let kind = if name == added.name { added.kind.arrow_type() } else { DataType::Null };
-                constants.push(Constant { name, value: new_null_array(&kind, 1), holder: Holder::Typed });
+                constants.push(Constant::null(&name, &kind));
             }
         }
         constants

@@ -1,13 +1,9 @@
 //! What the types of an input's files say of their times: a zone, or the frequency of pandas Periods.
 
-use std::ops::ControlFlow;
-
 use arrow::datatypes::{DataType, Field};
 
-use super::cast::has_no_values;
 use super::column::{Column, Kind, TimeType};
 use super::file::Source;
-use super::names::Names;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time::Frequency;
 
@@ -37,27 +33,14 @@ fn zone_in(kind: &DataType) -> Option<&str> {
     }
 }
 
-impl Source<'_> {
-    fn time_type_of(&self, name: &str) -> Option<&TimeType> {
-        let exact = self.columns.iter().position(|column| column.name == name);
-        self.columns[exact.or_else(|| Names::of(&self.columns).find(name))?].time_type.as_deref()
-    }
-
-    /// Writers give a column with no values any type.
-    fn has_values(&self, name: &str) -> Result<bool> {
-        let mut has_values = false;
-        self.peek(name, |values, holder| {
-            has_values = !has_no_values(values) && !self.meaning.are_all_missing(values, holder);
-            Ok(if has_values { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        })?;
-        Ok(has_values)
-    }
+fn time_type_in<'a>(source: &'a Source, name: &str) -> Option<&'a TimeType> {
+    source.column(name)?.time_type.as_deref()
 }
 
 /// The zone of the column `name` in the first file in which its type has one, and it has values.
 pub fn zone_of(sources: &[Source], name: &str) -> Result<Option<String>> {
     for source in sources {
-        if let Some(TimeType::Zone(zone)) = source.time_type_of(name)
+        if let Some(TimeType::Zone(zone)) = time_type_in(source, name)
             && source.has_values(name)?
         {
             return Ok(Some(zone.clone()));
@@ -68,7 +51,7 @@ pub fn zone_of(sources: &[Source], name: &str) -> Result<Option<String>> {
 
 /// The frequency of the column `name`, if it holds pandas Periods. They are stored as counts, so all its numbers must be.
 pub(super) fn frequency_of(sources: &[Source], name: &str) -> Result<Option<Frequency>> {
-    let frequency_in = |source: &Source| match source.time_type_of(name) {
+    let frequency_in = |source: &Source| match time_type_in(source, name) {
         Some(TimeType::Periods(frequency)) => Some(*frequency),
         _ => None,
     };

@@ -47,10 +47,8 @@ impl Blob {
 
     #[cfg(any(test, fuzzing))]
     pub fn of(bytes: Vec<u8>) -> Self {
-        Self {
-            size: bytes.len() as u64,
-            backing: Arc::new(Backing::Held { pieces: vec![(0, bytes.into())], rest: None }),
-        }
+        let size = bytes.len() as u64;
+        Self { size, backing: Arc::new(Backing::Held { pieces: vec![(0, bytes.into())], rest: None }) }
     }
 
     /// A local file, and its name in messages.

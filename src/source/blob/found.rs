@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::changed::changed;
 use super::contents::Blob;
@@ -46,18 +47,12 @@ pub struct Found {
 pub struct Written {
     size: u64,
     inode: u64,
-    modified_seconds: i64,
-    modified_nanoseconds: i64,
+    modified: Option<SystemTime>,
 }
 
 impl Written {
     fn of(file: &Metadata) -> Self {
-        Self {
-            size: file.len(),
-            inode: file.ino(),
-            modified_seconds: file.mtime(),
-            modified_nanoseconds: file.mtime_nsec(),
-        }
+        Self { size: file.len(), inode: file.ino(), modified: file.modified().ok() }
     }
 }
 

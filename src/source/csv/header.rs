@@ -43,36 +43,6 @@ impl Look {
     }
 }
 
-/// The two records after a line that may be the header.
-struct Following {
-    next: Option<Look>,
-    after: Option<Look>,
-}
-
-impl Following {
-    fn at_start_of(text: &[u8], syntax: Syntax) -> Self {
-        let mut records = Records::new(text, syntax);
-        let next = Look::at_next(&mut records);
-        let after = Look::at_next(&mut records);
-        Self { next, after }
-    }
-
-    fn starts_with_row(&self) -> bool {
-        self.next.is_some_and(|next| next.has_value)
-    }
-
-    fn is_header_and_row(&self) -> bool {
-        self.next.is_some_and(|next| !next.has_value) && self.after.is_some_and(|after| after.has_value)
-    }
-
-    /// Whether a line with a `#` before these is only a comment: another follows, or a header does. `text` starts with
-    /// these records.
-    fn leaves_a_comment(&self, text: &[u8], syntax: Syntax) -> bool {
-        let Some(next) = self.next else { return false };
-        next.is_comment || (!next.has_number && starts_with_names_of_numbers(text, syntax))
-    }
-}
-
 /// Whether the first record has a word above a column of numbers. A row has a number or a missing value there.
 fn starts_with_names_of_numbers(text: &[u8], syntax: Syntax) -> bool {
     let mut records = Records::new(text, syntax);
@@ -174,9 +144,15 @@ pub fn find(text: &[u8], split: &Split) -> Result<Header> {
     let mut tried = 0;
     while tried < RECORDS && lines.advance() {
         let rows_start = lines.end_of_line();
-        let following = Following::at_start_of(&text[rows_start..], split.syntax);
+        let rows = &text[rows_start..];
+        let mut following = Records::new(rows, split.syntax);
+        let next = Look::at_next(&mut following);
+        let after_next = Look::at_next(&mut following);
         let is_marked = lines.line().starts_with(b"#");
-        if is_marked && following.leaves_a_comment(&text[rows_start..], split.syntax) {
+        // A line with a `#` is only a comment if another follows, or a header does.
+        let leaves_comment =
+            |next: Look| next.is_comment || (!next.has_number && starts_with_names_of_numbers(rows, split.syntax));
+        if is_marked && next.is_some_and(leaves_comment) {
             continue;
         }
         tried += 1;
@@ -187,11 +163,12 @@ pub fn find(text: &[u8], split: &Split) -> Result<Header> {
             continue;
         }
         let candidate = Candidate::new(record, split);
+        let is_row = |look: Option<Look>| look.is_some_and(|look| look.has_value);
         // A title can split into as many cells as a header, which then follows it: words, and then numbers.
-        if candidate.is_prose(lines.line()) && following.is_header_and_row() {
+        if candidate.is_prose(lines.line()) && !is_row(next) && is_row(after_next) {
             continue;
         }
-        let lacks_first = candidate.is_one_name_short() && following.starts_with_row();
+        let lacks_first = candidate.is_one_name_short() && is_row(next);
         if !lacks_first && !candidate.names_most() {
             continue;
         }
@@ -199,8 +176,8 @@ pub fn find(text: &[u8], split: &Split) -> Result<Header> {
             let remedy = "a line of numbers alone is taken for a row, so add a line of names, or make one name a word";
             return Err(no_header(remedy));
         }
-        let repeats = Repeats::of(record, &text[rows_start..], split.syntax);
-        if lacks_first && !starts_with_row_names(&text[rows_start..], split.syntax, &repeats) {
+        let repeats = Repeats::of(record, rows, split.syntax);
+        if lacks_first && !starts_with_row_names(rows, split.syntax, &repeats) {
             return Err(Error::input(format!(
                 "the header has {} names and the rows have {} cells, and their first cells are not row names; \
                  add the missing name to the header",

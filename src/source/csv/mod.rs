@@ -15,7 +15,7 @@ mod subtotals;
 mod sums;
 
 use std::io::{Cursor, Read};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use self::footer::{Footer, find_footer, may_have_footer};
 use self::line::Lines;
@@ -26,7 +26,7 @@ use self::sums::{StreamSums, Sums};
 use super::breaks::Breaks;
 use super::column::{Kind, Origin};
 use super::meaning::Meaning;
-use super::opened::{Opened, STREAM_HEAD, Table, take_once};
+use super::opened::{Once, Opened, Table};
 use super::selection::Selection;
 use super::text::{MAX_LINE, Text, TextBlock, TextFile};
 use super::unit::{Unit, Units};
@@ -49,46 +49,37 @@ struct Csv {
     file: TextFile,
     dialect: Dialect,
     /// A pipe, with the text that was sampled from it.
-    pipe: Option<Mutex<Option<Text>>>,
+    pipe: Option<Once<Text>>,
 }
 
-/// What the start of a file shows.
-struct Sample {
-    dialect: Dialect,
-    rows: usize,
-    /// Whether the sample is the whole file.
-    is_all: bool,
-}
-
-impl Sample {
-    /// Looks at more and more of `text`, until each column has shown a value or the limit is reached.
-    fn of(text: &mut Text, delimiter: Option<u8>, meaning: &Meaning) -> Result<Self> {
-        let mut length = SAMPLE;
-        loop {
-            let (bytes, is_all) = text.peek(length)?;
-            let whole = if is_all { bytes } else { &bytes[..Breaks::of_lines(bytes).end.unwrap_or(0)] };
-            if bytes.split(|&byte| byte == b'\n').next().is_some_and(|first_line| first_line.contains(&0)) {
-                return Err(Error::input(format!(
-                    "{NUL}, and it is not Parquet, Arrow or .npy; if it is UTF-16 with no BOM, give --encoding utf-16le"
-                )));
-            }
-            let lines = memchr::memchr2_iter(b'\n', b'\r', whole).count();
-            if is_all || lines > SAMPLE_LINES || (lines > 0 && length >= MAX_LINE) {
-                let dialect = sniff::sniff(whole, delimiter, meaning)?;
-                let is_sure = dialect.columns.iter().all(|column| column.kind != Kind::Empty);
-                if is_all || is_sure || length >= LONG_SAMPLE {
-                    let mut records = Records::new(&whole[dialect.start..], dialect.syntax);
-                    let mut rows = 0;
-                    while records.advance() {
-                        rows += 1;
-                    }
-                    return Ok(Self { dialect, rows, is_all });
-                }
-            } else if length >= MAX_LINE {
-                return Err(Error::input("the first line is past the limit of 64M; is this a CSV file?"));
-            }
-            length *= 4;
+/// Looks at more and more of `text`, until each column has shown a value or the limit is reached. Returns the dialect,
+/// the rows that were looked at, and whether those are all.
+fn sample(text: &mut Text, delimiter: Option<u8>, meaning: &Meaning) -> Result<(Dialect, usize, bool)> {
+    let mut length = SAMPLE;
+    loop {
+        let (bytes, is_all) = text.peek(length)?;
+        let whole = if is_all { bytes } else { &bytes[..Breaks::of_lines(bytes).end.unwrap_or(0)] };
+        if bytes.split(|&byte| byte == b'\n').next().is_some_and(|first_line| first_line.contains(&0)) {
+            return Err(Error::input(format!(
+                "{NUL}, and it is not Parquet, Arrow or .npy; if it is UTF-16 with no BOM, give --encoding utf-16le"
+            )));
         }
+        let lines = memchr::memchr2_iter(b'\n', b'\r', whole).count();
+        if is_all || lines > SAMPLE_LINES || (lines > 0 && length >= MAX_LINE) {
+            let dialect = sniff::sniff(whole, delimiter, meaning)?;
+            let is_sure = dialect.columns.iter().all(|column| column.kind != Kind::Empty);
+            if is_all || is_sure || length >= LONG_SAMPLE {
+                let mut records = Records::new(&whole[dialect.start..], dialect.syntax);
+                let mut rows = 0;
+                while records.advance() {
+                    rows += 1;
+                }
+                return Ok((dialect, rows, is_all));
+            }
+        } else if length >= MAX_LINE {
+            return Err(Error::input("the first line is past the limit of 64M; is this a CSV file?"));
+        }
+        length *= 4;
     }
 }
 
@@ -100,7 +91,7 @@ pub(super) fn open(
 ) -> Result<Opened<'static>> {
     let is_pipe = pipe.is_some();
     let mut text = file.open(pipe)?;
-    let Sample { mut dialect, rows, is_all } = Sample::of(&mut text, delimiter, meaning)?;
+    let (mut dialect, rows, is_all) = sample(&mut text, delimiter, meaning)?;
     // A column that has shown no value yet is read as numbers, and is left out if it never has one.
     for column in &mut dialect.columns {
         if !is_all && column.kind == Kind::Empty && column.origin == Origin::Stored {
@@ -110,7 +101,7 @@ pub(super) fn open(
     let share = if is_all { 1.0 } else { text.consumed() as f64 / file.file.size as f64 };
     let rows = (is_all || !is_pipe).then(|| (rows as f64 / share) as u64);
     let columns = dialect.columns.clone();
-    let pipe = is_pipe.then(|| Mutex::new(Some(text)));
+    let pipe = is_pipe.then(|| Once::new(text));
     Ok(Opened { table: Box::new(Csv { file, dialect, pipe }), columns, rows })
 }
 
@@ -183,35 +174,26 @@ impl Csv {
         }
         find_footer(lines, sums)
     }
-
-    /// A copy of about the first `length` bytes of the pipe, as far as they are whole records.
-    fn copy_of_start(&self, pipe: &Mutex<Option<Text>>, length: usize) -> Result<Text> {
-        let mut text = take_once(pipe)?;
-        let Dialect { start, syntax, .. } = self.dialect;
-        let (bytes, is_all) = text.peek(start + length)?;
-        let breaks = Breaks::of_csv(&bytes[start..], syntax.delimiter, syntax.has_escapes, is_all);
-        let copy = if is_all { bytes } else { &bytes[..start + breaks.end.unwrap_or(0)] }.to_vec();
-        *pipe.lock().unwrap_or_else(PoisonError::into_inner) = Some(text);
-        Ok(Text::new(Box::new(Cursor::new(copy))))
-    }
 }
 
 impl Table for Csv {
     fn units(&self, selection: Selection) -> Result<Units<'_>> {
         let text = match &self.pipe {
-            Some(pipe) => take_once(pipe)?,
+            Some(pipe) => pipe.take()?,
             None => self.file.open(None)?,
         };
         self.units_of(text, selection)
     }
 
-    fn head(&self, selection: Selection) -> Result<Units<'_>> {
+    fn head(&self, selection: Selection, length: usize) -> Result<Units<'_>> {
         let Some(pipe) = &self.pipe else { return self.units(selection) };
-        let units_in = move |length| {
-            let units = self.copy_of_start(pipe, length).and_then(|text| self.units_of(text, selection.clone()));
-            units.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
-        };
-        Ok(Box::new(STREAM_HEAD.into_iter().flat_map(units_in)))
+        let mut text = pipe.take()?;
+        let Dialect { start, syntax, .. } = self.dialect;
+        let (bytes, is_all) = text.peek(start + length)?;
+        let breaks = Breaks::of_csv(&bytes[start..], syntax.delimiter, syntax.has_escapes, is_all);
+        let whole_records = if is_all { bytes } else { &bytes[..start + breaks.end.unwrap_or(0)] }.to_vec();
+        pipe.put_back(text);
+        self.units_of(Text::new(Box::new(Cursor::new(whole_records))), selection)
     }
 
     fn is_csv(&self) -> bool {

@@ -1,6 +1,5 @@
 //! Arrow IPC files (Feather version 2). Each unit maps the batches that it reads.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -8,7 +7,6 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::{FileDecoder, read_footer_length};
 use arrow::ipc::{Block, MetadataVersion, convert, root_as_footer};
-use bytes::Bytes;
 
 use super::measure::Measure;
 use super::message::{check_sizes, message};
@@ -16,10 +14,9 @@ use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::panics::outside_decoder;
 use crate::source::arrays;
-use crate::source::batch::{Batch, Sink};
 use crate::source::blob::{Blob, Found};
 use crate::source::column::{Column, Kind};
-use crate::source::mapped::{Mapped, SLACK};
+use crate::source::mapped::{SLACK, map_or_fetch};
 use crate::source::opened::{Opened, Table};
 use crate::source::selection::Selection;
 use crate::source::unit::{Unit, Units, unit_rows};
@@ -102,7 +99,7 @@ impl IpcFile {
         let start = block.offset() as u64;
         let head_bytes = block.metaDataLength() as usize;
         let end = start.saturating_add(head_bytes as u64).saturating_add(block.bodyLength() as u64);
-        let frame = Buffer::from(Bytes::from_owner(Mapped::new(blob, start..end)?));
+        let frame = Buffer::from(map_or_fetch(blob, start..end)?);
         let (head, body) =
             frame.split_at_checked(head_bytes).ok_or_else(|| Error::damaged("a message has a negative length"))?;
         check_sizes(message(head)?, body)?;
@@ -132,66 +129,50 @@ impl Table for IpcFile {
             wanted.column = projection.partition_point(|&other| other < wanted.column);
         }
         let blob = self.file.open()?;
-        let decoder = self.decoder(&blob, projection.clone())?;
-        let reader = Arc::new(Reader { file: self, blob, decoder, selection });
-        let mut cutter = Cutter { reader, projection, blocks: &self.batches, rows_before: 0, rows_taken: 0 };
+        let decoder = Arc::new(self.decoder(&blob, projection.clone())?);
+        let selection = Arc::new(selection);
+        let mut cutter =
+            Cutter { file: self, blob, decoder, selection, projection, block: 0, rows_taken: 0, rows_before: 0 };
         Ok(Box::new(std::iter::from_fn(move || cutter.next_unit().transpose())))
-    }
-}
-
-/// Some rows of a batch.
-struct Piece {
-    block: Block,
-    rows: Range<usize>,
-    rows_before_batch: u64,
-}
-
-/// What the units of one pass over a file share.
-struct Reader<'a> {
-    file: &'a IpcFile,
-    blob: Blob,
-    decoder: FileDecoder,
-    /// Its columns are places in the decoder's projection.
-    selection: Selection,
-}
-
-impl Reader<'_> {
-    fn read(&self, pieces: &[Piece], batch: &mut Batch, sink: Sink) -> Result<()> {
-        for Piece { block, rows, rows_before_batch } in pieces {
-            let part = self.file.decode(&self.blob, &self.decoder, block)?.slice(rows.start, rows.len());
-            arrays::send(&part, rows_before_batch + rows.start as u64, &self.selection, batch, sink)?;
-        }
-        Ok(())
     }
 }
 
 /// Cuts large batches and gathers small ones into units.
 struct Cutter<'a> {
-    reader: Arc<Reader<'a>>,
+    file: &'a IpcFile,
+    blob: Blob,
+    decoder: Arc<FileDecoder>,
+    /// Its columns are places in the projection.
+    selection: Arc<Selection>,
     projection: Vec<usize>,
-    /// The batches that are not yet wholly in units.
-    blocks: &'a [Block],
-    /// The rows before the first of those, and its own rows that are in units already.
-    rows_before: u64,
+    /// The first batch that is not wholly in units, the rows of it that are, and all the rows that are.
+    block: usize,
     rows_taken: usize,
+    rows_before: u64,
 }
 
 impl<'a> Cutter<'a> {
     fn next_unit(&mut self) -> Result<Option<Unit<'a>>> {
-        let reader = self.reader.clone();
+        let file = self.file;
         let mut pieces = Vec::new();
         let mut memory = 0;
         let mut bytes = 0;
         let mut rows = 0;
-        while let Some(&block) = self.blocks.first() {
-            let measure = Measure::of(&reader.blob, &reader.file.schema, &block, &self.projection)?;
-            let wanted = unit_rows(measure.per_row(measure.whole + measure.mapped), &reader.selection);
+        while let Some(block) = file.batches.get(self.block) {
+            let measure = Measure::of(&self.blob, &file.schema, block, &self.projection)?;
+            let wanted = unit_rows(measure.per_row(measure.whole + measure.mapped), &self.selection);
             let left = measure.rows - self.rows_taken;
             // Only a mapped batch can be read in part.
-            let takes_rest = measure.is_compressed || reader.blob.is_remote() || left < 2 * wanted;
+            let takes_rest = measure.is_compressed || self.blob.is_remote() || left < 2 * wanted;
             let taken = if takes_rest { left } else { wanted };
-            pieces.push(self.take(block, taken, measure.rows));
-            memory = memory.max(self.memory(&block, &measure, taken));
+            pieces.push((block, self.rows_taken..self.rows_taken + taken, self.rows_before));
+            self.block += usize::from(takes_rest);
+            self.rows_taken = if takes_rest { 0 } else { self.rows_taken + taken };
+            self.rows_before += taken as u64;
+
+            let around_columns = 2 * self.projection.len() * SLACK;
+            let mapped = (taken * measure.per_row(measure.mapped) + around_columns).min(block.bodyLength() as usize);
+            memory = memory.max(measure.whole + mapped);
             bytes += (block.bodyLength() as u128 * taken as u128 / measure.rows.max(1) as u128) as u64;
             rows += taken;
             if 2 * rows >= wanted {
@@ -201,26 +182,13 @@ impl<'a> Cutter<'a> {
         if pieces.is_empty() {
             return Ok(None);
         }
-        Ok(Some(Unit::new(memory, bytes, rows as u64, move |batch, sink| reader.read(&pieces, batch, sink))))
-    }
-
-    /// Takes the next `rows` rows of the current batch, which has `batch_rows` in all.
-    fn take(&mut self, block: Block, rows: usize, batch_rows: usize) -> Piece {
-        let piece = Piece { block, rows: self.rows_taken..self.rows_taken + rows, rows_before_batch: self.rows_before };
-        self.rows_taken += rows;
-        if self.rows_taken == batch_rows {
-            self.blocks = &self.blocks[1..];
-            self.rows_before += batch_rows as u64;
-            self.rows_taken = 0;
-        }
-        piece
-    }
-
-    /// The memory that reading `rows` rows of a batch takes.
-    fn memory(&self, block: &Block, measure: &Measure, rows: usize) -> usize {
-        let touched = rows * measure.per_row(measure.mapped);
-        let around_columns = 2 * self.projection.len() * SLACK;
-        let mapped = (touched + around_columns).min(block.bodyLength() as usize);
-        measure.whole + mapped
+        let (blob, decoder, selection) = (self.blob.clone(), self.decoder.clone(), self.selection.clone());
+        Ok(Some(Unit::new(memory, bytes, rows as u64, move |batch, sink| {
+            for (block, rows, first) in pieces {
+                let part = file.decode(&blob, &decoder, block)?.slice(rows.start, rows.len());
+                arrays::send(&part, first, &selection, batch, sink)?;
+            }
+            Ok(())
+        })))
     }
 }

@@ -45,8 +45,10 @@ impl Measure {
         let body_start = start.saturating_add(block.metaDataLength() as u64);
         let body_bytes = block.bodyLength() as u64;
         let frame = blob.bytes(start..body_start)?;
-        let batch = message(&frame)?.header_as_record_batch().filter(|_| body_bytes <= blob.size);
-        let batch = batch.ok_or_else(|| Error::damaged("a batch is missing"))?;
+        let batch = match message(&frame)?.header_as_record_batch() {
+            Some(batch) if body_bytes <= blob.size => batch,
+            _ => return Err(Error::damaged("a batch is missing")),
+        };
         check_rows(batch, body_bytes)?;
 
         let mut measure = Self {

@@ -194,9 +194,9 @@ impl<'a> KnownLevels<'a> {
                 if index.numbers.0.iter().all(is_bit) { index.numbers.exactly(truth.into()) } else { Vec::new() }
             }
             Value::Boolean(truth) => index.booleans[usize::from(truth)].clone(),
-            Value::Time(time) if has_times => match time.filter(|_| !index.has_ambiguous_dates) {
-                Some(time) => index.times.exactly(time),
-                None => {
+            Value::Time(time) if has_times => match time {
+                Some(time) if !index.has_ambiguous_dates => index.times.exactly(time),
+                _ => {
                     return Err(format!(
                         "'{}' cannot be compared with the model's dates, as the day or the month may come first; give --date-order",
                         cell.text
@@ -223,7 +223,9 @@ impl<'a> KnownLevels<'a> {
         }
         let mut same = index.numbers.exactly(number);
         // Long ids that round to one float are still told apart, unless one side was a float.
-        if let Some(digits) = whole_number(text).filter(|_| number.abs() >= EXACT_IN_DOUBLE && stored != Stored::Double)
+        if number.abs() >= EXACT_IN_DOUBLE
+            && stored != Stored::Double
+            && let Some(digits) = whole_number(text)
         {
             let is_same = |&level: &usize| whole_number(&self.names[level]) == Some(digits);
             let may_be_float = |&level: &usize| self.names[level] == number.to_string();

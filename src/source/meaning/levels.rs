@@ -227,7 +227,7 @@ impl Meaning {
             return if digits.is_empty() { "0" } else { digits }.into();
         }
         let has_comma_mark = cell.stored == Stored::Text(Holder::Csv(Some(Decimal::Comma)));
-        if let Some(whole) = whole_number(text).filter(|_| !has_comma_mark) {
+        if !has_comma_mark && let Some(whole) = whole_number(text) {
             return whole.to_string().into();
         }
         if let Some(seconds) = time::instant_of_level(text) {

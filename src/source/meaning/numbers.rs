@@ -45,7 +45,7 @@ pub fn boolean(text: &str) -> Option<bool> {
 /// The whole number that `text` spells digit by digit, such as `-007` or `7.00`.
 pub fn whole_number(text: &str) -> Option<i128> {
     let (digits, fraction) = trim_text(text).split_once('.').unwrap_or((trim_text(text), ""));
-    digits.parse().ok().filter(|_| fraction.bytes().all(|byte| byte == b'0'))
+    if fraction.bytes().all(|byte| byte == b'0') { digits.parse().ok() } else { None }
 }
 
 /// Whether `cell` is a number with either decimal mark.

@@ -117,7 +117,11 @@ impl Meaning {
             na_values: self.missing_words.clone(),
             decimal: self.given_decimal,
             date_order: self.given_order,
-            date_orders: self.times.iter().filter(|_| self.given_order.is_none()).filter_map(found).collect(),
+            date_orders: if self.given_order.is_some() {
+                BTreeMap::new()
+            } else {
+                self.times.iter().filter_map(found).collect()
+            },
             time_numbers: self.times.iter().filter_map(|(name, style)| Some((name.clone(), style.numbers?))).collect(),
         }
     }
@@ -163,8 +167,8 @@ impl Meaning {
 
     /// Whether these are CSV cells that all stand for a missing value.
     pub fn are_all_missing(&self, values: &ArrayRef, holder: Holder) -> bool {
-        let cells = values.as_string_opt::<i32>().filter(|_| matches!(holder, Holder::Csv(_)));
-        cells.is_some_and(|cells| cells.iter().flatten().all(|cell| self.is_missing(cell.as_bytes())))
+        let (Holder::Csv(_), Some(cells)) = (holder, values.as_string_opt::<i32>()) else { return false };
+        cells.iter().flatten().all(|cell| self.is_missing(cell.as_bytes()))
     }
 
     /// Turns each number that was declared missing into NaN, and returns whether there was one.

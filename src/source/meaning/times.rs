@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use super::numbers::trim_text;
 use super::wall_clock::ZoneRun;
 use super::{Conventions, Holder, Meaning, TimeNumbers, TimeStyle};
-use crate::runtime::error::{Error, Result};
+use crate::runtime::error::{Error, Place, Result};
 use crate::runtime::time::{self, DAY, DateOrder, Digits, MINUTE, Spelled, Time, WrittenZone};
 use crate::settings::Clock;
 use crate::source::batch::Locate;
@@ -24,6 +24,7 @@ const TELLING_NUMBERS: usize = 8;
 const DECISIVE_LEAD: usize = 32;
 
 /// One value of a column of times that is not stored as one.
+#[derive(Clone, Copy)]
 enum Written<'a> {
     Missing,
     Number(f64),
@@ -46,25 +47,28 @@ impl Meaning {
         number.map_or(Written::Text(text), |number| self.written_number(number))
     }
 
-    /// Calls `visit` for each row of some numbers or texts, with its value, or with nothing if that is the previous row's.
+    /// Calls `visit` for each row of some numbers or texts, with its value and whether that differs from the last.
     fn each_written(
         &self,
         array: &ArrayRef,
         holder: Holder,
-        mut visit: impl FnMut(usize, Option<Written>) -> Result<()>,
+        mut visit: impl FnMut(usize, Written, bool) -> Result<()>,
     ) -> Result<()> {
         if is_text(array.data_type()) {
             let texts = as_text(array)?;
+            let mut written = Written::Missing;
             let mut last = None;
             for (row, text) in texts.iter().map(Option::unwrap_or_default).enumerate() {
                 let is_new = last.replace(text) != Some(text);
-                visit(row, is_new.then(|| self.written_text(text, holder)))?;
+                if is_new {
+                    written = self.written_text(text, holder);
+                }
+                visit(row, written, is_new)?;
             }
         } else if array.data_type().is_numeric() {
             let mut last = None;
             for (row, number) in as_numbers(array)?.iter().map(|number| number.unwrap_or(f64::NAN)).enumerate() {
-                let is_new = last.replace(number) != Some(number);
-                visit(row, is_new.then(|| self.written_number(number)))?;
+                visit(row, self.written_number(number), last.replace(number) != Some(number))?;
             }
         } else if !has_no_values(array) {
             return Err(mismatch(array.data_type(), "times"));
@@ -72,20 +76,16 @@ impl Meaning {
         Ok(())
     }
 
-    /// Writes the instants of the column `name`, with NaN for a missing one. A time with no zone is taken to be in UTC.
-    pub fn put_times(
-        &self,
-        name: &str,
-        array: &ArrayRef,
-        holder: Holder,
-        locate: Locate,
-        to: &mut [f64],
-    ) -> Result<()> {
-        self.read_times(name, (array, holder), false, locate, to).map(drop)
+    /// The instants of the time column `name`.
+    pub(in crate::source) fn instants(&self, name: &str, array: &ArrayRef, holder: Holder) -> Result<Vec<f64>> {
+        let mut instants = vec![0.0; array.len()];
+        self.read_times(name, (array, holder), false, &|row| Place::Row(row as u64 + 1), &mut instants)?;
+        Ok(instants)
     }
 
-    /// As [`Self::put_times`], and returns the zones that the rows have. The times of a term must be real ones, where a
-    /// time column may count seconds from any start.
+    /// Writes the instants of the column `name`, with NaN for a missing one, and returns the zones that the rows have. A
+    /// time with no zone is taken to be in UTC. The times of a term must be real ones, where a time column may count
+    /// seconds from any start.
     pub fn read_times(
         &self,
         name: &str,
@@ -105,11 +105,11 @@ impl Meaning {
             }
         } else {
             to.fill(f64::NAN);
-            self.each_written(&array, holder, |row, written| {
-                let Some(written) = written else {
+            self.each_written(&array, holder, |row, written, is_new| {
+                if !is_new {
                     to[row] = to[row - 1];
                     return Ok(());
-                };
+                }
                 let time = style.read(written, is_term).map_err(|message| Error::input(message).at(locate(row)))?;
                 to[row] = time.instant;
                 if time.zone != zone && !time.instant.is_nan() {
@@ -209,49 +209,33 @@ impl TimeClues {
             self.values += array.len();
             return Ok(());
         }
-        let mut clue = Self::default();
-        meaning.each_written(&array, holder, |_, written| {
-            self.new_numbers += usize::from(matches!(written, Some(Written::Number(_))));
-            clue = written.map_or_else(|| std::mem::take(&mut clue), Self::of);
-            self.values += clue.values;
-            self.numbers += clue.numbers;
-            self.spelled.iter_mut().zip(clue.spelled).for_each(|(total, more)| *total += more);
-            self.large += clue.large;
-            self.whole_minutes += clue.whole_minutes;
-            self.ordered += clue.ordered;
-            self.day_first += clue.day_first;
-            self.month_first += clue.month_first;
-            self.first_order = self.first_order.or(clue.first_order);
+        meaning.each_written(&array, holder, |_, written, is_new| {
+            match written {
+                Written::Missing => return Ok(()),
+                Written::Number(number) => self.add_number(number, is_new),
+                Written::Text(text) => self.add_text(text),
+            }
+            self.values += 1;
             Ok(())
         })
     }
 
-    fn of(written: Written) -> Self {
-        match written {
-            Written::Missing => Self::default(),
-            Written::Number(number) => {
-                let digits = Digits::of(number);
-                Self {
-                    values: 1,
-                    numbers: 1,
-                    spelled: Digits::ALL.map(|own| usize::from(digits == Some(own))),
-                    large: (number.abs() >= FEW_SECONDS.end).into(),
-                    whole_minutes: (number % MINUTE == 0.0).into(),
-                    ..Self::default()
-                }
-            }
-            Written::Text(text) => {
-                let spelled = Spelled::of(text);
-                Self {
-                    values: 1,
-                    ordered: spelled.needs_order().into(),
-                    day_first: (spelled.order() == Some(DateOrder::DayFirst)).into(),
-                    month_first: (spelled.order() == Some(DateOrder::MonthFirst)).into(),
-                    first_order: spelled.order(),
-                    ..Self::default()
-                }
-            }
+    fn add_number(&mut self, number: f64, is_new: bool) {
+        self.numbers += 1;
+        self.new_numbers += usize::from(is_new);
+        self.large += usize::from(number.abs() >= FEW_SECONDS.end);
+        self.whole_minutes += usize::from(number % MINUTE == 0.0);
+        if let Some(digits) = Digits::of(number) {
+            self.spelled[digits as usize] += 1;
         }
+    }
+
+    fn add_text(&mut self, text: &str) {
+        let spelled = Spelled::of(text);
+        self.ordered += usize::from(spelled.needs_order());
+        self.day_first += usize::from(spelled.order() == Some(DateOrder::DayFirst));
+        self.month_first += usize::from(spelled.order() == Some(DateOrder::MonthFirst));
+        self.first_order = self.first_order.or(spelled.order());
     }
 
     /// Whether any of the dates is one such as 03/04/2024.

@@ -42,7 +42,7 @@ impl<'a> Placer<'a> {
         clocks.copy_from_slice(instants);
         let Some(first) = instants.iter().position(|instant| !instant.is_nan()) else { return Ok(()) };
         let at_first = |message| Misplaced { row: first, message };
-        let own = match written {
+        let written_zone = match written {
             WrittenZone::None => {
                 seen.has_none = true;
                 return self.place_clocks(instants).map_err(at_first);
@@ -65,7 +65,7 @@ impl<'a> Placer<'a> {
             }
         };
         for (row, instant) in instants.iter().enumerate().filter(|(_, instant)| !instant.is_nan()) {
-            self.keep_clocks(own.offset_at(*instant), &mut clocks[row..=row], seen)
+            self.keep_clocks(written_zone.offset_at(*instant), &mut clocks[row..=row], seen)
                 .map_err(|message| Misplaced { row, message })?;
         }
         Ok(())
@@ -77,14 +77,14 @@ impl<'a> Placer<'a> {
             return Ok(());
         }
         match (self.zoning, &self.zone) {
-            (_, Some(zone)) => times.iter_mut().for_each(|time| *time -= f64::from(zone.offset_of_clock(*time))),
+            (_, Some(zone)) => shift(times, |clock| -zone.offset_of_clock(clock)),
             (Zoning::Offsets(offsets), _) if offsets.len() > 1 => {
                 return Err(format!(
                     "this time has no offset, and training's had {}; write it with its offset, or fit with --time-zone",
                     in_words(offsets)
                 ));
             }
-            (Zoning::Offsets(offsets), _) => times.iter_mut().for_each(|time| *time -= f64::from(offsets[0])),
+            (Zoning::Offsets(offsets), _) => shift(times, |_| -offsets[0]),
             _ => {}
         }
         Ok(())
@@ -95,7 +95,7 @@ impl<'a> Placer<'a> {
         let Some((name, zone)) = self.zoning.zone_name().zip(self.zone.as_ref()) else { return };
         seen.note_name(name);
         if self.usage.clock {
-            times.iter_mut().for_each(|time| *time += f64::from(zone.offset_at(*time)));
+            shift(times, |instant| zone.offset_at(instant));
         }
     }
 
@@ -120,8 +120,14 @@ impl<'a> Placer<'a> {
             _ => {}
         }
         seen.offsets.insert(offset);
-        times.iter_mut().for_each(|time| *time += f64::from(offset));
+        shift(times, |_| offset);
         Ok(())
+    }
+}
+
+fn shift(times: &mut [f64], seconds: impl Fn(f64) -> i32) {
+    for time in times {
+        *time += f64::from(seconds(*time));
     }
 }
 

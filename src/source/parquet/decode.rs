@@ -2,6 +2,7 @@
 //! column. Lists of one length are read as their values, one after another, and text as its indices in its dictionary.
 //! Its plain twin is the Arrow reader.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use arrow::array::NullBufferBuilder;
@@ -27,13 +28,6 @@ const LEVEL_PREFIX: usize = 4;
 const BYTES_PER_STRAY_READ: usize = 1 << 10;
 /// A dictionary is large if it has this many times more entries than a tile has rows.
 const LARGE_DICTIONARY: usize = 8;
-
-/// The buffers of one decoder, which are reused from piece to piece.
-#[derive(Default)]
-pub struct Buffers {
-    pub dictionary: Vec<u8>,
-    pub page: Vec<u8>,
-}
 
 /// What the decoders of one unit share.
 pub struct Shared<'a> {
@@ -189,16 +183,17 @@ impl<'a> Decoder<'a> {
         verbatim.map(|page| page.offset..page.offset + (page.stored + PADDING) as u64)
     }
 
-    /// A decoder that starts at row `first` of the chunk.
-    pub fn new(chunk: &'a Chunk, first: usize, buffers: Buffers) -> Self {
+    /// A decoder that starts at row `first` of the chunk. It reuses the next two of `buffers`.
+    pub fn new(chunk: &'a Chunk, first: usize, buffers: &mut VecDeque<Vec<u8>>) -> Self {
+        let mut contents = || Contents::new(buffers.pop_front().unwrap_or_default());
         Self {
             chunk,
             pages: chunk.pages.iter(),
             skip: first * chunk.width.unwrap_or(1),
             repetitions: None,
             place_in_list: 0,
-            dictionary: Dictionary { contents: Contents::new(buffers.dictionary), ..Dictionary::default() },
-            page: Contents::new(buffers.page),
+            dictionary: Dictionary { contents: contents(), ..Dictionary::default() },
+            page: contents(),
             left: 0,
             level_bytes: Contents::default(),
             levels: None,
@@ -224,8 +219,8 @@ impl<'a> Decoder<'a> {
         Ok((*entries, contents.get(&mut shared.loader, contents.held())?))
     }
 
-    pub fn into_buffers(self) -> Buffers {
-        Buffers { dictionary: self.dictionary.contents.into_buffer(), page: self.page.into_buffer() }
+    pub fn into_buffers(self) -> [Vec<u8>; 2] {
+        [self.dictionary.contents.into_buffer(), self.page.into_buffer()]
     }
 
     fn value_bytes(&self) -> usize {
@@ -355,7 +350,7 @@ impl<'a> Decoder<'a> {
     fn read_in_page(&mut self, shared: &mut Shared<'a>, to: &mut [f64]) -> Result<bool> {
         let contents = &mut self.level_bytes;
         let highest = self.chunk.max_definition as u32;
-        let nulls = self.nulls.as_mut().filter(|_| self.skip == 0);
+        let nulls = if self.skip == 0 { self.nulls.as_mut() } else { None };
         let mut levels = self.levels.as_mut();
         if let Some(run) = &mut levels
             && run.skip_run(contents, &mut shared.loader, highest, to.len())?

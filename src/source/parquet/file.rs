@@ -11,7 +11,7 @@ use super::table_view::{TableView, describe};
 use super::units::units_of;
 use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::Result;
-use crate::source::blob::{Blob, Found};
+use crate::source::blob::Found;
 use crate::source::column::Kind;
 use crate::source::opened::{Opened, Table};
 use crate::source::projection::Form;
@@ -35,12 +35,14 @@ pub(in crate::source) fn open(file: &Found, is_sampled: bool, budget: Budget) ->
     }
     let footer = footer(&blob, ParquetStatisticsPolicy::SkipAll)?;
     let mut columns = describe(file, footer.schema());
-    let view = if is_sampled { TableView::of(file, footer.schema())? } else { TableView::default() };
-    for (j, column) in columns.iter_mut().enumerate() {
-        if is_sampled && column.kind.needs_sample() {
+    if is_sampled {
+        let view = TableView::of(file, footer.schema())?;
+        for (j, column) in columns.iter_mut().enumerate().filter(|(_, column)| column.kind.needs_sample()) {
             let place = column.path.first().copied().unwrap_or(j);
-            refine_kind(&mut column.kind, place, &blob, &footer, &view, budget)
-                .map_err(|error| error.in_column(&column.name))?;
+            let columns = vec![SelectedColumn::new(place, Form::Raw(0))];
+            let selection = Selection { columns, rows: SAMPLE_ROWS, ..Selection::default() };
+            let reader = Reader::new(blob.clone(), footer.clone(), selection, view.clone());
+            refine_kind(&mut column.kind, &reader, budget).map_err(|error| error.in_column(&column.name))?;
         }
     }
     let rows = total_rows(footer.metadata());
@@ -49,18 +51,9 @@ pub(in crate::source) fn open(file: &Found, is_sampled: bool, budget: Budget) ->
     Ok(Opened { table, columns, rows: Some(rows) })
 }
 
-/// Reads a column until its values have told all about its kind.
-fn refine_kind(
-    kind: &mut Kind,
-    column: usize,
-    blob: &Blob,
-    footer: &ArrowReaderMetadata,
-    view: &TableView,
-    budget: Budget,
-) -> Result<()> {
-    let columns = vec![SelectedColumn::new(column, Form::Raw(0))];
-    let selection = Selection { columns, rows: SAMPLE_ROWS, ..Selection::default() };
-    let reader = Reader::new(blob.clone(), footer.clone(), selection).viewed_as(view.clone());
+/// Reads the reader's one column until its values have told all about its kind.
+fn refine_kind(kind: &mut Kind, reader: &Reader, budget: Budget) -> Result<()> {
+    let Reader { blob, footer, view, selection, .. } = reader;
     let mut rows_read = 0;
     for (group, metadata) in footer.metadata().row_groups().iter().enumerate() {
         let rows = metadata.num_rows() as usize;
@@ -69,15 +62,15 @@ fn refine_kind(
         }
         let blob = if blob.is_remote() { reader.fetch(group)? } else { blob.clone() };
         // Listing the pages refuses absurd sizes before the Arrow reader allocates them.
-        let pages: usize = reader.chunks(&blob, group)?.iter().flatten().map(|chunk| chunk.memory(false)).sum();
+        let pages: usize = reader.pages(&blob, group)?[0].leaves.iter().map(|chunk| chunk.memory(false)).sum();
         if pages > SMALL_BYTES {
             budget.check(pages, 2 * pages + ROOM_TO_READ, "reading its pages")?;
         }
         for batch in reader.arrow_batches(blob, group, 0..rows, &[0], SAMPLE_ROWS)? {
-            let values = view.typed(column, batch?.column(0))?;
+            let values = view.typed(selection.columns[0].column, batch?.column(0))?;
             let first = rows_read;
             rows_read += values.len() as u64;
-            if kind.refine(&view.drop_deleted(values, first)?)? {
+            if kind.refine(&view.blank_deleted(values, first)?)? {
                 return Ok(());
             }
         }
@@ -101,14 +94,12 @@ impl Table for ParquetFile {
     fn units(&self, selection: Selection) -> Result<Units<'_>> {
         let blob = self.file.open()?;
         let kept = self.footer.lock().ok().and_then(|mut kept| kept.take());
-        let footer = if selection.window.is_some() {
-            footer(&blob, ParquetStatisticsPolicy::KeepAll)?
-        } else if let Some(kept) = kept {
-            kept
-        } else {
-            footer(&blob, ParquetStatisticsPolicy::SkipAll)?
+        let footer = match kept {
+            _ if selection.window.is_some() => footer(&blob, ParquetStatisticsPolicy::KeepAll)?,
+            Some(kept) => kept,
+            None => footer(&blob, ParquetStatisticsPolicy::SkipAll)?,
         };
         let view = TableView::of(&self.file, footer.schema())?;
-        Ok(units_of(Reader::new(blob, footer, selection).viewed_as(view)))
+        Ok(units_of(Reader::new(blob, footer, selection, view)))
     }
 }

@@ -7,10 +7,9 @@ use crate::runtime::error::{Error, Result};
 
 /// The id of the field `encryption_algorithm` of `FileMetaData`.
 const ENCRYPTION: i64 = 8;
-/// The way to a `ColumnMetaData`: `FileMetaData.row_groups`, `RowGroup.columns` and `ColumnChunk.meta_data`.
-const ROW_GROUPS: i64 = 4;
-const COLUMNS: i64 = 1;
-const META_DATA: i64 = 3;
+/// The way to a `ColumnMetaData`: the ids and types of `FileMetaData.row_groups`, `RowGroup.columns` and
+/// `ColumnChunk.meta_data`.
+const TO_COLUMN_METADATA: [(i64, u8); 3] = [(4, LIST), (1, LIST), (3, STRUCT)];
 /// The ids and the types of the fields that `ColumnMetaData` gained last: a Bloom filter's offset and length, and two
 /// kinds of statistics. None of them is needed here.
 const LATE_FIELDS: [(i64, u8); 4] = [(14, I64), (15, I32), (16, STRUCT), (17, STRUCT)];
@@ -35,8 +34,7 @@ pub fn checked_footer(footer: Vec<u8>) -> Result<Vec<u8>> {
     let mut private = Vec::new();
     Thrift::new(&footer[..], footer.len() as u64).fields(|thrift, id, kind| match (id, kind) {
         (ENCRYPTION, STRUCT) => Err(encrypted()),
-        (ROW_GROUPS, LIST) => thrift.structs(|thrift| walk_row_group(thrift, &mut private)),
-        _ => thrift.skip(kind, 1),
+        field => follow(thrift, field, &TO_COLUMN_METADATA, &mut private),
     })?;
     if private.is_empty() {
         return Ok(footer);
@@ -55,18 +53,20 @@ pub fn checked_footer(footer: Vec<u8>) -> Result<Vec<u8>> {
     Ok(standard)
 }
 
-fn walk_row_group(thrift: &mut Thrift<&[u8]>, private: &mut Vec<PrivateField>) -> Result<()> {
-    thrift.fields(|thrift, id, kind| match (id, kind) {
-        (COLUMNS, LIST) => thrift.structs(|thrift| walk_column_chunk(thrift, private)),
-        _ => thrift.skip(kind, 1),
-    })
-}
-
-fn walk_column_chunk(thrift: &mut Thrift<&[u8]>, private: &mut Vec<PrivateField>) -> Result<()> {
-    thrift.fields(|thrift, id, kind| match (id, kind) {
-        (META_DATA, STRUCT) => walk_column_metadata(thrift, private),
-        _ => thrift.skip(kind, 1),
-    })
+/// Passes over a `field`, and goes into it if it is the first step of `way`.
+fn follow(
+    thrift: &mut Thrift<&[u8]>,
+    field: (i64, u8),
+    way: &[(i64, u8)],
+    private: &mut Vec<PrivateField>,
+) -> Result<()> {
+    match way.strip_prefix(&[field]) {
+        None => thrift.skip(field.1, 1),
+        Some([]) => walk_column_metadata(thrift, private),
+        Some(rest) => {
+            thrift.structs(|thrift| thrift.fields(|thrift, id, kind| follow(thrift, (id, kind), rest, private)))
+        }
+    }
 }
 
 fn walk_column_metadata(thrift: &mut Thrift<&[u8]>, private: &mut Vec<PrivateField>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::decode::Decoder;
-use super::reader::{Chunks, Reader};
+use super::reader::{ColumnPages, Reader};
 use crate::runtime::error::Result;
 use crate::source::mapped::worth_mapping;
 
@@ -33,7 +33,7 @@ pub struct Piece {
     pub rows: Range<usize>,
     pub rows_before_group: u64,
     /// The pages are known up front, unless the row group is fetched whole.
-    pub chunks: Option<Arc<Chunks>>,
+    pub pages: Option<Arc<Vec<ColumnPages>>>,
     /// Where its pages are that can be used in place.
     pub verbatim: Vec<Range<u64>>,
     pub memory: usize,
@@ -46,12 +46,12 @@ impl Piece {
     /// Starts reading the pages of a piece that is only a part of its row group.
     pub fn read_ahead(&self, reader: &Reader) {
         let group_rows = reader.row_group(self.group).num_rows() as usize;
-        let Some(chunks) = &self.chunks else { return };
+        let Some(columns) = &self.pages else { return };
         if self.rows.len() >= group_rows {
             return;
         }
         let mut shares = Vec::new();
-        for chunk in chunks.iter().flatten() {
+        for chunk in columns.iter().flat_map(|column| &column.leaves) {
             let length = (chunk.extent.end - chunk.extent.start) as f64;
             let offset_of = |row: usize| chunk.extent.start + (length * row as f64 / group_rows as f64) as u64;
             shares.push(offset_of(self.rows.start)..offset_of(self.rows.end));
@@ -73,31 +73,29 @@ pub fn pieces_of(reader: &Reader, group: usize, rows_before_group: u64, is_read:
     if !is_fetched && count == 1 && is_read {
         reader.blob.read_ahead(&ranges);
     }
-    let chunks = if is_fetched { None } else { Some(Arc::new(reader.chunks(&reader.blob, group)?)) };
+    let pages = if is_fetched { None } else { Some(Arc::new(reader.pages(&reader.blob, group)?)) };
 
     let row_bytes = decoded / rows;
     let batch_bytes = row_bytes as usize * reader.batch_rows(row_bytes).min(rows as usize);
     let arrow_memory = ARROW_BATCHES * batch_bytes;
-    let memory = match &chunks {
+    let memory = match &pages {
         None => fetched_memory(reader, group, stored) + arrow_memory,
-        Some(chunks) if are_all_fast(reader, chunks) => page_memory(reader, chunks),
-        Some(chunks) => page_memory(reader, chunks) + arrow_memory,
+        Some(columns) if columns.iter().all(ColumnPages::goes_to_tile) => page_memory(columns),
+        Some(columns) => page_memory(columns) + arrow_memory,
     };
 
     let first_row_of = |piece: u64| (u128::from(rows) * u128::from(piece) / u128::from(count)) as usize;
     let mut pieces = Vec::new();
     for piece in 0..count {
         let rows = first_row_of(piece)..first_row_of(piece + 1);
-        let verbatim = match &chunks {
-            Some(chunks) => verbatim_ranges(reader, chunks, &rows),
-            None => Vec::new(),
-        };
+        let of_tile = pages.iter().flat_map(|columns| columns.iter()).filter(|column| column.goes_to_tile());
+        let verbatim = Vec::from_iter(of_tile.flat_map(|column| Decoder::verbatim(&column.leaves[0], rows.clone())));
         pieces.push(Piece {
             group,
             rows,
             rows_before_group,
-            chunks: chunks.clone(),
-            verbatim,
+            pages: pages.clone(),
+            verbatim: worth_mapping(&verbatim),
             memory,
             stored_bytes: metadata.compressed_size().max(0) as u64 / count,
             decoded_bytes: decoded / count,
@@ -125,10 +123,6 @@ fn piece_count(reader: &Reader, group: usize, decoded_bytes: u64) -> u64 {
     wanted.min(rows / MIN_PIECE_ROWS).clamp(1, most)
 }
 
-fn are_all_fast(reader: &Reader, chunks: &Chunks) -> bool {
-    (0..chunks.len()).all(|k| reader.fast_column(k, chunks).is_some())
-}
-
 /// The memory for a row group that is fetched whole, and whose selected columns take `stored` bytes.
 fn fetched_memory(reader: &Reader, group: usize, stored: u64) -> usize {
     let in_transit = 2 * stored.min(FETCHED_BYTES);
@@ -137,24 +131,14 @@ fn fetched_memory(reader: &Reader, group: usize, stored: u64) -> usize {
 }
 
 /// The memory for a row group that is read page by page.
-fn page_memory(reader: &Reader, chunks: &Chunks) -> usize {
+fn page_memory(columns: &[ColumnPages]) -> usize {
     let mut decompressed = 0;
-    for (k, leaves) in chunks.iter().enumerate() {
-        let is_fast = reader.fast_column(k, chunks).is_some();
-        decompressed += leaves.iter().map(|chunk| chunk.memory(is_fast)).sum::<usize>();
-    }
-    let pages = chunks.iter().flatten().flat_map(|chunk| &chunk.pages);
-    let largest_stored = pages.map(|page| page.stored).max().unwrap_or(0);
-    decompressed + largest_stored
-}
-
-/// The parts of the file that are worth mapping to read these rows.
-fn verbatim_ranges(reader: &Reader, chunks: &Chunks, rows: &Range<usize>) -> Vec<Range<u64>> {
-    let mut ranges = Vec::new();
-    for (k, leaves) in chunks.iter().enumerate() {
-        if reader.fast_column(k, chunks).is_some() {
-            ranges.extend(Decoder::verbatim(&leaves[0], rows.clone()));
+    let mut largest_stored = 0;
+    for column in columns {
+        for chunk in &column.leaves {
+            decompressed += chunk.memory(column.goes_to_tile());
+            largest_stored = chunk.pages.iter().map(|page| page.stored).fold(largest_stored, usize::max);
         }
     }
-    worth_mapping(&ranges)
+    decompressed + largest_stored
 }

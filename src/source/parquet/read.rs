@@ -1,5 +1,6 @@
 //! Reads one piece of a row group, a tile at a time, with the fast decoder and the Arrow reader in step.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,9 +8,9 @@ use arrow::array::{ArrayRef, RecordBatch};
 
 use super::array::ArrayDecoder;
 use super::contents::Loader;
-use super::decode::{Buffers, Decoder, Shared};
+use super::decode::{Decoder, Shared};
 use super::piece::Piece;
-use super::reader::{Chunks, Reader, next_batch};
+use super::reader::{ColumnPages, Reader, Route, next_batch};
 use crate::kernel::{Block, LINE, prefetch_all, transpose};
 use crate::runtime::error::{Error, Result};
 use crate::source::batch::{Batch, Sink};
@@ -26,14 +27,17 @@ const MIN_WINDOW: usize = 3072;
 const MAX_WINDOW: usize = 24_576;
 
 pub fn read_piece(reader: &Reader, piece: &Piece, batch: &mut Batch, sink: Sink) -> Result<()> {
-    let blob = if piece.chunks.is_some() { reader.blob.reopen()? } else { reader.fetch(piece.group)? };
-    let chunks = match &piece.chunks {
-        Some(chunks) => chunks.clone(),
-        None => Arc::new(reader.chunks(&blob, piece.group)?),
+    let (blob, pages) = match &piece.pages {
+        Some(pages) => (reader.blob.reopen()?, pages.clone()),
+        None => {
+            let blob = reader.fetch(piece.group)?;
+            let pages = reader.pages(&blob, piece.group)?;
+            (blob, Arc::new(pages))
+        }
     };
     let blob = with_mapped(blob, &piece.verbatim, room_to_map(reader, piece, batch));
-    let mut fast = FastColumns::new(reader, &blob, &chunks, piece.rows.start, std::mem::take(&mut batch.buffers));
-    let slow = ArrowColumns::new(reader, &blob, &chunks, piece);
+    let mut fast = FastColumns::new(reader, &blob, &pages, piece.rows.start, std::mem::take(&mut batch.buffers));
+    let slow = ArrowColumns::new(reader, &blob, &pages, piece);
     let mut arrow_batches = if slow.chosen.is_empty() { None } else { Some(slow.open(&slow.chosen)?) };
     let tile_rows = reader.selection.rows;
 
@@ -70,7 +74,7 @@ fn room_to_map(reader: &Reader, piece: &Piece, batch: &Batch) -> usize {
 struct FastColumn<'a> {
     /// Its place in the selection, and in the tile.
     selected: usize,
-    in_tile: Range<usize>,
+    in_tile: &'a Range<usize>,
     decoder: Decoder<'a>,
 }
 
@@ -93,13 +97,8 @@ impl<'a> FastColumn<'a> {
             let count = step.min(rows - first);
             buffer.resize(count * width, 0.0);
             is_finite &= self.decoder.read(shared, buffer)?;
-            transpose(
-                buffer,
-                width,
-                (count, width),
-                &mut tile.values_mut()[self.in_tile.start * stride + first..],
-                stride,
-            );
+            let to = &mut tile.values_mut()[self.in_tile.start * stride + first..];
+            transpose(buffer, width, (count, width), to, stride);
         }
         Ok(is_finite)
     }
@@ -124,24 +123,26 @@ struct FastColumns<'a> {
 
 impl<'a> FastColumns<'a> {
     /// `buffers` are those of the last piece, in the order of [`Self::into_buffers`].
-    fn new(reader: &'a Reader, blob: &'a Blob, chunks: &'a Chunks, first_row: usize, buffers: Vec<Vec<u8>>) -> Self {
-        let mut buffers = buffers.into_iter();
-        let mut next_buffer = || buffers.next().unwrap_or_default();
-        let window = (WINDOW_VALUES / chunks.len().max(1)).clamp(MIN_WINDOW, MAX_WINDOW);
-        let shared = Shared::new(Loader::new(blob, next_buffer(), window.next_multiple_of(reader.selection.rows)));
-        let mut decoder_of = |selected: usize| {
-            Decoder::new(&chunks[selected][0], first_row, Buffers { dictionary: next_buffer(), page: next_buffer() })
-        };
+    fn new(
+        reader: &'a Reader,
+        blob: &'a Blob,
+        pages: &'a [ColumnPages],
+        first_row: usize,
+        mut buffers: VecDeque<Vec<u8>>,
+    ) -> Self {
+        let window = (WINDOW_VALUES / pages.len().max(1)).clamp(MIN_WINDOW, MAX_WINDOW);
+        let stored = buffers.pop_front().unwrap_or_default();
+        let shared = Shared::new(Loader::new(blob, stored, window.next_multiple_of(reader.selection.rows)));
         let mut columns = Vec::new();
-        for selected in 0..chunks.len() {
-            if let Some(in_tile) = reader.fast_column(selected, chunks) {
-                columns.push(FastColumn { selected, in_tile, decoder: decoder_of(selected) });
-            }
-        }
         let mut arrays = Vec::new();
-        for selected in 0..chunks.len() {
-            if let Some((in_batch, kind)) = reader.fast_array(selected, chunks) {
-                arrays.push(FastArray { selected, in_batch, decoder: ArrayDecoder::new(decoder_of(selected), kind) });
+        for (selected, ColumnPages { leaves, route }) in pages.iter().enumerate() {
+            let mut decoder = || Decoder::new(&leaves[0], first_row, &mut buffers);
+            match route {
+                Route::Tile(in_tile) => columns.push(FastColumn { selected, in_tile, decoder: decoder() }),
+                Route::Array(to, kind) => {
+                    arrays.push(FastArray { selected, in_batch: *to, decoder: ArrayDecoder::new(decoder(), kind) })
+                }
+                Route::ArrowReader => {}
             }
         }
         Self { reader, columns, arrays, shared, list_rows: Vec::new() }
@@ -182,13 +183,11 @@ impl<'a> FastColumns<'a> {
         Ok(())
     }
 
-    fn into_buffers(self) -> Vec<Vec<u8>> {
-        let mut buffers = vec![self.shared.loader.into_buffer()];
-        let of_arrays = self.arrays.into_iter().map(|array| array.decoder.decoder);
-        for decoder in self.columns.into_iter().map(|column| column.decoder).chain(of_arrays) {
-            let Buffers { dictionary, page } = decoder.into_buffers();
-            buffers.extend([dictionary, page]);
-        }
+    fn into_buffers(self) -> VecDeque<Vec<u8>> {
+        let mut buffers = VecDeque::from([self.shared.loader.into_buffer()]);
+        let columns = self.columns.into_iter().map(|column| (column.selected, column.decoder));
+        let arrays = self.arrays.into_iter().map(|array| (array.selected, array.decoder.decoder));
+        buffers.extend(BTreeMap::from_iter(columns.chain(arrays)).into_values().flat_map(Decoder::into_buffers));
         buffers
     }
 }
@@ -206,9 +205,8 @@ struct ArrowColumns<'a> {
 }
 
 impl<'a> ArrowColumns<'a> {
-    fn new(reader: &'a Reader, blob: &'a Blob, chunks: &Chunks, piece: &'a Piece) -> Self {
-        let is_left = |&k: &usize| reader.fast_column(k, chunks).is_none() && reader.fast_array(k, chunks).is_none();
-        let chosen = Vec::from_iter((0..chunks.len()).filter(is_left));
+    fn new(reader: &'a Reader, blob: &'a Blob, pages: &[ColumnPages], piece: &'a Piece) -> Self {
+        let chosen = Vec::from_iter((0..pages.len()).filter(|&k| matches!(pages[k].route, Route::ArrowReader)));
         let projection = Selection::projection(chosen.iter().map(|&k| reader.selection.columns[k].column));
         let batch_rows = reader.batch_rows(piece.decoded_bytes / piece.rows.len() as u64);
         Self { reader, blob, piece, chosen, projection, batch_rows }

@@ -28,8 +28,25 @@ const MAX_BATCH_ROWS: usize = 8192;
 /// After this many pieces in small pages, the rest of a file is taken to be so too.
 const MOST_SMALL: usize = 4;
 
-/// The pages of each selected column's leaves in one row group.
-pub type Chunks = Vec<Vec<Chunk>>;
+/// A selected column in one row group: the pages of its leaves, and what decodes them.
+pub struct ColumnPages {
+    pub leaves: Vec<Chunk>,
+    pub route: Route,
+}
+
+pub enum Route {
+    /// The fast decoder, to these columns of the tile.
+    Tile(Range<usize>),
+    /// The fast decoder, to this array of the batch, which has this type.
+    Array(usize, DataType),
+    ArrowReader,
+}
+
+impl ColumnPages {
+    pub fn goes_to_tile(&self) -> bool {
+        matches!(self.route, Route::Tile(_))
+    }
+}
 
 /// In its methods, `k` is the place of a column in the selection.
 pub struct Reader {
@@ -44,7 +61,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(blob: Blob, footer: ArrowReaderMetadata, selection: Selection) -> Self {
+    pub fn new(blob: Blob, footer: ArrowReaderMetadata, selection: Selection, view: TableView) -> Self {
         let schema = footer.parquet_schema();
         let roots: Vec<usize> = (0..schema.num_columns()).map(|leaf| schema.get_column_root_idx(leaf)).collect();
         let of_root = |j| roots.partition_point(|&root| root < j)..roots.partition_point(|&root| root <= j);
@@ -60,12 +77,7 @@ impl Reader {
                 if *kind == DataType::LargeUtf8 && selection.is_every_row { kind.clone() } else { DataType::Utf8 };
             is_wanted.then(|| DataType::Dictionary(Box::new(DataType::Int32), Box::new(values)))
         });
-        Self { blob, footer, selection, view: TableView::default(), leaves, small_in_a_row: 0.into() }
-    }
-
-    /// The same reader, for a file that is part of a table.
-    pub fn viewed_as(self, view: TableView) -> Self {
-        Self { view, ..self }
+        Self { blob, footer, selection, view, leaves, small_in_a_row: 0.into() }
     }
 
     pub fn name(&self, k: usize) -> &str {
@@ -98,16 +110,16 @@ impl Reader {
     }
 
     /// Lists the pages of a row group's selected columns, by reading their headers from `blob`.
-    pub fn chunks(&self, blob: &Blob, group: usize) -> Result<Chunks> {
+    pub fn pages(&self, blob: &Blob, group: usize) -> Result<Vec<ColumnPages>> {
         let metadata = self.row_group(group);
-        let rows = metadata.num_rows() as u64;
-        let mut chunks = Vec::with_capacity(self.leaves.len());
+        let walk = |leaf: usize| Chunk::walk(blob, metadata.column(leaf), metadata.num_rows() as u64);
+        let mut columns = Vec::with_capacity(self.leaves.len());
         for (k, leaves) in self.leaves.iter().enumerate() {
-            let walked: Result<Vec<Chunk>> =
-                metadata.columns()[leaves.clone()].iter().map(|leaf| Chunk::walk(blob, leaf, rows)).collect();
-            chunks.push(walked.map_err(|error| error.in_column(self.name(k)))?);
+            let leaves: Result<Vec<Chunk>> = leaves.clone().map(walk).collect();
+            let leaves = leaves.map_err(|error| error.in_column(self.name(k)))?;
+            columns.push(ColumnPages { route: self.route(k, &leaves), leaves });
         }
-        Ok(chunks)
+        Ok(columns)
     }
 
     /// The rows in a batch of the Arrow reader, which is a whole number of tiles.
@@ -116,31 +128,26 @@ impl Reader {
         rows.clamp(1, MAX_BATCH_ROWS).next_multiple_of(self.selection.rows)
     }
 
-    /// The tile's columns for the selected column `k`, if its pages can be decoded straight to them.
-    pub fn fast_column(&self, k: usize, chunks: &Chunks) -> Option<Range<usize>> {
+    fn route(&self, k: usize, leaves: &[Chunk]) -> Route {
         use DataType::{FixedSizeList, Float32, Float64, Int8, Int16, Int32, Int64, LargeList, List};
+        let [chunk] = leaves else { return Route::ArrowReader };
         let SelectedColumn { column: j, form, .. } = self.selection.columns[k];
         let (kind, columns) = match (form, self.footer.schema().field(j).data_type()) {
+            (Form::Levels(to) | Form::Raw(to), kind) if ArrayDecoder::can_read(chunk, kind) => {
+                return Route::Array(to, kind.clone());
+            }
             (Form::Number(to), kind) => (kind, to..to + 1),
             // The decoder needs every list to have the width, and that of a deleted row need not.
-            (Form::List { .. }, _) if self.view.has_deleted_rows() => return None,
-            (Form::List { first, width }, List(item) | LargeList(item) | FixedSizeList(item, _)) => {
+            (Form::List { first, width }, List(item) | LargeList(item) | FixedSizeList(item, _))
+                if !self.view.has_deleted_rows() =>
+            {
                 (item.data_type(), first..first + width)
             }
-            _ => return None,
+            _ => return Route::ArrowReader,
         };
-        let can_read = |chunk: &Chunk| Decoder::can_read(chunk) && chunk.width == Some(columns.len());
-        (matches!(kind, Float32 | Float64 | Int8 | Int16 | Int32 | Int64) && chunks[k].iter().all(can_read))
-            .then_some(columns)
-    }
-
-    /// The batch's array for the selected column `k`, and its type, if the fast decoder can make it.
-    pub fn fast_array(&self, k: usize, chunks: &Chunks) -> Option<(usize, &DataType)> {
-        let SelectedColumn { column, form: Form::Levels(to) | Form::Raw(to), .. } = self.selection.columns[k] else {
-            return None;
-        };
-        let kind = self.footer.schema().field(column).data_type();
-        matches!(&chunks[k][..], [chunk] if ArrayDecoder::can_read(chunk, kind)).then_some((to, kind))
+        let is_number = matches!(kind, Float32 | Float64 | Int8 | Int16 | Int32 | Int64);
+        let can_read = is_number && Decoder::can_read(chunk) && chunk.width == Some(columns.len());
+        if can_read { Route::Tile(columns) } else { Route::ArrowReader }
     }
 
     /// The Arrow reader over the selected columns `chosen`.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array};
-use arrow::compute::{filter, not, nullif, take};
+use arrow::compute::{not, nullif, take};
 use arrow::datatypes::{DataType, Schema};
 
 use crate::runtime::error::{Place, Result};
@@ -109,14 +109,6 @@ impl TableView {
         match self.live_mask(first, values.len()) {
             Some(is_live) if *values.data_type() != DataType::Null => Ok(nullif(&values, &not(&is_live)?)?),
             _ => Ok(values),
-        }
-    }
-
-    /// The values of the rows from `first` on, without those of the deleted rows.
-    pub fn drop_deleted(&self, values: ArrayRef, first: u64) -> Result<ArrayRef> {
-        match self.live_mask(first, values.len()) {
-            Some(is_live) => Ok(filter(&values, &is_live)?),
-            None => Ok(values),
         }
     }
 

@@ -13,9 +13,9 @@ use parquet::file::properties::{WriterProperties, WriterVersion};
 
 use super::array::ArrayDecoder;
 use super::contents::Loader;
-use super::decode::{Buffers, Decoder, Shared};
+use super::decode::{Decoder, Shared};
 use super::footer::footer;
-use super::reader::{Reader, next_batch};
+use super::reader::{Reader, Route, next_batch};
 use super::{contents, pages, verbatim};
 use crate::runtime::error::Error;
 use crate::source::as_numbers;
@@ -79,12 +79,16 @@ fn compare(bytes: Vec<u8>, rng: &mut Rng) -> usize {
     for j in 0..footer.schema().fields().len() {
         let form = if footer.schema().field(j).data_type().is_numeric() { Form::Number(0) } else { Form::Levels(0) };
         let selection = Selection { columns: vec![SelectedColumn::new(j, form)], rows: 512, ..Selection::default() };
-        let reader = Reader::new(blob.clone(), footer.clone(), selection);
+        let reader = Reader::new(blob.clone(), footer.clone(), selection, Default::default());
         for group in 0..footer.metadata().num_row_groups() {
-            let Ok(chunks) = reader.chunks(&blob, group) else { continue };
-            let kind = reader.fast_array(0, &chunks).map(|(_, kind)| kind);
-            if reader.row_group(group).num_rows() > 0 && (kind.is_some() || reader.fast_column(0, &chunks).is_some()) {
-                compare_chunk(&reader, group, &chunks[0][0], kind, rng);
+            let Ok(columns) = reader.pages(&blob, group) else { continue };
+            let kind = match &columns[0].route {
+                Route::Tile(_) => None,
+                Route::Array(_, kind) => Some(kind),
+                Route::ArrowReader => continue,
+            };
+            if reader.row_group(group).num_rows() > 0 {
+                compare_chunk(&reader, group, &columns[0].leaves[0], kind, rng);
                 compared += 1;
             }
         }
@@ -99,7 +103,7 @@ fn compare_chunk(reader: &Reader, group: usize, chunk: &pages::Chunk, kind: Opti
         next_batch(&mut reader.arrow_batches(reader.blob.clone(), group, 0..rows, &[0], rows).unwrap(), rows);
     let first = if rng.bool() || expected.is_err() { 0 } else { rng.usize(..rows) };
     let blob = partly_held(&reader.blob, rng);
-    let mut decoder = Decoder::new(chunk, first, Buffers::default());
+    let mut decoder = Decoder::new(chunk, first, &mut Default::default());
     let mut shared = Shared::new(Loader::new(&blob, Vec::new(), 1 << rng.u32(..16)));
     if let Some(kind) = kind {
         let mut decoder = ArrayDecoder::new(decoder, kind);

@@ -85,7 +85,7 @@ impl Bucket {
     }
 
     /// The first objects of each folder that would mark one of `roots` as a table. A folder that may not be listed has none.
-    fn markers_of(&self, roots: impl Iterator<Item = String>) -> Result<Vec<ObjectMeta>> {
+    fn markers_of<'a>(&self, roots: impl Iterator<Item = &'a str>) -> Result<Vec<ObjectMeta>> {
         let folders = roots.flat_map(|root| MARKER_FOLDERS.map(|marker| path(&format!("{root}/{marker}"))));
         let folders = folders.collect::<Result<Vec<_>>>()?;
         let probe = async |folder| match self.store.list(Some(folder)).take(PROBED_KEYS).try_collect().await {
@@ -177,7 +177,7 @@ pub fn list(address: &str, reading: &Reading, listing: &mut Listing) -> Result<(
     let is_glob = wanted.literal < wanted.parts.len();
     let may_be_object = !is_glob && !prefix.is_empty() && !key.ends_with('/');
     let objects = if may_be_object { bucket.objects_at(&prefix)? } else { bucket.objects_under(&prefix)? };
-    let markers = bucket.markers_of(folders_of(&prefix).filter(|_| !prefix.is_empty()).map(str::to_owned))?;
+    let markers = if prefix.is_empty() { Vec::new() } else { bucket.markers_of(folders_of(&prefix))? };
     let tables = tables_among(objects.iter().chain(&markers));
     let objects = BTreeMap::from_iter(objects.into_iter().map(|object| (true_key(object.location.as_ref()), object)));
 
