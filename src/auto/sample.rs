@@ -1,4 +1,4 @@
-//! A uniform sample of the rows. Each row gets a random key from the seed and its place, and the least keys are kept.
+//! A uniform sample of the rows. Each row has a random key, or else gets one by its place, and the least keys are kept.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -13,7 +13,7 @@ use crate::settings::PassSettings;
 use crate::settings::refusals::{FROM_THE_ROWS, READ_ONCE, refuse};
 use crate::source::{Batch, Dataset};
 use crate::tally::{LevelId, Tally};
-use crate::terms::{Encoding, Place, Recipe, Storage, Terms};
+use crate::terms::{Encoding, Place, Recipe, Storage, Terms, row_keys};
 
 /// The most rows of a sample, and the fewest that its size is ever cut to.
 const MOST_ROWS: usize = 1 << 17;
@@ -22,6 +22,7 @@ const FEWEST_ROWS: usize = 1 << 10;
 const MOST_VALUES: usize = 2_600_000;
 const BYTES_PER_VALUE: usize = 128;
 /// A row is stored as its key, the logarithm of its weight, its first target, and then its terms.
+const TARGET: usize = 2;
 const BEFORE_TERMS: usize = 3;
 
 /// Rows in random order.
@@ -62,10 +63,12 @@ impl Reservoir {
         self.rows.truncate(end);
     }
 
-    fn into_sample(mut self, population: u64) -> Sample {
+    fn into_sample(mut self, population: u64, seed: u64) -> Sample {
         self.prune_above(self.size);
         let mut rows = Vec::from_iter(self.rows.chunks(self.width));
-        rows.sort_by(|a, b| a[0].total_cmp(&b[0]));
+        // The order depends only on which rows there are: a table that is taken whole gives one sample however it is cut.
+        rows.sort_by_cached_key(|row| xxh3_64(bytemuck::cast_slice(&row[TARGET..])));
+        fastrand::Rng::with_seed(seed).shuffle(&mut rows);
         let mut columns = vec![Vec::new(); self.width];
         for rows in rows.chunks(FEWEST_ROWS) {
             for (place, column) in columns.iter_mut().enumerate().skip(1) {
@@ -77,7 +80,7 @@ impl Reservoir {
         let mean = weights.iter().sum::<f64>() / weights.len() as f64;
         weights.iter_mut().for_each(|weight| *weight /= mean);
         Sample {
-            target: std::mem::take(&mut columns[2]),
+            target: std::mem::take(&mut columns[TARGET]),
             columns: columns.split_off(BEFORE_TERMS),
             weights,
             population,
@@ -122,13 +125,18 @@ impl Task for Draw<'_> {
         (self.reservoir(), fastrand::Rng::with_seed(seed))
     }
 
-    fn add(&self, (reservoir, keys): &mut Self::Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
+    fn add(&self, (reservoir, by_place): &mut Self::Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
         let layout = &self.encoding.layout;
         let tile = &batch.tile;
         let limit = reservoir.limit.min(f64::from_bits(self.limit.load(Relaxed)));
-        for (row, key) in (0..tile.rows).map(|row| (row, keys.f64())).filter(|&(_, key)| key <= limit) {
+        let targets = &tile.numbers.column(layout.shape.dense)[..tile.rows];
+        for (row, key) in row_keys(targets, self.seed).enumerate() {
+            let key = key.map_or_else(|| by_place.f64(), |key| key as f64 / u64::MAX as f64);
+            if key > limit {
+                continue;
+            }
             let weight = tile.weight(row).log2() + tile.weight_exponent as f64;
-            reservoir.rows.extend([key, weight, tile.numbers.column(layout.shape.dense)[row]]);
+            reservoir.rows.extend([key, weight, targets[row]]);
             reservoir.rows.extend(layout.terms.each_term().map(|(term, _)| match *layout.place(term) {
                 Place::Levels(category) => {
                     let name = tally.levels.name(LevelId { category, code: tile.codes[category.0][row] });
@@ -184,7 +192,9 @@ impl Sampler<'_> {
         let merge = |tally: Tally, (more, _): (Reservoir, _)| {
             total.merge_rows(&tally);
             let limit = kept.limit;
-            more.rows.chunks(kept.width).filter(|row| row[0] <= limit).for_each(|row| kept.rows.extend(row));
+            for row in more.rows.chunks(kept.width).filter(|row| row[0] <= limit) {
+                kept.rows.extend(row);
+            }
             kept.prune_above(size + size / 4);
             task.limit.store(kept.limit.to_bits(), Relaxed);
             Ok(())
@@ -193,7 +203,7 @@ impl Sampler<'_> {
         if total.rows == 0 {
             return Err(total.why_empty(encoding.request.window.is_some()));
         }
-        Ok(kept.into_sample(total.rows))
+        Ok(kept.into_sample(total.rows, seed))
     }
 }
 

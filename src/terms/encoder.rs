@@ -130,7 +130,9 @@ impl<'a> Encoder<'a> {
         {
             let flags =
                 self.namer.are_missing(column, batch.values(self.encoding.array(column)), &self.kept, locate)?;
-            batch.tile.numbers.column_mut(derived).iter_mut().zip(flags).for_each(|(to, flag)| *to = flag.into());
+            for (value, is_missing) in batch.tile.numbers.column_mut(derived).iter_mut().zip(flags) {
+                *value = is_missing.into();
+            }
         }
         Ok(())
     }
@@ -261,8 +263,7 @@ impl<'a> Encoder<'a> {
         }
         let targets = &tile.numbers.column(self.encoding.first_target)[..tile.rows];
         let random = self.random_folds.get_or_insert_with(|| RandomFolds::new(folds, self.unit, targets));
-        tile.keys.clear();
-        tile.keys.extend((0..tile.rows).map(|_| random.next_fold()));
+        random.assign(targets, &mut tile.keys);
         Ok(())
     }
 }

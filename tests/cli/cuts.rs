@@ -1,9 +1,72 @@
-//! Folds are random however the rows are cut, and the state of groups holds only sums.
+//! Folds and samples are sound, and the same, however the rows are cut, and the state of groups holds only sums.
 
 use fastrand::Rng;
 use parquet::file::properties::WriterProperties;
 
 use crate::support::*;
+
+const CV: &str = "-l cv --lambda-grid 0.01,10,1000";
+
+/// Writes `rows` in several ways, and returns the input of each.
+fn write_cuts(folder: &Folder, rows: &[Vec<f64>]) -> [&'static str; 4] {
+    folder.write("one.csv", csv_of(&table(rows)));
+    let small = WriterProperties::builder().set_max_row_group_row_count(Some(333)).build();
+    folder.parquet_with("groups.parquet", &table(rows), small);
+    for (k, range) in [0..200, 200..700, 700..rows.len()].into_iter().enumerate() {
+        folder.parquet(&format!("files/{k}.parquet"), &table(&rows[range]));
+    }
+    let mut shuffled = rows.to_vec();
+    Rng::with_seed(0).shuffle(&mut shuffled);
+    for (k, rows) in shuffled.chunks(rows.len().div_ceil(3)).enumerate() {
+        folder.write(&format!("shuffled/{k}.arrow"), ipc(&table(rows), false, None));
+    }
+    ["one.csv", "groups.parquet", "files", "shuffled"]
+}
+
+#[test]
+fn folds_and_samples_are_the_same_however_the_rows_are_cut() {
+    let mut rows = noisy(1, 3000, 2);
+    for (number, row) in rows.iter_mut().enumerate() {
+        row[2] += row[0].abs();
+        row[1] = if number % 9 == 4 { f64::NAN } else { row[1] };
+    }
+    // A few copies, as real tables have.
+    rows.extend_from_within(1000..1005);
+    let folder = Folder::new();
+    let [first, others @ ..] = write_cuts(&folder, &rows);
+    for options in [CV, "--formula auto", "--solver gradient -l holdout --lambda-grid 30 --tolerance 1e-10"] {
+        let expected = folder.fit(&format!("-i {first} {options}"));
+        // Gradient descent scores rough fits.
+        let tolerance = if options.contains("gradient") { 1e-3 } else { 1e-6 };
+        for input in others {
+            let found = folder.fit(&format!("-i {input} {options} --threads 8"));
+            assert_eq!(found.model["formula"], expected.model["formula"]);
+            assert_close(&found.answer(), &expected.answer(), tolerance);
+            assert_close(&[float(found.get("held_out_rmse"))], &[float(expected.get("held_out_rmse"))], tolerance);
+        }
+    }
+}
+
+#[test]
+fn the_knots_of_a_table_beyond_the_sample_are_the_same_however_it_is_cut() {
+    let rows = noisy(2, 150_000, 1);
+    let folder = Folder::new();
+    let knots = write_cuts(&folder, &rows)
+        .map(|input| folder.fit(&format!("-i {input} --formula y~s(x0) -l 1")).model["features"].clone());
+    assert!(knots.iter().all(|found| *found == knots[0]), "{knots:?}");
+}
+
+#[test]
+fn auto_chooses_the_same_terms_for_a_target_that_recurs_however_a_small_table_is_cut() {
+    let mut rows = noisy(3, 3000, 2);
+    for row in &mut rows {
+        row[2] = (row[2] + 3.0 * row[0].abs() + 0.15 * row[0] * row[1]).round();
+    }
+    let folder = Folder::new();
+    let fits = write_cuts(&folder, &rows).map(|input| folder.fit(&format!("-i {input} --formula auto")).model);
+    assert!(fits[0]["formula"].as_str().unwrap().contains("s(x0"));
+    assert!(fits.iter().all(|model| model["formula"] == fits[0]["formula"]));
+}
 
 /// With a 0/1 target, leave-one-out says what cross-validation should find.
 #[test]
