@@ -7,7 +7,7 @@ use std::time::Instant;
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, Mat, MatRef, Par};
 use pulp::{Simd, WithSimd};
-use ridge_stream::kernel::{Block, Double, Isa, Real, Sign, Triangle};
+use ridge_stream::kernel::{Block, Double, Kernel, Real, Sign, Triangle};
 
 const ROWS: usize = 512;
 const ROUNDS: usize = 5;
@@ -59,11 +59,15 @@ fn gram_flops(columns: usize) -> f64 {
     (ROWS * columns * (columns + 1)) as f64
 }
 
-fn gram_rate<R: Real>(isa: Isa, columns: usize) -> f64 {
+fn gram_rate<R: Real>(kernel: Kernel, columns: usize) -> f64 {
     let mut block = Block::new::<R>(ROWS, columns);
     let mut gram = Triangle::<R>::zeros(columns);
-    block.values_mut().fill_with(fastrand::f64);
-    rate(gram_flops(columns), || gram.add_gram_with(isa, 0, Sign::Plus, &mut block, ROWS))
+    let values = Vec::from_iter(block.values().iter().map(|_| fastrand::f64()));
+    // The update may overwrite the block.
+    rate(gram_flops(columns), || {
+        block.values_mut().copy_from_slice(&values);
+        gram.add_gram_with(kernel, 0, Sign::Plus, &mut block, ROWS)
+    })
 }
 
 fn faer_rate(columns: usize) -> f64 {
@@ -82,16 +86,16 @@ fn main() -> Result<(), rayon::ThreadPoolBuildError> {
         peak = peak.max(pulp::Arch::new().dispatch(Peak));
     }
     println!("GFLOP/s on one core, whose FMA peak is {peak:.1}");
-    let isas = Isa::all();
     for columns in [17, 101, 300, 1001, 3000] {
         let peer = faer_rate(columns);
-        let ours: Vec<f64> = isas.iter().map(|&isa| gram_rate::<f64>(isa, columns)).collect();
-        let precise = gram_rate::<Double>(Isa::best(), columns);
-        print!("{columns:5} columns  ");
-        for (isa, rate) in isas.iter().zip(&ours) {
-            print!("{} {rate:5.1}  ", isa.name());
+        let ours = gram_rate::<f64>(Kernel::best(), columns);
+        let precise = gram_rate::<Double>(Kernel::best(), columns);
+        println!("{columns} columns: ours {ours:.1}, faer {peer:.1}, {:.2}x; double-double {precise:.1}", ours / peer);
+        for kernel in Kernel::all() {
+            let method = if kernel.uses_winograd { "Winograd" } else { "plain" };
+            let bits = if kernel.is_single { 32 } else { 64 };
+            println!("    {:8} float{bits} {method:8} {:5.1}", kernel.isa.name(), gram_rate::<f64>(kernel, columns));
         }
-        println!("double-double {precise:4.1}  faer {peer:5.1}  ours/faer {:.2}x", ours[0] / peer);
     }
     Ok(())
 }

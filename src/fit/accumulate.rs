@@ -228,8 +228,7 @@ impl<R: Real> Task for Accumulate<'_, R> {
 
     fn scratch(&self) -> usize {
         let encoding = self.pass.encoding;
-        let of_single = if encoding.recipe.pass.is_single { Pass::tile_bytes::<R>(encoding) } else { 0 };
-        Accumulator::<R>::scratch_bytes(encoding.shape(), encoding.parting(), encoding.request.rows) + of_single
+        Accumulator::<R>::scratch_bytes(encoding.shape(), encoding.parting(), encoding.request.rows)
     }
 
     fn sources(&self, _: usize) -> Range<usize> {

@@ -166,8 +166,8 @@ impl Block {
     #[inline]
     pub fn gather(&self, j: usize, rows: &[u32], to: &mut Self) {
         let (high, low) = to.words_mut(j);
-        let own_low = self.low_values().get(j * self.stride..).unwrap_or_default();
-        for (from, to) in [(self.column(j), high), (own_low, low)] {
+        let from_low = self.low_values().get(j * self.stride..).unwrap_or_default();
+        for (from, to) in [(self.column(j), high), (from_low, low)] {
             // Rows are copied four at a time, and the last few one at a time.
             let (fours, rest) = rows.as_chunks::<4>();
             let (to_fours, _) = to.as_chunks_mut();

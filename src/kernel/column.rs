@@ -156,6 +156,51 @@ fn centre_with<S: Simd>(simd: S, values: &mut [f64], origin: f64, weights: &Weig
     Centred { mean, varies }
 }
 
+/// The values of a column that are not missing.
+#[derive(Debug, PartialEq)]
+pub struct Summary {
+    pub count: u64,
+    pub zeros: u64,
+    /// The sum of the values less the origin, and of the squares of those.
+    pub sum: f64,
+    pub squares: f64,
+    /// The least and the greatest.
+    pub ends: [f64; 2],
+}
+
+/// `origin` is one of the `values`.
+pub fn summarise(isa: Isa, values: &[f64], origin: f64) -> Summary {
+    with_isa!(isa, |simd| summarise_with(simd, values, origin))
+}
+
+#[inline(always)]
+fn summarise_with<S: Simd>(simd: S, values: &[f64], origin: f64) -> Summary {
+    let (zero, one, origins) = (simd.splat_f64s(0.0), simd.splat_f64s(1.0), simd.splat_f64s(origin));
+    let (vectors, rest) = S::as_simd_f64s(values);
+    let mut last = [simd.splat_f64s(f64::NAN)];
+    bytemuck::cast_slice_mut(&mut last)[..rest.len()].copy_from_slice(rest);
+    let [mut count, mut zeros, mut sum, mut squares] = [zero; 4];
+    let [mut least, mut greatest] = [origins; 2];
+    for &x in vectors.iter().chain(&last) {
+        let is_present = simd.equal_f64s(x, x);
+        count = simd.add_f64s(count, simd.select_f64s(is_present, one, zero));
+        zeros = simd.add_f64s(zeros, simd.select_f64s(simd.equal_f64s(x, zero), one, zero));
+        let filled = simd.select_f64s(is_present, x, origins);
+        let shifted = simd.sub_f64s(filled, origins);
+        sum = simd.add_f64s(sum, shifted);
+        squares = simd.add_f64s(squares, simd.mul_f64s(shifted, shifted));
+        least = simd.min_f64s(least, filled);
+        greatest = simd.max_f64s(greatest, filled);
+    }
+    Summary {
+        count: simd.reduce_sum_f64s(count) as u64,
+        zeros: simd.reduce_sum_f64s(zeros) as u64,
+        sum: simd.reduce_sum_f64s(sum),
+        squares: simd.reduce_sum_f64s(squares),
+        ends: [simd.reduce_min_f64s(least), simd.reduce_max_f64s(greatest)],
+    }
+}
+
 /// [`centre`] in double-double.
 pub fn centre_precisely(high: &mut [f64], low: &mut [f64], origin: f64, weights: &Weights<Double>) -> Centred<Double> {
     /// Applies `change` to every value, in a loop that the compiler vectorises.

@@ -4,11 +4,13 @@
 //! columns, a small rectangle of them at a time, and a narrow tile is never repacked.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use pulp::Simd;
 use rayon::prelude::*;
 
 use super::block::WIDE;
+use super::float::Float;
 use super::{Ahead, Block, Double, Isa, LINE, Real};
 
 /// Whether an update adds to the matrix or subtracts from it.
@@ -16,6 +18,47 @@ use super::{Ahead, Block, Double, Isa, LINE, Real};
 pub enum Sign {
     Plus,
     Minus,
+}
+
+/// How a Gram update multiplies.
+#[derive(Debug, Clone, Copy)]
+pub struct Kernel {
+    pub isa: Isa,
+    /// Whether a packed tile takes [Winograd's inner product](super::outer).
+    pub uses_winograd: bool,
+    /// Whether a tile's products are taken in float32. They are still added up in float64.
+    pub is_single: bool,
+}
+
+impl Kernel {
+    /// The fastest in float64. It goes by the CPU's make and never by a timing, so a machine always writes the same bytes.
+    pub fn best() -> Self {
+        static HAS_SPARE_ADDERS: LazyLock<bool> = LazyLock::new(has_spare_adders);
+        let isa = Isa::best();
+        Self { isa, uses_winograd: *HAS_SPARE_ADDERS && isa.lanes() >= 4, is_single: false }
+    }
+
+    /// Every kernel that this CPU runs.
+    pub fn all() -> Vec<Self> {
+        let mut all = Vec::new();
+        for isa in Isa::all() {
+            for (uses_winograd, is_single) in [(false, false), (true, false), (false, true), (true, true)] {
+                all.push(Self { isa, uses_winograd, is_single });
+            }
+        }
+        all
+    }
+}
+
+/// AMD's cores have two pipes for addition beside their two for multiply-add. Those of other makers share theirs.
+fn has_spare_adders() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let vendor = std::arch::x86_64::__cpuid(0);
+        bytemuck::bytes_of(&[vendor.ebx, vendor.edx, vendor.ecx]) == b"AuthenticAMD"
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// The columns that stay in the level 2 cache while every other column passes by.
@@ -34,7 +77,7 @@ const ROW_ORDER_ABOVE: usize = 24;
 /// The symmetric rank-k update G ← G ± BᵀB: `out[i][j]` ±= column i · column j, for j ≤ i, as far as
 /// the rows of `out` reach. None is shorter than the one before it. Each column is first passed to `finish`, in order.
 pub(super) fn update<R: Real>(
-    isa: Isa,
+    kernel: Kernel,
     block: &mut Block,
     rows: usize,
     sign: Sign,
@@ -43,8 +86,13 @@ pub(super) fn update<R: Real>(
 ) {
     let sign = if sign == Sign::Plus { 1.0 } else { -1.0 };
     let columns = out.len();
+    let isa = kernel.isa;
+    if kernel.is_single {
+        return super::outer::update::<f32, R>(kernel, block, rows, sign, out, finish);
+    }
+    // With fewer lanes, Winograd's product gains under a tenth on the dot products, and has three times their rounding.
     if columns >= WIDE && !R::PRECISE && isa.lanes() == LINE {
-        return super::outer::update(isa, block, rows, sign, out, finish);
+        return super::outer::update::<f64, R>(kernel, block, rows, sign, out, finish);
     }
     for j in 0..columns {
         finish(block, j);
@@ -94,7 +142,7 @@ impl Panel<'_> {
     fn update<S: Simd, R: Real>(&self, simd: S, out: &mut [&mut [R]], ahead: &mut Ahead) {
         if R::PRECISE {
             self.sweep::<S, R, 2, 2>(simd, out, ahead);
-        } else if S::REGISTER_COUNT >= 32 || S::F64_LANES == 8 {
+        } else if super::has_32_registers(simd) {
             self.sweep::<S, R, 6, 4>(simd, out, ahead);
         } else {
             self.sweep::<S, R, 3, 4>(simd, out, ahead);
@@ -120,8 +168,8 @@ impl Panel<'_> {
         while i < end && j < width {
             due += self.pace * I * J;
             // With nothing to fetch, it asks for a column that it reads anyway.
-            let own_column = self.block.values()[j * self.block.stride() + self.rows.start..].as_ptr().addr();
-            let mut fetched = [own_column; PREFETCHES];
+            let current_column = self.block.values()[j * self.block.stride() + self.rows.start..].as_ptr().addr();
+            let mut fetched = [current_column; PREFETCHES];
             for address in &mut fetched {
                 if due >= ONE_STRETCH
                     && let Some(stretch) = ahead.take(self.rows.len() * size_of::<f64>())
@@ -227,7 +275,7 @@ fn dots<S: Simd, R: Real, const I: usize, const J: usize>(
                 let a = unsafe { *left[i].get_unchecked(k) };
                 // SAFETY: the same assertion covers `right`.
                 let b = unsafe { *right[j].get_unchecked(k) };
-                sums[i][j] = super::multiply_add(simd, a, b, sums[i][j]);
+                sums[i][j] = f64::multiply_add(simd, a, b, sums[i][j]);
             }
         }
     }

@@ -36,7 +36,7 @@ impl<R: Real> Lanes<R> {
 
     #[inline(always)]
     pub fn add_scaled(&mut self, factor: R, other: &Self) {
-        *self = self.zip(other, |own, other| own + factor * other);
+        *self = self.zip(other, |sum, x| sum + factor * x);
     }
 
     /// Adds the product of `a` and `b`, lane by lane.

@@ -41,12 +41,12 @@ mod bits;
 mod block;
 mod column;
 mod double;
+mod float;
 mod gram;
 mod lanes;
 mod number;
 mod outer;
 mod real;
-mod single;
 mod sparse;
 #[cfg(test)]
 mod tests;
@@ -57,9 +57,9 @@ mod triangle;
 pub use ahead::{Ahead, addresses, prefetch, prefetch_all, prefetch_at};
 pub use bits::{PADDING, unpack};
 pub use block::{Block, LINE, WIDE};
-pub use column::{Weights, all_finite, dot, dot_with, widen_all};
+pub use column::{Summary, Weights, all_finite, dot, dot_with, summarise, widen_all};
 pub use double::Double;
-pub use gram::Sign;
+pub use gram::{Kernel, Sign};
 pub use lanes::{LANES, Lanes, converted};
 pub use number::Number;
 pub use real::Real;
@@ -70,11 +70,10 @@ pub use triangle::Triangle;
 
 use std::sync::LazyLock;
 
-/// a·b + c, fused unless that would take a call to the C library.
+/// Whether an instruction set has 32 vector registers, or stands for one that has.
 #[inline(always)]
-fn multiply_add<S: pulp::Simd>(simd: S, a: S::f64s, b: S::f64s, c: S::f64s) -> S::f64s {
-    let lacks_fused_instruction = cfg!(target_arch = "x86_64") && S::F64_LANES < 4;
-    if lacks_fused_instruction { simd.add_f64s(simd.mul_f64s(a, b), c) } else { simd.mul_add_e_f64s(a, b, c) }
+fn has_32_registers<S: pulp::Simd>(_: S) -> bool {
+    S::REGISTER_COUNT >= 32 || S::F64_LANES == 8
 }
 
 /// An instruction set that this CPU is known to have.

@@ -15,18 +15,18 @@ fn integers<R: Real>(rng: &mut Rng, rows: usize, columns: usize, bits: u32) -> B
 }
 
 /// Updates a matrix of ones from row and column `first` on, and checks every entry.
-fn check_gram<R: Real>(isa: Isa, sign: Sign, block: &Block, rows: usize, first: usize) {
+fn check_gram<R: Real>(kernel: Kernel, sign: Sign, block: &Block, rows: usize, first: usize) {
     let columns = block.columns();
     let factor = if sign == Sign::Plus { 1 } else { -1 };
     let mut gram = Triangle::<R>::from_fn(first + columns, |_, _| 1.0.into());
-    gram.add_gram_with(isa, first, sign, &mut block.clone(), rows);
+    gram.add_gram_with(kernel, first, sign, &mut block.clone(), rows);
     for i in 0..first + columns {
         for j in 0..=i {
             let product = |k: usize| block.column(i - first)[k] as i128 * block.column(j - first)[k] as i128;
             let sum: i128 = if j < first { 0 } else { (0..rows).map(product).sum() };
             let entry = gram.get(i, j).widen();
             let found = entry.high as i128 + entry.low as i128;
-            assert_eq!(found, 1 + factor * sum, "{}, {rows} x {columns}, at ({i}, {j})", isa.name());
+            assert_eq!(found, 1 + factor * sum, "{kernel:?}, {rows} x {columns}, at ({i}, {j})");
         }
     }
 }
@@ -34,12 +34,12 @@ fn check_gram<R: Real>(isa: Isa, sign: Sign, block: &Block, rows: usize, first: 
 fn gram_is_exact<R: Real>(bits: u32) {
     let mut rng = Rng::with_seed(1);
     let narrow = (1..32).map(|columns| (7, columns, columns % 3));
-    let larger = [(64, 17, 0), (1025, 17, 0), (300, 31, 2), (513, 50, 3), (33, 261, 0), (7, 200, 5)];
+    let larger = [(64, 17, 0), (1025, 17, 0), (300, 31, 2), (513, 50, 3), (33, 261, 0), (7, 200, 5), (2, 193, 0)];
     for (rows, columns, first) in narrow.chain(larger) {
-        for isa in Isa::all() {
+        for kernel in Kernel::all().into_iter().filter(|kernel| !kernel.is_single) {
             for sign in [Sign::Plus, Sign::Minus] {
                 let block = integers::<R>(&mut rng, rows, columns, bits);
-                check_gram::<R>(isa, sign, &block, rows, first);
+                check_gram::<R>(kernel, sign, &block, rows, first);
             }
         }
     }
@@ -53,6 +53,79 @@ fn gram_equals_integer_arithmetic() {
 #[test]
 fn precise_gram_equals_integer_arithmetic_past_53_bits() {
     gram_is_exact::<Double>(44);
+}
+
+/// Columns of every kind that could upset Winograd's sums: heavy tails, trends, any unit, and zeros.
+fn awkward_columns(rng: &mut Rng, rows: usize, columns: usize) -> Block {
+    let mut block = Block::new::<f64>(rows, columns);
+    for j in 0..columns {
+        let unit = 10f64.powi(rng.i32(-60..60));
+        let phase = rng.f64() * 7.0;
+        for (row, value) in block.column_mut(j)[..rows].iter_mut().enumerate() {
+            let centred = rng.f64() - 0.5;
+            *value = unit
+                * match j % 6 {
+                    0 => centred,
+                    1 => (std::f64::consts::PI * centred).tan(),
+                    2 => (phase + row as f64 / 50.0).sin(),
+                    3 => f64::from(rng.u8(..50) == 0),
+                    4 => 1.0 + 0.01 * centred,
+                    _ => 0.0,
+                };
+        }
+    }
+    block
+}
+
+#[test]
+fn the_error_of_winograds_product_is_within_twice_the_plain_one() {
+    const COLUMNS: usize = WIDE + 3;
+    let mut rng = Rng::with_seed(4);
+    for rows in [513, 130, 35] {
+        let block = awkward_columns(&mut rng, rows, COLUMNS);
+        let product = |i: usize, j: usize| {
+            let pairs = block.column(i)[..rows].iter().zip(block.column(j));
+            Double::total(pairs.map(|(&a, &b)| Double::from(a) * Double::from(b)))
+        };
+        let exact = Triangle::from_fn(COLUMNS, product);
+        let worst_error = |kernel: Kernel| {
+            let mut gram = Triangle::<f64>::zeros(COLUMNS);
+            gram.add_gram_with(kernel, 0, Sign::Plus, &mut block.clone(), rows);
+            let mut worst: f64 = 0.0;
+            for (i, j) in (0..COLUMNS).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+                let norms = exact.get(i, i).high.sqrt() * exact.get(j, j).high.sqrt();
+                if norms == 0.0 {
+                    assert_eq!(gram.get(i, j), 0.0, "{kernel:?}");
+                } else {
+                    assert!(gram.get(i, j).is_finite(), "{kernel:?}");
+                    worst = worst.max((Double::from(gram.get(i, j)) - exact.get(i, j)).high.abs() / norms);
+                }
+            }
+            worst
+        };
+        for kernel in Kernel::all().into_iter().filter(|kernel| kernel.uses_winograd) {
+            let (found, plain) = (worst_error(kernel), worst_error(Kernel { uses_winograd: false, ..kernel }));
+            assert!(found <= 2.0 * plain, "{rows} rows, {kernel:?}: {found:e} against {plain:e}");
+        }
+    }
+}
+
+#[test]
+fn summarising_equals_plain_counts() {
+    let mut rng = Rng::with_seed(5);
+    for (isa, rows) in Isa::all().into_iter().flat_map(|isa| [1, 7, 40, 333].map(|rows| (isa, rows))) {
+        let mut values = Vec::from_iter((0..rows).map(|_| if rng.bool() { f64::NAN } else { rng.i32(-4..9).into() }));
+        values[0] = 3.0;
+        let present = Vec::from_iter(values.iter().copied().filter(|value| !value.is_nan()));
+        let expected = Summary {
+            count: present.len() as u64,
+            zeros: present.iter().filter(|&&value| value == 0.0).count() as u64,
+            sum: present.iter().map(|value| value - 3.0).sum(),
+            squares: present.iter().map(|value| (value - 3.0).powi(2)).sum(),
+            ends: [f64::min, f64::max].map(|end| present.iter().copied().fold(3.0, end)),
+        };
+        assert_eq!(summarise(isa, &values, 3.0), expected);
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 
 use super::gram::{self, Sign};
 use super::triangle::{offset, written_zeros};
-use super::{Block, Isa, Real, dot, single};
+use super::{Block, Kernel, Real, dot};
 
 /// The first `head` rows are a packed triangle. Each later row has `head` entries, and then its diagonal one.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -86,11 +86,11 @@ impl<R: Real> Trapezoid<R> {
     /// Adds `other` + `factor`·xxᵀ.
     pub fn add_with_outer(&mut self, other: &Self, factor: R, x: &[R]) {
         let mut theirs = &other.values[..];
-        for (row, &own) in self.rows_mut().zip(x) {
+        for (row, &x_i) in self.rows_mut().zip(x) {
             R::axpy(row, 1.0.into(), theirs.split_off(..row.len()).unwrap_or_default());
             let (before, diagonal) = row.split_at_mut(row.len() - 1);
-            R::axpy(before, factor * own, x);
-            diagonal[0] += factor * own * own;
+            R::axpy(before, factor * x_i, x);
+            diagonal[0] += factor * x_i * x_i;
         }
     }
 
@@ -105,13 +105,12 @@ impl<R: Real> Trapezoid<R> {
     }
 
     /// Calls `finish` on each column of `block`, and adds BᵀB for its top `rows` rows. A finished column is packed while
-    /// it is still in cache. Given room for `singles`, it multiplies in float32.
+    /// it is still in cache.
     pub fn add_gram(
         &mut self,
-        isa: Isa,
+        kernel: Kernel,
         block: &mut Block,
         rows: usize,
-        singles: Option<&mut Vec<f32>>,
         mut finish: impl FnMut(&mut Block, usize),
     ) {
         let head = self.head;
@@ -132,10 +131,7 @@ impl<R: Real> Trapezoid<R> {
                 };
             }
         };
-        match singles {
-            Some(singles) => single::update(block, rows, singles, &mut out, finish),
-            None => gram::update(isa, block, rows, Sign::Plus, &mut out, finish),
-        }
+        gram::update(kernel, block, rows, Sign::Plus, &mut out, finish);
     }
 }
 
@@ -152,15 +148,13 @@ mod tests {
             let columns = Vec::from_iter((0..size).map(|j| Vec::from_iter((0..rows).map(|_| scale(j) * rng.f64()))));
             let plain = |i: usize, j: usize| columns[i].iter().zip(&columns[j]).map(|(a, b)| a * b).sum::<f64>();
             let expected = Trapezoid::from_fn(size, head, plain);
-            for isa in Isa::all().into_iter().map(Some).chain([None]) {
+            for kernel in Kernel::all() {
                 let mut found = Trapezoid::<f64>::zeros(size, head);
-                let mut singles = isa.is_none().then(Vec::new);
                 let fill = |block: &mut Block, j: usize| f64::set_column(block, j, columns[j].iter().copied());
-                let block = &mut Block::new::<f64>(rows, size);
-                found.add_gram(isa.unwrap_or(Isa::best()), block, rows, singles.as_mut(), fill);
-                let tolerance = if isa.is_some() { 1e-14 } else { 1e-6 };
+                found.add_gram(kernel, &mut Block::new::<f64>(rows, size), rows, fill);
+                let tolerance = if kernel.is_single { 1e-6 } else { 1e-14 };
                 let are_near = |(a, b): (&f64, &f64)| (a - b).abs() <= tolerance * b;
-                assert!(found.values().iter().zip(expected.values()).all(are_near), "{size} {head} {isa:?}");
+                assert!(found.values().iter().zip(expected.values()).all(are_near), "{size} {head} {kernel:?}");
             }
         }
     }

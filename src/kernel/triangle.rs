@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::gram::{self, Sign};
-use super::{Block, Isa, Real};
+use super::{Block, Kernel, Real};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Triangle<R> {
@@ -116,12 +116,12 @@ impl<R: Real> Triangle<R> {
     /// rows of `block`, whose contents may be overwritten. Each entry is accumulated in one fixed
     /// order, however many threads share the work.
     pub fn add_gram(&mut self, first: usize, sign: Sign, block: &mut Block, rows: usize) {
-        self.add_gram_with(Isa::best(), first, sign, block, rows);
+        self.add_gram_with(Kernel::best(), first, sign, block, rows);
     }
 
-    /// [`add_gram`](Self::add_gram) on a chosen instruction set.
-    pub fn add_gram_with(&mut self, isa: Isa, first: usize, sign: Sign, block: &mut Block, rows: usize) {
+    /// [`add_gram`](Self::add_gram) by a chosen kernel.
+    pub fn add_gram_with(&mut self, kernel: Kernel, first: usize, sign: Sign, block: &mut Block, rows: usize) {
         let mut out: Vec<_> = self.rows_mut().into_iter().skip(first).map(|row| &mut row[first..]).collect();
-        gram::update(isa, block, rows, sign, &mut out, |_, _| {});
+        gram::update(kernel, block, rows, sign, &mut out, |_, _| {});
     }
 }

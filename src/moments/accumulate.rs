@@ -4,7 +4,7 @@ use super::impute::product_of;
 use super::indicators::{Group, Indicator};
 use super::parts::{Key, Parts};
 use super::sums::Sums;
-use crate::kernel::{Block, Isa, LINE, Real, Weights, addresses, prefetch_all, row_starts, vectorised};
+use crate::kernel::{Block, Kernel, LINE, Real, Weights, addresses, prefetch_all, row_starts, vectorised};
 use crate::tally::{Category, Tally};
 use crate::tile::{Parting, Shape, Tile, power_of_two};
 
@@ -36,8 +36,8 @@ struct Scratch<R> {
     shifted: Vec<R>,
     /// For each row of the tile, the indicators of its gaps, each with its value.
     missing: Vec<Vec<(Indicator, R)>>,
-    /// In single precision, the tile in float32.
-    singles: Option<Vec<f32>>,
+    /// Whether the dense columns are multiplied in float32.
+    is_single: bool,
 }
 
 /// The rows of a share, and the most shares that are filled at once. A random fold seldom has four standard
@@ -92,7 +92,7 @@ impl<R: Real> Accumulator<R> {
 
     /// Makes it multiply the dense columns in float32.
     pub fn use_single_precision(&mut self) {
-        self.scratch.singles = Some(Vec::new());
+        self.scratch.is_single = true;
     }
 
     /// The memory that an accumulator takes beside its sums.
@@ -175,7 +175,7 @@ impl<R: Real> Sums<R> {
         if !tile.codes.is_empty() || !tile.missing.is_empty() {
             self.add_indicators(tile, &weights, scratch);
         }
-        self.add_dense(tile, &weights, scratch.singles.as_mut());
+        self.add_dense(tile, &weights, Kernel { is_single: scratch.is_single, ..Kernel::best() });
         self.rows += rows as u64;
         self.weight += weights.total;
         self.square_weight += if row_weights.is_empty() { rows as f64 } else { f64::dot(&row_weights, &row_weights) };
@@ -220,12 +220,12 @@ impl<R: Real> Sums<R> {
 
     /// The tile is centred on its own mean, and merged by the same formula as any sums are. The term √(W₁W₂/W)·δ goes
     /// in the tile's spare row, so that one Gram update adds both.
-    fn add_dense(&mut self, tile: &mut Tile, weights: &Weights<R>, singles: Option<&mut Vec<f32>>) {
+    fn add_dense(&mut self, tile: &mut Tile, weights: &Weights<R>, kernel: Kernel) {
         let rows = tile.rows;
         let share = weights.total / (self.weight + weights.total);
         let root = (self.weight * share).sqrt();
         let mut gram = std::mem::take(&mut self.dense.gram);
-        gram.add_gram(Isa::best(), &mut tile.numbers, rows + 1, singles, |block, column| {
+        gram.add_gram(kernel, &mut tile.numbers, rows + 1, |block, column| {
             let centred = R::centre(block, column, rows, self.origin(column), weights);
             let apart = centred.mean - self.dense.means[column];
             block.set(rows, column, root * apart);

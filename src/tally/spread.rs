@@ -2,7 +2,7 @@
 //! read, and take no weights.
 
 use super::ties::Ties;
-use crate::kernel::{LANES, Lanes, vectorised};
+use crate::kernel::{Isa, Summary, summarise};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Spread {
@@ -26,25 +26,11 @@ impl Spread {
         let Some(&origin) = values.iter().find(|value| !value.is_nan()) else {
             return self.merge(&Self::missing(rows));
         };
-        let (whole, rest) = values.as_chunks::<LANES>();
-        let last = Lanes::from_fn(|lane| rest.get(lane).copied().unwrap_or(f64::NAN));
-        let [mut counts, mut zeros, mut sums, mut squares] = [Lanes::<f64>::default(); 4];
-        let [mut lowest, mut highest] = [Lanes([origin; LANES]); 2];
-        vectorised!(for &values in whole.iter().chain([&last.0]) {
-            let values = Lanes(values);
-            let shifted = Lanes::from_fn(|lane| if values.0[lane].is_nan() { 0.0 } else { values.0[lane] - origin });
-            counts = counts.zip(&values, |count, value| count + if value.is_nan() { 0.0 } else { 1.0 });
-            zeros = zeros.zip(&values, |count, value| count + if value == 0.0 { 1.0 } else { 0.0 });
-            sums = sums.zip(&shifted, |sum, value| sum + value);
-            squares.add_product(&shifted, &shifted);
-            lowest = lowest.zip(&values, |least, value| if value < least { value } else { least });
-            highest = highest.zip(&values, |greatest, value| if value > greatest { value } else { greatest });
-        });
-        let [count, zeros, sum, square] = [counts, zeros, sums, squares].map(|lanes| lanes.0.iter().sum::<f64>());
-        let ends = [lowest.0.into_iter().fold(origin, f64::min), highest.0.into_iter().fold(origin, f64::max)];
-        let ties = self.ties.of_more(values, count as u64, zeros as u64, ends);
-        let squares = (square - sum * sum / count).max(0.0);
-        self.merge(&Self { rows, present: count as u64, mean: origin + sum / count, squares, ties });
+        let Summary { count, zeros, sum, squares, ends } = summarise(Isa::best(), values, origin);
+        let ties = self.ties.of_more(values, count, zeros, ends);
+        let shift = sum / count as f64;
+        let squares = (squares - sum * shift).max(0.0);
+        self.merge(&Self { rows, present: count, mean: origin + shift, squares, ties });
     }
 
     pub fn merge(&mut self, other: &Self) {
