@@ -109,7 +109,7 @@ pub struct Filled {
 }
 
 /// One target's error on the validation rows.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Validation {
     /// The target's name.
@@ -127,6 +127,13 @@ pub struct Validation {
     pub best_rmse: Option<f64>,
     /// The RMSE of always predicting the training mean.
     pub mean_rmse: f64,
+    /// The new model's area under the ROC curve: for each class that some of the rows have and some do not, or under its
+    /// own name for a target of numbers that has just two values.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub auc: IndexMap<String, f64>,
+    /// The old model's.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub previous_auc: IndexMap<String, f64>,
     /// The old model's columns that it could not find or read in these rows, and took as missing.
     pub previous_lacked: Vec<String>,
     /// Under `--by`, the groups that had enough of these rows to be judged.
@@ -155,7 +162,7 @@ pub struct RefusedGroup {
     pub usual_error: f64,
 }
 
-/// The shares of the validation rows' labels that are right, and how well each class is ranked.
+/// The shares of the validation rows' labels that are right.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Accuracies {
@@ -167,10 +174,6 @@ pub struct Accuracies {
     pub best_accuracy: Option<f64>,
     /// That of always giving the class that was the commonest in training.
     pub baseline_accuracy: f64,
-    /// The new model's area under the ROC curve, for each class that some of the rows have and some do not.
-    pub auc: IndexMap<String, f64>,
-    /// The old model's.
-    pub previous_auc: IndexMap<String, f64>,
 }
 
 /// How one target's fit differs from the model that it replaces.

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, StringArray};
 use faer::Mat;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Model, Response};
 use crate::kernel::vectorised;
 use crate::runtime::error::{Error, Result};
+use crate::tally::{Category, Tally};
+use crate::tile::Tile;
 
 /// What a confusion table calls the labels that training never saw.
 pub(super) const UNSEEN: &str = "(unseen)";
@@ -86,16 +89,72 @@ impl Model {
         let mean_score = |class: &usize| self.targets[*class].insight.mean;
         (0..self.targets.len()).rev().max_by(|a, b| mean_score(a).total_cmp(&mean_score(b))).unwrap_or(0)
     }
+}
 
-    /// The table for the rows of each pair of an actual and a predicted class. An unseen label follows the classes.
-    pub(super) fn confusion(&self, pairs: HashMap<(u32, u32), u64, foldhash::fast::RandomState>) -> Confusion {
-        let name = |class: u32| self.targets.get(class as usize).map_or(UNSEEN, |target| &target.name).to_owned();
-        let mut pairs = Vec::from_iter(pairs);
+/// The labels of some rows.
+#[derive(Default)]
+pub(super) struct Hits {
+    /// The weight of all the rows, of those whose label is right, and of those in the commonest class of training.
+    pub weight: f64,
+    pub right: f64,
+    pub commonest: f64,
+    /// The rows of each actual and predicted class. An unseen label has the number after the last class's.
+    pairs: HashMap<(u32, u32), u64, RandomState>,
+    /// The class of each of one unit's codes.
+    classes: Vec<u32>,
+}
+
+impl Hits {
+    pub fn merge(&mut self, other: Self) {
+        self.weight += other.weight;
+        self.right += other.right;
+        self.commonest += other.commonest;
+        for (pair, rows) in other.pairs {
+            *self.pairs.entry(pair).or_default() += rows;
+        }
+    }
+
+    pub fn confusion(self, model: &Model) -> Confusion {
+        let name = |class: u32| model.targets.get(class as usize).map_or(UNSEEN, |target| &target.name).to_owned();
+        let mut pairs = Vec::from_iter(self.pairs);
         pairs.sort_unstable();
         let mut confusion = Confusion::new();
         for ((actual, predicted), rows) in pairs {
             *confusion.entry(name(actual)).or_default().entry(name(predicted)).or_default() += rows;
         }
         confusion
+    }
+}
+
+/// Holds predicted labels against the actual ones.
+pub(super) struct Marker<'a> {
+    numbers: HashMap<&'a str, u32, RandomState>,
+    commonest: u32,
+    label: Category,
+}
+
+impl<'a> Marker<'a> {
+    /// `label` is the category in which tiles have the actual labels.
+    pub fn new(model: &'a Model, label: Category) -> Self {
+        let numbers = model.targets.iter().map(|target| target.name.as_str()).zip(0..).collect();
+        Self { numbers, commonest: model.commonest_class() as u32, label }
+    }
+
+    /// Counts the rows of a tile in `hits`, and returns their actual classes and their predicted ones.
+    pub fn mark(&self, tile: &Tile, tally: &Tally, scores: &Mat<f64>, hits: &mut Hits) -> (Vec<u32>, Vec<u32>) {
+        for level in tally.levels.of(self.label).skip(hits.classes.len()) {
+            let class = self.numbers.get(tally.levels.name(level));
+            hits.classes.push(class.copied().unwrap_or(self.numbers.len() as u32));
+        }
+        let actual = Vec::from_iter(tile.codes[self.label.0].iter().map(|&code| hits.classes[code as usize]));
+        let predicted = best_classes(scores);
+        for (row, (&actual, &predicted)) in actual.iter().zip(&predicted).enumerate() {
+            let weight = tile.weight(row);
+            *hits.pairs.entry((actual, predicted)).or_default() += 1;
+            hits.weight += weight;
+            hits.right += weight * f64::from(actual == predicted);
+            hits.commonest += weight * f64::from(actual == self.commonest);
+        }
+        (actual, predicted)
     }
 }

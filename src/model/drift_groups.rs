@@ -36,8 +36,8 @@ pub(super) fn stuck_groups(model: &Model, tally: &Tally, transform: Option<Trans
         let fit = &group.targets[0];
         let mean = fit.intercept + contributions.iter().sum::<f64>();
         let value = transform.map_or(value, |transform| transform.inverse(value));
-        let value = model.response.on_fitted_scale(value);
-        let distance = (value - mean).abs() / fit.held_out_rmse.unwrap_or(fit.rmse);
+        let value = model.response.on_fitted_scale(&[value])[0];
+        let distance = (value - mean).abs() / fit.expected_rmse();
         // By Cantelli's inequality, a row is that many deviations out with a probability of at most 1/(1 + distance²).
         let surprise = rows as f64 * (distance * distance).ln_1p();
         if fit.rmse > 0.0 && distance > 1.0 && surprise > least_surprise {

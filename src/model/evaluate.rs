@@ -2,25 +2,24 @@
 
 use std::collections::BTreeSet;
 
+use faer::Mat;
 use serde::Serialize;
 
-use super::bins::Bins;
-use super::classes::Confusion;
-use super::classes::UNSEEN;
-use super::group_errors::GroupErrors;
-use super::hits::{GroupLosses, Hits, Loss, Marker};
+use super::classes::{Confusion, Hits, Marker, UNSEEN};
 use super::linear::UnitCodes;
-use super::predictor::{ColumnGaps, Predictor};
+use super::losses::{Errors, Loss};
+use super::predictor::{Account, ColumnGaps, Predicted, Predictor};
 use super::ranking::{Auc, Ranking};
-use super::{Model, Scoring};
+use super::{Bins, GroupErrors, Model, Scoring, Target};
 use crate::pass::{Each, Pass, Task};
 use crate::runtime::error::Result;
+use crate::runtime::unicode::caseless;
 use crate::runtime::workers::Workers;
-use crate::settings::{Clock, Transform, check_window};
+use crate::settings::{Clock, check_window};
 use crate::source::meaning::KnownLevels;
 use crate::source::{Batch, Input, Listing, Names, PassedOver};
 use crate::tally::Tally;
-use crate::terms::Function;
+use crate::tile::Tile;
 
 /// One target's errors. They are weighted if the rows have the model's weight column.
 #[derive(Debug, Clone, Serialize)]
@@ -34,9 +33,12 @@ pub struct Scores {
     pub mae: f64,
     /// R², uncentred for a model without an intercept. A constant target has none.
     pub r2: Option<f64>,
-    /// The RMSE on the scale that was fitted, and that of always predicting the training mean.
+    /// On the scale that was fitted: the RMSE, and the standard deviation of the residuals about their own mean.
     #[serde(skip)]
     pub(crate) fitted_rmse: f64,
+    #[serde(skip)]
+    pub(crate) residual_spread: f64,
+    /// The RMSE of always predicting the training mean.
     #[serde(skip)]
     pub(crate) mean_rmse: f64,
     /// See [`Loss::rows_behind`].
@@ -78,56 +80,27 @@ pub struct Evaluation {
     /// The columns that the quality gate let the model go without.
     #[serde(skip)]
     pub(crate) lacking: BTreeSet<String>,
-    /// For the gate: the AUC of each class that has one, and the errors of each group.
+    /// For the gate: the AUC of each target that has one, and for each target column the loss under each fit.
     #[serde(skip)]
     pub(crate) aucs: Vec<Option<Auc>>,
     #[serde(skip)]
-    pub(crate) losses: GroupLosses,
+    pub(crate) losses: Vec<Vec<Loss>>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Errors {
-    weight: f64,
-    squared: Loss,
-    absolute: f64,
-    /// The squared error on the scale that was fitted.
-    fitted: f64,
-    /// The target's mean, and its sum of squares about that.
-    mean: f64,
-    spread: f64,
-}
-
-impl Errors {
-    fn of(actual: &[f64], predicted: &[f64], weight: impl Fn(usize) -> f64) -> Self {
-        let sum = |term: &dyn Fn(f64, f64) -> f64| {
-            actual.iter().zip(predicted).enumerate().map(|(row, (&y, &p))| weight(row) * term(y, p)).sum::<f64>()
-        };
-        let total = sum(&|_, _| 1.0);
-        let mean = actual[0] + sum(&|y, _| y - actual[0]) / total;
-        let mut squared = Loss::default();
-        for (row, (y, p)) in actual.iter().zip(predicted).enumerate() {
-            squared.add(weight(row), (y - p).powi(2));
-        }
+impl Scores {
+    fn new(model: &Model, target: &Target, errors: Errors) -> Self {
+        let Errors { squared, absolute, actual, residuals } = errors;
+        let centre = if model.has_intercept { actual.mean } else { 0.0 };
+        let baseline = actual.squares + squared.weight * (actual.mean - centre).powi(2);
         Self {
-            weight: total,
-            squared,
-            fitted: 0.0,
-            absolute: sum(&|y, p| (y - p).abs()),
-            mean,
-            spread: sum(&|y, _| (y - mean).powi(2)),
-        }
-    }
-
-    fn merge(&mut self, other: Self) {
-        if other.weight > 0.0 {
-            let apart = other.mean - self.mean;
-            let share = other.weight / (self.weight + other.weight);
-            self.spread += other.spread + self.weight * share * apart * apart;
-            self.mean += share * apart;
-            self.weight += other.weight;
-            self.squared.merge(other.squared);
-            self.absolute += other.absolute;
-            self.fitted += other.fitted;
+            name: target.name.clone(),
+            rmse: squared.error(&model.response),
+            mae: absolute / squared.weight,
+            r2: (actual.squares > 0.0).then(|| 1.0 - squared.sum / baseline),
+            fitted_rmse: residuals.distance_from(0.0),
+            residual_spread: residuals.distance_from(residuals.mean),
+            mean_rmse: actual.distance_from(model.response.prediction(target.insight.mean)),
+            rows_behind_error: squared.rows_behind(),
         }
     }
 }
@@ -135,27 +108,79 @@ impl Errors {
 struct Evaluate<'a> {
     predictor: Predictor<'a>,
     marker: Option<Marker<'a>>,
-    ranks: bool,
+    /// The place of each target that is ranked, with its value in the rows that should come first.
+    ranked: Vec<(usize, f64)>,
     /// Empty histograms, if any are wanted.
     bins: Vec<Bins>,
 }
 
-/// The scores of one unit.
+/// The scores of some rows.
 struct Part {
     codes: UnitCodes,
     /// For each target of numbers.
     errors: Vec<Errors>,
     hits: Hits,
-    losses: GroupLosses,
+    /// For each target that is ranked.
+    rankings: Vec<Ranking>,
+    /// For each target column, and in that for each fit. Only a model with groups adds to them.
+    losses: Vec<Vec<Loss>>,
     bins: Vec<Bins>,
+}
+
+impl Part {
+    fn merge(&mut self, other: Self) {
+        self.hits.merge(other.hits);
+        for (ours, theirs) in self.errors.iter_mut().zip(other.errors) {
+            ours.merge(theirs);
+        }
+        for (ours, theirs) in self.rankings.iter_mut().zip(other.rankings) {
+            ours.merge(theirs);
+        }
+        for (ours, theirs) in self.losses.iter_mut().flatten().zip(other.losses.into_iter().flatten()) {
+            ours.merge(theirs);
+        }
+        for (ours, theirs) in self.bins.iter_mut().zip(&other.bins) {
+            ours.merge(theirs);
+        }
+    }
+
+    /// Adds the `loss` of each row of a prepared tile to that of its fit, if there are groups.
+    fn add_losses(&mut self, target: usize, tile: &Tile, loss: impl Fn(usize) -> f64) {
+        for (row, &fit) in tile.groups.iter().enumerate() {
+            self.losses[target][fit as usize].add(tile.weight(row), loss(row));
+        }
+    }
 }
 
 impl Evaluate<'_> {
     /// The most memory that the rankings and the groups' losses of one part take.
     fn part_bytes(&self) -> usize {
         let model = self.predictor.model;
-        let losses = size_of::<Loss>() * model.fits().len() * model.target_columns().len();
-        losses + if self.ranks { Hits::ranking_bytes(model) } else { 0 }
+        size_of::<Loss>() * model.fits().len() * model.target_columns().len() + Ranking::bytes(self.ranked.len())
+    }
+
+    fn add_labels(&self, part: &mut Part, marker: &Marker, tile: &Tile, tally: &Tally, scores: &Mat<f64>) {
+        let (actual, predicted) = marker.mark(tile, tally, scores, &mut part.hits);
+        part.add_losses(0, tile, |row| f64::from(actual[row] != predicted[row]));
+        for (ranking, &(class, _)) in part.rankings.iter_mut().zip(&self.ranked) {
+            ranking.add_tile(tile, scores.col_as_slice(class), |row| actual[row] as usize == class);
+        }
+    }
+
+    fn add_numbers(&self, part: &mut Part, tile: &Tile, mut linear: Mat<f64>) {
+        let actual_of = |target| &tile.numbers.column(self.predictor.encoding.shape().dense + target)[..tile.rows];
+        for (ranking, &(target, higher)) in part.rankings.iter_mut().zip(&self.ranked) {
+            let actual = actual_of(target);
+            ranking.add_tile(tile, linear.col_as_slice(target), |row| actual[row] == higher);
+        }
+        for target in 0..linear.ncols() {
+            let (actual, predicted) = (actual_of(target), linear.col_as_slice_mut(target));
+            part.errors[target].merge(Errors::of(&self.predictor.model.response, actual, predicted, tile));
+            part.add_losses(target, tile, |row| (actual[row] - predicted[row]).powi(2));
+            if let Some(bins) = part.bins.get_mut(target) {
+                bins.add(actual, predicted);
+            }
+        }
     }
 }
 
@@ -164,11 +189,15 @@ impl Task for Evaluate<'_> {
     type Part = Part;
 
     fn begin(&self) -> Part {
+        let model = self.predictor.model;
+        let capacity = Ranking::capacity_for(self.ranked.len());
+        let ranking = |&(target, _): &(usize, f64)| Ranking::new(model.targets[target].insight.mean, capacity);
         Part {
             codes: UnitCodes::default(),
-            hits: if self.ranks { Hits::with_rankings(self.predictor.model) } else { Hits::default() },
-            losses: GroupLosses::default(),
-            errors: vec![Errors::default(); self.predictor.model.numeric_targets().len()],
+            errors: vec![Errors::default(); model.numeric_targets().len()],
+            hits: Hits::default(),
+            rankings: self.ranked.iter().map(ranking).collect(),
+            losses: vec![vec![Loss::default(); model.fits().len()]; model.target_columns().len()],
             bins: self.bins.clone(),
         }
     }
@@ -176,33 +205,10 @@ impl Task for Evaluate<'_> {
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
         let tile = &mut batch.tile;
         self.predictor.linear.prepare(tile, tally, &mut part.codes);
-        let mut predictions = self.predictor.linear.predict(tile, &part.codes);
-        if let Some(marker) = &self.marker {
-            let misses = marker.mark(tile, tally, &predictions, &mut part.hits);
-            part.losses.add(0, tile, |row| misses[row]);
-        }
-        for (target, errors) in part.errors.iter_mut().enumerate() {
-            let actual = &tile.numbers.column(self.predictor.encoding.shape().dense + target)[..tile.rows];
-            let predicted = predictions.col_as_slice_mut(target);
-            let model = self.predictor.model;
-            // A value that the transform does not take counts for nothing on its scale.
-            let on_its_scale = |transform: Transform| {
-                let errors =
-                    Function::from(transform).apply(actual).into_iter().zip(&*predicted).map(|(y, p)| (y - p).powi(2));
-                errors
-                    .enumerate()
-                    .filter(|(_, error)| error.is_finite())
-                    .map(|(row, error)| tile.weight(row) * error)
-                    .sum()
-            };
-            let fitted = model.transform().map(on_its_scale);
-            model.response.to_predictions(predicted, &mut []);
-            let in_tile = Errors::of(actual, predicted, |row| tile.weight(row));
-            errors.merge(Errors { fitted: fitted.unwrap_or(in_tile.squared.sum), ..in_tile });
-            part.losses.add(target, tile, |row| (actual[row] - predicted[row]).powi(2));
-            if let Some(bins) = part.bins.get_mut(target) {
-                bins.add(actual, predicted);
-            }
+        let linear = self.predictor.linear.predict(tile, &part.codes);
+        match &self.marker {
+            Some(marker) => self.add_labels(part, marker, tile, tally, &linear),
+            None => self.add_numbers(part, tile, linear),
         }
         Ok(())
     }
@@ -230,17 +236,32 @@ impl Model {
     ) -> Result<Evaluation> {
         check_window(&scoring.window, scoring.window.time_column.is_some() || self.time_column.is_some())?;
         let workers = scoring.resources.start_workers()?;
-        self.evaluate_on(input, input.list(&scoring.reading)?, self.weight.as_ref(), scoring, &workers, bins)
+        self.evaluate_on(input, input.list(&scoring.reading)?, scoring, &workers, bins)
+    }
+
+    /// See [`Evaluate::ranked`].
+    fn ranked_targets(&self, scoring: &Scoring) -> Vec<(usize, f64)> {
+        let Some(trial) = &scoring.trial else { return Vec::new() };
+        let mut ranked = Vec::new();
+        for (place, target) in self.targets.iter().enumerate() {
+            if self.label().is_some() {
+                ranked.push((place, 1.0));
+            } else if let Some((_, higher)) =
+                trial.binary.iter().find(|(name, _)| caseless(name) == caseless(&target.name))
+            {
+                ranked.push((place, *higher));
+            }
+        }
+        ranked
     }
 
     pub(crate) fn evaluate_on(
         &self,
         input: &Input,
         listing: Listing,
-        weight: Option<&String>,
         scoring: &Scoring,
         workers: &Workers,
-        mut bins: Option<&mut Vec<Bins>>,
+        bins: Option<&mut Vec<Bins>>,
     ) -> Result<Evaluation> {
         let window = &scoring.window;
         let mut recipe = self.recipe_with_targets();
@@ -250,79 +271,71 @@ impl Model {
                 column.map(|column| Clock { half_life: None, period: None, ..Clock::new(column, window) });
         }
         let mut dataset = self.open(input, listing.files, &recipe, &scoring.reading, workers)?;
-        if let Some(unreadable) = &scoring.goes_without {
+        let mut weight = &self.weight;
+        if let Some(trial) = &scoring.trial {
+            weight = &trial.weight;
             dataset.allow_lacking(self.terms.columns_that_can_be_missing());
-            dataset.sources.iter_mut().for_each(|source| unreadable.iter().for_each(|name| source.go_without(name)));
+            for source in &mut dataset.sources {
+                for name in &trial.unreadable {
+                    source.go_without(name);
+                }
+            }
         }
         let dataset = &dataset;
-        recipe.pass.weight = weight.filter(|name| Names::of(&dataset.columns).find(name).is_some()).cloned();
+        recipe.pass.weight = weight.clone().filter(|name| Names::of(&dataset.columns).find(name).is_some());
         let classes = Vec::from_iter(self.targets.iter().map(|target| target.name.clone()));
         let predictor = Predictor::new(self, &classes, recipe, scoring);
         let task = Evaluate {
             marker: predictor.encoding.layout.label.map(|label| Marker::new(self, label)),
             predictor,
-            ranks: scoring.ranks && self.label().is_some(),
+            ranked: self.ranked_targets(scoring),
             bins: bins.as_deref().cloned().unwrap_or_default(),
         };
         let encoding = &task.predictor.encoding;
         let budget = workers.budget.reserve(task.predictor.bytes() + task.part_bytes(), "scoring this model")?;
         dataset.check(&encoding.request)?;
 
-        let mut total = Tally::default();
-        let Part { errors: mut totals, mut hits, mut losses, .. } = task.begin();
-        let mut rows_pooled = 0;
-        let mut lacking = Vec::new();
+        let (mut counts, mut account, mut total) = (Tally::default(), Account::default(), task.begin());
         let merge = |tally: Tally, part: Part| {
-            task.predictor.count_lacking(&tally, &mut lacking);
-            total.merge_rows(&tally);
-            hits.merge(part.hits);
-            losses.merge(part.losses);
-            rows_pooled += task.predictor.linear.pooled_rows(&tally);
-            for (total, errors) in totals.iter_mut().zip(part.errors) {
-                total.merge(errors);
-            }
-            for (bins, counted) in bins.iter_mut().flat_map(|bins| bins.iter_mut()).zip(&part.bins) {
-                bins.merge(counted);
-            }
+            task.predictor.count(&tally, &mut account);
+            counts.merge_rows(&tally);
+            total.merge(part);
             Ok(())
         };
         Pass { dataset, encoding, workers, budget }.run("scoring", &task, &mut Each { row_bytes: 0, merge })?;
-        if total.rows == 0 {
-            return Err(total.why_empty(encoding.request.window.is_some()));
+        if counts.rows == 0 {
+            return Err(counts.why_empty(encoding.request.window.is_some()));
         }
-        let scores = |(target, errors): (&super::Target, Errors)| {
-            let baseline =
-                errors.spread + if self.has_intercept { 0.0 } else { errors.weight * errors.mean * errors.mean };
-            let r2 = (errors.spread > 0.0).then(|| 1.0 - errors.squared.sum / baseline);
-            Scores {
-                name: target.name.clone(),
-                rmse: errors.squared.error(self),
-                rows_behind_error: errors.squared.rows_behind(),
-                fitted_rmse: (errors.fitted / errors.weight).sqrt(),
-                mean_rmse: (errors.spread / errors.weight
-                    + (errors.mean - self.response.prediction(target.insight.mean)).powi(2))
-                .sqrt(),
-                mae: errors.absolute / errors.weight,
-                r2,
-            }
-        };
-        let targets = self.targets.iter().zip(totals).map(scores).collect();
-        let columns = task.predictor.check_lacking(lacking, total.rows)?;
+        let Part { errors, hits, rankings, losses, bins: filled, .. } = total;
+        if let Some(bins) = bins {
+            *bins = filled;
+        }
+        let mut aucs = vec![None; self.targets.len()];
+        for (ranking, &(target, _)) in rankings.into_iter().zip(&task.ranked) {
+            aucs[target] = ranking.auc();
+        }
+        let Predicted { rows, rows_pooled, columns, files_passed_over } =
+            task.predictor.report(account, listing.passed_over)?;
         Ok(Evaluation {
-            rows: total.rows,
-            rows_skipped: total.skipped.total(),
-            targets,
+            rows,
+            rows_skipped: counts.skipped.total(),
+            targets: self
+                .targets
+                .iter()
+                .zip(errors)
+                .map(|(target, errors)| Scores::new(self, target, errors))
+                .collect(),
             accuracy: self.label().map(|_| hits.right / hits.weight),
             baseline_accuracy: self.label().map(|_| hits.commonest / hits.weight),
-            confusion: self.confusion(hits.pairs),
-            rows_pooled: self.groups.is_some().then_some(rows_pooled),
-            groups: losses.spreads(self),
-            aucs: hits.rankings.into_iter().map(Ranking::auc).collect(),
+            confusion: hits.confusion(self),
+            rows_pooled,
+            groups: self.group_errors(&losses),
+            aucs,
             losses,
             columns,
             lacking: BTreeSet::from_iter(dataset.sources.iter().flat_map(|source| source.lacking.iter().cloned())),
-            lines_skipped: total.lines_left_out,
-            files_passed_over: listing.passed_over,
+            lines_skipped: counts.lines_left_out,
+            files_passed_over,
         })
     }
 }

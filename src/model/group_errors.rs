@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::groups::{Group, Grouping};
-use super::{Model, Target};
+use super::{Loss, Model, Target};
 use crate::terms::shown_group;
 
 /// The groups that are named as the worst.
@@ -38,7 +38,7 @@ pub struct GroupErrors {
 
 impl GroupErrors {
     /// `errors` has each group with its rows and its error.
-    pub(super) fn new(target: &str, overall: f64, mut errors: Vec<(&Group, u64, f64)>) -> Option<Self> {
+    fn new(target: &str, overall: f64, mut errors: Vec<(&Group, u64, f64)>) -> Option<Self> {
         errors.sort_by(|a, b| b.2.total_cmp(&a.2));
         let last = errors.len().checked_sub(1)?;
         let quartile = |quarters: usize| {
@@ -85,6 +85,20 @@ impl GroupSummary {
 }
 
 impl Model {
+    /// `losses` has, for each target column, the loss under each fit.
+    pub(super) fn group_errors(&self, losses: &[Vec<Loss>]) -> Vec<GroupErrors> {
+        let mut spreads = Vec::new();
+        for (losses, name) in losses.iter().zip(self.target_columns()) {
+            let (mut all, mut errors) = (Loss::default(), Vec::new());
+            for (group, &loss) in self.groups().iter().zip(&losses[1..]).filter(|(_, loss)| loss.rows > 0) {
+                all.merge(loss);
+                errors.push((group, loss.rows, loss.error(&self.response)));
+            }
+            spreads.extend(GroupErrors::new(&name, all.error(&self.response), errors));
+        }
+        spreads
+    }
+
     pub(crate) fn group_summary(&self) -> Option<GroupSummary> {
         let Grouping { min_rows, too_small, .. } = self.groups.as_ref()?;
         let fits = self.groups();

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, UInt32Array};
 use ndarray::{Array2, ShapeBuilder};
-use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::classes::best_classes;
 use super::deviations::Deviations;
 use super::explain::Explainer;
 use super::linear::UnitCodes;
-use super::predictor::{ColumnGaps, Predictor};
+use super::predictor::{Account, Predicted, Predictor};
 use super::{Model, Scoring};
 use crate::output::kept::Kept;
 use crate::output::table::{Piece, Table, TableFormat};
@@ -29,21 +28,6 @@ use crate::tally::Tally;
 const KEPT_BYTES: usize = 1 << 20;
 /// Room for this many bytes of each kept column is set aside for every row.
 const NARROW_BYTES: usize = 32;
-
-/// What was predicted.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Predicted {
-    /// The rows.
-    pub rows: u64,
-    /// Under `--by`, the rows that got the pooled model, as their group has none of its own.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub rows_pooled: Option<u64>,
-    /// The columns that had values filled or levels unseen.
-    pub columns: Vec<ColumnGaps>,
-    /// What lay among the input's files, and was not read.
-    pub files_passed_over: Vec<PassedOver>,
-}
 
 /// Predictions in memory: a row for each row of the input, and a column for each target.
 #[derive(Debug, Clone)]
@@ -237,17 +221,13 @@ impl<'a> Predict<'a> {
         mut take: impl FnMut(Part) -> Result<()>,
     ) -> Result<Predicted> {
         let predictor = &self.predictor;
-        let mut rows = 0;
-        let mut rows_pooled = 0;
-        let mut lacking = Vec::new();
+        let mut account = Account::default();
         dataset.check(&predictor.encoding.request)?;
         let posteriors = self.deviations.as_ref().map_or(0, |deviations| deviations.bytes);
         // If it is refused, that is by the pass, which knows what reading takes too.
         let budget = workers.budget.less(predictor.bytes() + posteriors + held + dataset.bytes());
         let merge = |tally: Tally, part: Part| {
-            rows += tally.rows;
-            rows_pooled += predictor.linear.pooled_rows(&tally);
-            predictor.count_lacking(&tally, &mut lacking);
+            predictor.count(&tally, &mut account);
             if tally.rows > 0 { take(part) } else { Ok(()) }
         };
         let numbers = self.columns() + 2 * (self.first_effect() - self.targets);
@@ -259,8 +239,7 @@ impl<'a> Predict<'a> {
             self,
             &mut Handover { row_bytes, kept_bytes, take: merge },
         )?;
-        let rows_pooled = predictor.model.groups.is_some().then_some(rows_pooled);
-        Ok(Predicted { rows, rows_pooled, columns: predictor.check_lacking(lacking, rows)?, files_passed_over })
+        predictor.report(account, files_passed_over)
     }
 }
 
@@ -331,12 +310,7 @@ impl Model {
         if !(with_deviations || scoring.explain)
             && let Some(values) = self.predict_in_place(input, scoring)?
         {
-            let account = Predicted {
-                rows: values.nrows() as u64,
-                rows_pooled: None,
-                columns: Vec::new(),
-                files_passed_over: Vec::new(),
-            };
+            let account = Predicted { rows: values.nrows() as u64, ..Predicted::default() };
             return Ok(Predictions { values, deviations: None, effects: Vec::new(), account });
         }
         let workers = scoring.resources.start_workers()?;

@@ -12,7 +12,7 @@ use crate::runtime::workers::Workers;
 use crate::settings::{Missing, PassSettings, Reading};
 use crate::source::blob::Found;
 use crate::source::meaning::KnownLevels;
-use crate::source::{Dataset, Input};
+use crate::source::{Dataset, Input, PassedOver};
 use crate::tally::{Category, Tally};
 use crate::terms::{ColumnId, Crossing, Encoding, Factor, Recipe, Storage, cell_parts, naming_of};
 
@@ -21,8 +21,23 @@ const EMPTY_ROWS: u64 = 1000;
 /// With many targets or classes, a tile is cut so that it has about this many predictions.
 const PREDICTIONS_AT_ONCE: usize = 1 << 18;
 
+/// What was predicted.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Predicted {
+    /// The rows.
+    pub rows: u64,
+    /// Under `--by`, the rows that got the pooled model, as their group has none of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows_pooled: Option<u64>,
+    /// The columns that had values filled or levels unseen.
+    pub columns: Vec<ColumnGaps>,
+    /// What lay among the input's files, and was not read.
+    pub files_passed_over: Vec<PassedOver>,
+}
+
 /// What one column lacked in the rows that were predicted.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct ColumnGaps {
     /// The column's name.
@@ -36,13 +51,13 @@ pub struct ColumnGaps {
     pub(crate) has_words: bool,
 }
 
-/// What one column has lacked so far.
-#[derive(Clone, Copy, Default)]
-pub struct Lacking {
-    imputed: u64,
-    unseen: u64,
-    /// The rows in which it had no value at all.
-    empty_rows: u64,
+/// The rows so far, on the way to a [`Predicted`].
+#[derive(Default)]
+pub struct Account {
+    rows: u64,
+    rows_pooled: u64,
+    /// For each column: its gaps, which have no name yet, and the rows in which it had no value at all.
+    columns: Vec<(ColumnGaps, u64)>,
 }
 
 /// A column in a cross, with the levels that training saw of it.
@@ -148,30 +163,33 @@ impl<'a> Predictor<'a> {
         self.linear.scratch(self.encoding.request.rows)
     }
 
-    /// Adds what a unit lacked to `columns`. Unseen levels are counted and forgotten, so that they cannot fill the memory.
-    pub fn count_lacking(&self, tally: &Tally, columns: &mut Vec<Lacking>) {
+    /// Adds a unit to the account. Unseen levels are counted and forgotten, so that they cannot fill the memory.
+    pub fn count(&self, tally: &Tally, account: &mut Account) {
         let layout = &self.encoding.layout;
         let terms = &layout.terms;
-        columns.resize(terms.columns.len(), Lacking::default());
-        for ((lacking, column), missing) in columns.iter_mut().zip(&terms.columns).zip(layout.missing_by_column(tally))
-        {
-            lacking.empty_rows += missing.rows;
-            if !column.role.has_levels() {
-                lacking.imputed += missing.values;
+        account.rows += tally.rows;
+        account.rows_pooled += self.linear.pooled_rows(tally);
+        account.columns.resize_with(terms.columns.len(), Default::default);
+        for (place, missing) in layout.missing_by_column(tally).into_iter().enumerate() {
+            let (gaps, empty_rows) = &mut account.columns[place];
+            *empty_rows += missing.rows;
+            if !terms.columns[place].role.has_levels() {
+                gaps.filled += missing.values;
             }
         }
+        let mut add_unseen = |column: ColumnId, count: u64| account.columns[column.index()].0.unseen += count;
         for (category, factor) in layout.categories() {
             let unseen = tally
                 .levels
                 .of(category)
                 .filter(|&level| self.linear.features.levels.find(category, tally.levels.name(level)).is_none());
-            columns[factor.column().index()].unseen += unseen.map(|level| tally.levels.rows(level)).sum::<u64>();
+            add_unseen(factor.column(), unseen.map(|level| tally.levels.rows(level)).sum());
         }
         for (column, rows) in self.unseen_in_cells(tally) {
-            columns[column.index()].unseen += rows;
+            add_unseen(column, rows);
         }
         for (&term, count) in &tally.unseen_indices {
-            columns[terms.terms[term].factors[0].column().index()].unseen += count;
+            add_unseen(terms.terms[term].factors[0].column(), *count);
         }
     }
 
@@ -187,28 +205,26 @@ impl<'a> Predictor<'a> {
         counts
     }
 
-    /// The columns that lacked anything in `rows` rows, or an error if one lacked everything.
-    pub fn check_lacking(&self, columns: Vec<Lacking>, rows: u64) -> Result<Vec<ColumnGaps>> {
-        let mut gaps = Vec::new();
-        for ((lacking, column), seen) in columns.into_iter().zip(&self.model.terms.columns).zip(&self.model.seen) {
+    /// What was predicted, or an error if a column lacked everything.
+    pub fn report(&self, account: Account, files_passed_over: Vec<PassedOver>) -> Result<Predicted> {
+        let (model, rows) = (self.model, account.rows);
+        let mut columns = Vec::new();
+        for (((gaps, empty_rows), column), seen) in
+            account.columns.into_iter().zip(&model.terms.columns).zip(&model.seen)
+        {
             let name = &column.name;
-            let was_mostly_present = seen.missing.saturating_mul(2) < self.model.rows;
-            if self.is_strict && rows >= EMPTY_ROWS && lacking.empty_rows == rows && was_mostly_present {
+            let was_mostly_present = seen.missing.saturating_mul(2) < model.rows;
+            if self.is_strict && rows >= EMPTY_ROWS && empty_rows == rows && was_mostly_present {
                 let message = format!(
                     "it has no value in any of {rows} rows, and had in training; restore it, or give --missing mean"
                 );
                 return Err(Error::input(message).in_column(name));
             }
-            if lacking.imputed + lacking.unseen > 0 {
-                let has_words = column.words.is_some();
-                gaps.push(ColumnGaps {
-                    name: name.clone(),
-                    filled: lacking.imputed,
-                    unseen: lacking.unseen,
-                    has_words,
-                });
+            if gaps.filled + gaps.unseen > 0 {
+                columns.push(ColumnGaps { name: name.clone(), has_words: column.words.is_some(), ..gaps });
             }
         }
-        Ok(gaps)
+        let rows_pooled = model.groups.is_some().then_some(account.rows_pooled);
+        Ok(Predicted { rows, rows_pooled, columns, files_passed_over })
     }
 }

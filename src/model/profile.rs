@@ -68,10 +68,15 @@ pub(crate) struct ColumnProfile {
 }
 
 impl Profile {
-    /// Whether a column is mostly one value, as a rare event's is.
-    pub(crate) fn is_mostly_one_value(&self, name: &str) -> bool {
-        let column = self.columns.iter().find(|column| column.name == name);
-        column.and_then(|column| column.varying).is_some_and(|varying| varying.mean < MOSTLY)
+    pub(crate) fn column(&self, name: &str) -> Option<&ColumnProfile> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+}
+
+impl ColumnProfile {
+    /// Whether it is mostly one value, as a rare event's column is.
+    pub(crate) fn is_mostly_one_value(&self) -> bool {
+        self.varying.is_some_and(|varying| varying.mean < MOSTLY)
     }
 }
 

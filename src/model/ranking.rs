@@ -4,6 +4,8 @@
 //! as UDDSketch does (Epicoco and others, 2020). So the AUC is exact while there are few different scores, it needs no
 //! range beforehand, and the bins do not depend on how the rows were cut up or in what order they merged.
 
+use crate::tile::Tile;
+
 /// The rows whose scores start with the same bits.
 #[derive(Clone, Copy)]
 struct Bin {
@@ -30,7 +32,7 @@ pub(super) struct Ranking {
 pub(crate) struct Auc {
     pub value: f64,
     /// The equal rows that those of the class are worth, and the others: (Σw)²/Σw².
-    positives: f64,
+    pub positives: f64,
     negatives: f64,
 }
 
@@ -56,16 +58,22 @@ impl Ranking {
         (BINS_IN_ALL / classes.next_power_of_two()).clamp(128, 4096)
     }
 
-    /// The most memory that one takes.
-    pub fn bytes(capacity: usize) -> usize {
-        size_of::<Self>() + 2 * capacity * size_of::<Bin>()
+    /// The most memory that those of so many classes take.
+    pub fn bytes(classes: usize) -> usize {
+        classes * (size_of::<Self>() + 2 * Self::capacity_for(classes) * size_of::<Bin>())
     }
 
     pub fn new(centre: f64, capacity: usize) -> Self {
         Self { centre, capacity, shift: 0, bins: Vec::new(), square_weights: [0.0; 2] }
     }
 
-    pub fn add(&mut self, score: f64, weight: f64, is_positive: bool) {
+    pub fn add_tile(&mut self, tile: &Tile, scores: &[f64], is_positive: impl Fn(usize) -> bool) {
+        for (row, &score) in scores.iter().enumerate() {
+            self.add(score, tile.weight(row), is_positive(row));
+        }
+    }
+
+    fn add(&mut self, score: f64, weight: f64, is_positive: bool) {
         let mut weights = [0.0; 2];
         weights[usize::from(is_positive)] = weight;
         self.square_weights[usize::from(is_positive)] += weight * weight;

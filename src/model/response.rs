@@ -32,9 +32,12 @@ impl Response {
         }
     }
 
-    /// A value of the target, on the scale that was fitted.
-    pub fn on_fitted_scale(&self, value: f64) -> f64 {
-        self.transform().map_or(value, |transform| Function::from(transform).apply(&[value])[0])
+    /// Values of the target, on the scale that was fitted.
+    pub fn on_fitted_scale(&self, values: &[f64]) -> Vec<f64> {
+        match self.transform() {
+            Some(transform) => Function::from(transform).apply(values),
+            None => values.to_vec(),
+        }
     }
 
     /// The prediction or the score that a linear predictor gives.

@@ -21,16 +21,24 @@ pub struct Scoring {
     /// Whether a file of predicted labels has each class's score too.
     #[arg(skip)]
     pub scores: bool,
-    /// Set by the quality gate. The model then takes these columns as missing, and any that a file lacks.
+    /// Set by the quality gate.
     #[arg(skip)]
-    pub(crate) goes_without: Option<Vec<String>>,
-    /// Set by the quality gate. Scoring a classifier then finds the AUC of each class too.
-    #[arg(skip)]
-    pub(crate) ranks: bool,
+    pub(crate) trial: Option<Trial>,
     /// How files are read.
     #[command(flatten)]
     pub reading: Reading,
     /// Threads, memory and progress.
     #[command(flatten)]
     pub resources: Resources,
+}
+
+/// How the quality gate scores a model. The model goes without any column that a file lacks, and each class gets its AUC.
+#[derive(Debug, Clone)]
+pub(crate) struct Trial {
+    /// The column of weights, in place of the model's own.
+    pub weight: Option<String>,
+    /// More columns to take as missing.
+    pub unreadable: Vec<String>,
+    /// The name and the higher value of each target of numbers that has just two values. These get an AUC too.
+    pub binary: Vec<(String, f64)>,
 }

@@ -98,7 +98,7 @@ fn a_solution_predicts_without_a_model() {
 fn a_response_undoes_the_function_of_its_target() {
     for transform in Transform::ALL {
         let response = Response::Numbers(Some(transform));
-        let linear = response.on_fitted_scale(7.0);
+        let linear = response.on_fitted_scale(&[7.0])[0];
         let (mut values, mut deviations) = ([linear], [1.0]);
         response.to_predictions(&mut values, &mut deviations);
         let slope = (response.prediction(linear + 1e-6) - response.prediction(linear - 1e-6)) / 2e-6;

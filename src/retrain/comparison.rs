@@ -1,8 +1,13 @@
 //! What the gate goes by: the scores of the new model and of the old one on the validation rows.
 
 use crate::fit::Validation;
-use crate::model::{Evaluation, GateRecord, Model};
+use crate::model::{ColumnProfile, Evaluation, GateRecord, Model};
 use crate::runtime::unicode::caseless;
+
+/// Two perfect fits differ by rounding alone, which is no regression. This share of the baseline allows for it.
+pub(super) const ROUNDING: f64 = 1e-11;
+/// The share of a target that a fit explains is steady if it stands for this many training rows, and as many have an event.
+const STEADY_ROWS: f64 = 50.0;
 
 /// A model with its scores.
 pub(super) struct Scored<'a> {
@@ -11,15 +16,39 @@ pub(super) struct Scored<'a> {
 }
 
 impl Scored<'_> {
-    /// The place of the target or the label called `name`. If none is called exactly that, case is ignored.
+    /// The place of the target or the class called `name`. If none is called exactly that, a target's case is ignored.
     pub fn place_of(&self, name: &str) -> Option<usize> {
-        let is_exact = |own: &String| own == name;
-        let is_alike = |own: &String| caseless(own) == caseless(name);
-        if let Some(label) = self.model.label() {
-            return is_alike(&label.name).then_some(0);
+        let exact = self.model.targets.iter().rposition(|target| target.name == name);
+        exact.or_else(|| {
+            self.model.numeric_targets().iter().rposition(|target| caseless(&target.name) == caseless(name))
+        })
+    }
+
+    /// The place of a column among those that the model was fitted to.
+    pub fn place_of_column(&self, name: &str) -> Option<usize> {
+        match self.model.label() {
+            Some(label) => (caseless(&label.name) == caseless(name)).then_some(0),
+            None => self.place_of(name),
         }
-        let names = || self.model.targets.iter().map(|target| &target.name);
-        names().rposition(is_exact).or_else(|| names().rposition(is_alike))
+    }
+
+    /// What training saw of the target of numbers at `place`.
+    pub fn profile(&self, place: usize) -> Option<&ColumnProfile> {
+        self.model.profile.as_ref()?.column(&self.model.numeric_targets().get(place)?.name)
+    }
+
+    /// The share of a target's variance that its fit expects to explain.
+    fn explained(&self, place: usize) -> f64 {
+        let target = &self.model.targets[place];
+        1.0 - (target.expected_rmse() / target.baseline_rmse).powi(2)
+    }
+
+    /// The share of the training rows in which a target did not have its commonest value.
+    fn share_varying(&self, place: usize) -> f64 {
+        match self.model.label() {
+            Some(_) => (1.0 - self.model.targets[place].insight.mean.abs()) / 2.0,
+            None => self.profile(place).and_then(|profile| profile.varying).map_or(1.0, |shares| shares.mean),
+        }
     }
 }
 
@@ -38,21 +67,30 @@ impl Comparison<'_> {
         self.new.scores.rows
     }
 
+    /// The old model, with the place there of the new one's target at `place`.
+    pub fn old_of(&self, place: usize) -> Option<(&Scored<'_>, usize)> {
+        let old = self.old.as_ref()?;
+        Some((old, old.place_of(&self.new.model.targets[place].name)?))
+    }
+
+    /// Whether the new fit of a target explains under half as much of its training rows as the old one did of its own. That
+    /// does not depend on the luck of the validation rows, so a worse score on those is then not put down to chance.
+    pub fn has_lost_its_fit(&self, place: usize) -> bool {
+        let Some((old, old_place)) = self.old_of(place) else { return false };
+        let explained = old.explained(old_place);
+        let is_steady = old.model.rows as f64 * explained.min(old.share_varying(old_place)) >= STEADY_ROWS;
+        is_steady && old.model.weight == self.new.model.weight && self.new.explained(place) < explained / 2.0
+    }
+
     /// A verdict that has no figures yet.
-    pub fn verdict(&self, target: &str, refusal: Option<String>) -> Validation {
+    pub fn verdict(&self, target: &str) -> Validation {
         Validation {
             target: target.to_owned(),
             rows: self.rows(),
-            accuracies: None,
             rmse: f64::NAN,
-            previous_rmse: None,
-            best_rmse: None,
             mean_rmse: f64::NAN,
             previous_lacked: self.old.iter().flat_map(|old| old.scores.lacking.iter().cloned()).collect(),
-            groups_judged: None,
-            groups_refused: Vec::new(),
-            passed: refusal.is_none(),
-            refusal,
+            ..Validation::default()
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::comparison::{Comparison, Scored};
 use crate::fit::Validation;
-use crate::model::{Evaluation, GateRecord, Model, Scoring};
+use crate::model::{Evaluation, GateRecord, Model, Scoring, Trial};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::words::counted;
@@ -33,11 +33,8 @@ pub(super) struct Gate<'a> {
     pub files: Vec<Found>,
     pub settings: &'a Settings,
     pub workers: &'a Workers,
-}
-
-fn too_few_rows(rows: u64) -> Error {
-    let rows = counted(rows, "usable row");
-    Error::input(format!("--validate has {rows}, and the gate needs {FEWEST_ROWS} or more; name more files"))
+    /// See [`Trial::binary`]. Watching the rows finds them.
+    pub binary: Vec<(String, f64)>,
 }
 
 impl Gate<'_> {
@@ -46,18 +43,21 @@ impl Gate<'_> {
     }
 
     pub fn check_rows(rows: u64) -> Result<()> {
-        if rows < FEWEST_ROWS { Err(too_few_rows(rows)) } else { Ok(()) }
+        if rows >= FEWEST_ROWS {
+            return Ok(());
+        }
+        let rows = counted(rows, "usable row");
+        Err(Error::input(format!("--validate has {rows}, and the gate needs {FEWEST_ROWS} or more; name more files")))
     }
 
     /// A model's errors. Each model reads the rows as it would in use, but goes without the columns that they lack, and
     /// without those `unreadable`. Both have the weights of the `new` one.
     fn score(&self, model: &Model, new: &Model, unreadable: &[String]) -> Result<Evaluation> {
         let (input, reading) = self.input();
-        let goes_without = Some(unreadable.to_vec());
-        let scoring =
-            Scoring { reading, missing: Some(Missing::Mean), goes_without, ranks: true, ..Scoring::default() };
+        let trial = Trial { weight: new.weight.clone(), unreadable: unreadable.to_vec(), binary: self.binary.clone() };
+        let scoring = Scoring { reading, missing: Some(Missing::Mean), trial: Some(trial), ..Scoring::default() };
         let listing = Listing { files: self.files.clone(), ..Listing::default() };
-        model.evaluate_on(&input, listing, new.weight.as_ref(), &scoring, self.workers, None)
+        model.evaluate_on(&input, listing, &scoring, self.workers, None)
     }
 
     /// The old model's errors. A column that has changed so that it can no longer read it is as good as gone.
@@ -68,15 +68,16 @@ impl Gate<'_> {
                 Ok(scores) => break scores,
                 Err(error) => error,
             };
-            let is_to_blame =
-                |name: &&str| old.columns().any(|own| own == *name) && unreadable.iter().all(|own| own != name);
+            let is_to_blame = |name: &&str| {
+                old.columns().any(|column| column == *name) && unreadable.iter().all(|known| known != name)
+            };
             match error.column().filter(is_to_blame) {
                 Some(name) if error.kind() == ErrorKind::Input => unreadable.push(name.to_owned()),
                 _ => return Err(error),
             }
         };
         let scored = Scored { model: old, scores };
-        let has_a_target = new.target_columns().iter().any(|name| scored.place_of(name).is_some());
+        let has_a_target = new.target_columns().iter().any(|name| scored.place_of_column(name).is_some());
         if has_a_target && old.label().is_some() == new.label().is_some() {
             return Ok(scored);
         }
@@ -94,7 +95,7 @@ impl Gate<'_> {
         record: Option<&GateRecord>,
     ) -> Result<(Vec<Validation>, GateRecord)> {
         // Scores under other weights are of another measure.
-        let record = record.filter(|_| old.is_some_and(|old| old.weight == new.weight));
+        let record = if old.is_some_and(|old| old.weight == new.weight) { record } else { None };
         let scores = self.score(new, new, &[])?;
         Self::check_rows(scores.rows)?;
         let old = match old.map(|old| self.score_old(old, new)).transpose() {
@@ -111,16 +112,15 @@ impl Gate<'_> {
         let mut scores = GateRecord::default();
         for (place, verdict) in verdicts.iter_mut().enumerate() {
             let by_group = comparison.judge_groups(place, verdict);
+            verdict.passed = verdict.refusal.is_none();
             if !by_group.is_empty() {
                 scores.best_by_group.insert(verdict.target.clone(), by_group);
             }
             if verdict.rmse.is_finite() {
                 scores.best_rmse.insert(verdict.target.clone(), verdict.rmse);
             }
-            if let Some(figures) = &verdict.accuracies {
-                scores.best_accuracy = Some(figures.accuracy);
-                scores.best_auc.clone_from(&figures.auc);
-            }
+            scores.best_accuracy = verdict.accuracies.as_ref().map(|figures| figures.accuracy);
+            scores.best_auc.extend(verdict.auc.clone());
         }
         // The best scores count from a model that was forced, or whose weights ask for other errors.
         if let Some(record) = record

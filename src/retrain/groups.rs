@@ -48,12 +48,12 @@ impl Scored<'_> {
         let estimate = |group: &Group| {
             let fit = &group.targets[place];
             let is_known = model.label().is_none() && model.transform().is_none() && group.rows >= ROWS_FOR_AN_ESTIMATE;
-            is_known.then(|| fit.held_out_rmse.unwrap_or(fit.rmse))
+            is_known.then(|| fit.expected_rmse())
         };
         let mut judged = IndexMap::new();
-        for (group, &loss) in model.groups().iter().zip(self.scores.losses.of_target(place)) {
+        for (group, &loss) in model.groups().iter().zip(&self.scores.losses[place][1..]) {
             if loss.rows >= FEWEST_ROWS {
-                let score = GroupScore { loss, error: loss.error(model), estimate: estimate(group) };
+                let score = GroupScore { loss, error: loss.error(&model.response), estimate: estimate(group) };
                 judged.insert(shown_group(&group.values), score);
             }
         }
@@ -89,9 +89,9 @@ impl Comparison<'_> {
         let is_comparable = |old: &&Scored| old.model.by().eq(model.by()) && !self.has_traded_accuracy();
         let old = self.old.as_ref().filter(is_comparable);
         let old_groups =
-            old.and_then(|old| Some(old.judged_groups(old.place_of(&verdict.target)?))).unwrap_or_default();
+            old.and_then(|old| Some(old.judged_groups(old.place_of_column(&verdict.target)?))).unwrap_or_default();
         let best_errors = old.and(self.record).and_then(|record| record.best_by_group.get(&verdict.target));
-        let tests = new_groups.len() * model.label().map_or(model.targets.len(), |_| 1);
+        let tests = new_groups.len() * self.new.scores.losses.len();
         let least_error = LEAST_ERROR * model.targets[place].baseline_rmse;
 
         let is_heavy = have_heavy_tails(&new_groups);
@@ -131,7 +131,6 @@ impl Comparison<'_> {
                 Some(overall) => format!("{overall}; it {of_groups}"),
                 None => of_groups,
             });
-            verdict.passed = false;
         }
         errors
     }

@@ -1,28 +1,11 @@
-//! Judges a classifier by how it ranks each class, and by its errors.
-
-use indexmap::IndexMap;
+//! Judges a classifier by its errors, and by how it ranks each class.
 
 use super::chance::standard_errors;
-use super::comparison::{Comparison, Scored};
-use super::numbers::ROUNDING;
+use super::comparison::{Comparison, ROUNDING, Scored};
 use crate::fit::{Accuracies, Validation};
-use crate::model::Auc;
-use crate::runtime::words::{counted, number, percent};
-
-/// What a score that knows nothing has.
-const RANDOM_AUC: f64 = 0.5;
+use crate::runtime::words::{counted, percent};
 
 impl Scored<'_> {
-    /// That of each class that some of the rows have, and some do not.
-    fn aucs(&self) -> impl Iterator<Item = (&String, &Auc)> {
-        let classes = self.model.targets.iter().zip(&self.scores.aucs);
-        classes.filter_map(|(class, auc)| Some((&class.name, auc.as_ref()?)))
-    }
-
-    fn auc_by_class(&self) -> IndexMap<String, f64> {
-        self.aucs().map(|(class, auc)| (class.clone(), auc.value)).collect()
-    }
-
     /// The rows of a class that got its label, and all its rows, if it has any.
     fn hits(&self, class: &str) -> Option<[f64; 2]> {
         let given = self.scores.confusion.get(class)?;
@@ -31,29 +14,6 @@ impl Scored<'_> {
 }
 
 impl Comparison<'_> {
-    /// Why a class is not ranked well enough, if one is not. A few rows of a rare class say little, and many say much.
-    fn refusal_of_ranking(&self, figures: &Accuracies) -> Option<String> {
-        let errors = standard_errors(figures.auc.len());
-        let mut rarest_first = Vec::from_iter(self.new.aucs());
-        rarest_first.sort_by_cached_key(|(class, _)| self.new.hits(class).map(|[_, rows]| rows as u64));
-        for (class, auc) in rarest_first {
-            let rivals = [
-                (figures.previous_auc.get(class), "the old model's"),
-                (self.record.and_then(|record| record.best_auc.get(class)), "the best published"),
-                (Some(&RANDOM_AUC), "a random guess's"),
-            ];
-            for (rival, name) in rivals {
-                let Some(&rival) = rival else { continue };
-                let by_chance = errors * auc.standard_error((auc.value + rival) / 2.0);
-                if rival - auc.value > by_chance.max(self.tolerance * rival) + ROUNDING {
-                    let [own, rival] = [auc.value, rival].map(number);
-                    return Some(format!("its AUC for the class '{class}' is {own}, and {name} is {rival}"));
-                }
-            }
-        }
-        None
-    }
-
     /// Whether the mix of the classes explains an accuracy below that of a rival, which gets the share `recall` of each class
     /// right. Weights that favour a rare class buy its rows with errors in the others, and some days have few such rows. So
     /// the classes count here as they did in training, and the model must then be no worse than chance allows.
@@ -62,18 +22,18 @@ impl Comparison<'_> {
         if scores.unseen_labels() as f64 > self.tolerance * self.rows() as f64 {
             return false;
         }
-        let [mut own, mut rival, mut variance] = [0.0; 3];
+        let [mut found, mut rival, mut variance] = [0.0; 3];
         for class in &model.targets {
             // The class's target is 1 in its rows, and -1 in the others.
             let share = (class.insight.mean + 1.0) / 2.0;
             // A class that has no rows here gets the benefit of the doubt.
             let [right, rows] = self.new.hits(&class.name).unwrap_or([1.0; 2]);
-            own += share * right / rows;
+            found += share * right / rows;
             rival += share * recall(&class.name).unwrap_or(right / rows);
             let smoothed = (right + 2.0) / (rows + 4.0);
             variance += share * share * smoothed * (1.0 - smoothed) / (rows + 4.0);
         }
-        own + standard_errors(1) * variance.sqrt() >= (1.0 - self.tolerance) * rival
+        found + standard_errors(1) * variance.sqrt() >= (1.0 - self.tolerance) * rival
     }
 
     /// Whether the new model has less accuracy than the old one, and its weights explain that.
@@ -108,10 +68,9 @@ impl Comparison<'_> {
                 && figures.accuracy + ROUNDING < (1.0 - self.tolerance) * rival
                 && !is_explained
             {
+                let [found, rival] = [figures.accuracy, rival].map(percent);
                 return Some(format!(
-                    "its accuracy is {}, and {name} is {}",
-                    percent(figures.accuracy),
-                    percent(rival)
+                    "is worse on the validation rows: its accuracy is {found}, and {name} is {rival}"
                 ));
             }
         }
@@ -126,15 +85,15 @@ impl Comparison<'_> {
             previous_accuracy: self.old.as_ref().and_then(|old| old.scores.accuracy),
             best_accuracy: self.record.and_then(|record| record.best_accuracy),
             baseline_accuracy: scores.baseline_accuracy.unwrap_or(0.0),
-            auc: self.new.auc_by_class(),
-            previous_auc: self.old.as_ref().map(Scored::auc_by_class).unwrap_or_default(),
         };
-        let cause = match scores.unseen_labels() {
-            0 => String::new(),
-            rows => format!("; training never saw the label of {}", counted(rows, "row")),
-        };
-        let reason = self.refusal_of_errors(&figures).or_else(|| self.refusal_of_ranking(&figures));
-        let refusal = reason.map(|reason| format!("is worse on the validation rows: {reason}{cause}"));
-        Validation { accuracies: Some(figures), ..self.verdict(label, refusal) }
+        let refusal = self.refusal_of_errors(&figures);
+        let mut verdict = Validation { accuracies: Some(figures), refusal, ..self.verdict(label) };
+        self.judge_ranking(0..self.new.model.targets.len(), &mut verdict);
+        if let Some(refusal) = &mut verdict.refusal
+            && scores.unseen_labels() > 0
+        {
+            *refusal += &format!("; training never saw the label of {}", counted(scores.unseen_labels(), "row"));
+        }
+        verdict
     }
 }

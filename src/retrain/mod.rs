@@ -7,6 +7,7 @@ mod groups;
 mod labels;
 mod movement;
 mod numbers;
+mod ranking;
 mod watching;
 
 use std::path::Path;
@@ -35,7 +36,7 @@ pub fn retrain(input: &Input, options: &Options, output: impl AsRef<Path>) -> Re
 }
 
 /// Puts a fit to the gate, which may refuse it. The model then holds what the next gate must know.
-fn submit(fit: &mut Fit, gate: &Gate, old: Option<&Model>, published: Option<&Reference>) -> Result<()> {
+fn submit(fit: &mut Fit, mut gate: Gate, old: Option<&Model>, published: Option<&Reference>) -> Result<()> {
     let (mut shifts, rows) = gate.watch(fit, published)?;
     let record = old.and_then(|old| old.gate.as_ref()).filter(|record| record.rows == rows);
     let names = Vec::from_iter(gate.files.iter().map(|file| file.name.rsplit('/').next()));
@@ -116,15 +117,15 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
     let mut fit = fit::attempt(input, listing, &settings, &workers, state.as_ref(), published.as_ref())?;
     amend(&mut fit.model);
     let targets = fit.model.target_columns();
-    let is_of_target = |old: &Model| old.target_columns().iter().any(|own| targets.contains(own));
+    let is_of_target = |old: &Model| old.target_columns().iter().any(|name| targets.contains(name));
     if !old.as_ref().is_some_and(is_of_target) {
         fit.summary.shifts.clear();
     }
     if fit.summary.outcome == Outcome::Fitted {
         fit.summary.movement = old.iter().flat_map(|old| movement::movement(old, &fit)).collect();
         if has_gate {
-            let gate = Gate { files: held_out, settings: &settings, workers: &workers };
-            submit(&mut fit, &gate, old.as_ref(), published.as_ref())?;
+            let gate = Gate { files: held_out, settings: &settings, workers: &workers, binary: Vec::new() };
+            submit(&mut fit, gate, old.as_ref(), published.as_ref())?;
         }
     }
     workers.monitor.check()?;

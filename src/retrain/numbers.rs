@@ -1,13 +1,14 @@
 //! Judges a target of numbers by its error over all the validation rows.
+//!
+//! A model is worse than a rival if its error is greater by over the tolerance. Chance gets more room than that only where
+//! the rows say much less than their number suggests: if the target is mostly one value, or if they err together.
 
-use super::chance::excess_by_chance;
-use super::comparison::Comparison;
+use super::chance::{excess_by_chance, standard_errors};
+use super::comparison::{Comparison, ROUNDING, Scored};
 use crate::fit::Validation;
-use crate::model::{Scores, Target};
+use crate::model::ColumnProfile;
 use crate::runtime::words::number;
 
-/// Two perfect fits differ by rounding alone, which is no regression. This share of the baseline RMSE allows for it.
-pub(super) const ROUNDING: f64 = 1e-11;
 /// The error that a perfect fit estimates for itself is taken to be this share of the baseline.
 const LEAST_ESTIMATE: f64 = 1e-6;
 /// A model's error may be this many times its own estimate.
@@ -15,52 +16,103 @@ const MOST_TIMES_THE_ESTIMATE: f64 = 5.0;
 /// An error that comes from fewer rows than this may be that of a few large events.
 pub(super) const FEW_ROWS: f64 = 10.0;
 
-/// The error that a fit expects on new rows, on the scale that was fitted.
-fn estimate_of(target: &Target) -> f64 {
-    target.held_out_rmse.unwrap_or(target.rmse).max(LEAST_ESTIMATE * target.baseline_rmse)
+impl Scored<'_> {
+    /// The error that a target's fit expects on new rows, on the scale that was fitted.
+    fn estimate(&self, place: usize) -> f64 {
+        let target = &self.model.targets[place];
+        target.expected_rmse().max(LEAST_ESTIMATE * target.baseline_rmse)
+    }
+
+    /// The greater of an error on the validation rows and a `usual` one, which is on the scale that was fitted.
+    fn noise(&self, error: f64, usual: f64) -> f64 {
+        if self.model.transform().is_none() { error.max(usual) } else { error }
+    }
+
+    /// The training files, if the target's means in them were further apart than those of independent rows can be.
+    fn files_that_differ(&self, place: usize) -> Option<f64> {
+        let files = self.model.profile.as_ref()?.files as f64;
+        let profile = self.profile(place)?;
+        let [lowest, highest] = profile.among_files.centres?;
+        let by_chance = standard_errors(1) * profile.spread * (files / self.model.rows as f64).sqrt();
+        (highest - lowest > 2.0 * by_chance).then_some(files)
+    }
+
+    /// The part of a target's error that all the rows of a file have in common, as those of a cold day do: the root of the
+    /// intraclass correlation. It shows in residuals that vary less than the fit expects, or whose mean is not 0. Each of
+    /// those signs loses two standard errors, so that independent rows have none.
+    fn common_part(&self, place: usize) -> f64 {
+        if self.files_that_differ(place).is_none() {
+            return 0.0;
+        }
+        let (scores, rows) = (&self.scores.targets[place], self.scores.rows as f64);
+        let [expected, found] = [self.estimate(place), scores.fitted_rmse].map(|error| error * error);
+        let whole = f64::max(expected * (1.0 - 2.0 * (2.0 / rows).sqrt()), found * (1.0 - 4.0 / rows));
+        ((whole - scores.residual_spread.powi(2)) / expected.max(found)).max(0.0).sqrt()
+    }
 }
 
 impl Comparison<'_> {
     /// Whether a target is mostly one value. Its error on some rows then depends most on how many events those have.
-    fn is_rare(&self, target: &Target) -> bool {
-        self.new.model.profile.as_ref().is_some_and(|profile| profile.is_mostly_one_value(&target.name))
+    fn is_rare(&self, place: usize) -> bool {
+        self.new.profile(place).is_some_and(ColumnProfile::is_mostly_one_value)
     }
 
-    /// Whether the new model's error is worse than a `rival` one. `usual` is the rival's error on a usual day, if that is
-    /// known on the same scale.
-    fn is_worse(&self, target: &Target, scores: &Scores, rival: f64, usual: Option<f64>) -> bool {
-        let mut limit = (1.0 + self.tolerance) * rival;
-        if self.is_rare(target) {
-            let noise = rival.max(usual.unwrap_or(0.0));
-            let allowed = ((1.0 + self.tolerance).powi(2) - 1.0).max(excess_by_chance(self.rows() as f64, 1));
-            limit = (rival * rival + allowed * noise * noise).sqrt();
+    /// The greatest error that is no worse than a `rival` one. `noise` is the rival's, or its usual one if that is greater.
+    fn limit(&self, place: usize, rival: f64, noise: f64) -> f64 {
+        // One large amount can halve what a fit explains, but one more event of a binary target cannot.
+        let is_binary = self.new.scores.aucs[place].is_some();
+        if !self.is_rare(place) || (is_binary && self.has_lost_its_fit(place)) {
+            return (1.0 + self.tolerance) * rival;
         }
-        scores.rmse.is_nan() || scores.rmse > limit + ROUNDING * scores.mean_rmse
+        let allowed = ((1.0 + self.tolerance).powi(2) - 1.0).max(excess_by_chance(self.rows() as f64, 1));
+        (rival * rival + allowed * noise * noise).sqrt()
+    }
+
+    /// How far sound new files can move the predictions, and so the error. If the rows of a file err together, each of k
+    /// files moves them by 1/k of its common error.
+    fn pull_of_new_files(&self, place: usize) -> Option<f64> {
+        let (old, old_place) = self.old_of(place)?;
+        let has_new_rows = old.profile(old_place) != self.new.profile(place);
+        if !has_new_rows || self.has_lost_its_fit(place) {
+            return None;
+        }
+        let files = self.new.model.profile.as_ref()?.files as f64;
+        let added = (files - old.files_that_differ(old_place)?).max(1.0);
+        let noise = old.noise(old.scores.targets[old_place].rmse, old.estimate(old_place));
+        Some(standard_errors(1) * old.common_part(old_place) * noise * added.sqrt() / files)
     }
 
     /// Why a target's error is not good enough, if it is not.
-    fn refusal(&self, target: &Target, scores: &Scores, previous: Option<f64>, best: Option<f64>) -> Option<String> {
-        let estimate = estimate_of(target);
-        let old_estimate = self.old.as_ref().and_then(|old| {
-            let target = &old.model.targets[old.place_of(&target.name)?];
-            old.model.transform().is_none().then(|| estimate_of(target))
-        });
-        let mut rivals = vec![(previous, old_estimate, "the old model's"), (best, old_estimate, "the best published")];
-        // On a quiet day the mean can be lucky. That is no fault of a model which does as well as it expects.
-        if scores.fitted_rmse > estimate.min(target.baseline_rmse) || scores.rmse.is_nan() {
-            let usual = self.new.model.transform().is_none().then_some(target.baseline_rmse);
-            rivals.push((Some(scores.mean_rmse), usual, "the training mean's"));
+    fn refusal(&self, place: usize, verdict: &Validation) -> Option<String> {
+        let (scores, baseline) = (&self.new.scores.targets[place], self.new.model.targets[place].baseline_rmse);
+        let estimate = self.new.estimate(place);
+        let rounding = ROUNDING * scores.mean_rmse;
+        let limit_of_published = |rival: f64| {
+            let noise = self.old_of(place).map_or(rival, |(old, place)| old.noise(rival, old.estimate(place)));
+            self.limit(place, rival, noise)
+        };
+        let mut rivals = Vec::new();
+        if let Some(previous) = verdict.previous_rmse {
+            let limit = limit_of_published(previous) + self.pull_of_new_files(place).unwrap_or(0.0);
+            rivals.push((previous, limit, "the old model's"));
         }
-        for (rival, usual, name) in rivals {
-            if let Some(rival) = rival
-                && self.is_worse(target, scores, rival, usual)
-            {
-                let [own, rival] = [scores.rmse, rival].map(number);
-                return Some(format!("is worse on the validation rows: its RMSE is {own}, and {name} is {rival}"));
+        if let Some(best) = verdict.best_rmse {
+            rivals.push((best, limit_of_published(best), "the best published"));
+        }
+        // The mean can be lucky on one day. That is no fault of a model which errs no more than it expects to on some days.
+        let expected = estimate.min(baseline) * f64::hypot(1.0, standard_errors(1) * self.new.common_part(place));
+        if scores.fitted_rmse > expected || scores.rmse.is_nan() {
+            let limit = self.limit(place, scores.mean_rmse, self.new.noise(scores.mean_rmse, baseline));
+            rivals.push((scores.mean_rmse, limit, "the training mean's"));
+        }
+        for (rival, limit, whose) in rivals {
+            if scores.rmse.is_nan() || scores.rmse > limit + rounding {
+                let [found, rival] = [scores.rmse, rival].map(number);
+                return Some(format!("is worse on the validation rows: its RMSE is {found}, and {whose} is {rival}"));
             }
         }
-        let is_far_off = scores.fitted_rmse > MOST_TIMES_THE_ESTIMATE * estimate + ROUNDING * scores.mean_rmse;
-        let is_by_events = self.is_rare(target) && scores.rows_behind_error < FEW_ROWS;
+        let is_far_off = scores.fitted_rmse > MOST_TIMES_THE_ESTIMATE * estimate + rounding;
+        let is_by_events = self.is_rare(place) && scores.rows_behind_error < FEW_ROWS;
         if !is_far_off || is_by_events {
             return None;
         }
@@ -73,16 +125,16 @@ impl Comparison<'_> {
 
     /// The verdict on the target at `place`, its groups aside.
     pub fn judge_number(&self, place: usize) -> Validation {
-        let (target, scores) = (&self.new.model.targets[place], &self.new.scores.targets[place]);
-        let previous_rmse =
-            self.old.as_ref().and_then(|old| Some(old.scores.targets[old.place_of(&target.name)?].rmse));
-        let best_rmse = self.record.and_then(|record| record.best_rmse.get(&target.name).copied());
-        Validation {
+        let scores = &self.new.scores.targets[place];
+        let mut verdict = Validation {
             rmse: scores.rmse,
-            previous_rmse,
-            best_rmse,
+            previous_rmse: self.old_of(place).map(|(old, place)| old.scores.targets[place].rmse),
+            best_rmse: self.record.and_then(|record| record.best_rmse.get(&scores.name).copied()),
             mean_rmse: scores.mean_rmse,
-            ..self.verdict(&target.name, self.refusal(target, scores, previous_rmse, best_rmse))
-        }
+            ..self.verdict(&scores.name)
+        };
+        verdict.refusal = self.refusal(place, &verdict);
+        self.judge_ranking(place..place + 1, &mut verdict);
+        verdict
     }
 }

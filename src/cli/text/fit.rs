@@ -4,7 +4,7 @@ use indicatif::HumanBytes;
 
 use super::keys;
 use super::lines::{Lines, MOST_NAMES, lines_skipped, r2_ending};
-use crate::fit::{Accuracies, Elimination, Movement, Summary, TargetSummary, Validation};
+use crate::fit::{Elimination, Movement, Summary, TargetSummary, Validation};
 use crate::model::{BacktestPeriod, Influence};
 use crate::runtime::budget::size_text;
 use crate::runtime::words::{count, counted, how_chosen, listed, number, percent, shortened};
@@ -267,7 +267,7 @@ fn verdict(validation: &Validation) -> String {
     let verdict = if validation.passed { "passed" } else { "REFUSED" };
     let best = best.map(|best| format!(" and the best published {best}"));
     let before = before + &best.unwrap_or_default();
-    let ranking = validation.accuracies.as_ref().and_then(least_auc).unwrap_or_default();
+    let ranking = least_auc(validation).unwrap_or_default();
     let groups = match validation.groups_judged {
         None => String::new(),
         Some(0) => ", too few to judge any group".into(),
@@ -280,7 +280,7 @@ fn verdict(validation: &Validation) -> String {
 }
 
 /// The AUC of the class that is ranked worst.
-fn least_auc(figures: &Accuracies) -> Option<String> {
+fn least_auc(figures: &Validation) -> Option<String> {
     let (class, &auc) = figures.auc.iter().min_by(|a, b| a.1.total_cmp(b.1))?;
     let previous = figures.previous_auc.get(class).map(|&auc| format!(" against {}", number(auc)));
     let name = if figures.auc.len() > 2 { format!("the least AUC, for {class},") } else { "AUC".into() };
