@@ -60,10 +60,7 @@ impl Printing {
             writeln!(std::io::stderr(), "warning: the model is saved, but its summary could not be printed: {error}")
                 .ok();
         }
-        match fit.summary.failure() {
-            Some(error) => Err(error),
-            None => Ok(()),
-        }
+        fit.summary.failure().map_or(Ok(()), Err)
     }
 }
 

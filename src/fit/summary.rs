@@ -19,10 +19,11 @@ use crate::terms::{Choice, SkippedColumn, hints};
 const INFLUENCES: usize = 8;
 
 /// How a fit ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     /// The model is good to use.
+    #[default]
     Fitted,
     /// Gradient descent ran out of passes.
     Unconverged,
@@ -196,7 +197,7 @@ pub struct Movement {
 }
 
 /// The account of a fit.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// How it ended.
@@ -367,7 +368,6 @@ impl Summary {
             rows: tally.rows,
             effective_rows: encoding.recipe.pass.half_life().map(|_| solution.sample.n),
             lines_skipped: tally.lines_left_out,
-            files_passed_over: Vec::new(),
             rows_skipped: tally.skipped.total(),
             rows_skipped_by: tally.skipped,
             features: model.features.len(),
@@ -377,23 +377,11 @@ impl Summary {
             solver_reason: solved.reason.clone(),
             precise: solved.is_precise,
             passes: solved.passes,
-            files_read: 0,
-            files_reused: 0,
-            input_bytes: 0,
             columns_skipped: model.training.columns_skipped.clone(),
             filled,
             hints: hints.into_iter().collect(),
-            notes: Vec::new(),
-            validation: Vec::new(),
-            shifts: Vec::new(),
-            forced: false,
             backtest: solved.backtest.clone(),
-            columns_lacking: Vec::new(),
-            movement: Vec::new(),
-            saved_as: None,
-            seconds: 0.0,
-            rows_per_second: 0.0,
-            peak_memory_bytes: 0,
+            ..Self::default()
         }
     }
 

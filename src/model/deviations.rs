@@ -48,21 +48,6 @@ fn shares(tile: &Tile) -> BTreeMap<u32, Share> {
     shares
 }
 
-/// Makes `to` the tile of a share's rows, as far as their features go.
-fn gather(tile: &Tile, share: &mut Share, to: &mut Tile) {
-    fn chosen<T: Copy>(lists: &[Vec<T>], rows: &[u32]) -> Vec<Vec<T>> {
-        lists.iter().map(|list| rows.iter().filter_map(|&row| list.get(row as usize).copied()).collect()).collect()
-    }
-    to.rows = share.rows.len();
-    for column in 0..to.numbers.columns() {
-        tile.numbers.gather(column, &share.rows, &mut to.numbers);
-    }
-    to.codes = chosen(&tile.codes, &share.rows);
-    to.values = chosen(&tile.values, &share.rows);
-    to.sparse = std::mem::take(&mut share.sparse);
-    to.unseen_squares = std::mem::take(&mut share.unseen_squares);
-}
-
 /// The place among a fit's features of each of a tile's `numbers`, and then those of its levels.
 fn places_in(fit: &Group, numbers: &[u32]) -> Result<Vec<usize>> {
     let places: Option<Vec<usize>> = numbers.iter().map(|&feature| fit.place_of(feature as usize)).collect();
@@ -122,7 +107,7 @@ impl Deviations {
         budget.check(bytes, 2 * bytes + ROOM_TO_READ, "the intervals of this model")?;
         let shape = predictor.encoding.shape();
         let of_fit = |fit: &Group| {
-            let places = places_in(fit, &predictor.linear.places()[..shape.first_indicator()])?;
+            let places = places_in(fit, &predictor.linear.features.places[..shape.first_indicator()])?;
             fit.targets.iter().map(|target| Ok(intervals_of(target)?.variances(shape, &places))).collect()
         };
         let variances = workers.install(|| fits.iter().map(of_fit).collect::<Result<_>>())?;
@@ -149,8 +134,10 @@ impl Deviations {
             column.resize(start + tile.rows, 0.0);
         }
         let mut gathered = Tile::new::<f64>(tile.rows, predictor.encoding.shape().dense);
-        for (fit, mut share) in shares(tile) {
-            gather(tile, &mut share, &mut gathered);
+        for (fit, share) in shares(tile) {
+            tile.split(&mut [(&share.rows, &mut gathered)]);
+            gathered.sparse = share.sparse;
+            gathered.unseen_squares = share.unseen_squares;
             for (target, column) in columns.iter_mut().enumerate() {
                 let deviations = self.of_fit(predictor, fit as usize, target, &gathered, codes);
                 for (&row, deviation) in share.rows.iter().zip(deviations) {

@@ -2,14 +2,13 @@
 //! profile, so only the others can show a shift, and no list of files is needed.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use foldhash::fast::RandomState;
 use serde::Serialize;
 
 use super::Model;
 use super::drift_groups::stuck_groups;
-use super::drift_rules::{Finding, ShiftKind, Usual};
+use super::drift_rules::{Finding, LevelNames, ShiftKind, Usual};
 use super::observed::{Observed, observe};
 use super::profile::{ColumnProfile, Profile, Survey, lacks_a_feature};
 use crate::runtime::unicode::composed;
@@ -53,11 +52,11 @@ pub struct Reference<'a> {
     profile: &'a Profile,
     columns: HashMap<&'a str, &'a ColumnProfile>,
     /// What training saw in each categorical column, in the label, and in each column of the groups.
-    levels: HashMap<&'a str, HashSet<Cow<'a, str>, RandomState>>,
+    levels: HashMap<&'a str, LevelNames<'a>>,
 }
 
 /// The names that the levels of a model have today, however old it is.
-fn known<'a>(names: impl IntoIterator<Item = &'a String>, naming: Naming) -> HashSet<Cow<'a, str>, RandomState> {
+fn known<'a>(names: impl IntoIterator<Item = &'a String>, naming: Naming) -> LevelNames<'a> {
     names.into_iter().map(|name| naming.renamed(name).map_or(name.into(), Cow::Owned)).collect()
 }
 
@@ -98,12 +97,7 @@ impl<'a> Reference<'a> {
     }
 
     /// The levels that training saw of the column that is now called `name`, if `terms` name them in the same way.
-    fn levels_of(
-        &self,
-        usual: &ColumnProfile,
-        name: &str,
-        terms: &Terms,
-    ) -> Option<&HashSet<Cow<'a, str>, RandomState>> {
+    fn levels_of(&self, usual: &ColumnProfile, name: &str, terms: &Terms) -> Option<&LevelNames<'a>> {
         let levels = self.levels.get(usual.name.as_str())?;
         (hashing_of(&self.model.terms, &usual.name) == hashing_of(terms, name)).then_some(levels)
     }
@@ -141,20 +135,13 @@ impl<'a> Watch<'a> {
         let mut renames = self.settings.reading.rename.iter().filter(is_new);
         let is_renamed = renames.any(|rename| rename.old == column || rename.new == column);
         let was_forced =
-            record.is_some_and(|record| record.was_forced && record.accepted.iter().any(|own| own == column));
+            record.is_some_and(|record| record.was_forced && record.accepted.iter().any(|name| name == column));
         finding.is_gross &= !(is_renamed || was_forced);
-        let Finding { kind, found, usual, is_gross } = finding;
-        if self.shifts.iter().filter(|shift| shift.gross == is_gross).count() < MOST_SHIFTS {
-            let description = format!("in {}, {column} {}{ending}", source.name(), finding.describe(is_number));
-            self.shifts.push(Shift {
-                file: source.name().into(),
-                column: column.into(),
-                kind,
-                found,
-                usual,
-                gross: is_gross,
-                description,
-            });
+        let Finding { kind, found, usual, is_gross: gross } = finding;
+        if self.shifts.iter().filter(|shift| shift.gross == gross).count() < MOST_SHIFTS {
+            let (file, column) = (source.name().to_owned(), column.to_owned());
+            let description = format!("in {file}, {column} {}{ending}", finding.describe(is_number));
+            self.shifts.push(Shift { file, column, kind, found, usual, gross, description });
         }
     }
 
@@ -169,7 +156,7 @@ impl<'a> Watch<'a> {
             if usual.among_files.lacking > 0 || is_weight || has(&usual.name) {
                 continue;
             }
-            let is_wanted = takes_all || observed.iter().any(|own| own.name == usual.name);
+            let is_wanted = takes_all || observed.iter().any(|seen| seen.name == usual.name);
             if is_wanted && !self.settings.excluded.contains(&usual.name) {
                 let finding = Finding { kind: ShiftKind::Vanished, found: 1.0, usual: usual.missing, is_gross: true };
                 self.note(source, &usual.name, finding, true, "");
@@ -178,20 +165,20 @@ impl<'a> Watch<'a> {
     }
 
     fn note_columns(&mut self, reference: &Reference, encoding: &Encoding, source: &Source, observed: &[Observed]) {
-        for (place, own) in observed.iter().enumerate() {
-            let Some(profile) = reference.profile_of(own.name) else { continue };
-            let levels = reference.levels_of(profile, own.name, &encoding.recipe.terms);
+        for (place, seen) in observed.iter().enumerate() {
+            let Some(profile) = reference.profile_of(seen.name) else { continue };
+            let levels = reference.levels_of(profile, seen.name, &encoding.recipe.terms);
             let was_number = !reference.levels.contains_key(profile.name.as_str());
-            if source.lacking.iter().any(|name| name == own.name) || (own.is_number() && !was_number) {
+            if source.lacking.iter().any(|name| name == seen.name) || (seen.is_number() && !was_number) {
                 continue;
             }
             let varying = profile.varying.or(self.survey.varying(place));
             let usual = Usual { profile, files: reference.profile.files, varying, levels };
-            let Some(mut finding) = usual.judge(own) else { continue };
+            let Some(mut finding) = usual.judge(seen) else { continue };
             // Version 2 did not note how often targets were missing, or whether a file had only one class.
             let is_unknown = finding.kind == ShiftKind::Missing || (finding.kind == ShiftKind::Constant && !was_number);
-            finding.is_gross &= !(own.is_target && is_unknown && reference.profile.oddities.is_none());
-            self.note(source, own.name, finding, own.is_number(), "");
+            finding.is_gross &= !(seen.is_target && is_unknown && reference.profile.oddities.is_none());
+            self.note(source, seen.name, finding, seen.is_number(), "");
         }
     }
 

@@ -92,13 +92,15 @@ impl Finding {
     }
 }
 
+pub(super) type LevelNames<'a> = HashSet<Cow<'a, str>, RandomState>;
+
 /// What a column was like in training.
 pub(super) struct Usual<'a> {
     pub profile: &'a ColumnProfile,
     pub files: u64,
     /// As in the profile, or where that is too old to have it, from the files of this run.
     pub varying: Option<Shares>,
-    pub levels: Option<&'a HashSet<Cow<'a, str>, RandomState>>,
+    pub levels: Option<&'a LevelNames<'a>>,
 }
 
 /// Whether the files' shares were so far from 0, for how much they differed, that another file will not have 0. This is
@@ -132,40 +134,41 @@ impl Usual<'_> {
     }
 
     /// Judges a number that has one value, as it had in no earlier file.
-    fn judge_constant(&self, own: &Observed) -> Option<Finding> {
+    fn judge_constant(&self, column: &Observed) -> Option<Finding> {
         let usual = self.profile;
-        let value = own.spread.mean;
+        let value = column.spread.mean;
         let follows_files = usual.among_files.spreads.is_some_and(|[least, _]| least < WITHIN_A_FILE * usual.spread);
-        let is_exempt = if own.role == Role::Time { self.files < FILES_FOR_TIMES } else { follows_files };
+        let is_exempt = if column.role == Role::Time { self.files < FILES_FOR_TIMES } else { follows_files };
         if usual.spread == 0.0 || is_exempt {
             return None;
         }
         // By Cantelli's inequality, at least this share of the rows had another value.
         let by_distance = 1.0 / (1.0 + (usual.spread / self.beyond(value)).powi(2));
-        let least = if own.role == Role::Time { self.least_varying() } else { self.least_varying().max(by_distance) };
-        let is_gross = is_absence_gross(least, self.varying, own.values());
-        let is_listed = least * own.values() as f64 >= EXPECTED_ROWS;
+        let least =
+            if column.role == Role::Time { self.least_varying() } else { self.least_varying().max(by_distance) };
+        let is_gross = is_absence_gross(least, self.varying, column.values());
+        let is_listed = least * column.values() as f64 >= EXPECTED_ROWS;
         is_listed.then_some(Finding { kind: ShiftKind::Constant, found: value, usual: usual.centre, is_gross })
     }
 
     /// Whether the rows that differ from a column's commonest value have changed in size, and not just in number.
     /// `usual_share` of the training rows were such.
-    fn have_events_changed_unit(&self, own: &Observed, usual_share: f64) -> bool {
-        let Some(share) = own.share_varying() else { return false };
-        let ratio = ((own.spread.mean / share) / (self.profile.centre / usual_share)).abs();
-        own.spread.ties.varying() >= FEWEST_VALUES && ratio.max(1.0 / ratio) > UNIT_RATIO
+    fn have_events_changed_unit(&self, column: &Observed, usual_share: f64) -> bool {
+        let Some(share) = column.share_varying() else { return false };
+        let ratio = ((column.spread.mean / share) / (self.profile.centre / usual_share)).abs();
+        column.spread.ties.varying() >= FEWEST_VALUES && ratio.max(1.0 / ratio) > UNIT_RATIO
     }
 
     /// How far a number's mean or spread lies outside those of the earlier files. The more those varied, the more it may.
-    fn judge_scale(&self, own: &Observed) -> Option<Finding> {
+    fn judge_scale(&self, column: &Observed) -> Option<Finding> {
         let usual = self.profile;
         let [least, greatest] = usual.among_files.spreads.unwrap_or([usual.spread; 2]);
         // A column with one value in most files, such as the month, can go anywhere.
         if greatest <= ROUNDING * ROUNDING * usual.centre.abs() || 10 * usual.among_files.constant >= 9 * self.files {
             return None;
         }
-        let (mean, spread) = (own.spread.mean, own.spread.deviation());
-        let ratio = (spread / greatest).max(if own.is_constant() { 0.0 } else { least / spread });
+        let (mean, spread) = (column.spread.mean, column.spread.deviation());
+        let ratio = (spread / greatest).max(if column.is_constant() { 0.0 } else { least / spread });
         let mean_ratio = if spread > greatest { mean / usual.centre } else { usual.centre / mean };
         let has_mean_followed = usual.centre.abs() < CLEAR_OF_ZERO * usual.spread || mean_ratio.abs() > MEAN_RATIO;
         let beyond = self.beyond(mean);
@@ -174,7 +177,7 @@ impl Usual<'_> {
         let (is_unit, is_far) = match self.varying {
             // The column is mostly one value. Events, however large, move its spread as far as its mean.
             Some(Shares { mean: share, .. }) if share < MOSTLY => (
-                ratio > UNIT_RATIO && self.have_events_changed_unit(own, share),
+                ratio > UNIT_RATIO && self.have_events_changed_unit(column, share),
                 beyond > reach.max(CLEAR_OF_EVENTS * spread),
             ),
             // Files whose own spreads are that far apart have units of their own, as prices in several currencies do.
@@ -190,60 +193,60 @@ impl Usual<'_> {
         (ratio > LISTED_RATIO).then_some(of_spread)
     }
 
-    fn judge_levels(&self, own: &Observed) -> Option<Finding> {
+    fn judge_levels(&self, column: &Observed) -> Option<Finding> {
         let usual = self.profile;
         let known = self.levels?;
-        if usual.has_own_levels || (own.is_constant() && usual.among_files.constant > 0) {
+        if usual.has_own_levels || (column.is_constant() && usual.among_files.constant > 0) {
             return None;
         }
-        let new = own.level_rows.as_ref()?.each().filter(|(name, _)| !name.is_empty() && !known.contains(*name));
-        let share = new.map(|(_, rows)| rows).sum::<u64>() as f64 / own.present as f64;
+        let new = column.level_rows.as_ref()?.each().filter(|(name, _)| !name.is_empty() && !known.contains(*name));
+        let share = new.map(|(_, rows)| rows).sum::<u64>() as f64 / column.present as f64;
         if share > LISTED_SHARE {
             let is_gross = share > NEARLY_ALL;
             return Some(Finding { kind: ShiftKind::NewLevels, found: share, usual: 0.0, is_gross });
         }
-        if !own.is_constant() {
+        if !column.is_constant() {
             return None;
         }
-        let (only, _) = own.commonest.as_ref()?;
+        let (only, _) = column.commonest.as_ref()?;
         let was_uncommon = usual.commonest.as_ref().is_some_and(|commonest| commonest != only);
         let least = if was_uncommon { MOSTLY } else { self.least_varying() };
-        let is_gross = is_absence_gross(least, self.varying, own.present);
-        let is_listed = least * own.present as f64 >= EXPECTED_ROWS;
+        let is_gross = is_absence_gross(least, self.varying, column.present);
+        let is_listed = least * column.present as f64 >= EXPECTED_ROWS;
         is_listed.then_some(Finding { kind: ShiftKind::Constant, found: 1.0, usual: known.len() as f64, is_gross })
     }
 
-    fn judge_values(&self, own: &Observed) -> Option<Finding> {
-        if own.values() < FEWEST_VALUES {
+    fn judge_values(&self, column: &Observed) -> Option<Finding> {
+        if column.values() < FEWEST_VALUES {
             None
-        } else if !own.is_number() {
-            self.judge_levels(own)
-        } else if own.is_constant() && self.profile.among_files.constant == 0 {
-            self.judge_constant(own)
-        } else if matches!(own.role, Role::Time | Role::Words { .. }) {
+        } else if !column.is_number() {
+            self.judge_levels(column)
+        } else if column.is_constant() && self.profile.among_files.constant == 0 {
+            self.judge_constant(column)
+        } else if matches!(column.role, Role::Time | Role::Words { .. }) {
             // Times move on, and texts have no unit.
             None
         } else {
-            self.judge_scale(own)
+            self.judge_scale(column)
         }
     }
 
-    fn judge_missing(&self, own: &Observed) -> Option<Finding> {
+    fn judge_missing(&self, column: &Observed) -> Option<Finding> {
         let usual = self.profile;
-        let missing = own.share_missing();
+        let missing = column.share_missing();
         let most_missing = usual.among_files.most_missing.max(usual.missing);
         let is_empty = 1.0 - missing <= NEXT_TO_NONE * (1.0 - most_missing);
-        let is_gross = is_empty && is_absence_gross(1.0 - most_missing, usual.present, own.rows);
-        let is_sparser = own.rows >= FEWEST_VALUES && missing > most_missing + LISTED_SHARE;
+        let is_gross = is_empty && is_absence_gross(1.0 - most_missing, usual.present, column.rows);
+        let is_sparser = column.rows >= FEWEST_VALUES && missing > most_missing + LISTED_SHARE;
         let finding = Finding { kind: ShiftKind::Missing, found: missing, usual: usual.missing, is_gross };
         (is_gross || is_sparser).then_some(finding)
     }
 
     /// The gravest way in which a file's column differs.
-    pub fn judge(&self, own: &Observed) -> Option<Finding> {
-        match self.judge_missing(own) {
+    pub fn judge(&self, column: &Observed) -> Option<Finding> {
+        match self.judge_missing(column) {
             Some(emptied) if emptied.is_gross => Some(emptied),
-            of_missing => self.judge_values(own).or(of_missing),
+            of_missing => self.judge_values(column).or(of_missing),
         }
     }
 }

@@ -47,7 +47,7 @@ impl Group {
     /// A target's coefficient for one of the model's features. That of a level which the group never had is 0.
     #[inline]
     pub fn coefficient(&self, target: usize, feature: usize) -> f64 {
-        self.place_of(feature).map_or(0.0, |place| self.targets[target].coefficients[place])
+        self.coefficient_or(target, feature, 0.0)
     }
 
     /// The same, but a level that the group never had gets `unseen`.

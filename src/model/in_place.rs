@@ -2,7 +2,8 @@
 
 use ndarray::Array2;
 
-use super::{Linear, Model, Scoring};
+use super::linear::matrix::Product;
+use super::{Model, Scoring};
 use crate::runtime::error::Result;
 use crate::settings::Missing;
 use crate::source::{Input, SparseView, View};
@@ -34,14 +35,9 @@ impl Model {
         {
             return Ok(None);
         }
-        let (linear, response, resources) = (Linear::for_matrix(self), &self.response, &scoring.resources);
         match input.only_matrix() {
-            Some(View::Single(x)) if self.has_plain_numbers(x.ncols()) => {
-                linear.predict_matrix(x.view(), response, resources)
-            }
-            Some(View::Double(x)) if self.has_plain_numbers(x.ncols()) => {
-                linear.predict_matrix(x.view(), response, resources)
-            }
+            Some(View::Single(x)) if self.has_plain_numbers(x.ncols()) => self.product(scoring).of_dense(x.view()),
+            Some(View::Double(x)) if self.has_plain_numbers(x.ncols()) => self.product(scoring).of_dense(x.view()),
             _ => Ok(None),
         }
     }
@@ -54,7 +50,11 @@ impl Model {
         if !is_of_vector || self.groups.is_some() || self.features.len() != x.columns || self.features[0] != "x[0]" {
             return Ok(None);
         }
-        Linear::for_matrix(self).predict_sparse(x, &self.response, &scoring.resources)
+        self.product(scoring).of_sparse(x)
+    }
+
+    fn product<'a>(&'a self, scoring: &'a Scoring) -> Product<'a> {
+        Product { targets: &self.targets, response: &self.response, resources: &scoring.resources }
     }
 
     /// Whether its features are just its columns, of which there are this many.

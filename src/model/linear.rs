@@ -1,7 +1,7 @@
 //! The linear predictor η of each row, from coefficients. It is the one way to predict, for a model and for a pass that
 //! is made at a solution. This file does so for tiles, and `matrix.rs` for a matrix where it lies in memory.
 
-mod matrix;
+pub(super) mod matrix;
 mod sending;
 
 use std::borrow::Cow;
@@ -120,18 +120,13 @@ impl<'a> Linear<'a> {
         self.fits[0].targets.len()
     }
 
-    /// See [`Features::places`].
-    pub fn places(&self) -> &[u32] {
-        &self.features.places
-    }
-
     /// The memory that it holds. Fits that it borrows are not counted.
     pub fn bytes(&self) -> usize {
         const NAME_BYTES: usize = 96;
         let of_fits = if let Cow::Owned(fits) = &self.fits { fits.iter().map(Group::bytes).sum() } else { 0 };
         of_fits
             + self.features.levels.bytes()
-            + size_of_val(self.places())
+            + size_of_val(&self.features.places[..])
             + size_of_val(&self.dense[..])
             + NAME_BYTES * self.numbers.len()
     }
@@ -237,7 +232,7 @@ impl<'a> Linear<'a> {
 
     /// Calls `visit` with the row, the sparse feature and the effect of each stored entry.
     pub fn each_sparse_effect(&self, tile: &Tile, target: usize, mut visit: impl FnMut(usize, usize, f64)) {
-        let places = &self.places()[self.features.dense..];
+        let places = &self.features.places[self.features.dense..];
         let coefficient = self.coefficients(tile, target);
         for (row, feature, x) in tile.sparse.iter() {
             visit(row, feature, x * coefficient(row, places[feature]));

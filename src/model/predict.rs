@@ -132,16 +132,7 @@ impl<'a> Predict<'a> {
                 "predict gives a row for every row, so --missing drop cannot apply; give mean or error",
             ));
         }
-        if model.label().is_some() && with_deviations {
-            return Err(Error::options(
-                "--interval is for a target of numbers, and this model predicts class labels; drop it",
-            ));
-        }
-        if model.label().is_none() && scoring.scores {
-            return Err(Error::options(
-                "--scores is for a model of class labels, and this one predicts numbers; drop it",
-            ));
-        }
+        model.response.check_outputs(with_deviations, scoring.scores)?;
         let predictor = Predictor::new(model, &[], model.recipe(), scoring);
         let budget = Budget::new(scoring.resources.memory).less(predictor.bytes());
         let deviations = with_deviations.then(|| Deviations::new(&predictor, workers, budget)).transpose()?;
@@ -319,11 +310,13 @@ impl Model {
         let dataset = self.open(input, files, &self.recipe(), &scoring.reading, &workers)?;
         let mut columns = task.begin().columns;
         // The count is only what the files declare, so it is not an error if there is no room for it.
-        columns
-            .iter_mut()
-            .for_each(|column| column.try_reserve_exact(dataset.rows.unwrap_or(0) as usize).unwrap_or(()));
+        for column in &mut columns {
+            column.try_reserve_exact(dataset.rows.unwrap_or(0) as usize).ok();
+        }
         let account = task.run(&dataset, passed_over, &workers, 0, |part| {
-            columns.iter_mut().zip(part.columns).for_each(|(all, more)| all.extend(more));
+            for (all, more) in columns.iter_mut().zip(part.columns) {
+                all.extend(more);
+            }
             Ok(())
         })?;
         let matrix = |columns: &[Vec<f64>]| {
@@ -400,7 +393,9 @@ impl Model {
             let mut table = Table::new(writer);
             let held = if format == TableFormat::Parquet { Table::BYTES } else { 0 };
             let predicted = task.run(&dataset, passed_over, &workers, held, |mut part| {
-                part.piece.take().into_iter().try_for_each(|piece| table.add(piece?))?;
+                if let Some(piece) = part.piece.take() {
+                    table.add(piece?)?;
+                }
                 while part.rows_left() > 0 {
                     workers.monitor.check()?;
                     table.add(format.piece(task.batch(&mut part)?)?)?;

@@ -129,7 +129,7 @@ impl GateRecord {
     pub(crate) fn keep_the_better(&mut self, earlier: &Self) {
         keep_each(&mut self.best_rmse, &earlier.best_rmse, f64::min);
         keep_each(&mut self.best_auc, &earlier.best_auc, f64::max);
-        self.best_accuracy = self.best_accuracy.map(|own| own.max(earlier.best_accuracy.unwrap_or(0.0)));
+        self.best_accuracy = self.best_accuracy.map(|best| best.max(earlier.best_accuracy.unwrap_or(0.0)));
         for (target, errors) in &mut self.best_by_group {
             if let Some(earlier) = earlier.best_by_group.get(target) {
                 keep_each(errors, earlier, f64::min);

@@ -1,5 +1,6 @@
 //! What a model predicts: how its target is read, and what a linear predictor becomes.
 
+use crate::runtime::error::{Error, Result};
 use crate::settings::{KeyColumn, PassSettings, Transform};
 use crate::terms::Function;
 
@@ -67,6 +68,20 @@ impl Response {
             Self::Numbers(_) => mean_loss.sqrt(),
             Self::Classes(_) => mean_loss,
         }
+    }
+
+    /// Fails if it has no such outputs as are wanted.
+    pub fn check_outputs(&self, wants_intervals: bool, wants_scores: bool) -> Result<()> {
+        let message = match self {
+            Self::Numbers(_) if wants_scores => {
+                "--scores is for a model of class labels, and this one predicts numbers"
+            }
+            Self::Classes(_) if wants_intervals => {
+                "--interval is for a target of numbers, and this model predicts class labels"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::options(format!("{message}; drop it")))
     }
 
     /// The name of the output column for `target`, which is one of so many.

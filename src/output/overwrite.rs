@@ -15,27 +15,14 @@ use crate::source::{find_one, holds_rows, s3};
 const HEAD_BYTES: u64 = 64 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Identifies a regular file, whatever name it is reached by.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct FileId {
-    device: u64,
-    inode: u64,
+/// The device and the inode of a regular file, which identify it whatever name it is reached by.
+fn file_id(metadata: std::io::Result<Metadata>) -> Option<(u64, u64)> {
+    metadata.ok().filter(Metadata::is_file).map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-impl FileId {
-    fn of(metadata: &Metadata) -> Option<Self> {
-        metadata.is_file().then(|| Self { device: metadata.dev(), inode: metadata.ino() })
-    }
-
-    fn at(path: &Path) -> Option<Self> {
-        Self::of(&path.metadata().ok()?)
-    }
-
-    /// The regular file that stdin or stdout is open on, if it is one.
-    fn behind(stream: impl AsFd) -> Option<Self> {
-        let descriptor = stream.as_fd().try_clone_to_owned().ok()?;
-        Self::of(&File::from(descriptor).metadata().ok()?)
-    }
+/// The same for the file that stdin or stdout is open on.
+fn id_behind(stream: impl AsFd) -> Option<(u64, u64)> {
+    file_id(File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata())
 }
 
 /// Whether `output` is the S3 address of `input`, under any scheme.
@@ -46,12 +33,12 @@ fn is_same_object(output: &str, input: &Found) -> bool {
 
 /// Fails if writing `output` would change one of `inputs`, under any name, or the target file.
 pub fn check_not_input<'a>(output: &str, inputs: impl IntoIterator<Item = &'a Found>, reading: &Reading) -> Result<()> {
-    let output_id = if output == "-" { FileId::behind(std::io::stdout()) } else { FileId::at(Path::new(output)) };
-    let is_same_file = |path: &Path| output_id.is_some() && FileId::at(path) == output_id;
+    let output_id = if output == "-" { id_behind(std::io::stdout()) } else { file_id(std::fs::metadata(output)) };
+    let is_same_file = |path: &Path| output_id.is_some() && file_id(path.metadata()) == output_id;
     let is_output = |input: &Found| match &input.location {
         Location::Remote(_) => is_same_object(output, input),
         Location::Local(path, _) | Location::Pipe(Some(path)) => is_same_file(path),
-        Location::Pipe(None) => output_id.is_some() && FileId::behind(std::io::stdin()) == output_id,
+        Location::Pipe(None) => output_id.is_some() && id_behind(std::io::stdin()) == output_id,
     };
     let is_target_file = reading.target_file.as_deref().is_some_and(is_same_file);
     if is_target_file || inputs.into_iter().any(is_output) {

@@ -72,10 +72,7 @@ impl<'a> Publication<'a> {
 
     /// Takes the lock, if the output can have one, and tidies up after any run that was killed.
     fn take_lock(&mut self, waits: bool) -> Result<()> {
-        if self.lock.is_some() {
-            return Ok(());
-        }
-        let Some(file) = replaceable_file(self.name) else { return Ok(()) };
+        let (None, Some(file)) = (&self.lock, replaceable_file(self.name)) else { return Ok(()) };
         let Some(lock) = self.lock_of(&file, waits)? else { return Ok(()) };
         let previous = replaceable_file(&self.beside(PREVIOUS));
         match &previous {
@@ -120,26 +117,16 @@ impl<'a> Publication<'a> {
         Ok(find_one(&self.beside(PREVIOUS), self.reading)?.is_some())
     }
 
-    /// Saves a model that is not to be published, under the output's name with `ending`. Returns that name.
-    pub fn set_aside(mut self, ending: &str, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<String> {
+    /// Writes one file: the output, or with an `ending` the one beside it for a model that is not to be published.
+    pub fn save(mut self, ending: &str, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
         self.take_lock(true)?;
         let name = self.beside(ending);
         match &self.lock {
             Some(locked) => {
-                let file = replaceable_file(&name).ok_or_else(|| not_a_file(&name))?;
-                staging::replace(&file, &locked.file, write)?;
+                staging::replace(&replaceable_file(&name).ok_or_else(|| not_a_file(&name))?, &locked.file, write)
             }
-            None => Output::create_like(&name, self.name, self.reading)?.finish(write)?,
-        }
-        Ok(name)
-    }
-
-    /// Replaces the output alone.
-    pub fn replace(mut self, write: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
-        self.take_lock(true)?;
-        match &self.lock {
-            Some(locked) => staging::replace(&locked.file, &locked.file, write),
-            None => self.output.finish(write),
+            None if ending.is_empty() => self.output.finish(write),
+            None => Output::create_like(&name, self.name, self.reading)?.finish(write),
         }
     }
 

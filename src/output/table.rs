@@ -94,38 +94,28 @@ impl TableFormat {
     }
 }
 
-struct ParquetTable<'a> {
-    writer: ArrowWriter<&'a mut Writer>,
-    schema: SchemaRef,
+fn parquet_properties(schema: &SchemaRef) -> WriterProperties {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_max_row_group_bytes(Some(Table::BYTES / 2));
+    // Measured floats neither repeat nor compress, and every page has about the same range of them.
+    for field in schema.fields().iter().filter(|field| !field.is_nullable()) {
+        let path = ColumnPath::new(vec![field.name().clone()]);
+        properties = properties
+            .set_column_dictionary_enabled(path.clone(), false)
+            .set_column_statistics_enabled(path.clone(), EnabledStatistics::None)
+            .set_column_compression(path, Compression::UNCOMPRESSED);
+    }
+    properties.build()
 }
 
-impl<'a> ParquetTable<'a> {
-    fn new(writer: &'a mut Writer, schema: SchemaRef) -> Result<Self> {
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_max_row_group_bytes(Some(Table::BYTES / 2));
-        // Measured floats neither repeat nor compress, and every page has about the same range of them.
-        for field in schema.fields().iter().filter(|field| !field.is_nullable()) {
-            let path = ColumnPath::new(vec![field.name().clone()]);
-            properties = properties
-                .set_column_dictionary_enabled(path.clone(), false)
-                .set_column_statistics_enabled(path.clone(), EnabledStatistics::None)
-                .set_column_compression(path, Compression::UNCOMPRESSED);
-        }
-        let writer = ArrowWriter::try_new(writer, schema.clone(), Some(properties.build()))?;
-        Ok(Self { writer, schema })
+/// Files may differ in a kept column's type. The first one's holds, if nothing is lost.
+fn in_schema(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    if batch.schema_ref() == schema {
+        return Ok(batch);
     }
-
-    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let mut columns = batch.columns().to_vec();
-        // Files may differ in a kept column's type. The first one's holds, if nothing is lost.
-        if batch.schema() != self.schema {
-            for (array, field) in columns.iter_mut().zip(self.schema.fields()) {
-                *array = cast_without_loss(array, field)?;
-            }
-        }
-        Ok(self.writer.write(&RecordBatch::try_new(self.schema.clone(), columns)?)?)
-    }
+    let columns = batch.columns().iter().zip(schema.fields()).map(|(array, field)| cast_without_loss(array, field));
+    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
 }
 
 /// `array` in the type of `field`, provided that casting it back gives the same values.
@@ -141,10 +131,10 @@ fn cast_without_loss(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
 
 /// A table being written. The first piece gives it its format and its columns.
 pub struct Table<'a> {
-    /// The writer, until the first piece moves it to `csv` or to `parquet`.
-    unstarted: Option<&'a mut Writer>,
-    csv: Option<&'a mut Writer>,
-    parquet: Option<ParquetTable<'a>>,
+    /// A first piece of Parquet moves the writer there.
+    writer: Option<&'a mut Writer>,
+    parquet: Option<(ArrowWriter<&'a mut Writer>, SchemaRef)>,
+    has_header: bool,
 }
 
 impl<'a> Table<'a> {
@@ -152,35 +142,31 @@ impl<'a> Table<'a> {
     pub const BYTES: usize = 24 << 20;
 
     pub fn new(writer: &'a mut Writer) -> Self {
-        Self { unstarted: Some(writer), csv: None, parquet: None }
-    }
-
-    fn start(&mut self, writer: &'a mut Writer, piece: &Piece) -> Result<()> {
-        match piece {
-            Piece::Text(schema, _) => {
-                let header = csv_text(&RecordBatch::new_empty(schema.clone()), true)?;
-                writer.write_all(&header)?;
-                self.csv = Some(writer);
-            }
-            Piece::Batch(batch) => self.parquet = Some(ParquetTable::new(writer, batch.schema())?),
-        }
-        Ok(())
+        Self { writer: Some(writer), parquet: None, has_header: false }
     }
 
     pub fn add(&mut self, piece: Piece) -> Result<()> {
-        if let Some(writer) = self.unstarted.take() {
-            self.start(writer, &piece)?;
+        if let Piece::Batch(batch) = &piece
+            && let Some(writer) = self.writer.take()
+        {
+            let properties = parquet_properties(batch.schema_ref());
+            self.parquet = Some((ArrowWriter::try_new(writer, batch.schema(), Some(properties))?, batch.schema()));
         }
-        match (piece, &mut self.csv, &mut self.parquet) {
-            (Piece::Text(_, bytes), Some(writer), _) => Ok(writer.write_all(&bytes)?),
-            (Piece::Batch(batch), _, Some(parquet)) => parquet.add(&batch),
-            _ => Err(Error::input("a table cannot mix formats")),
+        match (piece, &mut self.writer, &mut self.parquet) {
+            (Piece::Text(schema, bytes), Some(writer), _) => {
+                if !std::mem::replace(&mut self.has_header, true) {
+                    writer.write_all(&csv_text(&RecordBatch::new_empty(schema), true)?)?;
+                }
+                Ok(writer.write_all(&bytes)?)
+            }
+            (Piece::Batch(batch), _, Some((writer, schema))) => Ok(writer.write(&in_schema(batch, schema)?)?),
+            _ => unreachable!("the pieces of a table have one format"),
         }
     }
 
     pub fn finish(self) -> Result<()> {
-        if let Some(parquet) = self.parquet {
-            parquet.writer.close()?;
+        if let Some((writer, _)) = self.parquet {
+            writer.close()?;
         }
         Ok(())
     }

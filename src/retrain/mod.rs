@@ -14,8 +14,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use self::gate::Gate;
-use crate::fit::Outcome;
-use crate::fit::{self, Fit};
+use crate::fit::{self, Fit, Outcome};
 use crate::model::{GateRecord, Model, Reference, ShiftKind};
 use crate::output::{Publication, REJECTED, UNCONVERGED, check_not_data, check_not_input};
 use crate::runtime::error::Result;
@@ -61,35 +60,15 @@ fn submit(fit: &mut Fit, mut gate: Gate, old: Option<&Model>, published: Option<
     let (verdicts, best_scores) = gate.judge(&fit.model, old, record)?;
     fit.summary.validation = verdicts;
 
-    let is_forced = gate.settings.is_forced;
     let is_refused = !fit.summary.objections().is_empty();
-    fit.summary.forced = is_refused && is_forced;
-    if is_refused && !is_forced {
+    let was_forced = is_refused && gate.settings.is_forced;
+    fit.summary.forced = was_forced;
+    if is_refused && !was_forced {
         fit.summary.outcome = Outcome::Rejected;
     }
     let renamed = gate.settings.reading.rename.iter().map(|rename| rename.old.clone()).collect();
     let excluded = fit.trail.as_ref().map(|trail| trail.settings.excluded.clone()).unwrap_or_default();
-    let was_forced = fit.summary.forced;
     fit.model.gate = Some(GateRecord { rows, files, accepted, was_forced, renamed, excluded, ..best_scores });
-    Ok(())
-}
-
-/// Publishes a fit's model, or saves it beside the output, as its outcome says.
-fn save(fit: &mut Fit, publication: Publication, output: &str, keeps_previous: bool) -> Result<()> {
-    let Fit { model, summary, .. } = fit;
-    let name = match summary.outcome {
-        Outcome::Unconverged => publication.set_aside(UNCONVERGED, |writer| model.write(writer))?,
-        Outcome::Rejected => publication.set_aside(REJECTED, |writer| model.write(writer))?,
-        Outcome::Fitted if keeps_previous => {
-            summary.notes.extend(publication.replace_and_keep(|writer| model.write(writer))?);
-            output.to_owned()
-        }
-        Outcome::Fitted => {
-            publication.replace(|writer| model.write(writer))?;
-            output.to_owned()
-        }
-    };
-    summary.saved_as = Some(name);
     Ok(())
 }
 
@@ -129,9 +108,19 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
         }
     }
     workers.monitor.check()?;
+    let ending = match fit.summary.outcome {
+        Outcome::Fitted => "",
+        Outcome::Unconverged => UNCONVERGED,
+        Outcome::Rejected => REJECTED,
+    };
     // Running a night twice must not cost the way back.
     let keeps_previous = has_gate && !(old.as_ref() == Some(&fit.model) && publication.has_previous()?);
-    save(&mut fit, publication, output, keeps_previous)?;
+    if keeps_previous && fit.summary.outcome == Outcome::Fitted {
+        fit.summary.notes.extend(publication.replace_and_keep(|writer| fit.model.write(writer))?);
+    } else {
+        publication.save(ending, |writer| fit.model.write(writer))?;
+    }
+    fit.summary.saved_as = Some(format!("{output}{ending}"));
     fit.summary.note_time(started);
     Ok(fit)
 }

@@ -4,7 +4,7 @@ use indicatif::HumanBytes;
 
 use super::keys;
 use super::lines::{Lines, MOST_NAMES, lines_skipped, r2_ending};
-use crate::fit::{Elimination, Movement, Summary, TargetSummary, Validation};
+use crate::fit::{Elimination, Lacking, Movement, Summary, TargetSummary, Validation};
 use crate::model::{BacktestPeriod, Influence};
 use crate::runtime::budget::size_text;
 use crate::runtime::words::{count, counted, how_chosen, listed, number, percent, shortened};
@@ -35,16 +35,8 @@ pub fn summary(summary: &Summary) -> Vec<String> {
     add_fits(&mut lines, summary);
     lines.add_all("skipped", skipped(summary));
     lines.add_passed_over(&summary.files_passed_over);
-    lines.add(
-        "lacking",
-        listed(
-            summary
-                .columns_lacking
-                .iter()
-                .map(|column| format!("{} (in {})", column.name, counted(column.files as u64, "file"))),
-            MOST_NAMES,
-        ),
-    );
+    let lacking = |column: &Lacking| format!("{} (in {})", column.name, counted(column.files as u64, "file"));
+    lines.add("lacking", listed(summary.columns_lacking.iter().map(lacking), MOST_NAMES));
     lines.add("filled", filled(summary));
     lines.add_all("hint", summary.hints.iter().cloned());
     lines.add_all("state", summary.notes.iter().cloned());
@@ -97,10 +89,8 @@ fn add_fits(lines: &mut Lines, summary: &Summary) {
         let first = &summary.targets[0];
         lines.add("lambda", penalty(first));
         lines.add_all("solved", first.elimination.iter().flat_map(elimination));
-        lines.add_all(
-            "matters",
-            influence_bars(&Influence::over_all(summary.targets.iter().map(|target| &target.important[..]))),
-        );
+        let important = Influence::over_all(summary.targets.iter().map(|target| &target.important[..]));
+        lines.add_all("matters", influence_bars(&important));
         lines.add("accuracy", "`evaluate` gives it, on rows that have labels");
         return;
     }
@@ -109,10 +99,9 @@ fn add_fits(lines: &mut Lines, summary: &Summary) {
             |target: &TargetSummary| format!("{}: lambda {}; {}", target.name, penalty(target), errors(target));
         lines.add_all("fits", summary.targets.iter().map(one_line));
         let eliminations = summary.targets.iter().flat_map(|target| &target.elimination);
-        lines.add_all(
-            "solved",
-            eliminations.max_by(|a, b| a.residual.total_cmp(&b.residual)).into_iter().flat_map(elimination),
-        );
+        if let Some(least_exact) = eliminations.max_by(|a, b| a.residual.total_cmp(&b.residual)) {
+            lines.add_all("solved", elimination(least_exact));
+        }
         return;
     }
     for target in &summary.targets {
@@ -247,7 +236,7 @@ fn moved(movement: &Movement) -> String {
 }
 
 fn verdict(validation: &Validation) -> String {
-    let (measure, own, previous, best) = match &validation.accuracies {
+    let (measure, found, previous, best) = match &validation.accuracies {
         Some(shares) => {
             let best =
                 shares.best_accuracy.filter(|&best| shares.previous_accuracy.is_none_or(|previous| best > previous));
@@ -259,14 +248,12 @@ fn verdict(validation: &Validation) -> String {
             ("RMSE", number(validation.rmse), validation.previous_rmse.map(number), best.map(number))
         }
     };
-    let before = match previous {
-        Some(previous) => format!("the old model's {previous}"),
-        None => "no earlier fit".into(),
-    };
+    let mut before = previous.map_or("no earlier fit".into(), |previous| format!("the old model's {previous}"));
+    if let Some(best) = best {
+        before += &format!(" and the best published {best}");
+    }
     let rows = counted(validation.rows, "row");
     let verdict = if validation.passed { "passed" } else { "REFUSED" };
-    let best = best.map(|best| format!(" and the best published {best}"));
-    let before = before + &best.unwrap_or_default();
     let ranking = least_auc(validation).unwrap_or_default();
     let groups = match validation.groups_judged {
         None => String::new(),
@@ -276,7 +263,7 @@ fn verdict(validation: &Validation) -> String {
             format!(", with {refused} of {} worse", counted(judged as u64, "group"))
         }
     };
-    format!("{}: {measure} {own} against {before}{ranking}, on {rows}{groups}: {verdict}", validation.target)
+    format!("{}: {measure} {found} against {before}{ranking}, on {rows}{groups}: {verdict}", validation.target)
 }
 
 /// The AUC of the class that is ranked worst.
@@ -298,7 +285,9 @@ fn gate_notes(summary: &Summary) -> Vec<String> {
     if has_gross && !summary.forced && !summary.validation.is_empty() {
         notes.push("REFUSED for a gross shift, whatever the errors are".into());
     }
-    notes.extend(summary.forced.then(|| "FORCED: published in spite of the gate, as --force says".to_owned()));
+    if summary.forced {
+        notes.push("FORCED: published in spite of the gate, as --force says".into());
+    }
     notes
 }
 
@@ -307,12 +296,10 @@ fn backtest(summary: &Summary) -> Vec<String> {
     let of_target = |target: &TargetSummary| {
         let periods = Vec::from_iter(summary.backtest.iter().filter(|period| period.target == target.name));
         let worst = periods.iter().max_by(|a, b| a.rmse.total_cmp(&b.rmse))?;
+        let rows: u64 = periods.iter().map(|period| period.rows).sum();
         let pooled = |error: fn(&BacktestPeriod) -> f64| {
-            let rows: u64 = periods.iter().map(|period| period.rows).sum();
-            number(
-                (periods.iter().map(|period| period.rows as f64 * error(period).powi(2)).sum::<f64>() / rows as f64)
-                    .sqrt(),
-            )
+            let squares: f64 = periods.iter().map(|period| period.rows as f64 * error(period).powi(2)).sum();
+            number((squares / rows as f64).sqrt())
         };
         Some(format!(
             "{}: RMSE {} over {} (the mean alone: {}); at worst {}, from {}",

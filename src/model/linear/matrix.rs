@@ -1,17 +1,14 @@
 //! The linear predictors of a matrix in memory, as one product with the matrix where it lies. Its plain twin is the pass
 //! over tiles, which takes over whenever there is a value to fill in or to refuse.
 
-use std::borrow::Cow;
-
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use ndarray::{Array2, ArrayView2, s};
 use rayon::prelude::*;
 
-use super::{Linear, MANY_TARGETS};
+use super::MANY_TARGETS;
 use crate::kernel::{Element, all_finite, dot_with, vectorised};
-use crate::model::groups::Group;
-use crate::model::response::Response;
+use crate::model::{Response, Target};
 use crate::runtime::error::Result;
 use crate::settings::Resources;
 use crate::source::SparseView;
@@ -25,21 +22,17 @@ const BLOCK_ROWS: usize = 512;
 /// Writes the linear predictors of some rows, from the first on, to a row-major block.
 type Writer<'a> = dyn Fn(usize, &mut [f64]) + Sync + 'a;
 
-impl<'a> Linear<'a> {
-    /// For a matrix whose columns are the features of `fit`. It needs no tables, and so takes no time to make.
-    pub fn for_matrix(fit: &'a Group) -> Self {
-        Self { fits: Cow::Borrowed(std::slice::from_ref(fit)), ..Self::default() }
-    }
+/// The product of a matrix, whose columns are the features of a fit, with the coefficients of its targets.
+pub struct Product<'a> {
+    pub targets: &'a [Target],
+    pub response: &'a Response,
+    pub resources: &'a Resources,
+}
 
+impl Product<'_> {
     /// The predictions for the rows of a sparse matrix, unless a value is not finite.
-    #[doc(hidden)]
-    pub fn predict_sparse(
-        &self,
-        x: SparseView,
-        response: &Response,
-        resources: &Resources,
-    ) -> Result<Option<Array2<f64>>> {
-        let targets = &self.fits[0].targets;
+    pub fn of_sparse(&self, x: SparseView) -> Result<Option<Array2<f64>>> {
+        let targets = self.targets;
         let write = |first: usize, to: &mut [f64]| {
             for (row, to) in (first..).zip(to.chunks_mut(targets.len())) {
                 for (to, target) in to.iter_mut().zip(targets) {
@@ -47,20 +40,14 @@ impl<'a> Linear<'a> {
                 }
             }
         };
-        self.in_blocks([x.rows(), x.values.len(), BLOCK_ROWS], response, resources, &write)
+        self.in_blocks(x.rows(), x.values.len(), BLOCK_ROWS, &write)
     }
 
     /// The same for a dense matrix. There are none if its values are not side by side.
-    pub fn predict_matrix<T: Element + Sync>(
-        &self,
-        x: ArrayView2<T>,
-        response: &Response,
-        resources: &Resources,
-    ) -> Result<Option<Array2<f64>>> {
+    pub fn of_dense<T: Element + Sync>(&self, x: ArrayView2<T>) -> Result<Option<Array2<f64>>> {
         let (rows, columns) = x.dim();
-        let targets = &self.fits[0].targets;
-        let in_blocks =
-            |block_rows: usize, write: &Writer| self.in_blocks([rows, x.len(), block_rows], response, resources, write);
+        let targets = self.targets;
+        let in_blocks = |block_rows: usize, write: &Writer| self.in_blocks(rows, x.len(), block_rows, write);
         let block_rows = (BLOCK_VALUES / columns.max(1)).max(1);
         if targets.len() >= MANY_TARGETS {
             let coefficients = Mat::from_fn(columns, targets.len(), |j, k| targets[k].coefficients[j]);
@@ -101,26 +88,20 @@ impl<'a> Linear<'a> {
 
     /// Has `write` fill in the blocks of a matrix with this many rows and values. A value that is not finite makes its
     /// row's linear predictor so too, even under a coefficient of 0.
-    fn in_blocks(
-        &self,
-        [rows, values, block_rows]: [usize; 3],
-        response: &Response,
-        resources: &Resources,
-        write: &Writer,
-    ) -> Result<Option<Array2<f64>>> {
-        let targets = self.targets();
+    fn in_blocks(&self, rows: usize, values: usize, block_rows: usize, write: &Writer) -> Result<Option<Array2<f64>>> {
+        let targets = self.targets.len();
         let mut predictions = vec![0.0; rows * targets];
-        let monitor = &resources.monitor;
+        let monitor = &self.resources.monitor;
         let fill = |(block, to): (usize, &mut [f64])| {
             write(block * block_rows, to);
             let is_finite = all_finite(to);
-            response.to_predictions(to, &mut []);
+            self.response.to_predictions(to, &mut []);
             is_finite && monitor.check().is_ok()
         };
         let is_done = if values * targets < FEW_PRODUCTS {
             predictions.chunks_mut(block_rows * targets).enumerate().all(fill)
         } else {
-            let workers = resources.start_workers()?;
+            let workers = self.resources.start_workers()?;
             workers.install(|| predictions.par_chunks_mut(block_rows * targets).enumerate().all(fill))
         };
         monitor.check()?;
