@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 pub mod kills;
+mod luck;
 mod publishing;
 
 use arrow::array::ArrayRef;
