@@ -124,6 +124,26 @@ def test_a_classifier_that_no_longer_ranks_the_rare_class_is_refused(default):
         assert "AUC for the class 'Yes'" in bad["refusal"] and bad["previous_auc"] == good["auc"]
 
 
+@pytest.mark.parametrize("rows", [300, 3000])
+def test_a_target_of_0_and_1_is_ranked_as_labels_are(default, rows):
+    held_out = pd.read_parquet("v.parquet")[:rows]
+    held_out, training = (part.assign(y=(part.y == "Yes") * 1) for part in (held_out, default))
+    held_out.to_parquet("v.parquet", index=False)
+    good = verdict(training)
+    scores = command_predict("-i", "v.parquet").prediction
+    assert good["auc"]["y"] == pytest.approx(roc_auc_score(held_out.y, scores), abs=1e-12)
+    for seed in range(5):
+        verdict(training.assign(balance=np.random.default_rng(seed).permutation(training.balance)), code=4)
+
+
+def test_a_poor_model_of_the_weather_raises_no_alarm():
+    weather = pd.read_csv(Path(flights_archive()).with_name("weather.csv"))
+    columns = ["temp", "wind_speed", "pressure", "humid", "hour", "origin"]
+    days = [rows[columns] for _, rows in weather.groupby(["month", "day"])]
+    # The day before these has a wind of 1,048 mph.
+    assert alarms(days[43:120], "--target temp", first=7) == {}
+
+
 @pytest.mark.parametrize("has_old_model", [False, True])
 def test_weights_that_balance_the_classes_are_published(default, has_old_model):
     if has_old_model:

@@ -54,6 +54,7 @@ pub use predictor::{ColumnGaps, Predicted};
 pub(crate) use profile::{
     ColumnProfile, ColumnSurvey, GateRecord, Oddities, Profile, ShareSurvey, Shares, Survey, Variation,
 };
+pub(crate) use ranking::Auc;
 pub(crate) use response::Response;
 pub use scoring::Scoring;
 pub(crate) use scoring::Trial;

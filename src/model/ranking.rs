@@ -33,7 +33,7 @@ pub(crate) struct Auc {
     pub value: f64,
     /// The equal rows that those of the class are worth, and the others: (Σw)²/Σw².
     pub positives: f64,
-    negatives: f64,
+    pub negatives: f64,
 }
 
 impl Auc {

@@ -6,7 +6,7 @@
 use super::chance::{excess_by_chance, standard_errors};
 use super::comparison::{Comparison, ROUNDING, Scored};
 use crate::fit::Validation;
-use crate::model::ColumnProfile;
+use crate::model::{Auc, ColumnProfile};
 use crate::runtime::words::number;
 
 /// The error that a perfect fit estimates for itself is taken to be this share of the baseline.
@@ -59,9 +59,9 @@ impl Comparison<'_> {
 
     /// The greatest error that is no worse than a `rival` one. `noise` is the rival's, or its usual one if that is greater.
     fn limit(&self, place: usize, rival: f64, noise: f64) -> f64 {
-        // One large amount can halve what a fit explains, but one more event of a binary target cannot.
-        let is_binary = self.new.scores.aucs[place].is_some();
-        if !self.is_rare(place) || (is_binary && self.has_lost_its_fit(place)) {
+        // One large amount can halve what a fit explains, or make a day's error. The events of a binary target are all alike.
+        let has_events = |auc: Auc| auc.positives.min(auc.negatives) >= FEW_ROWS || self.has_lost_its_fit(place);
+        if !self.is_rare(place) || self.new.scores.aucs[place].is_some_and(has_events) {
             return (1.0 + self.tolerance) * rival;
         }
         let allowed = ((1.0 + self.tolerance).powi(2) - 1.0).max(excess_by_chance(self.rows() as f64, 1));
@@ -73,7 +73,11 @@ impl Comparison<'_> {
     fn pull_of_new_files(&self, place: usize) -> Option<f64> {
         let (old, old_place) = self.old_of(place)?;
         let has_new_rows = old.profile(old_place) != self.new.profile(place);
-        if !has_new_rows || self.has_lost_its_fit(place) {
+        // An odd file raises the fit's own error, but raises the target's variance too. Damage raises only the error.
+        let [new_fit, old_fit] = [&self.new.model.targets[place], &old.model.targets[old_place]];
+        let added_variance = (new_fit.baseline_rmse.powi(2) - old_fit.baseline_rmse.powi(2)).max(0.0);
+        let allowed = ((1.0 + self.tolerance) * old_fit.expected_rmse()).powi(2) + added_variance;
+        if !has_new_rows || new_fit.expected_rmse().powi(2) > allowed || self.has_lost_its_fit(place) {
             return None;
         }
         let files = self.new.model.profile.as_ref()?.files as f64;
