@@ -63,11 +63,16 @@ impl Scan {
         let mut body = FORMAT.open(bytes)?;
         let mut head = if body.version == 1 { v1::take_head(&mut body)? } else { body.take_json()? };
         head.terms.migrate_from(body.version);
-        if head.is_precise {
-            head.restored(|recipe| Ok(Precision::Precise(take_moments(&mut body, recipe, budget)?)))
+        let mut scan = if head.is_precise {
+            head.restored(|recipe| Ok(Precision::Precise(take_moments(&mut body, recipe, budget)?)))?
         } else {
-            head.restored(|recipe| Ok(Precision::Plain(take_moments(&mut body, recipe, budget)?)))
+            head.restored(|recipe| Ok(Precision::Plain(take_moments(&mut body, recipe, budget)?)))?
+        };
+        // A scan with no sources was made not to guard against them.
+        if body.version < FORMAT.version && !scan.sources.is_empty() {
+            scan.sources.extend(scan.outline());
         }
+        Ok(scan)
     }
 
     /// Whether the files are `.moments` files, going by the first.

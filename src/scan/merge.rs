@@ -29,23 +29,16 @@ fn may_lack(choice: &Choice, name: &str, role: Role) -> bool {
 
 /// The columns of both, with no terms yet.
 fn joint_columns(ours: &Choice, theirs: &Choice) -> Result<Terms> {
-    fn columns(choice: &Choice) -> IndexMap<&String, Role> {
-        choice.recipe.terms.columns.iter().map(|column| (&column.name, column.role)).collect()
-    }
-    let our_roles = columns(ours);
-    let their_roles = columns(theirs);
-    let [our_words, their_words] = [ours, theirs].map(|side| {
-        let columns = side.recipe.terms.columns.iter();
-        IndexMap::<_, _>::from_iter(columns.filter_map(|column| Some((&column.name, column.words.clone()?))))
-    });
+    let [our_columns, their_columns] = [ours, theirs]
+        .map(|side| IndexMap::<_, _>::from_iter(side.recipe.terms.columns.iter().map(|column| (&column.name, column))));
     let mut joint = Terms { is_formula: ours.recipe.terms.is_formula, ..Terms::default() };
-    for &name in our_roles.keys().chain(their_roles.keys().filter(|name| !our_roles.contains_key(*name))) {
-        let sides = [&our_roles, &their_roles].map(|columns| columns.get(name).copied());
-        let words = [&our_words, &their_words].map(|side| side.get(name).cloned());
+    for &name in IndexSet::<_>::from_iter(our_columns.keys().chain(their_columns.keys())) {
+        let sides = [our_columns.get(name), their_columns.get(name)];
+        let words = sides.map(|column| column?.words.as_ref());
         if words[0] != words[1] {
             return Err(Error::input("the scans have different words; scan each with --like").in_column(name));
         }
-        let role = match sides.into() {
+        let role = match sides.map(|column| Some(column?.role)).into() {
             (Some(Role::Vector { size, first }), Some(Role::Vector { size: their_size, first: their_first })) => {
                 Role::Vector { size: size.max(their_size), first: first.min(their_first) }
             }
@@ -55,7 +48,7 @@ fn joint_columns(ours: &Choice, theirs: &Choice) -> Result<Terms> {
             _ => return Err(differs(&format!("the column '{name}'"))),
         };
         let id = joint.add_column(name.clone(), role);
-        joint.columns[id.index()].words.clone_from(&words[0]);
+        joint.columns[id.index()].words = words[0].cloned();
     }
     Ok(joint)
 }
@@ -79,10 +72,10 @@ fn add_joint_terms(joint: &mut Terms, sides: [&Terms; 2], has_interactions: bool
         let columns = HashSet::<_>::from_iter(numbers[side].iter().copied());
         let mut lacking = terms[1 - side].difference(&terms[side]);
         let must_have =
-            |term: &&Term| (joint.is_formula && !term.is_plain()) || term.columns().all(|own| columns.contains(&own));
+            |term: &&Term| (joint.is_formula && !term.is_plain()) || term.columns().all(|id| columns.contains(&id));
         if let Some(term) = lacking.find(must_have) {
             let name = joint.name_of(term);
-            if terms[side].iter().any(|own| joint.name_of(own) == name) && term.curves().next().is_some() {
+            if terms[side].iter().any(|other| joint.name_of(other) == name) && term.curves().next().is_some() {
                 return Err(Error::input(format!(
                     "the scans have different knots for '{name}'; list the knots in the formula, or scan each with --like"
                 )));
@@ -134,14 +127,13 @@ impl Scan {
     }
 
     fn check_rows_can_join(&self, other: &Self) -> Result<()> {
-        let sources: HashSet<&u128> = self.sources.iter().collect();
-        if other.sources.iter().any(|source| sources.contains(source)) {
+        if self.has_source_of(other) {
             return Err(Error::input(
                 "the scans hold the same source twice, so its rows would count twice; leave one out",
             ));
         }
         for (name, order) in &other.conventions.date_orders {
-            if self.conventions.date_orders.get(name).is_some_and(|own| own != order) {
+            if self.conventions.date_orders.get(name).is_some_and(|ours| ours != order) {
                 let message = "one scan read its dates with the day first and another with the month; correct them, or give --date-order";
                 return Err(Error::input(message).in_column(name));
             }

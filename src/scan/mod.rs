@@ -6,6 +6,7 @@ mod rename;
 mod request;
 mod restate;
 mod shard;
+mod sources;
 mod zones;
 
 pub use rename::has_old_names;
