@@ -1,7 +1,6 @@
 //! Files that earlier releases stored still open, and mean what they meant.
 //!
-//! For each version, `write.sh` in its folder of `tests/stored` made the files with that release's binary, which also gave the
-//! expected values.
+//! `tests/stored/write.sh` made the files of each version with that release's binary, which also gave the expected values.
 
 use std::fs;
 
@@ -28,8 +27,7 @@ impl StoredScan {
         for version in VERSIONS {
             for line in fs::read_to_string(format!("{STORED}/{version}/scans.txt")).unwrap().lines() {
                 let (name, flags) = line.split_once(' ').unwrap();
-                let target = if version == 1 { "-t y" } else { "" };
-                scans.push(Self { version, name: name.into(), flags: format!("{target} {flags}") });
+                scans.push(Self { version, name: name.into(), flags: flags.into() });
             }
         }
         scans
@@ -142,6 +140,35 @@ fn stored_moments_merge_with_new_ones() {
         };
         assert_fits(&folder, &format!("-i {old} new.moments {method}"), &whole);
         assert_fits(&folder, &format!("-i new.moments {old} {method}"), &whole);
+    }
+}
+
+#[test]
+fn a_file_that_is_in_a_stored_scan_and_in_a_new_one_is_noticed() {
+    for scan in StoredScan::all() {
+        println!("{} of version {}", scan.name, scan.version);
+        let folder = stored_folder(scan.version);
+        let old = format!("moments/{}.moments", scan.name);
+        folder.ok(&format!("scan -i tables/first.csv -o new.moments {}", scan.flags));
+        folder.fails(&format!("-i {old} new.moments"), 1, &["same source twice"]);
+        folder.fails(&format!("-i new.moments {old}"), 1, &["same source twice"]);
+    }
+}
+
+/// If this fails, a change to the code has changed a stored format.
+#[test]
+fn files_of_the_current_version_are_written_again_byte_for_byte() {
+    let paths = Vec::from_iter(glob::glob(&format!("{STORED}/3/*/*")).unwrap().map(Result::unwrap));
+    assert!(paths.len() > 10);
+    for path in paths {
+        let stored = fs::read(&path).unwrap();
+        let mut written = Vec::new();
+        if path.extension().unwrap() == "json" {
+            ridge_stream::Model::from_json(&stored).unwrap().write(&mut written).unwrap();
+        } else {
+            written = ridge_stream::Scan::from_bytes(&stored).unwrap().to_bytes().unwrap();
+        }
+        assert!(written == stored, "{}", path.display());
     }
 }
 
