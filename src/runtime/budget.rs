@@ -135,8 +135,9 @@ fn allowed_memory() -> u64 {
 ///
 /// `sysinfo` does not read `memory.high`, and gives up at a group that has no memory controller of its own.
 fn inherited_limit(root: &Path, groups: &str) -> Option<u64> {
-    let own = Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/"))?);
-    let files = own.ancestors().flat_map(|group| ["memory.max", "memory.high"].map(|name| root.join(group).join(name)));
+    let group = Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/"))?);
+    let files =
+        group.ancestors().flat_map(|group| ["memory.max", "memory.high"].map(|name| root.join(group).join(name)));
     files.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min()
 }
 

@@ -15,9 +15,5 @@ pub fn composed(text: &str) -> Cow<'_, str> {
 
 /// A column's name as names are compared when none is spelled exactly so: in lower case, and in NFC.
 pub fn caseless(name: &str) -> String {
-    let lower = name.to_lowercase();
-    match composed(&lower) {
-        Cow::Borrowed(_) => lower,
-        Cow::Owned(composed) => composed,
-    }
+    composed(&name.to_lowercase()).into_owned()
 }

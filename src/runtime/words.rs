@@ -2,16 +2,7 @@
 
 /// A count with its thousands marked.
 pub fn count(value: u64) -> String {
-    let digits = value.to_string();
-    let mut text = String::new();
-    for (position, digit) in digits.char_indices() {
-        let digits_left = digits.len() - position;
-        if position > 0 && digits_left.is_multiple_of(3) {
-            text.push(',');
-        }
-        text.push(digit);
-    }
-    text
+    indicatif::HumanCount(value).to_string()
 }
 
 /// A count and its noun, which is plural unless the count is 1.

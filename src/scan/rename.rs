@@ -37,15 +37,10 @@ impl<'a> Names<'a> {
 /// The new name of each value that gets one, by its column and its old name.
 type Renames<'a> = IndexMap<(&'a str, String), String>;
 
-/// Calls `visit` with the column, the naming and the name of each value in `levels`.
-fn each_value<'a>(levels: &Levels, categories: &[Names<'a>], mut visit: impl FnMut(&'a str, Naming, &str)) {
-    for &level in levels.in_order() {
-        for (source, part) in categories[level.category.0].parts(levels.name(level)) {
-            if let Some((column, naming)) = source {
-                visit(column, naming, &part);
-            }
-        }
-    }
+/// The column, the naming and the name of each value in `levels`.
+fn values<'a, 'b>(levels: &'b Levels, names: &[Names<'a>]) -> impl Iterator<Item = (&'a str, Naming, Cow<'b, str>)> {
+    let parts = levels.in_order().iter().flat_map(|&level| names[level.category.0].parts(levels.name(level)));
+    parts.filter_map(|(source, part)| source.map(|(column, naming)| (column, naming, part)))
 }
 
 /// The same levels, with the same codes, under their new names.
@@ -94,35 +89,27 @@ fn categories_of<'a>(terms: &'a Arc<Terms>, pass: &'a PassSettings) -> Vec<Names
 
 /// Whether any level of a stored tally has another name today.
 pub fn has_old_names(tally: &Tally, recipe: &Recipe) -> bool {
-    let mut is_found = false;
-    each_value(&tally.levels, &categories_of(&recipe.terms, &recipe.pass), |_, naming, name| {
-        is_found |= naming.renamed(name).is_some();
-    });
-    is_found
+    let categories = categories_of(&recipe.terms, &recipe.pass);
+    values(&tally.levels, &categories).any(|(_, naming, name)| naming.renamed(&name).is_some())
 }
 
 pub(super) fn rename_levels<R: Real>(moments: &mut Moments<R>, terms: &Arc<Terms>, pass: &PassSettings) {
     let categories = categories_of(terms, pass);
     let by = pass.by.iter().map(|column| Some((column.name.as_str(), naming_of(column))));
     let groups = [Names::Joined(by.collect())];
-    let all = [(&moments.tally.levels, &categories[..]), (&moments.tally.groups, &groups[..])];
+    let all = || values(&moments.tally.levels, &categories).chain(values(&moments.tally.groups, &groups));
 
     let mut renames = Renames::new();
-    for (levels, names) in all {
-        each_value(levels, names, |column, naming, name| {
-            renames.extend(naming.renamed(name).map(|new| ((column, name.to_owned()), new)));
-        });
+    for (column, naming, name) in all() {
+        if let Some(new) = naming.renamed(&name) {
+            renames.insert((column, name.into_owned()), new);
+        }
     }
     if renames.is_empty() {
         return;
     }
     // Where one scan has two forms of a value, their sums are apart, and so their names stay apart.
-    let mut taken = HashSet::new();
-    for (levels, names) in all {
-        each_value(levels, names, |column, _, name| {
-            taken.insert((column, name.to_owned()));
-        });
-    }
+    let mut taken = HashSet::<_>::from_iter(all().map(|(column, _, name)| (column, name.into_owned())));
     renames.retain(|(column, _), new| taken.insert((*column, new.clone())));
 
     moments.tally.levels = renamed(&moments.tally.levels, &categories, &renames);

@@ -88,7 +88,9 @@ impl Moves {
                 categories[old.0] = Some(new);
             }
         }
-        from.label.into_iter().for_each(|label| categories[label.0] = to.label);
+        if let Some(label) = from.label {
+            categories[label.0] = to.label;
+        }
         Self { columns, terms, features, categories, origins }
     }
 
@@ -111,8 +113,12 @@ impl Moves {
         let mut tally = Tally::default();
         tally.merge_rows(old);
         tally.merge_groups(old);
-        let zones = self.columns.iter().enumerate().filter(|(_, new)| **new != NO_COLUMN);
-        tally.zones = zones.filter_map(|(own, new)| Some((new.index(), old.zones.get(&own)?.clone()))).collect();
+        tally.zones.clear();
+        for (&column, zones) in &old.zones {
+            if let Some(new) = self.columns.get(column).filter(|&&new| new != NO_COLUMN) {
+                tally.zones.insert(new.index(), zones.clone());
+            }
+        }
         tally.missing_texts.clear();
         for (&term, &rows) in &old.missing_texts {
             if let Some(Some(new)) = self.terms.get(term) {
@@ -123,13 +129,13 @@ impl Moves {
         if let Some(first) = old.spreads.first() {
             let targets = to.shape.targets;
             tally.spreads.truncate(targets);
-            let new =
-                to.terms.columns.iter().map(|column| {
-                    if column.role.has_levels() { Spread::default() } else { Spread::missing(first.rows) }
-                });
-            tally.spreads.extend(new.take(PROFILED.saturating_sub(targets)));
+            for column in to.terms.columns.iter().take(PROFILED.saturating_sub(targets)) {
+                tally.spreads.push(Spread::missing(if column.role.has_levels() { 0 } else { first.rows }));
+            }
             for (spread, column) in old.spreads.iter().skip(targets).zip(&self.columns) {
-                tally.spreads.get_mut(targets + column.index()).into_iter().for_each(|own| *own = *spread);
+                if let Some(moved) = tally.spreads.get_mut(targets + column.index()) {
+                    *moved = *spread;
+                }
             }
         }
         let missing = old.missing.iter().map(|(gap, &rows)| Some(tally.add_gap(self.gap(gap)?, rows))).collect();

@@ -1,18 +1,9 @@
 //! The zones of the times of two scans that merge.
 
-use std::collections::BTreeSet;
-
 use super::shard::Scan;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time::{ZonesSeen, Zoning};
 use crate::terms::{Role, Terms};
-
-/// What a scan knows of the column `name`: the zone that its times were put into, and the zones that they showed.
-/// Scans of versions 1 and 2 did not note those.
-fn zones_in<'a>(scan: &'a Scan, name: &str) -> Option<(Option<&'a str>, Option<&'a ZonesSeen>)> {
-    let (id, column) = scan.choice.recipe.terms.each_column().find(|(_, column)| column.name == name)?;
-    Some((column.zone.zone_name(), scan.moments.tally().zones.get(&id.index())))
-}
 
 /// Gives each time of `joint` the zone that either scan has for it. It fails if their times cannot be compared.
 pub(super) fn join_zones(joint: &mut Terms, scans: [&Scan; 2]) -> Result<()> {
@@ -23,18 +14,18 @@ pub(super) fn join_zones(joint: &mut Terms, scans: [&Scan; 2]) -> Result<()> {
         let mut pinned = None;
         let mut has_unknown_clocks = false;
         for scan in scans.into_iter().filter(|scan| scan.rows() > 0) {
-            match zones_in(scan, &name) {
-                Some((zone, Some(own))) => {
-                    seen.merge(own);
-                    pinned = pinned.or(zone);
-                    seen.names.extend(zone.filter(|_| !own.has_none).map(str::to_owned));
-                }
-                Some((Some(zone), None)) => {
-                    seen.merge(&ZonesSeen { names: BTreeSet::from([zone.to_owned()]), ..ZonesSeen::default() });
-                    pinned = pinned.or(Some(zone));
-                }
-                Some((None, None)) => has_unknown_clocks = true,
-                None => {}
+            let mut columns = scan.choice.recipe.terms.each_column();
+            let Some((id, column)) = columns.find(|(_, column)| column.name == name) else { continue };
+            // The zone that its times were put into, and those that they showed, which versions 1 and 2 did not note.
+            let zone = column.zone.zone_name();
+            let shown = scan.moments.tally().zones.get(&id.index());
+            pinned = pinned.or(zone);
+            has_unknown_clocks |= zone.is_none() && shown.is_none();
+            if let Some(shown) = shown {
+                seen.merge(shown);
+            }
+            if shown.is_none_or(|shown| !shown.has_none) {
+                seen.names.extend(zone.map(str::to_owned));
             }
         }
         if has_unknown_clocks && pinned.is_some() && joint.time_use(id).clock {

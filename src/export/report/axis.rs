@@ -1,7 +1,5 @@
 //! A chart's axis: the range that it covers, and its ticks.
 
-use std::ops::Range;
-
 /// The room at each end, as a share of the values' range.
 const MARGIN: f64 = 0.04;
 /// Values that differ by less than this, relatively, are drawn as one.
@@ -20,21 +18,12 @@ pub struct Axis {
     is_log: bool,
 }
 
-/// From the least to the greatest of the finite `values`, if there are any.
-fn extent(values: impl IntoIterator<Item = f64>) -> Option<Range<f64>> {
-    let mut finite = values.into_iter().filter(|value| value.is_finite());
-    let first = finite.next()?;
-    let mut range = first..first;
-    for value in finite {
-        range = range.start.min(value)..range.end.max(value);
-    }
-    Some(range)
-}
-
 impl Axis {
     /// An axis that covers `values`, with a little room at its ends.
     pub fn linear(values: impl IntoIterator<Item = f64>) -> Self {
-        let Range { start: low, end: high } = extent(values).unwrap_or(0.0..1.0);
+        let finite = Vec::from_iter(values.into_iter().filter(|value| value.is_finite()));
+        let low = finite.iter().copied().reduce(f64::min).unwrap_or(0.0);
+        let high = finite.iter().copied().reduce(f64::max).unwrap_or(1.0);
         let is_one_value = high - low <= SAME * high.abs();
         let room = if is_one_value { (0.1 * high.abs()).max(0.5) } else { MARGIN * (high - low) };
         Self { low: low - room, high: high + room, is_log: false }

@@ -51,12 +51,11 @@ impl Effects<'_> {
             let share = knot.checked_sub(1).map_or(1.0, |before| means[before]) - means.get(knot).unwrap_or(&0.0);
             rows.push(share * self.model.rows as f64);
             let error = match &self.target.intervals {
-                Some(intervals) => intervals
-                    .factor()
-                    .iter()
-                    .map(|row| dot(&row[features.clone()], &centred).powi(2))
-                    .sum::<f64>()
-                    .sqrt(),
+                Some(intervals) => {
+                    let factor = intervals.factor();
+                    let squares = factor.iter().map(|row| dot(&row[features.clone()], &centred).powi(2));
+                    squares.sum::<f64>().sqrt()
+                }
                 None => self.rough_error(rows[knot]),
             };
             let effect = dot(&self.target.coefficients[features.clone()], &centred);
@@ -100,11 +99,8 @@ impl Effects<'_> {
         } else {
             "Each level".into()
         };
-        card(
-            title,
-            &self.caption(format!("{which}, with a 95% interval.")),
-            &table(&["level", "effect", "95% interval", "rows"], &shown),
-        )
+        let caption = self.caption(format!("{which}, with a 95% interval."));
+        card(title, &caption, &table(&["level", "effect", "95% interval", "rows"], &shown))
     }
 }
 

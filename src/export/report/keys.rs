@@ -32,12 +32,9 @@ pub fn group_cards(errors: &GroupErrors, measure: &str, shown: fn(f64) -> String
     let worst =
         errors.worst.iter().map(|group| [row(name(&group.group), group.error), vec![count(group.rows)]].concat());
     let caption = format!("{measure}. Over the rows of all the groups it is {}.", shown(errors.overall));
+    let worst = table(&["group", "", "error", "rows"], &Vec::from_iter(worst));
     card("Errors among the groups", &caption, &table(&[], &spread))
-        + &card(
-            "The worst groups",
-            &format!("{measure}."),
-            &table(&["group", "", "error", "rows"], &Vec::from_iter(worst)),
-        )
+        + &card("The worst groups", &format!("{measure}."), &worst)
 }
 
 /// The classes with the most weight in training.
@@ -45,18 +42,15 @@ pub fn classes(model: &Model) -> String {
     // A class's target is 1 in its rows, and else -1.
     let mut shares = Vec::from_iter(model.targets.iter().map(|class| (class, (class.insight.mean + 1.0) / 2.0)));
     shares.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let rows = shares.iter().take(CLASSES).map(|&(class, share)| {
-        let raises = |feature: &usize| class.coefficients[*feature] > 0.0;
-        let leading = class.insight.features.iter().map(|leading| leading.feature).find(raises);
-        vec![
-            name(&class.name),
-            percent(share),
-            leading.map(|feature| name(&model.features[feature])).unwrap_or_default(),
-        ]
-    });
+    let mut rows = Vec::new();
+    for &(class, share) in shares.iter().take(CLASSES) {
+        let leading = class.insight.features.iter().find(|leading| class.coefficients[leading.feature] > 0.0);
+        let feature = leading.map_or("", |leading| &model.features[leading.feature]);
+        rows.push(vec![name(&class.name), percent(share), name(feature)]);
+    }
     let caption =
         "The largest, each with its share of the training rows and the feature that raises its score the most.";
-    card("Classes", caption, &table(&["class", "share", "feature"], &Vec::from_iter(rows)))
+    card("Classes", caption, &table(&["class", "share", "feature"], &rows))
 }
 
 pub fn confusion(confusion: &Confusion) -> String {
@@ -70,15 +64,15 @@ pub fn confusion(confusion: &Confusion) -> String {
     }
     let mut rows = Vec::new();
     for (actual, row) in shown.iter().filter_map(|&actual| confusion.get_key_value(actual)) {
-        let counts = Vec::from_iter(shown.iter().map(|&given| row.get(given).copied().unwrap_or(0)));
-        let others = has_others.then(|| rows_of(actual) - counts.iter().sum::<u64>());
-        let cell = |(column, rows): (usize, u64)| match shown.get_index(column) == Some(&actual) {
-            true => format!("<b>{}</b>", count(rows)),
-            false => count(rows),
-        };
-        rows.push(
-            std::iter::once(name(actual)).chain(counts.into_iter().chain(others).enumerate().map(cell)).collect(),
-        );
+        let mut cells = vec![name(actual)];
+        let mut others = rows_of(actual);
+        for &given in &shown {
+            let rows = row.get(given).copied().unwrap_or(0);
+            others -= rows;
+            cells.push(if given == actual { format!("<b>{}</b>", count(rows)) } else { count(rows) });
+        }
+        cells.extend(has_others.then(|| count(others)));
+        rows.push(cells);
     }
     let headings = Vec::from_iter(shown.iter().map(|class| name(&shortened(class, HEADING_WIDTH))));
     let headings = std::iter::once("").chain(headings.iter().map(String::as_str)).chain(has_others.then_some("others"));

@@ -8,21 +8,21 @@ use arrow::datatypes::DataType;
 use super::dialect::Dialect;
 use super::levels::Levels;
 use super::query::{Query, Selected};
-use super::terms::{Cells, TermSql};
+use super::terms::Cells;
 use crate::model::Model;
 use crate::runtime::error::Result;
-use crate::source::meaning::{KnownLevels, Meaning};
+use crate::source::meaning::KnownLevels;
 use crate::terms::{Role, naming_of};
 
 /// The number of each row's fit, if the model has more than the pooled one.
-pub(super) fn fit_number(model: &Model, meaning: &Meaning, query: &mut Query) -> Result<Option<Selected>> {
+pub(super) fn fit_number(model: &Model, query: &mut Query) -> Result<Option<Selected>> {
     let (Some(groups), fits @ [_, ..]) = (&model.groups, model.groups()) else { return Ok(None) };
     let mut keys = Vec::new();
     let mut cells = vec![Vec::new(); fits.len()];
     for (place, (column, names)) in groups.by.iter().zip(&groups.levels).enumerate() {
         let role = if column.is_text { Role::Text } else { Role::Category };
         let known = KnownLevels::new(names, naming_of(column), model.reading.date_order);
-        let number = Levels::of_column(&column.name, role, names, known, meaning, query)?.number();
+        let number = Levels::new(&column.name, role, names, known, query)?.number();
         keys.push(query.derive(number, []).to_string());
         let numbers = HashMap::<_, _>::from_iter(names.iter().zip(1..));
         for (cell, group) in cells.iter_mut().zip(fits) {
@@ -30,7 +30,7 @@ pub(super) fn fit_number(model: &Model, meaning: &Meaning, query: &mut Query) ->
         }
     }
     let numbers = Vec::from_iter((1..=cells.len()).map(|number| number as f64));
-    let lookup = TermSql::Cells(Cells::of_levels(keys, cells.into_iter())).summands(&numbers, 0.0, &[], &[]).concat();
+    let lookup = Cells::of_levels(keys, cells.into_iter()).effect(&numbers, 0.0, &[]);
     let last = query.last_step();
     Ok(Some(query.derive(lookup, [&last])))
 }

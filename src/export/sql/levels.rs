@@ -5,16 +5,15 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 
-use super::dialect::{Dialect, any, literal};
+use super::dialect::{any, literal};
 use super::doubts;
 use super::query::Query;
 use super::spellings::{MIDNIGHTS, Outcome, Probe, Spellings, TEXT};
-use crate::model::Model;
 use crate::runtime::error::Result;
 use crate::runtime::time::{self, DAY, Spelled};
 use crate::settings::Decimal;
-use crate::source::meaning::{EXACT_IN_DOUBLE, EXACT_IN_SINGLE, KnownLevels, Meaning, Stored};
-use crate::terms::{Factor, Role};
+use crate::source::meaning::{EXACT_IN_DOUBLE, EXACT_IN_SINGLE, KnownLevels, Stored};
+use crate::terms::Role;
 
 /// A day that stands for those that are not listed.
 const SOME_DAY: &str = "1234-05-06";
@@ -24,7 +23,7 @@ type Case = (String, Outcome);
 
 /// The cases of one column, each list in the order in which it is tried.
 pub struct Levels<'a> {
-    pub names: &'a [String],
+    names: &'a [String],
     first: Vec<Case>,
     /// An expression, and the literals that it is compared with.
     lookups: Vec<(String, Vec<Case>)>,
@@ -44,12 +43,12 @@ struct Inputs {
 }
 
 impl Inputs {
-    fn select(name: &str, meaning: &Meaning, query: &mut Query) -> Result<Self> {
+    fn select(name: &str, query: &mut Query) -> Result<Self> {
         let dialect = query.dialect;
         let column = query.column(name)?;
         let text = dialect.to_text(&column);
         let trimmed = dialect.trim(&text);
-        let has_comma = meaning.decimal() == Some(Decimal::Comma);
+        let has_comma = query.meaning.decimal() == Some(Decimal::Comma);
         let spelled = if has_comma { format!("REPLACE({trimmed}, ',', '.')") } else { trimmed.clone() };
         let stored = dialect.stored_number(&column);
         let number = format!("CASE WHEN ABS({stored}) < 1e308 THEN {stored} ELSE {} END", dialect.number_in(&spelled));
@@ -86,7 +85,7 @@ fn shared_shape(times: &[&str]) -> Option<String> {
 
 /// Writes the cases that are not lookups.
 struct CaseWriter<'a> {
-    dialect: Dialect,
+    query: &'a Query<'a>,
     role: Role,
     probe: &'a Probe<'a>,
     spellings: &'a Spellings<'a>,
@@ -100,9 +99,8 @@ impl CaseWriter<'_> {
     }
 
     /// The values that a lookup would get wrong.
-    fn before_lookups(&self, query: &Query) -> Vec<Case> {
+    fn before_lookups(&self) -> Vec<Case> {
         let Inputs { text, trimmed, number, is_instant, is_single } = self.inputs;
-        let meaning = self.probe.meaning;
         let mut cases = vec![(format!("{trimmed} IS NULL"), Outcome::Missing)];
         if self.spellings.trimmed.keys().any(|word| word.eq_ignore_ascii_case("nan")) {
             cases.push((format!("{text} IS NULL AND LOWER({trimmed}) = 'nan'"), Outcome::Missing));
@@ -118,8 +116,8 @@ impl CaseWriter<'_> {
             cases.push((format!("{is_single} AND ABS({number}) >= {}", literal(EXACT_IN_SINGLE)), Outcome::Unsure));
         }
         // Whether such text is a declared number depends on the file that it is read from.
-        if let Some(is_declared) = query.is_declared_number(number, meaning)
-            && meaning.decimal() == Some(Decimal::Comma)
+        if let Some(is_declared) = self.query.is_declared_number(number)
+            && self.query.meaning.decimal() == Some(Decimal::Comma)
         {
             cases.push((format!("{trimmed} LIKE '%,%' AND {is_declared}"), Outcome::Unsure));
         }
@@ -127,16 +125,16 @@ impl CaseWriter<'_> {
     }
 
     /// The values that no lookup finds. Any that none of these cases takes fails the query.
-    fn after_lookups(&self, query: &Query) -> Vec<Case> {
+    fn after_lookups(&self) -> Vec<Case> {
         let Inputs { text, trimmed, .. } = self.inputs;
         let probe = self.probe;
         let mut cases = Vec::new();
         if probe.ask("\tN/A\t", TEXT) != Outcome::Unseen && probe.ask("\t<NA>\t", TEXT) != Outcome::Unseen {
-            cases.push((query.is_missing_word(trimmed), Outcome::Missing));
+            cases.push((self.query.is_missing_word(trimmed), Outcome::Missing));
         }
-        cases.push((doubts::other_padding(self.dialect, text, trimmed), Outcome::Unsure));
+        cases.push((doubts::other_padding(self.query.dialect, text, trimmed), Outcome::Unsure));
         let names = probe.names.iter().chain(&probe.meaning.missing_words);
-        if let Some(condition) = doubts::other_unicode_form(self.dialect, trimmed, names) {
+        if let Some(condition) = doubts::other_unicode_form(self.query.dialect, trimmed, names) {
             cases.push((condition, Outcome::Unsure));
         }
         if !self.spellings.numbers.is_empty() || self.spellings.largest_number.is_some() {
@@ -158,7 +156,7 @@ impl CaseWriter<'_> {
             cases.push((format!("ABS({number}) >= {} AND {is_not_plain}", literal(EXACT_IN_DOUBLE)), Outcome::Unsure));
         }
         let has_declared = !self.probe.meaning.missing_numbers.is_empty();
-        let is_formatted = doubts::formatted_number(self.dialect, trimmed);
+        let is_formatted = doubts::formatted_number(self.query.dialect, trimmed);
         if has_declared {
             cases.push((format!("({number} IS NULL OR {trimmed} LIKE '%,%') AND {is_formatted}"), Outcome::Unsure));
         } else if self.role == Role::Category && largest.is_some() {
@@ -171,7 +169,7 @@ impl CaseWriter<'_> {
 
     fn add_other_times(&self, cases: &mut Vec<Case>) {
         let Inputs { text, trimmed, .. } = self.inputs;
-        let dialect = self.dialect;
+        let dialect = self.query.dialect;
         let has_shape = |shape: &str| dialect.has_shape(trimmed, shape);
         // Every day that matters is listed in these shapes.
         let is_day = any(MIDNIGHTS.map(|midnight| has_shape(&format!("####-##-##{midnight}"))));
@@ -208,35 +206,15 @@ impl CaseWriter<'_> {
 }
 
 impl<'a> Levels<'a> {
-    /// Adds to `query` what the cases need to know of each row.
-    pub fn new(model: &'a Model, factor: &Factor, meaning: &Meaning, query: &mut Query) -> Result<Self> {
-        let column = &model.terms[factor.column()];
-        Self::of_column(
-            &column.name,
-            column.role,
-            model.level_names(factor),
-            model.known_levels(factor),
-            meaning,
-            query,
-        )
-    }
-
-    /// The same for the column `name`, whose levels are `names`.
-    pub fn of_column(
-        name: &str,
-        role: Role,
-        names: &'a [String],
-        known: KnownLevels,
-        meaning: &Meaning,
-        query: &mut Query,
-    ) -> Result<Self> {
-        let probe = Probe::new(names, known, meaning);
+    /// Adds to `query` what the cases need to know of each row of the column `name`, whose levels are `names`.
+    pub fn new(name: &str, role: Role, names: &'a [String], known: KnownLevels, query: &mut Query) -> Result<Self> {
+        let probe = Probe::new(names, known, query.meaning);
         let spellings = Spellings::of(&probe, role).map_err(|error| error.in_column(name))?;
-        let inputs = Inputs::select(name, meaning, query)?;
+        let inputs = Inputs::select(name, query)?;
         let dialect = query.dialect;
-        let writer = CaseWriter { dialect, role, probe: &probe, spellings: &spellings, inputs: &inputs };
-        let first = writer.before_lookups(query);
-        let last = writer.after_lookups(query);
+        let writer = CaseWriter { query, role, probe: &probe, spellings: &spellings, inputs: &inputs };
+        let first = writer.before_lookups();
+        let last = writer.after_lookups();
 
         let strings = |cases: &IndexMap<String, Outcome>| {
             Vec::from_iter(cases.iter().map(|(text, &outcome)| (dialect.string(text), outcome)))
@@ -260,13 +238,12 @@ impl<'a> Levels<'a> {
     /// The column's contribution to a prediction, given a coefficient for each of its levels.
     pub fn effect(&self, coefficients: &[f64]) -> String {
         let missing = self.names.iter().position(String::is_empty).map_or(0.0, |level| coefficients[level]);
-        let value_of = |outcome: Outcome| match outcome {
+        self.cases(|outcome| match outcome {
             Outcome::Level(level) => literal(coefficients[level]),
             Outcome::Missing => literal(missing),
             Outcome::Unseen => literal(0.0),
             Outcome::Unsure => self.failure.clone(),
-        };
-        self.cases(value_of)
+        })
     }
 
     /// The number of each row's level, from 1. It is 0 for an unseen one.

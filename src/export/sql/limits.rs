@@ -11,40 +11,30 @@ const MYSQL_DOUBLES_IN_A_ROW: usize = 980;
 const MYSQL_STEPS: usize = 60;
 const BIGQUERY_CHARACTERS: usize = 1024 * 1024;
 
-/// The measures of a query that databases limit.
-pub(super) struct Size {
-    /// Those of its widest `SELECT`.
-    pub columns: usize,
-    pub steps: usize,
-    pub characters: usize,
-}
-
-impl Size {
-    pub fn check(&self, dialect: Dialect) -> Result<()> {
-        let check = |size: usize, most: usize, of: &str, fewer: &str| {
-            if size <= most {
-                return Ok(());
-            }
-            Err(Error::input(format!(
-                "the query for this model would have {} {of}, and {} takes {}; fit a model with fewer {fewer}, or score with predict",
-                count(size as u64),
-                spelled(dialect),
-                count(most as u64)
-            )))
-        };
-        let most_columns = match dialect {
-            Sqlite => 2000,
-            PostgreSql => 1664,
-            MySql if self.steps > 1 => MYSQL_DOUBLES_IN_A_ROW,
-            MySql => 4096,
-            BigQuery => 10_000,
-            DuckDb | Spark | Snowflake => usize::MAX,
-        };
-        check(self.columns, most_columns, "columns in one SELECT", "columns, classes or targets")?;
-        match dialect {
-            MySql => check(self.steps, MYSQL_STEPS, "nested SELECTs", "operations in one term"),
-            BigQuery => check(self.characters, BIGQUERY_CHARACTERS, "characters", "columns, levels or groups"),
-            _ => Ok(()),
+/// Fails if a query is too large. `columns` are those of its widest `SELECT`.
+pub(super) fn check_size(dialect: Dialect, columns: usize, steps: usize, characters: usize) -> Result<()> {
+    let check = |size: usize, most: usize, of: &str, fewer: &str| {
+        if size <= most {
+            return Ok(());
         }
+        let (size, most, database) = (count(size as u64), count(most as u64), spelled(dialect));
+        Err(Error::input(format!(
+            "the query for this model would have {size} {of}, and {database} takes {most}; \
+             fit a model with fewer {fewer}, or score with predict"
+        )))
+    };
+    let most_columns = match dialect {
+        Sqlite => 2000,
+        PostgreSql => 1664,
+        MySql if steps > 1 => MYSQL_DOUBLES_IN_A_ROW,
+        MySql => 4096,
+        BigQuery => 10_000,
+        DuckDb | Spark | Snowflake => usize::MAX,
+    };
+    check(columns, most_columns, "columns in one SELECT", "columns, classes or targets")?;
+    match dialect {
+        MySql => check(steps, MYSQL_STEPS, "nested SELECTs", "operations in one term"),
+        BigQuery => check(characters, BIGQUERY_CHARACTERS, "characters", "columns, levels or groups"),
+        _ => Ok(()),
     }
 }

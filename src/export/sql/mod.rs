@@ -75,29 +75,29 @@ impl Model {
             None => self.output_names().collect(),
         };
         if let Some(name) = options.keep.iter().find(|name| predictions.contains(name)) {
-            return Err(
-                Error::options("the output has a column of this name already; leave it out of --keep").in_column(name)
-            );
+            let message = "the output has a column of this name already; leave it out of --keep";
+            return Err(Error::options(message).in_column(name));
         }
         let by = self.by().map(|column| &column.name);
         check_distinct(self.terms.columns.iter().map(|column| &column.name).chain(by), dialect)?;
         check_distinct(options.keep.iter().chain(&predictions), dialect)?;
 
         let meaning = Meaning::new(&Reading::default(), &self.reading);
-        let mut query = Query::new(dialect);
+        let mut query = Query::new(dialect, &meaning);
         let mut results = Vec::new();
         for name in &options.keep {
             results.push(format!("{} AS {}", query.select(query.column(name)?), dialect.name(name)?));
         }
         let layout = self.layout();
-        let mut writer = TermWriter::new(self, &meaning, &mut query);
+        let mut writer = TermWriter::new(self, query);
         let mut terms = Vec::new();
         let far_from_zero = self.cells_far_from_zero(&layout);
         for (term, features) in self.features_by_term(&layout) {
             let far_cells = far_from_zero.iter().find(|(far, _)| *far == term).map(|(_, cells)| cells);
             terms.push((writer.term(&layout, term)?, features, layout.numbers_of(term), far_cells));
         }
-        let number = keys::fit_number(self, &meaning, &mut query)?;
+        let mut query = writer.query;
+        let number = keys::fit_number(self, &mut query)?;
         let linear_of = |fit: &Group, target: usize| {
             let mut summands = vec![dialect.to_double(&literal(fit.targets[target].intercept))];
             for (term, features, numbers, far_cells) in &terms {

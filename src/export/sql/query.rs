@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::dialect::{Dialect, any};
-use super::limits::Size;
+use super::limits::check_size;
 use crate::runtime::error::Result;
 use crate::settings::Decimal;
 use crate::source::meaning::Meaning;
@@ -44,16 +44,18 @@ struct Value {
     step: usize,
 }
 
-pub(super) struct Query {
+pub(super) struct Query<'a> {
     pub dialect: Dialect,
+    /// How `predict` reads values.
+    pub meaning: &'a Meaning,
     values: Vec<Value>,
     /// The number of `SELECT`s inside the outermost.
     steps: usize,
 }
 
-impl Query {
-    pub fn new(dialect: Dialect) -> Self {
-        Self { dialect, values: Vec::new(), steps: 1 }
+impl<'a> Query<'a> {
+    pub fn new(dialect: Dialect, meaning: &'a Meaning) -> Self {
+        Self { dialect, meaning, values: Vec::new(), steps: 1 }
     }
 
     fn add(&mut self, expression: String, step: usize) -> Selected {
@@ -132,7 +134,7 @@ impl Query {
         let with = if named.is_empty() { String::new() } else { format!("WITH {}\n", named.join(", ")) };
         let sql = format!("SELECT\n  {}\nFROM (\n{with}{inner}\n) AS inputs;\n", results.join(",\n  "));
         let columns = lists.iter().map(Vec::len).fold(results.len(), usize::max);
-        Size { columns, steps: lists.len(), characters: sql.chars().count() }.check(self.dialect)?;
+        check_size(self.dialect, columns, lists.len(), sql.chars().count())?;
         Ok(sql)
     }
 
@@ -152,25 +154,25 @@ impl Query {
     }
 
     /// Whether trimmed text stands for a missing value where a number or a time is expected.
-    pub fn is_missing(&self, trimmed: &str, meaning: &Meaning) -> Result<String> {
+    pub fn is_missing(&self, trimmed: &str) -> Result<String> {
         let mut conditions = vec![self.is_missing_word(trimmed)];
-        meaning.missing_words.iter().try_for_each(|word| Dialect::check_text(word))?;
-        let declared = Vec::from_iter(meaning.missing_words.iter().map(|word| self.dialect.string(word)));
+        self.meaning.missing_words.iter().try_for_each(|word| Dialect::check_text(word))?;
+        let declared = Vec::from_iter(self.meaning.missing_words.iter().map(|word| self.dialect.string(word)));
         if !declared.is_empty() {
             conditions.push(format!("{trimmed} IN ({})", declared.join(", ")));
         }
         Ok(any(conditions))
     }
 
-    pub fn is_declared_number(&self, number: &str, meaning: &Meaning) -> Option<String> {
-        let finite = meaning.missing_numbers.iter().copied().filter(|number| number.is_finite());
+    pub fn is_declared_number(&self, number: &str) -> Option<String> {
+        let finite = self.meaning.missing_numbers.iter().copied().filter(|number| number.is_finite());
         let numbers = Vec::from_iter(finite.flat_map(|number| self.dialect.spellings_of(number)));
         (!numbers.is_empty()).then(|| format!("{number} IN ({})", numbers.join(", ")))
     }
 
     /// A numeric column as a double that is null where it is missing. NaN and infinity are judged by their text.
-    pub fn number(&mut self, name: &str, meaning: &Meaning) -> Result<Selected> {
-        let dialect = self.dialect;
+    pub fn number(&mut self, name: &str) -> Result<Selected> {
+        let (dialect, meaning) = (self.dialect, self.meaning);
         let column = self.column(name)?;
         let mut reused = |expression: String| {
             // BigQuery limits the length of a query, so there a step saves the repetitions.
@@ -189,13 +191,13 @@ impl Query {
         };
         let cases = [
             format!("CASE WHEN ABS({stored}) < 1e308 THEN {stored}"),
-            format!("WHEN {text} IS NULL OR {} THEN NULL", self.is_missing(&trimmed, meaning)?),
+            format!("WHEN {text} IS NULL OR {} THEN NULL", self.is_missing(&trimmed)?),
             format!("WHEN LOWER({trimmed}) = 'true' THEN 1e0 WHEN LOWER({trimmed}) = 'false' THEN 0e0"),
             format!("ELSE COALESCE({},", dialect.number_in(&spelled)),
             format!("  {}) END", dialect.fail(&format!("this value of {name} is not a finite number"), &text)),
         ];
         let number = self.add(cases.join("\n      "), usize::from(dialect == Dialect::BigQuery));
-        Ok(match self.is_declared_number(&number.text, meaning) {
+        Ok(match self.is_declared_number(&number.text) {
             Some(is_declared) => {
                 Selected::inline(format!("CASE WHEN {is_declared} THEN NULL ELSE {number} END"), [&number])
             }

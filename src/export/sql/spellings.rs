@@ -110,9 +110,7 @@ impl<'a> Spellings<'a> {
                     spellings.times.push(trimmed);
                     texts.push(name);
                 }
-                Value::Word => {
-                    texts.push(name);
-                }
+                Value::Word => texts.push(name),
             }
         }
         for (name, by_value) in values {

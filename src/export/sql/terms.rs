@@ -12,47 +12,32 @@ use super::times::TimeSql;
 use crate::model::Model;
 use crate::runtime::error::{Error, Result};
 use crate::settings::formula::Operator;
-use crate::source::meaning::Meaning;
-use crate::terms::{ColumnId, Exact, Expression, Factor, Layout, Role, Term, TermId, cell_parts, knot_of};
+use crate::terms::{ColumnId, Curve, Exact, Expression, Factor, Layout, Role, TermId, cell_parts, knot_of};
 
 /// What stands for the level of a missing number.
 const NO_CODE: f64 = -1e308;
 
 /// One cell of a term: the literal for each of its levels, and the product of its hats.
+#[derive(Clone, Default)]
 struct Cell {
     levels: Vec<String>,
     hats: String,
-}
-
-/// The numbers of a cross, each with its place among the model's `crossed_fills` if it has one.
-#[derive(Default)]
-pub(super) struct Crossed(Vec<(String, Option<usize>)>);
-
-impl Crossed {
-    /// Their product, to follow another factor.
-    fn times(&self, fills: &[f64]) -> String {
-        let factor = |(number, place): &(String, Option<usize>)| match place {
-            Some(place) => format!(" * COALESCE({number}, {})", literal(fills[*place])),
-            None => format!(" * {number}"),
-        };
-        self.0.iter().map(factor).collect()
-    }
 }
 
 pub(super) struct Cells {
     /// What each of the levels' literals is compared with.
     keys: Vec<String>,
     cells: Vec<Cell>,
-    /// The term's numbers, and the condition under which the term is missing.
-    numbers: Crossed,
-    is_gap: Option<String>,
+    /// The term's numbers, each with its place among the model's `crossed_fills` if it has one.
+    numbers: Vec<(Selected, Option<usize>)>,
+    /// The conditions under which the term is missing.
+    gaps: Vec<String>,
 }
 
 /// A term as the outer query uses it.
 pub(super) enum TermSql<'a> {
     /// A double for each feature, which is null where it is missing.
     Numbers(Vec<String>),
-    Product(Crossed),
     Levels(Levels<'a>),
     Cells(Cells),
 }
@@ -61,7 +46,24 @@ impl Cells {
     /// Cells with no values: each has a literal for each of `keys`.
     pub fn of_levels(keys: Vec<String>, cells: impl Iterator<Item = Vec<String>>) -> Self {
         let cells = cells.map(|levels| Cell { levels, hats: String::new() }).collect();
-        Self { keys, cells, numbers: Crossed::default(), is_gap: None }
+        Self { keys, cells, numbers: Vec::new(), gaps: Vec::new() }
+    }
+
+    /// What it adds to a prediction. The arguments are those of [`TermSql::summands`].
+    pub fn effect(&self, coefficients: &[f64], unseen: f64, fills: &[f64]) -> String {
+        let cells = self.cells.iter().zip(coefficients.iter().copied()).filter(|&(_, theta)| theta != unseen);
+        let mut effect = format!("({})", self.lookup(&Vec::from_iter(cells), 0, unseen));
+        for (number, place) in &self.numbers {
+            effect += &match place {
+                Some(place) => format!(" * COALESCE({number}, {})", literal(fills[*place])),
+                None => format!(" * {number}"),
+            };
+        }
+        if self.gaps.is_empty() {
+            return effect;
+        }
+        let (is_gap, of_gap) = (self.gaps.join(" OR "), literal(coefficients[self.cells.len()]));
+        format!("CASE WHEN {is_gap} THEN {of_gap} ELSE {effect} END")
     }
 
     /// The effect of `cells`, which agree in their first `depth` levels. Each level is looked up in turn.
@@ -90,38 +92,27 @@ impl TermSql<'_> {
     pub fn summands(&self, coefficients: &[f64], unseen: f64, means: &[f64], fills: &[f64]) -> Vec<String> {
         match self {
             Self::Numbers(values) => {
-                let used = values.iter().zip(means).zip(coefficients).filter(|(_, coefficient)| **coefficient != 0.0);
-                used.map(|((value, &mean), &theta)| {
-                    format!("{} * COALESCE({value}, {})", literal(theta), literal(mean))
-                })
-                .collect()
+                let mut summands = Vec::new();
+                for ((value, &mean), &theta) in values.iter().zip(means).zip(coefficients) {
+                    if theta != 0.0 {
+                        summands.push(format!("{} * COALESCE({value}, {})", literal(theta), literal(mean)));
+                    }
+                }
+                summands
             }
-            Self::Product(numbers) => vec![literal(coefficients[0]) + &numbers.times(fills)],
             Self::Levels(levels) if unseen == 0.0 => vec![levels.effect(coefficients)],
             Self::Levels(levels) => {
                 vec![literal(unseen), levels.effect(&Vec::from_iter(coefficients.iter().map(|theta| theta - unseen)))]
             }
-            Self::Cells(term) => {
-                let cells = Vec::from_iter(
-                    term.cells.iter().zip(coefficients.iter().copied()).filter(|&(_, theta)| theta != unseen),
-                );
-                let effect = format!("({}){}", term.lookup(&cells, 0, unseen), term.numbers.times(fills));
-                vec![match &term.is_gap {
-                    Some(is_gap) => {
-                        format!("CASE WHEN {is_gap} THEN {} ELSE {effect} END", literal(coefficients[term.cells.len()]))
-                    }
-                    None => effect,
-                }]
-            }
+            Self::Cells(cells) => vec![cells.effect(coefficients, unseen, fills)],
         }
     }
 }
 
 /// Writes terms, and adds to the query what they need. Each column and each expression is worked out once.
-pub(super) struct TermWriter<'a, 'b> {
+pub(super) struct TermWriter<'a> {
     model: &'a Model,
-    meaning: &'b Meaning,
-    query: &'b mut Query,
+    pub query: Query<'a>,
     expressions: HashMap<Expression, Selected>,
     times: HashMap<ColumnId, TimeSql>,
     /// For a factor of a cross, the number of each row's level, or the hat of each knot.
@@ -130,23 +121,19 @@ pub(super) struct TermWriter<'a, 'b> {
     filled: HashMap<&'a Expression, usize>,
 }
 
-fn ramp(x: &Selected, Exact(low): Exact, Exact(high): Exact) -> String {
-    let [width, low, high] = [high - low, low, high].map(literal);
-    format!("CASE WHEN {x} <= {low} THEN 0e0 WHEN {x} >= {high} THEN 1e0 ELSE ({x} - {low}) / {width} END")
+/// The ramp between each two knots of a curve, which rises from 0 to 1.
+fn ramps(x: &Selected, curve: &Curve) -> Vec<String> {
+    let ramp = |ends: &[Exact]| {
+        let [width, low, high] = [ends[1].0 - ends[0].0, ends[0].0, ends[1].0].map(literal);
+        format!("CASE WHEN {x} <= {low} THEN 0e0 WHEN {x} >= {high} THEN 1e0 ELSE ({x} - {low}) / {width} END")
+    };
+    curve.knots().windows(2).map(ramp).collect()
 }
 
-impl<'a, 'b> TermWriter<'a, 'b> {
-    pub fn new(model: &'a Model, meaning: &'b Meaning, query: &'b mut Query) -> Self {
+impl<'a> TermWriter<'a> {
+    pub fn new(model: &'a Model, query: Query<'a>) -> Self {
         let filled = model.terms.crossed_numbers().into_iter().zip(0..model.crossed_fills.len()).collect();
-        Self {
-            model,
-            meaning,
-            query,
-            filled,
-            expressions: HashMap::new(),
-            times: HashMap::new(),
-            in_crosses: HashMap::new(),
-        }
+        Self { model, query, filled, expressions: HashMap::new(), times: HashMap::new(), in_crosses: HashMap::new() }
     }
 
     fn cannot_express(&self, kind: &str, column: ColumnId) -> Error {
@@ -158,33 +145,26 @@ impl<'a, 'b> TermWriter<'a, 'b> {
         if !self.times.contains_key(&id) {
             let column = &self.model.terms[id];
             let used = self.model.terms.time_use(id);
-            self.times.insert(id, TimeSql::new(&column.name, &column.zone, used, self.meaning, self.query)?);
+            self.times.insert(id, TimeSql::new(&column.name, &column.zone, used, &mut self.query)?);
         }
         Ok(self.times[&id].clone())
     }
 
     fn levels(&mut self, factor: &Factor) -> Result<Levels<'a>> {
-        match factor {
-            Factor::Levels(_) => Levels::new(self.model, factor, self.meaning, self.query),
-            _ => Err(self.cannot_express(&self.model.terms.describe(factor), factor.column())),
-        }
+        let model = self.model;
+        let &Factor::Levels(id) = factor else {
+            return Err(self.cannot_express(&model.terms.describe(factor), factor.column()));
+        };
+        let column = &model.terms[id];
+        Levels::new(&column.name, column.role, model.level_names(factor), model.known_levels(factor), &mut self.query)
     }
 
-    /// `value`, unless `is_undefined` holds, which fails the query as it would fail a prediction.
-    fn guarded(
-        &self,
-        expression: &Expression,
-        value: String,
-        is_undefined: Option<String>,
-        argument: &Selected,
-    ) -> String {
-        let Some(is_undefined) = is_undefined else { return value };
+    /// `value`, unless `is_undefined` holds of `argument`, which fails the query as it would fail a prediction.
+    fn guarded(&self, expression: &Expression, value: &str, is_undefined: &str, argument: &Selected) -> String {
         let dialect = self.query.dialect;
         let message = format!("{} is not defined for this value", self.model.terms.name_of_expression(expression));
-        format!(
-            "CASE WHEN {is_undefined} THEN {} ELSE {value} END",
-            dialect.fail(&message, &dialect.to_text(&argument.to_string()))
-        )
+        let failure = dialect.fail(&message, &dialect.to_text(&argument.to_string()));
+        format!("CASE WHEN {is_undefined} THEN {failure} ELSE {value} END")
     }
 
     /// A double, which is null where it is missing.
@@ -195,12 +175,12 @@ impl<'a, 'b> TermWriter<'a, 'b> {
         let terms = &self.model.terms;
         let selected = match expression {
             &Expression::Column(column) => match terms[column].role {
-                Role::Number => self.query.number(&terms[column].name, self.meaning)?,
+                Role::Number => self.query.number(&terms[column].name)?,
                 Role::Time => self.time(column)?.instant,
                 role => return Err(self.cannot_express(&role.describe(), column)),
             },
             Expression::Constant(value) => Selected::inline(self.query.dialect.to_double(&literal(value.0)), []),
-            &Expression::Calendar(part, column) => calendar::part(part, &self.time(column)?.clock, self.query),
+            &Expression::Calendar(part, column) => calendar::part(part, &self.time(column)?.clock, &mut self.query),
             &Expression::NoLevel(column) => {
                 let is_missing = self.levels(&terms.level_factor(column))?.is_missing();
                 self.query.derive(is_missing, [])
@@ -208,7 +188,10 @@ impl<'a, 'b> TermWriter<'a, 'b> {
             Expression::Apply(function, argument) => {
                 let argument = self.expression(argument)?;
                 let text = argument.to_string();
-                let value = self.guarded(expression, function.sql(&text), function.sql_is_undefined(&text), &argument);
+                let mut value = function.sql(&text);
+                if let Some(is_undefined) = function.sql_is_undefined(&text) {
+                    value = self.guarded(expression, &value, &is_undefined, &argument);
+                }
                 // Powers alone need no step of their own, however many there are.
                 if terms.is_formula {
                     self.query.derive(value, [&argument])
@@ -221,20 +204,14 @@ impl<'a, 'b> TermWriter<'a, 'b> {
                 let b = self.expression(&operands[1])?;
                 match operator {
                     Operator::Over => {
-                        let value = self.guarded(
-                            expression,
-                            format!("{a} / {b}"),
-                            Some(format!("{b} = 0 AND {a} IS NOT NULL")),
-                            &b,
-                        );
+                        let is_undefined = format!("{b} = 0 AND {a} IS NOT NULL");
+                        let value = self.guarded(expression, &format!("{a} / {b}"), &is_undefined, &b);
                         self.query.derive(value, [&a, &b])
                     }
                     Operator::Power => {
                         let is_undefined = format!("({a} < 0 AND {b} <> FLOOR({b})) OR ({a} = 0 AND {b} < 0)");
-                        self.query.derive(
-                            self.guarded(expression, format!("POWER({a}, {b})"), Some(is_undefined), &a),
-                            [&a, &b],
-                        )
+                        let value = self.guarded(expression, &format!("POWER({a}, {b})"), &is_undefined, &a);
+                        self.query.derive(value, [&a, &b])
                     }
                     _ => self.query.combine(format!("{a} {} {b}", operator.symbol()), [&a, &b]),
                 }
@@ -251,17 +228,9 @@ impl<'a, 'b> TermWriter<'a, 'b> {
         let selected = match factor {
             Factor::Curve(curve) => {
                 let x = self.expression(&curve.argument)?;
-                let knots = curve.knots();
-                let rising = |knot: usize| {
-                    if knot == 0 {
-                        literal(1.0)
-                    } else {
-                        knots.get(knot).map_or(literal(0.0), |&end| ramp(&x, knots[knot - 1], end))
-                    }
-                };
-                (0..knots.len())
-                    .map(|knot| self.query.derive(format!("{} - {}", rising(knot), rising(knot + 1)), [&x]))
-                    .collect()
+                // A knot's hat is the ramp before it less the one after.
+                let ramps = [vec![literal(1.0)], ramps(&x, curve), vec![literal(0.0)]].concat();
+                ramps.windows(2).map(|pair| self.query.derive(pair.join(" - "), [&x])).collect()
             }
             Factor::Codes(codes) => {
                 let code = self.expression(codes)?;
@@ -276,19 +245,12 @@ impl<'a, 'b> TermWriter<'a, 'b> {
         Ok(selected)
     }
 
-    fn crossed(&mut self, term: &Term) -> Result<Crossed> {
-        let mut numbers = Vec::new();
-        for number in term.expressions() {
-            numbers.push((self.expression(number)?.to_string(), self.filled.get(number).copied()));
-        }
-        Ok(Crossed(numbers))
-    }
-
+    /// A product of numbers has one cell, with no levels.
     fn cells(&mut self, layout: &Layout, id: TermId) -> Result<Cells> {
         let model = self.model;
         let term = &model.terms[id];
-        let mut cells =
-            Vec::from_iter(model.cells_of(layout, id).map(|_| Cell { levels: Vec::new(), hats: String::new() }));
+        let count = if term.has_cells() { model.cells_of(layout, id).count() } else { 1 };
+        let mut cells = vec![Cell::default(); count];
         let mut keys = Vec::new();
         for (place, factor) in term.cell_factors().enumerate() {
             let selected = self.in_cross(factor)?;
@@ -302,16 +264,23 @@ impl<'a, 'b> TermWriter<'a, 'b> {
                     _ => cell.levels.push(numbers.get(&*part).unwrap_or(&-1).to_string()),
                 }
             }
-            keys.extend((!matches!(factor, Factor::Curve(_))).then(|| selected[0].to_string()));
+            if !matches!(factor, Factor::Curve(_)) {
+                keys.push(selected[0].to_string());
+            }
         }
-        let numbers = self.crossed(term)?;
-        let mut unfilled = if model.crossed_fills.is_empty() { Vec::from_iter(term.expressions()) } else { Vec::new() };
-        unfilled.extend(term.curves().map(|curve| &curve.argument));
+        let mut numbers = Vec::new();
         let mut gaps = Vec::new();
-        for expression in unfilled {
-            gaps.push(format!("{} IS NULL", self.expression(expression)?));
+        for expression in term.expressions() {
+            let number = self.expression(expression)?;
+            if model.crossed_fills.is_empty() {
+                gaps.push(format!("{number} IS NULL"));
+            }
+            numbers.push((number, self.filled.get(expression).copied()));
         }
-        Ok(Cells { keys, cells, numbers, is_gap: (!gaps.is_empty()).then(|| gaps.join(" OR ")) })
+        for curve in term.curves() {
+            gaps.push(format!("{} IS NULL", self.expression(&curve.argument)?));
+        }
+        Ok(Cells { keys, cells, numbers, gaps })
     }
 
     pub fn term(&mut self, layout: &Layout, id: TermId) -> Result<TermSql<'a>> {
@@ -319,10 +288,7 @@ impl<'a, 'b> TermWriter<'a, 'b> {
         let term = &model.terms[id];
         let values = match term.only_factor() {
             _ if term.has_cells() => return Ok(TermSql::Cells(self.cells(layout, id)?)),
-            Some(Factor::Curve(curve)) => {
-                let x = self.expression(&curve.argument)?;
-                curve.knots().windows(2).map(|ends| ramp(&x, ends[0], ends[1])).collect()
-            }
+            Some(Factor::Curve(curve)) => ramps(&self.expression(&curve.argument)?, curve),
             // Each group or class has effects of its own, so the level is worked out once for all of them.
             Some(factor) if factor.expression().is_none() && (model.groups.is_some() || model.label().is_some()) => {
                 let key = self.in_cross(factor)?[0].to_string();
@@ -330,7 +296,7 @@ impl<'a, 'b> TermWriter<'a, 'b> {
                 return Ok(TermSql::Cells(Cells::of_levels(vec![key], levels)));
             }
             Some(factor) if factor.expression().is_none() => return Ok(TermSql::Levels(self.levels(factor)?)),
-            None if !model.crossed_fills.is_empty() => return Ok(TermSql::Product(self.crossed(term)?)),
+            None if !model.crossed_fills.is_empty() => return Ok(TermSql::Cells(self.cells(layout, id)?)),
             _ => {
                 let factors = term.expressions().map(|expression| Ok(self.expression(expression)?.to_string()));
                 vec![factors.collect::<Result<Vec<_>>>()?.join(" * ")]

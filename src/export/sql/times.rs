@@ -6,7 +6,6 @@ use super::query::{Query, Selected};
 use super::text::DIGITS;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time::{DAY, HOUR, TimeUse, YEAR, Zone, Zoning};
-use crate::source::meaning::Meaning;
 
 /// The years 1900 to 2099, for which a zone's changes of offset are written out.
 const ZONE_SPAN: std::ops::Range<f64> = -25_567.0 * DAY..47_482.0 * DAY;
@@ -60,12 +59,12 @@ fn split(text: &Selected, query: &mut Query) -> (Selected, Selected) {
 impl<'a> Written<'a> {
     /// Text such as 2024-03-31, 2024-03-31 12:00:00.5 or 2024-03-31T12:00:00+02:00 is a time. Any other that is not
     /// missing fails the query, as does a day or an hour that does not exist.
-    fn read(name: &'a str, meaning: &Meaning, query: &mut Query) -> Result<Self> {
+    fn read(name: &'a str, query: &mut Query) -> Result<Self> {
         let dialect = query.dialect;
         let column = query.column(name)?;
         let is_instant = query.select(dialect.is_instant(&column));
         let trimmed = query.select(dialect.trim(&dialect.time_to_text(&column)));
-        let is_missing = query.is_missing(&trimmed.to_string(), meaning)?;
+        let is_missing = query.is_missing(&trimmed.to_string())?;
         let text = query.derive(format!("CASE WHEN {is_missing} THEN NULL ELSE {trimmed} END"), [&trimmed]);
         let (clock, zone) = split(&text, query);
 
@@ -92,7 +91,7 @@ impl<'a> Written<'a> {
             format!("CASE WHEN {text} IS NULL THEN NULL WHEN {exists} THEN {seconds} ELSE {failure} END"),
             [&second],
         );
-        let declared = Vec::from_iter(meaning.missing_times.iter().flat_map(|&time| dialect.spellings_of(time)));
+        let declared = Vec::from_iter(query.meaning.missing_times.iter().flat_map(|&time| dialect.spellings_of(time)));
         if !declared.is_empty() {
             let is_declared = format!("{clock} - COALESCE({offset}, 0e0) IN ({})", declared.join(", "));
             clock = query.derive(format!("CASE WHEN {is_declared} THEN NULL ELSE {clock} END"), [&clock]);
@@ -147,13 +146,13 @@ fn search(periods: &[(f64, i32)], time: &str) -> String {
 
 impl TimeSql {
     /// Reads the column `name`, which had `zoning` in training.
-    pub fn new(name: &str, zoning: &Zoning, used: TimeUse, meaning: &Meaning, query: &mut Query) -> Result<Self> {
-        let written = Written::read(name, meaning, query)?;
+    pub fn new(name: &str, zoning: &Zoning, used: TimeUse, query: &mut Query) -> Result<Self> {
+        let written = Written::read(name, query)?;
         let Written { offset, is_instant, .. } = &written;
         let clock = written.clock.to_string();
         let instant = format!("({clock} - {offset})");
         // For a value with no offset its instant, and for a value with one its instant and its clock.
-        let (plain_instant, own_instant, own_clock) = match zoning {
+        let (plain_instant, zoned_instant, zoned_clock) = match zoning {
             Zoning::Unknown => {
                 (clock.clone(), instant.clone(), format!("CASE WHEN {is_instant} THEN {instant} ELSE {clock} END"))
             }
@@ -165,8 +164,8 @@ impl TimeSql {
             Zoning::Zone(zone) => {
                 let zone = Zone::named(zone).map_err(|message| Error::input(message).in_column(name))?;
                 let plain_instant = format!("{clock} - {}", written.offset_in(&zone, &clock, true, query));
-                let own_clock = format!("{instant} + {}", written.offset_in(&zone, &instant, false, query));
-                (plain_instant, instant, own_clock)
+                let zoned_clock = format!("{instant} + {}", written.offset_in(&zone, &instant, false, query));
+                (plain_instant, instant, zoned_clock)
             }
             Zoning::Offsets(offsets) => {
                 let failure = written.failure("needs an offset that training had; fit with --time-zone", query);
@@ -175,16 +174,16 @@ impl TimeSql {
                     [only] => (format!("{clock} - {only}"), format!("{instant} + {only}")),
                     _ => (failure.clone(), failure.clone()),
                 };
-                let own_clock = format!(
+                let zoned_clock = format!(
                     "CASE WHEN {is_instant} THEN {clock_of_instant} WHEN {offset} IN ({}) THEN {clock} ELSE {failure} END",
                     offsets.join(", ")
                 );
-                (plain_instant, instant, own_clock)
+                (plain_instant, instant, zoned_clock)
             }
         };
         Ok(Self {
-            instant: written.select(&plain_instant, &own_instant, query),
-            clock: written.select(&clock, &own_clock, query),
+            instant: written.select(&plain_instant, &zoned_instant, query),
+            clock: written.select(&clock, &zoned_clock, query),
         })
     }
 }

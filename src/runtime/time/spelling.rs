@@ -8,7 +8,7 @@ use jiff::fmt::temporal::{Pieces, PiecesOffset, TimeZoneAnnotationKind};
 
 use super::numbers::{Digits, LIKELY_YEARS};
 use super::seconds::{DAY, midnight, seconds};
-use super::zone::{OFFSETS, WrittenZone};
+use super::zone::WrittenZone;
 
 /// Which of the first two numbers of 03/04/2024 is the day.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -95,21 +95,19 @@ fn iso_8601(text: &str) -> Option<Time> {
     let date = NaiveDate::from_ymd_opt(date.year().into(), date.month() as u32, date.day() as u32)?;
     let whole = midnight(date)
         + f64::from(3600 * i32::from(time.hour()) + 60 * i32::from(time.minute()) + i32::from(time.second()));
-    let own_zone = match pieces.offset() {
+    let written = match pieces.offset() {
         None => WrittenZone::None,
         Some(PiecesOffset::Zulu) => WrittenZone::Utc,
-        Some(offset) => {
-            WrittenZone::Offset(Some(offset.to_numeric_offset().seconds()).filter(|own| OFFSETS.contains(own))?)
-        }
+        Some(offset) => WrittenZone::of_offset(offset.to_numeric_offset().seconds())?,
     };
     let in_brackets = match pieces.time_zone_annotation().map(|annotation| annotation.kind()) {
         Some(TimeZoneAnnotationKind::Named(name)) => Some(WrittenZone::of(name.as_str())?),
         Some(TimeZoneAnnotationKind::Offset(offset)) => Some(WrittenZone::Offset(offset.seconds())),
         _ => None,
     };
-    let mut read = match (own_zone, in_brackets) {
+    let mut read = match (written, in_brackets) {
         (WrittenZone::None, Some(zone)) | (zone, None) => Time::shown_in(zone, whole)?,
-        (own_zone, Some(zone)) => Time { zone, ..Time::shown_in(own_zone, whole)? },
+        (written, Some(zone)) => Time { zone, ..Time::shown_in(written, whole)? },
     };
     read.instant += f64::from(time.subsec_nanosecond()) / 1e9;
     Some(read)
@@ -209,10 +207,13 @@ fn ordinal_date(text: &str) -> Option<Time> {
 }
 
 fn without_weekday(text: &str) -> &str {
-    match text.starts_with(char::is_alphabetic).then(|| start_in(text, "%A")).flatten() {
-        Some((_, rest)) if rest.starts_with([',', ' ']) => rest.trim_start_matches([',', ' ']),
-        _ => text,
+    if text.starts_with(char::is_alphabetic)
+        && let Some((_, rest)) = start_in(text, "%A")
+        && rest.starts_with([',', ' '])
+    {
+        return rest.trim_start_matches([',', ' ']);
     }
+    text
 }
 
 /// The ways in which some text can be read as a time, each as a `T`.

@@ -5,8 +5,6 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
 /// The years 1900 to 2099, in which zones are compared and their changes are listed.
 const LISTED: std::ops::Range<i64> = -2_208_988_800..4_102_444_800;
-/// No place is further from UTC. So the end of a range such as 12:00-13:00 is not taken for an offset.
-pub(super) const OFFSETS: std::ops::RangeInclusive<i32> = -12 * 3600..=14 * 3600;
 /// The abbreviations that stand for one offset, in hours. Others, such as CST, IST and BST, stand for several.
 const ABBREVIATIONS: [(&str, i32); 20] = [
     ("HST", -10),
@@ -36,6 +34,8 @@ const ABBREVIATIONS: [(&str, i32); 20] = [
 pub struct Zone(TimeZone);
 
 impl Zone {
+    pub const UTC: Self = Self(TimeZone::UTC);
+
     /// The zone with an IANA name, or an offset such as +05:30 or GMT+8. Its rules are those of the machine's database,
     /// or the bundled ones if that lacks it.
     pub fn named(name: &str) -> Result<Self, String> {
@@ -44,10 +44,6 @@ impl Zone {
             None => TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name)),
         };
         zone.map(Self).map_err(|_| format!("the time zone '{name}' is not known; give one such as Europe/Paris or UTC"))
-    }
-
-    pub fn utc() -> Self {
-        Self(TimeZone::UTC)
     }
 
     pub fn offset_at(&self, instant: f64) -> i32 {
@@ -71,11 +67,6 @@ impl Zone {
         }
         changes.dedup_by_key(|(_, offset)| *offset);
         changes
-    }
-
-    /// Whether their clocks always agree, as those of UTC, Etc/UTC and +00:00 do.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        self.changes() == other.changes()
     }
 }
 
@@ -129,6 +120,11 @@ pub enum WrittenZone {
 }
 
 impl WrittenZone {
+    /// Nothing if no place is so far from UTC. So the end of a range such as 12:00-13:00 is not taken for an offset.
+    pub(super) fn of_offset(offset: i32) -> Option<Self> {
+        (-12 * 3600..=14 * 3600).contains(&offset).then_some(Self::Offset(offset))
+    }
+
     /// What the text after a clock says. An offset may be followed by its name, as in `-0700 MST` or `GMT+0100 (CET)`.
     pub(super) fn of(text: &str) -> Option<Self> {
         let text = text.trim();
@@ -144,7 +140,8 @@ impl WrittenZone {
         let (first, name) = text.split_once(' ').unwrap_or((text, ""));
         let is_name = name.starts_with('(') || name.bytes().all(|byte| byte.is_ascii_uppercase()) && name.len() != 2;
         match fixed_offset(first) {
-            Some(offset) => (is_name && OFFSETS.contains(&offset)).then_some(Self::Offset(offset)),
+            Some(offset) if is_name => Self::of_offset(offset),
+            Some(_) => None,
             None => Zone::named(text).ok().map(|_| Self::Named(text.to_owned())),
         }
     }

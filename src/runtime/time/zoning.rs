@@ -86,9 +86,8 @@ impl ZonesSeen {
     /// What a model of these times remembers. `pinned` is the zone that they were put into, if there was one, and
     /// `is_given` says that the user named it.
     pub fn settle(&self, pinned: Option<&str>, is_given: bool, usage: TimeUse) -> Result<Zoning, String> {
-        let utc = Zone::utc();
         let has_zones = self.has_plain_offsets || !self.names.is_empty();
-        if self.has_none && has_zones && !is_given && (usage.clock || !self.are_all_in(&utc)) {
+        if self.has_none && has_zones && !is_given && (usage.clock || !self.are_all_in(&Zone::UTC)) {
             return Err(format!(
                 "some of its times have no zone, and others are in {}; give --time-zone the zone of those that have none",
                 self.in_words()
@@ -101,7 +100,7 @@ impl ZonesSeen {
                 return Ok(Zoning::Zone(name.to_owned()));
             }
             // Each local clock means something, whatever its offset. Beside them, one in UTC does not.
-            if usage.clock && (pinned.is_some() || self.names.iter().any(|name| is_name_of(name, &utc))) {
+            if usage.clock && (pinned.is_some() || self.names.iter().any(|name| is_name_of(name, &Zone::UTC))) {
                 return Err(format!(
                     "its times are in different time zones ({}), so their hours and days do not agree; \
                      give --time-zone to put them all into one",
@@ -119,6 +118,7 @@ impl ZonesSeen {
     }
 }
 
+/// Whether their clocks always agree, as those of UTC, Etc/UTC and +00:00 do.
 fn is_name_of(name: &str, zone: &Zone) -> bool {
-    Zone::named(name).is_ok_and(|named| named.is_same_as(zone))
+    Zone::named(name).is_ok_and(|named| named.changes() == zone.changes())
 }

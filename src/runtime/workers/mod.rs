@@ -73,9 +73,13 @@ impl Workers {
         if is_command() {
             limit_what_threads_keep((budget.for_threads() / threads).max(THREAD_BYTES) / 2);
         }
-        let pool = take_idle_pool(threads)
-            .map_or_else(|| ThreadPoolBuilder::new().num_threads(threads).build().map(Arc::new), Ok);
-        let pool = pool.map_err(|error| Error::new(ErrorKind::Io, format!("{error}; lower --threads")))?;
+        let pool = match take_idle_pool(threads) {
+            Some(pool) => pool,
+            None => {
+                let built = ThreadPoolBuilder::new().num_threads(threads).build();
+                Arc::new(built.map_err(|error| Error::new(ErrorKind::Io, format!("{error}; lower --threads")))?)
+            }
+        };
         Ok(Self { pool, budget, monitor })
     }
 

@@ -7,16 +7,11 @@ use std::sync::mpsc::Receiver;
 use super::gauge::is_command;
 use super::job::{Collector, Halt, Job, Need};
 use crate::runtime::budget::Budget;
-use crate::runtime::error::Result;
+use crate::runtime::error::{Error, Result};
 
 /// Several jobs together leave one part in this many of the free memory. That is for merging, and for what they take
 /// beyond their declarations before it is noticed.
 const SPARE_SHARE: usize = 4;
-
-/// What several jobs may declare together.
-fn shared(budget: Budget) -> usize {
-    budget.free() - budget.free() / SPARE_SHARE
-}
 
 /// How a run of jobs ended, if none failed.
 pub enum Ending {
@@ -110,6 +105,11 @@ impl<T> Schedule<T> {
         self.started.iter().filter(|job| job.need.running > 0 || job.need.result > 0).count()
     }
 
+    /// What several jobs may declare together.
+    fn shared(&self) -> usize {
+        self.budget.free() - self.budget.free() / SPARE_SHARE
+    }
+
     /// The measured memory past which the jobs are too many.
     fn crowded_at(&self) -> usize {
         self.budget.total() - self.budget.for_threads() - self.budget.free() / SPARE_SHARE
@@ -137,36 +137,32 @@ impl<T> Schedule<T> {
     ) -> Result<()> {
         // Looking at the next job also lets its source read ahead.
         while let Some(job) = jobs.peek() {
-            let admitted = match job {
-                Ok(job) => collector.admit(job),
-                Err(error) => Err(error.clone()),
-            };
-            let (budget, need) = match admitted {
+            let (budget, need) = match job.as_ref().map_err(Error::clone).and_then(|job| collector.admit(job)) {
                 Ok(admitted) => admitted,
                 Err(error) if self.started.is_empty() => return Err(error),
                 // The earlier jobs go first: they may free memory, or fail with an earlier error.
                 Err(_) => break,
             };
             self.budget = budget;
-            if !self.has_memory_for(need, budget)? || self.is_full() {
+            if !self.has_memory_for(need)? || self.is_full() {
                 break;
             }
             if !self.started.is_empty() && halt.gauge.exceeds(self.crowded_at()) {
                 break;
             }
             let Some(Ok(job)) = jobs.next() else { break };
-            self.start(job, need, budget, dispatch);
+            self.start(job, need, dispatch);
         }
         Ok(())
     }
 
     /// Whether a job fits beside the started ones. It is an error if it does not fit even alone.
-    fn has_memory_for(&self, need: Need, budget: Budget) -> Result<bool> {
+    fn has_memory_for(&self, need: Need) -> Result<bool> {
         if self.started.is_empty() {
-            budget.reserve(need.running.saturating_add(need.result), "reading this input")?;
+            self.budget.reserve(need.running.saturating_add(need.result), "reading this input")?;
             return Ok(true);
         }
-        Ok(need.running.saturating_add(need.result + self.held) <= shared(budget))
+        Ok(need.running.saturating_add(need.result + self.held) <= self.shared())
     }
 
     fn is_full(&self) -> bool {
@@ -174,14 +170,14 @@ impl<T> Schedule<T> {
     }
 
     /// Maps keep within a job's even share of half the budget, so that they keep no other job waiting.
-    fn room_for_maps(&self, need: Need, budget: Budget) -> usize {
-        let even_share = budget.free() / (2 * self.most_running);
-        let share = even_share.min(shared(budget).saturating_sub(self.held));
+    fn room_for_maps(&self, need: Need) -> usize {
+        let even_share = self.budget.free() / (2 * self.most_running);
+        let share = even_share.min(self.shared().saturating_sub(self.held));
         need.mappable.min(share.saturating_sub(need.running + need.result))
     }
 
-    fn start<J>(&mut self, job: Job<J, T>, mut need: Need, budget: Budget, dispatch: &impl Fn(Assignment<J>, usize)) {
-        let room = self.room_for_maps(need, budget);
+    fn start<J>(&mut self, job: Job<J, T>, mut need: Need, dispatch: &impl Fn(Assignment<J>, usize)) {
+        let room = self.room_for_maps(need);
         need.running += room;
         self.held += need.result;
         match job {
