@@ -19,7 +19,7 @@ use self::fits::{GroupsOf, StoredGroup, StoredTarget};
 use self::packed::Packed;
 use self::posterior::{Listed, StoredIntervals, listed_or_packed, rows_of};
 use super::envelope::check_version;
-use super::terms::{StoredColumn, StoredFactor, StoredTerms};
+use super::terms::{StoredColumn, StoredTerms};
 use crate::model::{Contents, GateRecord, Group, Grouping, Model, Profile, Response, Seen, Training};
 use crate::output::{Output, check_not_data};
 use crate::runtime::budget::{Budget, ROOM_TO_READ};
@@ -70,8 +70,6 @@ struct StoredModel<'a, G = Vec<StoredGroup<'a>>> {
     degree: u32,
     interactions: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    terms: Option<Vec<Vec<StoredFactor>>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     formula_terms: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     cells: Cow<'a, [Vec<String>]>,
@@ -117,7 +115,7 @@ struct StoredGrouping<'a, G> {
 
 impl<'a> StoredModel<'a, GroupsOf<'a>> {
     fn of(model: &'a Model) -> Self {
-        let StoredTerms { columns, degree, interactions, terms, formula_terms } = StoredTerms::of(&model.terms);
+        let StoredTerms { columns, degree, interactions, formula_terms } = StoredTerms::of(&model.terms);
         let column = |(column, seen): (_, &'a Seen)| ModelColumn {
             column,
             missing: seen.missing,
@@ -148,7 +146,6 @@ impl<'a> StoredModel<'a, GroupsOf<'a>> {
             columns: columns.into_iter().zip(&model.seen).map(column).collect(),
             degree,
             interactions,
-            terms,
             formula_terms,
             cells: Cow::Borrowed(&model.cells),
             level_rows: Cow::Borrowed(&model.level_rows),
@@ -189,13 +186,8 @@ impl StoredModel<'_> {
 
     fn restored(self) -> Result<Model> {
         check_head(&self.format, self.version)?;
-        let mut terms = StoredTerms {
-            columns: Vec::new(),
-            degree: self.degree,
-            interactions: self.interactions,
-            terms: self.terms,
-            formula_terms: self.formula_terms,
-        };
+        let Self { degree, interactions, formula_terms, .. } = self;
+        let mut terms = StoredTerms { columns: Vec::new(), degree, interactions, formula_terms };
         let mut seen = Vec::new();
         for ModelColumn { column, missing, levels } in self.columns {
             terms.columns.push(column);

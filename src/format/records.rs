@@ -20,7 +20,7 @@ use crate::settings::{Decimal, Folds, KeyColumn, Missing, Solver, Transform};
 use crate::solve::PathPoint;
 use crate::source::meaning::{Conventions, TimeNumbers};
 use crate::tally::{Glance, Period, Periods, Skipped, Spread, Ties};
-use crate::terms::{Exact, Function, SkippedColumn};
+use crate::terms::SkippedColumn;
 
 /// Gives each live type that is named its `Serialize` and `Deserialize`, by serde's `remote` derive.
 macro_rules! frozen {
@@ -59,8 +59,6 @@ frozen! {
     #[serde(rename_all = "lowercase")]
     enum Transform { Log, Log1p, Sqrt }
     #[serde(rename_all = "lowercase")]
-    enum Function { Power(u32), Negative, Log, Log1p, Sqrt, Clip(Exact, Exact), Missing, Impute(Exact) }
-    #[serde(rename_all = "lowercase")]
     enum Decimal { Point, Comma }
     #[serde(rename_all = "kebab-case")]
     enum DateOrder { DayFirst, MonthFirst }
@@ -78,18 +76,6 @@ frozen! {
         date_orders: BTreeMap<String, DateOrder>,
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         time_numbers: BTreeMap<String, TimeNumbers>,
-    }
-}
-
-impl Serialize for Exact {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_f64(self.0)
-    }
-}
-
-impl<'de> Deserialize<'de> for Exact {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        f64::deserialize(from).map(Self)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Terms as they are stored, in the same JSON keys in a model and in a `.moments` file.
 //!
-//! The terms that `degree` and `interactions` imply are not listed, as they can be very many. Version 1 has no others.
-//! A formula's terms are listed as their text, with their knots.
+//! A formula's terms are listed as their text, with their knots. Any others follow from the columns, `degree` and
+//! `interactions`.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,14 +9,10 @@ use super::zones::StoredZone;
 use crate::runtime::error::{Error, Result};
 use crate::settings::formula::{self, Formula};
 use crate::source::Column;
-use crate::terms::{
-    Candidate, ColumnId, Expression, Factor, Function, Hashing, Role, Scope, Term, Terms, Vocabulary, terms_of,
-};
+use crate::terms::{Candidate, ColumnId, Factor, Function, Hashing, Role, Scope, Term, Terms, Vocabulary, terms_of};
 
 /// More terms than any machine could fit a model to.
 const MOST_TERMS: usize = 1 << 22;
-/// More functions of functions than anyone writes.
-const MOST_NESTED: usize = 16;
 
 /// Version 1 stores these by their place in this list, so a new one goes last.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -49,22 +45,11 @@ pub struct StoredColumn {
     pub words: Vec<String>,
 }
 
-/// A column by its number, with these functions applied to it in turn.
-#[derive(Serialize, Deserialize)]
-pub struct StoredFactor {
-    column: u32,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    functions: Vec<Function>,
-}
-
 #[derive(Serialize, Deserialize)]
 pub struct StoredTerms {
     pub columns: Vec<StoredColumn>,
     pub degree: u32,
     pub interactions: bool,
-    /// Each term's factors, unless the keys above imply them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub terms: Option<Vec<Vec<StoredFactor>>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub formula_terms: Option<Vec<String>>,
 }
@@ -107,29 +92,6 @@ impl StoredColumn {
     }
 }
 
-impl StoredFactor {
-    fn of(factor: &Factor) -> Self {
-        let mut functions = Vec::new();
-        let mut expression = if let Factor::Number(expression) = factor { Some(expression) } else { None };
-        while let Some(Expression::Apply(function, argument)) = expression {
-            functions.insert(0, *function);
-            expression = Some(argument);
-        }
-        Self { column: factor.column().0, functions }
-    }
-
-    fn restored(&self, columns: &[StoredColumn]) -> Result<Factor> {
-        let id = ColumnId(self.column);
-        let column = columns.get(id.index()).ok_or_else(inconsistent)?;
-        require(self.functions.len() <= MOST_NESTED)?;
-        if self.functions.is_empty() {
-            return Ok(column.factor(id));
-        }
-        let apply = |argument, &function| Expression::Apply(function, Box::new(argument));
-        Ok(Factor::Number(self.functions.iter().fold(Expression::Column(id), apply)))
-    }
-}
-
 impl StoredTerms {
     pub fn of(terms: &Terms) -> Self {
         let mut columns = Vec::new();
@@ -158,16 +120,11 @@ impl StoredTerms {
                 columns[column.index()].as_written = hashing == Hashing::WrittenValue;
             }
         }
-        let mut stored = Self { columns, degree: 1, interactions: false, terms: None, formula_terms: None };
         if terms.is_formula {
-            return Self { formula_terms: Some(terms.pinned()), ..stored };
+            return Self { columns, degree: 1, interactions: false, formula_terms: Some(terms.pinned()) };
         }
-        stored.degree = terms.degree();
-        stored.interactions = terms.has_products();
-        if !stored.implied().is_ok_and(|implied| implied == *terms) {
-            let factors = |term: &Term| term.factors.iter().map(StoredFactor::of).collect();
-            stored.terms = Some(terms.terms.iter().map(factors).collect());
-        }
+        let stored = Self { columns, degree: terms.degree(), interactions: terms.has_products(), formula_terms: None };
+        debug_assert!(stored.implied().is_ok_and(|implied| implied.terms == terms.terms));
         stored
     }
 
@@ -179,24 +136,15 @@ impl StoredTerms {
         }
     }
 
-    /// Its columns, with no terms yet.
-    fn columns_alone(&self) -> Terms {
-        let mut terms = Terms::default();
-        for column in &self.columns {
-            let id = terms.add_column(column.name.clone(), column.role());
-            terms.columns[id.index()].zone = StoredZone::restored(column.zone.as_ref());
-        }
-        terms
-    }
-
     /// Each column followed by its powers, and then the products.
     fn implied(&self) -> Result<Terms> {
         let scalars = self.columns.iter().filter(|column| column.role().is_scalar()).count();
         let powers = scalars.saturating_mul(self.degree.saturating_sub(1) as usize);
         let products = if self.interactions { scalars * scalars.saturating_sub(1) / 2 } else { 0 };
         require(self.degree > 0 && powers.saturating_add(products) <= MOST_TERMS)?;
-        let mut terms = self.columns_alone();
-        for (id, column) in (0..).map(ColumnId).zip(&self.columns) {
+        let mut terms = Terms::default();
+        for column in &self.columns {
+            let id = terms.add_column(column.name.clone(), column.role());
             terms.terms.push(Term::single(column.factor(id)));
             if column.role().is_scalar() {
                 terms.terms.extend((2..=self.degree).map(|power| Term::applied(Function::Power(power), id)));
@@ -204,15 +152,6 @@ impl StoredTerms {
         }
         if self.interactions {
             terms.terms.extend(terms.products());
-        }
-        Ok(terms)
-    }
-
-    fn listed(&self, listed: &[Vec<StoredFactor>]) -> Result<Terms> {
-        let mut terms = self.columns_alone();
-        for factors in listed {
-            let factors = factors.iter().map(|factor| factor.restored(&self.columns));
-            terms.terms.push(Term { factors: factors.collect::<Result<_>>()? });
         }
         Ok(terms)
     }
@@ -233,7 +172,6 @@ impl StoredTerms {
         let (mut terms, _) = formula.and_then(|formula| terms_of(&formula, &scope)).map_err(|_| inconsistent())?;
         require(terms.terms.len() == spelled.len() && terms.columns.len() == self.columns.len())?;
         for (column, stored) in terms.columns.iter_mut().zip(&self.columns) {
-            column.zone = StoredZone::restored(stored.zone.as_ref());
             if matches!(column.role, Role::Words { .. }) {
                 column.role = stored.role();
                 let words = stored.words.iter().map(String::as_str);
@@ -245,11 +183,13 @@ impl StoredTerms {
     }
 
     pub fn restored(&self) -> Result<Terms> {
-        let terms = match (&self.formula_terms, &self.terms) {
-            (Some(spelled), _) => self.spelled(spelled)?,
-            (None, Some(listed)) => self.listed(listed)?,
-            (None, None) => self.implied()?,
+        let mut terms = match &self.formula_terms {
+            Some(spelled) => self.spelled(spelled)?,
+            None => self.implied()?,
         };
+        for (column, stored) in terms.columns.iter_mut().zip(&self.columns) {
+            column.zone = StoredZone::restored(stored.zone.as_ref());
+        }
         require(terms.are_valid())?;
         Ok(terms)
     }

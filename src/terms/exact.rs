@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 /// It is compared and hashed by its bits, so that terms can be keys.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize)]
 pub struct Exact(pub f64);
 
 impl PartialEq for Exact {

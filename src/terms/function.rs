@@ -10,7 +10,7 @@ use crate::settings::Transform;
 /// The highest power that is computed by multiplying.
 pub const MOST_POWER: u32 = 100;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]
 pub enum Function {
     /// x to this power, which is 2 or more.
     Power(u32),
