@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Envelope;
-use super::groups::StoredGroups;
+use super::groups::stored_groups;
 use super::moments::StoredMoments;
 use super::notes::{StoredExtras, StoredNotes};
 use super::terms::StoredTerms;
@@ -51,7 +51,7 @@ pub struct TotalHeader {
 
 pub fn with_moments<R: Real>(header: impl Serialize, moments: &Moments<R>) -> Result<impl Serialize> {
     let extras = serde_json::to_string(&StoredExtras::of(&moments.tally)).map_err(Error::input)?;
-    Ok((header, StoredMoments::of(moments), StoredNotes::of(&moments.tally), extras, StoredGroups::of(moments)))
+    Ok((header, StoredMoments::of(moments), StoredNotes::of(&moments.tally), extras, stored_groups(moments)))
 }
 
 /// Gradient descent's progress on one target.

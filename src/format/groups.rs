@@ -1,9 +1,10 @@
 //! The groups of some moments, as they are stored after those.
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use super::envelope::Body;
 use super::moments::StoredMoments;
+use super::streamed::Streamed;
 use super::terms::require;
 use crate::kernel::Real;
 use crate::moments::{FlatSums, Moments, ShiftedSums};
@@ -35,82 +36,56 @@ fn take_sums_of_version_2(body: &mut Body, numbers: usize) -> Result<Vec<Shifted
     Ok(vectors.chunks(length).map(of_group).collect())
 }
 
-/// The groups' stored moments are as large again as the live ones, so they are written and read one at a time.
-#[derive(Serialize)]
-#[serde(bound = "")]
-pub struct StoredGroups<'a, R: Real> {
-    /// Each one's name and rows.
-    names: Vec<(&'a str, u64)>,
-    /// The moments of the first so many, each with the time of the newest row in each of its periods.
-    #[serde(serialize_with = "each_groups_moments")]
-    moments: &'a [Moments<R>],
-    /// The sums of the other rows of the first so many.
-    #[serde(serialize_with = "each_groups_shifted_sums")]
-    shifted: &'a FlatSums,
+/// Three lists: each group's name and rows; the moments of the first so many, each with the time of the newest row in each
+/// of its periods; and the sums of the other rows of the first so many.
+pub fn stored_groups<R: Real>(whole: &Moments<R>) -> impl Serialize {
+    let groups = &whole.tally.groups;
+    let names = Vec::from_iter(groups.of(Tally::GROUPS).map(|group| (groups.name(group), groups.rows(group))));
+    let moments = whole.groups.iter().map(|group| (StoredMoments::of(group), &group.tally.newest_by_period));
+    let shifted = (0..whole.flat.groups()).map(|group| whole.flat.get(group));
+    (names, Streamed(moments), Streamed(shifted))
 }
 
-fn each_groups_moments<R: Real, S: Serializer>(groups: &&[Moments<R>], to: S) -> Result<S::Ok, S::Error> {
-    to.collect_seq(groups.iter().map(|group| (StoredMoments::of(group), &group.tally.newest_by_period)))
-}
-
-fn each_groups_shifted_sums<S: Serializer>(flat: &&FlatSums, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_seq((0..flat.groups()).map(|group| flat.get(group)))
-}
-
-impl<'a, R: Real> StoredGroups<'a, R> {
-    pub fn of(moments: &'a Moments<R>) -> Self {
-        let groups = &moments.tally.groups;
-        Self {
-            names: groups.of(Tally::GROUPS).map(|group| (groups.name(group), groups.rows(group))).collect(),
-            moments: &moments.groups,
-            shifted: &moments.flat,
-        }
+/// Reads those lists from `body`, a group at a time, and gives them to the moments of all the rows.
+pub fn take_groups<R: Real>(
+    body: &mut Body,
+    whole: &mut Moments<R>,
+    recipe: &Recipe,
+    layout: &Layout,
+    mut budget: Budget,
+) -> Result<()> {
+    let tally = &mut whole.tally;
+    let names: Vec<(String, u64)> = body.take()?;
+    for (name, rows) in &names {
+        require(cell_parts(name).count() == recipe.pass.by.len() && *rows <= tally.rows)?;
+        let group = tally.groups.intern(Tally::GROUPS, name);
+        tally.groups.add_rows(group, *rows);
     }
-
-    /// Reads the fields from `body`, and gives them to the moments of all the rows.
-    pub fn restore(
-        body: &mut Body,
-        whole: &mut Moments<R>,
-        recipe: &Recipe,
-        layout: &Layout,
-        mut budget: Budget,
-    ) -> Result<()> {
-        let tally = &mut whole.tally;
-        let names: Vec<(String, u64)> = body.take()?;
-        for (name, rows) in &names {
-            require(cell_parts(name).count() == recipe.pass.by.len() && *rows <= tally.rows)?;
-            let group = tally.groups.intern(Tally::GROUPS, name);
-            tally.groups.add_rows(group, *rows);
+    // A list is stored as its length, and then its items.
+    let count: usize = body.take()?;
+    require(tally.groups.total() == names.len() && count <= names.len())?;
+    let purpose = format!("reading the moments of {} of --by, going by those so far,", counted(count as u64, "group"));
+    for left in (1..=count).rev() {
+        let mut group = body.take::<StoredMoments<R>>()?.restored(layout, &recipe.pass, budget)?;
+        if body.version >= 3 {
+            group.tally.newest_by_period = body.take()?;
         }
-        // A list is stored as its length, and then its items.
-        let count: usize = body.take()?;
-        require(tally.groups.total() == names.len() && count <= names.len())?;
-        let purpose =
-            format!("reading the moments of {} of --by, going by those so far,", counted(count as u64, "group"));
-        for left in (1..=count).rev() {
-            let mut group = body.take::<StoredMoments<R>>()?.restored(layout, &recipe.pass, budget)?;
-            if body.version >= 3 {
-                group.tally.newest_by_period = body.take()?;
-            }
-            let levels = &group.tally.levels;
-            require(levels.in_order().iter().all(|&id| tally.levels.find(id.category, levels.name(id)).is_some()))?;
-            let bytes = group.bytes_as_group();
-            budget.check(2 * bytes, (2 * bytes).saturating_mul(left), &purpose)?;
-            budget = budget.less(bytes);
-            whole.groups.push(group);
-        }
-        let numbers = layout.shape.numbers();
-        let shifted = if body.version < 3 { take_sums_of_version_2(body, numbers)? } else { body.take()? };
-        let is_plain = recipe.pass.folds.is_none() && recipe.pass.period().is_none();
-        require(
-            shifted.len() <= names.len() && (shifted.is_empty() || is_plain && FlatSums::suits::<R>(layout.shape)),
-        )?;
-        whole.flat.grow(numbers, shifted.len());
-        for (group, sums) in shifted.into_iter().enumerate() {
-            let lengths = [sums.origins.len(), sums.totals.len(), sums.products.len()];
-            require(lengths == [numbers, numbers, numbers * (numbers + 1) / 2])?;
-            whole.flat.set(group, &sums);
-        }
-        require(names.iter().enumerate().all(|(group, &(_, rows))| rows > 0 && rows == whole.group_rows(group)))
+        let levels = &group.tally.levels;
+        require(levels.in_order().iter().all(|&id| tally.levels.find(id.category, levels.name(id)).is_some()))?;
+        let bytes = group.bytes_as_group();
+        budget.check(2 * bytes, (2 * bytes).saturating_mul(left), &purpose)?;
+        budget = budget.less(bytes);
+        whole.groups.push(group);
     }
+    let numbers = layout.shape.numbers();
+    let shifted = if body.version < 3 { take_sums_of_version_2(body, numbers)? } else { body.take()? };
+    let is_plain = recipe.pass.folds.is_none() && recipe.pass.period().is_none();
+    require(shifted.len() <= names.len() && (shifted.is_empty() || is_plain && FlatSums::suits::<R>(layout.shape)))?;
+    whole.flat.grow(numbers, shifted.len());
+    for (group, sums) in shifted.into_iter().enumerate() {
+        let lengths = [sums.origins.len(), sums.totals.len(), sums.products.len()];
+        require(lengths == [numbers, numbers, numbers * (numbers + 1) / 2])?;
+        whole.flat.set(group, &sums);
+    }
+    require(names.iter().enumerate().all(|(group, &(_, rows))| rows > 0 && rows == whole.group_rows(group)))
 }

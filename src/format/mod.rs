@@ -14,6 +14,7 @@ mod notes;
 mod records;
 mod request;
 mod scan;
+mod streamed;
 mod terms;
 mod v1;
 mod zones;

@@ -15,10 +15,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use self::checks::check_model;
-use self::fits::{GroupsOf, StoredGroup, StoredTarget};
+use self::fits::{StoredGroup, StoredTarget};
 use self::packed::Packed;
 use self::posterior::{Listed, StoredIntervals, listed_or_packed, rows_of};
 use super::envelope::check_version;
+use super::streamed::Streamed;
 use super::terms::{StoredColumn, StoredTerms};
 use crate::model::{Contents, GateRecord, Group, Grouping, Model, Profile, Response, Seen, Training};
 use crate::output::{Output, check_not_data};
@@ -113,8 +114,8 @@ struct StoredGrouping<'a, G> {
     fits: G,
 }
 
-impl<'a> StoredModel<'a, GroupsOf<'a>> {
-    fn of(model: &'a Model) -> Self {
+impl<'a> StoredModel<'a> {
+    fn of(model: &'a Model) -> StoredModel<'a, impl Serialize> {
         let StoredTerms { columns, degree, interactions, formula_terms } = StoredTerms::of(&model.terms);
         let column = |(column, seen): (_, &'a Seen)| ModelColumn {
             column,
@@ -128,9 +129,9 @@ impl<'a> StoredModel<'a, GroupsOf<'a>> {
             levels: Cow::Borrowed(&groups.levels),
             min_rows: groups.min_rows,
             too_small: groups.too_small,
-            fits: GroupsOf(model.fits()),
+            fits: Streamed(model.groups().iter().map(|group| StoredGroup::of(group, &model.fits()[0]))),
         };
-        Self {
+        StoredModel {
             format: FORMAT.into(),
             version: VERSION,
             rows: model.rows,
@@ -163,9 +164,7 @@ impl<'a> StoredModel<'a, GroupsOf<'a>> {
             demo: model.demo,
         }
     }
-}
 
-impl StoredModel<'_> {
     fn parse(bytes: &[u8]) -> Result<Self> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         serde_json::from_slice(bytes).or_else(|error| {
@@ -246,7 +245,7 @@ fn check_head(format: &str, version: u32) -> Result<()> {
 
 impl Serialize for Model {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        StoredModel::of(self).serialize(serializer)
+        <StoredModel>::of(self).serialize(serializer)
     }
 }
 

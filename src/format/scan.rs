@@ -2,7 +2,7 @@
 
 use super::entry::with_moments;
 use super::envelope::{Body, Envelope};
-use super::groups::StoredGroups;
+use super::groups::take_groups;
 use super::head::ScanHead;
 use super::notes::{StoredExtras, StoredNotes};
 use super::v1;
@@ -36,7 +36,7 @@ pub fn take_moments<R: Real>(body: &mut Body, recipe: &Recipe, budget: Budget) -
     }
     if !recipe.pass.by.is_empty() {
         let left = budget.less(moments.bytes());
-        StoredGroups::restore(body, &mut moments, recipe, &layout, left)?;
+        take_groups(body, &mut moments, recipe, &layout, left)?;
     }
     Ok(if crossing == Crossing::Unfilled { with_crossed_numbers(moments, &layout, recipe) } else { moments })
 }

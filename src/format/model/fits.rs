@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::packed::Packed;
 use super::posterior::{Listed, StoredIntervals, listed_or_packed, rows_of};
@@ -162,17 +162,8 @@ struct StoredGroupTarget<'a> {
     intervals: Option<Box<StoredIntervals<'a>>>,
 }
 
-/// A model's fits, of which the groups are put into their stored form one at a time, as they are written.
-pub struct GroupsOf<'a>(pub &'a [Group]);
-
-impl Serialize for GroupsOf<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0[1..].iter().map(|group| StoredGroup::of(group, &self.0[0])))
-    }
-}
-
 impl<'a> StoredGroup<'a> {
-    fn of(group: &'a Group, pooled: &Group) -> Self {
+    pub fn of(group: &'a Group, pooled: &Group) -> Self {
         let target = |(target, pooled): (&'a Target, &Target)| StoredGroupTarget {
             lambda: target.lambda,
             l1: (target.l1 != pooled.l1).then_some(target.l1),

@@ -23,11 +23,6 @@ pub fn rows_of(listed: Listed, packed: Option<Packed>) -> Result<Vec<Vec<f64>>> 
     packed.map_or(Ok(listed.into_owned()), Packed::into_rows)
 }
 
-/// The same for a matrix of one row.
-fn row_of(listed: Vec<f64>, packed: Option<Packed>) -> Result<Vec<f64>> {
-    Ok(rows_of(vec![listed].into(), packed)?.pop().unwrap_or_default())
-}
-
 #[derive(Serialize, Deserialize)]
 pub struct StoredIntervals<'a> {
     freedom: f64,
@@ -82,15 +77,12 @@ struct StoredPairs<'a> {
 #[derive(Serialize, Deserialize)]
 struct StoredTriangle {
     size: usize,
-    #[serde(default, skip_serializing)]
     values: Vec<f64>,
-    packed_values: Option<Packed>,
 }
 
 impl<'a> StoredLevels<'a> {
     fn of(levels: &'a ManyLevels) -> Self {
         let LevelCovariance { eliminated, variances, pairs, diagonal, rest } = &*levels.covariance;
-        let packed = |values: &[f64]| Some(Packed::of(&[values]));
         let rest = if diagonal.is_empty() { rest.get() } else { None };
         let covariance = StoredCovariance {
             eliminated: *eliminated,
@@ -99,14 +91,10 @@ impl<'a> StoredLevels<'a> {
                 starts: Cow::Borrowed(&pairs.starts),
                 columns: Cow::Borrowed(&pairs.columns),
                 values: Vec::new(),
-                packed_values: packed(&pairs.values),
+                packed_values: Some(Packed::of(&[&pairs.values])),
             },
             diagonal: diagonal.into(),
-            rest: rest.map(|rest| StoredTriangle {
-                size: rest.size(),
-                values: Vec::new(),
-                packed_values: packed(rest.values()),
-            }),
+            rest: rest.map(|rest| StoredTriangle { size: rest.size(), values: rest.values().to_vec() }),
         };
         let shears = levels.shears.iter().map(|shear| (shear.multiple, shear.cells.clone())).collect();
         Self { numbers: Cow::Borrowed(&levels.numbers), covariance, shears }
@@ -115,12 +103,11 @@ impl<'a> StoredLevels<'a> {
     fn restored(self) -> Result<ManyLevels> {
         let StoredCovariance { eliminated, variances, pairs, diagonal, rest } = self.covariance;
         let mut whole = OnceLock::new();
-        if let Some(StoredTriangle { size, values, packed_values }) = rest {
-            let values = row_of(values, packed_values)?;
+        if let Some(StoredTriangle { size, values }) = rest {
             require(size <= values.len() && size * (size + 1) / 2 == values.len())?;
             whole = Triangle::from_fn(size, |i, j| values[i * (i + 1) / 2 + j]).into();
         }
-        let values = row_of(pairs.values, pairs.packed_values)?;
+        let values = rows_of(vec![pairs.values].into(), pairs.packed_values)?.pop().unwrap_or_default();
         let pairs = SparseRows { starts: pairs.starts.into(), columns: pairs.columns.into(), values };
         let covariance =
             LevelCovariance { eliminated, variances: variances.into(), pairs, diagonal: diagonal.into(), rest: whole };
