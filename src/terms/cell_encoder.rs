@@ -1,4 +1,4 @@
-//! Finds each row's cells, and their values.
+//! Finds each row's levels, its cells, and their values.
 
 use std::collections::HashMap;
 
@@ -6,14 +6,16 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::cells::{GAP_CELL, knot_part, partial_cell, push_part};
+use super::context::Context;
 use super::curve::between_knots;
-use super::encoding::{CellTerm, Encoding};
-use super::evaluate::{BadValue, evaluate};
+use super::encoding::CellTerm;
+use super::evaluate::{OVERFLOW, evaluate};
 use super::layout::Place;
-use super::levels::{Combinations, Lookup, Namer, UNKNOWN};
+use super::levels::{Combinations, Lookup, UNKNOWN};
 use super::term::Factor;
 use crate::runtime::error::Result;
-use crate::source::{Batch, Locate};
+use crate::source::Batch;
+use crate::source::meaning::Cell;
 use crate::tally::{Category, LevelId, Levels, Names, Tally};
 use crate::tile::{PartialCells, Tile};
 
@@ -32,6 +34,8 @@ struct FactorRows {
 
 #[derive(Default)]
 pub(super) struct CellEncoder {
+    /// For each category, if it is of a column's levels.
+    lookups: Vec<Lookup>,
     factors: Vec<FactorRows>,
     /// For each term, the combinations of codes that it has met, and the cell of each in each of its categories.
     terms: Vec<(Combinations, Vec<u32>)>,
@@ -126,21 +130,33 @@ fn move_to_partial_cells(tile: &mut Tile, category: Category, numbers: &[usize],
 }
 
 impl CellEncoder {
-    /// Works out every factor of the cells for the `kept` rows of a batch, which are those of its tile.
-    pub fn read(
-        &mut self,
-        encoding: &Encoding,
-        namer: Namer,
-        batch: &Batch,
-        kept: &[u32],
-        locate: Locate,
-        tally: &mut Tally,
-    ) -> Result<()> {
+    /// Writes the levels and the cells of a batch to its tile, and counts them.
+    pub fn write(&mut self, context: Context, batch: &mut Batch, tally: &mut Tally) -> Result<()> {
+        let encoding = context.encoding;
+        let categories = encoding.shape().categories;
+        self.lookups.resize_with(categories, Lookup::default);
+        batch.tile.codes.resize_with(categories, Vec::new);
+        batch.tile.values.resize_with(categories, Vec::new);
+        for (category, factor) in encoding.layout.categories() {
+            let mut codes = std::mem::take(&mut batch.tile.codes[category.0]);
+            let code_of = |cell: Cell| {
+                context.note_hashing(factor, cell, tally);
+                Ok(tally.levels.intern(category, &context.level_name(factor, cell)?).code)
+            };
+            self.lookups[category.0].map(context, batch, encoding.array(factor.column()), &mut codes, code_of)?;
+            tally.levels.count_rows(category, &codes);
+            batch.tile.codes[category.0] = codes;
+        }
+        self.read_factors(context, batch, tally)?;
+        self.write_cells(context, &mut batch.tile, &mut tally.levels)
+    }
+
+    fn read_factors(&mut self, context: Context, batch: &Batch, tally: &mut Tally) -> Result<()> {
+        let encoding = context.encoding;
         self.factors.resize_with(encoding.cell_factors.len(), FactorRows::default);
         for (factor, rows) in encoding.cell_factors.iter().zip(&mut self.factors) {
             if let Some(expression) = factor.expression() {
-                let numbers = evaluate::<f64>(expression, encoding, &batch.tile);
-                rows.set_numbers(factor, numbers.map_err(|bad| bad.located(kept, locate))?);
+                rows.set_numbers(factor, evaluate(expression, context, &batch.tile)?);
                 if matches!(factor, Factor::Number(_)) && !encoding.layout.crossed.is_empty() {
                     // A partial cell has the product of the other numbers.
                     rows.values.iter_mut().for_each(|value| *value = if value.is_nan() { 1.0 } else { *value });
@@ -148,19 +164,16 @@ impl CellEncoder {
                 continue;
             }
             let FactorRows { codes, names, lookup, .. } = rows;
-            let column = factor.column();
-            lookup
-                .map(batch.values(encoding.array(column)), kept, locate, codes, |cell| {
-                    namer.note_hashing(factor, cell, tally);
-                    Ok(names.intern(&namer.name(factor, cell)?))
-                })
-                .map_err(|error| error.in_column(&namer.terms[column].name))?;
+            lookup.map(context, batch, encoding.array(factor.column()), codes, |cell| {
+                context.note_hashing(factor, cell, tally);
+                Ok(names.intern(&context.level_name(factor, cell)?))
+            })?;
         }
         Ok(())
     }
 
-    /// Writes the cells of the rows that were just read to their tile, and counts them in `levels`.
-    pub fn write(&mut self, encoding: &Encoding, tile: &mut Tile, levels: &mut Levels) -> Result<(), BadValue> {
+    fn write_cells(&mut self, context: Context, tile: &mut Tile, levels: &mut Levels) -> Result<()> {
+        let encoding = context.encoding;
         self.terms.resize_with(encoding.cell_terms.len(), Default::default);
         tile.partial_cells.clear();
         let terms = &encoding.layout.terms;
@@ -176,7 +189,7 @@ impl CellEncoder {
                     values.resize(tile.rows, 1.0);
                     cell_values(&factors, place, values);
                     if let Some(row) = values.iter().position(|value| value.is_infinite()) {
-                        return Err(BadValue::overflow(row, &terms.name_of(&terms[*id])));
+                        return Err(context.error(row, &terms.name_of(&terms[*id]), OVERFLOW));
                     }
                 }
                 gaps.extend((0..tile.rows).filter(|&row| tile.values[categories.start][row].is_nan()));

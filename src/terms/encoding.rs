@@ -111,6 +111,8 @@ pub struct Encoding {
     pub max_levels: usize,
     /// For each column of the terms.
     pub(super) arrivals: Vec<Arrival>,
+    /// The name of the column in each of the batch's arrays.
+    pub(super) array_names: Vec<String>,
     pub(super) times: Vec<TimeArrival>,
     /// The terms whose values are computed, and those that are vectors.
     pub(super) computed: Vec<TermId>,
@@ -159,6 +161,7 @@ impl Encoding {
     fn ask_for_array(&mut self, name: &str, form: fn(usize) -> Form) -> usize {
         let array = self.request.arrays;
         self.request.arrays += 1;
+        self.array_names.push(name.to_owned());
         self.ask(name, form(array));
         array
     }
@@ -231,7 +234,7 @@ impl Encoding {
         }
         if let Some(clock) = &pass.clock {
             let tile_column = self.spare_tile_column();
-            self.ask_for_time(&clock.column, tile_column, None, TimeUse::default());
+            self.ask_for_time(&clock.column, tile_column, None, TimeUse { clock: true, instant: false });
             self.time = Some(tile_column);
             self.request.window = clock.has_window().then(|| (clock.column.clone(), clock.window.clone()));
         }

@@ -1,5 +1,6 @@
 //! Computes the terms that are numbers or curves, and finds the values that are missing or not finite.
 
+use super::context::Context;
 use super::curve::ramp;
 use super::encoding::Encoding;
 use super::expression::{ColumnId, Expression};
@@ -7,34 +8,14 @@ use super::function::Function;
 use super::layout::Place;
 use super::term::{Factor, Term};
 use crate::kernel::{Real, vectorised};
-use crate::runtime::error::Error;
+use crate::runtime::error::{self, Result};
 use crate::settings::formula::Operator;
-use crate::source::Locate;
+use crate::source::meaning::Meaning;
 use crate::tally::Tally;
 use crate::tile::{MissingValues, Tile};
 
 const INFINITE: &str = "the value is infinite; correct it, or make it null to have it treated as missing";
-
-/// A value of a tile that cannot be used.
-pub(super) struct BadValue {
-    row: usize,
-    error: Error,
-}
-
-impl BadValue {
-    fn new(row: usize, message: impl std::fmt::Display, name: &str) -> Self {
-        Self { row, error: Error::input(message).in_column(name) }
-    }
-
-    pub fn overflow(row: usize, term: &str) -> Self {
-        Self::new(row, "this product overflows float64; rescale its columns", term)
-    }
-
-    /// The error, at its place in the file. `kept` has the batch's row for each of the tile's.
-    pub fn located(self, kept: &[u32], locate: Locate) -> Error {
-        self.error.at(locate(kept[self.row] as usize))
-    }
-}
+pub(super) const OVERFLOW: &str = "this product overflows float64; rescale its columns";
 
 /// The first row that has no finite result, although none of its arguments is missing.
 fn first_fault<R: Real>(results: &[R], arguments: &[&[R]]) -> Option<usize> {
@@ -46,10 +27,15 @@ fn first_fault<R: Real>(results: &[R], arguments: &[&[R]]) -> Option<usize> {
     (0..results.len()).find(|&row| !is_finite(&results[row]) && is_given(row))
 }
 
-fn applied<R: Real>(function: Function, arguments: &[R], name: impl Fn() -> String) -> Result<Vec<R>, BadValue> {
+fn applied<R: Real>(
+    function: Function,
+    arguments: &[R],
+    context: Context,
+    name: impl Fn() -> String,
+) -> Result<Vec<R>> {
     let results = vectorised!(function.apply(arguments));
     match first_fault(&results, &[arguments]) {
-        Some(row) => Err(BadValue::new(row, function.why_not_finite(arguments[row].to_f64()), &name())),
+        Some(row) => Err(context.error(row, &name(), function.why_not_finite(arguments[row].to_f64()))),
         None => Ok(results),
     }
 }
@@ -68,7 +54,8 @@ fn combined<R: Real>(operator: Operator, left: &[R], right: &[R]) -> Vec<R> {
 }
 
 /// An expression in the rows of a tile. Each value is finite, or NaN where it is missing.
-pub(super) fn evaluate<R: Real>(expression: &Expression, encoding: &Encoding, tile: &Tile) -> Result<Vec<R>, BadValue> {
+pub(super) fn evaluate<R: Real>(expression: &Expression, context: Context, tile: &Tile) -> Result<Vec<R>> {
+    let encoding = context.encoding;
     let terms = &encoding.layout.terms;
     let in_tile = |tile_column: usize| tile.numbers.column(tile_column)[..tile.rows].iter().copied();
     match expression {
@@ -78,7 +65,7 @@ pub(super) fn evaluate<R: Real>(expression: &Expression, encoding: &Encoding, ti
             if !tile.numbers.is_finite(tile_column, tile.rows)
                 && let Some(row) = in_tile(tile_column).position(f64::is_infinite)
             {
-                return Err(BadValue::new(row, INFINITE, &terms[column].name));
+                return Err(context.error(row, &terms[column].name, INFINITE));
             }
             Ok(in_tile(tile_column).map(R::from).collect())
         }
@@ -88,30 +75,30 @@ pub(super) fn evaluate<R: Real>(expression: &Expression, encoding: &Encoding, ti
         }
         Expression::Apply(function, argument) => {
             let about = if matches!(function, Function::Power(_)) { expression } else { argument };
-            applied(*function, &evaluate(argument, encoding, tile)?, || terms.name_of_expression(about))
+            applied(*function, &evaluate(argument, context, tile)?, context, || terms.name_of_expression(about))
         }
         Expression::Combine(operator, operands) => {
-            let left = evaluate::<R>(&operands[0], encoding, tile)?;
-            let right = evaluate::<R>(&operands[1], encoding, tile)?;
+            let left = evaluate::<R>(&operands[0], context, tile)?;
+            let right = evaluate::<R>(&operands[1], context, tile)?;
             let results = combined(*operator, &left, &right);
             let Some(row) = first_fault(&results, &[&left, &right]) else { return Ok(results) };
             let [left, right] = [left[row], right[row]].map(R::to_f64);
             let message =
                 format!("{left} {} {right} is not a finite number; correct it, or use clip", operator.symbol());
-            Err(BadValue::new(row, message, &terms.name_of_expression(expression)))
+            Err(context.error(row, &terms.name_of_expression(expression), message))
         }
     }
 }
 
 /// The value of a term whose factors are all numbers.
-pub(super) fn product<R: Real>(term: &Term, encoding: &Encoding, tile: &Tile) -> Result<Vec<R>, BadValue> {
-    let mut factors = term.expressions().map(|expression| evaluate::<R>(expression, encoding, tile));
+pub(super) fn product<R: Real>(term: &Term, context: Context, tile: &Tile) -> Result<Vec<R>> {
+    let mut factors = term.expressions().map(|expression| evaluate::<R>(expression, context, tile));
     let mut product = factors.next().expect("a term has a factor")?;
     for factor in factors {
         let factor = factor?;
         let next = combined(Operator::Times, &product, &factor);
         if let Some(row) = first_fault(&next, &[&product, &factor]) {
-            return Err(BadValue::overflow(row, &encoding.layout.terms.name_of(term)));
+            return Err(context.error(row, &context.encoding.layout.terms.name_of(term), OVERFLOW));
         }
         product = next;
     }
@@ -119,7 +106,8 @@ pub(super) fn product<R: Real>(term: &Term, encoding: &Encoding, tile: &Tile) ->
 }
 
 /// Writes every computed term to its columns of the tile, and puts the targets on the scale that is fitted.
-pub(super) fn compute_terms<R: Real>(encoding: &Encoding, tile: &mut Tile) -> Result<(), BadValue> {
+pub(super) fn compute_terms<R: Real>(context: Context, tile: &mut Tile) -> Result<()> {
+    let encoding = context.encoding;
     if R::PRECISE {
         // Sources write only the high part of each double-double.
         for column in 0..tile.numbers.columns() {
@@ -130,7 +118,7 @@ pub(super) fn compute_terms<R: Real>(encoding: &Encoding, tile: &mut Tile) -> Re
         let term = &encoding.layout.terms[id];
         let Place::Dense(features) = encoding.layout.place(id) else { unreachable!("only numbers are computed") };
         if let Some(Factor::Curve(curve)) = term.only_factor() {
-            let arguments = evaluate::<f64>(&curve.argument, encoding, tile)?;
+            let arguments = evaluate::<f64>(&curve.argument, context, tile)?;
             for (feature, ends) in features.clone().zip(curve.knots().windows(2)) {
                 let ramps = tile.numbers.column_mut(feature).iter_mut().zip(&arguments);
                 let (low, high) = (ends[0], ends[1]);
@@ -148,20 +136,20 @@ pub(super) fn compute_terms<R: Real>(encoding: &Encoding, tile: &mut Tile) -> Re
                 continue;
             }
         }
-        let values = product::<R>(term, encoding, tile)?;
+        let values = product::<R>(term, context, tile)?;
         R::set_column(&mut tile.numbers, features.start, values.into_iter());
     }
     for (number, column) in encoding.layout.crossed.without_terms() {
-        let values = evaluate::<R>(number, encoding, tile)?;
+        let values = evaluate::<R>(number, context, tile)?;
         R::set_column(&mut tile.numbers, column, values.into_iter());
     }
     let Some(transform) = encoding.recipe.pass.transform else { return Ok(()) };
     for (name, column) in encoding.recipe.pass.targets.iter().zip(encoding.shape().dense..) {
         let values = &mut tile.numbers.column_mut(column)[..tile.rows];
         if let Some(row) = values.iter().position(|value| value.is_infinite()) {
-            return Err(BadValue::new(row, INFINITE, name));
+            return Err(context.error(row, name, INFINITE));
         }
-        let transformed = applied(transform.into(), values, || name.clone())?;
+        let transformed = applied(transform.into(), values, context, || name.clone())?;
         values.copy_from_slice(&transformed);
     }
     Ok(())
@@ -175,7 +163,9 @@ pub fn crossed_numbers_at(encoding: &Encoding, value_of: impl Fn(ColumnId) -> f6
             tile.numbers.set(0, tile_column, value_of(column));
         }
     }
-    let value = |(number, _)| match evaluate::<f64>(number, encoding, &tile) {
+    let meaning = &Meaning::default();
+    let context = Context { encoding, meaning, known: &[], rows: &[0], locate: &|_| error::Place::Row(1) };
+    let value = |(number, _)| match evaluate::<f64>(number, context, &tile) {
         Ok(values) if values[0].is_finite() => values[0],
         _ => 0.0,
     };
@@ -191,7 +181,8 @@ fn columns_of_plain_product(encoding: &Encoding, term: &Term) -> Option<[usize; 
 }
 
 /// Lists the tile's missing values, and counts them. Infinity is an error.
-pub(super) fn find_missing(encoding: &Encoding, tile: &mut Tile, tally: &mut Tally) -> Result<(), BadValue> {
+pub(super) fn find_missing(context: Context, tile: &mut Tile, tally: &mut Tally) -> Result<()> {
+    let encoding = context.encoding;
     tile.missing.clear();
     tile.partial_products.clear();
     for product in &encoding.products {
@@ -207,7 +198,7 @@ pub(super) fn find_missing(encoding: &Encoding, tile: &mut Tile, tally: &mut Tal
         let values = tile.numbers.column(feature);
         let rows = Vec::from_iter((0..tile.rows as u32).filter(|&row| !values[row as usize].is_finite()));
         if let Some(&row) = rows.iter().find(|&&row| values[row as usize].is_infinite()) {
-            return Err(BadValue::new(row as usize, INFINITE, &encoding.name_in_tile(feature)));
+            return Err(context.error(row as usize, &encoding.name_in_tile(feature), INFINITE));
         }
         let indicator = tally.add_missing(feature, rows.len() as u64);
         if feature < numbers {

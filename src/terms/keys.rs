@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cells::push_part;
-use super::encoding::Encoding;
-use super::levels::{Combinations, Lookup, Namer, UNKNOWN};
+use super::context::Context;
+use super::levels::{Combinations, Lookup, UNKNOWN};
 use crate::runtime::error::{Error, Result};
 use crate::settings::KeyColumn;
+use crate::source::Batch;
 use crate::source::blob::changed;
 use crate::source::meaning::{Cell, Holder, MISSING_LEVEL, Meaning, Naming, Stored};
-use crate::source::{Batch, Locate};
 use crate::tally::{Names, Tally};
 use crate::tile::Tile;
 
@@ -63,9 +63,8 @@ struct KeyRows {
 }
 
 /// The key columns of one unit.
-pub(super) struct KeyEncoder<'a> {
-    encoding: &'a Encoding,
-    namer: Namer<'a>,
+#[derive(Default)]
+pub(super) struct KeyEncoder {
     columns: Vec<KeyRows>,
     /// For each value of the label: the number that stands for it, and its class.
     stand_ins: Vec<f64>,
@@ -79,16 +78,12 @@ fn stand_in(class: &str) -> f64 {
     if class.is_empty() { f64::NAN } else { bits as f64 * (f64::EPSILON / 2.0) }
 }
 
-impl<'a> KeyEncoder<'a> {
-    pub fn new(encoding: &'a Encoding, namer: Namer<'a>) -> Self {
-        let columns = encoding.keys.iter().map(|_| KeyRows::default()).collect();
-        Self { encoding, namer, columns, stand_ins: Vec::new(), classes: Vec::new(), groups: Combinations::default() }
-    }
-
-    /// Reads some `rows` of the key column with this number.
-    fn read(&mut self, place: usize, column: &KeyColumn, batch: &Batch, rows: &[u32], locate: Locate) -> Result<()> {
-        let Namer { terms, meaning, known } = self.namer;
-        let known = known.get(terms.columns.len() + place).and_then(Option::as_ref);
+impl KeyEncoder {
+    /// Reads the key column with this number.
+    fn read(&mut self, context: Context, place: usize, column: &KeyColumn, batch: &Batch) -> Result<()> {
+        let Context { encoding, meaning, known, .. } = context;
+        let known = known.get(encoding.recipe.terms.columns.len() + place).and_then(Option::as_ref);
+        self.columns.resize_with(encoding.keys.len(), KeyRows::default);
         let KeyRows { lookup, names, codes } = &mut self.columns[place];
         let code_of = |cell: Cell| {
             Ok(names.intern(&match known {
@@ -96,14 +91,13 @@ impl<'a> KeyEncoder<'a> {
                 None => name_in_training(meaning, column, cell),
             }))
         };
-        let values = batch.values(self.encoding.keys[place]);
-        lookup.map(values, rows, locate, codes, code_of).map_err(|error| error.in_column(&column.name))
+        lookup.map(context, batch, encoding.keys[place], codes, code_of)
     }
 
     /// Reads the label of every row of a batch, if there is one. Its stand-in goes where a target would be.
-    pub fn read_label(&mut self, batch: &mut Batch, locate: Locate) -> Result<()> {
-        let Some(label) = &self.encoding.recipe.pass.label else { return Ok(()) };
-        self.read(0, label, batch, &Vec::from_iter(0..batch.tile.rows as u32), locate)?;
+    pub fn read_label(&mut self, context: Context, batch: &mut Batch) -> Result<()> {
+        let Some(label) = &context.encoding.recipe.pass.label else { return Ok(()) };
+        self.read(context, 0, label, batch)?;
         let KeyRows { names, codes, .. } = &self.columns[0];
         if names.count() > MOST_CLASSES + 1 {
             let message =
@@ -112,21 +106,21 @@ impl<'a> KeyEncoder<'a> {
         }
         self.stand_ins.extend((self.stand_ins.len()..names.count()).map(|code| stand_in(names.get(code as u32))));
         self.classes.resize(names.count(), UNKNOWN);
-        let column = batch.tile.numbers.column_mut(self.encoding.first_target);
+        let column = batch.tile.numbers.column_mut(context.encoding.first_target);
         column.iter_mut().zip(codes).for_each(|(to, &code)| *to = self.stand_ins[code as usize]);
         Ok(())
     }
 
-    /// Writes the classes of the `kept` rows of the batch to their tile: as a category, or as a target for each.
-    pub fn write_classes(&mut self, tile: &mut Tile, kept: &[u32], tally: &mut Tally) -> Result<()> {
-        let pass = &self.encoding.recipe.pass;
+    /// Writes the classes of the rows that are used to their tile: as a category, or as a target for each.
+    pub fn write_classes(&mut self, context: Context, tile: &mut Tile, tally: &mut Tally) -> Result<()> {
+        let pass = &context.encoding.recipe.pass;
         if pass.label.is_none() {
             return Ok(());
         }
         let KeyRows { names, codes, .. } = &self.columns[0];
-        let label = self.encoding.layout.label;
-        let mut classes = Vec::with_capacity(kept.len());
-        for code in kept.iter().map(|&row| codes[row as usize]) {
+        let label = context.encoding.layout.label;
+        let mut classes = Vec::with_capacity(context.rows.len());
+        for code in context.rows.iter().map(|&row| codes[row as usize]) {
             let class = &mut self.classes[code as usize];
             if *class == UNKNOWN {
                 *class = match label {
@@ -142,23 +136,24 @@ impl<'a> KeyEncoder<'a> {
             tile.codes[category.0] = classes;
             return Ok(());
         }
-        let shape = self.encoding.shape();
-        (shape.dense..shape.numbers()).for_each(|column| tile.numbers.column_mut(column)[..kept.len()].fill(-1.0));
+        let shape = context.encoding.shape();
+        (shape.dense..shape.numbers())
+            .for_each(|column| tile.numbers.column_mut(column)[..context.rows.len()].fill(-1.0));
         for (row, class) in classes.into_iter().enumerate() {
             tile.numbers.column_mut(shape.dense + class as usize)[row] = 1.0;
         }
         Ok(())
     }
 
-    /// Gives the tile the group of each of the `kept` rows of its batch.
-    pub fn write_groups(&mut self, batch: &mut Batch, kept: &[u32], locate: Locate, tally: &mut Tally) -> Result<()> {
-        let by = &self.encoding.recipe.pass.by;
+    /// Gives the tile the group of each of its rows.
+    pub fn write_groups(&mut self, context: Context, batch: &mut Batch, tally: &mut Tally) -> Result<()> {
+        let by = &context.encoding.recipe.pass.by;
         if by.is_empty() {
             return Ok(());
         }
-        let first = self.columns.len() - by.len();
+        let first = context.encoding.keys.len() - by.len();
         for (place, column) in (first..).zip(by) {
-            self.read(place, column, batch, kept, locate)?;
+            self.read(context, place, column, batch)?;
         }
         let columns = &self.columns[first..];
         let groups = &mut batch.tile.groups;

@@ -9,37 +9,26 @@ use arrow::datatypes::{DataType, Int32Type, Int64Type};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::context::Context;
 use super::expression::ColumnId;
-use super::term::{Factor, Terms};
+use super::term::Factor;
 use crate::runtime::error::{Error, Result};
-use crate::source::Locate;
-use crate::source::meaning::{Cell, Cells, Holder, KnownLevels, Meaning, Naming, Stored};
+use crate::source::Batch;
+use crate::source::meaning::{Cell, Cells, Naming, Stored};
 use crate::tally::Tally;
 
 pub(super) const UNKNOWN: u32 = u32::MAX;
 
-/// Gives a value of a categorical column the name of its level.
-#[derive(Clone, Copy)]
-pub(super) struct Namer<'a> {
-    pub terms: &'a Terms,
-    pub meaning: &'a Meaning,
-    /// In scoring, the model's levels for each column that has any. In training there are none.
-    pub known: &'a [Option<KnownLevels<'a>>],
-}
-
-impl<'a> Namer<'a> {
-    /// The name is empty for a missing value, and is `#` and a number for a bucket.
+impl<'a> Context<'a> {
+    /// The name of a value's level. It is empty for a missing value, and is `#` and a number for a bucket.
     #[inline]
-    pub fn name<'b>(self, factor: &Factor, cell: Cell<'b>) -> Result<Cow<'b, str>, String>
-    where
-        'a: 'b,
-    {
+    pub fn level_name(self, factor: &Factor, cell: Cell<'a>) -> Result<Cow<'a, str>, String> {
         if let Factor::Levels(column) = factor
             && let Some(Some(known)) = self.known.get(column.index())
         {
             return known.resolve(cell, self.meaning);
         }
-        let name = self.meaning.level_name(cell, self.terms.naming(factor));
+        let name = self.meaning.level_name(cell, self.encoding.recipe.terms.naming(factor));
         Ok(match factor {
             Factor::Buckets { count, .. } if !name.is_empty() => {
                 format!("#{}", xxh3_64(name.as_bytes()) % u64::from(*count)).into()
@@ -48,26 +37,20 @@ impl<'a> Namer<'a> {
         })
     }
 
-    /// For each of `rows` of a categorical column, 1 if its value is missing, and else 0.
-    pub fn are_missing(
-        self,
-        column: ColumnId,
-        values: (&ArrayRef, Holder),
-        rows: &[u32],
-        locate: Locate,
-    ) -> Result<Vec<u32>> {
-        let factor = self.terms.level_factor(column);
+    /// For each row, 1 if a categorical column is missing there, and else 0.
+    pub fn are_missing(self, column: ColumnId, batch: &Batch) -> Result<Vec<u32>> {
+        let factor = self.encoding.recipe.terms.level_factor(column);
         let mut flags = Vec::new();
-        Lookup::default()
-            .map(values, rows, locate, &mut flags, |cell| Ok(self.name(&factor, cell)?.is_empty().into()))
-            .map_err(|error| error.in_column(&self.terms[column].name))?;
+        let flag_of = |cell: Cell| Ok(self.level_name(&factor, cell)?.is_empty().into());
+        Lookup::default().map(self, batch, self.encoding.array(column), &mut flags, flag_of)?;
         Ok(flags)
     }
 
     /// Notes whether an earlier version of the stored formats would have hashed `cell` to another bucket.
     #[inline]
     pub fn note_hashing(self, factor: &Factor, cell: Cell, tally: &mut Tally) {
-        if self.terms.naming(factor) != Naming::Values || (tally.has_respelled_hashes && tally.has_normalised_hashes) {
+        let is_noted = tally.has_respelled_hashes && tally.has_normalised_hashes;
+        if is_noted || self.encoding.recipe.terms.naming(factor) != Naming::Values {
             return;
         }
         let name = self.meaning.level_name(cell, Naming::Values);
@@ -101,7 +84,7 @@ impl Combinations {
 
 /// Remembers the answers for the last dictionary seen, and for integers.
 #[derive(Default)]
-pub struct Lookup {
+pub(super) struct Lookup {
     dictionary: Option<(ArrayRef, Cells)>,
     /// For each entry, and last for a null.
     known: Vec<u32>,
@@ -153,26 +136,30 @@ impl IntegerAnswers {
 }
 
 impl Lookup {
-    /// Sets `to` to `answer(cell)` for each of `rows`.
+    /// Sets `to` to `answer(cell)` for each row of one of the batch's arrays.
     pub fn map(
         &mut self,
-        (array, holder): (&ArrayRef, Holder),
-        rows: &[u32],
-        locate: Locate,
+        context: Context,
+        batch: &Batch,
+        array: usize,
         to: &mut Vec<u32>,
         mut answer: impl FnMut(Cell) -> Result<u32, String>,
     ) -> Result<()> {
-        let failure = |row: u32, message: String| Error::input(message).at(locate(row as usize));
+        let Context { encoding, rows, locate, .. } = context;
+        let name = &encoding.array_names[array];
+        let failure = |row: u32, message: String| Error::input(message).in_column(name).at(locate(row as usize));
+        let mut answer = |row: u32, cell: Cell| answer(cell).map_err(|message| failure(row, message));
+        let (array, holder) = batch.values(array);
+        let cells_of = |array: &ArrayRef| Cells::new(array, holder).map_err(|error| error.in_column(name));
         to.clear();
         to.resize(rows.len(), 0);
         if array.data_type().is_integer() && *array.data_type() != DataType::UInt64 {
-            return self
-                .map_integers(array, rows, to, |row, cell| answer(cell).map_err(|message| failure(row, message)));
+            return self.map_integers(array, rows, to, answer);
         }
         let Some(dictionary) = array.as_any_dictionary_opt() else {
-            let cells = Cells::new(array, holder)?;
+            let cells = cells_of(array)?;
             for (to, &row) in to.iter_mut().zip(rows) {
-                *to = answer(cells.get(row as usize)).map_err(|message| failure(row, message))?;
+                *to = answer(row, cells.get(row as usize))?;
             }
             return Ok(());
         };
@@ -183,7 +170,7 @@ impl Lookup {
             Some((_, cells)) => cells,
             None => {
                 self.known = vec![UNKNOWN; values.len() + 1];
-                Cells::new(values, holder)?
+                cells_of(values)?
             }
         };
         let keys = arrow::compute::cast(dictionary.keys(), &DataType::Int32)?;
@@ -194,10 +181,10 @@ impl Lookup {
             let is_null = nulls.is_some_and(|nulls| nulls.is_null(row as usize));
             let entry = if is_null { cells.count() } else { entries[row as usize] as usize };
             let Some(known) = self.known.get_mut(entry) else {
-                return Err(Error::damaged("an index is past the end of its dictionary"));
+                return Err(Error::damaged("an index is past the end of its dictionary").in_column(name));
             };
             if *known == UNKNOWN {
-                *known = answer(cells.get(entry)).map_err(|message| failure(row, message))?;
+                *known = answer(row, cells.get(entry))?;
             }
             *to = *known;
         }

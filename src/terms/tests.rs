@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use super::context::Context;
 use super::evaluate::{compute_terms, product};
 use super::*;
 use crate::kernel::{Double, Real};
+use crate::runtime::error;
+use crate::source::meaning::Meaning;
 use crate::tally::{Category, Levels};
 use crate::tile::Tile;
 
@@ -72,9 +75,11 @@ fn check_computed_terms<R: Real>() {
     let [a, b] = [(); 2].map(|()| Vec::from_iter((0..ROWS).map(|_| rng.f64() * 100.0)));
     tile.numbers.column_mut(0)[..ROWS].copy_from_slice(&a);
     tile.numbers.column_mut(2)[..ROWS].copy_from_slice(&b);
-    assert!(compute_terms::<R>(&encoding, &mut tile).is_ok());
+    let (meaning, rows) = (&Meaning::default(), &Vec::from_iter(0..ROWS as u32));
+    let context = Context { encoding: &encoding, meaning, known: &[], rows, locate: &|_| error::Place::Row(1) };
+    assert!(compute_terms::<R>(context, &mut tile).is_ok());
 
-    let plain = product::<R>(&Term::product(ColumnId(0), ColumnId(3)), &encoding, &tile).ok().unwrap();
+    let plain = product::<R>(&Term::product(ColumnId(0), ColumnId(3)), context, &tile).ok().unwrap();
     for row in 0..ROWS {
         assert_eq!(tile.numbers.get::<R>(row, 5).widen(), plain[row].widen());
         assert_eq!(plain[row].to_f64(), a[row] * b[row]);

@@ -1,4 +1,4 @@
-//! Reads Spark ML vectors, sparse or dense, and checks each.
+//! Reads Spark ML vectors, sparse or dense, checks each, and writes it to a tile.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -6,9 +6,13 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int32Array, LargeListArray};
 use arrow::datatypes::DataType;
 
+use super::context::Context;
+use super::layout::Place;
+use super::term::TermId;
 use crate::kernel::all_finite;
 use crate::runtime::error::{Error, Result};
-use crate::source::{as_lists, as_numbers, strictly};
+use crate::source::{Batch, as_lists, as_numbers, strictly};
+use crate::tally::Tally;
 
 /// The value of a vector's `type` field if it is dense.
 const DENSE: f64 = 1.0;
@@ -134,4 +138,73 @@ fn check_indices(indices: &[i32], size: Option<usize>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Adds a term of vectors to the tile.
+pub(super) fn add_vectors(context: Context, term: TermId, batch: &mut Batch, tally: &mut Tally) -> Result<()> {
+    let layout = &context.encoding.layout;
+    let id = layout.terms[term].factors[0].column();
+    let column = &layout.terms[id];
+    let known = column.role.elements();
+    let vectors = Vectors::new(&batch.arrays[context.encoding.array(id)], known.clone())
+        .map_err(|error| error.in_column(&column.name))?;
+    let tile = &mut batch.tile;
+    let stride = tile.numbers.stride();
+    let place = layout.place(term);
+    let (Place::Dense(features) | Place::Sparse(features)) = place else { unreachable!("a vector has no levels") };
+    let is_dense = matches!(place, Place::Dense(_));
+    if is_dense {
+        tile.numbers.values_mut()[features.start * stride..features.end * stride].fill(0.0);
+    }
+    let indexing = Indexing::new(known, features.start);
+    for (row, &batch_row) in context.rows.iter().enumerate() {
+        let (indices, values) = vectors
+            .row(batch_row as usize)
+            .map_err(|error| error.in_column(&column.name).at((context.locate)(batch_row as usize)))?;
+        let entries = || indices.iter().copied().zip(values.iter().copied());
+        let unseen = indices.iter().filter(|&&index| !indexing.is_known(index)).count();
+        if unseen > 0 {
+            *tally.unseen_indices.entry(term.index()).or_default() += unseen as u64;
+            let squares = entries().filter(|&(index, _)| !indexing.is_known(index)).map(|(_, x)| x * x);
+            tile.unseen_squares.push((row, squares.sum()));
+        }
+        if !is_dense && unseen == 0 {
+            tile.sparse.features.extend(indices.iter().map(|&index| indexing.feature(index)));
+            tile.sparse.values.extend_from_slice(values);
+        } else {
+            for (index, value) in entries().filter(|&(index, _)| indexing.is_known(index)) {
+                if is_dense {
+                    tile.numbers.values_mut()[indexing.feature(index) as usize * stride + row] = value;
+                } else {
+                    tile.sparse.features.push(indexing.feature(index));
+                    tile.sparse.values.push(value);
+                }
+            }
+        }
+        tile.sparse.rows.resize(tile.sparse.values.len(), row as u16);
+    }
+    Ok(())
+}
+
+/// Turns a vector's indices into features. The arithmetic wraps, so that each test is one comparison.
+struct Indexing {
+    first_index: u32,
+    count: u32,
+    first_feature: u32,
+}
+
+impl Indexing {
+    fn new(known: Range<usize>, first_feature: usize) -> Self {
+        Self { first_index: known.start as u32, count: known.len() as u32, first_feature: first_feature as u32 }
+    }
+
+    #[inline(always)]
+    fn is_known(&self, index: i32) -> bool {
+        (index as u32).wrapping_sub(self.first_index) < self.count
+    }
+
+    #[inline(always)]
+    fn feature(&self, index: i32) -> u32 {
+        (index as u32).wrapping_sub(self.first_index).wrapping_add(self.first_feature)
+    }
 }

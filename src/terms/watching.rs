@@ -1,14 +1,25 @@
-//! Notes for drift what `spreads.rs` cannot see in a tile as it is read: vectors, texts, weights, classes and groups.
+//! Notes for drift the spread of each column as the rows go by. A large unit is only sampled, so this costs next to nothing.
 
-use super::encoding::Encoding;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::encoding::{Arrival, Encoding};
 use super::layout::Place;
 use super::term::TermId;
-use crate::tally::Tally;
+use crate::tally::{Spread, Tally};
 use crate::tile::Tile;
+
+/// The most targets and columns, together, whose spreads are kept.
+pub const PROFILED: usize = 2000;
+/// All of this many rows at the start of a unit are looked at, and then one tile in that many.
+const FIRST_ROWS: u64 = 4096;
+const ONE_IN: usize = 32;
 
 /// The watcher of one unit.
 #[derive(Default)]
 pub(super) struct Watcher {
+    /// The tiles so far, and whether the latest is looked at.
+    tiles: usize,
+    is_sampled: bool,
     /// The groups before this number are known to have a target that varies.
     varied_groups: usize,
 }
@@ -55,9 +66,31 @@ fn note_sample(encoding: &Encoding, tile: &Tile, tally: &mut Tally) {
 }
 
 impl Watcher {
-    /// Takes a tile that has its vectors, its classes and its groups.
-    pub fn note(&mut self, encoding: &Encoding, tile: &Tile, is_sampled: bool, tally: &mut Tally) {
-        if is_sampled {
+    /// Takes a tile as it was read. A list is judged by its first element, and a column of levels by those.
+    pub fn note_numbers(&mut self, encoding: &Encoding, tile: &Tile, tally: &mut Tally) {
+        let targets = encoding.target_columns();
+        let values = |tile_column: usize| &tile.numbers.column(tile_column)[..tile.rows];
+        tally.note_targets(xxh3_64(bytemuck::cast_slice(values(targets.start))));
+        self.is_sampled = tally.rows < FIRST_ROWS || self.tiles.is_multiple_of(ONE_IN);
+        self.tiles += 1;
+        if !self.is_sampled {
+            return;
+        }
+        let of_columns = encoding.arrivals.iter().map(|arrival| match arrival {
+            Arrival::Numbers(tile_columns) => tile_columns.clone().next(),
+            Arrival::Array(_) => None,
+        });
+        tally.spreads.resize(PROFILED.min(targets.len() + encoding.arrivals.len()), Spread::default());
+        for (spread, tile_column) in tally.spreads.iter_mut().zip(targets.map(Some).chain(of_columns)) {
+            if let Some(tile_column) = tile_column {
+                spread.add(values(tile_column));
+            }
+        }
+    }
+
+    /// Takes the same tile once it has its vectors, its classes and its groups.
+    pub fn note_the_rest(&mut self, encoding: &Encoding, tile: &Tile, tally: &mut Tally) {
+        if self.is_sampled {
             note_sample(encoding, tile, tally);
         }
         let pass = &encoding.recipe.pass;

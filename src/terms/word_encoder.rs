@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, ArrayRef, StringArray};
 
-use super::encoding::Encoding;
+use super::context::Context;
 use super::layout::Place;
 use super::term::{Factor, TermId, UsedColumn};
 use super::words::Splitter;
@@ -40,15 +40,9 @@ pub(super) struct WordEncoder {
 }
 
 impl WordEncoder {
-    /// Adds a term of words to the tile, which has the `kept` rows of its batch.
-    pub fn add(
-        &mut self,
-        (encoding, meaning): (&Encoding, &Meaning),
-        term: TermId,
-        batch: &mut Batch,
-        kept: &[u32],
-        tally: &mut Tally,
-    ) -> Result<()> {
+    /// Adds a term of words to the tile.
+    pub fn add(&mut self, context: Context, term: TermId, batch: &mut Batch, tally: &mut Tally) -> Result<()> {
+        let Context { encoding, meaning, rows: kept, .. } = context;
         let layout = &encoding.layout;
         let Factor::Words { column, has_pairs, .. } = layout.terms[term].factors[0] else {
             unreachable!("it is of words")
