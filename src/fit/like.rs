@@ -8,7 +8,7 @@ use crate::model::Model;
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::scan::Scan;
-use crate::settings::{DEFAULT_MIN_GROUP_ROWS, Flag, Missing, PassSettings, ReadingSettings, Rename, Settings};
+use crate::settings::{DEFAULT_MIN_GROUP_ROWS, Flag, Missing, PassSettings, Rename, Settings};
 use crate::source::{Column, Names};
 use crate::terms::like::{Taken, column_of, defines_objective};
 use crate::terms::{Choice, Factor, Hashing, Like, Role};
@@ -70,7 +70,7 @@ pub(super) fn read_as(model: &Model, settings: &mut Settings) {
     let missing = missing.and_then(|(_, value)| <Missing as clap::ValueEnum>::from_str(value, false).ok());
 
     let before = settings.pass.flags();
-    settings.pass.reading = ReadingSettings::new(reading);
+    settings.pass.reading = reading.of_values();
     settings.pass.missing = settings.columns.missing.or(missing).unwrap_or_default();
     let zone = kept.iter().find(|(name, _)| name == "--time-zone").map(|(_, zone)| zone.clone());
     settings.pass.time_zone = settings.pass.time_zone.take().or(zone);

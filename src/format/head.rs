@@ -8,7 +8,7 @@ use crate::moments::Precision;
 use crate::runtime::error::Result;
 use crate::runtime::time::Period;
 use crate::scan::Scan;
-use crate::settings::{Clock, Flag, Folds, KeyColumn, Missing, PassSettings, ReadingSettings, Transform};
+use crate::settings::{Clock, Flag, Folds, KeyColumn, Missing, PassSettings, Reading, Transform};
 use crate::source::meaning::Conventions;
 use crate::terms::like::Taken;
 use crate::terms::{Choice, Recipe, SkippedColumn};
@@ -70,7 +70,7 @@ struct StoredPass {
     is_single: bool,
     /// It follows from the head's flags.
     #[serde(skip)]
-    reading: ReadingSettings,
+    reading: Reading,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -93,14 +93,15 @@ pub struct ScanHead {
 }
 
 /// The reading options among stored flags.
-pub fn reading_of(flags: &[Flag]) -> ReadingSettings {
+pub fn reading_of(flags: &[Flag]) -> Reading {
     let flag = |wanted: &str| flags.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str());
-    ReadingSettings {
+    Reading {
         delimiter: flag("--delimiter").and_then(|byte| byte.parse().ok()),
         encoding: flag("--encoding").and_then(|label| label.parse().ok()),
         decimal: flag("--decimal").and_then(|mark| ValueEnum::from_str(mark, false).ok()),
         date_order: flag("--date-order").and_then(|order| ValueEnum::from_str(order, false).ok()),
         na_values: flag("--na-values").into_iter().flat_map(|words| words.split(',')).map(str::to_owned).collect(),
+        ..Reading::default()
     }
 }
 

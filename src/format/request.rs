@@ -10,7 +10,7 @@ use super::head::ScanHead;
 use crate::moments::{Moments, Precision};
 use crate::runtime::error::{Error, Result};
 use crate::scan::{Partial, Request, Scan};
-use crate::settings::{Reading, ReadingSettings, Rename};
+use crate::settings::{Reading, Rename};
 
 const REQUEST: Envelope = Envelope { magic: b"\x89RSASKS\n", version: 3 };
 const MEASURES: Envelope = Envelope { magic: b"\x89RSNUMS\n", version: 3 };
@@ -58,16 +58,11 @@ impl Request {
         let pass = &mut scan.choice.recipe.pass;
         pass.classes = sent.classes;
         pass.is_single = sent.is_single;
-        let ReadingSettings { delimiter, encoding, decimal, date_order, na_values } = pass.reading.clone();
         let reading = Reading {
-            delimiter,
-            encoding,
-            decimal,
-            date_order,
-            na_values,
             rename: sent.renames.into_iter().map(|(old, new)| Rename { old, new }).collect(),
             target_file: sent.target_file,
             instance_credentials: sent.instance_credentials,
+            ..pass.reading.clone()
         };
         Ok(Self { wanted: body.take()?, ..Self::like(&scan, reading, sent.max_levels) })
     }

@@ -19,6 +19,6 @@ pub use options::{
     Arithmetic, Columns, Decimal, Folding, Hashed, L1, Lambda, Method, Missing, Options, Penalty, Reading, Resources,
     Retraining, Solver, Solving, TextEncoding, Window,
 };
-pub use pass::{Clock, Flag, Folds, KeyColumn, PassSettings, ReadingSettings};
+pub use pass::{Clock, Flag, Folds, KeyColumn, PassSettings};
 pub use resolved::{DEFAULT_MIN_GROUP_ROWS, Settings};
 pub use transform::Transform;

@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::options::{Decimal, Missing, Options, Reading, TextEncoding, Window, spelled};
+use super::options::{Missing, Options, Reading, Window, spelled};
 use super::transform::Transform;
-use crate::runtime::time::{DateOrder, Period};
+use crate::runtime::time::Period;
 
 /// An option as the command spells it, and its value as text.
 pub type Flag = (String, String);
@@ -49,20 +49,10 @@ pub struct KeyColumn {
     pub is_text: bool,
 }
 
-/// The options of [`Reading`] that decide what a file's values are.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct ReadingSettings {
-    pub delimiter: Option<u8>,
-    pub encoding: Option<TextEncoding>,
-    pub decimal: Option<Decimal>,
-    pub date_order: Option<DateOrder>,
-    pub na_values: Vec<String>,
-}
-
-impl ReadingSettings {
-    pub fn new(reading: &Reading) -> Self {
-        let Reading { delimiter, encoding, decimal, date_order, na_values, .. } = reading.clone();
-        Self { delimiter, encoding, decimal, date_order, na_values }
+impl Reading {
+    /// Only those of its options that decide what a file's values are.
+    pub(crate) fn of_values(&self) -> Self {
+        Self { target_file: None, rename: Vec::new(), instance_credentials: false, ..self.clone() }
     }
 }
 
@@ -85,7 +75,8 @@ pub struct PassSettings {
     pub folds: Option<Folds>,
     /// Whether the dense columns are multiplied in float32.
     pub is_single: bool,
-    pub reading: ReadingSettings,
+    /// As [`Reading::of_values`] leaves it.
+    pub reading: Reading,
 }
 
 impl PassSettings {
@@ -127,7 +118,16 @@ impl PassSettings {
             is_single,
             reading,
         } = self;
-        let ReadingSettings { delimiter, encoding, decimal, date_order, na_values } = reading;
+        let Reading {
+            delimiter,
+            encoding,
+            decimal,
+            date_order,
+            na_values,
+            target_file: _,
+            rename: _,
+            instance_credentials: _,
+        } = reading;
         let clock = clock.as_ref();
         let folds = folds.as_ref();
         let flags = [

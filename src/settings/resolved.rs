@@ -6,7 +6,7 @@ use super::checks::{check_fit, check_pass};
 use super::formula::Formula;
 use super::goal::Goal;
 use super::options::{Arithmetic, Columns, Options, Reading, Solver};
-use super::pass::{Clock, Flag, Folds, PassSettings, ReadingSettings, given_flags};
+use super::pass::{Clock, Flag, Folds, PassSettings, given_flags};
 use super::refusals::{self, CLASSES, ZERO_FACTOR, ZERO_LAMBDA};
 use crate::runtime::error::Result;
 
@@ -103,7 +103,7 @@ impl Settings {
             missing: columns.missing.unwrap_or_default(),
             clock: window.time_column.clone().map(|column| Clock::new(column, window)),
             time_zone: columns.time_zone.clone(),
-            reading: ReadingSettings::new(reading),
+            reading: reading.of_values(),
             ..PassSettings::default()
         };
         Ok(Self {
