@@ -140,6 +140,7 @@ fn a_row_that_only_resembles_totals_is_kept() {
         "a,1,1\nb,2,2\nall,3,3\na,5,1\nall,1,2\nb,1,1\n",
         "a,1,30\nb,2,50\nTotal,3,41\n",
         "Total,7,15\na,1,3\nb,2,5\n",
+        "a,2,-1\nb,-1,2\nTotal Wine,1,1\na,0,2\nb,2,1\n",
     ] {
         assert_eq!(Folder::with(&format!("g,x,y\n{rows}")).json("-i t.csv")["rows"], rows.lines().count(), "{rows}");
     }

@@ -8,8 +8,6 @@ use crate::kernel::vectorised;
 
 /// The sums that are taken side by side.
 const LANES: usize = 8;
-/// A sum of this many rows is so uncertain through rounding that a number in their range can match it by chance.
-const MANY_ROWS: usize = 64;
 /// A sum of whole numbers may be off through rounding by at most this share of their absolute values.
 const MAX_ROUNDED_SHARE: f64 = 0.02;
 /// The relative error that adding in floating point may leave.
@@ -97,14 +95,15 @@ impl ColumnSum {
 /// its mean, so it counts only in `constant_sums`.
 #[derive(Default)]
 pub struct Comparison {
-    rows: usize,
     /// The columns that vary and in which the line has a number.
     pub columns: usize,
     /// Those in which it has their sum, their mean, or another number within their range, as an overall rate is.
     pub sums: usize,
     pub means: usize,
     pub rates: usize,
-    /// Those in which its number is over twice as large as any of theirs.
+    /// The sums that are larger than any of their numbers.
+    large_sums: usize,
+    /// The columns in which its number is over twice as large as any of theirs.
     pub outliers: usize,
     /// Those in which it could be a sum of these rows and more: it is beyond their sum, or an outlier among both signs.
     beyond: usize,
@@ -118,9 +117,9 @@ impl Comparison {
         self.sums > 0 && matches + self.rates == self.columns && matches > self.rates
     }
 
-    /// Whether it is a total, and not so by chance.
+    /// Whether it is a total, and not so by chance, as a row can be where numbers of both signs cancel.
     pub fn is_plainly_total(&self) -> bool {
-        self.is_total() && (self.outliers > 0 || self.rows < MANY_ROWS)
+        self.is_total() && self.large_sums > 0
     }
 
     /// Whether the line could be a total of these rows and more.
@@ -165,7 +164,7 @@ impl Sums {
 
     /// `may_round_whole` says whether a sum of whole numbers may be slightly off.
     pub fn compare(&self, figures: &[Option<Figure>], may_round_whole: bool) -> Comparison {
-        let mut comparison = Comparison { rows: self.rows, ..Comparison::default() };
+        let mut comparison = Comparison::default();
         for (column, figure) in self.columns.iter().zip(figures).filter(|(column, _)| column.count > 0.0) {
             let Some(figure) = *figure else { continue };
             let is_sum = column.has_sum(figure, may_round_whole);
@@ -182,6 +181,7 @@ impl Sums {
                 usize::from(if has_both_signs { is_outlier } else { figure.value.abs() >= column.size });
             if is_sum {
                 comparison.sums += 1;
+                comparison.large_sums += usize::from(figure.value.abs() > largest);
             } else if column.has_mean(figure) {
                 comparison.means += 1;
             } else if (column.least..=column.most).contains(&figure.value) {
