@@ -121,5 +121,7 @@ fn matching_cells(layout: &Layout, levels: &Levels, lower: Category, upper: Cate
 /// Sets the entries of a term's features, if `values` reaches to them.
 fn set_each<T: Copy>(values: &mut [T], features: impl Iterator<Item = usize>, value: T) {
     let count = values.len();
-    features.take_while(|&feature| feature < count).for_each(|feature| values[feature] = value);
+    for feature in features.take_while(|&feature| feature < count) {
+        values[feature] = value;
+    }
 }

@@ -110,14 +110,8 @@ impl Merger<Vec<Chunk>> for Gather<'_, '_> {
     }
 }
 
-/// The rows, encoded.
-struct Encoded {
-    intake: Intake,
-    chunks: Vec<Chunk>,
-    tally: Tally,
-}
-
-fn encode_rows(run: &Run, plan: &Plan, watch: &mut Watch) -> Result<Encoded> {
+/// The rows, encoded, and their tally.
+fn encode_rows(run: &Run, plan: &Plan, watch: &mut Watch) -> Result<(Intake, Vec<Chunk>, Tally)> {
     let encoding = &plan.encoding;
     let free = run.workers.budget.free();
     // Rows stay in half of what two readers leave, and in no more than the solver will.
@@ -145,7 +139,7 @@ fn encode_rows(run: &Run, plan: &Plan, watch: &mut Watch) -> Result<Encoded> {
         .map_err(|error| blame_ids(encoding, &gather.tally, error))?;
     let Gather { tally, chunks, .. } = gather;
     check_rows(encoding, &tally)?;
-    Ok(Encoded { intake, chunks, tally })
+    Ok((intake, chunks, tally))
 }
 
 /// Refuses to search for lambda where levels are crossed with a number far from 0. Their slopes would show only at a
@@ -169,14 +163,7 @@ fn check_crosses(store: &Store, design: &Design, goal: &Goal, reason: &str) -> R
 }
 
 /// The dual's solution, and whether it took double-double. `left` is the budget beside the solver's own needs.
-fn solve_dual(
-    run: &Run,
-    store: &mut Store,
-    design: &Design,
-    goal: &Goal,
-    rows: usize,
-    left: Budget,
-) -> Result<(Solution, bool)> {
+fn solve_dual(run: &Run, store: &mut Store, design: &Design, goal: &Goal, left: Budget) -> Result<(Solution, bool)> {
     if !run.settings.is_precise {
         let solution = dual::solve::<f64>(store, design, goal)?;
         if !solution.is_doubtful {
@@ -185,6 +172,7 @@ fn solve_dual(
         run.workers
             .monitor
             .tell(Event::Note("float64 rounding would show in this fit; solving again in double-double"));
+        let rows = store.chunks.iter().map(|chunk| chunk.rows).sum();
         let features = design.components.len();
         let targets = design.shape.targets;
         let more = dual::memory::<Double>(rows, features, targets) - dual::memory::<f64>(rows, features, targets);
@@ -195,7 +183,7 @@ fn solve_dual(
 
 pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
     let Run { settings, planner, workers, state, .. } = *run;
-    let Encoded { intake, chunks, tally } = encode_rows(run, &plan, watch)?;
+    let (intake, chunks, tally) = encode_rows(run, &plan, watch)?;
     let Plan { encoding, reason, .. } = plan;
     let shape = encoding.shape();
     let features = encoding.layout.feature_count(&tally.levels);
@@ -221,7 +209,7 @@ pub fn run(run: &Run, plan: Plan, watch: &mut Watch) -> Result<Solved> {
     let mut solve = |design: &Design| {
         check_crosses(&store, design, goal, &reason)?;
         if solver == Solver::Dual {
-            return solve_dual(run, &mut store, design, goal, tally.rows as usize, left);
+            return solve_dual(run, &mut store, design, goal, left);
         }
         let limits = Limits { tolerance: settings.tolerance, max_passes: settings.max_passes, seed: settings.seed };
         let journal = state.map(|state| state.journal(run.dataset, &encoding, &tally, settings)).transpose()?;

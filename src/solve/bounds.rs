@@ -57,7 +57,9 @@ impl<R: Real> Bounded<'_, R> {
             let value = clamped(u[j] + slope[j] / curvature, self.bounds[j]);
             let change = value - std::mem::replace(&mut u[j], value);
             if change != R::default() {
-                slope.iter_mut().enumerate().for_each(|(i, slope)| *slope -= change * self.matrix.get(i, j));
+                for (i, slope) in slope.iter_mut().enumerate() {
+                    *slope -= change * self.matrix.get(i, j);
+                }
             }
         }
     }
@@ -113,7 +115,9 @@ impl<R: Real> Bounded<'_, R> {
             monitor.check()?;
             // Until the free coefficients are at their optimum, bounds are only added, so the steps cannot cycle.
             if is_reached {
-                (0..SWEEPS).for_each(|_| self.sweep(&mut u));
+                for _ in 0..SWEEPS {
+                    self.sweep(&mut u);
+                }
             }
             is_reached = self.newton(&mut u);
             if is_reached && self.are_bounds_right(&u) {

@@ -31,11 +31,11 @@ pub enum Start {
 
 /// Fits whose size is known, so that lambda can be set by its effect.
 pub trait ExactFits: Fits {
+    /// The relative error with which the degrees of freedom and the norm are known.
+    const TOLERANCE: f64;
+
     /// A lambda to try first, and the least and the greatest that make a difference.
     fn span(&self) -> (f64, (f64, f64));
-
-    /// The relative error with which the two sizes below are known.
-    fn tolerance(&self) -> f64;
 
     /// The degrees of freedom, the intercept not counted.
     fn df(&mut self, lambda: f64) -> Result<f64>;
@@ -97,17 +97,13 @@ pub fn by_score(fits: &mut impl Fits, method: Method, goal: &Goal, targets: usiz
         let scores = fits.scores(method, lambdas)?;
         let mean_at = |point: usize| scores.iter().map(|scores| scores[point]).sum::<f64>() / scores.len() as f64;
         let means = (0..lambdas.len()).map(mean_at).collect();
-        if targets > 1 && scores.len() == targets {
+        if scores.len() == targets {
             batches.push((lambdas.to_vec(), scores));
         }
         Ok(means)
     })?;
     let path = points.into_iter().map(|(lambda, score)| PathPoint { lambda, l1: None, score });
     let best = Pick::best_of(path.collect(), method)?;
-    if targets == 1 {
-        return Ok(vec![best]);
-    }
-
     // The mean score is that of no one target, so each takes its own as the estimate of its error.
     let is_estimate = best.held_out.is_some();
     let lambda = best.lambda;
@@ -123,10 +119,10 @@ pub fn by_score(fits: &mut impl Fits, method: Method, goal: &Goal, targets: usiz
 }
 
 /// The lambda that leaves `df` degrees of freedom. A group, or a period of a backtest, gets what it can reach.
-fn by_df(fits: &mut impl ExactFits, df: f64, goal: &Goal) -> Result<f64> {
+fn by_df<F: ExactFits>(fits: &mut F, df: f64, goal: &Goal) -> Result<f64> {
     let (start, range) = fits.span();
     let unreachable = |cause: String| Err(Error::input(format!("--df {df} cannot be reached: {cause}")));
-    match root(start, range, df, fits.tolerance(), |lambda| fits.df(lambda))? {
+    match root(start, range, df, F::TOLERANCE, |lambda| fits.df(lambda))? {
         Root::At(lambda) => Ok(lambda),
         Root::Below if goal.is_bare => Ok(0.0),
         Root::Above if goal.is_bare => Ok(range.1),
@@ -139,12 +135,11 @@ fn by_df(fits: &mut impl ExactFits, df: f64, goal: &Goal) -> Result<f64> {
 }
 
 /// The least lambda that keeps the norm within `limit`.
-fn by_norm(fits: &mut impl ExactFits, limit: f64) -> Result<f64> {
+fn by_norm<F: ExactFits>(fits: &mut F, limit: f64) -> Result<f64> {
     let (start, (lowest, highest)) = fits.span();
-    let tolerance = fits.tolerance();
     // A small enough limit takes more than any lambda that makes a difference to the predictions.
     let range = (lowest, highest.max(f64::MAX.sqrt()));
-    match root(start, range, limit * (1.0 - tolerance), tolerance, |lambda| fits.norm(lambda))? {
+    match root(start, range, limit * (1.0 - F::TOLERANCE), F::TOLERANCE, |lambda| fits.norm(lambda))? {
         Root::At(lambda) => Ok(lambda),
         Root::Below if fits.norm(0.0)? <= limit => Ok(0.0),
         Root::Below => Ok(lowest),

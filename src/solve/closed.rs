@@ -9,23 +9,19 @@ use rayon::prelude::*;
 use super::cholesky::{Cholesky, Minuend, pivot_tolerance};
 use super::choose::{Scores, in_batches};
 use super::explain::Components;
-use super::folds::{Split, Validation};
-use super::lasso::Lasso;
+use super::folds::Validation;
+use super::lasso::{Lasso, ScaledFit};
 use super::leave_out::{Candidates, LeaveOut, LeftOutPass, Path};
-use super::posterior::{SharedPosterior, UnitPosterior};
+use super::posterior::{Posterior, SharedPosterior};
 use super::spectrum::{GRID_POINTS, Side, Spectrum};
-use super::system::{System, imputed};
+use super::system::{Job, System, imputed};
 use super::undetermined::{self, Undetermined};
-use super::{
-    Design, Fitted, Goal, PathPoint, Pick, Rule, Sample, Solution, TRACED_TARGETS, Traces, leading, spectral, together,
-};
+use super::{Design, Fitted, PathPoint, Pick, Sample, Solution, TRACED_TARGETS, Traces, leading, spectral, together};
 use crate::kernel::{Real, Triangle};
-use crate::moments::{Moments, Sums};
+use crate::moments::Sums;
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
-use crate::runtime::monitor::Monitor;
-use crate::runtime::workers::Workers;
-use crate::settings::{L1, Method};
+use crate::settings::{Goal, L1, Method, Rule};
 
 /// The copies of the solutions along the grid that are held at once.
 const PATH_COPIES: usize = 10;
@@ -52,7 +48,7 @@ fn shares_posterior<R: Real>(features: usize, targets: usize, goal: &Goal) -> bo
 pub fn memory<R: Real>(features: usize, targets: usize, goal: &Goal) -> usize {
     let is_leaving_out = goal.is_by(Method::Loo);
     // The sums, the system and its factor are in the sums' precision. The spectrum takes two triangles of float64.
-    let (own_triangles, plain_triangles) = if goal.holds_parts_out() {
+    let (triangles, plain_triangles) = if goal.holds_parts_out() {
         (7, 5)
     } else if goal.posterior {
         (3, 8)
@@ -71,61 +67,41 @@ pub fn memory<R: Real>(features: usize, targets: usize, goal: &Goal) -> usize {
     let per_feature =
         size_of::<f64>() * path_copies * points + BYTES_PER_TARGET * targets + size_of::<f64>() * of_posteriors;
     Triangle::<R>::bytes(features)
-        .saturating_mul(own_triangles)
+        .saturating_mul(triangles)
         .saturating_add(Triangle::<f64>::bytes(features).saturating_mul(plain_triangles))
         .saturating_add((features + 1).saturating_mul(per_feature))
         .saturating_add(targets.saturating_mul(BYTES_OF_A_TARGET))
 }
 
 /// Solves moments. `budget` is what they leave, and `pass` reads their rows again for leave-one-out.
-pub(super) fn solve<R: Real>(
-    moments: &Moments<R>,
-    design: &Design,
-    goal: &Goal,
-    workers: &Workers,
-    budget: Budget,
-    pass: LeftOutPass,
-) -> Result<Solution> {
+pub(super) fn solve<R: Real>(job: Job<R>, budget: Budget, pass: LeftOutPass) -> Result<Solution> {
+    let Job { moments, design, goal, workers } = job;
     let bytes = memory::<R>(design.shape.head() + moments.tally.indicators(), design.shape.targets, goal);
     let budget = budget.reserve(bytes, &format!("the closed form, at {} features,", design.features()))?;
-    let prepared = workers.install(|| Prepared::new(moments, design, goal))?;
-    let Prepared { sums, system, spectrum, sample, grid, .. } = &prepared;
+    let prepared = workers.install(|| Prepared::new(job))?;
+    let Prepared { sums, system, spectrum, sample, .. } = &prepared;
     let at_once = goal.grid.as_ref().map_or(GRID_POINTS, Vec::len);
     let held_out = match spectrum {
-        Some(spectrum) if goal.is_by(Method::Loo) => in_batches(grid, at_once, |lambdas| {
-            let path = workers.install(|| Path::new(system, spectrum, lambdas, design, *sample));
+        Some(spectrum) if goal.is_by(Method::Loo) => in_batches(&spectrum.grid, at_once, |lambdas| {
+            let path = workers.install(|| Path::new(system, spectrum, lambdas, design, sample.centre_variance()));
             let leave_out = LeaveOut::new(sums, design, 0..design.shape.targets, Candidates::Path(Box::new(path)));
             leave_out.scores(pass, budget, *sample)
         })?,
-        _ if goal.holds_parts_out() && !goal.is_lasso() => workers
-            .install(|| in_batches(grid, at_once, |lambdas| prepared.lambda_scores(lambdas, &workers.monitor)))?,
+        Some(spectrum) if goal.holds_parts_out() && !goal.is_lasso() => {
+            workers.install(|| in_batches(&spectrum.grid, at_once, |lambdas| prepared.lambda_scores(lambdas)))?
+        }
         _ => Scores::new(),
     };
-    workers.install(|| prepared.solve(&held_out, &workers.monitor))
+    workers.install(|| prepared.solve(&held_out))
 }
 
 /// A system and its spectrum, ready to be solved at any penalty.
 struct Prepared<'a, R: Real> {
-    moments: &'a Moments<R>,
-    design: &'a Design<'a>,
-    goal: &'a Goal,
+    job: Job<'a, R>,
     sums: Sums<R>,
     system: System<R>,
     spectrum: Option<Spectrum>,
     sample: Sample,
-    grid: Vec<f64>,
-}
-
-/// One target's solution of the scaled system.
-#[derive(Clone, Default)]
-struct ScaledFit<R> {
-    u: Vec<R>,
-    /// The relative error that float64 would leave in it.
-    error: f64,
-    /// Its degrees of freedom without the intercept's, unless the spectrum gives them.
-    df: Option<f64>,
-    posterior: Option<UnitPosterior>,
-    undetermined: Undetermined,
 }
 
 fn widened<R: Real>(values: &[f64]) -> Vec<R> {
@@ -133,21 +109,22 @@ fn widened<R: Real>(values: &[f64]) -> Vec<R> {
 }
 
 impl<'a, R: Real> Prepared<'a, R> {
-    fn new(moments: &'a Moments<R>, design: &'a Design<'a>, goal: &'a Goal) -> Result<Self> {
+    fn new(job: Job<'a, R>) -> Result<Self> {
+        let Job { moments, design, goal, .. } = job;
         let sums = imputed(moments, design, |_| true);
         let sample = Sample::of(&sums, design, goal);
         let system = System::new(&sums, design, goal)?;
-        let spectrum = Spectrum::is_wanted(goal, system.live.len(), sums.rows, design.shape.targets)
-            .then(|| Spectrum::new(Side::Features, &system.matrix, &system.rights, &system.totals, sample));
-        let grid = spectrum.as_ref().map(|spectrum| spectrum.grid(goal)).unwrap_or_default();
-        Ok(Self { moments, design, goal, sums, system, spectrum, sample, grid })
+        let System { matrix, rights, totals, .. } = &system;
+        let spectrum = Spectrum::is_wanted(goal, matrix.size(), sums.rows, rights.len())
+            .then(|| Spectrum::new(Side::Features, matrix, rights, totals, sample).with_grid(goal));
+        Ok(Self { job, sums, system, spectrum, sample })
     }
 
     /// Cross-validates. `errors_of` is given a split's training system and that of its held-out rows.
     fn validate(&self, mut errors_of: impl FnMut(&Design, &System<R>, &System<R>) -> Result<Scores>) -> Result<Scores> {
-        let Self { moments, design, goal, sums: ref whole, .. } = *self;
-        Validation { moments, whole, design, goal, sparse_terms: &[] }.scores(|Split { design, training, held_out }| {
-            let system = System::new(&training, design, goal)?;
+        Validation { job: self.job, whole: &self.sums, sparse_terms: &[] }.scores(|design, training, held_out| {
+            self.job.workers.monitor.check()?;
+            let system = System::new(&training, design, self.job.goal)?;
             drop(training);
             let test = system.applied_to(&held_out, design);
             drop(held_out);
@@ -155,9 +132,8 @@ impl<'a, R: Real> Prepared<'a, R> {
         })
     }
 
-    fn lambda_scores(&self, lambdas: &[f64], monitor: &Monitor) -> Result<Scores> {
+    fn lambda_scores(&self, lambdas: &[f64]) -> Result<Scores> {
         self.validate(|design, training, test| {
-            monitor.check()?;
             let System { matrix, rights, totals, .. } = training;
             let spectrum = Spectrum::new(Side::Features, matrix, rights, totals, self.sample);
             let of_target = |target: usize| {
@@ -169,9 +145,10 @@ impl<'a, R: Real> Prepared<'a, R> {
     }
 
     /// Chooses each target's L1 penalty by cross-validation, among the values of its grid.
-    fn choose_l1(&self, lambda: f64, monitor: &Monitor) -> Result<Vec<Pick>> {
-        let grid_of = |target: usize| Lasso::new(&self.system, self.design, target, lambda).grid(monitor);
-        let grids: Vec<Vec<f64>> = (0..self.design.shape.targets).map(grid_of).collect::<Result<_>>()?;
+    fn choose_l1(&self, lambda: f64) -> Result<Vec<Pick>> {
+        let monitor = &self.job.workers.monitor;
+        let grid_of = |target: usize| Lasso::new(&self.system, self.job.design, target, lambda).grid(monitor);
+        let grids: Vec<Vec<f64>> = (0..self.job.design.shape.targets).map(grid_of).collect::<Result<_>>()?;
         let scores = self.validate(|design, training, test| {
             let mut errors = grids.clone();
             for (target, grid) in grids.iter().enumerate() {
@@ -190,108 +167,99 @@ impl<'a, R: Real> Prepared<'a, R> {
     }
 
     /// `held_out` has the errors along the grid, if the rule for lambda holds rows out.
-    fn solve(&self, held_out: &[Vec<f64>], monitor: &Monitor) -> Result<Solution> {
-        let Self { design, goal, system, sample, .. } = self;
-        let eigenvalues = self.spectrum.as_ref().map(|spectrum| spectrum.eigenvalues.clone());
-        let mut solution = Solution {
-            rank: eigenvalues.as_ref().map(Vec::len),
-            eigenvalues,
-            live: system.live.len(),
-            ..Solution::of(&self.sums, design, *sample)
-        };
+    fn solve(&self, held_out: &[Vec<f64>]) -> Result<Solution> {
+        let Self { job: Job { design, goal, .. }, ref system, sample, .. } = *self;
+        let spectrum = self.spectrum.as_ref();
         let picks = match (goal.rule, goal.l1) {
-            (Rule::Fixed(lambda), Some(L1::Cv)) => self.choose_l1(lambda, monitor)?,
-            _ => spectral::picks(self.spectrum.as_ref(), &self.grid, held_out, goal, design.shape.targets)?,
+            (Rule::Fixed(lambda), Some(L1::Cv)) => self.choose_l1(lambda)?,
+            _ => spectral::picks(spectrum, held_out, goal, design.shape.targets)?,
         };
-        let is_shared = shares_posterior::<R>(design.features() + 1, picks.len(), goal);
+        let mut solution = Solution::of(&self.sums, design, sample, system.live.len());
+        solution.note_spectrum(spectrum.map(|spectrum| &spectrum.eigenvalues));
+        solution.targets = picks.into_iter().map(|pick| Fitted { pick, ..Fitted::default() }).collect();
+        let is_shared = shares_posterior::<R>(design.features() + 1, design.shape.targets, goal);
         let shared = is_shared.then(|| SharedPosterior::new(system, design)).transpose()?;
-        let solved = self.solve_all(&picks, goal.posterior && !is_shared, &mut solution.rank, monitor)?;
+        let solved = self.solve_all(&mut solution, goal.posterior && !is_shared)?;
         let products = together::products(&system.matrix, &Vec::from_iter(solved.iter().map(|fit| &fit.u[..])));
         let components = Components::new(&self.sums, design, &system.live);
-        let finish = |(target, pick, solved, product): (usize, Pick, ScaledFit<R>, Vec<R>)| {
-            let mut fitted = Fitted { total: system.totals[target].to_f64(), pick, ..Fitted::default() };
+        let finish = |(target, fitted, solved, product): (usize, &mut Fitted, ScaledFit<R>, Vec<R>)| {
+            fitted.total = system.totals[target].to_f64();
             (fitted.intercept, fitted.coefficients) =
                 system.coefficients(&solved.u, system.centres.targets[target], &design.bounds);
             fitted.rss = system.rss_given(target, &solved.u, product);
-            fitted.undetermined = solved.undetermined;
             if let Some(df) = solved.df {
-                fitted.note_df(sample.intercept + df, *sample);
+                fitted.note_df(sample.intercept + df, sample);
             }
-            if let Some(spectrum) = &self.spectrum {
-                spectrum.curves[target].describe(&mut fitted, goal, &self.grid);
+            if let Some(spectrum) = spectrum {
+                spectrum.curves[target].describe(fitted, goal, &spectrum.grid);
                 if goal.l1.is_none() && !goal.is_bare && target < TRACED_TARGETS {
                     fitted.traces = self.traces(spectrum, target, leading(&fitted.coefficients, &solution.spreads));
                 }
             }
             let shift = self.shift(&solved.u, fitted.pick.lambda, solved.error);
-            let is_doubtful = fitted.check_rounding::<R>(solved.error, shift, goal, *sample);
-            let posterior = solved.posterior.or_else(|| Some(shared.as_ref()?.at(fitted.pick.lambda, system, *sample)));
-            fitted.posterior = posterior.map(|unit| unit.with_noise_of(&fitted, *sample)).transpose()?;
-            if !goal.is_bare {
-                components.describe(&mut fitted, design.target_variable(target), sample.n);
+            let is_doubtful = fitted.check_rounding::<R>(solved.error, shift, goal, sample);
+            if let Some(shared) = &shared {
+                fitted.posterior = Some(shared.at(fitted.pick.lambda, system, sample));
             }
-            Ok((fitted, is_doubtful))
+            if !goal.is_bare {
+                components.describe(fitted, design.target_variable(target), sample.n);
+            }
+            fitted.scale_posterior(sample).map(|()| is_doubtful)
         };
-        let finished: Vec<Result<_>> = (0..picks.len(), picks, solved, products).into_par_iter().map(finish).collect();
-        for result in finished {
-            let (fitted, is_doubtful) = result?;
-            solution.is_doubtful |= is_doubtful;
-            solution.targets.push(fitted);
+        let each = (0..solved.len(), &mut solution.targets, solved, products).into_par_iter();
+        for is_doubtful in each.map(finish).collect::<Vec<_>>() {
+            solution.is_doubtful |= is_doubtful?;
         }
         solution.shared_factor = shared.map(SharedPosterior::into_factor).unwrap_or_default();
         Ok(solution)
     }
 
-    /// Solves for each target at its pick. Targets with the same lambda share a factorisation, and one at 0 sets `rank`.
-    fn solve_all(
-        &self,
-        picks: &[Pick],
-        with_posteriors: bool,
-        rank: &mut Option<usize>,
-        monitor: &Monitor,
-    ) -> Result<Vec<ScaledFit<R>>> {
-        let Self { design, system, sample, .. } = self;
-        let mut solved = vec![ScaledFit::default(); picks.len()];
-        if self.goal.is_lasso() {
-            for (target, (fit, pick)) in solved.iter_mut().zip(picks).enumerate() {
-                let sparse = Lasso::new(system, design, target, pick.lambda).solve(pick.l1, monitor)?;
-                (fit.u, fit.error, fit.df) = (sparse.u, sparse.error, Some(sparse.df));
-            }
-            return Ok(solved);
+    /// Solves for each target of `solution` at its pick, and adds to that what a factorisation shows. Targets with the same
+    /// lambda share one.
+    fn solve_all(&self, solution: &mut Solution, with_posteriors: bool) -> Result<Vec<ScaledFit<R>>> {
+        let Self { job: Job { design, goal, workers, .. }, ref system, sample, .. } = *self;
+        let lambdas = Vec::from_iter(solution.targets.iter().map(|fitted| fitted.pick.lambda));
+        if goal.is_lasso() {
+            let solve = |(target, fitted): (usize, &Fitted)| {
+                Lasso::new(system, design, target, lambdas[target]).solve(fitted.pick.l1, &workers.monitor)
+            };
+            return solution.targets.iter().enumerate().map(solve).collect();
         }
-        let mut of_ridge = Vec::from_iter(0..picks.len());
-        of_ridge.sort_by(|&a, &b| picks[a].lambda.total_cmp(&picks[b].lambda));
-        let by_lambda = |&a: &usize, &b: &usize| picks[a].lambda == picks[b].lambda;
+        let mut solved = vec![ScaledFit::default(); lambdas.len()];
+        let mut of_ridge = Vec::from_iter(0..lambdas.len());
+        of_ridge.sort_by(|&a, &b| lambdas[a].total_cmp(&lambdas[b]));
+        let by_lambda = |&a: &usize, &b: &usize| lambdas[a] == lambdas[b];
         if let Some(spectrum) = &self.spectrum
             && !(R::PRECISE || with_posteriors)
             && of_ridge.chunk_by(by_lambda).count() > MOST_FACTORISATIONS
         {
-            let condition = |target: usize| spectrum.condition(picks[target].lambda);
-            let first = of_ridge.partition_point(|&k| picks[k].lambda == 0.0 || condition(k) > WELL_CONDITIONED);
-            let easy = Vec::from_iter(of_ridge.drain(first..).map(|target| (target, picks[target].lambda)));
+            let condition = |target: usize| spectrum.condition(lambdas[target]);
+            let first = of_ridge.partition_point(|&k| lambdas[k] == 0.0 || condition(k) > WELL_CONDITIONED);
+            let easy = Vec::from_iter(of_ridge.drain(first..).map(|target| (target, lambdas[target])));
             let solutions = spectrum.solution_of_each(&easy);
             for (k, &(target, _)) in easy.iter().enumerate() {
-                solved[target].u = solutions.col_as_slice(k).iter().map(|&value| value.into()).collect();
+                solved[target].u = widened(solutions.col_as_slice(k));
                 solved[target].error = f64::EPSILON * condition(target);
             }
         }
         for targets in of_ridge.chunk_by(by_lambda) {
-            monitor.check()?;
-            let lambda = picks[targets[0]].lambda;
+            workers.monitor.check()?;
+            let lambda = lambdas[targets[0]];
             let (cholesky, undetermined) = self.factor(lambda);
             let error = self.error_of(&cholesky, lambda, &undetermined);
             let df = if lambda == 0.0 {
-                *rank = Some(cholesky.rank);
+                solution.rank = Some(cholesky.rank);
                 Some(cholesky.rank as f64)
             } else {
                 self.spectrum.is_none().then(|| cholesky.degrees_of_freedom(lambda))
             };
-            let posterior =
-                with_posteriors.then(|| UnitPosterior::of_system(&cholesky, system, design, lambda, *sample));
+            let posterior = with_posteriors.then(|| Posterior::of_system(&cholesky, system, design, lambda, sample));
             let rights = Vec::from_iter(targets.iter().map(|&target| &system.rights[target][..]));
             let posteriors = std::iter::repeat_n(posterior, targets.len());
             for ((&target, u), posterior) in targets.iter().zip(cholesky.solve_all(&rights)).zip(posteriors) {
-                solved[target] = ScaledFit { u, error, df, posterior, undetermined: undetermined.clone() };
+                solved[target] = ScaledFit { u, error, df };
+                solution.targets[target].posterior = posterior;
+                solution.targets[target].undetermined = undetermined.clone();
             }
         }
         Ok(solved)
@@ -305,7 +273,8 @@ impl<'a, R: Real> Prepared<'a, R> {
         }
         let diagonal = Vec::from_iter((0..live.len()).map(|j| matrix.get(j, j).to_f64()));
         let minuend = Minuend { diagonal: &diagonal, tolerance: pivot_tolerance::<R>(live.len()) };
-        undetermined::factor(|| matrix.clone(), &minuend, &Vec::from_iter(live.iter().copied().map(Some)), self.design)
+        let features = Vec::from_iter(live.iter().copied().map(Some));
+        undetermined::factor(|| matrix.clone(), &minuend, &features, self.job.design)
     }
 
     fn has_too_few_rows(&self) -> bool {
@@ -315,16 +284,16 @@ impl<'a, R: Real> Prepared<'a, R> {
     /// The relative error that float64 would leave in a solution.
     fn error_of(&self, cholesky: &Cholesky<R>, lambda: f64, undetermined: &Undetermined) -> f64 {
         // Rounding can pass for a dependency, but not among levels, nor where the rows are too few.
-        let is_level = |i: &usize| !self.design.has_numbers(self.system.live[*i]);
-        let are_among_levels = || {
-            if self.has_too_few_rows() {
-                cholesky.dependencies().all(|rows| rows.iter().all(is_level))
-            } else {
-                !undetermined.has_numbers
-            }
+        let is_level = |i: &usize| !self.job.design.has_numbers(self.system.live[*i]);
+        let is_sound = if !cholesky.is_singular() || lambda > 0.0 {
+            !cholesky.is_singular()
+        } else if cholesky.rank as f64 + self.sample.intercept >= self.sums.rows as f64 {
+            true
+        } else if self.has_too_few_rows() {
+            cholesky.dependencies().all(|rows| rows.iter().all(is_level))
+        } else {
+            !undetermined.has_numbers
         };
-        let is_certain = || cholesky.rank as f64 + self.sample.intercept >= self.sums.rows as f64 || are_among_levels();
-        let is_sound = !cholesky.is_singular() || (lambda == 0.0 && is_certain());
         if is_sound { f64::EPSILON * cholesky.condition() } else { f64::INFINITY }
     }
 

@@ -72,12 +72,7 @@ impl Curve {
         self.unexplained + self.sum(|d, e| e * (lambda / (d + lambda)))
     }
 
-    /// The β that makes the evidence greatest for this λ = α/β.
-    fn noise_precision(&self, lambda: f64) -> f64 {
-        (self.sample.n - self.sample.intercept) / self.objective(lambda)
-    }
-
-    /// Minus the log evidence at that β. Its log determinant is Σln(1 + d/λ), and ln Σw for an intercept.
+    /// Minus the log evidence at the best β. Its log determinant is Σln(1 + d/λ), and ln Σw for an intercept.
     fn evidence(&self, lambda: f64) -> f64 {
         /// One logarithm serves for the product of this many terms, unless that overflows.
         const FACTORS: usize = 16;
@@ -87,8 +82,8 @@ impl Curve {
             let product: f64 = terms.clone().product();
             if product.is_finite() { product.ln() } else { terms.map(f64::ln).sum() }
         };
-        let log_determinant =
-            self.eigenvalues.chunks(FACTORS).map(log_of).sum::<f64>() + self.sample.intercept_log_determinant;
+        let of_intercept = self.sample.intercept * self.sample.weight.ln();
+        let log_determinant = self.eigenvalues.chunks(FACTORS).map(log_of).sum::<f64>() + of_intercept;
         self.sample.evidence(self.objective(lambda), self.sample.intercept, log_determinant)
     }
 
@@ -111,8 +106,7 @@ impl Curve {
         let lambda = fitted.pick.lambda;
         fitted.note_df(fitted.df.unwrap_or_else(|| self.sample.intercept + self.df(lambda)), self.sample);
         if goal.rule == Rule::By(Method::Evidence) {
-            let noise_precision = self.noise_precision(lambda);
-            fitted.precisions = Some((lambda * noise_precision, noise_precision));
+            fitted.note_precisions(self.objective(lambda), self.sample.intercept, self.sample);
         }
         if fitted.pick.path.is_empty() && goal.l1.is_none() && !goal.shares_lambda && !goal.is_bare {
             fitted.curve = grid.iter().map(|&lambda| PathPoint { lambda, l1: None, score: self.gcv(lambda) }).collect();

@@ -1,7 +1,7 @@
 //! What every solver knows of the features and of the rows.
 //!
 //! The objective is Σw(y − b − θᵀφ)² + λΣfⱼ(sⱼθⱼ)² + λ₁Σfⱼ|sⱼθⱼ|. The scale sⱼ is a feature's spread if it is standardised, and
-//! otherwise 1. The factor fⱼ is its own share of the penalty. Where that is positive, the solvers need only the penalty
+//! otherwise 1. The factor fⱼ is its share of the penalty. Where that is positive, the solvers need only the penalty
 //! scale sⱼ√fⱼ. Under `by-term`, λ too depends on the feature.
 
 use std::ops::{Range, RangeInclusive};
@@ -128,7 +128,8 @@ impl Design<'_> {
     /// s√f for a feature with this spread. The penalty is λ times the square of this times its coefficient.
     pub(super) fn penalty_scale(&self, feature: usize, spread: f64) -> f64 {
         let scale = if self.is_standardised(feature) && spread > 0.0 { spread } else { 1.0 };
-        self.penalty_factors.get(feature).filter(|&&factor| factor > 0.0).map_or(scale, |factor| scale * factor.sqrt())
+        let factor = self.penalty_factor(feature);
+        if factor > 0.0 { scale * factor.sqrt() } else { scale }
     }
 
     pub(super) fn penalty_factor(&self, feature: usize) -> f64 {
@@ -149,10 +150,6 @@ impl Design<'_> {
     /// A feature's own of these lambdas, or 0 if it is not penalised.
     pub(super) fn lambda_of(&self, feature: usize, lambdas: &[f64]) -> f64 {
         if self.penalty_factor(feature) > 0.0 { lambdas[self.lambda_number(feature)] } else { 0.0 }
-    }
-
-    pub(super) fn weight_factor(&self, exponent: i64) -> f64 {
-        weight_factor(self.decay, exponent)
     }
 
     /// The same design, in which a lambda means for any other rows what it means for those of the imputed `sums`.
@@ -195,28 +192,30 @@ pub struct Sample {
     pub log_weight: f64,
     /// The degrees of freedom that the intercept takes: 1 or 0.
     pub intercept: f64,
-    /// Its part of the log determinant: ln Σw, or 0.
-    pub intercept_log_determinant: f64,
 }
 
 impl Sample {
     /// The sample of `rows` rows with these Σw, Σw² and Σ ln w.
     pub(super) fn new(rows: u64, [weight, square_weight, log_weight]: [f64; 3], design: &Design, goal: &Goal) -> Self {
         let intercept = f64::from(u8::from(goal.intercept));
-        let intercept_log_determinant = intercept * weight.ln();
         let n = if goal.counts_weights {
             weight
         } else if design.decay.is_some() {
             weight * (weight / square_weight)
         } else {
-            return Self { n: rows as f64, weight, log_weight, intercept, intercept_log_determinant };
+            return Self { n: rows as f64, weight, log_weight, intercept };
         };
         // The rows count as n rows of equal weight.
-        Self { n, weight, log_weight: n * (weight / n).ln(), intercept, intercept_log_determinant }
+        Self { n, weight, log_weight: n * (weight / n).ln(), intercept }
     }
 
     pub(super) fn of<R: Real>(sums: &Sums<R>, design: &Design, goal: &Goal) -> Self {
         Self::new(sums.rows, [sums.weight.to_f64(), sums.square_weight, sums.log_weight], design, goal)
+    }
+
+    /// The variance of the prediction at the features' centres, for a noise of 1.
+    pub(super) fn centre_variance(&self) -> f64 {
+        self.intercept / self.weight
     }
 
     /// Generalised cross-validation: (RSS/Σw)/(1 − df/n)².

@@ -3,6 +3,7 @@
 use super::design::Design;
 use super::leave_out::LeftOutPass;
 use super::solution::Solution;
+use super::system::Job;
 use super::{closed, elimination};
 use crate::kernel::Real;
 use crate::moments::Moments;
@@ -21,9 +22,7 @@ pub fn solve_moments<R: Real>(
     budget: Budget,
     pass: LeftOutPass,
 ) -> Result<Solution> {
-    if elimination::is_needed(moments, design, goal, budget)? {
-        elimination::solve(moments, design, goal, workers, budget, pass)
-    } else {
-        closed::solve(moments, design, goal, workers, budget, pass)
-    }
+    let job = Job { moments, design, goal, workers };
+    let solve = if elimination::is_needed(job, budget)? { elimination::solve } else { closed::solve };
+    solve(job, budget, pass)
 }

@@ -1,6 +1,6 @@
 //! From the moments: how much each component of features matters to a fit, and whether one gives the target away.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Design, Fitted};
 use crate::kernel::Real;
@@ -49,9 +49,11 @@ impl<'a, R: Real> Components<'a, R> {
                 return self.variance_of_levels(component, theta);
             }
             if component.len() >= MANY_FEATURES {
-                let mut own = vec![R::default(); self.sums.numbers()];
-                component.iter().for_each(|&(j, _)| own[j] = theta[j].into());
-                return self.sums.dense.gram.form(&own).to_f64().max(0.0) / self.sums.weight.to_f64();
+                let mut padded = vec![R::default(); self.sums.numbers()];
+                for &(j, _) in component {
+                    padded[j] = theta[j].into();
+                }
+                return self.sums.dense.gram.form(&padded).to_f64().max(0.0) / self.sums.weight.to_f64();
             }
             let mut total = 0.0;
             for &(i, a) in component {
@@ -70,8 +72,8 @@ impl<'a, R: Real> Components<'a, R> {
         let mut square = 0.0;
         for &(feature, variable) in features {
             let Variable::Indicator(level @ Indicator { group, code }) = variable else { continue };
-            let own = coefficients.entry(group).or_insert_with(|| vec![0.0; indicators.squares(group).len()]);
-            own[code as usize] = theta[feature];
+            let of_term = coefficients.entry(group).or_insert_with(|| vec![0.0; indicators.squares(group).len()]);
+            of_term[code as usize] = theta[feature];
             sum += theta[feature] * indicators.weight(level).to_f64();
             square += theta[feature].powi(2) * indicators.joint_weight(level, level).to_f64();
         }
@@ -80,40 +82,32 @@ impl<'a, R: Real> Components<'a, R> {
                 // They are sorted, as their own order depends on how the moments were merged.
                 let mut pairs = Vec::from_iter(indicators.pairs_of(a, b));
                 pairs.sort_unstable_by_key(|&(i, j, _)| (i, j));
-                square += 2.0
-                    * pairs
-                        .iter()
-                        .map(|&(i, j, weight)| of_a[i as usize] * of_b[j as usize] * weight.to_f64())
-                        .sum::<f64>();
+                for (i, j, weight) in pairs {
+                    square += 2.0 * of_a[i as usize] * of_b[j as usize] * weight.to_f64();
+                }
             }
         }
         let whole = self.sums.weight.to_f64();
         (square / whole - (sum / whole).powi(2)).max(0.0)
     }
 
-    /// Whether all its levels are of one category.
-    fn are_disjoint(&self, features: &[(usize, Variable)]) -> bool {
-        let mut groups =
-            features.iter().filter_map(|(_, x)| if let Variable::Indicator(own) = x { Some(own.group) } else { None });
-        let first = groups.next();
-        groups.all(|group| Some(group) == first)
-    }
-
     /// The sum of squares of `y` that a component explains: by its best single number, or by all its levels together.
     fn explained(&self, component: &[(usize, Variable)], y: Variable) -> f64 {
         let mut by_number = 0.0f64;
         let mut by_levels = 0.0;
+        let mut categories = BTreeSet::new();
         for &(_, x) in component {
             let with_target = self.comoment(x, y);
             match x {
                 Variable::Dense(_) => by_number = by_number.max(with_target * (with_target / self.comoment(x, x))),
                 Variable::Indicator(level) => {
-                    by_levels += with_target.powi(2) / self.sums.indicators.joint_weight(level, level).to_f64()
+                    by_levels += with_target.powi(2) / self.sums.indicators.joint_weight(level, level).to_f64();
+                    categories.insert(level.group);
                 }
             }
         }
         // The cells of a curve overlap, so their shares would count twice.
-        if self.are_disjoint(component) { by_number.max(by_levels) } else { by_number }
+        if categories.len() <= 1 { by_number.max(by_levels) } else { by_number }
     }
 
     /// The first component that alone predicts `y` all but perfectly, in `rows` rows.

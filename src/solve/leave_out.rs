@@ -70,13 +70,7 @@ pub(super) struct Path {
 }
 
 impl Path {
-    pub fn new<R: Real>(
-        system: &System<R>,
-        spectrum: &Spectrum,
-        grid: &[f64],
-        design: &Design,
-        sample: Sample,
-    ) -> Self {
+    pub fn new<R: Real>(system: &System<R>, spectrum: &Spectrum, grid: &[f64], design: &Design, base: f64) -> Self {
         let shape = design.shape;
         let features = design.features();
         let entry = |row: usize, column: usize| {
@@ -89,20 +83,15 @@ impl Path {
                 0.0
             }
         };
-        let mut solutions = Mat::zeros(system.live.len(), shape.targets * grid.len());
-        for target in 0..shape.targets {
-            let resolvent = spectrum.resolvent(grid, target..target + 1);
-            for lane in 0..grid.len() {
-                resolvent.back_substitute(lane, solutions.col_as_slice_mut(target * grid.len() + lane));
-            }
-        }
+        let lambdas = &spectrum.floored(grid);
+        let fits = (0..shape.targets).flat_map(|target| lambdas.iter().map(move |&lambda| (target, lambda)));
         Self {
             centres: [&system.centres.features[..shape.dense], &system.centres.targets].concat(),
             basis: spectrum.tridiagonal.rotate(features + 1, entry),
             resolvent: spectrum.resolvent(grid, 0..0),
-            solutions,
+            solutions: spectrum.rotated_solutions(&Vec::from_iter(fits)),
             points: grid.len(),
-            base: sample.intercept / sample.weight,
+            base,
         }
     }
 

@@ -12,29 +12,32 @@ use rayon::prelude::*;
 use super::cholesky::Cholesky;
 use super::system::System;
 use super::tridiagonal::parallelism;
-use super::variance::ManyLevels;
-use super::{Design, Fitted, Posterior, Sample};
+use super::variance::{Covariance, ManyLevels};
+use super::{Design, Sample};
 use crate::kernel::{Double, Real};
 use crate::runtime::error::{Error, Result};
 
-/// The least n − df, less an allowance for rounding.
-const LEAST_FREEDOM: f64 = 2.0 - 1e-9;
-
-/// The posterior for a noise of 1.
-#[derive(Clone, Default)]
-pub(super) struct UnitPosterior {
-    /// F, and each of its rows' entries for the prediction at the centres.
+/// It is made for a noise of 1, and then given that of its fit.
+#[derive(Debug, Clone, Default)]
+pub struct Posterior {
+    /// The noise of a row of mean weight.
+    pub noise_variance: f64,
+    /// The noise of a row of weight 1. Over lambda, it is the prior variance of a level's effect.
+    pub unit_variance: f64,
+    /// n − df.
+    pub freedom: f64,
+    /// What the variance of the prediction at the features' centres has beside the offsets.
+    pub centre_variance: f64,
+    pub intercept_std_error: f64,
+    pub std_errors: Vec<f64>,
+    /// F, with FᵀF the covariance. A variance taken from it is a sum of squares, and so keeps its digits.
     pub factor: Vec<Vec<f64>>,
+    /// If there is no F, what each row of the solution's shared factor is multiplied by to give it.
+    pub row_scales: Vec<f64>,
+    /// The other parts of a [`Covariance`].
     pub offsets: Vec<f64>,
     pub centres: Vec<f64>,
-    /// What the prediction at the centres has beside the offsets.
-    pub centre_variance: f64,
-    /// That of the intercept, which is the prediction where every feature is 0, and that of each coefficient.
-    pub intercept_variance: f64,
-    pub variances: Vec<f64>,
     pub levels: Option<ManyLevels>,
-    /// If there is no `factor`, what each row of the [`SharedPosterior`] is multiplied by to give it.
-    pub row_scales: Vec<f64>,
 }
 
 /// What the posteriors of many targets share, whatever their lambdas. With G = VDVᵀ, F is (D + λI)^(−1/2) times VᵀS⁻¹.
@@ -51,17 +54,11 @@ impl SharedPosterior {
         let mut values = Diag::zeros(size);
         let mut vectors = Mat::zeros(size, size);
         let par = parallelism(size);
-        let mut scratch =
-            MemBuffer::new(self_adjoint_evd_scratch::<f64>(size, ComputeEigenvectors::Yes, par, Default::default()));
-        self_adjoint_evd(
-            matrix.as_ref(),
-            values.as_mut(),
-            Some(vectors.as_mut()),
-            par,
-            MemStack::new(&mut scratch),
-            Default::default(),
-        )
-        .map_err(|_| Error::input("the posterior's eigenvalues did not converge; give --precise"))?;
+        let scratch = self_adjoint_evd_scratch::<f64>(size, ComputeEigenvectors::Yes, par, Default::default());
+        let mut scratch = MemBuffer::new(scratch);
+        let stack = MemStack::new(&mut scratch);
+        self_adjoint_evd(matrix.as_ref(), values.as_mut(), Some(vectors.as_mut()), par, stack, Default::default())
+            .map_err(|_| Error::input("the posterior's eigenvalues did not converge; give --precise"))?;
         let centres = &system.centres.features;
         let row_of = |k: usize| {
             let entries =
@@ -69,29 +66,18 @@ impl SharedPosterior {
             FactorRow::new(system.live.iter().copied().zip(entries), 0.0, centres)
         };
         let mut rows = Vec::from_iter((0..size).map(row_of));
-        rows.extend(prior_rows(idle_features(system, design).map(|feature| (feature, 1.0)), design, centres));
+        rows.extend(prior_rows(system, design, |_| 1.0));
         let mut eigenvalues = Vec::from_iter(values.column_vector().iter().map(|value| value.max(0.0)));
         eigenvalues.resize(rows.len(), 0.0);
         Ok(Self { rows, eigenvalues })
     }
 
     /// The posterior at one lambda.
-    pub fn at<R: Real>(&self, lambda: f64, system: &System<R>, sample: Sample) -> UnitPosterior {
-        let centres = &system.centres.features;
-        let centre_variance = sample.intercept / sample.weight;
-        let mut posterior = UnitPosterior {
-            centres: centres.iter().map(|centre| centre.high).collect(),
-            centre_variance,
-            intercept_variance: centre_variance,
-            variances: vec![0.0; centres.len()],
-            row_scales: self.eigenvalues.iter().map(|value| (value + lambda).sqrt().recip()).collect(),
-            ..UnitPosterior::default()
-        };
-        for (row, scale) in self.rows.iter().zip(&posterior.row_scales) {
-            posterior.variances.iter_mut().zip(&row.entries).for_each(|(sum, entry)| *sum += (scale * entry).powi(2));
-            posterior.intercept_variance += (scale * row.at_zero).powi(2);
-        }
-        posterior
+    pub fn at<R: Real>(&self, lambda: f64, system: &System<R>, sample: Sample) -> Posterior {
+        let row_scales = Vec::from_iter(self.eigenvalues.iter().map(|value| (value + lambda).sqrt().recip()));
+        let rows = self.rows.iter().zip(row_scales.iter().copied());
+        let posterior = Posterior::without_factor(rows, &system.centres.features, sample.centre_variance());
+        Posterior { row_scales, ..posterior }
     }
 
     pub fn into_factor(self) -> Vec<Vec<f64>> {
@@ -99,21 +85,16 @@ impl SharedPosterior {
     }
 }
 
-fn idle_features<R: Real>(system: &System<R>, design: &Design) -> impl Iterator<Item = usize> {
-    (0..design.features()).filter(|feature| system.live.binary_search(feature).is_err())
-}
-
-/// A feature that never varies keeps its prior, unless it is standardised, and so has no scale. Each of `idle` comes
-/// with its lambda.
-fn prior_rows(idle: impl Iterator<Item = (usize, f64)>, design: &Design, centres: &[Double]) -> Vec<FactorRow> {
-    let has_prior = |&(feature, lambda): &(usize, f64)| {
-        lambda > 0.0 && design.components[feature].is_some() && !design.is_standardised(feature)
-    };
-    let row_of = |(feature, lambda): (usize, f64)| {
-        let prior = (lambda.sqrt() * design.penalty_scale(feature, 0.0)).recip();
-        FactorRow::new(std::iter::once((feature, prior)), 0.0, centres)
-    };
-    idle.filter(has_prior).map(row_of).collect()
+/// A feature that `system` left out never varies. It keeps its prior, unless it is standardised, and so has no scale.
+pub(super) fn prior_rows<R>(system: &System<R>, design: &Design, lambda_of: impl Fn(usize) -> f64) -> Vec<FactorRow> {
+    let mut rows = Vec::new();
+    for feature in (0..design.features()).filter(|feature| system.live.binary_search(feature).is_err()) {
+        if lambda_of(feature) > 0.0 && design.components[feature].is_some() && !design.is_standardised(feature) {
+            let prior = (lambda_of(feature).sqrt() * design.penalty_scale(feature, 0.0)).recip();
+            rows.push(FactorRow::new(std::iter::once((feature, prior)), 0.0, &system.centres.features));
+        }
+    }
+    rows
 }
 
 /// A row of F.
@@ -137,33 +118,39 @@ impl FactorRow {
     }
 }
 
-impl UnitPosterior {
-    /// A posterior with these rows. `idle` are the features that the solver left out, each with its lambda.
-    pub fn new(
-        mut rows: Vec<FactorRow>,
-        idle: impl Iterator<Item = (usize, f64)>,
-        design: &Design,
+impl Posterior {
+    /// All that follows from the rows of F, each of which comes with its scale.
+    fn without_factor<'a>(
+        rows: impl Iterator<Item = (&'a FactorRow, f64)>,
         centres: &[Double],
+        centre_variance: f64,
     ) -> Self {
-        rows.extend(prior_rows(idle, design, centres));
         let mut variances = vec![0.0; centres.len()];
-        for row in &rows {
-            variances.iter_mut().zip(&row.entries).for_each(|(variance, entry)| *variance += entry * entry);
+        let mut of_intercept = centre_variance;
+        for (row, scale) in rows {
+            for (variance, entry) in variances.iter_mut().zip(&row.entries) {
+                *variance += (scale * entry).powi(2);
+            }
+            of_intercept += (scale * row.at_zero).powi(2);
         }
         Self {
-            offsets: rows.iter().map(|row| row.offset).collect(),
+            unit_variance: 1.0,
+            centre_variance,
             centres: centres.iter().map(|centre| centre.high).collect(),
-            centre_variance: 0.0,
-            intercept_variance: rows.iter().map(|row| row.at_zero.powi(2)).sum(),
-            variances,
-            levels: None,
-            row_scales: Vec::new(),
-            factor: rows.into_iter().map(|row| row.entries).collect(),
+            intercept_std_error: of_intercept.sqrt(),
+            std_errors: variances.into_iter().map(f64::sqrt).collect(),
+            ..Self::default()
         }
     }
 
+    pub(super) fn new(rows: Vec<FactorRow>, centres: &[Double], centre_variance: f64) -> Self {
+        let posterior = Self::without_factor(rows.iter().map(|row| (row, 1.0)), centres, centre_variance);
+        let (offsets, factor) = rows.into_iter().map(|row| (row.offset, row.entries)).unzip();
+        Self { offsets, factor, ..posterior }
+    }
+
     /// The posterior of a system that is factored whole, at one lambda.
-    pub fn of_system<R: Real>(
+    pub(super) fn of_system<R: Real>(
         cholesky: &Cholesky<R>,
         system: &System<R>,
         design: &Design,
@@ -176,44 +163,33 @@ impl UnitPosterior {
             let values = scaled.map(|(value, &inverse_scale)| value * inverse_scale.into());
             FactorRow::new(system.live.iter().copied().zip(values), R::default(), centres)
         };
-        let rows = (0..cholesky.rank).into_par_iter().map(solved_row).collect();
-        let idle = idle_features(system, design);
-        let mut posterior = Self::new(rows, idle.map(|feature| (feature, lambda)), design, centres);
-        posterior.offsets.clear();
-        posterior.centre_variance = sample.intercept / sample.weight;
-        posterior.intercept_variance += posterior.centre_variance;
-        posterior
+        let mut rows: Vec<FactorRow> = (0..cholesky.rank).into_par_iter().map(solved_row).collect();
+        rows.extend(prior_rows(system, design, |_| lambda));
+        Self { offsets: Vec::new(), ..Self::new(rows, centres, sample.centre_variance()) }
     }
 
-    /// The posterior at the noise of a fit.
-    pub fn with_noise_of(mut self, fitted: &Fitted, sample: Sample) -> Result<Posterior> {
-        let freedom = sample.n - fitted.df.unwrap_or(0.0);
-        if freedom < LEAST_FREEDOM {
-            return Err(Error::input(format!(
-                "--posterior needs n − df of at least 2, and it is {freedom:.2}; raise --lambda, or give more rows \
-                 (under --by, raise --min-group-rows)"
-            )));
-        }
-        let unit_variance = fitted.precisions.map_or(fitted.rss / freedom, |(_, noise)| noise.recip());
-        let sigma = unit_variance.sqrt();
-        self.factor
-            .iter_mut()
-            .flatten()
-            .chain(&mut self.offsets)
-            .chain(&mut self.row_scales)
-            .for_each(|entry| *entry *= sigma);
-        Ok(Posterior {
-            noise_variance: unit_variance * sample.n / sample.weight,
-            unit_variance,
-            freedom,
-            centre_variance: unit_variance * self.centre_variance,
-            intercept_std_error: sigma * self.intercept_variance.sqrt(),
-            std_errors: self.variances.iter().map(|variance| sigma * variance.sqrt()).collect(),
-            factor: self.factor,
-            row_scales: self.row_scales,
-            offsets: self.offsets,
-            centres: self.centres,
-            levels: self.levels,
-        })
+    pub(super) fn covariance(&self) -> Covariance<'_> {
+        let Self { factor, offsets, centres, levels, unit_variance, .. } = self;
+        Covariance { factor, offsets, centres, levels: levels.as_ref(), unit_variance: *unit_variance }
     }
+
+    /// Takes it from a noise of 1 to `unit_variance`.
+    pub(super) fn set_noise(&mut self, unit_variance: f64, freedom: f64, sample: Sample) {
+        let sigma = unit_variance.sqrt();
+        for entries in self.factor.iter_mut().chain([&mut self.offsets, &mut self.row_scales, &mut self.std_errors]) {
+            for entry in entries {
+                *entry *= sigma;
+            }
+        }
+        self.intercept_std_error *= sigma;
+        self.centre_variance *= unit_variance;
+        self.noise_variance = unit_variance * sample.n / sample.weight;
+        self.unit_variance = unit_variance;
+        self.freedom = freedom;
+    }
+}
+
+/// Adds to the square of a standard error.
+pub(super) fn add_variance(std_error: &mut f64, variance: f64) {
+    *std_error = (std_error.powi(2) + variance).max(0.0).sqrt();
 }

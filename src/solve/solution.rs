@@ -5,10 +5,11 @@ use serde::Serialize;
 
 use super::design::{Design, Sample};
 use super::pick::{PathPoint, Pick};
+use super::posterior::Posterior;
 use super::undetermined::Undetermined;
-use super::variance::ManyLevels;
 use crate::kernel::{Double, Real};
 use crate::moments::Sums;
+use crate::runtime::error::{Error, Result};
 use crate::settings::{Goal, Method};
 
 /// The first this many targets get paths of their coefficients.
@@ -17,6 +18,8 @@ pub const TRACED_TARGETS: usize = 16;
 pub const TRACED: usize = 12;
 pub(super) const TRACE_POINTS: usize = 40;
 const FEATURES_WORTH_A_THREAD: usize = 1 << 14;
+/// The least n − df of a posterior, less an allowance for rounding.
+const LEAST_FREEDOM: f64 = 2.0 - 1e-9;
 /// An RSS below this share of the total has lost most of its digits in float64.
 const LEAST_RSS_SHARE: f64 = 1e-12;
 /// The relative errors from rounding that are accepted: without a penalty, with one, and if they hide in the noise.
@@ -59,28 +62,6 @@ pub struct Accuracy {
     pub df_error: Option<f64>,
     pub evidence_error: Option<f64>,
     pub deviation_error: Option<f64>,
-}
-
-#[derive(Debug, Clone)]
-pub struct Posterior {
-    /// The noise of a row of mean weight.
-    pub noise_variance: f64,
-    /// The noise of a row of weight 1. Over lambda, it is the prior variance of a level's effect.
-    pub unit_variance: f64,
-    /// n − df.
-    pub freedom: f64,
-    /// The variance of the prediction at the features' centres.
-    pub centre_variance: f64,
-    pub intercept_std_error: f64,
-    /// F, with FᵀF the covariance. A variance taken from it is a sum of squares, and so keeps its digits.
-    pub factor: Vec<Vec<f64>>,
-    /// If there is no F, what each row of the solution's shared factor is multiplied by to give it.
-    pub row_scales: Vec<f64>,
-    /// The other parts of a [`Covariance`](super::variance::Covariance).
-    pub offsets: Vec<f64>,
-    pub centres: Vec<f64>,
-    pub levels: Option<ManyLevels>,
-    pub std_errors: Vec<f64>,
 }
 
 /// How some coefficients change with lambda.
@@ -135,6 +116,26 @@ impl Fitted {
         }
     }
 
+    /// Sets α and β to those of the greatest evidence at its lambda. `unpenalised` coefficients have a flat prior.
+    pub(super) fn note_precisions(&mut self, objective: f64, unpenalised: f64, sample: Sample) {
+        let noise_precision = (sample.n - unpenalised) / objective;
+        self.precisions = Some((self.pick.lambda * noise_precision, noise_precision));
+    }
+
+    /// Gives its noise to its posterior, if it has one.
+    pub(super) fn scale_posterior(&mut self, sample: Sample) -> Result<()> {
+        let Some(posterior) = &mut self.posterior else { return Ok(()) };
+        let freedom = sample.n - self.df.unwrap_or(0.0);
+        if freedom < LEAST_FREEDOM {
+            return Err(Error::input(format!(
+                "--posterior needs n − df of at least 2, and it is {freedom:.2}; raise --lambda, or give more rows \
+                 (under --by, raise --min-group-rows)"
+            )));
+        }
+        posterior.set_noise(self.precisions.map_or(self.rss / freedom, |(_, noise)| noise.recip()), freedom, sample);
+        Ok(())
+    }
+
     /// Whether rounding would show in a fit from moments, and drops the precisions if it spoils only those. `error` is
     /// the relative error that float64 leaves, and `shift` how far that could move the predictions.
     pub(super) fn check_rounding<R: Real>(&mut self, error: f64, shift: f64, goal: &Goal, sample: Sample) -> bool {
@@ -155,9 +156,17 @@ impl Fitted {
         // An exact fit needs next to no penalty, whatever its RSS is. That matters only to those who ask for α and β.
         let is_by_evidence = goal.is_by(Method::Evidence) || goal.is_by(Method::ByTerm);
         let needs_rss = goal.posterior || (is_by_evidence && !goal.is_auto);
-        let is_lost_in_noise = || shift < NOISE_SHARE * (self.rss / sample.n).sqrt();
-        let shows = would_show(error, self.pick.lambda.max(self.pick.l1), is_lost_in_noise);
+        let shows = self.shows_rounding(error, shift, sample);
         self.total > 0.0 && (shows || (needs_rss && self.is_rss_lost_in_rounding()))
+    }
+
+    /// Whether a relative `error` in the coefficients is too large. Up to a point, their `shift` may hide in the noise.
+    pub(super) fn shows_rounding(&self, error: f64, shift: f64, sample: Sample) -> bool {
+        if self.pick.lambda.max(self.pick.l1) == 0.0 {
+            return error > UNPENALISED_ERROR;
+        }
+        let is_hidden = error < HIDDEN_ERROR && shift < NOISE_SHARE * (self.rss / sample.n).sqrt();
+        error > PENALISED_ERROR && !is_hidden
     }
 }
 
@@ -183,7 +192,7 @@ pub struct Solution {
 
 impl Solution {
     /// A solution of imputed sums, with no targets yet.
-    pub(super) fn of<R: Real>(sums: &Sums<R>, design: &Design, sample: Sample) -> Self {
+    pub(super) fn of<R: Real>(sums: &Sums<R>, design: &Design, sample: Sample, live: usize) -> Self {
         let variables =
             || (0..design.features()).into_par_iter().with_min_len(FEATURES_WORTH_A_THREAD).map(|j| design.variable(j));
         let spread = |x| (sums.comoment(x, x).to_f64().max(0.0) / sample.weight).sqrt();
@@ -191,8 +200,14 @@ impl Solution {
             means: variables().map(|x| sums.mean(x).high).collect(),
             spreads: variables().map(spread).collect(),
             sample,
+            live,
             ..Self::default()
         }
+    }
+
+    pub(super) fn note_spectrum(&mut self, eigenvalues: Option<&Vec<f64>>) {
+        self.rank = eigenvalues.map(Vec::len);
+        self.eigenvalues = eigenvalues.cloned();
     }
 }
 
@@ -218,13 +233,4 @@ pub(super) fn intercept(target_centre: Double, terms: impl Iterator<Item = (Doub
     });
     // Adding 0 turns -0 into 0.
     intercept.high + 0.0
-}
-
-/// Whether rounding, of estimated relative size `error`, would show in a fit at `lambda`. Up to a point it may hide in
-/// the noise, which is asked of `is_lost_in_noise`.
-pub(super) fn would_show(error: f64, lambda: f64, is_lost_in_noise: impl FnOnce() -> bool) -> bool {
-    if lambda == 0.0 {
-        return error > UNPENALISED_ERROR;
-    }
-    error > PENALISED_ERROR && !(error < HIDDEN_ERROR && is_lost_in_noise())
 }

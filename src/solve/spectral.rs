@@ -14,9 +14,8 @@ use super::{Goal, Pick, Rule};
 use crate::runtime::error::Result;
 use crate::settings::Method;
 
-/// The least is located to this in ln λ, and a size is met to that.
+/// The least is located to this in ln λ.
 const RESOLUTION: f64 = 1e-6;
-const TOLERANCE: f64 = 1e-13;
 /// An interpolation takes up to this many points on either side, and none whose error is over that many times those
 /// next to it, as its rounding could swamp them.
 const REACH: usize = 20;
@@ -24,17 +23,11 @@ const MOST_RISE: f64 = 1e3;
 
 /// The choice for each target. Only given penalties can do without a spectrum, and only rules that hold rows out need
 /// the table `held_out`.
-pub fn picks(
-    spectrum: Option<&Spectrum>,
-    grid: &[f64],
-    held_out: &[Vec<f64>],
-    goal: &Goal,
-    targets: usize,
-) -> Result<Vec<Pick>> {
+pub fn picks(spectrum: Option<&Spectrum>, held_out: &[Vec<f64>], goal: &Goal, targets: usize) -> Result<Vec<Pick>> {
     if let Rule::Fixed(lambda) = goal.rule {
         return Ok(given(goal, lambda, 0..targets));
     }
-    let curves = &spectrum.expect("a lambda that is not given gets a spectrum").curves;
+    let Spectrum { curves, grid, .. } = spectrum.expect("a lambda that is not given gets a spectrum");
     let picks: Vec<Result<Vec<Pick>>> = sharing(goal, targets)
         .into_par_iter()
         .map(|targets| {
@@ -68,12 +61,10 @@ impl Fits for Spectral<'_> {
 }
 
 impl ExactFits for Spectral<'_> {
+    const TOLERANCE: f64 = 1e-13;
+
     fn span(&self) -> (f64, (f64, f64)) {
         self.curve.span()
-    }
-
-    fn tolerance(&self) -> f64 {
-        TOLERANCE
     }
 
     fn df(&mut self, lambda: f64) -> Result<f64> {

@@ -5,7 +5,17 @@ use super::{Design, Goal, Level, intercept};
 use crate::kernel::{Double, Real, Triangle};
 use crate::moments::{Group, Moments, Sums, Variable};
 use crate::runtime::error::Result;
+use crate::runtime::workers::Workers;
 use crate::settings::Interval;
+
+/// Moments, and what is asked of them.
+#[derive(Clone, Copy)]
+pub struct Job<'a, R: Real> {
+    pub moments: &'a Moments<R>,
+    pub design: &'a Design<'a>,
+    pub goal: &'a Goal,
+    pub workers: &'a Workers,
+}
 
 pub struct System<R> {
     /// The features that take part. The others have coefficient 0.
@@ -53,12 +63,7 @@ impl<R: Real> System<R> {
     }
 
     /// The system of the chosen features alone. The others are not centred.
-    pub fn of_features(
-        sums: &Sums<R>,
-        design: &Design,
-        goal: &Goal,
-        is_chosen: impl Fn(usize) -> bool,
-    ) -> Result<Self> {
+    pub fn of_features(sums: &Sums<R>, design: &Design, goal: &Goal, chosen: impl Fn(usize) -> bool) -> Result<Self> {
         let spread = |variable: Variable| spread(sums, variable, goal);
         let is_live_number = |column: usize| {
             let number = Variable::Dense(column);
@@ -75,14 +80,14 @@ impl<R: Real> System<R> {
             }
         };
         let live = Vec::from_iter(
-            (0..design.features()).filter(|&j| design.components[j].is_some() && is_chosen(j) && is_live(j)),
+            (0..design.features()).filter(|&j| design.components[j].is_some() && chosen(j) && is_live(j)),
         );
         let inverse_scales =
             live.iter().map(|&j| design.penalty_scale(j, spread(design.variable(j))).recip()).collect();
         let centre = |variable| if goal.intercept { sums.mean(variable) } else { Double::default() };
         let centres = Centres {
             features: (0..design.features())
-                .map(|j| if is_chosen(j) { centre(design.variable(j)) } else { 0.0.into() })
+                .map(|j| if chosen(j) { centre(design.variable(j)) } else { 0.0.into() })
                 .collect(),
             targets: (0..design.shape.targets).map(|target| centre(design.target_variable(target))).collect(),
         };

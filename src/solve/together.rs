@@ -18,7 +18,9 @@ pub const PANEL: usize = 128;
 fn upper<R: Real>(triangle: &Triangle<R>, size: usize) -> Mat<f64> {
     let mut matrix = Mat::zeros(size, size);
     for i in 0..size {
-        matrix.col_as_slice_mut(i).iter_mut().zip(triangle.row(i)).for_each(|(to, value)| *to = value.to_f64());
+        for (to, value) in matrix.col_as_slice_mut(i).iter_mut().zip(triangle.row(i)) {
+            *to = value.to_f64();
+        }
     }
     matrix
 }
@@ -73,11 +75,8 @@ impl<R: Real> Cholesky<R> {
             let first = panel * PANEL;
             let rows = size - first;
             let mut x = Mat::from_fn(rows, PANEL.min(rows), |i, k| if i == k { self.powers[first + k] } else { 0.0 });
-            solve_lower_triangular_in_place(
-                upper.submatrix(first, first, rows, rows).transpose(),
-                x.as_mut(),
-                Par::Seq,
-            );
+            let lower = upper.submatrix(first, first, rows, rows).transpose();
+            solve_lower_triangular_in_place(lower, x.as_mut(), Par::Seq);
             x.squared_norm_l2()
         };
         let sums: Vec<f64> = (0..size.div_ceil(PANEL)).into_par_iter().with_max_len(1).map(of_panel).collect();

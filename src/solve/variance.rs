@@ -123,6 +123,9 @@ impl ManyLevels {
 
     /// Adds to each feature's variance what the shears change of it.
     pub(super) fn add_variances_of_shears(&self, variances: &mut [f64]) {
+        if self.shears.is_empty() {
+            return;
+        }
         // What is worked out here is not kept, as a model that is only saved has no use for it.
         let covariance = LevelCovariance::clone(&self.covariance);
         covariance.work_out_rest();

@@ -51,9 +51,9 @@ fn add_dense_features<R: Real>(
         let offsets = &statistics.offsets[features.clone()];
         // The block holds part of Zᵀ, so each row of the data is one of its columns.
         vectorised!(for (row, (values, &root)) in values.chunks(read.len()).zip(root_weights).enumerate() {
-            let own = values[first - read.start..].iter().zip(offsets).zip(&inverse_scales);
-            let scaled =
-                own.map(|((&x, &offset), &inverse_scale)| (R::from(x) - offset.into()) * inverse_scale.into() * root);
+            let row_values = values[first - read.start..].iter().zip(offsets).zip(&inverse_scales);
+            let scaled = row_values
+                .map(|((&x, &offset), &inverse_scale)| (R::from(x) - offset.into()) * inverse_scale.into() * root);
             R::set_column(block, row, scaled);
         });
         Ok(features.len())
@@ -106,8 +106,8 @@ fn add_sparse_entries<R: Real>(gram: &mut Triangle<R>, entries: &[Entry], root_w
     for (at, entry) in entries.iter().enumerate() {
         entries_by_row[entry.row as usize].push(at);
     }
-    gram.rows_mut().into_par_iter().zip(entries_by_row).for_each(|(sums, own_entries)| {
-        for at in own_entries {
+    gram.rows_mut().into_par_iter().zip(entries_by_row).for_each(|(sums, places)| {
+        for at in places {
             let entry = entries[at];
             let factor = root_weights[entry.row as usize] * entry.value.into();
             for other in entries[..=at].iter().rev().take_while(|other| other.place == entry.place) {

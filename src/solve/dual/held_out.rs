@@ -25,12 +25,12 @@ impl<R: Real> Dual<'_, R> {
     }
 
     /// The mean squared errors where each row is left out in turn.
-    pub(super) fn leave_one_out(&self, spectrum: &Spectrum, grid: &[f64]) -> Result<Scores> {
+    pub(super) fn leave_one_out(&self, spectrum: &Spectrum) -> Result<Scores> {
         let basis = self.basis(spectrum, &Vec::from_iter(0..self.root_weights.len()));
         let mut scores = Scores::new();
         for first in (0..self.rights.len()).step_by(TARGETS_AT_ONCE) {
             let targets = first..self.rights.len().min(first + TARGETS_AT_ONCE);
-            scores.extend(in_batches(grid, LAMBDAS_AT_ONCE, |lambdas| {
+            scores.extend(in_batches(&spectrum.grid, LAMBDAS_AT_ONCE, |lambdas| {
                 let count = targets.len() * lambdas.len();
                 let resolvent = spectrum.resolvent(lambdas, targets.clone());
                 let squared_errors = |row: usize| -> Vec<f64> {
@@ -51,7 +51,7 @@ impl<R: Real> Dual<'_, R> {
     }
 
     /// The mean squared errors on the rows that the store holds out.
-    pub(super) fn holdout(&self, spectrum: &Spectrum, grid: &[f64]) -> Result<Scores> {
+    pub(super) fn holdout(&self, spectrum: &Spectrum) -> Result<Scores> {
         let mut rows = Vec::new();
         let mut first = 0;
         for chunk in &self.store.chunks {
@@ -67,7 +67,7 @@ impl<R: Real> Dual<'_, R> {
         let basis = self.basis(spectrum, &rows);
 
         let mut scores = vec![Vec::new(); self.rights.len()];
-        for &lambda in grid {
+        for &lambda in &spectrum.grid {
             self.store.monitor.check()?;
             let resolvent = spectrum.resolvent(&[lambda], 0..0);
             // Some columns of G_HH, and the same rows of Gy for each target.
@@ -88,11 +88,8 @@ impl<R: Real> Dual<'_, R> {
             for (target, scores) in scores.iter_mut().enumerate() {
                 let right = Vec::from_iter((0..rows.len()).map(|i| panels[i / PANEL][1][(target, i % PANEL)]));
                 let residuals = block.solve(&right);
-                scores.push(if block.is_singular() {
-                    f64::INFINITY
-                } else {
-                    f64::dot(&residuals, &residuals) / weight
-                });
+                let error = f64::dot(&residuals, &residuals) / weight;
+                scores.push(if block.is_singular() { f64::INFINITY } else { error });
             }
         }
         Ok(scores)

@@ -7,8 +7,6 @@ mod gram;
 mod held_out;
 mod reflection;
 
-use std::ops::Range;
-
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 use rayon::prelude::*;
@@ -17,67 +15,35 @@ use self::gram::{BLOCK, READ_BYTES, gram};
 use self::reflection::Reflection;
 use super::cholesky::Cholesky;
 use super::spectrum::{Side, Spectrum};
-use super::store::products::{Columns, gather, per_row, scatter};
+use super::store::products::{gather, per_row, scatter};
 use super::store::{Statistics, Store};
 use super::together::{FEWEST, PANEL, products};
-use super::{
-    Design, Fitted, Goal, Pick, Rule, Solution, TRACED, TRACED_TARGETS, Traces, leading, spectral, would_show,
-};
+use super::{Design, Fitted, Goal, Rule, Solution, TRACED, TRACED_TARGETS, Traces, leading, spectral};
 use crate::kernel::{Real, Triangle};
 use crate::runtime::error::Result;
 use crate::settings::Method;
 
-/// Rounding is lost in the noise if it moves the predictions by less than this share of the residuals.
-const NOISE_SHARE: f64 = 1e-3;
-
 /// The memory that solving takes beside the stored rows.
 pub fn memory<R: Real>(rows: usize, features: usize, targets: usize) -> usize {
     const FLOAT: usize = size_of::<f64>();
-    /// The rows × rows triangles in the fit's own precision, and in float64.
-    const OWN_TRIANGLES: usize = 3;
+    /// The rows × rows triangles in the fit's precision, and in float64.
+    const TRIANGLES: usize = 3;
     const FLOAT_TRIANGLES: usize = 4;
     /// The float64 values for each entry of a block.
-    const BLOCK_WORDS: usize = 5;
+    const BLOCK_COPIES: usize = 5;
     /// The vectors as long as the features, besides those of the traces, and those for each target.
     const FEATURE_VECTORS: usize = 14;
     const FEATURE_VECTORS_PER_TARGET: usize = 4;
     const ROW_VECTORS_PER_TARGET: usize = 12;
 
-    let own_matrices = Triangle::<R>::bytes(rows).saturating_mul(OWN_TRIANGLES);
+    let matrices = Triangle::<R>::bytes(rows).saturating_mul(TRIANGLES);
     let float_matrices = Triangle::<f64>::bytes(rows).saturating_mul(FLOAT_TRIANGLES);
-    let block = rows.saturating_mul(BLOCK * BLOCK_WORDS * FLOAT);
+    let block = rows.saturating_mul(BLOCK * BLOCK_COPIES * FLOAT);
     let read_buffer = rows.saturating_mul(features).saturating_mul(FLOAT).min(READ_BYTES);
     let by_feature = features.saturating_mul(FLOAT * (TRACED + FEATURE_VECTORS + FEATURE_VECTORS_PER_TARGET * targets));
     let by_row = rows.saturating_mul(FLOAT * ROW_VECTORS_PER_TARGET * targets);
-    let parts = [own_matrices, float_matrices, block, read_buffer, by_feature, by_row];
+    let parts = [matrices, float_matrices, block, read_buffer, by_feature, by_row];
     parts.into_iter().fold(0, usize::saturating_add)
-}
-
-/// What the dual needs of each row, apart from its features.
-struct WeightedTargets<R> {
-    root_weights: Vec<R>,
-    /// √w·(y − offset), for each target.
-    targets: Vec<Vec<R>>,
-}
-
-impl<R: Real> WeightedTargets<R> {
-    fn read(store: &Store, statistics: &Statistics) -> Result<Self> {
-        let mut root_weights = Vec::new();
-        let mut targets = vec![Vec::new(); statistics.target_offsets.len()];
-        store.read(&statistics.chunks, |views| {
-            for view in views {
-                for row in view.rows.clone() {
-                    let root = R::from(view.weight(row)).sqrt();
-                    root_weights.push(root);
-                    for (target, values) in targets.iter_mut().enumerate() {
-                        let centred = R::from(view.target(row, target)) - statistics.target_offsets[target].into();
-                        values.push(root * centred);
-                    }
-                }
-            }
-        })?;
-        Ok(Self { root_weights, targets })
-    }
 }
 
 /// The dual system in the centred space, ready to be solved at any lambda.
@@ -94,26 +60,26 @@ struct Dual<'a, R> {
     spectrum: Option<Spectrum>,
 }
 
-/// The fit of one target at one lambda.
-struct DualFit<R> {
-    /// Its [`Dual::row_factors`].
-    factors: Vec<R>,
-    rss: f64,
-    /// Its degrees of freedom without the intercept's, unless the spectrum gives them. At a lambda of 0 they are K's rank.
-    df: Option<f64>,
-    /// Whether float64 rounding would show in the result.
-    is_doubtful: bool,
-}
-
 impl<'a, R: Real> Dual<'a, R> {
     fn new(store: &'a Store, statistics: &'a Statistics, goal: &Goal) -> Result<Self> {
-        let WeightedTargets { root_weights, targets } = WeightedTargets::<R>::read(store, statistics)?;
+        let mut root_weights = Vec::new();
+        // √w·(y − offset), for each target.
+        let mut targets = vec![Vec::new(); statistics.target_offsets.len()];
+        store.read(&statistics.chunks, |views| {
+            for (view, row) in views.iter().flat_map(|view| view.rows.clone().map(move |row| (view, row))) {
+                let root = R::from(view.weight(row)).sqrt();
+                root_weights.push(root);
+                for (target, values) in targets.iter_mut().enumerate() {
+                    values.push(root * (R::from(view.target(row, target)) - statistics.target_offsets[target].into()));
+                }
+            }
+        })?;
         let reflection = Reflection::new(&root_weights, goal.intercept);
         let matrix = reflection.reduce_matrix(gram(store, statistics, &root_weights)?);
         let rights: Vec<Vec<R>> = targets.into_iter().map(|target| reflection.reduce(target)).collect();
         let totals: Vec<R> = rights.iter().map(|right| R::dot(right, right)).collect();
         let spectrum = Spectrum::is_wanted(goal, matrix.size(), store.space.features as u64, rights.len())
-            .then(|| Spectrum::new(Side::Rows, &matrix, &rights, &totals, statistics.sample));
+            .then(|| Spectrum::new(Side::Rows, &matrix, &rights, &totals, statistics.sample).with_grid(goal));
         Ok(Self { store, statistics, root_weights, reflection, matrix, rights, totals, spectrum })
     }
 
@@ -126,33 +92,37 @@ impl<'a, R: Real> Dual<'a, R> {
         }
     }
 
-    /// Solves (K + λI)α = y for some targets, by one Cholesky factorisation. The residuals are Kα − y.
-    fn solve_at(&self, targets: Range<usize>, lambda: f64) -> Vec<DualFit<R>> {
+    /// Solves (K + λI)α = y for `count` targets from `first` on, which have one lambda, by one Cholesky factorisation. The
+    /// residuals are Kα − y. Returns the [`row_factors`](Self::row_factors) of each.
+    fn solve_at(&self, first: usize, count: usize, solution: &mut Solution) -> Vec<Vec<R>> {
+        let sample = self.statistics.sample;
+        let lambda = solution.targets[first].pick.lambda;
         let cholesky = Cholesky::new(self.matrix.clone(), lambda);
-        let rights = Vec::from_iter(self.rights[targets.clone()].iter().map(|right| cholesky.in_range(right)));
+        let rights = Vec::from_iter(self.rights[first..][..count].iter().map(|right| cholesky.in_range(right)));
         let alphas = cholesky.solve_all(&Vec::from_iter(rights.iter().map(|right| &right[..])));
         let images = products(&self.matrix, &Vec::from_iter(alphas.iter().map(Vec::as_slice)));
         let largest = self.largest_eigenvalue();
-        let df = match &self.spectrum {
-            _ if lambda == 0.0 => Some(cholesky.rank as f64),
-            Some(_) => None,
-            None => Some(cholesky.degrees_of_freedom(lambda)),
+        let df = if lambda == 0.0 {
+            solution.rank = Some(cholesky.rank);
+            Some(cholesky.rank as f64)
+        } else {
+            self.spectrum.is_none().then(|| cholesky.degrees_of_freedom(lambda))
         };
         let error = if cholesky.is_singular() { f64::INFINITY } else { f64::EPSILON * cholesky.condition() };
-        let solved = |((alpha, mut residuals), target): ((Vec<R>, Vec<R>), usize)| {
+        for ((alpha, mut residuals), target) in alphas.iter().zip(images).zip(first..) {
             // The norm of the scaled coefficients is √(αᵀKα).
-            let norm = R::dot(&alpha, &residuals).to_f64().max(0.0).sqrt();
+            let norm = R::dot(alpha, &residuals).to_f64().max(0.0).sqrt();
             R::axpy(&mut residuals, (-1.0).into(), &self.rights[target]);
-            let rss = R::dot(&residuals, &residuals).to_f64();
-            let is_lost_in_noise = || {
-                let shift = f64::EPSILON * largest * norm / lambda.sqrt();
-                shift < NOISE_SHARE * (rss / self.statistics.sample.n).sqrt()
-            };
-            let has_something_to_fit = self.totals[target].to_f64() > 0.0 && largest > 0.0;
-            let is_doubtful = !R::PRECISE && has_something_to_fit && would_show(error, lambda, is_lost_in_noise);
-            DualFit { factors: self.row_factors(alpha), rss, df, is_doubtful }
-        };
-        alphas.into_iter().zip(images).zip(targets).map(solved).collect()
+            let fitted = &mut solution.targets[target];
+            fitted.rss = R::dot(&residuals, &residuals).to_f64();
+            fitted.total = self.totals[target].to_f64();
+            if let Some(df) = df {
+                fitted.note_df(sample.intercept + df, sample);
+            }
+            let shows = fitted.shows_rounding(error, f64::EPSILON * largest * norm / lambda.sqrt(), sample);
+            solution.is_doubtful |= !R::PRECISE && fitted.total > 0.0 && largest > 0.0 && shows;
+        }
+        alphas.into_iter().map(|alpha| self.row_factors(alpha)).collect()
     }
 
     /// f = √w·α, which multiplies each stored row in θ = Xᵀf/s².
@@ -177,19 +147,19 @@ impl<'a, R: Real> Dual<'a, R> {
         let mut unread = factors.iter().copied();
         self.store.read(&self.statistics.chunks, |views| {
             let by_row = per_row(views, |_, _| unread.next().unwrap_or_default());
-            scatter(views, &by_row, &mut products, Columns::Features, |sum, x, &factor| *sum += factor * x.into());
+            scatter(views, &by_row, &mut products, |sum, x, &factor| *sum += factor * x.into());
         })?;
         Ok(products)
     }
 
     /// The same for every target. For many, on dense rows in float64, it is one matrix product.
-    fn all_row_products(&self, solved: &[DualFit<R>]) -> Result<Vec<Vec<R>>> {
+    fn all_row_products(&self, solved: &[Vec<R>]) -> Result<Vec<Vec<R>>> {
         let space = self.store.space;
         if R::PRECISE || solved.len() < FEWEST || space.stripe > 0 {
-            return solved.iter().map(|fit| self.row_products(&fit.factors)).collect();
+            return solved.iter().map(|factors| self.row_products(factors)).collect();
         }
         let rows = self.root_weights.len();
-        let factors = Mat::from_fn(rows, solved.len(), |row, target| solved[target].factors[row].to_f64());
+        let factors = Mat::from_fn(rows, solved.len(), |row, target| solved[target][row].to_f64());
         let mut products = vec![Vec::with_capacity(space.dense); solved.len()];
         let mut values = Vec::new();
         for first in (0..space.dense).step_by(BLOCK) {
@@ -209,8 +179,8 @@ impl<'a, R: Real> Dual<'a, R> {
     }
 
     /// Every coefficient of a target, by position.
-    fn coefficients(&self, solved: &DualFit<R>, products: Vec<R>) -> Vec<f64> {
-        let total = R::total(solved.factors.iter().copied());
+    fn coefficients(&self, factors: &[R], products: Vec<R>) -> Vec<f64> {
+        let total = R::total(factors.iter().copied());
         products.into_iter().enumerate().map(|(position, product)| self.coefficient(position, product, total)).collect()
     }
 
@@ -243,18 +213,13 @@ impl<'a, R: Real> Dual<'a, R> {
         let solutions = spectrum.solutions(target, &lambdas);
         let factors_by_lambda: Vec<Vec<R>> =
             solutions.col_iter().map(|alpha| self.row_factors(alpha.iter().map(|&value| value.into()))).collect();
-        let mut traces = Vec::with_capacity(features.len());
-        for (lane, &feature) in features.iter().enumerate() {
+        let trace = |(lane, &feature): (usize, &usize)| {
             let position = self.store.space.position(feature);
             let column: Vec<R> = rows.iter().map(|row| R::from(row[lane])).collect();
-            let mut path = Vec::with_capacity(lambdas.len());
-            for factors in &factors_by_lambda {
-                let total = R::total(factors.iter().copied());
-                path.push(self.coefficient(position, R::dot(factors, &column), total));
-            }
-            traces.push((feature, path));
-        }
-        Ok(Traces { features: traces, lambdas })
+            let at = |f: &Vec<R>| self.coefficient(position, R::dot(f, &column), R::total(f.iter().copied()));
+            (feature, factors_by_lambda.iter().map(at).collect())
+        };
+        Ok(Traces { features: features.iter().enumerate().map(trace).collect(), lambdas })
     }
 }
 
@@ -262,47 +227,29 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
     let statistics = Statistics::new(store, store.all_chunks(), design, goal)?;
     let dual = Dual::<R>::new(store, &statistics, goal)?;
     let spectrum = dual.spectrum.as_ref();
-    let grid = spectrum.map(|spectrum| spectrum.grid(goal)).unwrap_or_default();
     let held_out = match (goal.rule, spectrum) {
-        (Rule::By(Method::Loo), Some(spectrum)) => dual.leave_one_out(spectrum, &grid)?,
-        (Rule::By(Method::Holdout), Some(spectrum)) => dual.holdout(spectrum, &grid)?,
+        (Rule::By(Method::Loo), Some(spectrum)) => dual.leave_one_out(spectrum)?,
+        (Rule::By(Method::Holdout), Some(spectrum)) => dual.holdout(spectrum)?,
         _ => Vec::new(),
     };
-    let picks = spectral::picks(spectrum, &grid, &held_out, goal, dual.rights.len())?;
-    let mut solution = statistics.solution(store);
-    solution.eigenvalues = spectrum.map(|spectrum| spectrum.eigenvalues.clone());
-    solution.rank = solution.eigenvalues.as_ref().map(Vec::len);
+    let picks = spectral::picks(spectrum, &held_out, goal, dual.rights.len())?;
     // Targets in a row that have one lambda share a factorisation.
-    let mut solved = Vec::with_capacity(picks.len());
-    for same in picks.chunk_by(|a, b| a.lambda == b.lambda) {
+    let counts = Vec::from_iter(picks.chunk_by(|a, b| a.lambda == b.lambda).map(<[_]>::len));
+    let mut solution = statistics.solution(store);
+    solution.note_spectrum(spectrum.map(|spectrum| &spectrum.eigenvalues));
+    solution.targets = picks.into_iter().map(|pick| Fitted { pick, ..Fitted::default() }).collect();
+    let mut factors = Vec::new();
+    for count in counts {
         store.monitor.check()?;
-        solved.extend(dual.solve_at(solved.len()..solved.len() + same.len(), same[0].lambda));
-        if same[0].lambda == 0.0 {
-            solution.rank = solved.last().and_then(|fit| fit.df).map(|rank| rank as usize);
-        }
+        factors.extend(dual.solve_at(factors.len(), count, &mut solution));
     }
-    solution.is_doubtful = solved.iter().any(|fit| fit.is_doubtful);
-    let fit = |(target, (pick, products)): (usize, (Pick, Vec<R>))| {
-        let solved = &solved[target];
-        let theta = dual.coefficients(solved, products);
-        let mut fitted = Fitted {
-            pick,
-            intercept: statistics.intercept(store, target, &theta),
-            coefficients: store.space.by_feature(&theta),
-            rss: solved.rss,
-            total: dual.totals[target].to_f64(),
-            is_constant: store.ranges[store.space.dense + target] == 0.0,
-            ..Fitted::default()
-        };
-        if let Some(df) = solved.df {
-            fitted.note_df(statistics.sample.intercept + df, statistics.sample);
-        }
+    let products = dual.all_row_products(&factors)?;
+    solution.targets.par_iter_mut().zip(products).enumerate().for_each(|(target, (fitted, products))| {
+        statistics.set_coefficients(store, target, &dual.coefficients(&factors[target], products), fitted);
         if let Some(spectrum) = spectrum {
-            spectrum.curves[target].describe(&mut fitted, goal, &grid);
+            spectrum.curves[target].describe(fitted, goal, &spectrum.grid);
         }
-        fitted
-    };
-    solution.targets = picks.into_par_iter().zip(dual.all_row_products(&solved)?).enumerate().map(fit).collect();
+    });
     // These may read the rows, so they take one target at a time.
     for (target, fitted) in solution.targets.iter_mut().enumerate() {
         fitted.influence = statistics.influence(store, design, &store.space.by_position(&fitted.coefficients))?;

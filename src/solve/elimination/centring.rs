@@ -8,10 +8,10 @@
 use crate::kernel::{Real, Triangle};
 use crate::moments::{Group, Indicator, Sums};
 use crate::solve::cholesky::Cholesky;
-use crate::solve::posterior::UnitPosterior;
+use crate::solve::posterior::{Posterior, add_variance};
 use crate::solve::undetermined::least_share_left;
 use crate::solve::variance::Shear;
-use crate::solve::{Design, Nesting};
+use crate::solve::{Design, Fitted, Nesting};
 
 /// M, as steps. Each subtracts a multiple of a nesting's lower cells from its upper ones.
 #[derive(Default)]
@@ -88,8 +88,18 @@ impl<'a> Centring<'a> {
         (sums, design)
     }
 
+    /// Takes a fit back to the terms as they were written.
+    pub fn restore(&self, fitted: &mut Fitted) {
+        self.transpose_times(&mut fitted.coefficients);
+        if let Some(posterior) = &mut fitted.posterior
+            && !self.is_empty()
+        {
+            self.restore_posterior(posterior);
+        }
+    }
+
     /// θ ← Mᵀθ.
-    pub fn restore(&self, coefficients: &mut [f64]) {
+    fn transpose_times(&self, coefficients: &mut [f64]) {
         for &(nesting, multiple) in self.steps.iter().rev() {
             for &(lower, upper) in &nesting.cells {
                 coefficients[lower] = coefficients[upper].mul_add(-multiple, coefficients[lower]);
@@ -97,16 +107,14 @@ impl<'a> Centring<'a> {
         }
     }
 
-    /// The same for a posterior. The sparse terms' own covariance stays in the new basis, where it keeps its digits.
-    pub(in crate::solve) fn restore_posterior(&self, posterior: &mut UnitPosterior) {
-        if self.is_empty() {
-            return;
-        }
+    /// The sparse terms' covariance stays in the new basis, where it keeps its digits.
+    fn restore_posterior(&self, posterior: &mut Posterior) {
+        let mut changes = vec![0.0; posterior.centres.len()];
         for row in &mut posterior.factor {
             let before = row.clone();
-            self.restore(row);
-            for ((variance, before), after) in posterior.variances.iter_mut().zip(before).zip(row) {
-                *variance += (*after - before) * (*after + before);
+            self.transpose_times(row);
+            for ((change, before), after) in changes.iter_mut().zip(before).zip(row) {
+                *change += (*after - before) * (*after + before);
             }
         }
         for &(nesting, multiple) in self.steps.iter().rev() {
@@ -114,18 +122,23 @@ impl<'a> Centring<'a> {
                 posterior.centres[upper] += multiple * posterior.centres[lower];
             }
         }
-        let Some(levels) = &mut posterior.levels else { return };
-        for &(nesting, multiple) in &self.steps {
-            let numbered = |&(lower, upper): &(usize, usize)| levels.numbers[lower].zip(levels.numbers[upper]);
-            let mut cells = Vec::from_iter(nesting.cells.iter().filter_map(numbered));
+        if let Some(levels) = &mut posterior.levels {
+            levels.shears = self.shears(&levels.numbers);
+            levels.add_variances_of_shears(&mut changes);
+        }
+        for (std_error, change) in posterior.std_errors.iter_mut().zip(changes) {
+            add_variance(std_error, change);
+        }
+    }
+
+    /// The steps among the features that have `numbers`.
+    fn shears(&self, numbers: &[Option<u32>]) -> Vec<Shear> {
+        let shear = |&(nesting, multiple): &(&Nesting, f64)| {
+            let mut cells = Vec::from_iter(nesting.cells.iter().filter_map(|&(x, z)| numbers[x].zip(numbers[z])));
             cells.sort_unstable();
-            if !cells.is_empty() {
-                levels.shears.push(Shear { multiple, cells });
-            }
-        }
-        if !levels.shears.is_empty() {
-            levels.add_variances_of_shears(&mut posterior.variances);
-        }
+            Shear { multiple, cells }
+        };
+        self.steps.iter().map(shear).filter(|shear| !shear.cells.is_empty()).collect()
     }
 }
 

@@ -18,11 +18,7 @@ pub fn least_added_share<R: Real>(sums: &Sums<R>, design: &Design) -> f64 {
     }
     // What the other numbers leave of a number's sum of squares is one over its entry in the inverse of their Gram matrix.
     let gram = Triangle::from_fn(numbers.len(), |i, j| sums.dense.gram.get(numbers[i], numbers[j]));
-    let cholesky = Cholesky::factor(gram, 0.0);
-    let mut inverse = vec![0.0; numbers.len()];
-    for row in (0..cholesky.rank).map(|row| cholesky.inverse_factor_row(row)) {
-        inverse.iter_mut().zip(row).for_each(|(sum, entry)| *sum += entry.to_f64().powi(2));
-    }
+    let (_, inverse) = Cholesky::factor(gram, 0.0).inverse_factor();
     let share_of = |&column: &usize| {
         let Some(place) = numbers.get_index_of(&column) else { return 1.0 };
         let mean = sums.mean(Variable::Dense(column)).high;

@@ -103,9 +103,9 @@ impl DenseFactor {
         let mut out = Mat::zeros(size, size);
         let mut scratch = MemBuffer::new(inverse_scratch::<f64>(size, par));
         inverse(out.as_mut(), self.lower.as_ref(), self.lower.diagonal(), par, MemStack::new(&mut scratch));
-        for (j, &own) in self.scales.iter().enumerate() {
+        for (j, &column_scale) in self.scales.iter().enumerate() {
             for (entry, scale) in out.col_as_slice_mut(j)[j..].iter_mut().zip(&self.scales[j..]) {
-                *entry = *entry * scale * own;
+                *entry = *entry * scale * column_scale;
             }
         }
         out

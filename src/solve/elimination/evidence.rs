@@ -36,13 +36,6 @@ pub struct Maximum {
     pub is_at_edge: bool,
 }
 
-impl Estimate {
-    /// The β that makes the evidence greatest.
-    pub fn noise_precision(&self, sample: Sample) -> f64 {
-        (sample.n - self.freedom.unpenalised) / self.objective
-    }
-}
-
 /// The evidence of some targets that share their lambdas and their noise, as classes do. It is the mean of their own.
 pub struct Evidence<'a> {
     /// Minus its logarithm.
@@ -109,7 +102,7 @@ pub fn maximise(
         let evidence = Evidence::of(&estimates, sample);
         let steps = (0..lambdas.len()).map(|set| evidence.step(set, lambdas[set])).collect();
         let mut point = Point { logarithms, steps, score: evidence.score };
-        let score_error = estimates[0].accuracy.and_then(|accuracy| accuracy.evidence_error);
+        let score_error = estimates[0].fitted.accuracy.and_then(|accuracy| accuracy.evidence_error);
         let mut is_taken_back = false;
         if let Some(previous) = previous {
             let is_worse = point.score > previous.score + MOST_LOSS + score_error.unwrap_or(0.0);

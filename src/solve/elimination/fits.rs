@@ -8,16 +8,16 @@ use super::held_out::Fold;
 use super::problem::{Problem, Setup};
 use super::reduced::{Asked, Estimate};
 use crate::kernel::Real;
-use crate::moments::{Moments, Sums};
+use crate::moments::Sums;
 use crate::runtime::error::Result;
-use crate::runtime::workers::Workers;
 use crate::settings::{Method, spelled};
-use crate::solve::choose::{ExactFits, Fits, Scores, Start, in_batches};
-use crate::solve::folds::{Split, Validation};
+use crate::solve::choose::{ExactFits, Fits, Scores, Start, choose, in_batches};
+use crate::solve::folds::Validation;
 use crate::solve::leave_out::{Candidate, Candidates, LeaveOut, LeftOutPass};
 use crate::solve::search::Search;
-use crate::solve::variance::{Covariance, Variances};
-use crate::solve::{PathPoint, Pick};
+use crate::solve::system::Job;
+use crate::solve::variance::Variances;
+use crate::solve::{Design, PathPoint, Pick};
 
 /// A search starts from the weight of this many rows.
 const START_ROWS: f64 = 10.0;
@@ -26,8 +26,6 @@ const SHARE_WITH_TWO_MAXIMA: f64 = 1e-3;
 /// GCV is minimised to this resolution in ln λ, and the errors on held-out rows to that.
 const RESOLUTION: f64 = 1e-4;
 const HELD_OUT_RESOLUTION: f64 = 0.05;
-/// A size is met to this relative error.
-const TOLERANCE: f64 = 1e-10;
 /// Where a fit takes less than this many seconds, the evidence is also scored these powers of ten from its maximum. That
 /// draws its curve, and finds a higher maximum if there is one.
 const CHEAP_SECONDS: f64 = 0.005;
@@ -36,16 +34,14 @@ const SURVEYED_POWERS: [i32; 6] = [-3, -2, -1, 1, 2, 3];
 const FITS_IN_A_PASS: usize = 8;
 
 pub struct Eliminating<'a, 'b, R: Real> {
-    pub problem: &'b mut Problem<'a, R>,
-    pub moments: &'a Moments<R>,
-    pub sums: &'a Sums<R>,
+    pub problem: Problem<'a, R>,
+    pub job: Job<'a, R>,
     pub setup: Setup<'a>,
-    pub workers: &'a Workers,
     pub pass: LeftOutPass<'b>,
     /// Those that share the lambda.
     pub targets: Range<usize>,
     /// The numbers of the lambdas whose terms do not repeat each other, as their crosses have been centred.
-    pub centred_lambdas: &'a [usize],
+    pub centred_lambdas: Vec<usize>,
     /// Their fits at the chosen lambda, if the search ended on those.
     pub found: Option<Vec<Estimate>>,
 }
@@ -64,7 +60,7 @@ impl<R: Real> Fits for Eliminating<'_, '_, R> {
             let estimates = self.fit(&[lambda], Asked::Scores)?;
             let evidence = Evidence::of(&estimates, sample).score;
             for (scores, fit) in scores.iter_mut().zip(&estimates) {
-                scores.push(if method == Method::Gcv { sample.gcv(fit.rss, fit.freedom.df) } else { evidence });
+                scores.push(if method == Method::Gcv { sample.gcv(fit.fitted.rss, fit.freedom.df) } else { evidence });
             }
         }
         Ok(scores)
@@ -104,13 +100,11 @@ impl<R: Real> Fits for Eliminating<'_, '_, R> {
 }
 
 impl<R: Real> ExactFits for Eliminating<'_, '_, R> {
+    const TOLERANCE: f64 = 1e-10;
+
     fn span(&self) -> (f64, (f64, f64)) {
         let sample = self.problem.whole.sample;
         (START_ROWS * sample.weight / sample.n, self.problem.range())
-    }
-
-    fn tolerance(&self) -> f64 {
-        TOLERANCE
     }
 
     fn df(&mut self, lambda: f64) -> Result<f64> {
@@ -124,19 +118,35 @@ impl<R: Real> ExactFits for Eliminating<'_, '_, R> {
 }
 
 impl<R: Real> Eliminating<'_, '_, R> {
-    pub fn fit(&mut self, lambdas: &[f64], asked: Asked) -> Result<Vec<Estimate>> {
-        let targets = self.targets.clone();
-        let problem = &mut *self.problem;
-        self.workers.install(|| problem.fit(lambdas, targets, asked))
+    /// Chooses the lambda of some targets that share it, and gives their fits there.
+    pub fn solve(&mut self, targets: Range<usize>) -> Result<Vec<Estimate>> {
+        let Setup { design, goal, .. } = self.setup;
+        self.targets = targets.clone();
+        let picks = choose(self, goal, targets)?;
+        let mut estimates = match self.found.take() {
+            Some(estimates) if !goal.posterior && design.bounds.is_empty() => estimates,
+            _ => {
+                self.fit(&picks[0].all_lambdas(), if goal.posterior { Asked::Posterior } else { Asked::Everything })?
+            }
+        };
+        for (estimate, pick) in estimates.iter_mut().zip(picks) {
+            estimate.fitted.pick = pick;
+        }
+        Ok(estimates)
+    }
+
+    fn fit(&mut self, lambdas: &[f64], asked: Asked) -> Result<Vec<Estimate>> {
+        let Self { problem, job, targets, .. } = self;
+        job.workers.install(|| problem.fit(lambdas, targets.clone(), asked))
     }
 
     fn cross_validate(&self, lambdas: &[f64]) -> Result<Scores> {
-        let Self { moments, sums: whole, setup, ref targets, .. } = *self;
-        let Setup { design, goal, sparse_terms, .. } = setup;
+        let Self { job, setup, ref targets, .. } = *self;
+        let Job { moments, design, goal, workers } = job;
         // The training sums, a part on its way into them, and the fold's own; and the copy of the design for `holdout`.
         let copy = if goal.is_by(Method::Holdout) { design.bytes() } else { 0 };
         let budget = self.problem.budget.reserve(moments.pooled_bytes() * 2 + copy, "cross-validation")?;
-        let errors_of = |Split { design, training, held_out }: Split<R>| {
+        let errors_of = |design: &Design, training: Sums<R>, held_out: Sums<R>| {
             let (fold, budget) = Fold::new(&held_out, design, budget)?;
             let setup = Setup { design, ..setup };
             let mut problem = Problem::new(&training, setup, Asked::Coefficients, targets.len(), budget)?;
@@ -144,39 +154,33 @@ impl<R: Real> Eliminating<'_, '_, R> {
             for &lambda in lambdas {
                 let fits = problem.fit(&[lambda], targets.clone(), Asked::Coefficients)?;
                 for ((errors, fit), target) in errors.iter_mut().zip(fits).zip(targets.clone()) {
-                    errors.push(fold.squared_error(fit.intercept, &fit.coefficients, design, target));
+                    errors.push(fold.squared_error(fit.fitted.intercept, &fit.fitted.coefficients, design, target));
                 }
             }
             Ok(errors)
         };
-        self.workers.install(|| Validation { moments, whole, design, goal, sparse_terms }.scores(errors_of))
+        let validation = Validation { job, whole: self.problem.sums, sparse_terms: setup.sparse_terms };
+        workers.install(|| validation.scores(errors_of))
     }
 
     fn candidate(&mut self, lambda: f64) -> Result<Candidate> {
         let mut estimates = self.fit(&[lambda], Asked::Leverages)?;
-        let posterior = estimates[0].posterior.take().unwrap_or_default();
-        let covariance = Covariance {
-            factor: &posterior.factor,
-            offsets: &posterior.offsets,
-            centres: &posterior.centres,
-            levels: posterior.levels.as_ref(),
-            unit_variance: 1.0,
-        };
+        let posterior = estimates[0].fitted.posterior.take().unwrap_or_default();
         Ok(Candidate {
-            leverages: Variances::new(&covariance, self.setup.design.shape, |feature| feature),
-            targets: estimates.into_iter().map(|fit| (fit.intercept, fit.coefficients)).collect(),
+            leverages: Variances::new(&posterior.covariance(), self.setup.design.shape, |feature| feature),
+            targets: estimates.into_iter().map(|fit| (fit.fitted.intercept, fit.fitted.coefficients)).collect(),
         })
     }
 
     fn leave_out(&mut self, lambdas: &[f64]) -> Result<Scores> {
         let design = self.setup.design;
-        let whole = &self.problem.whole;
+        let Problem { ref whole, sums, .. } = self.problem;
         let sample = whole.sample;
         let bytes = Problem::posterior_bytes(&whole.block, design, whole.width());
         let at_once = (self.problem.budget.free() / 2 / bytes).clamp(1, FITS_IN_A_PASS);
         in_batches(lambdas, at_once, |lambdas| {
             let fits = lambdas.iter().map(|&lambda| self.candidate(lambda)).collect::<Result<_>>()?;
-            let leave_out = LeaveOut::new(self.sums, design, self.targets.clone(), Candidates::Separate(fits));
+            let leave_out = LeaveOut::new(sums, design, self.targets.clone(), Candidates::Separate(fits));
             leave_out.scores(self.pass, self.problem.budget.less((lambdas.len() - 1) * bytes), sample)
         })
     }
@@ -198,7 +202,7 @@ impl<R: Real> Eliminating<'_, '_, R> {
     /// What decides between two maxima, of which the lower is taken. The evidence charges a number for its distance from 0,
     /// so `by-term` goes by GCV.
     fn rank(&self, maximum: &Maximum, method: Method) -> f64 {
-        let gcv = |fit: &Estimate| self.problem.whole.sample.gcv(fit.rss, fit.freedom.df);
+        let gcv = |fit: &Estimate| self.problem.whole.sample.gcv(fit.fitted.rss, fit.freedom.df);
         if method == Method::ByTerm { maximum.estimates.iter().map(gcv).sum() } else { maximum.score }
     }
 
@@ -206,7 +210,7 @@ impl<R: Real> Eliminating<'_, '_, R> {
         let design = self.setup.design;
         let sample = self.problem.whole.sample;
         let mut start = vec![start; design.lambda_count()];
-        for &number in self.centred_lambdas {
+        for &number in &self.centred_lambdas {
             start[number] = self.span().0;
         }
         maximise(&start, self.problem.range(), design.is_rough, sample, |lambdas| self.fit(lambdas, Asked::Scores))

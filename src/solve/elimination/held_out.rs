@@ -40,8 +40,8 @@ impl<'a, R: Real> Fold<'a, R> {
         let effects = Vec::from_iter(self.level_features.iter().map(|&j| R::from(coefficients[j as usize])));
         let sum_of = |level| R::dot(&of_r, sums.indicators.sums(level)) + shift * sums.indicators.weight(level);
         let shared = R::total(self.block.indicators().zip(&effects).map(|(level, &effect)| effect * sum_of(level)));
-        let own = sums.dense.gram.form(&of_r) + sums.weight * mean * mean;
-        (own - shared - shared + self.block.sum_of_squares(&effects)).to_f64().max(0.0)
+        let of_numbers = sums.dense.gram.form(&of_r) + sums.weight * mean * mean;
+        (of_numbers - shared - shared + self.block.sum_of_squares(&effects)).to_f64().max(0.0)
     }
 }
 

@@ -29,11 +29,11 @@ pub enum Inverse {
 #[inline(always)]
 fn form_by_entries<R: Real, W: Real>(columns: &[u32], values: &[R], get: impl Fn(usize, usize) -> W) -> f64 {
     let mut form = W::default();
-    for (place, (&j, &own)) in columns.iter().zip(values).enumerate() {
-        let own: W = converted(own);
+    for (place, (&j, &value)) in columns.iter().zip(values).enumerate() {
+        let entry: W = converted(value);
         let later = columns[place + 1..].iter().zip(&values[place + 1..]);
         let shared = W::total(later.map(|(&i, &value)| get(i as usize, j as usize) * converted(value)));
-        form += own * (own * get(j as usize, j as usize) + (shared + shared));
+        form += entry * (entry * get(j as usize, j as usize) + (shared + shared));
     }
     form.to_f64()
 }
@@ -67,7 +67,7 @@ impl Inverse {
         for (product, &j) in product.iter_mut().zip(columns) {
             let entries = columns.iter().zip(values).map(|(&i, value)| (i as usize, value.widen()));
             *product = match self {
-                Self::Precise(own) => Double::total(entries.map(|(i, value)| value * own.get(i, j as usize))).high,
+                Self::Precise(inverse) => Double::total(entries.map(|(i, p)| p * inverse.get(i, j as usize))).high,
                 _ => entries.map(|(i, value)| value.high * self.get(i, j as usize)).sum(),
             };
         }
@@ -99,10 +99,8 @@ impl Inverse {
             rest: OnceLock::new(),
         };
         if is_whole && block.rest() > 0 && matches!(self, Self::Dense(_)) {
-            return of_pairs(
-                block.pairs.values.iter().map(|weight| weight.to_f64()).collect(),
-                schur.diagonal_of_block(),
-            );
+            let weights = block.pairs.values.iter().map(|weight| weight.to_f64()).collect();
+            return of_pairs(weights, schur.diagonal_of_block());
         }
         let of_level = |level: usize| {
             let (columns, weights) = block.pairs.row(level);

@@ -9,7 +9,7 @@ use crate::kernel::{Real, vectorised};
 use crate::runtime::monitor::Monitor;
 
 const MOST_STEPS: usize = 20_000;
-/// The relative residual of a probe's solution. The estimates' own error is far larger.
+/// The relative residual of a probe's solution. The estimates' guess error is far larger.
 const PROBE_TOLERANCE: f64 = 1e-4;
 /// The integral that gives a logarithm is taken over this range of ln t, by the trapezium rule with this step.
 const QUADRATURE_RANGE: (f64, f64) = (-50.0, 30.0);
@@ -35,7 +35,7 @@ impl Patience {
 
 /// A step's length α, and the ratio β of its residual's square to the last one's. Both are 0 in a lane that is done.
 #[derive(Clone, Copy)]
-struct Step {
+pub struct Step {
     length: Lanes<f64>,
     ratio: Lanes<f64>,
 }
@@ -50,14 +50,10 @@ pub struct Iteration<'a, R> {
 
 pub struct Converged {
     pub solution: Panel<f64>,
-    steps: Vec<Step>,
+    pub steps: Vec<Step>,
 }
 
 impl Converged {
-    pub fn steps(&self) -> usize {
-        self.steps.len()
-    }
-
     /// e₁ᵀ(ln T)e₁ for the Lanczos matrix T of one lane, whose entries the steps give. It is the integral over t > 0
     /// of 1/(1 + t) − e₁ᵀ(T + t)⁻¹e₁, and the last term is a continued fraction.
     fn mean_logarithm(&self, lane: usize) -> f64 {
@@ -85,7 +81,7 @@ impl<'a, R: Real> Iteration<'a, R> {
     /// Right sides that come from the data are in the range of S, and converge sooner with no reference fixed. Any
     /// others need `fixes_references`.
     pub fn new(schur: &'a Schur<'a, R>, fixes_references: bool, patience: Patience, monitor: &'a Monitor) -> Self {
-        let mut preconditioner = schur.own_diagonal();
+        let mut preconditioner = schur.diagonal_of_complement();
         for (level, entry) in preconditioner.iter_mut().enumerate() {
             let is_dependent = *entry <= LEAST_PIVOT * schur.diagonal[level].to_f64();
             *entry = if is_dependent || (fixes_references && schur.references[level]) { 0.0 } else { entry.recip() };
@@ -101,7 +97,7 @@ impl<'a, R: Real> Iteration<'a, R> {
 
     /// See [`Pivots::cancellation`]. This knows only of what the eliminated term takes from the diagonal.
     pub fn cancellation(&self) -> f64 {
-        self.preconditioner.iter().zip(&self.schur.diagonal).map(|(m, own)| m * own.to_f64()).fold(0.0, f64::max)
+        self.preconditioner.iter().zip(&self.schur.diagonal).map(|(m, entry)| m * entry.to_f64()).fold(0.0, f64::max)
     }
 
     /// Solves Sx = b, until rᵀM⁻¹r is at most `enough` in each lane, for the residual r.
@@ -222,8 +218,8 @@ impl EstimatedInverse {
     pub fn get(&self, i: usize, j: usize) -> f64 {
         let of_panel =
             |panel: &ProbePanel| panel.surprises[i].dot(&panel.guesses[j]) + panel.surprises[j].dot(&panel.guesses[i]);
-        let own = if i == j { self.preconditioner[i] } else { 0.0 };
-        own + self.share() / 2.0 * self.panels.iter().map(of_panel).sum::<f64>()
+        let guess = if i == j { self.preconditioner[i] } else { 0.0 };
+        guess + self.share() / 2.0 * self.panels.iter().map(of_panel).sum::<f64>()
     }
 
     /// pᵀS⁻¹p for a sparse p.
@@ -262,10 +258,8 @@ impl EstimatedInverse {
             vectorised!(for (row, inverse) in schur.inverses.iter().enumerate() {
                 let (columns, weights) = block.pairs.row(row);
                 let factor = schur.penalties[0] * inverse.to_f64().powi(2);
-                trace.add_product(
-                    &gather(columns, weights, surprises).scaled(factor),
-                    &gather(columns, weights, guesses),
-                );
+                let surprise = gather(columns, weights, surprises).scaled(factor);
+                trace.add_product(&surprise, &gather(columns, weights, guesses));
             });
             for (term, &penalty) in block.terms.iter().zip(&schur.penalties).skip(1) {
                 let levels = term.levels.start - block.eliminated()..term.levels.end - block.eliminated();

@@ -10,6 +10,7 @@ use super::solver::{LevelSolver, Rights, Wanted};
 use crate::kernel::Real;
 use crate::runtime::error::Result;
 
+#[derive(Default)]
 pub struct Means {
     /// What is added to the variance of each level, and to that of the intercept.
     pub levels: Vec<f64>,
@@ -31,20 +32,17 @@ impl Means {
                     squares.0[lane] += share * share / block.weights[level].to_f64();
                 }
             }
-            let solved = solver.solve(
-                schur,
-                &[Rights { panel: schur.reduce(&panel), squares, start: None }],
-                Wanted::References,
-            )?;
+            let rights = Rights { panel: schur.reduce(&panel), squares, start: None };
+            let solved = solver.solve(schur, &[rights], Wanted::References)?;
             panel[block.eliminated()..].copy_from_slice(&solved.solutions[0]);
             schur.back_substitute(&mut panel);
             for (lane, term) in terms.iter().enumerate() {
                 let mean_over = |levels: &std::ops::Range<usize>| {
                     panel[levels.clone()].iter().map(|row| row.0[lane].to_f64()).sum::<f64>() / levels.len() as f64
                 };
-                let own = mean_over(&term.levels);
+                let of_mean = mean_over(&term.levels);
                 for level in term.levels.clone() {
-                    means.levels[level] = own - 2.0 * panel[level].0[lane].to_f64();
+                    means.levels[level] = of_mean - 2.0 * panel[level].0[lane].to_f64();
                 }
                 means.intercept += centred.iter().map(|other| mean_over(&other.levels)).sum::<f64>();
             }

@@ -53,7 +53,7 @@ pub struct Setup<'a> {
 
 pub struct Problem<'a, R: Real> {
     pub whole: Whole<'a, R>,
-    sums: &'a Sums<R>,
+    pub sums: &'a Sums<R>,
     solver: LevelSolver<'a>,
     /// That of the latest targets.
     border: Option<Border<R>>,
@@ -89,8 +89,7 @@ impl<'a, R: Real> Problem<'a, R> {
             Self::bytes(&block, design, width, most) + LevelSolver::least_bytes(&block, width.div_ceil(LANES), wanted);
         let budget = budget.reserve(bytes, &format!("the closed form, at {} features,", design.features()))?;
 
-        let mut is_sparse = vec![false; design.shape.categories + 1];
-        sparse_terms.iter().for_each(|group| is_sparse[group.0] = true);
+        let is_sparse = Vec::from_iter((0..=design.shape.categories).map(|term| sparse_terms.contains(&Group(term))));
         let is_in_border =
             |feature: usize| design.level(feature).is_none_or(|level| !is_sparse[level.indicator.group.0]);
         let system = System::of_features(sums, design, goal, is_in_border)?;
@@ -127,11 +126,6 @@ impl<'a, R: Real> Problem<'a, R> {
     pub fn posterior_bytes(block: &LevelBlock<R>, design: &Design, width: usize) -> usize {
         let factor = (width + 4).saturating_mul(design.features() * size_of::<f64>());
         factor.saturating_mul(2).saturating_add(block.pairs.columns.len() * (size_of::<u32>() + 2 * size_of::<f64>()))
-    }
-
-    /// Frees all else.
-    pub fn into_whole(self) -> Whole<'a, R> {
-        self.whole
     }
 
     /// About the seconds that one fit takes.
@@ -180,21 +174,10 @@ impl<'a, R: Real> Problem<'a, R> {
         // With an intercept the features are centred, so it is orthogonal to them.
         let matrix = Triangle::from_fn(width + targets.len(), |i, j| match (i, j) {
             _ if i < live => system.matrix.get(i, j),
-            _ if i < width => {
-                if i == j {
-                    sums.weight
-                } else {
-                    R::default()
-                }
-            }
-            _ if j < live => system.rights[target_of(i)][j],
-            _ => {
-                if i == j {
-                    system.totals[target_of(i)]
-                } else {
-                    R::default()
-                }
-            }
+            _ if i < width && i == j => sums.weight,
+            _ if i >= width && j < live => system.rights[target_of(i)][j],
+            _ if i == j => system.totals[target_of(i)],
+            _ => R::default(),
         });
 
         // Each entry of Z is scale·(Σwx − Σw·centre), over a level's rows, with x and the centre taken from one origin.
@@ -273,13 +256,14 @@ impl<'a, R: Real> Problem<'a, R> {
             if column < border.matrix.size() { border.matrix.get(column, column).to_f64() } else { 0.0 }
         };
         let is_definite = !schur.penalties.contains(&0.0);
-        let mut starts = std::mem::take(&mut self.starts).into_iter().filter(|_| is_definite);
+        let mut starts = std::mem::take(&mut self.starts).into_iter();
         let rights_of = |(number, panel): (usize, &Panel<R>)| Rights {
             panel: schur.reduce(panel),
             squares: Lanes::from_fn(|lane| square_of(number * LANES + lane)),
-            start: starts.next(),
+            start: if is_definite { starts.next() } else { None },
         };
         let rights = Vec::from_iter(border.panels.iter().enumerate().map(rights_of));
+        drop(starts);
         let wanted = asked.of_inverse(schur.penalties.iter().any(|&penalty| penalty > 0.0));
         let mut solved = self.solver.solve(&schur, &rights, wanted)?;
 
@@ -297,11 +281,10 @@ impl<'a, R: Real> Problem<'a, R> {
             self.starts.clone_from(&solved.solutions);
         }
 
-        let means = if asked == Asked::Posterior {
-            Some(Means::new(&mut self.solver, &schur, whole.goal.intercept)?)
-        } else {
-            None
-        };
-        Reduced::new(whole, border, &schur, solved, matrix, lambdas).estimates(asked, means.as_ref())
+        let mut means = Means::default();
+        if asked == Asked::Posterior {
+            means = Means::new(&mut self.solver, &schur, whole.goal.intercept)?;
+        }
+        Reduced::new(whole, border, &schur, solved, means, matrix, lambdas).estimates(asked)
     }
 }

@@ -6,9 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::inverse::Inverse;
+use super::iterative::EstimatedInverse;
 use super::levels::{LevelBlock, LevelTerm};
 use super::means::Means;
 use super::panel::{LANES, Lanes, Panel, multiply, zeros};
@@ -21,11 +20,11 @@ use crate::runtime::monitor::Monitor;
 use crate::settings::{Interval, Rule};
 use crate::solve::bounds::{Bounded, without};
 use crate::solve::cholesky::{Cholesky, Minuend, pivot_tolerance};
-use crate::solve::posterior::{FactorRow, UnitPosterior};
+use crate::solve::posterior::{FactorRow, Posterior, add_variance, prior_rows};
 use crate::solve::system::System;
-use crate::solve::undetermined::{self, Undetermined, least_share_left};
+use crate::solve::undetermined::{self, least_share_left};
 use crate::solve::variance::ManyLevels;
-use crate::solve::{Accuracy, Design, Goal, LevelMethod, Sample};
+use crate::solve::{Accuracy, Design, Fitted, Goal, LevelMethod, Sample};
 use crate::tally::PartialCell;
 
 /// A search in float64 does not reach the penalties that a cross needs if it adds less than this share.
@@ -101,20 +100,15 @@ pub struct Freedom {
 /// The fit of one target at one penalty.
 #[derive(Clone, Default)]
 pub struct Estimate {
-    pub intercept: f64,
-    pub coefficients: Vec<f64>,
-    /// The RSS, and the same with the penalty.
-    pub rss: f64,
+    pub fitted: Fitted,
+    /// The RSS with the penalty.
     pub objective: f64,
     /// For each lambda, what it multiplies in the penalty.
     pub squares: Vec<f64>,
     /// The relative error that float64 would leave, and how far that could move the predictions.
     pub error: f64,
     pub shift: f64,
-    pub undetermined: Undetermined,
     pub freedom: Freedom,
-    pub accuracy: Option<Accuracy>,
-    pub(in crate::solve) posterior: Option<UnitPosterior>,
 }
 
 pub struct Reduced<'a, R: Real> {
@@ -122,14 +116,14 @@ pub struct Reduced<'a, R: Real> {
     border: &'a Border<R>,
     schur: &'a Schur<'a, R>,
     solved: LevelSolutions<R>,
+    /// Empty unless a posterior is asked for.
+    means: Means,
     lambdas: &'a [f64],
     /// C, and the targets' rows below it.
     matrix: Triangle<R>,
     /// For each column of C, its penalty, and its entry of the diagonal of G + Λ.
     penalties: Vec<f64>,
     diagonal: Vec<f64>,
-    /// Whether an unpenalised term stands in for the intercept.
-    has_fixed_effects: bool,
 }
 
 /// A vector over the border's columns, continued over the levels.
@@ -141,12 +135,6 @@ struct Continued<'a, R> {
     offset: R,
 }
 
-/// C's factorisation without the coefficients that are held, and what does not depend on the target.
-struct Analysed<R: Real> {
-    cholesky: Cholesky<R>,
-    common: Estimate,
-}
-
 impl<'a, R: Real> Reduced<'a, R> {
     /// `matrix` is G − ZᵀH⁻¹Z.
     pub fn new(
@@ -154,6 +142,7 @@ impl<'a, R: Real> Reduced<'a, R> {
         border: &'a Border<R>,
         schur: &'a Schur<'a, R>,
         solved: LevelSolutions<R>,
+        means: Means,
         mut matrix: Triangle<R>,
         lambdas: &'a [f64],
     ) -> Self {
@@ -164,12 +153,14 @@ impl<'a, R: Real> Reduced<'a, R> {
             *matrix.get_mut(j, j) += penalty.into();
             diagonal.push(border.matrix.get(j, j).to_f64() + penalty);
         }
-        let has_fixed_effects = whole.goal.intercept && schur.fixed_effects().next().is_some();
-        if has_fixed_effects {
+        // An unpenalised term stands in for the intercept.
+        if whole.goal.intercept && schur.fixed_effects().next().is_some() {
             let intercept = whole.width() - 1;
-            (0..matrix.size()).for_each(|j| *matrix.get_mut(intercept, j) = R::default());
+            for j in 0..matrix.size() {
+                *matrix.get_mut(intercept, j) = R::default();
+            }
         }
-        Self { whole, border, schur, solved, lambdas, matrix, penalties, diagonal, has_fixed_effects }
+        Self { whole, border, schur, solved, means, lambdas, matrix, penalties, diagonal }
     }
 
     fn minuend(&self) -> Minuend<'_> {
@@ -191,11 +182,13 @@ impl<'a, R: Real> Reduced<'a, R> {
             multiply(&self.solved.solutions, &by, rest);
             self.schur.back_substitute(&mut levels);
 
-            let intercept = Some(self.whole.width()).filter(|_| self.whole.goal.intercept);
-            let mut offsets = Lanes::from_fn(|lane| intercept.and_then(|end| entry(end - 1, lane)).unwrap_or_default());
-            for term in self.schur.fixed_effects().filter(|_| self.has_fixed_effects) {
-                let mean = centre(&mut levels[term.levels.clone()], &block.weights[term.levels.clone()]);
-                offsets = offsets.zip(&mean, |a, b| a + b);
+            let mut offsets = Lanes::default();
+            if self.whole.goal.intercept {
+                offsets = Lanes::from_fn(|lane| entry(self.whole.width() - 1, lane).unwrap_or_default());
+                for term in self.schur.fixed_effects() {
+                    let mean = centre(&mut levels[term.levels.clone()], &block.weights[term.levels.clone()]);
+                    offsets = offsets.zip(&mean, |a, b| a + b);
+                }
             }
             for (lane, border) in vectors.iter().enumerate() {
                 visit(Continued { border, levels: &levels, lane, offset: offsets.0[lane] });
@@ -220,7 +213,7 @@ impl<'a, R: Real> Reduced<'a, R> {
         if !block.has_numbers {
             return 0.0;
         }
-        if self.solved.has_dependencies || self.solved.residual > LARGEST_RESIDUAL {
+        if self.schur.has_dependencies(&self.solved.pivots) || self.solved.residual > LARGEST_RESIDUAL {
             return f64::INFINITY;
         }
         let seen = self.solved.pivots.cancellation;
@@ -229,7 +222,8 @@ impl<'a, R: Real> Reduced<'a, R> {
         f64::EPSILON * if is_iterated { seen.max(added_share.recip()) } else { seen }
     }
 
-    fn analyse(&self, is_held: &[bool], asked: Asked, means: Option<&Means>) -> Analysed<R> {
+    /// C's factorisation without the coefficients that are held, and what does not depend on the target.
+    fn analyse(&self, is_held: &[bool], asked: Asked) -> (Cholesky<R>, Estimate) {
         let Whole { design, system, sample, block, .. } = self.whole;
         let feature_at = |column: usize| if is_held[column] { None } else { system.live.get(column).copied() };
         let features = Vec::from_iter((0..is_held.len()).map(feature_at));
@@ -237,26 +231,20 @@ impl<'a, R: Real> Reduced<'a, R> {
             undetermined::factor(|| without(&self.matrix, is_held), &self.minuend(), &features, design);
         // Rounding can pass for a dependency, but not among levels, nor where the rows are too few.
         let is_sound = !undetermined.has_numbers || (block.size() == 0 && cholesky.rank as f64 >= sample.n);
-        let mut common = Estimate {
-            error: if is_sound {
-                (f64::EPSILON * cholesky.condition()).max(self.error_of_crosses())
-            } else {
-                f64::INFINITY
-            },
-            undetermined,
-            accuracy: self.accuracy(asked),
-            ..Estimate::default()
-        };
+        let error = if is_sound { f64::EPSILON * cholesky.condition() } else { f64::INFINITY };
+        let fitted = Fitted { undetermined, accuracy: self.accuracy(asked), ..Fitted::default() };
+        let mut common = Estimate { fitted, error: error.max(self.error_of_crosses()), ..Estimate::default() };
         if asked != Asked::Coefficients {
-            self.add_inverse(&cholesky, is_held, asked, means, &mut common);
+            (common.freedom, common.fitted.posterior) = self.invert(&cholesky, is_held, asked);
         }
-        Analysed { cholesky, common }
+        (cholesky, common)
     }
 
     fn accuracy(&self, asked: Asked) -> Option<Accuracy> {
         let Whole { design, block, level_features, .. } = self.whole;
         let estimated =
             if let Some(Inverse::Estimated(estimated)) = &self.solved.inverse { Some(estimated) } else { None };
+        let of_posterior = if asked == Asked::Posterior { estimated } else { None };
         // Partial cells are in the block, with no rows left, but are no features.
         let levels_of = |term: &LevelTerm| {
             let is_its = |cell: &&PartialCell| Group::of_levels(cell.level.category) == term.group;
@@ -272,59 +260,40 @@ impl<'a, R: Real> Reduced<'a, R> {
             residual: self.solved.residual,
             df_error: estimated.map(|estimated| estimated.df_error(self.schur)),
             evidence_error: estimated.map(|_| self.solved.pivots.log_determinant_error / 2.0),
-            deviation_error: estimated
-                .filter(|_| asked == Asked::Posterior)
-                .map(|estimated| estimated.deviation_error()),
+            deviation_error: of_posterior.map(EstimatedInverse::deviation_error),
         })
     }
 
-    /// Adds the degrees of freedom, Σ(1 − λⱼ·the inverse's entry j) over the independent features, and any posterior.
-    fn add_inverse(
-        &self,
-        cholesky: &Cholesky<R>,
-        is_held: &[bool],
-        asked: Asked,
-        means: Option<&Means>,
-        to: &mut Estimate,
-    ) {
+    /// The degrees of freedom, Σ(1 − λⱼ·the inverse's entry j) over the independent features, and any posterior.
+    fn invert(&self, cholesky: &Cholesky<R>, is_held: &[bool], asked: Asked) -> (Freedom, Option<Posterior>) {
         let Whole { design, block, system, level_features, .. } = self.whole;
         let keeps_rows = matches!(asked, Asked::Leverages | Asked::Posterior);
         let is_needed =
             keeps_rows || self.solved.inverse.is_some() || self.penalties.iter().any(|&penalty| penalty > 0.0);
-        let rank = if is_needed { cholesky.rank } else { 0 };
-        let factor: Vec<Vec<R>> = (0..rank).into_par_iter().map(|row| cholesky.inverse_factor_row(row)).collect();
-        let mut of_border = vec![0.0; self.penalties.len()];
-        for row in &factor {
-            of_border.iter_mut().zip(row).for_each(|(sum, entry)| *sum += entry.to_f64().powi(2));
-        }
-        let own = self.solved.inverse.as_ref().map(|inverse| inverse.diagonal(self.schur)).unwrap_or_default();
-        let mut of_levels = own.clone();
+        let (factor, of_border) = if is_needed { cholesky.inverse_factor() } else { Default::default() };
+        let of_block = self.solved.inverse.as_ref().map(|inverse| inverse.diagonal(self.schur)).unwrap_or_default();
+        let mut of_levels = of_block.clone();
         let mut rows = Vec::new();
         if self.solved.inverse.is_some() {
             self.continue_each(&factor, |row| {
-                of_levels
-                    .iter_mut()
-                    .zip(row.levels)
-                    .for_each(|(sum, entry)| *sum += entry.0[row.lane].to_f64().powi(2));
-                rows.extend(
-                    keeps_rows.then(|| FactorRow::new(self.entries(&row), row.offset, &system.centres.features)),
-                );
+                for (sum, entry) in of_levels.iter_mut().zip(row.levels) {
+                    *sum += entry.0[row.lane].to_f64().powi(2);
+                }
+                if keeps_rows {
+                    rows.push(FactorRow::new(self.entries(&row), row.offset, &system.centres.features));
+                }
             });
         }
 
         let eliminated = self.schur.eliminated_pivots();
-        let mut freedom = Freedom {
-            by_lambda: vec![None; self.lambdas.len()],
-            log_determinant: eliminated.log_determinant
-                + self.solved.pivots.log_determinant
-                + cholesky.log_determinant(),
-            ..Freedom::default()
-        };
+        let of_pivots = eliminated.log_determinant + self.solved.pivots.log_determinant;
+        let mut log_determinant = of_pivots + cholesky.log_determinant();
+        let mut by_lambda = vec![None; self.lambdas.len()];
         let mut penalised = 0;
         let mut add = |feature: usize, penalty: f64, variances: &[f64]| {
             let df: f64 = variances.iter().map(|variance| 1.0 - penalty * variance).sum();
-            *freedom.by_lambda[design.lambda_number(feature)].get_or_insert(0.0) += df;
-            freedom.log_determinant -= variances.len() as f64 * penalty.ln();
+            *by_lambda[design.lambda_number(feature)].get_or_insert(0.0) += df;
+            log_determinant -= variances.len() as f64 * penalty.ln();
             penalised += variances.len();
         };
         for (term, &penalty) in block.terms.iter().zip(&self.schur.penalties).filter(|&(_, &penalty)| penalty > 0.0) {
@@ -334,61 +303,58 @@ impl<'a, R: Real> Reduced<'a, R> {
             add(system.live[j], penalty, &of_border[j..=j]);
         }
         let independent = block.size() - eliminated.dropped - self.solved.pivots.dropped + cholesky.rank;
-        freedom.unpenalised = independent as f64 - penalised as f64;
-        freedom.df = freedom.unpenalised + freedom.by_lambda.iter().flatten().sum::<f64>();
-        to.freedom = freedom;
-        to.posterior = keeps_rows.then(|| self.posterior(rows, own, means));
+        let unpenalised = independent as f64 - penalised as f64;
+        let df = unpenalised + by_lambda.iter().flatten().sum::<f64>();
+        let posterior = keeps_rows.then(|| self.posterior(rows, of_block, asked == Asked::Posterior));
+        (Freedom { df, by_lambda, unpenalised, log_determinant }, posterior)
     }
 
-    /// `own` is the diagonal of H⁻¹. With `means` the posterior is for a model, and without for the training rows alone.
-    fn posterior(&self, rows: Vec<FactorRow>, own: Vec<f64>, means: Option<&Means>) -> UnitPosterior {
+    /// `of_block` is the diagonal of H⁻¹. Unless the posterior is for a model, it is for the training rows alone.
+    fn posterior(&self, mut rows: Vec<FactorRow>, of_block: Vec<f64>, is_for_model: bool) -> Posterior {
         let Whole { design, system, level_features, .. } = self.whole;
         let mut numbers = vec![None; design.features()];
-        level_features.iter().zip(0..).for_each(|(&feature, number)| numbers[feature as usize] = Some(number));
-        let is_idle = |&j: &usize| means.is_some() && numbers[j].is_none() && system.live.binary_search(&j).is_err();
-        let idle = (0..design.features()).filter(is_idle).map(|j| (j, design.lambda_of(j, self.lambdas)));
-        let mut posterior = UnitPosterior::new(rows, idle, design, &system.centres.features);
-        if let Some(means) = means {
-            for ((&feature, own), change) in level_features.iter().zip(&own).zip(&means.levels) {
-                posterior.variances[feature as usize] += (own + change).max(0.0);
-            }
-            posterior.intercept_variance += means.intercept;
+        for (&feature, number) in level_features.iter().zip(0..) {
+            numbers[feature as usize] = Some(number);
         }
-        let inverse = self.solved.inverse.as_ref().filter(|_| !own.is_empty());
-        let covariance = inverse.map(|inverse| Arc::new(inverse.covariance(self.schur, own, means.is_some())));
-        posterior.levels = covariance.map(|covariance| ManyLevels { numbers, covariance, shears: Vec::new() });
+        if is_for_model {
+            let lambda_of = |j: usize| if numbers[j].is_none() { design.lambda_of(j, self.lambdas) } else { 0.0 };
+            rows.extend(prior_rows(system, design, lambda_of));
+        }
+        let mut posterior = Posterior::new(rows, &system.centres.features, 0.0);
+        for ((&feature, variance), change) in level_features.iter().zip(&of_block).zip(&self.means.levels) {
+            add_variance(&mut posterior.std_errors[feature as usize], (variance + change).max(0.0));
+        }
+        add_variance(&mut posterior.intercept_std_error, self.means.intercept);
+        if let Some(inverse) = &self.solved.inverse
+            && !of_block.is_empty()
+        {
+            let covariance = Arc::new(inverse.covariance(self.schur, of_block, is_for_model));
+            posterior.levels = Some(ManyLevels { numbers, covariance, shears: Vec::new() });
+        }
         posterior
     }
 
-    /// The bounds on the border's scaled coefficients, if there are any.
-    fn bounds(&self) -> Option<Vec<Interval>> {
-        let Whole { design, system, .. } = self.whole;
-        if design.bounds.is_empty() {
-            return None;
-        }
-        let mut bounds = Vec::from_iter((0..system.live.len()).map(|row| system.bounds(row, design)));
-        bounds.resize(self.penalties.len(), Interval::ALL);
-        Some(bounds)
-    }
-
     /// The fit of each of the border's targets.
-    pub fn estimates(&self, asked: Asked, means: Option<&Means>) -> Result<Vec<Estimate>> {
+    pub fn estimates(&self, asked: Asked) -> Result<Vec<Estimate>> {
+        let Whole { design, system, monitor, .. } = self.whole;
         let width = self.penalties.len();
         let none_held = vec![false; width];
         let square = without(&self.matrix, &none_held);
-        let bounds = self.bounds().filter(|_| matches!(asked, Asked::Coefficients | Asked::Everything));
-        let unbounded = self.analyse(&none_held, if bounds.is_some() { Asked::Coefficients } else { asked }, means);
+        let is_bounded = !design.bounds.is_empty() && matches!(asked, Asked::Coefficients | Asked::Everything);
+        let mut bounds = Vec::from_iter((0..system.live.len()).map(|row| system.bounds(row, design)));
+        bounds.resize(width, Interval::ALL);
+        let (cholesky, common) = self.analyse(&none_held, if is_bounded { Asked::Coefficients } else { asked });
         let minuend = self.minuend();
         let mut estimates = Vec::new();
         let mut solutions = Vec::new();
         for column in width..self.matrix.size() {
             let right = &self.matrix.row(column)[..width];
-            let mut u = unbounded.cholesky.solve(right);
-            let mut estimate = unbounded.common.clone();
-            if let Some(bounds) = &bounds {
-                let bounded = Bounded { matrix: &square, minuend: &minuend, right, bounds };
-                u = bounded.solve(u, self.whole.monitor)?;
-                estimate = self.analyse(&bounded.held(&u), asked, None).common;
+            let mut u = cholesky.solve(right);
+            let mut estimate = common.clone();
+            if is_bounded {
+                let bounded = Bounded { matrix: &square, minuend: &minuend, right, bounds: &bounds };
+                u = bounded.solve(u, monitor)?;
+                estimate = self.analyse(&bounded.held(&u), asked).1;
             }
             let mut slope = square.times(&u);
             R::axpy(&mut slope, (-1.0).into(), right);
@@ -398,23 +364,24 @@ impl<'a, R: Real> Reduced<'a, R> {
             u.push((-1.0).into());
             solutions.push(u);
         }
-        let mut unfinished = estimates.into_iter().zip(self.border.targets.clone());
-        let mut finished = Vec::new();
+        let bounds: &[Interval] = if is_bounded { &design.bounds } else { &[] };
+        let mut unfinished = estimates.iter_mut().zip(self.border.targets.clone());
         self.continue_each(&solutions, |solution| {
             let Some(((estimate, objective), target)) = unfinished.next() else { return };
-            finished.push(self.finish(estimate, objective, target, &solution, bounds.is_some()));
+            self.finish(estimate, *objective, target, &solution, bounds);
         });
-        Ok(finished)
+        Ok(estimates.into_iter().map(|(estimate, _)| estimate).collect())
     }
 
+    /// Adds to an estimate what depends on its target.
     fn finish(
         &self,
-        estimate: Estimate,
+        estimate: &mut Estimate,
         objective: R,
         target: usize,
         solution: &Continued<R>,
-        is_bounded: bool,
-    ) -> Estimate {
+        bounds: &[Interval],
+    ) {
         let Whole { design, block, system, level_features, .. } = self.whole;
         let mut squares = vec![R::default(); self.lambdas.len()];
         for (&j, &u) in system.live.iter().zip(solution.border).filter(|&(&j, _)| design.penalty_factor(j) > 0.0) {
@@ -428,12 +395,12 @@ impl<'a, R: Real> Reduced<'a, R> {
         }
         let penalty = R::total(squares.iter().zip(self.lambdas).map(|(&square, &lambda)| square * lambda.into()));
 
-        let bounds: &[Interval] = if is_bounded { &design.bounds } else { &[] };
+        let fitted = &mut estimate.fitted;
         let at_centres = system.centres.targets[target] + solution.offset.widen();
-        let (intercept, mut coefficients) = system.coefficients(solution.border, at_centres, bounds);
+        (fitted.intercept, fitted.coefficients) = system.coefficients(solution.border, at_centres, bounds);
         for (&feature, row) in level_features.iter().zip(solution.levels) {
             // Adding 0 turns -0 into 0.
-            coefficients[feature as usize] = row.0[solution.lane].to_f64() + 0.0;
+            fitted.coefficients[feature as usize] = row.0[solution.lane].to_f64() + 0.0;
         }
         // Rounding C by ε of its minuend moves the predictions by at most ε·√κ·‖u‖, with u in the minuend's scales.
         let mut size: f64 =
@@ -442,15 +409,11 @@ impl<'a, R: Real> Reduced<'a, R> {
             let effects = solution.levels.iter().map(|row| row.0[solution.lane].to_f64());
             size += effects.zip(&block.weights).map(|(a, weight)| a * a * weight.to_f64()).sum::<f64>();
         }
-        Estimate {
-            intercept,
-            coefficients,
-            rss: (objective - penalty).to_f64().max(0.0),
-            objective: objective.to_f64().max(0.0),
-            squares: squares.into_iter().map(R::to_f64).collect(),
-            shift: (f64::EPSILON * estimate.error * size).sqrt(),
-            ..estimate
-        }
+        fitted.rss = (objective - penalty).to_f64().max(0.0);
+        fitted.total = system.totals[target].to_f64();
+        estimate.objective = objective.to_f64().max(0.0);
+        estimate.squares = squares.into_iter().map(R::to_f64).collect();
+        estimate.shift = (f64::EPSILON * estimate.error * size).sqrt();
     }
 }
 

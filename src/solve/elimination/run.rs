@@ -10,16 +10,15 @@ use super::problem::{Problem, Setup};
 use super::reduced::{Asked, Estimate, Whole};
 use super::solver::DENSE_LEVELS;
 use crate::kernel::Real;
-use crate::moments::{Group, Moments, Sums};
+use crate::moments::{Group, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
-use crate::runtime::workers::Workers;
 use crate::settings::{Goal, Method, Rule};
-use crate::solve::choose::{choose, sharing};
+use crate::solve::choose::sharing;
 use crate::solve::explain::Components;
 use crate::solve::leave_out::LeftOutPass;
-use crate::solve::system::imputed;
-use crate::solve::{Design, Fitted, LevelMethod, Pick, Solution};
+use crate::solve::system::{Job, imputed};
+use crate::solve::{Design, LevelMethod, Sample, Solution};
 use crate::tile::Shape;
 
 /// Up to this many levels, the spectrum of the whole system takes a moment, and gives every lambda at once.
@@ -38,7 +37,8 @@ pub fn is_for_levels(levels: usize, shape: Shape, goal: &Goal) -> bool {
 }
 
 /// Whether a fit is solved here, and not by the spectrum.
-pub fn is_needed<R: Real>(moments: &Moments<R>, design: &Design, goal: &Goal, budget: Budget) -> Result<bool> {
+pub fn is_needed<R: Real>(job: Job<R>, budget: Budget) -> Result<bool> {
+    let Job { moments, design, goal, workers } = job;
     let is_special = goal.is_by(Method::ByTerm) || design.penalty_factors.contains(&0.0) || !design.bounds.is_empty();
     if (is_special && !goal.is_lasso()) || is_for_levels(design.levels.len(), design.shape, goal) {
         return Ok(true);
@@ -47,7 +47,8 @@ pub fn is_needed<R: Real>(moments: &Moments<R>, design: &Design, goal: &Goal, bu
         return Ok(false);
     }
     budget.reserve(moments.pooled_bytes(), "imputing and pooling the moments")?;
-    Ok(least_added_share(&imputed(moments, design, |_| false), design) < LEAST_SHARE_IN_A_SPECTRUM)
+    let share = workers.install(|| least_added_share(&imputed(moments, design, |_| false), design));
+    Ok(share < LEAST_SHARE_IN_A_SPECTRUM)
 }
 
 fn searches_crosses(design: &Design, goal: &Goal) -> bool {
@@ -86,42 +87,34 @@ fn sparse_terms(design: &Design, goal: &Goal) -> Vec<Group> {
 }
 
 /// Solves moments. `budget` is what they leave, and `pass` reads their rows again for leave-one-out.
-pub fn solve<R: Real>(
-    moments: &Moments<R>,
-    design: &Design,
-    goal: &Goal,
-    workers: &Workers,
-    budget: Budget,
-    pass: LeftOutPass,
-) -> Result<Solution> {
-    solve_as(moments, design, goal, (&sparse_terms(design, goal), None), workers, budget, pass)
+pub fn solve<R: Real>(job: Job<R>, budget: Budget, pass: LeftOutPass) -> Result<Solution> {
+    solve_as(job, &sparse_terms(job.design, job.goal), None, budget, pass)
 }
 
-/// The same with these sparse terms, and with any method for them that is forced.
+/// The same with these sparse terms, and with any method for them that is `forced`.
 pub(super) fn solve_as<R: Real>(
-    moments: &Moments<R>,
-    design: &Design,
-    goal: &Goal,
-    (sparse_terms, forced): (&[Group], Option<LevelMethod>),
-    workers: &Workers,
+    job: Job<R>,
+    sparse_terms: &[Group],
+    forced: Option<LevelMethod>,
     mut budget: Budget,
     pass: LeftOutPass,
 ) -> Result<Solution> {
+    let Job { moments, design, goal, workers } = job;
     // The moments can be most of the memory, so they are copied only if they must be changed.
     let is_ready = moments.parts.len() == 1
         && moments.tally.missing.is_empty()
         && design.decay.is_none()
         && design.shape.categories <= sparse_terms.len() + 1;
-    let sums = match moments.parts.values().next().filter(|_| is_ready) {
-        Some(only) => Cow::Borrowed(only),
-        None => {
+    let sums = match moments.parts.values().next() {
+        Some(only) if is_ready => Cow::Borrowed(only),
+        _ => {
             budget = budget.reserve(moments.pooled_bytes(), "imputing and pooling the moments")?;
             Cow::Owned(imputed(moments, design, |group| !sparse_terms.contains(&group)))
         }
     };
     let original = &*sums;
-    let added_share = least_added_share(original, design);
-    let centring = Centring::new(original, design, sparse_terms);
+    let (added_share, centring) =
+        workers.install(|| (least_added_share(original, design), Centring::new(original, design, sparse_terms)));
     let centred;
     let (sums, design) = if centring.is_empty() {
         (original, design)
@@ -131,68 +124,45 @@ pub(super) fn solve_as<R: Real>(
         centred = centring.apply(original, design);
         (&centred.0, &centred.1)
     };
-    let centred_lambdas = &centring.lambda_numbers(design);
     let setup = Setup { design, goal, sparse_terms, forced, monitor: &workers.monitor, added_share };
-    let last = if goal.posterior { Asked::Posterior } else { Asked::Everything };
-    let most = if goal.is_by(Method::Loo) { Asked::Leverages } else { last };
+    let most = if goal.posterior || goal.is_by(Method::Loo) { Asked::Posterior } else { Asked::Everything };
     let runs = sharing(goal, design.shape.targets);
-    let mut problem = workers.install(|| Problem::new(sums, setup, most, runs[0].len(), budget))?;
-
-    let mut chosen = Vec::new();
+    let problem = workers.install(|| Problem::new(sums, setup, most, runs[0].len(), budget))?;
+    let centred_lambdas = centring.lambda_numbers(design);
+    let mut fits = Eliminating { problem, job, setup, pass, targets: 0..0, centred_lambdas, found: None };
+    let mut estimates = Vec::new();
     for targets in runs {
-        let (problem, pass) = (&mut problem, &mut *pass);
-        let mut fits = Eliminating {
-            problem,
-            moments,
-            sums,
-            setup,
-            workers,
-            pass,
-            targets: targets.clone(),
-            centred_lambdas,
-            found: None,
-        };
-        let picks = choose(&mut fits, goal, targets)?;
-        let estimates = match fits.found.take() {
-            Some(estimates) if !goal.posterior && design.bounds.is_empty() => estimates,
-            _ => fits.fit(&picks[0].all_lambdas(), last)?,
-        };
-        chosen.extend(picks.into_iter().zip(estimates));
+        estimates.extend(fits.solve(targets)?);
     }
-    let whole = problem.into_whole();
-    workers.install(|| {
-        for (_, estimate) in &mut chosen {
-            centring.restore(&mut estimate.coefficients);
-            if let Some(posterior) = &mut estimate.posterior {
-                centring.restore_posterior(posterior);
-            }
-        }
-        solution(whole, original, chosen)
-    })
+    let Whole { system, level_features, .. } = &fits.problem.whole;
+    let live = Vec::from_iter(system.live.iter().copied().chain(level_features.iter().map(|&j| j as usize)));
+    drop(fits);
+    workers.install(|| solution(job, original, &live, &centring, estimates))
 }
 
-fn solution<R: Real>(whole: Whole<R>, sums: &Sums<R>, fits: Vec<(Pick, Estimate)>) -> Result<Solution> {
-    let Whole { design, goal, block, level_features, system, sample, .. } = whole;
-    drop(block);
-    let live = Vec::from_iter(system.live.iter().copied().chain(level_features.iter().map(|&j| j as usize)));
-    let components = Components::new(sums, design, &live);
-    let mut solution = Solution { live: live.len(), ..Solution::of(sums, design, sample) };
-    for (target, (pick, estimate)) in fits.into_iter().enumerate() {
-        let noise_precision = estimate.noise_precision(sample);
-        let Estimate { intercept, coefficients, rss, error, shift, undetermined, freedom, accuracy, posterior, .. } =
-            estimate;
-        let total = system.totals[target].to_f64();
-        let mut fitted =
-            Fitted { intercept, coefficients, rss, total, undetermined, accuracy, pick, ..Fitted::default() };
+/// The solution of imputed sums, from the fits of their `live` features.
+fn solution<R: Real>(
+    job: Job<R>,
+    sums: &Sums<R>,
+    live: &[usize],
+    centring: &Centring,
+    estimates: Vec<Estimate>,
+) -> Result<Solution> {
+    let Job { design, goal, .. } = job;
+    let sample = Sample::of(sums, design, goal);
+    let components = Components::new(sums, design, live);
+    let mut solution = Solution::of(sums, design, sample, live.len());
+    for (target, Estimate { mut fitted, objective, error, shift, freedom, .. }) in estimates.into_iter().enumerate() {
+        centring.restore(&mut fitted);
         fitted.note_df(freedom.df, sample);
         if goal.is_by(Method::Evidence) || goal.is_by(Method::ByTerm) {
-            fitted.precisions = Some((fitted.pick.lambda * noise_precision, noise_precision));
+            fitted.note_precisions(objective, freedom.unpenalised, sample);
         }
         if fitted.pick.lambda == 0.0 && design.bounds.is_empty() {
             solution.rank = Some((freedom.df - sample.intercept) as usize);
         }
         solution.is_doubtful |= fitted.check_rounding::<R>(error, shift, goal, sample);
-        fitted.posterior = posterior.map(|posterior| posterior.with_noise_of(&fitted, sample)).transpose()?;
+        fitted.scale_posterior(sample)?;
         components.describe(&mut fitted, design.target_variable(target), sample.n);
         solution.targets.push(fitted);
     }

@@ -11,6 +11,7 @@ use crate::runtime::monitor::Monitor;
 use crate::runtime::workers::Workers;
 use crate::settings::{Goal, Lambda, Options, Settings};
 use crate::solve::leave_out::LeaveOut;
+use crate::solve::system::Job;
 use crate::solve::{Design, Level, LevelMethod, Solution, closed};
 use crate::tally::{Category, Tally};
 use crate::tile::{MissingValues, Shape, Tile};
@@ -138,7 +139,12 @@ impl Table {
     pub fn by_spectrum(&self, design: &Design, goal: &Goal) -> Solution {
         let workers = Workers::new(Some(2), Some(1 << 30), Monitor::default()).unwrap();
         let pass = &mut |errors, _| Ok(self.leave_out(errors));
-        closed::solve(&self.moments::<f64>(goal), design, goal, &workers, workers.budget, pass).unwrap()
+        closed::solve(
+            Job { moments: &self.moments::<f64>(goal), design, goal, workers: &workers },
+            workers.budget,
+            pass,
+        )
+        .unwrap()
     }
 
     pub fn by_elimination<R: Real>(
@@ -149,16 +155,8 @@ impl Table {
         method: LevelMethod,
     ) -> Solution {
         let workers = Workers::new(Some(2), Some(1 << 30), Monitor::default()).unwrap();
-        solve_as(
-            &self.moments::<R>(goal),
-            design,
-            goal,
-            (terms, Some(method)),
-            &workers,
-            workers.budget,
-            &mut |errors, _| Ok(self.leave_out(errors)),
-        )
-        .unwrap()
+        let job = Job { moments: &self.moments::<R>(goal), design, goal, workers: &workers };
+        solve_as(job, terms, Some(method), workers.budget, &mut |errors, _| Ok(self.leave_out(errors))).unwrap()
     }
 
     pub fn target(&self, target: usize) -> Mat<f64> {

@@ -150,7 +150,7 @@ impl<'a, R: Real> Schur<'a, R> {
     }
 
     /// The diagonal of S.
-    pub fn own_diagonal(&self) -> Vec<f64> {
+    pub fn diagonal_of_complement(&self) -> Vec<f64> {
         let mut diagonal = Vec::from_iter(self.diagonal.iter().map(|entry| entry.to_f64()));
         for (row, inverse) in self.inverses.iter().enumerate() {
             for (level, weight) in self.block.pairs.entries(row) {
@@ -168,6 +168,11 @@ impl<'a, R: Real> Schur<'a, R> {
             _ => 0.0,
         };
         self.diagonal.iter().zip(&self.references).map(scale).collect()
+    }
+
+    /// Whether `pivots` dropped any level but the references and those with no rows.
+    pub fn has_dependencies(&self, pivots: &Pivots) -> bool {
+        pivots.dropped > self.scales().iter().filter(|&&scale| scale == 0.0).count()
     }
 
     /// Calls `add` with the rows and the terms of the sums that are column `j` of S, from the diagonal down.

@@ -72,8 +72,6 @@ pub struct LevelSolutions<R> {
     pub steps: usize,
     /// The largest relative residual.
     pub residual: f64,
-    /// Whether the pivots dropped any level but the references and those with no rows.
-    pub has_dependencies: bool,
 }
 
 enum Method {
@@ -173,14 +171,14 @@ impl<'a> LevelSolver<'a> {
         wanted: Wanted,
     ) -> Result<LevelSolutions<R>> {
         let block = schur.block;
-        let mut solved = self.solve_by_method(schur, rights, wanted)?;
+        let mut solved = self.by_method(schur, rights, wanted)?;
         if self.may_become_precise(block) {
             let has_missed = solved.residual.is_nan() || solved.residual > REFINED_RESIDUAL;
             // No level depends on others if all have a penalty.
-            let has_dropped_wrongly = solved.has_dependencies && !schur.penalties.contains(&0.0);
+            let has_dropped_wrongly = schur.has_dependencies(&solved.pivots) && !schur.penalties.contains(&0.0);
             if (has_missed || has_dropped_wrongly) && self.become_precise(block, f64::INFINITY) {
                 drop(solved);
-                solved = self.solve_by_method(schur, rights, wanted)?;
+                solved = self.by_method(schur, rights, wanted)?;
             } else if has_missed {
                 let message = "a crossed number is so far from 0 that its levels need a factorisation, which does not \
                                fit the budget; raise --memory, or cross it less a constant, as in I(year - 2020)";
@@ -192,7 +190,7 @@ impl<'a> LevelSolver<'a> {
         if solved.residual <= LARGEST_RESIDUAL || is_doubtful { Ok(solved) } else { Err(not_converged()) }
     }
 
-    fn solve_by_method<R: Real>(
+    fn by_method<R: Real>(
         &mut self,
         schur: &Schur<R>,
         rights: &[Rights<R>],
@@ -211,7 +209,7 @@ impl<'a> LevelSolver<'a> {
                 Error::new(ErrorKind::TooLarge, message)
             })?;
         }
-        let mut solved = loop {
+        loop {
             self.monitor.check()?;
             let attempt = match &self.method {
                 Method::Dense => {
@@ -240,16 +238,14 @@ impl<'a> LevelSolver<'a> {
                 &Method::Iterative(patience) => iterate(schur, rights, wanted, patience, self.monitor),
             };
             match attempt {
-                Ok(solved) => break solved,
+                Ok(solved) => return Ok(solved),
                 Err(stalled) => {
                     self.monitor.check()?;
                     let panels = rights.len() + probe_panels(schur.block, wanted);
                     formed = self.change_method(schur, stalled.steps, panels)?;
                 }
             }
-        };
-        solved.has_dependencies = solved.pivots.dropped > schur.scales().iter().filter(|&&scale| scale == 0.0).count();
-        Ok(solved)
+        }
     }
 
     /// After a stall that foresaw `steps` steps on `panels` panels, takes a factorisation if one is quicker, and else more
@@ -348,9 +344,7 @@ fn iterate<R: Real>(
 ) -> Result<LevelSolutions<R>, Stalled> {
     let iteration = Iteration::new(schur, wanted != Wanted::Nothing, patience, monitor);
     let mut solved = refine(schur, rights, LevelMethod::ConjugateGradients, |right, enough| {
-        let converged = iteration.solve(right, enough)?;
-        let steps = converged.steps();
-        Ok((converged.solution, steps))
+        iteration.solve(right, enough).map(|converged| (converged.solution, converged.steps.len()))
     })?;
     solved.pivots.dropped = iteration.dropped();
     let cancellation = iteration.cancellation();
@@ -376,12 +370,14 @@ fn refine<R: Real, W: Real>(
         let Rights { panel: right, squares, start } = &rights[panel];
         let residual_of = |solution: &[Lanes<R>]| {
             let mut residual = schur.multiply(solution);
-            residual.iter_mut().zip(right).for_each(|(product, right)| *product = right.zip(product, |a, b| a - b));
+            for (product, right) in residual.iter_mut().zip(right) {
+                *product = right.zip(product, |a, b| a - b);
+            }
             residual
         };
-        let (mut solution, mut residual) = match start.as_ref().filter(|_| method == LevelMethod::ConjugateGradients) {
-            Some(start) => (start.clone(), residual_of(start)),
-            None => (zeros(right.len()), right.clone()),
+        let (mut solution, mut residual) = match start {
+            Some(start) if method == LevelMethod::ConjugateGradients => (start.clone(), residual_of(start)),
+            _ => (zeros(right.len()), right.clone()),
         };
         let mut enough = *squares;
         let mut steps = 0;
@@ -398,16 +394,9 @@ fn refine<R: Real, W: Real>(
     })?;
 
     let scales = schur.scales();
-    let mut solved = LevelSolutions {
-        solutions: Vec::new(),
-        residuals: Vec::new(),
-        inverse: None,
-        pivots: Pivots::default(),
-        method,
-        steps: 0,
-        residual: 0.0,
-        has_dependencies: false,
-    };
+    let (mut solutions, mut residuals) = (Vec::new(), Vec::new());
+    let mut most_steps = 0;
+    let mut largest = 0.0;
     for ((solution, residual, steps), rights) in panels.into_iter().zip(rights) {
         let mut squares = Lanes::default();
         for (residual, &scale) in residual.iter().zip(&scales) {
@@ -415,11 +404,12 @@ fn refine<R: Real, W: Real>(
             squares.add_product(&scaled, &scaled);
         }
         for (square, whole) in squares.0.into_iter().zip(rights.squares.0).filter(|&(_, whole)| whole > 0.0) {
-            solved.residual = std::cmp::max_by(solved.residual, (square / whole).sqrt().abs(), f64::total_cmp);
+            largest = std::cmp::max_by(largest, (square / whole).sqrt().abs(), f64::total_cmp);
         }
-        solved.steps = solved.steps.max(steps);
-        solved.solutions.push(solution);
-        solved.residuals.push(residual);
+        most_steps = most_steps.max(steps);
+        solutions.push(solution);
+        residuals.push(residual);
     }
-    Ok(solved)
+    let pivots = Pivots::default();
+    Ok(LevelSolutions { solutions, residuals, inverse: None, pivots, method, steps: most_steps, residual: largest })
 }

@@ -181,7 +181,7 @@ impl SparseFactor<Double> {
         // For each row, the entries of each finished column from that row down, if it is the column's next.
         let mut waiting: Vec<Vec<Range<usize>>> = vec![Vec::new(); size];
         vectorised!(for j in 0..size {
-            let own = starts[j]..starts[j + 1];
+            let column = starts[j]..starts[j + 1];
             let earlier = std::mem::take(&mut waiting[j]);
             for entries in &earlier {
                 let multiplier = values[entries.start];
@@ -189,17 +189,17 @@ impl SparseFactor<Double> {
                     sums[rows[entry] as usize] += multiplier * values[entry];
                 }
             }
-            for entry in own.clone() {
+            for entry in column.clone() {
                 values[entry] -= std::mem::take(&mut sums[rows[entry] as usize]);
             }
-            let pivot = values[own.start];
+            let pivot = values[column.start];
             let root = if pivot.high > LEAST_PIVOT * LEAST_PIVOT { pivot } else { HUGE_PIVOT.into() }.sqrt();
             let inverse = Double::from(1.0) / root;
-            for value in &mut values[own.clone()] {
+            for value in &mut values[column.clone()] {
                 *value = *value * inverse;
             }
-            values[own.start] = root;
-            for entries in earlier.into_iter().chain([own]).filter(|entries| entries.len() > 1) {
+            values[column.start] = root;
+            for entries in earlier.into_iter().chain([column]).filter(|entries| entries.len() > 1) {
                 waiting[rows[entries.start + 1] as usize].push(entries.start + 1..entries.end);
             }
         });
@@ -257,12 +257,12 @@ impl<W: Real> SparseFactor<W> {
                 is_in_column[k] = true;
             }
             for (k, _) in columns.entries(j).skip(1) {
-                let mut own = multipliers[k] * columns.row(k).1[0];
+                let mut product = multipliers[k] * columns.row(k).1[0];
                 for (i, entry) in columns.entries(k).skip(1).filter(|&(i, _)| is_in_column[i]) {
                     products[i] += entry * multipliers[k];
-                    own += entry * multipliers[i];
+                    product += entry * multipliers[i];
                 }
-                products[k] += own;
+                products[k] += product;
             }
             let start = columns.starts[j];
             let mut diagonal = W::from(1.0) / (root * root);

@@ -8,7 +8,7 @@ use crate::kernel::Double;
 use crate::moments::Group;
 use crate::settings::{Goal, Interval, Lambda, Method, Rule};
 use crate::solve::cholesky::samples::{assert_near, dense_solve};
-use crate::solve::variance::{Covariance, Variances};
+use crate::solve::variance::Variances;
 use crate::solve::{Fitted, LevelMethod, Posterior};
 
 /// An estimate may be this many of its standard errors out.
@@ -29,12 +29,10 @@ fn is_exact(method: LevelMethod) -> bool {
 
 /// The variance of the prediction at each training row.
 fn row_variances(table: &Table, posterior: &Posterior) -> Vec<f64> {
-    let Posterior { factor, offsets, centres, levels, unit_variance, .. } = posterior;
-    let covariance = Covariance { factor, offsets, centres, levels: levels.as_ref(), unit_variance: *unit_variance };
     let mut tile = table.tile::<f64>();
     tile.impute(|column| table.number_mean(column));
     let places = table.places();
-    let variances = Variances::new(&covariance, SHAPE, |feature| feature);
+    let variances = Variances::new(&posterior.covariance(), SHAPE, |feature| feature);
     let own = variances.of_rows(&tile, |term, code| Some(NUMBERS + places[term][code as usize]));
     own.into_iter().map(|variance| variance + posterior.centre_variance).collect()
 }

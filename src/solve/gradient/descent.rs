@@ -51,16 +51,8 @@ pub struct Outcome {
     pub explained: f64,
     /// A bound on (objective − optimum)/optimum.
     pub gap: f64,
-    /// Whether the fit is good enough, and whether it is that or has run out of passes.
+    /// Whether the fit is good enough.
     pub is_done: bool,
-    pub is_last: bool,
-}
-
-/// What reading the rows once gives, beside the gradient.
-struct Reading {
-    fit: FitSums,
-    /// The number of mini-batch iterates that were summed.
-    averaged_steps: usize,
 }
 
 /// A direction, and the Hessian times it.
@@ -200,19 +192,18 @@ impl<'a> Descent<'a> {
         let problem = self.problem;
         let is_out_of_passes = self.passes >= max_passes;
         let is_checking = self.is_checking || is_out_of_passes;
-        let Reading { fit, averaged_steps } = match self.batch_rows() {
-            _ if is_checking => self.measure()?,
+        let (fit, averaged_steps) = match self.batch_rows() {
+            _ if is_checking => (self.measure()?, 0),
             Some(batch_rows) => self.explore(batch_rows)?,
-            None => self.explore_without_batches()?,
+            None => (self.explore_without_batches()?, 0),
         };
 
         let objective = fit.rss + problem.total_penalty(&self.theta);
         let weight = problem.statistics.sample.weight;
         let explained = (fit.squared_predictions - fit.predictions * fit.predictions / weight).max(0.0);
         let gap = problem.bound(&self.gradient, objective);
-        let is_last = gap <= tolerance || is_out_of_passes;
-        let outcome = Outcome { objective, rss: fit.rss, explained, gap, is_done: gap <= tolerance, is_last };
-        if is_last {
+        let outcome = Outcome { objective, rss: fit.rss, explained, gap, is_done: gap <= tolerance };
+        if outcome.is_done || is_out_of_passes {
             return Ok(outcome);
         }
 
@@ -231,7 +222,7 @@ impl<'a> Descent<'a> {
     }
 
     /// Computes the exact gradient alone.
-    fn measure(&mut self) -> Result<Reading> {
+    fn measure(&mut self) -> Result<FitSums> {
         let problem = self.problem;
         self.gradient.fill(0.0);
         let (lanes, _) = self.theta.as_chunks::<1>();
@@ -240,7 +231,7 @@ impl<'a> Descent<'a> {
         problem.store.read(&problem.statistics.chunks, |views| problem.multiply(views, lanes, sums, &mut running))?;
         let residual = running.residuals[THETA];
         update(&mut self.gradient, |j, sum| *sum = problem.complete(j, *sum, residual, 1.0, self.theta[j]));
-        Ok(Reading { fit: running.fit, averaged_steps: 0 })
+        Ok(running.fit)
     }
 
     /// Starts the conjugate-gradient run again from the present coefficients, in the direction −M⁻¹g.
@@ -269,7 +260,7 @@ impl<'a> Descent<'a> {
     }
 
     /// Computes the exact gradient and the image of the conjugate-gradient run's direction, which take only two lanes.
-    fn explore_without_batches(&mut self) -> Result<Reading> {
+    fn explore_without_batches(&mut self) -> Result<FitSums> {
         let problem = self.problem;
         let [lanes, sums] = [&mut self.lanes, &mut self.sums]
             .map(|all| &mut bytemuck::cast_slice_mut::<_, [f64; 2]>(all)[..self.theta.len()]);
@@ -280,11 +271,12 @@ impl<'a> Descent<'a> {
             [*gradient, *image] =
                 [0, 1].map(|lane| problem.complete(j, sums[j][lane], running.residuals[lane], 1.0, lanes[j][lane]));
         });
-        Ok(Reading { fit: running.fit, averaged_steps: 0 })
+        Ok(running.fit)
     }
 
-    /// Computes the exact gradient and the images of two directions, with the mini-batches running beside them.
-    fn explore(&mut self, batch_rows: usize) -> Result<Reading> {
+    /// Computes the exact gradient and the images of two directions, with the mini-batches running beside them. Also
+    /// returns the number of their iterates that were summed.
+    fn explore(&mut self, batch_rows: usize) -> Result<(FitSums, usize)> {
         let problem = self.problem;
         let rows = problem.statistics.rows;
         self.preconditioner.apply(&self.gradient, &mut self.preconditioned);
@@ -321,7 +313,7 @@ impl<'a> Descent<'a> {
             }
         })?;
         self.complete_lanes(&running);
-        Ok(Reading { fit: running.fit, averaged_steps })
+        Ok((running.fit, averaged_steps))
     }
 
     /// Puts the vectors to be multiplied in their lanes, and clears their sums.

@@ -7,8 +7,6 @@ mod run;
 mod search;
 mod vectors;
 
-use std::ops::Range;
-
 pub use run::{Checkpoint, Journal, Limits};
 
 use self::run::{Run, Stage};
@@ -36,80 +34,47 @@ pub fn memory(features: usize, dense: usize, targets: usize) -> usize {
     features.saturating_add(SPARE_LENGTH).saturating_mul(size_of::<f64>() * vectors)
 }
 
-/// The statistics of the rows that are not held out, with the scales of all rows.
-fn training_statistics(store: &Store, all: &Statistics, design: &Design, goal: &Goal) -> Result<Statistics> {
+/// Searches for the lambda that `runs` share, on the rows that are not held out, with the scales of `all` the rows. Returns
+/// the choice for each, and its fit there. It uses up the coefficients of any search that was `saved`.
+fn search(
+    runs: &mut [Run],
+    saved: &mut [Checkpoint],
+    all: &Statistics,
+    design: &Design,
+    goal: &Goal,
+) -> Result<(Vec<Pick>, Vec<Vec<f64>>)> {
+    let store = runs[0].store;
     let chunks = store.select(|chunk| !chunk.is_held_out);
     if chunks.is_empty() || chunks.len() == store.chunks.len() {
         return Err(too_few_to_hold_out());
     }
-    Ok(Statistics::new(store, chunks, design, goal)?.with_scales_of(all))
+    let mut training = Statistics::new(store, chunks, design, goal)?;
+    training.scales.clone_from(&all.scales);
+    let mut starts = Vec::new();
+    for saved in saved {
+        let of_search = if saved.is_searching { std::mem::take(&mut saved.coefficients) } else { Vec::new() };
+        // A fit that has seen the held-out rows must not start the search.
+        starts.push(store.space.by_position(if saved.scores.is_empty() { &[] } else { &of_search }));
+    }
+    let targets = runs.len();
+    let mut fits = RoughFits::new(design, &training, runs, starts);
+    Ok((by_score(&mut fits, Method::Holdout, goal, targets)?, fits.best_thetas))
 }
 
-struct Descents<'a> {
-    store: &'a Store,
-    design: &'a Design<'a>,
-    goal: &'a Goal,
-    limits: Limits,
-    journal: Option<&'a dyn Journal>,
-    all: Statistics,
-}
-
-impl<'a> Descents<'a> {
-    /// For each of some targets that share a lambda: its run, its choice, and where its fit to all the rows starts.
-    fn choose(&self, targets: Range<usize>) -> Result<Vec<(Run<'a>, Pick, Vec<f64>)>> {
-        let Self { store, design, goal, limits, journal, .. } = *self;
-        let recall = |target: usize| journal.and_then(|journal| journal.recall(target)).unwrap_or_default();
-        let mut saved = Vec::from_iter(targets.clone().map(recall));
-        let new_run = |(target, saved): (usize, &Checkpoint)| Run::new(store, limits, journal, target, &saved.scores);
-        let mut runs = Vec::from_iter(targets.clone().zip(&saved).map(new_run));
-
-        let (picks, mut thetas) = if let Rule::Fixed(lambda) = goal.rule {
-            (given(goal, lambda, targets.clone()), vec![store.space.by_position(&[]); targets.len()])
-        } else {
-            let mut starts = Vec::new();
-            for saved in &mut saved {
-                let of_search = if saved.is_searching { std::mem::take(&mut saved.coefficients) } else { Vec::new() };
-                // A fit that has seen the held-out rows must not start the search.
-                starts.push(store.space.by_position(if saved.scores.is_empty() { &[] } else { &of_search }));
-            }
-            let training = training_statistics(store, &self.all, design, goal)?;
-            let mut fits = RoughFits::new(store, design, &training, &mut runs, starts);
-            (by_score(&mut fits, Method::Holdout, goal, targets.len())?, fits.best_thetas)
-        };
-        for (theta, saved) in thetas.iter_mut().zip(saved) {
-            if !saved.coefficients.is_empty() {
-                *theta = store.space.by_position(&saved.coefficients);
-            }
-        }
-        Ok(runs.into_iter().zip(picks).zip(thetas).map(|((run, pick), theta)| (run, pick, theta)).collect())
-    }
-
-    /// Fits a target to all the rows, and adds it to `solution`.
-    fn finish(&self, mut run: Run, pick: Pick, mut theta: Vec<f64>, solution: &mut Solution) -> Result<()> {
-        let Self { store, design, ref all, .. } = *self;
-        let target = run.target;
-        let outcome = run.descend(all, pick.lambda, &mut theta, Stage::Final)?;
-        // A search that ran out of passes while it was still gaining has not found its lambda.
-        let has_converged = outcome.gap <= self.limits.tolerance && !run.is_cut_short_at(pick.lambda);
-        let influence = if design.component_count == 1 {
-            vec![outcome.explained / all.sample.weight]
-        } else {
-            all.influence(store, design, &theta)?
-        };
-        solution.passes += run.passes;
-        solution.targets.push(Fitted {
-            pick,
-            intercept: all.intercept(store, target, &theta),
-            coefficients: store.space.by_feature(&theta),
-            rss: outcome.rss,
-            total: all.target_squares[target],
-            is_constant: store.ranges[store.space.dense + target] == 0.0,
-            gap: Some((outcome.gap, has_converged)),
-            influence,
-            ..Fitted::default()
-        });
-        Ok(())
-    }
+/// Fits a run's target to `all` the rows, from `theta`.
+fn finish(run: &mut Run, pick: Pick, mut theta: Vec<f64>, all: &Statistics, design: &Design) -> Result<Fitted> {
+    let outcome = run.descend(all, pick.lambda, &mut theta, Stage::Final)?;
+    // A search that ran out of passes while it was still gaining has not found its lambda.
+    let gap = Some((outcome.gap, outcome.is_done && !run.is_cut_short_at(pick.lambda)));
+    let influence = if design.component_count == 1 {
+        vec![outcome.explained / all.sample.weight]
+    } else {
+        all.influence(run.store, design, &theta)?
+    };
+    let total = all.target_squares[run.target];
+    let mut fitted = Fitted { pick, rss: outcome.rss, total, gap, influence, ..Fitted::default() };
+    all.set_coefficients(run.store, run.target, &theta, &mut fitted);
+    Ok(fitted)
 }
 
 pub fn solve(
@@ -121,12 +86,27 @@ pub fn solve(
 ) -> Result<Solution> {
     let all = Statistics::new(store, store.all_chunks(), design, goal)?;
     let mut solution = all.solution(store);
-    let descents = Descents { store, design, goal, limits, journal, all };
     // Of two classes, the target of one is minus that of the other, and so is its fit.
     let is_mirrored = goal.shares_lambda && design.shape.targets == 2;
     for targets in sharing(goal, if is_mirrored { 1 } else { design.shape.targets }) {
-        for (run, pick, theta) in descents.choose(targets)? {
-            descents.finish(run, pick, theta, &mut solution)?;
+        let (mut saved, mut runs) = (Vec::new(), Vec::new());
+        for target in targets.clone() {
+            let checkpoint = journal.and_then(|journal| journal.recall(target)).unwrap_or_default();
+            let finished = checkpoint.scores.clone();
+            runs.push(Run { store, limits, journal, target, finished, unfinished: Vec::new(), passes: 0 });
+            saved.push(checkpoint);
+        }
+        let (picks, thetas) = match goal.rule {
+            Rule::Fixed(lambda) => (given(goal, lambda, targets), vec![store.space.by_position(&[]); runs.len()]),
+            _ => search(&mut runs, &mut saved, &all, design, goal)?,
+        };
+        for (((run, saved), pick), mut theta) in runs.iter_mut().zip(saved).zip(picks).zip(thetas) {
+            if !saved.coefficients.is_empty() {
+                theta = store.space.by_position(&saved.coefficients);
+            }
+            drop(saved);
+            solution.targets.push(finish(run, pick, theta, &all, design)?);
+            solution.passes += run.passes;
         }
     }
     if is_mirrored {

@@ -12,7 +12,7 @@ use super::vectors::{sum, update, weighted_sum};
 use crate::kernel::{Real, dot};
 use crate::runtime::error::Result;
 use crate::solve::store::View;
-use crate::solve::store::products::{Columns, add_scaled, gather, per_row, scatter};
+use crate::solve::store::products::{add_scaled, gather, per_row, scatter};
 
 /// The most directions in a sketch.
 pub const RANK: usize = 32;
@@ -22,8 +22,6 @@ const SKETCH_PASSES: usize = 2;
 const FEATURES_PER_DENSE: usize = 4;
 /// Sparse data with at least this many features for each row gets one scale for all of them.
 const FEATURES_PER_ROW: usize = 3;
-/// A vector adds nothing to a basis if less than this share of its squared norm lies outside it.
-const LEAST_NEW_SQUARE: f64 = 1e-16;
 /// An eigenvalue below this share of the largest is taken for rounding.
 const LEAST_EIGENVALUE: f64 = 1e-10;
 
@@ -122,13 +120,12 @@ impl Sketch<'_> {
     /// The eigenpairs, ascending, of the Nyström approximation H ≈ Y(QᵀY)⁺Yᵀ = FFᵀ, where Y = HQ.
     /// The first pass finds Q, and the second Y.
     fn eigenpairs(&self, rng: &mut fastrand::Rng) -> Result<Vec<Eigenpair>> {
-        let basis = orthonormalise(self.random_combinations(rng)?);
-        let images = self.images(&basis)?;
-        let core = inner_products(&basis, &images);
+        let combinations = self.random_combinations(rng)?;
+        let basis = vectors_of(whiten(&combinations, &combinations));
+        drop(combinations);
+        let factor = vectors_of(whiten(&basis, &self.images(&basis)?));
         drop(basis);
-        let factor: Vec<Vec<f64>> = whiten(&images, &core).into_iter().map(|pair| pair.vector).collect();
-        drop(images);
-        Ok(whiten(&factor, &inner_products(&factor, &factor)))
+        Ok(whiten(&factor, &factor))
     }
 
     /// Combinations of the scaled rows, each with √w and a random sign.
@@ -172,41 +169,24 @@ impl Sketch<'_> {
             for row in values.iter().flatten() {
                 add_scaled(&mut totals, 1.0, row);
             }
-            scatter(views, &values, &mut sums, Columns::Features, add_scaled);
+            scatter(views, &values, &mut sums, add_scaled);
         })?;
         let entry = |j: usize, lane: usize| (sums[j][lane] - statistics.offsets[j] * totals[lane]) * self.roots[j];
         Ok((0..RANK).map(|lane| (0..size).map(|j| entry(j, lane)).collect()).collect())
     }
 }
 
-/// AᵀB, where the vectors are the columns of A and B.
-fn inner_products(a: &[Vec<f64>], b: &[Vec<f64>]) -> Mat<f64> {
-    Mat::from_fn(a.len(), b.len(), |i, j| dot(&a[i], &b[j]))
+fn vectors_of(pairs: Vec<Eigenpair>) -> Vec<Vec<f64>> {
+    pairs.into_iter().map(|pair| pair.vector).collect()
 }
 
-/// Makes `vectors` orthonormal by modified Gram–Schmidt, run twice over. Those that add nothing are dropped.
-fn orthonormalise(vectors: Vec<Vec<f64>>) -> Vec<Vec<f64>> {
-    let mut basis: Vec<Vec<f64>> = Vec::new();
-    for mut vector in vectors {
-        let square_before = dot(&vector, &vector);
-        for other in basis.iter().chain(&basis) {
-            let along = dot(other, &vector);
-            f64::axpy(&mut vector, -along, other);
-        }
-        let square = dot(&vector, &vector);
-        if square > LEAST_NEW_SQUARE * square_before {
-            basis.push(vector.iter().map(|x| x / square.sqrt()).collect());
-        }
-    }
-    basis
-}
-
-/// For a Gram matrix UΛUᵀ and the vectors as the columns of V, the columns of VU/√Λ, each with its
-/// eigenvalue, ascending. Negligible eigenvalues are left out.
-fn whiten(vectors: &[Vec<f64>], gram: &Mat<f64>) -> Vec<Eigenpair> {
+/// With `left` and `vectors` the columns of L and V, and LᵀV = UΛUᵀ, the columns of VU/√Λ, each with its eigenvalue,
+/// ascending. Negligible eigenvalues are left out. If L is V, the columns are orthonormal.
+fn whiten(left: &[Vec<f64>], vectors: &[Vec<f64>]) -> Vec<Eigenpair> {
     if vectors.is_empty() {
         return Vec::new();
     }
+    let gram = Mat::from_fn(left.len(), vectors.len(), |i, j| dot(&left[i], &vectors[j]));
     let Ok(eigen) = gram.self_adjoint_eigen(faer::Side::Lower) else { return Vec::new() };
     let values = eigen.S().column_vector();
     let largest = values[vectors.len() - 1];

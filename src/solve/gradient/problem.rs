@@ -4,7 +4,7 @@
 //! each product is taken with the stored values and corrected afterwards.
 
 use super::vectors::{sum, weighted_sum};
-use crate::solve::store::products::{Columns, add_scaled, gather, scatter};
+use crate::solve::store::products::{add_scaled, gather, scatter};
 use crate::solve::store::{Statistics, Store, View};
 
 /// Several vectors are multiplied at once, one in each lane. This lane holds the coefficients.
@@ -79,15 +79,15 @@ impl Problem<'_> {
                 running.fit.squared_predictions += weight * prediction * prediction;
             }
         }
-        scatter(views, &products, sums, Columns::Features, add_scaled);
+        scatter(views, &products, sums, add_scaled);
     }
 
-    /// Completes one entry of a product with v, whose own entry is `own`: it is centred, scaled by
-    /// `factor`, and given the penalty's part. That is factor·(sum − offset·residual) + λs²·own.
+    /// Completes one entry of a product with v, whose entry is `value`: it is centred, scaled by
+    /// `factor`, and given the penalty's part. That is factor·(sum − offset·residual) + λs²·value.
     #[inline(always)]
-    pub fn complete(&self, position: usize, sum: f64, residual: f64, factor: f64, own: f64) -> f64 {
-        let value = factor * (sum - self.statistics.offsets[position] * residual) + self.penalty(position) * own;
-        if self.statistics.takes_part(position) { value } else { 0.0 }
+    pub fn complete(&self, position: usize, sum: f64, residual: f64, factor: f64, value: f64) -> f64 {
+        let entry = factor * (sum - self.statistics.offsets[position] * residual) + self.penalty(position) * value;
+        if self.statistics.takes_part(position) { entry } else { 0.0 }
     }
 
     /// A bound on (objective − optimum)/optimum, from half the gradient, g. The objective is strongly

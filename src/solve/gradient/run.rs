@@ -53,40 +53,22 @@ pub enum Stage {
     Final,
 }
 
-/// A lambda, and its mean squared error on the held-out rows.
-#[derive(Clone, Copy)]
-pub struct Trial {
-    pub lambda: f64,
-    pub score: f64,
-}
-
 pub struct Run<'a> {
-    store: &'a Store,
-    limits: Limits,
-    journal: Option<&'a dyn Journal>,
+    pub store: &'a Store,
+    pub limits: Limits,
+    pub journal: Option<&'a dyn Journal>,
     pub target: usize,
-    pub finished: Vec<Trial>,
+    /// Each lambda that has been tried, with its mean squared error on the held-out rows.
+    pub finished: Vec<(f64, f64)>,
     /// The trials that ran out of passes. They are not kept in the journal, so the next run goes on with them.
-    pub unfinished: Vec<Trial>,
+    pub unfinished: Vec<(f64, f64)>,
     pub passes: usize,
 }
 
-impl<'a> Run<'a> {
-    /// `scores` are those of an earlier run's checkpoint.
-    pub fn new(
-        store: &'a Store,
-        limits: Limits,
-        journal: Option<&'a dyn Journal>,
-        target: usize,
-        scores: &[(f64, f64)],
-    ) -> Self {
-        let finished = scores.iter().map(|&(lambda, score)| Trial { lambda, score }).collect();
-        Self { store, limits, journal, target, finished, unfinished: Vec::new(), passes: 0 }
-    }
-
+impl Run<'_> {
     /// Whether the search's fit at `lambda` ran out of passes.
     pub fn is_cut_short_at(&self, lambda: f64) -> bool {
-        self.unfinished.iter().any(|trial| trial.lambda == lambda)
+        self.unfinished.iter().any(|&(tried, _)| tried == lambda)
     }
 
     /// Descends from `theta`, on the rows of `statistics`, until the bound is met or the passes run out.
@@ -104,32 +86,29 @@ impl<'a> Run<'a> {
         loop {
             let result = descent.pass(tolerance, self.limits.max_passes);
             release_free_memory();
+            let is_out_of_passes = descent.passes >= self.limits.max_passes;
             // Progress is kept even if the pass failed or was cancelled.
             let ends_run = match &result {
-                Ok(outcome) => outcome.is_last && stage == Stage::Final,
+                Ok(outcome) => (outcome.is_done || is_out_of_passes) && stage == Stage::Final,
                 Err(_) => true,
             };
             if let Some(journal) = self.journal {
-                journal.keep(self.target, ends_run, &|| self.checkpoint(&descent.theta, stage))?;
+                journal.keep(self.target, ends_run, &|| Checkpoint {
+                    scores: self.finished.clone(),
+                    is_searching: stage == Stage::Search,
+                    coefficients: self.store.space.by_feature(&descent.theta),
+                })?;
             }
             let mut outcome = result?;
             let Outcome { objective, gap, .. } = outcome;
             self.store.monitor.tell(Event::Descent { pass: descent.passes, lambda, objective, gap });
             objectives.push(objective);
             outcome.is_done |= stage == Stage::Search && has_stalled(&objectives);
-            if outcome.is_last || outcome.is_done {
+            if outcome.is_done || is_out_of_passes {
                 *theta = descent.theta;
                 self.passes += descent.passes;
                 return Ok(outcome);
             }
-        }
-    }
-
-    fn checkpoint(&self, theta: &[f64], stage: Stage) -> Checkpoint {
-        Checkpoint {
-            scores: self.finished.iter().map(|trial| (trial.lambda, trial.score)).collect(),
-            is_searching: stage == Stage::Search,
-            coefficients: self.store.space.by_feature(theta),
         }
     }
 }

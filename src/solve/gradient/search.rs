@@ -1,7 +1,7 @@
 //! What the chooser of lambda needs of gradient descent: rough fits to the rows that are not held out, and their errors on
 //! those that are. Lambda walks down from where it shrinks everything, each fit starting from the last, until the error rises.
 
-use super::run::{Run, Stage, Trial};
+use super::run::{Run, Stage};
 use crate::kernel::dot;
 use crate::runtime::error::Result;
 use crate::settings::Method;
@@ -24,7 +24,6 @@ const SETTLED_BELOW: f64 = 0.1;
 const LOWEST_LAMBDA: f64 = 1e-8;
 
 pub struct RoughFits<'a, 'run> {
-    store: &'a Store,
     design: &'a Design<'a>,
     training: &'a Statistics,
     /// A run for each target that shares the lambda.
@@ -32,7 +31,8 @@ pub struct RoughFits<'a, 'run> {
     /// For each of those, where its next fit starts, and its fit at the best lambda so far.
     thetas: Vec<Vec<f64>>,
     pub best_thetas: Vec<Vec<f64>>,
-    best: Trial,
+    best_lambda: f64,
+    best_score: f64,
     /// Whether the walk is over, so that the best fit is the nearest start.
     is_refining: bool,
 }
@@ -61,13 +61,13 @@ impl Fits for RoughFits<'_, '_> {
             walked.insert(0, lambda);
             let score = mean(&self.errors(lambda)?);
             if self.runs.iter().any(|run| run.is_cut_short_at(lambda)) {
-                break self.best.lambda != lambda;
+                break self.best_lambda != lambda;
             }
-            let has_risen = score > RISEN * self.best.score + margin;
+            let has_risen = score > RISEN * self.best_score + margin;
             // Above the least diagonal entry, a flat stretch may only be waiting for a feature in small units.
             let is_settled = lambda < SETTLED_BELOW * least && (last_score - score).abs() <= margin;
             if has_risen || is_settled || lambda < LOWEST_LAMBDA * least.min(trace) {
-                break has_risen || self.best.score < score - margin;
+                break has_risen || self.best_score < score - margin;
             }
             lambda /= STEP;
             last_score = score;
@@ -82,20 +82,15 @@ fn mean(values: &[f64]) -> f64 {
 
 impl<'a, 'run> RoughFits<'a, 'run> {
     /// Each run's first fit starts from its own of `starts`.
-    pub fn new(
-        store: &'a Store,
-        design: &'a Design<'a>,
-        training: &'a Statistics,
-        runs: &'a mut [Run<'run>],
-        starts: Vec<Vec<f64>>,
-    ) -> Self {
-        let best = Trial { lambda: f64::NAN, score: f64::INFINITY };
-        Self { store, design, training, runs, thetas: starts.clone(), best_thetas: starts, best, is_refining: false }
+    pub fn new(design: &'a Design, training: &'a Statistics, runs: &'a mut [Run<'run>], starts: Vec<Vec<f64>>) -> Self {
+        let (best_lambda, best_score) = (f64::NAN, f64::INFINITY);
+        let best_thetas = starts.clone();
+        Self { design, training, runs, thetas: starts, best_thetas, best_lambda, best_score, is_refining: false }
     }
 
     /// The positive entries of some features on the diagonal of the scaled Hessian, without its penalty.
     fn diagonal(&self, features: impl Iterator<Item = usize>) -> impl Iterator<Item = f64> {
-        let positions = features.map(|feature| self.store.space.position(feature));
+        let positions = features.map(|feature| self.runs[0].store.space.position(feature));
         positions.map(|j| self.training.squares[j] / self.training.scale(j).powi(2)).filter(|&entry| entry > 0.0)
     }
 
@@ -114,19 +109,19 @@ impl<'a, 'run> RoughFits<'a, 'run> {
         }
         let mut errors = Vec::new();
         for (run, theta) in self.runs.iter_mut().zip(&mut self.thetas) {
-            if let Some(known) = run.finished.iter().chain(&run.unfinished).find(|trial| trial.lambda == lambda) {
-                errors.push(known.score);
+            if let Some(&(_, score)) = run.finished.iter().chain(&run.unfinished).find(|trial| trial.0 == lambda) {
+                errors.push(score);
                 continue;
             }
             let outcome = run.descend(self.training, lambda, theta, Stage::Search)?;
-            let score = held_out_error(self.store, self.training, run.target, theta)?;
+            let score = held_out_error(run.store, self.training, run.target, theta)?;
             let trials = if outcome.is_done { &mut run.finished } else { &mut run.unfinished };
-            trials.push(Trial { lambda, score });
+            trials.push((lambda, score));
             errors.push(score);
         }
         let score = mean(&errors);
-        if score < self.best.score {
-            self.best = Trial { lambda, score };
+        if score < self.best_score {
+            (self.best_lambda, self.best_score) = (lambda, score);
             self.best_thetas.clone_from(&self.thetas);
         }
         Ok(errors)

@@ -85,9 +85,9 @@ impl Striped {
     fn of_consecutive_rows(tile: &Tile, rows: Range<usize>, shelf: &Shelf) -> Result<Self> {
         let entries = &tile.sparse;
         let before = |row: usize| entries.rows.partition_point(|&other| usize::from(other) < row);
-        let own = before(rows.start)..before(rows.end);
-        let own_rows: Vec<u16> = entries.rows[own.clone()].iter().map(|row| row - rows.start as u16).collect();
-        Self::new(&own_rows, &entries.features[own.clone()], unless_all_ones(&entries.values[own]), shelf)
+        let span = before(rows.start)..before(rows.end);
+        let in_chunk: Vec<u16> = entries.rows[span.clone()].iter().map(|row| row - rows.start as u16).collect();
+        Self::new(&in_chunk, &entries.features[span.clone()], unless_all_ones(&entries.values[span]), shelf)
     }
 
     /// The vector entries of any rows of a tile.
@@ -96,14 +96,14 @@ impl Striped {
         for (k, &row) in rows.iter().enumerate() {
             row_in_chunk[row] = Some(k as u16);
         }
-        let mut own = Vec::new();
+        let mut entries = Vec::new();
         for (row, feature, value) in tile.sparse.iter() {
             if let Some(row) = row_in_chunk[row] {
-                own.push((row, feature as u32, value));
+                entries.push((row, feature as u32, value));
             }
         }
-        own.sort_by_key(|&(row, _, _)| row);
-        let (rows, features, values): (Vec<u16>, Vec<u32>, Vec<f64>) = own.into_iter().collect();
+        entries.sort_by_key(|&(row, _, _)| row);
+        let (rows, features, values): (Vec<u16>, Vec<u32>, Vec<f64>) = entries.into_iter().collect();
         Self::new(&rows, &features, unless_all_ones(&values), shelf)
     }
 

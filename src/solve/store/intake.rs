@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::products::{Columns, per_row, scatter};
+use super::products::{per_row, scatter_dense};
 use super::shelf::Shelf;
 use super::{Chunk, STRIPES, Space, Store, Window, chunk, spill_down_to};
 use crate::kernel::Double;
@@ -152,7 +152,7 @@ fn column_sums(store: &Store) -> Result<Vec<ColumnSums>> {
     let mut sums = vec![ColumnSums::EMPTY; store.space.numbers];
     store.read(&store.all_chunks(), |views| {
         let weights = per_row(views, |view, row| view.weight(row));
-        scatter(views, &weights, &mut sums, Columns::Numbers, |sums, x, &weight| sums.add(x, weight));
+        scatter_dense(views, &weights, &mut sums, &|sums: &mut ColumnSums, x, &weight: &f64| sums.add(x, weight));
     })?;
     Ok(sums)
 }

@@ -126,11 +126,6 @@ impl Store {
         (0..self.chunks.len()).filter(|&k| test(&self.chunks[k])).collect()
     }
 
-    /// The number of rows in the chosen chunks.
-    pub fn rows(&self, chosen: &[usize]) -> usize {
-        chosen.iter().map(|&k| self.chunks[k].rows).sum()
-    }
-
     /// Reads the chosen chunks in that order, a window at a time.
     pub fn read(&self, chosen: &[usize], mut visit: impl FnMut(&[View])) -> Result<()> {
         let mut buffers = vec![Buffers::default(); self.window];

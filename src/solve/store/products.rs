@@ -108,31 +108,14 @@ pub fn gather<const N: usize>(views: &[View], v: &[[f64; N]]) -> Vec<Vec<[f64; N
     sums
 }
 
-/// The columns that [`scatter`] has a sum for.
-#[derive(Clone, Copy)]
-pub enum Columns {
-    /// Every feature, by position.
-    Features,
-    /// The dense features, and then the targets.
-    Numbers,
-}
-
-/// Calls `add(sum, x, value)` for each stored x, with its column's sum and its row's value.
-/// If `add` accumulates x·value, that is XᵀR.
-pub fn scatter<T: Send, V: Sync>(
+/// Calls `add(sum, x, value)` for each x of the first dense columns, with its column's sum and its row's value.
+pub fn scatter_dense<T: Send, V: Sync>(
     views: &[View],
     values: &[Vec<V>],
     sums: &mut [T],
-    columns: Columns,
-    add: impl Fn(&mut T, f64, &V) + Sync,
+    add: &(impl Fn(&mut T, f64, &V) + Sync),
 ) {
-    let Some(space) = views.first().map(|view| view.space) else { return };
-    let dense_columns = match columns {
-        Columns::Features => space.dense,
-        Columns::Numbers => space.numbers,
-    };
-    let (dense, sparse) = sums.split_at_mut(dense_columns);
-    dense.par_chunks_mut(COLUMN_BLOCK).enumerate().with_min_len(grain(views)).for_each(|(block, sums)| {
+    sums.par_chunks_mut(COLUMN_BLOCK).enumerate().with_min_len(grain(views)).for_each(|(block, sums)| {
         vectorised!(for (view, values) in views.iter().zip(values) {
             for (row, value) in view.rows.clone().zip(values) {
                 for (sum, &x) in sums.iter_mut().zip(&view.numbers(row)[block * COLUMN_BLOCK..]) {
@@ -141,6 +124,18 @@ pub fn scatter<T: Send, V: Sync>(
             }
         })
     });
+}
+
+/// The same for every feature, by position. If `add` accumulates x·value, that is XᵀR.
+pub fn scatter<T: Send, V: Sync>(
+    views: &[View],
+    values: &[Vec<V>],
+    sums: &mut [T],
+    add: impl Fn(&mut T, f64, &V) + Sync,
+) {
+    let Some(space) = views.first().map(|view| view.space) else { return };
+    let (dense, sparse) = sums.split_at_mut(space.dense);
+    scatter_dense(views, values, dense, &add);
     sparse.par_chunks_mut(space.stripe.max(1)).zip(0..STRIPES).with_min_len(grain(views)).for_each(|(sums, stripe)| {
         vectorised!(for (view, values) in views.iter().zip(values) {
             // The closure takes these by value, so that they stay in registers.

@@ -2,11 +2,11 @@
 
 use rayon::prelude::*;
 
-use super::products::{Aligned, Columns, per_row, scatter};
+use super::products::{Aligned, per_row, scatter};
 use super::{STRIPES, Store, View};
-use crate::kernel::Double;
+use crate::kernel::{Double, Real};
 use crate::runtime::error::{Error, Result};
-use crate::solve::{Design, Goal, Sample, Solution, intercept};
+use crate::solve::{Design, Fitted, Goal, Sample, Solution, intercept};
 use crate::tally::Levels;
 use crate::tile::Shape;
 
@@ -53,12 +53,6 @@ struct Totals {
     log_weight: f64,
 }
 
-/// What the objective subtracts from a column's stored values, and Σw(x − offset)².
-struct Centring {
-    offset: f64,
-    square: f64,
-}
-
 impl Totals {
     fn read(store: &Store, chunks: &[usize]) -> Result<Self> {
         let space = store.space;
@@ -69,32 +63,29 @@ impl Totals {
         let mut log_weight = 0.0;
         store.read(chunks, |views| {
             let weights = per_row(views, |view, row| {
-                let own = view.weight(row);
-                weight += own;
-                square_weight += own * own;
-                log_weight += if own == 1.0 { 0.0 } else { own.ln() };
+                let row_weight = view.weight(row);
+                weight += row_weight;
+                square_weight += row_weight * row_weight;
+                log_weight += if row_weight == 1.0 { 0.0 } else { row_weight.ln() };
                 for (sums, &y) in targets.iter_mut().zip(&view.numbers(row)[space.dense..]) {
-                    sums.add(y, own);
+                    sums.add(y, row_weight);
                 }
-                own
+                row_weight
             });
-            scatter(views, &weights, &mut features, Columns::Features, |sums, x, &weight| sums.add(x, weight));
+            scatter(views, &weights, &mut features, |sums, x, &weight| sums.add(x, weight));
         })?;
-        Ok(Self { rows: store.rows(chunks), features, targets, weight, square_weight, log_weight })
+        let rows = chunks.iter().map(|&k| store.chunks[k].rows).sum();
+        Ok(Self { rows, features, targets, weight, square_weight, log_weight })
     }
 
-    /// The centring of a column from which `centre` was subtracted when it was stored.
-    /// About the mean m, the sum of squares is Σwx² − m·Σwx.
-    fn centring(&self, sums: &ValueSums, centre: f64, has_intercept: bool) -> Centring {
+    /// What the objective subtracts from a column's stored values, and Σw(x − that)². `centre` was subtracted when they
+    /// were stored. About the mean m, the sum of squares is Σwx² − m·Σwx.
+    fn centring(&self, sums: &ValueSums, centre: f64, has_intercept: bool) -> (f64, f64) {
         let mean = sums.sum / self.weight;
         let is_constant = sums.equal_count == self.rows as f64;
         let about_mean =
             if is_constant { 0.0 } else { (sums.square - sums.sum * mean).max(f64::EPSILON * sums.square) };
-        if has_intercept {
-            Centring { offset: mean, square: about_mean }
-        } else {
-            Centring { offset: -centre, square: about_mean + self.weight * (mean + centre).powi(2) }
-        }
+        if has_intercept { (mean, about_mean) } else { (-centre, about_mean + self.weight * (mean + centre).powi(2)) }
     }
 }
 
@@ -141,25 +132,16 @@ impl Statistics {
         let totals = Totals::read(store, &chunks)?;
         let Totals { rows, weight, square_weight, log_weight, .. } = totals;
 
-        let mut offsets = Vec::with_capacity(space.size());
-        let mut squares = Vec::with_capacity(space.size());
-        for (position, sums) in totals.features.iter().enumerate() {
-            let centring = totals.centring(sums, stored_centre(store, position).high, goal.intercept);
-            offsets.push(centring.offset);
-            squares.push(centring.square);
-        }
+        let of_feature = |(j, sums)| totals.centring(sums, stored_centre(store, j).high, goal.intercept);
+        let (offsets, mut squares): (Vec<f64>, Vec<f64>) = totals.features.iter().enumerate().map(of_feature).unzip();
         for (feature, component) in design.components.iter().enumerate() {
             if component.is_none() {
                 squares[space.position(feature)] = 0.0;
             }
         }
-        let mut target_offsets = Vec::new();
-        let mut target_squares = Vec::new();
-        for (sums, centre) in totals.targets.iter().zip(&store.centres[space.dense..]) {
-            let centring = totals.centring(sums, centre.high, goal.intercept);
-            target_offsets.push(centring.offset);
-            target_squares.push(centring.square);
-        }
+        let of_target = |(sums, centre): (_, &Double)| totals.centring(sums, centre.high, goal.intercept);
+        let (target_offsets, target_squares): (Vec<f64>, Vec<f64>) =
+            totals.targets.iter().zip(&store.centres[space.dense..]).map(of_target).unzip();
 
         let dense_squares = squares[..space.dense].iter().chain(&target_squares);
         let mut spreads: Vec<f64> = dense_squares.map(|square| (square / weight).sqrt()).collect();
@@ -191,11 +173,6 @@ impl Statistics {
             if goal.intercept { None } else { Some(totals.features.iter().map(|sums| sums.sum / weight).collect()) };
         let sample = Sample::new(rows as u64, [weight, square_weight, log_weight], design, goal);
         Ok(Self { chunks, rows, sample, offsets, squares, scales, target_offsets, target_squares, means })
-    }
-
-    /// Keeps the penalty the same as that of `other`, so that a lambda means one thing in both.
-    pub fn with_scales_of(self, other: &Self) -> Self {
-        Self { scales: other.scales.clone(), ..self }
     }
 
     /// Whether a feature takes part in the fit. If not, its coefficient is 0.
@@ -234,17 +211,16 @@ impl Statistics {
         }
     }
 
-    /// The intercept that goes with these coefficients, which are by position: ȳ − Σθⱼx̄ⱼ, in double-double.
-    pub fn intercept(&self, store: &Store, target: usize, theta: &[f64]) -> f64 {
-        if self.sample.intercept == 0.0 {
-            return 0.0;
+    /// Gives a target's fit these coefficients, which are by position, and their intercept.
+    pub fn set_coefficients(&self, store: &Store, target: usize, theta: &[f64], fitted: &mut Fitted) {
+        let column = store.space.dense + target;
+        fitted.coefficients = store.space.by_feature(theta);
+        fitted.is_constant = store.ranges[column] == 0.0;
+        if self.sample.intercept > 0.0 {
+            let term = |j: usize| (theta[j].into(), stored_centre(store, j) + self.offsets[j].into());
+            let target_mean = store.centres[column] + self.target_offsets[target].into();
+            fitted.intercept = intercept(target_mean, (0..theta.len()).map(term));
         }
-        let target_mean = store.centres[store.space.dense + target] + self.target_offsets[target].into();
-        let mean = |position: usize| stored_centre(store, position) + self.offsets[position].into();
-        intercept(
-            target_mean,
-            theta.iter().enumerate().map(|(position, &coefficient)| (coefficient.into(), mean(position))),
-        )
     }
 
     /// The variance of each column's contribution to the prediction: Σw·c²/Σw, where c = Σθⱼ(xⱼ − x̄ⱼ)
@@ -255,38 +231,26 @@ impl Statistics {
             return Ok(Vec::new());
         }
         let mut variances = vec![0.0; components];
-        let members = || {
-            design
-                .components
-                .iter()
-                .enumerate()
-                .filter_map(|(feature, component)| Some((feature, (*component)? as usize)))
-        };
+        let member = |feature: usize| Some((store.space.position(feature), design.components[feature]? as usize));
+        let members = || (0..design.features()).filter_map(member);
         if members().is_sorted_by(|(_, a), (_, b)| a < b) {
             // Each column has one feature, whose variance is known.
-            for (feature, component) in members() {
-                let position = store.space.position(feature);
+            for (position, component) in members() {
                 variances[component] = theta[position] * self.variance(position) * theta[position];
             }
             return Ok(variances);
         }
         let mut terms = vec![Term::default(); store.space.size()];
         let mut constants = vec![0.0; components];
-        for (feature, &component) in design.components.iter().enumerate() {
-            if let Some(component) = component {
-                let position = store.space.position(feature);
-                let term = Term { component: component as usize, coefficient: theta[position] };
-                terms[position] = term;
-                constants[term.component] -= term.coefficient * self.means()[position];
-            }
+        for (position, component) in members() {
+            terms[position] = Term { component, coefficient: theta[position] };
+            constants[component] -= theta[position] * self.means()[position];
         }
         store.read(&self.chunks, |views| {
             let by_view: Vec<Vec<f64>> =
                 views.par_iter().map(|view| squared_contributions(view, &terms, &constants)).collect();
             for squares in by_view {
-                for (variance, square) in variances.iter_mut().zip(squares) {
-                    *variance += square / self.sample.weight;
-                }
+                f64::axpy(&mut variances, self.sample.weight.recip(), &squares);
             }
         })?;
         Ok(variances)

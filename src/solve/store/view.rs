@@ -106,10 +106,10 @@ impl View<'_> {
             // A batch is loaded at once, so that no load of one entry waits behind the store of another.
             for (batch, (&rows, &places)) in row_batches.iter().zip(place_batches).enumerate() {
                 place_batches.get(batch + PREFETCH_DISTANCE).into_iter().flatten().for_each(fetch);
-                let row_words: [u64; 2] = bytemuck::cast(rows);
-                let place_words: [u64; 4] = bytemuck::cast(places);
-                let row = |k: usize| bytemuck::cast::<_, [u16; 4]>(row_words[k / 4])[k % 4] as usize - first_row;
-                let place = |k: usize| bytemuck::cast::<_, [u32; 2]>(place_words[k / 2])[k % 2] as usize;
+                let packed_rows: [u64; 2] = bytemuck::cast(rows);
+                let packed_places: [u64; 4] = bytemuck::cast(places);
+                let row = |k: usize| bytemuck::cast::<_, [u16; 4]>(packed_rows[k / 4])[k % 4] as usize - first_row;
+                let place = |k: usize| bytemuck::cast::<_, [u32; 2]>(packed_places[k / 2])[k % 2] as usize;
                 if let Some(&values) = part.values.get(BATCH * batch..).and_then(<[f64]>::first_chunk::<BATCH>) {
                     for (k, value) in values.into_iter().enumerate() {
                         visit(row(k), place(k), value);
