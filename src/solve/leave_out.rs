@@ -88,7 +88,7 @@ impl Path {
         Self {
             centres: [&system.centres.features[..shape.dense], &system.centres.targets].concat(),
             basis: spectrum.tridiagonal.rotate(features + 1, entry),
-            resolvent: spectrum.resolvent(grid, 0..0),
+            resolvent: spectrum.resolvent(grid),
             solutions: spectrum.rotated_solutions(&Vec::from_iter(fits)),
             points: grid.len(),
             base,
@@ -199,11 +199,10 @@ impl LeaveOut {
     fn add_path(&self, path: &Path, tile: &mut Tile, weights: &[f64], places: &[Vec<usize>], sums: &mut [f64]) {
         let dense = self.means.len();
         let rotated = path.rotate(tile, places, dense);
-        let mut forms = Vec::new();
+        let mut scratch = Vec::new();
         let mut inflations = Mat::zeros(tile.rows, path.points);
         for (row, &weight) in weights.iter().enumerate() {
-            path.resolvent.forms(rotated.col_as_slice(row), &mut forms);
-            for (point, form) in forms[..path.points].iter().enumerate() {
+            for (point, form) in path.resolvent.forms(rotated.col_as_slice(row), &mut scratch).iter().enumerate() {
                 inflations[(row, point)] = self.inflation(weight, path.base + form);
             }
         }

@@ -13,10 +13,10 @@ use crate::solve::choose::{Scores, in_batches};
 use crate::solve::folds::too_few_to_hold_out;
 use crate::solve::spectrum::Spectrum;
 use crate::solve::together::PANEL;
+use crate::solve::tridiagonal::parallelism;
 
-/// The targets and the lambdas whose leave-one-out errors are found together, in the memory of a block.
-const TARGETS_AT_ONCE: usize = 3;
-const LAMBDAS_AT_ONCE: usize = 64;
+/// The lambdas whose leave-one-out errors are found together, in the memory of a block.
+const LAMBDAS_AT_ONCE: usize = 128;
 
 impl<R: Real> Dual<'_, R> {
     /// The unit vector of each of `rows` in the basis of the tridiagonal form, as a column.
@@ -27,27 +27,25 @@ impl<R: Real> Dual<'_, R> {
     /// The mean squared errors where each row is left out in turn.
     pub(super) fn leave_one_out(&self, spectrum: &Spectrum) -> Result<Scores> {
         let basis = self.basis(spectrum, &Vec::from_iter(0..self.root_weights.len()));
-        let mut scores = Scores::new();
-        for first in (0..self.rights.len()).step_by(TARGETS_AT_ONCE) {
-            let targets = first..self.rights.len().min(first + TARGETS_AT_ONCE);
-            scores.extend(in_batches(&spectrum.grid, LAMBDAS_AT_ONCE, |lambdas| {
-                let count = targets.len() * lambdas.len();
-                let resolvent = spectrum.resolvent(lambdas, targets.clone());
-                let squared_errors = |row: usize| -> Vec<f64> {
-                    let mut forms = Vec::new();
-                    resolvent.forms(basis.col_as_slice(row), &mut forms);
-                    let (diagonals, products) = forms.split_at(lambdas.len());
-                    (0..count).map(|at| (products[at] / diagonals[at % lambdas.len()]).powi(2)).collect()
+        let rows = basis.ncols();
+        in_batches(&spectrum.grid, LAMBDAS_AT_ONCE, |lambdas| {
+            let resolvent = spectrum.resolvent(lambdas);
+            let diagonal_at = |row: usize| resolvent.forms(basis.col_as_slice(row), &mut Vec::new()).to_vec();
+            let diagonals: Vec<Vec<f64>> = (0..rows).into_par_iter().map(diagonal_at).collect();
+            let lambdas = spectrum.floored(lambdas);
+            let of_target = |target: usize| {
+                let fits = Vec::from_iter(lambdas.iter().map(|&lambda| (target, lambda)));
+                let solutions = spectrum.rotated_solutions(&fits);
+                let mut products = Mat::<f64>::zeros(rows, lambdas.len());
+                matmul(&mut products, Accum::Replace, basis.transpose(), solutions, 1.0, parallelism(rows));
+                let mean_at = |point: usize| {
+                    let squares = (0..rows).map(|row| (products[(row, point)] / diagonals[row][point]).powi(2));
+                    squares.sum::<f64>() / self.statistics.sample.weight
                 };
-                let by_row: Vec<Vec<f64>> = (0..basis.ncols()).into_par_iter().map(squared_errors).collect();
-                let mut means = vec![0.0; count];
-                for errors in by_row {
-                    f64::axpy(&mut means, self.statistics.sample.weight.recip(), &errors);
-                }
-                Ok(means.chunks(lambdas.len()).map(<[f64]>::to_vec).collect())
-            })?);
-        }
-        Ok(scores)
+                (0..lambdas.len()).map(mean_at).collect()
+            };
+            Ok((0..self.rights.len()).map(of_target).collect())
+        })
     }
 
     /// The mean squared errors on the rows that the store holds out.
@@ -69,7 +67,7 @@ impl<R: Real> Dual<'_, R> {
         let mut scores = vec![Vec::new(); self.rights.len()];
         for &lambda in &spectrum.grid {
             self.store.monitor.check()?;
-            let resolvent = spectrum.resolvent(&[lambda], 0..0);
+            let resolvent = spectrum.resolvent(&[lambda]);
             // Some columns of G_HH, and the same rows of Gy for each target.
             let of_panel = |first: usize| {
                 let mut solved = basis.subcols(first, PANEL.min(rows.len() - first)).to_owned();
