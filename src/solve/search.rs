@@ -6,7 +6,7 @@ use crate::runtime::error::Result;
 const FIRST_POINTS: i32 = 5;
 const FIRST_SPACING: f64 = 1.0;
 /// A polynomial through points that are further apart than this says little of where the least is.
-const WIDEST_GAP: f64 = 1.5;
+const WIDEST_GAP: f64 = 1.2;
 /// The steps beyond an end of the points, while that end is the best.
 const OUTWARD_STEPS: [f64; 2] = [2.0, 5.0];
 const MOST_ROUNDS: usize = 40;
