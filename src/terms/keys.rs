@@ -33,7 +33,7 @@ fn name_in_training<'a>(meaning: &Meaning, column: &KeyColumn, cell: Cell<'a>) -
 
 /// Fails if the `names` of a key column's values are booleans in some rows, and 0 or 1 in others.
 pub fn check_one_spelling<'a>(column: &KeyColumn, names: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
-    let has_any = |pair: [&str; 2]| names.clone().any(|name| pair.contains(&name));
+    let has_any = |pair: [&str; 2]| names.clone().any(|name| pair.iter().any(|word| name.eq_ignore_ascii_case(word)));
     if !column.is_text && has_any(["true", "false"]) && has_any(["1", "0"]) {
         let message = "it holds true or false in some rows, and 1 or 0 in others; store it in one way";
         return Err(Error::input(message).in_column(&column.name));

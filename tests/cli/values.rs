@@ -169,6 +169,8 @@ fn a_category_of_booleans_in_one_file_and_of_bits_in_another_is_an_error() {
     let words = ["column 'g'", "true or false in some rows, and 1 or 0 in others"];
     folder.fails("-i a.csv b.parquet --categorical g", 1, &words);
     folder.fails("-i a.csv b.parquet --categorical g --formula y~g:x", 1, &words);
+    folder.parquet("c.parquet", &batch([("g", texts(["True"])), ("x", numbers([3.0])), ("y", numbers([1.0]))]));
+    folder.fails("-i b.parquet c.parquet --categorical g", 1, &words);
     folder.ok("scan -i a.csv --categorical g -o a.moments");
     folder.ok("scan -i b.parquet --categorical g -o b.moments");
     folder.fails("-i a.moments b.moments", 1, &words);
