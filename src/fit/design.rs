@@ -11,7 +11,7 @@ use crate::terms::{self, Encoding, Factor, Layout, Penalties, Term, cell_parts, 
 pub fn check_rows(encoding: &Encoding, tally: &Tally) -> Result<()> {
     terms::check_levels(encoding, tally, true)?;
     if let Some(clock) = &encoding.recipe.pass.clock {
-        tally.periods.check(tally.rows).map_err(|error| error.in_column(&clock.column))?;
+        tally.stretches.check(tally.rows).map_err(|error| error.in_column(&clock.column))?;
     }
     if tally.rows > 0 { Ok(()) } else { Err(tally.why_empty(encoding.request.window.is_some())) }
 }

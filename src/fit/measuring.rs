@@ -19,7 +19,7 @@ const ENTRY_BYTES: usize = 96;
 pub fn measure(pass: Pass, fits: &[AtFit]) -> Result<Vec<Vec<f64>>> {
     let numbers = Vec::from_iter(fits.iter().map(|fit| vec![0.0; fit.measure.count()]));
     let entry_bytes = ENTRY_BYTES + size_of::<f64>() * numbers.iter().map(Vec::len).max().unwrap_or(0);
-    let mut totals = Totals { fits, numbers, entry_bytes };
+    let mut totals = TotalNumbers { fits, numbers, entry_bytes };
     pass.run("scoring each row", &Measuring { fits, encoding: pass.encoding }, &mut totals)?;
     Ok(totals.numbers)
 }
@@ -115,14 +115,14 @@ impl Task for Measuring<'_> {
     }
 }
 
-struct Totals<'a> {
+struct TotalNumbers<'a> {
     fits: &'a [AtFit],
     numbers: Vec<Vec<f64>>,
     /// The most memory that the numbers of one fit take.
     entry_bytes: usize,
 }
 
-impl Merger<UnitNumbers> for Totals<'_> {
+impl Merger<UnitNumbers> for TotalNumbers<'_> {
     fn held(&self) -> usize {
         self.fits.len() * self.entry_bytes
     }

@@ -12,7 +12,7 @@ use crate::moments::{DenseSums, Group, Indicator, Key, Moments, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::settings::PassSettings;
-use crate::tally::{Category, Gap, Glance, Periods, ProductGap, Skipped, Tally};
+use crate::tally::{Category, Gap, Glance, ProductGap, Skipped, Stretches, Tally};
 use crate::terms::Layout;
 
 /// No count of rows is this large, so sums of counts cannot overflow.
@@ -49,7 +49,7 @@ pub struct StoredTally<'a> {
     pub glances: Vec<Glance>,
     pub lines_left_out: u64,
     pub has_respelled_hashes: bool,
-    pub periods: Periods,
+    pub stretches: Stretches,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -118,7 +118,7 @@ impl<'a> StoredTally<'a> {
             glances: tally.glances.clone(),
             lines_left_out: tally.lines_left_out,
             has_respelled_hashes: tally.has_respelled_hashes,
-            periods: tally.periods.clone(),
+            stretches: tally.stretches.clone(),
         }
     }
 
@@ -136,7 +136,7 @@ impl<'a> StoredTally<'a> {
             glances: self.glances,
             lines_left_out: self.lines_left_out,
             has_respelled_hashes: self.has_respelled_hashes,
-            periods: self.periods,
+            stretches: self.stretches,
             ..Tally::default()
         };
         let mut listed = Vec::new();

@@ -19,7 +19,7 @@ use crate::runtime::time::{DateOrder, Digits, Frequency, ZonesSeen};
 use crate::settings::{Decimal, Folds, KeyColumn, Missing, Solver, Transform};
 use crate::solve::PathPoint;
 use crate::source::meaning::{Conventions, TimeNumbers};
-use crate::tally::{Glance, Period, Periods, Skipped, Spread, Ties};
+use crate::tally::{Glance, Skipped, Spread, Stretch, Stretches, Ties};
 use crate::terms::SkippedColumn;
 
 /// Gives each live type that is named its `Serialize` and `Deserialize`, by serde's `remote` derive.
@@ -84,8 +84,8 @@ frozen! {
     struct Double { high: f64, low: f64 }
     struct Skipped { missing_target: u64, missing_feature: u64, zero_weight: u64 }
     struct Glance { column: u32, rows: u32, distinct: u32, range: f64, counts_up: bool }
-    struct Period { start: f64, end: f64, rows: u64 }
-    struct Periods { gap: f64, periods: Vec<Period> }
+    struct Stretch { start: f64, end: f64, rows: u64 }
+    struct Stretches { gap: f64, list: Vec<Stretch> }
     struct ZonesSeen { has_none: bool, has_plain_offsets: bool, names: BTreeSet<String>, offsets: BTreeSet<i32> }
     struct ShiftedSums { rows: u64, origins: Vec<f64>, totals: Vec<f64>, products: Vec<f64> }
     struct Ties { values: u64, zeros: u64, least: (f64, u64), greatest: (f64, u64) }

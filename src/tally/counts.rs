@@ -7,8 +7,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::gaps::{Gap, Product, ProductGap};
 use super::levels::{Category, Levels};
-use super::periods::Periods;
 use super::spread::Spread;
+use super::stretches::Stretches;
 use super::watched::Watched;
 use super::words::WordCounts;
 use crate::runtime::error::Error;
@@ -95,7 +95,7 @@ pub struct Tally {
     /// The zones of each time of the terms, by its column's number.
     pub zones: BTreeMap<usize, time::ZonesSeen>,
     /// Under `--half-life`, when the rows are.
-    pub periods: Periods,
+    pub stretches: Stretches,
     pub glances: Vec<Glance>,
     /// Whether the first target had a few whole values in the first tile of each unit. It is not stored.
     pub has_few_targets: Option<bool>,
@@ -207,7 +207,7 @@ impl Tally {
         for (&column, seen) in &other.zones {
             self.zones.entry(column).or_default().merge(seen);
         }
-        self.periods.merge(&other.periods);
+        self.stretches.merge(&other.stretches);
         self.spreads.resize(self.spreads.len().max(other.spreads.len()), Spread::default());
         for (ours, theirs) in self.spreads.iter_mut().zip(&other.spreads) {
             ours.merge(theirs);

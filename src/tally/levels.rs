@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::names::Names;
+use super::interner::Interner;
 
 /// The names that a merge prefetches at a time.
 const PREFETCHED: u32 = 32;
@@ -21,7 +21,7 @@ pub struct LevelId {
 #[derive(Debug, Clone, Default)]
 struct TermLevels {
     /// The empty name stands for a missing value.
-    names: Names,
+    names: Interner,
     rows: Vec<u64>,
     /// Each level's place in `Levels::order`.
     places: Vec<u32>,
@@ -37,7 +37,7 @@ pub struct Levels {
 
 impl Levels {
     /// The most memory that a level takes beside the text of its name.
-    pub const BYTES_EACH: usize = Names::BYTES_EACH + size_of::<LevelId>() + size_of::<u64>() + size_of::<u32>();
+    pub const BYTES_EACH: usize = Interner::BYTES_EACH + size_of::<LevelId>() + size_of::<u64>() + size_of::<u32>();
 
     /// The number of levels in all terms.
     pub fn total(&self) -> usize {
@@ -168,7 +168,7 @@ impl Levels {
     }
 
     pub fn bytes(&self) -> usize {
-        self.total() * (Self::BYTES_EACH - Names::BYTES_EACH)
+        self.total() * (Self::BYTES_EACH - Interner::BYTES_EACH)
             + self.terms.iter().map(|term| term.names.bytes()).sum::<usize>()
     }
 }

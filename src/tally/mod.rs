@@ -2,19 +2,19 @@
 
 mod counts;
 mod gaps;
+mod interner;
 mod levels;
-mod names;
-mod periods;
 mod spread;
+mod stretches;
 mod ties;
 mod watched;
 mod words;
 
 pub use counts::{Glance, Renumbering, Skipped, Tally};
 pub use gaps::{Gap, PartialCell, Product, ProductGap};
+pub use interner::Interner;
 pub use levels::{Category, LevelId, Levels};
-pub use names::Names;
-pub use periods::{Period, Periods};
 pub use spread::Spread;
+pub use stretches::{Stretch, Stretches};
 pub use ties::Ties;
 pub use words::WordCounts;

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::names::Names;
+use super::interner::Interner;
 
 #[derive(Debug, Clone, Copy, Default)]
-struct Count {
+struct Occurrences {
     rows: u64,
     /// The last row that it was seen in, counted from 1.
     last_row: u64,
@@ -13,20 +13,20 @@ struct Count {
 
 #[derive(Debug, Clone, Default)]
 pub struct WordCounts {
-    names: Names,
-    counts: Vec<Count>,
+    names: Interner,
+    counts: Vec<Occurrences>,
     rows_ended: u64,
 }
 
 impl WordCounts {
     /// About the most memory that a word takes.
-    pub const BYTES_EACH: usize = Names::BYTES_EACH + 2 * size_of::<Count>() + 24;
+    pub const BYTES_EACH: usize = Interner::BYTES_EACH + 2 * size_of::<Occurrences>() + 24;
 
     #[inline]
-    fn count_of(&mut self, word: &str) -> &mut Count {
+    fn count_of(&mut self, word: &str) -> &mut Occurrences {
         let number = self.names.intern(word) as usize;
         if number == self.counts.len() {
-            self.counts.push(Count::default());
+            self.counts.push(Occurrences::default());
         }
         &mut self.counts[number]
     }

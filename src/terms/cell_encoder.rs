@@ -16,7 +16,7 @@ use super::term::Factor;
 use crate::runtime::error::Result;
 use crate::source::Batch;
 use crate::source::meaning::Cell;
-use crate::tally::{Category, LevelId, Levels, Names, Tally};
+use crate::tally::{Category, Interner, LevelId, Levels, Tally};
 use crate::tile::{PartialCells, Tile};
 
 /// One factor in the rows of a tile. It is worked out once, however many terms have it.
@@ -27,7 +27,7 @@ struct FactorRows {
     /// Each row's number, or the hat of the knot on its right. NaN if it is missing.
     values: Vec<f64>,
     /// The unit's levels so far, by their codes: as names, or as the bits of numbers.
-    names: Names,
+    names: Interner,
     numbers: IndexSet<u64, RandomState>,
     lookup: Lookup,
 }

@@ -166,7 +166,7 @@ fn add_weights(encoding: &Encoding, tile: &mut Tile, tally: &mut Tally) {
     let newest = times.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     tally.note_newest(newest);
     let Some(half_life) = encoding.recipe.pass.half_life() else { return };
-    tally.periods.add(times, half_life);
+    tally.stretches.add(times, half_life);
     tile.decay.half_life = Some(half_life);
     tile.decay.times.clear();
     tile.decay.times.extend(times);

@@ -12,7 +12,7 @@ use crate::settings::KeyColumn;
 use crate::source::Batch;
 use crate::source::blob::changed;
 use crate::source::meaning::{Cell, Holder, MISSING_LEVEL, Meaning, Naming, Stored};
-use crate::tally::{Names, Tally};
+use crate::tally::{Interner, Tally};
 use crate::tile::Tile;
 
 const MOST_CLASSES: usize = 100_000;
@@ -58,7 +58,7 @@ pub fn shown_group(values: &[String]) -> String {
 struct KeyRows {
     lookup: Lookup,
     /// The unit's values so far, and each row's number among them.
-    names: Names,
+    names: Interner,
     codes: Vec<u32>,
 }
 

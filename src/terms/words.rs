@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::runtime::unicode::composed;
-use crate::tally::Names;
+use crate::tally::Interner;
 
 /// The fewest rows that a word must be in, unless the formula says otherwise. A rarer one teaches next to nothing, and may
 /// well be somebody's name or card number.
@@ -39,7 +39,7 @@ fn normal_word(word: &str) -> Cow<'_, str> {
 /// The words and the pairs that are features, numbered as those are.
 #[derive(Debug, Default)]
 pub struct Vocabulary {
-    names: Names,
+    names: Interner,
     /// Version 2 of the stored formats cut texts as they were written, and so may have several forms of a word. For such a
     /// vocabulary, this leads from the normal form to the first of the others.
     written_forms: Option<HashMap<String, u32>>,
@@ -48,7 +48,7 @@ pub struct Vocabulary {
 impl Vocabulary {
     /// A word that comes twice counts once.
     pub fn new<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut names = Names::default();
+        let mut names = Interner::default();
         for word in words {
             names.intern(word);
         }

@@ -22,7 +22,7 @@ struct Slot {
 }
 
 #[derive(Debug, Clone)]
-pub struct Names {
+pub struct Interner {
     text: String,
     /// Where each name starts in `text`, and where the last one ends.
     starts: Vec<usize>,
@@ -30,7 +30,7 @@ pub struct Names {
     hasher: RandomState,
 }
 
-impl Default for Names {
+impl Default for Interner {
     fn default() -> Self {
         Self {
             text: String::new(),
@@ -41,7 +41,7 @@ impl Default for Names {
     }
 }
 
-impl Names {
+impl Interner {
     /// The most memory that a name takes beside its text.
     pub const BYTES_EACH: usize = size_of::<usize>() + 4 * size_of::<Slot>();
 
