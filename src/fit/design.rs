@@ -1,6 +1,6 @@
 //! What both kinds of run do between their pass and their solver.
 
-use crate::moments::Group;
+use crate::moments::IndicatorSet;
 use crate::runtime::error::Result;
 use crate::settings::{Goal, Interval, Method, Settings};
 use crate::solve::{Cross, Design, Level, Nesting};
@@ -100,7 +100,11 @@ fn nestings(layout: &Layout, tally: &Tally) -> Vec<Nesting> {
     for (place, &upper) in categories.iter().enumerate() {
         for &lower in categories[..place].iter().filter(|&&lower| is_nested(term_of(lower), term_of(upper))) {
             let cells = matching_cells(layout, &tally.levels, lower, upper);
-            nestings.push(Nesting { lower: Group::of_levels(lower), upper: Group::of_levels(upper), cells });
+            nestings.push(Nesting {
+                lower: IndicatorSet::of_levels(lower),
+                upper: IndicatorSet::of_levels(upper),
+                cells,
+            });
         }
     }
     nestings

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::terms::{inconsistent, require};
 use crate::kernel::{Real, Trapezoid};
-use crate::moments::{DenseSums, Group, Indicator, Key, Moments, Sums};
+use crate::moments::{DenseSums, Indicator, IndicatorSet, Key, Moments, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::settings::PassSettings;
@@ -253,7 +253,9 @@ impl<'a, R: Real> StoredSums<'a, R> {
             }
             require(row < listed.len())?;
             // Two levels of one term never share a row.
-            require(row == column || listed[row].group != listed[column].group || listed[row].group == Group::MISSING)?;
+            require(
+                row == column || listed[row].set != listed[column].set || listed[row].set == IndicatorSet::MISSING,
+            )?;
             sums.indicators.add_joint_weight(listed[row], listed[column], weight);
             column += 1;
         }

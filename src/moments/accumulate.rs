@@ -1,7 +1,7 @@
 //! Accumulates tiles into sums.
 
 use super::impute::product_of;
-use super::indicators::{Group, Indicator};
+use super::indicators::{Indicator, IndicatorSet};
 use super::parts::{Key, Parts};
 use super::sums::Sums;
 use crate::kernel::{Block, Kernel, LINE, Real, Weights, addresses, prefetch_all, row_starts, vectorised};
@@ -264,15 +264,15 @@ impl<R: Real> Sums<R> {
                 let weight = R::from(weights.of(row));
                 update_in::<R, LINE>((shifted, &origins), |x, origin| (x - origin) * weight);
             }
-            for (category, (group, codes)) in indicators.groups[1..].iter_mut().zip(&tile.codes).enumerate() {
+            for (category, (set, codes)) in indicators.sets[1..].iter_mut().zip(&tile.codes).enumerate() {
                 let (codes, values) = (&codes[first..], tile.values_of(category).get(first..).unwrap_or_default());
                 let shifted = &shifted[..rows.len() * width];
                 // A short row gets a loop of its own, which has no branch on its length.
                 match numbers {
-                    2 => add_to_levels(&mut group.sums, 2, codes, values, shifted),
-                    3 => add_to_levels(&mut group.sums, 3, codes, values, shifted),
-                    4 => add_to_levels(&mut group.sums, 4, codes, values, shifted),
-                    _ => add_to_levels(&mut group.sums, numbers, codes, values, shifted),
+                    2 => add_to_levels(&mut set.sums, 2, codes, values, shifted),
+                    3 => add_to_levels(&mut set.sums, 3, codes, values, shifted),
+                    4 => add_to_levels(&mut set.sums, 4, codes, values, shifted),
+                    _ => add_to_levels(&mut set.sums, numbers, codes, values, shifted),
                 }
             }
             if tile.missing.is_empty() {
@@ -284,7 +284,7 @@ impl<R: Real> Sums<R> {
                     let weighted = R::from(weights.of(row)) * value;
                     update(indicators.sums_from_mut(gap), shifted, |sum, x| sum + value * x);
                     for (category, codes) in tile.codes.iter().enumerate() {
-                        let level = Indicator { group: Group::of_levels(Category(category)), code: codes[row] };
+                        let level = Indicator { set: IndicatorSet::of_levels(Category(category)), code: codes[row] };
                         indicators.add_joint_weight(gap, level, weighted * tile.value(category, row).into());
                     }
                     for &(other, other_value) in &missing[..place] {

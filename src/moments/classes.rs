@@ -3,7 +3,7 @@
 //!
 //! With d a class's indicator, its target is y = 2d − 1. So each sum of y is twice that of d, once y is taken from −1.
 
-use super::indicators::{Group, Indicator};
+use super::indicators::{Indicator, IndicatorSet};
 use super::partitioned::Moments;
 use super::sums::{Origin, Sums, Variable};
 use crate::kernel::Real;
@@ -30,13 +30,13 @@ impl<R: Real> Moments<R> {
 impl<R: Real> Sums<R> {
     /// `columns` has the target's column for each level of the label, and `tally` is without those.
     fn with_classes(&self, columns: &[Option<usize>], shape: Shape, tally: &Tally) -> Self {
-        let label = Group::of_levels(Category(shape.categories));
+        let label = IndicatorSet::of_levels(Category(shape.categories));
         let origins = (0..shape.dense).map(Origin::Column).chain(vec![Origin::Constant(-1.0); shape.targets]);
-        let is_kept = |indicator: &Indicator| indicator.group != label;
+        let is_kept = |indicator: &Indicator| indicator.set != label;
         let mut new: Self =
             self.restated(&Vec::from_iter(origins), shape, |old| is_kept(&old).then_some(old), &[], tally);
 
-        let weights = &self.indicators.groups[label.0].weights;
+        let weights = &self.indicators.sets[label.0].weights;
         let present = (0..weights.len()).filter(|&code| weights[code].to_f64() > 0.0);
         let present = Vec::from_iter(present.filter_map(|code| Some((code, columns[code]?))));
         if let [(_, only)] = present[..] {
@@ -46,7 +46,7 @@ impl<R: Real> Sums<R> {
         }
         let two = R::from(2.0);
         for (code, column) in present {
-            let class = Variable::Indicator(Indicator { group: label, code: code as u32 });
+            let class = Variable::Indicator(Indicator { set: label, code: code as u32 });
             new.dense.means[column] = two * weights[code] / self.weight;
             new.dense.varies[column] = true;
             new.dense.gram.add_at(column, column, two * two * self.comoment(class, class));

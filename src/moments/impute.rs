@@ -8,7 +8,7 @@
 //! factors, and follows a change of f as a column does. A cell keeps such rows in a partial cell with the value p, which
 //! is multiplied by f and added to the whole cell at the end.
 
-use super::indicators::{Group, Indicator};
+use super::indicators::{Indicator, IndicatorSet};
 use super::sums::{Sums, Variable};
 use crate::kernel::{Double, Real};
 use crate::tally::PartialCell;
@@ -113,13 +113,13 @@ impl<R: Real> Sums<R> {
     /// Moves the rows of each partial cell to its whole cell, once the dense columns have been imputed.
     pub fn complete_cells(&mut self, cells: &[PartialCell]) {
         for cells in cells.chunk_by(|a, b| a.level.category == b.level.category) {
-            let group = Group::of_levels(cells[0].level.category);
-            let mut moves = vec![None; self.indicators.squares(group).len()];
+            let set = IndicatorSet::of_levels(cells[0].level.category);
+            let mut moves = vec![None; self.indicators.squares(set).len()];
             for cell in cells {
                 let factor = R::narrow(product_of(&cell.missing, |column| self.fill(column)));
                 moves[cell.level.code as usize] = Some((cell.whole.code, factor));
             }
-            self.indicators.move_rows(group, &moves);
+            self.indicators.move_rows(set, &moves);
         }
     }
 }

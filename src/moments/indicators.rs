@@ -6,7 +6,7 @@
 //! | --- | --- |
 //! | a term's own diagonal | Σw for each level. Two levels of one term never share a row. |
 //! | indicators × dense | Σw(x − origin) over each indicator's rows |
-//! | indicators × indicators | Σw for each pair, in one [`PairTable`] for each two groups |
+//! | indicators × indicators | Σw for each pair, in one [`PairTable`] for each two sets |
 
 use std::borrow::Cow;
 
@@ -20,9 +20,9 @@ const INDICATORS_AHEAD: usize = 8;
 
 /// A set of indicators that are numbered together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Group(pub usize);
+pub struct IndicatorSet(pub usize);
 
-impl Group {
+impl IndicatorSet {
     /// The indicators of missing values. Unlike the levels of a term, several can be 1 in one row.
     pub const MISSING: Self = Self(0);
 
@@ -49,30 +49,30 @@ impl Group {
 /// A 0/1 column.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Indicator {
-    pub group: Group,
+    pub set: IndicatorSet,
     pub code: u32,
 }
 
 impl Indicator {
     pub fn missing(code: u32) -> Self {
-        Self { group: Group::MISSING, code }
+        Self { set: IndicatorSet::MISSING, code }
     }
 
     /// The level that it is, unless it marks missing values.
     pub fn level(self) -> Option<LevelId> {
-        Some(LevelId { category: Category(self.group.0.checked_sub(1)?), code: self.code })
+        Some(LevelId { category: Category(self.set.0.checked_sub(1)?), code: self.code })
     }
 }
 
 impl From<LevelId> for Indicator {
     fn from(level: LevelId) -> Self {
-        Self { group: Group::of_levels(level.category), code: level.code }
+        Self { set: IndicatorSet::of_levels(level.category), code: level.code }
     }
 }
 
-/// The sums of one group's indicators.
+/// The sums of one set's indicators.
 #[derive(Clone, Default)]
-pub struct GroupSums<R> {
+pub struct SetSums<R> {
     /// Σw over each one's rows.
     pub weights: Vec<R>,
     /// Σw times the square of its value. Empty unless some indicator can have values, as it is otherwise the same.
@@ -86,13 +86,13 @@ pub struct Indicators<R> {
     /// The number of dense columns.
     numbers: usize,
     pub has_values: bool,
-    pub groups: Vec<GroupSums<R>>,
-    /// A table for each group with each group before it, and one for the missing values with each other.
+    pub sets: Vec<SetSums<R>>,
+    /// A table for each set with each set before it, and one for the missing values with each other.
     tables: Vec<PairTable<R>>,
 }
 
-/// The table of the group `later` with the group `earlier`, whose rows are those of `later`.
-fn table_of(later: Group, earlier: Group) -> usize {
+/// The table of the set `later` with the set `earlier`, whose rows are those of `later`.
+fn table_of(later: IndicatorSet, earlier: IndicatorSet) -> usize {
     if later == earlier { 0 } else { 1 + later.0 * (later.0 - 1) / 2 + earlier.0 }
 }
 
@@ -101,7 +101,7 @@ impl<R: Real> Indicators<R> {
         Self {
             numbers: shape.numbers(),
             has_values: shape.has_values,
-            groups: vec![GroupSums::default(); shape.categories + 1],
+            sets: vec![SetSums::default(); shape.categories + 1],
             tables: vec![PairTable::default(); Self::table_count(shape.categories)],
         }
     }
@@ -121,8 +121,7 @@ impl<R: Real> Indicators<R> {
     }
 
     pub fn bytes(&self) -> usize {
-        let sums: usize =
-            self.groups.iter().map(|group| group.weights.len() + group.squares.len() + group.sums.len()).sum();
+        let sums: usize = self.sets.iter().map(|set| set.weights.len() + set.squares.len() + set.sums.len()).sum();
         sums * size_of::<R>() + self.tables.iter().map(PairTable::bytes).sum::<usize>()
     }
 
@@ -131,32 +130,32 @@ impl<R: Real> Indicators<R> {
         self.tables.iter().filter(|table| !table.is_dense()).map(PairTable::bytes).sum()
     }
 
-    /// The two groups of each table, in the order of the tables.
-    fn group_pairs(&self) -> impl Iterator<Item = (Group, Group)> + use<R> {
-        let of_two =
-            (1..self.groups.len()).flat_map(|later| (0..later).map(move |earlier| (Group(later), Group(earlier))));
-        std::iter::once((Group::MISSING, Group::MISSING)).chain(of_two)
+    /// The two sets of each table, in the order of the tables.
+    fn set_pairs(&self) -> impl Iterator<Item = (IndicatorSet, IndicatorSet)> + use<R> {
+        let of_two = (1..self.sets.len())
+            .flat_map(|later| (0..later).map(move |earlier| (IndicatorSet(later), IndicatorSet(earlier))));
+        std::iter::once((IndicatorSet::MISSING, IndicatorSet::MISSING)).chain(of_two)
     }
 
-    /// Every indicator, group by group.
+    /// Every indicator, set by set.
     pub fn all(&self) -> impl Iterator<Item = Indicator> + use<R> {
-        let sizes = Vec::from_iter(self.groups.iter().map(|group| group.weights.len() as u32));
-        let groups = sizes.into_iter().enumerate();
-        groups.flat_map(|(group, size)| (0..size).map(move |code| Indicator { group: Group(group), code }))
+        let sizes = Vec::from_iter(self.sets.iter().map(|set| set.weights.len() as u32));
+        let sets = sizes.into_iter().enumerate();
+        sets.flat_map(|(set, size)| (0..size).map(move |code| Indicator { set: IndicatorSet(set), code }))
     }
 
     /// Makes room for the indicators that `tally` has found.
     pub fn grow(&mut self, tally: &Tally) {
-        for (group, sums) in self.groups.iter_mut().enumerate() {
-            let size = Group(group).size(tally);
+        for (set, sums) in self.sets.iter_mut().enumerate() {
+            let size = IndicatorSet(set).size(tally);
             sums.weights.resize(size, R::default());
             sums.squares.resize(if self.has_values { size } else { 0 }, R::default());
             sums.sums.resize(size * self.numbers, R::default());
         }
-        for ((later, earlier), table) in self.group_pairs().zip(&mut self.tables) {
-            let rows = self.groups[later.0].weights.len();
-            let columns = self.groups[earlier.0].weights.len();
-            if earlier == Group::MISSING {
+        for ((later, earlier), table) in self.set_pairs().zip(&mut self.tables) {
+            let rows = self.sets[later.0].weights.len();
+            let columns = self.sets[earlier.0].weights.len();
+            if earlier == IndicatorSet::MISSING {
                 // Imputing looks up its cells, and it is no larger than the indicators' sums.
                 table.grow_dense(rows, columns);
             } else {
@@ -171,8 +170,8 @@ impl<R: Real> Indicators<R> {
     }
 
     /// Lets [`joint_weight`](Self::joint_weight) be asked of any two levels of the chosen terms.
-    pub fn make_dense(&mut self, is_chosen: impl Fn(Group) -> bool) {
-        for ((later, earlier), table) in self.group_pairs().zip(&mut self.tables) {
+    pub fn make_dense(&mut self, is_chosen: impl Fn(IndicatorSet) -> bool) {
+        for ((later, earlier), table) in self.set_pairs().zip(&mut self.tables) {
             if is_chosen(later) && is_chosen(earlier) {
                 table.make_dense();
             }
@@ -180,7 +179,7 @@ impl<R: Real> Indicators<R> {
     }
 
     /// The codes of each two levels of the terms `a` and `b` that share a row, with their weight, in no fixed order.
-    pub fn pairs_of(&self, a: Group, b: Group) -> impl Iterator<Item = (u32, u32, R)> {
+    pub fn pairs_of(&self, a: IndicatorSet, b: IndicatorSet) -> impl Iterator<Item = (u32, u32, R)> {
         let entries = self.tables[table_of(a.max(b), a.min(b))].entries();
         entries.map(
             move |((later, earlier), weight)| if a > b { (later, earlier, weight) } else { (earlier, later, weight) },
@@ -190,13 +189,13 @@ impl<R: Real> Indicators<R> {
     /// Σw over the rows that have an indicator.
     #[inline]
     pub fn weight(&self, indicator: Indicator) -> R {
-        self.groups[indicator.group.0].weights[indicator.code as usize]
+        self.sets[indicator.set.0].weights[indicator.code as usize]
     }
 
-    /// A group's own diagonal of ΦᵀWΦ.
+    /// A set's own diagonal of ΦᵀWΦ.
     #[inline]
-    pub fn squares(&self, group: Group) -> &[R] {
-        let sums = &self.groups[group.0];
+    pub fn squares(&self, set: IndicatorSet) -> &[R] {
+        let sums = &self.sets[set.0];
         if self.has_values { &sums.squares } else { &sums.weights }
     }
 
@@ -206,18 +205,18 @@ impl<R: Real> Indicators<R> {
         let later = a.max(b);
         let earlier = a.min(b);
         if a == b {
-            self.squares(a.group)[a.code as usize]
-        } else if a.group == b.group && a.group != Group::MISSING {
+            self.squares(a.set)[a.code as usize]
+        } else if a.set == b.set && a.set != IndicatorSet::MISSING {
             R::default()
         } else {
-            self.tables[table_of(later.group, earlier.group)].get((later.code, earlier.code))
+            self.tables[table_of(later.set, earlier.set)].get((later.code, earlier.code))
         }
     }
 
     /// Adds to an indicator's entry of the diagonal, where that is kept apart from its weight.
     #[inline]
     pub fn add_square(&mut self, indicator: Indicator, square: R) {
-        if let Some(sum) = self.groups[indicator.group.0].squares.get_mut(indicator.code as usize) {
+        if let Some(sum) = self.sets[indicator.set.0].squares.get_mut(indicator.code as usize) {
             *sum += square;
         }
     }
@@ -228,9 +227,9 @@ impl<R: Real> Indicators<R> {
         let later = a.max(b);
         let earlier = a.min(b);
         if a == b {
-            self.groups[a.group.0].weights[a.code as usize] += weight;
+            self.sets[a.set.0].weights[a.code as usize] += weight;
         } else {
-            self.tables[table_of(later.group, earlier.group)].add((later.code, earlier.code), weight);
+            self.tables[table_of(later.set, earlier.set)].add((later.code, earlier.code), weight);
         }
     }
 
@@ -251,9 +250,9 @@ impl<R: Real> Indicators<R> {
 
     /// Adds one category to its own sums and to its pairs with each earlier one. `weighted` is a row's weight times its value.
     fn add_category(&mut self, tile: &Tile, category: usize, weighted: impl Fn(usize) -> R) {
-        let group = Group::of_levels(Category(category));
+        let set = IndicatorSet::of_levels(Category(category));
         let codes = &tile.codes[category];
-        let GroupSums { weights, squares, .. } = &mut self.groups[group.0];
+        let SetSums { weights, squares, .. } = &mut self.sets[set.0];
         for (row, &code) in codes.iter().enumerate() {
             weights[code as usize] += weighted(row);
         }
@@ -263,7 +262,7 @@ impl<R: Real> Indicators<R> {
             }
         }
         for (earlier, earlier_codes) in tile.codes[..category].iter().enumerate() {
-            let table = &mut self.tables[table_of(group, Group::of_levels(Category(earlier)))];
+            let table = &mut self.tables[table_of(set, IndicatorSet::of_levels(Category(earlier)))];
             match tile.values_of(earlier) {
                 [] => table.add_each(codes, earlier_codes, &weighted),
                 values => table.add_each(codes, earlier_codes, |row| weighted(row) * values[row].into()),
@@ -274,29 +273,29 @@ impl<R: Real> Indicators<R> {
     /// Σw(x − origin) of each dense column, over an indicator's rows.
     #[inline]
     pub fn sums(&self, indicator: Indicator) -> &[R] {
-        &self.groups[indicator.group.0].sums[indicator.code as usize * self.numbers..][..self.numbers]
+        &self.sets[indicator.set.0].sums[indicator.code as usize * self.numbers..][..self.numbers]
     }
 
-    /// The same, followed by the sums of the group's later indicators.
+    /// The same, followed by the sums of the set's later indicators.
     #[inline(always)]
     pub fn sums_from_mut(&mut self, indicator: Indicator) -> &mut [R] {
-        &mut self.groups[indicator.group.0].sums[indicator.code as usize * self.numbers..]
+        &mut self.sets[indicator.set.0].sums[indicator.code as usize * self.numbers..]
     }
 
     /// Each pair of different indicators that share a row, the later one first, with their weight. The order is not fixed.
     pub fn pairs(&self) -> impl Iterator<Item = (Indicator, Indicator, R)> {
-        self.group_pairs().zip(&self.tables).flat_map(|((later, earlier), table)| {
+        self.set_pairs().zip(&self.tables).flat_map(|((later, earlier), table)| {
             table.entries().map(move |((row, column), weight)| {
-                (Indicator { group: later, code: row }, Indicator { group: earlier, code: column }, weight)
+                (Indicator { set: later, code: row }, Indicator { set: earlier, code: column }, weight)
             })
         })
     }
 
     /// Gives the rows of some levels to others of the same term. For each code, `moves` has the code that takes its rows,
     /// and what their values are multiplied by. The levels share no row, so their squares simply add up.
-    pub fn move_rows(&mut self, group: Group, moves: &[Option<(u32, R)>]) {
+    pub fn move_rows(&mut self, set: IndicatorSet, moves: &[Option<(u32, R)>]) {
         let numbers = self.numbers;
-        let GroupSums { weights, squares, sums } = &mut self.groups[group.0];
+        let SetSums { weights, squares, sums } = &mut self.sets[set.0];
         for (from, &destination) in moves.iter().enumerate() {
             let Some((to, factor)) = destination else { continue };
             let add = |values: &mut [R], from: usize, to: usize, factor: R| {
@@ -309,23 +308,23 @@ impl<R: Real> Indicators<R> {
                 add(sums, from * numbers + column, to as usize * numbers + column, factor);
             }
         }
-        for other in (0..self.groups.len()).map(Group).filter(|&other| other != group) {
-            let mut pairs = Vec::from_iter(self.pairs_of(group, other).filter(|pair| moves[pair.0 as usize].is_some()));
+        for other in (0..self.sets.len()).map(IndicatorSet).filter(|&other| other != set) {
+            let mut pairs = Vec::from_iter(self.pairs_of(set, other).filter(|pair| moves[pair.0 as usize].is_some()));
             // Their own order depends on how the moments were merged.
             pairs.sort_unstable_by_key(|&(from, code, _)| (from, code));
             for (from, code, weight) in pairs {
                 let Some((to, factor)) = moves[from as usize] else { continue };
-                let partner = Indicator { group: other, code };
-                self.add_joint_weight(Indicator { group, code: from }, partner, -weight);
-                self.add_joint_weight(Indicator { group, code: to }, partner, factor * weight);
+                let partner = Indicator { set: other, code };
+                self.add_joint_weight(Indicator { set, code: from }, partner, -weight);
+                self.add_joint_weight(Indicator { set, code: to }, partner, factor * weight);
             }
         }
         self.settle();
     }
 
     pub fn scale(&mut self, factor: R) {
-        for group in &mut self.groups {
-            for sum in group.weights.iter_mut().chain(&mut group.squares).chain(&mut group.sums) {
+        for set in &mut self.sets {
+            for sum in set.weights.iter_mut().chain(&mut set.squares).chain(&mut set.sums) {
                 *sum = *sum * factor;
             }
         }
@@ -338,12 +337,12 @@ impl<R: Real> Indicators<R> {
     /// have the same.
     pub fn merge(&mut self, other: &Self, renumbering: Option<&Renumbering>) {
         let numbers = self.numbers;
-        let codes_of = |(group, sums): (usize, &GroupSums<R>)| match renumbering {
-            Some(renumbering) => Cow::Borrowed(Group(group).renumbering(renumbering)),
+        let codes_of = |(set, sums): (usize, &SetSums<R>)| match renumbering {
+            Some(renumbering) => Cow::Borrowed(IndicatorSet(set).renumbering(renumbering)),
             None => (0..sums.weights.len() as u32).collect(),
         };
-        let codes = Vec::from_iter(other.groups.iter().enumerate().map(codes_of));
-        for ((ours, theirs), codes) in self.groups.iter_mut().zip(&other.groups).zip(&codes) {
+        let codes = Vec::from_iter(other.sets.iter().enumerate().map(codes_of));
+        for ((ours, theirs), codes) in self.sets.iter_mut().zip(&other.sets).zip(&codes) {
             for (k, (&weight, sums)) in theirs.weights.iter().zip(theirs.sums.chunks_exact(numbers)).enumerate() {
                 if let Some(&soon) = codes.get(k + INDICATORS_AHEAD) {
                     prefetch_at(&ours.weights, soon as usize);
@@ -361,10 +360,10 @@ impl<R: Real> Indicators<R> {
         }
         // The missing values' own table is a lower triangle, which a renumbering does not keep.
         for ((row, column), weight) in other.tables[0].entries() {
-            let [a, b] = [row, column].map(|code| Indicator::missing(codes[Group::MISSING.0][code as usize]));
+            let [a, b] = [row, column].map(|code| Indicator::missing(codes[IndicatorSet::MISSING.0][code as usize]));
             self.add_joint_weight(a, b, weight);
         }
-        for (((later, earlier), ours), theirs) in self.group_pairs().zip(&mut self.tables).zip(&other.tables).skip(1) {
+        for (((later, earlier), ours), theirs) in self.set_pairs().zip(&mut self.tables).zip(&other.tables).skip(1) {
             ours.merge(theirs, &codes[later.0], &codes[earlier.0]);
         }
     }

@@ -18,8 +18,8 @@ impl<R: Real> Sums<R> {
         self.dense.origins[column] = origin;
         self.dense.means[column] -= shift;
         let numbers = self.numbers();
-        for group in &mut self.indicators.groups {
-            for (sums, &weight) in group.sums.chunks_exact_mut(numbers).zip(&group.weights) {
+        for set in &mut self.indicators.sets {
+            for (sums, &weight) in set.sums.chunks_exact_mut(numbers).zip(&set.weights) {
                 sums[column] -= shift * weight;
             }
         }

@@ -20,7 +20,7 @@ mod tests;
 
 pub use accumulate::Accumulator;
 pub use flat::{FlatSums, ShiftedSums};
-pub use indicators::{Group, Indicator};
+pub use indicators::{Indicator, IndicatorSet};
 pub use partitioned::{Moments, Precision};
 pub use parts::Key;
 pub use pending::Pending;

@@ -208,12 +208,12 @@ impl<R: Real> Moments<R> {
         for (part, factor) in self.parts_with_factors().filter(|(part, _)| part.indicators.has_values) {
             weight += factor * part.weight.to_f64();
             squares.resize(part.categories(), 0.0);
-            for (category, (total, group)) in squares.iter_mut().zip(&part.indicators.groups[1..]).enumerate() {
+            for (category, (total, set)) in squares.iter_mut().zip(&part.indicators.sets[1..]).enumerate() {
                 let completed = |(code, &square): (usize, &R)| match multipliers.get(&(category, code)) {
                     Some(&multiplier) => square * multiplier,
                     None => square,
                 };
-                *total += factor * R::total(group.squares.iter().enumerate().map(completed)).to_f64();
+                *total += factor * R::total(set.squares.iter().enumerate().map(completed)).to_f64();
             }
         }
         squares.into_iter().map(|square| square / weight).collect()
@@ -232,9 +232,9 @@ impl<R: Real> Moments<R> {
             add(&Vec::from_iter(part.dense.origins.iter().map(|&origin| R::from(origin))));
             add(&part.dense.means);
             add(part.dense.gram.values());
-            for group in &part.indicators.groups {
-                add(&group.weights);
-                add(&group.sums);
+            for set in &part.indicators.sets {
+                add(&set.weights);
+                add(&set.sums);
             }
         }
         for levels in [&self.tally.levels, &self.tally.groups] {

@@ -7,7 +7,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use crate::kernel::Real;
-use crate::moments::{Group, Indicator, Sums, Variable};
+use crate::moments::{Indicator, IndicatorSet, Sums, Variable};
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Goal, Interval};
 use crate::tally::PartialCell;
@@ -39,8 +39,8 @@ pub struct Cross {
 /// Two terms of the same levels, of which the upper is crossed with more: `town` and `town:year`, or `town:year` and
 /// `town:I(year^2)`.
 pub struct Nesting {
-    pub lower: Group,
-    pub upper: Group,
+    pub lower: IndicatorSet,
+    pub upper: IndicatorSet,
     /// For each level, its feature in the lower term and in the upper.
     pub cells: Vec<(usize, usize)>,
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Design, Fitted};
 use crate::kernel::Real;
-use crate::moments::{Group, Indicator, Sums, Variable};
+use crate::moments::{Indicator, IndicatorSet, Sums, Variable};
 
 /// A component gives the target away when it alone leaves less than this share of its variance.
 const GIVEAWAY: f64 = 1e-3;
@@ -67,12 +67,12 @@ impl<'a, R: Real> Components<'a, R> {
     /// The same for the levels or the cells of one term, in the time that their pairs take.
     fn variance_of_levels(&self, features: &[(usize, Variable)], theta: &[f64]) -> f64 {
         let indicators = &self.sums.indicators;
-        let mut coefficients = BTreeMap::<Group, Vec<f64>>::new();
+        let mut coefficients = BTreeMap::<IndicatorSet, Vec<f64>>::new();
         let mut sum = 0.0;
         let mut square = 0.0;
         for &(feature, variable) in features {
-            let Variable::Indicator(level @ Indicator { group, code }) = variable else { continue };
-            let of_term = coefficients.entry(group).or_insert_with(|| vec![0.0; indicators.squares(group).len()]);
+            let Variable::Indicator(level @ Indicator { set, code }) = variable else { continue };
+            let of_term = coefficients.entry(set).or_insert_with(|| vec![0.0; indicators.squares(set).len()]);
             of_term[code as usize] = theta[feature];
             sum += theta[feature] * indicators.weight(level).to_f64();
             square += theta[feature].powi(2) * indicators.joint_weight(level, level).to_f64();
@@ -102,7 +102,7 @@ impl<'a, R: Real> Components<'a, R> {
                 Variable::Dense(_) => by_number = by_number.max(with_target * (with_target / self.comoment(x, x))),
                 Variable::Indicator(level) => {
                     by_levels += with_target.powi(2) / self.sums.indicators.joint_weight(level, level).to_f64();
-                    categories.insert(level.group);
+                    categories.insert(level.set);
                 }
             }
         }

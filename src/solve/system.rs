@@ -3,7 +3,7 @@
 use super::design::{spread, weight_factor};
 use super::{Design, Goal, Level, intercept};
 use crate::kernel::{Double, Real, Triangle};
-use crate::moments::{Group, Moments, Sums, Variable};
+use crate::moments::{IndicatorSet, Moments, Sums, Variable};
 use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
 use crate::settings::Interval;
@@ -38,7 +38,7 @@ pub struct Centres {
 
 /// The sums of all parts, with their true weights, and with the mean imputed for missing values. A system
 /// can be made of the levels of the terms that are `dense`.
-pub(super) fn imputed<R: Real>(moments: &Moments<R>, design: &Design, dense: impl Fn(Group) -> bool) -> Sums<R> {
+pub(super) fn imputed<R: Real>(moments: &Moments<R>, design: &Design, dense: impl Fn(IndicatorSet) -> bool) -> Sums<R> {
     finished(moments.pooled(), design, design.decay, dense)
 }
 
@@ -47,7 +47,7 @@ pub(super) fn finished<R: Real>(
     mut sums: Sums<R>,
     design: &Design,
     decay: Option<(f64, f64)>,
-    dense: impl Fn(Group) -> bool,
+    dense: impl Fn(IndicatorSet) -> bool,
 ) -> Sums<R> {
     sums.indicators.make_dense(dense);
     sums.scale(weight_factor(decay, sums.exponent));

@@ -6,7 +6,7 @@
 //! the sums. The coefficients θ′ in that basis are restored as θ = Mᵀθ′.
 
 use crate::kernel::{Real, Triangle};
-use crate::moments::{Group, Indicator, Sums};
+use crate::moments::{Indicator, IndicatorSet, Sums};
 use crate::solve::cholesky::Cholesky;
 use crate::solve::posterior::{Posterior, add_variance};
 use crate::solve::undetermined::least_share_left;
@@ -18,16 +18,16 @@ use crate::solve::{Design, Fitted, Nesting};
 pub struct Centring<'a> {
     steps: Vec<(&'a Nesting, f64)>,
     /// Each cross that is centred, with the share of its sum of squares that it keeps.
-    shares: Vec<(Group, f64)>,
+    shares: Vec<(IndicatorSet, f64)>,
 }
 
 /// Σw times the product of two terms' values, where both have the same levels.
-fn inner_product<R: Real>(sums: &Sums<R>, a: Group, b: Group) -> R {
+fn inner_product<R: Real>(sums: &Sums<R>, a: IndicatorSet, b: IndicatorSet) -> R {
     if a == b { R::total(sums.indicators.squares(a).iter().copied()) } else { R::total(by_level(sums, a, b)) }
 }
 
 /// The same for each level of `a`.
-fn by_level<R: Real>(sums: &Sums<R>, a: Group, b: Group) -> Vec<R> {
+fn by_level<R: Real>(sums: &Sums<R>, a: IndicatorSet, b: IndicatorSet) -> Vec<R> {
     let mut products = vec![R::default(); sums.indicators.squares(a).len()];
     for (code, _, product) in sums.indicators.pairs_of(a, b) {
         products[code as usize] = product;
@@ -38,7 +38,7 @@ fn by_level<R: Real>(sums: &Sums<R>, a: Group, b: Group) -> Vec<R> {
 impl<'a> Centring<'a> {
     /// Regresses each penalised cross on the terms that are nested in it and are solved with it, as sparse terms or in the
     /// border. A bounded term must keep its coefficients.
-    pub fn new<R: Real>(sums: &Sums<R>, design: &'a Design, sparse_terms: &[Group]) -> Self {
+    pub fn new<R: Real>(sums: &Sums<R>, design: &'a Design, sparse_terms: &[IndicatorSet]) -> Self {
         let is_usable = |nesting: &&Nesting| {
             sparse_terms.contains(&nesting.lower) == sparse_terms.contains(&nesting.upper)
                 && nesting.cells.iter().all(|&(x, z)| !design.is_bounded(x) && design.penalty_factor(z) > 0.0)
@@ -81,7 +81,7 @@ impl<'a> Centring<'a> {
         let mut design = design.clone();
         design.penalty_factors.resize(design.features(), 1.0);
         for (level, factor) in design.levels.iter().zip(&mut design.penalty_factors[design.shape.first_indicator()..]) {
-            if let Some((_, share)) = self.shares.iter().find(|(cross, _)| *cross == level.indicator.group) {
+            if let Some((_, share)) = self.shares.iter().find(|(cross, _)| *cross == level.indicator.set) {
                 *factor *= share;
             }
         }
@@ -160,10 +160,10 @@ fn subtract<R: Real>(sums: &mut Sums<R>, design: &Design, nesting: &Nesting, c: 
         R::axpy(&mut indicators.sums_from_mut(z)[..of_numbers.len()], -c, &of_numbers);
     }
     indicators.settle();
-    for group in (1..=design.shape.categories).map(Group).filter(|&group| group != lower && group != upper) {
-        for (x, code, product) in Vec::from_iter(indicators.pairs_of(lower, group)) {
+    for set in (1..=design.shape.categories).map(IndicatorSet).filter(|&set| set != lower && set != upper) {
+        for (x, code, product) in Vec::from_iter(indicators.pairs_of(lower, set)) {
             if let Some(z) = upper_of[x as usize] {
-                indicators.add_joint_weight(z, Indicator { group, code }, -c * product);
+                indicators.add_joint_weight(z, Indicator { set, code }, -c * product);
             }
         }
         indicators.settle();

@@ -11,7 +11,7 @@ use super::levels::{LevelBlock, LevelTerm};
 use super::panel::{LANES, Lanes, Panel};
 use super::schur::{LEAST_PIVOT, Pivots, Schur, neighbours};
 use crate::kernel::{Real, SparseRows, Triangle};
-use crate::moments::Group;
+use crate::moments::IndicatorSet;
 use crate::runtime::error::{Error, Result};
 use crate::solve::tridiagonal::parallelism;
 
@@ -40,7 +40,7 @@ pub fn overflow(_: impl std::error::Error) -> Error {
 
 /// S⁻¹, for a block whose penalties are in its `diagonal`. A level that has 0 there is dropped.
 pub fn inverse_of_rest(eliminated: usize, diagonal: &[f64], pairs: &SparseRows<f64>) -> Triangle<f64> {
-    let term = |levels| LevelTerm { group: Group(0), levels, is_partition: false };
+    let term = |levels| LevelTerm { set: IndicatorSet(0), levels, is_partition: false };
     let terms = vec![term(0..eliminated), term(eliminated..diagonal.len())];
     let block =
         LevelBlock { terms, weights: diagonal.to_vec(), pairs: pairs.clone(), stripes: Vec::new(), has_numbers: false };

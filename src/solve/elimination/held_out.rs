@@ -3,7 +3,7 @@
 use super::levels::LevelBlock;
 use super::problem::features_of;
 use crate::kernel::{Double, Real};
-use crate::moments::{Group, Sums, Variable};
+use crate::moments::{IndicatorSet, Sums, Variable};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::solve::{Design, Fitted};
@@ -19,7 +19,7 @@ pub struct Fold<'a, R: Real> {
 impl<'a, R: Real> Fold<'a, R> {
     /// The fold, and what it leaves of the budget.
     pub fn new(sums: &'a Sums<R>, design: &Design, budget: Budget) -> Result<(Self, Budget)> {
-        let all_terms = Vec::from_iter((1..=design.shape.categories).map(Group));
+        let all_terms = Vec::from_iter((1..=design.shape.categories).map(IndicatorSet));
         let (block, budget) = LevelBlock::new(sums, design, &all_terms, budget)?;
         Ok((Self { sums, level_features: features_of(&block, design), block }, budget))
     }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::kernel::{Real, SparseRows, row_starts};
-use crate::moments::{Group, Indicator, Sums};
+use crate::moments::{Indicator, IndicatorSet, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::solve::Design;
@@ -17,7 +17,7 @@ const STRIPE_ENTRIES: usize = 100_000;
 const STRIPE_ENTRIES_PER_LEVEL: usize = 64;
 
 pub struct LevelTerm {
-    pub group: Group,
+    pub set: IndicatorSet,
     pub levels: Range<usize>,
     /// Whether its levels add up to 1 in every row, so that they can stand in for the intercept.
     pub is_partition: bool,
@@ -36,21 +36,21 @@ pub struct LevelBlock<R> {
 }
 
 impl<R: Real> LevelBlock<R> {
-    /// The block of the terms `groups`, and what it leaves of the budget.
-    pub fn new(sums: &Sums<R>, design: &Design, groups: &[Group], budget: Budget) -> Result<(Self, Budget)> {
+    /// The block of the terms `sets`, and what it leaves of the budget.
+    pub fn new(sums: &Sums<R>, design: &Design, sets: &[IndicatorSet], budget: Budget) -> Result<(Self, Budget)> {
         let mut has_values = vec![false; design.shape.categories + 1];
         let mut has_numbers = has_values.clone();
         for level in &design.levels {
-            has_values[level.indicator.group.0] = level.has_values;
-            has_numbers[level.indicator.group.0] = level.has_numbers;
+            has_values[level.indicator.set.0] = level.has_values;
+            has_numbers[level.indicator.set.0] = level.has_numbers;
         }
-        let has_numbers = groups.iter().any(|group| has_numbers[group.0]);
+        let has_numbers = sets.iter().any(|set| has_numbers[set.0]);
         let mut terms = Vec::new();
         let mut weights = Vec::new();
-        for &group in groups {
+        for &set in sets {
             let first = weights.len();
-            weights.extend_from_slice(sums.indicators.squares(group));
-            terms.push(LevelTerm { group, levels: first..weights.len(), is_partition: !has_values[group.0] });
+            weights.extend_from_slice(sums.indicators.squares(set));
+            terms.push(LevelTerm { set, levels: first..weights.len(), is_partition: !has_values[set.0] });
         }
         let eliminated = terms.first().map_or(0, |term| term.levels.end);
         let term_pairs = || terms.iter().enumerate().flat_map(|(k, a)| terms[k + 1..].iter().map(move |b| (a, b)));
@@ -58,7 +58,7 @@ impl<R: Real> LevelBlock<R> {
             term_pairs().flat_map(|(a, b)| {
                 let first_row = a.levels.start;
                 let first_column = (b.levels.start - eliminated) as u32;
-                let pairs = sums.indicators.pairs_of(a.group, b.group);
+                let pairs = sums.indicators.pairs_of(a.set, b.set);
                 pairs.map(move |(row, column, weight)| (first_row + row as usize, first_column + column, weight))
             })
         };
@@ -95,8 +95,8 @@ impl<R: Real> LevelBlock<R> {
     /// Each of its levels, in order.
     pub fn indicators(&self) -> impl Iterator<Item = Indicator> {
         let of_term = |term: &LevelTerm| {
-            let group = term.group;
-            (0..term.levels.len() as u32).map(move |code| Indicator { group, code })
+            let set = term.set;
+            (0..term.levels.len() as u32).map(move |code| Indicator { set, code })
         };
         self.terms.iter().flat_map(of_term)
     }

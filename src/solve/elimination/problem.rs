@@ -19,7 +19,7 @@ use super::reduced::{Asked, Border, Estimate, Reduced, Whole};
 use super::schur::Schur;
 use super::solver::{LevelSolver, Rights, Wanted};
 use crate::kernel::{Real, Triangle};
-use crate::moments::{Group, Indicator, Sums, Variable};
+use crate::moments::{Indicator, IndicatorSet, Sums, Variable};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Monitor;
@@ -43,7 +43,7 @@ pub struct Setup<'a> {
     pub design: &'a Design<'a>,
     pub goal: &'a Goal,
     /// The terms that are kept sparse, with the most levels first.
-    pub sparse_terms: &'a [Group],
+    pub sparse_terms: &'a [IndicatorSet],
     /// The method for the levels, if it is not to be chosen.
     pub forced: Option<LevelMethod>,
     pub monitor: &'a Monitor,
@@ -67,11 +67,11 @@ pub struct Problem<'a, R: Real> {
 pub fn features_of<R: Real>(block: &LevelBlock<R>, design: &Design) -> Vec<u32> {
     let mut starts = vec![None; design.shape.categories + 1];
     for term in &block.terms {
-        starts[term.group.0] = Some(term.levels.start);
+        starts[term.set.0] = Some(term.levels.start);
     }
     let mut features = vec![0; block.size()];
     for (level, feature) in design.levels.iter().zip(design.shape.first_indicator() as u32..) {
-        if let Some(start) = starts[level.indicator.group.0] {
+        if let Some(start) = starts[level.indicator.set.0] {
             features[start + level.indicator.code as usize] = feature;
         }
     }
@@ -89,9 +89,9 @@ impl<'a, R: Real> Problem<'a, R> {
             Self::bytes(&block, design, width, most) + LevelSolver::least_bytes(&block, width.div_ceil(LANES), wanted);
         let budget = budget.reserve(bytes, &format!("the closed form, at {} features,", design.features()))?;
 
-        let is_sparse = Vec::from_iter((0..=design.shape.categories).map(|term| sparse_terms.contains(&Group(term))));
-        let is_in_border =
-            |feature: usize| design.level(feature).is_none_or(|level| !is_sparse[level.indicator.group.0]);
+        let is_sparse =
+            Vec::from_iter((0..=design.shape.categories).map(|term| sparse_terms.contains(&IndicatorSet(term))));
+        let is_in_border = |feature: usize| design.level(feature).is_none_or(|level| !is_sparse[level.indicator.set.0]);
         let system = System::of_features(sums, design, goal, is_in_border)?;
         let sample = Sample::of(sums, design, goal);
         let solver = LevelSolver::new(&block, width.div_ceil(LANES), wanted, forced, budget, monitor);
@@ -202,7 +202,7 @@ impl<'a, R: Real> Problem<'a, R> {
             let mut panel = Panel::with_capacity(block.size());
             for term in &block.terms {
                 let row_of = |code: usize| {
-                    let level = Indicator { group: term.group, code: code as u32 };
+                    let level = Indicator { set: term.set, code: code as u32 };
                     let mut row = Lanes::default();
                     for (entry, column) in row.0.iter_mut().zip(columns) {
                         let sum = match column.variable {
@@ -222,14 +222,14 @@ impl<'a, R: Real> Problem<'a, R> {
         // The sums of the levels in the border come from their pairs.
         let mut places = vec![Vec::new(); design.shape.categories + 1];
         for (place, column) in columns.iter().enumerate() {
-            if let Some(Variable::Indicator(Indicator { group, code })) = column.variable {
-                places[group.0].resize(sums.indicators.groups[group.0].weights.len(), None);
-                places[group.0][code as usize] = Some(place);
+            if let Some(Variable::Indicator(Indicator { set, code })) = column.variable {
+                places[set.0].resize(sums.indicators.sets[set.0].weights.len(), None);
+                places[set.0][code as usize] = Some(place);
             }
         }
-        for (group, places) in places.iter().enumerate().filter(|(_, places)| !places.is_empty()) {
+        for (set, places) in places.iter().enumerate().filter(|(_, places)| !places.is_empty()) {
             for term in &block.terms {
-                for (level, code, weight) in sums.indicators.pairs_of(term.group, Group(group)) {
+                for (level, code, weight) in sums.indicators.pairs_of(term.set, IndicatorSet(set)) {
                     let Some(place) = places[code as usize] else { continue };
                     panels[place / LANES][term.levels.start + level as usize].0[place % LANES] +=
                         columns[place].scale * weight;

@@ -14,7 +14,7 @@ use super::panel::{LANES, Lanes, Panel, multiply, zeros};
 use super::schur::Schur;
 use super::solver::{LARGEST_RESIDUAL, LevelSolutions, Wanted};
 use crate::kernel::{Real, Triangle};
-use crate::moments::Group;
+use crate::moments::IndicatorSet;
 use crate::runtime::error::Result;
 use crate::runtime::monitor::Monitor;
 use crate::settings::{Interval, Rule};
@@ -247,7 +247,7 @@ impl<'a, R: Real> Reduced<'a, R> {
         let of_posterior = if asked == Asked::Posterior { estimated } else { None };
         // Partial cells are in the block, with no rows left, but are no features.
         let levels_of = |term: &LevelTerm| {
-            let is_its = |cell: &&PartialCell| Group::of_levels(cell.level.category) == term.group;
+            let is_its = |cell: &&PartialCell| IndicatorSet::of_levels(cell.level.category) == term.set;
             term.levels.len() - design.partial_cells.iter().filter(is_its).count()
         };
         let (eliminated, remaining) = block.terms.split_first()?;

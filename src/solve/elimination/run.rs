@@ -10,7 +10,7 @@ use super::problem::{Problem, Setup};
 use super::reduced::{Asked, Estimate, Whole};
 use super::solver::DENSE_LEVELS;
 use crate::kernel::Real;
-use crate::moments::{Group, Sums};
+use crate::moments::{IndicatorSet, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::settings::{Goal, Method, Rule};
@@ -61,7 +61,7 @@ pub fn memory<R: Real>(shape: Shape, levels: usize) -> usize {
 }
 
 /// The terms that are kept sparse, with the most levels first.
-fn sparse_terms(design: &Design, goal: &Goal) -> Vec<Group> {
+fn sparse_terms(design: &Design, goal: &Goal) -> Vec<IndicatorSet> {
     let has_many_fits = goal.is_by(Method::ByTerm) || searches_crosses(design, goal);
     // A few levels are better in the border, where they get their whole covariance, and least norm if they are
     // unpenalised. The many fits of `by-term`, and of crosses, are quicker with them sparse.
@@ -71,15 +71,15 @@ fn sparse_terms(design: &Design, goal: &Goal) -> Vec<Group> {
     }
     let mut sizes = vec![0; design.shape.categories + 1];
     for (level, feature) in design.levels.iter().zip(design.shape.first_indicator()..) {
-        sizes[level.indicator.group.0] += usize::from(!design.is_bounded(feature) && !level.is_everywhere);
+        sizes[level.indicator.set.0] += usize::from(!design.is_bounded(feature) && !level.is_everywhere);
     }
-    let mut terms = Vec::from_iter((0..sizes.len()).filter(|&group| sizes[group] > 0).map(Group));
-    terms.sort_by_key(|group| Reverse(sizes[group.0]));
-    if !goal.allows_zero() && terms.iter().skip(1).map(|group| sizes[group.0]).sum::<usize>() > DENSE_LEVELS {
+    let mut terms = Vec::from_iter((0..sizes.len()).filter(|&set| sizes[set] > 0).map(IndicatorSet));
+    terms.sort_by_key(|set| Reverse(sizes[set.0]));
+    if !goal.allows_zero() && terms.iter().skip(1).map(|set| sizes[set.0]).sum::<usize>() > DENSE_LEVELS {
         let mut in_border = 0;
-        let mut is_moved = |group: &mut Group| {
-            in_border += sizes[group.0];
-            sizes[group.0] <= SMALL_TERM && in_border <= MOST_IN_BORDER
+        let mut is_moved = |set: &mut IndicatorSet| {
+            in_border += sizes[set.0];
+            sizes[set.0] <= SMALL_TERM && in_border <= MOST_IN_BORDER
         };
         while terms.pop_if(&mut is_moved).is_some() {}
     }
@@ -94,7 +94,7 @@ pub fn solve<R: Real>(job: Job<R>, budget: Budget, pass: LeftOutPass) -> Result<
 /// The same with these sparse terms, and with any method for them that is `forced`.
 pub(super) fn solve_as<R: Real>(
     job: Job<R>,
-    sparse_terms: &[Group],
+    sparse_terms: &[IndicatorSet],
     forced: Option<LevelMethod>,
     mut budget: Budget,
     pass: LeftOutPass,
@@ -109,7 +109,7 @@ pub(super) fn solve_as<R: Real>(
         Some(only) if is_ready => Cow::Borrowed(only),
         _ => {
             budget = budget.reserve(moments.pooled_bytes(), "imputing and pooling the moments")?;
-            Cow::Owned(imputed(moments, design, |group| !sparse_terms.contains(&group)))
+            Cow::Owned(imputed(moments, design, |set| !sparse_terms.contains(&set)))
         }
     };
     let original = &*sums;

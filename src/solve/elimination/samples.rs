@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::run::solve_as;
 use crate::kernel::Real;
-use crate::moments::{Accumulator, Group, Moments};
+use crate::moments::{Accumulator, IndicatorSet, Moments};
 use crate::runtime::monitor::Monitor;
 use crate::runtime::workers::Workers;
 use crate::settings::{Goal, Lambda, Options, Settings};
@@ -20,7 +20,7 @@ pub const NUMBERS: usize = 3;
 pub const SHAPE: Shape = Shape { dense: NUMBERS, targets: 2, categories: 3, has_values: false, sparse: 0 };
 pub const METHODS: [LevelMethod; 3] = [LevelMethod::Dense, LevelMethod::Sparse, LevelMethod::ConjugateGradients];
 /// The terms by their sizes, as a fit orders them.
-pub const ALL_TERMS: [Group; 3] = [Group(2), Group(1), Group(3)];
+pub const ALL_TERMS: [IndicatorSet; 3] = [IndicatorSet(2), IndicatorSet(1), IndicatorSet(3)];
 const ROWS: usize = 400;
 const FOLDS: usize = 3;
 
@@ -151,7 +151,7 @@ impl Table {
         &self,
         design: &Design,
         goal: &Goal,
-        terms: &[Group],
+        terms: &[IndicatorSet],
         method: LevelMethod,
     ) -> Solution {
         let workers = Workers::new(Some(2), Some(1 << 30), Monitor::default()).unwrap();

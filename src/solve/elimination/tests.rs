@@ -5,7 +5,7 @@ use faer::Mat;
 
 use super::samples::{ALL_TERMS, METHODS, NUMBERS, SHAPE, Table, goal};
 use crate::kernel::Double;
-use crate::moments::Group;
+use crate::moments::IndicatorSet;
 use crate::settings::{Goal, Interval, Lambda, Method, Rule};
 use crate::solve::cholesky::samples::{assert_near, dense_solve};
 use crate::solve::variance::Variances;
@@ -233,7 +233,8 @@ fn bounds_and_zero_factors_meet_their_optimality_conditions() {
             .map(|(low, high)| Interval { low, high });
         // The bounded terms are in the border, and the others may be.
         let terms = &ALL_TERMS[..rng.usize(..=3)];
-        let is_sparse = |component: usize| component >= NUMBERS && terms.contains(&Group(component + 1 - NUMBERS));
+        let is_sparse =
+            |component: usize| component >= NUMBERS && terms.contains(&IndicatorSet(component + 1 - NUMBERS));
         let bounds = Vec::from_iter((0..6).map(|component| {
             if is_sparse(component) || rng.u8(..4) == 0 { Interval::ALL } else { sides[rng.usize(..4)] }
         }));
