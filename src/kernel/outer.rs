@@ -167,6 +167,7 @@ impl<T: Float> Packed<'_, T> {
     /// Adds the products of the `I` columns from `i` on with the `V` vectors of columns from `j` on. It prefetches from the
     /// address `next`, and moves that on.
     #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "loops of fixed counts are unrolled, so the sums stay in registers")]
     fn rectangle<S: Simd, R: Real, const I: usize, const V: usize, const WINOGRAD: bool>(
         &self,
         simd: S,
