@@ -1,7 +1,9 @@
 //! What the calling thread does while the library works on another: it watches for Ctrl-C, and reads the stream that
 //! the call was given. A stream may be tied to its thread, as one over a `sqlite3` cursor is.
 
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
@@ -9,12 +11,14 @@ use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::prelude::*;
-use ridge_stream::Monitor;
+use ridge_stream::{Monitor, Options};
 
 use crate::errors::raised;
 
 /// How often a running call looks for Ctrl-C.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long an interrupted fit is waited for.
+const GRACE: Duration = Duration::from_millis(250);
 
 type NextBatch = Option<Result<RecordBatch, ArrowError>>;
 
@@ -79,25 +83,49 @@ impl Caller {
         self.stream.is_some()
     }
 
-    /// Runs `work` on another thread, and serves it until it ends. Ctrl-C cancels it through `monitor`.
+    /// Runs `work` on another thread, and serves it until it ends. Ctrl-C cancels it through `monitor`, so it must look at
+    /// that often.
     pub fn run<T: Send>(self, monitor: &Monitor, work: impl FnOnce() -> ridge_stream::Result<T> + Send) -> PyResult<T> {
-        let working = Working(self.to_caller.clone());
-        std::thread::scope(|scope| {
-            let worker = scope.spawn(move || {
-                let _working = working;
-                work()
-            });
-            let served = self.serve();
-            if served.is_err() {
-                monitor.cancel();
-            }
+        thread::scope(|scope| {
+            let worker = scope.spawn(self.telling_its_end(work));
+            let served = self.serve().inspect_err(|_| monitor.cancel());
             let outcome = worker.join();
             served?;
-            match outcome {
-                Ok(result) => result.map_err(raised),
-                Err(_) => Err(PyRuntimeError::new_err("an internal fault stopped the run; please report it")),
-            }
+            result_of(outcome)
         })
+    }
+
+    /// The same for a fit, whose factorisations cannot be cut short. If Ctrl-C comes in one, the thread is left to end by
+    /// itself after it.
+    pub fn run_or_abandon<T: Send + 'static>(
+        self,
+        options: Options,
+        work: impl FnOnce(&Options) -> ridge_stream::Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let monitor = options.resources.monitor.clone();
+        let has_state = options.retraining.state.is_some();
+        let (running, ended) = mpsc::channel::<()>();
+        let worker = thread::spawn(self.telling_its_end(move || {
+            let _running = running;
+            if has_state {
+                wait_for_abandoned();
+            }
+            work(&options)
+        }));
+        let Err(interruption) = self.serve() else { return result_of(worker.join()) };
+        monitor.cancel();
+        if ended.recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) && has_state {
+            abandoned().push(ended);
+        }
+        Err(interruption)
+    }
+
+    fn telling_its_end<T, F: FnOnce() -> T>(&self, work: F) -> impl FnOnce() -> T + use<T, F> {
+        let working = Working(self.to_caller.clone());
+        move || {
+            let _working = working;
+            work()
+        }
     }
 
     /// Returns once the work has ended, or with the exception that interrupts it. A relay fails from then on.
@@ -120,6 +148,26 @@ impl Caller {
                 checked = Instant::now();
             }
         }
+    }
+}
+
+fn result_of<T>(outcome: thread::Result<ridge_stream::Result<T>>) -> PyResult<T> {
+    match outcome {
+        Ok(result) => result.map_err(raised),
+        Err(_) => Err(PyRuntimeError::new_err("an internal fault stopped the run; please report it")),
+    }
+}
+
+/// A channel for each abandoned fit that has a state folder. It closes when that fit ends, and so gives up its lock.
+fn abandoned() -> MutexGuard<'static, Vec<Receiver<()>>> {
+    static ABANDONED: Mutex<Vec<Receiver<()>>> = Mutex::new(Vec::new());
+    ABANDONED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn wait_for_abandoned() {
+    let channels = std::mem::take(&mut *abandoned());
+    for ended in channels {
+        ended.recv().ok();
     }
 }
 

@@ -9,6 +9,7 @@ mod requests;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
@@ -17,7 +18,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 use ridge_stream::input::{SkippedColumn, SparseView};
-use ridge_stream::{Options, Scoring};
+use ridge_stream::{Input, Options, Scoring};
 
 use self::caller::Caller;
 use self::data::Data;
@@ -257,13 +258,19 @@ impl Summary {
 }
 
 #[pyclass(module = "ridge_stream._native")]
-struct Scan(ridge_stream::Scan);
+struct Scan(Arc<ridge_stream::Scan>);
+
+impl From<ridge_stream::Scan> for Scan {
+    fn from(scan: ridge_stream::Scan) -> Self {
+        Self(Arc::new(scan))
+    }
+}
 
 #[pymethods]
 impl Scan {
     #[new]
     fn new(bytes: &[u8]) -> PyResult<Self> {
-        ridge_stream::Scan::from_bytes(bytes).map(Self).map_err(raised)
+        ridge_stream::Scan::from_bytes(bytes).map(Self::from).map_err(raised)
     }
 
     fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
@@ -276,7 +283,7 @@ impl Scan {
 
     fn scan_more(&self, py: Python, data: Data, keywords: &Keywords) -> PyResult<Self> {
         let (input, caller) = data.input()?;
-        interruptibly(py, caller, keywords, false, |options| self.0.scan_more(&input, options)).map(Self)
+        interruptibly(py, caller, keywords, false, |options| self.0.scan_more(&input, options)).map(Self::from)
     }
 
     fn is_precise(&self) -> bool {
@@ -288,37 +295,49 @@ impl Scan {
     }
 
     fn forget_sources(&mut self) {
-        self.0.forget_sources();
+        Arc::make_mut(&mut self.0).forget_sources();
     }
 
     fn forget_weight(&mut self) {
-        self.0.forget_weight();
+        Arc::make_mut(&mut self.0).forget_weight();
     }
 
     fn merge(&mut self, py: Python, other: &Self) -> PyResult<()> {
-        py.detach(|| self.0.merge(other.0.clone())).map_err(raised)
+        py.detach(|| Arc::make_mut(&mut self.0).merge((*other.0).clone())).map_err(raised)
     }
 
     fn solve(&self, py: Python, keywords: &Keywords) -> PyResult<(Model, Summary)> {
-        let fit = interruptibly(py, Caller::new(), keywords, false, |options| self.0.solve(options))?;
+        let (scan, options) = (self.0.clone(), options(keywords)?);
+        let fit = py.detach(|| Caller::new().run_or_abandon(options, move |options| scan.solve(options)))?;
         Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary)))))
     }
 }
 
 #[pyfunction]
-fn fit(py: Python, data: Data, keywords: &Keywords) -> PyResult<(Model, Summary, Option<Scan>)> {
-    let (input, caller) = data.input()?;
-    let fit = interruptibly(py, caller, keywords, data.values() < BRIEF_VALUES, |options| {
-        ridge_stream::fit(&input, options)
-    })?;
-    Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary))), fit.scan.map(Scan)))
+fn fit(py: Python, data: Bound<PyAny>, keywords: &Keywords) -> PyResult<(Model, Summary, Option<Scan>)> {
+    let borrowed: Data = data.extract()?;
+    let (input, caller) = borrowed.input()?;
+    let options = options(keywords)?;
+    let fit = if borrowed.values() < BRIEF_VALUES {
+        py.detach(|| ridge_stream::fit(&input, &options)).map_err(raised)?
+    } else {
+        // SAFETY: `input` borrows only the memory of the arrays in `data`, which is immutable, and which the work keeps.
+        let input = unsafe { std::mem::transmute::<Input<'_>, Input<'static>>(input) };
+        let owner = data.unbind();
+        let work = move |options: &Options| {
+            let _owner = owner;
+            ridge_stream::fit(&input, options)
+        };
+        py.detach(|| caller.run_or_abandon(options, work))?
+    };
+    Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary))), fit.scan.map(Scan::from)))
 }
 
 #[pyfunction]
 fn scan(py: Python, data: Data, keywords: &Keywords) -> PyResult<Scan> {
     let (input, caller) = data.input()?;
     interruptibly(py, caller, keywords, data.values() < BRIEF_VALUES, |options| ridge_stream::scan(&input, options))
-        .map(Scan)
+        .map(Scan::from)
 }
 
 #[pyfunction]

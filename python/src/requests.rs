@@ -40,6 +40,6 @@ impl Request {
     fn run(&self, py: Python, data: Data, keywords: &Keywords) -> PyResult<Scan> {
         let (input, caller) = data.input()?;
         interruptibly(py, caller, keywords, false, |options| self.0.run(&input, &options.resources)?.into_scan())
-            .map(Scan)
+            .map(Scan::from)
     }
 }
