@@ -63,7 +63,7 @@ impl Explainer {
         let layout = &predictor.encoding.layout;
         let mut names = std::collections::HashSet::new();
         if let Some(name) = model.effect_names().find(|name| !names.insert(name.clone())) {
-            let message = format!("two effects would both be called {name}; rename a column, a target or a class");
+            let message = format!("two effects would both be called '{name}'; rename a column, a target or a class");
             return Err(Error::input(message));
         }
         let terms = model.features_by_term(layout);

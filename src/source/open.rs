@@ -122,7 +122,7 @@ impl Opener<'_> {
         if is_named(name, &SVMLIGHT_EXTENSIONS) {
             svmlight::open(text)
         } else if matches!(text.compression, Compression::Zip(_)) && is_named(name, &BINARY_EXTENSIONS) {
-            Err(Error::input(format!("this zip archive holds {name}, and only text is read from one; unpack it")))
+            Err(Error::input(format!("this zip archive holds '{name}', and only text is read from one; unpack it")))
         } else {
             csv::open(text, pipe, self.reading.delimiter, self.meaning)
         }
