@@ -127,9 +127,7 @@ impl Solving<'_> {
         work: impl Fn(LevelId) -> Result<T> + Sync,
         merge: impl FnMut(T),
     ) -> Result<()> {
-        let in_group = |group: LevelId, error: Error| {
-            Error::new(error.kind(), format!("in the group '{}', {error}", shown_group(&values_of(tally, group))))
-        };
+        let in_group = |group: LevelId, error: Error| error.in_group(&shown_group(&values_of(tally, group)));
         let job = |groups: &[LevelId], _, halt: &Halt| {
             let mut results = Vec::with_capacity(groups.len());
             for &group in groups {

@@ -419,14 +419,14 @@ impl Summary {
             Outcome::Unconverged => {
                 let message =
                     format!("gradient descent did not converge{saved}; raise --max-passes, --tolerance or --lambda");
-                Some(Error::new(ErrorKind::NotConverged, message))
+                Some(Error::new(ErrorKind::NotConverged, message).naming(&self.saved_as))
             }
             Outcome::Rejected => {
                 let message = format!(
                     "the quality gate refused the model{saved}; check the new data, or give --force if it is as it should be"
                 );
                 let objections = Vec::from_iter(self.objections().into_iter().take(INFLUENCES));
-                Some(Error::new(ErrorKind::Rejected, message).showing(objections))
+                Some(Error::new(ErrorKind::Rejected, message).showing(objections).naming(&self.saved_as))
             }
         }
     }

@@ -108,6 +108,12 @@ impl Error {
         &self.0.names
     }
 
+    /// Starts the message with the group of `--by` that it is about.
+    pub(crate) fn in_group(mut self, group: &str) -> Self {
+        self.0.message = format!("in the group '{group}', {}", self.0.message);
+        self.naming([group])
+    }
+
     /// Ends the message with one more way out.
     pub(crate) fn or_else(mut self, remedy: impl fmt::Display) -> Self {
         self.0.message += &format!(", or {remedy}");
