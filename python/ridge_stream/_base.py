@@ -134,7 +134,8 @@ class Estimator(BaseEstimator):
         """Adds rows. The model is exactly that of all rows so far, and is solved when it is next used."""
         earlier = vars(self).get("_scan")
         if earlier is None and self.__sklearn_is_fitted__():
-            raise ValueError("this model has no moments to add to: it was loaded, or not fitted by the closed form")
+            cause = "it was loaded, or not fitted by the closed form"
+            raise ValueError(f"this model has no moments to add to: {cause}; fit it with solver='closed-form'")
         data, keywords = self._training_data(X, y, sample_weight, target)
         if earlier is not None:
             keywords["precise"] = earlier.is_precise()

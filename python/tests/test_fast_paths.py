@@ -57,7 +57,7 @@ def test_plain_lines_equal_quoted_ones(ending):
     )
 
 
-@pytest.mark.parametrize("shape", [(50, 3, 1), (3000, 120, 2), (2500, 150, 9)])
+@pytest.mark.parametrize("shape", [(50, 3, 1), (9001, 13, 3), (7001, 47, 1), (3000, 120, 2), (2500, 150, 9)])
 def test_arrays_are_predicted_as_tables_are(shape):
     x, y = problem(*shape)
     model = Ridge(alpha=1.0).fit(x, y)
@@ -72,6 +72,18 @@ def test_arrays_are_predicted_as_tables_are(shape):
     for call in [model.predict, lambda rows: Ridge().fit(rows, y)]:
         with pytest.raises(ValueError, match="infinite"):
             call(gapped)
+
+
+@pytest.mark.parametrize("targets", [1, 20])
+def test_very_short_rows_get_the_closed_forms_fit_from_the_dual(targets):
+    x, y = problem(61, 523, targets)
+    x[0, 5] = x[7, 300] = np.nan
+    x[:, 9] = 4
+    weights = np.linspace(0.5, 3, 61)
+    fits = [Ridge(alpha=3.0, solver=solver).fit(x + 1e4, y, weights) for solver in ["auto", "closed-form"]]
+    assert [fit.summary_["solver"] for fit in fits] == ["dual", "closed-form"]
+    np.testing.assert_allclose(fits[0].coef_, fits[1].coef_, rtol=0, atol=1e-10)
+    np.testing.assert_allclose(fits[0].intercept_, fits[1].intercept_, rtol=1e-10)
 
 
 def test_a_frame_of_floats_is_predicted_by_name():

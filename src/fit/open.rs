@@ -160,6 +160,8 @@ pub fn open<'a>(input: &'a Input, files: Vec<Found>, given: &Settings, workers: 
     }
     let applied = choice.applied_to(&settings);
     // A name that matches no feature is refused before the rows are fitted.
-    Penalties::new(&Layout::new(choice.recipe.terms.clone(), 0, Storage::Sparse), &applied, &[])?;
+    if !(applied.goal.bounds.is_empty() && applied.goal.penalty_factors.is_empty()) {
+        Penalties::new(&Layout::new(choice.recipe.terms.clone(), 0, Storage::Sparse), &applied, &[])?;
+    }
     Ok(Opened::Rows(opening.dataset.into(), choice.into(), applied.into()))
 }

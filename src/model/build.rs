@@ -16,7 +16,7 @@ use crate::kernel::dot;
 use crate::runtime::error::{Error, Result};
 use crate::settings::{KeyColumn, PassSettings, Settings, Solver};
 use crate::solve::variance::ManyLevels;
-use crate::solve::{Fitted, Posterior, Solution, leading};
+use crate::solve::{Fitted, Posterior, Solution, largest, leading};
 use crate::source::meaning::Conventions;
 use crate::tally::Tally;
 use crate::terms::{
@@ -100,13 +100,7 @@ impl Describer<'_> {
 
     /// `spreads` are the standard deviations of the model's features.
     fn insight(&self, solved: &Solved, name: &str, fitted: &Fitted, spreads: &[f64]) -> Insight {
-        let mut groups = Vec::from_iter((0..fitted.influence.len()).filter(|&group| fitted.influence[group] > 0.0));
-        let by_influence = |a: &usize, b: &usize| fitted.influence[*b].total_cmp(&fitted.influence[*a]).then(a.cmp(b));
-        if groups.len() > COLUMNS {
-            groups.select_nth_unstable_by(COLUMNS, by_influence);
-            groups.truncate(COLUMNS);
-        }
-        groups.sort_by(by_influence);
+        let groups = largest(fitted.influence.iter().copied(), COLUMNS);
         let influence = |&group: &usize| Influence {
             name: self.layout.component_name(group),
             spread: fitted.influence[group].sqrt(),
@@ -298,7 +292,7 @@ impl Model {
         for (_, column) in layout.terms.each_column().filter(|(id, _)| is_empty[id.index()]) {
             columns_skipped.push(SkippedColumn { name: column.name.clone(), reason: NO_VALUES.into() });
         }
-        let terms = layout.terms.with_zones_of(tally, pass)?.without(|column| is_empty[column.index()]);
+        let terms = layout.terms.after_pass(tally, pass, &is_empty)?;
         let mut kept_columns = terms.columns.iter().peekable();
         let seen = layout
             .terms
@@ -327,7 +321,7 @@ impl Model {
         let model = Self {
             contents: Contents { solver: solved.solver, formula: choice.formula.clone(), features, fits },
             response: Response::of_pass(pass),
-            terms: Arc::new(terms),
+            terms,
             seen,
             cells,
             level_rows,

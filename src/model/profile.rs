@@ -170,6 +170,23 @@ fn widen(range: &mut Option<[f64; 2]>, value: f64) {
 
 /// A figure to six digits, so that it does not depend on the order in which it was summed.
 fn rounded(value: f64) -> f64 {
+    if value == 0.0 {
+        return value;
+    }
+    // These powers of ten are exact, so the quotient is the float that is nearest to the six digits.
+    let decimals = 5.0 - value.abs().log10().floor();
+    if (0.0..=22.0).contains(&decimals) {
+        let power = 10f64.powi(decimals as i32);
+        let digits = (value * power).round();
+        let is_near_a_tie = (value * power - digits).abs() > 0.499;
+        if !is_near_a_tie {
+            return digits / power;
+        }
+    }
+    rounded_as_text(value)
+}
+
+fn rounded_as_text(value: f64) -> f64 {
     format!("{value:.5e}").parse().ok().filter(|value: &f64| value.is_finite()).unwrap_or(0.0)
 }
 
@@ -273,5 +290,21 @@ impl Survey {
             latest: total.times.map(|(_, latest)| latest).filter(|latest| latest.is_finite()),
             oddities: Some(survey.oddities),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_by_arithmetic_is_rounding_as_text() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..100_000 {
+            let digits = [rng.f64() - 0.5, f64::from(rng.i32(-9_999_999..9_999_999)), 1.0 - f64::EPSILON, 1.0];
+            let value = digits[rng.usize(..4)] * 10f64.powi(rng.i32(-30..30));
+            assert_eq!(rounded(value).to_bits(), rounded_as_text(value).to_bits(), "{value:e}");
+        }
+        assert_eq!([f64::NAN, f64::INFINITY].map(rounded), [0.0; 2]);
     }
 }

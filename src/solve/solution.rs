@@ -213,15 +213,21 @@ impl Solution {
 
 /// The features whose contributions spread the most.
 pub fn leading(coefficients: &[f64], spreads: &[f64]) -> Vec<usize> {
-    let size = |j: usize| (coefficients[j] * spreads[j]).abs();
-    let mut best: Vec<usize> = Vec::new();
-    for j in (0..coefficients.len()).filter(|&j| size(j) > 0.0) {
-        if best.len() < TRACED || size(j) > size(best[TRACED - 1]) {
-            best.insert(best.partition_point(|&other| size(other) >= size(j)), j);
-            best.truncate(TRACED);
+    largest(coefficients.iter().zip(spreads).map(|(coefficient, spread)| (coefficient * spread).abs()), TRACED)
+}
+
+/// The places of the `most` largest of the sizes that are above 0, the largest first.
+pub fn largest(sizes: impl Iterator<Item = f64>, most: usize) -> Vec<usize> {
+    let mut best: Vec<(usize, f64)> = Vec::new();
+    let mut bar = 0.0;
+    for (place, size) in sizes.enumerate() {
+        if size > bar {
+            best.insert(best.partition_point(|&(_, other)| other >= size), (place, size));
+            best.truncate(most);
+            bar = if best.len() == most { best[most - 1].1 } else { 0.0 };
         }
     }
-    best
+    best.into_iter().map(|(place, _)| place).collect()
 }
 
 /// The intercept ȳ − Σθⱼx̄ⱼ, from the target's centre and each coefficient with its feature's centre. The terms can

@@ -318,6 +318,9 @@ impl Layout {
     /// How often each column was missing. A term is missing wherever any of its columns is, so a column's count is the
     /// least of those of its terms.
     pub fn missing_by_column(&self, tally: &Tally) -> Vec<MissingCount> {
+        if tally.missing.is_empty() && tally.missing_texts.is_empty() && tally.levels.total() == 0 {
+            return vec![MissingCount::default(); self.terms.columns.len()];
+        }
         let mut counts: Vec<Option<MissingCount>> = vec![None; self.terms.columns.len()];
         for (id, term) in self.terms.each_term() {
             for column in term.columns() {
@@ -377,7 +380,8 @@ impl Layout {
     /// The terms of a fit: all but those of the columns that had no values.
     pub fn terms_with_values(&self, tally: &Tally) -> impl Iterator<Item = TermId> {
         let is_empty = self.empty_columns(tally);
-        let has_values = move |term: &Term| !term.columns().any(|column| is_empty[column.index()]);
+        let are_all_kept = !is_empty.contains(&true);
+        let has_values = move |term: &Term| are_all_kept || !term.columns().any(|column| is_empty[column.index()]);
         self.terms.each_term().filter(move |(_, term)| has_values(term)).map(|(id, _)| id)
     }
 

@@ -138,7 +138,10 @@ impl Penalties {
 
     /// A column's factor holds for its powers too. A product has the greatest of its columns' factors.
     pub fn factor(&self, term: &Term) -> f64 {
-        term.columns().map(|column| self.factors.get(column.index()).copied().unwrap_or(1.0)).fold(0.0, f64::max)
+        if self.factors.is_empty() {
+            return 1.0;
+        }
+        term.columns().map(|column| self.factors[column.index()]).fold(0.0, f64::max)
     }
 
     /// A column's bounds hold for its own features, and not for those that are computed from it.

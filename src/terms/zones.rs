@@ -1,5 +1,7 @@
 //! The zones of the terms' times.
 
+use std::sync::Arc;
+
 use super::calendar::CalendarPart;
 use super::expression::{ColumnId, Expression};
 use super::function::Function;
@@ -48,14 +50,14 @@ impl Terms {
         settled.map_err(|message| Error::input(message).in_column(&self[column].name))
     }
 
-    /// The same terms with the zones that a pass has found.
-    pub fn with_zones_of(&self, tally: &Tally, pass: &PassSettings) -> Result<Self> {
+    /// The terms of a model: with the zones that a pass has found, and without the columns in which it found no values.
+    pub fn after_pass(self: &Arc<Self>, tally: &Tally, pass: &PassSettings, is_empty: &[bool]) -> Result<Arc<Self>> {
         let mut terms = self.clone();
         for (id, _) in self.each_column() {
             if let Some(seen) = tally.zones.get(&id.index()) {
-                terms.columns[id.index()].zone = self.settled_zone(id, seen, pass)?;
+                Arc::make_mut(&mut terms).columns[id.index()].zone = self.settled_zone(id, seen, pass)?;
             }
         }
-        Ok(terms)
+        Ok(if is_empty.contains(&true) { terms.without(|column| is_empty[column.index()]).into() } else { terms })
     }
 }

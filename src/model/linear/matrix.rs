@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2, s};
 use rayon::prelude::*;
 
 use super::MANY_TARGETS;
-use crate::kernel::{Element, all_finite, dot_with, vectorised};
+use crate::kernel::{Element, all_finite, dot_with, transpose, vectorised};
 use crate::model::{Response, Target};
 use crate::runtime::error::Result;
 use crate::settings::Resources;
@@ -18,6 +18,29 @@ const FEW_PRODUCTS: usize = 1 << 18;
 /// The values that one thread takes at once, and the fewest rows where they are multiplied as a matrix or by columns.
 const BLOCK_VALUES: usize = 1 << 16;
 const BLOCK_ROWS: usize = 512;
+
+/// A row of fewer values than this is mostly the tail of a dot product, so that many are turned into columns first.
+const SHORT_ROW: usize = 48;
+const TURNED_ROWS: usize = 64;
+
+/// Writes the linear predictors of a row-major block of short rows.
+fn write_short_rows<T: Element>(block: &[T], columns: usize, targets: &[Target], to: &mut [f64]) {
+    let mut turned = vec![[0.0; TURNED_ROWS]; columns];
+    for (rows, to) in block.chunks(TURNED_ROWS * columns).zip(to.chunks_mut(TURNED_ROWS * targets.len())) {
+        transpose(rows, columns, (rows.len() / columns, columns), turned.as_flattened_mut(), TURNED_ROWS);
+        vectorised!(for (k, target) in targets.iter().enumerate() {
+            let mut sums = [target.intercept; TURNED_ROWS];
+            for (column, theta) in turned.iter().zip(&target.coefficients) {
+                for (sum, value) in sums.iter_mut().zip(column) {
+                    *sum += theta * value;
+                }
+            }
+            for (to, sum) in to.chunks_exact_mut(targets.len()).zip(sums) {
+                to[k] = sum;
+            }
+        });
+    }
+}
 
 /// Writes the linear predictors of some rows, from the first on, to a row-major block.
 type Writer<'a> = dyn Fn(usize, &mut [f64]) + Sync + 'a;
@@ -62,6 +85,15 @@ impl Product<'_> {
                 matmul(to, Accum::Add, features, &coefficients, 1.0, Par::Seq);
             };
             return in_blocks(block_rows.max(BLOCK_ROWS.min(BLOCK_VALUES * 8 / columns.max(1))), &write);
+        }
+        if let Some(values) = x.to_slice()
+            && (1..SHORT_ROW).contains(&columns)
+        {
+            let write = |first: usize, to: &mut [f64]| {
+                let block = &values[first * columns..][..to.len() / targets.len() * columns];
+                write_short_rows(block, columns, targets, to);
+            };
+            return in_blocks(block_rows, &write);
         }
         if let Some(values) = x.to_slice() {
             let write = |first: usize, to: &mut [f64]| {

@@ -12,9 +12,14 @@ pub const BLOCK: usize = 256;
 pub const READ_BYTES: usize = 32 << 20;
 
 /// K = ZZᵀ. The sparse features are not centred here: the reflection does that.
-pub fn gram<R: Real>(store: &Store, statistics: &Statistics, root_weights: &[R]) -> Result<Triangle<R>> {
+pub fn gram<R: Real>(
+    store: &Store,
+    statistics: &Statistics,
+    root_weights: &[R],
+    inverse_scales: &[f64],
+) -> Result<Triangle<R>> {
     let mut gram = Triangle::zeros(root_weights.len());
-    add_dense_features(&mut gram, store, statistics, root_weights)?;
+    add_dense_features(&mut gram, store, statistics, root_weights, inverse_scales)?;
     if store.space.stripe > 0 {
         for stripe in 0..STRIPES {
             let entries = sparse_entries(store, statistics, stripe)?;
@@ -30,11 +35,11 @@ fn add_dense_features<R: Real>(
     store: &Store,
     statistics: &Statistics,
     root_weights: &[R],
+    inverse_scales: &[f64],
 ) -> Result<()> {
     let rows = root_weights.len();
     let dense = store.space.dense;
     let blocks_per_read = if store.has_spilled() { (READ_BYTES / size_of::<f64>() / rows / BLOCK).max(1) } else { 1 };
-    let inverse_scale = |j: usize| if statistics.takes_part(j) { statistics.scales[j].recip() } else { 0.0 };
     let mut values = Vec::new();
     let mut read = 0..0;
     // Fills a block with the features from `first` on, and returns how many it has.
@@ -47,11 +52,11 @@ fn add_dense_features<R: Real>(
             read = first..dense.min(first + blocks_per_read * BLOCK);
             store.columns(read.clone(), &mut values)?;
         }
-        let inverse_scales: Vec<f64> = features.clone().map(inverse_scale).collect();
+        let inverse_scales = &inverse_scales[features.clone()];
         let offsets = &statistics.offsets[features.clone()];
         // The block holds part of Zᵀ, so each row of the data is one of its columns.
         vectorised!(for (row, (values, &root)) in values.chunks(read.len()).zip(root_weights).enumerate() {
-            let row_values = values[first - read.start..].iter().zip(offsets).zip(&inverse_scales);
+            let row_values = values[first - read.start..].iter().zip(offsets).zip(inverse_scales);
             let scaled = row_values
                 .map(|((&x, &offset), &inverse_scale)| (R::from(x) - offset.into()) * inverse_scale.into() * root);
             R::set_column(block, row, scaled);

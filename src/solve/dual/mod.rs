@@ -19,7 +19,7 @@ use super::store::products::{gather, per_row, scatter};
 use super::store::{Statistics, Store};
 use super::together::{FEWEST, PANEL, products};
 use super::{Design, Fitted, Goal, Rule, Solution, TRACED, TRACED_TARGETS, Traces, leading, spectral};
-use crate::kernel::{Real, Triangle};
+use crate::kernel::{Real, Triangle, vectorised};
 use crate::runtime::error::Result;
 use crate::settings::Method;
 
@@ -32,7 +32,7 @@ pub fn memory<R: Real>(rows: usize, features: usize, targets: usize) -> usize {
     /// The float64 values for each entry of a block.
     const BLOCK_COPIES: usize = 5;
     /// The vectors as long as the features, besides those of the traces, and those for each target.
-    const FEATURE_VECTORS: usize = 14;
+    const FEATURE_VECTORS: usize = 19;
     const FEATURE_VECTORS_PER_TARGET: usize = 4;
     const ROW_VECTORS_PER_TARGET: usize = 12;
 
@@ -46,11 +46,20 @@ pub fn memory<R: Real>(rows: usize, features: usize, targets: usize) -> usize {
     parts.into_iter().fold(0, usize::saturating_add)
 }
 
+/// One coefficient, (Σfx − offset·Σf)/s², given those two sums over the rows.
+#[inline(always)]
+fn coefficient<R: Real>(product: R, factor_total: R, offset: f64, inverse_scale: f64) -> f64 {
+    let centred = product - factor_total * offset.into();
+    if inverse_scale == 0.0 { 0.0 } else { (centred * inverse_scale.into() * inverse_scale.into()).to_f64() }
+}
+
 /// The dual system in the centred space, ready to be solved at any lambda.
 struct Dual<'a, R> {
     store: &'a Store,
     statistics: &'a Statistics,
     root_weights: Vec<R>,
+    /// For each position, 1/s, or 0 if the feature takes no part.
+    inverse_scales: Vec<f64>,
     reflection: Reflection<R>,
     /// K.
     matrix: Triangle<R>,
@@ -75,12 +84,14 @@ impl<'a, R: Real> Dual<'a, R> {
             }
         })?;
         let reflection = Reflection::new(&root_weights, goal.intercept);
-        let matrix = reflection.reduce_matrix(gram(store, statistics, &root_weights)?);
+        let inverse_scale = |j: usize| if statistics.takes_part(j) { statistics.scale(j).recip() } else { 0.0 };
+        let inverse_scales = Vec::from_iter((0..store.space.size()).map(inverse_scale));
+        let matrix = reflection.reduce_matrix(gram(store, statistics, &root_weights, &inverse_scales)?);
         let rights: Vec<Vec<R>> = targets.into_iter().map(|target| reflection.reduce(target)).collect();
         let totals: Vec<R> = rights.iter().map(|right| R::dot(right, right)).collect();
         let spectrum = Spectrum::is_wanted(goal, matrix.size(), store.space.features as u64, rights.len())
             .then(|| Spectrum::new(Side::Rows, &matrix, &rights, &totals, statistics.sample).with_grid(goal));
-        Ok(Self { store, statistics, root_weights, reflection, matrix, rights, totals, spectrum })
+        Ok(Self { store, statistics, root_weights, inverse_scales, reflection, matrix, rights, totals, spectrum })
     }
 
     /// Without a spectrum, K's Frobenius norm bounds it.
@@ -131,16 +142,6 @@ impl<'a, R: Real> Dual<'a, R> {
         by_row.into_iter().zip(&self.root_weights).map(|(alpha, &root)| alpha * root).collect()
     }
 
-    /// One coefficient, (Σfx − offset·Σf)/s², given those two sums over the rows.
-    fn coefficient(&self, position: usize, product: R, factor_total: R) -> f64 {
-        if !self.statistics.takes_part(position) {
-            return 0.0;
-        }
-        let inverse_scale = R::from(self.statistics.scale(position).recip());
-        let centred = product - factor_total * self.statistics.offsets[position].into();
-        (centred * inverse_scale * inverse_scale).to_f64()
-    }
-
     /// Xᵀf for one target, by position, in one pass over the rows.
     fn row_products(&self, factors: &[R]) -> Result<Vec<R>> {
         let mut products = vec![R::default(); self.store.space.size()];
@@ -160,7 +161,7 @@ impl<'a, R: Real> Dual<'a, R> {
         }
         let rows = self.root_weights.len();
         let factors = Mat::from_fn(rows, solved.len(), |row, target| solved[target][row].to_f64());
-        let mut products = vec![Vec::with_capacity(space.dense); solved.len()];
+        let mut products = Vec::from_iter(solved.iter().map(|_| Vec::with_capacity(space.dense)));
         let mut values = Vec::new();
         for first in (0..space.dense).step_by(BLOCK) {
             let width = BLOCK.min(space.dense - first);
@@ -181,7 +182,14 @@ impl<'a, R: Real> Dual<'a, R> {
     /// Every coefficient of a target, by position.
     fn coefficients(&self, factors: &[R], products: Vec<R>) -> Vec<f64> {
         let total = R::total(factors.iter().copied());
-        products.into_iter().enumerate().map(|(position, product)| self.coefficient(position, product, total)).collect()
+        let mut theta = vec![0.0; products.len()];
+        let features = self.statistics.offsets.iter().zip(&self.inverse_scales);
+        vectorised!(
+            for ((theta, product), (&offset, &inverse_scale)) in theta.iter_mut().zip(products).zip(features) {
+                *theta = coefficient(product, total, offset, inverse_scale);
+            }
+        );
+        theta
     }
 
     /// The values of up to [`TRACED`] features in each row. Sparse ones are X times those features' unit vectors.
@@ -216,7 +224,8 @@ impl<'a, R: Real> Dual<'a, R> {
         let trace = |(lane, &feature): (usize, &usize)| {
             let position = self.store.space.position(feature);
             let column: Vec<R> = rows.iter().map(|row| R::from(row[lane])).collect();
-            let at = |f: &Vec<R>| self.coefficient(position, R::dot(f, &column), R::total(f.iter().copied()));
+            let (offset, inverse_scale) = (self.statistics.offsets[position], self.inverse_scales[position]);
+            let at = |f: &Vec<R>| coefficient(R::dot(f, &column), R::total(f.iter().copied()), offset, inverse_scale);
             (feature, factors_by_lambda.iter().map(at).collect())
         };
         Ok(Traces { features: features.iter().enumerate().map(trace).collect(), lambdas })
@@ -245,14 +254,18 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
     }
     let products = dual.all_row_products(&factors)?;
     solution.targets.par_iter_mut().zip(products).enumerate().for_each(|(target, (fitted, products))| {
-        statistics.set_coefficients(store, target, &dual.coefficients(&factors[target], products), fitted);
+        let theta = dual.coefficients(&factors[target], products);
+        statistics.set_coefficients(store, target, &theta, fitted);
+        fitted.influence = statistics.influence_of_sole_features(&theta).unwrap_or_default();
         if let Some(spectrum) = spectrum {
             spectrum.curves[target].describe(fitted, goal, &spectrum.grid);
         }
     });
     // These may read the rows, so they take one target at a time.
     for (target, fitted) in solution.targets.iter_mut().enumerate() {
-        fitted.influence = statistics.influence(store, design, &store.space.by_position(&fitted.coefficients))?;
+        if fitted.influence.is_empty() {
+            fitted.influence = statistics.influence(store, design, &store.space.by_position(&fitted.coefficients))?;
+        }
         if let Some(spectrum) = spectrum
             && !goal.shares_lambda
             && target < TRACED_TARGETS

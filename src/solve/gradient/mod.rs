@@ -22,6 +22,8 @@ use crate::settings::Method;
 pub fn memory(features: usize, dense: usize, targets: usize) -> usize {
     /// The vectors as long as the features that the descent, the search and the statistics hold.
     const VECTORS: usize = 29;
+    /// Those that the statistics hold only for the dense features.
+    const DENSE_VECTORS: usize = 12;
     /// The most copies of the preconditioner's sketch that exist at once.
     const SKETCH_COPIES: usize = 4;
     /// Added to the features, for what does not grow with them.
@@ -31,7 +33,8 @@ pub fn memory(features: usize, dense: usize, targets: usize) -> usize {
     let sketch_vectors = if has_sketch { SKETCH_COPIES * preconditioner::RANK } else { 0 };
     // Targets that share a lambda are searched together, each with its last fit, its best, and any that was saved.
     let vectors = VECTORS + sketch_vectors + 1 + 3 * targets.saturating_sub(1);
-    features.saturating_add(SPARE_LENGTH).saturating_mul(size_of::<f64>() * vectors)
+    let values = features.saturating_add(SPARE_LENGTH).saturating_mul(vectors);
+    values.saturating_add(dense.saturating_mul(DENSE_VECTORS)).saturating_mul(size_of::<f64>())
 }
 
 /// Searches for the lambda that `runs` share, on the rows that are not held out, with the scales of `all` the rows. Returns

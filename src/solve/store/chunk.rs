@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::shelf::{Array, Shelf};
 use super::view::{Entries, Stripes, View, span};
 use super::{STRIPES, Space};
-use crate::kernel::{Double, LINE, transpose};
+use crate::kernel::{Double, LINE, transpose, vectorised};
 use crate::runtime::error::Result;
 use crate::tally::Product;
 use crate::tile::{Shape, Tile};
@@ -303,11 +303,11 @@ impl Chunk {
     /// Subtracts each dense column's centre. A missing value becomes 0, which imputes its column's mean.
     pub(super) fn centre(&mut self, centres: &[Double], shelf: &Shelf) -> Result<()> {
         self.dense.update(shelf, |values| {
-            for row in values.chunks_exact_mut(centres.len()) {
+            vectorised!(for row in values.chunks_exact_mut(centres.len()) {
                 for (x, centre) in row.iter_mut().zip(centres) {
                     *x = if x.is_nan() { 0.0 } else { (*x - centre.high) - centre.low };
                 }
-            }
+            })
         })
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::products::{per_row, scatter_dense};
+use super::products::{COLUMN_BLOCK, per_row, scatter_blocks};
 use super::shelf::Shelf;
 use super::{Chunk, STRIPES, Space, Store, Window, chunk, spill_down_to};
 use crate::kernel::Double;
@@ -66,10 +66,7 @@ impl Intake {
         store.shrink(room)?;
 
         complete_crosses(&mut store, shape, tally, crossed)?;
-        for column in column_sums(&store)? {
-            store.centres.push(column.mean());
-            store.ranges.push((column.greatest - column.least).max(0.0));
-        }
+        (store.centres, store.ranges) = means_and_ranges(&store)?;
         for chunks in store.chunks.chunks_mut(window) {
             chunks.par_iter_mut().try_for_each(|chunk| chunk.centre(&store.centres, &store.shelf))?;
         }
@@ -84,7 +81,7 @@ fn complete_crosses(store: &mut Store, shape: Shape, tally: &Tally, crossed: &[V
     if products.is_empty() && !has_partial_cells {
         return Ok(());
     }
-    let means = Vec::from_iter(column_sums(store)?.iter().map(|column| column.mean().high));
+    let means = Vec::from_iter(means_and_ranges(store)?.0.iter().map(|mean| mean.high));
     let factors_of = |feature: usize| &crossed[tally.levels.in_order()[feature - shape.sparse].category.0][..];
     for chunks in store.chunks.chunks_mut(store.window) {
         chunks.par_iter_mut().try_for_each(|chunk| {
@@ -97,62 +94,70 @@ fn complete_crosses(store: &mut Store, shape: Shape, tally: &Tally, crossed: &[V
     Ok(())
 }
 
-/// Sums over the values of a dense column that are not missing.
-#[derive(Clone, Copy)]
+/// Sums over the values that are not missing, for each column of a block. They lie side by side, so that a row is added by
+/// vector instructions.
+#[derive(Clone)]
 struct ColumnSums {
-    /// The value of the first of the heaviest rows, or NaN until there is one. Summing from it keeps the digits of a
-    /// column with a large mean, and of one that varies only in rows of little weight.
-    origin: f64,
-    heaviest: f64,
+    /// The value of the first of the heaviest rows. Summing from it keeps the digits of a column with a large mean, and of
+    /// one that varies only in rows of little weight.
+    origin: [f64; COLUMN_BLOCK],
+    /// That row's weight, or -1 until there is one.
+    heaviest: [f64; COLUMN_BLOCK],
     /// Σw(x − origin).
-    sum: f64,
+    sum: [f64; COLUMN_BLOCK],
     /// Σw.
-    weight: f64,
-    least: f64,
-    greatest: f64,
+    weight: [f64; COLUMN_BLOCK],
+    least: [f64; COLUMN_BLOCK],
+    greatest: [f64; COLUMN_BLOCK],
 }
 
 impl ColumnSums {
     const EMPTY: Self = Self {
-        origin: f64::NAN,
-        heaviest: 0.0,
-        sum: 0.0,
-        weight: 0.0,
-        least: f64::INFINITY,
-        greatest: f64::NEG_INFINITY,
+        origin: [0.0; COLUMN_BLOCK],
+        heaviest: [-1.0; COLUMN_BLOCK],
+        sum: [0.0; COLUMN_BLOCK],
+        weight: [0.0; COLUMN_BLOCK],
+        least: [f64::INFINITY; COLUMN_BLOCK],
+        greatest: [f64::NEG_INFINITY; COLUMN_BLOCK],
     };
 
     #[inline(always)]
-    fn add(&mut self, x: f64, weight: f64) {
-        if x.is_nan() {
-            return;
+    fn add(&mut self, row: &[f64], row_weight: f64) {
+        for (j, &x) in row[..row.len().min(COLUMN_BLOCK)].iter().enumerate() {
+            let is_present = !x.is_nan();
+            let step = if is_present { x - self.origin[j] } else { 0.0 };
+            let is_heaviest = is_present & (row_weight > self.heaviest[j]);
+            self.sum[j] += step * if is_heaviest { -self.weight[j] } else { row_weight };
+            self.weight[j] += if is_present { row_weight } else { 0.0 };
+            self.origin[j] = if is_heaviest { x } else { self.origin[j] };
+            self.heaviest[j] = if is_heaviest { row_weight } else { self.heaviest[j] };
+            self.least[j] = if x < self.least[j] { x } else { self.least[j] };
+            self.greatest[j] = if x > self.greatest[j] { x } else { self.greatest[j] };
         }
-        if self.origin.is_nan() {
-            self.origin = x;
-        }
-        self.least = self.least.min(x);
-        self.greatest = self.greatest.max(x);
-        if weight > self.heaviest {
-            self.sum -= self.weight * (x - self.origin);
-            self.origin = x;
-            self.heaviest = weight;
-        }
-        self.sum += weight * (x - self.origin);
-        self.weight += weight;
     }
 
-    /// The weighted mean, or 0 if every value is missing.
-    fn mean(&self) -> Double {
-        if self.origin.is_nan() { Double::default() } else { Double::sum(self.origin, self.sum / self.weight) }
+    /// A column's weighted mean, and its greatest value less its least. Both are 0 if every value is missing.
+    fn mean_and_range(&self, j: usize) -> (Double, f64) {
+        if self.heaviest[j] < 0.0 {
+            return Default::default();
+        }
+        (Double::sum(self.origin[j], self.sum[j] / self.weight[j]), self.greatest[j] - self.least[j])
     }
 }
 
-/// The sums of each dense feature and target, over all rows.
-fn column_sums(store: &Store) -> Result<Vec<ColumnSums>> {
-    let mut sums = vec![ColumnSums::EMPTY; store.space.numbers];
+/// Those of each dense feature and target, over all rows.
+fn means_and_ranges(store: &Store) -> Result<(Vec<Double>, Vec<f64>)> {
+    let columns = store.space.numbers;
+    let mut blocks = vec![ColumnSums::EMPTY; columns.div_ceil(COLUMN_BLOCK)];
     store.read(&store.all_chunks(), |views| {
         let weights = per_row(views, |view, row| view.weight(row));
-        scatter_dense(views, &weights, &mut sums, &|sums: &mut ColumnSums, x, &weight: &f64| sums.add(x, weight));
+        scatter_blocks(
+            views,
+            &weights,
+            blocks.par_iter_mut(),
+            #[inline(always)]
+            |sums, row, &weight| sums.add(row, weight),
+        );
     })?;
-    Ok(sums)
+    Ok((0..columns).map(|j| blocks[j / COLUMN_BLOCK].mean_and_range(j % COLUMN_BLOCK)).unzip())
 }

@@ -14,7 +14,7 @@ use crate::runtime::error::Result;
 /// Less work than this is not worth sharing.
 const SHARED_FROM: usize = 1 << 16;
 /// The dense columns whose sums stay in the level 1 cache.
-const COLUMN_BLOCK: usize = 256;
+pub(super) const COLUMN_BLOCK: usize = 256;
 /// A number of items so large that one thread takes them all.
 const UNSHARED: usize = usize::MAX / 2;
 
@@ -108,25 +108,24 @@ pub fn gather<const N: usize>(views: &[View], v: &[[f64; N]]) -> Vec<Vec<[f64; N
     sums
 }
 
-/// Calls `add(sum, x, value)` for each x of the first dense columns, with its column's sum and its row's value.
-pub fn scatter_dense<T: Send, V: Sync>(
+/// Calls `add(block, xs, value)` with each row's value, and with its dense values from the block's first column on.
+pub(super) fn scatter_blocks<B: Send, V: Sync>(
     views: &[View],
     values: &[Vec<V>],
-    sums: &mut [T],
-    add: &(impl Fn(&mut T, f64, &V) + Sync),
+    blocks: impl IndexedParallelIterator<Item = B>,
+    add: impl Fn(&mut B, &[f64], &V) + Sync,
 ) {
-    sums.par_chunks_mut(COLUMN_BLOCK).enumerate().with_min_len(grain(views)).for_each(|(block, sums)| {
+    blocks.enumerate().with_min_len(grain(views)).for_each(|(number, mut block)| {
         vectorised!(for (view, values) in views.iter().zip(values) {
             for (row, value) in view.rows.clone().zip(values) {
-                for (sum, &x) in sums.iter_mut().zip(&view.numbers(row)[block * COLUMN_BLOCK..]) {
-                    add(sum, x, value);
-                }
+                add(&mut block, &view.numbers(row)[number * COLUMN_BLOCK..], value);
             }
         })
     });
 }
 
-/// The same for every feature, by position. If `add` accumulates x·value, that is XᵀR.
+/// Calls `add(sum, x, value)` for each x of every feature, with the sum at its position and its row's value.
+/// If `add` accumulates x·value, that is XᵀR.
 pub fn scatter<T: Send, V: Sync>(
     views: &[View],
     values: &[Vec<V>],
@@ -135,7 +134,17 @@ pub fn scatter<T: Send, V: Sync>(
 ) {
     let Some(space) = views.first().map(|view| view.space) else { return };
     let (dense, sparse) = sums.split_at_mut(space.dense);
-    scatter_dense(views, values, dense, &add);
+    scatter_blocks(
+        views,
+        values,
+        dense.par_chunks_mut(COLUMN_BLOCK),
+        #[inline(always)]
+        |sums, row, value| {
+            for (sum, &x) in sums.iter_mut().zip(row) {
+                add(sum, x, value);
+            }
+        },
+    );
     sparse.par_chunks_mut(space.stripe.max(1)).zip(0..STRIPES).with_min_len(grain(views)).for_each(|(sums, stripe)| {
         vectorised!(for (view, values) in views.iter().zip(values) {
             // The closure takes these by value, so that they stay in registers.

@@ -35,7 +35,8 @@ impl Space {
 
     /// Reorders a vector from positions to features.
     pub fn by_feature(&self, vector: &[f64]) -> Vec<f64> {
-        (0..self.features).map(|feature| vector[self.position(feature)]).collect()
+        let sparse = (self.dense..self.features).map(|feature| vector[self.position(feature)]);
+        vector[..self.dense].iter().copied().chain(sparse).collect()
     }
 
     /// Reorders a vector from features to positions. Those that it does not reach are zero.

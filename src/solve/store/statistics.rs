@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::products::{Aligned, per_row, scatter};
 use super::{STRIPES, Store, View};
-use crate::kernel::{Double, Real};
+use crate::kernel::{Double, LANES, Real, vectorised};
 use crate::runtime::error::{Error, Result};
 use crate::solve::{Design, Fitted, Goal, Sample, Solution, intercept};
 use crate::tally::Levels;
@@ -109,6 +109,30 @@ fn stored_centre(store: &Store, position: usize) -> Double {
     if position < store.space.dense { store.centres[position] } else { Double::default() }
 }
 
+/// Σθⱼcⱼ over the `centres`, as if in twice the precision: each rounding error is found exactly, and those are summed apart
+/// (Ogita, Rump and Oishi's Dot2).
+fn precise_dot(theta: &[f64], centres: &[Double]) -> Double {
+    let mut sums = [0.0; LANES];
+    let mut errors = [0.0; LANES];
+    let (blocks, tail) = centres.as_chunks::<LANES>();
+    vectorised!(for (theta, centres) in theta.as_chunks::<LANES>().0.iter().zip(blocks) {
+        for lane in 0..LANES {
+            let product = Double::product(theta[lane], centres[lane].high);
+            let sum = Double::sum(sums[lane], product.high);
+            sums[lane] = sum.high;
+            errors[lane] += sum.low + product.low + theta[lane] * centres[lane].low;
+        }
+    });
+    let rest = theta[centres.len() - tail.len()..].iter().zip(tail).map(|(&theta, &centre)| centre * theta.into());
+    Double::total(rest.chain(sums.into_iter().chain(errors).map(Double::from)))
+}
+
+/// The position of each feature that is in a component, with that component.
+fn members<'a>(store: &'a Store, design: &'a Design) -> impl Iterator<Item = (usize, usize)> + 'a {
+    let components = design.components.iter().enumerate();
+    components.filter_map(|(feature, component)| Some((store.space.position(feature), (*component)? as usize)))
+}
+
 /// The features of some chunks, by position.
 pub struct Statistics {
     pub chunks: Vec<usize>,
@@ -124,6 +148,10 @@ pub struct Statistics {
     pub target_squares: Vec<f64>,
     /// The mean of each stored feature, where that is not its offset.
     means: Option<Vec<f64>>,
+    /// For each dense feature, its offset and what was subtracted when it was stored, together.
+    dense_centres: Vec<Double>,
+    /// If no component has several features: the position of each one's feature, and its variance.
+    sole_features: Option<Vec<(usize, f64)>>,
 }
 
 impl Statistics {
@@ -172,7 +200,28 @@ impl Statistics {
         let means =
             if goal.intercept { None } else { Some(totals.features.iter().map(|sums| sums.sum / weight).collect()) };
         let sample = Sample::new(rows as u64, [weight, square_weight, log_weight], design, goal);
-        Ok(Self { chunks, rows, sample, offsets, squares, scales, target_offsets, target_squares, means })
+        let dense_centres = (0..space.dense).map(|j| store.centres[j] + offsets[j].into()).collect();
+        let mut statistics = Self {
+            chunks,
+            rows,
+            sample,
+            offsets,
+            squares,
+            scales,
+            target_offsets,
+            target_squares,
+            means,
+            dense_centres,
+            sole_features: None,
+        };
+        if members(store, design).is_sorted_by(|(_, a), (_, b)| a < b) {
+            let mut sole_features = vec![(0, 0.0); design.component_count];
+            for (position, component) in members(store, design) {
+                sole_features[component] = (position, statistics.variance(position));
+            }
+            statistics.sole_features = Some(sole_features);
+        }
+        Ok(statistics)
     }
 
     /// Whether a feature takes part in the fit. If not, its coefficient is 0.
@@ -217,32 +266,30 @@ impl Statistics {
         fitted.coefficients = store.space.by_feature(theta);
         fitted.is_constant = store.ranges[column] == 0.0;
         if self.sample.intercept > 0.0 {
-            let term = |j: usize| (theta[j].into(), stored_centre(store, j) + self.offsets[j].into());
             let target_mean = store.centres[column] + self.target_offsets[target].into();
-            fitted.intercept = intercept(target_mean, (0..theta.len()).map(term));
+            let sparse = (store.space.dense..theta.len()).map(|j| (theta[j].into(), self.offsets[j].into()));
+            fitted.intercept = intercept(target_mean - precise_dot(theta, &self.dense_centres), sparse);
         }
+    }
+
+    /// The [`influence`](Self::influence), if that needs no rows.
+    pub fn influence_of_sole_features(&self, theta: &[f64]) -> Option<Vec<f64>> {
+        let of_feature =
+            |&(position, variance): &(usize, f64)| theta.get(position).map_or(0.0, |theta| theta * variance * theta);
+        Some(self.sole_features.as_ref()?.iter().map(of_feature).collect())
     }
 
     /// The variance of each column's contribution to the prediction: Σw·c²/Σw, where c = Σθⱼ(xⱼ − x̄ⱼ)
     /// over the features that come from that column.
     pub fn influence(&self, store: &Store, design: &Design, theta: &[f64]) -> Result<Vec<f64>> {
+        if let Some(influence) = self.influence_of_sole_features(theta) {
+            return Ok(influence);
+        }
         let components = design.component_count;
-        if components == 0 {
-            return Ok(Vec::new());
-        }
         let mut variances = vec![0.0; components];
-        let member = |feature: usize| Some((store.space.position(feature), design.components[feature]? as usize));
-        let members = || (0..design.features()).filter_map(member);
-        if members().is_sorted_by(|(_, a), (_, b)| a < b) {
-            // Each column has one feature, whose variance is known.
-            for (position, component) in members() {
-                variances[component] = theta[position] * self.variance(position) * theta[position];
-            }
-            return Ok(variances);
-        }
         let mut terms = vec![Term::default(); store.space.size()];
         let mut constants = vec![0.0; components];
-        for (position, component) in members() {
+        for (position, component) in members(store, design) {
             terms[position] = Term { component, coefficient: theta[position] };
             constants[component] -= theta[position] * self.means()[position];
         }
@@ -290,4 +337,20 @@ fn squared_contributions(view: &View, terms: &[Term], constants: &[f64]) -> Vec<
         }
     }
     squares
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_precise_dot_product_is_that_of_double_double() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for length in [0, 3, 8, 1001] {
+            let centres = Vec::from_iter((0..length).map(|_| Double::sum(1e9, rng.f64() / 3.0)));
+            let theta = Vec::from_iter((0..length + 9).map(|_| rng.f64() - 0.5));
+            let plain = Double::dot(&Vec::from_iter(theta.iter().copied().map(Double::from)), &centres);
+            assert!((precise_dot(&theta, &centres) - plain).high.abs() < 1e-17, "{length}");
+        }
+    }
 }
