@@ -70,7 +70,7 @@ pub fn accumulate<R: Real>(
     }
     whole.sum_held(&mut merged, encoding, 0, 0)?;
     total.moments = merged.moments;
-    total.moments.settle();
+    pass.workers.install(|| total.moments.settle());
     total.survey = watch.survey.clone();
     whole.held.store(total.moments.bytes(), Relaxed);
     if total.files > recalled_files

@@ -63,7 +63,8 @@ fn fit_rows(driver: &Driver, rows: Local) -> Result<Fit> {
     let (mut solved, scan) = driver.fit(&rows)?;
     solved.passes += rows.passes.load(Relaxed);
     let mut watch = rows.watch();
-    let mut fit = Fit::new(&solved, scan, driver.request, &watch.survey, driver.settings)?;
+    let survey = &watch.survey;
+    let mut fit = driver.workers.install(|| Fit::new(&solved, scan, driver.request, survey, driver.settings))?;
     let recipe = solved.encoding.recipe.with_classes(Vec::new());
     fit.summary.columns_lacking = changes::lacking(rows.dataset, &recipe);
     fit.summary.shifts = take(&mut watch.shifts);

@@ -78,6 +78,6 @@ impl Scan {
         let request = &Request::like(self, settings.reading.clone(), settings.max_levels);
         let solving = Solving { encoding: &request.encoding(), settings, workers, rows: None, request };
         let solved = Solved { reason: REASON.into(), ..solving.answer(&self.moments, &goal)? };
-        Fit::new(&solved, None, request, &Survey::default(), settings)
+        workers.install(|| Fit::new(&solved, None, request, &Survey::default(), settings))
     }
 }

@@ -65,7 +65,7 @@ pub use gram::Sign;
 pub use lanes::{LANES, Lanes, converted};
 pub use number::Number;
 pub use real::Real;
-pub use sparse::{SparseRows, row_starts};
+pub use sparse::{SparseRows, Unsorted, row_starts};
 pub use transpose::{Element, transpose};
 pub use trapezoid::Trapezoid;
 pub use triangle::Triangle;

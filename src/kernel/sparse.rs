@@ -7,6 +7,39 @@ use serde::{Deserialize, Serialize};
 
 /// The rows that one thread sorts at a time.
 const SORTED_TOGETHER: usize = 1 << 12;
+/// A row of up to this many entries is sorted by counting the columns below each, which takes no branches.
+const SHORT_ROW: usize = 32;
+/// Each thread that makes a matrix may have to look through all its entries, so more than this many gain little. Each takes
+/// that many rows at least.
+const MOST_MAKERS: usize = 8;
+const ROWS_WORTH_A_THREAD: usize = 1 << 10;
+
+/// The entries of a matrix that is yet to be made. No cell comes twice.
+pub trait Unsorted<V>: Sync {
+    fn height(&self) -> usize;
+    /// Calls `visit` with the row, the column and the value of each entry of some rows, in any order.
+    fn each_in(&self, rows: Range<usize>, visit: impl FnMut(usize, u32, V));
+
+    /// The [`starts`](SparseRows::starts) of the matrix.
+    fn starts(&self) -> Vec<usize> {
+        let height = self.height();
+        let mut starts = vec![0; height + 1];
+        let run = height.div_ceil(makers(height)).max(1);
+        starts[1..].par_chunks_mut(run).enumerate().for_each(|(number, counts)| {
+            let first = number * run;
+            self.each_in(first..first + counts.len(), |row, _, _| counts[row - first] += 1);
+        });
+        for row in 0..height {
+            starts[row + 1] += starts[row];
+        }
+        starts
+    }
+}
+
+/// The threads that share the making of a matrix. The matrix does not depend on their number.
+fn makers(height: usize) -> usize {
+    (height / ROWS_WORTH_A_THREAD).clamp(1, rayon::current_num_threads().min(MOST_MAKERS))
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SparseRows<V> {
@@ -26,56 +59,86 @@ pub fn row_starts(height: usize, rows: impl Iterator<Item = usize>) -> Vec<usize
     starts
 }
 
+#[inline(always)]
+fn sort_short_row<V: Copy + Default>(columns: &mut [u32], values: &mut [V]) {
+    let count = columns.len();
+    let (mut old_columns, mut old_values) = ([0; SHORT_ROW], [V::default(); SHORT_ROW]);
+    old_columns[..count].copy_from_slice(columns);
+    old_values[..count].copy_from_slice(values);
+    let mut places = [0; SHORT_ROW];
+    for &column in &*columns {
+        places = std::array::from_fn(|k| places[k] + u32::from(old_columns[k] > column));
+    }
+    for (k, &place) in places[..count].iter().enumerate() {
+        columns[place as usize] = old_columns[k];
+        values[place as usize] = old_values[k];
+    }
+}
+
+/// Sorts each of some rows, whose entries are all of `columns` and `values`.
+fn sort_rows<V: Copy + Default>(starts: &[usize], columns: &mut [u32], values: &mut [V]) {
+    let (mut keys, mut unsorted) = (Vec::new(), Vec::new());
+    vectorised!(for ends in starts.windows(2) {
+        let row = ends[0] - starts[0]..ends[1] - starts[0];
+        let (columns, values) = (&mut columns[row.clone()], &mut values[row]);
+        if columns.is_sorted() {
+            continue;
+        }
+        if columns.len() <= SHORT_ROW {
+            sort_short_row(columns, values);
+            continue;
+        }
+        // A key is a column above its place, as plain integers sort fastest.
+        keys.clear();
+        keys.extend(columns.iter().zip(0..).map(|(&column, place)| u64::from(column) << 32 | place));
+        keys.sort_unstable();
+        unsorted.clear();
+        unsorted.extend_from_slice(values);
+        for ((column, value), key) in columns.iter_mut().zip(values).zip(&keys) {
+            *column = (key >> 32) as u32;
+            *value = unsorted[*key as u32 as usize];
+        }
+    })
+}
+
 impl<V: Copy + Default + Send> SparseRows<V> {
-    /// `entries` are rows, columns and values in any order, with no cell twice. `starts` are their [`row_starts`].
-    pub fn new(starts: Vec<usize>, entries: impl Iterator<Item = (usize, u32, V)>) -> Self {
+    /// `starts` are those that `entries` give.
+    pub fn new(starts: Vec<usize>, entries: &impl Unsorted<V>) -> Self {
         let count = starts[starts.len() - 1];
-        // Fresh pages cost as much as filling them, so all threads touch them first.
-        let mut columns: Vec<u32> = rayon::iter::repeat_n(0, count).collect();
-        let mut values: Vec<V> = rayon::iter::repeat_n(V::default(), count).collect();
-        let mut next = starts.clone();
-        entries.for_each(|(row, column, value)| {
-            let place = next[row];
-            next[row] += 1;
-            columns[place] = column;
-            values[place] = value;
+        let mut matrix = Self { starts, columns: vec![0; count], values: vec![V::default(); count] };
+        let height = matrix.height();
+        matrix.change_runs(matrix.even_runs(makers(height)), |rows, starts, columns, values| {
+            let mut next = Vec::from_iter(starts.iter().map(|start| start - starts[0]));
+            entries.each_in(rows.clone(), |row, column, value| {
+                let place = &mut next[row - rows.start];
+                columns[*place] = column;
+                values[*place] = value;
+                *place += 1;
+            });
         });
-        let mut matrix = Self { starts, columns, values };
-        matrix.sort_rows();
+        let runs = (0..height).step_by(SORTED_TOGETHER).map(|first| first..height.min(first + SORTED_TOGETHER));
+        matrix.change_runs(runs.collect(), |_, starts, columns, values| sort_rows(starts, columns, values));
         matrix
     }
 
-    fn sort_rows(&mut self) {
-        let height = self.height();
-        let mut columns = &mut self.columns[..];
-        let mut values = &mut self.values[..];
+    /// Calls `change` in parallel with each run of rows, and with its starts, its columns and its values. The runs are in
+    /// order, and have every row.
+    fn change_runs(
+        &mut self,
+        runs: Vec<Range<usize>>,
+        change: impl Fn(Range<usize>, &[usize], &mut [u32], &mut [V]) + Sync,
+    ) {
+        let (mut columns, mut values) = (&mut self.columns[..], &mut self.values[..]);
         let mut pieces = Vec::new();
-        for first in (0..height).step_by(SORTED_TOGETHER) {
-            let starts = &self.starts[first..=height.min(first + SORTED_TOGETHER)];
-            let count = starts[starts.len() - 1] - starts[0];
-            pieces.extend(columns.split_off_mut(..count).zip(values.split_off_mut(..count)).map(|own| (starts, own)));
+        for rows in runs {
+            let starts = &self.starts[rows.start..=rows.end];
+            let count = self.starts[rows.end] - self.starts[rows.start];
+            let (run_columns, run_values);
+            (run_columns, columns) = columns.split_at_mut(count);
+            (run_values, values) = values.split_at_mut(count);
+            pieces.push((rows, starts, run_columns, run_values));
         }
-        pieces.into_par_iter().for_each(|(starts, (columns, values))| {
-            let mut keys = Vec::new();
-            let mut unsorted = Vec::new();
-            for ends in starts.windows(2) {
-                let row = ends[0] - starts[0]..ends[1] - starts[0];
-                let columns = &mut columns[row.clone()];
-                if columns.is_sorted() {
-                    continue;
-                }
-                // A key is a column above its place, as plain integers sort fastest.
-                keys.clear();
-                keys.extend(columns.iter().zip(0..).map(|(&column, place)| u64::from(column) << 32 | place));
-                keys.sort_unstable();
-                unsorted.clear();
-                unsorted.extend_from_slice(&values[row.clone()]);
-                for ((column, value), key) in columns.iter_mut().zip(&mut values[row]).zip(&keys) {
-                    *column = (key >> 32) as u32;
-                    *value = unsorted[*key as u32 as usize];
-                }
-            }
-        });
+        pieces.into_par_iter().for_each(|(rows, starts, columns, values)| change(rows, starts, columns, values));
     }
 
     pub fn height(&self) -> usize {
@@ -120,5 +183,43 @@ impl<V: Copy + Default + Send> SparseRows<V> {
             && self.starts.is_sorted()
             && [self.columns.len(), self.values.len()] == [self.starts[height]; 2]
             && self.columns.iter().all(|&column| (column as usize) < width)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    const HEIGHT: usize = 5000;
+
+    impl Unsorted<f64> for Vec<((usize, u32), f64)> {
+        fn height(&self) -> usize {
+            HEIGHT
+        }
+
+        fn each_in(&self, rows: Range<usize>, mut visit: impl FnMut(usize, u32, f64)) {
+            for &((row, column), value) in self.iter().filter(|((row, _), _)| rows.contains(row)) {
+                visit(row, column, value);
+            }
+        }
+    }
+
+    #[test]
+    fn a_matrix_has_its_entries_in_order_on_any_number_of_threads() {
+        let mut rng = fastrand::Rng::with_seed(0);
+        let mut sorted = BTreeMap::new();
+        for row in 0..HEIGHT {
+            sorted.extend((0..row % (SHORT_ROW + 9)).map(|_| ((row, rng.u32(..900)), rng.f64())));
+        }
+        let mut entries = Vec::from_iter(sorted.clone());
+        rng.shuffle(&mut entries);
+        for threads in [1, 3, 64] {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            let matrix = pool.install(|| SparseRows::new(entries.starts(), &entries));
+            let of_row = |row| matrix.entries(row).map(move |(column, value)| ((row, column as u32), value));
+            assert!((0..HEIGHT).flat_map(of_row).eq(sorted.clone()));
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
+use rayon::prelude::*;
 
 use super::arrange::{Arrangement, GroupSolution, ordered};
 use super::crosses::{has_slopes, is_far_from_zero};
@@ -27,6 +28,7 @@ use crate::terms::{
 /// The columns and the eigenvalues that are kept for the report.
 const COLUMNS: usize = 20;
 const EIGENVALUES: usize = 200;
+const NAMES_WORTH_A_THREAD: usize = 1 << 12;
 
 /// What a solver's run leaves.
 pub struct Solved {
@@ -257,28 +259,35 @@ impl Model {
                 }
             }
             let first = order.len();
+            let mut levels = Vec::new();
             for feature in layout.features_of(term, &tally.levels) {
                 if feature.part == Part::Gap {
                     gaps.push((order.len(), first..order.len()));
                 }
                 order.push(feature.id.0);
-                features.push(layout.name(feature, &tally.levels));
+                features.push(feature);
                 if let Part::Level(level) = feature.part {
-                    let names = if layout.terms[term].is_plain() {
-                        &mut seen[layout.terms[term].factors[0].column().index()].levels
-                    } else {
-                        &mut cells[level.category.0]
-                    };
-                    names.push(tally.levels.name(level).to_owned());
-                    level_rows.push(tally.levels.rows(level));
+                    levels.push(level);
                 } else if !layout.is_vector(term) {
                     with_fills.push(feature.id.0);
                 }
+            }
+            for levels in levels.chunk_by(|a, b| a.category == b.category) {
+                let names = if layout.terms[term].is_plain() {
+                    &mut seen[layout.terms[term].factors[0].column().index()].levels
+                } else {
+                    &mut cells[levels[0].category.0]
+                };
+                let levels = levels.par_iter().with_min_len(NAMES_WORTH_A_THREAD);
+                names.par_extend(levels.clone().map(|&level| tally.levels.name(level).to_owned()));
+                level_rows.par_extend(levels.map(|&level| tally.levels.rows(level)));
             }
             if !has_fills(layout, term) {
                 without_fills.push(first..order.len());
             }
         }
+        let features = features.into_par_iter().with_min_len(NAMES_WORTH_A_THREAD);
+        let features = features.map(|feature| layout.name(feature, &tally.levels)).collect();
         add_crossed_levels(layout, &cells, &mut seen);
         for (id, column) in layout.terms.each_column() {
             let key = KeyColumn { name: column.name.clone(), is_text: column.role == crate::terms::Role::Text };

@@ -9,6 +9,9 @@
 //! | indicators × indicators | Σw for each pair, in one [`PairTable`] for each two sets |
 
 use std::borrow::Cow;
+use std::ops::Range;
+
+use rayon::prelude::*;
 
 use super::pairs::PairTable;
 use crate::kernel::{Real, addresses, prefetch_all, prefetch_at};
@@ -17,6 +20,8 @@ use crate::tile::{Shape, Tile};
 
 /// How far ahead a merge prefetches.
 const INDICATORS_AHEAD: usize = 8;
+/// Threads share the merging and the settling of sparse tables that take this much memory.
+const BYTES_WORTH_SHARING: usize = 1 << 20;
 
 /// A set of indicators that are numbered together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -166,7 +171,16 @@ impl<R: Real> Indicators<R> {
 
     /// Sums each pair's weights. Until then, [`pairs`](Self::pairs) may give a pair more than once.
     pub fn settle(&mut self) {
-        self.tables.iter_mut().for_each(PairTable::settle);
+        self.change_tables(self.sparse_bytes(), |_, table| table.settle());
+    }
+
+    /// Calls `change` with each table and its number, to work on so many `bytes`. On a worker's thread, the others help.
+    fn change_tables(&mut self, bytes: usize, change: impl Fn(usize, &mut PairTable<R>) + Sync) {
+        if bytes >= BYTES_WORTH_SHARING && rayon::current_thread_index().is_some() {
+            self.tables.par_iter_mut().enumerate().with_max_len(1).for_each(|(number, table)| change(number, table));
+        } else {
+            self.tables.iter_mut().enumerate().for_each(|(number, table)| change(number, table));
+        }
     }
 
     /// Lets [`joint_weight`](Self::joint_weight) be asked of any two levels of the chosen terms.
@@ -184,6 +198,23 @@ impl<R: Real> Indicators<R> {
         entries.map(
             move |((later, earlier), weight)| if a > b { (later, earlier, weight) } else { (earlier, later, weight) },
         )
+    }
+
+    /// Calls `visit` with those of them that have one of these codes of `a`.
+    #[inline]
+    pub fn each_pair_of(
+        &self,
+        a: IndicatorSet,
+        codes: Range<u32>,
+        b: IndicatorSet,
+        mut visit: impl FnMut(u32, u32, R),
+    ) {
+        let table = &self.tables[table_of(a.max(b), a.min(b))];
+        if a > b {
+            table.each_in(codes, 0..u32::MAX, |(later, earlier), weight| visit(later, earlier, weight));
+        } else {
+            table.each_in(0..u32::MAX, codes, |(later, earlier), weight| visit(earlier, later, weight));
+        }
     }
 
     /// Σw over the rows that have an indicator.
@@ -363,8 +394,12 @@ impl<R: Real> Indicators<R> {
             let [a, b] = [row, column].map(|code| Indicator::missing(codes[IndicatorSet::MISSING.0][code as usize]));
             self.add_joint_weight(a, b, weight);
         }
-        for (((later, earlier), ours), theirs) in self.set_pairs().zip(&mut self.tables).zip(&other.tables).skip(1) {
-            ours.merge(theirs, &codes[later.0], &codes[earlier.0]);
-        }
+        let set_pairs = Vec::from_iter(self.set_pairs());
+        self.change_tables(other.sparse_bytes(), |number, table| {
+            let (later, earlier) = set_pairs[number];
+            if later != earlier {
+                table.merge(&other.tables[number], &codes[later.0], &codes[earlier.0]);
+            }
+        });
     }
 }

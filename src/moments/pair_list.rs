@@ -11,6 +11,12 @@ pub type Pair = (u32, u32);
 /// Fewer pending weights than this are not worth a sort.
 const FEWEST_PENDING: usize = 1 << 12;
 
+/// A pair's line, and its place in that.
+#[inline(always)]
+fn oriented((row, column): Pair, is_transposed: bool) -> (usize, usize) {
+    if is_transposed { (column as usize, row as usize) } else { (row as usize, column as usize) }
+}
+
 #[derive(Clone, Default)]
 pub struct PairList<R> {
     /// No pair is here twice.
@@ -56,13 +62,45 @@ impl<R: Real> PairList<R> {
         if self.pending.is_empty() {
             return;
         }
-        let is_transposed = self.extent.1 > self.extent.0;
-        let oriented = |(row, column): Pair| {
-            if is_transposed { (column as usize, row as usize) } else { (row as usize, column as usize) }
-        };
-        let (lines, places) = oriented(self.extent);
+        // The pairs are brought together in lines along the longer side. Those of a panel come in such an order already.
+        let sorted_side = [false, true].into_iter().find(|&is_transposed| self.is_in_lines(is_transposed));
+        let is_transposed = sorted_side.unwrap_or(self.extent.1 > self.extent.0);
+        let oriented = |pair: Pair| oriented(pair, is_transposed);
+        let entries = if sorted_side.is_some() { self.take_last_lines(oriented) } else { self.take_sorted(oriented) };
 
-        // Only the lines that have a pending weight take part.
+        // For each place in a line, one more than where the last pair with that place went.
+        let mut ends = vec![0; oriented(self.extent).1];
+        for line in entries.chunk_by(|a, b| oriented(a.0).0 == oriented(b.0).0) {
+            let start = self.settled.len();
+            for &(pair, weight) in line {
+                let end = &mut ends[oriented(pair).1];
+                if *end > start {
+                    self.settled[*end - 1].1 += weight;
+                } else {
+                    self.settled.push((pair, weight));
+                    *end = self.settled.len();
+                }
+            }
+        }
+    }
+
+    /// Whether the lines of all the entries ascend.
+    fn is_in_lines(&self, is_transposed: bool) -> bool {
+        let line = |&(pair, _): &(Pair, R)| oriented(pair, is_transposed).0;
+        self.pending.is_sorted_by_key(line) && self.settled.iter().chain(&self.pending[..1]).is_sorted_by_key(line)
+    }
+
+    /// Takes out the lines that have a pending weight, which are the last.
+    fn take_last_lines(&mut self, oriented: impl Fn(Pair) -> (usize, usize)) -> Vec<(Pair, R)> {
+        let mut entries = std::mem::take(&mut self.pending);
+        let start = self.settled.partition_point(|&(pair, _)| oriented(pair).0 < oriented(entries[0].0).0);
+        entries.splice(..0, self.settled.drain(start..));
+        entries
+    }
+
+    /// Takes out the lines that have a pending weight, and sorts them.
+    fn take_sorted(&mut self, oriented: impl Fn(Pair) -> (usize, usize)) -> Vec<(Pair, R)> {
+        let lines = oriented(self.extent).0;
         let mut counts = vec![0; lines];
         for &(pair, _) in &self.pending {
             counts[oriented(pair).0] += 1;
@@ -91,21 +129,7 @@ impl<R: Real> PairList<R> {
             !takes_part
         });
         std::mem::take(&mut self.pending).into_iter().for_each(put);
-
-        // For each place in a line, one more than where the last pair with that place went.
-        let mut ends = vec![0; places];
-        for line in sorted.chunk_by(|a, b| oriented(a.0).0 == oriented(b.0).0) {
-            let start = self.settled.len();
-            for &(pair, weight) in line {
-                let end = &mut ends[oriented(pair).1];
-                if *end > start {
-                    self.settled[*end - 1].1 += weight;
-                } else {
-                    self.settled.push((pair, weight));
-                    *end = self.settled.len();
-                }
-            }
-        }
+        sorted
     }
 
     /// At least this many different pairs have come.

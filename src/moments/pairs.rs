@@ -1,6 +1,8 @@
 //! A table of weights for the pairs of two sets of indicators. It is dense while it is small or well filled, and else
 //! holds only the pairs that occur. Each cell is a sum in the order of the rows, so the form never changes a value.
 
+use std::ops::Range;
+
 use super::pair_list::{Pair, PairList};
 use crate::kernel::{Real, prefetch_at};
 
@@ -220,6 +222,34 @@ impl<R: Real> PairTable<R> {
         };
         let all = grid.into_iter().flat_map(Grid::entries).chain(list.into_iter().flat_map(PairList::entries));
         all.filter(|(_, weight)| weight.to_f64() != 0.0)
+    }
+
+    /// Calls `visit` with those of the [`entries`](Self::entries) that lie in these rows and columns.
+    #[inline]
+    pub fn each_in(&self, rows: Range<u32>, columns: Range<u32>, mut visit: impl FnMut(Pair, R)) {
+        let mut visit_filled = |pair: Pair, weight: R| {
+            if weight.to_f64() != 0.0 {
+                visit(pair, weight);
+            }
+        };
+        match &self.cells {
+            Cells::Dense(grid) => {
+                let rows = rows.start..rows.end.min(self.rows as u32);
+                let columns = columns.start..columns.end.min(self.columns as u32);
+                let (lines, places) = grid.oriented((rows, columns));
+                for line in lines {
+                    let cells = &grid.values[line as usize * grid.width..];
+                    for place in places.clone() {
+                        visit_filled(grid.oriented((line, place)), cells[place as usize]);
+                    }
+                }
+            }
+            Cells::Sparse(list) => list.entries().for_each(|((row, column), weight)| {
+                if rows.contains(&row) && columns.contains(&column) {
+                    visit_filled((row, column), weight);
+                }
+            }),
+        }
     }
 
     pub fn scale(&mut self, factor: R) {

@@ -156,3 +156,24 @@ fn a_table_of_pairs_holds_the_same_weights_in_either_form() {
     table.make_dense();
     assert!(expected.iter().all(|(&pair, &weight)| table.get(pair) == weight));
 }
+
+#[test]
+fn pairs_that_come_in_the_order_of_one_side_are_summed_as_any_others() {
+    for is_by_row in [false, true] {
+        let mut rng = Rng::with_seed(1);
+        let mut table = PairTable::<f64>::default();
+        let mut expected = BTreeMap::new();
+        for k in 0..30_000 {
+            // A line has 70 weights on 40 places, and some lines go on after the list is settled. At last the order breaks.
+            let line = if k < 25_000 { k / 70 } else { rng.u32(..400) };
+            let place = line * 7 + rng.u32(..40);
+            let pair = if is_by_row { (line, place) } else { (place, line) };
+            table.grow(4000, 4000, 0);
+            table.add(pair, 1.0 / f64::from(1 + k));
+            *expected.entry(pair).or_insert(0.0) += 1.0 / f64::from(1 + k);
+        }
+        table.settle();
+        assert!(!table.is_dense() && table.entries().count() == expected.len());
+        assert_eq!(BTreeMap::from_iter(table.entries()), expected);
+    }
+}

@@ -3,7 +3,9 @@
 //! The same iteration on seeded random right sides z, of covariance M, estimates the entries of S⁻¹ (Hutchinson's
 //! estimator) and the log determinant (stochastic Lanczos quadrature).
 
-use super::panel::{LANES, Lanes, Panel, gather, zeros};
+use rayon::prelude::*;
+
+use super::panel::{LANES, Lanes, Panel, RUN, gather, sum_of_runs, zeros};
 use super::schur::{LEAST_PIVOT, Pivots, Schur};
 use crate::kernel::{Real, vectorised};
 use crate::runtime::monitor::Monitor;
@@ -125,17 +127,27 @@ impl<'a, R: Real> Iteration<'a, R> {
                 return Err(Stalled { steps: MOST_STEPS });
             }
             let backwards = length.scaled(-1.0);
-            let mut new_square = Lanes::default();
-            vectorised!(for level in 0..right.len() {
-                solution[level].add_product(&length, &direction[level]);
-                residual[level].add_product(&backwards, &product[level]);
-                new_square.add_product(&residual[level], &residual[level].scaled(preconditioner[level]));
-            });
+            let runs = (
+                solution.par_chunks_mut(RUN),
+                residual.par_chunks_mut(RUN),
+                (0..right.len()).into_par_iter().step_by(RUN),
+            );
+            let new_square = sum_of_runs(runs.into_par_iter().map(|(solution, residual, first)| {
+                let mut square = Lanes::default();
+                vectorised!(for ((solution, residual), level) in solution.iter_mut().zip(residual).zip(first..) {
+                    solution.add_product(&length, &direction[level]);
+                    residual.add_product(&backwards, &product[level]);
+                    square.add_product(residual, &residual.scaled(preconditioner[level]));
+                });
+                square
+            }));
             let ratio = Lanes::from_fn(|lane| if is_open(lane) { new_square.0[lane] / square.0[lane] } else { 0.0 });
-            vectorised!(for level in 0..right.len() {
-                let mut next = residual[level].scaled(preconditioner[level]);
-                next.add_product(&ratio, &direction[level]);
-                direction[level] = next;
+            direction.par_chunks_mut(RUN).enumerate().for_each(|(run, direction)| {
+                vectorised!(for (direction, level) in direction.iter_mut().zip(run * RUN..) {
+                    let mut next = residual[level].scaled(preconditioner[level]);
+                    next.add_product(&ratio, direction);
+                    *direction = next;
+                })
             });
             square = new_square;
             steps.push(Step { length, ratio });
@@ -175,11 +187,13 @@ impl<'a, R: Real> Iteration<'a, R> {
 
 /// Σaᵢbᵢ in each lane.
 fn dot(a: &[Lanes<f64>], b: &[Lanes<f64>]) -> Lanes<f64> {
-    let mut sum = Lanes::default();
-    vectorised!(for (a, b) in a.iter().zip(b) {
-        sum.add_product(a, b);
-    });
-    sum
+    sum_of_runs(a.par_chunks(RUN).zip(b.par_chunks(RUN)).map(|(a, b)| {
+        let mut sum = Lanes::default();
+        vectorised!(for (a, b) in a.iter().zip(b) {
+            sum.add_product(a, b);
+        });
+        sum
+    }))
 }
 
 pub struct ProbePanel {
@@ -254,13 +268,16 @@ impl EstimatedInverse {
     pub fn df_error<R: Real>(&self, schur: &Schur<R>) -> f64 {
         let block = schur.block;
         let of_panel = |ProbePanel { guesses, surprises, .. }: &ProbePanel| {
-            let mut trace = Lanes::default();
-            vectorised!(for (row, inverse) in schur.inverses.iter().enumerate() {
-                let (columns, weights) = block.pairs.row(row);
-                let factor = schur.penalties[0] * inverse.to_f64().powi(2);
-                let surprise = gather(columns, weights, surprises).scaled(factor);
-                trace.add_product(&surprise, &gather(columns, weights, guesses));
-            });
+            let mut trace = sum_of_runs(schur.inverses.par_chunks(RUN).enumerate().map(|(run, inverses)| {
+                let mut trace = Lanes::default();
+                vectorised!(for (inverse, row) in inverses.iter().zip(run * RUN..) {
+                    let (columns, weights) = block.pairs.row(row);
+                    let factor = schur.penalties[0] * inverse.to_f64().powi(2);
+                    let surprise = gather(columns, weights, surprises).scaled(factor);
+                    trace.add_product(&surprise, &gather(columns, weights, guesses));
+                });
+                trace
+            }));
             for (term, &penalty) in block.terms.iter().zip(&schur.penalties).skip(1) {
                 let levels = term.levels.start - block.eliminated()..term.levels.end - block.eliminated();
                 trace.add_scaled(penalty, &dot(&surprises[levels.clone()], &guesses[levels]));

@@ -5,7 +5,9 @@
 
 use std::ops::Range;
 
-use crate::kernel::{Real, SparseRows, row_starts};
+use rayon::prelude::*;
+
+use crate::kernel::{Real, SparseRows, Unsorted};
 use crate::moments::{Indicator, IndicatorSet, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
@@ -14,7 +16,7 @@ use crate::solve::Design;
 /// The most stripes of rows that threads share, and the least entries in one: in all, and for each level of the rest.
 const MOST_STRIPES: usize = 8;
 const STRIPE_ENTRIES: usize = 100_000;
-const STRIPE_ENTRIES_PER_LEVEL: usize = 64;
+const STRIPE_ENTRIES_PER_LEVEL: usize = 16;
 
 pub struct LevelTerm {
     pub set: IndicatorSet,
@@ -35,6 +37,35 @@ pub struct LevelBlock<R> {
     pub has_numbers: bool,
 }
 
+/// The pairs of a block, as the sums have them.
+struct PairsOfTerms<'a, R: Real> {
+    sums: &'a Sums<R>,
+    terms: &'a [LevelTerm],
+}
+
+impl<R: Real> Unsorted<R> for PairsOfTerms<'_, R> {
+    fn height(&self) -> usize {
+        self.terms.last().map_or(0, |term| term.levels.end)
+    }
+
+    fn each_in(&self, rows: Range<usize>, mut visit: impl FnMut(usize, u32, R)) {
+        for (k, term) in self.terms.iter().enumerate() {
+            let first_row = term.levels.start;
+            let [start, end] =
+                [rows.start, rows.end].map(|row| (row.clamp(first_row, term.levels.end) - first_row) as u32);
+            if start == end {
+                continue;
+            }
+            for later in &self.terms[k + 1..] {
+                let first_column = (later.levels.start - self.terms[0].levels.end) as u32;
+                self.sums.indicators.each_pair_of(term.set, start..end, later.set, |row, column, weight| {
+                    visit(first_row + row as usize, first_column + column, weight);
+                });
+            }
+        }
+    }
+}
+
 impl<R: Real> LevelBlock<R> {
     /// The block of the terms `sets`, and what it leaves of the budget.
     pub fn new(sums: &Sums<R>, design: &Design, sets: &[IndicatorSet], budget: Budget) -> Result<(Self, Budget)> {
@@ -53,19 +84,11 @@ impl<R: Real> LevelBlock<R> {
             terms.push(LevelTerm { set, levels: first..weights.len(), is_partition: !has_values[set.0] });
         }
         let eliminated = terms.first().map_or(0, |term| term.levels.end);
-        let term_pairs = || terms.iter().enumerate().flat_map(|(k, a)| terms[k + 1..].iter().map(move |b| (a, b)));
-        let entries = || {
-            term_pairs().flat_map(|(a, b)| {
-                let first_row = a.levels.start;
-                let first_column = (b.levels.start - eliminated) as u32;
-                let pairs = sums.indicators.pairs_of(a.set, b.set);
-                pairs.map(move |(row, column, weight)| (first_row + row as usize, first_column + column, weight))
-            })
-        };
-        let starts = row_starts(weights.len(), entries().map(|(row, _, _)| row));
+        let entries = PairsOfTerms { sums, terms: &terms };
+        let starts = entries.starts();
         let bytes = SparseRows::<R>::bytes(weights.len(), starts[weights.len()]) + size_of_val(&weights[..]);
         let budget = budget.reserve(bytes, &format!("solving for {} levels", weights.len()))?;
-        let pairs = SparseRows::new(starts, entries());
+        let pairs = SparseRows::new(starts, &entries);
         // Each stripe adds to a copy of its own of a panel, so it must have enough entries to be worth that.
         let worth_it = pairs.columns.len() / (STRIPE_ENTRIES + STRIPE_ENTRIES_PER_LEVEL * (weights.len() - eliminated));
         let stripes = pairs.even_runs(1 << worth_it.clamp(1, MOST_STRIPES).ilog2());
@@ -108,7 +131,8 @@ impl<R: Real> LevelBlock<R> {
             let shared = R::total(self.pairs.entries(level).map(|(other, weight)| weight * rest[other]));
             effects[level] * (self.weights[level] * effects[level] + shared + shared)
         };
-        R::total((0..self.size()).map(of_level))
+        let of_stripes: Vec<R> = self.stripes.par_iter().map(|rows| R::total(rows.clone().map(of_level))).collect();
+        R::total(of_stripes.into_iter())
     }
 
     /// For each level of the rest, whether it is a reference: one whose effect can be fixed at 0 with no loss.

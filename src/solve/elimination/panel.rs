@@ -14,10 +14,18 @@ const CACHED_BYTES: usize = 1 << 18;
 /// Touching the fresh pages of this many rows is worth handing to another thread.
 const ROWS_WORTH_A_THREAD: usize = 1 << 16;
 
+/// Threads share the rows of a panel in runs of this many.
+pub const RUN: usize = 1 << 13;
+
 pub type Panel<R> = Vec<Lanes<R>>;
 
 pub fn zeros<R: Real>(rows: usize) -> Panel<R> {
     rayon::iter::repeat_n(Lanes::default(), rows).with_min_len(ROWS_WORTH_A_THREAD).collect()
+}
+
+/// The sum of what each run gives, in their order.
+pub fn sum_of_runs<R: Real>(runs: impl IndexedParallelIterator<Item = Lanes<R>>) -> Lanes<R> {
+    runs.collect::<Vec<_>>().iter().fold(Lanes::default(), |total, run| total.zip(run, |a, b| a + b))
 }
 
 /// Starts loading these rows of a panel, unless it is small enough to be in cache. Sparse products with a large one
@@ -54,26 +62,33 @@ pub fn subtract_product<R: Real>(
     weight: impl Fn(usize) -> R + Sync,
     right: &[&[Lanes<R>]],
 ) {
+    /// Each panel on the left is cut into at most this many runs.
+    const MOST_RUNS: usize = 32;
     matrix.rows_mut().par_chunks_mut(LANES).zip(left).enumerate().for_each(|(number, (out, left))| {
-        let mut totals = vec![[Lanes::<R>::default(); LANES]; number + 1];
-        vectorised!(for first in (0..left.len()).step_by(CACHED_ROWS) {
-            let rows = first..left.len().min(first + CACHED_ROWS);
-            for (totals, right) in totals.iter_mut().zip(right) {
-                let mut sums = [Lanes::<R>::default(); LANES];
-                for row in rows.clone() {
-                    let weighted = right[row].scaled(weight(row));
-                    for (sum, &value) in sums.iter_mut().zip(&left[row].0) {
-                        sum.add_scaled(value, &weighted);
+        let run = RUN.max(left.len().div_ceil(MOST_RUNS));
+        let of_run = |start: usize| {
+            let end = left.len().min(start + run);
+            let mut totals = vec![[Lanes::<R>::default(); LANES]; number + 1];
+            vectorised!(for first in (start..end).step_by(CACHED_ROWS) {
+                for (totals, right) in totals.iter_mut().zip(right) {
+                    let mut sums = [Lanes::<R>::default(); LANES];
+                    for row in first..end.min(first + CACHED_ROWS) {
+                        let weighted = right[row].scaled(weight(row));
+                        for (sum, &value) in sums.iter_mut().zip(&left[row].0) {
+                            sum.add_scaled(value, &weighted);
+                        }
+                    }
+                    for (total, sum) in totals.iter_mut().zip(&sums) {
+                        *total = total.zip(sum, |a, b| a + b);
                     }
                 }
-                for (total, sum) in totals.iter_mut().zip(&sums) {
-                    *total = total.zip(sum, |a, b| a + b);
-                }
-            }
-        });
+            });
+            totals
+        };
+        let runs: Vec<_> = (0..left.len()).into_par_iter().step_by(run).map(of_run).collect();
         for (lane, row) in out.iter_mut().enumerate() {
             for (column, entry) in row.iter_mut().enumerate() {
-                *entry -= totals[column / LANES][lane].0[column % LANES];
+                *entry -= R::total(runs.iter().map(|totals| totals[column / LANES][lane].0[column % LANES]));
             }
         }
     });

@@ -6,11 +6,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::inverse::Inverse;
 use super::iterative::EstimatedInverse;
 use super::levels::{LevelBlock, LevelTerm};
 use super::means::Means;
-use super::panel::{LANES, Lanes, Panel, multiply, zeros};
+use super::panel::{LANES, Lanes, Panel, RUN, multiply, sum_of_runs, zeros};
 use super::schur::Schur;
 use super::solver::{LARGEST_RESIDUAL, LevelSolutions, Wanted};
 use crate::kernel::{Real, Triangle};
@@ -419,15 +421,17 @@ impl<'a, R: Real> Reduced<'a, R> {
 
 /// Moves the effects of a term's levels to a mean of 0, and returns the mean. A level with no rows has no part in it.
 fn centre<R: Real>(effects: &mut [Lanes<R>], weights: &[R]) -> Lanes<R> {
-    let mut sum = Lanes::default();
-    let mut count = 0.0;
-    for (effect, _) in effects.iter().zip(weights).filter(|(_, weight)| weight.to_f64() > 0.0) {
-        sum = sum.zip(effect, |a, b| a + b);
-        count += 1.0;
-    }
+    let has_rows = |weight: &R| weight.to_f64() > 0.0;
+    let sum = sum_of_runs(effects.par_chunks(RUN).zip(weights.par_chunks(RUN)).map(|(effects, weights)| {
+        let present = effects.iter().zip(weights).filter(|(_, weight)| has_rows(weight));
+        present.fold(Lanes::default(), |sum: Lanes<R>, (effect, _)| sum.zip(effect, |a, b| a + b))
+    }));
+    let count = weights.iter().filter(|weight| has_rows(weight)).count() as f64;
     let mean = sum.scaled(R::from(1.0) / count.into());
-    for (effect, _) in effects.iter_mut().zip(weights).filter(|(_, weight)| weight.to_f64() > 0.0) {
-        *effect = effect.zip(&mean, |a, b| a - b);
-    }
+    effects.par_iter_mut().zip(weights).with_min_len(RUN).for_each(|(effect, weight)| {
+        if has_rows(weight) {
+            *effect = effect.zip(&mean, |a, b| a - b);
+        }
+    });
     mean
 }

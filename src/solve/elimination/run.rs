@@ -109,7 +109,7 @@ pub(super) fn solve_as<R: Real>(
         Some(only) if is_ready => Cow::Borrowed(only),
         _ => {
             budget = budget.reserve(moments.pooled_bytes(), "imputing and pooling the moments")?;
-            Cow::Owned(imputed(moments, design, |set| !sparse_terms.contains(&set)))
+            Cow::Owned(workers.install(|| imputed(moments, design, |set| !sparse_terms.contains(&set))))
         }
     };
     let original = &*sums;

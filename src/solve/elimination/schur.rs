@@ -13,8 +13,8 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::levels::{LevelBlock, LevelTerm};
-use super::panel::{Lanes, Panel, converted, gather, prefetch_rows, scatter, zeros};
-use crate::kernel::{Real, SparseRows, addresses, prefetch_all, prefetch_at, row_starts, vectorised};
+use super::panel::{Lanes, Panel, RUN, converted, gather, prefetch_rows, scatter, zeros};
+use crate::kernel::{Real, SparseRows, Unsorted, addresses, prefetch_all, prefetch_at, vectorised};
 
 /// A pivot below this share of its level's own weight is rounding, and the level depends on those before it.
 pub const LEAST_PIVOT: f64 = 1e-11;
@@ -39,10 +39,24 @@ pub struct Schur<'a, R> {
 /// For each level of the rest, the eliminated levels that share a row with it. This is the pattern of Pᵀ.
 pub type Neighbours = SparseRows<()>;
 
+struct Transposed<'a, R>(&'a LevelBlock<R>);
+
+impl<R: Real> Unsorted<()> for Transposed<'_, R> {
+    fn height(&self) -> usize {
+        self.0.rest()
+    }
+
+    fn each_in(&self, levels: Range<usize>, mut visit: impl FnMut(usize, u32, ())) {
+        for row in 0..self.0.eliminated() {
+            for (level, _) in self.0.pairs.entries(row).filter(|(level, _)| levels.contains(level)) {
+                visit(level, row as u32, ());
+            }
+        }
+    }
+}
+
 pub fn neighbours<R: Real>(block: &LevelBlock<R>) -> Neighbours {
-    let of_row = |row: usize| block.pairs.row(row).0.iter().map(move |&column| (column as usize, row as u32, ()));
-    let entries = || (0..block.eliminated()).flat_map(of_row);
-    SparseRows::new(row_starts(block.rest(), entries().map(|(level, _, ())| level)), entries())
+    SparseRows::new(Transposed(block).starts(), &Transposed(block))
 }
 
 impl<'a, R: Real> Schur<'a, R> {
@@ -76,14 +90,16 @@ impl<'a, R: Real> Schur<'a, R> {
             add(rows.start..middle, middle..rows.end, &mut sums);
             sums
         };
-        let parts: Vec<Panel<W>> = self.block.stripes.par_iter().map(of_stripe).collect();
-        let added = |mut total: Panel<W>, part: Panel<W>| {
-            vectorised!(for (total, part) in total.iter_mut().zip(&part) {
-                *total = total.zip(part, |a, b| a + b);
-            });
-            total
-        };
-        parts.into_iter().reduce(added).unwrap_or_default()
+        let mut parts: Vec<Panel<W>> = self.block.stripes.par_iter().map(of_stripe).collect();
+        let mut total = parts.remove(0);
+        total.par_chunks_mut(RUN).enumerate().for_each(|(run, total)| {
+            vectorised!(for part in &parts {
+                for (total, part) in total.iter_mut().zip(&part[run * RUN..]) {
+                    *total = total.zip(part, |a, b| a + b);
+                }
+            })
+        });
+        total
     }
 
     /// Sx, in the precision of x.
@@ -151,11 +167,18 @@ impl<'a, R: Real> Schur<'a, R> {
 
     /// The diagonal of S.
     pub fn diagonal_of_complement(&self) -> Vec<f64> {
-        let mut diagonal = Vec::from_iter(self.diagonal.iter().map(|entry| entry.to_f64()));
-        for (row, inverse) in self.inverses.iter().enumerate() {
-            for (level, weight) in self.block.pairs.entries(row) {
-                diagonal[level] -= weight.to_f64() * (weight.to_f64() * inverse.to_f64());
+        let of_stripe = |rows: &Range<usize>| {
+            let mut sums = vec![0.0; self.block.rest()];
+            for row in rows.start..rows.end.min(self.block.eliminated()) {
+                for (level, weight) in self.block.pairs.entries(row) {
+                    sums[level] += weight.to_f64() * (weight.to_f64() * self.inverses[row].to_f64());
+                }
             }
+            sums
+        };
+        let mut diagonal = Vec::from_iter(self.diagonal.iter().map(|entry| entry.to_f64()));
+        for sums in self.block.stripes.par_iter().map(of_stripe).collect::<Vec<_>>() {
+            f64::axpy(&mut diagonal, -1.0, &sums);
         }
         diagonal
     }
