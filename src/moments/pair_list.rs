@@ -39,6 +39,15 @@ impl<R: Real> PairList<R> {
         self.pending.push((pair, weight));
     }
 
+    /// Adds `weight(k)` to the pair (`rows[k]`, `columns[k]`), for each k.
+    pub fn add_each(&mut self, rows: &[u32], columns: &[u32], weight: impl Fn(usize) -> R) {
+        if let (Some(row), Some(column)) = (rows.iter().copied().max(), columns.iter().copied().max()) {
+            self.extend_to((row, column));
+        }
+        self.pending
+            .extend(rows.iter().zip(columns).enumerate().map(|(k, (&row, &column))| ((row, column), weight(k))));
+    }
+
     /// Adds weights to pairs, of which none comes twice. A pair with a new row or column is then known to be new.
     pub fn add_distinct(&mut self, entries: impl Iterator<Item = (Pair, R)>) {
         let (rows, columns) = self.extent;
@@ -138,8 +147,8 @@ impl<R: Real> PairList<R> {
     }
 
     /// Unless the list is settled, a pair may come again with a later weight.
-    pub fn entries(&self) -> impl Iterator<Item = (Pair, R)> {
-        self.settled.iter().chain(&self.pending).copied()
+    pub fn entries(&self) -> [&[(Pair, R)]; 2] {
+        [&self.settled, &self.pending]
     }
 
     pub fn scale(&mut self, factor: R) {

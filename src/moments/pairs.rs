@@ -177,20 +177,17 @@ impl<R: Real> PairTable<R> {
                     values[cell] += weight(k);
                 }
             }
-            Cells::Sparse(list) => {
-                for (k, (&row, &column)) in rows.iter().zip(columns).enumerate() {
-                    list.add((row, column), weight(k));
-                }
-            }
+            Cells::Sparse(list) => list.add_each(rows, columns, weight),
         }
     }
 
     /// Adds a settled table. `rows` and `columns` give each of its own its number here.
     pub fn merge(&mut self, other: &Self, rows: &[u32], columns: &[u32]) {
-        let (Cells::Dense(ours), Cells::Dense(theirs)) = (&mut self.cells, &other.cells) else {
-            let renumbered =
-                |((row, column), weight): (Pair, R)| ((rows[row as usize], columns[column as usize]), weight);
-            return self.add_distinct(other.entries().map(renumbered));
+        let renumbered = |((row, column), weight): (Pair, R)| ((rows[row as usize], columns[column as usize]), weight);
+        let (ours, theirs) = match (&mut self.cells, &other.cells) {
+            (Cells::Dense(ours), Cells::Dense(theirs)) => (ours, theirs),
+            (_, Cells::Dense(_)) => return self.add_distinct(other.entries().map(renumbered)),
+            (_, Cells::Sparse(list)) => return self.add_distinct(list.entries()[0].iter().copied().map(renumbered)),
         };
         let (lines, places) = theirs.oriented((rows, columns));
         let (line_step, place_step) =
@@ -220,7 +217,10 @@ impl<R: Real> PairTable<R> {
             Cells::Dense(grid) => (Some(grid), None),
             Cells::Sparse(list) => (None, Some(list)),
         };
-        let all = grid.into_iter().flat_map(Grid::entries).chain(list.into_iter().flat_map(PairList::entries));
+        let all = grid
+            .into_iter()
+            .flat_map(Grid::entries)
+            .chain(list.into_iter().flat_map(PairList::entries).flatten().copied());
         all.filter(|(_, weight)| weight.to_f64() != 0.0)
     }
 
@@ -244,11 +244,15 @@ impl<R: Real> PairTable<R> {
                     }
                 }
             }
-            Cells::Sparse(list) => list.entries().for_each(|((row, column), weight)| {
-                if rows.contains(&row) && columns.contains(&column) {
-                    visit_filled((row, column), weight);
+            Cells::Sparse(list) => {
+                for entries in list.entries() {
+                    for &((row, column), weight) in entries {
+                        if rows.contains(&row) && columns.contains(&column) {
+                            visit_filled((row, column), weight);
+                        }
+                    }
                 }
-            }),
+            }
         }
     }
 

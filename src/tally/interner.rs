@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 
-use crate::kernel::prefetch_at;
+use crate::kernel::{prefetch, prefetch_at};
 
 /// The fewest slots. There are always at least twice as many as names, and their number is a power of two.
 const FEWEST_SLOTS: usize = 16;
@@ -28,6 +28,21 @@ pub struct Interner {
     starts: Vec<usize>,
     slots: Vec<Slot>,
     hasher: RandomState,
+}
+
+/// Starts loading the slots of names while their interner is borrowed elsewhere. That is in vain once it has grown.
+#[derive(Clone)]
+pub struct Prefetcher {
+    hasher: RandomState,
+    address: usize,
+    slots: usize,
+}
+
+impl Prefetcher {
+    #[inline]
+    pub fn prefetch(&self, name: &str) {
+        prefetch(self.address + size_of::<Slot>() * (self.hasher.hash_one(name) as usize & (self.slots - 1)));
+    }
 }
 
 impl Default for Interner {
@@ -80,6 +95,10 @@ impl Interner {
         let numbers = Vec::from_iter(hashes.iter().filter_map(likely));
         numbers.iter().for_each(|&number| prefetch_at(&self.starts, number as usize));
         numbers.iter().for_each(|&number| prefetch_at(self.text.as_bytes(), self.starts[number as usize]));
+    }
+
+    pub fn prefetcher(&self) -> Prefetcher {
+        Prefetcher { hasher: self.hasher.clone(), address: self.slots.as_ptr().addr(), slots: self.slots.len() }
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::interner::Interner;
+use super::interner::{Interner, Prefetcher};
 
 /// The names that a merge prefetches at a time.
 const PREFETCHED: u32 = 32;
@@ -74,6 +74,12 @@ impl Levels {
 
     pub fn find(&self, category: Category, name: &str) -> Option<LevelId> {
         Some(LevelId { category, code: self.terms.get(category.0)?.names.find(name)? })
+    }
+
+    /// For a term with so many levels that looking one up waits for memory.
+    pub fn prefetcher(&self, category: Category) -> Option<Prefetcher> {
+        const CACHED_LEVELS: usize = 1 << 11;
+        (self.count(category) > CACHED_LEVELS).then(|| self.terms[category.0].names.prefetcher())
     }
 
     /// The level with this name, which is added if it is new.

@@ -12,7 +12,7 @@ mod words;
 
 pub use counts::{Glance, Renumbering, Skipped, Tally};
 pub use gaps::{Gap, PartialCell, Product, ProductGap};
-pub use interner::Interner;
+pub use interner::{Interner, Prefetcher};
 pub use levels::{Category, LevelId, Levels};
 pub use spread::Spread;
 pub use stretches::{Stretch, Stretches};

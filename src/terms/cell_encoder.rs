@@ -139,6 +139,7 @@ impl CellEncoder {
         batch.tile.values.resize_with(categories, Vec::new);
         for (category, factor) in encoding.layout.categories() {
             let mut codes = std::mem::take(&mut batch.tile.codes[category.0]);
+            self.lookups[category.0].prefetcher = tally.levels.prefetcher(category);
             let code_of = |cell: Cell| {
                 context.note_hashing(factor, cell, tally);
                 Ok(tally.levels.intern(category, &context.level_name(factor, cell)?).code)

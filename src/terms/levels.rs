@@ -15,7 +15,7 @@ use super::term::Factor;
 use crate::runtime::error::{Error, Result};
 use crate::source::Batch;
 use crate::source::meaning::{Cell, Cells, Naming, Stored};
-use crate::tally::Tally;
+use crate::tally::{Prefetcher, Tally};
 
 pub(super) const UNKNOWN: u32 = u32::MAX;
 
@@ -89,6 +89,8 @@ pub(super) struct Lookup {
     /// For each entry, and last for a null.
     known: Vec<u32>,
     integers: IntegerAnswers,
+    /// That of the names among which the answers are found.
+    pub prefetcher: Option<Prefetcher>,
 }
 
 /// The answers for integers. Ids mostly lie close together, and those that do are looked up by their place in a window.
@@ -112,10 +114,19 @@ impl IntegerAnswers {
     }
 
     #[inline(always)]
+    fn in_window(&self, value: i64) -> u32 {
+        self.window.get(self.place(value)).copied().unwrap_or(UNKNOWN)
+    }
+
+    fn fits_window(&self, value: i64) -> bool {
+        self.place(value) < Self::LEAST_WINDOW + Self::WINDOW_PER_ANSWER * self.count
+    }
+
+    #[inline(always)]
     fn get_or_insert(&mut self, value: i64, answer: impl FnOnce() -> Result<u32>) -> Result<u32> {
-        match self.window.get(self.place(value)) {
-            Some(&known) if known != UNKNOWN => Ok(known),
-            _ => self.insert(value, answer),
+        match self.in_window(value) {
+            UNKNOWN => self.insert(value, answer),
+            known => Ok(known),
         }
     }
 
@@ -124,8 +135,8 @@ impl IntegerAnswers {
         let answer = known.map_or_else(answer, Ok)?;
         self.count += usize::from(known.is_none());
         self.first.get_or_insert(value.saturating_sub(Self::LEAST_WINDOW as i64 / 2).max(value.min(0)));
-        let place = self.place(value);
-        if place < Self::LEAST_WINDOW + Self::WINDOW_PER_ANSWER * self.count {
+        if self.fits_window(value) {
+            let place = self.place(value);
             self.window.resize(self.window.len().max(place + 1), UNKNOWN);
             self.window[place] = answer;
         } else if known.is_none() {
@@ -204,8 +215,27 @@ impl Lookup {
         let integers = integers.as_primitive::<Int64Type>();
         let values = &integers.values()[..];
         let nulls = integers.nulls().filter(|nulls| nulls.null_count() > 0);
-        for (to, &row) in to.iter_mut().zip(rows) {
-            if nulls.is_some_and(|nulls| nulls.is_null(row as usize)) {
+        let is_null = |row: u32| nulls.is_some_and(|nulls| nulls.is_null(row as usize));
+        // Most rows have their answer in the window. The others are listed, which takes no branch.
+        let mut others = vec![0; rows.len()];
+        let mut count = 0;
+        for (place, (to, &row)) in to.iter_mut().zip(rows).enumerate() {
+            *to = self.integers.in_window(values[row as usize]);
+            others[count] = place as u32;
+            count += usize::from(*to == UNKNOWN || is_null(row));
+        }
+        others.truncate(count);
+        if let Some(prefetcher) = &self.prefetcher {
+            let mut last = None;
+            for value in others.iter().map(|&place| values[rows[place as usize] as usize]) {
+                if last.replace(value) != Some(value) && self.integers.fits_window(value) {
+                    prefetcher.prefetch(itoa::Buffer::new().format(value));
+                }
+            }
+        }
+        for place in others {
+            let (to, row) = (&mut to[place as usize], rows[place as usize]);
+            if is_null(row) {
                 *to = answer(row, Cell { text: "", stored: Stored::Exact })?;
                 continue;
             }

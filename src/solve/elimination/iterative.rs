@@ -271,10 +271,9 @@ impl EstimatedInverse {
             let mut trace = sum_of_runs(schur.inverses.par_chunks(RUN).enumerate().map(|(run, inverses)| {
                 let mut trace = Lanes::default();
                 vectorised!(for (inverse, row) in inverses.iter().zip(run * RUN..) {
-                    let (columns, weights) = block.pairs.row(row);
                     let factor = schur.penalties[0] * inverse.to_f64().powi(2);
-                    let surprise = gather(columns, weights, surprises).scaled(factor);
-                    trace.add_product(&surprise, &gather(columns, weights, guesses));
+                    let surprise = block.gather(row, surprises).scaled(factor);
+                    trace.add_product(&surprise, &block.gather(row, guesses));
                 });
                 trace
             }));

@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::kernel::{Real, SparseRows, Unsorted};
+use super::panel::{Lanes, converted, gather, scatter};
+use crate::kernel::{Real, SparseRows, Unsorted, addresses, prefetch_all, prefetch_at};
 use crate::moments::{Indicator, IndicatorSet, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
@@ -17,6 +18,12 @@ use crate::solve::Design;
 const MOST_STRIPES: usize = 8;
 const STRIPE_ENTRIES: usize = 100_000;
 const STRIPE_ENTRIES_PER_LEVEL: usize = 16;
+const RUNS_IN_A_STRIPE: usize = 16;
+/// A panel of this size stays in the level 2 cache. The rows of a larger one are prefetched that many entries ahead, and the
+/// entries themselves further still. Products otherwise spend most of their time waiting for both.
+const CACHED_BYTES: usize = 1 << 18;
+const ENTRIES_AHEAD: usize = 48;
+const STREAM_BYTES_AHEAD: usize = 2048;
 
 pub struct LevelTerm {
     pub set: IndicatorSet,
@@ -31,8 +38,9 @@ pub struct LevelBlock<R> {
     pub weights: Vec<R>,
     /// The upper triangle: for each level, Σw with each level of a later term.
     pub pairs: SparseRows<R>,
-    /// Runs of rows with about as many entries each. They depend on the data alone, and so do sums over them.
-    pub stripes: Vec<Range<usize>>,
+    /// Each has runs of rows from all over the block, so that all take as long. They depend on the data alone, and so do
+    /// sums over them.
+    pub stripes: Vec<Vec<Range<usize>>>,
     /// Whether any term is crossed with a number. Its levels can then be nearly, but not quite, combinations of others.
     pub has_numbers: bool,
 }
@@ -91,7 +99,9 @@ impl<R: Real> LevelBlock<R> {
         let pairs = SparseRows::new(starts, &entries);
         // Each stripe adds to a copy of its own of a panel, so it must have enough entries to be worth that.
         let worth_it = pairs.columns.len() / (STRIPE_ENTRIES + STRIPE_ENTRIES_PER_LEVEL * (weights.len() - eliminated));
-        let stripes = pairs.even_runs(1 << worth_it.clamp(1, MOST_STRIPES).ilog2());
+        let count = 1 << worth_it.clamp(1, MOST_STRIPES).ilog2();
+        let runs = pairs.even_runs(if count == 1 { 1 } else { count * RUNS_IN_A_STRIPE });
+        let stripes = (0..count).map(|stripe| runs[stripe..].iter().step_by(count).cloned().collect()).collect();
         Ok((Self { terms, weights, pairs, stripes, has_numbers }, budget))
     }
 
@@ -108,11 +118,43 @@ impl<R: Real> LevelBlock<R> {
         self.size() - self.eliminated()
     }
 
-    /// The columns of a row of `pairs` that comes soon after `row`, for prefetching.
+    /// Starts loading the entries that come some way after a row of `pairs`, and gives the columns of those that come soon.
     #[inline(always)]
-    pub fn upcoming(&self, row: usize) -> &[u32] {
-        const AHEAD: usize = 2;
-        self.pairs.row((row + AHEAD).min(self.size() - 1)).0
+    fn look_ahead(&self, row: usize) -> &[u32] {
+        let (columns, weights) = self.pairs.row(row);
+        for Range { start, end } in [addresses(columns), addresses(weights)] {
+            prefetch_all(start + STREAM_BYTES_AHEAD..end + STREAM_BYTES_AHEAD);
+        }
+        let all = &self.pairs.columns;
+        &all[(self.pairs.starts[row] + ENTRIES_AHEAD).min(all.len() - columns.len())..]
+    }
+
+    /// A row of `pairs` times a panel, in a loop over the rows in order.
+    #[inline(always)]
+    pub fn gather<W: Real>(&self, row: usize, x: &[Lanes<W>]) -> Lanes<W> {
+        let (columns, weights) = self.pairs.row(row);
+        if size_of_val(x) <= CACHED_BYTES {
+            return gather(columns, weights, x);
+        }
+        let mut sum = Lanes::default();
+        for ((&column, &weight), &soon) in columns.iter().zip(weights).zip(self.look_ahead(row)) {
+            prefetch_at(x, soon as usize);
+            sum.add_scaled(converted(weight), &x[column as usize]);
+        }
+        sum
+    }
+
+    /// Adds each entry of such a row, times x, to its column's row of a panel.
+    #[inline(always)]
+    pub fn scatter<W: Real>(&self, row: usize, x: &Lanes<W>, to: &mut [Lanes<W>]) {
+        let (columns, weights) = self.pairs.row(row);
+        if size_of_val(to) <= CACHED_BYTES {
+            return scatter(columns, weights, x, to);
+        }
+        for ((&column, &weight), &soon) in columns.iter().zip(weights).zip(self.look_ahead(row)) {
+            prefetch_at(to, soon as usize);
+            to[column as usize].add_scaled(converted(weight), x);
+        }
     }
 
     /// Each of its levels, in order.
@@ -131,7 +173,8 @@ impl<R: Real> LevelBlock<R> {
             let shared = R::total(self.pairs.entries(level).map(|(other, weight)| weight * rest[other]));
             effects[level] * (self.weights[level] * effects[level] + shared + shared)
         };
-        let of_stripes: Vec<R> = self.stripes.par_iter().map(|rows| R::total(rows.clone().map(of_level))).collect();
+        let of_stripes: Vec<R> =
+            self.stripes.par_iter().map(|runs| R::total(runs.iter().cloned().flatten().map(of_level))).collect();
         R::total(of_stripes.into_iter())
     }
 

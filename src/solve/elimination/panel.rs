@@ -4,12 +4,10 @@
 use rayon::prelude::*;
 
 pub use crate::kernel::{LANES, Lanes, converted};
-use crate::kernel::{Real, Triangle, prefetch_at, vectorised};
+use crate::kernel::{Real, Triangle, vectorised};
 
 /// The rows of a panel that stay in the level 1 cache beside those of another.
 const CACHED_ROWS: usize = 128;
-/// A panel of this size stays in the level 2 cache.
-const CACHED_BYTES: usize = 1 << 18;
 
 /// Touching the fresh pages of this many rows is worth handing to another thread.
 const ROWS_WORTH_A_THREAD: usize = 1 << 16;
@@ -26,15 +24,6 @@ pub fn zeros<R: Real>(rows: usize) -> Panel<R> {
 /// The sum of what each run gives, in their order.
 pub fn sum_of_runs<R: Real>(runs: impl IndexedParallelIterator<Item = Lanes<R>>) -> Lanes<R> {
     runs.collect::<Vec<_>>().iter().fold(Lanes::default(), |total, run| total.zip(run, |a, b| a + b))
-}
-
-/// Starts loading these rows of a panel, unless it is small enough to be in cache. Sparse products with a large one
-/// otherwise spend most of their time waiting for it.
-#[inline(always)]
-pub fn prefetch_rows<R>(rows: &[u32], panel: &[Lanes<R>]) {
-    if size_of_val(panel) > CACHED_BYTES {
-        rows.iter().for_each(|&row| prefetch_at(panel, row as usize));
-    }
 }
 
 /// Σ`values[k]`·x[`columns[k]`]: a sparse row times a panel.

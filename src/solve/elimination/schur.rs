@@ -13,7 +13,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::levels::{LevelBlock, LevelTerm};
-use super::panel::{Lanes, Panel, RUN, converted, gather, prefetch_rows, scatter, zeros};
+use super::panel::{Lanes, Panel, RUN, converted, zeros};
 use crate::kernel::{Real, SparseRows, Unsorted, addresses, prefetch_all, prefetch_at, vectorised};
 
 /// A pivot below this share of its level's own weight is rounding, and the level depends on those before it.
@@ -84,10 +84,12 @@ impl<'a, R: Real> Schur<'a, R> {
     /// The sum of what `add` makes of each stripe of the block's rows, which it is given as eliminated ones and others.
     fn sum_over_stripes<W: Real>(&self, add: impl Fn(Range<usize>, Range<usize>, &mut [Lanes<W>]) + Sync) -> Panel<W> {
         let eliminated = self.block.eliminated();
-        let of_stripe = |rows: &Range<usize>| {
-            let middle = eliminated.clamp(rows.start, rows.end);
+        let of_stripe = |runs: &Vec<Range<usize>>| {
             let mut sums = zeros(self.block.rest());
-            add(rows.start..middle, middle..rows.end, &mut sums);
+            for rows in runs {
+                let middle = eliminated.clamp(rows.start, rows.end);
+                add(rows.start..middle, middle..rows.end, &mut sums);
+            }
             sums
         };
         let mut parts: Vec<Panel<W>> = self.block.stripes.par_iter().map(of_stripe).collect();
@@ -104,24 +106,20 @@ impl<'a, R: Real> Schur<'a, R> {
 
     /// Sx, in the precision of x.
     pub fn multiply<W: Real>(&self, x: &[Lanes<W>]) -> Panel<W> {
-        let pairs = &self.block.pairs;
-        let first = self.block.eliminated();
+        let block = self.block;
+        let first = block.eliminated();
         self.sum_over_stripes(|eliminated, others, out: &mut [Lanes<W>]| {
             vectorised!({
                 for row in eliminated {
-                    prefetch_rows(self.block.upcoming(row), x);
-                    prefetch_rows(self.block.upcoming(row), out);
-                    let (columns, weights) = pairs.row(row);
-                    let effect = gather(columns, weights, x).scaled(converted(-self.inverses[row]));
-                    scatter(columns, weights, &effect, out);
+                    let effect = block.gather(row, x).scaled(converted(-self.inverses[row]));
+                    block.scatter(row, &effect, out);
                 }
                 for row in others {
-                    let (columns, weights) = pairs.row(row);
                     let level = row - first;
-                    let mut sum = gather(columns, weights, x);
+                    let mut sum = block.gather(row, x);
                     sum.add_scaled(converted(self.diagonal[level]), &x[level]);
                     out[level] = out[level].zip(&sum, |a, b| a + b);
-                    scatter(columns, weights, &x[level], out);
+                    block.scatter(row, &x[level], out);
                 }
             })
         })
@@ -133,9 +131,7 @@ impl<'a, R: Real> Schur<'a, R> {
         self.sum_over_stripes(|eliminated, others, out: &mut [Lanes<R>]| {
             vectorised!({
                 for row in eliminated {
-                    prefetch_rows(self.block.upcoming(row), out);
-                    let (columns, weights) = self.block.pairs.row(row);
-                    scatter(columns, weights, &right[row].scaled(-self.inverses[row]), out);
+                    self.block.scatter(row, &right[row].scaled(-self.inverses[row]), out);
                 }
                 for row in others {
                     out[row - first] = out[row - first].zip(&right[row], |a, b| a + b);
@@ -149,9 +145,7 @@ impl<'a, R: Real> Schur<'a, R> {
         let (eliminated, rest) = levels.split_at_mut(self.block.eliminated());
         eliminated.par_chunks_mut(ROWS_TOGETHER).enumerate().for_each(|(chunk, rights)| {
             vectorised!(for (right, row) in rights.iter_mut().zip(chunk * ROWS_TOGETHER..) {
-                prefetch_rows(self.block.upcoming(row), rest);
-                let (columns, weights) = self.block.pairs.row(row);
-                *right = right.zip(&gather(columns, weights, rest), |a, b| a - b).scaled(self.inverses[row]);
+                *right = right.zip(&self.block.gather(row, rest), |a, b| a - b).scaled(self.inverses[row]);
             })
         });
     }
@@ -167,11 +161,12 @@ impl<'a, R: Real> Schur<'a, R> {
 
     /// The diagonal of S.
     pub fn diagonal_of_complement(&self) -> Vec<f64> {
-        let of_stripe = |rows: &Range<usize>| {
+        let of_stripe = |runs: &Vec<Range<usize>>| {
             let mut sums = vec![0.0; self.block.rest()];
-            for row in rows.start..rows.end.min(self.block.eliminated()) {
+            for row in runs.iter().cloned().flatten().filter(|&row| row < self.inverses.len()) {
+                let inverse = self.inverses[row].to_f64();
                 for (level, weight) in self.block.pairs.entries(row) {
-                    sums[level] += weight.to_f64() * (weight.to_f64() * self.inverses[row].to_f64());
+                    sums[level] += weight.to_f64() * (weight.to_f64() * inverse);
                 }
             }
             sums
