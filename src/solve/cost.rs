@@ -18,6 +18,20 @@ const FACTORISATION: f64 = 1.5e-11;
 const SPECTRUM: f64 = 7e-11;
 const TARGET_IN_SPECTRUM: f64 = 1.75e-9;
 
+/// Making, copying and checking the whole system, for the square of its size.
+const SYSTEM_ENTRY: f64 = 4e-8;
+/// One fit by elimination, beside its products: in all, and for each level.
+const ELIMINATION: f64 = 3e-5;
+const ELIMINATED_LEVEL: f64 = 8e-8;
+/// Reading a value of the input.
+const VALUE_READ: f64 = 5e-9;
+/// The lambdas that a search scores by the spectrum, and by elimination.
+const SPECTRAL_POINTS: f64 = 100.0;
+const ELIMINATED_POINTS: f64 = 10.0;
+/// Leaving a row out: for each feature at each point of a spectrum, and in all the passes of elimination.
+const LEFT_OUT_FEATURE: f64 = 1e-10;
+const LEFT_OUT_ROW: f64 = 6e-7;
+
 /// A product of a vector with a matrix, for each of its dense values, and for each of its sparse values or levels.
 const DENSE_VALUE: f64 = 3e-10;
 const SPARSE_VALUE: f64 = 1e-9;
@@ -81,29 +95,79 @@ impl Size {
         Self { dense: self.dense + more.dense, categories: [&self.categories[..], &more.categories].concat() }
     }
 
-    /// A whole fit by elimination, with a lambda for each term.
-    pub fn cost(&self, rows: f64) -> Cost {
-        let dense = self.dense as f64 + 2.0;
+    fn levels(&self) -> f64 {
+        self.categories.iter().sum::<usize>() as f64
+    }
+
+    /// The levels of each category, most first.
+    fn sizes(&self) -> Vec<f64> {
         let mut sizes = Vec::from_iter(self.categories.iter().map(|&size| size as f64));
         sizes.sort_by(|a, b| b.total_cmp(a));
-        let mut pass = accumulating(rows, dense, sizes.len() as f64);
-        let mut pairs = 0.0;
-        for (place, size) in sizes.iter().enumerate() {
-            for cells in sizes[..place].iter().map(|other| size * other) {
-                if cells > LARGEST_GRID {
-                    pass += rows * (PAIR_IN_LIST - PAIR_IN_GRID);
-                }
-                pairs += cells.min(rows);
-            }
-        }
-        let levels: f64 = sizes.iter().sum();
+        sizes
+    }
+
+    /// The cells of the table of each two categories.
+    fn tables(&self) -> Vec<f64> {
+        let sizes = self.sizes();
+        sizes.iter().enumerate().flat_map(|(k, size)| sizes[..k].iter().map(move |other| size * other)).collect()
+    }
+
+    /// One fit by elimination, from the moments.
+    fn elimination(&self, rows: f64) -> Cost {
+        let dense = self.dense as f64 + 2.0;
+        let sizes = self.sizes();
+        let pairs: f64 = self.tables().iter().map(|cells| cells.min(rows)).sum();
         let eliminated = sizes.first().copied().unwrap_or(1.0);
-        let rest = levels - eliminated + dense;
+        let rest = self.levels() - eliminated + dense;
         // Eliminating a level multiplies each two of its pairs.
         let pairs_of_level: f64 = sizes.iter().skip(1).map(|size| size.min(rows / eliminated)).sum();
         let eliminating = eliminated * pairs_of_level.powi(2) * SPARSE_VALUE + pairs * dense * DENSE_VALUE;
-        let fit = eliminating + factorisation(rest) + border(dense, levels);
-        let matrices = (rest * rest + levels * dense) * MATRIX_COPIES * size_of::<f64>() as f64;
-        Cost { seconds: pass + FITS * fit, bytes: pairs * PAIR_BYTES + matrices }
+        let matrices = (rest * rest + self.levels() * dense) * MATRIX_COPIES * size_of::<f64>() as f64;
+        let seconds = eliminating + factorisation(rest) + border(dense, self.levels());
+        Cost { seconds, bytes: pairs * PAIR_BYTES + matrices }
     }
+
+    /// A whole fit by elimination, with a lambda for each term.
+    pub fn cost(&self, rows: f64) -> Cost {
+        let lists = self.tables().iter().filter(|&&cells| cells > LARGEST_GRID).count() as f64;
+        let pass = accumulating(rows, self.dense as f64 + 2.0, self.categories.len() as f64)
+            + lists * rows * (PAIR_IN_LIST - PAIR_IN_GRID);
+        let fit = self.elimination(rows);
+        Cost { seconds: pass + FITS * fit.seconds, ..fit }
+    }
+
+    pub fn reading(&self, rows: f64) -> f64 {
+        rows * (self.dense + self.categories.len() + 1) as f64 * VALUE_READ
+    }
+
+    /// Solving the moments as one dense system.
+    pub fn solving_whole(&self, work: Work) -> f64 {
+        let size = self.dense as f64 + self.levels();
+        let system = size * size * SYSTEM_ENTRY + factorisation(size);
+        if !work.searches {
+            return system;
+        }
+        let scoring = SPECTRAL_POINTS * work.targets * size * size * DENSE_VALUE;
+        let leaving_out = work.left_out * size * SPECTRAL_POINTS * LEFT_OUT_FEATURE;
+        (1.0 + work.splits) * (system + spectrum(size, work.targets)) + work.splits * scoring + leaving_out
+    }
+
+    /// The same by elimination. Its scores take an inverse, which is twice the work of the rest of a fit.
+    pub fn solving_by_elimination(&self, rows: f64, work: Work) -> f64 {
+        let fit = ELIMINATION + self.levels() * ELIMINATED_LEVEL + self.elimination(rows).seconds;
+        let fits = if work.searches { ELIMINATED_POINTS * (3.0 + work.splits) } else { 3.0 };
+        work.lambdas * (fits * fit + work.left_out * LEFT_OUT_ROW)
+    }
+}
+
+/// What a solve is asked for.
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub targets: f64,
+    /// The runs of those that share a lambda, and whether that is searched for.
+    pub lambdas: f64,
+    pub searches: bool,
+    /// The splits of cross-validation, and the rows that are left out one by one.
+    pub splits: f64,
+    pub left_out: f64,
 }

@@ -179,9 +179,10 @@ impl LeaveOut {
     }
 
     /// √w/(1 − h) for a row of weight w, where h is w times the variance of its prediction.
-    fn inflation(&self, weight: f64, variance: f64) -> f64 {
+    #[inline(always)]
+    fn inflation(&self, weight: f64, root_weight: f64, variance: f64) -> f64 {
         let left = 1.0 - weight * variance;
-        if left.abs() > LEAST_LEFT { weight.sqrt() / left } else { self.at_full_leverage }
+        if left.abs() > LEAST_LEFT { root_weight / left } else { self.at_full_leverage }
     }
 
     /// Adds a tile's errors to `sums`. `places` gives each of its levels, by term and code, its place among all.
@@ -199,13 +200,13 @@ impl LeaveOut {
     fn add_path(&self, path: &Path, tile: &mut Tile, weights: &[f64], places: &[Vec<usize>], sums: &mut [f64]) {
         let dense = self.means.len();
         let rotated = path.rotate(tile, places, dense);
-        let mut scratch = Vec::new();
-        let mut inflations = Mat::zeros(tile.rows, path.points);
-        for (row, &weight) in weights.iter().enumerate() {
-            for (point, form) in path.resolvent.forms(rotated.col_as_slice(row), &mut scratch).iter().enumerate() {
-                inflations[(row, point)] = self.inflation(weight, path.base + form);
+        let roots = Vec::from_iter(weights.iter().map(|weight| weight.sqrt()));
+        let mut inflations = path.resolvent.forms(rotated.as_ref());
+        vectorised!(for point in 0..path.points {
+            for ((form, &weight), &root) in inflations.col_as_slice_mut(point).iter_mut().zip(weights).zip(&roots) {
+                *form = self.inflation(weight, root, path.base + *form);
             }
-        }
+        });
         let mut predictions = Mat::zeros(tile.rows, path.points);
         for (target, sums) in self.targets.clone().zip(sums.chunks_mut(path.points)) {
             let solutions = path.solutions.subcols(target * path.points, path.points);
@@ -222,7 +223,8 @@ impl LeaveOut {
         let feature_of = |term: usize, code: u32| dense + places[term][code as usize];
         for (point, fit) in fits.iter().enumerate() {
             let variances = fit.leverages.of_rows(tile, |term, code| Some(feature_of(term, code)));
-            let inflations = Vec::from_iter(weights.iter().zip(variances).map(|(&w, v)| self.inflation(w, v)));
+            let inflations =
+                Vec::from_iter(weights.iter().zip(variances).map(|(&w, v)| self.inflation(w, w.sqrt(), v)));
             for (number, (intercept, coefficients)) in fit.targets.iter().enumerate() {
                 let mut predictions = vec![*intercept; tile.rows];
                 for (column, &theta) in coefficients[..dense].iter().enumerate() {

@@ -266,3 +266,31 @@ fn serial_ids_get_a_hint_and_so_does_a_model_that_is_no_better_than_the_mean() {
     assert!(hints.contains("--categorical d\"") && hints.contains("no better than the mean"), "{hints}");
     assert_eq!(folder.fit("-i t.csv --categorical d").summary["hints"], serde_json::json!([]));
 }
+
+#[test]
+fn a_group_whose_levels_are_eliminated_for_speed_has_the_fit_of_the_whole_system() {
+    let rows = panel(5, 1500, 200, |_, random| random % 5);
+    let lines = rows.iter().map(|(worker, firm, x, w, y)| format!("all,{worker},f{firm},{x},{w},{y}\n"));
+    let folder = Folder::with(&("part,worker,firm,x,w,y\n".to_owned() + &String::from_iter(lines)));
+    for (lambda, tolerance) in [("3", 1e-10), ("evidence", 1e-4)] {
+        // The pooled fit has a report to draw, and so keeps its spectrum.
+        let fit = folder.fit(&format!("-i t.csv {COLUMNS} --by part -l {lambda}"));
+        assert_eq!(method(&fit), "none");
+        let of_group = &fit.model["groups"]["fits"][0]["targets"][0];
+        assert_within(&floats(&of_group["coefficients"]), &floats(fit.get("coefficients")), tolerance);
+    }
+}
+
+#[test]
+fn a_search_by_estimates_ends_in_an_exact_fit_near_the_greatest_evidence() {
+    let folder = Folder::new();
+    folder.parquet("t.parquet", &table_of(&panel(6, 16_000, 1600, |_, random| random % 1250)));
+    let fit = |more: String| folder.fit(&format!("-i t.parquet {COLUMNS} {more}"));
+    let searched = fit(String::new());
+    assert_eq!(method(&searched), "dense");
+    let lambda = float(searched.get("lambda"));
+    let exact = fit(format!("-l evidence --lambda-grid {},{lambda},{}", lambda / 1.02, lambda * 1.02));
+    assert_eq!(float(exact.get("lambda")), lambda);
+    assert_close(&searched.answer(), &exact.answer(), 1e-10);
+    assert_close(&[float(searched.get("held_out_rmse"))], &[float(exact.get("held_out_rmse"))], 1e-10);
+}

@@ -31,9 +31,11 @@ const ASSUMED_ROWS: u64 = 1 << 20;
 const MOMENTS_IN_A_PASS: usize = 3;
 /// With fewer dense features than this, single precision saves no time.
 const FEWEST_FOR_SINGLE: usize = 256;
-/// An exact answer is worth this many times the wait for gradient descent, and always that many seconds.
+/// An exact answer is worth this many times the wait for gradient descent.
 const EXACTNESS: f64 = 2.0;
+/// It is also always worth these seconds, or those if lambda is searched for among many features, which takes a spectrum.
 const A_MOMENT: f64 = 2.5;
+const A_MOMENT_IN_A_SEARCH: f64 = 0.02;
 const AS_ASKED: &str = "as asked";
 
 pub struct Plan {
@@ -166,7 +168,9 @@ impl<'a> Planner<'a> {
         let stored = features as f64 - self.input.zeros;
         let (dense, sparse) = if self.input.zeros > 0.0 { (0.0, stored) } else { (stored, 0.0) };
         let targets = self.recipe.pass.fitted_targets().len() as f64;
-        seconds > A_MOMENT.max(EXACTNESS * targets * cost::descent(rows, dense, sparse + categories as f64))
+        let is_wide_search = features > FEW_FEATURES && !matches!(self.settings.goal.rule, Rule::Fixed(_));
+        let moment = if is_wide_search { A_MOMENT_IN_A_SEARCH } else { A_MOMENT };
+        seconds > moment.max(EXACTNESS * targets * cost::descent(rows, dense, sparse + categories as f64))
     }
 
     /// Whether `auto` takes the dual over gradient descent for stored rows of this shape.

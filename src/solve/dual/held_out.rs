@@ -30,8 +30,8 @@ impl<R: Real> Dual<'_, R> {
         let rows = basis.ncols();
         in_batches(&spectrum.grid, LAMBDAS_AT_ONCE, |lambdas| {
             let resolvent = spectrum.resolvent(lambdas);
-            let diagonal_at = |row: usize| resolvent.forms(basis.col_as_slice(row), &mut Vec::new()).to_vec();
-            let diagonals: Vec<Vec<f64>> = (0..rows).into_par_iter().map(diagonal_at).collect();
+            let of_panel = |first: usize| resolvent.forms(basis.subcols(first, PANEL.min(rows - first)));
+            let diagonals: Vec<Mat<f64>> = (0..rows).into_par_iter().step_by(PANEL).map(of_panel).collect();
             let lambdas = spectrum.floored(lambdas);
             let of_target = |target: usize| {
                 let fits = Vec::from_iter(lambdas.iter().map(|&lambda| (target, lambda)));
@@ -39,7 +39,8 @@ impl<R: Real> Dual<'_, R> {
                 let mut products = Mat::<f64>::zeros(rows, lambdas.len());
                 matmul(&mut products, Accum::Replace, basis.transpose(), solutions, 1.0, parallelism(rows));
                 let mean_at = |point: usize| {
-                    let squares = (0..rows).map(|row| (products[(row, point)] / diagonals[row][point]).powi(2));
+                    let diagonal = diagonals.iter().flat_map(|panel| panel.col_as_slice(point));
+                    let squares = products.col_as_slice(point).iter().zip(diagonal).map(|(a, b)| (a / b).powi(2));
                     squares.sum::<f64>() / self.statistics.sample.weight
                 };
                 (0..lambdas.len()).map(mean_at).collect()

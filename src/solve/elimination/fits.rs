@@ -94,7 +94,10 @@ impl<R: Real> Fits for Eliminating<'_, '_, R> {
             path.dedup_by_key(|point| point.lambda);
             pick = Pick { path, is_at_edge: best.is_at_edge, ..pick };
         }
-        self.found = Some(best.estimates);
+        if best.estimates[0].fitted.accuracy.is_none_or(|accuracy| self.problem.solver.is_as_exact_as(accuracy.method))
+        {
+            self.found = Some(best.estimates);
+        }
         Ok(Start::Found(pick))
     }
 }
@@ -213,7 +216,7 @@ impl<R: Real> Eliminating<'_, '_, R> {
         for &number in &self.centred_lambdas {
             start[number] = self.span().0;
         }
-        maximise(&start, self.problem.range(), design.is_rough, sample, |lambdas| self.fit(lambdas, Asked::Scores))
+        maximise(&start, self.problem.range(), design.is_rough, sample, |lambdas| self.fit(lambdas, Asked::RoughScores))
     }
 
     /// Adds the lambdas that it tries to `path`.
@@ -222,7 +225,7 @@ impl<R: Real> Eliminating<'_, '_, R> {
         let range = self.problem.range();
         let is_cheap = self.problem.seconds() <= CHEAP_SECONDS;
         let mut fit = |lambdas: &[f64]| {
-            let estimates = self.fit(lambdas, Asked::Scores)?;
+            let estimates = self.fit(lambdas, Asked::RoughScores)?;
             path.push(PathPoint { lambda: lambdas[0], l1: None, score: Evidence::of(&estimates, sample).score });
             Ok(estimates)
         };

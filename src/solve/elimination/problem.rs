@@ -54,7 +54,7 @@ pub struct Setup<'a> {
 pub struct Problem<'a, R: Real> {
     pub whole: Whole<'a, R>,
     pub sums: &'a Sums<R>,
-    solver: LevelSolver<'a>,
+    pub solver: LevelSolver<'a>,
     /// That of the latest targets.
     border: Option<Border<R>>,
     /// The latest solutions for that border, if they are the only ones. A search starts each iteration from the last.

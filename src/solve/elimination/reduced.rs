@@ -39,7 +39,9 @@ pub enum Asked {
     Coefficients,
     /// Its degrees of freedom and its evidence, as if there were no bounds. Searches go by these.
     Scores,
-    /// The same within the bounds.
+    /// The same, or estimates of them if those are much quicker.
+    RoughScores,
+    /// The scores within the bounds.
     Everything,
     /// The scores, and the variance of the prediction at each training row.
     Leverages,
@@ -51,6 +53,7 @@ impl Asked {
     /// What that takes of the inverse of the levels' block. An unpenalised level has one degree of freedom or none.
     pub fn of_inverse(self, are_levels_penalised: bool) -> Wanted {
         match self {
+            Self::RoughScores if are_levels_penalised => Wanted::RoughTraces,
             Self::Scores | Self::Everything if are_levels_penalised => Wanted::Traces,
             Self::Leverages | Self::Posterior => Wanted::Entries,
             _ => Wanted::Nothing,

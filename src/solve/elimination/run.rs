@@ -8,21 +8,25 @@ use super::crosses::least_added_share;
 use super::fits::Eliminating;
 use super::problem::{Problem, Setup};
 use super::reduced::{Asked, Estimate, Whole};
-use super::solver::DENSE_LEVELS;
+use super::solver::SEARCHED_DENSE_LEVELS;
 use crate::kernel::Real;
 use crate::moments::{IndicatorSet, Sums};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
 use crate::settings::{Goal, Method, Rule};
 use crate::solve::choose::sharing;
+use crate::solve::cost::{Size, Work};
 use crate::solve::explain::Components;
 use crate::solve::leave_out::LeftOutPass;
 use crate::solve::system::{Job, imputed};
 use crate::solve::{Design, LevelMethod, Sample, Solution};
 use crate::tile::Shape;
 
-/// Up to this many levels, the spectrum of the whole system takes a moment, and gives every lambda at once.
+/// More levels than this are always eliminated. Down to that many they are, where it is quicker.
 pub const FEW_LEVELS: usize = 1000;
+const VERY_FEW_LEVELS: usize = 64;
+/// The whole system gives the report its spectrum and its paths, which is worth these seconds, or as long as reading the rows.
+const WORTH_OF_A_REPORT: f64 = 0.015;
 /// The spectrum is found in float64, and has no trace of a cross that adds less than this share of its sum of squares.
 const LEAST_SHARE_IN_A_SPECTRUM: f64 = 1e-10;
 /// Each penalised term that is kept sparse slows conjugate gradients by a tiny eigenvalue, and an estimated trace is too
@@ -31,16 +35,52 @@ const LEAST_SHARE_IN_A_SPECTRUM: f64 = 1e-10;
 const SMALL_TERM: usize = 32;
 pub const MOST_IN_BORDER: usize = 128;
 
-/// Whether this many levels are to be eliminated. The lasso needs them dense.
+/// Whether this many levels are always eliminated. The lasso needs them dense.
 pub fn is_for_levels(levels: usize, shape: Shape, goal: &Goal) -> bool {
     levels > FEW_LEVELS.max(shape.dense) && !goal.is_lasso()
+}
+
+/// Whether a job's levels are to be eliminated, as there are many or that is quicker.
+fn eliminates_levels<R: Real>(job: Job<R>) -> bool {
+    let Job { moments, design, goal, .. } = job;
+    let Shape { dense, targets, categories, has_values, .. } = design.shape;
+    if is_for_levels(design.levels.len(), design.shape, goal) {
+        return true;
+    }
+    // Where several terms are unpenalised, the two ways take different ones of their many solutions.
+    let is_unpenalised = goal.allows_zero() || design.penalty_factors.contains(&0.0);
+    let may_differ = is_unpenalised && (categories > 1 || has_values || !goal.intercept);
+    // The whole system's posterior keeps more digits of a cross that is not centred.
+    let needs_digits = has_values && goal.posterior && !goal.is_by(Method::ByTerm);
+    if design.levels.len() <= VERY_FEW_LEVELS.max(dense) || goal.is_lasso() || may_differ || needs_digits {
+        return false;
+    }
+    let mut size = Size { dense, categories: vec![0; categories] };
+    for level in &design.levels {
+        size.categories[level.indicator.set.0 - 1] += 1;
+    }
+    let rows = moments.tally.rows as f64;
+    let splits = match goal.rule {
+        Rule::By(Method::Cv) => moments.parts.folds().len(),
+        Rule::By(Method::Forward) => moments.parts.periods().len(),
+        rule => usize::from(rule == Rule::By(Method::Holdout)),
+    };
+    let work = Work {
+        targets: targets as f64,
+        lambdas: sharing(goal, targets).len() as f64,
+        searches: !matches!(goal.rule, Rule::Fixed(_)),
+        splits: splits as f64,
+        left_out: if goal.is_by(Method::Loo) { rows } else { 0.0 },
+    };
+    let worth = if goal.is_bare { 0.0 } else { WORTH_OF_A_REPORT.max(size.reading(rows)) };
+    size.solving_whole(work) > size.solving_by_elimination(rows, work) + worth
 }
 
 /// Whether a fit is solved here, and not by the spectrum.
 pub fn is_needed<R: Real>(job: Job<R>, budget: Budget) -> Result<bool> {
     let Job { moments, design, goal, workers } = job;
     let is_special = goal.is_by(Method::ByTerm) || design.penalty_factors.contains(&0.0) || !design.bounds.is_empty();
-    if (is_special && !goal.is_lasso()) || is_for_levels(design.levels.len(), design.shape, goal) {
+    if (is_special && !goal.is_lasso()) || eliminates_levels(job) {
         return Ok(true);
     }
     if !searches_crosses(design, goal) {
@@ -61,12 +101,13 @@ pub fn memory<R: Real>(shape: Shape, levels: usize) -> usize {
 }
 
 /// The terms that are kept sparse, with the most levels first.
-fn sparse_terms(design: &Design, goal: &Goal) -> Vec<IndicatorSet> {
+fn sparse_terms<R: Real>(job: Job<R>) -> Vec<IndicatorSet> {
+    let Job { design, goal, .. } = job;
     let has_many_fits = goal.is_by(Method::ByTerm) || searches_crosses(design, goal);
     // A few levels are better in the border, where they get their whole covariance, and least norm if they are
     // unpenalised. The many fits of `by-term`, and of crosses, are quicker with them sparse.
     let needs_border = goal.posterior || design.penalty_factors.contains(&0.0);
-    if !is_for_levels(design.levels.len(), design.shape, goal) && (!has_many_fits || needs_border) {
+    if !eliminates_levels(job) && (!has_many_fits || needs_border) {
         return Vec::new();
     }
     let mut sizes = vec![0; design.shape.categories + 1];
@@ -75,7 +116,7 @@ fn sparse_terms(design: &Design, goal: &Goal) -> Vec<IndicatorSet> {
     }
     let mut terms = Vec::from_iter((0..sizes.len()).filter(|&set| sizes[set] > 0).map(IndicatorSet));
     terms.sort_by_key(|set| Reverse(sizes[set.0]));
-    if !goal.allows_zero() && terms.iter().skip(1).map(|set| sizes[set.0]).sum::<usize>() > DENSE_LEVELS {
+    if !goal.allows_zero() && terms.iter().skip(1).map(|set| sizes[set.0]).sum::<usize>() > SEARCHED_DENSE_LEVELS {
         let mut in_border = 0;
         let mut is_moved = |set: &mut IndicatorSet| {
             in_border += sizes[set.0];
@@ -88,7 +129,7 @@ fn sparse_terms(design: &Design, goal: &Goal) -> Vec<IndicatorSet> {
 
 /// Solves moments. `budget` is what they leave, and `pass` reads their rows again for leave-one-out.
 pub fn solve<R: Real>(job: Job<R>, budget: Budget, pass: LeftOutPass) -> Result<Solution> {
-    solve_as(job, &sparse_terms(job.design, job.goal), None, budget, pass)
+    solve_as(job, &sparse_terms(job), None, budget, pass)
 }
 
 /// The same with these sparse terms, and with any method for them that is `forced`.
@@ -163,7 +204,9 @@ fn solution<R: Real>(
         }
         solution.is_doubtful |= fitted.check_rounding::<R>(error, shift, goal, sample);
         fitted.scale_posterior(sample)?;
-        components.describe(&mut fitted, design.target_variable(target), sample.n);
+        if !goal.is_bare {
+            components.describe(&mut fitted, design.target_variable(target), sample.n);
+        }
         solution.targets.push(fitted);
     }
     Ok(solution)

@@ -21,8 +21,10 @@ use crate::solve::{LevelMethod, cost};
 
 /// Up to this many levels are factored densely, and up to that many where each one's variance is wanted, or where
 /// iterating on all the right sides would take longer.
-pub const DENSE_LEVELS: usize = 2000;
+const DENSE_LEVELS: usize = 2000;
 const DENSE_LEVELS_FOR_VARIANCES: usize = 5000;
+/// Past this many, a search that can do with estimates tries conjugate gradients first, and only its last fit is factored.
+pub const SEARCHED_DENSE_LEVELS: usize = 1200;
 /// Conjugate gradients stop at this residual, relative to the norm of the column that a right side comes from.
 const TOLERANCE: f64 = 1e-11;
 /// No solution with a larger relative residual is accepted.
@@ -51,6 +53,8 @@ pub enum Wanted {
     Nothing,
     /// Nothing either, but the solutions must be those with the references fixed at 0.
     References,
+    /// The traces, or estimates of them if those are much quicker.
+    RoughTraces,
     Traces,
     Entries,
 }
@@ -86,6 +90,8 @@ pub struct LevelSolver<'a> {
     method: Method,
     stalls: usize,
     is_forced: bool,
+    /// Whether conjugate gradients are tried before the dense factorisation, where they serve as well.
+    tries_iterating: bool,
     /// The memory that a factorisation may take.
     room: usize,
     monitor: &'a Monitor,
@@ -135,7 +141,11 @@ impl<'a> LevelSolver<'a> {
                 Method::Sparse(sparse(&schur, usize::MAX, f64::INFINITY).expect("there is no limit").0.into())
             }
         };
-        let mut solver = Self { method, stalls: 0, is_forced: forced.is_some(), room, monitor };
+        let tries_iterating = forced.is_none()
+            && is_small
+            && block.rest() > SEARCHED_DENSE_LEVELS
+            && block.terms.iter().all(|term| term.is_partition);
+        let mut solver = Self { method, stalls: 0, is_forced: forced.is_some(), tries_iterating, room, monitor };
         if solver.may_become_precise(block) {
             solver.become_precise(block, solver.seconds(block));
         }
@@ -153,6 +163,11 @@ impl<'a> LevelSolver<'a> {
         let Some((analysis, _)) = found else { return false };
         self.method = Method::Precise(analysis.into());
         true
+    }
+
+    /// Whether a solve by `method` is as exact as any that it would make.
+    pub fn is_as_exact_as(&self, method: LevelMethod) -> bool {
+        method != LevelMethod::ConjugateGradients || matches!(self.method, Method::Iterative(_))
     }
 
     /// About the seconds that one solve takes.
@@ -196,10 +211,21 @@ impl<'a> LevelSolver<'a> {
         rights: &[Rights<R>],
         wanted: Wanted,
     ) -> Result<LevelSolutions<R>> {
-        let wants_inverse = matches!(wanted, Wanted::Traces | Wanted::Entries);
+        let wants_inverse = matches!(wanted, Wanted::RoughTraces | Wanted::Traces | Wanted::Entries);
         let mut formed = None;
         // Without a penalty the inverse is far from diagonal, and probes cannot estimate its entries.
         let is_unpenalised = schur.penalties.contains(&0.0);
+        if self.tries_iterating && !is_unpenalised && matches!(wanted, Wanted::Nothing | Wanted::RoughTraces) {
+            // An inverse takes twice as long as the factorisation.
+            let seconds = dense_seconds(schur.block) * if wants_inverse { 3.0 } else { 1.0 };
+            let steps = seconds / step_seconds(schur.block, rights.len() + probe_panels(schur.block, wanted));
+            let patience =
+                Patience { foreseen: (steps as usize).max(FIRST_PATIENCE.judged_from * 4), ..FIRST_PATIENCE };
+            match iterate(schur, rights, wanted, patience, self.monitor) {
+                Ok(solved) => return Ok(solved),
+                Err(_) => self.tries_iterating = false,
+            }
+        }
         if wanted == Wanted::Entries && is_unpenalised && !self.is_forced && matches!(self.method, Method::Iterative(_))
         {
             self.stalls = 2;
@@ -318,7 +344,9 @@ fn sparse<R: Real>(schur: &Schur<R>, room: usize, seconds: f64) -> Option<(Analy
 fn probe_panels<R: Real>(block: &LevelBlock<R>, wanted: Wanted) -> usize {
     match wanted {
         Wanted::Nothing | Wanted::References => 0,
-        Wanted::Traces => (LEVELS_TIMES_PROBES / block.rest().max(1)).clamp(1, MOST_TRACE_PROBES).div_ceil(LANES),
+        Wanted::RoughTraces | Wanted::Traces => {
+            (LEVELS_TIMES_PROBES / block.rest().max(1)).clamp(1, MOST_TRACE_PROBES).div_ceil(LANES)
+        }
         Wanted::Entries => ENTRY_PROBES / LANES,
     }
 }

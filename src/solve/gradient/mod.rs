@@ -66,7 +66,7 @@ fn search(
 
 /// Fits a run's target to `all` the rows, from `theta`.
 fn finish(run: &mut Run, pick: Pick, mut theta: Vec<f64>, all: &Statistics, design: &Design) -> Result<Fitted> {
-    let outcome = run.descend(all, pick.lambda, &mut theta, Stage::Final)?;
+    let outcome = run.descend(all, pick.lambda, &mut theta, Stage::Final, |_, _| Ok(false))?;
     // A search that ran out of passes while it was still gaining has not found its lambda.
     let gap = Some((outcome.gap, outcome.is_done && !run.is_cut_short_at(pick.lambda)));
     let influence = if design.component_count == 1 {

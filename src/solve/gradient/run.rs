@@ -71,13 +71,15 @@ impl Run<'_> {
         self.unfinished.iter().any(|&(tried, _)| tried == lambda)
     }
 
-    /// Descends from `theta`, on the rows of `statistics`, until the bound is met or the passes run out.
+    /// Descends from `theta`, on the rows of `statistics`, until the bound is met or the passes run out. It also ends if
+    /// `gives_up` says so, which is told the passes so far and the coefficients.
     pub fn descend(
         &mut self,
         statistics: &Statistics,
         lambda: f64,
         theta: &mut Vec<f64>,
         stage: Stage,
+        mut gives_up: impl FnMut(usize, &[f64]) -> Result<bool>,
     ) -> Result<Outcome> {
         let tolerance = if stage == Stage::Search { SEARCH_TOLERANCE } else { self.limits.tolerance };
         let problem = Problem { store: self.store, statistics, target: self.target, lambda };
@@ -104,6 +106,7 @@ impl Run<'_> {
             self.store.monitor.tell(Event::Descent { pass: descent.passes, lambda, objective, gap });
             objectives.push(objective);
             outcome.is_done |= stage == Stage::Search && has_stalled(&objectives);
+            outcome.is_done = outcome.is_done || gives_up(descent.passes, &descent.theta)?;
             if outcome.is_done || is_out_of_passes {
                 *theta = descent.theta;
                 self.passes += descent.passes;

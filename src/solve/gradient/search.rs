@@ -20,6 +20,8 @@ const WORTHWHILE: f64 = 1e-4;
 const RISEN: f64 = 1.01;
 /// A flat error ends the walk only below this share of the Hessian's least diagonal entry.
 const SETTLED_BELOW: f64 = 0.1;
+/// A fit's held-out error is looked at after every so many passes.
+const PASSES_BETWEEN_LOOKS: usize = 4;
 /// The walk always ends below this share of that entry.
 const LOWEST_LAMBDA: f64 = 1e-8;
 
@@ -35,6 +37,10 @@ pub struct RoughFits<'a, 'run> {
     best_score: f64,
     /// Whether the walk is over, so that the best fit is the nearest start.
     is_refining: bool,
+    /// A score must be this much lower to count as better, and a flat one counts only below that lambda. Both are 0 on a
+    /// grid of the user's, whose fits are all finished.
+    margin: f64,
+    settled_below: f64,
 }
 
 impl Fits for RoughFits<'_, '_> {
@@ -53,6 +59,7 @@ impl Fits for RoughFits<'_, '_> {
         let least = self.least_entry();
         let squares = Vec::from_iter(self.runs.iter().map(|run| self.training.target_squares[run.target]));
         let margin = WORTHWHILE * mean(&squares) / self.training.sample.weight;
+        (self.margin, self.settled_below) = (margin, SETTLED_BELOW * least);
         let mut walked = Vec::new();
         let mut lambda = STEP * trace;
         let mut last_score = f64::INFINITY;
@@ -65,7 +72,7 @@ impl Fits for RoughFits<'_, '_> {
             }
             let has_risen = score > RISEN * self.best_score + margin;
             // Above the least diagonal entry, a flat stretch may only be waiting for a feature in small units.
-            let is_settled = lambda < SETTLED_BELOW * least && (last_score - score).abs() <= margin;
+            let is_settled = lambda < self.settled_below && score >= last_score - margin;
             if has_risen || is_settled || lambda < LOWEST_LAMBDA * least.min(trace) {
                 break has_risen || self.best_score < score - margin;
             }
@@ -84,8 +91,20 @@ impl<'a, 'run> RoughFits<'a, 'run> {
     /// Each run's first fit starts from its own of `starts`.
     pub fn new(design: &'a Design, training: &'a Statistics, runs: &'a mut [Run<'run>], starts: Vec<Vec<f64>>) -> Self {
         let (best_lambda, best_score) = (f64::NAN, f64::INFINITY);
-        let best_thetas = starts.clone();
-        Self { design, training, runs, thetas: starts, best_thetas, best_lambda, best_score, is_refining: false }
+        let (best_thetas, thetas) = (starts.clone(), starts);
+        let (is_refining, margin, settled_below) = (false, 0.0, 0.0);
+        Self {
+            design,
+            training,
+            runs,
+            thetas,
+            best_thetas,
+            best_lambda,
+            best_score,
+            is_refining,
+            margin,
+            settled_below,
+        }
     }
 
     /// The positive entries of some features on the diagonal of the scaled Hessian, without its penalty.
@@ -107,14 +126,30 @@ impl<'a, 'run> RoughFits<'a, 'run> {
         if self.is_refining {
             self.thetas.clone_from(&self.best_thetas);
         }
+        let Self { training, best_score, margin, settled_below, .. } = *self;
+        // Targets that share a lambda are judged by their mean, of which one fit says too little.
+        let may_give_up = self.runs.len() == 1 && settled_below > 0.0;
+        let hopeless_from = if lambda < settled_below { best_score } else { RISEN * best_score + margin };
         let mut errors = Vec::new();
         for (run, theta) in self.runs.iter_mut().zip(&mut self.thetas) {
             if let Some(&(_, score)) = run.finished.iter().chain(&run.unfinished).find(|trial| trial.0 == lambda) {
                 errors.push(score);
                 continue;
             }
-            let outcome = run.descend(self.training, lambda, theta, Stage::Search)?;
-            let score = held_out_error(run.store, self.training, run.target, theta)?;
+            let (store, target) = (run.store, run.target);
+            // The fit of too small a lambda is the slowest of all. It is given up once its error is worse than the best,
+            // and has stopped falling.
+            let mut last_seen = f64::INFINITY;
+            let gives_up = |passes: usize, theta: &[f64]| {
+                if !may_give_up || !passes.is_multiple_of(PASSES_BETWEEN_LOOKS) {
+                    return Ok(false);
+                }
+                let error = held_out_error(store, training, target, theta)?;
+                let has_fallen = error < std::mem::replace(&mut last_seen, error) - margin;
+                Ok(error > hopeless_from && !has_fallen)
+            };
+            let outcome = run.descend(training, lambda, theta, Stage::Search, gives_up)?;
+            let score = held_out_error(store, training, target, theta)?;
             let trials = if outcome.is_done { &mut run.finished } else { &mut run.unfinished };
             trials.push((lambda, score));
             errors.push(score);
