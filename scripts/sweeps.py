@@ -1,4 +1,4 @@
-"""Times jobs along each axis on which a solver or a method changes, to show that none takes far longer than a larger one.
+"""Times jobs along each axis on which a solver changes, to show that none takes far longer than a larger one.
 
 python sweeps.py BINARY DATA_DIR [levels backtest by cv loo posterior crossed words search]
 """

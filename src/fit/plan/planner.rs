@@ -33,7 +33,7 @@ const MOMENTS_IN_A_PASS: usize = 3;
 const FEWEST_FOR_SINGLE: usize = 256;
 /// An exact answer is worth this many times the wait for gradient descent.
 const EXACTNESS: f64 = 2.0;
-/// It is also always worth these seconds, or those if lambda is searched for among many features, which takes a spectrum.
+/// It is also always worth these seconds, or those if lambda is searched for on wide rows, which takes a spectrum.
 const A_MOMENT: f64 = 2.5;
 const A_MOMENT_IN_A_SEARCH: f64 = 0.02;
 const AS_ASKED: &str = "as asked";
@@ -168,7 +168,8 @@ impl<'a> Planner<'a> {
         let stored = features as f64 - self.input.zeros;
         let (dense, sparse) = if self.input.zeros > 0.0 { (0.0, stored) } else { (stored, 0.0) };
         let targets = self.recipe.pass.fitted_targets().len() as f64;
-        let is_wide_search = features > FEW_FEATURES && !matches!(self.settings.goal.rule, Rule::Fixed(_));
+        let is_wide = features > FEW_FEATURES && rows < features as f64;
+        let is_wide_search = is_wide && !matches!(self.settings.goal.rule, Rule::Fixed(_));
         let moment = if is_wide_search { A_MOMENT_IN_A_SEARCH } else { A_MOMENT };
         seconds > moment.max(EXACTNESS * targets * cost::descent(rows, dense, sparse + categories as f64))
     }

@@ -59,6 +59,8 @@ fn auto_goes_by_the_shape_and_the_budget() {
     // The features alone do not decide: few rows slow gradient descent, and a few sparse ones are quick for either.
     case(40_000, 13_000).assert_plans(Solver::ClosedForm, "exact");
     Case { is_sparse: true, ..case(20_000, 2000) }.assert_plans(Solver::ClosedForm, "exact");
+    Case { is_sparse: true, ..case(500, 5000) }.assert_plans(Solver::Dual, "fewer rows than features");
+    Case { is_sparse: true, ..case(2000, 3000) }.assert_plans(Solver::Gradient, "sparse");
     Case { is_sparse: true, ..case(1_000_000, 5000) }.assert_plans(Solver::Gradient, "sparse");
     Case { memory: GIB / 4, ..case(1_000_000, 5000) }.assert_plans(Solver::Gradient, "would need a budget");
     Case { rows: None, ..case(0, 20_000) }.assert_plans(Solver::Gradient, "would be slower");
