@@ -175,7 +175,7 @@ impl<R: Real> LevelBlock<R> {
         };
         let of_stripes: Vec<R> =
             self.stripes.par_iter().map(|runs| R::total(runs.iter().cloned().flatten().map(of_level))).collect();
-        R::total(of_stripes.into_iter())
+        R::total(of_stripes)
     }
 
     /// For each level of the rest, whether it is a reference: one whose effect can be fixed at 0 with no loss.
