@@ -17,13 +17,9 @@ impl Ties {
     /// What is to be merged in for more `values`, of which so many are `present` and `zeros`. Their least and greatest are
     /// counted only if they reach the ends so far, which few tiles of a measured column do.
     pub(super) fn of_more(&self, values: &[f64], present: u64, zeros: u64, [least, greatest]: [f64; 2]) -> Self {
-        let [mut at_least, mut at_greatest] = [0u64; 2];
-        if self.values == 0 || least <= self.least.0 || greatest >= self.greatest.0 {
-            vectorised!(for &value in values {
-                at_least += u64::from(value == least);
-                at_greatest += u64::from(value == greatest);
-            });
-        }
+        let count = |end: f64| vectorised!(values.iter().map(|&value| u64::from(value == end)).sum());
+        let at_least = if self.values == 0 || least <= self.least.0 { count(least) } else { 0 };
+        let at_greatest = if self.values == 0 || greatest >= self.greatest.0 { count(greatest) } else { 0 };
         // Infinities cannot be stored.
         let [least, greatest] = [least, greatest].map(|value| value.clamp(f64::MIN, f64::MAX));
         Self { values: present, zeros, least: (least, at_least), greatest: (greatest, at_greatest) }
