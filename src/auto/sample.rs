@@ -1,4 +1,4 @@
-//! A uniform sample of the rows. Each row has a random key, or else gets one by its place, and the least keys are kept.
+//! A uniform sample of the rows. Each row gets a random key from the seed and its place, and the least keys are kept.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -13,7 +13,7 @@ use crate::settings::PassSettings;
 use crate::settings::refusals::{FROM_THE_ROWS, READ_ONCE, refuse};
 use crate::source::{Batch, Dataset};
 use crate::tally::{LevelId, Tally};
-use crate::terms::{Encoding, Place, Recipe, Storage, Terms, row_keys};
+use crate::terms::{Encoding, Place, Recipe, Storage, Terms};
 
 /// The most rows of a sample, and the fewest that its size is ever cut to.
 const MOST_ROWS: usize = 1 << 17;
@@ -125,18 +125,18 @@ impl Task for Draw<'_> {
         (self.reservoir(), fastrand::Rng::with_seed(seed))
     }
 
-    fn add(&self, (reservoir, by_place): &mut Self::Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
+    fn add(&self, (reservoir, keys): &mut Self::Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
         let layout = &self.encoding.layout;
         let tile = &batch.tile;
         let limit = reservoir.limit.min(f64::from_bits(self.limit.load(Relaxed)));
         let targets = &tile.numbers.column(layout.shape.dense)[..tile.rows];
-        for (row, key) in row_keys(targets, self.seed).enumerate() {
-            let key = key.map_or_else(|| by_place.f64(), |key| key as f64 / u64::MAX as f64);
+        for (row, &target) in targets.iter().enumerate() {
+            let key = keys.f64();
             if key > limit {
                 continue;
             }
             let weight = tile.weight(row).log2() + tile.weight_exponent as f64;
-            reservoir.rows.extend([key, weight, targets[row]]);
+            reservoir.rows.extend([key, weight, target]);
             reservoir.rows.extend(layout.terms.each_term().map(|(term, _)| match *layout.place(term) {
                 Place::Levels(category) => {
                     let name = tally.levels.name(LevelId { category, code: tile.codes[category.0][row] });

@@ -112,7 +112,8 @@ impl<'a> Encoder<'a> {
             (Some(folds), None) => {
                 let targets = &batch.tile.numbers.column(encoding.first_target)[..batch.tile.rows];
                 let random = steps.random_folds.get_or_insert_with(|| RandomFolds::new(folds, unit, targets));
-                random.assign(targets, &mut batch.tile.keys);
+                batch.tile.keys.clear();
+                batch.tile.keys.extend((0..batch.tile.rows).map(|_| random.next_fold()));
             }
             (None, _) => {}
         }

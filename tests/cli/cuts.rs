@@ -1,11 +1,9 @@
-//! Folds and samples are sound, and the same, however the rows are cut, and the state of groups holds only sums.
+//! Folds are random however the rows are cut, and the state of groups holds only sums.
 
 use fastrand::Rng;
 use parquet::file::properties::WriterProperties;
 
 use crate::support::*;
-
-const CV: &str = "-l cv --lambda-grid 0.01,10,1000";
 
 /// Writes `rows` in several ways, and returns the input of each.
 fn write_cuts(folder: &Folder, rows: &[Vec<f64>]) -> [&'static str; 4] {
@@ -23,41 +21,20 @@ fn write_cuts(folder: &Folder, rows: &[Vec<f64>]) -> [&'static str; 4] {
     ["one.csv", "groups.parquet", "files", "shuffled"]
 }
 
+/// Prices recur from day to day, and have many digits under `log`. Leave-one-out says what cross-validation should find.
 #[test]
-fn folds_and_samples_are_the_same_however_the_rows_are_cut() {
-    let mut rows = noisy(1, 3000, 2);
-    for (number, row) in rows.iter_mut().enumerate() {
-        row[2] += row[0].abs();
-        row[1] = if number % 9 == 4 { f64::NAN } else { row[1] };
-    }
-    // A few copies, as real tables have.
-    rows.extend_from_within(1000..1005);
+fn rows_with_one_price_do_not_share_a_fold() {
     let folder = Folder::new();
-    let [first, others @ ..] = write_cuts(&folder, &rows);
-    for options in [CV, "--formula auto", "--solver gradient -l holdout --lambda-grid 30 --tolerance 1e-10"] {
-        let expected = folder.fit(&format!("-i {first} {options}"));
-        // Gradient descent scores rough fits.
-        let tolerance = if options.contains("gradient") { 1e-3 } else { 1e-6 };
-        for input in others {
-            let found = folder.fit(&format!("-i {input} {options} --threads 8"));
-            assert_eq!(found.model["formula"], expected.model["formula"]);
-            assert_close(&found.answer(), &expected.answer(), tolerance);
-            assert_close(&[float(found.get("held_out_rmse"))], &[float(expected.get("held_out_rmse"))], tolerance);
-        }
+    for day in 0..12 {
+        let row = |item: u32| format!("i{item},{}\n", 100.0 + f64::from(item * 7919 % 90_001) / 100.0);
+        folder.write(&format!("d/{day}.csv"), "item,price\n".to_owned() + &String::from_iter((0..300).map(row)));
     }
+    let score = |method: &str| folder.fit(&format!("-i d --formula log(price)~item --lambda-grid 3 -l {method}")).scores();
+    assert!(score("cv")[0] < 2.0 * score("loo")[0]);
 }
 
 #[test]
-fn the_knots_of_a_table_beyond_the_sample_are_the_same_however_it_is_cut() {
-    let rows = noisy(2, 150_000, 1);
-    let folder = Folder::new();
-    let knots = write_cuts(&folder, &rows)
-        .map(|input| folder.fit(&format!("-i {input} --formula y~s(x0) -l 1")).model["features"].clone());
-    assert!(knots.iter().all(|found| *found == knots[0]), "{knots:?}");
-}
-
-#[test]
-fn auto_chooses_the_same_terms_for_a_target_that_recurs_however_a_small_table_is_cut() {
+fn auto_chooses_the_same_terms_however_a_small_table_is_cut() {
     let mut rows = noisy(3, 3000, 2);
     for row in &mut rows {
         row[2] = (row[2] + 3.0 * row[0].abs() + 0.15 * row[0] * row[1]).round();

@@ -132,13 +132,7 @@ fn stored_moments_merge_with_new_ones() {
         let old = format!("moments/{}.moments", scan.name);
         let whole = format!("moments/{}.whole.csv", scan.name);
         folder.ok(&format!("scan -i tables/second.csv -o new.moments {}", scan.flags));
-        // Rows with a measured target get other folds than they did, so the lambda that the old folds chose is given.
-        let method = match scan.name.as_str() {
-            _ if !scan.has_folds() => scan.method(),
-            "decay" => "-l cv --lambda-grid 3",
-            "na-values" => "-l cv --lambda-grid 10",
-            _ => scan.method(),
-        };
+        let method = scan.method();
         assert_fits(&folder, &format!("-i {old} new.moments {method}"), &whole);
         assert_fits(&folder, &format!("-i new.moments {old} {method}"), &whole);
     }
