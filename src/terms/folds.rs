@@ -23,11 +23,10 @@ pub(super) struct RandomFolds {
 }
 
 impl RandomFolds {
-    /// The first of the unit's `targets` is in the seed, so that small files do not all get the same order. One that
-    /// recurs, as 0 or 1 does, would not tell the files apart, so then they all are.
+    /// The unit's first `targets` are in the seed, so that daily files with the same stores do not all get the same order.
     pub fn new(folds: &Folds, unit: usize, targets: &[f64]) -> Self {
-        let recurs = targets[1..].contains(&targets[0]);
-        let of_rows = if recurs { xxh3_64(bytemuck::cast_slice(targets)) } else { targets[0].to_bits() };
+        const SEEDING_ROWS: usize = 512;
+        let of_rows = xxh3_64(bytemuck::cast_slice(&targets[..targets.len().min(SEEDING_ROWS)]));
         let seed = xxh3_64(bytemuck::bytes_of(&[folds.seed, unit as u64, of_rows]));
         Self { rng: fastrand::Rng::with_seed(seed), count: folds.count.into(), unused: Vec::new() }
     }

@@ -21,15 +21,18 @@ fn write_cuts(folder: &Folder, rows: &[Vec<f64>]) -> [&'static str; 4] {
     ["one.csv", "groups.parquet", "files", "shuffled"]
 }
 
-/// Prices recur from day to day, and have many digits under `log`. Leave-one-out says what cross-validation should find.
+/// Nearly all prices recur from day to day. Leave-one-out says what cross-validation should find.
 #[test]
 fn rows_with_one_price_do_not_share_a_fold() {
     let folder = Folder::new();
     for day in 0..12 {
-        let row = |item: u32| format!("i{item},{}\n", 100.0 + f64::from(item * 7919 % 90_001) / 100.0);
+        let row = |item: u32| {
+            format!("i{item},{}\n", 100.0 + f64::from(item * 7919 % 90_001 + u32::from(item == 100 + day)) / 100.0)
+        };
         folder.write(&format!("d/{day}.csv"), "item,price\n".to_owned() + &String::from_iter((0..300).map(row)));
     }
-    let score = |method: &str| folder.fit(&format!("-i d --formula log(price)~item --lambda-grid 3 -l {method}")).scores();
+    let score =
+        |method: &str| folder.fit(&format!("-i d --formula log(price)~item --lambda-grid 3 -l {method}")).scores();
     assert!(score("cv")[0] < 2.0 * score("loo")[0]);
 }
 

@@ -132,7 +132,12 @@ fn stored_moments_merge_with_new_ones() {
         let old = format!("moments/{}.moments", scan.name);
         let whole = format!("moments/{}.whole.csv", scan.name);
         folder.ok(&format!("scan -i tables/second.csv -o new.moments {}", scan.flags));
-        let method = scan.method();
+        // New rows get other random folds than they did, so the lambda that the old folds chose is given.
+        let method = match scan.name.as_str() {
+            _ if !scan.has_folds() || scan.flags.contains("--fold-column") => scan.method(),
+            "decay" => "-l cv --lambda-grid 3",
+            _ => "-l cv --lambda-grid 10",
+        };
         assert_fits(&folder, &format!("-i {old} new.moments {method}"), &whole);
         assert_fits(&folder, &format!("-i new.moments {old} {method}"), &whole);
     }
