@@ -193,6 +193,29 @@ fn a_subtotal_is_refused_anywhere_in_a_file_or_a_stream() {
 }
 
 #[test]
+fn no_level_layout_or_spelling_hides_a_subtotal() {
+    let group = |label: &str, is_above: bool| {
+        let rows = String::from_iter((1..=6).map(|row| format!("e,{},{row},{}\n", 2000 + row, row * row)));
+        if is_above { format!("{label},21,91\n{rows}") } else { format!("{rows}{label},21,91\n") }
+    };
+    for (label, is_above, line) in [("e,Total", false, 8), ("Sub-total e,", false, 8), ("Total,", true, 2)] {
+        let text = format!("g,year,x,y\n{}", group(label, is_above).repeat(3));
+        for flags in ["--features x", "--exclude year", "--categorical year"] {
+            Folder::with(&text).fails(&format!("-i t.csv {flags}"), 1, &[&format!("line {line}"), "subtotal"]);
+        }
+    }
+    // Each block starts with rows of a shop whose name is like a label.
+    let (rows, x, y) = long_rows("a", 0..60_000);
+    let rows = String::from_iter(rows.lines().enumerate().map(|(number, row)| {
+        (if number % 2 == 0 { row.replacen('a', "Total Wine ", 1) } else { row.to_owned() }) + "\n"
+    }));
+    for shift in ["", "b,0,0\n"] {
+        let text = format!("g,x,y\n{shift}{rows}Subtotal,{x},{y}\n{}", long_rows("z", 0..30).0);
+        Folder::with(&text).fails("-i t.csv", 1, &["subtotal"]);
+    }
+}
+
+#[test]
 fn a_long_stream_loses_its_totals_and_no_ordinary_row() {
     let (rows, x, y) = long_rows("a", 0..45_000);
     let (few, ..) = long_rows("b", 0..100);

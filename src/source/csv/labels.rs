@@ -7,10 +7,9 @@ const MAX_LABEL: usize = 64;
 
 /// Words that also label a total together with a name, as in "North Total".
 const TOTAL_WORDS: [&str; 8] = ["total", "totals", "subtotal", "summe", "gesamt", "ergebnis", "totale", "totaal"];
-const OTHER_SUM_LABELS: [&str; 21] = [
+const OTHER_SUM_LABELS: [&str; 20] = [
     "grand total",
     "grand totals",
-    "sub total",
     "sum",
     "all",
     "overall",
@@ -58,7 +57,8 @@ impl Label {
         if cell.len() > MAX_LABEL || cell.last().is_none_or(u8::is_ascii_digit) && !cell.contains(&b' ') {
             return None;
         }
-        let lower = str::from_utf8(cell).ok()?.to_lowercase();
+        let lower =
+            str::from_utf8(cell).ok()?.to_lowercase().replace("sub-total", "subtotal").replace("sub total", "subtotal");
         let parts = Vec::from_iter(lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()));
         let words = parts.join(" ");
         let is_in = |labels: &[&str]| labels.contains(&words.as_str());

@@ -10,6 +10,7 @@ use crate::source::meaning::Meaning;
 use crate::source::meaning::numbers::number_with;
 use crate::source::text::TextBlock;
 
+#[derive(Clone)]
 pub struct Line {
     /// Where it starts in its block.
     pub start: usize,

@@ -61,7 +61,7 @@ impl<'a> BlockReader<'a> {
         let mut plain = PlainLines::new(dialect, selection);
         let of_text = Vec::from_iter(selection.columns.iter().filter(|wanted| !matches!(wanted.form, Form::Number(_))));
         let lines = Lines { dialect, meaning, block, compared: &self.summed };
-        let mut subtotals = Subtotals::new(lines, self.needs_number_first());
+        let mut subtotals = Subtotals::new(lines, &self.numeric_columns().collect());
         let is_summed = !self.summed.is_empty() && (needs_sums || subtotals.can_occur());
         let in_cell = |error: Error, start, j: usize| error.in_column(&dialect.columns[j].name).at(block.place(start));
         let mut misses = 0;
@@ -142,9 +142,10 @@ impl<'a> BlockReader<'a> {
         subtotals.add_tile(&Vec::from_iter(self.summed_forms.iter().map(numbers_of)), offsets);
     }
 
-    fn needs_number_first(&self) -> bool {
+    /// The places in the file of the columns whose every cell must be a number.
+    fn numeric_columns(&self) -> impl Iterator<Item = usize> {
         let is_text = |form| matches!(form, Form::Raw(_) | Form::Levels(_));
-        self.selection.columns.iter().any(|wanted| wanted.column == 0 && !is_text(wanted.form))
+        self.selection.columns.iter().filter(move |wanted| !is_text(wanted.form)).map(|wanted| wanted.column)
     }
 
     /// Whether the current record is a row, and not a comment or a repeated header. Fails if it lacks cells.
@@ -156,7 +157,7 @@ impl<'a> BlockReader<'a> {
             if !(is_every_row && is_row_after_first_cell(dialect, records, &self.selection.meaning)) {
                 return Ok(false);
             }
-            if self.needs_number_first() {
+            if self.numeric_columns().any(|column| column == 0) {
                 let message = "this line starts with '# ', and may be a comment or a row; remove the line, or the '# '";
                 return Err(Error::input(message));
             }
