@@ -8,6 +8,8 @@ use crate::runtime::unicode::caseless;
 pub(super) const ROUNDING: f64 = 1e-11;
 /// The share of a target that a fit explains is steady if it stands for this many training rows, and as many have an event.
 const STEADY_ROWS: f64 = 50.0;
+/// With fewer it must fall further in proportion, and under this many it says nothing.
+const FEWEST_ROWS: f64 = 20.0;
 
 /// A model with its scores.
 pub(super) struct Scored<'a> {
@@ -78,8 +80,10 @@ impl Comparison<'_> {
     pub fn has_lost_its_fit(&self, place: usize) -> bool {
         let Some((old, old_place)) = self.old_of(place) else { return false };
         let explained = old.explained(old_place);
-        let is_steady = old.model.rows as f64 * explained.min(old.share_varying(old_place)) >= STEADY_ROWS;
-        is_steady && old.model.weight == self.new.model.weight && self.new.explained(place) < explained / 2.0
+        let evidence = old.model.rows as f64 * explained.min(old.share_varying(old_place));
+        let least_share = (evidence / STEADY_ROWS).min(1.0) / 2.0;
+        let is_comparable = evidence >= FEWEST_ROWS && old.model.weight == self.new.model.weight;
+        is_comparable && self.new.explained(place) < least_share * explained
     }
 
     /// A verdict that has no figures yet.

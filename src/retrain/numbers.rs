@@ -13,6 +13,8 @@ use crate::runtime::words::number;
 const LEAST_ESTIMATE: f64 = 1e-6;
 /// A model's error may be this many times its own estimate.
 const MOST_TIMES_THE_ESTIMATE: f64 = 5.0;
+/// However much the rows of a file err together, new files may add no more than this share to the error.
+const MOST_PULL: f64 = 0.15;
 /// An error that comes from fewer rows than this may be that of a few large events.
 pub(super) const FEW_ROWS: f64 = 10.0;
 
@@ -83,7 +85,7 @@ impl Comparison<'_> {
         let files = self.new.model.profile.as_ref()?.files as f64;
         let added = (files - old.files_that_differ(old_place)?).max(1.0);
         let noise = old.noise(old.scores.targets[old_place].rmse, old.estimate(old_place));
-        Some(standard_errors(1) * old.common_part(old_place) * noise * added.sqrt() / files)
+        Some(noise * MOST_PULL.min(standard_errors(1) * old.common_part(old_place) * added.sqrt() / files))
     }
 
     /// Why a target's error is not good enough, if it is not.

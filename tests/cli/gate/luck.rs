@@ -66,6 +66,28 @@ fn days_whose_rows_err_together_raise_no_false_alarm() {
 }
 
 #[test]
+fn no_luck_of_a_day_excuses_an_error_that_is_far_greater() {
+    let mut far_worse = 0;
+    for seed in 0..12 {
+        let folder = Folder::new();
+        for night in 0..6 {
+            folder.write(&format!("days/{night}.csv"), day(10 * seed + night, 4.0, 3.0));
+        }
+        let usual = float(folder.fit("-i days").get("rmse"));
+        folder.write("days/6.csv", day(10 * seed + 6, 20.0, 3.0));
+        folder.write("v.csv", day(10 * seed + 7, 4.0, 3.0));
+        let run = folder.run("-i days --validate v.csv --json");
+        let verdict = &serde_json::from_str::<serde_json::Value>(&run.out).unwrap()["validation"][0];
+        let previous = float(&verdict["previous_rmse"]);
+        if float(&verdict["rmse"]) > previous + 0.21 * previous.max(usual) {
+            far_worse += 1;
+            assert_eq!(verdict["passed"], false, "{verdict}");
+        }
+    }
+    assert!(far_worse >= 2, "{far_worse}");
+}
+
+#[test]
 fn independent_rows_get_just_the_tolerance_however_few_they_are() {
     let mut refused = 0;
     for seed in 0..12 {
