@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,17 @@ def test_very_short_rows_get_the_closed_forms_fit_from_the_dual(targets):
     assert [fit.summary_["solver"] for fit in fits] == ["dual", "closed-form"]
     np.testing.assert_allclose(fits[0].coef_, fits[1].coef_, rtol=0, atol=1e-10)
     np.testing.assert_allclose(fits[0].intercept_, fits[1].intercept_, rtol=1e-10)
+
+
+def test_the_dual_gives_a_lone_vector_the_spread_of_its_predictions():
+    x = scipy.sparse.random_array((70, 400), density=0.05, format="csr", rng=np.random.default_rng(0))
+    weights = np.linspace(0.5, 3, 70)
+    model = Ridge(alpha=1.0).fit(x, x @ np.arange(400.0), weights)
+    assert model.summary_["solver"] == "dual"
+    spread = np.sqrt(np.cov(model.predict(x), aweights=weights, ddof=0))
+    model.save("m.json")
+    [column] = json.loads(Path("m.json").read_text())["targets"][0]["insight"]["columns"]
+    assert column["spread"] == pytest.approx(spread, rel=1e-9)
 
 
 def test_a_frame_of_floats_is_predicted_by_name():

@@ -67,10 +67,12 @@ struct Dual<'a, R> {
     rights: Vec<Vec<R>>,
     totals: Vec<R>,
     spectrum: Option<Spectrum>,
+    /// Whether the only influence is the variance of Kα, which is the centred predictions.
+    is_one_centred_component: bool,
 }
 
 impl<'a, R: Real> Dual<'a, R> {
-    fn new(store: &'a Store, statistics: &'a Statistics, goal: &Goal) -> Result<Self> {
+    fn new(store: &'a Store, statistics: &'a Statistics, design: &Design, goal: &Goal) -> Result<Self> {
         let mut root_weights = Vec::new();
         // √w·(y − offset), for each target.
         let mut targets = vec![Vec::new(); statistics.target_offsets.len()];
@@ -91,7 +93,18 @@ impl<'a, R: Real> Dual<'a, R> {
         let totals: Vec<R> = rights.iter().map(|right| R::dot(right, right)).collect();
         let spectrum = Spectrum::is_wanted(goal, matrix.size(), store.space.features as u64, rights.len())
             .then(|| Spectrum::new(Side::Rows, &matrix, &rights, &totals, statistics.sample).with_grid(goal));
-        Ok(Self { store, statistics, root_weights, inverse_scales, reflection, matrix, rights, totals, spectrum })
+        Ok(Self {
+            store,
+            statistics,
+            root_weights,
+            inverse_scales,
+            reflection,
+            matrix,
+            rights,
+            totals,
+            spectrum,
+            is_one_centred_component: goal.intercept && design.component_count == 1,
+        })
     }
 
     /// Without a spectrum, K's Frobenius norm bounds it.
@@ -123,8 +136,11 @@ impl<'a, R: Real> Dual<'a, R> {
         for ((alpha, mut residuals), target) in alphas.iter().zip(images).zip(first..) {
             // The norm of the scaled coefficients is √(αᵀKα).
             let norm = R::dot(alpha, &residuals).to_f64().max(0.0).sqrt();
-            R::axpy(&mut residuals, (-1.0).into(), &self.rights[target]);
             let fitted = &mut solution.targets[target];
+            if self.is_one_centred_component {
+                fitted.influence = vec![R::dot(&residuals, &residuals).to_f64() / sample.weight];
+            }
+            R::axpy(&mut residuals, (-1.0).into(), &self.rights[target]);
             fitted.rss = R::dot(&residuals, &residuals).to_f64();
             fitted.total = self.totals[target].to_f64();
             if let Some(df) = df {
@@ -234,7 +250,7 @@ impl<'a, R: Real> Dual<'a, R> {
 
 pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Solution> {
     let statistics = Statistics::new(store, store.all_chunks(), design, goal)?;
-    let dual = Dual::<R>::new(store, &statistics, goal)?;
+    let dual = Dual::<R>::new(store, &statistics, design, goal)?;
     let spectrum = dual.spectrum.as_ref();
     let held_out = match (goal.rule, spectrum) {
         (Rule::By(Method::Loo), Some(spectrum)) => dual.leave_one_out(spectrum)?,
@@ -256,7 +272,9 @@ pub fn solve<R: Real>(store: &Store, design: &Design, goal: &Goal) -> Result<Sol
     solution.targets.par_iter_mut().zip(products).enumerate().for_each(|(target, (fitted, products))| {
         let theta = dual.coefficients(&factors[target], products);
         statistics.set_coefficients(store, target, &theta, fitted);
-        fitted.influence = statistics.influence_of_sole_features(&theta).unwrap_or_default();
+        if let Some(influence) = statistics.influence_of_sole_features(&theta) {
+            fitted.influence = influence;
+        }
         if let Some(spectrum) = spectrum {
             spectrum.curves[target].describe(fitted, goal, &spectrum.grid);
         }
