@@ -279,6 +279,7 @@ fn a_group_whose_levels_are_eliminated_for_speed_has_the_fit_of_the_whole_system
         let of_group = &fit.model["groups"]["fits"][0]["targets"][0];
         assert_within(&floats(&of_group["coefficients"]), &floats(fit.get("coefficients")), tolerance);
     }
+    assert!(folder.fit(&format!("-i t.csv {COLUMNS} --exclude part -l cv --posterior")).get("covariance").is_array());
 }
 
 #[test]

@@ -25,6 +25,8 @@ use crate::tile::Shape;
 /// More levels than this are always eliminated. Down to that many they are, where it is quicker.
 pub const FEW_LEVELS: usize = 1000;
 const VERY_FEW_LEVELS: usize = 64;
+/// A model of up to this many features lists its covariance, which only the whole system gives.
+const LISTED_FEATURES: usize = 300;
 /// The whole system gives the report its spectrum and its paths, which is worth these seconds, or as long as reading the rows.
 const WORTH_OF_A_REPORT: f64 = 0.015;
 /// The spectrum is found in float64, and has no trace of a cross that adds less than this share of its sum of squares.
@@ -52,7 +54,9 @@ fn eliminates_levels<R: Real>(job: Job<R>) -> bool {
     let may_differ = is_unpenalised && (categories > 1 || has_values || !goal.intercept);
     // The whole system's posterior keeps more digits of a cross that is not centred.
     let needs_digits = has_values && goal.posterior && !goal.is_by(Method::ByTerm);
-    if design.levels.len() <= VERY_FEW_LEVELS.max(dense) || goal.is_lasso() || may_differ || needs_digits {
+    let lists_covariance = goal.posterior && !goal.is_bare && design.features() <= LISTED_FEATURES;
+    let is_small = design.levels.len() <= VERY_FEW_LEVELS.max(dense) || lists_covariance;
+    if is_small || goal.is_lasso() || may_differ || needs_digits {
         return false;
     }
     let mut size = Size { dense, categories: vec![0; categories] };
