@@ -7,7 +7,7 @@ use super::design::{Design, Sample};
 use super::pick::{PathPoint, Pick};
 use super::posterior::Posterior;
 use super::undetermined::Undetermined;
-use crate::kernel::{Double, Real};
+use crate::kernel::Real;
 use crate::moments::Sums;
 use crate::runtime::error::{Error, Result};
 use crate::settings::{Goal, Method};
@@ -228,15 +228,4 @@ pub fn largest(sizes: impl Iterator<Item = f64>, most: usize) -> Vec<usize> {
         }
     }
     best.into_iter().map(|(place, _)| place).collect()
-}
-
-/// The intercept ȳ − Σθⱼx̄ⱼ, from the target's centre and each coefficient with its feature's centre. The terms can
-/// cancel, so they are added in double-double.
-pub(super) fn intercept(target_centre: Double, terms: impl Iterator<Item = (Double, Double)>) -> f64 {
-    let mut intercept = target_centre;
-    crate::kernel::vectorised!(for (coefficient, centre) in terms {
-        intercept -= coefficient * centre;
-    });
-    // Adding 0 turns -0 into 0.
-    intercept.high + 0.0
 }

@@ -1,7 +1,7 @@
 //! The normal equations of some sums: imputed, centred, and scaled so that the penalty is λ‖u‖².
 
 use super::design::{spread, weight_factor};
-use super::{Design, Goal, Level, intercept};
+use super::{Design, Goal, Level};
 use crate::kernel::{Double, Real, Triangle};
 use crate::moments::{IndicatorSet, Moments, Sums, Variable};
 use crate::runtime::error::Result;
@@ -168,4 +168,15 @@ impl<R: Real> System<R> {
         }
         (intercept(at_centres, terms.into_iter()), coefficients)
     }
+}
+
+/// The intercept ȳ − Σθⱼx̄ⱼ, from the target's centre and each coefficient with its feature's centre. The terms can
+/// cancel, so they are added in double-double.
+pub(super) fn intercept(target_centre: Double, terms: impl Iterator<Item = (Double, Double)>) -> f64 {
+    let mut intercept = target_centre;
+    crate::kernel::vectorised!(for (coefficient, centre) in terms {
+        intercept -= coefficient * centre;
+    });
+    // Adding 0 turns -0 into 0.
+    intercept.high + 0.0
 }
