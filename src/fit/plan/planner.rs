@@ -15,11 +15,11 @@ use crate::tile::Shape;
 
 /// Past this many rows the dual's cubic solve takes many minutes.
 const DUAL_ROWS: u64 = 12_000;
-/// Up to this many features, `auto` keeps the closed form for its own rule for lambda and for the state, however few the rows.
+/// Up to this many features, `auto` keeps the closed form however few the rows, for the sake of the state and `partial_fit`.
 const FEW_FEATURES: usize = 1000;
 /// Up to this many, a lambda for each term is worth more than the time that another solver would save.
 const MOST_FOR_BY_TERM: usize = 4000;
-/// Below this many, no other solver is quicker or needs less memory.
+/// Below this many, no other solver needs less memory.
 const VERY_FEW_FEATURES: usize = 250;
 /// Vectors that store less than this share of their elements are kept sparse.
 const SPARSE_BELOW: f64 = 0.25;
@@ -210,11 +210,9 @@ impl<'a> Planner<'a> {
         let is_slower = !(may_suit_dual && rows.is_some())
             && self.is_descent_quicker(seconds, likely_rows, features, shape.categories);
         let is_worth_waiting = goal.is_by(Method::ByTerm) && features <= MOST_FOR_BY_TERM;
-        let is_given = matches!(goal.rule, Rule::Fixed(_)) && self.settings.state.is_none();
-        let is_very_short = features > VERY_FEW_FEATURES && rows.is_some_and(|rows| 2 * rows <= features as u64);
         if (!may_suit_dual && !self.allows(Solver::Gradient)) || (is_worth_waiting && memory <= self.budget.free()) {
             None
-        } else if is_short && (features > FEW_FEATURES || (is_given && is_very_short)) {
+        } else if is_short && features > FEW_FEATURES {
             Some("there are fewer rows than features".into())
         } else if is_slower && self.input.zeros > 0.0 {
             Some("the rows are sparse, so the closed form would be slower".into())

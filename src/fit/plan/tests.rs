@@ -67,22 +67,6 @@ fn auto_goes_by_the_shape_and_the_budget() {
 }
 
 #[test]
-fn very_short_rows_go_to_the_dual_if_lambda_is_given_and_no_state_is_kept() {
-    case(60, 500).assert_plans(Solver::ClosedForm, "exact");
-    let given = |rows, features| {
-        let mut given = case(rows, features);
-        given.options.penalty.lambda = Some(Lambda::Fixed(1.0));
-        given
-    };
-    given(250, 500).assert_plans(Solver::Dual, "fewer rows than features");
-    given(251, 500).assert_plans(Solver::ClosedForm, "exact");
-    given(60, 250).assert_plans(Solver::ClosedForm, "exact");
-    let mut nightly = given(60, 500);
-    nightly.options.retraining.state = Some("state".into());
-    nightly.assert_plans(Solver::ClosedForm, "exact");
-}
-
-#[test]
 fn an_option_that_only_the_closed_form_has_keeps_it_or_is_refused() {
     let mut wide = case(500, 5000);
     wide.options.penalty.posterior = true;
