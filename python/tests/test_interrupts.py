@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-# The spectrum of so many features takes far longer than the pass. The fit has its own copy of the rows, which it must keep.
+# The spectrum of so many features takes far longer than the pass. Only the fit holds its copy of the rows.
 PROGRAM = """
 import gc, signal, sys, threading
 import numpy as np, pyarrow as pa, pyarrow.parquet as pq

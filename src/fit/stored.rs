@@ -21,7 +21,7 @@ use crate::terms::{Encoding, blame_ids, check_levels};
 const SORTING_BYTES: usize = 2 << 20;
 const LEVEL_BYTES: usize = 16;
 /// A crossed number is too far from 0 for a search if its mean is over this many times its range.
-const FAR_FROM_ZERO: f64 = 10.0;
+const MOST_RANGES_FROM_ZERO: f64 = 10.0;
 /// What a journal takes for each feature.
 const JOURNAL_BYTES: usize = 56;
 
@@ -150,7 +150,7 @@ fn check_crosses(store: &Store, design: &Design, goal: &Goal, reason: &str) -> R
     }
     for &column in design.crosses.iter().filter(|cross| cross.has_cells).flat_map(|cross| &cross.numbers) {
         let (mean, range) = (store.centres[column].high, store.ranges[column]);
-        if range > 0.0 && mean.abs() > FAR_FROM_ZERO * range {
+        if range > 0.0 && mean.abs() > MOST_RANGES_FROM_ZERO * range {
             let name = (design.name)(column);
             return Err(Error::input(format!(
                 "{name} is far from 0 and is crossed with levels, so one lambda for all the terms would flatten their \

@@ -26,6 +26,7 @@ use crate::output::{Output, check_not_data};
 use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::settings::{KeyColumn, Reading, Solver, Transform};
+use crate::solve::elimination::LISTED_FEATURES;
 use crate::source::blob::Found;
 use crate::source::meaning::Conventions;
 
@@ -33,8 +34,6 @@ const FORMAT: &str = "ridge-stream-model";
 const VERSION: u32 = 3;
 /// A model with more coefficients than this is written without indentation.
 const READABLE: usize = 2000;
-/// A model with more features than this has its matrices packed, and no `covariance`.
-const MOST_LISTED: usize = 300;
 /// Reading a model takes this many times the size of its file. Predicting with it takes up to that many.
 const READING_COPIES: usize = 4;
 const USING_COPIES: usize = 12;
@@ -122,7 +121,7 @@ impl<'a> StoredModel<'a> {
             missing: seen.missing,
             levels: Cow::Borrowed(&seen.levels),
         };
-        let is_listed = model.features.len() <= MOST_LISTED;
+        let is_listed = model.features.len() <= LISTED_FEATURES;
         let (shared_factor, packed_shared_factor) = listed_or_packed(model.shared_factor(), is_listed);
         let grouping = |groups: &'a Grouping| StoredGrouping {
             by: groups.by.clone(),

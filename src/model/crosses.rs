@@ -5,10 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Model;
-use crate::terms::{Exact, Factor, Function, Layout, Place, Term, TermId, Terms};
-
-/// A number is far from 0 if its mean is over this many of its standard deviations from there.
-const FAR: f64 = 10.0;
+use crate::terms::{Exact, FAR_FROM_ZERO, Factor, Function, Layout, Place, Term, TermId, Terms};
 
 /// Whether a term crosses levels with numbers, and has no curve.
 pub(crate) fn has_slopes(term: &Term) -> bool {
@@ -16,7 +13,7 @@ pub(crate) fn has_slopes(term: &Term) -> bool {
 }
 
 pub(super) fn is_far_from_zero(mean: f64, mean_square: f64) -> bool {
-    mean * mean > FAR * FAR * (mean_square - mean * mean)
+    mean * mean > FAR_FROM_ZERO * FAR_FROM_ZERO * (mean_square - mean * mean)
 }
 
 impl Model {

@@ -13,6 +13,9 @@ use indexmap::{IndexMap, IndexSet};
 use super::expression::Expression;
 use super::term::{Factor, Term, TermId, Terms};
 
+/// A number is far from 0 if its centre is over this many of its standard deviations from there.
+pub const FAR_FROM_ZERO: f64 = 10.0;
+
 /// Where a tile has those crossed numbers that are not terms too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Crossing {

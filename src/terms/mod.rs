@@ -41,7 +41,7 @@ mod zones;
 pub use calendar::CalendarPart;
 pub use cells::{cell_parts, is_whole_cell, knot_of};
 pub use choose::{Choice, Like, NO_VALUES, SkippedColumn, TERM_OPTIONS, Writer, choose, key_column};
-pub use crosses::Crossing;
+pub use crosses::{Crossing, FAR_FROM_ZERO};
 pub use curve::{Curve, KNOTS_ALONE, KNOTS_IN_A_CROSS, Knots, are_knots_valid, between_knots, place_knots};
 pub use encoder::Encoder;
 pub use encoding::{Encoding, Recipe};

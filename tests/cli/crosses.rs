@@ -146,3 +146,27 @@ fn the_solvers_with_one_lambda_refuse_to_search_for_it_with_a_cross_far_from_zer
         folder.fails(&format!("-i t.csv --formula y~town:yr --solver {solver}"), 1, &["yr is far from 0", "I(year"]);
     }
 }
+
+#[test]
+fn a_curve_crossed_with_a_year_predicts_as_with_the_year_centred() {
+    let rows = |seed: u64, count: usize, origin: f64| {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let mut text = "a,x,y\n".to_owned();
+        for _ in 0..count {
+            let (a, x) = (normal(rng), f64::from(rng.i8(-4..=4)));
+            text += &format!("{a},{},{}\n", origin + x, (2.0 * a).sin() + 0.3 * a.cos() * x + 0.2 * normal(rng));
+        }
+        text
+    };
+    for count in [150, 3000] {
+        let [centred, errors @ ..] = [0.0, 2020.0, -1e9].map(|origin| {
+            let folder = Folder::with(&rows(1, count, origin));
+            folder.write("new.csv", rows(2, 1000, origin));
+            let features = folder.fit("-i t.csv --formula y~s(a)*x").model["features"].to_string();
+            assert_eq!(features.contains("I(x"), origin != 0.0, "{features}");
+            float(&folder.json("evaluate -i new.csv")["targets"][0]["rmse"])
+        });
+        assert!(centred < 0.3);
+        assert_close(&errors, &[centred; 2], 0.03);
+    }
+}

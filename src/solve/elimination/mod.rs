@@ -38,4 +38,4 @@ mod tests;
 
 pub use dense::{DenseFactor, inverse_of_rest};
 pub use held_out::errors_on;
-pub use run::{FEW_LEVELS, MOST_IN_BORDER, is_for_levels, is_needed, memory, solve};
+pub use run::{FEW_LEVELS, LISTED_FEATURES, MOST_IN_BORDER, is_for_levels, is_needed, memory, solve};

@@ -25,8 +25,9 @@ use crate::tile::Shape;
 /// More levels than this are always eliminated. Down to that many they are, where it is quicker.
 pub const FEW_LEVELS: usize = 1000;
 const VERY_FEW_LEVELS: usize = 64;
-/// A model of up to this many features lists its covariance, which only the whole system gives.
-const LISTED_FEATURES: usize = 300;
+/// A model of up to this many features lists its covariance, which only the whole system gives. A larger one has its
+/// matrices packed.
+pub const LISTED_FEATURES: usize = 300;
 /// The whole system gives the report its spectrum and its paths, which is worth these seconds, or as long as reading the rows.
 const WORTH_OF_A_REPORT: f64 = 0.015;
 /// The spectrum is found in float64, and has no trace of a cross that adds less than this share of its sum of squares.
