@@ -95,7 +95,7 @@ def test_very_short_rows_get_the_closed_forms_fit_from_the_dual(targets):
 def test_the_dual_gives_a_lone_vector_the_spread_of_its_predictions():
     x = scipy.sparse.random_array((70, 400), density=0.05, format="csr", rng=np.random.default_rng(0))
     weights = np.linspace(0.5, 3, 70)
-    model = Ridge(alpha=1.0).fit(x, x @ np.arange(400.0), weights)
+    model = Ridge(alpha=1.0, solver="dual").fit(x, x @ np.arange(400.0), weights)
     assert model.summary_["solver"] == "dual"
     spread = np.sqrt(np.cov(model.predict(x), aweights=weights, ddof=0))
     model.save("m.json")
