@@ -3,8 +3,6 @@
 python cores.py BINARY DATA_DIR [panel ids groups]
 """
 
-import argparse
-import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -50,10 +48,4 @@ class Cores(Jobs):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("binary", type=os.path.abspath)
-    parser.add_argument("data_dir", type=Path)
-    parser.add_argument("jobs", nargs="+")
-    args = parser.parse_args()
-    for job in args.jobs:
-        getattr(Cores(args.binary, args.data_dir), job)()
+    Cores.main(__doc__)

@@ -3,8 +3,6 @@
 python jobs.py BINARY DATA_DIR [groups classes words explain]
 """
 
-import argparse
-import os
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -128,10 +126,4 @@ class Jobs(Bench):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("binary", type=os.path.abspath)
-    parser.add_argument("data_dir", type=Path)
-    parser.add_argument("jobs", nargs="+")
-    args = parser.parse_args()
-    for job in args.jobs:
-        getattr(Jobs(args.binary, args.data_dir), job)()
+    Jobs.main(__doc__)

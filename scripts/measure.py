@@ -39,6 +39,17 @@ class Bench:
     def __init__(self, binary: str, data: Path) -> None:
         self.binary, self.data, self.model = binary, data, data / "measure.model.json"
 
+    @classmethod
+    def main(cls, description: str | None) -> None:
+        """Runs the methods that the command line names."""
+        parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+        parser.add_argument("binary", type=os.path.abspath)
+        parser.add_argument("data_dir", type=Path)
+        parser.add_argument("measures", nargs="+")
+        args = parser.parse_args()
+        for measure in args.measures:
+            getattr(cls(args.binary, args.data_dir), measure)()
+
     def command(self, path: Path, *flags: Any) -> list[str]:
         return [self.binary, "-q", "--json", "-i", str(path), "-o", str(self.model), *map(str, flags)]
 
@@ -217,10 +228,4 @@ def best(jobs: dict[str, Any], rounds: int, before: Callable[[], None] = lambda:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("binary", type=os.path.abspath)
-    parser.add_argument("data_dir", type=Path)
-    parser.add_argument("measures", nargs="+")
-    args = parser.parse_args()
-    for measure in args.measures:
-        getattr(Bench(args.binary, args.data_dir), measure)()
+    Bench.main(__doc__)

@@ -3,8 +3,6 @@
 python sweeps.py BINARY DATA_DIR [levels backtest by cv loo posterior crossed words search]
 """
 
-import argparse
-import os
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -85,10 +83,4 @@ class Sweeps(Jobs):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("binary", type=os.path.abspath)
-    parser.add_argument("data_dir", type=Path)
-    parser.add_argument("axes", nargs="+")
-    args = parser.parse_args()
-    for axis in args.axes:
-        getattr(Sweeps(args.binary, args.data_dir), axis)()
+    Sweeps.main(__doc__)
