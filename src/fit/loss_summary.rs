@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 
-use crate::model::Target;
+use crate::model::{LossScores, Target};
 use crate::settings::Loss;
 use crate::solve::Course;
-use crate::tally::CalibrationRow;
 
 /// How Newton's method went.
 #[derive(Debug, Clone, Serialize)]
@@ -24,27 +23,11 @@ pub struct Convergence {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct LossMeasures {
-    /// The deviance.
-    pub deviance: f64,
-    /// An estimate of it on new rows.
+    /// Those that an evaluation has too.
+    #[serde(flatten)]
+    pub scores: LossScores,
+    /// An estimate of the deviance on new rows.
     pub held_out_deviance: Option<f64>,
-    /// That of the model with only an intercept and the offsets.
-    pub baseline_deviance: f64,
-    /// For probabilities, the log loss.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub log_loss: Option<f64>,
-    /// For those of one event, or of two classes, the area under the ROC curve.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub auc: Option<f64>,
-    /// For the same, how well they hold in each tenth of the rows. Of two classes, the second is the event.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub calibration: Vec<CalibrationRow>,
-    /// For a quantile, the pinball loss.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pinball: Option<f64>,
-    /// For a quantile, the share of the rows that are below their predictions.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub share_below: Option<f64>,
     /// Under Huber's loss, the size of a residual up to which it is squared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub threshold: Option<f64>,
@@ -57,16 +40,15 @@ impl LossMeasures {
         let is_quantile = matches!(loss, Loss::Quantile(_));
         // The last pass was made a step before the end. The log loss has fallen by half as much as the deviance since.
         let log_loss = (sums.log_loss - sums.reported / 2.0) / sums.weight + deviance / 2.0;
-        Self {
+        let scores = LossScores {
             deviance,
-            held_out_deviance: target.held_out_rmse.map(|root| root * root),
             baseline_deviance: baseline * baseline,
             log_loss: (loss == Loss::Logistic).then_some(log_loss),
             auc: odds.auc(),
             calibration: odds.table(),
             pinball: is_quantile.then_some(deviance / 2.0),
             share_below: is_quantile.then_some(sums.below / sums.weight),
-            threshold: target.threshold,
-        }
+        };
+        Self { scores, held_out_deviance: target.held_out_rmse.map(|root| root * root), threshold: target.threshold }
     }
 }

@@ -81,7 +81,9 @@ impl Solving<'_> {
     ) -> Result<()> {
         let breads = Vec::from_iter(solution.targets.iter_mut().filter_map(|fitted| fitted.bread.take()));
         let Some(method) = goal.std_errors else { return Ok(()) };
-        if solution.is_doubtful || goal.is_lasso() {
+        // Newton's method may have run out of passes at a step that has no bread.
+        let is_cut_short = breads.is_empty() && self.encoding.recipe.is_iterated();
+        if solution.is_doubtful || goal.is_lasso() || is_cut_short {
             return Ok(());
         }
         assert_eq!(breads.len(), solution.targets.len(), "each target of a ridge fit has a bread");

@@ -5,50 +5,13 @@
 use pulp::Simd;
 
 use super::Isa;
+use super::elementary::exp_of_minus_by;
 use super::float::multiply_add;
 
 /// The rows whose squared distances stay in registers.
 const ROWS: usize = 32;
 /// The kernel is constant beyond this distance, where it is below 1e-39. The products of its values then never underflow.
 pub const REACH: f64 = 100.0;
-
-/// exp(−x), for x from 0 to 700.
-#[inline(always)]
-pub fn exp_of_minus(x: f64) -> f64 {
-    exp_of_minus_by(pulp::Scalar::new(), x)
-}
-
-/// The same, with multiply-adds that are fused if `simd` has them. With x = k·ln 2 − r for a whole k, that is a Taylor series in r times 2⁻ᵏ.
-#[inline(always)]
-fn exp_of_minus_by<S: Simd>(simd: S, x: f64) -> f64 {
-    /// Adding this rounds a number to a whole one, and leaves that in the last bits.
-    const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
-    /// ln 2 in two parts, of which the first has so few digits that its product with k is exact.
-    const LN_2_HIGH: f64 = f64::from_bits(std::f64::consts::LN_2.to_bits() & !0xffff_ffff);
-    const LN_2_LOW: f64 = 4.749_325_039_031_672_6e-7;
-    const INVERSE_FACTORIALS: [f64; 14] = {
-        let mut inverses = [1.0; 14];
-        let mut n = 1;
-        while n < inverses.len() {
-            inverses[n] = inverses[n - 1] / n as f64;
-            n += 1;
-        }
-        inverses
-    };
-    let rounded = multiply_add(simd, x, std::f64::consts::LOG2_E, ROUNDER);
-    let k = rounded - ROUNDER;
-    let r = multiply_add(simd, k, LN_2_LOW, multiply_add(simd, k, LN_2_HIGH, -x));
-    // The even and the odd powers are summed apart, which halves the chain of operations that wait for each other.
-    let (mut even, mut odd) = (INVERSE_FACTORIALS[12], INVERSE_FACTORIALS[13]);
-    let mut n = 12;
-    while n > 0 {
-        n -= 2;
-        even = multiply_add(simd, even, r * r, INVERSE_FACTORIALS[n]);
-        odd = multiply_add(simd, odd, r * r, INVERSE_FACTORIALS[n + 1]);
-    }
-    let series = multiply_add(simd, odd, r, even);
-    f64::from_bits(series.to_bits().wrapping_sub(rounded.to_bits() << 52))
-}
 
 /// The kernel at a squared distance.
 #[inline(always)]

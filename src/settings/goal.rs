@@ -94,6 +94,8 @@ pub struct Goal {
     pub is_auto: bool,
     /// Whether only the coefficients and the errors are wanted, and nothing that the report draws.
     pub is_bare: bool,
+    /// Whether it is only a step of Newton's method that is unlikely to be the last, and so needs nothing for standard errors.
+    pub is_step: bool,
     /// Whether all the targets get one lambda, as classes do.
     pub shares_lambda: bool,
     /// The relative error of the moments.
@@ -139,6 +141,7 @@ impl Goal {
             },
             counts_weights: penalty.frequency_weights,
             is_bare: false,
+            is_step: false,
             shares_lambda: false,
             rounding: f64::EPSILON,
             frozen: None,

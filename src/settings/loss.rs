@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::kernel::{exp_of_minus, log_of_one_plus, logarithm};
+
 /// Under the log link a linear predictor is held within this, so that a prediction and its square are finite and above 0.
 pub const MOST_LOGARITHM: f64 = 300.0;
 
@@ -35,16 +37,28 @@ pub enum Link {
     Log,
 }
 
+/// e^−|x|, or about 1e-304 if it is less.
+#[inline(always)]
+pub fn decay(x: f64) -> f64 {
+    exp_of_minus(x.abs().min(700.0))
+}
+
+/// The mean that a linear predictor gives under the log link.
+#[inline(always)]
+pub fn mean_of_logarithm(linear: f64) -> f64 {
+    exp_of_minus(-linear.clamp(-MOST_LOGARITHM, MOST_LOGARITHM))
+}
+
 /// ln(1 + eˣ), with no overflow.
 #[inline(always)]
 pub fn softplus(x: f64) -> f64 {
-    x.max(0.0) + (-x.abs()).exp().ln_1p()
+    x.max(0.0) + log_of_one_plus(decay(x))
 }
 
 /// x·ln x, which is 0 at 0.
-#[inline]
+#[inline(always)]
 pub fn x_log_x(x: f64) -> f64 {
-    if x > 0.0 && x != 1.0 { x * x.ln() } else { 0.0 }
+    x * logarithm(x.max(f64::MIN_POSITIVE))
 }
 
 impl Link {
@@ -160,7 +174,7 @@ pub fn log_loss(target: f64, linear: f64) -> f64 {
 #[inline(always)]
 fn half_tweedie_deviance(power: f64, target: f64, linear: f64) -> f64 {
     if power == 1.0 {
-        return x_log_x(target) - target * (linear + 1.0) + linear.exp();
+        return x_log_x(target) - target * (linear + 1.0) + mean_of_logarithm(linear);
     }
     if power == 2.0 {
         return linear - target.ln() + target * (-linear).exp() - 1.0;

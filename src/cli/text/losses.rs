@@ -16,7 +16,8 @@ pub fn name(loss: Loss) -> String {
 }
 
 pub fn add_errors(lines: &mut Lines, target: &TargetSummary, measures: &LossMeasures) {
-    let (training, baseline) = (number(measures.deviance), number(measures.baseline_deviance));
+    let scores = &measures.scores;
+    let (training, baseline) = (number(scores.deviance), number(scores.baseline_deviance));
     let explained = target.r2.map(|share| format!(", which explains {}", percent(share))).unwrap_or_default();
     let source = match target.estimated_by.as_str() {
         "gcv" => "estimated for new rows".to_owned(),
@@ -31,16 +32,16 @@ pub fn add_errors(lines: &mut Lines, target: &TargetSummary, measures: &LossMeas
         None => format!("training deviance {training} (no features: {baseline}){explained}"),
     };
     let others = [
-        measures.log_loss.map(|loss| format!("log loss {}", number(loss))),
-        measures.auc.map(|auc| format!("AUC {auc:.3}")),
-        measures.pinball.map(|loss| format!("pinball loss {}", number(loss))),
-        measures.share_below.map(|share| format!("{} of the rows below", percent(share))),
+        scores.log_loss.map(|loss| format!("log loss {}", number(loss))),
+        scores.auc.map(|auc| format!("AUC {auc:.3}")),
+        scores.pinball.map(|loss| format!("pinball loss {}", number(loss))),
+        scores.share_below.map(|share| format!("{} of the rows below", percent(share))),
         measures.threshold.map(|threshold| format!("residuals are squared up to {}", number(threshold))),
     ];
     let others = Vec::from_iter(others.into_iter().flatten()).join(", ");
     lines
         .add_all("error", [deviance].into_iter().chain((!others.is_empty()).then(|| format!("in training: {others}"))));
-    lines.add_table("tenths", calibration::table(&measures.calibration));
+    lines.add_table("tenths", calibration::table(&scores.calibration));
 }
 
 pub fn closeness(convergence: &Convergence, gap: Option<f64>) -> String {

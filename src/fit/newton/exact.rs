@@ -93,7 +93,11 @@ impl<'a, 'r> Exact<'a, 'r> {
         drop(moments);
         stepping.drop_separated_levels(&mut fits, &plan)?;
         stepping.start_from_sample(&mut fits)?;
-        let moments = stepping.iterate(&mut fits, &plan, settings)?;
+        let mut moments = stepping.iterate(&mut fits, &plan, settings)?;
+        if fits.groups.is_empty() {
+            // The pass for standard errors can read more units at once without them.
+            in_precision!(&mut moments, |moments| *moments = Moments::default());
+        }
         let solved = in_precision!(&moments, |moments| stepping.finish(fits, &plan, moments))?;
         Ok(Solved { classes, ..solved })
     }
@@ -373,9 +377,12 @@ fn advance<R: Real>(
     if newton.is_done || !newton.accepts(losses, number) {
         return Ok(false);
     }
-    let goal = &newton.goal();
-    let solve = |held: usize| Solving { workers: &solving.workers.less(held), ..*solving }.solve(moments, goal);
-    let solution = newton.making_room(shelf, solve)?;
+    let goal = &Goal { is_step: newton.is_far_from_its_end(), ..newton.goal() };
+    let solve = |newton: &mut Newton, goal: &Goal| {
+        let beside = |held: usize| Solving { workers: &solving.workers.less(held), ..*solving }.solve(moments, goal);
+        newton.making_room(shelf, beside)
+    };
+    let solution = solve(newton, goal)?;
     if solution.is_doubtful {
         return Ok(true);
     }
@@ -385,5 +392,10 @@ fn advance<R: Real>(
     let (frozen, cells) = (newton.prior.frozen.clone(), encoding.layout.partial_cells(&moments.tally));
     let quadratic = workers.install(|| Quadratic::new(moments, Some(&frozen.fills), decay, &cells));
     newton.advance(solution, &|theta, target| Ok(quadratic.gradient(theta, target)))?;
+    if newton.is_done && goal.is_step {
+        drop(quadratic);
+        let solution = solve(newton, &Goal { is_step: false, ..goal.clone() })?;
+        newton.end_with(solution);
+    }
     Ok(false)
 }

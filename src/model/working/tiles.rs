@@ -61,6 +61,21 @@ struct Predicted {
     fits: Vec<u32>,
 }
 
+impl Predicted {
+    /// The number of a row's fit, unless the row is left out. It is counted as such if its level has been dropped.
+    #[inline]
+    fn fit_of(&self, row: usize, whose: Whose, losses: &mut Losses) -> Option<usize> {
+        let fit = self.fits.get(row).copied().unwrap_or(0) as usize;
+        // A group that has no fit of its own is never solved.
+        if whose == Whose::Groups && fit == 0 {
+            return None;
+        }
+        let is_dropped = self.linear[(row, 0)].is_nan();
+        losses.rows_dropped[fit] += u64::from(is_dropped);
+        (!is_dropped).then_some(fit)
+    }
+}
+
 impl Working {
     /// The memory that a unit takes beside a tile of `tile_bytes`, of which it may make two copies.
     pub fn scratch(&self, tile_bytes: usize) -> usize {
@@ -112,12 +127,14 @@ impl Working {
         losses.grow(self.stages.len());
         // It comes in with each row's own weight, and leaves with what that is multiplied by.
         let mut weights = self.own_weights(tile, &predicted.fits);
-        match (self.shape.targets, self.loss) {
-            (3.., _) => self.expand_classes(tile, predicted, whose, &mut weights, losses),
-            // The commonest losses get a loop of their own, in which the compiler shares their exponentials.
-            (_, Loss::Logistic) => self.expand(Loss::Logistic, tile, predicted, whose, &mut weights, losses),
-            (_, Loss::Poisson) => self.expand(Loss::Poisson, tile, predicted, whose, &mut weights, losses),
-            (_, loss) => self.expand(loss, tile, predicted, whose, &mut weights, losses),
+        match self.shape.targets {
+            _ if self.reweighting == Reweighting::Dropping => {
+                for (row, weight) in weights.iter_mut().enumerate() {
+                    *weight = f64::from(predicted.fit_of(row, whose, losses).is_some());
+                }
+            }
+            3.. => self.expand_classes(tile, predicted, whose, &mut weights, losses),
+            _ => self.expand(tile, predicted, whose, &mut weights, losses),
         }
         if self.reweighting == Reweighting::Scores {
             return;
@@ -129,50 +146,82 @@ impl Working {
         }
     }
 
-    /// Writes the targets of a tile that has one number, or two classes, of which the first mirrors the second.
+    /// The working response of a row with this score and working weight, which was expanded about `origin` less its offsets.
     #[inline(always)]
-    fn expand(
+    fn response(&self, origin: f64, score: f64, working: f64) -> f64 {
+        origin + if self.reweighting == Reweighting::Scores { score } else { score / working }
+    }
+
+    /// Turns the targets `values` into working responses, and the rows' own `weights` into working ones, a row at a time.
+    fn expand_rows(
         &self,
-        loss: Loss,
-        tile: &mut Tile,
+        values: &mut [f64],
         predicted: &Predicted,
         whose: Whose,
         weights: &mut [f64],
         losses: &mut Losses,
     ) {
-        let is_mirrored = self.shape.targets == 2;
-        let column = self.shape.numbers() - 1;
-        let values = tile.numbers.column_mut(column);
-        let linear = predicted.linear.col_as_slice(self.shape.targets - 1);
+        let (loss, linear) = (self.loss, predicted.linear.col_as_slice(self.shape.targets - 1));
         for (row, weight) in weights.iter_mut().enumerate() {
-            let fit = predicted.fits.get(row).copied().unwrap_or(0) as usize;
-            // A group that has no fit of its own is never solved.
-            let is_unfitted = whose == Whose::Groups && fit == 0;
-            if linear[row].is_nan() || is_unfitted {
-                losses.rows_dropped[fit] += u64::from(!is_unfitted);
-                *weight = 0.0;
-                if self.reweighting == Reweighting::Scores {
-                    values[row] = 0.0;
-                }
+            let Some(fit) = predicted.fit_of(row, whose, losses) else {
+                (*weight, values[row]) = (0.0, 0.0);
                 continue;
-            }
-            if self.reweighting == Reweighting::Dropping {
-                *weight = 1.0;
-                continue;
-            }
-            let (stage, offset) = (&self.stages[fit].0, predicted.offsets[row]);
-            let target = if is_mirrored { f64::from(values[row] > 0.0) } else { values[row] };
+            };
+            let (stage, target, offset) = (&self.stages[fit].0, values[row], predicted.offsets[row]);
             let origin = stage.origin(loss, target, linear[row], offset);
             let (score, working) = stage.expand(loss, [target, origin, offset, *weight], &mut losses.sums[fit]);
             if loss.link() == Link::Logit && whose == Whose::Pooled {
                 losses.odds.add(origin, target - score, target, *weight);
             }
-            values[row] =
-                origin - offset + if self.reweighting == Reweighting::Scores { score } else { score / working };
-            *weight = working;
+            (*weight, values[row]) = (working, self.response(origin - offset, score, working));
+        }
+    }
+
+    /// The same for the pooled fit, by columns. It does nothing, and returns nothing, if the stage has no such path.
+    fn expand_columns(
+        &self,
+        values: &mut [f64],
+        predicted: &Predicted,
+        weights: &mut [f64],
+        losses: &mut Losses,
+    ) -> Option<()> {
+        let (linear, offsets) = (predicted.linear.col_as_slice(self.shape.targets - 1), &predicted.offsets);
+        let dropped = Vec::from_iter((0..linear.len()).filter(|&row| linear[row].is_nan()));
+        let mut origins = Vec::from_iter(linear.iter().zip(offsets).map(|(linear, offset)| linear + offset));
+        for &row in &dropped {
+            (origins[row], weights[row]) = (0.0, 0.0);
+        }
+        let columns = [&*values, &origins, offsets, weights];
+        let expanded = self.stages[0].0.expand_columns(self.loss, columns, &mut losses.sums[0])?;
+        if self.loss.link() == Link::Logit {
+            for (row, &target) in values.iter().enumerate() {
+                losses.odds.add(origins[row], target - expanded.scores[row], target, weights[row]);
+            }
+        }
+        for (row, value) in values.iter_mut().enumerate() {
+            *value = self.response(origins[row] - offsets[row], expanded.scores[row], expanded.weights[row]);
+        }
+        weights.copy_from_slice(&expanded.weights);
+        for &row in &dropped {
+            (values[row], weights[row]) = (0.0, 0.0);
+        }
+        losses.rows_dropped[0] += dropped.len() as u64;
+        Some(())
+    }
+
+    /// Writes the targets of a tile that has one number, or two classes, of which the first mirrors the second.
+    fn expand(&self, tile: &mut Tile, predicted: &Predicted, whose: Whose, weights: &mut [f64], losses: &mut Losses) {
+        let is_mirrored = self.shape.targets == 2;
+        let column = self.shape.numbers() - 1;
+        let values = &mut tile.numbers.column_mut(column)[..weights.len()];
+        if is_mirrored {
+            values.iter_mut().for_each(|value| *value = f64::from(*value > 0.0));
+        }
+        if whose == Whose::Groups || self.expand_columns(values, predicted, weights, losses).is_none() {
+            self.expand_rows(values, predicted, whose, weights, losses);
         }
         if is_mirrored {
-            let mirrored = Vec::from_iter(values[..weights.len()].iter().map(|value| -value));
+            let mirrored = Vec::from_iter(values.iter().map(|value| -value));
             tile.numbers.column_mut(column - 1)[..weights.len()].copy_from_slice(&mirrored);
         }
         for column in self.shape.dense..self.shape.numbers() {
@@ -192,17 +241,11 @@ impl Working {
         let columns = self.shape.dense..self.shape.numbers();
         let mut scores = vec![0.0; columns.len()];
         for (row, weight) in weights.iter_mut().enumerate() {
-            let fit = predicted.fits.get(row).copied().unwrap_or(0) as usize;
-            let linear = predicted.linear.row(row);
-            if linear[0].is_nan() || (whose == Whose::Groups && fit == 0) {
-                losses.rows_dropped[fit] += u64::from(linear[0].is_nan() && (whose == Whose::Pooled || fit > 0));
+            let Some(fit) = predicted.fit_of(row, whose, losses) else {
                 *weight = 0.0;
                 continue;
-            }
-            if self.reweighting == Reweighting::Dropping {
-                *weight = 1.0;
-                continue;
-            }
+            };
+            let linear = predicted.linear.row(row);
             let class = columns.clone().position(|column| tile.numbers.column(column)[row] > 0.0).unwrap_or(0);
             scores.iter_mut().zip(linear.iter()).for_each(|(score, &linear)| *score = linear);
             let is_chosen = self.stages[fit].0.common_weight.is_some();

@@ -259,7 +259,7 @@ impl<'a, R: Real> Reduced<'a, R> {
             (common.freedom, common.fitted.posterior) = self.invert(&cholesky, is_held, asked);
         }
         let is_final = matches!(asked, Asked::Everything | Asked::Posterior | Asked::RoughPosterior);
-        if is_final && self.whole.goal.std_errors.is_some() {
+        if is_final && self.whole.goal.std_errors.is_some() && !self.whole.goal.is_step {
             common.fitted.bread = Some(Arc::new(self.bread(&cholesky)));
         }
         (cholesky, common)

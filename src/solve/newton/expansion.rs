@@ -2,7 +2,7 @@
 //! curvature h = d″/2.
 
 use crate::kernel::dot;
-use crate::settings::loss::{MOST_LOGARITHM, log_loss, softplus};
+use crate::settings::loss::{MOST_LOGARITHM, decay, log_loss, mean_of_logarithm, softplus};
 use crate::settings::{Link, Loss};
 use crate::tally::{LossSums, MEDIAN_MULTIPLES};
 
@@ -46,7 +46,7 @@ struct Expansion {
 /// The probability of some log odds, and 1 less that, each with all its digits.
 #[inline(always)]
 fn probabilities(odds: f64) -> (f64, f64) {
-    let small = (-odds.abs()).exp();
+    let small = decay(odds);
     let greater = (1.0 + small).recip();
     if odds >= 0.0 { (greater, small * greater) } else { (small * greater, greater) }
 }
@@ -80,7 +80,7 @@ impl Stage {
                 smooth(target * no - (1.0 - target) * yes, yes * no, yes * no, no - yes)
             }
             Loss::Poisson => {
-                let mean = loss.link().inverse(linear);
+                let mean = mean_of_logarithm(linear);
                 smooth(target - mean, mean, mean, 1.0)
             }
             // This is the observed curvature. With the expected one, convergence would be only linear.
@@ -143,7 +143,7 @@ impl Stage {
         sums.pearson += weight * row.pearson;
         sums.curvature += weight * row.curvature;
         sums.bend += weight * row.bend;
-        sums.fractions += weight * f64::from(target as i64 as f64 != target);
+        sums.fractions += weight * f64::from(target.trunc() != target);
         if let Some(intercept) = self.baseline {
             let alone = Self { damping: 1.0, common_weight: None, ..*self }.expansion(loss, target, intercept + offset);
             let score = match loss {

@@ -4,11 +4,12 @@
 
 mod finishing;
 mod judging;
+mod leaping;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::acceleration::{History, Penalised, have_same_signs};
+use super::acceleration::History;
 use super::baseline::Baseline;
 use super::choosing::Choosing;
 use super::expansion::Stage;
@@ -35,8 +36,6 @@ const LEAST_DEVIANCE: f64 = 1e-12;
 const FIRST_SURPRISE: f64 = 4.0;
 /// Counts start from their own targets if more than this share of their variance is not Poisson's, and at most by that share.
 const START_SHARES: (f64, f64) = (0.2, 0.999);
-/// A level whose rows move by less than this may be running away, and is left to Newton's own steps.
-const LEAST_CORRECTED_STEP: f64 = -0.9;
 /// See [`Stage::damping`]: where it starts, its least, and what it is multiplied by after a good step and after a failed one.
 const FIRST_DAMPING: f64 = 0.3;
 const LEAST_DAMPING: f64 = 1e-4;
@@ -139,6 +138,15 @@ fn square_of(solution: &Solution, feature: usize) -> f64 {
     solution.sample.weight * (solution.spreads[feature].powi(2) + solution.means[feature].powi(2))
 }
 
+/// Of two classes, makes the first minus the second, which any bounds are for.
+fn mirror(solution: &mut Solution) {
+    if let [first, second] = &mut solution.targets[..] {
+        // Subtracting from 0 gives no -0.
+        first.coefficients = second.coefficients.iter().map(|coefficient| 0.0 - coefficient).collect();
+        first.intercept = 0.0 - second.intercept;
+    }
+}
+
 impl Newton {
     pub fn new(problem: Arc<Problem>, prior: Prior) -> Self {
         let Problem { loss, ref goal, .. } = *problem;
@@ -230,6 +238,20 @@ impl Newton {
             prior.drop_separated_levels(moments, design, &self.problem.goal, self.problem.loss);
         }
         Self::new(self.problem.clone(), prior)
+    }
+
+    /// Whether its next step is unlikely to be the last, and has standard errors to spare itself.
+    pub fn is_far_from_its_end(&self) -> bool {
+        /// In standard errors.
+        const FAR: f64 = 10.0;
+        let Problem { loss, ref goal, .. } = *self.problem;
+        goal.std_errors.is_some() && !loss.is_squared() && !self.choosing.is_due && self.distance > FAR
+    }
+
+    /// Takes a fuller `solution` of its last working model.
+    pub fn end_with(&mut self, mut solution: Solution) {
+        mirror(&mut solution);
+        self.last = Some(solution.into());
     }
 
     pub fn has_solution(&self) -> bool {
@@ -386,11 +408,7 @@ impl Newton {
     /// Steps to the `solution` of the working model at its point, which has this `gradient`.
     pub fn advance(&mut self, mut solution: Solution, gradient: Gradient) -> Result<()> {
         let problem = self.problem.clone();
-        if let [first, second] = &mut solution.targets[..] {
-            // Bounds are for the second class. Subtracting from 0 gives no -0.
-            first.coefficients = second.coefficients.iter().map(|coefficient| 0.0 - coefficient).collect();
-            first.intercept = 0.0 - second.intercept;
-        }
+        mirror(&mut solution);
         self.df = solution.targets[0].df.unwrap_or(0.0);
         let with_intercept = |fitted: &Fitted| [&fitted.coefficients[..], &[fitted.intercept]].concat();
         let to = Vec::from_iter(solution.targets.iter().flat_map(with_intercept));
@@ -464,53 +482,5 @@ impl Newton {
         let is_kept = self.stage.common_weight.take().is_some() || holds_rows_out;
         let optimism = if is_kept { self.optimism(solution) } else { None };
         self.choosing.accepts(goal, solution, optimism, movement)
-    }
-
-    /// A step that moves the rows of a level by m, on average, asks for 1 + m times their counts and gives eᵐ times. With many small
-    /// levels that is most of its error, so the unpenalised levels of the finest term move by ln(1 + m). `product` is Hδ.
-    /// Returns whether there are any.
-    fn correct_levels(&mut self, solution: &Solution, product: &[f64]) -> bool {
-        let mut is_corrected = false;
-        let levels = (self.prior.means.len() - self.prior.is_finest.len()..).zip(&self.prior.is_finest);
-        for (level, _) in
-            levels.filter(|&(level, &is_finest)| is_finest && self.prior.is_free(level, &solution.targets[0].pick))
-        {
-            let mean = product[level] / square_of(solution, level);
-            if mean.is_finite() && mean > LEAST_CORRECTED_STEP {
-                self.point[level] += mean.ln_1p() - mean;
-                is_corrected = true;
-            }
-        }
-        is_corrected
-    }
-
-    /// Goes on from the end of `line`, to a better point if the earlier steps show one.
-    fn accelerate(&mut self, line: Line, gradient: Gradient) -> Result<()> {
-        let width = self.width();
-        let gradient_at = |point: &[f64]| {
-            let of_targets = point.chunks(width).enumerate().map(|(target, point)| gradient(point, Some(target)));
-            of_targets.collect::<Result<Vec<_>>>().map(|gradients| gradients.concat())
-        };
-        let pull = gradient_at(&line.to)?.into_iter().map(|entry| -entry).collect();
-        let solution = Penalised { point: line.to.clone(), pull };
-        let is_lasso = self.problem.goal.is_lasso();
-        let is_on_its_piece = |point: &[f64]| !is_lasso || have_same_signs(point, &solution.point);
-        let mut better = None;
-        match self.pull.take().filter(|_| is_on_its_piece(&line.from)) {
-            Some(pull) => {
-                let at = Penalised { point: line.from.clone(), pull };
-                let combined = self.history.extend(&at, gradient_at(&at.point)?, &solution);
-                better = combined.filter(|combined| is_on_its_piece(&combined.point)).map(|to| (at.rise_to(&to), to));
-            }
-            None => self.history.clear(),
-        }
-        match better {
-            Some((rise, Penalised { point, pull })) => {
-                (self.point, self.pull, self.trial) =
-                    (point, Some(pull), Trial::Beyond(line, rise, Some(solution.pull)));
-            }
-            None => (self.pull, self.trial) = (Some(solution.pull), Trial::OnLine(line)),
-        }
-        Ok(())
     }
 }

@@ -7,7 +7,7 @@
 //!
 //! | File | Job |
 //! | --- | --- |
-//! | `expansion` | g and h of each loss, for one row |
+//! | `expansion`, `columns` | g and h of each loss, for one row and for many |
 //! | `prior` | What the rows' own weights settle: scales, fills, the start, and the levels that have no finite effect |
 //! | `quadratic` | Products with a working model's matrix, and the size of a step |
 //! | `iteration` | One fit, from step to step |
@@ -22,6 +22,7 @@
 mod acceleration;
 mod baseline;
 mod choosing;
+mod columns;
 mod expansion;
 mod iteration;
 mod line;
