@@ -86,7 +86,7 @@ pub mod input {
 
 /// What a [`Model`] holds.
 pub mod fitted {
-    pub use crate::model::{BacktestPeriod, Coefficient, Contents, Details, Group, Target};
+    pub use crate::model::{BacktestPeriod, Coefficient, Contents, Details, Group, Provenance, Target};
     pub use crate::settings::{StdErrors, Transform};
     pub use crate::solve::{Inference, PathPoint};
 }

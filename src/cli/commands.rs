@@ -4,7 +4,9 @@ use std::io::Write;
 
 use clap::CommandFactory;
 
-use super::flags::{Cli, Command, EvaluateFlags, ExportFlags, FitFlags, PredictFlags, ReportFlags, ScanFlags};
+use super::flags::{
+    Cli, Command, EvaluateFlags, Explained, ExportFlags, FitFlags, PredictFlags, ReportFlags, ScanFlags,
+};
 use super::printing::{NO_OUTPUT, write_stdout};
 use super::progress::Progress;
 use super::text::{self, Scanned};
@@ -71,7 +73,8 @@ fn fit(flags: FitFlags) -> Result<()> {
 
 fn predict(flags: PredictFlags) -> Result<()> {
     let PredictFlags { using, input, output, keep, interval, explain, scores, mut scoring } = flags;
-    scoring.explain = explain;
+    scoring.explain = explain.is_some();
+    scoring.explain_by_column = explain == Some(Explained::Column);
     scoring.scores = scores;
     let model = load_model(&using.model, &output, &scoring, Model::bytes_to_score)?;
     let progress = Progress::start(using.printing.quiet, &mut scoring.resources);

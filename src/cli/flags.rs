@@ -1,6 +1,6 @@
 //! The subcommands and their flags. Help, completions and the man page all come from these.
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::export::{Dialect, Format};
 use crate::runtime::time;
@@ -87,6 +87,12 @@ impl From<Period> for Window {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Explained {
+    Term,
+    Column,
+}
+
 #[derive(Args)]
 pub struct PredictFlags {
     #[command(flatten)]
@@ -103,9 +109,9 @@ pub struct PredictFlags {
     /// Add a prediction interval of this probability, such as 0.95; the model needs --posterior
     #[arg(long, value_name = "LEVEL", allow_hyphen_values = true)]
     pub interval: Option<f64>,
-    /// Add a baseline and an effect for each term, which add up to the prediction, on the link's scale
-    #[arg(long)]
-    pub explain: bool,
+    /// Add a baseline and an effect for each term, or for each column, which add up to the prediction on the link's scale
+    #[arg(long, value_name = "BY", num_args = 0..=1, default_missing_value = "term")]
+    pub explain: Option<Explained>,
     /// Add each class's score to its label; the scores are not probabilities
     #[arg(long)]
     pub scores: bool,
@@ -161,7 +167,7 @@ pub struct ScanFlags {
 pub struct ReportFlags {
     #[command(flatten)]
     pub using: Using,
-    /// Rows on which to add predicted against actual, and the residuals
+    /// Rows on which to score the model, and over which each column's effect is averaged
     #[arg(long, short, value_name = "PATH", num_args = 1..)]
     pub input: Vec<String>,
     /// The .html file to write

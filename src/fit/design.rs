@@ -1,12 +1,16 @@
 //! What both kinds of run do between their pass and their solver.
 
+use std::collections::HashMap;
+
 use super::effects::effects_of;
 use crate::moments::IndicatorSet;
 use crate::runtime::error::Result;
 use crate::settings::{Goal, Interval, Method, Settings};
-use crate::solve::{Cross, Design, Level, Nesting};
+use crate::solve::{ColumnEffect, Cross, Design, Level, Margin, Nesting};
 use crate::tally::{Category, LevelId, Levels, Tally};
-use crate::terms::{self, Encoding, Factor, Layout, Penalties, Term, cell_parts, is_whole_cell};
+use crate::terms::{
+    self, ColumnId, ColumnTerms, Encoding, Factor, Layout, Penalties, Term, TermId, cell_parts, is_whole_cell,
+};
 
 /// Fails unless a finished pass has left something to fit.
 pub fn check_rows(encoding: &Encoding, tally: &Tally) -> Result<()> {
@@ -93,10 +97,44 @@ pub fn with_design<T>(
         is_rough: layout.terms.has_curves_or_crosses(),
         components,
         component_count: layout.component_count(),
+        columns: &if layout.terms.has_mixed_components() && !goal.is_bare {
+            column_effects(encoding, tally)
+        } else {
+            Vec::new()
+        },
         decay: tally.newest.zip(encoding.recipe.pass.half_life()),
         frozen,
         name: &|tile_column| encoding.name_in_tile(tile_column),
     })
+}
+
+/// What each column adds to the prediction, in the order of [`Terms::by_column`](terms::Terms::by_column).
+fn column_effects(encoding: &Encoding, tally: &Tally) -> Vec<ColumnEffect> {
+    let layout = &encoding.layout;
+    let ids = HashMap::<&[Factor], TermId>::from_iter(layout.terms.each_term().map(|(id, term)| (&*term.factors, id)));
+    let margin_of = |cross: TermId, column: ColumnId| {
+        let term = &layout.terms[cross];
+        let lower = *ids.get(&*term.factors_beside(column)?)?;
+        let feature_of = |number: &terms::Expression| {
+            let as_term = || Some(layout.numbers_of(*ids.get(&[Factor::Number(number.clone())][..])?).start);
+            layout.crossed.column(number).or_else(as_term)
+        };
+        let numbers = term.expressions().filter(|number| number.columns() == [column]).map(feature_of);
+        let categories = layout.categories_of(lower).zip(layout.categories_of(cross));
+        let cells = match term.has_cells() {
+            true => categories.flat_map(|(lower, upper)| matching_cells(layout, &tally.levels, lower, upper)).collect(),
+            false => vec![(layout.numbers_of(lower).start, layout.numbers_of(cross).start)],
+        };
+        Some(Margin { numbers: numbers.collect::<Option<_>>()?, cells })
+    };
+    let effect = |ColumnTerms { column, terms, .. }| {
+        let features_of = |&term: &TermId| layout.numbers_of(term).chain(layout.level_numbers_of(term, &tally.levels));
+        ColumnEffect {
+            features: terms.iter().flat_map(features_of).map(|feature| feature as u32).collect(),
+            margins: terms.iter().filter_map(|&term| margin_of(term, column?)).collect(),
+        }
+    };
+    layout.terms.by_column().into_iter().map(effect).collect()
 }
 
 /// Whether `upper` crosses the levels of `lower` with numbers, and those use every column that the numbers of `lower` do.

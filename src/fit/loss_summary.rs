@@ -34,21 +34,30 @@ pub struct LossMeasures {
 }
 
 impl LossMeasures {
-    /// `baseline` is the root of the baseline's deviance.
-    pub(super) fn new(loss: Loss, target: &Target, baseline: f64, Course { sums, odds, .. }: &Course) -> Self {
+    /// Those that a model keeps.
+    pub(super) fn of_target(loss: Loss, target: &Target) -> Self {
         let deviance = target.rmse.powi(2);
-        let is_quantile = matches!(loss, Loss::Quantile(_));
-        // The last pass was made a step before the end. The log loss has fallen by half as much as the deviance since.
-        let log_loss = (sums.log_loss - sums.reported / 2.0) / sums.weight + deviance / 2.0;
         let scores = LossScores {
             deviance,
-            baseline_deviance: baseline * baseline,
+            baseline_deviance: target.expected_baseline_rmse().powi(2),
+            pinball: matches!(loss, Loss::Quantile(_)).then_some(deviance / 2.0),
+            ..LossScores::default()
+        };
+        Self { scores, held_out_deviance: target.held_out_rmse.map(|root| root * root), threshold: target.threshold }
+    }
+
+    /// The same with those that the last pass has summed.
+    pub(super) fn new(loss: Loss, target: &Target, Course { sums, odds, .. }: &Course) -> Self {
+        let kept = Self::of_target(loss, target);
+        // The last pass was made a step before the end. The log loss has fallen by half as much as the deviance since.
+        let log_loss = (sums.log_loss - sums.reported / 2.0) / sums.weight + kept.scores.deviance / 2.0;
+        let scores = LossScores {
             log_loss: (loss == Loss::Logistic).then_some(log_loss),
             auc: odds.auc(),
             calibration: odds.table(),
-            pinball: is_quantile.then_some(deviance / 2.0),
-            share_below: is_quantile.then_some(sums.below / sums.weight),
+            share_below: matches!(loss, Loss::Quantile(_)).then_some(sums.below / sums.weight),
+            ..kept.scores
         };
-        Self { scores, held_out_deviance: target.held_out_rmse.map(|root| root * root), threshold: target.threshold }
+        Self { scores, ..kept }
     }
 }

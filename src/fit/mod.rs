@@ -22,6 +22,7 @@ mod levels_ahead;
 mod like;
 mod loss_summary;
 mod measuring;
+mod model_summary;
 mod newton;
 mod open;
 mod pipeline;

@@ -77,8 +77,8 @@ fn fit_rows(driver: &Driver, rows: Local) -> Result<Fit> {
     let survey = &watch.survey;
     let mut fit = driver.workers.install(|| Fit::new(&solved, scan, driver.request, survey, driver.settings))?;
     let workers = &driver.workers.less(solved.bytes() + fit.scan.as_ref().map_or(0, |scan| scan.moments.bytes()));
-    if let Some(baselines) = measure_errors(&Driver { workers, ..*driver }, rows.dataset, &solved, &mut fit.model)? {
-        fit.summary = Summary::new(&solved, &fit.model, &driver.request.choice, &baselines);
+    if measure_errors(&Driver { workers, ..*driver }, rows.dataset, &solved, &mut fit.model)? {
+        fit.summary = Summary::new(&solved, &fit.model, &driver.request.choice);
     }
     if let Some(calibration) = calibration {
         fit.summary.intervals = Some(calibration.give_to(&mut fit.model));

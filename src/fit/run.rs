@@ -62,7 +62,7 @@ impl Fit {
         settings: &Settings,
     ) -> Result<Self> {
         let (model, spreads) = Model::new(solved, &request.choice, &request.conventions, survey, settings)?;
-        let mut summary = Summary::new(solved, &model, &request.choice, &[]);
+        let mut summary = Summary::new(solved, &model, &request.choice);
         if settings.wants_intervals() {
             summary.intervals = Some(IntervalSummary::of_formula("the rows cannot be read again"));
         }

@@ -68,24 +68,18 @@ fn for_all_rows(trial: &SquaredErrors, whole: &SquaredErrors) -> f64 {
     if error.is_finite() { error } else { trial.scored }
 }
 
-/// If rows were set aside, gives the `model` of all rows its errors on them. It then returns those of the mean alone, which are
-/// empty unless the rows are later ones.
-pub fn measure_errors(
-    driver: &Driver,
-    dataset: &Dataset,
-    solved: &Solved,
-    model: &mut Model,
-) -> Result<Option<Vec<f64>>> {
+/// If rows were set aside, gives the `model` of all rows its errors on them, and returns whether it has.
+pub fn measure_errors(driver: &Driver, dataset: &Dataset, solved: &Solved, model: &mut Model) -> Result<bool> {
     let Choice { recipe, findings, .. } = &driver.request.choice;
-    let Some((rows, terms)) = &findings.set_aside else { return Ok(None) };
+    let Some((rows, terms)) = &findings.set_aside else { return Ok(false) };
     let rest = Recipe { terms: terms.clone(), pass: rows.without_them(&recipe.pass) };
     let pass = &rows.only_them(&recipe.pass);
     driver.workers.budget.release_free_memory();
     let trial =
         fit_to(driver, dataset, rest, solved).and_then(|mut trial| trial.errors_on(dataset, pass, driver.workers));
-    let Some(trial) = if_possible(trial)? else { return Ok(None) };
+    let Some(trial) = if_possible(trial)? else { return Ok(false) };
     if trial.pooled.iter().any(|errors| !errors.scored.is_finite()) {
-        return Ok(None);
+        return Ok(false);
     }
 
     let are_later = matches!(rows, SetAside::Later(_));
@@ -99,7 +93,8 @@ pub fn measure_errors(
     };
     let pooled = errors(&trial.pooled, whole.as_ref().map(|whole| &whole.pooled));
     let of_groups = errors(&trial.of_groups, whole.as_ref().map(|whole| &whole.of_groups));
-    model.note_errors(rows.name(), &ByFit { pooled, of_groups });
-    let baselines = trial.pooled.iter().map(|errors| errors.baseline.sqrt());
-    Ok(Some(if are_later { baselines.collect() } else { Vec::new() }))
+    let baselines =
+        if are_later { trial.pooled.iter().map(|errors| errors.baseline.sqrt()).collect() } else { Vec::new() };
+    model.note_errors(rows.name(), &ByFit { pooled, of_groups }, &baselines);
+    Ok(true)
 }

@@ -11,20 +11,16 @@ use super::hints::{about_classes, about_fit};
 use super::interval_summary::IntervalSummary;
 use super::loss_summary::{Convergence, LossMeasures};
 use super::validation::Validation;
-use crate::model::{
-    BacktestPeriod, ClassCounts, Coefficient, CoefficientTable, GroupSummary, Influence, Model, Shift, Solved, Target,
-};
+use crate::model::{BacktestPeriod, ClassCounts, Coefficient, GroupSummary, Influence, Model, Shift, Solved};
 use crate::runtime::error::{Error, ErrorKind};
 use crate::settings::{Solver, Transform};
-use crate::solve::{Accuracy, Course, Fitted, LevelMethod};
+use crate::solve::{Accuracy, Course, LevelMethod};
 use crate::source::PassedOver;
 use crate::tally::Skipped;
 use crate::terms::{Choice, SkippedColumn, hints};
 
-/// The columns that a summary names as mattering most.
-const INFLUENCES: usize = 8;
-/// The most rows that the coefficient tables of its targets have together.
-const COEFFICIENTS: usize = 1000;
+/// The most objections of the gate that an error names.
+const OBJECTIONS: usize = 8;
 
 /// How a fit ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -64,7 +60,7 @@ pub struct Elimination {
 }
 
 /// One target's part of a [`Summary`].
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct TargetSummary {
     /// The target's name.
@@ -258,9 +254,9 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// `baselines` has the errors of the mean alone, if the model's were measured on later rows.
-    pub(crate) fn new(solved: &Solved, model: &Model, choice: &Choice, baselines: &[f64]) -> Self {
+    pub(crate) fn new(solved: &Solved, model: &Model, choice: &Choice) -> Self {
         let Solved { encoding, tally, solution, .. } = solved;
+        let mut known = Self::of_model(model);
         let ends = solution
             .eigenvalues
             .as_ref()
@@ -279,58 +275,18 @@ impl Summary {
             evidence_error: accuracy.evidence_error,
             std_error_error: accuracy.deviation_error,
         };
-        let of_target = |(target, fitted): (&Target, &Fitted)| {
-            let feature = |leading: &crate::model::Leading| Influence {
-                name: model.features[leading.feature].clone(),
-                spread: (target.coefficients[leading.feature] * leading.spread).abs(),
-            };
-            let baseline = Some(solution.sample.gcv(fitted.total, solution.sample.intercept).sqrt())
-                .filter(|error| error.is_finite() && solution.course.is_none());
-            let table = CoefficientTable::new(model, model, target);
-            let (coefficients, coefficients_left_out) =
-                table.as_ref().map(|table| table.leading(COEFFICIENTS / model.targets.len())).unwrap_or_default();
-            TargetSummary {
-                std_errors: table.map(|table| table.description()),
-                coefficients,
-                coefficients_left_out,
-                name: target.name.clone(),
-                lambda: target.lambda,
-                lambdas: target.lambdas.clone(),
-                variances: target.variances.clone(),
-                l1: target.l1,
-                selected_by: target.selected_by.clone(),
-                at_edge: fitted.pick.is_at_edge,
-                measures: None,
-                rmse: target.rmse,
-                r2: target.r2,
-                held_out_rmse: target.held_out_rmse,
-                estimated_by: target.estimated_by().to_owned(),
-                baseline_rmse: baseline.unwrap_or(target.baseline_rmse),
-                effective_df: target.effective_df,
-                nonzero: target.coefficients.iter().filter(|&&coefficient| coefficient != 0.0).count(),
-                condition: condition(target.lambda),
-                objective_gap: target.objective_gap,
-                rounding_error: fitted.rounding_error,
-                elimination: fitted.accuracy.map(elimination),
-                important: match model.seen.len() {
-                    1 if !model.terms.is_formula => {
-                        target.insight.features.iter().take(INFLUENCES).map(feature).collect()
-                    }
-                    _ => target.insight.columns.iter().take(INFLUENCES).cloned().collect(),
-                },
-            }
-        };
-        let pairs = || model.targets.iter().zip(&solution.targets);
-        let mut targets = Vec::from_iter(pairs().map(of_target));
-        for (target, &baseline) in targets.iter_mut().zip(baselines) {
-            target.baseline_rmse = baseline;
+        let mut targets = std::mem::take(&mut known.targets);
+        for (summary, fitted) in targets.iter_mut().zip(&solution.targets) {
+            summary.at_edge = fitted.pick.is_at_edge;
+            summary.condition = condition(summary.lambda);
+            summary.rounding_error = fitted.rounding_error;
+            summary.elimination = fitted.accuracy.map(elimination);
         }
-        let about_fits = pairs()
-            .zip(&targets)
-            .flat_map(|((target, fitted), summary)| about_fit(solved, target, fitted, summary.baseline_rmse));
+        let pairs = || model.targets.iter().zip(&solution.targets);
+        let about_fits =
+            pairs().flat_map(|(target, fitted)| about_fit(solved, target, fitted, target.expected_baseline_rmse()));
         let about_columns = hints(encoding, tally, &solution.means, &solution.spreads);
-        let groups = model.group_summary();
-        let about_groups = groups.as_ref().and_then(|groups| groups.hint(model));
+        let about_groups = known.groups.as_ref().and_then(|groups| groups.hint(model));
         let hints: IndexSet<String> = about_fits
             .chain(about_std_errors(solved, model))
             .chain(about_classes(solved, model))
@@ -342,8 +298,7 @@ impl Summary {
             .collect();
         if let Some(course) = &solution.course {
             for (summary, target) in targets.iter_mut().zip(&model.targets) {
-                summary.measures = Some(LossMeasures::new(model.loss(), target, summary.baseline_rmse, course));
-                (summary.rmse, summary.held_out_rmse, summary.baseline_rmse) = (f64::NAN, None, f64::NAN);
+                summary.measures = Some(LossMeasures::new(model.loss(), target, course));
             }
         }
         let convergence =
@@ -359,31 +314,21 @@ impl Summary {
             outcome: if has_converged { Outcome::Fitted } else { Outcome::Unconverged },
             targets,
             classes: solved.classes.clone(),
-            groups,
             target_guessed: choice.is_guessed,
-            formula: model.formula.clone(),
             like: super::like::account(choice, model),
-            transform: model.transform(),
             convergence: solution.course.as_deref().map(convergence),
             rows_separated: solution.course.as_ref().map(|_| solution.singletons.separated),
-            rows: model.rows,
             effective_rows: encoding.recipe.pass.half_life().map(|_| solution.sample.n),
             lines_skipped: tally.lines_left_out,
             rows_skipped: tally.skipped.total() + solution.singletons.rows,
-            singletons: model.training.singletons,
-            rows_skipped_by: tally.skipped,
-            features: model.features.len(),
-            rank: solution.rank,
             condition: condition(0.0),
-            solver: solved.solver,
             solver_reason: solved.reason.clone(),
             precise: solved.is_precise,
             passes: solved.passes,
-            columns_skipped: model.training.columns_skipped.clone(),
             filled,
             hints: hints.into_iter().collect(),
             backtest: solved.backtest.clone(),
-            ..Self::default()
+            ..known
         }
     }
 
@@ -427,7 +372,7 @@ impl Summary {
                 let message = format!(
                     "the quality gate refused the model{saved}; check the new data, or give --force if it is as it should be"
                 );
-                let objections = Vec::from_iter(self.objections().into_iter().take(INFLUENCES));
+                let objections = Vec::from_iter(self.objections().into_iter().take(OBJECTIONS));
                 Some(Error::new(ErrorKind::Rejected, message).showing(objections).naming(&self.saved_as))
             }
         }

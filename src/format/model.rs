@@ -22,7 +22,7 @@ use super::envelope::check_version;
 use super::kernels::StoredBasis;
 use super::streamed::Streamed;
 use super::terms::{StoredColumn, StoredTerms};
-use crate::model::{Contents, GateRecord, Group, Grouping, Model, Profile, Response, Seen, Training};
+use crate::model::{Contents, GateRecord, Group, Grouping, Model, Profile, Provenance, Response, Seen, Training};
 use crate::output::{Output, check_not_data};
 use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::{Error, ErrorKind, Result};
@@ -51,6 +51,8 @@ struct Head {
 struct StoredModel<'a, G = Vec<StoredGroup<'a>>> {
     format: String,
     version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fitted_with: Option<Provenance>,
     rows: u64,
     solver: Solver,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -138,6 +140,7 @@ impl<'a> StoredModel<'a> {
         StoredModel {
             format: FORMAT.into(),
             version: VERSION,
+            fitted_with: model.provenance.clone(),
             rows: model.rows,
             solver: model.solver,
             formula: model.formula.clone(),
@@ -232,6 +235,7 @@ impl<'a> StoredModel<'a> {
             profile: self.profile,
             gate: self.gate,
             demo: self.demo,
+            provenance: self.fitted_with,
         };
         check_model(&model)?;
         Ok(model)

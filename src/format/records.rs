@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::kernel::Double;
 use crate::model::{
     BacktestPeriod, ColumnProfile, ColumnSurvey, Copies, ErrorQuantiles, GateRecord, Influence, Leading, Oddities,
-    Profile, ShareSurvey, Shares, Survey, Training, Variation,
+    Profile, Provenance, ShareSurvey, Shares, Survey, Training, Variation,
 };
 use crate::moments::ShiftedSums;
 use crate::runtime::time::{DateOrder, Digits, Frequency, ZonesSeen};
@@ -159,6 +159,7 @@ frozen! {
     #[serde(rename_all = "kebab-case")]
     enum Solver { Auto, ClosedForm, Dual, Gradient }
 
+    struct Provenance { version: String, options: IndexMap<String, serde_json::Value> }
     struct Influence { name: String, spread: f64 }
     struct Leading { feature: usize, spread: f64, path: Vec<f64> }
     struct Oddities { files_dropped: u64, most_constant_groups: u64 }
@@ -240,6 +241,8 @@ frozen! {
         commonest: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         limits: Option<[f64; 2]>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        range: Option<[f64; 2]>,
     }
 
     struct Variation {

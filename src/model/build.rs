@@ -10,6 +10,7 @@ use super::arrange::{Arrangement, GroupSolution, ordered};
 use super::crosses::{has_slopes, is_far_from_zero};
 use super::explain::has_fills;
 use super::leverages::Posteriors;
+use super::provenance::Provenance;
 use super::target::known_error;
 use super::{
     BacktestPeriod, ClassCounts, Contents, Details, Group, Grouping, Influence, Insight, Intervals, Leading, Model,
@@ -23,8 +24,8 @@ use crate::solve::{Fitted, Posterior, Solution, StandardErrors, largest, leading
 use crate::source::meaning::Conventions;
 use crate::tally::Tally;
 use crate::terms::{
-    Choice, Encoding, Layout, NO_VALUES, Part, Penalties, SkippedColumn, TermId, Terms, cell_parts, check_one_spelling,
-    shown_group,
+    Choice, ColumnTerms, Encoding, Layout, NO_VALUES, Part, Penalties, SkippedColumn, TermId, Terms, cell_parts,
+    check_one_spelling, shown_group,
 };
 
 /// The columns and the eigenvalues that are kept for the report.
@@ -95,6 +96,8 @@ struct Describer<'a> {
     layout: &'a Layout,
     /// The first term of each of the layout's groups of terms that the model has.
     terms: &'a [TermId],
+    /// What the solution's influences are of, unless they are of the layout's components.
+    by_column: &'a [ColumnTerms],
     penalties: &'a Penalties,
     /// The solution's number of each of the fit's features.
     order: &'a [usize],
@@ -146,11 +149,16 @@ impl Describer<'_> {
 
     /// `spreads` are the standard deviations of the model's features.
     fn insight(&self, solved: &Solved, name: &str, fitted: &Fitted, spreads: &[f64]) -> Insight {
-        let groups = largest(fitted.influence.iter().copied(), COLUMNS);
-        let influence = |&group: &usize| Influence {
-            name: self.layout.component_name(group),
-            spread: fitted.influence[group].sqrt(),
+        let columns = largest(fitted.influence.iter().copied(), COLUMNS);
+        let name_of = |column: usize| match self.by_column.get(column) {
+            Some(of) => of.name.clone(),
+            None => self.layout.component_name(column),
         };
+        let influence = |&column: &usize| Influence { name: name_of(column), spread: fitted.influence[column].sqrt() };
+        // It is estimated as the model's error is. Under another loss, that leaves it as it is.
+        let Solution { sample, course, .. } = &solved.solution;
+        let is_estimated = fitted.pick.held_out.is_some() && course.is_none();
+        let held_out_baseline = is_estimated.then(|| sample.gcv(fitted.total, sample.intercept).sqrt());
         let lead = |feature: usize| {
             let mut traces = fitted.traces.features.iter();
             let trace = traces.find(|(j, path)| *j == self.order[feature] && path.iter().all(|x| x.is_finite()));
@@ -159,7 +167,8 @@ impl Describer<'_> {
         Insight {
             mean: fitted.intercept + dot(&fitted.coefficients, &solved.solution.means),
             baseline: fitted.baseline,
-            columns: groups.iter().map(influence).collect(),
+            held_out_baseline: held_out_baseline.filter(|error| error.is_finite()),
+            columns: columns.iter().map(influence).collect(),
             features: leading(&ordered(&fitted.coefficients, self.order), spreads).into_iter().map(lead).collect(),
             lambdas: fitted.traces.lambdas.clone(),
             gcv: fitted.curve.clone(),
@@ -412,7 +421,8 @@ impl Model {
         first_terms.dedup_by_key(|term| layout.component_of(*term));
         let penalties = &Penalties::new(layout, settings, &solved.mean_squares)?;
         let shared_factor = ordered_rows(&solution.shared_factor, order);
-        let describer = Describer { layout, terms: &first_terms, penalties, order, shared_factor };
+        let by_column = &if layout.terms.has_mixed_components() { layout.terms.by_column() } else { Vec::new() };
+        let describer = Describer { layout, terms: &first_terms, by_column, penalties, order, shared_factor };
         let fits = fits(solved, &arrangement, &describer, &spreads)?;
         let groups = (!pass.by.is_empty()).then(|| grouping(&pass.by, solved, settings.fewest_group_rows()));
         let defaults = PassSettings::default().flags();
@@ -452,6 +462,7 @@ impl Model {
             profile: Some(survey.profile(encoding, tally)),
             gate: None,
             demo: false,
+            provenance: Some(Provenance::new(settings, pass, choice)),
         };
         Ok((model, spreads))
     }

@@ -16,7 +16,7 @@ use crate::tile::Tile;
 const LEAST_PROBABILITY: f64 = f64::EPSILON;
 
 /// The scores of a model under a loss other than the squared one. Each is weighted as the errors are.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct LossScores {
     /// The mean deviance.
@@ -40,6 +40,9 @@ pub struct LossScores {
     /// For a quantile, the share of the targets that are at or below their predictions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub share_below: Option<f64>,
+    /// For the event of `calibration`, the points of the ROC curve.
+    #[serde(skip)]
+    pub(crate) roc: Vec<[f64; 2]>,
 }
 
 /// The weighted sums over some rows that give their [`LossScores`], beside that of their deviances.
@@ -174,6 +177,7 @@ impl LossSums {
             log_loss: is_logistic.then_some(self.log_loss / weight),
             auc: (is_logistic && !aucs.is_empty()).then(|| aucs.iter().sum::<f64>() / aucs.len() as f64),
             calibration: self.odds.table(),
+            roc: self.odds.roc(),
             pinball: is_quantile.then_some(self.pinball / weight),
             share_below: is_quantile.then_some(self.below / weight),
         }

@@ -46,6 +46,15 @@ pub struct Shift {
     pub description: String,
 }
 
+impl Shift {
+    /// `predicate` says what the column does.
+    pub(super) fn new(file: &str, column: &str, finding: Finding, predicate: &str) -> Self {
+        let Finding { kind, found, usual, is_gross: gross } = finding;
+        let description = format!("in {file}, {column} {predicate}");
+        Self { file: file.to_owned(), column: column.to_owned(), kind, found, usual, gross, description }
+    }
+}
+
 /// A published model, as files are held against it.
 pub struct Reference<'a> {
     model: &'a Model,
@@ -142,11 +151,8 @@ impl<'a> Watch<'a> {
         let was_forced =
             record.is_some_and(|record| record.was_forced && record.accepted.iter().any(|name| name == column));
         finding.is_gross &= !(is_renamed || was_forced);
-        let Finding { kind, found, usual, is_gross: gross } = finding;
-        if self.shifts.iter().filter(|shift| shift.gross == gross).count() < MOST_SHIFTS {
-            let (file, column) = (source.name().to_owned(), column.to_owned());
-            let description = format!("in {file}, {column} {}{ending}", finding.describe(is_number));
-            self.shifts.push(Shift { file, column, kind, found, usual, gross, description });
+        if self.shifts.iter().filter(|shift| shift.gross == finding.is_gross).count() < MOST_SHIFTS {
+            self.shifts.push(Shift::new(source.name(), column, finding, &(finding.describe(is_number) + ending)));
         }
     }
 

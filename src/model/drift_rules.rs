@@ -30,7 +30,7 @@ const UNLIKELY: f64 = 1e-3;
 /// From this many files on, it is known how many different times a file has.
 const FILES_FOR_TIMES: u64 = 5;
 /// The share of rows with a new level that is gross. A rise by that share, in those or in missing values, is listed.
-const NEARLY_ALL: f64 = 0.9;
+pub(super) const NEARLY_ALL: f64 = 0.9;
 const LISTED_SHARE: f64 = 0.3;
 /// A column is empty if it has this share of the values that the emptiest earlier file had.
 const NEXT_TO_NONE: f64 = 0.02;

@@ -11,7 +11,7 @@ use super::deviations::Deviations;
 use super::evaluation::{Evaluation, Judged, Scores};
 use super::linear::UnitCodes;
 use super::losses::{ErrorSums, Errors, TargetRows};
-use super::predictor::{Account, Predicted, Predictor};
+use super::predictor::{Account, Accounting, Predicted, Predictor};
 use super::quantiles::check_level;
 use super::ranking::Ranking;
 use super::{Bins, Model, Response, Scoring, Target};
@@ -345,7 +345,6 @@ impl Model {
 
         let (mut counts, mut account, mut total) = (Tally::default(), Account::default(), task.begin());
         let merge = |tally: Tally, part: Part| {
-            task.predictor.count(&tally, &mut account);
             counts.merge_rows(&tally);
             if let Some(breakdown) = &mut breakdown {
                 breakdown.add(&tally, &part.by_group, budget)?;
@@ -354,7 +353,9 @@ impl Model {
             Ok(())
         };
         let budget = if task.has_breakdown { budget.less(Breakdown::share_of(budget)) } else { budget };
-        Pass { dataset, encoding, workers, budget }.run("scoring", &task, &mut Each { row_bytes: 0, merge })?;
+        let merger = Each { row_bytes: 0, merge };
+        let merger = &mut Accounting { predictor: &task.predictor, account: &mut account, merger };
+        Pass { dataset, encoding, workers, budget }.run("scoring", &task, merger)?;
         if counts.rows == 0 {
             return Err(counts.why_empty(encoding.request.window.is_some()));
         }
@@ -366,7 +367,7 @@ impl Model {
         for (ranking, &(target, _)) in rankings.into_iter().zip(&task.ranked) {
             aucs[target] = ranking.auc();
         }
-        let Predicted { rows, rows_pooled, rows_out_of_range, columns, files_passed_over } =
+        let Predicted { rows, rows_pooled, rows_out_of_range, columns, shifts, files_passed_over } =
             task.predictor.report(account, listing.passed_over)?;
         let mut covered = covered.into_iter();
         let groups_of = |(place, target): (usize, &String)| match &breakdown {
@@ -401,6 +402,7 @@ impl Model {
             aucs,
             losses,
             columns,
+            shifts,
             lacking: BTreeSet::from_iter(dataset.sources.iter().flat_map(|source| source.lacking.iter().cloned())),
             lines_skipped: counts.lines_left_out,
             files_passed_over,

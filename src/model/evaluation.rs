@@ -9,7 +9,7 @@ use super::deviance::LossScores;
 use super::losses::{ErrorSums, Errors};
 use super::predictor::ColumnGaps;
 use super::ranking::{Auc, Ranking};
-use super::{GroupErrors, Model, Response, Target};
+use super::{GroupErrors, Model, Response, Shift, Target};
 use crate::settings::Loss;
 use crate::source::PassedOver;
 
@@ -85,6 +85,8 @@ pub struct Evaluation {
     pub rows_out_of_range: u64,
     /// The columns that had values filled, levels unseen, or values far outside training's range.
     pub columns: Vec<ColumnGaps>,
+    /// The gross ways in which a file's rows differ from those of training, such as a changed unit.
+    pub shifts: Vec<Shift>,
     /// The lines of CSV files that were left out as they are not data: totals and comments.
     pub lines_skipped: u64,
     /// What lay among the input's files, and was not read.

@@ -1,9 +1,10 @@
-//! Splits each prediction into a baseline and an effect for each term. An effect is the term's contribution less its mean
-//! over the training rows, so the baseline is the mean prediction there.
+//! Splits each prediction into a baseline and an effect for each term or each column. An effect is a contribution less its
+//! mean over the training rows, so the baseline is the mean prediction there.
 
 use std::ops::Range;
 
 use super::predictor::Predictor;
+use super::sharing::Sharing;
 use super::{Group, Model, UnitCodes};
 use crate::runtime::error::{Error, Result};
 use crate::terms::{Layout, Place, TermId};
@@ -21,6 +22,10 @@ pub(super) struct Explainer {
     width: usize,
     /// The term of each sparse feature.
     sparse_terms: Vec<u32>,
+    /// If the effects are to be of the columns, how each term's is shared among those.
+    sharing: Option<Sharing>,
+    /// For each target, `baseline` and then the name of each effect.
+    pub names: Vec<String>,
 }
 
 impl Group {
@@ -46,26 +51,29 @@ impl Group {
     }
 }
 
-impl Model {
-    /// The names of the columns of an explanation: for each target, its baseline and then its effects.
-    pub(super) fn effect_names(&self) -> impl Iterator<Item = String> {
-        self.targets.iter().flat_map(|target| {
-            let ending = if self.targets.len() == 1 { String::new() } else { format!("_{}", target.name) };
-            let effects = self.terms.terms.iter().map(|term| format!("effect_{}", self.terms.name_of(term)));
-            std::iter::once("baseline".to_owned()).chain(effects).map(move |name| name + &ending)
-        })
+/// The names of the columns of an explanation that has effects of these things.
+fn effect_names(model: &Model, things: &[String]) -> Result<Vec<String>> {
+    let mut names = indexmap::IndexSet::new();
+    for target in &model.targets {
+        let ending = if model.targets.len() == 1 { String::new() } else { format!("_{}", target.name) };
+        for name in std::iter::once("baseline".to_owned()).chain(things.iter().map(|name| format!("effect_{name}"))) {
+            if let Some(name) = names.replace(name + &ending) {
+                let message =
+                    format!("two effects would both be called '{name}'; rename a column, a target or a class");
+                return Err(Error::input(message));
+            }
+        }
     }
+    Ok(names.into_iter().collect())
 }
 
 impl Explainer {
-    pub fn new(predictor: &Predictor) -> Result<Self> {
+    pub fn new(predictor: &Predictor, is_by_column: bool) -> Result<Self> {
         let model = predictor.model;
         let layout = &predictor.encoding.layout;
-        let mut names = std::collections::HashSet::new();
-        if let Some(name) = model.effect_names().find(|name| !names.insert(name.clone())) {
-            let message = format!("two effects would both be called '{name}'; rename a column, a target or a class");
-            return Err(Error::input(message));
-        }
+        let sharing = is_by_column.then(|| Sharing::new(model, &predictor.encoding));
+        let of_terms = || model.terms.terms.iter().map(|term| model.terms.name_of(term)).collect();
+        let names = effect_names(model, &sharing.as_ref().map_or_else(of_terms, |sharing| sharing.names.clone()))?;
         let terms = model.features_by_term(layout);
         let centres_of = |k: usize| {
             let mut centres = Vec::new();
@@ -88,36 +96,54 @@ impl Explainer {
             centres: (0..model.targets.len()).map(centres_of).collect::<Result<_>>()?,
             width: 1 + terms.len(),
             sparse_terms,
+            sharing,
+            names,
         })
     }
 
-    pub fn columns(&self) -> usize {
-        self.centres.len() * self.width
+    /// The memory that a tile of so many rows takes.
+    pub fn scratch(&self, rows: usize) -> usize {
+        if self.sharing.is_some() { size_of::<f64>() * rows * self.width } else { 0 }
     }
 
-    /// Appends the rows of a prepared tile to the columns that [`Model::effect_names`] names.
+    /// Appends the rows of a prepared tile to the columns that it `names`.
     pub fn add(&self, predictor: &Predictor, tile: &Tile, codes: &UnitCodes, columns: &mut [Vec<f64>]) {
-        let layout = &predictor.encoding.layout;
-        let start = columns[0].len();
-        for (target, (columns, centres)) in columns.chunks_mut(self.width).zip(&self.centres).enumerate() {
-            for (place, column) in columns.iter_mut().enumerate() {
-                let first_value = |centre: f64| if place == 0 { centre } else { 0.0 - centre };
-                column.extend(tile.groups.iter().map(|&fit| first_value(centres[fit as usize * self.width + place])));
-                column.resize(start + tile.rows, first_value(centres[place]));
-            }
-            let effects = &mut columns[1..];
-            for ((term, _), effects) in layout.terms.each_term().zip(&mut *effects) {
-                let effects = &mut effects[start..];
-                for feature in layout.numbers_of(term).take_while(|&feature| feature < layout.shape.dense) {
-                    predictor.linear.add_dense(tile, target, feature, effects);
-                }
-                for category in layout.categories_of(term) {
-                    predictor.linear.add_levels(tile, codes, category, target, effects);
-                }
-            }
-            predictor.linear.each_sparse_effect(tile, target, |row, feature, effect| {
-                effects[self.sparse_terms[feature] as usize][start + row] += effect;
-            });
+        for (target, columns) in columns.chunks_mut(self.names.len() / self.centres.len()).enumerate() {
+            let Some(sharing) = &self.sharing else {
+                self.add_terms(predictor, (tile, codes), target, columns);
+                continue;
+            };
+            let mut of_terms = vec![Vec::new(); self.width];
+            self.add_terms(predictor, (tile, codes), target, &mut of_terms);
+            columns[0].append(&mut of_terms[0]);
+            let mean = |row: usize, term: usize| {
+                self.centres[target][tile.groups.get(row).map_or(0, |&fit| fit as usize) * self.width + 1 + term]
+            };
+            sharing.add(tile, &mut of_terms[1..], mean, &mut columns[1..]);
         }
+    }
+
+    /// Appends the baseline of one target, and the effect of each term on it.
+    fn add_terms(
+        &self,
+        predictor: &Predictor,
+        (tile, codes): (&Tile, &UnitCodes),
+        target: usize,
+        columns: &mut [Vec<f64>],
+    ) {
+        let (layout, centres) = (&predictor.encoding.layout, &self.centres[target]);
+        let start = columns[0].len();
+        for (place, column) in columns.iter_mut().enumerate() {
+            let first_value = |centre: f64| if place == 0 { centre } else { 0.0 - centre };
+            column.extend(tile.groups.iter().map(|&fit| first_value(centres[fit as usize * self.width + place])));
+            column.resize(start + tile.rows, first_value(centres[place]));
+        }
+        let effects = &mut columns[1..];
+        for ((term, _), effects) in layout.terms.each_term().zip(&mut *effects) {
+            predictor.add_term(tile, codes, term, target, &mut effects[start..]);
+        }
+        predictor.linear.each_sparse_effect(tile, target, |row, feature, effect| {
+            effects[self.sparse_terms[feature] as usize][start + row] += effect;
+        });
     }
 }

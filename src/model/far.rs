@@ -33,16 +33,11 @@ impl Model {
 
     /// The limits of each of its columns. Those of a list are for its first element.
     pub(super) fn limits(&self) -> Vec<Limits> {
-        // The profile has the columns in their order, among others.
-        let mut rest = self.profile.as_ref().map_or(&[][..], |profile| &profile.columns);
         let grids = self.terms.terms.iter().flat_map(Term::curves).filter(|curve| curve.grid().is_some());
         let on_grids = Vec::from_iter(grids.flat_map(|curve| curve.argument.columns()));
-        let mut limits = Vec::with_capacity(self.terms.columns.len());
-        for (id, column) in self.terms.each_column() {
-            let place = rest.iter().position(|profile| profile.name == column.name);
-            limits.push(place.map_or(NO_LIMITS, |place| self.limits_from(id, &rest[place], on_grids.contains(&id))));
-            rest = &rest[place.map_or(0, |place| place + 1)..];
-        }
-        limits
+        let limits = |((id, _), profile): ((ColumnId, _), Option<&ColumnProfile>)| {
+            profile.map_or(NO_LIMITS, |profile| self.limits_from(id, profile, on_grids.contains(&id)))
+        };
+        self.terms.each_column().zip(self.profiles()).map(limits).collect()
     }
 }

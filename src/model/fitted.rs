@@ -4,7 +4,8 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use super::groups::{Group, Grouping};
-use super::profile::{GateRecord, Profile};
+use super::profile::{ColumnProfile, GateRecord, Profile};
+use super::provenance::Provenance;
 use super::quantiles::ErrorQuantiles;
 use super::response::Response;
 use super::target::Target;
@@ -49,6 +50,7 @@ pub struct Model {
     pub(crate) gate: Option<GateRecord>,
     /// Whether `demo` wrote it, and so may replace it.
     pub(crate) demo: bool,
+    pub(crate) provenance: Option<Provenance>,
 }
 
 /// What can be read of a [`Model`].
@@ -128,6 +130,11 @@ impl Model {
         self.response.loss
     }
 
+    /// What made it. A model of format version 1 or 2 does not say.
+    pub fn provenance(&self) -> Option<&Provenance> {
+        self.provenance.as_ref()
+    }
+
     /// The column of the labels, if its targets are classes.
     pub(crate) fn label(&self) -> Option<&KeyColumn> {
         self.response.label.as_ref()
@@ -140,6 +147,15 @@ impl Model {
     /// The columns that it predicts from.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
         self.terms.columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// The profile of each of its columns that has one. The profile has them in their order, among others.
+    pub(super) fn profiles(&self) -> impl Iterator<Item = Option<&ColumnProfile>> {
+        let mut rest = self.profile.as_ref().map_or(&[][..], |profile| &profile.columns);
+        self.terms.columns.iter().map(move |column| {
+            let place = rest.iter().position(|profile| profile.name == column.name)?;
+            rest.split_off(..=place)?.last()
+        })
     }
 
     /// The columns of `--by`, whose values choose a row's group.

@@ -36,10 +36,14 @@ impl Model {
             return Ok(None);
         }
         let product = self.product(scoring);
-        let found = match input.only_matrix() {
-            Some(View::Single(x)) if self.has_plain_numbers(x.ncols()) => product.of_dense(x.view(), &self.limits())?,
-            Some(View::Double(x)) if self.has_plain_numbers(x.ncols()) => product.of_dense(x.view(), &self.limits())?,
-            _ => None,
+        let (found, shifts) = match input.only_matrix() {
+            Some(View::Single(x)) if self.has_plain_numbers(x.ncols()) => {
+                (product.of_dense(x.view(), &self.limits())?, self.shifts_of_matrix(x.view()))
+            }
+            Some(View::Double(x)) if self.has_plain_numbers(x.ncols()) => {
+                (product.of_dense(x.view(), &self.limits())?, self.shifts_of_matrix(x.view()))
+            }
+            _ => return Ok(None),
         };
         let Some((values, far)) = found else { return Ok(None) };
         let of_column = |(&column, &out_of_range): (&usize, &u64)| ColumnGaps {
@@ -51,6 +55,7 @@ impl Model {
             rows: values.nrows() as u64,
             rows_out_of_range: far.rows,
             columns: far.by_column.iter().map(of_column).collect(),
+            shifts,
             ..Predicted::default()
         };
         Ok(Some(Predictions { values, deviations: None, bounds: None, effects: Vec::new(), account }))

@@ -25,6 +25,7 @@ mod in_place;
 mod intervals;
 mod leverages;
 mod linear;
+mod lookout;
 mod losses;
 mod memory;
 mod observed;
@@ -32,11 +33,13 @@ mod predict;
 mod predictor;
 mod probabilities;
 mod profile;
+mod provenance;
 mod quantiles;
 mod ranking;
 mod response;
 mod scoring;
 mod set_aside;
+mod sharing;
 mod student;
 mod target;
 #[cfg(test)]
@@ -71,6 +74,7 @@ pub use predictor::{ColumnGaps, Predicted};
 pub(crate) use profile::{
     ColumnProfile, ColumnSurvey, GateRecord, Oddities, Profile, ShareSurvey, Shares, Survey, Variation,
 };
+pub use provenance::Provenance;
 pub use quantiles::quantile;
 pub(crate) use quantiles::{Band, ErrorQuantiles};
 pub(crate) use ranking::Auc;

@@ -58,7 +58,7 @@ pub(super) struct Observed<'a> {
 }
 
 impl<'a> Observed<'a> {
-    fn new(name: &'a str, role: Role, spread: Spread) -> Self {
+    pub fn new(name: &'a str, role: Role, spread: Spread) -> Self {
         let Spread { rows, present, .. } = spread;
         let spread = if role.has_levels() { Spread::default() } else { spread };
         Self { name, role, is_target: false, rows, present, spread, level_rows: None, levels: 0, commonest: None }

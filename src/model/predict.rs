@@ -9,7 +9,7 @@ use super::classes::best_classes;
 use super::deviations::Deviations;
 use super::explain::Explainer;
 use super::linear::UnitCodes;
-use super::predictor::{Account, Predicted, Predictor};
+use super::predictor::{Account, Accounting, Predicted, Predictor};
 use super::probabilities::probabilities_of;
 use super::quantiles::check_level;
 use super::{Model, Scoring};
@@ -130,7 +130,7 @@ impl<'a> Predict<'a> {
         let budget = Budget::new(scoring.resources.memory).less(predictor.bytes());
         let deviations =
             with_deviations.then(|| Deviations::new(&predictor, scoring.interval, workers, budget)).transpose()?;
-        let explainer = scoring.explain.then(|| Explainer::new(&predictor)).transpose()?;
+        let explainer = scoring.explain.then(|| Explainer::new(&predictor, scoring.explain_by_column)).transpose()?;
         Ok(Self {
             predictor,
             labels: None,
@@ -182,8 +182,8 @@ impl<'a> Predict<'a> {
                 columns.push((format!("{name}{suffix}"), Arc::new(Float64Array::from(values)) as ArrayRef, false));
             }
         }
-        for (column, name) in (self.first_effect()..self.columns()).zip(model.effect_names()) {
-            columns.push((name, Arc::new(Float64Array::from(take(column))), false));
+        for (column, name) in (self.first_effect()..self.columns()).zip(self.effect_names()) {
+            columns.push((name.clone(), Arc::new(Float64Array::from(take(column))), false));
         }
         Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
     }
@@ -194,7 +194,11 @@ impl<'a> Predict<'a> {
     }
 
     fn columns(&self) -> usize {
-        self.first_effect() + self.explainer.as_ref().map_or(0, Explainer::columns)
+        self.first_effect() + self.effect_names().len()
+    }
+
+    fn effect_names(&self) -> &[String] {
+        self.explainer.as_ref().map_or(&[], |explainer| &explainer.names)
     }
 
     fn run(
@@ -211,10 +215,7 @@ impl<'a> Predict<'a> {
         let posteriors = self.deviations.as_ref().map_or(0, |deviations| deviations.bytes);
         // If it is refused, that is by the pass, which knows what reading takes too.
         let budget = workers.budget.less(predictor.bytes() + posteriors + held + dataset.bytes());
-        let merge = |tally: Tally, part: Part| {
-            predictor.count(&tally, &mut account);
-            if tally.rows > 0 { take(part) } else { Ok(()) }
-        };
+        let merge = |tally: Tally, part: Part| if tally.rows > 0 { take(part) } else { Ok(()) };
         let numbers = self.columns() + self.probability_names.len();
         let copies = if self.format == Some(TableFormat::Csv) { 3 } else { 1 };
         let row_bytes = copies * (16 * numbers + NARROW_BYTES * (self.kept.len() + self.labels.iter().len()));
@@ -222,7 +223,11 @@ impl<'a> Predict<'a> {
         Pass { dataset, encoding: &predictor.encoding, workers, budget }.run(
             "predicting",
             self,
-            &mut Handover { row_bytes, kept_bytes, take: merge },
+            &mut Accounting {
+                predictor,
+                account: &mut account,
+                merger: Handover { row_bytes, kept_bytes, take: merge },
+            },
         )?;
         predictor.report(account, files_passed_over)
     }
@@ -294,6 +299,7 @@ impl Task for Predict<'_> {
     fn scratch(&self) -> usize {
         self.deviations.as_ref().map_or(0, |deviations| deviations.scratch(self.predictor.encoding.request.rows))
             + self.predictor.scratch()
+            + self.explainer.as_ref().map_or(0, |explainer| explainer.scratch(self.predictor.encoding.request.rows))
             + if self.kept.is_empty() { 0 } else { 4 * KEPT_BYTES }
     }
 }
@@ -331,8 +337,8 @@ impl Model {
         };
         let effects = columns
             .drain(task.first_effect()..)
-            .zip(self.effect_names())
-            .map(|(values, name)| (name, values))
+            .zip(task.effect_names())
+            .map(|(values, name)| (name.clone(), values))
             .collect();
         let targets = self.targets.len();
         let bounds = columns.split_off(columns.len().min(2 * targets));

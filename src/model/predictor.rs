@@ -6,16 +6,18 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use faer::Mat;
 use serde::Serialize;
 
-use super::{Features, Linear, Model, Scoring, UnitCodes};
+use super::lookout::Lookout;
+use super::{Features, Linear, Model, Scoring, Shift, UnitCodes};
 use crate::kernel::LINE;
+use crate::pass::{Done, Merger};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::settings::{Link, Missing, PassSettings, Reading};
 use crate::source::blob::Found;
 use crate::source::meaning::KnownLevels;
-use crate::source::{Dataset, Input, PassedOver};
+use crate::source::{Dataset, Input, PassedOver, Source};
 use crate::tally::{Category, FarRows, Tally};
-use crate::terms::{ColumnId, Crossing, Encoding, Factor, Recipe, Storage, cell_parts, naming_of};
+use crate::terms::{ColumnId, Crossing, Encoding, Factor, Recipe, Storage, TermId, cell_parts, naming_of};
 use crate::tile::Tile;
 
 /// From this many rows on, a column with no value in any is taken for a fault upstream.
@@ -36,6 +38,8 @@ pub struct Predicted {
     pub rows_out_of_range: u64,
     /// The columns that had values filled, levels unseen, or values far outside training's range.
     pub columns: Vec<ColumnGaps>,
+    /// The gross ways in which a file's rows differ from those of training, such as a changed unit.
+    pub shifts: Vec<Shift>,
     /// What lay among the input's files, and was not read.
     pub files_passed_over: Vec<PassedOver>,
 }
@@ -68,8 +72,41 @@ pub struct Account {
     rows: u64,
     rows_pooled: u64,
     far: FarRows,
+    lookout: Lookout,
     /// For each column: its gaps, which have no name yet, and the rows in which it had no value at all.
     columns: Vec<(ColumnGaps, u64)>,
+}
+
+/// A merger that adds each unit to the account before another takes it.
+pub struct Accounting<'a, M> {
+    pub predictor: &'a Predictor<'a>,
+    pub account: &'a mut Account,
+    pub merger: M,
+}
+
+impl<P, M: Merger<P>> Merger<P> for Accounting<'_, M> {
+    fn held(&self) -> usize {
+        self.merger.held()
+    }
+
+    fn result_bytes(&self, rows: u64) -> usize {
+        self.merger.result_bytes(rows)
+    }
+
+    fn least_bytes(&self, rows: u64) -> usize {
+        self.merger.least_bytes(rows)
+    }
+
+    fn merge(&mut self, source: &Source, done: Done<P>) -> Result<()> {
+        self.predictor.count(&done.tally, self.account);
+        self.merger.merge(source, done)
+    }
+
+    fn close(&mut self, source: &Source, _: bool) -> Result<()> {
+        let (model, targets) = (self.predictor.model, &self.predictor.encoding.recipe.pass.targets);
+        self.account.lookout.close_file(model, targets, source.file.as_ref().map(|_| source.name()));
+        Ok(())
+    }
 }
 
 /// A column in a cross, with the levels that training saw of it.
@@ -200,12 +237,24 @@ impl<'a> Predictor<'a> {
         Ok(linear)
     }
 
+    /// Adds a term's contribution to one target in the rows of a prepared tile. Sparse features are not counted.
+    pub fn add_term(&self, tile: &Tile, codes: &UnitCodes, term: TermId, target: usize, to: &mut [f64]) {
+        let layout = &self.encoding.layout;
+        for feature in layout.numbers_of(term).take_while(|&feature| feature < layout.shape.dense) {
+            self.linear.add_dense(tile, target, feature, to);
+        }
+        for category in layout.categories_of(term) {
+            self.linear.add_levels(tile, codes, category, target, to);
+        }
+    }
+
     /// Adds a unit to the account. Unseen levels are counted and forgotten, so that they cannot fill the memory.
-    pub fn count(&self, tally: &Tally, account: &mut Account) {
+    fn count(&self, tally: &Tally, account: &mut Account) {
         let layout = &self.encoding.layout;
         let terms = &layout.terms;
         account.rows += tally.rows;
         account.far.merge(&tally.far);
+        account.lookout.add(tally.rows, &tally.spreads);
         account.rows_pooled += self.linear.pooled_rows(tally);
         account.columns.resize_with(terms.columns.len(), Default::default);
         for (place, missing) in layout.missing_by_column(tally).into_iter().enumerate() {
@@ -215,7 +264,10 @@ impl<'a> Predictor<'a> {
                 gaps.filled += missing.values;
             }
         }
-        let mut add_unseen = |column: ColumnId, count: u64| account.columns[column.index()].0.unseen += count;
+        let mut add_unseen = |column: ColumnId, count: u64| {
+            account.columns[column.index()].0.unseen += count;
+            account.lookout.add_unseen(column.index(), count);
+        };
         for (category, factor) in layout.categories() {
             let unseen = tally
                 .levels
@@ -267,6 +319,7 @@ impl<'a> Predictor<'a> {
             }
         }
         let rows_pooled = model.groups.is_some().then_some(account.rows_pooled);
-        Ok(Predicted { rows, rows_pooled, rows_out_of_range: account.far.rows, columns, files_passed_over })
+        let (rows_out_of_range, shifts) = (account.far.rows, account.lookout.shifts);
+        Ok(Predicted { rows, rows_pooled, rows_out_of_range, columns, shifts, files_passed_over })
     }
 }

@@ -71,6 +71,8 @@ pub(crate) struct ColumnProfile {
     pub commonest: Option<String>,
     /// Beyond these, a number is far outside training's range.
     pub limits: Option<Limits>,
+    /// About its least and its greatest value. Version 2 has none.
+    pub range: Option<Limits>,
 }
 
 impl Profile {
@@ -209,6 +211,15 @@ fn limits_of(spread: &Spread, rows: u64) -> Option<Limits> {
     widened([least, greatest], margin)
 }
 
+/// The range of a column with this spread, unless it had just one value. It is rounded inwards to about a hundredth of its width,
+/// so that any function of the column takes both ends, and neither gives away a row's value.
+fn range_of(spread: &Spread) -> Option<Limits> {
+    let [least, greatest] = [spread.ties.least.0, spread.ties.greatest.0];
+    let grain = 10f64.powf((greatest - least).log10().floor() - 2.0);
+    let range = [(least / grain - 1e-9).ceil(), (greatest / grain + 1e-9).floor()].map(|count| count * grain + 0.0);
+    (range[0] < range[1]).then(|| range.map(|end| format!("{end:.13e}").parse().unwrap_or(end)))
+}
+
 /// Whether `--missing drop` has left no row of a file.
 pub(super) fn lacks_a_feature(tally: &Tally) -> bool {
     tally.rows == 0 && tally.skipped.missing_feature >= FEWEST_VALUES
@@ -269,6 +280,7 @@ impl ColumnSurvey {
             present: if variation.most_missing > 0.0 { self.present.shares() } else { None },
             commonest: all.commonest.as_ref().map(|(name, _)| name.clone()),
             limits: if all.is_target { None } else { limits_of(&all.spread, rows) },
+            range: if all.is_target { None } else { range_of(&all.spread) },
         }
     }
 }

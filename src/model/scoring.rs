@@ -19,6 +19,9 @@ pub struct Scoring {
     /// Whether predictions come with a baseline and an effect for each term, which add up to them on the scale of the link or the transform.
     #[arg(skip)]
     pub explain: bool,
+    /// Whether those effects are of the columns, each with all its terms.
+    #[arg(skip)]
+    pub explain_by_column: bool,
     /// Whether a file of predicted labels has each class's score too.
     #[arg(skip)]
     pub scores: bool,

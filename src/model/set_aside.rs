@@ -225,8 +225,13 @@ impl Model {
     }
 
     /// Puts mean squared errors that were measured on some `rows` in the place of its estimates.
-    pub(crate) fn note_errors(&mut self, rows: &str, errors: &ByFit<f64>) {
+    ///
+    /// `baselines` has the RMSE of the mean alone on the same rows, if that may differ from the estimate that it has.
+    pub(crate) fn note_errors(&mut self, rows: &str, errors: &ByFit<f64>, baselines: &[f64]) {
         let [pooled, groups @ ..] = &mut self.contents.fits[..] else { return };
+        for (target, &baseline) in pooled.targets.iter_mut().zip(baselines) {
+            Arc::make_mut(&mut target.details).insight.held_out_baseline = Some(baseline);
+        }
         for (target, error) in pooled.targets.iter_mut().zip(&errors.pooled) {
             target.held_out_rmse = Some(error.sqrt());
             Arc::make_mut(&mut target.details).measured_on = Some(rows.to_owned());

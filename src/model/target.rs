@@ -159,6 +159,11 @@ impl Target {
         self.held_out_rmse.unwrap_or(self.rmse)
     }
 
+    /// The same for the model with no features.
+    pub(crate) fn expected_baseline_rmse(&self) -> f64 {
+        self.insight.held_out_baseline.unwrap_or(self.baseline_rmse)
+    }
+
     pub(super) fn is_finite(&self) -> bool {
         let scalars = [self.intercept, self.rmse, self.lambda, self.baseline_rmse, self.insight.mean];
         let has_overflown = self.std_errors.iter().flatten().chain(&self.intercept_std_error).any(|x| x.is_infinite());
@@ -221,6 +226,8 @@ pub(crate) struct Insight {
     pub mean: f64,
     /// Under another loss than the squared one, or with an offset: the intercept of the model that has no other fitted term.
     pub baseline: Option<f64>,
+    /// The error of that model, or of the mean alone, measured or estimated as `held_out_rmse` was.
+    pub held_out_baseline: Option<f64>,
     pub columns: Vec<Influence>,
     pub features: Vec<Leading>,
     pub lambdas: Vec<f64>,

@@ -9,6 +9,7 @@ pub mod loss;
 mod options;
 pub mod parse;
 mod pass;
+mod record;
 pub mod refusals;
 mod resolved;
 mod transform;
@@ -24,5 +25,6 @@ pub use options::{
     Retraining, Solver, Solving, TextEncoding, Window,
 };
 pub use pass::{Clock, Flag, Folds, KeyColumn, PassSettings, Subset};
+pub use record::Record;
 pub use resolved::{DEFAULT_MIN_GROUP_ROWS, Settings};
 pub use transform::Transform;

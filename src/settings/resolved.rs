@@ -8,6 +8,7 @@ use super::goal::Goal;
 use super::loss::{Link, Loss};
 use super::options::{Arithmetic, Columns, Options, Reading, Solver};
 use super::pass::{Clock, Flag, Folds, KeyColumn, PassSettings, given_flags};
+use super::record::{self, Record};
 use super::refusals::{
     self, CLASSES, FIXED_EFFECTS, LINK, LOSS_OF_NUMBERS, OTHER_LOSS, RANDOM_EFFECTS, ZERO_FACTOR, ZERO_LAMBDA,
 };
@@ -36,6 +37,8 @@ pub struct Settings {
     pub given_flags: Vec<Flag>,
     /// The options that were given, by their names in the table of refusals.
     pub given_names: Vec<String>,
+    /// Those that a model records.
+    pub given_record: Record,
     pub max_levels: usize,
     pub min_group_rows: Option<u64>,
     pub is_precise: bool,
@@ -142,6 +145,7 @@ impl Settings {
             scans_in_folds: goal.needs_folds || folding.folds.is_some() || folding.fold_column.is_some(),
             given_flags: given_flags(options),
             given_names,
+            given_record: record::given(options),
             max_levels: columns.max_levels.unwrap_or(usize::MAX),
             min_group_rows: solving.min_group_rows,
             is_precise: folding.precise,

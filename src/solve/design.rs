@@ -46,6 +46,34 @@ pub struct Nesting {
     pub cells: Vec<(usize, usize)>,
 }
 
+/// What one column adds to the prediction: all its terms together.
+#[derive(Clone, Default)]
+pub struct ColumnEffect {
+    pub features: Vec<u32>,
+    pub margins: Vec<Margin>,
+}
+
+/// The part of a cross that is there when its number is at its mean. In `town:year` that is most of it, and is the town's doing.
+#[derive(Clone)]
+pub struct Margin {
+    /// The dense features of the column's numbers in the cross.
+    pub numbers: Vec<usize>,
+    /// Each feature of the term that lacks those, with that of the cross.
+    pub cells: Vec<(usize, usize)>,
+}
+
+impl ColumnEffect {
+    /// It as a sum of features, each with its multiple. A feature may come twice.
+    pub(super) fn multiples(&self, theta: impl Fn(usize) -> f64, mean: impl Fn(usize) -> f64) -> Vec<(usize, f64)> {
+        let mut multiples = Vec::from_iter(self.features.iter().map(|&j| (j as usize, theta(j as usize))));
+        for Margin { numbers, cells } in &self.margins {
+            let at_means: f64 = numbers.iter().map(|&number| mean(number)).product();
+            multiples.extend(cells.iter().map(|&(margin, cross)| (margin, -at_means * theta(cross))));
+        }
+        multiples
+    }
+}
+
 /// The features, in the solvers' order: the dense ones, the sparse ones, and then the levels.
 #[derive(Clone)]
 pub struct Design<'a> {
@@ -80,6 +108,8 @@ pub struct Design<'a> {
     /// part, such as that of a column with no values, has none.
     pub components: Vec<Option<u32>>,
     pub component_count: usize,
+    /// What the summary weighs, unless each component is a column.
+    pub columns: &'a [ColumnEffect],
     /// Under `--half-life`, the newest row's time and the half-life.
     pub decay: Option<(f64, f64)>,
     /// For a working model, the scales and the fills, which are not those of its own weights.

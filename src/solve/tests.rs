@@ -65,6 +65,7 @@ fn design(tally: &Tally) -> Design<'static> {
         lambda_numbers: Vec::new(),
         components: [0, 1, 2, 2, 2].map(Some).to_vec(),
         component_count: 3,
+        columns: &[],
         decay: None,
         name: &|column| column.to_string(),
     }

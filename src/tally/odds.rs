@@ -59,6 +59,20 @@ impl OddsHistogram {
         Some(ordered_pairs / (positives * negatives)).filter(|auc| auc.is_finite())
     }
 
+    /// The ROC curve: from the highest probability down, the shares of the rows without the event and of those with it that have been
+    /// passed. It is empty unless both outcomes occur.
+    pub fn roc(&self) -> Vec<[f64; 2]> {
+        let mut points = vec![[0.0; 2]];
+        let [mut negatives, mut positives] = [0.0; 2];
+        for &[weight, events, _] in self.bins.iter().rev().filter(|bin| bin[0] > 0.0) {
+            negatives += weight - events;
+            positives += events;
+            points.push([negatives, positives]);
+        }
+        points.retain(|_| negatives > 0.0 && positives > 0.0);
+        points.into_iter().map(|[x, y]| [x / negatives, y / positives]).collect()
+    }
+
     /// The tenths of the rows, from the highest probability down. The rows of one bin are shared among the tenths that they
     /// span. It is empty if there are no rows.
     pub fn table(&self) -> Vec<CalibrationRow> {

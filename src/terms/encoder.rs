@@ -19,7 +19,7 @@ use super::subset::SubsetFilter;
 use super::term::Factor;
 use super::times::TimeEncoder;
 use super::vectors::add_vectors;
-use super::watching::{Watcher, count_far_rows};
+use super::watching::{Watcher, count_far_rows, note_targets};
 use super::word_encoder::WordEncoder;
 use crate::kernel::Double;
 use crate::runtime::error::Result;
@@ -97,7 +97,10 @@ impl<'a> Encoder<'a> {
         steps.times.place(context, &mut batch.tile, tally)?;
         let is_training = encoding.shape().targets > 0 && known.is_empty();
         if is_training {
-            steps.watcher.note_numbers(encoding, &batch.tile, tally);
+            note_targets(encoding, &batch.tile, tally);
+        }
+        if is_training || !encoding.limits.is_empty() {
+            steps.watcher.note_numbers(encoding, batch, tally);
         }
         count_far_rows(encoding, &batch.tile, tally);
         hold_or_note(encoding, &mut batch.tile, &mut tally.extents);

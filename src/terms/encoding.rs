@@ -329,7 +329,7 @@ impl Encoding {
     }
 
     /// The tile's column that holds a numeric column.
-    pub(super) fn tile_column(&self, column: ColumnId) -> usize {
+    pub fn tile_column(&self, column: ColumnId) -> usize {
         match &self.arrivals[column.index()] {
             Arrival::Numbers(tile_columns) => tile_columns.start,
             Arrival::Array(_) => unreachable!("only numbers are in the tile"),

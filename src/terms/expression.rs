@@ -40,6 +40,15 @@ impl Expression {
         Self::Apply(function, self.into())
     }
 
+    /// The power, if it is a column to a power or as it is.
+    pub fn power_of_a_column(&self) -> Option<i32> {
+        match self {
+            Self::Column(_) => Some(1),
+            Self::Apply(Function::Power(power), argument) => argument.power_of_a_column()?.checked_mul(*power as i32),
+            _ => None,
+        }
+    }
+
     /// Whether it is a comparison, or joins some.
     pub fn is_condition(&self) -> bool {
         match self {

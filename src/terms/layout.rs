@@ -431,7 +431,7 @@ impl Layout {
         of_term.map(|level| self.shape.first_indicator() + levels.place(level)).collect()
     }
 
-    /// The summary says how much each *component* matters. Each term of a formula is one. Without a formula, a column's
+    /// A *component* has one lambda under `by-term`. Each term of a formula is one. Without a formula, a column's
     /// terms are a component, numbered as the column is, and all products together are the last.
     pub fn component_of(&self, term: TermId) -> usize {
         if self.terms.is_formula {

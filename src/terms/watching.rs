@@ -1,5 +1,5 @@
 //! Notes for drift the spread of each column as the rows go by. A large unit is only sampled, so this costs next to nothing.
-//! In scoring, it counts the rows that lie far from training's.
+//! In scoring, it also counts the rows that lie far from training's.
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -8,13 +8,15 @@ use super::expression::ColumnId;
 use super::layout::Place;
 use super::term::TermId;
 use crate::kernel::{NO_LIMITS, far_flag, may_be_far, vectorised};
+use crate::source::Batch;
 use crate::tally::{Spread, Tally};
 use crate::tile::Tile;
 
 /// The most targets and columns, together, whose spreads are kept.
 pub const PROFILED: usize = 2000;
-/// All of this many rows at the start of a unit are looked at, and then one tile in that many.
-const FIRST_ROWS: u64 = 4096;
+/// At least this many rows and tiles of a unit are looked at, and one tile in that many. They are spread evenly, as rows may be sorted.
+const FEWEST_ROWS: usize = 4096;
+const FEWEST_TILES: usize = 8;
 const ONE_IN: usize = 32;
 
 /// The watcher of one unit.
@@ -80,13 +82,20 @@ pub(super) fn count_far_rows(encoding: &Encoding, tile: &Tile, tally: &mut Tally
     tally.far.count(tile.rows, &suspects, |row, column| values(column)[row]);
 }
 
+/// Adds the first targets of a tile, as it was read, to the digest by which a copy of a file is known.
+pub(super) fn note_targets(encoding: &Encoding, tile: &Tile, tally: &mut Tally) {
+    tally.note_targets(xxh3_64(bytemuck::cast_slice(&tile.numbers.column(encoding.first_target)[..tile.rows])));
+}
+
 impl Watcher {
     /// Takes a tile as it was read. A list is judged by its first element, and a column of levels by those.
-    pub fn note_numbers(&mut self, encoding: &Encoding, tile: &Tile, tally: &mut Tally) {
-        let targets = encoding.target_columns();
+    pub fn note_numbers(&mut self, encoding: &Encoding, batch: &Batch, tally: &mut Tally) {
+        let (tile, targets) = (&batch.tile, encoding.target_columns());
         let values = |tile_column: usize| &tile.numbers.column(tile_column)[..tile.rows];
-        tally.note_targets(xxh3_64(bytemuck::cast_slice(values(targets.start))));
-        self.is_sampled = tally.rows < FIRST_ROWS || self.tiles.is_multiple_of(ONE_IN);
+        let fewest = FEWEST_ROWS.max(FEWEST_TILES * encoding.request.rows);
+        let one_in = (batch.unit_rows as usize / fewest).clamp(1, ONE_IN);
+        // A tile that a window or missing targets have thinned is cheap, and may be one of few.
+        self.is_sampled = self.tiles.is_multiple_of(one_in) || ONE_IN * tile.rows <= encoding.request.rows;
         self.tiles += 1;
         if !self.is_sampled {
             return;

@@ -25,6 +25,7 @@ pub fn predicted(predicted: &Predicted, output: &str) -> Vec<String> {
     lines.add_all("pooled", keys::pooled(predicted.rows_pooled));
     add_missing_and_unseen(&mut lines, &predicted.columns);
     lines.add_all("far off", out_of_range(predicted.rows_out_of_range, &predicted.columns));
+    lines.add_all("DRIFT", predicted.shifts.iter().map(|shift| shift.description.clone()));
     lines.add_passed_over(&predicted.files_passed_over);
     lines.0
 }
@@ -52,6 +53,7 @@ pub fn evaluation(evaluation: &Evaluation) -> Vec<String> {
     lines.add_all("pooled", keys::pooled(evaluation.rows_pooled));
     add_missing_and_unseen(&mut lines, &evaluation.columns);
     lines.add_all("far off", out_of_range(evaluation.rows_out_of_range, &evaluation.columns));
+    lines.add_all("DRIFT", evaluation.shifts.iter().map(|shift| shift.description.clone()));
     lines.add_all("skipped", lines_skipped(evaluation.lines_skipped));
     lines.add_passed_over(&evaluation.files_passed_over);
     lines.0

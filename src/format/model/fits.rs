@@ -84,6 +84,8 @@ struct StoredInsight {
     mean: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_out_baseline: Option<f64>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     mean_effects: Box<[f64]>,
     columns: Vec<Influence>,
@@ -128,6 +130,7 @@ impl<'a> StoredTarget<'a> {
             insight: StoredInsight {
                 mean: insight.mean,
                 baseline: insight.baseline,
+                held_out_baseline: insight.held_out_baseline,
                 mean_effects: target.mean_effects.clone(),
                 columns: insight.columns.clone(),
                 features: insight.features.clone(),
@@ -139,7 +142,17 @@ impl<'a> StoredTarget<'a> {
     }
 
     pub fn restored(self, shared_factor: &Arc<Vec<Vec<f64>>>) -> Result<Target> {
-        let StoredInsight { mean, baseline, mean_effects, columns, features, lambdas, gcv, backtest } = self.insight;
+        let StoredInsight {
+            mean,
+            baseline,
+            held_out_baseline,
+            mean_effects,
+            columns,
+            features,
+            lambdas,
+            gcv,
+            backtest,
+        } = self.insight;
         let details = Details {
             name: self.name,
             lambdas: self.lambdas,
@@ -158,7 +171,7 @@ impl<'a> StoredTarget<'a> {
             intercept_std_error: self.intercept_std_error,
             noise_variance: self.noise_variance,
             intervals: self.intervals.map(|intervals| intervals.restored(shared_factor)).transpose()?,
-            insight: Insight { mean, baseline, columns, features, lambdas, gcv, backtest },
+            insight: Insight { mean, baseline, held_out_baseline, columns, features, lambdas, gcv, backtest },
         };
         let Self { lambda, l1, intercept, coefficients, threshold, rmse, held_out_rmse, .. } = self;
         let (coefficients, details) = (coefficients.into(), details.into());

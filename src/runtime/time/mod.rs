@@ -11,8 +11,8 @@ mod zone;
 mod zoning;
 
 pub use numbers::{Digits, Frequency, from_yyyymmdd, to_yyyymmdd};
-pub use seconds::{DAY, HOUR, MINUTE, YEAR, iso, text};
-pub use span::{Period, period_span, span};
+pub use seconds::{DAY, HOUR, MINUTE, YEAR, iso, month_of, month_start, text};
+pub use span::{Period, period_span, span, span_text};
 pub use spelling::{DateOrder, Spelled, Time, instant, instant_of_level, order_of, parse, read};
 pub use zone::{WrittenZone, Zone, zone_name};
 pub use zoning::{TimeUse, ZonesSeen, Zoning, offset_text};

@@ -20,6 +20,13 @@ pub fn period_span(text: &str) -> Result<f64, &'static str> {
     Ok(number * unit)
 }
 
+/// Some seconds as a [`span`], in the largest unit that they are a whole number of.
+pub fn span_text(seconds: f64) -> String {
+    let units = [(YEAR, "y"), (MONTH, "mo"), (WEEK, "w"), (DAY, "d"), (HOUR, "h"), (MINUTE, "min")];
+    let (unit, name) = units.into_iter().find(|&(unit, _)| seconds % unit == 0.0).unwrap_or((1.0, "s"));
+    format!("{}{name}", seconds / unit)
+}
+
 fn number_and_unit(text: &str) -> Result<(f64, f64), &'static str> {
     const UNITS: &str = "give a number and one of the units s, min, h, d, w, mo and y, such as 30d";
     let text = text.trim();

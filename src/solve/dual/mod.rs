@@ -103,7 +103,7 @@ impl<'a, R: Real> Dual<'a, R> {
             rights,
             totals,
             spectrum,
-            is_one_centred_component: goal.intercept && design.component_count == 1,
+            is_one_centred_component: goal.intercept && design.component_count == 1 && design.columns.len() <= 1,
         })
     }
 

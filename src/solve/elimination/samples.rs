@@ -122,6 +122,7 @@ impl Table {
                 .map(|component| Some(component as u32))
                 .collect(),
             component_count: 6,
+            columns: &[],
             decay: None,
             name: &|column| column.to_string(),
         }

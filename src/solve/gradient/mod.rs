@@ -69,7 +69,7 @@ fn finish(run: &mut Run, pick: Pick, mut theta: Vec<f64>, all: &Statistics, desi
     let outcome = run.descend(all, pick.lambda, &mut theta, Stage::Final, |_, _| Ok(false))?;
     // A search that ran out of passes while it was still gaining has not found its lambda.
     let gap = Some((outcome.gap, outcome.is_done && !run.is_cut_short_at(pick.lambda)));
-    let influence = if design.component_count == 1 {
+    let influence = if design.component_count == 1 && design.columns.len() <= 1 {
         vec![outcome.explained / all.sample.weight]
     } else {
         all.influence(run.store, design, &theta)?

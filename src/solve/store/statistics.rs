@@ -214,7 +214,7 @@ impl Statistics {
             dense_centres,
             sole_features: None,
         };
-        if members(store, design).is_sorted_by(|(_, a), (_, b)| a < b) {
+        if design.columns.is_empty() && members(store, design).is_sorted_by(|(_, a), (_, b)| a < b) {
             let mut sole_features = vec![(0, 0.0); design.component_count];
             for (position, component) in members(store, design) {
                 sole_features[component] = (position, statistics.variance(position));
@@ -285,22 +285,45 @@ impl Statistics {
         if let Some(influence) = self.influence_of_sole_features(theta) {
             return Ok(influence);
         }
-        let components = design.component_count;
-        let mut variances = vec![0.0; components];
-        let mut terms = vec![Term::default(); store.space.size()];
-        let mut constants = vec![0.0; components];
-        for (position, component) in members(store, design) {
-            terms[position] = Term { component, coefficient: theta[position] };
-            constants[component] -= theta[position] * self.means()[position];
+        let (space, count) =
+            (store.space, if design.columns.is_empty() { design.component_count } else { design.columns.len() });
+        let mut variances = vec![0.0; count];
+        let mut terms = vec![Term::default(); space.size()];
+        if design.columns.is_empty() {
+            for (position, component) in members(store, design) {
+                terms[position] = Term { component, coefficient: theta[position] };
+            }
+        }
+        for (component, column) in design.columns.iter().enumerate() {
+            let mean = |feature: usize| self.means()[feature] + stored_centre(store, feature).high;
+            let multiples = column.multiples(|feature| theta[space.position(feature)], mean);
+            // Columns that share no feature share a reading of the rows.
+            if multiples.iter().any(|&(feature, _)| terms[space.position(feature)].coefficient != 0.0) {
+                self.add_variances(store, &terms, &mut variances)?;
+                terms.fill(Term::default());
+            }
+            for (feature, multiple) in multiples {
+                let term = &mut terms[space.position(feature)];
+                *term = Term { component, coefficient: term.coefficient + multiple };
+            }
+        }
+        self.add_variances(store, &terms, &mut variances)?;
+        Ok(variances)
+    }
+
+    /// Adds to each of `variances` that of the sum of its `terms`, which are by position.
+    fn add_variances(&self, store: &Store, terms: &[Term], variances: &mut [f64]) -> Result<()> {
+        let mut constants = vec![0.0; variances.len()];
+        for (term, mean) in terms.iter().zip(self.means()).filter(|(term, _)| term.coefficient != 0.0) {
+            constants[term.component] -= term.coefficient * mean;
         }
         store.read(&self.chunks, |views| {
             let by_view: Vec<Vec<f64>> =
-                views.par_iter().map(|view| squared_contributions(view, &terms, &constants)).collect();
+                views.par_iter().map(|view| squared_contributions(view, terms, &constants)).collect();
             for squares in by_view {
-                f64::axpy(&mut variances, self.sample.weight.recip(), &squares);
+                f64::axpy(variances, self.sample.weight.recip(), &squares);
             }
-        })?;
-        Ok(variances)
+        })
     }
 }
 
