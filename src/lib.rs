@@ -103,8 +103,9 @@ pub mod summary {
     pub use crate::solve::LevelMethod;
 }
 
-/// What predicting and evaluating return.
+/// What predicting, evaluating and partial dependence return.
 pub mod scoring {
+    pub use crate::model::{BandKind, Basis, Curve, Dependence, Points};
     pub use crate::model::{ColumnGaps, Confusion, Coverage, Evaluation, LossScores, Predicted, Predictions, Scores};
     pub use crate::tally::CalibrationRow;
 }

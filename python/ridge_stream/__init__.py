@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from . import errors
+from ._native import VERSION as __version__
 
 if TYPE_CHECKING:
     from ._classifier import RidgeClassifier
     from ._estimator import Ridge
 
-__all__ = ["Ridge", "RidgeClassifier", "errors"]
+__all__ = ["Ridge", "RidgeClassifier", "__version__", "errors"]
 
 
 def __getattr__(name: str) -> Any:

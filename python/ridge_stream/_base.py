@@ -5,11 +5,11 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from . import _native
@@ -31,6 +31,7 @@ from ._data import (
 )
 from ._frames import Usage, is_mentioned
 from ._losses import name_of, needs_many_passes, unavailable_if
+from ._options import keywords_of
 from ._warnings import warn_of_skipped, warn_of_unseen
 
 if TYPE_CHECKING:
@@ -172,12 +173,15 @@ class Estimator(BaseEstimator):
             return products[0], None, products[1]
         return model.predict(self._scoring_data(X, model), self._scoring_keywords(), with_deviations)
 
-    def explain(self, X: Any) -> Any:
-        """A pandas frame of a `baseline` and each term's `effect_<term>`, which add up to the linear predictor."""
+    def explain(self, X: Any, by: Literal["term", "column"] = "term") -> Any:
+        """A pandas frame of a `baseline` and an `effect_<name>` of each term or column. They add up to the linear predictor."""
         import pandas
 
+        if by not in ("term", "column"):
+            raise ValueError(f"by is 'term' or 'column', not {by!r}")
         model = self._model
-        columns, unseen = model.explain(self._scoring_data(unmasked(X), model), self._scoring_keywords())
+        data = self._scoring_data(unmasked(X), model)
+        columns, unseen = model.explain(data, self._scoring_keywords(), by == "column")
         warn_of_unseen(unseen)
         index = X.index if isinstance(X, pandas.DataFrame | pandas.Series) else None
         return pandas.DataFrame(dict(columns), index=index, copy=False)
@@ -199,10 +203,39 @@ class Estimator(BaseEstimator):
 
     @classmethod
     def load(cls, path: Path) -> "Self":
-        """Reads the command line's model file."""
+        """Reads the command line's model file. The estimator's keywords are the options that it was fitted with."""
         model = _native.Model.load(path)
-        estimator = cls(loss=None if model.loss() == "squared" else model.loss())
-        return estimator._adopt(model, _native.Summary("null"), None)
+        summary, options = model.description()
+        keywords = keywords_of(json.loads(options) or {})
+        estimator = cls(**{name: value for name, value in keywords.items() if name in cls.__dataclass_fields__})
+        return estimator._adopt(model, _native.Summary(summary), None)
+
+    def retrain(
+        self,
+        X: Any,
+        output: Path,
+        *,
+        target: Columns = None,
+        validate: Path | Sequence[Path] | None = None,
+        max_regression: float | None = None,
+        force: bool = False,
+    ) -> "Self":
+        """Fits to paths or a table that hold the `target`, and publishes the model at `output`, as the command does.
+
+        With `validate`, the model must pass the quality gate on those files. If it does not, `errors.RejectedError` is raised with the
+        fit's `summary`, and both `output` and this estimator stay as they were.
+        """
+        fresh = clone(self)
+        data, keywords = fresh._training_data(X, None, None, target)
+        gate = {"validate": validate, "max_regression": max_regression, "force": force}
+        model, summary, failure = _native.retrain(data, keywords | gate, output)
+        if failure is not None:
+            failure.summary = json.loads(summary.json())
+            raise failure
+        self._forget()
+        self._adopt(model, summary, None)
+        warn_of_skipped(*self._skipped())
+        return self
 
     @property
     def coef_(self) -> Floats:
@@ -266,7 +299,7 @@ class Estimator(BaseEstimator):
 
     @property
     def summary_(self) -> Any:
-        """What `--json` prints. A loaded model has none."""
+        """What `--json` prints. A loaded model has the part of it that describes the fit, and not the run."""
         return json.loads(self._solution()[1].json())
 
     def _loss(self) -> str:
@@ -343,6 +376,8 @@ class Estimator(BaseEstimator):
         X, y, sample_weight = unmasked(X), unmasked(y), unmasked(sample_weight)
         if isinstance(y, str):
             y, keywords["target"] = None, y
+        if y is not None and target is None and self._is_named_as_target(y):
+            keywords["target"] = None
         if y is not None and keywords["target"] is not None:
             raise ValueError("give y or target, not both")
         if paths is not None:
@@ -397,6 +432,11 @@ class Estimator(BaseEstimator):
         is_for_inference = bool(self.robust or self.cluster) or "|" in (formula or "")
         return self.half_life is None and not is_for_inference and bool((weights == weights.round()).all())
 
+    def _is_named_as_target(self, y: Any) -> bool:
+        """Whether `y` has the name that the keyword `target` gives, as it may when the keywords are those of a loaded model."""
+        names = [name if isinstance(name, str) and name else "y" for name in self._target_names(y)]
+        return names == ([self.target] if isinstance(self.target, str) else list(self.target or ()))
+
     def _target_names(self, y: Any) -> list[Any]:
         return list(getattr(y, "columns", [getattr(y, "name", None)]))
 
@@ -419,7 +459,7 @@ class Estimator(BaseEstimator):
             kinds = zip((X.indptr, X.indices, X.data), (np.int64, np.int32, np.float64), strict=True)
             starts, indices, entries = (np.ascontiguousarray(part, kind) for part, kind in kinds)
             values = model.predict_sparse(X.shape[1], (starts, indices, entries), self._scoring_keywords())
-            return None if values is None else (values, ([], 0, [], 0))
+            return None if values is None else (values, ([], 0, [], 0, []))
         if is_frame_of_floats(X) and list(X.columns) == model.columns() and is_plain_array(array := X.to_numpy()):
             return model.predict_by_position(Arrays(array), self._scoring_keywords())
         return None
@@ -439,7 +479,8 @@ class Estimator(BaseEstimator):
             advice = f"Strings in X name files; to score values, give a Series, or a frame with the column {column!r}"
             raise NotPathsError(f"{error}. {advice}") from None
 
-    def _scoring_data(self, X: Any, model: _native.Model) -> Data:
+    def _scoring_data(self, X: Any, model: _native.Model, others: Sequence[str] = ()) -> Data:
+        """`others` are the names or patterns of the columns that are read beside the model's features."""
         is_vector = model.is_of_vector()
         if is_plain_array(X) and self._is_as_in_training(X) and not is_vector:
             return Arrays(X)
@@ -453,7 +494,7 @@ class Estimator(BaseEstimator):
         is_positional = "n_features_in_" in vars(self) and "feature_names_in_" not in vars(self)
         if len(needed) == 1 and not is_positional:
             X = as_column(X, needed[0])
-        table = as_table(X, Usage({"features": needed or "*", "rename": self.rename}))
+        table = as_table(X, Usage({"features": [*needed, *others] or "*", "rename": self.rename}))
         if table is not None and not (is_positional and hasattr(X, "iloc")):
             return table
         X = validate_data(self, X, reset=False, **_MATRIX)

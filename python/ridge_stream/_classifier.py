@@ -14,9 +14,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_consistent_length, column_or_1d
 
 from . import _native
-from ._base import Columns, Estimator
+from ._base import Columns
 from ._data import Floats, is_masked, unmasked
 from ._losses import lacks_probabilities, needs_many_passes, unavailable_if
+from ._using import UsableEstimator
 from ._warnings import warn_of_unseen
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def _name_of(label: Any) -> str:
 
 
 @dataclass(eq=False, repr=False)
-class RidgeClassifier(ClassifierMixin, Estimator):
+class RidgeClassifier(ClassifierMixin, UsableEstimator):
     """A ridge fit of one target for each class, which is 1 in its rows and else -1. The highest score gives the label.
 
     With `loss="logistic"` it is logistic regression, which is multinomial for more than two classes, and has
@@ -174,13 +175,17 @@ class RidgeClassifier(ClassifierMixin, Estimator):
 
     @property
     def summary_(self) -> Any:
-        """What `--json` prints. A loaded model has none."""
+        """What `--json` prints. A loaded model has the part of it that describes the fit, and not the run."""
         summary = super().summary_
-        if summary is not None:
+        if "_declared" in vars(self):
             names = [name for name, *_ in self._model.targets()]
             summary["classes"]["rows"] = dict(zip(names, summary["classes"]["rows"].values(), strict=True))
             summary["targets"] = [own | {"name": name} for own, name in zip(summary["targets"], names, strict=True)]
         return summary
+
+    def _target_arrays(self, y: Any, count: int) -> list[Any]:
+        labels = column_or_1d(unmasked(y), warn=True)
+        return [labels.astype(object) if labels.dtype.kind in "SU" else labels]
 
     def _has_frequency_weights(self, weights: Floats) -> bool:
         """A class's weight says how much its rows matter, not how many there are."""

@@ -11,9 +11,10 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import d2_tweedie_score, r2_score
 
 from . import _native
-from ._base import Columns, Estimator
+from ._base import Columns
 from ._data import Data, Floats, unmasked
 from ._losses import name_of, tweedie_power
+from ._using import UsableEstimator
 from ._warnings import warn_of_unseen
 
 _FIGURES = ("coefficient", "std_error", "t", "p", "lower", "upper")
@@ -21,7 +22,7 @@ _NO_ERRORS = "this model has no standard errors; fit it with robust=True, cluste
 
 
 @dataclass(eq=False, repr=False)
-class Ridge(MultiOutputMixin, RegressorMixin, Estimator):
+class Ridge(MultiOutputMixin, RegressorMixin, UsableEstimator):
     """Exact ridge regression on paths, arrays, sparse matrices, data frames and Arrow streams.
 
     Each keyword is the option of `ridge-stream fit` with that name, and has its default. `alpha` and

@@ -28,9 +28,11 @@ def _by_column(counts: _Counts) -> str:
     return _listed([f"{count} in {name!r}" for name, count in counts])
 
 
-def warn_of_unseen(unseen: tuple[_Counts, int, _Counts, int]) -> None:
-    """`unseen` counts the unseen values, the rows that got the pooled model, the far values, and their rows."""
-    counts, pooled, far_values, far_rows = unseen
+def warn_of_unseen(unseen: tuple[_Counts, int, _Counts, int, Sequence[str]]) -> None:
+    """`unseen` has the unseen values, the rows that got the pooled model, the far values, their rows, and the shifts."""
+    counts, pooled, far_values, far_rows, shifts = unseen
+    if shifts:
+        warnings.warn(f"the rows differ grossly from training's: {_listed(shifts)}", stacklevel=_USERS_CALL)
     if far_rows:
         message = f"rows have a value far outside training's range: {far_rows} ({_by_column(far_values)})"
         warnings.warn(message, stacklevel=_USERS_CALL)

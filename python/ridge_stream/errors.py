@@ -1,5 +1,7 @@
 """The library's exceptions. Each is also the built-in exception that its cause suggests."""
 
+from typing import Any
+
 
 class RidgeStreamError(Exception):
     """Any error of the library. What does not apply to it is empty, or None."""
@@ -11,6 +13,8 @@ class RidgeStreamError(Exception):
     #: The row of a binary format, or the line of a text format, counted from 1.
     row: int | None = None
     line: int | None = None
+    #: If `retrain` has fitted a model and not published it, the summary of that fit.
+    summary: dict[str, Any] | None = None
 
 
 class InputError(ValueError, RidgeStreamError):
@@ -33,8 +37,12 @@ class NotConvergedError(RuntimeError, RidgeStreamError):
     """An iterative solver ran out of passes."""
 
 
+class RejectedError(RuntimeError, RidgeStreamError):
+    """The quality gate refused the model, and the published one is as it was."""
+
+
 class StateInUseError(RuntimeError, RidgeStreamError):
-    """Another run holds the state folder."""
+    """Another run holds the state folder, or is publishing at the same output."""
 
 
 class InternalError(RuntimeError, RidgeStreamError):

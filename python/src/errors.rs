@@ -16,6 +16,7 @@ pub fn raised(error: Error) -> PyErr {
         ErrorKind::Io => "StorageError",
         ErrorKind::TooLarge => "TooLargeError",
         ErrorKind::NotConverged => "NotConvergedError",
+        ErrorKind::Rejected => "RejectedError",
         ErrorKind::StateInUse => "StateInUseError",
         _ => "InternalError",
     };

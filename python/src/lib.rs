@@ -7,6 +7,7 @@ mod data;
 mod errors;
 mod options;
 mod requests;
+mod using;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 use ridge_stream::input::{SkippedColumn, SparseView};
+use ridge_stream::summary::ShiftKind;
 use ridge_stream::{Input, Options, Scoring};
 
 use self::caller::Caller;
@@ -38,6 +40,7 @@ fn scoring(options: &Options) -> Scoring {
     scoring.missing = options.columns.missing;
     scoring.reading = options.reading.clone();
     scoring.resources = options.resources.clone();
+    scoring.window = options.window.clone();
     scoring
 }
 
@@ -65,8 +68,9 @@ type Named<'py> = (String, Bound<'py, PyArray1<f64>>);
 type Fitted<'py> = (f64, f64, Bound<'py, PyArray1<f64>>);
 /// The name of each column that has any of some values, with their number.
 type Counts = Vec<(String, u64)>;
-/// The unseen values, the rows that got the pooled model, the values far outside training's range, and the rows with those.
-type Unseen = (Counts, u64, Counts, u64);
+/// The unseen values, the rows that got the pooled model, the values far outside training's range, the rows with those, and
+/// the numbers whose centre or spread has shifted grossly.
+type Unseen = (Counts, u64, Counts, u64, Vec<String>);
 /// A column's name, why it was skipped, and whether that is for want of values.
 type Skipped = (String, String, bool);
 
@@ -80,7 +84,10 @@ fn unseen(account: ridge_stream::scoring::Predicted) -> Unseen {
         columns.map(|column| (column.name.clone(), count(column))).collect()
     };
     let pooled = account.rows_pooled.unwrap_or(0);
-    (counts(|column| column.unseen), pooled, counts(|column| column.out_of_range), account.rows_out_of_range)
+    // scikit-learn's own tools predict rows in which a column is constant, so that is no cause for a warning.
+    let of_units = account.shifts.iter().filter(|shift| matches!(shift.kind, ShiftKind::Centre | ShiftKind::Spread));
+    let shifts = of_units.map(|shift| shift.description.clone()).collect();
+    (counts(|column| column.unseen), pooled, counts(|column| column.out_of_range), account.rows_out_of_range, shifts)
 }
 
 #[pyclass(frozen, module = "ridge_stream._native")]
@@ -106,6 +113,17 @@ impl Model {
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
         py.detach(|| self.0.save(path)).map_err(raised)
+    }
+
+    /// As JSON: the part of its summary that it knows, and the options that it was fitted with.
+    fn description(&self) -> PyResult<(String, String)> {
+        let options = self.0.provenance().map(|provenance| &provenance.options);
+        Ok((json(serde_json::to_string(&self.0.summary()))?, json(serde_json::to_string(&options))?))
+    }
+
+    /// The columns beside its features that an evaluation reads: those of its targets, its weight and its time.
+    fn other_columns(&self) -> (Vec<String>, Option<&str>, Option<&str>) {
+        (self.0.target_columns(), self.0.weight_column(), self.0.time_column())
     }
 
     fn features(&self) -> &[String] {
@@ -219,11 +237,17 @@ impl Model {
     }
 
     /// The columns of an explanation with their names, and what training never saw.
-    fn explain<'py>(&self, py: Python<'py>, data: Data, keywords: &Keywords) -> PyResult<(Vec<Named<'py>>, Unseen)> {
+    fn explain<'py>(
+        &self,
+        py: Python<'py>,
+        data: Data,
+        keywords: &Keywords,
+        by_column: bool,
+    ) -> PyResult<(Vec<Named<'py>>, Unseen)> {
         let (input, caller) = data.input()?;
         let predictions = interruptibly(py, caller, keywords, false, |options| {
             let mut scoring = scoring(options);
-            scoring.explain = true;
+            (scoring.explain, scoring.explain_by_column) = (true, by_column);
             self.0.predict_with(&input, &scoring, false)
         })?;
         let effects = predictions.effects.into_iter().map(|(name, values)| (name, values.into_pyarray(py)));
@@ -377,6 +401,20 @@ fn fit(py: Python, data: Bound<PyAny>, keywords: &Keywords) -> PyResult<(Model, 
     Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary))), fit.scan.map(Scan::from)))
 }
 
+/// The model, its summary, and the exception to raise if it was not published.
+#[pyfunction]
+fn retrain(
+    py: Python,
+    data: Data,
+    keywords: &Keywords,
+    output: PathBuf,
+) -> PyResult<(Model, Summary, Option<Py<PyAny>>)> {
+    let (input, caller) = data.input()?;
+    let fit = interruptibly(py, caller, keywords, false, |options| ridge_stream::retrain(&input, options, output))?;
+    let failure = fit.summary.failure().map(|error| raised(error).into_value(py).into_any());
+    Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary))), failure))
+}
+
 #[pyfunction]
 fn scan(py: Python, data: Data, keywords: &Keywords) -> PyResult<Scan> {
     let (input, caller) = data.input()?;
@@ -398,5 +436,10 @@ fn run(py: Python, arguments: Vec<OsString>) -> u8 {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Model, Scan, Summary, files, fit, requests::Request, run, scan};
+    use super::using::{evaluate, overview, partial_dependence, report, to_sql};
+    #[pymodule_export]
+    use super::{Model, Scan, Summary, files, fit, requests::Request, retrain, run, scan};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

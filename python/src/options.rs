@@ -80,6 +80,9 @@ fn set(options: &mut Options, given: &Given) -> PyResult<()> {
         "half_life" => window.half_life = Some(given.parsed(parse::span)?),
         "backtest" => window.backtest = Some(given.parsed(parse::period_span)?),
         "state" => retraining.state = Some(given.path()?),
+        "validate" => retraining.validate = given.at_least_one(|path| Ok(path.path()?.display().to_string()))?,
+        "max_regression" => retraining.max_regression = Some(given.number()?),
+        "force" => retraining.force = given.switch()?,
 
         "target_file" => reading.target_file = Some(given.path()?),
         "delimiter" => reading.delimiter = Some(given.parsed(parse::delimiter)?),

@@ -18,8 +18,6 @@ use crate::runtime::error::{Error, Result};
 use crate::settings::Reading;
 use crate::{Input, Model, Options, Scan, Scoring};
 
-/// How a report starts, which tells an earlier one from a file of rows.
-const HTML_START: &[u8] = b"<";
 /// What a refusal leaves for reading each column of a model, before any file is opened.
 const READER_BYTES_PER_COLUMN: usize = 12 << 10;
 const DEFAULT_SQL_TABLE: &str = "data";
@@ -124,19 +122,10 @@ fn report(flags: ReportFlags) -> Result<()> {
     let ReportFlags { using, input, output, period, mut scoring } = flags;
     scoring.window = period.into();
     let input = if input.is_empty() { None } else { Some(Input::paths(input)) };
-    let input_files = match &input {
-        Some(input) => input.list(&scoring.reading)?.files,
-        None => Vec::new(),
-    };
-    check_not_input(&output, &input_files, &scoring.reading)?;
     let model = load_model(&using.model, &output, &scoring, Model::bytes_to_score)?;
 
     let progress = Progress::start(using.printing.quiet, &mut scoring.resources);
-    check_not_data(&output, HTML_START, &scoring.reading)?;
-    Output::create(&output, &scoring.reading)?.finish(|writer| {
-        let page = model.report(input.as_ref(), &scoring)?;
-        Ok(writer.write_all(page.as_bytes())?)
-    })?;
+    model.report_to(input.as_ref(), &output, &scoring)?;
     drop(progress);
     let summary = serde_json::json!({"saved_as": output});
     using.printing.show(&summary, || vec![format!("wrote {output}")], &output)

@@ -53,6 +53,11 @@ impl Shift {
         let description = format!("in {file}, {column} {predicate}");
         Self { file: file.to_owned(), column: column.to_owned(), kind, found, usual, gross, description }
     }
+
+    /// The description from its verb on, which names no file.
+    pub(crate) fn predicate(&self) -> &str {
+        self.description.strip_prefix(&format!("in {}, {} ", self.file, self.column)).unwrap_or(&self.description)
+    }
 }
 
 /// A published model, as files are held against it.

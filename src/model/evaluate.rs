@@ -1,4 +1,4 @@
-//! A model's errors on some rows, and their histograms for the report, in one streaming pass.
+//! A model's errors on some rows, and what the report draws of them, in one streaming pass.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,7 @@ use faer::Mat;
 
 use super::breakdown::Breakdown;
 use super::classes::{Hits, Marker};
+use super::dependence::{Sample, Sampler};
 use super::deviance::class_log_odds;
 use super::deviations::Deviations;
 use super::evaluation::{Evaluation, Judged, Scores};
@@ -14,7 +15,7 @@ use super::losses::{ErrorSums, Errors, TargetRows};
 use super::predictor::{Account, Accounting, Predicted, Predictor};
 use super::quantiles::check_level;
 use super::ranking::Ranking;
-use super::{Bins, Model, Response, Scoring, Target};
+use super::{Bins, Model, Response, Scoring, Target, Timeline};
 use crate::pass::{Each, Pass, Task};
 use crate::runtime::error::Result;
 use crate::runtime::unicode::caseless;
@@ -23,10 +24,29 @@ use crate::settings::{Clock, Loss, check_window};
 use crate::source::meaning::KnownLevels;
 use crate::source::{Batch, Input, Listing, Names};
 use crate::tally::{OddsHistogram, Tally};
+use crate::terms::Role;
 use crate::tile::Tile;
 
 /// The predictions that are told apart when the rows are cut into fifths, or ranked by a probability. Beyond that, near ones are taken together.
 const PREDICTIONS_TOLD_APART: usize = 1 << 15;
+
+/// What the report gathers of the rows beside their errors.
+#[derive(Default)]
+pub(crate) struct Drawings {
+    /// One for each of the first few targets of numbers.
+    pub bins: Vec<Bins>,
+    pub timelines: Vec<Timeline>,
+    /// The column of their times, if the rows have one.
+    pub time_column: Option<String>,
+    pub sample: Sample,
+}
+
+impl Drawings {
+    pub fn new(model: &Model, targets: usize) -> Self {
+        let bins = Vec::from_iter(model.numeric_targets().iter().take(targets).map(|target| Bins::new(model, target)));
+        Self { timelines: vec![Timeline::default(); bins.len()], bins, ..Self::default() }
+    }
+}
 
 struct Evaluate<'a> {
     predictor: Predictor<'a>,
@@ -43,8 +63,10 @@ struct Evaluate<'a> {
     deviations: Option<Deviations>,
     /// Whether the errors are wanted for each group of the pass, which are then not only those of the model.
     has_breakdown: bool,
-    /// Empty histograms, if any are wanted.
-    bins: Vec<Bins>,
+    /// For the report: what draws a sample, how many targets are drawn, and the tile's column for their time.
+    sampler: Option<Sampler<'a>>,
+    drawn_targets: usize,
+    time: Option<usize>,
 }
 
 /// The scores of some rows.
@@ -62,11 +84,13 @@ struct Part {
     /// For a breakdown: the unit's group of each row of the tile, and for each target column the loss of each such group.
     groups: Vec<u32>,
     by_group: Vec<Vec<ErrorSums>>,
-    bins: Vec<Bins>,
+    drawings: Drawings,
+    /// For those, the time of each row of the tile, before any gap is filled.
+    times: Vec<f64>,
 }
 
 impl Part {
-    fn merge(&mut self, other: Self) {
+    fn merge(&mut self, other: Self, sampler: Option<&Sampler>) {
         self.hits.merge(other.hits);
         for (ours, theirs) in self.errors.iter_mut().zip(&other.errors) {
             ours.merge(theirs);
@@ -79,8 +103,11 @@ impl Part {
         for (ours, theirs) in self.losses.iter_mut().flatten().zip(other.losses.into_iter().flatten()) {
             ours.merge(theirs);
         }
-        for (ours, theirs) in self.bins.iter_mut().zip(&other.bins) {
-            ours.merge(theirs);
+        let (ours, theirs) = (&mut self.drawings, other.drawings);
+        ours.bins.iter_mut().zip(&theirs.bins).for_each(|(ours, theirs)| ours.merge(theirs));
+        ours.timelines.iter_mut().zip(&theirs.timelines).for_each(|(ours, theirs)| ours.merge(theirs));
+        if let Some(sampler) = sampler {
+            sampler.merge(&mut ours.sample, theirs.sample);
         }
     }
 
@@ -102,6 +129,7 @@ impl Evaluate<'_> {
         size_of::<ErrorSums>() * model.fits().len() * model.target_columns().len()
             + self.ranked.len() * Ranking::bytes_at(self.capacity_for_aucs())
             + if self.judged_as.loss == Loss::Logistic { OddsHistogram::BYTES } else { 0 }
+            + self.sampler.as_ref().map_or(0, Sampler::bytes)
             + self.with_intervals().len() * Ranking::bytes_at(self.capacity_for_fifths())
     }
 
@@ -187,8 +215,11 @@ impl Evaluate<'_> {
             let rows = TargetRows { tile, actual, linear, predicted, baseline, bounds };
             let losses = part.errors[target].add_numbers(&rows, [response, &self.judged_as], threshold);
             part.add_losses(target, tile, &losses);
-            if let Some(bins) = part.bins.get_mut(target) {
+            if let Some(bins) = part.drawings.bins.get_mut(target) {
                 bins.add(actual, predicted);
+            }
+            if let Some(timeline) = part.drawings.timelines.get_mut(target).filter(|_| self.time.is_some()) {
+                timeline.add(tile, &part.times, actual, predicted);
             }
         }
     }
@@ -212,19 +243,32 @@ impl Task for Evaluate<'_> {
             covered: self.with_intervals().iter().map(covered).collect(),
             groups: Vec::new(),
             by_group: vec![Vec::new(); model.target_columns().len()],
-            bins: self.bins.clone(),
+            drawings: Drawings::new(model, self.drawn_targets),
+            times: Vec::new(),
         }
     }
 
+    fn begin_unit(&self, source: usize, unit: usize) -> Part {
+        let mut part = self.begin();
+        part.drawings.sample = Sampler::begin(source, unit);
+        part
+    }
+
     fn add(&self, part: &mut Part, batch: &mut Batch, tally: &Tally) -> Result<()> {
-        let tile = &mut batch.tile;
+        if let Some(time) = self.time {
+            batch.tile.numbers.column(time).clone_into(&mut part.times);
+        }
         if self.has_breakdown {
-            part.groups.clone_from(&tile.groups);
+            part.groups.clone_from(&batch.tile.groups);
             for losses in &mut part.by_group {
                 losses.resize(tally.groups.total(), ErrorSums::default());
             }
         }
-        self.predictor.linear.prepare(tile, tally, &mut part.codes);
+        match &self.sampler {
+            Some(sampler) => sampler.add(&mut part.drawings.sample, &self.predictor, batch, tally, &mut part.codes)?,
+            None => self.predictor.linear.prepare(&mut batch.tile, tally, &mut part.codes),
+        }
+        let tile = &batch.tile;
         let linear = self.predictor.linear_predictors(tile, &part.codes)?;
         match &self.marker {
             Some(marker) => self.add_labels(part, marker, tile, tally, &linear),
@@ -243,23 +287,33 @@ impl Task for Evaluate<'_> {
     }
 }
 
+/// The name of the time over which the rows are drawn, and its column in a tile. Without a time column it is the first time among the features.
+fn drawn_time(predictor: &Predictor) -> Option<(String, usize)> {
+    let encoding = &predictor.encoding;
+    if let (Some(clock), Some(tile_column)) = (&encoding.recipe.pass.clock, encoding.time) {
+        return Some((clock.column.clone(), tile_column));
+    }
+    let (id, column) = encoding.recipe.terms.each_column().find(|(_, column)| column.role == Role::Time)?;
+    Some((column.name.clone(), encoding.tile_column(id)))
+}
+
 impl Model {
     /// The errors on rows that have the targets.
     pub fn evaluate(&self, input: &Input, scoring: &Scoring) -> Result<Evaluation> {
-        self.evaluate_into(input, scoring, None)
+        self.evaluate_into(input, scoring, &scoring.resources.start_workers()?, None)
     }
 
     pub(crate) fn evaluate_into(
         &self,
         input: &Input,
         scoring: &Scoring,
-        bins: Option<&mut Vec<Bins>>,
+        workers: &Workers,
+        drawings: Option<&mut Drawings>,
     ) -> Result<Evaluation> {
         check_window(&scoring.window, scoring.window.time_column.is_some() || self.time_column.is_some())?;
         scoring.interval.map(check_level).transpose()?;
         self.response.check_outputs(scoring.interval.is_some(), false)?;
-        let workers = scoring.resources.start_workers()?;
-        self.evaluate_on(input, input.list(&scoring.reading)?, scoring, &workers, bins)
+        self.evaluate_on(input, input.list(&scoring.reading)?, scoring, workers, drawings)
     }
 
     /// The response whose loss it is scored by. Classes without probabilities can only have their wrong labels counted.
@@ -296,18 +350,21 @@ impl Model {
         listing: Listing,
         scoring: &Scoring,
         workers: &Workers,
-        bins: Option<&mut Vec<Bins>>,
+        drawings: Option<&mut Drawings>,
     ) -> Result<Evaluation> {
         let window = &scoring.window;
         let judged_as = self.judged_as(scoring);
         let mut recipe = self.recipe_with_targets();
         recipe.pass.loss = judged_as.loss;
-        if window.since.is_some() || window.until.is_some() {
-            let column = window.time_column.clone().or(self.time_column.clone());
-            recipe.pass.clock =
-                column.map(|column| Clock { half_life: None, period: None, ..Clock::new(column, window) });
-        }
+        let time_column = window.time_column.clone().or(self.time_column.clone());
+        let clock = time_column.map(|column| Clock { half_life: None, period: None, ..Clock::new(column, window) });
+        recipe.pass.clock =
+            clock.clone().filter(|clock| clock.has_window() || (drawings.is_some() && window.time_column.is_some()));
         let mut dataset = self.open(input, listing.files, &recipe, &scoring.reading, workers)?;
+        if drawings.is_some() && recipe.pass.clock.is_none() {
+            recipe.pass.clock = clock.filter(|clock| Names::of(&dataset.columns).find(&clock.column).is_some());
+            dataset.settle_times(recipe.time_columns())?;
+        }
         let mut weight = &self.weight;
         if let Some(trial) = &scoring.trial {
             weight = &trial.weight;
@@ -327,7 +384,11 @@ impl Model {
         let deviations =
             scoring.interval.map(|level| Deviations::new(&predictor, Some(level), workers, budget)).transpose()?;
         let posteriors = deviations.as_ref().map_or(0, |deviations| deviations.bytes);
+        let time = drawn_time(&predictor).filter(|_| drawings.is_some());
         let task = Evaluate {
+            sampler: drawings.is_some().then(|| Sampler::new(self, &dataset.meaning, budget)),
+            drawn_targets: drawings.as_ref().map_or(0, |drawings| drawings.bins.len()),
+            time: time.as_ref().map(|&(_, tile_column)| tile_column),
             marker: predictor.encoding.layout.label.map(|label| Marker::new(self, label)),
             offsets: predictor.encoding.layout.offsets(),
             predictor,
@@ -336,7 +397,6 @@ impl Model {
             threshold: scoring.trial.as_ref().and_then(|trial| trial.threshold),
             deviations,
             has_breakdown: breakdown.is_some(),
-            bins: bins.as_deref().cloned().unwrap_or_default(),
         };
         let encoding = &task.predictor.encoding;
         let budget =
@@ -349,7 +409,7 @@ impl Model {
             if let Some(breakdown) = &mut breakdown {
                 breakdown.add(&tally, &part.by_group, budget)?;
             }
-            total.merge(part);
+            total.merge(part, task.sampler.as_ref());
             Ok(())
         };
         let budget = if task.has_breakdown { budget.less(Breakdown::share_of(budget)) } else { budget };
@@ -359,9 +419,10 @@ impl Model {
         if counts.rows == 0 {
             return Err(counts.why_empty(encoding.request.window.is_some()));
         }
-        let Part { errors, hits, rankings, losses, covered, bins: filled, .. } = total;
-        if let Some(bins) = bins {
-            *bins = filled;
+        let Part { errors, hits, rankings, losses, covered, drawings: mut gathered, .. } = total;
+        if let (Some(drawings), Some(sampler)) = (drawings, &task.sampler) {
+            sampler.finish(&mut gathered.sample);
+            *drawings = Drawings { time_column: time.map(|(name, _)| name), ..gathered };
         }
         let mut aucs = vec![None; self.targets.len()];
         for (ranking, &(target, _)) in rankings.into_iter().zip(&task.ranked) {

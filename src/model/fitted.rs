@@ -217,11 +217,21 @@ impl Model {
     }
 
     /// The columns that it was fitted to: its targets, or its labels.
-    pub(crate) fn target_columns(&self) -> Vec<String> {
+    pub fn target_columns(&self) -> Vec<String> {
         match self.label() {
             Some(label) => vec![label.name.clone()],
             None => self.targets.iter().map(|target| target.name.clone()).collect(),
         }
+    }
+
+    /// The column that weighted its rows.
+    pub fn weight_column(&self) -> Option<&str> {
+        self.weight.as_deref()
+    }
+
+    /// That of `--time-column`.
+    pub fn time_column(&self) -> Option<&str> {
+        self.time_column.as_deref()
     }
 
     /// The targets that are columns of numbers. Classes are not.

@@ -18,6 +18,8 @@ pub struct Batch {
     pub arrays: Vec<ArrayRef>,
     /// What held each of the arrays.
     pub holders: Vec<Holder>,
+    /// Once it is encoded, the row of the arrays for each row of the tile. It is empty if no row was left out.
+    pub used_rows: Vec<u32>,
     /// The lines of this unit that were left out as they are not data, such as a line of totals.
     pub lines_left_out: u64,
     pub(super) buffers: VecDeque<Vec<u8>>,

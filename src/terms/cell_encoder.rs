@@ -168,7 +168,9 @@ impl CellEncoder {
         self.lookups.resize_with(categories, Lookup::default);
         batch.tile.codes.resize_with(categories, Vec::new);
         batch.tile.values.resize_with(categories, Vec::new);
-        for (category, factor) in encoding.layout.categories() {
+        let layout = &encoding.layout;
+        for (category, factor) in layout.categories().filter(|&(category, _)| encoding.makes(layout.term_of(category)))
+        {
             let mut codes = std::mem::take(&mut batch.tile.codes[category.0]);
             self.lookups[category.0].prefetcher = tally.levels.prefetcher(category);
             let code_of = |cell: Cell| {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::expression::ColumnId;
+use indexmap::IndexSet;
+
+use super::expression::{ColumnId, Expression};
 use super::term::{Factor, Term, TermId, Terms};
 
 /// The terms that use one column. A kernel cannot be told apart into its inputs, so it stands for itself.
@@ -45,6 +47,13 @@ impl Terms {
         }
         all.retain(|of| !of.terms.is_empty());
         all
+    }
+
+    /// The parts of the calendar that it uses, each once.
+    pub fn calendar_parts(&self) -> IndexSet<&Expression> {
+        let mut parts = IndexSet::new();
+        self.walk_expressions(|part| parts.extend(matches!(part, Expression::Calendar(..)).then_some(part)));
+        parts
     }
 
     /// Whether a column may have a part in several of the layout's components, or share one with others.

@@ -87,7 +87,9 @@ impl<'a> Encoder<'a> {
         }
 
         let context = Context { rows: &steps.kept_rows, ..context };
+        batch.used_rows.clear();
         if context.rows.len() < batch.tile.rows {
+            batch.used_rows.extend(context.rows);
             batch.tile.numbers.retain(context.rows);
             batch.tile.rows = context.rows.len();
         }

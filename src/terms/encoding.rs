@@ -129,6 +129,12 @@ pub struct Encoding {
     pub tape: Option<Arc<Tape>>,
     /// In scoring, those of each column of the terms.
     pub limits: Vec<Limits>,
+    /// For each term, whether its features are left out of the tiles. It is empty if all are made.
+    omitted: Vec<bool>,
+    /// The crossed numbers that are made and are no terms, each with its column of the tile.
+    pub(super) crossed: Vec<(Expression, usize)>,
+    /// The tile's column for each part of the calendar that is given as a number, and not taken from its time.
+    pub(super) given_parts: IndexMap<Expression, usize>,
     /// For each column of the terms.
     pub(super) arrivals: Vec<Arrival>,
     /// The name of the column in each of the batch's arrays.
@@ -165,7 +171,36 @@ impl Encoding {
 
     pub fn with_crossing(recipe: Recipe, storage: Storage, max_levels: usize, crossing: Crossing) -> Self {
         let layout = Layout::with_crossing(recipe.terms.clone(), &recipe.pass, storage, crossing);
-        let mut encoding = Self { products: layout.products(), layout, max_levels, ..Self::default() };
+        Self::without(recipe, layout, max_levels, Vec::new())
+    }
+
+    /// The same layout for rows that are given by their [`Slots`](super::Slots), of which it makes only some `terms`.
+    pub fn of_values(&self, terms: &[TermId]) -> Self {
+        let mut omitted = vec![true; self.recipe.terms.terms.len()];
+        terms.iter().for_each(|term| omitted[term.index()] = false);
+        let mut encoding = Self::without(self.recipe.clone(), self.layout.clone(), self.max_levels, omitted);
+        encoding.times.clear();
+        encoding.vectors.clear();
+        for part in self.recipe.terms.calendar_parts() {
+            let tile_column = encoding.spare_tile_column();
+            encoding.given_parts.insert(part.clone(), tile_column);
+        }
+        encoding
+    }
+
+    pub(super) fn makes(&self, term: TermId) -> bool {
+        self.omitted.get(term.index()) != Some(&true)
+    }
+
+    fn without(recipe: Recipe, layout: Layout, max_levels: usize, omitted: Vec<bool>) -> Self {
+        let mut encoding = Self { layout, max_levels, omitted, ..Self::default() };
+        let (layout, terms) = (&encoding.layout, &recipe.terms);
+        let made = || terms.each_term().filter(|(id, _)| encoding.makes(*id));
+        let products = made().filter_map(|(id, _)| layout.product(id)).collect();
+        let is_crossed = IndexSet::<_>::from_iter(made().flat_map(|(_, term)| terms.crossed_in(term)));
+        let crossed = layout.crossed.without_terms().filter(|(number, _)| is_crossed.contains(number));
+        (encoding.crossed, encoding.products) =
+            (crossed.map(|(number, column)| (number.clone(), column)).collect(), products);
         encoding.request.numbers = encoding.shape().numbers().max(encoding.layout.crossed.own_columns.end);
         encoding.ask_for_terms(&recipe.terms);
         encoding.ask_for_pass(&recipe.pass);
@@ -211,6 +246,9 @@ impl Encoding {
         let mut first_features = vec![None; terms.columns.len()];
         let mut cell_factors = IndexSet::new();
         for (id, term) in terms.each_term() {
+            if !self.makes(id) && !term.is_plain() {
+                continue;
+            }
             if term.has_cells() {
                 let factors = term.factors.iter().map(|factor| cell_factors.insert_full(factor).0).collect();
                 self.cell_terms.push(CellTerm { id, factors, numbers: self.layout.crossed_columns(id) });

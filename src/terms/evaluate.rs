@@ -95,6 +95,9 @@ pub(super) fn evaluate<R: Real>(expression: &Expression, context: Context, tile:
         }
         Expression::NoLevel(column) => Ok(in_tile(encoding.derived[column]).map(R::from).collect()),
         Expression::IsLevel { .. } => Ok(in_tile(encoding.compared[expression]).map(R::from).collect()),
+        Expression::Calendar(..) if !encoding.given_parts.is_empty() => {
+            Ok(in_tile(encoding.given_parts[expression]).map(R::from).collect())
+        }
         Expression::Calendar(part, column) => {
             Ok(in_tile(encoding.derived[column]).map(|seconds| part.of(seconds).into()).collect())
         }
@@ -164,9 +167,9 @@ pub(super) fn compute_terms<R: Real>(context: Context, tile: &mut Tile) -> Resul
         let values = product::<R>(term, context, tile)?;
         R::set_column(&mut tile.numbers, features.start, values.into_iter());
     }
-    for (number, column) in encoding.layout.crossed.without_terms() {
+    for (number, column) in &encoding.crossed {
         let values = evaluate::<R>(number, context, tile)?;
-        R::set_column(&mut tile.numbers, column, values.into_iter());
+        R::set_column(&mut tile.numbers, *column, values.into_iter());
     }
     check_range(context, tile)?;
     let Some(transform) = encoding.recipe.pass.transform else { return Ok(()) };

@@ -162,16 +162,15 @@ impl Layout {
         self.terms.crossed_in(&self.terms[term]).filter_map(|number| self.crossed.column(number)).collect()
     }
 
-    /// The crosses of numbers alone.
+    /// A term as a cross of numbers alone, if it is one.
+    pub fn product(&self, term: TermId) -> Option<Product> {
+        let factors = if self.terms[term].has_cells() { Vec::new() } else { self.crossed_columns(term) };
+        (!factors.is_empty()).then(|| Product { column: self.numbers_of(term).start, factors })
+    }
+
+    /// All those.
     pub fn products(&self) -> Vec<Product> {
-        let mut products = Vec::new();
-        for (term, _) in self.terms.each_term().filter(|(_, term)| !term.has_cells()) {
-            let factors = self.crossed_columns(term);
-            if !factors.is_empty() {
-                products.push(Product { column: self.numbers_of(term).start, factors });
-            }
-        }
-        products
+        self.terms.each_term().filter_map(|(term, _)| self.product(term)).collect()
     }
 
     /// Each partial cell of a tally, with the name of its whole cell, and the columns that it lacks.

@@ -42,6 +42,7 @@ mod term;
 #[cfg(test)]
 mod tests;
 mod times;
+mod values;
 mod vectors;
 mod watching;
 mod word_encoder;
@@ -75,5 +76,6 @@ pub use references::Coding;
 pub use sampling::{FileRows, SampleSize, Sampling};
 pub use spelling::{left_side, right_side};
 pub use term::{Factor, Hashing, Kernel, Role, Term, TermId, Terms};
+pub use values::{Slot, Slots, Values};
 pub use watching::PROFILED;
 pub use words::Vocabulary;

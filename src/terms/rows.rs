@@ -45,6 +45,10 @@ impl RowFilter<'_> {
         let encoding = self.context.encoding;
         let (Some(column), Some(clock)) = (encoding.time, &encoding.recipe.pass.clock) else { return Ok(()) };
         let times = &tile.numbers.column(column)[..tile.rows];
+        // In scoring, a time that picks no rows is only drawn.
+        if !clock.has_window() && !self.context.known.is_empty() {
+            return Ok(());
+        }
         if let Some(row) = times.iter().position(|time| time.is_nan()) {
             return Err(self.context.error(row, &clock.column, "the time is missing; give every row one"));
         }

@@ -1,7 +1,9 @@
 //! The parts of the report about groups and about classes.
 
-use super::html::{bar, card, name, table};
-use crate::model::{Confusion, GroupErrors, Model};
+use super::axis::Axis;
+use super::bars::{Bar, Bars};
+use super::html::{amount, bar, card, name, table};
+use crate::model::{Confusion, Evaluation, GroupError, GroupErrors, Model};
 use crate::runtime::words::{count, counted, percent, shortened};
 
 /// The most classes in a table.
@@ -13,8 +15,7 @@ const HEADING_WIDTH: usize = 8;
 pub fn about_groups(model: &Model) -> Option<String> {
     let groups = model.group_summary()?;
     Some(format!(
-        " It has a model for each of {} by {}. Any other group gets the pooled model, as do the {} that had under {}. \
-         The figures of training and the coefficients are those of the pooled model.",
+        " It has a model for each of {} by {}. Any other group gets the pooled model, as do the {} that had under {}.",
         counted(groups.fitted as u64, "group"),
         name(&groups.by.join(", ")),
         count(groups.pooled),
@@ -22,20 +23,65 @@ pub fn about_groups(model: &Model) -> Option<String> {
     ))
 }
 
-/// How the errors spread among the groups, and the worst groups. `measure` says what an error is, and `shown` spells it.
-pub fn group_cards(errors: &GroupErrors, measure: &str, shown: fn(f64) -> String) -> String {
+/// The errors of a target's groups on the given rows, or else as their fits estimate them, with what says which.
+fn of_groups(model: &Model, target: usize, evaluation: Option<&Evaluation>) -> Option<(GroupErrors, String)> {
+    let name = model.target_columns().into_iter().nth(target)?;
+    let is_its = |errors: &GroupErrors| errors.target == name;
+    let measure =
+        if model.response.counts_wrong_labels() { "share of wrong labels" } else { model.response.error_name() };
+    match evaluation {
+        Some(of) => Some((
+            of.groups.iter().find(|errors| is_its(errors))?.clone(),
+            format!("The {measure} of each group's model on the given rows"),
+        )),
+        None => Some((
+            model.group_summary()?.errors.into_iter().find(is_its)?,
+            format!("The {measure} that each group's fit estimates for new rows"),
+        )),
+    }
+}
+
+fn shown(model: &Model, error: f64) -> String {
+    if model.response.counts_wrong_labels() { percent(error) } else { amount(error) }
+}
+
+/// The picture of the groups' own errors.
+pub fn errors_of_groups(model: &Model, target: usize, evaluation: Option<&Evaluation>) -> Option<String> {
+    let (errors, measure) = of_groups(model, target, evaluation)?;
+    let bar = |group: &GroupError| Bar {
+        name: group.group.clone(),
+        value: group.scores.filter(|_| errors.is_relative).map_or(group.error, |scores| scores.relative_error),
+        bounds: None,
+        note: count(group.rows),
+    };
+    let axis = if errors.is_relative || model.response.counts_wrong_labels() { Axis::percent } else { Axis::linear };
+    let bars = errors.worst.iter().map(bar).filter(|bar| bar.value.is_finite()).collect();
+    let [best, _, median, _, worst] = errors.quartiles.map(|error| shown(model, error));
+    let order = if errors.is_relative {
+        " These are the worst for their size: the error as a share of the group's mean."
+    } else {
+        ""
+    };
+    let caption = format!("{measure} runs from {best} to {worst}, with a median of {median}.{order}");
+    Some(card(
+        "The worst groups",
+        &caption,
+        &Bars { notes: "rows", axis, ..Bars::plain(bars) }.draw("the errors of the worst groups"),
+    ))
+}
+
+/// The table of how those errors spread.
+pub fn spread_among_groups(model: &Model, target: usize, evaluation: Option<&Evaluation>) -> Option<String> {
+    let (errors, measure) = of_groups(model, target, evaluation)?;
     let greatest = errors.quartiles[4].max(f64::MIN_POSITIVE);
-    let row = |label: String, error: f64| vec![label, bar(100.0 * error / greatest), shown(error)];
+    let row = |(label, error): (&str, f64)| vec![label.to_owned(), bar(100.0 * error / greatest), shown(model, error)];
     let labels = ["the best group", "lower quartile", "median", "upper quartile", "the worst group"];
-    let spread =
-        Vec::from_iter(labels.into_iter().zip(errors.quartiles).map(|(label, error)| row(label.into(), error)));
-    let worst =
-        errors.worst.iter().map(|group| [row(name(&group.group), group.error), vec![count(group.rows)]].concat());
-    let caption = format!("{measure}. Over the rows of all the groups it is {}.", shown(errors.overall));
-    let worst = table(&["group", "", "error", "rows"], &Vec::from_iter(worst));
-    let order = if errors.is_relative { " They are the worst for the size of their targets." } else { "" };
-    card("Errors among the groups", &caption, &table(&[], &spread))
-        + &card("The worst groups", &format!("{measure}.{order}"), &worst)
+    let caption = format!("{measure}. Over the rows of all the groups it is {}.", shown(model, errors.overall));
+    Some(card(
+        "Errors among the groups",
+        &caption,
+        &table(&[], &Vec::from_iter(labels.into_iter().zip(errors.quartiles).map(row))),
+    ))
 }
 
 /// The classes with the most weight in training.

@@ -1,153 +1,195 @@
-//! The report: one HTML page with inline SVG, no script and nothing to fetch. Its size does not
-//! grow with the features or the rows.
+//! The report: one HTML page with inline SVG, no script and nothing to fetch. Its size does not grow with the features or the rows.
+//!
+//! It says first how good the model is, then what each column does, and folds away what only its maker reads.
 
 mod axis;
-mod backtest;
+mod bars;
 mod calibration;
 mod chart;
 mod coefficients;
-mod effects;
+mod crosses;
+mod headline;
 mod html;
 mod keys;
+mod making;
+mod over_time;
+mod panels;
 mod penalty;
 mod residuals;
 mod tables;
 
-use self::html::{escape, name};
-use crate::model::{Bins, CoefficientTable, Evaluation, GroupErrors, Influence, Model, Scoring};
+use std::io::Write;
+
+use self::html::{cards, folded, name};
+use self::panels::Panels;
+use crate::model::{CoefficientTable, Drawings, Effects, Evaluation, Model, Scoring};
+use crate::output::{Output, check_not_data, check_not_input};
 use crate::runtime::error::Result;
-use crate::runtime::words::{counted, listed, number, percent, shortened};
-use crate::settings::{Link, spelled};
+use crate::runtime::words::listed;
 use crate::source::Input;
 
-/// The most targets that are drawn.
+/// The most targets that are drawn, and that the title names.
 const TARGETS: usize = 10;
-/// The most targets that the title names.
 const TARGETS_IN_TITLE: usize = 3;
-
-/// The most characters of the formula that are shown.
-const FORMULA_WIDTH: usize = 2000;
+/// The most columns that get a panel: in the page, and in a notebook.
+const PANELS: usize = 12;
+const PANELS_IN_A_NOTEBOOK: usize = 5;
 
 const STYLE: &str = include_str!("style.css");
+const PAGE_STYLE: &str = include_str!("page.css");
 const METADATA: &str = "<meta charset='utf-8'><meta name='viewport' content='width=device-width,initial-scale=1'>\
     <meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">\
     <link rel='icon' href='data:,'>";
+/// How a report starts, which tells an earlier one from a file of rows.
+const HTML_START: &[u8] = b"<";
+
+/// All that is drawn.
+struct Subject<'a> {
+    model: &'a Model,
+    /// Of the rows that were given, if any were.
+    scored: Option<(Evaluation, Drawings)>,
+    /// There are none if the formula refuses the rows that are made up for them.
+    effects: Option<Effects>,
+}
+
+impl Subject<'_> {
+    fn evaluation(&self) -> Option<&Evaluation> {
+        self.scored.as_ref().map(|(evaluation, _)| evaluation)
+    }
+
+    /// The number of the target of each section. All the classes share one.
+    fn sections(&self, most: usize) -> std::ops::Range<usize> {
+        0..self.model.numeric_targets().len().clamp(1, most)
+    }
+
+    fn panels(&self, target: usize) -> Option<Panels<'_>> {
+        Some(Panels::new(self.model, self.effects.as_ref()?, target))
+    }
+
+    /// The pictures of how good the predictions of a target are, the most telling first.
+    fn pictures(&self, target: usize) -> Vec<String> {
+        let (model, evaluation) = (self.model, self.evaluation());
+        let mut pictures = Vec::from_iter(keys::errors_of_groups(model, target, evaluation));
+        if let Some((evaluation, drawings)) = &self.scored {
+            let of_probabilities = calibration::pictures(model, evaluation);
+            let over_time = over_time::actual_and_predicted(model, target, drawings);
+            // The residuals of events lie in two heaps, however good the probabilities are.
+            let of_numbers =
+                drawings.bins.get(target).zip(evaluation.targets.get(target)).filter(|_| of_probabilities.is_empty());
+            pictures.extend(of_probabilities.into_iter().chain(over_time));
+            pictures.extend(
+                of_numbers.map(|(bins, scores)| residuals::predicted_against_actual(bins, scores, evaluation.rows)),
+            );
+            pictures.extend(model.label().map(|_| keys::confusion(&evaluation.confusion)));
+        }
+        pictures.extend(model.numeric_targets().get(target).and_then(over_time::backtest));
+        if pictures.is_empty() {
+            pictures.extend(headline::errors(model, target));
+        }
+        pictures
+    }
+
+    /// What only the model's maker reads of a target.
+    fn details(&self, target: usize) -> String {
+        let (model, evaluation) = (self.model, self.evaluation());
+        let mut of_errors = Vec::from_iter(keys::spread_among_groups(model, target, evaluation));
+        of_errors.extend(evaluation.and_then(|evaluation| calibration::by_tenth(model, evaluation)));
+        if let Some((evaluation, drawings)) = self.scored.as_ref().filter(|(of, _)| calibration::scores(of).is_none()) {
+            let of_numbers = drawings.bins.get(target).zip(evaluation.targets.get(target));
+            of_errors.extend(of_numbers.map(|(bins, scores)| residuals::histogram(bins, scores, evaluation.rows)));
+        }
+        let mut of_coefficients = Vec::from_iter(model.label().map(|_| keys::classes(model)));
+        // The first of two classes only mirrors the second.
+        let fit = &model.targets[if model.label().is_some() && model.targets.len() == 2 { 1 } else { target }];
+        if model.label().is_none() || model.targets.len() == 2 {
+            let table = CoefficientTable::new(model, model, fit);
+            of_coefficients.extend(table.iter().map(|table| coefficients::card(table, fit)));
+            of_coefficients.push(tables::leading_coefficients(model, fit, table.as_ref()));
+        }
+        let of_penalty =
+            [penalty::error_curve(model, fit), penalty::coefficient_paths(model, fit), penalty::spectrum(model, fit)];
+        let of_penalty = Vec::from_iter(of_penalty.into_iter().flatten());
+        let whose = if model.groups.is_some() { " of the pooled model" } else { "" };
+        folded("More about the errors", &cards(of_errors))
+            + &folded(&format!("The coefficients{whose}"), &cards(of_coefficients))
+            + &folded(&format!("The penalty{whose}"), &(tables::penalty_figures(fit) + &cards(of_penalty)))
+    }
+
+    fn section(&self, target: usize) -> String {
+        let (model, panels) = (self.model, self.panels(target));
+        let mut pictures = self.pictures(target);
+        pictures.splice(pictures.len().min(1)..pictures.len().min(1), panels.as_ref().and_then(Panels::importance));
+        let mut html = match model.numeric_targets() {
+            [_, _, ..] => format!("<h2 class='target'>{}</h2>", name(&model.targets[target].name)),
+            _ => String::new(),
+        };
+        html += &(headline::headline(model, target, self.evaluation()) + &cards(pictures));
+        match &panels {
+            Some(panels) => html += &(panels.section(PANELS) + &crosses::section(panels)),
+            None => {
+                html += "<p>The columns' effects are not drawn, as the formula refuses rows whose values are mixed.</p>"
+            }
+        }
+        html + &self.details(target)
+    }
+
+    fn title(&self) -> String {
+        let names = self.model.target_columns().into_iter().map(|column| name(&column));
+        format!("Ridge model of {}", listed(names, TARGETS_IN_TITLE))
+    }
+}
 
 impl Model {
-    /// The report as a page of HTML. With an input, it adds predicted against actual, and the residuals.
+    /// The report as a page of HTML. With an input, it scores the model on those rows, and averages each column's effect over them.
     pub fn report(&self, input: Option<&Input>, scoring: &Scoring) -> Result<String> {
-        let mut bins =
-            Vec::from_iter(self.numeric_targets().iter().take(TARGETS).map(|target| Bins::new(self, target)));
-        let evaluation = match input {
-            Some(input) => Some(self.evaluate_into(input, scoring, Some(&mut bins))?),
-            None => None,
+        let workers = &scoring.resources.start_workers()?;
+        let mut drawings = Drawings::new(self, TARGETS);
+        let evaluation =
+            input.map(|input| self.evaluate_into(input, scoring, workers, Some(&mut drawings))).transpose()?;
+        let sample = evaluation.is_some().then(|| std::mem::take(&mut drawings.sample));
+        let effects = self.effects(sample, PANELS, true, workers)?;
+        let subject = Subject { model: self, scored: evaluation.map(|evaluation| (evaluation, drawings)), effects };
+
+        let (title, sections) =
+            (subject.title(), String::from_iter(subject.sections(TARGETS).map(|target| subject.section(target))));
+        let more = if self.numeric_targets().len() > TARGETS {
+            format!("<p>The first {TARGETS} targets are shown.</p>")
+        } else {
+            String::new()
         };
-        let mut body = self.label().map(|_| class_section(self, evaluation.as_ref())).unwrap_or_default();
-        for (index, bins) in bins.iter().enumerate() {
-            body += &target_section(self, index, bins, evaluation.as_ref());
-        }
-        Ok(page(self, &body))
-    }
-}
-
-/// The figures and the cards of the target numbered `index`.
-fn target_section(model: &Model, index: usize, bins: &Bins, evaluation: Option<&Evaluation>) -> String {
-    let target = &model.targets[index];
-    let scores = evaluation.map(|evaluation| &evaluation.targets[index]);
-
-    // A card is left out if the model lacks what it would show.
-    let mut cards = String::new();
-    let table = CoefficientTable::new(model, model, target);
-    cards.extend(table.iter().map(|table| coefficients::card(table, target)));
-    let is_its = |errors: &&GroupErrors| errors.target == target.name;
-    let of_training = model.group_summary().map(|groups| groups.errors).unwrap_or_default();
-    let measure = model.response.error_name();
-    if let Some(errors) = evaluation.and_then(|evaluation| evaluation.groups.iter().find(is_its)) {
-        cards += &keys::group_cards(errors, &format!("The {measure} of each group's model on the given rows"), number);
-    } else if let Some(errors) = of_training.iter().find(is_its) {
-        cards +=
-            &keys::group_cards(errors, &format!("The {measure} that each group's fit estimates for new rows"), number);
-    }
-    let unit = match model.response.link() {
-        Link::Identity => name(&target.name),
-        Link::Log => format!("the log of {}", name(&target.name)),
-        Link::Logit => format!("the log odds of {}", name(&target.name)),
-    };
-    cards.extend(tables::columns_that_matter(&target.insight.columns, &unit));
-    cards.extend(penalty::error_curve(model, target));
-    cards.extend(backtest::chart(target));
-    cards += &tables::leading_coefficients(model, target, table.as_ref());
-    cards.extend(penalty::coefficient_paths(model, target));
-    cards += &effects::cards(model, target, table.as_ref());
-    // The residuals of events lie in two heaps, however good the probabilities are.
-    if let Some(table) = evaluation.and_then(|evaluation| calibration::by_tenth(model, evaluation)) {
-        cards += &table;
-    } else if let (Some(evaluation), Some(scores)) = (evaluation, scores) {
-        cards += &residuals::predicted_against_actual(bins, scores, evaluation.rows);
-        cards += &residuals::histogram(bins, scores, evaluation.rows);
-    }
-    cards.extend(penalty::spectrum(model, target));
-    let is_last = index + 1 == model.targets.len().min(TARGETS);
-    if is_last {
-        cards += &tables::skipped_and_filled(model, evaluation);
+        let making = making::section(self, subject.evaluation());
+        Ok(format!(
+            "<!doctype html>\n\
+             <html lang='en'><head>{METADATA}<title>{title}</title><style>{STYLE}{PAGE_STYLE}</style></head>\n\
+             <body class='ridge-stream'><h1>{title}</h1>{more}\n\
+             {sections}\n\
+             {making}\n\
+             </body></html>\n"
+        ))
     }
 
-    let heading = if model.targets.len() > 1 { format!("<h2>{}</h2>", name(&target.name)) } else { String::new() };
-    format!("{heading}{}<div class='cards'>{cards}</div>", tables::figures(model, target, scores))
-}
+    /// Writes the [`report`](Self::report) atomically, or to stdout for `-`. It replaces no input and no file of rows.
+    pub fn report_to(&self, input: Option<&Input>, output: &str, scoring: &Scoring) -> Result<()> {
+        let reading = &scoring.reading;
+        let files = input.map(|input| input.list(reading)).transpose()?.unwrap_or_default().files;
+        check_not_input(output, &files, reading)?;
+        check_not_data(output, HTML_START, reading)?;
+        Output::create(output, reading)?.finish(|writer| Ok(writer.write_all(self.report(input, scoring)?.as_bytes())?))
+    }
 
-/// The figures and the cards of a model of classes.
-fn class_section(model: &Model, evaluation: Option<&Evaluation>) -> String {
-    let mut cards = String::new();
-    if let Some(evaluation) = evaluation {
-        cards += &keys::confusion(&evaluation.confusion);
-        cards.extend(calibration::by_tenth(model, evaluation));
-        for errors in &evaluation.groups {
-            cards += &match evaluation.probabilities {
-                Some(_) => keys::group_cards(errors, "The deviance of the given rows", number),
-                None => keys::group_cards(errors, "The share of wrong labels among the given rows", percent),
-            };
-        }
+    /// A piece of HTML for a notebook: how good the model's first target is expected to be, and the effects of its main columns.
+    pub fn overview(&self, scoring: &Scoring) -> Result<String> {
+        let effects = self.effects(None, PANELS_IN_A_NOTEBOOK, false, &scoring.resources.start_workers()?)?;
+        let subject = Subject { model: self, scored: None, effects };
+        let panels =
+            subject.panels(0).map(|of| of.importance().into_iter().chain(of.cards(PANELS_IN_A_NOTEBOOK)).collect());
+        // The last two classes keep MathJax from setting a name with dollar signs as a formula.
+        Ok(format!(
+            "<div class='ridge-stream notebook tex2jax_ignore mathjax_ignore'><style>{STYLE}</style><h3>{}</h3>{}{}<p>{}</p></div>",
+            subject.title(),
+            headline::headline(self, 0, None),
+            cards(panels.unwrap_or_default()),
+            making::description(self),
+        ))
     }
-    cards += &keys::classes(model);
-    let columns = Influence::over_all(model.targets.iter().map(|target| &target.insight.columns[..]));
-    cards.extend(tables::columns_that_matter(&columns, "the scores"));
-    cards += &tables::skipped_and_filled(model, evaluation);
-    format!("{}<div class='cards'>{cards}</div>", tables::figures_of_classes(model, evaluation))
-}
-
-fn introduction(model: &Model) -> String {
-    let rows = counted(model.rows, "row");
-    let features = counted(model.features.len() as u64, "feature");
-    let columns = counted(model.seen.len() as u64, "column");
-    let solver = spelled(model.solver);
-    let mut text = format!("{rows}; {features} from {columns}; fitted by ridge-stream's {solver} solver.");
-    if let Some(formula) = &model.formula {
-        text += &format!(" The formula is <code>{}</code>.", escape(&shortened(formula, FORMULA_WIDTH)));
-    }
-    if !model.loss().is_squared() {
-        text += &format!(" The loss is {}.", model.loss());
-    }
-    if let Some(scale) = model.response.scale_name() {
-        let errors = if model.transform().is_some() { " and training errors" } else { "" };
-        text += &format!(" Coefficients{errors} are on the {scale} scale.");
-    }
-    text.extend(keys::about_groups(model));
-    if model.numeric_targets().len() > TARGETS {
-        text += &format!(" The first {TARGETS} targets are shown.");
-    }
-    text
-}
-
-fn page(model: &Model, body: &str) -> String {
-    let names = model.target_columns().into_iter().map(|column| name(&column));
-    let title = format!("Ridge model of {}", listed(names, TARGETS_IN_TITLE));
-    let introduction = introduction(model);
-    format!(
-        "<!doctype html>\n\
-         <html lang='en'><head>{METADATA}<title>{title}</title><style>{STYLE}</style></head>\n\
-         <body><h1>{title}</h1><p>{introduction}</p>\n\
-         {body}\n\
-         </body></html>\n"
-    )
 }

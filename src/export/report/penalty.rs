@@ -2,8 +2,8 @@
 
 use super::axis::Axis;
 use super::chart::{Chart, Point};
-use super::effects::rare_levels;
-use super::html::{card, escape, name};
+use super::html::{card, escape, key};
+use super::tables::rare_levels;
 use crate::model::{Leading, Model, Target};
 use crate::runtime::words::{count, number};
 
@@ -47,7 +47,7 @@ pub fn error_curve(model: &Model, target: &Target) -> Option<String> {
     chart.line(points.iter().step_by(stride).copied(), "");
     chart.vertical_line(chosen, &format!("{symbol} = {}", number(chosen)));
     for &point in points.iter().filter(|point| point.x == chosen) {
-        chart.dot(point);
+        chart.dot(point, "");
     }
     let caption = format!("By {}. Too little penalty fits the noise; too much leaves only the mean.", escape(method));
     Some(card(&format!("Error against {symbol}"), &caption, &chart.finish("the error against the penalty")))
@@ -70,15 +70,13 @@ pub fn coefficient_paths(model: &Model, target: &Target) -> Option<String> {
     let x = Axis::logarithmic(lambdas.iter().copied().chain([target.lambda]));
     let y = Axis::linear(drawn.iter().copied().flat_map(scaled_path).chain([0.0]));
     let mut chart = Chart::new(x, "λ", y, "coefficient × standard deviation");
-    let mut legend = String::new();
     for (index, leading) in drawn.iter().enumerate() {
         let colour = format!("c{index}");
         let points = lambdas.iter().zip(scaled_path(leading)).map(|(&x, y)| Point { x, y });
         chart.line(points, &colour);
-        legend += &format!("<span class='{colour}'>{}</span>", name(&model.features[leading.feature]));
     }
     chart.vertical_line(target.lambda, &lambda_label(target));
-    let body = format!("{}<div class='key'>{legend}</div>", chart.finish("coefficients against lambda"));
+    let body = chart.finish("coefficients against lambda") + &key(drawn.iter().map(|of| &model.features[of.feature]));
     Some(card("Coefficient paths", "How the leading coefficients shrink as λ grows.", &body))
 }
 

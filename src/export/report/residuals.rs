@@ -61,17 +61,14 @@ pub fn predicted_against_actual(bins: &Bins, scores: &Scores, rows: u64) -> Stri
     let mut chart = Chart::new(axis, "predicted", axis, "actual");
     let most_rows = cells.iter().map(|cell| cell.rows).max().unwrap_or(1);
     for cell in &cells {
-        chart.rectangle(&cell.predicted, &cell.actual, opacity(cell.rows, most_rows));
+        chart.rectangle(&cell.predicted, &cell.actual, opacity(cell.rows, most_rows), "");
     }
     let low = edges.iter().copied().reduce(f64::min).unwrap_or(f64::MAX);
     let high = edges.iter().copied().reduce(f64::max).unwrap_or(f64::MIN);
     chart.line([Point { x: low, y: low }, Point { x: high, y: high }], "ideal");
 
-    let mut caption = counted(rows, "row");
-    if let Some(r2) = scores.r2 {
-        caption += &format!(", R² {r2:.4}");
-    }
-    caption += ". Stronger cells hold more.";
+    let mut caption =
+        format!("{}; darker cells hold more. A perfect model would have them all on the dashes.", counted(rows, "row"));
     caption.extend(about_quantile(scores));
     caption += &off_the_chart(bins.rows_outside_grid);
     card("Predicted against actual", &caption, &chart.finish("predicted against actual values"))
@@ -83,7 +80,7 @@ pub fn histogram(bins: &Bins, scores: &Scores, rows: u64) -> String {
     let y = Axis::linear(percents.iter().copied().chain([0.0]));
     let mut chart = Chart::new(x, "actual − predicted", y, "% of rows");
     for (index, &percent) in percents.iter().enumerate() {
-        chart.rectangle(&part_of(&bins.residuals, index), &(0.0..percent), BAR_OPACITY);
+        chart.rectangle(&part_of(&bins.residuals, index), &(0.0..percent), BAR_OPACITY, "");
     }
     chart.vertical_line(0.0, "");
 

@@ -1,82 +1,34 @@
 //! The parts of the report that are figures and tables.
 
 use super::coefficients::{interval, label};
-use super::effects::rare_levels;
-use super::html::{bar, card, escape, name, table};
-use crate::model::{Coefficient, CoefficientTable, Evaluation, INTERCEPT, Influence, Model, Scores, Target};
-use crate::runtime::words::{count, counted, estimate_label, how_chosen, number, percent};
+use super::html::{card, escape, figure, name, table};
+use crate::model::{Coefficient, CoefficientTable, Evaluation, INTERCEPT, Model, Target};
+use crate::runtime::words::{count, counted, how_chosen, number};
 
-/// The most rows in a table of columns or coefficients.
+/// The most rows in a table of coefficients.
 const ROWS: usize = 12;
 /// The most rows in the table of what was skipped and filled.
 const SKIPPED_ROWS: usize = 2 * ROWS;
+/// A level with fewer rows than this is never among the leading features.
+const FEW_ROWS: u64 = 5;
 
-fn figure(value: &str, label: &str) -> String {
-    format!("<div><b>{value}</b><span>{label}</span></div>")
+/// Whether a feature is a level that rests on only a few rows.
+pub fn rare_levels(model: &Model) -> impl Fn(usize) -> bool {
+    let terms = model.terms_with_rows(&model.layout());
+    move |feature| {
+        let (_, features, rows) = &terms[terms.partition_point(|(_, features, _)| features.end <= feature)];
+        rows.get(feature - features.start).is_some_and(|&rows| rows < FEW_ROWS)
+    }
 }
 
-/// The headline figures of a target. `scores` are those on the rows that the report was given.
-pub fn figures(model: &Model, target: &Target, scores: Option<&Scores>) -> String {
-    let measure = model.response.error_name();
-    let shown = |error: f64| number(model.response.reported(error));
-    let mut html = String::new();
-    if let Some(rmse) = target.held_out_rmse {
-        html += &figure(&shown(rmse), &estimate_label(target.estimated_by()).replace("RMSE", measure));
-    }
-    if let Some(scores) = scores {
-        let error = scores.loss.as_ref().map_or(scores.rmse, |scores| scores.deviance);
-        html += &figure(&number(error), &format!("{measure} on the given rows"));
-    }
-    if target.held_out_rmse.is_none() {
-        html += &figure(&shown(target.rmse), &format!("{measure} in training"));
-    }
-    let baseline = if target.insight.baseline.is_some() { "with no features" } else { "of the mean alone" };
-    html += &figure(&shown(target.baseline_rmse), &format!("{measure} {baseline}"));
-    if let Some(r2) = target.r2 {
-        let explained = if model.loss().is_squared() { "R²" } else { "share of the deviance explained" };
-        html += &figure(&format!("{r2:.4}"), &format!("{explained} in training"));
-    }
-    let chosen_by = escape(&how_chosen(&target.selected_by));
-    let lambda = number(target.lambda);
-    if target.l1 > 0.0 {
-        html += &figure(&number(target.l1), &format!("L1 penalty, {chosen_by}; λ = {lambda}"));
-    } else {
-        html += &figure(&lambda, &format!("λ, {chosen_by}"));
-    }
-    if let Some(df) = target.effective_df {
-        html += &figure(&number(df), "degrees of freedom");
-    }
+pub fn penalty_figures(target: &Target) -> String {
+    let (chosen_by, lambda) = (escape(&how_chosen(&target.selected_by)), number(target.lambda));
+    let mut html = match target.l1 > 0.0 {
+        true => figure(&number(target.l1), &format!("L1 penalty, {chosen_by}; λ = {lambda}")),
+        false => figure(&lambda, &format!("λ, {chosen_by}")),
+    };
+    html.extend(target.effective_df.map(|df| figure(&number(df), "degrees of freedom")));
     format!("<div class='figures'>{html}</div>")
-}
-
-/// The same for a model of classes.
-pub fn figures_of_classes(model: &Model, evaluation: Option<&Evaluation>) -> String {
-    let mut html = String::new();
-    if let Some((accuracy, baseline)) = evaluation.and_then(|scores| scores.accuracy.zip(scores.baseline_accuracy)) {
-        html += &figure(&percent(accuracy), "accuracy on the given rows");
-        html += &figure(&percent(baseline), "accuracy of the commonest class alone");
-    }
-    if let Some(scores) = evaluation.and_then(Evaluation::loss_scores) {
-        html += &figure(&number(scores.deviance), "deviance on the given rows");
-        html += &figure(&number(scores.baseline_deviance), "deviance on them with no features");
-    }
-    html += &figure(&count(model.targets.len() as u64), "classes");
-    let first = &model.targets[0];
-    html += &figure(&number(first.lambda), &format!("λ, {}", escape(&how_chosen(&first.selected_by))));
-    format!("<div class='figures'>{html}</div>")
-}
-
-/// `unit` is markup that says what the spreads are of.
-pub fn columns_that_matter(columns: &[Influence], unit: &str) -> Option<String> {
-    let largest_spread = columns.first()?.spread;
-    let mut rows = Vec::new();
-    for column in columns.iter().take(ROWS) {
-        let percent = 100.0 * column.spread / largest_spread;
-        rows.push(vec![name(&column.name), bar(percent), format!("±{}", number(column.spread))]);
-    }
-    let caption =
-        format!("How far each moves the prediction: the standard deviation of its contribution, in units of {unit}.");
-    Some(card("Columns that matter", &caption, &table(&["column", "", "spread"], &rows)))
 }
 
 pub fn leading_coefficients(model: &Model, target: &Target, errors: Option<&CoefficientTable>) -> String {
@@ -103,8 +55,7 @@ pub fn leading_coefficients(model: &Model, target: &Target, errors: Option<&Coef
 }
 
 /// What the training data lacked, and what the rows of `evaluation` did.
-pub fn skipped_and_filled(model: &Model, evaluation: Option<&Evaluation>) -> String {
-    const TITLE: &str = "Skipped and filled";
+pub fn skipped_and_filled(model: &Model, evaluation: Option<&Evaluation>) -> Option<String> {
     let mut rows = lacking_in_training(model);
     if let Some(evaluation) = evaluation {
         if let Some(pooled) = evaluation.rows_pooled.filter(|&rows| rows > 0) {
@@ -117,7 +68,7 @@ pub fn skipped_and_filled(model: &Model, evaluation: Option<&Evaluation>) -> Str
         }
     }
     if rows.is_empty() {
-        return card(TITLE, "Nothing: every row and column was whole.", "");
+        return None;
     }
     let caption = if rows.len() > SKIPPED_ROWS {
         format!("The first {SKIPPED_ROWS} of {}.", count(rows.len() as u64))
@@ -125,7 +76,7 @@ pub fn skipped_and_filled(model: &Model, evaluation: Option<&Evaluation>) -> Str
         "What the data lacked, and what was done about it.".into()
     };
     rows.truncate(SKIPPED_ROWS);
-    card(TITLE, &caption, &table(&[], &rows))
+    Some(card("Gaps in the data", &caption, &table(&[], &rows)))
 }
 
 fn lacking_in_training(model: &Model) -> Vec<Vec<String>> {
