@@ -3,6 +3,7 @@
 mod commands;
 mod demo;
 mod flags;
+mod help;
 mod man;
 pub(crate) mod phrases;
 mod printing;
@@ -13,7 +14,7 @@ mod text;
 use std::ffi::OsString;
 use std::io::Write;
 
-use clap::Parser;
+use clap::FromArgMatches;
 
 use self::flags::{Cli, Command};
 use crate::runtime::error::ErrorKind;
@@ -25,7 +26,7 @@ use crate::runtime::workers::take_over_memory;
 ///
 /// It takes over the process's panic hook, some of its signals and its allocator's settings.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let cli = match Cli::try_parse_from(arguments) {
+    let cli = match parse(arguments) {
         Ok(cli) => cli,
         Err(error) => {
             error.print().ok();
@@ -43,6 +44,12 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
         writeln!(std::io::stderr(), "error: {}", lines.join("\n")).ok();
     }
     code
+}
+
+fn parse(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Cli, clap::Error> {
+    let mut command = help::command();
+    let mut matches = command.try_get_matches_from_mut(arguments)?;
+    Cli::from_arg_matches_mut(&mut matches).map_err(|error| error.format(&mut command))
 }
 
 fn exit_code(kind: ErrorKind) -> u8 {

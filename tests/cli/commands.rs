@@ -125,6 +125,19 @@ fn help_completions_and_the_man_page_come_from_the_flags() {
     assert!([r"half\-life", r"\-\-interval", r"\-\-table"].iter().all(|flag| folder.ok("man").contains(flag)));
 }
 
+#[test]
+fn the_short_help_has_the_common_options_and_points_to_the_rest() {
+    let folder = Folder::new();
+    for (command, count) in [("", 12), ("fit", 12), ("predict", 8), ("evaluate", 8), ("scan", 10), ("report", 6)] {
+        let [short, long] = ["-h", "--help"].map(|flag| folder.ok(&format!("{command} {flag}")));
+        let options = short.lines().filter(|line| line.trim_start().starts_with('-') && !line.contains("Print help"));
+        assert_eq!(options.filter(|line| !line.contains("--version")).count(), count, "{short}");
+        assert!(short.contains("--help lists them all") && !short.contains("--delimiter"), "{short}");
+        assert!(!long.contains("--help lists them all") && long.contains("--delimiter"), "{long}");
+    }
+    assert!(folder.ok("man").contains("The CSV field separator"));
+}
+
 /// Runs the `sh` blocks of each page in order, in a folder of the page's own. Blocks marked
 /// `console` need a build, a network or a scheduler, and are not run.
 #[test]
