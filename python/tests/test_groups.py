@@ -174,7 +174,7 @@ def test_a_model_for_each_city_of_texas_beats_the_pooled_one():
     ("options", "code", "words"),
     [
         ("--by y", 2, "cannot also be the target"),
-        ("--by shop", 1, "the nearest is 'store'"),
+        ("--by stor", 1, "the nearest is 'store'"),
         ("--by store --solver gradient", 2, "--by cannot go with --solver gradient"),
         ("--by store --features store,a", 2, "a column of --by"),
         ("--min-group-rows 3", 2, "goes with --by"),

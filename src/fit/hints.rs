@@ -4,7 +4,7 @@ use crate::model::{Model, Solved, Target};
 use crate::runtime::words::{counted, listed, number};
 use crate::solve::Fitted;
 use crate::tally::Category;
-use crate::terms::Expression;
+use crate::terms::{Expression, Findings};
 
 /// A model whose error is above this share of the mean's is no better than the mean.
 const NO_BETTER: f64 = 0.99;
@@ -12,7 +12,7 @@ const NO_BETTER: f64 = 0.99;
 const MOST_NAMES: usize = 8;
 
 /// The hints about one target's fit. `baseline` is the estimated error of the mean alone.
-pub fn about_fit(solved: &Solved, target: &Target, fitted: &Fitted, baseline: f64) -> Vec<String> {
+pub fn about_fit(solved: &Solved, findings: &Findings, target: &Target, fitted: &Fitted, baseline: f64) -> Vec<String> {
     let encoding = &solved.encoding;
     let mut hints = Vec::new();
     if let Some(name) = fitted.giveaway.and_then(|number| encoding.layout.column_of_component(number as usize)) {
@@ -24,16 +24,26 @@ pub fn about_fit(solved: &Solved, target: &Target, fitted: &Fitted, baseline: f6
     hints.extend(about_dependencies(solved, target, fitted));
     let error = target.expected_rmse();
     let is_whole_model = solved.classes.is_none() && solved.groups.is_empty();
-    if is_whole_model && baseline > 0.0 && !fitted.is_constant && error > NO_BETTER * baseline {
+    let is_no_better = baseline > 0.0 && !fitted.is_constant && error > NO_BETTER * baseline;
+    if is_whole_model && is_no_better && !may_measure_effect(solved, findings, fitted) {
         let (measure, power) = if encoding.recipe.pass.loss.is_squared() { ("RMSE", 1) } else { ("deviance", 2) };
         hints.push(format!(
-            "the model of {} is no better than the mean, or by under {power}% ({measure} {} against {}); check its features",
+            "the model of {} is no better than the mean, or by under {power}% ({measure} {} against {}); to predict, it needs other columns or terms",
             target.name,
             number(error.powi(power)),
             number(baseline.powi(power))
         ));
     }
     hints
+}
+
+/// Whether the fit has the marks of an experiment: a written formula, standard errors, or a single column. A treatment's
+/// effect can be well measured although it explains little of the target.
+fn may_measure_effect(solved: &Solved, findings: &Findings, fitted: &Fitted) -> bool {
+    let terms = &solved.encoding.recipe.terms;
+    let is_written = terms.is_formula && !findings.has_searched;
+    let has_one_column = matches!(&terms.columns[..], [column] if column.role.is_scalar() || column.role.has_levels());
+    is_written || has_one_column || fitted.std_errors.is_some()
 }
 
 /// Offers probabilities to a classifier that has only scores.

@@ -158,7 +158,7 @@ impl Opening<'_, '_> {
 
         let added = Terms { terms: chosen.terms, ..offer.terms };
         let margins = chosen.margins.iter().map(|(name, margin)| (name.as_str(), *margin));
-        let formula = &with(&bounded_dot(margins), added.pinned())?;
+        let formula = &with(&bounded_dot(margins), added.shown_beside(&given.recipe.terms))?;
         let mut choice = self.choose(Writer::Formula(formula))?;
         added_kernel::give_basis(&added, Arc::make_mut(&mut choice.recipe.terms));
         let mut earlier = None;
@@ -173,7 +173,12 @@ impl Opening<'_, '_> {
             column.reason = "a date, of which no part was found to help".into();
         }
         let set_aside = chosen.set_aside.map(|rows| (rows, earlier.unwrap_or_else(|| choice.recipe.terms.clone())));
-        let findings = Findings { set_aside, design_effects: chosen.design_effects, interpolated: chosen.interpolated };
+        let findings = Findings {
+            has_searched: true,
+            set_aside,
+            design_effects: chosen.design_effects,
+            interpolated: chosen.interpolated,
+        };
         Ok(Choice { is_guessed: given.is_guessed, findings, ..choice })
     }
 }

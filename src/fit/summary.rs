@@ -325,9 +325,9 @@ impl Summary {
         for (target, &baseline) in targets.iter_mut().zip(baselines) {
             target.baseline_rmse = baseline;
         }
-        let about_fits = pairs()
-            .zip(&targets)
-            .flat_map(|((target, fitted), summary)| about_fit(solved, target, fitted, summary.baseline_rmse));
+        let about_fits = pairs().zip(&targets).flat_map(|((target, fitted), summary)| {
+            about_fit(solved, &choice.findings, target, fitted, summary.baseline_rmse)
+        });
         let about_columns = hints(encoding, tally, &solution.means, &solution.spreads);
         let groups = model.group_summary();
         let about_groups = groups.as_ref().and_then(|groups| groups.hint(model));

@@ -90,7 +90,7 @@ impl Choice {
     pub fn pinned_formula(&self) -> Option<String> {
         let Recipe { terms, pass } = &self.recipe;
         let spelled =
-            self.formula.as_ref().map(|_| Vec::from_iter(terms.pinned_bounds().into_iter().chain(terms.pinned())))?;
+            self.formula.as_ref().map(|_| Vec::from_iter(terms.pinned_bounds().into_iter().chain(terms.shown())))?;
         Some(format!("{} ~ {}", left_side(&pass.targets, pass.transform), right_side(&spelled, self.has_intercept())))
     }
 }

@@ -50,6 +50,8 @@ impl SetAside {
 
 #[derive(Debug, Clone, Default)]
 pub struct Findings {
+    /// Whether `auto` chose terms at all.
+    pub has_searched: bool,
     /// With the terms as a fit without those rows would have them: with no knot that only later rows reach.
     pub set_aside: Option<(SetAside, Arc<Terms>)>,
     pub design_effects: Vec<DesignEffect>,

@@ -24,12 +24,14 @@ const GLANCED_COLUMNS: usize = 256;
 const FEWEST_ROWS: u32 = 20;
 /// A row counter's range is at most this many times its rows, which allows for some that were filtered out.
 const COUNTER_RANGE: f64 = 1.2;
-/// Codes are scattered: their range is over this many times their number.
-const SCATTER: f64 = 50.0;
 /// Serial ids are at least this many, with this many rows each. Their mean is about √3 times their spread.
 const FEWEST_IDS: f64 = 200.0;
 const ROWS_PER_ID: f64 = 3.0;
 const EVEN_MEAN_OVER_SPREAD: std::ops::Range<f64> = 1.5..2.0;
+/// Serial ids that repeat within a tile leave few gaps: their range is at most this many times their number.
+const ID_RANGE: f64 = 3.0;
+/// A number that is named as an id may be each row's own if over this share of a tile's values are distinct.
+const UNIQUE_SHARE: f64 = 0.9;
 /// Text is taken for an id if, in this many rows or more, over this share of its values are distinct.
 const ID_ROWS: u64 = 1000;
 const ID_SHARE: f64 = 0.95;
@@ -184,6 +186,29 @@ pub fn is_amount(level: &str) -> bool {
     first_word.replace(',', "").parse::<f64>().is_ok()
 }
 
+/// What follows the number that a level starts with: " kg" in "1,200 kg", and nothing in "$3.50".
+fn unit_of(level: &str) -> Option<&str> {
+    let level = level.trim_start_matches(['$', '€', '£']);
+    is_amount(level).then(|| level.trim_start_matches(|c: char| c.is_ascii_digit() || "+-.,".contains(c)))
+}
+
+/// Whether most of these levels are numbers in one unit, which numbered labels such as "1. White" are not. Text that has
+/// nothing but the likes of "17" and "136A" was stored so because it is codes.
+fn are_amounts<'a>(levels: impl Iterator<Item = &'a str>) -> bool {
+    let (mut count, mut amounts, mut are_codes) = (0, 0, true);
+    let mut first_unit = None;
+    for level in levels.filter(|level| !level.is_empty()) {
+        count += 1;
+        are_codes &= level.starts_with(|c: char| c.is_ascii_digit()) && level.chars().all(char::is_alphanumeric);
+        if let Some(unit) = unit_of(level)
+            && unit == *first_unit.get_or_insert(unit)
+        {
+            amounts += 1;
+        }
+    }
+    !are_codes && amounts > 2 && 10 * amounts > 8 * count
+}
+
 /// `means` and `spreads` are those of the features.
 pub fn hints(encoding: &Encoding, tally: &Tally, means: &[f64], spreads: &[f64]) -> Vec<String> {
     let mut hints = hints_about_numbers(encoding, tally, means, spreads);
@@ -202,15 +227,12 @@ pub fn hints(encoding: &Encoding, tally: &Tally, means: &[f64], spreads: &[f64])
         }
         let name = &column.name;
         let levels = tally.levels.count(category);
-        let amounts = tally.levels.of(category).filter(|&level| is_amount(tally.levels.name(level))).count();
-        let are_mostly_amounts = amounts > 2 && 10 * amounts > 8 * levels;
-        if are_mostly_amounts {
+        let rows = tally.rows;
+        if are_amounts(tally.levels.of(category).map(|level| tally.levels.name(level))) {
             hints.push(format!(
                 "{name} is stored as text, so each of its numbers is a level; if they are amounts, convert it"
             ));
-        }
-        let rows = tally.rows;
-        if rows >= FEWEST_ROWS.into() && 2 * levels as u64 > rows {
+        } else if rows >= FEWEST_ROWS.into() && 2 * levels as u64 > rows {
             hints.push(format!("{name} is mostly unique ({levels} levels in {rows} rows); consider --exclude {name}, or words({}) in a formula", quoted(name)));
         }
     }
@@ -218,10 +240,13 @@ pub fn hints(encoding: &Encoding, tally: &Tally, means: &[f64], spreads: &[f64])
 }
 
 /// Whether whole numbers with this mean and spread look like ids from 1 to some large K, each in several of the `rows`.
-/// Those are spread evenly, with a mean of K/2 and a standard deviation of K/√12, and have no long tail.
+/// Those are spread evenly, with a mean of K/2 and a standard deviation of K/√12, and have no long tail. A few values that
+/// are far apart, as bearings to the nearest ten degrees are, were rounded.
 fn are_serial_ids(glance: &Glance, mean: f64, spread: f64, rows: u64) -> bool {
     let count = 2.0 * mean;
-    glance.range < COUNTER_RANGE * count
+    let are_rounded = glance.distinct < glance.rows / 4 && glance.range > ID_RANGE * f64::from(glance.distinct);
+    !are_rounded
+        && glance.range < COUNTER_RANGE * count
         && count >= FEWEST_IDS
         && rows as f64 >= ROWS_PER_ID * count
         && EVEN_MEAN_OVER_SPREAD.contains(&(mean / spread))
@@ -232,15 +257,18 @@ fn hints_about_numbers(encoding: &Encoding, tally: &Tally, means: &[f64], spread
     let mut codes = Vec::new();
     for glance in tally.glances.iter().filter(|glance| glance.rows >= FEWEST_ROWS) {
         let name = &encoding.recipe.terms[ColumnId(glance.column)].name;
-        let are_few = (3..=glance.rows / 10).contains(&glance.distinct);
-        let are_scattered = are_few && glance.range > SCATTER * f64::from(glance.distinct);
+        let seldom_repeats = f64::from(glance.distinct) > UNIQUE_SHARE * f64::from(glance.rows);
         let is_named_as_codes = glance.distinct != 2 && CODE_WORDS.contains(&last_word(name).as_str());
         let feature = encoding.tile_column(ColumnId(glance.column));
         let are_ids =
             feature < encoding.shape().dense && are_serial_ids(glance, means[feature], spreads[feature], tally.rows);
         if glance.counts_up && !are_ids {
             hints.push(format!("{name} looks like a row counter; consider --exclude {name}"));
-        } else if are_scattered || is_named_as_codes || are_ids {
+        } else if seldom_repeats && last_word(name) == "id" && !are_ids {
+            hints.push(format!(
+                "{name} looks like an ID; consider --exclude {name}, or --categorical {name} if its values repeat"
+            ));
+        } else if is_named_as_codes || are_ids {
             codes.push(name.as_str());
         }
     }

@@ -4,21 +4,52 @@ use indexmap::IndexSet;
 
 use crate::runtime::error::{Error, Result};
 use crate::runtime::unicode::composed;
+use crate::runtime::words::listed;
 use crate::source::{Column, Kind, Names, Origin};
 
 /// The columns that are searched for the name nearest to a wrong one.
 const MOST_COMPARED: usize = 100_000;
+/// A slip changes one letter, or up to one in this many.
+const LETTERS_PER_SLIP: usize = 4;
+/// A shorter name than this starts or ends another by chance.
+const SHORTEST_PART: usize = 3;
+/// The most columns that a message lists.
+const MOST_LISTED: usize = 12;
 
-/// The one of `names` that `wrong` is most likely a slip for.
-pub(super) fn nearest<'a>(names: impl Iterator<Item = &'a str>, wrong: &str) -> Option<&'a str> {
-    let lower = wrong.to_lowercase();
-    names.take(MOST_COMPARED).min_by_key(|name| strsim::damerau_levenshtein(&lower, &name.to_lowercase()))
+/// The name of the column that `wrong` is a slip for, or else a shorter or a longer form of, if there is one.
+pub(super) fn nearest<'a>(columns: &'a [Column], wrong: &str) -> Option<&'a str> {
+    let wrong = wrong.to_lowercase();
+    let letters = wrong.chars().count();
+    let is_part = |part: &str, whole: &str| {
+        part.chars().count() >= SHORTEST_PART && (whole.starts_with(part) || whole.ends_with(part))
+    };
+    let likely = columns.iter().take(MOST_COMPARED).filter_map(|column| {
+        let name = column.name.to_lowercase();
+        let distance = strsim::damerau_levenshtein(&wrong, &name);
+        let is_slip = distance < letters && distance <= (letters / LETTERS_PER_SLIP).max(1);
+        (is_slip || is_part(&wrong, &name) || is_part(&name, &wrong)).then_some((distance, column.name.as_str()))
+    });
+    likely.min_by_key(|&(distance, _)| distance).map(|(_, name)| name)
+}
+
+/// How a message ends about a name that no column is near.
+pub(super) fn choices(columns: &[Column]) -> String {
+    if columns.is_empty() {
+        return String::new();
+    }
+    format!("; choose among {}", listed(columns.iter().map(|column| format!("'{}'", column.name)), MOST_LISTED))
+}
+
+/// The names that [`choices`] shows.
+pub(super) fn names_of_choices(columns: &[Column]) -> impl Iterator<Item = &str> {
+    columns.iter().take(MOST_LISTED).map(|column| column.name.as_str())
 }
 
 fn unknown(columns: &[Column], name: &str, option: &str) -> Error {
-    let nearest = nearest(columns.iter().map(|column| column.name.as_str()), name);
-    let advice = nearest.map(|name| format!("; the nearest is '{name}'")).unwrap_or_default();
-    Error::input(format!("no column matches '{name}' of {option}{advice}")).naming([name]).naming(nearest)
+    let nearest = nearest(columns, name);
+    let advice = nearest.map_or_else(|| choices(columns), |name| format!("; the nearest is '{name}'"));
+    let error = Error::input(format!("no column matches '{name}' of {option}{advice}"));
+    error.naming([name]).naming(nearest).naming(names_of_choices(columns))
 }
 
 /// The columns that a pattern matches. Only `*` is special in it.

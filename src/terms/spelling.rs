@@ -1,5 +1,7 @@
 //! Terms as text: their names, and their spelling in a formula that reads back as the same terms.
 
+use std::collections::HashSet;
+
 use super::calendar::CalendarPart;
 use super::curve::{Curve, Grid, Knots};
 use super::exact::Exact;
@@ -55,9 +57,15 @@ struct Speller<'a> {
     terms: &'a Terms,
     /// Whether the text must read back: with backticks, knots, `I` and `C` wherever they are needed.
     is_pinned: bool,
+    /// The columns that the formula also uses as numbers or times, so that a plain `C` cannot make them categorical.
+    numbers: Option<&'a HashSet<&'a str>>,
 }
 
 impl Speller<'_> {
+    fn is_also_number(self, column: ColumnId) -> bool {
+        self.numbers.is_some_and(|numbers| numbers.contains(self.terms[column].name.as_str()))
+    }
+
     fn column(self, column: ColumnId) -> String {
         let name = &self.terms[column].name;
         if self.is_pinned { quoted(name).into() } else { name.clone() }
@@ -144,7 +152,9 @@ impl Speller<'_> {
             Factor::Number(number) => bare(number),
             Factor::Codes(codes) if is_levels(codes) => bare(codes),
             // `C` of a bare column would make that column categorical.
-            Factor::Codes(column @ Expression::Column(_)) if self.is_pinned => format!("C(I({}))", bare(column)),
+            &Factor::Codes(Expression::Column(column)) if self.is_pinned && !self.is_also_number(column) => {
+                format!("C(I({}))", self.column(column))
+            }
             Factor::Codes(codes) => format!("C({})", bare(codes)),
             Factor::Curve(curve) => self.curve(curve),
             Factor::Kernel(kernel) => self.kernel(kernel),
@@ -172,7 +182,11 @@ impl Speller<'_> {
 
     /// A factor of levels after a bar, where a column needs no `C`.
     fn grouping(self, factor: &Factor) -> String {
-        if factor.is_categorical() { self.column(factor.column()) } else { self.factor(factor) }
+        match *factor {
+            Factor::Codes(Expression::Column(column)) if self.is_also_number(column) => self.column(column),
+            _ if factor.is_categorical() => self.column(factor.column()),
+            _ => self.factor(factor),
+        }
     }
 
     fn with_reference(self, factor: &Factor, level: &str) -> String {
@@ -204,22 +218,54 @@ impl Speller<'_> {
 }
 
 impl Terms {
+    fn namer(&self) -> Speller<'_> {
+        Speller { terms: self, is_pinned: false, numbers: None }
+    }
+
     /// A term's name, such as `x`, `x^2` or `town:s(year)`.
     pub fn name_of(&self, term: &Term) -> String {
-        Speller { terms: self, is_pinned: false }.term(term)
+        self.namer().term(term)
     }
 
     pub fn name_of_factor(&self, factor: &Factor) -> String {
-        Speller { terms: self, is_pinned: false }.factor(factor)
+        self.namer().factor(factor)
     }
 
     pub fn name_of_expression(&self, expression: &Expression) -> String {
-        Speller { terms: self, is_pinned: false }.expression(expression, Binding::Or)
+        self.namer().expression(expression, Binding::Or)
     }
 
-    /// Each term as a formula writes it, with its knots. [`right_side`] joins them.
+    /// Each term as a formula writes it, with its knots. [`right_side`] joins them. Stored files and the keys of the state
+    /// hold this spelling, so it must not change.
     pub fn pinned(&self) -> Vec<String> {
-        self.terms.iter().map(|term| Speller { terms: self, is_pinned: true }.pinned_term(term)).collect()
+        let speller = Speller { terms: self, is_pinned: true, numbers: None };
+        self.terms.iter().map(|term| speller.pinned_term(term)).collect()
+    }
+
+    /// The same for people to read, with `C(x)` for `C(I(x))` wherever that means the same.
+    pub fn shown(&self) -> Vec<String> {
+        self.shown_beside(&Self::default())
+    }
+
+    /// The same in a formula that also has the `others`.
+    pub fn shown_beside(&self, others: &Self) -> Vec<String> {
+        let numbers = HashSet::from_iter(self.used_as_numbers().into_iter().chain(others.used_as_numbers()));
+        let speller = Speller { terms: self, is_pinned: true, numbers: Some(&numbers) };
+        self.terms.iter().map(|term| speller.pinned_term(term)).collect()
+    }
+
+    /// The names of the columns that are used as numbers or times, other than for their own levels.
+    fn used_as_numbers(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        let factors = self.factors().filter(|factor| !matches!(factor, Factor::Codes(Expression::Column(_))));
+        for expression in factors.filter_map(Factor::expression) {
+            expression.walk(&mut |part| {
+                if let Expression::Column(column) | Expression::Calendar(_, column) = *part {
+                    names.push(self[column].name.as_str());
+                }
+            });
+        }
+        names
     }
 }
 

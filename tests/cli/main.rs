@@ -17,6 +17,7 @@ mod forecasts;
 mod formats;
 mod formulas;
 mod gate;
+mod hints;
 mod like;
 mod loss_scoring;
 mod many_levels;

@@ -9,7 +9,6 @@ use crate::runtime::error::{Error, Result};
 use crate::settings::formula::{Formula, Node, Syntax};
 use crate::terms::calendar::CalendarPart;
 use crate::terms::function::Function;
-use crate::terms::matching::nearest;
 
 #[derive(Clone, Copy)]
 struct Signature {
@@ -62,6 +61,21 @@ pub fn bare(function: &str) -> &str {
     }
 }
 
+/// What to write for a function that does not exist. The nearest name is no guide: `lag` and `log10` are not slips.
+fn in_place_of(function: &str) -> String {
+    match function {
+        "i" | "relevel" => {
+            r#"write C(arm, ref="control") for levels with a reference, and C(year, ref=2010):x for slopes"#.into()
+        }
+        "bs" | "ns" | "cr" => "write s(x) for a curve".into(),
+        _ => {
+            let mut names = Vec::from_iter(signatures().map(|signature| signature.name));
+            names.sort_unstable();
+            format!("compute it as a column of the input, or use one of {}", names.join(", "))
+        }
+    }
+}
+
 /// A call, with the parameter that each of its arguments is for.
 pub struct Call<'a> {
     formula: &'a Formula,
@@ -76,14 +90,8 @@ impl<'a> Call<'a> {
     /// Fails unless the function exists, and has a parameter for each argument.
     pub fn new(formula: &'a Formula, node: &'a Node, function: &str, arguments: &'a [Node]) -> Result<Self> {
         let name = bare(function);
-        if matches!(name, "i" | "relevel") {
-            let advice =
-                r#"write C(arm, ref="control") for levels with a reference, and C(year, ref=2010):x for slopes"#;
-            return Err(formula.error(node, format!("no function is named '{name}'; {advice}")));
-        }
         let Some(signature) = signatures().find(|signature| signature.name == name) else {
-            let nearest = nearest(signatures().map(|signature| signature.name), name).unwrap_or_default();
-            return Err(formula.error(node, format!("no function is named '{name}'; the nearest is {nearest}")));
+            return Err(formula.error(node, format!("no function is named '{name}'; {}", in_place_of(name))));
         };
         let mut call = Self { formula, node, name: signature.name, usage: signature.usage, arguments: HashMap::new() };
         for argument in arguments {

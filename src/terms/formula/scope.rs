@@ -4,7 +4,7 @@ use crate::runtime::error::Result;
 use crate::settings::formula::{Formula, Node, Syntax, quoted};
 use crate::source::{Column, Names};
 use crate::terms::expression::{ColumnId, Expression};
-use crate::terms::matching::nearest;
+use crate::terms::matching::{choices, names_of_choices, nearest};
 use crate::terms::term::{Factor, Hashing, Role, Term, Terms};
 
 /// What the input and the options say of one column.
@@ -53,9 +53,12 @@ impl<'a> Scope<'a> {
         if let Some(place) = self.names.find(name) {
             return Ok(Some(ColumnId(place as u32)));
         }
-        let nearest = nearest(self.columns.iter().map(|column| column.name.as_str()), name);
-        let advice = nearest.map(|name| format!("; the nearest is {}", quoted(name))).unwrap_or_default();
-        Err(formula.error(node, format!("no column is named '{name}'{advice}")).naming([name]))
+        let advice = match nearest(self.columns, name) {
+            Some(nearest) => format!("; the nearest is {}", quoted(nearest)),
+            None => choices(self.columns),
+        };
+        let error = formula.error(node, format!("no column is named '{name}'{advice}"));
+        Err(error.naming([name]).naming(names_of_choices(self.columns)))
     }
 
     pub(super) fn role(&self, column: ColumnId) -> Option<Role> {

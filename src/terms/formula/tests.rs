@@ -73,7 +73,7 @@ fn the_last_word_on_the_intercept_holds() {
 fn an_error_points_at_its_place() {
     for (text, words, carets) in [
         ("y ~ a + sepal.lenght", "the nearest is Sepal.Length", "        ^^^^^^^^^^^^"),
-        ("y ~ lg(a)", "the nearest is log", "    ^^^^^"),
+        ("y ~ lg(a)", "log, log1p", "    ^^^^^"),
         ("y ~ a +", "a column, a function or a bracket", "       ^"),
         ("y ~ (a + b", "a ) is needed", "          ^"),
         ("y ~ log(g)", "'g' is a category", "        ^"),
@@ -127,6 +127,7 @@ fn no_text_panics_and_all_terms_read_back_from_their_spelling() {
             found.columns.iter().find(|column| column.name == name).map_or(role, |column| column.role)
         };
         assert_eq!(resolved(&right_side(&found.pinned(), true), role).unwrap(), found, "{text}");
+        assert_eq!(resolved(&right_side(&found.shown(), true), role).unwrap(), found, "{text}");
         accepted += 1;
     }
     assert!(accepted > 2000, "only {accepted} were formulas");
