@@ -283,8 +283,9 @@ impl Summary {
             summary.elimination = fitted.accuracy.map(elimination);
         }
         let pairs = || model.targets.iter().zip(&solution.targets);
-        let about_fits =
-            pairs().flat_map(|(target, fitted)| about_fit(solved, target, fitted, target.expected_baseline_rmse()));
+        let about_fits = pairs().flat_map(|(target, fitted)| {
+            about_fit(solved, &choice.findings, target, fitted, target.expected_baseline_rmse())
+        });
         let about_columns = hints(encoding, tally, &solution.means, &solution.spreads);
         let about_groups = known.groups.as_ref().and_then(|groups| groups.hint(model));
         let hints: IndexSet<String> = about_fits
