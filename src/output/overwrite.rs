@@ -57,11 +57,17 @@ fn head_of(output: &str, reading: &Reading) -> Option<Vec<u8>> {
     file.open().ok()?.bytes(0..file.size.min(HEAD_BYTES)).ok()
 }
 
+/// Whether one JSON object ends on the first line, and another starts on the second. A model is a single object.
+fn is_json_lines(head: &[u8]) -> bool {
+    let mut lines = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    lines.next().is_some_and(|line| line.ends_with(b"}")) && lines.next().is_some_and(|line| line.starts_with(b"{"))
+}
+
 /// Fails if `output` is a file of rows. `own_start` is how the kind of file that is about to be written starts.
 pub fn check_not_data(output: &str, own_start: &[u8], reading: &Reading) -> Result<()> {
     let head = head_of(output, reading).unwrap_or_default();
     let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head);
-    let is_own_kind = head.trim_ascii_start().starts_with(own_start);
+    let is_own_kind = head.trim_ascii_start().starts_with(own_start) && !is_json_lines(head);
     if !is_own_kind && holds_rows(output, head) {
         let message = "this is a data file, and the output would replace it; give another --output, or remove it first";
         return Err(Error::options(message).in_file(output));

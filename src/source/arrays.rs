@@ -19,7 +19,7 @@ use crate::runtime::error::{Error, Place, Result};
 use crate::runtime::time::Spelled;
 
 /// The fields of a Spark ML vector, and the places of those that are read here.
-const VECTOR_FIELDS: [&str; 4] = ["type", "size", "indices", "values"];
+pub(super) const VECTOR_FIELDS: [&str; 4] = ["type", "size", "indices", "values"];
 const TYPE_FIELD: usize = 0;
 const SIZE_FIELD: usize = 1;
 const VALUES_FIELD: usize = 3;

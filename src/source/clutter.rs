@@ -20,8 +20,10 @@ const NOT_DATA: &str = "not a data file";
 const BACKUP_EXTENSIONS: [&str; 8] = ["bak", "backup", "bkp", "old", "orig", "save", "swp", "swo"];
 const UNFINISHED_EXTENSIONS: [&str; 8] =
     ["_copying_", "crdownload", "download", "filepart", "inprogress", "partial", "temp", "tmp"];
-const DATA_EXTENSIONS: [&str; 13] =
-    ["arrow", "arrows", "csv", "dat", "feather", "ipc", "libsvm", "moments", "npy", "parquet", "svm", "tsv", "txt"];
+const DATA_EXTENSIONS: [&str; 15] = [
+    "arrow", "arrows", "csv", "dat", "feather", "ipc", "jsonl", "libsvm", "moments", "ndjson", "npy", "parquet", "svm",
+    "tsv", "txt",
+];
 const OTHER_EXTENSIONS: [&str; 21] = [
     "crc",
     "entry",

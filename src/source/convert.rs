@@ -126,22 +126,34 @@ pub(super) fn put(
     meaning: &Meaning,
     batch: &mut Batch,
 ) -> Result<()> {
+    if let Form::Number(to) = wanted.form
+        && is_number(array.data_type())
+    {
+        return put_stored_numbers(array, rows.clone(), &mut batch.tile.numbers.column_mut(to)[..rows.len()]);
+    }
+    let locate = &|row| Place::Row(first + row as u64 + 1);
+    put_located((&array.slice(rows.start, rows.len()), Holder::Typed), wanted, locate, meaning, batch)
+}
+
+/// Puts a whole array into the batch, as `wanted` says.
+pub(super) fn put_located(
+    (array, holder): (&ArrayRef, Holder),
+    wanted: &SelectedColumn,
+    locate: Locate,
+    meaning: &Meaning,
+    batch: &mut Batch,
+) -> Result<()> {
     let numbers = &mut batch.tile.numbers;
     let stride = numbers.stride();
-    let locate = &|row| Place::Row(first + row as u64 + 1);
-    let values = || field_at(array.slice(rows.start, rows.len()), &wanted.fields);
+    let values = field_at(array.clone(), &wanted.fields)?;
     match wanted.form {
-        Form::Number(to) if is_number(array.data_type()) => {
-            put_stored_numbers(array, rows.clone(), &mut numbers.column_mut(to)[..rows.len()])
-        }
-        Form::Number(to) => {
-            put_numbers(&values()?, Holder::Typed, meaning, locate, &mut numbers.column_mut(to)[..rows.len()])
-        }
-        Form::List { first: to, width } => {
-            put_lists(&values()?, locate, width, &mut numbers.values_mut()[to * stride..], stride)
+        Form::Number(to) => put_numbers(&values, holder, meaning, locate, &mut numbers.column_mut(to)[..values.len()]),
+        Form::List { first, width } => {
+            put_lists(&values, locate, width, &mut numbers.values_mut()[first * stride..], stride)
         }
         Form::Levels(to) | Form::Raw(to) => {
-            batch.arrays[to] = values()?;
+            batch.arrays[to] = values;
+            batch.holders[to] = holder;
             Ok(())
         }
     }

@@ -110,8 +110,8 @@ impl<'a> Dataset<'a> {
 
     /// Whether a file that was not sampled has a column whose values must show its kind, as no earlier file's have.
     fn has_new_columns_to_sample(&self, opened: &Opened) -> bool {
-        // CSV files and streams are always sampled.
-        if opened.table.is_csv() || !opened.table.is_replayable() {
+        // Text and streams are always sampled.
+        if opened.table.is_text() || !opened.table.is_replayable() {
             return false;
         }
         let names = std::cell::LazyCell::new(|| Names::of(&self.columns));
@@ -333,12 +333,14 @@ impl<'a> Dataset<'a> {
 
     /// Whether any of it is a stream or text, so that keeping its encoded rows is needed, or is quicker than another pass.
     pub fn is_slow_to_read_again(&self) -> bool {
-        self.sources.iter().any(|source| !source.table.is_replayable() || source.table.is_csv())
+        self.sources.iter().any(|source| !source.table.is_replayable() || source.table.is_text())
     }
 
     /// Fails if the options say how to read CSV, and none is there.
     pub fn check_reading(&self, reading: &Reading) -> Result<()> {
-        let is_asked = reading.delimiter.is_some() || reading.decimal.is_some() || reading.encoding.is_some();
+        let has_text = self.sources.iter().any(|source| source.table.is_text());
+        let is_asked =
+            reading.delimiter.is_some() || reading.decimal.is_some() || (reading.encoding.is_some() && !has_text);
         if is_asked && !self.sources.iter().any(|source| source.table.is_csv()) {
             let message = "--delimiter, --decimal and --encoding apply to CSV, and the input has none; drop them";
             return Err(Error::options(message));

@@ -23,6 +23,7 @@ mod file;
 mod find;
 mod input;
 mod ipc;
+mod json;
 mod listing;
 mod mapped;
 mod matrix;

@@ -6,12 +6,13 @@ use super::blob::{Found, Location};
 use super::meaning::Meaning;
 use super::opened::Opened;
 use super::text::{Compression, TextFile};
-use super::{csv, ipc, matrix, parquet, svmlight, zip};
+use super::{csv, ipc, json, matrix, parquet, svmlight, zip};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::{Error, Result};
 use crate::settings::Reading;
 
 const CSV_EXTENSIONS: [&str; 3] = ["csv", "tsv", "txt"];
+const JSON_LINES_EXTENSIONS: [&str; 2] = ["jsonl", "ndjson"];
 const SVMLIGHT_EXTENSIONS: [&str; 3] = ["svm", "libsvm", "svmlight"];
 const BINARY_EXTENSIONS: [&str; 5] = ["parquet", "pq", "npy", "arrow", "feather"];
 
@@ -49,10 +50,14 @@ fn is_named(name: &str, extensions: &[&str]) -> bool {
     name.to_ascii_lowercase().rsplit('.').take(2).any(|extension| extensions.contains(&extension))
 }
 
+fn is_named_as_text(name: &str) -> bool {
+    is_named(name, &CSV_EXTENSIONS) || is_named(name, &JSON_LINES_EXTENSIONS) || is_named(name, &SVMLIGHT_EXTENSIONS)
+}
+
 /// Whether a file with this name, which starts with `head`, holds rows that could be fitted.
 pub fn holds_rows(name: &str, head: &[u8]) -> bool {
     let last = name.rsplit('/').next().unwrap_or(name);
-    let has_text_name = is_named(last, &CSV_EXTENSIONS) || is_named(last, &SVMLIGHT_EXTENSIONS);
+    let has_text_name = is_named_as_text(last);
     let lines: Vec<&[u8]> = head.split(|&byte| byte == b'\n').collect();
     let has_delimiter = |line: &&[u8]| line.iter().any(|byte| b",;\t|".contains(byte));
     let is_table = lines.len() > 2 && lines[..2].iter().all(has_delimiter);
@@ -104,9 +109,7 @@ impl Opener<'_> {
             }
             Some(Magic::OldFeather) => Err(Error::input("Feather version 1 is not read; save it again as version 2")),
             None if head.is_empty() => Err(Error::input("the file is empty; restore it, or remove it from the input")),
-            None if is_named(&file.name, &CSV_EXTENSIONS) || is_named(&file.name, &SVMLIGHT_EXTENSIONS) => {
-                self.open_text(&file.name, text(Compression::of(&head)), pipe)
-            }
+            None if is_named_as_text(&file.name) => self.open_text(&file.name, text(Compression::of(&head)), pipe),
             None if is_named(&file.name, &["moments"]) => {
                 Err(Error::input("moments hold no rows, and go only with other .moments files in a fit"))
             }
@@ -124,7 +127,14 @@ impl Opener<'_> {
         } else if matches!(text.compression, Compression::Zip(_)) && is_named(name, &BINARY_EXTENSIONS) {
             Err(Error::input(format!("this zip archive holds '{name}', and only text is read from one; unpack it")))
         } else {
-            csv::open(text, pipe, self.reading.delimiter, self.meaning)
+            let is_pipe = pipe.is_some();
+            let mut opened = text.open(pipe)?;
+            let is_named_as_json = is_named(name, &JSON_LINES_EXTENSIONS) || is_named(name, &["json"]);
+            if (is_named_as_json && !is_named(name, &CSV_EXTENSIONS)) || json::starts_with_object(&mut opened)? {
+                json::open(text, opened, is_pipe, self.meaning)
+            } else {
+                csv::open(text, opened, is_pipe, self.reading.delimiter, self.meaning)
+            }
         }
     }
 }

@@ -26,6 +26,11 @@ pub(super) trait Table: Send + Sync {
         false
     }
 
+    /// Whether it is CSV or JSON lines, whose kinds come from their values and whose rows are slow to read.
+    fn is_text(&self) -> bool {
+        self.is_csv()
+    }
+
     /// The order that the first dates of any of its columns show.
     fn date_order(&self) -> Option<DateOrder> {
         None

@@ -14,10 +14,19 @@ use crate::settings::TextEncoding;
 
 /// The longest line, or quoted record.
 pub const MAX_LINE: usize = 64 << 20;
+/// A block has this many bytes for each column, within these limits.
+const BLOCK_BYTES_PER_COLUMN: usize = 16 << 10;
+const MIN_BLOCK: usize = 4 << 20;
+const MAX_BLOCK: usize = 32 << 20;
 /// The least that the last of several blocks holds.
 const TAIL: usize = 32 << 10;
 /// The bytes of a compressed file that are read at once.
 const COMPRESSED_BUFFER: usize = 128 << 10;
+
+/// The bytes in a block of a table with so many columns.
+pub fn block_bytes(columns: usize) -> usize {
+    (columns * BLOCK_BYTES_PER_COLUMN).clamp(MIN_BLOCK, MAX_BLOCK)
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Compression {
@@ -164,6 +173,11 @@ impl Text {
         self.consumed.load(Ordering::Relaxed)
     }
 
+    /// The line on which the next block starts.
+    pub fn place(&self) -> Place {
+        Place::Line(self.line)
+    }
+
     /// Hands out the next `length` bytes, which have been peeked at.
     pub fn take(&mut self, length: usize) -> TextBlock {
         let only_returns =
@@ -225,7 +239,7 @@ impl Text {
                 } else {
                     "this line is past the limit of 64M"
                 };
-                return Err(Error::input(format!("{cause}; correct the file")).at(Place::Line(self.line)));
+                return Err(Error::input(format!("{cause}; correct the file")).at(self.place()));
             }
             length *= 2;
         }

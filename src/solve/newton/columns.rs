@@ -78,9 +78,11 @@ mod tests {
     #[test]
     fn columns_are_expanded_as_their_rows_are() {
         let mut rng = fastrand::Rng::with_seed(2);
-        for (loss, baseline) in [Loss::Logistic, Loss::Poisson].into_iter().flat_map(|of| [(of, None), (of, Some(0.3))]) {
+        for (loss, baseline) in [Loss::Logistic, Loss::Poisson].into_iter().flat_map(|of| [(of, None), (of, Some(0.3))])
+        {
             let stage = Stage { baseline, ..Stage::default() };
-            let mut column = |low: f64, high: f64| Vec::from_iter((0..3 * RUN + 5).map(|_| low + (high - low) * rng.f64()));
+            let mut column =
+                |low: f64, high: f64| Vec::from_iter((0..3 * RUN + 5).map(|_| low + (high - low) * rng.f64()));
             let columns = [column(0.0, 1.0), column(-9.0, 9.0), column(-1.0, 1.0), column(0.0, 3.0)];
             let (mut fast, mut plain) = (LossSums::default(), LossSums::default());
             let expanded = stage.expand_columns(loss, columns.each_ref().map(Vec::as_slice), &mut fast).unwrap();
@@ -88,7 +90,9 @@ mod tests {
                 let expected = stage.expand(loss, columns.each_ref().map(|column| column[row]), &mut plain);
                 assert_eq!((expanded.scores[row], expanded.weights[row]), expected);
             }
-            for (fast, plain) in bytemuck::cast::<_, [f64; SUMS]>(fast).into_iter().zip(bytemuck::cast::<_, [f64; SUMS]>(plain)) {
+            for (fast, plain) in
+                bytemuck::cast::<_, [f64; SUMS]>(fast).into_iter().zip(bytemuck::cast::<_, [f64; SUMS]>(plain))
+            {
                 assert!((fast - plain).abs() <= 1e-12 * plain.abs().max(1.0), "{fast} is not {plain}");
             }
         }

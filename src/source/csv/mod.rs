@@ -14,7 +14,7 @@ mod split;
 mod subtotals;
 mod sums;
 
-use std::io::{Cursor, Read};
+use std::io::Cursor;
 use std::sync::Arc;
 
 use self::footer::{Footer, find_footer, may_have_footer};
@@ -28,7 +28,7 @@ use super::column::{Kind, Origin};
 use super::meaning::Meaning;
 use super::opened::{Once, Opened, Table};
 use super::selection::Selection;
-use super::text::{MAX_LINE, Text, TextBlock, TextFile};
+use super::text::{MAX_LINE, Text, TextBlock, TextFile, block_bytes};
 use super::unit::{Unit, Units};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time::DateOrder;
@@ -38,10 +38,6 @@ const SAMPLE: usize = 1 << 20;
 const LONG_SAMPLE: usize = 16 << 20;
 /// The fewest lines that a sample should have.
 const SAMPLE_LINES: usize = 32;
-/// A block has this many bytes for each column, within these limits.
-const BLOCK_BYTES_PER_COLUMN: usize = 16 << 10;
-const MIN_BLOCK: usize = 4 << 20;
-const MAX_BLOCK: usize = 32 << 20;
 
 const NUL: &str = "it has a NUL byte, which text never has";
 
@@ -85,12 +81,11 @@ fn sample(text: &mut Text, delimiter: Option<u8>, meaning: &Meaning) -> Result<(
 
 pub(super) fn open(
     file: TextFile,
-    pipe: Option<Box<dyn Read + Send>>,
+    mut text: Text,
+    is_pipe: bool,
     delimiter: Option<u8>,
     meaning: &Meaning,
 ) -> Result<Opened<'static>> {
-    let is_pipe = pipe.is_some();
-    let mut text = file.open(pipe)?;
     let (mut dialect, rows, is_all) = sample(&mut text, delimiter, meaning)?;
     // A column that has shown no value yet is read as numbers, and is left out if it never has one.
     for column in &mut dialect.columns {
@@ -114,7 +109,7 @@ impl Csv {
             return Err(super::blob::changed());
         }
         text.take(start);
-        let length = (self.dialect.columns.len() * BLOCK_BYTES_PER_COLUMN).clamp(MIN_BLOCK, MAX_BLOCK);
+        let length = block_bytes(self.dialect.columns.len());
         Ok(std::iter::from_fn(move || text.block(length, Some(syntax.delimiter)).transpose()))
     }
 
