@@ -1,10 +1,6 @@
 """S3, against moto on loopback, behind a proxy that counts requests and can spoil them."""
 
-import http.client
-import http.server
 import json
-import logging
-import threading
 import urllib.parse
 from pathlib import Path
 
@@ -14,49 +10,26 @@ import pandas as pd
 import pytest
 from conftest import assert_same, command_fit, mixed, run
 from deltalake import DeltaTable, write_deltalake
-from moto.server import ThreadedMotoServer
+from servers import moto_port, serving
 
 KEY, SECRET = "dummy-access-key", "dummy-secret-key"
 
 
 @pytest.fixture(scope="module")
 def server():
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    moto.start()
-    yield moto.get_host_and_port()[1]
-    moto.stop()
-
-
-class Proxy(http.server.BaseHTTPRequestHandler):
-    def relay(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests.append(f"{self.command} {self.path}")
-        fault = self.server.fault(self)
-        if fault == "drop":
-            return
-        if isinstance(fault, tuple):
-            status, headers, data = fault[0], [("Content-Length", len(fault[1]))], fault[1].encode()
-        else:
-            upstream = http.client.HTTPConnection("127.0.0.1", self.server.upstream)
-            upstream.request(self.command, self.path, body, dict(self.headers))
-            response = upstream.getresponse()
-            status, headers, data = response.status, response.getheaders(), response.read()
-            upstream.close()
-        self.send_response_only(status)
-        for name, value in headers:
-            self.send_header(name, value)
-        self.end_headers()
-        self.server.sent += self.wfile.write(data[: len(data) // 2] if fault == "cut" else data)
-
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+    with moto_port() as port:
+        yield port
 
 
 @pytest.fixture
-def s3(server):
-    proxy = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Proxy)
-    proxy.upstream, proxy.requests, proxy.sent, proxy.fault = server, [], 0, lambda request: None
-    endpoint = f"http://127.0.0.1:{proxy.server_port}"
+def proxy(server):
+    with serving(server) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def s3(server, proxy):
+    endpoint = f"http://{proxy.host}"
     # Even the metadata address points at the proxy, where a request to it would be seen.
     proxy.bare = {"AWS_ENDPOINT_URL": endpoint, "AWS_METADATA_ENDPOINT": endpoint}
     proxy.env = proxy.bare | {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
@@ -68,9 +41,7 @@ def s3(server):
         mixed(seed=k).to_parquet(f"d/day={k}/part.parquet", row_group_size=1000)
         proxy.client.upload_file(f"d/day={k}/part.parquet", "data", f"d/day={k}/part.parquet")
     proxy.client.put_object(Bucket="data", Key="d/_SUCCESS", Body=b"done")
-    threading.Thread(target=proxy.serve_forever, daemon=True).start()
-    yield proxy
-    proxy.shutdown()
+    return proxy
 
 
 def test_prefixes_globs_and_outputs(s3):

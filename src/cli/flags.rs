@@ -44,7 +44,7 @@ pub struct Printing {
 
 #[derive(Args)]
 pub struct FitFlags {
-    /// Files, folders, globs or s3:// addresses; - is stdin
+    /// Files, folders, globs or addresses (s3, gs, az, abfss, https); - is stdin
     #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
     pub input: Vec<String>,
     /// Where the model goes
@@ -91,7 +91,7 @@ impl From<Period> for Window {
 pub struct PredictFlags {
     #[command(flatten)]
     pub using: Using,
-    /// Files, folders, globs or s3:// addresses; - is stdin
+    /// Files, folders, globs or addresses (s3, gs, az, abfss, https); - is stdin
     #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
     pub input: Vec<String>,
     /// A .parquet or .csv file; - is CSV on stdout
@@ -117,7 +117,7 @@ pub struct PredictFlags {
 pub struct EvaluateFlags {
     #[command(flatten)]
     pub using: Using,
-    /// Files, folders, globs or s3:// addresses; - is stdin
+    /// Files, folders, globs or addresses (s3, gs, az, abfss, https); - is stdin
     #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
     pub input: Vec<String>,
     /// Also give the coverage and the width of prediction intervals of this probability; the model needs --posterior
@@ -134,7 +134,7 @@ pub struct EvaluateFlags {
 
 #[derive(Args)]
 pub struct ScanFlags {
-    /// Files, folders, globs or s3:// addresses; - is stdin
+    /// Files, folders, globs or addresses (s3, gs, az, abfss, https); - is stdin
     #[arg(long, short, value_name = "PATH", num_args = 1.., required = true)]
     pub input: Vec<String>,
     /// The .moments file to write
@@ -202,7 +202,7 @@ pub struct ExportFlags {
     /// The memory budget, such as 512M or 4G (default: half of what the machine allows)
     #[arg(long, value_name = "SIZE", value_parser = crate::settings::parse::size)]
     pub memory: Option<usize>,
-    /// Let S3 credentials come from the instance metadata service
+    /// Let credentials for S3, Google Cloud or Azure come from the instance metadata service
     #[arg(long)]
     pub instance_credentials: bool,
 }

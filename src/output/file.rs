@@ -1,4 +1,4 @@
-//! Writing a file so that it appears whole or not at all, on disk or in S3.
+//! Writing a file so that it appears whole or not at all, on disk or in an object store.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -10,7 +10,7 @@ use atomic_write_file::AtomicWriteFile;
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::settings::Reading;
 use crate::source::blob::Destination;
-use crate::source::s3;
+use crate::source::{cloud, is_address};
 
 /// The most links that Linux follows.
 const MAX_LINKS: usize = 40;
@@ -64,7 +64,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// Starts the file `name`, which may be `-` for stdout or an `s3://` address.
+    /// Starts the file `name`, which may be `-` for stdout or an address in an object store.
     pub fn create(name: &str, reading: &Reading) -> Result<Self> {
         Self::create_like(name, name, reading)
     }
@@ -73,7 +73,7 @@ impl Output {
     pub fn create_like(name: &str, model: &str, reading: &Reading) -> Result<Self> {
         let destination = match name {
             "-" | "/dev/stdout" => Ok(Box::new(Direct(std::io::stdout())) as Box<dyn Destination>),
-            _ if s3::is_address(name) => s3::create(name, reading),
+            _ if is_address(name) => cloud::create(name, reading),
             _ => create_local(name, Path::new(model)),
         };
         let destination = destination.map_err(|error| error.in_file(name))?;
@@ -124,7 +124,7 @@ pub(super) fn is_descriptor(path: &Path) -> bool {
 pub(super) fn replaceable_file(name: &str) -> Option<PathBuf> {
     let path = Path::new(name);
     let is_special = path.metadata().is_ok_and(|metadata| is_descriptor(path) || !metadata.is_file());
-    if is_special || matches!(name, "-" | "/dev/stdout") || s3::is_address(name) {
+    if is_special || matches!(name, "-" | "/dev/stdout") || is_address(name) {
         return None;
     }
     links_from(path).pop()

@@ -9,7 +9,7 @@ use super::file::is_descriptor;
 use crate::runtime::error::{Error, Result};
 use crate::settings::Reading;
 use crate::source::blob::{Found, Location};
-use crate::source::{find_one, holds_rows, s3};
+use crate::source::{Address, find_one, holds_rows};
 
 /// The bytes at the start of a file that show what it is.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -25,10 +25,9 @@ fn id_behind(stream: impl AsFd) -> Option<(u64, u64)> {
     file_id(File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata())
 }
 
-/// Whether `output` is the S3 address of `input`, under any scheme.
+/// Whether `output` is the address of `input`, under any scheme.
 fn is_same_object(output: &str, input: &Found) -> bool {
-    let bucket_and_key = output.split_once("://").map(|(_scheme, rest)| rest);
-    s3::is_address(output) && bucket_and_key == input.name.strip_prefix("s3://")
+    Address::parse(output).is_ok_and(|address| address.identity() == input.identity)
 }
 
 /// Fails if writing `output` would change one of `inputs`, under any name, or the target file.

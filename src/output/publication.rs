@@ -27,7 +27,7 @@ pub struct Publication<'a> {
     name: &'a str,
     reading: &'a Reading,
     monitor: &'a Monitor,
-    /// It shows early that the output can be written, and is used where there is no lock, as in S3.
+    /// It shows early that the output can be written, and is used where there is no lock, as in an object store.
     output: Output,
     lock: Option<Locked>,
     /// Behind a gate, the stamp of the model that was at the output when the run began.

@@ -3,6 +3,8 @@
 
 use std::fmt;
 
+use crate::runtime::secrets::without_secrets;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -75,10 +77,10 @@ impl Error {
         Self::input(format!("the file is damaged or cut short ({cause}); restore or rewrite it"))
     }
 
-    /// Names the file, unless an inner layer already has.
+    /// Names the file, unless an inner layer already has. An address is named without its secrets.
     pub(crate) fn in_file(mut self, file: impl fmt::Display) -> Self {
         if self.0.kind != ErrorKind::Cancelled {
-            self.0.file.get_or_insert_with(|| file.to_string());
+            self.0.file.get_or_insert_with(|| without_secrets(&file.to_string()));
         }
         self
     }

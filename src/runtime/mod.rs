@@ -6,6 +6,7 @@ pub mod error;
 pub mod hash;
 pub mod monitor;
 pub mod panics;
+pub mod secrets;
 pub mod shelf;
 pub mod time;
 pub mod unicode;

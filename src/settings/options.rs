@@ -265,7 +265,7 @@ pub struct Reading {
     #[arg(long, value_name = "OLD=NEW")]
     #[serde(skip)]
     pub rename: Vec<Rename>,
-    /// Let S3 credentials come from the instance metadata service
+    /// Let credentials for S3, Google Cloud or Azure come from the instance metadata service
     #[arg(long)]
     #[serde(skip)]
     pub instance_credentials: bool,

@@ -16,15 +16,16 @@ use object_store::local::LocalFileSystem;
 use url::Url;
 
 use super::cast::strictly;
+use super::cloud::Bucket;
 use super::delta_engine::KeepingEscapes;
 use super::meaning::Holder;
 use super::partition::{Constant, folder_values};
-use super::s3::Bucket;
 use super::table_column::{TableColumn, TableType};
 use super::tables::{DeletedRows, InTable};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::hash::fingerprint;
 use crate::runtime::panics::outside_decoder;
+use crate::runtime::secrets::without_secrets;
 
 /// Each live file's path, or its key in the bucket, with what the log says of it.
 pub type LiveFiles = Vec<(String, InTable)>;
@@ -110,12 +111,13 @@ impl Log {
     }
 
     fn path_of(&self, file: &ScanFile) -> Result<String> {
-        let is_beside =
-            |url: &Url| url.host() == self.root.host() && (url.scheme() == "file") == (self.root.scheme() == "file");
+        let is_beside = |url: &Url| {
+            url.authority() == self.root.authority() && (url.scheme() == "file") == (self.root.scheme() == "file")
+        };
         let url = self.root.join(&file.path).ok().filter(is_beside).ok_or_else(|| {
             Error::input(format!(
                 "this Delta table has a file in another store, {}; export its rows to Parquet",
-                file.path
+                without_secrets(&file.path)
             ))
         })?;
         let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();

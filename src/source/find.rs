@@ -1,15 +1,15 @@
-//! Turns files, folders, globs and `s3://` addresses into a sorted list of files.
+//! Turns files, folders, globs and addresses into a sorted list of files.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::address::is_pattern;
+use super::address::{is_address, is_pattern};
 use super::blob::Found;
 use super::clutter;
 use super::listing::Listing;
 use super::tables::{self, InTable, MARKER_FOLDERS, TableFormat};
-use super::{delta, s3};
+use super::{cloud, delta};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::settings::Reading;
 
@@ -41,8 +41,8 @@ pub fn find(paths: &[String], reading: &Reading) -> Result<Listing> {
 
 /// The one file at exactly this path or address, if there is one.
 pub fn find_one(path: &str, reading: &Reading) -> Result<Option<Found>> {
-    if s3::is_address(path) {
-        s3::find_one(path, reading).map_err(|error| error.in_file(path))
+    if is_address(path) {
+        cloud::find_one(path, reading).map_err(|error| error.in_file(path))
     } else {
         Path::new(path).is_file().then(|| local_file(path.into())).transpose()
     }
@@ -94,12 +94,14 @@ impl Finder {
         if path == "-" {
             self.listing.files.push(Found::pipe(None));
             Ok(())
-        } else if s3::is_address(path) {
-            s3::list(path, reading, &mut self.listing)
+        } else if is_address(path) {
+            cloud::list(path, reading, &mut self.listing)
         } else if Path::new(path).exists() {
             self.add_named(path.into(), false)
         } else if let Some((scheme, _)) = path.split_once("://") {
-            Err(Error::input(format!("{scheme}:// addresses are not read; give a local path, or an s3:// address")))
+            Err(Error::input(format!(
+                "{scheme}:// addresses are not read; give a path, or an s3, gs, az, abfss or https address"
+            )))
         } else if is_pattern(path) {
             self.add_matches(path)
         } else {

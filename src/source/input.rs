@@ -22,7 +22,7 @@ pub(super) enum Data<'a> {
 }
 
 impl<'a> Input<'a> {
-    /// Files, folders, globs and `s3://` addresses. `-` is stdin.
+    /// Files, folders, globs, and addresses in S3, Google Cloud Storage, Azure or on the web. `-` is stdin.
     pub fn paths<P: AsRef<std::path::Path>>(paths: impl IntoIterator<Item = P>) -> Self {
         Self(Data::Paths(paths.into_iter().map(|path| path.as_ref().display().to_string()).collect()))
     }
@@ -71,10 +71,11 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// The names of the files that it stands for, in the order in which they are read.
+    /// The names of the files that it stands for, in the order in which they are read. They are for
+    /// opening the files again, not for showing: an `https://` address keeps its password and its signature.
     #[doc(hidden)]
     pub fn file_names(&self, reading: &Reading) -> Result<Vec<String>> {
-        Ok(self.list(reading)?.files.into_iter().map(|file| file.name).collect())
+        Ok(self.list(reading)?.files.iter().map(|file| file.whole_name().to_owned()).collect())
     }
 
     /// The files that it names, or none if it is in memory.

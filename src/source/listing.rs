@@ -1,4 +1,4 @@
-//! The result of a search for files, on disk or in S3.
+//! The result of a search for files, on disk or in a store.
 
 use super::blob::Found;
 use super::clutter::PassedOver;

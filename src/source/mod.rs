@@ -8,6 +8,8 @@ mod batch;
 pub mod blob;
 mod breaks;
 mod cast;
+#[cfg_attr(not(feature = "s3"), path = "no_cloud/mod.rs")]
+pub mod cloud;
 mod clutter;
 mod column;
 mod convert;
@@ -35,8 +37,6 @@ mod opened;
 mod parquet;
 mod partition;
 mod projection;
-#[cfg_attr(not(feature = "s3"), path = "no_s3/mod.rs")]
-pub mod s3;
 mod selection;
 mod sparse_view;
 mod svmlight;
@@ -47,6 +47,7 @@ mod time_types;
 mod unit;
 mod zip;
 
+pub use address::{Address, is_address};
 pub use batch::{Batch, Locate};
 pub use cast::{as_lists, as_numbers, as_text, plain, strictly};
 pub use clutter::PassedOver;

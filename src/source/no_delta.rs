@@ -12,6 +12,6 @@ pub fn local(_: &Path, _: &str) -> Result<LiveFiles> {
 }
 
 #[cfg(feature = "s3")]
-pub fn remote(_: &super::s3::Bucket, root: &str) -> Result<LiveFiles> {
+pub fn remote(_: &super::cloud::Bucket, root: &str) -> Result<LiveFiles> {
     local(Path::new(root), root)
 }

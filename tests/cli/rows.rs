@@ -360,7 +360,7 @@ fn a_file_that_cannot_be_read_names_its_cause() {
         format!("{:<117}\n", "{'descr': [('x', '<f8'), ('y', '<f8')], 'fortran_order': False, 'shape': (1,), }");
     folder.write("t.npy", [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &[0; 16]].concat());
     folder.fails("-i t.npy", 1, &["structured"]);
-    folder.fails("-i gs://bucket/key", 1, &["gs://", "not read"]);
+    folder.fails("-i hdfs://cluster/key", 1, &["hdfs://", "not read"]);
 }
 
 #[test]

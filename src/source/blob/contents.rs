@@ -1,4 +1,4 @@
-//! A file's bytes by position, whether they are on disk, in S3 or already in memory.
+//! A file's bytes by position, whether they are on disk, in a store or already in memory.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::ranges::{REQUEST, joined};
 use crate::runtime::error::{Error, Result};
-use crate::source::s3;
+use crate::source::cloud;
 
 enum Backing {
     Local {
@@ -19,7 +19,7 @@ enum Backing {
         path: PathBuf,
         name: String,
     },
-    Remote(s3::Object),
+    Remote(cloud::Object),
     Held {
         /// The parts of the file that are in memory, each after its offset. The offsets ascend.
         pieces: Vec<(u64, Bytes)>,
@@ -41,7 +41,7 @@ impl Blob {
         Ok(Self { backing: Arc::new(backing), size })
     }
 
-    pub(super) fn remote(object: s3::Object, size: u64) -> Self {
+    pub(super) fn remote(object: cloud::Object, size: u64) -> Self {
         Self { backing: Arc::new(Backing::Remote(object)), size }
     }
 

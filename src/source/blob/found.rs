@@ -10,17 +10,17 @@ use std::time::SystemTime;
 use super::changed::changed;
 use super::contents::Blob;
 use crate::runtime::error::{Error, Result};
-use crate::source::s3;
+use crate::source::cloud;
 use crate::source::tables::InTable;
 
-/// The bytes that each request fetches when an object in S3 is read in order.
+/// The bytes that each request fetches when an object in a store is read in order.
 const STREAM_BUFFER: usize = 4 << 20;
 
 #[derive(Clone)]
 pub enum Location {
     Local(PathBuf, Written),
     #[cfg_attr(not(feature = "s3"), expect(dead_code, reason = "no address is ever listed"))]
-    Remote(s3::Object),
+    Remote(cloud::Object),
     /// Stdin, or a named pipe.
     Pipe(Option<PathBuf>),
 }
@@ -84,6 +84,14 @@ impl Found {
         Self { stamp: format!("{} {:x}", self.stamp, table.stamp), in_table: Some(table), ..self }
     }
 
+    /// Its name, with the secrets that it takes to open it.
+    pub(in crate::source) fn whole_name(&self) -> &str {
+        match &self.location {
+            Location::Remote(object) => object.whole_address().unwrap_or(&self.name),
+            _ => &self.name,
+        }
+    }
+
     pub fn path(&self) -> Option<&Path> {
         if let Location::Local(path, _) = &self.location { Some(path) } else { None }
     }
@@ -94,7 +102,7 @@ impl Found {
             Location::Local(path, written) if !path.metadata().is_ok_and(|now| Written::of(&now) == *written) => {
                 Err(changed().in_file(&self.name))
             }
-            // Every request for an object names its ETag.
+            // Every request for an object is held to its version.
             _ => Ok(()),
         }
     }

@@ -1,4 +1,4 @@
-//! Where a file is, and its bytes by position, whether on disk, in S3 or already fetched.
+//! Where a file is, and its bytes by position, whether on disk, in a store or already fetched.
 
 mod changed;
 mod contents;

@@ -9,7 +9,7 @@ use crate::runtime::error::{Error, Result};
 use crate::runtime::panics::outside_decoder;
 use crate::source::blob::Blob;
 
-/// A compressed buffer in S3 is taken to need this many times its size, as a request for each true length would take
+/// A compressed buffer in a store is taken to need this many times its size, as a request for each true length would take
 /// longer than the data.
 const ASSUMED_EXPANSION: usize = 4;
 /// A view array is not believed to have more buffers than this.

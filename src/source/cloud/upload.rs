@@ -1,4 +1,4 @@
-//! Uploads to S3. An object appears whole, once it is committed.
+//! Uploads to an object store. An object appears whole, once it is committed.
 
 use std::io::Write;
 use std::sync::Arc;

@@ -9,9 +9,11 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 use super::bucket::{Bucket, path};
 use super::object::Object;
 use super::odd_keys::true_key;
+use super::web::Link;
 use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::secrets::without_secrets;
 use crate::settings::Reading;
-use crate::source::address::is_pattern;
+use crate::source::address::{Service, is_pattern};
 use crate::source::blob::{Found, Location};
 use crate::source::listing::Listing;
 use crate::source::tables::{self, MARKER_FOLDERS, TableFormat};
@@ -96,17 +98,28 @@ impl Bucket {
     }
 
     fn found(self: &Arc<Self>, object: ObjectMeta) -> Found {
-        let name = self.address(object.location.as_ref());
-        let version = object.e_tag.clone().unwrap_or_else(|| object.last_modified.to_rfc3339());
-        let size = object.size;
-        let location = Location::Remote(Object { bucket: self.clone(), metadata: Arc::new(object) });
-        let stamp = format!("{size} {version}");
-        Found { identity: name.clone(), name, location, size, stamp, changed: None, in_table: None }
+        let key = object.location.as_ref();
+        let (name, identity) = (self.address(key), self.identity(key));
+        found(Object { bucket: self.clone(), metadata: Arc::new(object), link: None }, name, identity)
     }
+}
+
+fn found(object: Object, name: String, identity: String) -> Found {
+    let (size, stamp) = (object.metadata.size, object.stamp());
+    Found { name, identity, location: Location::Remote(object), size, stamp, changed: None, in_table: None }
+}
+
+fn find_on_web(address: &str) -> Result<Found> {
+    let link = Link::parse(address)?;
+    let identity = link.identity();
+    Ok(found(Object::on_web(link)?, without_secrets(address), identity))
 }
 
 /// The object with exactly this address, if there is one.
 pub fn find_one(address: &str, reading: &Reading) -> Result<Option<Found>> {
+    if Service::of(address) == Some(Service::Web) {
+        return find_on_web(address).map(Some);
+    }
     let (bucket, key) = Bucket::of(address, reading)?;
     let object = if key.is_empty() || key.ends_with('/') { None } else { bucket.head(key)? };
     Ok(object.map(|object| bucket.found(object)))
@@ -170,6 +183,10 @@ fn tables_among<'a>(objects: impl Iterator<Item = &'a ObjectMeta>) -> HashMap<St
 }
 
 pub fn list(address: &str, reading: &Reading, listing: &mut Listing) -> Result<()> {
+    if Service::of(address) == Some(Service::Web) {
+        listing.files.push(find_on_web(address)?);
+        return Ok(());
+    }
     let (bucket, key) = Bucket::of(address, reading)?;
     bucket.check_doubled_slash(key)?;
     let wanted = Wanted::new(&bucket, key)?;

@@ -37,18 +37,27 @@ pub fn true_key(listed: &str) -> String {
     Vec::from_iter(listed.split('/').map(true_part)).join("/")
 }
 
+/// The tags around each key of a listing, if `query` asks for one. Google's listings are as Amazon's.
+fn key_tags(query: &str) -> Option<[&'static str; 2]> {
+    query.split('&').find_map(|pair| match pair {
+        "list-type=2" => Some(["<Key>", "</Key>"]),
+        "comp=list" => Some(["<Name>", "</Name>"]),
+        _ => None,
+    })
+}
+
 /// The XML of a listing, with a stand-in for each odd key.
-fn with_stand_ins(listing: &str) -> String {
+fn with_stand_ins(listing: &str, [start, end]: [&str; 2]) -> String {
     let mut result = String::with_capacity(listing.len());
     let mut rest = listing;
-    while let Some((before, after)) = rest.split_once("<Key>")
-        && let Some((written, after)) = after.split_once("</Key>")
+    while let Some((before, after)) = rest.split_once(start)
+        && let Some((written, after)) = after.split_once(end)
     {
         let key = match unescape(written) {
             Ok(key) => escape(stand_in(&key)),
             Err(_) => written.into(),
         };
-        result.extend([before, "<Key>", &key, "</Key>"]);
+        result.extend([before, start, &key, end]);
         rest = after;
     }
     result + rest
@@ -70,13 +79,11 @@ struct Client(HttpClient);
 #[async_trait]
 impl HttpService for Client {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let is_listing = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "list-type=2"));
+        let tags = request.uri().query().and_then(key_tags);
         let response = self.0.execute(request).await?;
-        if !is_listing || !response.status().is_success() {
-            return Ok(response);
-        }
+        let (Some(tags), true) = (tags, response.status().is_success()) else { return Ok(response) };
         let (head, body) = response.into_parts();
-        let listing = with_stand_ins(&String::from_utf8_lossy(&body.bytes().await?));
+        let listing = with_stand_ins(&String::from_utf8_lossy(&body.bytes().await?), tags);
         Ok(HttpResponse::from_parts(head, listing.into()))
     }
 }

@@ -1,10 +1,9 @@
-//! What stands for S3 in a build without the `s3` feature: every address is refused.
+//! What stands for the object stores in a build without the `s3` feature: every address is refused.
 
 mod object;
 
 pub use self::object::Object;
 use self::object::refusal;
-pub use super::address::is_s3_address as is_address;
 use super::blob::{Destination, Found};
 use super::listing::Listing;
 use crate::runtime::error::Result;
