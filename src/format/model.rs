@@ -265,14 +265,14 @@ impl Model {
     /// How a model's file starts.
     pub(crate) const START: &[u8] = b"{";
 
-    /// Writes the model's file atomically. `path` may be an `s3://` address.
+    /// Writes the model's file atomically. `path` may be an address in an object store.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref().display().to_string();
         check_not_data(&path, Self::START, &Reading::default())?;
         Output::create(&path, &Reading::default())?.finish(|writer| self.write(writer))
     }
 
-    /// Reads a model's file. `path` may be an `s3://` address.
+    /// Reads a model's file. `path` may be an address in an object store.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let file = Self::locate(&path.as_ref().display().to_string(), &Reading::default())?;
         Self::read(&file, Budget::new(Some(usize::MAX)))

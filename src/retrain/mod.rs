@@ -26,7 +26,7 @@ use crate::state::State;
 /// Without a gate, the old model may take one part in this many of the budget.
 const MOST_SHARE_UNGATED: usize = 50;
 
-/// Fits a model and publishes it at `output`, which may be an `s3://` address.
+/// Fits a model and publishes it at `output`, which may be an address in an object store.
 ///
 /// A model that did not converge, or that the quality gate refuses, is saved beside `output`
 /// instead: see the summary's `outcome`, or its [`failure`](crate::summary::Summary::failure).

@@ -1,5 +1,7 @@
 //! Addresses as they may be shown and stored: without a user's name and password, and without a signature.
 
+/// How the schemes of object stores start. Any other address is treated as one on the web.
+const STORES: [&str; 5] = ["s3", "gs", "gcs", "az", "abfs"];
 /// The names of the parameters that hold a signature in S3, Google Cloud Storage and Azure, in lower case.
 const SIGNATURES: [&str; 2] = ["sig=", "signature="];
 
@@ -19,7 +21,7 @@ fn end_of_user(rest: &str, is_web: bool) -> Option<usize> {
 /// signature follows it.
 pub fn without_secrets(name: &str) -> String {
     let Some((scheme, rest)) = name.split_once("://") else { return name.to_owned() };
-    let is_web = scheme.to_ascii_lowercase().contains("http");
+    let is_web = !STORES.iter().any(|store| scheme.starts_with(store));
     let rest = &rest[end_of_user(rest, is_web).unwrap_or(0)..];
     let is_signed = |query: &str| SIGNATURES.iter().any(|name| query.to_ascii_lowercase().contains(name));
     let shown = match rest.split_once(if is_web { &['?', '#'][..] } else { &['?'] }) {
@@ -38,6 +40,7 @@ mod tests {
         for (name, shown) in [
             ("https://me:pw@host:8443/a@b.csv?token=1#x", "https://host:8443/a@b.csv"),
             ("https://token@host/a.csv", "https://host/a.csv"),
+            ("postgres://host/shop?password=1", "postgres://host/shop"),
             ("s3://key:se/cret@bucket/a.csv", "s3://bucket/a.csv"),
             ("az://box/a.csv?sv=1&sig=abc", "az://box/a.csv"),
             ("s3://bucket/a.csv?X-Amz-Signature=abc", "s3://bucket/a.csv"),

@@ -70,9 +70,7 @@ pub(super) fn open(file: TextFile, mut text: Text, is_pipe: bool, meaning: &Mean
 }
 
 impl Json {
-    fn units_of(&self, mut text: Text, selection: Selection) -> Units<'_> {
-        // The survey of a file has seen every key, and no new key changes a prediction.
-        let refuses_new_keys = self.pipe.is_some() && !selection.is_every_row;
+    fn units_of(&self, mut text: Text, selection: Selection, refuses_new_keys: bool) -> Units<'_> {
         let reader = Arc::new(BlockReader::new(&self.shape, selection, refuses_new_keys));
         let length = block_bytes(self.shape.width());
         let blocks = std::iter::from_fn(move || lines::next_block(&mut text, length, self.file.budget).transpose());
@@ -91,7 +89,9 @@ impl Table for Json {
             Some(pipe) => pipe.take()?,
             None => self.file.open(None)?,
         };
-        Ok(self.units_of(text, selection))
+        // The survey of a file has seen every key, and no new key changes a prediction.
+        let refuses_new_keys = self.pipe.is_some() && !selection.is_every_row;
+        Ok(self.units_of(text, selection, refuses_new_keys))
     }
 
     fn head(&self, selection: Selection, length: usize) -> Result<Units<'_>> {
@@ -99,7 +99,7 @@ impl Table for Json {
         let mut text = pipe.take()?;
         let (head, _) = head_of(&mut text, length)?;
         pipe.put_back(text);
-        Ok(self.units_of(head, selection))
+        Ok(self.units_of(head, selection, false))
     }
 
     fn is_text(&self) -> bool {

@@ -60,11 +60,11 @@ fn wanted_type(shape: &Shape, paths: &[&[usize]]) -> DataType {
     if paths.iter().any(|path| path.is_empty()) {
         return shape.data_type(&DataType::Utf8);
     }
-    let field = |(child, (key, shape)): (usize, (&Box<str>, &Shape))| {
+    let fields = shape.keys.iter().enumerate().map(|(child, (key, shape))| {
         let paths = Vec::from_iter(paths.iter().filter_map(|path| path.strip_prefix(&[child])));
         Field::new(&**key, wanted_type(shape, &paths), true)
-    };
-    DataType::Struct(shape.keys.iter().enumerate().map(field).collect())
+    });
+    DataType::Struct(fields.collect())
 }
 
 /// What the blocks of one pass over a file share.
