@@ -1,14 +1,14 @@
 //! The memory budget: what a run may hold, and the refusal when a job needs more.
 
-use std::path::Path;
 use std::sync::LazyLock;
 
 use rustix::process::{Resource, getrlimit};
-use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::runtime::error::{Error, ErrorKind, Result};
+use crate::runtime::system::{control_group_limit, peak_with_parents};
+pub use crate::runtime::system::{peak_memory, release_free_memory};
 
-const KIB: u64 = 1 << 10;
 const MIB: usize = 1 << 20;
 const MIB_PER_GIB: usize = 1 << 10;
 /// The program's code, stack and small allocations. Of the code, from 18 to 27 MiB are resident, by the size of the pages
@@ -70,7 +70,7 @@ impl Budget {
     /// memory again costs time.
     pub fn release_free_memory(self) {
         const SMALL_SHARE: u64 = 8;
-        if usage(libc::RUSAGE_SELF).ru_maxrss as u64 * KIB > self.total as u64 / SMALL_SHARE {
+        if peak_with_parents() > self.total as u64 / SMALL_SHARE {
             release_free_memory();
         }
     }
@@ -121,30 +121,11 @@ fn program_bytes(budget: usize) -> usize {
 /// The machine's memory in bytes, or the least limit that is set for the process.
 fn allowed_memory() -> u64 {
     let only_ram = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-    let Ok(mut system) = System::new_with_specifics(only_ram) else {
+    let Ok(system) = System::new_with_specifics(only_ram) else {
         return UNKNOWN_MACHINE_BYTES;
     };
-    let group = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let inherited = inherited_limit(Path::new("/sys/fs/cgroup"), &group);
-    let limits =
-        [container_limit(&mut system), inherited, getrlimit(Resource::As).current, getrlimit(Resource::Data).current];
+    let limits = [control_group_limit(), getrlimit(Resource::As).current, getrlimit(Resource::Data).current];
     limits.into_iter().flatten().fold(system.total_memory(), u64::min)
-}
-
-/// The least limit of a process's control group (version 2) and of those above it. `groups` is the process's list of them.
-///
-/// `sysinfo` does not read `memory.high`, and gives up at a group that has no memory controller of its own.
-fn inherited_limit(root: &Path, groups: &str) -> Option<u64> {
-    let group = Path::new(groups.lines().find_map(|line| line.strip_prefix("0::/"))?);
-    let files =
-        group.ancestors().flat_map(|group| ["memory.max", "memory.high"].map(|name| root.join(group).join(name)));
-    files.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min()
-}
-
-fn container_limit(system: &mut System) -> Option<u64> {
-    let pid = sysinfo::get_current_pid().ok()?;
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
-    Some(system.process(pid)?.cgroup_limits()?.total_memory)
 }
 
 /// A size as `--memory` takes it, rounded up.
@@ -153,64 +134,9 @@ pub fn size_text(bytes: usize) -> String {
     if mib < 10 * MIB_PER_GIB { format!("{mib}M") } else { format!("{}G", mib.div_ceil(MIB_PER_GIB)) }
 }
 
-/// The most resident memory that this process has held, in bytes.
-pub fn peak_memory() -> u64 {
-    // Linux carries `ru_maxrss` over from the parent process, so its own account comes first.
-    if let Some(kib) = linux_peak_kib() {
-        return kib * KIB;
-    }
-    let unit = if cfg!(target_os = "macos") { 1 } else { KIB };
-    usage(libc::RUSAGE_SELF).ru_maxrss as u64 * unit
-}
-
-fn linux_peak_kib() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    peak.trim().strip_suffix(" kB")?.parse().ok()
-}
-
-/// The system's account of this process or thread.
-pub fn usage(who: libc::c_int) -> libc::rusage {
-    // SAFETY: `rusage` is plain integers, and `getrusage` writes only to it.
-    unsafe {
-        let mut usage = std::mem::zeroed();
-        libc::getrusage(who, &mut usage);
-        usage
-    }
-}
-
-/// Hands freed memory back to the system, so that the next stage of a run starts from what is in use.
-pub fn release_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it takes no pointer, and changes no memory that is in use.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_least_limit_of_a_group_and_its_parents_holds() {
-        let root = tempfile::tempdir().unwrap();
-        std::fs::create_dir_all(root.path().join("a/b/c")).unwrap();
-        for (group, limit) in [("a", "3000\n"), ("a/b", "2000\n"), ("a/b/c", "max\n")] {
-            std::fs::write(root.path().join(group).join("memory.high"), limit).unwrap();
-        }
-        assert_eq!(inherited_limit(root.path(), "1:cpu:/\n0::/a/b/c\n"), Some(2000));
-        assert_eq!(inherited_limit(root.path(), "0::/\n"), None);
-    }
-
-    #[test]
-    fn a_group_without_a_memory_controller_has_its_parents_limit() {
-        let root = tempfile::tempdir().unwrap();
-        std::fs::create_dir_all(root.path().join("slice/job")).unwrap();
-        std::fs::write(root.path().join("slice/memory.max"), "5000\n").unwrap();
-        std::fs::write(root.path().join("slice/memory.high"), "max\n").unwrap();
-        assert_eq!(inherited_limit(root.path(), "0::/slice/job\n"), Some(5000));
-    }
 
     #[test]
     fn the_budget_that_a_refusal_names_has_room() {

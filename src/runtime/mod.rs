@@ -8,6 +8,7 @@ pub mod monitor;
 pub mod panics;
 pub mod secrets;
 pub mod shelf;
+pub mod system;
 pub mod time;
 pub mod unicode;
 pub mod words;

@@ -12,6 +12,7 @@ use super::blob::ranges::joined;
 use super::blob::{Blob, changed};
 use crate::kernel::addresses;
 use crate::runtime::error::Result;
+use crate::runtime::system::faults_of_thread;
 
 /// The system maps up to a huge page around each page that is touched.
 pub const SLACK: usize = 2 << 20;
@@ -97,23 +98,17 @@ pub fn mapped_bytes(ranges: &[Range<u64>]) -> usize {
 }
 
 /// Whether the cache holds the middle of this range in pages so large that one fault maps more than the least.
-#[cfg(target_os = "linux")]
 pub fn has_large_pages(blob: &Blob, range: &Range<u64>) -> bool {
     let start = range.start + (range.end - range.start).saturating_sub(SLACK as u64) / 2;
     let Ok(sample) = map_or_fetch(blob, start..range.end.min(blob.size).min(start + SLACK as u64)) else {
         return false;
     };
-    let faults = || crate::runtime::budget::usage(libc::RUSAGE_THREAD).ru_minflt as usize;
-    let before = faults();
+    let Some(before) = faults_of_thread() else { return false };
     touch(&sample);
+    let Some(after) = faults_of_thread() else { return false };
     // With small pages, the faults would account for the whole sample. Under four fifths of it shows large ones.
-    let mapped_if_small = (faults() - before) * FAULT_AROUND;
+    let mapped_if_small = (after - before) * FAULT_AROUND;
     5 * mapped_if_small < 4 * sample.len()
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn has_large_pages(_: &Blob, _: &Range<u64>) -> bool {
-    false
 }
 
 /// The same bytes, with as much of these ascending ranges mapped as fits in `room` bytes.

@@ -1,11 +1,13 @@
 //! Measures the memory that a run holds. Jobs start by what they declare, but how many levels or groups a unit has is
 //! not known until it is read. The gauge shows when the declarations have fallen short.
+//!
+//! Only Linux tells the resident memory. Elsewhere the gauge stays at its least, and jobs go by what they declare.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
-use crate::runtime::budget::release_free_memory;
+use crate::runtime::system::{release_free_memory, resident_memory};
 
 /// What the program holds before it does anything, and what its code comes to in a run.
 const BYTES_AT_START: usize = 6 << 20;
@@ -21,30 +23,11 @@ static BEFORE_THE_COMMAND: OnceLock<usize> = OnceLock::new();
 /// Says that from now on all the memory of the process is the run's. Its allocator is then tuned to the budget, and a
 /// run that is measured to outgrow the budget is refused. A library can do neither to the program that calls it.
 pub fn take_over_memory() {
-    BEFORE_THE_COMMAND.get_or_init(|| Resident::now().unwrap_or_default().all);
+    BEFORE_THE_COMMAND.get_or_init(|| resident_memory().unwrap_or_default().all);
 }
 
 pub(super) fn is_command() -> bool {
     BEFORE_THE_COMMAND.get().is_some()
-}
-
-/// The resident memory of the process, in bytes.
-#[derive(Default)]
-struct Resident {
-    all: usize,
-    /// The part that is not mapped from files.
-    anonymous: usize,
-}
-
-impl Resident {
-    /// Only Linux says. Elsewhere the gauge stays at its least, and jobs go by what they declare.
-    fn now() -> Option<Self> {
-        let text = std::fs::read_to_string("/proc/self/statm").ok()?;
-        let mut fields = text.split(' ').skip(1);
-        let mut next = || Some(fields.next()?.parse::<usize>().ok()? * rustix::param::page_size());
-        let (all, of_files) = (next()?, next()?);
-        Some(Self { all, anonymous: all.saturating_sub(of_files) })
-    }
 }
 
 pub(super) struct Gauge {
@@ -62,13 +45,13 @@ pub(super) struct Gauge {
 impl Gauge {
     /// `held` is what the run holds already, as far as it knows.
     pub fn new(held: usize, concern: usize, threads: usize) -> Self {
-        let anonymous = Resident::now().unwrap_or_default().anonymous;
+        let anonymous = resident_memory().unwrap_or_default().anonymous;
         let callers = anonymous.saturating_sub(held.saturating_sub(CODE_BYTES));
         Self { callers, concern, threads, started: Instant::now(), latest: 0.into(), due: 0.into() }
     }
 
     fn measure(&self) -> usize {
-        let resident = Resident::now().unwrap_or_default();
+        let resident = resident_memory().unwrap_or_default();
         match BEFORE_THE_COMMAND.get() {
             Some(&before) => resident.all.saturating_sub(before) + BYTES_AT_START,
             None => resident.anonymous.saturating_sub(self.callers) + CODE_BYTES,

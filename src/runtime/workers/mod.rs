@@ -18,11 +18,11 @@ use self::gauge::{Gauge, is_command};
 pub use self::job::{Collector, Halt, Job, Need};
 use self::queue::Queue;
 use self::schedule::{Assignment, Ending, Finished, Schedule};
-use crate::runtime::allocator::limit_what_threads_keep;
 use crate::runtime::budget::{Budget, release_free_memory, size_text};
 use crate::runtime::error::{Error, ErrorKind, Result};
 use crate::runtime::monitor::{Event, Monitor};
 use crate::runtime::panics::own_code;
+use crate::runtime::system::limit_what_threads_keep;
 
 const MAX_THREADS: usize = 4096;
 /// The least that a worker is given for its stack and its allocator's arena.

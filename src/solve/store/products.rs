@@ -29,9 +29,8 @@ impl<T: bytemuck::Pod> Aligned<T> {
     pub fn new(length: usize) -> Result<Self> {
         let bytes = length * size_of::<T>();
         // A mapping cannot be empty.
-        let map = MmapMut::map_anon(bytes.max(1))?;
-        #[cfg(target_os = "linux")]
-        map.advise(memmap2::Advice::HugePage).ok();
+        let mut map = MmapMut::map_anon(bytes.max(1))?;
+        crate::runtime::system::ask_for_huge_pages(map.as_mut_ptr(), map.len());
         Ok(Self { map, bytes, element: PhantomData })
     }
 }

@@ -11,6 +11,7 @@ use bytes::Bytes;
 
 use super::ranges::{REQUEST, joined};
 use crate::runtime::error::{Error, Result};
+use crate::runtime::system;
 use crate::source::cloud;
 
 enum Backing {
@@ -114,11 +115,9 @@ impl Blob {
 
     /// Has the system read ranges that will be needed soon into its cache.
     pub fn read_ahead(&self, ranges: &[Range<u64>]) {
-        #[cfg(target_os = "linux")]
         if let Some((file, _)) = self.file() {
             for range in joined(ranges, u64::MAX) {
-                // This is only a hint, so a failure does not matter.
-                super::page_cache::read_ahead(file, range).ok();
+                system::read_ahead(file, range);
             }
         }
     }

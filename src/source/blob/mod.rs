@@ -4,8 +4,6 @@ mod changed;
 mod contents;
 mod destination;
 mod found;
-#[cfg(target_os = "linux")]
-mod page_cache;
 pub(super) mod ranges;
 
 pub use self::changed::changed;

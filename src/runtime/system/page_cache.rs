@@ -8,8 +8,8 @@ use std::ops::Range;
 use rustix::fs::{Advice, fadvise, sendfile};
 use rustix::io::{Errno, ReadWriteFlags, preadv2};
 
-use super::ranges::REQUEST;
-
+/// A range of this many bytes is read, not advised.
+const LONG_RANGE: u64 = 8 << 20;
 /// The bytes that one piece of advice covers. Linux cuts each request down to the device's read-ahead size.
 const ADVICE_BYTES: u64 = 1 << 20;
 
@@ -22,7 +22,7 @@ pub fn read_ahead(file: &File, range: Range<u64>) -> io::Result<()> {
     if !is_uncached(file, middle) && !is_uncached(file, range.end - 1) {
         return Ok(());
     }
-    if range.end - range.start < REQUEST { advise(file, range) } else { read_and_discard(file, range) }
+    if range.end - range.start < LONG_RANGE { advise(file, range) } else { read_and_discard(file, range) }
 }
 
 /// Whether reading the byte at `offset` would have to wait for the device.
