@@ -9,7 +9,7 @@ use super::file::is_descriptor;
 use crate::runtime::error::{Error, Result};
 use crate::settings::Reading;
 use crate::source::blob::{Found, Location};
-use crate::source::{find_one, holds_rows, s3};
+use crate::source::{Address, find_one, holds_rows};
 
 /// The bytes at the start of a file that show what it is.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -25,10 +25,9 @@ fn id_behind(stream: impl AsFd) -> Option<(u64, u64)> {
     file_id(File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata())
 }
 
-/// Whether `output` is the S3 address of `input`, under any scheme.
+/// Whether `output` is the address of `input`, under any scheme.
 fn is_same_object(output: &str, input: &Found) -> bool {
-    let bucket_and_key = output.split_once("://").map(|(_scheme, rest)| rest);
-    s3::is_address(output) && bucket_and_key == input.name.strip_prefix("s3://")
+    Address::parse(output).is_ok_and(|address| address.identity() == input.identity)
 }
 
 /// Fails if writing `output` would change one of `inputs`, under any name, or the target file.
@@ -57,11 +56,17 @@ fn head_of(output: &str, reading: &Reading) -> Option<Vec<u8>> {
     file.open().ok()?.bytes(0..file.size.min(HEAD_BYTES)).ok()
 }
 
+/// Whether one JSON object ends on the first line, and another starts on the second. A model is a single object.
+fn is_json_lines(head: &[u8]) -> bool {
+    let mut lines = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    lines.next().is_some_and(|line| line.ends_with(b"}")) && lines.next().is_some_and(|line| line.starts_with(b"{"))
+}
+
 /// Fails if `output` is a file of rows. `own_start` is how the kind of file that is about to be written starts.
 pub fn check_not_data(output: &str, own_start: &[u8], reading: &Reading) -> Result<()> {
     let head = head_of(output, reading).unwrap_or_default();
     let head = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head);
-    let is_own_kind = head.trim_ascii_start().starts_with(own_start);
+    let is_own_kind = head.trim_ascii_start().starts_with(own_start) && !is_json_lines(head);
     if !is_own_kind && holds_rows(output, head) {
         let message = "this is a data file, and the output would replace it; give another --output, or remove it first";
         return Err(Error::options(message).in_file(output));

@@ -1,4 +1,4 @@
-//! A file's bytes by position, whether they are on disk, in S3 or already in memory.
+//! A file's bytes by position, whether they are on disk, in a store or already in memory.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -11,7 +11,8 @@ use bytes::Bytes;
 
 use super::ranges::{REQUEST, joined};
 use crate::runtime::error::{Error, Result};
-use crate::source::s3;
+use crate::runtime::system;
+use crate::source::cloud;
 
 enum Backing {
     Local {
@@ -19,7 +20,7 @@ enum Backing {
         path: PathBuf,
         name: String,
     },
-    Remote(s3::Object),
+    Remote(cloud::Object),
     Held {
         /// The parts of the file that are in memory, each after its offset. The offsets ascend.
         pieces: Vec<(u64, Bytes)>,
@@ -41,7 +42,7 @@ impl Blob {
         Ok(Self { backing: Arc::new(backing), size })
     }
 
-    pub(super) fn remote(object: s3::Object, size: u64) -> Self {
+    pub(super) fn remote(object: cloud::Object, size: u64) -> Self {
         Self { backing: Arc::new(Backing::Remote(object)), size }
     }
 
@@ -114,11 +115,9 @@ impl Blob {
 
     /// Has the system read ranges that will be needed soon into its cache.
     pub fn read_ahead(&self, ranges: &[Range<u64>]) {
-        #[cfg(target_os = "linux")]
         if let Some((file, _)) = self.file() {
             for range in joined(ranges, u64::MAX) {
-                // This is only a hint, so a failure does not matter.
-                super::page_cache::read_ahead(file, range).ok();
+                system::read_ahead(file, range);
             }
         }
     }

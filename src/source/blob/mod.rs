@@ -1,11 +1,9 @@
-//! Where a file is, and its bytes by position, whether on disk, in S3 or already fetched.
+//! Where a file is, and its bytes by position, whether on disk, in a store or already fetched.
 
 mod changed;
 mod contents;
 mod destination;
 mod found;
-#[cfg(target_os = "linux")]
-mod page_cache;
 pub(super) mod ranges;
 
 pub use self::changed::changed;
