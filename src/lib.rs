@@ -54,7 +54,7 @@ mod tile;
 
 pub use fit::{Fit, fit, preview, scan};
 pub use model::{Model, Scoring};
-pub use retrain::retrain;
+pub use retrain::{publish, retrain};
 pub use runtime::allocator::HugePages;
 pub use runtime::error::{Error, ErrorKind, Result};
 pub use runtime::monitor::{Event, Monitor};

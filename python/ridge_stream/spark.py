@@ -195,7 +195,7 @@ def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
 
 def _absolute(names: list[str]) -> list[str]:
     """Executors run in folders of their own."""
-    return [name if name.startswith("s3://") else os.path.abspath(name) for name in names]
+    return [name if "://" in name else os.path.abspath(name) for name in names]
 
 
 def predict(model: "Ridge", data: DataFrame, column: str = "prediction") -> DataFrame:

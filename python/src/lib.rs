@@ -21,7 +21,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyList;
 use ridge_stream::input::{SkippedColumn, SparseView};
 use ridge_stream::summary::ShiftKind;
-use ridge_stream::{Input, Options, Scoring};
+use ridge_stream::{Error, ErrorKind, Input, Options, Scoring};
 
 use self::caller::Caller;
 use self::data::Data;
@@ -401,7 +401,7 @@ fn fit(py: Python, data: Bound<PyAny>, keywords: &Keywords) -> PyResult<(Model, 
     Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary))), fit.scan.map(Scan::from)))
 }
 
-/// The model, its summary, and the exception to raise if it was not published.
+/// The model, its summary, and the exception to raise if it was not published. Only under the keyword `classes` may it be a classifier.
 #[pyfunction]
 fn retrain(
     py: Python,
@@ -410,7 +410,14 @@ fn retrain(
     output: PathBuf,
 ) -> PyResult<(Model, Summary, Option<Py<PyAny>>)> {
     let (input, caller) = data.input()?;
-    let fit = interruptibly(py, caller, keywords, false, |options| ridge_stream::retrain(&input, options, output))?;
+    let fit = interruptibly(py, caller, keywords, false, |options| {
+        ridge_stream::publish(&input, options, &output.display().to_string(), |model| match model.classes() {
+            Some(_) if !options.columns.classes => {
+                Err(Error::new(ErrorKind::Input, "the target holds class labels, not numbers; use RidgeClassifier"))
+            }
+            _ => Ok(()),
+        })
+    })?;
     let failure = fit.summary.failure().map(|error| raised(error).into_value(py).into_any());
     Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary))), failure))
 }

@@ -130,7 +130,10 @@ pub fn run(flags: DemoFlags) -> Result<()> {
     let progress = Progress::start(printing.quiet, &mut options.resources);
     write_table(rows, features as usize, &options.resources.monitor)?;
     release_free_memory();
-    let fit = crate::retrain::publish(&Input::paths([FILE]), &options, &output, |model| model.demo = true)?;
+    let fit = crate::retrain::publish(&Input::paths([FILE]), &options, &output, |model| {
+        model.demo = true;
+        Ok(())
+    })?;
     drop(progress);
 
     printing.show_fit(&fit, &output)?;

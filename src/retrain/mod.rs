@@ -31,7 +31,7 @@ const MOST_SHARE_UNGATED: usize = 50;
 /// A model that did not converge, or that the quality gate refuses, is saved beside `output`
 /// instead: see the summary's `outcome`, or its [`failure`](crate::summary::Summary::failure).
 pub fn retrain(input: &Input, options: &Options, output: impl AsRef<Path>) -> Result<Fit> {
-    publish(input, options, &output.as_ref().display().to_string(), |_| ())
+    publish(input, options, &output.as_ref().display().to_string(), |_| Ok(()))
 }
 
 /// Puts a fit to the gate, which may refuse it. The model then holds what the next gate must know.
@@ -72,8 +72,14 @@ fn submit(fit: &mut Fit, mut gate: Gate, old: Option<&Model>, published: Option<
     Ok(())
 }
 
-/// As [`retrain`], with a last word on the model before it is saved.
-pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: impl FnOnce(&mut Model)) -> Result<Fit> {
+/// As [`retrain`], with a last word on the model before it is judged. Nothing is saved if that fails.
+#[doc(hidden)]
+pub fn publish(
+    input: &Input,
+    options: &Options,
+    output: &str,
+    amend: impl FnOnce(&mut Model) -> Result<()>,
+) -> Result<Fit> {
     let started = Instant::now();
     let mut settings = Settings::for_fit(options)?;
     let reading = &options.reading;
@@ -94,7 +100,7 @@ pub(crate) fn publish(input: &Input, options: &Options, output: &str, amend: imp
     let published = old.as_ref().and_then(Reference::new);
 
     let mut fit = fit::attempt(input, listing, &settings, &workers, state.as_ref(), published.as_ref())?;
-    amend(&mut fit.model);
+    amend(&mut fit.model)?;
     let targets = fit.model.target_columns();
     let is_of_target = |old: &Model| old.target_columns().iter().any(|name| targets.contains(name));
     if !old.as_ref().is_some_and(is_of_target) {

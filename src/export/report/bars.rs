@@ -10,7 +10,7 @@ const ROW: f64 = 21.0;
 const TOP: f64 = 22.0;
 const CHARACTER: f64 = 8.2;
 const PADDING: f64 = 8.0;
-const NAME_WIDTH: usize = 18;
+const NAME_WIDTH: usize = 24;
 
 #[derive(Default)]
 pub struct Bar {
@@ -49,7 +49,8 @@ impl Bars<'_> {
             let longest = self.bars.iter().map(|bar| text(bar).chars().count()).max().unwrap_or(0);
             if longest == 0 { 0.0 } else { CHARACTER * longest as f64 + PADDING }
         };
-        let left = width_of(&|bar| shortened(&bar.name, NAME_WIDTH));
+        // A short name may be all capitals, which are wider.
+        let left = width_of(&|bar| shortened(&bar.name, NAME_WIDTH)).max(5.0 * CHARACTER);
         let values_end = WIDTH - width_of(&|bar| bar.note.clone());
         let right = values_end - width_of(&|bar| axis.label(bar.value));
         let pixel = |value: f64| left + (right - left) * axis.share(value);

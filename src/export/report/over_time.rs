@@ -24,8 +24,13 @@ pub fn actual_and_predicted(model: &Model, target: usize, drawings: &Drawings) -
         chart.line(means.iter().map(|mean| Point { x: mean[0], y: mean[side] }), &class);
     }
     let is_each_time = is_counter || means.windows(2).all(|pair| pair[1][0] - pair[0][0] > 2.0 * timeline.length());
-    let when =
-        if is_each_time { "at each time".to_owned() } else { format!("in each {}", span_text(timeline.length())) };
+    let when = match span_text(timeline.length()).as_str() {
+        _ if is_each_time => "at each time".to_owned(),
+        "1h" => "in each hour".to_owned(),
+        "1d" => "on each day".to_owned(),
+        "1w" => "in each week".to_owned(),
+        span => format!("in each span of {span}"),
+    };
     let caption = format!("The mean {} of the given rows {when}.", name(&model.targets[target].name));
     let picture = chart.finish("actual and predicted values over time") + &key(["actual", "predicted"]);
     Some(card("Actual and predicted over time", &caption, &picture))

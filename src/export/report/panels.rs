@@ -6,7 +6,7 @@ use super::chart::{Chart, Point};
 use super::html::{amount, card, cards, escape, key, name, rough_percent};
 use super::tables::rare_levels;
 use crate::model::{BandKind, Basis, CoefficientTable, ColumnEffect, Curve, Dependence, Effects, Model, Points};
-use crate::runtime::words::{count, counted, number};
+use crate::runtime::words::{count, counted, listed, number};
 use crate::settings::{Link, Loss};
 use crate::terms::{Role, TermId};
 
@@ -185,8 +185,7 @@ impl<'a> Panels<'a> {
             (Points::Levels(levels), _) => {
                 if part.levels_left_out > 0 {
                     let all = count((levels.len() + part.levels_left_out) as u64);
-                    sentence +=
-                        &format!(" These are the {} of its {all} levels that have the most rows.", levels.len());
+                    sentence = format!("The {} of its {all} levels that have the most rows. {sentence}", levels.len());
                 }
                 match curves {
                     [curve] => self.bars(part, curve, levels),
@@ -195,6 +194,11 @@ impl<'a> Panels<'a> {
             }
             (_, axis) => self.lines(part, curves, axis.expect("only levels have no axis")),
         };
+        if !part.moves_with.is_empty() {
+            let others = listed(part.moves_with.iter().map(|other| name(other)), 3);
+            sentence +=
+                &format!(" In real rows it moves closely with {others}, so this is only a part of what goes with it.");
+        }
         (sentence, picture)
     }
 
@@ -270,7 +274,7 @@ impl<'a> Panels<'a> {
         let band = match (kinds.contains(&BandKind::Rough), of_errors) {
             _ if kinds.is_empty() => String::new(),
             (is_rough, Some(errors)) if kinds.iter().any(|&kind| kind != BandKind::Rough) => {
-                let others = if is_rough { ", or are rough where a level has none" } else { "" };
+                let others = if is_rough { ", but are rough for curves, crosses and levels" } else { "" };
                 format!(
                     " Bands and whiskers are 95% intervals, by standard errors {}{others}.",
                     escape(&errors.description())

@@ -2,6 +2,7 @@
 //! where d is the change in the rows' mean features. Its variance is that of dᵀθ, plus that of the mean prediction.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::Serialize;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
@@ -23,7 +24,7 @@ const LEVEL: f64 = 0.95;
 pub enum BandKind {
     /// The covariance of `--posterior`.
     Posterior,
-    /// The robust or clustered errors of the coefficients, each on its own. It is exact for a straight line.
+    /// The standard error of a straight line's slope.
     StandardErrors,
     /// The rows that each feature rests on, as if all other coefficients were known.
     Rough,
@@ -93,36 +94,68 @@ fn error_of_one_row(model: &Model, number: usize) -> f64 {
     }
 }
 
+/// What the rough variance of a coefficient is made of.
+struct Support {
+    /// The sum of squares that it rests on.
+    squares: f64,
+    /// The mean of a slope's number, where the slope is not tied to its level's own effect. It is 0 for a level.
+    centre: f64,
+    /// The features of its term.
+    term: Range<usize>,
+}
+
+/// By how much the mean of a feature changes under a setting: as it is, and about its [`Support::centre`].
+struct Step {
+    place: usize,
+    change: f64,
+    centred: f64,
+}
+
 /// The variances of one target's contrasts.
 struct Contrasts<'a> {
     target: &'a Target,
     kind: BandKind,
-    /// The variance of one row, and for each feature the sum of squares that its coefficient rests on.
-    noise: f64,
-    squares: &'a BTreeMap<usize, f64>,
+    /// The rough variance of each coefficient that may change.
+    rough: BTreeMap<usize, f64>,
 }
 
-impl Contrasts<'_> {
+impl<'a> Contrasts<'a> {
+    /// A coefficient with few rows is held by its penalty. So it is taken to vary no more than those of its term do among themselves.
+    fn new(target: &'a Target, kind: BandKind, noise: f64, supports: &BTreeMap<usize, Support>) -> Self {
+        let mut of_terms = BTreeMap::new();
+        let mut variance = |Support { squares, term, .. }: &Support| {
+            let mean_square =
+                || target.coefficients[term.clone()].iter().map(|of| of * of).sum::<f64>() / term.len() as f64;
+            match term.len() {
+                ..=2 => Some(noise / squares).filter(|variance| variance.is_finite()).unwrap_or(0.0),
+                _ => of_terms.entry(term.start).or_insert_with(mean_square).min(noise / squares),
+            }
+        };
+        Self { target, kind, rough: supports.iter().map(|(&place, support)| (place, variance(support))).collect() }
+    }
+
     /// The variance of the sum of some coefficients, each times its change, and whether any part of that is only rough.
-    fn variance(&self, changes: &[(usize, f64)]) -> (f64, bool) {
+    fn variance(&self, steps: &[Step]) -> (f64, bool) {
         let intervals = self.target.intervals.as_ref().filter(|_| self.kind == BandKind::Posterior);
         let (mut variance, mut is_rough) = (0.0, false);
         if let Some(intervals) = intervals {
             for (number, row) in intervals.rows.iter().enumerate() {
-                let sum: f64 = changes.iter().map(|&(place, change)| row[place] * change).sum();
+                let sum: f64 = steps.iter().map(|step| row[step.place] * step.change).sum();
                 variance += (sum * intervals.row_scales.get(number).unwrap_or(&1.0)).powi(2);
             }
         }
-        for &(place, change) in changes {
+        for &Step { place, change, centred } in steps {
             let is_eliminated = |levels: &crate::solve::variance::ManyLevels| levels.numbers[place].is_some();
             let error = self.target.std_errors.as_ref().map(|errors| errors[place]).filter(|error| error.is_finite());
             match (self.kind, error) {
                 (BandKind::Posterior, _) if !intervals.and_then(|of| of.levels.as_ref()).is_some_and(is_eliminated) => {
                 }
-                (BandKind::StandardErrors, Some(error)) => variance += (change * error).powi(2),
+                (BandKind::StandardErrors, Some(error)) => {
+                    variance += (change * error).powi(2);
+                    is_rough |= steps.len() > 1;
+                }
                 _ => {
-                    let squares = self.squares.get(&place).copied().filter(|&squares| squares > 0.0);
-                    variance += squares.map_or(0.0, |squares| change * change * self.noise / squares);
+                    variance += centred * centred * self.rough[&place];
                     is_rough = true;
                 }
             }
@@ -131,20 +164,22 @@ impl Contrasts<'_> {
     }
 }
 
-/// For each feature that some rows have as they are, or under any setting, the sum of squares that its coefficient rests on.
-fn squares_in_training(model: &Model, sums: &[Sums], rows: usize) -> BTreeMap<usize, f64> {
+/// That of each feature that some rows have as they are, or under any setting.
+fn supports(model: &Model, sums: &[Sums], rows: usize) -> BTreeMap<usize, Support> {
     let terms = model.terms_with_rows(&model.layout());
-    let places = sums.iter().flat_map(|sums| sums.features.keys().copied());
-    let squares_of = |place: usize| {
+    let support = |(&place, under_a_setting): (&usize, &FeatureSums)| {
         let (term, features, level_rows) = &terms[terms.partition_point(|(_, features, _)| features.end <= place)];
-        let [count, sum, squares] = sums[0].features.get(&place).copied().unwrap_or([1.0; 3]);
+        let as_they_are = sums[0].features.get(&place);
+        let &[count, sum, squares] = as_they_are.unwrap_or(under_a_setting);
         let in_training = level_rows.get(place - features.start).map(|&rows| rows as f64);
         // A slope is learnt from how its number varies.
         let is_slope = in_training.is_none() || model.terms[*term].expressions().next().is_some();
-        let mean_square = squares / count - if is_slope { (sum / count).powi(2) } else { 0.0 };
-        (place, mean_square * in_training.unwrap_or(model.rows as f64 * count / rows as f64))
+        let centre = if is_slope { sum / count } else { 0.0 };
+        let estimated = model.rows as f64 * as_they_are.map_or(0.0, |_| count) / rows as f64;
+        let squares = (squares / count - centre * centre).max(0.0) * in_training.unwrap_or(estimated);
+        (place, Support { squares, centre, term: features.clone() })
     };
-    places.map(squares_of).collect()
+    sums.iter().flat_map(|sums| &sums.features).map(support).collect()
 }
 
 /// For each output, the half-width of the band under each of some settings of a variable, and its kind. The probabilities of
@@ -173,13 +208,18 @@ pub(super) fn margins(
             ours.slopes.iter_mut().zip(theirs.slopes).for_each(|(sum, more)| *sum += more);
         }
     }
-    let squares = &squares_in_training(model, &sums, rows);
-    let changes_of = |setting: &Sums| {
-        let sum = |of: &Sums, place: usize| of.features.get(&place).map_or(0.0, |sums| sums[1]);
-        let changes = squares.keys().map(|&place| (place, (sum(setting, place) - sum(&sums[0], place)) / rows as f64));
-        Vec::from_iter(changes.filter(|&(_, change)| change != 0.0))
+    let supports = &supports(model, &sums, rows);
+    let steps_of = |setting: &Sums| {
+        let step = |(&place, support): (&usize, &Support)| {
+            let [after, before] = [setting, &sums[0]].map(|of| of.features.get(&place).copied().unwrap_or_default());
+            let [count, change] = [0, 1].map(|sum| (after[sum] - before[sum]) / rows as f64);
+            Step { place, change, centred: change - count * support.centre }
+        };
+        Vec::from_iter(supports.iter().map(step).filter(|step| step.change != 0.0))
     };
-    let changes = Vec::from_iter(sums[1..].iter().map(changes_of));
+    let steps = Vec::from_iter(sums[1..].iter().map(steps_of));
+    // The coefficients of a cross and of its columns are too closely tied for their errors to be taken one by one.
+    let is_crossed = terms.iter().any(|&term| model.terms[term].columns().count() > 1);
     let rows_behind =
         |setting: &[Change]| match (setting, model.group_columns().position(|name| name == variable.column)) {
             (&[Change::Set(&[code])], Some(place)) if variable.is_of_groups => {
@@ -198,20 +238,22 @@ pub(super) fn margins(
         let target = &model.targets[number];
         let mut kind = match (&target.inference, &target.intervals) {
             _ if model.groups.is_some() => BandKind::Rough,
+            (Some(_), _) if is_crossed => BandKind::Rough,
             (Some(_), _) => BandKind::StandardErrors,
             (None, Some(_)) => BandKind::Posterior,
             (None, None) => BandKind::Rough,
         };
-        let contrasts = Contrasts { target, kind, noise: error_of_one_row(model, number).powi(2), squares };
+        let noise = error_of_one_row(model, number).powi(2);
+        let contrasts = Contrasts::new(target, kind, noise, supports);
         let (freedom, of_mean) = match (kind, &target.intervals, &target.inference) {
             (BandKind::Posterior, Some(intervals), _) => (intervals.freedom, Some(intervals.centre_variance)),
             (BandKind::StandardErrors, _, Some(inference)) => (inference.freedom.max(1.0), None),
             _ => (model.rows.max(2) as f64, None),
         };
         let mut margins = Vec::new();
-        for ((changes, sums), setting) in changes.iter().zip(&sums[1..]).zip(&settings[1..]) {
-            let (variance, is_rough) = contrasts.variance(changes);
-            let of_mean = of_mean.unwrap_or(contrasts.noise / rows_behind(setting) as f64);
+        for ((steps, sums), setting) in steps.iter().zip(&sums[1..]).zip(&settings[1..]) {
+            let (variance, is_rough) = contrasts.variance(steps);
+            let of_mean = of_mean.unwrap_or(noise / rows_behind(setting) as f64);
             margins.push(quantile(LEVEL, freedom) * (variance + of_mean).sqrt() * sums.slopes[k] / rows as f64);
             kind = if is_rough { BandKind::Rough } else { kind };
         }

@@ -2,6 +2,7 @@
 
 use faer::Mat;
 use serde::Serialize;
+use statrs::statistics::Statistics;
 
 use super::averaging::{Averager, Change, Scored, link_of};
 use super::bands::{BandKind, margins};
@@ -34,6 +35,8 @@ const CROSS_ROWS: usize = 500;
 /// The most points along a side of a heat map, and the most lines of a cross with levels.
 const HEAT_POINTS: usize = 14;
 const LINES: usize = 7;
+/// Two numbers move together if their correlation is at least this, of either sign.
+const CLOSE_CORRELATION: f64 = 0.9;
 
 /// What a partial dependence is averaged over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -82,6 +85,8 @@ pub struct Dependence {
     pub curves: Vec<Curve>,
     /// What they are averaged over.
     pub basis: Basis,
+    /// The other numbers that move closely with it in the given rows. Rows in which it alone is changed may then be unlike any real ones.
+    pub moves_with: Vec<String>,
 }
 
 pub struct ColumnEffect {
@@ -161,7 +166,9 @@ impl<'a> Study<'a> {
             self.averager.cost(&[variable]) * grid.as_ref().map_or(0, |grid| grid.values.len()) as f64
         };
         let of_row: f64 = columns.iter().flat_map(|column| self.of_column(column)).map(cost).sum();
-        ((WORK / of_row) as usize).max(FEWEST_ROWS).min(self.averager.table.rows)
+        let (rows, all) = (((WORK / of_row) as usize).max(FEWEST_ROWS), self.averager.table.rows);
+        // A sample of over half the rows would save too little.
+        if rows > all / 2 { all } else { rows }
     }
 
     fn basis(&self, rows: usize) -> Basis {
@@ -197,6 +204,20 @@ impl<'a> Study<'a> {
         Ok(changes)
     }
 
+    fn moves_with(&self, variable: &Variable, grid: &Grid) -> Vec<String> {
+        let is_number = |grid: &Grid| matches!(grid.points, Points::Numbers(_)) && self.given.is_some();
+        let values = |of: &Variable| self.averager.table.columns[of.slots[0]].iter().copied().take(WEIGHING_ROWS);
+        let is_close = |other: &Variable| {
+            let pairs = values(variable).zip(values(other)).filter(|(a, b)| (a + b).is_finite());
+            let (a, b): (Vec<f64>, Vec<f64>) = pairs.unzip();
+            a.len() > 2 && ((&a).covariance(&b) / ((&a).std_dev() * (&b).std_dev())).abs() >= CLOSE_CORRELATION
+        };
+        let others = self.variables.iter().filter(|(other, its_grid)| {
+            other.column != variable.column && is_number(grid) && its_grid.as_ref().is_some_and(is_number)
+        });
+        others.filter(|(other, _)| is_close(other)).map(|(other, _)| other.name.clone()).collect()
+    }
+
     fn dependence(&self, variable: &Variable, grid: &Grid, rows: usize) -> Result<Dependence> {
         let model = self.averager.predictor.model;
         let settings = Vec::from_iter(grid.values.iter().map(|values| vec![Change::Set(values)]));
@@ -221,6 +242,7 @@ impl<'a> Study<'a> {
             levels_left_out: grid.levels_left_out,
             curves: means(&self.averager.unchanged(rows)).into_iter().enumerate().map(curve).collect(),
             basis: self.basis(rows),
+            moves_with: self.moves_with(variable, grid),
         })
     }
 
