@@ -52,7 +52,7 @@ mod tape;
 mod terms;
 mod tile;
 
-pub use fit::{Fit, fit, preview, scan};
+pub use fit::{Cluster, Fit, fit, fit_on, preview, scan};
 pub use model::{Model, Scoring};
 pub use retrain::{publish, retrain};
 pub use runtime::allocator::HugePages;

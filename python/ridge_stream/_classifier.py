@@ -16,7 +16,7 @@ from sklearn.utils.validation import assert_all_finite, check_consistent_length,
 from . import _native
 from ._base import Columns
 from ._data import Floats, is_masked, unmasked
-from ._losses import lacks_probabilities, needs_many_passes, unavailable_if
+from ._losses import lacks_probabilities, needs_many_passes, probabilities_of, unavailable_if
 from ._using import UsableEstimator
 from ._warnings import warn_of_unseen
 
@@ -146,10 +146,7 @@ class RidgeClassifier(ClassifierMixin, UsableEstimator):
         """Each row's probability of each of `classes_`. It needs `loss="logistic"`."""
         scores, _, unseen = self._predictions(X, False)
         warn_of_unseen(unseen)
-        probabilities: Floats = (
-            scipy.special.expit(scores) if scores.shape[1] == 2 else scipy.special.softmax(scores, 1)
-        )
-        return probabilities
+        return probabilities_of(scores)
 
     @unavailable_if(lacks_probabilities)
     def predict_log_proba(self, X: Any) -> Floats:

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from functools import update_wrapper
 from typing import Any, TypeVar, cast
 
+import scipy.special
+
+from ._data import Floats
 from .errors import OptionsError
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -24,6 +27,12 @@ def tweedie_power(loss: str) -> float | None:
     except ValueError:
         # The fit says what is wrong with it.
         return None
+
+
+def probabilities_of(scores: Floats) -> Floats:
+    """Each class's probability under the logistic loss. With two classes, each score is its class's log odds."""
+    probabilities: Floats = scipy.special.expit(scores) if scores.shape[1] == 2 else scipy.special.softmax(scores, 1)
+    return probabilities
 
 
 class NotUnderThisLossError(OptionsError, AttributeError):

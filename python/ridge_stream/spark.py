@@ -1,24 +1,26 @@
-"""Fits on Apache Spark: executors run a request on their rows, a tree merges their moments, and the driver solves."""
+"""Fits and predicts on Apache Spark and Spark Connect. The driver plans and solves, and the executors make each pass."""
 
-import itertools
 import os
-import pickle
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import pyarrow
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import first
+from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DoubleType, NumericType, StructField, StructType
 
 from . import _native
-from ._data import Data, Paths, Table, as_paths
-from ._losses import name_of
+from ._data import Table, as_paths
+from ._losses import needs_many_passes, probabilities_of
+from ._spark_passes import OverFiles, OverFrame, Passes, with_plain_names
 from ._warnings import warn_of_skipped
-from .errors import InputError, OptionsError, RidgeStreamError, StorageError, TooLargeError
+from .errors import InputError, RidgeStreamError, TooLargeError
 
+# Executors load this module too, and must not wait for scikit-learn.
 if TYPE_CHECKING:
-    from ._estimator import Ridge
+    from . import Ridge, RidgeClassifier
 
 __all__ = ["fit", "predict"]
 
@@ -30,89 +32,11 @@ _FORMULA_ROWS = 131_072
 _FORMULA_VALUES = 2_600_000
 
 
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
-def _with_plain_names(data: DataFrame) -> DataFrame:
-    """`mapInArrow` takes a dot in a column's name for the way into a struct."""
-    return data.toDF(*(f"c{j}" for j in range(len(data.columns))))
-
-
-# The moments of some rows, or the error that those rows gave. Spark would turn a raised one into text.
-_Outcome = bytes | RidgeStreamError
-
-
 def _reworded(error: RidgeStreamError, kind: type[RidgeStreamError]) -> RidgeStreamError:
     """A refusal for want of memory, with the way out."""
     reworded = kind(f"{_TOO_WIDE} ({error})")
     vars(reworded).update(vars(error))
     return reworded
-
-
-def _run(request: bytes, data: Data, resources: dict[str, Any]) -> _Outcome:
-    """A task."""
-    try:
-        scan = _native.Request(request).run(data, resources)
-    except StorageError:
-        # Spark tries the task again, which may well succeed.
-        raise
-    except RidgeStreamError as error:
-        return _reworded(error, TooLargeError) if isinstance(error, TooLargeError) else error
-    scan.forget_sources()
-    return scan.to_bytes()
-
-
-def _merged(left: _Outcome | None, right: _Outcome | None) -> _Outcome | None:
-    if right is None or isinstance(left, RidgeStreamError):
-        return left
-    if left is None or isinstance(right, RidgeStreamError):
-        return right
-    scan = _native.Scan(left)
-    try:
-        scan.merge(_native.Scan(right))
-    except RidgeStreamError as error:
-        return error
-    return scan.to_bytes()
-
-
-def _plan(sample: Data, keywords: dict[str, Any]) -> _native.Request:
-    """Checks the job on the driver, and fixes its terms, knots and words."""
-    if (loss := name_of(keywords["loss"])) != "squared":
-        refusal = OptionsError(
-            f"Spark fits in one pass, and under loss={loss!r} each Newton step reads all the rows again; "
-            "fit it on one machine with Ridge()"
-        )
-        refusal.options = ("loss",)
-        raise refusal
-    is_refused = {
-        "solver": keywords["solver"] not in ("auto", "closed-form"),
-        "alpha": keywords["alpha"] == "loo",
-        "state": bool(keywords["state"]),
-        "robust": bool(keywords["robust"]),
-        "cluster": bool(keywords["cluster"]),
-    }
-    if any(is_refused.values()):
-        refusal = OptionsError(
-            "Spark fits by the closed form in one pass: no other solver, no loo, and no state, robust or cluster"
-        )
-        refusal.options = tuple(keyword for keyword in is_refused if is_refused[keyword])
-        raise refusal
-    try:
-        request = _native.Request.plan(sample, keywords)
-    except TooLargeError as error:
-        raise _reworded(error, InputError) from None
-    if (features := request.dense_features()) > MAX_FEATURES:
-        raise InputError(f"with {features} features {_TOO_WIDE}")
-    return request
-
-
-def _columns_read(data: DataFrame, request: _native.Request) -> list[str]:
-    """Names match in any letter case, and a field such as `s.a` travels inside its struct."""
-    read: set[str] = set()
-    for name in request.columns():
-        read.update(itertools.accumulate(name.casefold().split("."), lambda outer, field: f"{outer}.{field}"))
-    return [name for name in data.columns if name.casefold() in read]
 
 
 def _with_values(sample: pyarrow.Table, data: DataFrame) -> pyarrow.Table:
@@ -124,14 +48,14 @@ def _with_values(sample: pyarrow.Table, data: DataFrame) -> pyarrow.Table:
     ]
     if not empty:
         return sample
-    values = _with_plain_names(data).agg(*(first(f"c{place}", ignorenulls=True) for place in empty)).toArrow()
+    values = with_plain_names(data).agg(*(first(f"c{place}", ignorenulls=True) for place in empty)).toArrow()
     row = sample.slice(0, 1)
     for place, value in zip(empty, values.columns, strict=True):
         row = row.set_column(place, sample.field(place), value.cast(sample.field(place).type))
     return pyarrow.concat_tables([sample, row])
 
 
-def _sample_of(data: DataFrame, estimator: "Ridge") -> Table:
+def _sample_of(data: DataFrame, estimator: "Ridge | RidgeClassifier") -> Table:
     """The rows that the driver plans with. A formula's knots and terms need some from all over the frame."""
     if estimator.formula is None:
         rows = data.limit(_SAMPLE_ROWS)
@@ -151,74 +75,96 @@ def _in_zone(table: pyarrow.Table, zone: str | None) -> pyarrow.Table:
     return table
 
 
-def fit(data: Any, target: Any = None, **options: Any) -> "Ridge":
-    """Fits a Spark DataFrame, or paths that every executor can read. The options are those of `Ridge`."""
-    from ._estimator import Ridge
-
-    estimator, paths = Ridge(target=target, **options), as_paths(data)
+def _passes(data: Any, estimator: "Ridge | RidgeClassifier") -> Passes:
+    paths = as_paths(data)
     session = SparkSession.active() if paths else data.sparkSession
-    keywords = estimator.get_params()
-    request = _plan(paths or _sample_of(data, estimator), keywords)
-    used = [] if paths else _columns_read(data, request)
     threads = estimator.threads or int(session.conf.get("spark.task.cpus", "1") or 1)
     resources = {"threads": threads, "memory": estimator.memory}
-    context = session.sparkContext
-    shared = context.broadcast(request.to_bytes())
-
-    def scan_files(names: Iterable[str]) -> Iterator[_Outcome]:
-        if names := list(names):
-            yield _run(shared.value, Paths(names), resources)
-
-    def scan_batches(batches: Iterable[Any]) -> Iterator[Any]:
-        rest = (batch.rename_columns(used) for batch in batches if batch.num_rows)
-        if (head := next(rest, None)) is not None:
-            reader = pyarrow.RecordBatchReader.from_batches(head.schema, itertools.chain([head], rest))
-            outcome = _run(shared.value, Table(reader), resources)
-            yield pyarrow.record_batch({"outcome": [pickle.dumps(outcome)]})
-
     if paths:
-        names = _absolute(_native.files(paths, keywords))
-        scans = context.parallelize(names, min(len(names), 4 * context.defaultParallelism)).mapPartitions(scan_files)
-    else:
-        scanned = _with_plain_names(data.select(*map(_quoted, used))).mapInArrow(scan_batches, "outcome binary")
-        scans = scanned.rdd.map(lambda row: pickle.loads(row[0]))
-    total = scans.treeAggregate(None, _merged, _merged, depth=3)
-    if total is None:
-        raise InputError("the input has no rows")
-    if isinstance(total, RidgeStreamError):
-        raise total
-    scan = _native.Scan(total)
-    model, summary = scan.solve(keywords)
+        # Executors run in folders of their own.
+        names = [name if "://" in name else os.path.abspath(name) for name in _native.files(paths, estimator._params())]
+        return OverFiles(session, names, resources)
+    reads_again = estimator.posterior or estimator.robust or estimator.cluster or estimator.alpha == "loo"
+    kept = bool(reads_again or needs_many_passes(estimator))
+    clusters = estimator.cluster.split(",") if isinstance(estimator.cluster, str) else list(estimator.cluster or ())
+    return OverFrame(data, resources, kept=kept, more_columns=clusters)
+
+
+def fit(data: Any, target: Any = None, *, classes: bool = False, **options: Any) -> "Ridge | RidgeClassifier":
+    """Fits a Spark DataFrame, or paths that every executor can read. The options are those of `Ridge`.
+
+    A target of text gives a `RidgeClassifier`, and so does any other under `classes=True`.
+    """
+    from . import Ridge, RidgeClassifier
+
+    estimator = (RidgeClassifier if classes else Ridge)(target=target, **options)
+    if getattr(estimator, "class_weight", None) is not None:
+        raise ValueError("class_weight needs y; give a column of weights with weight=")
+    sample, passes = as_paths(data) or _sample_of(data, estimator), _passes(data, estimator)
+    has_begun = False
+
+    def run(request: _native.Request) -> bytes:
+        nonlocal has_begun
+        has_begun = True
+        if (features := request.dense_features()) > MAX_FEATURES:
+            raise InputError(f"with {features} features {_TOO_WIDE}")
+        return passes.run(request)
+
+    try:
+        with closing(passes):
+            model, summary, scan = _native.fit_on(run, sample, estimator._params())
+    except TooLargeError as error:
+        raise _reworded(error, TooLargeError if has_begun else InputError) from None
+    if model.classes() is not None:
+        estimator = RidgeClassifier(target=target, **options)
     warn_of_skipped(*estimator._adopt(model, summary, scan)._skipped())
     return estimator
 
 
-def _absolute(names: list[str]) -> list[str]:
-    """Executors run in folders of their own."""
-    return [name if "://" in name else os.path.abspath(name) for name in names]
+def _added_fields(model: _native.Model, column: str, interval: float | None) -> list[StructField]:
+    """The names are those of `ridge-stream predict`."""
+    targets = [target[0] for target in model.targets()]
+    if (classes := model.classes()) is None:
+        names = [column] if len(targets) == 1 else [f"{column}_{target}" for target in targets]
+        ends = [""] if interval is None else ["", "_lower", "_upper"]
+        return [StructField(name + end, DoubleType()) for end in ends for name in names]
+    if interval is not None:
+        raise ValueError("a class label has no interval; drop interval")
+    label = StructField(column, from_arrow_type(pyarrow.array(classes).type))
+    return [label, *(StructField(f"probability_{name}", DoubleType()) for name in targets if model.loss() == "logistic")]
 
 
-def predict(model: "Ridge", data: DataFrame, column: str = "prediction") -> DataFrame:
-    """`data` with one more column, or with `<column>_<target>` for each of several targets."""
-    if model._model.classes() is not None and model._model.loss() != "squared":
-        raise ValueError(
-            "this would give the scores of classes, not their probabilities; export the model as Spark SQL"
-        )
-    targets = [target[0] for target in model._model.targets()]
-    names = [column] if len(targets) == 1 else [f"{column}_{target}" for target in targets]
-    if taken := set(names) & set(data.columns):
-        raise ValueError(f"the data has a column {taken.pop()!r} already; give another column=")
-    shared = data.sparkSession.sparkContext.broadcast(model._model)
+def _added_columns(model: _native.Model, rows: Table, options: dict[str, Any], interval: float | None) -> list[Any]:
+    values, _, _ = model.predict(rows, options, False)
+    if (classes := model.classes()) is not None:
+        labels = pyarrow.array(classes).take(values.argmax(axis=1))
+        return [labels, *probabilities_of(values).T] if model.loss() == "logistic" else [labels]
+    bounds = () if interval is None else model.predict_interval(rows, options, interval)[:2]
+    return [column for matrix in (values, *bounds) for column in matrix.T]
+
+
+def predict(
+    model: "Ridge | RidgeClassifier", data: DataFrame, column: str = "prediction", *, interval: float | None = None
+) -> DataFrame:
+    """`data` with one more column, or with `<column>_<target>` for each of several targets.
+
+    A classifier gives its label, and under the logistic loss each `probability_<class>`. With the probability of an `interval`, each
+    prediction also has a `_lower` and an `_upper` bound.
+    """
+    fitted = model._model
+    added = _added_fields(fitted, column, interval)
+    if taken := {field.name for field in added} & set(data.columns):
+        raise ValueError(f"the data has a column {taken.pop()!r} already; rename it, or give another column=")
     # One batch is too small a sample to call a column lost.
     options = {"threads": 1, "missing": "error" if model.missing == "error" else "mean"}
 
-    own_names, plain = data.columns, _with_plain_names(data)
-    schema = StructType([*plain.schema, *(StructField(f"p{k}", DoubleType()) for k in range(len(names)))])
+    own_names, plain = data.columns, with_plain_names(data)
+    schema = StructType([*plain.schema, *(StructField(f"p{k}", field.dataType) for k, field in enumerate(added))])
     plain_names = schema.names
 
     def add(batches: Iterable[Any]) -> Iterator[Any]:
         for batch in batches:
-            values, _, _ = shared.value.predict(Table(batch.rename_columns(own_names), in_memory=True), options, False)
-            yield pyarrow.record_batch([*batch.columns, *values.T], names=plain_names)
+            more = _added_columns(fitted, Table(batch.rename_columns(own_names), in_memory=True), options, interval)
+            yield pyarrow.record_batch([*batch.columns, *more], names=plain_names)
 
-    return plain.mapInArrow(add, schema).toDF(*own_names, *names)
+    return plain.mapInArrow(add, schema).toDF(*own_names, *(field.name for field in added))

@@ -362,10 +362,6 @@ impl Scan {
         skipped(self.0.columns_skipped())
     }
 
-    fn forget_sources(&mut self) {
-        Arc::make_mut(&mut self.0).forget_sources();
-    }
-
     fn forget_weight(&mut self) {
         Arc::make_mut(&mut self.0).forget_weight();
     }
@@ -445,7 +441,7 @@ mod _native {
     #[pymodule_export]
     use super::using::{evaluate, overview, partial_dependence, report, to_sql};
     #[pymodule_export]
-    use super::{Model, Scan, Summary, files, fit, requests::Request, retrain, run, scan};
+    use super::{Model, Scan, Summary, files, fit, requests::Request, requests::fit_on, retrain, run, scan};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,11 +1,14 @@
-//! A pass as a value, for Spark's tasks.
+//! A fit whose passes Python makes elsewhere, as Spark's tasks do. Requests and their results travel as bytes.
+
+use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
+use ridge_stream::{Cluster, Error, ErrorKind, Partial};
 
 use crate::data::Data;
 use crate::errors::raised;
-use crate::options::Keywords;
-use crate::{Scan, interruptibly};
+use crate::options::{Keywords, options};
+use crate::{Model, Scan, Summary, interruptibly};
 
 #[pyclass(frozen, module = "ridge_stream._native")]
 pub struct Request(ridge_stream::Request);
@@ -17,15 +20,8 @@ impl Request {
         ridge_stream::Request::from_bytes(bytes).map(Self).map_err(raised)
     }
 
-    /// The first pass of a fit to rows like those of `sample`.
-    #[staticmethod]
-    fn plan(py: Python, sample: Data, keywords: &Keywords) -> PyResult<Self> {
-        let (input, caller) = sample.input()?;
-        interruptibly(py, caller, keywords, false, |options| ridge_stream::Request::new(&input, options)).map(Self)
-    }
-
-    fn to_bytes(&self) -> PyResult<Vec<u8>> {
-        self.0.to_bytes().map_err(raised)
+    fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
+        self.0.to_bytes().map(|bytes| (bytes,)).map_err(raised)
     }
 
     fn columns(&self) -> Vec<String> {
@@ -36,10 +32,73 @@ impl Request {
         self.0.dense_features()
     }
 
-    /// Of the options, only the threads and the memory count.
-    fn run(&self, py: Python, data: Data, keywords: &Keywords) -> PyResult<Scan> {
+    /// Of the options, only the threads and the memory count. Two tasks may well have equal rows, so it forgets its sources.
+    fn run(&self, py: Python, data: Data, keywords: &Keywords) -> PyResult<Vec<u8>> {
         let (input, caller) = data.input()?;
-        interruptibly(py, caller, keywords, false, |options| self.0.run(&input, &options.resources)?.into_scan())
-            .map(Scan::from)
+        interruptibly(py, caller, keywords, false, |options| {
+            let mut partial = self.0.run(&input, &options.resources)?;
+            if let Partial::Moments(scan) = &mut partial {
+                scan.forget_sources();
+            }
+            partial.to_bytes()
+        })
+    }
+
+    /// The sum of the results that an iterator gives, unless it gives none.
+    fn merge(&self, results: Bound<PyAny>) -> PyResult<Option<Vec<u8>>> {
+        let mut total = None;
+        for bytes in results.try_iter()? {
+            let more = Partial::from_bytes(bytes?.extract()?).map_err(raised)?;
+            match &mut total {
+                None => total = Some(more),
+                Some(total) => self.0.merge(total, more).map_err(raised)?,
+            }
+        }
+        total.map(|total| total.to_bytes()).transpose().map_err(raised)
+    }
+}
+
+/// A Python function that takes a `Request`, and returns the bytes of its merged result.
+struct Callback {
+    function: Py<PyAny>,
+    /// What it last raised, with its text. The library gets an error that stands for it.
+    failure: Mutex<Option<(PyErr, String)>>,
+}
+
+impl Cluster for Callback {
+    fn run(&self, request: &ridge_stream::Request) -> ridge_stream::Result<Partial> {
+        Python::attach(|py| {
+            let call = || -> PyResult<_> {
+                let bytes = self.function.bind(py).call1((Request(request.clone()),))?;
+                Ok(Partial::from_bytes(bytes.extract()?))
+            };
+            call().unwrap_or_else(|exception| {
+                // A fit goes on without a pass that it only tries, if the rows refuse that.
+                let is_of_rows = exception.get_type(py).name().is_ok_and(|name| name == "InputError");
+                let text = exception.to_string();
+                let error = Error::new(if is_of_rows { ErrorKind::Input } else { ErrorKind::Cancelled }, &text);
+                *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = Some((exception, error.to_string()));
+                Err(error)
+            })
+        })
+    }
+}
+
+/// It runs on the calling thread, so that `function` has that thread's Spark settings and hears of Ctrl-C.
+#[pyfunction]
+pub fn fit_on(
+    py: Python,
+    function: Py<PyAny>,
+    sample: Data,
+    keywords: &Keywords,
+) -> PyResult<(Model, Summary, Option<Scan>)> {
+    let (cluster, options) = (Callback { function, failure: Mutex::default() }, options(keywords)?);
+    let (input, _) = sample.input()?;
+    match py.detach(|| ridge_stream::fit_on(&cluster, &input, &options)) {
+        Ok(fit) => Ok((Model(fit.model), Summary(Ok(Box::new(fit.summary))), fit.scan.map(Scan::from))),
+        Err(error) => match cluster.failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            Some((exception, text)) if error.to_string().contains(&text) => Err(exception),
+            _ => Err(raised(error)),
+        },
     }
 }

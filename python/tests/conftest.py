@@ -1,6 +1,7 @@
 import importlib.metadata
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 COMMAND = Path(sys.executable).with_name("ridge-stream")
+CONNECT_PORT = "spark.connect.grpc.binding.port"
 # No result may depend on the machine's zone, or on that of a Spark session. So neither is UTC, and the two differ.
 ZONE = "America/New_York"
 os.environ["TZ"] = "Australia/Adelaide"
@@ -24,7 +26,7 @@ def in_fresh_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    """Two executor processes, on loopback."""
+    """Two executor processes and a Spark Connect server, on loopback."""
     import pyspark
     from pyspark.sql import SparkSession
 
@@ -32,7 +34,24 @@ def spark(tmp_path_factory):
     os.environ["SPARK_WORKER_DIR"] = str(tmp_path_factory.mktemp("workers"))
     builder = SparkSession.builder.master("local-cluster[2,1,2048]").config("spark.executor.memory", "2g")
     builder = builder.config("spark.sql.session.timeZone", ZONE).config("spark.sql.shuffle.partitions", 4)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    builder = builder.config("spark.plugins", "org.apache.spark.sql.connect.SparkConnectPlugin")
+    builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1").config(CONNECT_PORT, port)
     session = builder.config("spark.driver.memory", "3g").config("spark.ui.enabled", False).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture(params=["classic", "connect"])
+def either_spark(request, spark, monkeypatch):
+    if request.param == "classic":
+        yield spark
+        return
+    from pyspark.sql.connect.session import SparkSession
+
+    monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
+    session = SparkSession.builder.remote(f"sc://127.0.0.1:{spark.conf.get(CONNECT_PORT)}").create()
     yield session
     session.stop()
 

@@ -216,15 +216,11 @@ def test_partial_fit_says_why_it_cannot(estimator):
     assert caught.value.options == ("loss",)
 
 
-def test_spark_refuses_to_fit_and_predicts_through_the_link(spark):
+def test_spark_predicts_through_the_link(spark):
     from ridge_stream import spark as on_spark
 
     rows = table(0, 300)[["a", "exposure", "count", "answer"]]
     data = spark.createDataFrame(rows)
-    with pytest.raises(errors.OptionsError, match="each Newton step"):
-        on_spark.fit(data, "count", loss="poisson")
     model = Ridge(loss="poisson", formula="count ~ a + offset(log(exposure))").fit(rows)
     expected = rows.exposure * np.exp(model.intercept_ + model.coef_[0] * rows.a)
     np.testing.assert_allclose(on_spark.predict(model, data).toPandas().prediction, expected)
-    with pytest.raises(ValueError, match="not their probabilities"):
-        on_spark.predict(RidgeClassifier(loss="logistic").fit(rows[["a"]], rows.answer), data)

@@ -12,8 +12,8 @@
 use super::classes::classes_of;
 use super::design::check_rows;
 use super::placing::placed_ahead;
-use super::plan::{InputFacts, Plan, Planner};
-use super::rows::{Local, Rows};
+use super::plan::{Plan, Planner};
+use super::rows::{InputRows, Rows};
 use super::run::Run;
 use super::solving::Solving;
 use super::{newton, stored};
@@ -47,13 +47,13 @@ pub struct Driver<'a> {
 impl Driver<'_> {
     /// Plans a fit of rows that this process reads, and makes it. They are accumulated for the closed form, or stored for
     /// the other solvers.
-    pub fn fit(&self, rows: &Local) -> Result<Driven> {
+    pub fn fit(&self, rows: &InputRows) -> Result<Driven> {
         let Self { request, settings, workers } = *self;
         let choice = &request.choice;
         if choice.recipe.is_iterated() {
             return Ok((newton::fit(request, settings, workers, rows)?, None));
         }
-        let planner = &Planner::new(InputFacts::of(rows.dataset, choice), &choice.recipe, settings, workers.budget);
+        let planner = &Planner::new(rows.facts(choice), &choice.recipe, settings, workers.budget);
         let plan = planner.plan()?;
         rows.dataset.check(&plan.encoding.request)?;
         if plan.solver != Solver::ClosedForm {
@@ -101,19 +101,19 @@ impl Driver<'_> {
     }
 
     /// Stored rows hold the ramps and hats of each curve, so the knots of any on a grid are placed first.
-    fn fit_stored(&self, rows: &Local, planner: &Planner, plan: Plan) -> Result<Solved> {
+    fn fit_stored(&self, rows: &InputRows, planner: &Planner, plan: Plan) -> Result<Solved> {
         let Self { request, settings, workers } = *self;
         if !request.choice.recipe.terms.has_grids() {
             return self.store_and_fit(rows, planner, plan);
         }
-        let recipe = &placed_ahead(&request.choice.recipe, rows, workers)?;
+        let recipe = &placed_ahead(request, rows, workers)?;
         let request = &request.asking(recipe, request.wanted.clone());
-        let planner = &Planner::new(InputFacts::of(rows.dataset, &request.choice), recipe, settings, workers.budget);
+        let planner = &Planner::new(rows.facts(&request.choice), recipe, settings, workers.budget);
         Driver { request, ..*self }.store_and_fit(rows, planner, planner.stored(&plan.reason)?)
     }
 
     /// Stored rows hold a target for each class, so the classes are counted first, and the plan is made again for them.
-    fn store_and_fit(&self, rows: &Local, planner: &Planner, plan: Plan) -> Result<Solved> {
+    fn store_and_fit(&self, rows: &InputRows, planner: &Planner, plan: Plan) -> Result<Solved> {
         let Self { request, settings, workers } = *self;
         let run = Run { dataset: rows.dataset, settings, planner, workers, state: rows.state };
         let choice = &request.choice;
@@ -128,7 +128,7 @@ impl Driver<'_> {
         let classes = classes_of(encoding, labels.tally(), settings)?;
 
         let recipe = choice.recipe.with_classes(classes.names());
-        let planner = Planner::new(InputFacts::of(rows.dataset, choice), &recipe, settings, workers.budget);
+        let planner = Planner::new(rows.facts(choice), &recipe, settings, workers.budget);
         let run = Run { planner: &planner, ..run };
         let solved = planner.stored(&plan.reason).and_then(|plan| stored::run(&run, plan, &mut rows.watch()));
         let solved = solved.map_err(|error| blame_classes(&classes.target, classes.rows.len(), error))?;

@@ -8,6 +8,7 @@ mod backtest;
 mod calibrate;
 mod changes;
 mod classes;
+mod cluster;
 mod clusters;
 mod coverage;
 mod design;
@@ -44,6 +45,7 @@ mod tests;
 mod validation;
 
 pub use changes::Lacking;
+pub use cluster::{Cluster, fit_on};
 pub use interval_summary::{IntervalMethod, IntervalSummary};
 pub use loss_summary::{Convergence, LossMeasures};
 pub(crate) use pipeline::attempt;

@@ -8,7 +8,7 @@ use super::calibrate::calibrate;
 use super::changes;
 use super::driver::Driver;
 use super::open::{Opened, open};
-use super::rows::{Local, Rows};
+use super::rows::{InputRows, Rows};
 use super::run::{Fit, Trail};
 use super::set_aside::measure_errors;
 use super::summary::Summary;
@@ -51,7 +51,7 @@ pub(crate) fn attempt(
         Opened::Rows(dataset, choice, settings) => {
             let workers = &workers.less(dataset.bytes());
             let request = &Request::of(&dataset, *choice, &settings);
-            let rows = Local::new(&dataset, state, Watch::new(published, &settings));
+            let rows = InputRows::new(&dataset, state, Watch::new(published, &settings));
             fit_rows(&Driver { request, settings: &settings, workers }, rows)?
         }
     };
@@ -65,7 +65,7 @@ pub(crate) fn attempt(
     Ok(fit)
 }
 
-fn fit_rows(driver: &Driver, rows: Local) -> Result<Fit> {
+pub(super) fn fit_rows(driver: &Driver, rows: InputRows) -> Result<Fit> {
     let (mut solved, scan) = driver.fit(&rows)?;
     solved.passes += rows.passes.load(Relaxed);
     let mut calibration = None;

@@ -2,15 +2,21 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::rows::Local;
+use super::rows::{InputRows, Rows};
 use crate::pass::{Count, Each, Pass};
 use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
+use crate::scan::{Request, Wanted};
 use crate::tally::{Extents, Tally};
 use crate::terms::{Encoding, Recipe, Storage};
 
 /// The recipe with the knots that the closed form would place, which takes a pass. A stream keeps those of `--like`.
-pub(super) fn placed_ahead(recipe: &Recipe, rows: &Local, workers: &Workers) -> Result<Recipe> {
+pub(super) fn placed_ahead(request: &Request, rows: &InputRows, workers: &Workers) -> Result<Recipe> {
+    let recipe = &request.choice.recipe;
+    if rows.remote.is_some() {
+        let opened = request.asking(&recipe.opened(), Wanted::Moments { is_precise: false, goal: None });
+        return recipe.placed(&rows.run(&opened, workers)?.into_scan()?.moments.tally().extents);
+    }
     if !rows.dataset.is_replayable() {
         if recipe.terms.has_open_curves() {
             return Err(Error::options(

@@ -6,7 +6,7 @@ use super::changes;
 use super::driver::keeps_more_digits;
 use super::open::{Opened, open, pin_zones};
 use super::plan::{InputFacts, Planner};
-use super::rows::{Local, Rows};
+use super::rows::{InputRows, Rows};
 use crate::model::Watch;
 use crate::runtime::error::{Error, Result};
 use crate::runtime::time::Zoning;
@@ -102,7 +102,7 @@ impl Request {
         dataset.check(&self.encoding().request)?;
         // No model is published here, so the files are held against none, and no setting bears on that.
         let settings = Settings::for_scan(&Options::default())?;
-        let partial = Local::new(dataset, None, Watch::new(None, &settings)).run(self, workers)?;
+        let partial = InputRows::new(dataset, None, Watch::new(None, &settings)).run(self, workers)?;
         if let Partial::Moments(scan) = &partial {
             check_room_to_store(scan, workers)?;
         }

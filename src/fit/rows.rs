@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::accumulate::accumulate;
 use super::measuring::measure;
+use super::plan::InputFacts;
 use crate::model::Watch;
 use crate::moments::Precision;
 use crate::pass::Pass;
@@ -16,7 +17,7 @@ use crate::settings::{Options, Settings};
 use crate::source::Dataset;
 use crate::state::State;
 use crate::tape::Tape;
-use crate::terms::{Encoding, FileRows, SampleSize, Sampling};
+use crate::terms::{Choice, Encoding, FileRows, SampleSize, Sampling};
 
 pub trait Rows: Sync {
     /// Makes one pass, within the budget of `workers`.
@@ -28,9 +29,11 @@ pub trait Rows: Sync {
 }
 
 /// Files, arrays or a stream that this process reads. With a state folder, a file's moments may come from there.
-pub struct Local<'a> {
+pub struct InputRows<'a> {
     pub dataset: &'a Dataset<'a>,
     pub state: Option<&'a State>,
+    /// If it is set, it makes every pass, and the dataset is only a sample of its rows.
+    pub remote: Option<&'a dyn Rows>,
     /// The first pass records it, and the later ones read it.
     pub tape: Option<Arc<Tape>>,
     watch: Mutex<Watch<'a>>,
@@ -40,12 +43,13 @@ pub struct Local<'a> {
     files: OnceLock<(Range<f64>, Vec<FileRows>)>,
 }
 
-impl<'a> Local<'a> {
+impl<'a> InputRows<'a> {
     /// `watch` sees each file whenever the rows are accumulated or stored.
     pub fn new(dataset: &'a Dataset<'a>, state: Option<&'a State>, watch: Watch<'a>) -> Self {
         Self {
             dataset,
             state,
+            remote: None,
             tape: None,
             watch: Mutex::new(watch),
             passes: AtomicUsize::new(0),
@@ -53,11 +57,21 @@ impl<'a> Local<'a> {
         }
     }
 
+    pub fn standing_for(self, remote: &'a dyn Rows) -> Self {
+        Self { remote: Some(remote), ..self }
+    }
+
     /// The same rows, with no passes yet, and with a watch that holds them against no model.
     pub fn again(&self, tape: Option<Arc<Tape>>) -> Self {
         static DEFAULTS: LazyLock<Settings> =
             LazyLock::new(|| Settings::for_scan(&Options::default()).expect("the defaults are valid"));
-        Self { tape, ..Self::new(self.dataset, self.state, Watch::new(None, &DEFAULTS)) }
+        Self { tape, remote: self.remote, ..Self::new(self.dataset, self.state, Watch::new(None, &DEFAULTS)) }
+    }
+
+    /// What a plan goes by.
+    pub fn facts(&self, choice: &Choice) -> InputFacts<'a> {
+        let facts = InputFacts::of(self.dataset, choice);
+        if self.remote.is_some() { InputFacts { rows: None, is_replayable: true, ..facts } } else { facts }
     }
 
     /// The memory that its tape takes.
@@ -90,12 +104,15 @@ impl<'a> Local<'a> {
         tape: Option<Arc<Tape>>,
         workers: &Workers,
     ) -> Result<Partial> {
+        self.passes.fetch_add(1, Relaxed);
+        if let Some(remote) = self.remote {
+            return remote.run(request, workers);
+        }
         if let Some(tape) = tape {
             encoding.use_tape(tape);
         }
         let pass = Pass { dataset: self.dataset, encoding: &encoding, workers, budget: workers.budget };
         let working = request.working.as_deref();
-        self.passes.fetch_add(1, Relaxed);
         match &request.wanted {
             Wanted::Moments { is_precise, goal } => {
                 let state = self.state.map(|state| (state, &request.reading));
@@ -123,7 +140,7 @@ fn window_of(request: &Request) -> Range<f64> {
     request.choice.recipe.pass.clock.as_ref().map_or(f64::NEG_INFINITY..f64::INFINITY, |clock| clock.window.clone())
 }
 
-impl Rows for Local<'_> {
+impl Rows for InputRows<'_> {
     fn run(&self, request: &Request, workers: &Workers) -> Result<Partial> {
         match request.sample {
             Some(size) => self.run_on_sample(request, size, workers),
@@ -132,6 +149,6 @@ impl Rows for Local<'_> {
     }
 
     fn is_replayable(&self) -> bool {
-        self.dataset.is_replayable() || self.tape.is_some()
+        self.dataset.is_replayable() || self.tape.is_some() || self.remote.is_some()
     }
 }

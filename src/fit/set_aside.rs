@@ -2,7 +2,7 @@
 //! fitted to those rows alone, and scored on the ones that were set aside.
 
 use super::driver::Driver;
-use super::rows::Local;
+use super::rows::InputRows;
 use crate::model::{ByFit, Model, Solved, SquaredErrors, Watch};
 use crate::runtime::error::{ErrorKind, Result};
 use crate::scan::Request;
@@ -43,7 +43,7 @@ fn fit_to(driver: &Driver, dataset: &Dataset, mut recipe: Recipe, whole: &Solved
     }
     let (settings, request) =
         (&settings, &Request { choice: Choice { recipe, ..request.choice.clone() }, ..request.clone() });
-    let rows = Local::new(dataset, None, Watch::new(None, settings));
+    let rows = InputRows::new(dataset, None, Watch::new(None, settings));
     let (solved, _) = Driver { request, settings, workers }.fit(&rows)?;
     let survey = &rows.watch().survey;
     Ok(workers.install(|| Model::new(&solved, &request.choice, &request.conventions, survey, settings))?.0)

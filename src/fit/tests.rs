@@ -2,16 +2,11 @@
 
 use std::sync::Mutex;
 
-use super::driver::Driver;
-use super::open::{Opened, open};
-use super::plan::{InputFacts, Planner};
-use super::rows::{Local, Rows};
-use super::run::Fit;
-use crate::model::{Model, Survey, Watch};
+use super::{Cluster, fit, fit_on};
+use crate::model::Model;
 use crate::runtime::error::Result;
-use crate::runtime::workers::Workers;
 use crate::scan::{Partial, Request, Wanted};
-use crate::settings::{Lambda, Method, Options, Resources, Settings, Solver};
+use crate::settings::{Lambda, Method, Options, Resources, Solver};
 use crate::source::Input;
 
 /// Files that are each reached through bytes alone. They note the size of what each pass measures.
@@ -20,8 +15,8 @@ struct Shards {
     measures: Mutex<Vec<usize>>,
 }
 
-impl Rows for Shards {
-    fn run(&self, request: &Request, _: &Workers) -> Result<Partial> {
+impl Cluster for Shards {
+    fn run(&self, request: &Request) -> Result<Partial> {
         if let Wanted::Measures(fits) = &request.wanted {
             self.measures.lock().unwrap().push(fits.iter().map(|fit| fit.measure.count()).sum());
         }
@@ -43,14 +38,15 @@ fn write_shards(folder: &std::path::Path, rows: usize, levels: usize) -> Vec<Str
     let mut rng = fastrand::Rng::with_seed(1);
     let mut paths = Vec::new();
     for shard in 0..3 {
-        let mut text = String::from("x,z,w,town,shop,store,y,exact,kind\n");
+        let mut text = String::from("x,z,w,town,shop,store,y,exact,kind,is_high,count\n");
         for row in 0..rows {
             let (x, z, town) = (rng.f64(), rng.f64(), if row < 9 { levels + shard } else { rng.usize(..levels) });
             let y = (2 + row % 3) as f64 * x - z + (town % 4) as f64 + rng.f64();
             let seen = if rng.u8(..10) == 0 { String::new() } else { x.to_string() };
             let (weight, shop, exact) = (0.5 + rng.f64(), rng.u8(..5), 3.0 * z + 1e-6 * rng.f64());
             let kind = ["low", "middle", "high"][(y as usize / 2).min(2)];
-            text += &format!("{seen},{z},{weight},t{town},p{shop},s{},{y},{exact},{kind}\n", row % 3);
+            let (is_high, count) = (u8::from(y + 4.0 * rng.f64() > 4.5), (2.0 * y * rng.f64()) as u32);
+            text += &format!("{seen},{z},{weight},t{town},p{shop},s{},{y},{exact},{kind},{is_high},{count}\n", row % 3);
         }
         let path = folder.join(format!("{shard}.csv"));
         std::fs::write(&path, text).unwrap();
@@ -59,35 +55,29 @@ fn write_shards(folder: &std::path::Path, rows: usize, levels: usize) -> Vec<Str
     paths
 }
 
-/// The fit by leave-one-out to the files here, that to them as shards, and the sizes of the measures that were sent.
+/// The fit to the files here, that to them as shards, and the sizes of the measures that were sent.
 fn fit_both_ways(paths: Vec<String>, mut options: Options) -> Result<(Model, Model, Vec<usize>)> {
-    options.penalty.lambda = Some(Lambda::By(Method::Loo));
     options.solving.solver = Some(Solver::ClosedForm);
     let input = &Input::paths(&paths);
-    let workers = &options.resources.start_workers()?;
-    let files = input.list_for_training(&options)?.files;
-    let Opened::Rows(dataset, choice, settings) = open(input, files, &Settings::for_fit(&options)?, workers)? else {
-        unreachable!()
-    };
-    let planner = Planner::new(InputFacts::of(&dataset, &choice), &choice.recipe, &settings, workers.budget);
-    let request = &Request::of(&dataset, (*choice).clone(), &settings);
-    let driver = Driver { request, settings: &settings, workers };
-    let fit = |rows: &dyn Rows| {
-        let (solved, _) =
-            driver.fit_moments(rows, planner.plan()?.encoding.recipe, planner.goal(Solver::ClosedForm)?, false)?;
-        Fit::new(&solved, None, request, &Survey::default(), &settings)
-    };
     let shards = Shards { paths: paths.clone(), measures: Mutex::default() };
-    let here = fit(&Local::new(&dataset, None, Watch::new(None, &settings)))?.model;
-    let there = fit(&shards)?.model;
-    Ok((here, there, shards.measures.into_inner().unwrap()))
+    let there = fit_on(&shards, input, &options)?.model;
+    Ok((fit(input, &options)?.model, there, shards.measures.into_inner().unwrap()))
+}
+
+fn assert_close(there: &Model, here: &Model, tolerance: f64, case: &str) {
+    let (expected, found) = (numbers_of(here), numbers_of(there));
+    assert_eq!((&there.features, found.len()), (&here.features, expected.len()), "{case}");
+    for (found, expected) in found.iter().zip(expected).filter(|(found, expected)| !(found.is_nan() && expected.is_nan())) {
+        assert!((found - expected).abs() <= tolerance * (expected.abs() + 1e-4), "{case}: {found}, not {expected}");
+    }
 }
 
 /// The numbers of the pooled fit and of each group's that the passes decide.
 fn numbers_of(model: &Model) -> Vec<f64> {
     let mut numbers = Vec::new();
     for target in model.targets.iter().chain(model.groups().iter().flat_map(|group| &group.targets)) {
-        numbers.extend([target.lambda, target.intercept, target.rmse, target.held_out_rmse.unwrap()]);
+        numbers.extend([target.lambda, target.intercept, target.rmse]);
+        numbers.extend(target.held_out_rmse.iter().chain(target.std_errors.iter().flatten()));
         numbers.extend(&target.coefficients);
         numbers.extend(target.path.iter().map(|point| point.score));
     }
@@ -111,19 +101,55 @@ fn a_fit_by_requests_and_partials_that_travel_as_bytes_is_the_local_fit() {
         let mut options = Options::default();
         options.columns.formula = Some(format!("{target} ~ {terms}"));
         options.columns.weight = Some("w".into());
+        options.penalty.lambda = Some(Lambda::By(Method::Loo));
         options.columns.by = by.split_terminator(',').map(String::from).collect();
         let (here, there, measures) = fit_both_ways(write_shards(folder.path(), rows, levels), options).unwrap();
         assert!(!measures.is_empty() && (target != "exact" || measures.last() == Some(&1)), "{target}: {measures:?}");
         assert_eq!(there.groups().len(), if by.is_empty() { 0 } else { 3 });
-        let (expected, found) = (numbers_of(&here), numbers_of(&there));
-        assert_eq!(found.len(), expected.len());
-        for (found, expected) in found.iter().zip(expected) {
-            assert!(
-                (found - expected).abs() <= 1e-9 * expected.abs() + 1e-13,
-                "{target} ~ {terms}: {found}, not {expected}"
-            );
-        }
+        assert_close(&there, &here, 1e-9, terms);
     }
+}
+
+#[test]
+fn losses_and_standard_errors_on_a_cluster_are_those_of_one_machine() {
+    // The formula, the loss, the groups and the clusters.
+    let cases = [
+        ("kind ~ x + s(z) + town", "logistic", "", ""),
+        ("is_high ~ x * z + town", "logistic", "store", ""),
+        ("is_high ~ x + z | town", "logistic", "", "shop"),
+        ("count ~ x + s(z, step=0.2) + town:x + offset(log(w))", "poisson", "", ""),
+        ("y ~ x + z + town", "quantile:0.7", "", ""),
+        ("y ~ x + z + kernel(z, w, 10)", "huber", "", ""),
+        ("y ~ x + z + offset(w)", "squared", "", ""),
+        ("y ~ x + z | town + shop", "squared", "store", "shop,town"),
+    ];
+    for (formula, loss, by, clusters) in cases {
+        let folder = tempfile::tempdir().unwrap();
+        let mut options = Options::default();
+        options.columns.formula = Some(formula.into());
+        options.penalty.loss = Some(loss.parse().unwrap());
+        options.columns.by = by.split_terminator(',').map(String::from).collect();
+        options.penalty.cluster = clusters.split_terminator(',').map(String::from).collect();
+        let (here, there, _) = fit_both_ways(write_shards(folder.path(), 300, 4), options).expect(formula);
+        assert_close(&there, &here, 1e-6, formula);
+    }
+}
+
+#[test]
+fn a_cluster_whose_vectors_are_longer_than_the_samples_plans_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = Vec::from_iter((2..5).map(|last| {
+        let path = folder.path().join(format!("{last}.svm"));
+        let rows = (0..40).map(|row| format!("{} 1:{} {last}:{}\n", row % 2, row % 7, row % 5));
+        std::fs::write(&path, String::from_iter(rows)).unwrap();
+        path.display().to_string()
+    }));
+    let mut options = Options::default();
+    (options.penalty.loss, options.solving.solver) = (Some("logistic".parse().unwrap()), Some(Solver::ClosedForm));
+    options.penalty.lambda = Some(Lambda::Fixed(1.0));
+    let shards = Shards { paths: paths.clone(), measures: Mutex::default() };
+    let there = fit_on(&shards, &Input::paths(&paths[..1]), &options).unwrap().model;
+    assert_close(&there, &fit(&Input::paths(&paths), &options).unwrap().model, 1e-6, "vectors");
 }
 
 #[test]

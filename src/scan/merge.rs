@@ -2,6 +2,7 @@
 //! different things: another column order, a higher svmlight index, a column with no values.
 
 use std::collections::HashSet;
+use std::mem::take;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
@@ -160,6 +161,21 @@ impl Scan {
         Ok(())
     }
 
+    /// Gives it back the order of terms that it was asked for, which a merge may have changed.
+    pub(crate) fn restate_for(&mut self, terms: &Arc<Terms>) {
+        let recipe = &mut self.choice.recipe;
+        let mut terms = terms.clone();
+        for column in &mut Arc::make_mut(&mut terms).columns {
+            let ours = recipe.terms.columns.iter().find(|ours| ours.name == column.name);
+            column.zone = ours.map_or(&column.zone, |ours| &ours.zone).clone();
+        }
+        match &mut self.moments {
+            Precision::Plain(moments) => *moments = restate(take(moments), &recipe.terms, &terms, &recipe.pass),
+            Precision::Precise(moments) => *moments = restate(take(moments), &recipe.terms, &terms, &recipe.pass),
+        }
+        recipe.terms = terms;
+    }
+
     /// Adds the rows of `other`, which must come from the same options and from other files.
     pub fn merge(&mut self, other: Self) -> Result<()> {
         if let Some(option) = self.choice.recipe.pass.first_difference(&other.choice.recipe.pass) {
@@ -189,7 +205,7 @@ impl Scan {
         ) {
             rename_levels(total, ours, pass);
             rename_levels(&mut more, theirs, pass);
-            *total = restate(std::mem::take(total), ours, joint, pass);
+            *total = restate(take(total), ours, joint, pass);
             total.merge(restate(more, theirs, joint, pass));
         }
         let pass = &self.choice.recipe.pass;
@@ -202,7 +218,7 @@ impl Scan {
                 join(total, rounded(more, &other.choice.recipe.layout()), [&ours, &theirs, &joint], pass)
             }
             (Precision::Precise(total), Precision::Plain(more)) => {
-                let mut total = rounded(std::mem::take(total), &self.choice.recipe.layout());
+                let mut total = rounded(take(total), &self.choice.recipe.layout());
                 join(&mut total, more, [&ours, &theirs, &joint], pass);
                 self.moments = Precision::Plain(total);
             }

@@ -83,7 +83,7 @@ pub struct Request {
     pub(crate) wanted: Wanted,
     /// The size of the sample that it is made of, unless it is made of all the rows.
     pub(crate) sample: Option<SampleSize>,
-    /// Under Newton's method, the model that it is made at. Such a request stays in its process.
+    /// Under Newton's method, the model that it is made at.
     pub(crate) working: Option<Arc<Working>>,
 }
 

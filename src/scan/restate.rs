@@ -199,7 +199,10 @@ pub fn restate<R: Real>(
     }
     let [from, to] = [from, to].map(|terms| Layout::of_pass(terms.clone(), pass, Storage::Dense));
     moments.gather_groups();
-    restated(moments, &Moves::between(&from, &to), &to)
+    let losses = std::mem::take(&mut moments.losses);
+    let mut moments = restated(moments, &Moves::between(&from, &to), &to);
+    moments.losses = losses;
+    moments
 }
 
 /// The same moments in float64.

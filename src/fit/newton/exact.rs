@@ -7,7 +7,7 @@ use super::fits::{Fits, GroupFit, problem};
 use crate::fit::classes::classes_of;
 use crate::fit::design::{check_rows, with_design};
 use crate::fit::groups::{GroupPlan, pooled_features, purpose, values_of};
-use crate::fit::rows::{Local, Rows};
+use crate::fit::rows::{InputRows, Rows};
 use crate::fit::solving::Solving;
 use crate::kernel::Real;
 use crate::model::{ClassCounts, GroupSolution, Reweighting, Solved, Working};
@@ -50,7 +50,7 @@ pub struct Exact<'a, 'r> {
     request: Request,
     settings: &'a Settings,
     /// The rows, with nothing watching them.
-    pub rows: Local<'r>,
+    pub rows: InputRows<'r>,
     workers: &'a Workers,
 }
 
@@ -60,19 +60,19 @@ struct Stepping<'a, 'r> {
     request: Request,
     encoding: Encoding,
     settings: &'a Settings,
-    rows: &'a Local<'r>,
+    rows: &'a InputRows<'r>,
     /// Their budget is what the tape leaves.
     workers: Workers,
     is_precise: bool,
 }
 
 impl<'a, 'r> Exact<'a, 'r> {
-    pub fn new(request: Request, settings: &'a Settings, rows: Local<'r>, workers: &'a Workers) -> Self {
+    pub fn new(request: Request, settings: &'a Settings, rows: InputRows<'r>, workers: &'a Workers) -> Self {
         Self { request, settings, rows, workers }
     }
 
     /// The watch of `watched` sees the files in the first pass.
-    pub fn fit(&self, watched: &Local, goal: &Goal) -> Result<Solved> {
+    pub fn fit(&self, watched: &InputRows, goal: &Goal) -> Result<Solved> {
         let Self { request, settings, rows, workers } = self;
         let recipe = &request.choice.recipe;
         // A tape must have all that any later pass asks for.
@@ -104,7 +104,7 @@ impl<'a, 'r> Exact<'a, 'r> {
 }
 
 impl<'a, 'r> Stepping<'a, 'r> {
-    fn new(request: Request, settings: &'a Settings, rows: &'a Local<'r>, workers: &Workers) -> Self {
+    fn new(request: Request, settings: &'a Settings, rows: &'a InputRows<'r>, workers: &Workers) -> Self {
         let workers = workers.less(rows.tape_bytes());
         Self { encoding: request.encoding(), request, settings, rows, workers, is_precise: settings.is_precise }
     }
@@ -228,7 +228,8 @@ impl<'a, 'r> Stepping<'a, 'r> {
             seed: settings.seed,
         };
         let fewest = FEWEST_SAMPLED.max(SAMPLED_PER_FEATURE * fits.pooled.prior.means.len() as u64);
-        let is_plain = rows.tape.is_none() && rows.state.is_none() && encoding.recipe.pass.by.is_empty();
+        let is_read_here = rows.tape.is_none() && rows.state.is_none() && rows.remote.is_none();
+        let is_plain = is_read_here && encoding.recipe.pass.by.is_empty();
         if size.rows < fewest || !is_plain || fits.problem.loss.is_squared() {
             return Ok(());
         }

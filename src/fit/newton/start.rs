@@ -7,7 +7,7 @@ use super::exact::Exact;
 use super::wide;
 use crate::fit::placing::placed_ahead;
 use crate::fit::plan::{InputFacts, Planner};
-use crate::fit::rows::Local;
+use crate::fit::rows::InputRows;
 use crate::model::Solved;
 use crate::runtime::error::{ErrorKind, Result};
 use crate::runtime::monitor::Event;
@@ -18,7 +18,7 @@ use crate::settings::{Settings, Solver};
 use crate::terms::{Encoding, Recipe, Storage};
 
 /// `request` has what has been learnt of the rows.
-pub fn fit(request: &Request, settings: &Settings, workers: &Workers, rows: &Local) -> Result<Solved> {
+pub fn fit(request: &Request, settings: &Settings, workers: &Workers, rows: &InputRows) -> Result<Solved> {
     let dataset = rows.dataset;
     if rows.state.is_some() && !dataset.is_replayable() {
         refuse(&["--state", READ_ONCE])?;
@@ -33,10 +33,10 @@ pub fn fit(request: &Request, settings: &Settings, workers: &Workers, rows: &Loc
     let mut recipe = request.choice.recipe.clone();
     if recipe.terms.has_grids() {
         // A row's linear predictor takes the ramps of each curve, so the knots come first.
-        recipe = placed_ahead(&recipe, rows, workers)?;
+        recipe = placed_ahead(request, rows, workers)?;
     }
     let request = &request.asking(&recipe, request.wanted.clone());
-    let facts = InputFacts { is_replayable: true, ..InputFacts::of(dataset, &request.choice) };
+    let facts = InputFacts { is_replayable: true, ..rows.facts(&request.choice) };
     let planner = &Planner::new(facts, &recipe, settings, workers.budget);
     let plan = planner.plan()?;
     dataset.check(&plan.encoding.request)?;
@@ -47,7 +47,7 @@ pub fn fit(request: &Request, settings: &Settings, workers: &Workers, rows: &Loc
     let mut in_folds = Recipe { terms: recipe.terms.clone(), pass: plan.encoding.recipe.pass.clone() };
     in_folds.pass.is_single = false;
     // With a state, most files are not read at all.
-    let is_taped = rows.state.is_none() && dataset.is_slow_to_read_again();
+    let is_taped = rows.state.is_none() && rows.remote.is_none() && dataset.is_slow_to_read_again();
     let tape =
         || Encoding::new(in_folds.clone(), Storage::Dense, settings.max_levels).blank_tape(settings, workers.budget);
     let tape = is_taped.then(tape).transpose()?.map(Arc::new);

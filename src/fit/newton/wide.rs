@@ -7,7 +7,7 @@ use super::fits::{Fits, problem};
 use crate::fit::classes::classes_of;
 use crate::fit::design::check_rows;
 use crate::fit::plan::{InputFacts, Plan, Planner};
-use crate::fit::rows::Local;
+use crate::fit::rows::InputRows;
 use crate::fit::run::Run;
 use crate::fit::stored::StoredRows;
 use crate::model::{ClassCounts, Reweighting, Solved};
@@ -35,7 +35,7 @@ impl Journal for FromPoint<'_> {
 }
 
 /// Reads the rows onto the tape of `encoding`, and gives their classes if they have labels.
-fn record(encoding: &Encoding, settings: &Settings, workers: &Workers, rows: &Local) -> Result<Option<ClassCounts>> {
+fn record(encoding: &Encoding, settings: &Settings, workers: &Workers, rows: &InputRows) -> Result<Option<ClassCounts>> {
     let mut total = Tally::default();
     let merge = |mut tally: Tally, ()| {
         tally.levels = tally.levels.only(encoding.layout.label);
@@ -52,7 +52,7 @@ fn record(encoding: &Encoding, settings: &Settings, workers: &Workers, rows: &Lo
     encoding.layout.label.map(|_| classes_of(encoding, &total, settings)).transpose()
 }
 
-pub fn fit(request: &Request, settings: &Settings, workers: &Workers, rows: &Local, plan: Plan) -> Result<Solved> {
+pub fn fit(request: &Request, settings: &Settings, workers: &Workers, rows: &InputRows, plan: Plan) -> Result<Solved> {
     let Plan { mut encoding, reason, .. } = plan;
     let tape = Arc::new(encoding.blank_tape(settings, workers.budget)?);
     encoding.use_tape(tape.clone());
@@ -76,7 +76,7 @@ pub fn fit(request: &Request, settings: &Settings, workers: &Workers, rows: &Loc
     }
 }
 
-fn iterate(run: &Run, plan: Plan, rows: &Local) -> Result<Solved> {
+fn iterate(run: &Run, plan: Plan, rows: &InputRows) -> Result<Solved> {
     let Run { settings, planner, workers, .. } = *run;
     let encoding = &plan.encoding;
     let first = StoredRows::new(run, &plan, &mut rows.watch(), None)?;

@@ -2,6 +2,7 @@
 //! weight, and its target becomes its working response, less its offsets. All that follows is a ridge fit.
 
 use faer::Mat;
+use serde::{Deserialize, Serialize};
 
 use super::staleness::Freshness;
 use crate::kernel::Real;
@@ -12,7 +13,7 @@ use crate::tally::{Losses, Tally};
 use crate::tile::{Shape, Tile, power_of_two};
 
 /// What a tile is to have in the place of its weights and its targets.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reweighting {
     /// Those that it has, but that a row of a dropped level has no weight.
     Dropping,
@@ -30,6 +31,7 @@ pub enum Whose {
     Groups,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Working {
     pub loss: Loss,
     pub reweighting: Reweighting,
@@ -42,6 +44,7 @@ pub struct Working {
     /// For each fit: its stage, and under decay the time of its newest row.
     pub stages: Vec<(Stage, f64)>,
     /// If the state keeps each file's working moments, what says whether they still serve.
+    #[serde(skip)]
     pub freshness: Option<Freshness>,
 }
 

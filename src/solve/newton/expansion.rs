@@ -13,7 +13,7 @@ const LEAST_WEIGHT: f64 = 1e-9;
 const FARTHEST_RESIDUAL: f64 = 1e8;
 
 /// What the expansion takes of one fit, beside its coefficients.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct Stage {
     /// Before there are any coefficients, a row is expanded about a prediction this share of the way from that of a model with
     /// just that intercept and the offsets to its own target, and a robust loss is taken for the squared one.
