@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import command_fit, run
-from sklearn.inspection import partial_dependence
-
 from ridge_stream import Ridge, RidgeClassifier
+from sklearn.inspection import partial_dependence
 
 matplotlib.use("agg")
 MARKUP = "<img src=x onerror=alert(1)>'\"&amp;$a$"
@@ -43,7 +42,9 @@ class Page(HTMLParser):
 
     def caption(self, title):
         """The text that follows the last heading with this title."""
-        place = max(place for place, text in enumerate(self.texts) if text == title and "Lowest" in self.texts[place + 1])
+        place = max(
+            place for place, text in enumerate(self.texts) if text == title and "Lowest" in self.texts[place + 1]
+        )
         return self.texts[place + 1]
 
 
@@ -108,13 +109,17 @@ def test_each_panel_is_scikit_learns_partial_dependence(keywords):
 
 def test_without_rows_a_panel_is_averaged_over_the_models_summaries():
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"a": rng.uniform(0, 4, 5000), "b": rng.normal(3, 1, 5000), "g": rng.choice(["p", "q", "q"], 5000)})
+    frame = pd.DataFrame(
+        {"a": rng.uniform(0, 4, 5000), "b": rng.normal(3, 1, 5000), "g": rng.choice(["p", "q", "q"], 5000)}
+    )
     frame["y"] = np.sin(frame.a) + frame.a * frame.b + 2 * (frame.g == "q") * frame.a
     model = Ridge(formula="y ~ s(a) + a * b + g * a").fit(frame, target="y")
     axes = model.plot("a")
     points, values = drawn(axes)
     np.testing.assert_allclose(values, np.sin(points) + (3 + 4 / 3) * points, atol=0.2)
-    assert "summaries" in axes.get_title("right") and "made up from the model's summaries" in " ".join(Page(model.report()).texts)
+    assert "summaries" in axes.get_title("right") and "made up from the model's summaries" in " ".join(
+        Page(model.report()).texts
+    )
 
 
 def test_a_time_is_drawn_by_dates_and_by_the_names_of_its_cycles():
@@ -129,7 +134,9 @@ def test_a_time_is_drawn_by_dates_and_by_the_names_of_its_cycles():
     assert any(re.match(r"Lowest at .*2021.*highest at .*2023", text) for text in texts)
 
 
-@pytest.mark.parametrize("keywords", [{}, {"by": f"group{MARKUP}"}, {"loss": "logistic"}, {"cluster": f"level{MARKUP}"}], ids=list)
+@pytest.mark.parametrize(
+    "keywords", [{}, {"by": f"group{MARKUP}"}, {"loss": "logistic"}, {"cluster": f"level{MARKUP}"}], ids=list
+)
 def test_names_stay_text(keywords):
     frame = houses().rename(columns=lambda name: {"town": "level", "shop": "group"}.get(name, name) + MARKUP)
     area, level, rooms, group, target = frame.columns
@@ -165,8 +172,12 @@ def test_the_page_does_not_grow_with_the_model(kind):
 
 def test_under_groups_the_headline_is_that_of_their_models():
     frame = houses()
-    frame["y"] = np.where(frame.shop == "north", 1, -1) * (frame.area - 3) + np.random.default_rng(0).normal(0, 0.1, len(frame))
+    frame["y"] = np.where(frame.shop == "north", 1, -1) * (frame.area - 3) + np.random.default_rng(0).normal(
+        0, 0.1, len(frame)
+    )
     model = Ridge(by="shop", features="area").fit(frame, target="y")
     assert json.dumps(model.summary_["targets"][0]["r2"]).startswith("0.0")
     for html in (model.report(), model.report(X=frame), model._repr_html_()):
-        assert float(re.search(r"([\d.]+)% less error", html)[1]) == pytest.approx(100 * (1 - 0.1 / frame.y.std()), abs=1)
+        assert float(re.search(r"([\d.]+)% less error", html)[1]) == pytest.approx(
+            100 * (1 - 0.1 / frame.y.std()), abs=1
+        )

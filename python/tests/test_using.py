@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import command_fit, mixed, run
-from sklearn import config_context
-
 import ridge_stream
+from conftest import command_fit, mixed, run
 from ridge_stream import Ridge, RidgeClassifier, errors
+from sklearn import config_context
 
 
 def test_the_version_is_the_packages_and_the_commands():
@@ -28,7 +27,12 @@ def test_evaluate_takes_every_form_of_rows():
     rows.to_parquet("rows.parquet")
     expected = json.loads(run("evaluate", "-m", "model.json", "-i", "rows.parquet", "--by", "k", "--json").stdout)
     assert expected["targets"][0]["rmse"] == pytest.approx(np.sqrt(np.mean((model.predict(rows) - rows.y) ** 2)))
-    for arguments in (["rows.parquet"], [rows], [rows.drop(columns="y"), rows.y], [rows.assign(y=0.0), rows.y.to_numpy()]):
+    for arguments in (
+        ["rows.parquet"],
+        [rows],
+        [rows.drop(columns="y"), rows.y],
+        [rows.assign(y=0.0), rows.y.to_numpy()],
+    ):
         found = model.evaluate(*arguments, by="k")
         assert found["targets"][0] == pytest.approx(expected["targets"][0])
         assert len(found["groups"]["all"]) == 9
@@ -141,7 +145,9 @@ def test_a_changed_unit_is_listed_and_ordinary_rows_are_not():
     rows.assign(a=rows.a / 1000).to_parquet("metres.parquet")
     for command in (["predict", "-o", "out.parquet"], ["evaluate"]):
         done = run(*command, "-m", "model.json", "-i", "usual.parquet", "metres.parquet", "--json")
-        assert [(shift["file"], shift["column"]) for shift in json.loads(done.stdout)["shifts"]] == [("metres.parquet", "a")]
+        assert [(shift["file"], shift["column"]) for shift in json.loads(done.stdout)["shifts"]] == [
+            ("metres.parquet", "a")
+        ]
     with warnings.catch_warnings(action="error"):
         model.predict(rows)
     with pytest.warns(UserWarning, match="'a'"):
