@@ -174,7 +174,7 @@ class Estimator(BaseEstimator):
         return model.predict(self._scoring_data(X, model), self._scoring_keywords(), with_deviations)
 
     def explain(self, X: Any, by: Literal["term", "column"] = "term") -> Any:
-        """A pandas frame of a `baseline` and an `effect_<name>` of each term or column. They add up to the linear predictor."""
+        """A frame of a `baseline` and each term's or column's `effect_<name>`. They add up to the linear predictor."""
         import pandas
 
         if by not in ("term", "column"):
@@ -222,8 +222,8 @@ class Estimator(BaseEstimator):
     ) -> "Self":
         """Fits to paths or a table that hold the `target`, and publishes the model at `output`, as the command does.
 
-        With `validate`, the model must pass the quality gate on those files. If it does not, `errors.RejectedError` is raised with the
-        fit's `summary`, and both `output` and this estimator stay as they were.
+        With `validate`, the model must pass the quality gate on those files. If it does not,
+        `errors.RejectedError` is raised with the fit's `summary`, and both `output` and this estimator stay as they were.
         """
         fresh = clone(self)
         data, keywords = fresh._training_data(X, None, None, target)
@@ -433,7 +433,7 @@ class Estimator(BaseEstimator):
         return self.half_life is None and not is_for_inference and bool((weights == weights.round()).all())
 
     def _is_named_as_target(self, y: Any) -> bool:
-        """Whether `y` has the name that the keyword `target` gives, as it may when the keywords are those of a loaded model."""
+        """Whether `y` has the name that the keyword `target` gives, as it may under a loaded model's keywords."""
         names = [name if isinstance(name, str) and name else "y" for name in self._target_names(y)]
         return names == ([self.target] if isinstance(self.target, str) else list(self.target or ()))
 

@@ -17,8 +17,8 @@ from .errors import InputError, RidgeStreamError, StorageError
 
 # A task merges the results of about this many others, and the driver those of no more.
 _FAN_IN = 16
-# A frame does not say how many partitions it has. They are taken to be many if there are this many features, as a merge then costs more
-# than a stage.
+# A frame does not say how many partitions it has. They are taken to be many if there are this many features,
+# as a merge then costs more than a stage.
 _MANY_FEATURES = 1000
 _TASKS_PER_CORE = 4
 _RESULTS = "result binary"
@@ -100,7 +100,7 @@ class OverFiles(Passes):
 
 
 class OverFrame(Passes):
-    """Each task is given a partition. If the rows are `kept`, every pass sees the same ones, even of a frame that draws them at random."""
+    """Each task is given a partition. Rows that are `kept` are the same in every pass, even if they are random."""
 
     def __init__(self, data: DataFrame, resources: dict[str, Any], *, kept: bool, more_columns: list[str]) -> None:
         super().__init__(resources)

@@ -1,4 +1,4 @@
-"""What a fitted estimator does beside predicting: it evaluates, reports, plots, writes SQL, and shows itself in a notebook."""
+"""What a fitted estimator does beside predicting: evaluation, the report, plots, SQL, and its view in a notebook."""
 
 import json
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class UsableEstimator(Estimator):
         since: str | date | None = None,
         until: str | date | None = None,
     ) -> str | None:
-        """Writes the page of `ridge-stream report` to `path`, or without one returns it. It takes rows as `evaluate` does."""
+        """Writes the page of `ridge-stream report` to `path`, or else returns it. It takes rows as `evaluate` does."""
         if path is not None and not isinstance(path, str) and not hasattr(path, "__fspath__"):
             raise TypeError("the first argument is the file to write; give the rows as X= and y=")
         data = None if X is None else self._rows_with_targets(X, y, sample_weight)
@@ -65,8 +65,8 @@ class UsableEstimator(Estimator):
     def plot(self, column: str, X: Any = None, *, ax: Any = None) -> Any:
         """Draws the partial dependence on one column with matplotlib, and returns the axes.
 
-        It is averaged over the rows of `X`, or else over the model's own summaries of its columns. A time has axes for its trend
-        and for each cycle, and so gives an array of them. Name one, as `"weekday(day)"`, to draw only that.
+        It is averaged over the rows of `X`, or else over the model's own summaries of its columns. A time gives an
+        array of axes, for its trend and for each cycle. Name one, as `"weekday(day)"`, to draw only that.
         """
         from ._plot import draw
 

@@ -29,7 +29,7 @@ def _by_column(counts: _Counts) -> str:
 
 
 def warn_of_unseen(unseen: tuple[_Counts, int, _Counts, int, Sequence[str]]) -> None:
-    """`unseen` has the unseen values, the rows that got the pooled model, the far values, their rows, and the shifts."""
+    """`unseen` has the unseen values, the rows that got the pooled model, far values, their rows, and shifts."""
     counts, pooled, far_values, far_rows, shifts = unseen
     if shifts:
         warnings.warn(f"the rows differ grossly from training's: {_listed(shifts)}", stacklevel=_USERS_CALL)

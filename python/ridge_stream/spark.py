@@ -1,4 +1,4 @@
-"""Fits and predicts on Apache Spark and Spark Connect. The driver plans and solves, and the executors make each pass."""
+"""Fits and predicts on Spark and Spark Connect. The driver plans and solves, and the executors make each pass."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -131,7 +131,10 @@ def _added_fields(model: _native.Model, column: str, interval: float | None) -> 
     if interval is not None:
         raise ValueError("a class label has no interval; drop interval")
     label = StructField(column, from_arrow_type(pyarrow.array(classes).type))
-    return [label, *(StructField(f"probability_{name}", DoubleType()) for name in targets if model.loss() == "logistic")]
+    return [
+        label,
+        *(StructField(f"probability_{name}", DoubleType()) for name in targets if model.loss() == "logistic"),
+    ]
 
 
 def _added_columns(model: _native.Model, rows: Table, options: dict[str, Any], interval: float | None) -> list[Any]:
@@ -148,8 +151,8 @@ def predict(
 ) -> DataFrame:
     """`data` with one more column, or with `<column>_<target>` for each of several targets.
 
-    A classifier gives its label, and under the logistic loss each `probability_<class>`. With the probability of an `interval`, each
-    prediction also has a `_lower` and an `_upper` bound.
+    A classifier gives its label, and under the logistic loss each `probability_<class>`. With the probability of
+    an `interval`, each prediction also has a `_lower` and an `_upper` bound.
     """
     fitted = model._model
     added = _added_fields(fitted, column, interval)

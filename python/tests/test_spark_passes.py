@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import assert_same, mixed
-
 from ridge_stream import Ridge, RidgeClassifier
 from ridge_stream.spark import fit, predict
 

@@ -69,7 +69,12 @@ impl Rows for Remote<'_> {
 pub fn fit_on(cluster: &dyn Cluster, sample: &Input, options: &Options) -> Result<Fit> {
     let started = Instant::now();
     let mut options = options.clone();
-    if options.solving.solver.replace(Solver::ClosedForm).is_some_and(|of| !matches!(of, Solver::Auto | Solver::ClosedForm)) {
+    if options
+        .solving
+        .solver
+        .replace(Solver::ClosedForm)
+        .is_some_and(|of| !matches!(of, Solver::Auto | Solver::ClosedForm))
+    {
         return Err(Error::options("a cluster fits only by the closed form; drop --solver, or fit on one machine"));
     }
     if options.retraining.state.is_some() {
@@ -77,7 +82,8 @@ pub fn fit_on(cluster: &dyn Cluster, sample: &Input, options: &Options) -> Resul
     }
     let workers = &options.resources.start_workers()?;
     let files = sample.list_for_training(&options)?.files;
-    let Opened::Rows(dataset, mut choice, settings) = open(sample, files, &Settings::for_fit(&options)?, workers)? else {
+    let Opened::Rows(dataset, mut choice, settings) = open(sample, files, &Settings::for_fit(&options)?, workers)?
+    else {
         return Err(Error::input("a cluster reads rows, and this input is moments; fit those as they are"));
     };
     // The rows that `auto` has set aside are those of the sample.

@@ -67,7 +67,9 @@ fn fit_both_ways(paths: Vec<String>, mut options: Options) -> Result<(Model, Mod
 fn assert_close(there: &Model, here: &Model, tolerance: f64, case: &str) {
     let (expected, found) = (numbers_of(here), numbers_of(there));
     assert_eq!((&there.features, found.len()), (&here.features, expected.len()), "{case}");
-    for (found, expected) in found.iter().zip(expected).filter(|(found, expected)| !(found.is_nan() && expected.is_nan())) {
+    for (found, expected) in
+        found.iter().zip(expected).filter(|(found, expected)| !(found.is_nan() && expected.is_nan()))
+    {
         assert!((found - expected).abs() <= tolerance * (expected.abs() + 1e-4), "{case}: {found}, not {expected}");
     }
 }

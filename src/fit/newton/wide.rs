@@ -35,7 +35,12 @@ impl Journal for FromPoint<'_> {
 }
 
 /// Reads the rows onto the tape of `encoding`, and gives their classes if they have labels.
-fn record(encoding: &Encoding, settings: &Settings, workers: &Workers, rows: &InputRows) -> Result<Option<ClassCounts>> {
+fn record(
+    encoding: &Encoding,
+    settings: &Settings,
+    workers: &Workers,
+    rows: &InputRows,
+) -> Result<Option<ClassCounts>> {
     let mut total = Tally::default();
     let merge = |mut tally: Tally, ()| {
         tally.levels = tally.levels.only(encoding.layout.label);
