@@ -223,7 +223,7 @@ class Estimator(BaseEstimator):
         """Fits to paths or a table that hold the `target`, and publishes the model at `output`, as the command does.
 
         With `validate`, the model must pass the quality gate on those files. If it does not,
-        `errors.RejectedError` is raised with the fit's `summary`, and both `output` and this estimator stay as they were.
+        `errors.RejectedError` is raised with the fit's `summary`, and `output` and this estimator stay as they were.
         """
         fresh = clone(self)
         data, keywords = fresh._training_data(X, None, None, target)

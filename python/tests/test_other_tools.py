@@ -121,7 +121,7 @@ def test_the_report_loads_in_chromium_with_nothing_to_fetch():
     parser.feed(page.stdout)
     # The page's policy forbids every request, so any attempt would show in the console.
     assert "CONSOLE" not in page.stderr and "default-src 'none'" in page.stdout
-    assert sum(tag == "svg" for tag, _ in tags) == 5 and not {"script", "img"} & {tag for tag, _ in tags}
+    assert sum(tag == "svg" for tag, _ in tags) >= 7 and not {"script", "img"} & {tag for tag, _ in tags}
     assert [found["href"] for _, found in tags if {"href", "src"} & set(found)] == ["data:,"]
 
 

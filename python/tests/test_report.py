@@ -124,7 +124,7 @@ def test_without_rows_a_panel_is_averaged_over_the_models_summaries():
 
 def test_a_time_is_drawn_by_dates_and_by_the_names_of_its_cycles():
     days = pd.date_range("2021-01-01", periods=900)
-    frame = pd.DataFrame({"day": days, "y": np.arange(900) / 100 + 3 * (days.dayofweek == 5) + (days.month == 12)})
+    frame = pd.DataFrame({"day": days, "y": np.arange(900) / 100 + 3 * (days.day_of_week == 5) + (days.month == 12)})
     model = Ridge(formula="y ~ day + weekday(day) + month(day)").fit(frame, target="y")
     weekdays, values = drawn(model.plot("weekday(day)", frame))
     assert list(weekdays[[0, 5, 6]]) == ["Monday", "Saturday", "Sunday"]
@@ -140,14 +140,14 @@ def test_a_time_is_drawn_by_dates_and_by_the_names_of_its_cycles():
 def test_names_stay_text(keywords):
     frame = houses().rename(columns=lambda name: {"town": "level", "shop": "group"}.get(name, name) + MARKUP)
     area, level, rooms, group, target = frame.columns
-    frame[level], frame[group] = "<b>" + frame[level] + MARKUP, "<i>" + frame[group] + MARKUP
+    frame[level], frame[group] = "<b>" + frame[level] + MARKUP, "<em>" + frame[group] + MARKUP
     if "loss" in keywords:
         frame[target] = pd.qcut(frame[target], 3, ["<u>low", "<u>middle", "<u>high"]).astype(str)
     formula = f"`{target}` ~ s(`{area}`) + `{area}` * `{rooms}` + `{level}` * `{area}`"
     model = (RidgeClassifier if "loss" in keywords else Ridge)(formula=formula, **keywords).fit(frame, target=target)
     for html in (model.report(X=frame), model.report(), model._repr_html_()):
         page = Page(html)
-        assert not page.tags & {"img", "script", "i", "u"} and not page.attributes & {"onerror", "src"}
+        assert not page.tags & {"img", "script", "em", "u"} and not page.attributes & {"onerror", "src"}
         assert "svg" in page.tags and any(text.startswith("<b>Bath") for text in page.texts)
     axes = model.plot(level, frame)
     axes.figure.canvas.draw()

@@ -35,7 +35,7 @@ def test_evaluate_takes_every_form_of_rows():
     ):
         found = model.evaluate(*arguments, by="k")
         assert found["targets"][0] == pytest.approx(expected["targets"][0])
-        assert len(found["groups"]["all"]) == 9
+        assert len(found["groups"][0]["all"]) == 9
 
 
 def test_evaluate_and_report_take_arrays_weights_and_labels():
@@ -150,10 +150,10 @@ def test_a_changed_unit_is_listed_and_ordinary_rows_are_not():
         ]
     with warnings.catch_warnings(action="error"):
         model.predict(rows)
-    with pytest.warns(UserWarning, match="'a'"):
+    with pytest.warns(UserWarning, match="a has a spread of 0.001"):
         model.predict(rows.assign(a=rows.a / 1000))
     X = np.random.default_rng(0).normal(5, 1, (5000, 3))
-    with pytest.warns(UserWarning, match="'x1'"):
+    with pytest.warns(UserWarning, match="x1 has"):
         Ridge().fit(X, X.sum(axis=1)).predict(X * [1, 1e-3, 1])
 
 

@@ -38,7 +38,11 @@ fn the_objective_is_kept_by_fits_streams_and_scans() {
         let expected = first(&folder, &format!("--features x,z {options}"));
         let said = json!([vec!["the target", "the terms"], said].concat());
         let again = folder.fit("-i t.csv --like first.json");
-        assert_eq!((&again.model, &again.summary["like"]), (&expected.model, &said), "{options}");
+        assert_eq!(
+            (again.clone().substance(), &again.summary["like"]),
+            (expected.clone().substance(), &said),
+            "{options}"
+        );
 
         folder.pipe("-i - --like first.json -o piped.json", &folder.read("t.csv")).ok();
         assert_close(&folder.predict("-i t.csv -m piped.json")[0], &folder.predict("-i t.csv")[0], 1e-9);

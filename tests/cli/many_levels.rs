@@ -187,13 +187,13 @@ fn a_nightly_run_goes_on_from_the_stored_total() {
         folder.write(&format!("days/{day}.csv"), table);
     }
     let options = format!("-i days {COLUMNS} --time-column day --half-life 2d");
-    let first = folder.fit(&format!("{options} --state state")).model;
+    let first = folder.fit(&format!("{options} --state state")).substance();
     let total = "ridge-stream-00000000000000000000000000000001-0.entry";
     for name in folder.names("state").into_iter().filter(|name| name.ends_with(".entry") && name != total) {
         std::fs::remove_file(folder.path(&format!("state/{name}"))).unwrap();
     }
     let again = folder.fit(&format!("{options} --state state --until 2026-01-01"));
-    assert!(again.model == first && again.summary["files_reused"] == 4);
+    assert!(again.summary["files_reused"] == 4 && again.substance() == first);
     // A window that cuts its rows cannot use it.
     let later = format!("{options} --since 2025-01-02");
     assert!(folder.fit(&format!("{later} --state state")).model == folder.fit(&later).model);

@@ -10,7 +10,7 @@ use crate::support::*;
 #[test]
 fn the_default_is_the_evidence_and_runs_on_an_exact_fit_that_cannot_be_read_again() {
     let folder = Folder::with(&csv_of(&table(&noisy(1, 50, 3))));
-    assert_eq!(folder.fit("-i t.csv").model, folder.fit("-i t.csv -l evidence").model);
+    assert_eq!(folder.fit("-i t.csv").substance(), folder.fit("-i t.csv -l evidence").substance());
     assert_eq!(folder.fit("-i t.csv --lambda-grid 0,1").get("selected_by"), "gcv");
     folder.write("t.csv", T);
     folder.ok("scan -i t.csv -o t.moments");

@@ -38,6 +38,7 @@ pub struct Run {
 }
 
 /// A model's file, and the summary of its run.
+#[derive(Clone)]
 pub struct Fitted {
     pub model: Value,
     pub summary: Value,
@@ -54,6 +55,12 @@ pub fn float(value: &Value) -> f64 {
 impl Fitted {
     pub fn get(&self, key: &str) -> &Value {
         &self.model["targets"][0][key]
+    }
+
+    /// The model without its record of the options that were given.
+    pub fn substance(mut self) -> Value {
+        self.model.as_object_mut().unwrap().remove("fitted_with").unwrap();
+        self.model
     }
 
     /// The coefficients, then the intercept.

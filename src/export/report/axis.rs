@@ -1,6 +1,7 @@
 //! A chart's axis: the range that it covers, and its ticks.
 
 use super::html::{amount, rough_percent};
+use crate::model::Points;
 use crate::runtime::time::{self, DAY, HOUR, MINUTE, YEAR};
 
 /// The room at each end, as a share of the values' range.
@@ -146,6 +147,15 @@ impl Axis {
             ticks.iter_mut().for_each(|(value, label)| *label = format!("{:.decimals$}{sign}", *value * unit));
         }
         ticks
+    }
+}
+
+/// The axis of a variable that has no levels.
+pub fn axis_of(points: &Points) -> Option<(Axis, &[f64])> {
+    match points {
+        Points::Numbers(numbers) => Some((Axis::linear(numbers.iter().copied()), numbers)),
+        Points::Times(times) => Some((Axis::time(times.iter().copied()), times)),
+        Points::Levels(_) => None,
     }
 }
 

@@ -9,6 +9,7 @@ mod chart;
 mod coefficients;
 mod crosses;
 mod headline;
+mod heat;
 mod html;
 mod keys;
 mod making;

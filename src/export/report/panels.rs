@@ -1,8 +1,9 @@
 //! What drives the predictions: how much each column matters, and a panel for each with its partial dependence.
 
-use super::axis::Axis;
+use super::axis::{Axis, axis_of};
 use super::bars::{Bar, Bars};
 use super::chart::{Chart, Point};
+use super::heat::of_classes;
 use super::html::{amount, card, cards, escape, key, name, rough_percent};
 use super::tables::rare_levels;
 use crate::model::{BandKind, Basis, CoefficientTable, ColumnEffect, Curve, Dependence, Effects, Model, Points};
@@ -19,15 +20,6 @@ pub struct Panels<'a> {
     pub effects: &'a Effects,
     /// The places among the effects' outputs of those that it shows.
     pub outputs: std::ops::Range<usize>,
-}
-
-/// The axis of a variable that has no levels.
-pub fn axis_of(points: &Points) -> Option<(Axis, &[f64])> {
-    match points {
-        Points::Numbers(numbers) => Some((Axis::linear(numbers.iter().copied()), numbers)),
-        Points::Times(times) => Some((Axis::time(times.iter().copied()), times)),
-        Points::Levels(_) => None,
-    }
 }
 
 /// The places of the least and the greatest of some values.
@@ -189,7 +181,7 @@ impl<'a> Panels<'a> {
                 }
                 match curves {
                     [curve] => self.bars(part, curve, levels),
-                    _ => super::crosses::of_classes(self, part, curves),
+                    _ => of_classes(self.axis()(Vec::new()), part, curves),
                 }
             }
             (_, axis) => self.lines(part, curves, axis.expect("only levels have no axis")),

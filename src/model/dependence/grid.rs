@@ -67,9 +67,9 @@ fn sort_naturally<T>(levels: &mut [(String, T)]) {
     let as_number = |name: &str| name.parse::<f64>().ok();
     let as_weekday = |name: &str| Some(place_in(&WEEKDAYS, name)? as f64);
     let as_month = |name: &str| Some(place_in(&MONTHS, name)? as f64);
-    let readings: [&dyn Fn(&str) -> Option<f64>; 3] = [&as_number, &as_weekday, &as_month];
-    let reads_all =
-        |read: &&&dyn Fn(&str) -> Option<f64>| levels.iter().all(|(name, _)| name.is_empty() || read(name).is_some());
+    type Reading<'a> = &'a dyn Fn(&str) -> Option<f64>;
+    let readings: [Reading; 3] = [&as_number, &as_weekday, &as_month];
+    let reads_all = |read: &&Reading| levels.iter().all(|(name, _)| name.is_empty() || read(name).is_some());
     if let Some(read) = readings.iter().find(reads_all) {
         return levels.sort_by(|a, b| read(&a.0).unwrap_or(f64::NAN).total_cmp(&read(&b.0).unwrap_or(f64::NAN)));
     }
