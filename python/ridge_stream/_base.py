@@ -225,6 +225,8 @@ class Estimator(BaseEstimator):
         With `validate`, the model must pass the quality gate on those files. If it does not,
         `errors.RejectedError` is raised with the fit's `summary`, and `output` and this estimator stay as they were.
         """
+        if validate is not None and as_paths(validate) is None:
+            raise TypeError("validate names files; write these rows to one, and give its path")
         fresh = clone(self)
         data, keywords = fresh._training_data(X, None, None, target)
         gate = {"validate": validate, "max_regression": max_regression, "force": force}

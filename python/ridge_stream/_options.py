@@ -9,7 +9,7 @@ _COLUMNS = ("target", "by", "cluster", "features", "exclude", "categorical")
 
 
 def keywords_of(options: dict[str, Any]) -> dict[str, Any]:
-    keywords = {}
+    keywords: dict[str, Any] = {}
     for name, value in options.items():
         if name in _OPPOSITES:
             keywords[_OPPOSITES[name]] = not value

@@ -72,7 +72,7 @@ class UsableEstimator(Estimator):
 
         model = self._model
         data = None if X is None else self._scoring_data(unmasked(X), model)
-        parts = json.loads(_native.partial_dependence(model, data, self._scoring_keywords(), column))
+        parts = json.loads(_native.partial_dependence(model, data, self._scoring_keywords(), str(column)))
         if model.classes() is None:
             quantity = "probability" if model.loss() == "logistic" else "prediction"
         else:
@@ -103,9 +103,11 @@ class UsableEstimator(Estimator):
         targets, weight, time = model.other_columns()
         if sample_weight is not None and weight is None:
             raise ValueError("only a model that was fitted with weights is evaluated with them; drop sample_weight")
+        if sorted(map(str, getattr(y, "columns", ()))) == sorted(targets):
+            y = y[sorted(y.columns, key=lambda name: targets.index(str(name)))]
         given = dict(zip(targets, self._target_arrays(y, len(targets)), strict=True)) if y is not None else {}
         if weight is not None and sample_weight is not None:
-            given[weight] = np.asarray(sample_weight, np.float64)
+            given[weight] = np.asarray(sample_weight, np.float64).reshape(-1)
         data = self._scoring_data(unmasked(X), model, [name for name in (*targets, weight, time, *more) if name])
         if not given:
             return data

@@ -43,7 +43,7 @@ class Page(HTMLParser):
     def caption(self, title):
         """The text that follows the last heading with this title."""
         place = max(
-            place for place, text in enumerate(self.texts) if text == title and "Lowest" in self.texts[place + 1]
+            place for place, text in enumerate(self.texts) if text == title and "The lowest" in self.texts[place + 1]
         )
         return self.texts[place + 1]
 
@@ -102,7 +102,7 @@ def test_each_panel_is_scikit_learns_partial_dependence(keywords):
         options = {"custom_values": {column: points}, "categorical_features": levels, "method": "brute"}
         expected = partial_dependence(model, X, [column], **options)["average"][0]
         np.testing.assert_allclose(values, expected, rtol=1e-9)
-        stated = [float(value) for value in re.findall(r"\(([\d.]+)%?\)", page.caption(column))[:2]]
+        stated = [float(value) for value in re.findall(r"est is ([\d.]+)%?,", page.caption(column))[:2]]
         extremes = np.array([expected.min(), expected.max()]) * (100 if is_of_classes else 1)
         np.testing.assert_allclose(stated, extremes, rtol=6e-3, atol=0.06 if is_of_classes else 0)
 
@@ -131,7 +131,7 @@ def test_a_time_is_drawn_by_dates_and_by_the_names_of_its_cycles():
     assert values[5] - values[4] == pytest.approx(3, abs=0.01)
     texts = Page(model.report(X=frame)).texts
     assert texts.index("January") < texts.index("February") < texts.index("December")
-    assert any(re.match(r"Lowest at .*2021.*highest at .*2023", text) for text in texts)
+    assert any(re.match(r"The lowest .*2021.*highest .*2023", text) for text in texts)
 
 
 @pytest.mark.parametrize(
@@ -181,3 +181,25 @@ def test_under_groups_the_headline_is_that_of_their_models():
         assert float(re.search(r"([\d.]+)% less error", html)[1]) == pytest.approx(
             100 * (1 - 0.1 / frame.y.std()), abs=1
         )
+
+
+def test_a_cross_is_drawn_only_for_the_target_that_has_it():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 4)), columns=["a", "b", "sum", "product"])
+    frame["sum"], frame["product"] = (
+        frame.a + frame.b + frame["sum"] / 10,
+        3 * frame.a * frame.b + frame["product"] / 10,
+    )
+    html = Ridge(interactions=True).fit(frame, target=["sum", "product"]).report(X=frame)
+    assert ["Columns that act together" in part for part in html.split("<h2 class='target'>")[1:]] == [False, True]
+
+
+@pytest.mark.parametrize("keywords", [{}, {"formula": "log(y) ~ area"}, {"fit_intercept": False}], ids=str)
+def test_a_baseline_is_called_the_mean_only_if_it_is(keywords):
+    frame = houses()[["area", "y"]]
+    model = Ridge(**keywords).fit(frame, target="y")
+    for html, fitted in [
+        (model.report(X=frame), frame.y),
+        (model.report(), np.log(frame.y) if "formula" in keywords else frame.y),
+    ]:
+        value, label = re.search(r"<b>([\d.]+)</b><span>RMSE (of the mean alone|with no features)", html).groups()
+        assert (float(value) == pytest.approx(fitted.std(), rel=1.5e-3)) == (label == "of the mean alone")

@@ -23,6 +23,11 @@ const CLEAR_OF_ZERO: f64 = 0.25;
 const MEAN_RATIO: f64 = 3.0;
 /// A mean that has moved by this many of the file's own standard deviations was not moved by events.
 const CLEAR_OF_EVENTS: f64 = 2.0;
+/// A column with a value this many standard deviations from its mean has a heavy tail.
+const HEAVY_TAIL: f64 = 6.0;
+/// Of so many values, from this many files on, the files' own spreads show how far chance takes a heavy tail.
+const VALUES_FOR_TAILS: u64 = 200;
+const FILES_FOR_TAILS: u64 = 5;
 /// The most that a profile's rounding changes a figure, as a share of it.
 const ROUNDING: f64 = 1e-5;
 /// A share of 0 is no chance if the shares in the earlier files give it less than this probability.
@@ -159,6 +164,22 @@ impl Usual<'_> {
         column.spread.ties.varying() >= FEWEST_VALUES && ratio.max(1.0 / ratio) > UNIT_RATIO
     }
 
+    /// Whether a column may be narrower than in training only because it lacks the few far values that made that wide. Values that are
+    /// r standard deviations out need be no more than one in r², and the further out they were, the more it narrows without them.
+    fn may_lack_the_tail(&self, column: &Observed) -> bool {
+        let usual = self.profile;
+        let Some([low, high]) = usual.range else { return false };
+        let reach = (high - usual.centre).max(usual.centre - low) / usual.spread;
+        let is_known = self.files >= FILES_FOR_TAILS && column.values() >= VALUES_FOR_TAILS;
+        if is_known || reach < HEAVY_TAIL || column.values() as f64 > EXPECTED_ROWS * reach * reach {
+            return false;
+        }
+        let by_chance = UNIT_RATIO * reach / HEAVY_TAIL;
+        let has_kept_its_mean = low >= 0.0 && usual.centre < by_chance * column.spread.mean;
+        let narrowing = usual.spread / column.spread.deviation();
+        narrowing > 1.0 && (narrowing < by_chance || has_kept_its_mean)
+    }
+
     /// How far a number's mean or spread lies outside those of the earlier files. The more those varied, the more it may.
     fn judge_scale(&self, column: &Observed) -> Option<Finding> {
         let usual = self.profile;
@@ -186,6 +207,7 @@ impl Usual<'_> {
             }
             _ => (ratio > UNIT_RATIO && has_mean_followed, beyond > reach),
         };
+        let is_unit = is_unit && !self.may_lack_the_tail(column);
         if is_far || (!is_unit && beyond > LISTED_DEVIATIONS * usual.spread) {
             return Some(Finding { kind: ShiftKind::Centre, found: mean, usual: usual.centre, is_gross: is_far });
         }

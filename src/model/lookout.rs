@@ -17,6 +17,8 @@ const GIVEN_ROWS: &str = "the given rows";
 const FEWEST_MATRIX_ROWS: usize = 500;
 const ONE_ROW_IN: usize = 256;
 const MATRIX_ROWS_SEEN: (usize, usize) = (48, 1024);
+/// Those few only raise a suspicion, which up to this many must bear out.
+const ROWS_THAT_CONFIRM: usize = 16_384;
 
 #[derive(Default)]
 pub(super) struct Lookout {
@@ -33,19 +35,22 @@ impl Model {
         if x.nrows() < FEWEST_MATRIX_ROWS {
             return Vec::new();
         }
-        let count = (x.nrows() / ONE_ROW_IN).clamp(MATRIX_ROWS_SEEN.0, MATRIX_ROWS_SEEN.1);
-        let rows = Vec::from_iter((0..count).map(|row| row * x.nrows() / count));
-        let mut lookout = Lookout::default();
-        let mut values = Vec::new();
-        for (column, _) in x.columns().into_iter().zip(0..crate::terms::PROFILED) {
-            values.clear();
-            values.extend(rows.iter().map(|&row| column[row].into()));
-            let mut spread = Spread::default();
-            spread.add(&values);
-            lookout.spreads.push(spread);
-        }
-        lookout.close_file(self, &[], None);
-        lookout.shifts
+        let in_sample = |count: usize| {
+            let rows = Vec::from_iter((0..count).map(|row| row * x.nrows() / count));
+            let mut lookout = Lookout::default();
+            let mut values = Vec::new();
+            for (column, _) in x.columns().into_iter().zip(0..crate::terms::PROFILED) {
+                values.clear();
+                values.extend(rows.iter().map(|&row| column[row].into()));
+                let mut spread = Spread::default();
+                spread.add(&values);
+                lookout.spreads.push(spread);
+            }
+            lookout.close_file(self, &[], None);
+            lookout.shifts
+        };
+        let suspected = in_sample((x.nrows() / ONE_ROW_IN).clamp(MATRIX_ROWS_SEEN.0, MATRIX_ROWS_SEEN.1));
+        if suspected.is_empty() { suspected } else { in_sample(x.nrows().min(ROWS_THAT_CONFIRM)) }
     }
 }
 

@@ -5,12 +5,13 @@ use super::chart::{WIDTH, picture, rectangle};
 use super::html::escape;
 use crate::runtime::words::shortened;
 
-/// In pixels: a bar's row, the room above the first, and the most that a character takes.
+/// In pixels: a bar's row, the room above the first, and what a digit and a usual letter take in a phone's larger type.
 const ROW: f64 = 21.0;
 const TOP: f64 = 22.0;
-const CHARACTER: f64 = 8.2;
+const DIGIT: f64 = 9.6;
+const LETTER: f64 = 8.6;
 const PADDING: f64 = 8.0;
-const NAME_WIDTH: usize = 24;
+const NAME_WIDTH: usize = 22;
 
 #[derive(Default)]
 pub struct Bar {
@@ -45,14 +46,14 @@ impl Bars<'_> {
         let (origin, origin_name) = self.origin;
         let ends = self.bars.iter().flat_map(|bar| bar.bounds.into_iter().flatten().chain([bar.value]));
         let axis = (self.axis)(ends.chain([origin]).collect());
-        let width_of = |text: &dyn Fn(&Bar) -> String| {
+        let width_of = |each: f64, text: &dyn Fn(&Bar) -> String| {
             let longest = self.bars.iter().map(|bar| text(bar).chars().count()).max().unwrap_or(0);
-            if longest == 0 { 0.0 } else { CHARACTER * longest as f64 + PADDING }
+            if longest == 0 { 0.0 } else { each * longest as f64 + PADDING }
         };
-        // A short name may be all capitals, which are wider.
-        let left = width_of(&|bar| shortened(&bar.name, NAME_WIDTH)).max(5.0 * CHARACTER);
-        let values_end = WIDTH - width_of(&|bar| bar.note.clone());
-        let right = values_end - width_of(&|bar| axis.label(bar.value));
+        // Capitals and percent signs are wider.
+        let left = width_of(LETTER, &|bar| shortened(&bar.name, NAME_WIDTH)) + PADDING;
+        let values_end = WIDTH - width_of(DIGIT, &|bar| bar.note.replace('%', "00"));
+        let right = values_end - width_of(DIGIT, &|bar| axis.label(bar.value));
         let pixel = |value: f64| left + (right - left) * axis.share(value);
         let top = if origin_name.is_empty() && self.notes.is_empty() { 2.0 } else { TOP };
         let (start, height) = (pixel(origin), top + ROW * self.bars.len() as f64);
@@ -77,7 +78,7 @@ impl Bars<'_> {
         if !origin_name.is_empty() {
             body += &format!("<path class='mark' d='M{start:.1} {top}V{height}'/>");
             let label = format!("{origin_name} {}", axis.label(origin));
-            let reach = CHARACTER * label.chars().count() as f64 / 2.0;
+            let reach = DIGIT * label.chars().count() as f64 / 2.0;
             body += &text(start.min(values_end - reach).max(reach), top - PADDING, "middle", "note", &label);
         }
         picture(height + 2.0, description, &body)

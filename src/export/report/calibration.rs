@@ -3,7 +3,7 @@
 use super::axis::Axis;
 use super::bars::{Bar, Bars};
 use super::chart::{Chart, Point};
-use super::html::{card, name, rough_percent, table};
+use super::html::{card, name, table};
 use crate::model::{Evaluation, LossScores, Model};
 use crate::runtime::words::{number, percent};
 
@@ -57,12 +57,9 @@ fn lift(scores: &LossScores) -> String {
         bounds: None,
         note: format!("{:.0}%", 100.0 * row.captured),
     };
-    let bars = Bars { notes: "caught so far", ..Bars::plain(scores.calibration.iter().zip(1..).map(bar).collect()) };
-    let caption = format!(
-        "How many times as common the event is in each tenth of the rows as in all. The top tenth catches {} of the events.",
-        rough_percent(scores.calibration[0].captured)
-    );
-    card("Lift", &caption, &bars.draw("the lift of each tenth"))
+    let bars = Bars { notes: "caught", ..Bars::plain(scores.calibration.iter().zip(1..).map(bar).collect()) };
+    let caption = "How many times as common the event is in each tenth of the rows as in all, and the share of the events that are caught so far.";
+    card("Lift", caption, &bars.draw("the lift of each tenth"))
 }
 
 pub fn pictures(model: &Model, evaluation: &Evaluation) -> Vec<String> {

@@ -7,7 +7,7 @@ use super::html::{card, cards, key, name};
 use super::panels::Panels;
 use crate::model::{Interaction, Points};
 
-fn cross(panels: &Panels, Interaction { names, points, values, has_rows }: &Interaction) -> String {
+fn cross(panels: &Panels, Interaction { names, points, values, has_rows, .. }: &Interaction) -> String {
     let (values, quantity) = (&values[panels.outputs.start], panels.quantity());
     let title = format!("{} and {}", name(&names[0]), name(&names[1]));
     let (Some((axis, xs)), Points::Levels(levels)) = (axis_of(&points[0]), &points[1]) else {
@@ -34,7 +34,8 @@ fn cross(panels: &Panels, Interaction { names, points, values, has_rows }: &Inte
 }
 
 pub fn section(panels: &Panels) -> String {
-    let crosses = cards(panels.effects.interactions.iter().map(|interaction| cross(panels, interaction)).collect());
+    let strong = panels.effects.interactions.iter().filter(|of| of.is_strong[panels.outputs.clone()].contains(&true));
+    let crosses = cards(strong.map(|interaction| cross(panels, interaction)).collect());
     if crosses.is_empty() {
         return crosses;
     }

@@ -13,7 +13,12 @@ struct Measured {
     /// What the figure is called, and how a sentence about it starts. Both are markup.
     label: String,
     opening: String,
+    /// What the baseline is called: after "than", and after the name of its figure.
+    rival: [&'static str; 2],
 }
+
+const THE_MEAN: [&str; 2] = ["always predicting the mean", "of the mean alone"];
+const NO_FEATURES: [&str; 2] = ["a model with no features", "with no features"];
 
 /// The fit's own estimate of its error on new rows, or else its error in training. Under `--by` it is that of the groups' models.
 fn estimate(model: &Model, number: usize) -> Measured {
@@ -34,6 +39,7 @@ fn estimate(model: &Model, number: usize) -> Measured {
         baseline: response.reported(target.expected_baseline_rmse()),
         label: escape(&label.replace("RMSE", measure)) + whose + &scale,
         opening,
+        rival: if target.insight.baseline.is_some() || !model.has_intercept { NO_FEATURES } else { THE_MEAN },
     }
 }
 
@@ -43,22 +49,21 @@ fn on_given_rows(model: &Model, evaluation: &Evaluation, scores: Option<&Scores>
             Some(scores) => (scores.deviance, scores.baseline_deviance, "deviance"),
             None => (scores?.rmse, scores?.mean_rmse, "RMSE"),
         };
+    let is_of_mean = model.targets[0].insight.baseline.is_none() && model.transform().is_none();
     Some(Measured {
         error,
         baseline,
         label: format!("{measure} on the given rows"),
         opening: opening_of(model, evaluation),
+        rival: if is_of_mean { THE_MEAN } else { NO_FEATURES },
     })
 }
 
 fn opening_of(model: &Model, evaluation: &Evaluation) -> String {
     let trained_on = model.rows + model.training.singletons.unwrap_or(0);
-    let doubt = if evaluation.rows == trained_on { ", which are as many as it was fitted to" } else { "" };
+    let doubt =
+        if evaluation.rows == trained_on { ", which may be those that it was fitted to and so flatter it" } else { "" };
     format!("On the {}{doubt}", counted(evaluation.rows, "given row"))
-}
-
-fn baseline_name(target: &Target) -> &'static str {
-    if target.insight.baseline.is_some() { "with no features" } else { "of the mean alone" }
 }
 
 impl Measured {
@@ -79,15 +84,13 @@ impl Measured {
             self.gain(),
             if model.groups.is_some() { "the groups' models have" } else { "the model has" },
         );
-        let baseline =
-            if target.insight.baseline.is_some() { "a model with no features" } else { "always predicting the mean" };
         let size = match model.loss() {
             Loss::Squared => {
                 format!(" A prediction of {} is typically off by {}{scale}.", name(&target.name), amount(self.error))
             }
-            _ => String::new(),
+            _ => " The error is the deviance, which is what the fit minimises.".to_owned(),
         };
-        format!("{opening}, {whose} {gain} {baseline}.{size}")
+        format!("{opening}, {whose} {gain} {}.{size}", self.rival[0])
     }
 
     /// The share of the baseline's squared error or deviance that the model explains.
@@ -123,26 +126,33 @@ pub fn headline(model: &Model, number_of_target: usize, evaluation: Option<&Eval
     let mut sentence = main.sentence(model, target, &scale.unwrap_or_default());
     let mut figures = String::new();
     if let Some(auc) = evaluation.and_then(|evaluation| evaluation.loss_scores()?.auc) {
-        sentence += &format!(" It ranks a row with the event above one without it {} of the time.", rough_percent(auc));
+        let which = if model.targets.len() > 2 {
+            "of a class above one of another"
+        } else {
+            "with the event above one without it"
+        };
+        sentence += &format!(" It ranks a row {which} {} of the time.", rough_percent(auc));
         figures += &figure(&format!("{auc:.3}"), "AUC: 0.5 is chance, and 1 is perfect");
     }
     let measure = if loss.is_squared() { "RMSE" } else { "deviance" };
     figures += &figure(&amount(main.error), &main.label);
-    figures += &figure(&amount(main.baseline), &format!("{measure} {}", baseline_name(target)));
+    figures += &figure(&amount(main.baseline), &format!("{measure} {}", main.rival[1]));
     let explained = scores.and_then(|scores| scores.r2).filter(|_| loss.is_squared()).unwrap_or(main.explained(loss));
-    if explained.is_finite() {
+    if explained.is_finite() && scores.is_none_or(|scores| scores.r2.is_some()) {
         figures += &match loss {
             Loss::Squared => figure(&format!("{explained:.3}"), "R²: the share of the variance that is explained"),
             _ => figure(&rough_percent(explained), "of the deviance is explained"),
         };
     }
     if let Some(below) = scores.and_then(|scores| scores.loss.as_ref()?.share_below) {
-        figures += &figure(&rough_percent(below), &format!("of the rows are at or below their {loss}"));
+        figures += &figure(&rough_percent(below), "of the rows are at or below their prediction");
     }
     if let Some((_, of_labels)) = labels {
         figures += &of_labels;
     } else if given.is_some() {
-        figures += &figure(&number(estimate.error), &estimate.label);
+        let scale = model.transform().map(|of| format!(", on the {} scale", of.name())).unwrap_or_default();
+        let expected = target.held_out_rmse.map(|_| format!("{measure} that the fit expected on new rows{scale}"));
+        figures += &figure(&number(estimate.error), expected.as_ref().unwrap_or(&estimate.label));
     }
     let shifts = evaluation.iter().flat_map(|evaluation| &evaluation.shifts).take(3);
     let warning = |shift: &crate::model::Shift| {
@@ -158,7 +168,7 @@ pub fn headline(model: &Model, number_of_target: usize, evaluation: Option<&Eval
 pub fn errors(model: &Model, number: usize) -> Option<String> {
     let (target, estimate) = (&model.targets[number], estimate(model, number));
     let bar = |name: &str, value: f64| Bar { name: name.to_owned(), value, ..Bar::default() };
-    let baseline = if target.insight.baseline.is_some() { "no features" } else { "the mean alone" };
+    let baseline = if estimate.rival == THE_MEAN { "the mean alone" } else { "no features" };
     let mut bars = vec![bar(baseline, estimate.baseline)];
     bars.extend(target.held_out_rmse.map(|_| bar("model, new rows", estimate.error)));
     bars.push(bar("model, in training", model.response.reported(target.rmse)));

@@ -123,12 +123,13 @@ impl<'a> Panels<'a> {
         let [least, greatest] = extremes(&curve.values);
         let [low, high] = [least, greatest].map(|place| self.axis()(Vec::new()).label(curve.values[place]));
         match (&part.points, axis_of(&part.points)) {
+            _ if low == high => "It makes next to no difference.".to_owned(),
             (_, Some((axis, xs))) => {
                 let [at_low, at_high] = [least, greatest].map(|place| axis.label(xs[place]));
-                format!("Lowest at {at_low} ({low}), highest at {at_high} ({high}).")
+                format!("The lowest is {low}, at {at_low}. The highest is {high}, at {at_high}.")
             }
             (Points::Levels(levels), _) => format!(
-                "Lowest for {} ({low}), highest for {} ({high}).",
+                "The lowest is {low}, for {}. The highest is {high}, for {}.",
                 name(&levels[least]),
                 name(&levels[greatest])
             ),
@@ -177,7 +178,10 @@ impl<'a> Panels<'a> {
             (Points::Levels(levels), _) => {
                 if part.levels_left_out > 0 {
                     let all = count((levels.len() + part.levels_left_out) as u64);
-                    sentence = format!("The {} of its {all} levels that have the most rows. {sentence}", levels.len());
+                    sentence = format!(
+                        "Of its {all} levels, only {} with the most rows are compared. {sentence}",
+                        levels.len()
+                    );
                 }
                 match curves {
                     [curve] => self.bars(part, curve, levels),
@@ -213,7 +217,9 @@ impl<'a> Panels<'a> {
         };
         let bars = Vec::from_iter(leading.take(MOST_BARS).map(bar));
         let scale = model.response.scale_name().map(|scale| format!(", on the {scale} scale")).unwrap_or_default();
-        let caption = format!("The words or elements that matter most, with what each 1 more of them adds{scale}.");
+        let whose = model.label().map(|_| format!(" for the class {}", name(&target.name))).unwrap_or_default();
+        let caption =
+            format!("The words or elements that matter most{whose}, with what each 1 more of them adds{scale}.");
         (!bars.is_empty())
             .then(|| card(&name(column), &caption, &Bars::plain(bars).draw(&format!("the effect of {column}"))))
     }
@@ -255,6 +261,8 @@ impl<'a> Panels<'a> {
             }
             Basis::Summaries => "rows that are made up from the model's summaries of each column".into(),
         };
+        let is_unweighted = self.model.weight.is_some() && self.effects.basis != Basis::Summaries;
+        let rows = rows + if is_unweighted { ", each counted once whatever its weight" } else { "" };
         let curves =
             self.effects.columns.iter().flat_map(|column| &column.parts).map(|part| &part.curves[self.outputs.start]);
         let kinds = Vec::from_iter(curves.filter(|curve| !curve.bounds.is_empty()).map(|curve| curve.band));

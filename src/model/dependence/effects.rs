@@ -105,6 +105,8 @@ pub struct Interaction {
     pub values: Vec<Vec<Vec<f64>>>,
     /// The same for whether any row lies there.
     pub has_rows: Vec<Vec<bool>>,
+    /// For each output, whether the two act together enough to be drawn.
+    pub is_strong: Vec<bool>,
 }
 
 pub struct Effects {
@@ -252,7 +254,7 @@ impl<'a> Study<'a> {
             .collect()
     }
 
-    fn interaction(&self, mut pair: [(&Variable, &Grid); 2]) -> Result<Interaction> {
+    fn interaction(&self, mut pair: [(&Variable, &Grid); 2], strengths: &[f64]) -> Result<Interaction> {
         let has_levels = |grid: &Grid| matches!(grid.points, Points::Levels(_));
         pair.sort_by_key(|(_, grid)| {
             (has_levels(grid), std::cmp::Reverse(if has_levels(grid) { grid.values.len() } else { 0 }))
@@ -278,6 +280,7 @@ impl<'a> Study<'a> {
             values: (0..averages.ncols()).map(of_output).collect(),
             points: [across.points, by.points],
             has_rows,
+            is_strong: strengths.iter().map(|&strength| strength >= LEAST_INTERACTION).collect(),
         })
     }
 
@@ -296,15 +299,20 @@ impl<'a> Study<'a> {
             {
                 let Some(both) = if_possible(self.shuffled(&[a, b]))? else { continue };
                 let sizes = mean_sizes(&(both - changes_a - changes_b));
-                let strength = sizes.iter().zip(greatest).map(|(size, greatest)| size / greatest).fold(0.0, f64::max);
-                pairs.extend((strength >= LEAST_INTERACTION).then_some((strength, [(*b, *of_b), (*a, *of_a)])));
+                let strengths = Vec::from_iter(sizes.iter().zip(greatest).map(|(size, greatest)| size / greatest));
+                let strength = strengths.iter().copied().fold(0.0, f64::max);
+                pairs.extend((strength >= LEAST_INTERACTION).then_some((
+                    strength,
+                    [(*b, *of_b), (*a, *of_a)],
+                    strengths,
+                )));
             }
         }
         pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
         pairs
             .into_iter()
             .take(INTERACTIONS)
-            .filter_map(|(_, pair)| if_possible(self.interaction(pair)).transpose())
+            .filter_map(|(_, pair, strengths)| if_possible(self.interaction(pair, &strengths)).transpose())
             .collect()
     }
 }
