@@ -6,7 +6,7 @@ It uses only frames, so it is the same on classic Spark and on Spark Connect.
 import itertools
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow
 from pyspark.sql import DataFrame, SparkSession, functions
@@ -21,6 +21,8 @@ _FAN_IN = 16
 # as a merge then costs more than a stage.
 _MANY_FEATURES = 1000
 _TASKS_PER_CORE = 4
+_MOST_CORES = 100_000
+_LEAST_SHARE_BYTES = 64 << 20
 _RESULTS = "result binary"
 
 
@@ -79,24 +81,50 @@ class Passes:
         """Frees what it has kept on the executors."""
 
 
-class OverFiles(Passes):
-    """Each task reads some of the files itself."""
+class _Task(NamedTuple):
+    """Whole files, or one of so many shares of the row groups of one."""
 
-    def __init__(self, session: SparkSession, names: list[str], resources: dict[str, Any]) -> None:
+    names: list[str]
+    share: int = 0
+    shares: int = 1
+
+
+def _tasks(files: list[tuple[str, int]], cores: int) -> list[_Task]:
+    """A few tasks for each core, of about equal size."""
+    wanted = max(sum(size for _, size in files) / (_TASKS_PER_CORE * cores), 1)
+    tasks: list[_Task] = []
+    room = 0.0
+    for name, size in files:
+        shares = int(size / max(wanted, _LEAST_SHARE_BYTES)) if name.lower().endswith(".parquet") else 1
+        if shares > 1:
+            tasks += [_Task([name], share, shares) for share in range(shares)]
+            room = 0
+        elif room > size / 2:
+            tasks[-1].names.append(name)
+            room -= size
+        else:
+            tasks.append(_Task([name]))
+            room = wanted - size
+    return tasks
+
+
+class OverFiles(Passes):
+    """Each task reads its files itself. `files` has their names and their sizes."""
+
+    def __init__(self, session: SparkSession, files: list[tuple[str, int]], resources: dict[str, Any]) -> None:
         super().__init__(resources)
         # A range has a partition for each core.
-        cores = session.range(len(names)).select(functions.spark_partition_id()).distinct().count()
-        self.session, self.names, self.tasks = session, names, min(len(names), _TASKS_PER_CORE * cores)
+        cores = session.range(_MOST_CORES).agg(functions.max(functions.spark_partition_id())).collect()[0][0] + 1
+        self.session, self.tasks = session, _tasks(files, cores)
 
     def run(self, request: _native.Request) -> bytes:
-        names, tasks, resources = self.names, self.tasks, self.resources
+        tasks, resources = self.tasks, self.resources
 
         def read(batches: Iterable[Any]) -> Iterator[Any]:
-            (task,) = (task for batch in batches for task in batch["id"].to_pylist())
-            own = names[task * len(names) // tasks : (task + 1) * len(names) // tasks]
-            return _reported(lambda: request.run(Paths(own), resources))
+            (task,) = (tasks[number] for batch in batches for number in batch["id"].to_pylist())
+            return _reported(lambda: request.run(Paths(task.names), resources, task.share, task.shares))
 
-        return _merged(request, self.session.range(0, tasks, 1, tasks).mapInArrow(read, _RESULTS), tasks)
+        return _merged(request, self.session.range(0, len(tasks), 1, len(tasks)).mapInArrow(read, _RESULTS), len(tasks))
 
 
 class OverFrame(Passes):
@@ -132,7 +160,7 @@ class OverFrame(Passes):
             if (head := next(rest, None)) is None:
                 return iter(())
             data: Data = Table(pyarrow.RecordBatchReader.from_batches(head.schema, itertools.chain([head], rest)))
-            return _reported(lambda: request.run(data, resources))
+            return _reported(lambda: request.run(data, resources, 0, 1))
 
         tasks = _FAN_IN ** (3 if request.dense_features() >= _MANY_FEATURES else 2)
         return _merged(request, rows.mapInArrow(read, _RESULTS), tasks)

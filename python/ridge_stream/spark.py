@@ -81,9 +81,10 @@ def _passes(data: Any, estimator: "Ridge | RidgeClassifier") -> Passes:
     threads = estimator.threads or int(session.conf.get("spark.task.cpus", "1") or 1)
     resources = {"threads": threads, "memory": estimator.memory}
     if paths:
+        files = _native.files(paths, estimator._params())
         # Executors run in folders of their own.
-        names = [name if "://" in name else os.path.abspath(name) for name in _native.files(paths, estimator._params())]
-        return OverFiles(session, names, resources)
+        files = [(name if "://" in name else os.path.abspath(name), size) for name, size in files]
+        return OverFiles(session, files, resources)
     reads_again = estimator.posterior or estimator.robust or estimator.cluster or estimator.alpha == "loo"
     kept = bool(reads_again or needs_many_passes(estimator))
     clusters = estimator.cluster.split(",") if isinstance(estimator.cluster, str) else list(estimator.cluster or ())

@@ -426,9 +426,9 @@ fn scan(py: Python, data: Data, keywords: &Keywords) -> PyResult<Scan> {
 }
 
 #[pyfunction]
-fn files(py: Python, data: Data, keywords: &Keywords) -> PyResult<Vec<String>> {
+fn files(py: Python, data: Data, keywords: &Keywords) -> PyResult<Vec<(String, u64)>> {
     let (input, caller) = data.input()?;
-    interruptibly(py, caller, keywords, false, |options| input.file_names(&options.reading))
+    interruptibly(py, caller, keywords, false, |options| input.files_with_sizes(&options.reading))
 }
 
 #[pyfunction]

@@ -33,10 +33,10 @@ impl Request {
     }
 
     /// Of the options, only the threads and the memory count. Two tasks may well have equal rows, so it forgets its sources.
-    fn run(&self, py: Python, data: Data, keywords: &Keywords) -> PyResult<Vec<u8>> {
+    fn run(&self, py: Python, data: Data, keywords: &Keywords, share: usize, shares: usize) -> PyResult<Vec<u8>> {
         let (input, caller) = data.input()?;
         interruptibly(py, caller, keywords, false, |options| {
-            let mut partial = self.0.run(&input, &options.resources)?;
+            let mut partial = self.0.run_share(&input, &options.resources, share, shares)?;
             if let Partial::Moments(scan) = &mut partial {
                 scan.forget_sources();
             }

@@ -231,7 +231,7 @@ def test_the_gate_keeps_a_kernel_from_being_replaced_by_a_worse_one():
     assert done.returncode == 0 and 0 < json.loads(done.stdout)["movement"][0]["change"] < 0.2
 
 
-def test_a_kernel_is_one_effect_and_one_line_of_the_report():
+def test_a_kernel_is_one_effect_and_the_report_draws_its_columns():
     rows = draw()
     model = fit(rows, "-l", 0.1)
     table = predicted("--explain")
@@ -240,7 +240,7 @@ def test_a_kernel_is_one_effect_and_one_line_of_the_report():
     assert_near(table.drop(columns="prediction").sum(axis=1), table.prediction)
     assert run("report", "-o", "report.html").returncode == 0
     report = Path("report.html").read_text()
-    assert NAME in report and f"{NAME}[" not in report
+    assert "the effect of a" in report and f"{NAME}[" not in report
 
 
 def test_like_state_scan_and_a_stream_keep_the_centres():

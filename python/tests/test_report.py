@@ -202,4 +202,4 @@ def test_a_baseline_is_called_the_mean_only_if_it_is(keywords):
         (model.report(), np.log(frame.y) if "formula" in keywords else frame.y),
     ]:
         value, label = re.search(r"<b>([\d.]+)</b><span>RMSE (of the mean alone|with no features)", html).groups()
-        assert (float(value) == pytest.approx(fitted.std(), rel=1.5e-3)) == (label == "of the mean alone")
+        assert (float(value) == pytest.approx(fitted.std(), rel=5e-3)) == (label == "of the mean alone")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import assert_same, mixed
-from ridge_stream import Ridge, RidgeClassifier
+from ridge_stream import Ridge, RidgeClassifier, _spark_passes
 from ridge_stream.spark import fit, predict
 
 
@@ -72,3 +72,18 @@ def test_rows_are_read_again_in_double_double(spark):
     model, expected = fit(data, **options), Ridge(**options).fit(data.toArrow())
     assert model.summary_["passes"] == expected.summary_["passes"] > 1
     np.testing.assert_allclose(model.coef_, expected.coef_, rtol=1e-8)
+
+
+def test_a_large_file_is_shared_by_row_groups_and_its_folds_stay_the_same(spark, frame, monkeypatch):
+    monkeypatch.setattr(_spark_passes, "_LEAST_SHARE_BYTES", 1)
+    # This many tasks are merged in two levels, and some of them have no row group.
+    monkeypatch.setattr(_spark_passes, "_TASKS_PER_CORE", 10)
+    frame.to_parquet("large.parquet", row_group_size=200)
+    assert len(_spark_passes._tasks([("large.parquet", 10**6)], 2)) == 20
+    options = {"target": "y", "features": "a,b,city", "alpha": "cv"}
+    model, expected = fit("large.parquet", **options), Ridge(**options).fit("large.parquet")
+    assert_same(model, expected, 1e-8)
+    assert model.summary_["rows"] == len(frame)
+    assert model.summary_["targets"][0]["held_out_rmse"] == pytest.approx(
+        expected.summary_["targets"][0]["held_out_rmse"]
+    )

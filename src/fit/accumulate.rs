@@ -79,6 +79,7 @@ pub fn accumulate<R: Real>(
         let narrower = || {
             let mut narrower = Encoding::new(encoding.recipe.without(lacking), Storage::Dense, encoding.max_levels);
             narrower.sampling.clone_from(&encoding.sampling);
+            narrower.stripe = encoding.stripe;
             narrower
         };
         let pass = Pass { encoding: if lacking.is_empty() { encoding } else { &narrower() }, ..pass };

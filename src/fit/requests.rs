@@ -17,7 +17,7 @@ use crate::settings::refusals::{OFFSET, ONE_PASS, OTHER_LOSS, refuse};
 use crate::settings::{Options, Resources, Settings, Solver};
 use crate::source::blob::Found;
 use crate::source::{Dataset, Input, Kind, Names};
-use crate::terms::{Choice, Encoding, Role, matching};
+use crate::terms::{Choice, Encoding, Role, Stripe, matching};
 
 pub(super) fn check_room_to_store(scan: &Scan, workers: &Workers) -> Result<()> {
     let moments = &scan.moments;
@@ -72,12 +72,24 @@ impl Request {
 
     /// Makes the pass over `input`. [`merge`](Self::merge) adds up its results for different rows.
     pub fn run(&self, input: &Input, resources: &Resources) -> Result<Partial> {
+        self.run_on_stripe(input, resources, None)
+    }
+
+    /// The same for one of `count` shares of each Parquet file, which are numbered from 0. Each row group is in exactly one share.
+    pub fn run_share(&self, input: &Input, resources: &Resources, number: usize, count: usize) -> Result<Partial> {
+        if number >= count {
+            return Err(Error::options(format!("there is no share {number} of {count}; number them from 0")));
+        }
+        self.run_on_stripe(input, resources, (count > 1).then_some(Stripe { number, count }))
+    }
+
+    fn run_on_stripe(&self, input: &Input, resources: &Resources, stripe: Option<Stripe>) -> Result<Partial> {
         let held = if let Wanted::Measures(fits) = &self.wanted { fits.iter().map(AtFit::bytes).sum() } else { 0 };
         let workers = &resources.start_workers()?.less(held);
         let mut request = self.clone();
         let mut dataset = request.open(input, input.list(&self.reading)?.files, workers)?;
         changes::allow_as_judged(&mut dataset, &request.choice.recipe)?;
-        request.run_on(&dataset, workers)
+        request.run_on(&dataset, stripe, workers)
     }
 
     /// Opens other rows than those that it was learnt from. Their vectors may have more elements, which it takes on.
@@ -98,11 +110,13 @@ impl Request {
     }
 
     /// Makes the pass, for a result that is to be stored or sent.
-    pub(super) fn run_on(&self, dataset: &Dataset, workers: &Workers) -> Result<Partial> {
+    pub(super) fn run_on(&self, dataset: &Dataset, stripe: Option<Stripe>, workers: &Workers) -> Result<Partial> {
         dataset.check(&self.encoding().request)?;
         // No model is published here, so the files are held against none, and no setting bears on that.
         let settings = Settings::for_scan(&Options::default())?;
-        let partial = InputRows::new(dataset, None, Watch::new(None, &settings)).run(self, workers)?;
+        let mut rows = InputRows::new(dataset, None, Watch::new(None, &settings));
+        rows.stripe = stripe;
+        let partial = rows.run(self, workers)?;
         if let Partial::Moments(scan) = &partial {
             check_room_to_store(scan, workers)?;
         }
@@ -136,6 +150,6 @@ impl Scan {
         drop(names);
         changes::allow_as_judged(&mut dataset, recipe)?;
         pin_zones(recipe, &dataset)?;
-        request.run_on(&dataset, workers)?.into_scan()
+        request.run_on(&dataset, None, workers)?.into_scan()
     }
 }

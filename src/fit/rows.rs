@@ -17,7 +17,7 @@ use crate::settings::{Options, Settings};
 use crate::source::Dataset;
 use crate::state::State;
 use crate::tape::Tape;
-use crate::terms::{Choice, Encoding, FileRows, SampleSize, Sampling};
+use crate::terms::{Choice, Encoding, FileRows, SampleSize, Sampling, Stripe};
 
 pub trait Rows: Sync {
     /// Makes one pass, within the budget of `workers`.
@@ -34,6 +34,8 @@ pub struct InputRows<'a> {
     pub state: Option<&'a State>,
     /// If it is set, it makes every pass, and the dataset is only a sample of its rows.
     pub remote: Option<&'a dyn Rows>,
+    /// Its share of each file, if other machines read the rest.
+    pub stripe: Option<Stripe>,
     /// The first pass records it, and the later ones read it.
     pub tape: Option<Arc<Tape>>,
     watch: Mutex<Watch<'a>>,
@@ -50,6 +52,7 @@ impl<'a> InputRows<'a> {
             dataset,
             state,
             remote: None,
+            stripe: None,
             tape: None,
             watch: Mutex::new(watch),
             passes: AtomicUsize::new(0),
@@ -65,7 +68,12 @@ impl<'a> InputRows<'a> {
     pub fn again(&self, tape: Option<Arc<Tape>>) -> Self {
         static DEFAULTS: LazyLock<Settings> =
             LazyLock::new(|| Settings::for_scan(&Options::default()).expect("the defaults are valid"));
-        Self { tape, remote: self.remote, ..Self::new(self.dataset, self.state, Watch::new(None, &DEFAULTS)) }
+        Self {
+            tape,
+            remote: self.remote,
+            stripe: self.stripe,
+            ..Self::new(self.dataset, self.state, Watch::new(None, &DEFAULTS))
+        }
     }
 
     /// What a plan goes by.
@@ -108,6 +116,7 @@ impl<'a> InputRows<'a> {
         if let Some(remote) = self.remote {
             return remote.run(request, workers);
         }
+        encoding.stripe = self.stripe;
         if let Some(tape) = tape {
             encoding.use_tape(tape);
         }

@@ -29,7 +29,7 @@ pub fn scan(input: &Input, options: &Options) -> Result<Scan> {
         Opened::Rows(dataset, choice, settings) => {
             let encoding = encoding_for_moments(&choice.recipe, &settings, settings.scans_in_folds);
             let request = Request::of(&dataset, *choice, &settings).for_scan(&encoding, &settings)?;
-            request.run_on(&dataset, workers)?.into_scan()
+            request.run_on(&dataset, None, workers)?.into_scan()
         }
         Opened::Moments(scan) => {
             scan.check_flags(settings)?;

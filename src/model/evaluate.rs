@@ -386,7 +386,7 @@ impl Model {
         let posteriors = deviations.as_ref().map_or(0, |deviations| deviations.bytes);
         let time = drawn_time(&predictor).filter(|_| drawings.is_some());
         let task = Evaluate {
-            sampler: drawings.is_some().then(|| Sampler::new(self, &dataset.meaning, budget)),
+            sampler: drawings.is_some().then(|| Sampler::new(&predictor, dataset, budget)).transpose()?,
             drawn_targets: drawings.as_ref().map_or(0, |drawings| drawings.bins.len()),
             time: time.as_ref().map(|&(_, tile_column)| tile_column),
             marker: predictor.encoding.layout.label.map(|label| Marker::new(self, label)),

@@ -79,7 +79,12 @@ impl Lookout {
         };
         let of_number = |profile: &ColumnProfile, role: Role, spread: Option<&Spread>| {
             let usual = Usual { profile, files: whole.files, varying: profile.varying, levels: None };
-            usual.judge(&Observed::new(&profile.name, role, *spread?))
+            let judge = |spread: Spread| usual.judge(&Observed::new(&profile.name, role, spread));
+            let finding = judge(*spread?)?;
+            // One wild value is no change of unit, and is counted among the far ones.
+            let is_of_one_value = matches!(finding.kind, ShiftKind::Centre | ShiftKind::Spread)
+                && judge(spread?.less_its_extreme()).is_none_or(|without| !without.is_gross);
+            (!is_of_one_value).then_some(finding)
         };
         if model.label().is_none() {
             for (place, name) in targets.iter().enumerate() {

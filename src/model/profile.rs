@@ -280,7 +280,7 @@ impl ColumnSurvey {
             present: if variation.most_missing > 0.0 { self.present.shares() } else { None },
             commonest: all.commonest.as_ref().map(|(name, _)| name.clone()),
             limits: if all.is_target { None } else { limits_of(&all.spread, rows) },
-            range: if all.is_target { None } else { range_of(&all.spread) },
+            range: range_of(&all.spread),
         }
     }
 }

@@ -71,11 +71,11 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// The names of the files that it stands for, in the order in which they are read. They are for
+    /// The names and the sizes of the files that it stands for, in the order in which they are read. They are for
     /// opening the files again, not for showing: an `https://` address keeps its password and its signature.
     #[doc(hidden)]
-    pub fn file_names(&self, reading: &Reading) -> Result<Vec<String>> {
-        Ok(self.list(reading)?.files.iter().map(|file| file.whole_name().to_owned()).collect())
+    pub fn files_with_sizes(&self, reading: &Reading) -> Result<Vec<(String, u64)>> {
+        Ok(self.list(reading)?.files.iter().map(|file| (file.whole_name().to_owned(), file.size)).collect())
     }
 
     /// The files that it names, or none if it is in memory.

@@ -16,6 +16,18 @@ pub struct Spread {
 }
 
 impl Spread {
+    /// Its mean and its squares without the one value that is furthest from the mean.
+    pub fn less_its_extreme(mut self) -> Self {
+        let [least, greatest] = [self.ties.least.0, self.ties.greatest.0];
+        if self.present > 2 && self.squares > 0.0 {
+            let extreme = if greatest - self.mean > self.mean - least { greatest } else { least };
+            let mean = self.mean - (extreme - self.mean) / (self.present - 1) as f64;
+            self.squares = (self.squares - (extreme - self.mean) * (extreme - mean)).max(0.0);
+            (self.mean, self.rows, self.present) = (mean, self.rows - 1, self.present - 1);
+        }
+        self
+    }
+
     /// That of a column that is missing in so many rows.
     pub fn missing(rows: u64) -> Self {
         Self { rows, ..Self::default() }

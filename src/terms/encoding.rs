@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::crosses::Crossing;
 use super::expression::{ColumnId, Expression};
 use super::layout::{Layout, Place, Storage};
-use super::sampling::Sampling;
+use super::sampling::{Sampling, Stripe};
 use super::term::{Factor, Role, TermId, Terms};
 use crate::runtime::budget::Budget;
 use crate::runtime::error::Result;
@@ -125,6 +125,8 @@ pub struct Encoding {
     pub max_levels: usize,
     /// The rows that the pass reads, unless it reads all.
     pub sampling: Option<Sampling>,
+    /// The units that are read of each file, unless all are.
+    pub stripe: Option<Stripe>,
     /// The tape that the pass reads, or that it records if that is blank.
     pub tape: Option<Arc<Tape>>,
     /// In scoring, those of each column of the terms.

@@ -73,7 +73,7 @@ pub use penalties::{NUMBERS, Penalties};
 pub use periods::period_start;
 pub use ranges::{USUAL_MARGIN, bounded_dot, widened};
 pub use references::Coding;
-pub use sampling::{FileRows, SampleSize, Sampling};
+pub use sampling::{FileRows, SampleSize, Sampling, Stripe};
 pub use spelling::{left_side, right_side};
 pub use term::{Factor, Hashing, Kernel, Role, Term, TermId, Terms};
 pub use values::{Slot, Slots, Values};

@@ -87,6 +87,19 @@ impl Sampling {
     }
 }
 
+/// The units of a file that one of `count` machines reads: every so many, from that with this `number`.
+#[derive(Debug, Clone, Copy)]
+pub struct Stripe {
+    pub number: usize,
+    pub count: usize,
+}
+
+impl Stripe {
+    pub fn has_unit(self, unit: usize) -> bool {
+        unit % self.count == self.number
+    }
+}
+
 /// Keeps each row of one unit with the same chance.
 pub struct Thinning {
     chance: f64,

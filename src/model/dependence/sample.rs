@@ -7,16 +7,17 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::model::predictor::{Account, Accounting, Predictor};
 use crate::model::{Model, Scoring, UnitCodes};
 use crate::pass::{Each, Pass, Task};
-use crate::runtime::budget::Budget;
+use crate::runtime::budget::{Budget, ROOM_TO_READ};
 use crate::runtime::error::Result;
 use crate::runtime::workers::Workers;
 use crate::source::meaning::{KnownLevels, Meaning};
-use crate::source::{Batch, Input};
+use crate::source::{Batch, Dataset, Input};
 use crate::tally::Tally;
 use crate::terms::{Slots, Values};
 
-/// It has at most this many rows, in that many bytes, and in one part in so many of the budget.
+/// It has at most this many rows. They take one part in so many of the budget, within these bytes.
 const MOST_ROWS: usize = 100_000;
+const LEAST_BYTES: usize = 1 << 19;
 const MOST_BYTES: usize = 16 << 20;
 const SHARE_OF_BUDGET: usize = 48;
 const FEWEST_ROWS: usize = 16;
@@ -57,15 +58,18 @@ impl Model {
 
 /// How many rows of so many bytes are held.
 pub(super) fn rows_in(budget: Budget, row_bytes: usize) -> usize {
-    (MOST_BYTES.min(budget.free() / SHARE_OF_BUDGET) / row_bytes).clamp(FEWEST_ROWS, MOST_ROWS)
+    ((budget.free() / SHARE_OF_BUDGET).clamp(LEAST_BYTES, MOST_BYTES) / row_bytes).clamp(FEWEST_ROWS, MOST_ROWS)
 }
 
 impl<'a> Sampler<'a> {
-    pub fn new(model: &Model, meaning: &'a Meaning, budget: Budget) -> Self {
+    /// It grows only with what reading leaves of the budget, so that the budget which a refusal names is enough.
+    pub fn new(predictor: &Predictor, dataset: &'a Dataset, budget: Budget) -> Result<Self> {
+        let (model, meaning) = (predictor.model, &dataset.meaning);
+        let budget = budget.less(dataset.unit_memory(&predictor.encoding.request)?).less(ROOM_TO_READ);
         let slots = model.slots();
         let numbers = slots.numbers + model.targets.len();
         let row_bytes = ROW_BYTES + size_of::<f64>() * numbers + LEVEL_BYTES * (slots.all.len() - slots.numbers);
-        Self { slots, meaning, most_rows: rows_in(budget, row_bytes), row_bytes, bar: u64::MAX.into() }
+        Ok(Self { slots, meaning, most_rows: rows_in(budget, row_bytes), row_bytes, bar: u64::MAX.into() })
     }
 
     /// The most memory that a sample takes.
@@ -159,9 +163,10 @@ impl Sample {
         let dataset = &model.open(input, files, &model.recipe(), &scoring.reading, workers)?;
         let predictor = Predictor::new(model, &[], model.recipe(), scoring);
         let budget = workers.budget.less(predictor.bytes());
-        let task = Sampling(predictor, Sampler::new(model, &dataset.meaning, budget));
-        let Sampling(predictor, sampler) = &task;
         dataset.check(&predictor.encoding.request)?;
+        let sampler = Sampler::new(&predictor, dataset, budget)?;
+        let task = Sampling(predictor, sampler);
+        let Sampling(predictor, sampler) = &task;
         let (mut sample, mut account, mut counts) = (Self::default(), Account::default(), Tally::default());
         let merge = |tally: Tally, (part, _)| {
             counts.merge_rows(&tally);
