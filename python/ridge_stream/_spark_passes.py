@@ -5,6 +5,8 @@ It uses only frames, so it is the same on classic Spark and on Spark Connect.
 
 import itertools
 import pickle
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -29,6 +31,11 @@ _RESULTS = "result binary"
 def with_plain_names(data: DataFrame) -> DataFrame:
     """`mapInArrow` takes a dot in a column's name for the way into a struct."""
     return data.toDF(*(f"c{j}" for j in range(len(data.columns))))
+
+
+def _folded(name: str) -> str:
+    """Names that the library may take for the same are the same in this form."""
+    return unicodedata.normalize("NFC", name.removeprefix("# ")).casefold()
 
 
 def _reported(work: Callable[[], bytes | None]) -> Iterator[Any]:
@@ -81,37 +88,52 @@ class Passes:
         """Frees what it has kept on the executors."""
 
 
+class File(NamedTuple):
+    name: str
+    size: int
+    # What stands for its entry in the log of its table, if it is in one.
+    entry: int | None = None
+
+
 class _Task(NamedTuple):
     """Whole files, or one of so many shares of the row groups of one."""
 
-    names: list[str]
+    files: list[File]
     share: int = 0
     shares: int = 1
 
+    def run(self, request: _native.Request, resources: dict[str, Any]) -> bytes:
+        """A table's log says which rows of a file are deleted, so the task must find the entries that the driver did."""
+        paths, entries = Paths([file.name for file in self.files]), Counter(file.entry for file in self.files)
+        if set(entries) != {None} and entries != Counter(entry for *_, entry in _native.files(paths, resources)):
+            raise InputError("the Delta table has changed during the fit, or is a shallow clone; give it as a frame")
+        return request.run(paths, resources, self.share, self.shares)
 
-def _tasks(files: list[tuple[str, int]], cores: int) -> list[_Task]:
+
+def _tasks(files: list[File], cores: int) -> list[_Task]:
     """A few tasks for each core, of about equal size."""
-    wanted = max(sum(size for _, size in files) / (_TASKS_PER_CORE * cores), 1)
+    wanted = max(sum(file.size for file in files) / (_TASKS_PER_CORE * cores), 1)
     tasks: list[_Task] = []
     room = 0.0
-    for name, size in files:
+    for file in files:
+        name, size, _ = file
         shares = int(size / max(wanted, _LEAST_SHARE_BYTES)) if name.lower().endswith(".parquet") else 1
         if shares > 1:
-            tasks += [_Task([name], share, shares) for share in range(shares)]
+            tasks += [_Task([file], share, shares) for share in range(shares)]
             room = 0
         elif room > size / 2:
-            tasks[-1].names.append(name)
+            tasks[-1].files.append(file)
             room -= size
         else:
-            tasks.append(_Task([name]))
+            tasks.append(_Task([file]))
             room = wanted - size
     return tasks
 
 
 class OverFiles(Passes):
-    """Each task reads its files itself. `files` has their names and their sizes."""
+    """Each task reads its files itself."""
 
-    def __init__(self, session: SparkSession, files: list[tuple[str, int]], resources: dict[str, Any]) -> None:
+    def __init__(self, session: SparkSession, files: list[File], resources: dict[str, Any]) -> None:
         super().__init__(resources)
         # A range has a partition for each core.
         cores = session.range(_MOST_CORES).agg(functions.max(functions.spark_partition_id())).collect()[0][0] + 1
@@ -122,7 +144,7 @@ class OverFiles(Passes):
 
         def read(batches: Iterable[Any]) -> Iterator[Any]:
             (task,) = (tasks[number] for batch in batches for number in batch["id"].to_pylist())
-            return _reported(lambda: request.run(Paths(task.names), resources, task.share, task.shares))
+            return _reported(lambda: task.run(request, resources))
 
         return _merged(request, self.session.range(0, len(tasks), 1, len(tasks)).mapInArrow(read, _RESULTS), len(tasks))
 
@@ -138,11 +160,11 @@ class OverFrame(Passes):
         self.rows: DataFrame | None = None
 
     def _select(self, request: _native.Request) -> DataFrame:
-        """Names match in any letter case, and a field such as `s.a` travels inside its struct."""
+        """A field such as `s.a` travels inside its struct."""
         read: set[str] = set()
         for name in request.columns() + self.more_columns:
-            read.update(itertools.accumulate(name.casefold().split("."), lambda outer, field: f"{outer}.{field}"))
-        used = [name for name in self.data.columns if name.casefold() in read]
+            read.update(itertools.accumulate(_folded(name).split("."), lambda outer, field: f"{outer}.{field}"))
+        used = [name for name in self.data.columns if _folded(name) in read]
         if self.rows is None or not set(used) <= set(self.used):
             self.close()
             self.used = used
@@ -152,6 +174,7 @@ class OverFrame(Passes):
         return self.rows
 
     def run(self, request: _native.Request) -> bytes:
+        self.kept |= request.is_iterated()
         rows = self._select(request)
         used, resources = self.used, self.resources
 

@@ -13,8 +13,8 @@ from pyspark.sql.types import DoubleType, NumericType, StructField, StructType
 
 from . import _native
 from ._data import Table, as_paths
-from ._losses import needs_many_passes, probabilities_of
-from ._spark_passes import OverFiles, OverFrame, Passes, with_plain_names
+from ._losses import probabilities_of
+from ._spark_passes import File, OverFiles, OverFrame, Passes, with_plain_names
 from ._warnings import warn_of_skipped
 from .errors import InputError, RidgeStreamError, TooLargeError
 
@@ -81,12 +81,11 @@ def _passes(data: Any, estimator: "Ridge | RidgeClassifier") -> Passes:
     threads = estimator.threads or int(session.conf.get("spark.task.cpus", "1") or 1)
     resources = {"threads": threads, "memory": estimator.memory}
     if paths:
-        files = _native.files(paths, estimator._params())
+        listed = _native.files(paths, estimator._params())
         # Executors run in folders of their own.
-        files = [(name if "://" in name else os.path.abspath(name), size) for name, size in files]
-        return OverFiles(session, files, resources)
-    reads_again = estimator.posterior or estimator.robust or estimator.cluster or estimator.alpha == "loo"
-    kept = bool(reads_again or needs_many_passes(estimator))
+        files = [File(name if "://" in name else os.path.abspath(name), size, entry) for name, size, entry in listed]
+        return OverFiles(session, files, resources | {"instance_credentials": estimator.instance_credentials})
+    kept = bool(estimator.posterior or estimator.robust or estimator.cluster or estimator.alpha == "loo")
     clusters = estimator.cluster.split(",") if isinstance(estimator.cluster, str) else list(estimator.cluster or ())
     return OverFrame(data, resources, kept=kept, more_columns=clusters)
 

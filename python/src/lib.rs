@@ -426,9 +426,9 @@ fn scan(py: Python, data: Data, keywords: &Keywords) -> PyResult<Scan> {
 }
 
 #[pyfunction]
-fn files(py: Python, data: Data, keywords: &Keywords) -> PyResult<Vec<(String, u64)>> {
+fn files(py: Python, data: Data, keywords: &Keywords) -> PyResult<Vec<(String, u64, Option<u128>)>> {
     let (input, caller) = data.input()?;
-    interruptibly(py, caller, keywords, false, |options| input.files_with_sizes(&options.reading))
+    interruptibly(py, caller, keywords, false, |options| input.training_files(options))
 }
 
 #[pyfunction]

@@ -28,6 +28,10 @@ impl Request {
         self.0.columns()
     }
 
+    fn is_iterated(&self) -> bool {
+        self.0.is_iterated()
+    }
+
     fn dense_features(&self) -> usize {
         self.0.dense_features()
     }
@@ -73,10 +77,13 @@ impl Cluster for Callback {
                 Ok(Partial::from_bytes(bytes.extract()?))
             };
             call().unwrap_or_else(|exception| {
-                // A fit goes on without a pass that it only tries, if the rows refuse that.
-                let is_of_rows = exception.get_type(py).name().is_ok_and(|name| name == "InputError");
-                let text = exception.to_string();
-                let error = Error::new(if is_of_rows { ErrorKind::Input } else { ErrorKind::Cancelled }, &text);
+                // A fit goes on without a pass that it only tries, if the rows or the memory refuse that.
+                let kind = match exception.get_type(py).name() {
+                    Ok(name) if name == "InputError" => ErrorKind::Input,
+                    Ok(name) if name == "TooLargeError" => ErrorKind::TooLarge,
+                    _ => ErrorKind::Cancelled,
+                };
+                let error = Error::new(kind, &exception);
                 *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = Some((exception, error.to_string()));
                 Err(error)
             })

@@ -4,10 +4,12 @@ import os
 import signal
 from pathlib import Path
 
+import deltalake
 import numpy as np
 import pytest
 from conftest import assert_same, mixed
-from ridge_stream import Ridge, RidgeClassifier, _spark_passes
+from ridge_stream import Ridge, RidgeClassifier, _native, _spark_passes, errors
+from ridge_stream._data import Paths
 from ridge_stream.spark import fit, predict
 
 
@@ -79,7 +81,7 @@ def test_a_large_file_is_shared_by_row_groups_and_its_folds_stay_the_same(spark,
     # This many tasks are merged in two levels, and some of them have no row group.
     monkeypatch.setattr(_spark_passes, "_TASKS_PER_CORE", 10)
     frame.to_parquet("large.parquet", row_group_size=200)
-    assert len(_spark_passes._tasks([("large.parquet", 10**6)], 2)) == 20
+    assert len(_spark_passes._tasks([_spark_passes.File("large.parquet", 10**6)], 2)) == 20
     options = {"target": "y", "features": "a,b,city", "alpha": "cv"}
     model, expected = fit("large.parquet", **options), Ridge(**options).fit("large.parquet")
     assert_same(model, expected, 1e-8)
@@ -87,3 +89,16 @@ def test_a_large_file_is_shared_by_row_groups_and_its_folds_stay_the_same(spark,
     assert model.summary_["targets"][0]["held_out_rmse"] == pytest.approx(
         expected.summary_["targets"][0]["held_out_rmse"]
     )
+
+
+def test_a_delta_table_is_read_without_what_it_has_deleted_and_must_not_change(spark, frame):
+    deltalake.write_deltalake("table", frame[["a", "b", "y"]])
+    deltalake.DeltaTable("table").delete("b > 510")
+    assert_same(fit("table", alpha=1), Ridge(alpha=1).fit(frame[frame.b <= 510][["a", "b", "y"]]))
+
+    def run(request):
+        files = [_spark_passes.File(name, size, entry + 1) for name, size, entry in _native.files(Paths(["table"]), {})]
+        return _spark_passes._Task(files).run(request, {})
+
+    with pytest.raises(errors.InputError, match="has changed during the fit"):
+        _native.fit_on(run, Paths(["table"]), {})

@@ -14,7 +14,6 @@ use crate::runtime::workers::Workers;
 use crate::scan::{Partial, Request, Scan};
 use crate::settings::{Options, Settings, Solver};
 use crate::source::Input;
-use crate::terms::SampleSize;
 
 /// Machines that hold the rows of a fit, such as the executors of Spark.
 pub trait Cluster: Sync {
@@ -49,9 +48,7 @@ impl Remote<'_> {
 
 impl Rows for Remote<'_> {
     fn run(&self, request: &Request, _: &Workers) -> Result<Partial> {
-        // No task knows which units the others would pass over, so each draws from all of its own.
-        let sample = request.sample.map(|size| SampleSize { units: usize::MAX, ..size });
-        let mut partial = self.cluster.run(&Request { sample, ..request.clone() })?;
+        let mut partial = self.cluster.run(request)?;
         if let Partial::Moments(scan) = &mut partial {
             if let Some(revised) = self.revision(scan) {
                 *self.revised.lock().unwrap_or_else(PoisonError::into_inner) = Some(revised);
@@ -80,6 +77,9 @@ pub fn fit_on(cluster: &dyn Cluster, sample: &Input, options: &Options) -> Resul
     if options.retraining.state.is_some() {
         return Err(Error::options("a cluster keeps no state; drop --state, or fit on one machine"));
     }
+    if !options.retraining.validate.is_empty() {
+        return Err(Error::options("a cluster has no quality gate; drop --validate, or fit on one machine"));
+    }
     let workers = &options.resources.start_workers()?;
     let files = sample.list_for_training(&options)?.files;
     let Opened::Rows(dataset, mut choice, settings) = open(sample, files, &Settings::for_fit(&options)?, workers)?
@@ -96,7 +96,7 @@ pub fn fit_on(cluster: &dyn Cluster, sample: &Input, options: &Options) -> Resul
         let Some(revised) = remote.revised.into_inner().unwrap_or_else(PoisonError::into_inner) else {
             let mut fit = fit?;
             fit.summary.note_run(0, 0, 0, started);
-            return Ok(fit);
+            return fit.summary.failure().map_or(Ok(fit), Err);
         };
         request = revised;
     }

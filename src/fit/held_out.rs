@@ -194,7 +194,7 @@ impl HeldOutRows<'_> {
         let smallest = self.learners.iter().map(|learner| learner.rows).min().unwrap_or(of);
         let for_groups = (ERRORS_OF_A_GROUP as f64 * of as f64 / smallest as f64) as usize;
         let rows = rows.max(for_groups.min(MOST_ROWS_FOR_GROUPS)).min(affordable);
-        let sample = SampleSize { rows: rows as u64, of, units, seed: self.driver.settings.seed };
+        let sample = SampleSize { rows: rows as u64, of, units, seed: self.driver.settings.seed, is_shared: false };
         Request { sample: Some(sample), ..self.driver.request.clone() }
     }
 

@@ -75,7 +75,7 @@ impl Request {
         self.run_on_stripe(input, resources, None)
     }
 
-    /// The same for one of `count` shares of each Parquet file, which are numbered from 0. Each row group is in exactly one share.
+    /// The same for one of `count` shares of each Parquet file, which are numbered from 0. Each row is in exactly one share.
     pub fn run_share(&self, input: &Input, resources: &Resources, number: usize, count: usize) -> Result<Partial> {
         if number >= count {
             return Err(Error::options(format!("there is no share {number} of {count}; number them from 0")));

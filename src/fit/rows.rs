@@ -10,7 +10,7 @@ use super::plan::InputFacts;
 use crate::model::Watch;
 use crate::moments::Precision;
 use crate::pass::Pass;
-use crate::runtime::error::Result;
+use crate::runtime::error::{Error, Result};
 use crate::runtime::workers::Workers;
 use crate::scan::{Partial, Request, Wanted};
 use crate::settings::{Options, Settings};
@@ -76,6 +76,13 @@ impl<'a> InputRows<'a> {
         }
     }
 
+    /// Holds its passes on other machines to the count of rows that `first` has found there.
+    pub fn count_as(&self, first: &InputRows) {
+        if let Some(files) = first.files.get().filter(|_| self.remote.is_some()) {
+            self.files.get_or_init(|| files.clone());
+        }
+    }
+
     /// What a plan goes by.
     pub fn facts(&self, choice: &Choice) -> InputFacts<'a> {
         let facts = InputFacts::of(self.dataset, choice);
@@ -100,9 +107,26 @@ impl<'a> InputRows<'a> {
     fn run_on_sample(&self, request: &Request, size: SampleSize, workers: &Workers) -> Result<Partial> {
         let window = &window_of(request);
         let (used, files) = self.files.get().map_or((window, &[][..]), |(used, files)| (used, files));
+        if let Some(remote) = self.remote {
+            return remote.run(&Request { sample: Some(size.shared(files, used, window)), ..request.clone() }, workers);
+        }
         let mut encoding = request.encoding();
         encoding.sampling = Some(Sampling::new(size, files, used, window));
         Self { state: None, ..self.again(None) }.run_with(request, encoding, self.tape.clone(), workers)
+    }
+
+    /// Keeps the count of the first pass that was made elsewhere, and holds each later one to it.
+    fn noting_rows(&self, request: &Request, partial: Partial) -> Result<Partial> {
+        if let Partial::Moments(scan) = &partial {
+            let (tally, window) = (scan.moments.tally(), window_of(request));
+            let (used, first) = self.files.get_or_init(|| (window.clone(), vec![(tally.rows, tally.times)]));
+            if *used == window && first[0].0 != tally.rows {
+                return Err(Error::input(
+                    "the rows have changed between two passes; fit to rows that stay as they are",
+                ));
+            }
+        }
+        Ok(partial)
     }
 
     fn run_with(
@@ -114,7 +138,7 @@ impl<'a> InputRows<'a> {
     ) -> Result<Partial> {
         self.passes.fetch_add(1, Relaxed);
         if let Some(remote) = self.remote {
-            return remote.run(request, workers);
+            return self.noting_rows(request, remote.run(request, workers)?);
         }
         encoding.stripe = self.stripe;
         if let Some(tape) = tape {

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::{Cluster, fit, fit_on};
 use crate::model::Model;
-use crate::runtime::error::Result;
+use crate::runtime::error::{ErrorKind, Result};
 use crate::scan::{Partial, Request, Wanted};
 use crate::settings::{Lambda, Method, Options, Resources, Solver};
 use crate::source::Input;
@@ -152,6 +152,29 @@ fn a_cluster_whose_vectors_are_longer_than_the_samples_plans_again() {
     let shards = Shards { paths: paths.clone(), measures: Mutex::default() };
     let there = fit_on(&shards, &Input::paths(&paths[..1]), &options).unwrap().model;
     assert_close(&there, &fit(&Input::paths(&paths), &options).unwrap().model, 1e-6, "vectors");
+}
+
+#[test]
+fn a_cluster_fails_if_it_does_not_converge_or_its_rows_change() {
+    /// It loses a file after each pass.
+    struct Shrinking(Mutex<Vec<String>>);
+    impl Cluster for Shrinking {
+        fn run(&self, request: &Request) -> Result<Partial> {
+            let paths = &mut *self.0.lock().unwrap();
+            let partial = request.run(&Input::paths(&*paths), &Resources::default());
+            paths.pop();
+            partial
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let paths = write_shards(folder.path(), 100, 4);
+    let mut options = Options::default();
+    (options.columns.formula, options.penalty.loss) = (Some("count ~ x + z".into()), Some("poisson".parse().unwrap()));
+    let error = fit_on(&Shrinking(paths.clone().into()), &Input::paths(&paths), &options).unwrap_err();
+    assert!(error.to_string().contains("changed between two passes"), "{error}");
+    options.solving.max_passes = Some(1);
+    let error = fit_on(&Shards { paths: paths.clone(), measures: Mutex::default() }, &Input::paths(&paths), &options);
+    assert_eq!(error.unwrap_err().kind(), ErrorKind::NotConverged);
 }
 
 #[test]

@@ -155,6 +155,11 @@ impl Request {
         names
     }
 
+    /// Whether its fit takes a pass for each step of Newton's method.
+    pub fn is_iterated(&self) -> bool {
+        self.choice.recipe.is_iterated()
+    }
+
     /// The features that are not levels. Its moments grow with the square of these.
     pub fn dense_features(&self) -> usize {
         self.choice.recipe.layout().shape.dense

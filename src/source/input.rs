@@ -71,11 +71,15 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// The names and the sizes of the files that it stands for, in the order in which they are read. They are for
+    /// The files that a fit reads, in order: each one's name, its size, and what stands for its entry in any table's log. Names are for
     /// opening the files again, not for showing: an `https://` address keeps its password and its signature.
     #[doc(hidden)]
-    pub fn files_with_sizes(&self, reading: &Reading) -> Result<Vec<(String, u64)>> {
-        Ok(self.list(reading)?.files.iter().map(|file| (file.whole_name().to_owned(), file.size)).collect())
+    pub fn training_files(&self, options: &Options) -> Result<Vec<(String, u64, Option<u128>)>> {
+        let files = self.list_for_training(options)?.files;
+        let listed = files
+            .iter()
+            .map(|file| (file.whole_name().to_owned(), file.size, file.in_table.as_ref().map(|entry| entry.stamp)));
+        Ok(listed.collect())
     }
 
     /// The files that it names, or none if it is in memory.

@@ -83,7 +83,7 @@ impl<'a> Encoder<'a> {
             steps.kept_rows.retain(|&row| is_in[row as usize]);
         }
         if let Some(thinning) = thinning {
-            thinning.apply(&mut steps.kept_rows);
+            thinning.apply(&mut steps.kept_rows, &batch.tile.numbers.column(encoding.first_target)[..batch.tile.rows]);
         }
 
         let context = Context { rows: &steps.kept_rows, ..context };

@@ -22,6 +22,16 @@ pub struct SampleSize {
     /// About the fewest units that they come from.
     pub units: usize,
     pub seed: u64,
+    /// Whether several machines draw it, each from rows of its own.
+    pub is_shared: bool,
+}
+
+impl SampleSize {
+    /// The same for such machines, none of which knows how many rows the others have in `window`. `all` are from an earlier pass over `used`.
+    pub fn shared(self, all: &[FileRows], used: &Range<f64>, window: &Range<f64>) -> Self {
+        let in_window = all.iter().map(|rows| rows_in(window, used, rows)).reduce(|a, b| a + b);
+        Self { of: in_window.map_or(self.of, |rows| rows as u64), is_shared: true, ..self }
+    }
 }
 
 /// The rows that a pass has used of one file, and the earliest and the latest of the file's times.
@@ -49,6 +59,7 @@ pub struct Sampling {
     /// The rows of each file, if they are known. One that has none in the window has 0.
     file_rows: Vec<u64>,
     seed: u64,
+    is_shared: bool,
 }
 
 impl Sampling {
@@ -58,11 +69,16 @@ impl Sampling {
         let population = if files.is_empty() { size.of as f64 } else { in_window.iter().sum() }.max(1.0);
         let file_rows = files.iter().zip(in_window).map(|(file, rows)| if rows > 0.0 { file.0 } else { 0 }).collect();
         let share = (size.rows as f64 / population).min(1.0);
-        Self { share, chance_per_row: size.units as f64 / population, file_rows, seed: size.seed }
+        let chance_per_row = size.units as f64 / population;
+        Self { share, chance_per_row, file_rows, seed: size.seed, is_shared: size.is_shared }
     }
 
     /// The chance that a unit of so many rows is read, or that a file of so many is opened.
     fn chance(&self, source: usize, rows: u64) -> f64 {
+        // No machine knows which units the others would pass over.
+        if self.is_shared {
+            return 1.0;
+        }
         let rows = self.file_rows.get(source).map_or(rows, |&of_file| of_file.min(rows));
         (self.chance_per_row * rows as f64).max(READ_PER_ROW_KEPT * self.share).min(1.0)
     }
@@ -83,7 +99,11 @@ impl Sampling {
     /// What draws the rows of a unit that it has.
     pub fn thinning(&self, source: usize, unit: usize, rows: u64) -> Thinning {
         let seed = xxh3_64(bytemuck::bytes_of(&[self.seed, source as u64, unit as u64]));
-        Thinning { chance: self.share / self.chance(source, rows), rng: fastrand::Rng::with_seed(seed) }
+        Thinning {
+            chance: self.share / self.chance(source, rows),
+            rng: fastrand::Rng::with_seed(seed),
+            awaits_targets: self.is_shared,
+        }
     }
 }
 
@@ -104,10 +124,15 @@ impl Stripe {
 pub struct Thinning {
     chance: f64,
     rng: fastrand::Rng,
+    /// Machines number their units alike, so there a unit's first targets join its seed.
+    awaits_targets: bool,
 }
 
 impl Thinning {
-    pub(super) fn apply(&mut self, rows: &mut Vec<u32>) {
+    pub(super) fn apply(&mut self, rows: &mut Vec<u32>, targets: &[f64]) {
+        if std::mem::take(&mut self.awaits_targets) {
+            self.rng.seed(self.rng.get_seed() ^ xxh3_64(bytemuck::cast_slice(targets)));
+        }
         rows.retain(|_| self.rng.f64() < self.chance);
     }
 }

@@ -186,7 +186,8 @@ impl Model {
             subject.panels(0).map(|of| of.importance().into_iter().chain(of.cards(PANELS_IN_A_NOTEBOOK)).collect());
         // The last two classes keep MathJax from setting a name with dollar signs as a formula.
         Ok(format!(
-            "<div class='ridge-stream notebook tex2jax_ignore mathjax_ignore'><style>{STYLE}</style><h3>{}</h3>{}{}<p>{}</p></div>",
+            "<div class='ridge-stream notebook tex2jax_ignore mathjax_ignore'><style>{STYLE}</style><h3>{}</h3>{}{}\
+             <p>Effects are averaged over the model's summaries of its columns. {}</p></div>",
             subject.title(),
             headline::headline(self, 0, None),
             cards(panels.unwrap_or_default()),

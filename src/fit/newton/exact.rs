@@ -83,6 +83,7 @@ impl<'a, 'r> Exact<'a, 'r> {
         );
         let moments =
             watched.run_onto(rows.tape.clone(), &first, &workers.less(rows.tape_bytes()))?.into_scan()?.moments;
+        rows.count_as(watched);
         let of_labels = &request.encoding();
         check_rows(of_labels, moments.tally())?;
         let classes = of_labels.layout.label.map(|_| classes_of(of_labels, moments.tally(), settings)).transpose()?;
@@ -226,6 +227,7 @@ impl<'a, 'r> Stepping<'a, 'r> {
             of: fits.tally.rows,
             units: SAMPLED_UNITS,
             seed: settings.seed,
+            is_shared: false,
         };
         let fewest = FEWEST_SAMPLED.max(SAMPLED_PER_FEATURE * fits.pooled.prior.means.len() as u64);
         let is_read_here = rows.tape.is_none() && rows.state.is_none() && rows.remote.is_none();
