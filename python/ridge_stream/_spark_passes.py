@@ -103,7 +103,7 @@ class _Task(NamedTuple):
     shares: int = 1
 
     def run(self, request: _native.Request, resources: dict[str, Any]) -> bytes:
-        """A table's log says which rows of a file are deleted, so the task must find the entries that the driver did."""
+        """A table's log says which rows are deleted, so the task must find the entries that the driver did."""
         paths, entries = Paths([file.name for file in self.files]), Counter(file.entry for file in self.files)
         if set(entries) != {None} and entries != Counter(entry for *_, entry in _native.files(paths, resources)):
             raise InputError("the Delta table has changed during the fit, or is a shallow clone; give it as a frame")
