@@ -238,6 +238,8 @@ fn only_the_frozen_forms_can_be_deserialized() {
         "model/leverages.rs",
         "model/linear.rs",
         "model/linear/sending.rs",
+        "model/working/tiles.rs",
+        "solve/newton/expansion.rs",
         "solve/forms.rs",
         "solve/leave_out.rs",
         "solve/sending.rs",
