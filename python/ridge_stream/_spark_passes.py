@@ -136,7 +136,7 @@ class OverFiles(Passes):
     def __init__(self, session: SparkSession, files: list[File], resources: dict[str, Any]) -> None:
         super().__init__(resources)
         # A range has a partition for each core.
-        cores = session.range(_MOST_CORES).agg(functions.max(functions.spark_partition_id())).collect()[0][0] + 1
+        cores = session.range(_MOST_CORES).select(functions.spark_partition_id()).distinct().count()
         self.session, self.tasks = session, _tasks(files, cores)
 
     def run(self, request: _native.Request) -> bytes:
