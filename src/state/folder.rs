@@ -28,7 +28,7 @@ pub(super) const EARLIER_TOTAL: u128 = 2;
 
 pub struct State {
     folder: PathBuf,
-    _lock: File,
+    lock: File,
     account: Mutex<Account>,
 }
 
@@ -63,12 +63,19 @@ fn key_of(name: &str) -> Option<u128> {
     (0..VARIANTS).any(|variant| name == name_of(key, variant)).then_some(key)
 }
 
+impl Drop for State {
+    /// Closing the file is not enough, as a process that was forked during the run holds it open too.
+    fn drop(&mut self) {
+        self.lock.unlock().ok();
+    }
+}
+
 impl State {
     pub fn open(folder: &Path) -> Result<Self> {
         let open = || File::options().create(true).append(true).open(folder.join(LOCK));
         let lock = fs::create_dir_all(folder).and_then(|()| open()).map_err(|error| failure(folder, error))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { folder: folder.to_owned(), _lock: lock, account: Mutex::default() }),
+            Ok(()) => Ok(Self { folder: folder.to_owned(), lock, account: Mutex::default() }),
             Err(TryLockError::Error(error)) => Err(failure(folder, error)),
             Err(TryLockError::WouldBlock) => {
                 Err(Error::new(ErrorKind::StateInUse, "the state is in use by another run; wait for it to end")
@@ -174,5 +181,20 @@ impl State {
         }
         let files = account.wanted.iter().filter(|key| ![TOTAL, EARLIER_TOTAL].contains(key)).count();
         Ok((if account.is_all_read { 0 } else { files - account.read.len() }, account.notes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn its_lock_ends_with_it_though_a_copy_of_the_file_is_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = State::open(folder.path()).unwrap();
+        let _as_in_a_forked_process = state.lock.try_clone().unwrap();
+        assert!(State::open(folder.path()).is_err());
+        drop(state);
+        assert!(State::open(folder.path()).is_ok());
     }
 }
